@@ -1,0 +1,57 @@
+//! The test bed: a real etcd and kube-apiserver, the informerd binary in front of them, and the
+//! means to hold one's answers against the other's.
+//!
+//! Nothing here links to informerd's own crates, so a mistake in them can't cancel itself out.
+
+mod audit;
+mod client;
+mod control_plane;
+mod differential;
+mod informerd;
+mod kubeconfig;
+pub mod mask;
+mod pki;
+mod process;
+pub mod query;
+mod relay;
+mod response;
+pub mod samples;
+mod tools;
+mod wait;
+mod watch;
+
+pub use self::{
+    audit::{Audit, AuditEvent, AuditUser},
+    client::{Client, ClientBuilder},
+    control_plane::{ControlPlane, ControlPlaneBuilder, User},
+    differential::{Differential, WatchPair, same_bytes, same_event},
+    informerd::{Informerd, InformerdBuilder},
+    kubeconfig::{Credentials, Kubeconfig},
+    pki::{Authority, Identity},
+    process::{Process, Scratch, free_port},
+    relay::Relay,
+    response::Response,
+    tools::{kubectl, tool},
+    wait::{PATIENCE, eventually, patiently},
+    watch::{Event, Watch},
+};
+
+/// A name that nothing else in this process has, for sharing a control plane.
+pub fn unique(prefix: &str) -> String {
+    use std::sync::atomic::{AtomicU32, Ordering};
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    // A fixed width keeps one name from being a prefix of another.
+    format!("{prefix}-{:04}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// The `metadata.resourceVersion` of an object or list.
+///
+/// # Panics
+///
+/// If it has none.
+pub fn version(object: &serde_json::Value) -> u64 {
+    let version = object["metadata"]["resourceVersion"].as_str();
+    version
+        .and_then(|version| version.parse().ok())
+        .unwrap_or_else(|| panic!("no resourceVersion in {object}"))
+}

@@ -1,0 +1,281 @@
+//! etcd and kube-apiserver on loopback. There is no kubelet, scheduler or controller manager.
+
+use crate::{
+    Audit, Authority, Client, Credentials, Kubeconfig, Process, Scratch, audit, free_port, tool,
+};
+use anyhow::Result;
+use std::{path::PathBuf, process::Command};
+use tokio::sync::OnceCell;
+
+/// A running control plane. Dropping it kills both programs.
+pub struct ControlPlane {
+    apiserver: Process,
+    etcd: Process,
+    apiserver_command: Command,
+    port: u16,
+    etcd_url: String,
+    authority: Authority,
+    token_secret: u128,
+    dir: Scratch,
+}
+
+pub struct ControlPlaneBuilder {
+    apiserver: String,
+    flags: Vec<String>,
+    audit: bool,
+    etcd_data: Option<PathBuf>,
+}
+
+/// The users in the token file.
+#[derive(Clone, Copy, Debug)]
+pub enum User {
+    /// In `system:masters`, for the tests' own requests.
+    Admin,
+    /// In `system:masters`, for informerd.
+    Informerd,
+    /// These three have no rights until a test grants some.
+    Alice,
+    Bob,
+    Carol,
+}
+
+impl User {
+    const ALL: [Self; 5] = [
+        Self::Admin,
+        Self::Informerd,
+        Self::Alice,
+        Self::Bob,
+        Self::Carol,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Informerd => "informerd",
+            Self::Alice => "alice",
+            Self::Bob => "bob",
+            Self::Carol => "carol",
+        }
+    }
+
+    fn group(self) -> &'static str {
+        match self {
+            Self::Admin | Self::Informerd => "system:masters",
+            Self::Alice | Self::Bob | Self::Carol => "people",
+        }
+    }
+
+    fn token(self, secret: u128) -> String {
+        format!("{}-{secret:032x}", self.name())
+    }
+}
+
+impl ControlPlaneBuilder {
+    /// Adds an apiserver flag.
+    pub fn flag(mut self, flag: impl Into<String>) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    /// Runs another release of the apiserver, such as `1.24.3`.
+    pub fn version(mut self, version: &str) -> Self {
+        self.apiserver = format!("kube-apiserver@{version}");
+        self
+    }
+
+    /// Keeps no audit log, which costs the apiserver CPU.
+    pub fn without_audit(mut self) -> Self {
+        self.audit = false;
+        self
+    }
+
+    /// Keeps etcd's data in `dir`, which may hold an earlier run's and is left in place.
+    pub fn etcd_data(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.etcd_data = Some(dir.into());
+        self
+    }
+
+    /// Starts both programs and waits until the apiserver is ready.
+    pub async fn start(self) -> Result<ControlPlane> {
+        let dir = Scratch::new()?;
+        let authority = Authority::new()?;
+        let token_secret = fastrand::u128(..);
+        let port = free_port()?;
+
+        let data = self.etcd_data.unwrap_or_else(|| dir.join("etcd"));
+        let (etcd, etcd_url) = start_etcd(&dir, data).await?;
+
+        let mut command = Command::new(tool(&self.apiserver)?);
+        command.args([
+            &format!("--etcd-servers={etcd_url}"),
+            &format!("--secure-port={port}"),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=Node,RBAC",
+            "--disable-admission-plugins=ServiceAccount",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.96.0.0/16",
+        ]);
+
+        let serving = authority.server()?;
+        let signing = rcgen::KeyPair::generate()?;
+        let tokens = User::ALL.map(|user| {
+            let (name, group) = (user.name(), user.group());
+            format!("{},{name},uid-{name},{group}\n", user.token(token_secret))
+        });
+        let mut files = vec![
+            ("tls-cert-file", serving.cert),
+            ("tls-private-key-file", serving.key),
+            ("client-ca-file", authority.pem()),
+            ("token-auth-file", tokens.concat()),
+            ("service-account-key-file", signing.public_key_pem()),
+            ("service-account-signing-key-file", signing.serialize_pem()),
+        ];
+        if self.audit {
+            files.push(("audit-policy-file", audit::POLICY.to_owned()));
+            command.arg("--audit-log-path").arg(dir.join("audit.log"));
+            command.arg("--audit-log-maxsize=10000");
+        }
+        for (flag, contents) in files {
+            let path = dir.write(flag, contents)?;
+            command.arg(format!("--{flag}")).arg(path);
+        }
+        command.args(self.flags);
+
+        let control_plane = ControlPlane {
+            apiserver: Process::spawn(&mut command, dir.join("apiserver.log"))?,
+            etcd,
+            apiserver_command: command,
+            port,
+            etcd_url,
+            authority,
+            token_secret,
+            dir,
+        };
+        control_plane.ready().await?;
+        Ok(control_plane)
+    }
+}
+
+async fn start_etcd(dir: &Scratch, data: PathBuf) -> Result<(Process, String)> {
+    let url = format!("http://127.0.0.1:{}", free_port()?);
+    let peer = format!("http://127.0.0.1:{}", free_port()?);
+    let mut command = Command::new(tool("etcd")?);
+    command.arg("--data-dir").arg(data).args([
+        &format!("--listen-client-urls={url}"),
+        &format!("--advertise-client-urls={url}"),
+        &format!("--listen-peer-urls={peer}"),
+        "--unsafe-no-fsync",
+        "--experimental-watch-progress-notify-interval=5s",
+    ]);
+    let etcd = Process::spawn(&mut command, dir.join("etcd.log"))?;
+    let client = Client::builder(&url).build()?;
+    etcd.until("etcd", || client.read("/health")).await?;
+    Ok((etcd, url))
+}
+
+impl ControlPlane {
+    pub fn builder() -> ControlPlaneBuilder {
+        ControlPlaneBuilder {
+            apiserver: "kube-apiserver".to_owned(),
+            flags: Vec::new(),
+            audit: true,
+            etcd_data: None,
+        }
+    }
+
+    /// The one that this process's tests share, since a start costs seconds of CPU. A test keeps
+    /// to its own namespaces, names and API groups in it: see [`unique`](crate::unique).
+    pub async fn shared() -> Result<&'static Self> {
+        static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
+        SHARED.get_or_try_init(|| Self::builder().start()).await
+    }
+
+    /// Kills the apiserver, leaving etcd running.
+    pub fn stop_apiserver(&self) {
+        self.apiserver.kill();
+    }
+
+    /// Starts a new apiserver on the same port, killing the old one if it still runs.
+    pub async fn restart_apiserver(&mut self) -> Result<()> {
+        self.stop_apiserver();
+        let log = self.dir.join("apiserver.log");
+        self.apiserver = Process::spawn(&mut self.apiserver_command, log)?;
+        self.ready().await
+    }
+
+    async fn ready(&self) -> Result<()> {
+        let admin = self.admin();
+        let probe = || async {
+            admin.get("/readyz").await?.success()?;
+            admin.read("/api/v1/namespaces/default").await
+        };
+        self.apiserver.until("kube-apiserver", probe).await?;
+        Ok(())
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    pub fn etcd_url(&self) -> &str {
+        &self.etcd_url
+    }
+
+    pub fn apiserver(&self) -> &Process {
+        &self.apiserver
+    }
+
+    pub fn etcd(&self) -> &Process {
+        &self.etcd
+    }
+
+    /// Signs the apiserver's certificate, and the client certificates that it accepts.
+    pub fn authority(&self) -> &Authority {
+        &self.authority
+    }
+
+    pub fn audit(&self) -> Audit {
+        Audit(self.dir.join("audit.log"))
+    }
+
+    pub fn token(&self, user: User) -> String {
+        user.token(self.token_secret)
+    }
+
+    /// A new client without credentials. Clients aren't shared: their connections belong to the
+    /// runtime of the test that opened them.
+    pub fn anonymous(&self) -> Client {
+        let builder = Client::builder(&self.url()).trust(self.authority.pem());
+        builder.build().expect("our own certificate is valid")
+    }
+
+    pub fn client(&self, user: User) -> Client {
+        self.anonymous().with_token(&self.token(user))
+    }
+
+    pub fn admin(&self) -> Client {
+        self.client(User::Admin)
+    }
+
+    pub fn kubeconfig(&self, credentials: Credentials) -> Kubeconfig {
+        Kubeconfig {
+            server: self.url(),
+            ca: Some(self.authority.pem()),
+            credentials,
+        }
+    }
+
+    /// Writes a new kubeconfig with `user`'s token, and returns its path.
+    pub fn kubeconfig_file(&self, user: User) -> Result<PathBuf> {
+        let path = self.dir.join(crate::unique(user.name()));
+        let kubeconfig = self.kubeconfig(Credentials::Token(self.token(user)));
+        kubeconfig.write(&path)?;
+        Ok(path)
+    }
+}

@@ -1,0 +1,239 @@
+//! The informerd binary, run as a user would run it.
+
+use crate::{Client, ControlPlane, Credentials, Kubeconfig, Process, Scratch, unique};
+use anyhow::{Context, Result, ensure};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    process::{Command, ExitStatus},
+};
+
+/// A running `informerd serve`. Dropping it kills it and prints its log, which the test runner
+/// shows if the test failed.
+pub struct Informerd {
+    process: Process,
+    url: String,
+    user: String,
+    ca: String,
+    _dir: Scratch,
+}
+
+pub struct InformerdBuilder {
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    kubeconfig: Option<Kubeconfig>,
+    listen: Option<String>,
+    user: String,
+    ca: String,
+}
+
+impl InformerdBuilder {
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.args.push(arg.as_ref().to_owned());
+        self
+    }
+
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        args.into_iter().fold(self, Self::arg)
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.into(), value.as_ref().to_owned()));
+        self
+    }
+
+    /// Replaces the upstream and the credentials.
+    pub fn kubeconfig(mut self, kubeconfig: Kubeconfig) -> Self {
+        self.kubeconfig = Some(kubeconfig);
+        self
+    }
+
+    /// Reaches the same control plane by another URL, such as a [`Relay`](crate::Relay)'s.
+    pub fn via(mut self, url: String) -> Self {
+        if let Some(kubeconfig) = &mut self.kubeconfig {
+            kubeconfig.server = url;
+        }
+        self
+    }
+
+    /// Replaces `--listen 127.0.0.1:0`.
+    pub fn listen(mut self, address: impl Into<String>) -> Self {
+        self.listen = Some(address.into());
+        self
+    }
+
+    /// Passes no `--listen`.
+    pub fn without_listen(mut self) -> Self {
+        self.listen = None;
+        self
+    }
+
+    /// Passes no `--kubeconfig`.
+    pub fn without_kubeconfig(mut self) -> Self {
+        self.kubeconfig = None;
+        self
+    }
+
+    /// Starts it and waits until it is ready.
+    pub async fn start(self) -> Result<Informerd> {
+        let informerd = self.spawn().await?;
+        informerd.ready().await?;
+        Ok(informerd)
+    }
+
+    /// Starts it and waits only until it listens.
+    pub async fn spawn(self) -> Result<Informerd> {
+        let (process, dir) = self.launch()?;
+        let url = || async { listening_url(&process.log()).context("it has logged no URL") };
+        Ok(Informerd {
+            url: process.until("informerd to listen", url).await?,
+            process,
+            user: self.user,
+            ca: self.ca,
+            _dir: dir,
+        })
+    }
+
+    /// Expects it to give up with an error, and returns what it printed.
+    pub async fn failure(self) -> Result<String> {
+        let (process, _dir) = self.launch()?;
+        let status = process.exited().await?;
+        let log = process.log();
+        // 101 is a panic.
+        ensure!(
+            status.code().is_some_and(|code| code != 0 && code != 101),
+            "informerd ended with {status}:\n{log}"
+        );
+        Ok(log)
+    }
+
+    fn launch(&self) -> Result<(Process, Scratch)> {
+        let dir = Scratch::new()?;
+        let mut command = Command::new(Informerd::binary()?);
+        // Nothing of the developer's gets in, least of all the way to a real cluster.
+        command
+            .env_clear()
+            .env("PATH", env::var_os("PATH").unwrap_or_default())
+            .env("HOME", dir.join("home"))
+            .env("NO_COLOR", "1")
+            .envs(self.env.iter().cloned())
+            .arg("serve");
+        if let Some(kubeconfig) = &self.kubeconfig {
+            let path = dir.join("kubeconfig");
+            kubeconfig.write(&path)?;
+            command.arg("--kubeconfig").arg(path);
+        }
+        if let Some(address) = &self.listen {
+            command.args(["--listen", address]);
+        }
+        command.args(&self.args);
+        Ok((Process::spawn(&mut command, dir.join("log"))?, dir))
+    }
+}
+
+/// Finds the `url` field of the `listening` line, in either log format.
+fn listening_url(log: &str) -> Option<String> {
+    let mut lines = log.split_inclusive('\n');
+    let line = lines.find(|line| line.contains("listening") && line.ends_with('\n'))?;
+    let (_, rest) = line.split_once("url")?;
+    let mut words = rest
+        .trim_start_matches(['=', ':', '"'])
+        .split(['"', ' ', '\n']);
+    words.next().map(str::to_owned)
+}
+
+impl Informerd {
+    /// An instance in front of `control_plane`, on a free port. It has every right, under a user
+    /// name of its own, so that the audit log tells instances apart.
+    pub fn builder(control_plane: &ControlPlane) -> InformerdBuilder {
+        let user = unique("informerd");
+        let authority = control_plane.authority();
+        let identity = authority.client(&user, "system:masters");
+        let credentials = Credentials::Certificate(identity.expect("the name is valid"));
+        InformerdBuilder {
+            args: Vec::new(),
+            env: Vec::new(),
+            kubeconfig: Some(control_plane.kubeconfig(credentials)),
+            listen: Some("127.0.0.1:0".to_owned()),
+            user,
+            ca: authority.pem(),
+        }
+    }
+
+    /// `TESTBED_INFORMERD`, or else the binary built with the same profile as this program.
+    pub fn binary() -> Result<PathBuf> {
+        if let Some(path) = env::var_os("TESTBED_INFORMERD") {
+            return Ok(path.into());
+        }
+        // Tests run from target/PROFILE/deps, other programs from target/PROFILE.
+        let program = env::current_exe()?;
+        let folders = program.ancestors().skip(1).take(2);
+        folders
+            .map(|folder| folder.join("informerd"))
+            .find(|path| path.is_file())
+            .context(
+                "no informerd binary: run `cargo build -p informerd`, or set TESTBED_INFORMERD",
+            )
+    }
+
+    /// Waits for `/informerd/readyz`.
+    pub async fn ready(&self) -> Result<()> {
+        let client = self.client();
+        let probe = || async { client.get("/informerd/readyz").await?.success() };
+        self.process.until("informerd to be ready", probe).await?;
+        Ok(())
+    }
+
+    /// Where it said that it listens.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Who it is upstream, unless it was given another kubeconfig.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// A new client without credentials, which trusts the control plane's authority.
+    pub fn client(&self) -> Client {
+        let builder = Client::builder(&self.url).trust(self.ca.clone());
+        builder.build().expect("our own certificate is valid")
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    /// Waits for a log line that holds each of `texts`, and returns it.
+    pub async fn logged(&self, texts: &[&str]) -> Result<String> {
+        let find = || async {
+            let log = self.log();
+            let mut lines = log.lines();
+            let line = lines.find(|line| texts.iter().all(|text| line.contains(text)));
+            Ok(line.context("no such line")?.to_owned())
+        };
+        let what = format!("a log line with {texts:?}");
+        self.process.until(&what, find).await
+    }
+
+    /// Sends SIGTERM and waits for the exit.
+    pub async fn terminate(&self) -> Result<ExitStatus> {
+        self.process.signal("TERM")?;
+        self.process.exited().await
+    }
+}
+
+impl Drop for Informerd {
+    fn drop(&mut self) {
+        eprint!("--- informerd at {}\n{}", self.url, self.log());
+    }
+}
