@@ -1,0 +1,82 @@
+//! The yardstick: nginx sending finished answers from files.
+
+use anyhow::Result;
+use informerd_tests::{Authority, Client, Process, Scratch, free_port, tool, unique};
+use std::{fs, process::Command};
+
+pub(crate) struct Nginx {
+    process: Process,
+    client: Client,
+    dir: Scratch,
+}
+
+impl Nginx {
+    pub(crate) async fn start(authority: &Authority) -> Result<Self> {
+        let dir = Scratch::new()?;
+        let port = free_port()?;
+        let identity = authority.server()?;
+        dir.write("cert", identity.cert)?;
+        dir.write("key", identity.key)?;
+        fs::create_dir(dir.join("files"))?;
+        dir.write("files/ready", "{}")?;
+
+        let mut command = Command::new(tool("nginx")?);
+        command.args(["-e", "stderr", "-p"]).arg(dir.join(""));
+        command.arg("-c").arg(dir.write("config", config(port))?);
+        let process = Process::spawn(&mut command, dir.join("log"))?;
+        let client = Client::builder(&format!("https://127.0.0.1:{port}"));
+        let client = client.trust(authority.pem()).build()?;
+        process.until("nginx", || client.read("/ready")).await?;
+        Ok(Self {
+            process,
+            client,
+            dir,
+        })
+    }
+
+    /// Serves `body`, and returns its path.
+    pub(crate) fn publish(&self, body: &[u8]) -> Result<String> {
+        let name = unique("answer");
+        self.dir.write(&format!("files/{name}"), body)?;
+        Ok(format!("/{name}"))
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+}
+
+/// One process, so that one pid has all its CPU. It logs no requests and keeps its connections.
+fn config(port: u16) -> String {
+    format!(
+        "daemon off;
+        master_process off;
+        # Ignored unless started as root, when the default group may not exist.
+        user root;
+        pid pid;
+        error_log stderr;
+        events {{}}
+        http {{
+            access_log off;
+            default_type application/json;
+            keepalive_requests 1000000000;
+            keepalive_timeout 1h;
+            client_body_temp_path temp;
+            fastcgi_temp_path temp;
+            proxy_temp_path temp;
+            scgi_temp_path temp;
+            uwsgi_temp_path temp;
+            server {{
+                listen 127.0.0.1:{port} ssl;
+                ssl_protocols TLSv1.3;
+                ssl_certificate cert;
+                ssl_certificate_key key;
+                root files;
+            }}
+        }}"
+    )
+}
