@@ -1,0 +1,107 @@
+//! Hit rates by the apiserver's audit log, which owes nothing to informerd's own account.
+//!
+//! The direct run shows how many reads a program sends. Each read of the same work through
+//! informerd that reaches the apiserver is a miss.
+
+use crate::route::Route;
+use anyhow::{Result, ensure};
+use informerd_tests::{AuditEvent, ControlPlane, Informerd};
+use std::io::{self, Write};
+
+const REQUIRED_PERCENT: usize = 95;
+
+pub(crate) struct HitRate {
+    sent: usize,
+    missed: Vec<String>,
+}
+
+impl HitRate {
+    /// For the program whose `User-Agent` starts with `agent`.
+    pub(crate) fn count(
+        control_plane: &ControlPlane,
+        agent: &str,
+        direct: &Route,
+        cached: &Route,
+    ) -> Result<Self> {
+        let sent = requests(control_plane, agent, direct)?;
+        let reached = requests(control_plane, agent, cached)?;
+        let writes = |requests: &[AuditEvent]| requests.iter().any(|request| !is_read(request));
+        ensure!(
+            writes(&sent) == writes(&reached),
+            "the audit log has lost track of {agent}: only one run shows its writes"
+        );
+        let sent = sent.iter().filter(|request| is_cacheable(request)).count();
+        ensure!(sent > 0, "the audit log has no read by {agent}");
+        let missed = reached.into_iter().filter(is_cacheable);
+        let missed = missed.map(|request| request.uri).collect();
+        Ok(Self { sent, missed })
+    }
+
+    /// Prints the figure, past the test runner's capture.
+    pub(crate) fn print(&self, work: &str) -> Result<()> {
+        let (hits, sent) = (self.hits(), self.sent);
+        let percent = 100.0 * hits as f64 / sent as f64;
+        let line = format!("hit rate: {percent:5.1}% ({hits} of {sent} reads) {work}\n");
+        Ok(io::stderr().write_all(line.as_bytes())?)
+    }
+
+    /// Prints the figure, and fails if it is too low.
+    pub(crate) fn require(&self, work: &str) -> Result<()> {
+        self.print(work)?;
+        ensure!(self.is_enough(), "{work} missed on {:#?}", self.missed);
+        Ok(())
+    }
+
+    fn hits(&self) -> usize {
+        self.sent.saturating_sub(self.missed.len())
+    }
+
+    fn is_enough(&self) -> bool {
+        100 * self.hits() >= REQUIRED_PERCENT * self.sent
+    }
+}
+
+/// The requests of a program that reached the apiserver by `route`.
+pub(crate) fn requests(
+    control_plane: &ControlPlane,
+    agent: &str,
+    route: &Route,
+) -> Result<Vec<AuditEvent>> {
+    let mut requests = control_plane.audit().by_user(&route.user)?;
+    requests.retain(|request| request.user_agent.starts_with(agent));
+    Ok(requests)
+}
+
+fn is_read(request: &AuditEvent) -> bool {
+    matches!(&*request.verb, "get" | "list" | "watch")
+}
+
+/// Whether this reads objects, and not discovery or a subresource.
+fn is_cacheable(request: &AuditEvent) -> bool {
+    let path = request.uri.split('?').next().unwrap_or_default();
+    let segments: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+    let (["api", _, rest @ ..] | ["apis", _, _, rest @ ..]) = &segments[..] else {
+        return false;
+    };
+    let names_objects = matches!(
+        rest,
+        [_] | [_, _] | ["namespaces", _, _] | ["namespaces", _, _, _]
+    );
+    names_objects && is_read(request)
+}
+
+#[tokio::test]
+async fn a_forwarded_read_counts_as_a_miss() -> Result<()> {
+    let control_plane = ControlPlane::builder().start().await?;
+    let direct = Route::direct(&control_plane)?;
+    let cached = Route::shared(Informerd::builder(&control_plane).arg("--resource=pods")).await?;
+    for route in [&direct, &cached] {
+        route.run("kubectl get pods,configmaps -o name").await?;
+    }
+
+    let rate = HitRate::count(&control_plane, "kubectl/", &direct, &cached)?;
+    assert_eq!(rate.sent, 2);
+    assert_eq!(rate.missed, [cached.core("configmaps?limit=500")]);
+    assert!(!rate.is_enough());
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! The servers that stand behind the apiserver, on loopback.
+
+pub(crate) mod kubelet;
+pub(crate) mod metrics;
+mod server;
+mod spdy;
