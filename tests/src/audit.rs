@@ -2,7 +2,11 @@
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use std::path::PathBuf;
+use std::{
+    fs::{self, File},
+    io::{Read, Seek, SeekFrom},
+    path::PathBuf,
+};
 
 pub(crate) const POLICY: &str = "\
 apiVersion: audit.k8s.io/v1
@@ -16,7 +20,10 @@ rules:
 ///
 /// The apiserver logs a request before it handles it, so whatever has been answered is in here.
 #[derive(Clone)]
-pub struct Audit(pub(crate) PathBuf);
+pub struct Audit {
+    path: PathBuf,
+    offset: u64,
+}
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,13 +48,29 @@ pub struct AuditUser {
 }
 
 impl Audit {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { path, offset: 0 }
+    }
+
+    /// A reader of only what is logged from now on.
+    pub fn since_now(&self) -> Self {
+        Self {
+            path: self.path.clone(),
+            offset: fs::metadata(&self.path).map_or(0, |file| file.len()),
+        }
+    }
+
     /// The events of every stage whose line holds `text`.
     pub fn mentioning(&self, text: &str) -> Result<Vec<AuditEvent>> {
-        let log = std::fs::read(&self.0).context("reading the audit log")?;
+        let mut file = File::open(&self.path).context("opening the audit log")?;
+        file.seek(SeekFrom::Start(self.offset))?;
+        let mut log = Vec::new();
+        file.read_to_end(&mut log)?;
         String::from_utf8_lossy(&log)
             .split_inclusive('\n')
-            // The last line may be half written.
-            .filter(|line| line.ends_with('\n') && line.contains(text))
+            // A line may have been half written at either end.
+            .filter(|line| line.starts_with(r#"{"kind":"Event""#) && line.ends_with('\n'))
+            .filter(|line| line.contains(text))
             .map(|line| Ok(serde_json::from_str(line)?))
             .collect()
     }

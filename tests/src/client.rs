@@ -16,7 +16,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use serde_json::Value;
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 use tokio::net::UnixStream;
 use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
 
@@ -95,8 +95,9 @@ impl ClientBuilder {
         if let Some(ca) = &self.ca {
             roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
         }
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = ClientConfig::builder_with_provider(provider)
+        #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
         Ok(match &self.identity {

@@ -231,6 +231,11 @@ impl ControlPlane {
         &self.apiserver
     }
 
+    /// How the apiserver was started, for starting another like it.
+    pub fn apiserver_command(&self) -> &Command {
+        &self.apiserver_command
+    }
+
     pub fn etcd(&self) -> &Process {
         &self.etcd
     }
@@ -241,7 +246,7 @@ impl ControlPlane {
     }
 
     pub fn audit(&self) -> Audit {
-        Audit(self.dir.join("audit.log"))
+        Audit::new(self.dir.join("audit.log"))
     }
 
     pub fn token(&self, user: User) -> String {

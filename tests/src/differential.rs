@@ -4,6 +4,8 @@ use crate::{
     Audit, Client, ControlPlane, Event, Informerd, Response, Watch, eventually, mask, query, unique,
 };
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::HeaderValue;
 
 /// The apiserver and an informerd in front of it.
 #[derive(Clone)]
@@ -45,25 +47,46 @@ impl Differential {
     /// Requires the same answer, from the cache, and that the apiserver never saw the request.
     /// A list must also equal the apiserver's `Exact` list at the version that it claims.
     pub async fn hit(&self, path: &str) -> Result<Response> {
-        let proxy = self.traceable();
+        let (proxy, audit) = self.traceable();
         let actual = proxy.get(path).await?.hit()?;
-        self.reached_upstream(&proxy, &actual, 0)?;
+        reached_upstream(&audit, &proxy, &actual, 0)?;
         same(&self.direct.get(path).await?, &actual)?;
         if let Some(version) = mask::list_version(&actual.body) {
             let exact = self.direct.get(&pinned(path, version)).await?;
-            same_bytes(&exact.body, &actual.body)
+            same_bytes(&mask::ages(&exact.body), &mask::ages(&actual.body))
                 .with_context(|| format!("GET {path} is not the list at version {version}"))?;
         }
         Ok(actual)
     }
 
+    /// [`hit`](Self::hit) for each path, several at a time.
+    pub async fn hits(&self, paths: impl IntoIterator<Item = String>) -> Result<Vec<Response>> {
+        let checks = stream::iter(paths).map(|path| async move { self.hit(&path).await });
+        checks.buffered(8).try_collect().await
+    }
+
+    /// [`hit`](Self::hit) for each page of a list, following informerd's tokens.
+    pub async fn pages(&self, path: &str, limit: usize) -> Result<Vec<Response>> {
+        let first = query::with(path, "limit", &limit.to_string());
+        let mut pages = Vec::new();
+        let mut next = Some(first.clone());
+        while let Some(path) = next {
+            let page = self.hit(&path).await?;
+            next = page
+                .token()?
+                .map(|token| query::with(&first, "continue", &token));
+            pages.push(page);
+        }
+        Ok(pages)
+    }
+
     /// Requires the same answer, forwarded once for `reason`.
     pub async fn forwarded(&self, path: &str, reason: &str) -> Result<Response> {
-        let proxy = self.traceable();
+        let (proxy, audit) = self.traceable();
         let (expected, actual) = tokio::try_join!(self.direct.get(path), proxy.get(path))?;
         same(&expected, &actual)?;
         let actual = actual.forwarded(reason)?;
-        self.reached_upstream(&proxy, &actual, 1)?;
+        reached_upstream(&audit, &proxy, &actual, 1)?;
         Ok(actual)
     }
 
@@ -76,28 +99,34 @@ impl Differential {
 
     /// Opens the same watch on both, and requires that the cache serves it.
     pub async fn watch(&self, path: &str) -> Result<WatchPair> {
-        let proxy = self.traceable();
+        let (proxy, audit) = self.traceable();
         let (expected, actual) = tokio::try_join!(self.direct.watch(path), proxy.watch(path))?;
         let actual = actual.hit()?;
-        self.reached_upstream(&proxy, &actual.head, 0)?;
+        reached_upstream(&audit, &proxy, &actual.head, 0)?;
         same(&expected.head, &actual.head)?;
-        Ok(WatchPair { expected, actual })
+        Ok(WatchPair {
+            expected,
+            actual,
+            started: false,
+        })
     }
 
-    /// A client for one request, whose `User-Agent` starts as before but marks that request.
-    fn traceable(&self) -> Client {
+    /// A client for one request, whose `User-Agent` starts as before but marks that request, and
+    /// the part of the audit log that it would be in.
+    fn traceable(&self) -> (Client, Audit) {
         let agent = format!("{} {}", self.proxy.user_agent(), unique("request"));
-        self.proxy.with_header("user-agent", &agent)
+        let client = self.proxy.with_header("user-agent", &agent);
+        (client, self.audit.since_now())
     }
+}
 
-    fn reached_upstream(&self, client: &Client, response: &Response, times: usize) -> Result<()> {
-        let seen = self.audit.by_agent(client.user_agent())?;
-        ensure!(
-            seen.len() == times,
-            "expected {times} audit events, found {seen:?}: {response}"
-        );
-        Ok(())
-    }
+fn reached_upstream(audit: &Audit, client: &Client, answer: &Response, times: usize) -> Result<()> {
+    let seen = audit.by_agent(client.user_agent())?;
+    ensure!(
+        seen.len() == times,
+        "expected {times} audit events, found {seen:?}: {answer}"
+    );
+    Ok(())
 }
 
 /// The request for the same list at exactly `version`.
@@ -125,8 +154,18 @@ fn same(expected: &Response, actual: &Response) -> Result<()> {
         actual.header("content-type"),
     );
     ensure!(want == got, "{request}: content type {got:?}, not {want:?}");
-    same_bytes(&mask::list(&expected.body), &mask::list(&actual.body))
+    let (want, got) = (warnings(expected), warnings(actual));
+    ensure!(want == got, "{request}: warnings {got:?}, not {want:?}");
+    let masked = |response: &Response| mask::list(&mask::ages(&response.body));
+    same_bytes(&masked(expected), &masked(actual))
         .with_context(|| format!("{request}: the bodies differ"))
+}
+
+/// The `Warning` headers, apart from informerd's own.
+fn warnings(response: &Response) -> Vec<&HeaderValue> {
+    let all = response.headers.get_all("warning").iter();
+    all.filter(|warning| !warning.as_bytes().starts_with(b"299 - \"informerd:"))
+        .collect()
 }
 
 /// Fails with the bytes around the first difference.
@@ -150,7 +189,7 @@ pub fn same_bytes(expected: &[u8], actual: &[u8]) -> Result<()> {
     bail!("at byte {at}\napiserver: {expected}\ninformerd: {actual}")
 }
 
-/// Compares two events, apart from a bookmark's version.
+/// Compares two events, apart from a bookmark's version and a Table's ages.
 pub fn same_event(expected: &Event, actual: &Event) -> Result<()> {
     same_bytes(&mask::event(expected), &mask::event(actual))
 }
@@ -159,6 +198,7 @@ pub fn same_event(expected: &Event, actual: &Event) -> Result<()> {
 pub struct WatchPair {
     expected: Watch,
     actual: Watch,
+    started: bool,
 }
 
 impl WatchPair {
@@ -168,7 +208,11 @@ impl WatchPair {
         let request = &self.actual.head.request;
         match events {
             (None, None) => Ok(None),
-            (Some(expected), Some(actual)) => {
+            (Some(mut expected), Some(actual)) => {
+                // Watchers of Tables share encoded events, so the apiserver may repeat the columns.
+                if std::mem::replace(&mut self.started, true) {
+                    expected.line = mask::without_columns(&expected.line).into();
+                }
                 same_event(&expected, &actual).with_context(|| request.clone())?;
                 Ok(Some(actual))
             }

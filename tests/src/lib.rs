@@ -12,6 +12,7 @@ mod kubeconfig;
 pub mod mask;
 mod pki;
 mod process;
+mod protobuf;
 pub mod query;
 mod relay;
 mod response;

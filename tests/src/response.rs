@@ -1,6 +1,6 @@
 //! A response that has been read whole, and what its `Cache-Status` says.
 
-use crate::patiently;
+use crate::{patiently, protobuf};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Version};
@@ -60,8 +60,13 @@ impl Response {
 
     /// A list's continue token, unless this is its last page.
     pub fn token(&self) -> Result<Option<String>> {
-        let list = self.json()?;
-        let token = list["metadata"]["continue"].as_str();
+        let list;
+        let token = if protobuf::is_enveloped(&self.body) {
+            protobuf::text(&self.body, protobuf::LIST_TOKEN)
+        } else {
+            list = self.json()?;
+            list["metadata"]["continue"].as_str()
+        };
         Ok(token.filter(|token| !token.is_empty()).map(str::to_owned))
     }
 

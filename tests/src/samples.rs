@@ -40,6 +40,12 @@ pub fn deployment(name: &str) -> Value {
     })
 }
 
+pub fn job(name: &str) -> Value {
+    let mut spec = pod_spec();
+    spec["restartPolicy"] = "Never".into();
+    json!({"metadata": {"name": name}, "spec": {"template": {"spec": spec}}})
+}
+
 /// A custom resource type, `Widget`, in an API group of its own. It takes any content, and can be
 /// selected by `spec.color` (a string), `spec.size` (an integer) and `spec.shiny` (a boolean).
 pub struct Widgets {

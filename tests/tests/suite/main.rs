@@ -2,4 +2,47 @@
 //!
 //! This is one program, with a module for each topic, so that its tests can share a control plane.
 
+mod support;
 mod testbed;
+
+/// Objects, lists and watches in JSON, held against the apiserver's.
+mod api {
+    mod fields;
+    mod forwarding;
+    mod get;
+    mod labels;
+    mod list;
+    mod malformed;
+    mod paging;
+    mod versions;
+    mod watch;
+    mod writes;
+}
+
+/// The other forms in which clients ask for them.
+mod forms {
+    mod discovery;
+    mod gzip;
+    mod metadata;
+    mod negotiation;
+    mod protobuf;
+    mod served_versions;
+    mod tables;
+    mod time_cells;
+    mod websocket;
+}
+
+/// What an operator sets and sees.
+mod operation {
+    mod bad_input;
+    mod credentials;
+    mod guards;
+    mod lifecycle;
+    mod listeners;
+    mod old_cluster;
+    mod scope;
+    mod settings;
+    mod write_kubeconfig;
+}
+
+mod properties;

@@ -1,0 +1,321 @@
+//! Watches, each read in step with the same watch on the apiserver.
+
+use crate::support::{Bed, STREAM, etcd};
+use anyhow::{Context, Result};
+use informerd_tests::{Event, Relay, query, same_event, samples, version};
+use serde_json::{Value, json};
+
+const FROM_NOW: &str = "watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan";
+
+#[tokio::test]
+async fn each_way_to_start() -> Result<()> {
+    let bed = Bed::new().await?;
+    let collections = bed.both(&["b"]).await?;
+    let served = bed.serve_both(&[]).await?;
+
+    for path in collections {
+        let old = version(&served.hit(&path).await?.json()?);
+        bed.fill(&path, [bed.either(&path, "a").await?]).await?;
+        bed.label(&format!("{path}/b"), "changed", "yes").await?;
+        served.settle(&path).await?;
+
+        let state: &[&str] = &["ADDED a", "ADDED b"];
+        let marked_state: &[&str] = &["ADDED a", "ADDED b", "BOOKMARK"];
+        let replay: &[&str] = &["ADDED a", "MODIFIED b"];
+        let unmarked = STREAM.replace("&allowWatchBookmarks=true", "");
+        let cases = [
+            ("watch".to_owned(), state),
+            ("watch=no".to_owned(), state),
+            ("watch=1&limit=1".to_owned(), state),
+            ("watch=true&resourceVersion=0".to_owned(), state),
+            (
+                "watch=true&allowWatchBookmarks=true".to_owned(),
+                marked_state,
+            ),
+            (
+                "watch=true&allowWatchBookmarks=true&resourceVersion=0".to_owned(),
+                marked_state,
+            ),
+            (format!("watch=true&resourceVersion={old}"), replay),
+            (
+                format!("watch=true&allowWatchBookmarks=true&resourceVersion={old}"),
+                replay,
+            ),
+            (STREAM.to_owned(), marked_state),
+            (format!("{STREAM}&resourceVersion=0"), marked_state),
+            (format!("{STREAM}&resourceVersion={old}"), marked_state),
+            (unmarked, state),
+            (FROM_NOW.to_owned(), &[]),
+            (format!("{FROM_NOW}&resourceVersion=0"), &[]),
+            (format!("{FROM_NOW}&resourceVersion={old}"), replay),
+        ];
+        let mut watches = Vec::new();
+        for (query, start) in cases {
+            let mut watch = served.watch(&format!("{path}?{query}")).await?;
+            watch.expect(start).await?;
+            watches.push(watch);
+        }
+        bed.admin.delete(&format!("{path}/a")).await?;
+        for watch in &mut watches {
+            watch.expect(&["DELETED a"]).await?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_end_bookmark_holds_a_version_to_resume_from() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let served = bed.serve("configmaps", &[]).await?;
+    let changed = version(&bed.label(&format!("{path}/a"), "changed", "yes").await?);
+    served.settle(&path).await?;
+
+    let mut stream = served
+        .proxy
+        .watch(&format!("{path}?{STREAM}"))
+        .await?
+        .hit()?;
+    assert_eq!(stream.event().await?.summary(), "ADDED a");
+    let end = version(&stream.event().await?.object);
+    assert!(end >= changed, "the state holds {changed} but claims {end}");
+
+    bed.config_maps(&["b"]).await?;
+    let mut resumed = served
+        .watch(&format!("{path}?watch=true&resourceVersion={end}"))
+        .await?;
+    resumed.expect(&["ADDED b"]).await
+}
+
+#[tokio::test]
+async fn objects_move_in_and_out_of_a_selector() -> Result<()> {
+    let bed = Bed::new().await?;
+    let collections = bed.both(&["a", "b"]).await?;
+    let served = bed.serve_both(&[]).await?;
+
+    for path in collections {
+        let start = version(&served.hit(&path).await?.json()?);
+        let selected = query::labels(
+            &format!("{path}?watch=true&resourceVersion={start}"),
+            "in=yes",
+        );
+        let live = served.watch(&selected).await?;
+
+        let (a, b) = (format!("{path}/a"), format!("{path}/b"));
+        bed.label(&a, "in", "yes").await?;
+        bed.label(&b, "in", "no").await?;
+        bed.label(&a, "other", "x").await?;
+        let left_at = version(&bed.label(&a, "in", Value::Null).await?);
+        bed.admin.delete(&a).await?;
+        bed.label(&b, "in", "yes").await?;
+        bed.admin.delete(&b).await?;
+
+        for mut watch in [live, served.watch(&selected).await?] {
+            watch.expect(&["ADDED a", "MODIFIED a"]).await?;
+            let left = watch.next().await?.context("the watch ended")?;
+            assert_eq!(left.summary(), "DELETED a");
+            // The state before the change, at the version of the change.
+            assert_eq!(left.object["metadata"]["labels"]["in"], "yes");
+            assert_eq!(version(&left.object), left_at);
+            watch.expect(&["ADDED b", "DELETED b"]).await?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pod_is_followed_by_its_fields_across_namespaces() -> Result<()> {
+    let bed = Bed::new().await?;
+    let (pods, node) = (bed.core("pods"), &bed.namespace);
+    bed.fill(&pods, [samples::pod("a", json!({}))]).await?;
+    let served = bed.serve("pods", &[]).await?;
+    let active_on_node = format!("spec.nodeName={node},status.phase!=Succeeded");
+    let mut on_node = served
+        .watch(&query::fields("/api/v1/pods?watch=true", &active_on_node))
+        .await?;
+    let mut unbound = served
+        .watch(&query::fields(
+            &format!("{pods}?watch=true"),
+            "spec.nodeName=",
+        ))
+        .await?;
+
+    let binding = json!({"metadata": {"name": "a"}, "target": {"name": node}});
+    bed.admin
+        .create(&format!("{pods}/a/binding"), &binding)
+        .await?;
+    for phase in ["Running", "Succeeded"] {
+        let status = json!({"status": {"phase": phase}});
+        bed.admin
+            .patch(&format!("{pods}/a/status"), &status)
+            .await?;
+    }
+    unbound.expect(&["ADDED a", "DELETED a"]).await?;
+    on_node
+        .expect(&["ADDED a", "MODIFIED a", "DELETED a"])
+        .await
+}
+
+#[tokio::test]
+async fn a_finalizer_holds_a_deletion_back() -> Result<()> {
+    let bed = Bed::new().await?;
+    let collections = bed.both(&["a"]).await?;
+    let served = bed.serve_both(&[]).await?;
+
+    for path in collections {
+        let mut watch = served.watch(&format!("{path}?watch=true")).await?;
+        let a = format!("{path}/a");
+        bed.admin
+            .patch(
+                &a,
+                &json!({"metadata": {"finalizers": ["example.test/hold"]}}),
+            )
+            .await?;
+        bed.admin.delete(&a).await?;
+        bed.admin
+            .patch(&a, &json!({"metadata": {"finalizers": null}}))
+            .await?;
+        bed.fill(&path, [bed.either(&path, "a").await?]).await?;
+        watch
+            .expect(&[
+                "ADDED a",
+                "MODIFIED a",
+                "MODIFIED a",
+                "DELETED a",
+                "ADDED a",
+            ])
+            .await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_legacy_paths_are_always_watches() -> Result<()> {
+    let bed = Bed::new().await?;
+    let collections = bed.both(&["a", "b"]).await?;
+    let served = bed.serve_both(&[]).await?;
+
+    for path in collections {
+        let legacy = path.replace("/v1/", "/v1/watch/");
+        let mut all = served.watch(&format!("{legacy}?watch=false")).await?;
+        let mut unmarked = served
+            .watch(&format!("{legacy}?allowWatchBookmarks=true"))
+            .await?;
+        let mut one = served.watch(&format!("{legacy}/b")).await?;
+        for name in ["a", "b"] {
+            bed.admin.delete(&format!("{path}/{name}")).await?;
+        }
+        for watch in [&mut all, &mut unmarked] {
+            watch
+                .expect(&["ADDED a", "ADDED b", "DELETED a", "DELETED b"])
+                .await?;
+        }
+        one.expect(&["ADDED b", "DELETED b"]).await?;
+
+        served
+            .same(&format!("{legacy}?sendInitialEvents=true"))
+            .await?
+            .code(422)?;
+        let other_name = query::fields(&format!("{legacy}/b"), "metadata.name=a");
+        served.same(&other_name).await?.code(400)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_timeout_ends_the_body_cleanly() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&[]).await?;
+    let served = bed.serve("configmaps", &[]).await?;
+
+    for seconds in [1, -1] {
+        let watch = served
+            .watch(&format!("{path}?watch=true&timeoutSeconds={seconds}"))
+            .await?;
+        assert!(watch.finish().await?.is_empty());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bookmark_before_the_timeout_covers_filtered_changes() -> Result<()> {
+    let bed = Bed::new().await?;
+    let pods = bed.core("pods");
+    let served = bed.serve("pods", &[]).await?;
+    let start = version(&served.hit(&pods).await?.json()?);
+    let unseen = version(
+        &bed.admin
+            .create(&pods, &samples::pod("a", json!({})))
+            .await?,
+    );
+    served.settle(&pods).await?;
+
+    let quiet =
+        format!("{pods}?watch=true&labelSelector=absent&timeoutSeconds=4&resourceVersion={start}");
+    let asking = format!("{quiet}&allowWatchBookmarks=true");
+    let events = async |path: &str| served.proxy.watch(path).await?.hit()?.finish().await;
+    // A busy apiserver may miss its moment.
+    let expected = informerd_tests::eventually("the apiserver's bookmark", || async {
+        let mut events = served.direct.watch(&asking).await?.finish().await?;
+        events.pop().context("it sent none")
+    });
+    let (expected, asked, unasked) = tokio::try_join!(expected, events(&asking), events(&quiet))?;
+
+    let bookmark = asked.last().context("informerd sent no bookmark")?;
+    same_event(&expected, bookmark)?;
+    assert!(version(&bookmark.object) >= unseen, "{bookmark:?}");
+    assert!(unasked.is_empty(), "{unasked:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_version_from_before_the_cache_is_the_apiservers_to_judge() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let old = bed.version(&path).await?;
+    bed.config_maps(&["b"]).await?;
+    etcd::compact(&bed).await?;
+    let served = bed.serve("configmaps", &[]).await?;
+    let from = |version| format!("{path}?watch=true&resourceVersion={version}");
+
+    let mut watch = served.proxy.watch(&from(old)).await?;
+    assert_eq!(watch.head.forward_reason(), Some("past-version"));
+    assert_eq!(watch.event().await?.summary(), "ADDED b");
+
+    // Events have no cache in the apiserver, which makes the message the same each time.
+    let served = bed.serve("events", &[]).await?;
+    let expired = format!("{}?watch=true&resourceVersion=1", bed.core("events"));
+    let gone = Event::from_json(served.forwarded(&expired, "past-version").await?.body)?;
+    assert_eq!((&*gone.kind, &gone.object["code"]), ("ERROR", &json!(410)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_version_ahead_of_the_cache_skips_what_the_client_has_seen() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&[]).await?;
+    let relay = Relay::start(bed.control_plane.port()).await?;
+    let flags = ["--resource", "configmaps", "--max-staleness", "10m"];
+    let served = bed
+        .start(bed.informerd().via(relay.url()).args(flags))
+        .await?;
+
+    relay.hold_feed();
+    let seen = version(
+        &bed.admin
+            .create(&path, &samples::config_map("seen", json!({})))
+            .await?,
+    );
+    let mut watch = served
+        .watch(&format!("{path}?watch=true&resourceVersion={seen}"))
+        .await?;
+    // The initial state must be as new as was asked, wherever it comes from.
+    let stream = format!("{path}?{STREAM}&resourceVersion={seen}");
+    let mut stream = served.proxy.watch(&stream).await?;
+    relay.release_feed();
+
+    assert_eq!(stream.event().await?.summary(), "ADDED seen");
+    assert!(stream.event().await?.ends_initial_events());
+    bed.config_maps(&["unseen"]).await?;
+    watch.expect(&["ADDED unseen"]).await
+}

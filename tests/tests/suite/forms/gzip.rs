@@ -1,0 +1,119 @@
+//! Compression: the apiserver's rule, and `--gzip`.
+
+use crate::support::{Bed, Served, accept};
+use anyhow::Result;
+use flate2::read::GzDecoder;
+use informerd_tests::{Differential, Response, mask, same_bytes};
+use serde_json::json;
+use std::io::Read;
+
+/// The largest body that is sent as it is.
+const THRESHOLD: usize = 128 * 1024;
+
+/// Creates a ConfigMap whose JSON has exactly `size` bytes, and returns its path.
+async fn sized(bed: &Bed, name: &str, size: usize) -> Result<String> {
+    let path = format!("{}/{name}", bed.config_maps(&[name]).await?);
+    let mut filler = 0;
+    // The version in it may gain a digit on the way.
+    loop {
+        bed.admin
+            .patch(&path, &json!({"data": {"x": "x".repeat(filler)}}))
+            .await?;
+        match bed.admin.get(&path).await?.body.len() {
+            length if length == size => return Ok(path),
+            length => filler = filler + size - length,
+        }
+    }
+}
+
+fn is_gzip(response: &Response) -> bool {
+    response.header("content-encoding") == Some("gzip")
+}
+
+fn decoded(response: &Response) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    match is_gzip(response) {
+        true => drop(GzDecoder::new(&*response.body).read_to_end(&mut body)?),
+        false => body.extend(&response.body),
+    }
+    Ok(mask::list(&mask::ages(&body)))
+}
+
+/// The apiserver's answer and informerd's, which must have the same content.
+async fn both(served: &Served, headers: &[(&str, &str)], path: &str) -> Result<[Response; 2]> {
+    let with = |asking: Differential, &(name, value)| asking.with_header(name, value);
+    let asking = headers.iter().fold((**served).clone(), with);
+    let (expected, actual) = tokio::try_join!(asking.direct.get(path), asking.proxy.get(path))?;
+    same_bytes(&decoded(&expected)?, &decoded(&actual)?)?;
+    Ok([expected, actual])
+}
+
+#[tokio::test]
+async fn always_follows_the_apiservers_rule() -> Result<()> {
+    let bed = Bed::new().await?;
+    let at = sized(&bed, "at", THRESHOLD).await?;
+    let over = sized(&bed, "over", THRESHOLD + 1).await?;
+    let list = bed.core("configmaps");
+    let served = bed.serve("configmaps", &["--gzip", "always"]).await?;
+
+    let (pretty, none) = (
+        format!("{at}?pretty=true"),
+        format!("{list}?labelSelector=absent"),
+    );
+    let whole_table = format!("{list}?includeObject=Object");
+    let cases = [
+        (&at, "gzip", accept::JSON, false),
+        (&over, "gzip", accept::JSON, true),
+        (&pretty, "gzip", accept::JSON, true),
+        (&list, "gzip", accept::JSON, true),
+        (&none, "gzip", accept::JSON, false),
+        (&list, "gzip", accept::TABLE, false),
+        (&whole_table, "gzip", accept::TABLE, true),
+        (&over, "br, gzip, deflate", accept::JSON, true),
+        (&over, "gzip;q=1", accept::JSON, false),
+        (&over, "identity", accept::JSON, false),
+        (&over, "*", accept::JSON, false),
+    ];
+    for (path, encoding, accept, compressed) in cases {
+        let headers = [("accept-encoding", encoding), ("accept", accept)];
+        let [expected, actual] = both(&served, &headers, path).await?;
+        for answer in [expected, actual.hit()?] {
+            assert_eq!(is_gzip(&answer), compressed, "{encoding}: {answer}");
+            assert_eq!(
+                answer.header("vary"),
+                compressed.then_some("Accept-Encoding")
+            );
+        }
+    }
+
+    let asking = served.with_header("accept-encoding", "gzip");
+    asking
+        .watch(&format!("{list}?watch=true"))
+        .await?
+        .expect(&["ADDED at", "ADDED over"])
+        .await?;
+    let [_, forwarded] = both(
+        &served,
+        &[("accept-encoding", "gzip"), ("accept", "application/yaml")],
+        &over,
+    )
+    .await?;
+    assert!(is_gzip(&forwarded.forwarded("media-type")?));
+    bed.admin.delete(&list).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn otherwise_a_client_on_this_host_gets_plain_bytes() -> Result<()> {
+    let bed = Bed::new().await?;
+    let large = sized(&bed, "large", 2 * THRESHOLD).await?;
+
+    for flags in [&[][..], &["--gzip", "remote"], &["--gzip", "never"]] {
+        let served = bed.serve("configmaps", flags).await?;
+        let [expected, actual] = both(&served, &[("accept-encoding", "gzip")], &large).await?;
+        assert!(is_gzip(&expected));
+        assert!(!is_gzip(&actual.hit()?), "{flags:?}");
+    }
+    bed.admin.delete(&large).await?;
+    Ok(())
+}

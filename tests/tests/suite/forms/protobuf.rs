@@ -1,0 +1,119 @@
+//! Built-in types in protobuf, under `--protobuf`. Their field selectors are in `api::fields`.
+
+use crate::support::{Bed, STREAM, accept, kinds, queries, warm};
+use anyhow::{Result, ensure};
+use informerd_tests::{eventually, mask, query};
+use serde_json::json;
+
+#[tokio::test]
+async fn objects_and_pages() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a", "b", "c"]).await?;
+    // Its length takes three bytes to write.
+    let large = json!({"data": {"x": "x".repeat(20_000)}});
+    bed.admin.patch(&format!("{path}/b"), &large).await?;
+    let served = bed.serve("configmaps", &["--protobuf"]).await?;
+    warm(&served.proxy.with_header("accept", accept::PROTOBUF), &path).await?;
+
+    for accept in [accept::PROTOBUF, accept::PROTOBUF_OR_JSON] {
+        let asking = served.with_header("accept", accept);
+        let mut paths = queries(
+            &path,
+            &[
+                "",
+                "labelSelector=name%3Db",
+                "labelSelector=absent",
+                "pretty=true",
+            ],
+        );
+        paths.extend(["a", "b", "absent"].map(|name| format!("{path}/{name}")));
+        for answer in asking.hits(paths).await? {
+            assert_eq!(answer.header("content-type"), Some(accept::PROTOBUF));
+        }
+        assert_eq!(asking.pages(&path, 2).await?.len(), 2);
+    }
+    assert_eq!(served.hit(&path).await?.names()?, ["a", "b", "c"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn watches_and_streaming_lists() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a", "b"]).await?;
+    let served = bed.serve("configmaps", &["--protobuf"]).await?;
+    let asking = served.with_header("accept", accept::PROTOBUF);
+    let list = warm(&asking.proxy, &path).await?;
+    let start = mask::list_version(&list.body).unwrap_or_default();
+
+    let visible = query::labels(&path, "!hidden");
+    let mut stream = asking.watch(&format!("{visible}&{STREAM}")).await?;
+    stream.expect(&["ADDED a", "ADDED b", "BOOKMARK"]).await?;
+    bed.label(&format!("{path}/a"), "changed", "yes").await?;
+    bed.label(&format!("{path}/a"), "hidden", "yes").await?;
+    bed.admin.delete(&format!("{path}/b")).await?;
+    bed.config_maps(&["c"]).await?;
+
+    let replay = asking
+        .watch(&format!("{visible}&watch=true&resourceVersion={start}"))
+        .await?;
+    for mut watch in [stream, replay] {
+        watch
+            .expect(&["MODIFIED a", "DELETED a", "DELETED b", "ADDED c"])
+            .await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
+    let bed = Bed::new().await?;
+    let [config_maps, widgets] = bed.both(&["a"]).await?;
+    let served = bed.serve_both(&["--protobuf"]).await?;
+    let feeds = || -> Result<usize> {
+        let requests = bed.control_plane.audit().by_user(served.informerd.user())?;
+        let is_feed = |uri: &str| uri.starts_with("/api/v1/configmaps") && uri.contains("watch=");
+        Ok(requests
+            .iter()
+            .filter(|request| is_feed(&request.uri))
+            .count())
+    };
+    served.hit(&config_maps).await?;
+    assert_eq!(feeds()?, 1);
+
+    let asking = served.with_header("accept", accept::PROTOBUF_OR_JSON);
+    eventually("protobuf in place of JSON", || async {
+        let answer = asking.proxy.get(&config_maps).await?.hit()?;
+        ensure!(
+            answer.header("content-type") == Some(accept::PROTOBUF),
+            "{answer}"
+        );
+        Ok(())
+    })
+    .await?;
+    assert_eq!(feeds()?, 2);
+    assert_eq!(
+        asking.hit(&widgets).await?.header("content-type"),
+        Some(accept::JSON)
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_watchable_type() -> Result<()> {
+    let bed = Bed::new().await?;
+    let (served, kinds) = kinds::serve_all(&bed, &["--protobuf"]).await?;
+    let asking = served.with_header("accept", accept::PROTOBUF);
+
+    kinds::check_each(&kinds, async |kind| {
+        warm(&asking.proxy, &kind.object()).await?;
+        asking.hit(&kind.object()).await?.success()?;
+        asking.hit(&kind.list()).await?.success()?;
+        let added = format!("ADDED {}", kind.name);
+        asking
+            .watch(&format!("{}&{STREAM}", kind.list()))
+            .await?
+            .expect(&[&added, "BOOKMARK"])
+            .await
+    })
+    .await
+}

@@ -1,0 +1,157 @@
+//! Starting, probes, logs and stopping.
+
+use crate::support::{Bed, text};
+use anyhow::{Context, Result};
+use informerd_tests::{Kubeconfig, Relay, free_port};
+use serde_json::Value;
+
+#[tokio::test]
+async fn it_forwards_until_it_is_ready() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let relay = Relay::start(bed.control_plane.port()).await?;
+    relay.hold_feed();
+    let builder = bed
+        .informerd()
+        .via(relay.url())
+        .args(["--resource", "configmaps"]);
+    let served = bed.compare(builder.spawn().await?);
+
+    served.proxy.get("/informerd/livez").await?.code(200)?;
+    served.proxy.get("/informerd/readyz").await?.code(503)?;
+    let early = served.same(&path).await?;
+    assert_eq!(early.names()?, ["a"]);
+    assert!(early.forward_reason().is_some(), "{early}");
+
+    relay.release_feed();
+    served.informerd.ready().await?;
+    served.hit(&path).await?;
+    served.informerd.logged(&["configmaps", "sync"]).await?;
+    served.proxy.get("/informerd/absent").await?.code(404)?;
+    let upstream = bed.control_plane.audit().by_user(served.informerd.user())?;
+    assert!(
+        upstream
+            .iter()
+            .all(|request| !request.uri.starts_with("/informerd")),
+        "{upstream:?}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn json_logs_are_one_flat_object_a_line() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed
+        .serve("configmaps,absent", &["--log-format", "json"])
+        .await?;
+    served.informerd.terminate().await?;
+
+    let log = served.informerd.log();
+    let lines: Vec<Value> = log
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<_, _>>()?;
+    for line in &lines {
+        for key in ["timestamp", "level", "message"] {
+            text(&line[key]).with_context(|| format!("{key} in {line}"))?;
+        }
+    }
+    let listening = lines.iter().find(|line| line["message"] == "listening");
+    assert_eq!(
+        listening.context("no such line")?["url"],
+        served.informerd.url()
+    );
+    assert!(
+        lines
+            .iter()
+            .any(|line| line["level"] != "INFO" && line.to_string().contains("absent"))
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_signal_ends_watches_cleanly() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+
+    for signal in ["TERM", "INT"] {
+        let served = bed.serve("configmaps", &[]).await?;
+        let mut cached = served
+            .proxy
+            .watch(&format!("{path}?watch=true"))
+            .await?
+            .hit()?;
+        let forwarded = served.proxy.watch(&bed.core("pods?watch=true")).await?;
+        assert_eq!(cached.event().await?.summary(), "ADDED a");
+
+        served.informerd.process().signal(signal)?;
+        for watch in [cached, forwarded] {
+            assert!(watch.finish().await?.is_empty());
+        }
+        assert!(served.informerd.process().exited().await?.success());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_request_in_flight_is_answered_before_the_exit() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed.serve("configmaps", &[]).await?;
+
+    // The apiserver waits three seconds for this version.
+    let slow = bed.core("pods?resourceVersion=999999999");
+    let stop = async {
+        let audit = bed.control_plane.audit();
+        let arrived = || async {
+            let seen = audit.by_agent(served.proxy.user_agent())?;
+            seen.into_iter().next().context("it has not arrived")
+        };
+        informerd_tests::eventually("the request", arrived).await?;
+        served.informerd.terminate().await
+    };
+    let (answer, status) = tokio::try_join!(served.proxy.get(&slow), stop)?;
+    assert!(
+        answer
+            .code(504)?
+            .text()
+            .contains("Too large resource version")
+    );
+    assert!(status.success());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_loop_back_to_itself_is_reported() -> Result<()> {
+    let bed = Bed::new().await?;
+    let address = format!("127.0.0.1:{}", free_port()?);
+    let itself = Kubeconfig::plain(format!("http://{address}"));
+    let informerd = bed
+        .informerd()
+        .kubeconfig(itself)
+        .listen(address)
+        .spawn()
+        .await?;
+
+    let answer = informerd.client().get("/readyz").await?.code(508)?;
+    assert_eq!(answer.json()?["kind"], "Status");
+    informerd.logged(&["loop"]).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn another_instance_upstream_is_no_loop() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let first = bed.serve("configmaps", &[]).await?;
+    let second = bed
+        .informerd()
+        .kubeconfig(Kubeconfig::plain(first.informerd.url()));
+    let second = bed.start(second.args(["--resource", "configmaps"])).await?;
+
+    assert_eq!(second.hit(&path).await?.names()?, ["a"]);
+    second
+        .forwarded("/readyz", "non-resource")
+        .await?
+        .success()?;
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! Flags beat the environment, which beats the file.
+
+use crate::support::{Bed, Served};
+use anyhow::Result;
+use http::Method;
+use informerd_tests::{Credentials, Scratch, User};
+use serde_json::json;
+
+/// Which of three types are hits.
+async fn cached(bed: &Bed, served: &Served) -> Result<Vec<&'static str>> {
+    let mut cached = Vec::new();
+    for resource in ["configmaps", "limitranges", "podtemplates"] {
+        if served.same(&bed.core(resource)).await?.is_hit() {
+            cached.push(resource);
+        }
+    }
+    Ok(cached)
+}
+
+async fn allows_writes(bed: &Bed, served: &Served) -> Result<bool> {
+    let answer = served
+        .proxy
+        .send(Method::DELETE, &bed.core("pods/absent"), None)
+        .await?;
+    Ok(answer.status == 404)
+}
+
+async fn whoami(served: &Served) -> Result<serde_json::Value> {
+    let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+    Ok(served.proxy.create(path, &json!({})).await?["status"]["userInfo"]["username"].take())
+}
+
+#[tokio::test]
+async fn the_order_of_precedence() -> Result<()> {
+    let bed = Bed::new().await?;
+    let dir = Scratch::new()?;
+    let socket = format!("unix:{}", dir.join("socket").display());
+    let settings =
+        format!("# A comment.\nlisten: {socket}\nresources: [configmaps]\nallowWrites: true\n");
+    let file = dir.write("settings.yaml", settings)?;
+    let from_file = || bed.informerd().arg("--config").arg(&file);
+    let with_environment = || {
+        from_file()
+            .env("INFORMERD_RESOURCE", "limitranges,podtemplates")
+            .env("INFORMERD_ALLOW_WRITES", "false")
+    };
+
+    let served = bed.start(from_file().without_listen()).await?;
+    assert_eq!(served.informerd.url(), socket);
+    assert_eq!(cached(&bed, &served).await?, ["configmaps"]);
+    assert!(allows_writes(&bed, &served).await?);
+
+    let served = bed.start(with_environment()).await?;
+    assert!(served.informerd.url().starts_with("http://127.0.0.1:"));
+    assert_eq!(
+        cached(&bed, &served).await?,
+        ["limitranges", "podtemplates"]
+    );
+    assert!(!allows_writes(&bed, &served).await?);
+
+    let served = bed
+        .start(with_environment().args(["--resource", "podtemplates", "--allow-writes"]))
+        .await?;
+    assert_eq!(cached(&bed, &served).await?, ["podtemplates"]);
+    assert!(allows_writes(&bed, &served).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_environment_alone_will_do() -> Result<()> {
+    let bed = Bed::new().await?;
+    let dir = Scratch::new()?;
+    let builder = bed
+        .informerd()
+        .without_listen()
+        .env("INFORMERD_LISTEN", "127.0.0.1:0")
+        .env(
+            "INFORMERD_CONFIG",
+            dir.write("settings.yaml", "resources: [limitranges]")?,
+        )
+        .env("INFORMERD_ALLOW_WRITES", "true")
+        // Kubernetes sets these in every pod of a namespace with a Service called informerd.
+        .env("INFORMERD_PORT", "tcp://192.0.2.1:443")
+        .env("INFORMERD_SERVICE_HOST", "192.0.2.1");
+    let served = bed.start(builder).await?;
+
+    assert_eq!(cached(&bed, &served).await?, ["limitranges"]);
+    assert!(allows_writes(&bed, &served).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_kubeconfig_is_found_as_kubectl_finds_it() -> Result<()> {
+    let bed = Bed::new().await?;
+    let control_plane = bed.control_plane;
+    let home = Scratch::new()?;
+    std::fs::create_dir(home.join(".kube"))?;
+    std::fs::copy(
+        control_plane.kubeconfig_file(User::Alice)?,
+        home.join(".kube/config"),
+    )?;
+    let (bobs, carols) = (
+        control_plane.kubeconfig_file(User::Bob)?,
+        control_plane.kubeconfig_file(User::Carol)?,
+    );
+
+    let at_home = || {
+        bed.informerd()
+            .without_kubeconfig()
+            .env("HOME", home.join(""))
+    };
+    let with_variable = || at_home().env("KUBECONFIG", &bobs);
+    let cases = [
+        (at_home(), "alice"),
+        (with_variable(), "bob"),
+        (with_variable().arg("--kubeconfig").arg(carols), "carol"),
+    ];
+    for (builder, user) in cases {
+        assert_eq!(whoami(&bed.start(builder).await?).await?, user);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_context_can_be_chosen() -> Result<()> {
+    let bed = Bed::new().await?;
+    let dir = Scratch::new()?;
+    let token = |user| bed.control_plane.token(user);
+    let mut config = bed
+        .control_plane
+        .kubeconfig(Credentials::Token(token(User::Alice)))
+        .to_json();
+    config["users"] =
+        json!([config["users"][0], {"name": "bob", "user": {"token": token(User::Bob)}}]);
+    config["contexts"] = json!([config["contexts"][0], {"name": "other", "context": {"cluster": "test", "user": "bob"}}]);
+    let file = dir.write("kubeconfig", config.to_string())?;
+
+    let builder = bed
+        .informerd()
+        .without_kubeconfig()
+        .arg("--kubeconfig")
+        .arg(file);
+    assert_eq!(
+        whoami(&bed.start(builder.args(["--context", "other"])).await?).await?,
+        "bob"
+    );
+    Ok(())
+}

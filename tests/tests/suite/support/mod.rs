@@ -1,0 +1,59 @@
+//! What the suite's tests are made from.
+
+pub(crate) mod accept;
+mod bed;
+pub(crate) mod etcd;
+pub(crate) mod kinds;
+
+pub(crate) use self::bed::{Bed, Served};
+
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use informerd_tests::{Client, Response, eventually};
+use serde_json::Value;
+
+pub(crate) const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+/// The query of a streaming list.
+pub(crate) const STREAM: &str =
+    "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+
+/// `path` with each of these queries.
+pub(crate) fn queries(path: &str, queries: &[&str]) -> Vec<String> {
+    let join = |query| format!("{path}?{query}");
+    queries.iter().map(join).collect()
+}
+
+/// A continue token in the apiserver's format.
+pub(crate) fn token(version: i64, start: &str) -> String {
+    let json = format!(r#"{{"v":"meta.k8s.io/v1","rv":{version},"start":"{start}\u0000"}}"#);
+    BASE64_URL_SAFE_NO_PAD.encode(json)
+}
+
+/// Waits until the cache answers `path`.
+pub(crate) async fn warm(client: &Client, path: &str) -> Result<Response> {
+    eventually("a hit", || async { client.get(path).await?.hit() }).await
+}
+
+pub(crate) fn array(value: &Value) -> Result<&[Value]> {
+    let array = value.as_array().map(Vec::as_slice);
+    array.with_context(|| format!("{value} is no array"))
+}
+
+pub(crate) fn text(value: &Value) -> Result<&str> {
+    let text = value.as_str();
+    text.with_context(|| format!("{value} is no string"))
+}
+
+/// `base` with the fields of `extra`, at any depth.
+pub(crate) fn merged(mut base: Value, extra: Value) -> Value {
+    match extra {
+        Value::Object(fields) if base.is_object() => {
+            for (name, value) in fields {
+                base[&name] = merged(base[&name].take(), value);
+            }
+            base
+        }
+        other => other,
+    }
+}
