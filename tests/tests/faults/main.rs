@@ -1,0 +1,21 @@
+//! informerd under faults and overload: it may forward or refuse, but is never silently wrong.
+//!
+//! These tests mostly wait, so give them more threads than there are cores: `--test-threads=8`.
+
+mod apiservers;
+mod cold;
+mod crashes;
+mod crds;
+mod etcd;
+mod floors;
+mod limits;
+mod memory_limit;
+mod read_your_writes;
+mod relists;
+mod run;
+mod serve_stale;
+mod slow_clients;
+mod staleness;
+mod strict;
+mod support;
+mod upstream_errors;

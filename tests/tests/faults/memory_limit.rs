@@ -1,0 +1,140 @@
+//! `--memory-limit`: what gives way, and that the limit holds.
+
+use crate::support::{Bed, Format, MIB, Memory, Socket};
+use anyhow::{Result, ensure};
+use informerd_tests::{Client, Informerd, Response, eventually, samples, unique};
+use serde_json::json;
+
+const LIMIT_MB: u64 = 100;
+const OBJECT_BYTES: usize = 1_000_000;
+
+fn limit() -> String {
+    format!("--memory-limit={LIMIT_MB}MB")
+}
+
+fn stayed_within_the_limit(informerd: &Informerd) -> Result<()> {
+    let peak = Memory::of(informerd.pid())?.peak;
+    println!(
+        "resident memory peaked at {} MiB under a limit of {LIMIT_MB} MB",
+        peak / MIB
+    );
+    ensure!(
+        peak < LIMIT_MB * 1_200_000,
+        "that is over 1.2 times the limit"
+    );
+    Ok(())
+}
+
+/// Adds 4 MB of ConfigMaps, and returns the answer for the last once it is a hit or never will be.
+async fn grow(bed: &Bed<'_>, client: &Client) -> Result<Response> {
+    let names = [(); 4].map(|()| unique("large"));
+    for name in &names {
+        bed.add_large(name, OBJECT_BYTES).await?;
+    }
+    settled(client, &bed.object(&names[3])).await
+}
+
+async fn settled(client: &Client, path: &str) -> Result<Response> {
+    let client = Format::Metadata.for_objects(client);
+    eventually("a hit, or a lack of memory", || async {
+        let response = client.get(path).await?.success()?;
+        if response.is_hit() {
+            Ok(response)
+        } else {
+            response.forwarded("memory")
+        }
+    })
+    .await
+}
+
+async fn is_reported(informerd: &Informerd) -> Result<()> {
+    informerd.logged(&["configmaps", "memory"]).await?;
+    let readiness = informerd.client().get("/informerd/readyz").await?;
+    ensure!(readiness.text().contains("configmaps"), "{readiness}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_demand_types_go_first_and_then_the_type_that_does_not_fit() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let templates = bed.path.replace("configmaps", "podtemplates");
+    let mut spec = samples::pod_spec();
+    spec["containers"][0]["args"] = json!(["x".repeat(OBJECT_BYTES)]);
+    for index in 0..12 {
+        let template =
+            json!({"metadata": {"name": format!("t-{index}")}, "template": {"spec": spec}});
+        Format::Metadata
+            .for_objects(&bed.admin)
+            .create(&templates, &template)
+            .await?;
+    }
+    let template = format!("{templates}/t-0");
+    let (informerd, client) = bed.start(&[&limit(), "--on-demand"]).await?;
+    settled(&client, &template).await?.hit()?;
+
+    let mut steps = 0..LIMIT_MB / 4;
+    while settled(&client, &template).await?.is_hit() {
+        ensure!(
+            steps.next().is_some(),
+            "the on-demand type was never dropped"
+        );
+        grow(&bed, &client).await?.hit()?;
+    }
+    while grow(&bed, &client).await?.is_hit() {
+        ensure!(steps.next().is_some(), "the listed type was never dropped");
+    }
+    is_reported(&informerd).await?;
+    stayed_within_the_limit(&informerd)?;
+
+    // An instance that meets the type at this size gives up on it in time, and caches the rest.
+    bed.add("small").await?;
+    grow(&bed, &client).await?;
+    let late = bed
+        .caching("configmaps,limitranges")
+        .arg(limit())
+        .spawn()
+        .await?;
+    let client = late.client();
+    settled(&client, &bed.object("small"))
+        .await?
+        .forwarded("memory")?;
+    is_reported(&late).await?;
+    client
+        .get(&bed.path.replace("configmaps", "limitranges"))
+        .await?
+        .hit()?;
+    stayed_within_the_limit(&late)
+}
+
+#[tokio::test]
+async fn the_limit_holds_through_relists_with_fifty_stalled_lists() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let names: Vec<_> = (0..LIMIT_MB / 4).map(|_| unique("large")).collect();
+    for name in &names {
+        bed.add_large(name, OBJECT_BYTES).await?;
+    }
+    let informerd = bed
+        .caching("configmaps")
+        .args([&limit(), "--stall-timeout=1h"])
+        .start()
+        .await?;
+    let client = informerd.client();
+
+    // If each group of lists could keep its own copy of the objects, they would not fit.
+    let mut stalled = Vec::new();
+    for _ in 0..5 {
+        for _ in 0..10 {
+            let mut socket = Socket::connect(&informerd).await?;
+            let head = socket.get(&bed.path).await?;
+            ensure!(head.contains("informerd; hit"), "{head}");
+            stalled.push(socket);
+        }
+        bed.relay.hold("configmaps");
+        for name in &names {
+            bed.touch(name).await?;
+        }
+        bed.force_relist().await?;
+        bed.settle_in(Format::Metadata, &client).await?;
+    }
+    stayed_within_the_limit(&informerd)
+}

@@ -1,0 +1,188 @@
+//! The fault run: writers, readers and watchers go through informerd while faults strike at random,
+//! and every answer is held against the history that a direct watch records.
+//!
+//! `FAULT_RUN_SECONDS` (60) and `FAULT_RUN_SEED` (1) change it. The seed fixes the faults and each
+//! client's choices, but not how they interleave.
+
+mod checker;
+mod cluster;
+mod faults;
+mod history;
+mod reader;
+mod record;
+mod writer;
+
+use self::{
+    checker::Checker,
+    cluster::Cluster,
+    faults::Faults,
+    reader::Reader,
+    record::{Journal, Kind, Record},
+    writer::Writer,
+};
+use crate::support::{FaultyRelay, MIB, Memory, SecondApiserver};
+use anyhow::{Context, Result, bail, ensure};
+use fastrand::Rng;
+use informerd_tests::{Client, ControlPlane, Credentials, Informerd, patiently};
+use std::{env, time::Duration};
+use tokio::{sync::mpsc, task::JoinSet};
+
+const MAX_STALENESS: Duration = Duration::from_secs(2);
+/// How far behind a hit may be: the bound, and room for injected lag and a busy machine.
+const TOLERANCE: Duration = MAX_STALENESS.saturating_add(Duration::from_secs(6));
+/// When a client stops waiting for an answer.
+const GIVE_UP: Duration = Duration::from_secs(3);
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn every_answer_holds_under_random_faults() -> Result<()> {
+    let duration = Duration::from_secs(setting("FAULT_RUN_SECONDS", 60)?);
+    let seed = setting("FAULT_RUN_SEED", 1)?;
+    println!("fault run of {duration:?} with seed {seed}");
+    let mut rng = Rng::with_seed(seed);
+
+    // Only the run compacts, so that the direct watch never loses its place.
+    let builder = ControlPlane::builder().without_audit();
+    let control_plane = builder.flag("--etcd-compaction-interval=0").start().await?;
+    let (journal, mut records) = mpsc::unbounded_channel();
+    let cluster = Cluster::prepare(control_plane.admin(), Journal(journal)).await?;
+    let second = SecondApiserver::start(&control_plane).await?;
+    let relay = FaultyRelay::start(second.admin.clone()).await?;
+
+    let mut witnesses = JoinSet::new();
+    for kind in Kind::ALL {
+        witnesses.spawn(cluster.witness(kind).await?);
+    }
+    witnesses.spawn(cluster.clone().keep_ticking());
+    let informerd = Informerd::builder(&control_plane)
+        .kubeconfig(relay.kubeconfig(Credentials::None))
+        .args([
+            "--resource",
+            &cluster.resources(),
+            "--allow-writes",
+            "--protobuf",
+        ])
+        .arg(format!("--max-staleness={}s", MAX_STALENESS.as_secs()))
+        .arg("--history=10s")
+        .start()
+        .await?;
+    let mut clients = start_clients(&cluster, &informerd, &mut rng);
+    let mut faults = Faults {
+        cluster: cluster.clone(),
+        relay,
+        second,
+        etcd: Client::builder(control_plane.etcd_url()).build()?,
+        informerd: informerd.client(),
+        rng,
+    };
+
+    let mut checker = Checker::new(TOLERANCE);
+    let mut memory = Vec::new();
+    let injected = tokio::select! {
+        count = faults.inject_for(duration) => count?,
+        outcome = judge(&mut checker, &mut records, |_| false) => return outcome,
+        outcome = sample(informerd.pid(), &mut memory) => return outcome,
+        Some(outcome) = clients.join_next() => return outcome?.context("a client failed"),
+        Some(outcome) = witnesses.join_next() => return outcome?.context("a witness failed"),
+    };
+
+    // One more change of each type takes the true history past the last observation.
+    clients.shutdown().await;
+    cluster.tick().await?;
+    for kind in Kind::ALL {
+        cluster.signal(kind).await?;
+    }
+    let rest = judge(&mut checker, &mut records, |checker| checker.waiting() == 0);
+    patiently("the last verdicts", rest).await??;
+    conclude(&checker, injected, &memory)
+}
+
+fn setting(name: &str, default: u64) -> Result<u64> {
+    let value = env::var(name).map_or(Ok(default), |value| value.parse());
+    value.with_context(|| format!("{name} must be a number"))
+}
+
+/// None of them ends, unless with an error.
+fn start_clients(cluster: &Cluster, informerd: &Informerd, rng: &mut Rng) -> JoinSet<Result<()>> {
+    let reader = |rng: &mut Rng| Reader::new(cluster.clone(), informerd.client(), rng.fork());
+    let mut clients = JoinSet::new();
+    for direct in [true, false, false] {
+        let writer = Writer {
+            cluster: cluster.clone(),
+            client: if direct {
+                cluster.direct.clone()
+            } else {
+                informerd.client()
+            },
+            reader: (!direct).then(|| reader(rng)),
+            rng: rng.fork(),
+        };
+        clients.spawn(writer.run());
+    }
+    for _ in 0..4 {
+        clients.spawn(reader(rng).keep_reading());
+    }
+    for _ in 0..12 {
+        clients.spawn(reader(rng).keep_watching());
+    }
+    clients
+}
+
+/// Feeds the checker until it finds a violation, or has had every record and is `done`.
+async fn judge(
+    checker: &mut Checker,
+    records: &mut mpsc::UnboundedReceiver<Record>,
+    done: impl Fn(&Checker) -> bool,
+) -> Result<()> {
+    while !(records.is_empty() && done(checker)) {
+        checker.add(records.recv().await.context("the journal closed")?);
+        if let Some((kind, violation)) = checker.violations.first() {
+            bail!(
+                "{:?} is broken for {kind:?}: {}",
+                violation.promise,
+                violation.what
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Notes the resident memory each second.
+async fn sample(pid: u32, samples: &mut Vec<u64>) -> Result<()> {
+    loop {
+        samples.push(Memory::of(pid)?.resident);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn conclude(checker: &Checker, faults: usize, memory: &[u64]) -> Result<()> {
+    let tally = &checker.tally;
+    let share = 100 * tally.hits / tally.reads.max(1);
+    let peaks = memory.chunks(memory.len().div_ceil(10));
+    let peaks: Vec<u64> = peaks
+        .filter_map(|part| part.iter().max().copied())
+        .collect();
+    let in_mib: Vec<f64> = peaks
+        .iter()
+        .map(|&bytes| bytes as f64 / MIB as f64)
+        .collect();
+    println!("no violation in {faults} faults; {share}% of reads were hits; {tally:?}");
+    println!("informerd's resident MiB, peak of each tenth of the run: {in_mib:.1?}");
+    println!("the checker remembers {} things", checker.size());
+
+    // Faults fill most of the run, but a cache that mostly forwards would prove nothing.
+    ensure!(share >= 40, "too few reads were hits");
+    ensure!(
+        tally.writes > 0 && tally.cached_events * 3 > tally.events,
+        "too little was checked"
+    );
+    let (early, late) = peaks.split_at(peaks.len().div_ceil(2));
+    let (early, late) = (
+        early.iter().max().unwrap_or(&0),
+        late.iter().max().unwrap_or(&0),
+    );
+    ensure!(
+        *late <= early + early / 10 + 4 * MIB,
+        "informerd's memory keeps growing"
+    );
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! `--consistency strict` and `Cache-Control: no-cache`: proved current, or forwarded.
+
+use crate::support::{Action, Bed, Format, STREAM, Seen, Stream, expect};
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use informerd_tests::{Client, eventually, version};
+
+fn no_cache(client: &Client) -> Client {
+    client.with_header("cache-control", "no-cache")
+}
+
+/// `strict` must see a direct write at once, and be served from the cache once that can be proved.
+async fn is_linearizable(bed: &Bed<'_>, strict: &Client) -> Result<()> {
+    bed.relay.hold("configmaps");
+    let written = bed.add("it").await?;
+    let object = strict.get(&bed.object("it")).await?.forwarded("unproven")?;
+    assert_eq!(version(&object.json()?), written);
+    bed.is_current(&strict.get(&bed.path).await?.forwarded("unproven")?)
+        .await?;
+    let mut stream = Stream::open(strict, Format::Json, &format!("{}?{STREAM}", bed.path)).await?;
+    let state = stream.initial_state().await?.context("no initial state")?;
+    assert_eq!(state.items, bed.truth().await?.items);
+
+    bed.relay.release();
+    eventually("a proof to succeed", || async {
+        let written = bed.touch("it").await?;
+        let response = strict.get(&bed.object("it")).await?;
+        assert_eq!(version(&response.json()?), written);
+        response.hit().map(drop)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_no_cache_read_sees_writes_that_bypassed_informerd() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let (_informerd, client) = bed.start(&[]).await?;
+    is_linearizable(&bed, &no_cache(&client)).await
+}
+
+#[tokio::test]
+async fn every_read_of_a_strict_instance_does() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let informerd = bed
+        .caching("configmaps")
+        .arg("--consistency=strict")
+        .start()
+        .await?;
+    is_linearizable(&bed, &informerd.client()).await
+}
+
+#[tokio::test]
+async fn a_strict_read_sees_through_a_chained_instance() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let (inner, _) = bed.start(&[]).await?;
+    let outer = bed.chained_to(&inner).start().await?;
+    bed.settle(&outer.client()).await?;
+    is_linearizable(&bed, &no_cache(&outer.client())).await
+}
+
+#[tokio::test]
+async fn waiting_readers_share_one_proof() -> Result<()> {
+    const READERS: usize = 100;
+    let bed = Bed::shared().await?;
+    bed.add("it").await?;
+    let (informerd, _) = bed.start(&[]).await?;
+    let strict = no_cache(&Client::builder(informerd.url()).http2().build()?);
+    strict.get("/informerd/livez").await?.success()?;
+
+    bed.relay.forget();
+    let path = bed.object("it");
+    try_join_all((0..READERS).map(|_| strict.read(&path))).await?;
+    let probes = bed
+        .relay
+        .seen(|seen| seen.own && seen.uri.contains("configmaps"))
+        .len();
+    ensure!(
+        (1..=READERS / 5).contains(&probes),
+        "{probes} probes for {READERS} readers"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failed_probe_costs_only_the_read_that_needed_it() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let (_informerd, client) = bed.start(&[]).await?;
+    let mut watch = bed.watch(&client).await?;
+    bed.relay.forget();
+
+    for fault in [
+        Action::Refuse(500),
+        Action::Refuse(403),
+        Action::Throttle(1),
+        Action::LoseAnswer,
+        Action::Park,
+    ] {
+        bed.relay
+            .set_rule(move |seen| if seen.is_probe() { fault } else { Action::Pass });
+        no_cache(&client)
+            .get(&bed.path)
+            .await?
+            .success()?
+            .forwarded("unproven")?;
+        client.get(&bed.path).await?.success()?.hit()?;
+    }
+    bed.add("later").await?;
+    expect::events(&mut watch, &["ADDED later"]).await?;
+    assert!(!bed.relay.seen(Seen::is_probe).is_empty());
+    assert_eq!(bed.relists(), 0);
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! Another apiserver on a control plane's etcd, which a test may restart or starve.
+
+use super::Cable;
+use anyhow::{Context, Result};
+use informerd_tests::{Client, ControlPlane, Process, Scratch, User, free_port};
+use std::process::Command;
+
+pub(crate) struct SecondApiserver {
+    process: Process,
+    command: Command,
+    /// Its way to etcd. While that is paused, it lags.
+    pub(crate) etcd: Cable,
+    pub(crate) admin: Client,
+    pub(crate) url: String,
+    dir: Scratch,
+}
+
+impl SecondApiserver {
+    pub(crate) async fn start(control_plane: &ControlPlane) -> Result<Self> {
+        let (_, etcd_port) = control_plane
+            .etcd_url()
+            .rsplit_once(':')
+            .context("no port")?;
+        let etcd = Cable::to(etcd_port.parse()?).await?;
+        let port = free_port()?;
+
+        let first = control_plane.apiserver_command();
+        let replaced = ["--etcd-servers", "--secure-port", "--audit-log-path"];
+        let mut command = Command::new(first.get_program());
+        let mut args = first.get_args().map(|arg| arg.to_string_lossy());
+        while let Some(arg) = args.next() {
+            if !replaced.iter().any(|flag| arg.starts_with(flag)) {
+                command.arg(&*arg);
+            } else if !arg.contains('=') {
+                args.next();
+            }
+        }
+        command.arg(format!("--etcd-servers=http://127.0.0.1:{}", etcd.port()));
+        command.arg(format!("--secure-port={port}"));
+
+        let url = format!("https://127.0.0.1:{port}");
+        let anonymous = Client::builder(&url).trust(control_plane.authority().pem());
+        let dir = Scratch::new()?;
+        let apiserver = Self {
+            process: Process::spawn(&mut command, dir.join("log"))?,
+            command,
+            etcd,
+            admin: anonymous
+                .build()?
+                .with_token(&control_plane.token(User::Admin)),
+            url,
+            dir,
+        };
+        apiserver.ready().await?;
+        Ok(apiserver)
+    }
+
+    pub(crate) fn stop(&self) {
+        self.process.kill();
+    }
+
+    pub(crate) async fn restart(&mut self) -> Result<()> {
+        self.stop();
+        self.process = Process::spawn(&mut self.command, self.dir.join("log"))?;
+        self.ready().await
+    }
+
+    async fn ready(&self) -> Result<()> {
+        let probe = || async { self.admin.get("/readyz").await?.success() };
+        self.process.until("the second apiserver", probe).await?;
+        Ok(())
+    }
+}
+
+/// Makes etcd forget everything before `version`.
+pub(crate) async fn compact(etcd: &Client, version: u64) -> Result<()> {
+    let request = serde_json::json!({"revision": version, "physical": true});
+    etcd.create("/v3/kv/compaction", &request).await.map(drop)
+}

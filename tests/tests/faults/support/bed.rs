@@ -1,0 +1,172 @@
+//! What most tests start from: a namespace of their own, and a faulty relay to the apiserver.
+
+use super::{Break, FaultyRelay, Format, Listing};
+use anyhow::{Result, ensure};
+use informerd_tests::{
+    Client, ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Watch,
+    eventually, samples, unique, version,
+};
+use serde_json::{Value, json};
+
+/// The query of a streaming list.
+pub(crate) const STREAM: &str =
+    "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+
+pub(crate) struct Bed<'a> {
+    pub(crate) control_plane: &'a ControlPlane,
+    /// The apiserver, directly.
+    pub(crate) admin: Client,
+    pub(crate) relay: FaultyRelay,
+    pub(crate) namespace: String,
+    /// The collection under test: the namespace's ConfigMaps, unless a test sets another.
+    pub(crate) path: String,
+}
+
+impl<'a> Bed<'a> {
+    pub(crate) async fn shared() -> Result<Self> {
+        Self::on(ControlPlane::shared().await?).await
+    }
+
+    pub(crate) async fn on(control_plane: &'a ControlPlane) -> Result<Self> {
+        let admin = control_plane.admin();
+        let namespace = samples::namespace(&admin).await?;
+        Ok(Self {
+            control_plane,
+            relay: FaultyRelay::start(admin.clone()).await?,
+            path: format!("/api/v1/namespaces/{namespace}/configmaps"),
+            admin,
+            namespace,
+        })
+    }
+
+    /// An instance behind the relay that caches `resource` in this namespace.
+    pub(crate) fn caching(&self, resource: &str) -> InformerdBuilder {
+        Informerd::builder(self.control_plane)
+            .kubeconfig(self.relay.kubeconfig(Credentials::None))
+            .args(["--namespace", &self.namespace, "--resource", resource])
+    }
+
+    /// An instance that caches the ConfigMaps, with `inner` as its upstream.
+    pub(crate) fn chained_to(&self, inner: &Informerd) -> InformerdBuilder {
+        self.caching("configmaps")
+            .kubeconfig(Kubeconfig::plain(inner.url()))
+    }
+
+    /// Starts an instance that caches the ConfigMaps, and waits until it answers from them.
+    pub(crate) async fn start(&self, flags: &[&str]) -> Result<(Informerd, Client)> {
+        let informerd = self.caching("configmaps").args(flags).start().await?;
+        let client = informerd.client();
+        self.settle(&client).await?;
+        Ok((informerd, client))
+    }
+
+    pub(crate) fn object(&self, name: &str) -> String {
+        format!("{}/{name}", self.path)
+    }
+
+    /// Creates a ConfigMap directly, and returns its version.
+    pub(crate) async fn add(&self, name: &str) -> Result<u64> {
+        self.add_large(name, 0).await
+    }
+
+    pub(crate) async fn add_large(&self, name: &str, bytes: usize) -> Result<u64> {
+        let object = json!({"metadata": {"name": name}, "data": {"filler": "x".repeat(bytes)}});
+        let admin = Format::Metadata.for_objects(&self.admin);
+        Ok(version(&admin.create(&self.path, &object).await?))
+    }
+
+    /// Changes an object directly, and returns its new version.
+    pub(crate) async fn touch(&self, name: &str) -> Result<u64> {
+        let admin = Format::Metadata.for_objects(&self.admin);
+        Ok(version(
+            &admin.patch(&self.object(name), &Self::change()).await?,
+        ))
+    }
+
+    /// Changes an object of another type, and returns the cluster's new version.
+    pub(crate) async fn touch_another_type(&self) -> Result<u64> {
+        let path = format!("/api/v1/namespaces/{}", self.namespace);
+        Ok(version(&self.admin.patch(&path, &Self::change()).await?))
+    }
+
+    /// A merge patch that changes any object.
+    pub(crate) fn change() -> Value {
+        json!({"metadata": {"labels": {"change": unique("change")}}})
+    }
+
+    /// Expires every version so far, and ends the feeds without the events that were held back.
+    pub(crate) async fn force_relist(&self) -> Result<()> {
+        self.relay.hold("");
+        self.relay.expire_before(self.touch_another_type().await?);
+        self.relay.break_feeds(Break::End);
+        self.relay.release();
+        Ok(())
+    }
+
+    /// How often informerd has listed the collection since the relay last forgot.
+    pub(crate) fn relists(&self) -> usize {
+        self.relay
+            .seen(|seen| seen.own && seen.lists(&self.path))
+            .len()
+    }
+
+    /// The apiserver's own list.
+    pub(crate) async fn truth(&self) -> Result<Listing> {
+        self.truth_in(Format::Json).await
+    }
+
+    async fn truth_in(&self, format: Format) -> Result<Listing> {
+        format.list(
+            &format
+                .for_lists(&self.admin)
+                .get(&self.path)
+                .await?
+                .success()?
+                .body,
+        )
+    }
+
+    /// Fails unless `response` is a JSON list of the present state.
+    pub(crate) async fn is_current(&self, response: &Response) -> Result<()> {
+        ensure!(response.status == 200, "expected a list: {response}");
+        let (found, truth) = (
+            Format::Json.list(&response.body)?.items,
+            self.truth().await?.items,
+        );
+        ensure!(
+            found == truth,
+            "expected {truth:?}, found {found:?} in {response}"
+        );
+        Ok(())
+    }
+
+    /// Waits until the cache answers with the present state, and returns that list's version.
+    pub(crate) async fn settle(&self, client: &Client) -> Result<u64> {
+        self.settle_in(Format::Json, client).await
+    }
+
+    pub(crate) async fn settle_in(&self, format: Format, client: &Client) -> Result<u64> {
+        let client = format.for_lists(client);
+        eventually("the cache to hold the present state", || async {
+            let response = client.get(&self.path).await?.hit()?.success()?;
+            let (found, truth) = (
+                format.list(&response.body)?,
+                self.truth_in(format).await?.items,
+            );
+            ensure!(found.items == truth, "expected {truth:?}, found {found:?}");
+            Ok(found.version)
+        })
+        .await
+    }
+
+    /// The path of a watch of the changes after `version`.
+    pub(crate) fn since(&self, version: u64) -> String {
+        format!("{}?watch=true&resourceVersion={version}", self.path)
+    }
+
+    /// A watch from the cache, of the changes from now on.
+    pub(crate) async fn watch(&self, client: &Client) -> Result<Watch> {
+        let version = self.settle(client).await?;
+        client.watch(&self.since(version)).await?.hit()
+    }
+}

@@ -1,0 +1,169 @@
+//! Answers in any format, reduced to which versions of which objects they hold.
+
+use super::protobuf::Proto;
+use anyhow::{Context, Result};
+use informerd_tests::Client;
+use serde_json::Value;
+use std::{
+    fmt,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Format {
+    Json,
+    Table,
+    Metadata,
+    Protobuf,
+}
+
+/// One version of one object.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Item {
+    /// `NAMESPACE/NAME`.
+    pub(crate) key: String,
+    pub(crate) uid: String,
+    pub(crate) version: u64,
+    /// A hash of the metadata without the version, where the format shows it as JSON.
+    pub(crate) metadata: Option<u64>,
+    /// Likewise for everything else.
+    pub(crate) content: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Listing {
+    pub(crate) version: u64,
+    pub(crate) items: Vec<Item>,
+    pub(crate) token: Option<String>,
+}
+
+impl Format {
+    pub(crate) const ALL: [Self; 4] = [Self::Json, Self::Table, Self::Metadata, Self::Protobuf];
+
+    /// The formats in which the apiserver serves the collection at `path`.
+    pub(crate) fn all_for(path: &str) -> &'static [Self] {
+        let custom = path.ends_with("/widgets");
+        &Self::ALL[..if custom { 3 } else { 4 }]
+    }
+
+    /// `client`, asking for this format and no other in gets and watches.
+    pub(crate) fn for_objects(self, client: &Client) -> Client {
+        let accept = match self {
+            Self::Json => "application/json",
+            Self::Table => "application/json;as=Table;g=meta.k8s.io;v=v1",
+            Self::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            Self::Protobuf => "application/vnd.kubernetes.protobuf",
+        };
+        client.with_header("accept", accept)
+    }
+
+    pub(crate) fn for_lists(self, client: &Client) -> Client {
+        let metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+        match self {
+            Self::Metadata => client.with_header("accept", metadata),
+            _ => self.for_objects(client),
+        }
+    }
+
+    pub(crate) fn object(self, body: &[u8]) -> Result<Item> {
+        match self {
+            Self::Protobuf => Item::from_protobuf(Proto(body).unwrap_envelope()?),
+            _ => self.json_object(serde_json::from_slice(body)?),
+        }
+    }
+
+    pub(super) fn json_object(self, mut object: Value) -> Result<Item> {
+        match self {
+            Self::Table => self.json_item(object["rows"][0].take()),
+            _ => self.json_item(object),
+        }
+    }
+
+    pub(crate) fn list(self, body: &[u8]) -> Result<Listing> {
+        let token = |token: &str| (!token.is_empty()).then(|| token.to_owned());
+        if self == Self::Protobuf {
+            let list = Proto(body).unwrap_envelope()?;
+            let items = list.children(2)?.into_iter().map(Item::from_protobuf);
+            return Ok(Listing {
+                version: list.child(1)?.text(2)?.parse()?,
+                items: items.collect::<Result<_>>()?,
+                token: token(list.child(1)?.text(3)?),
+            });
+        }
+        let mut list: Value = serde_json::from_slice(body)?;
+        let items = match list[if self == Self::Table { "rows" } else { "items" }].take() {
+            Value::Array(items) => items,
+            _ => Vec::new(),
+        };
+        let items = items.into_iter().map(|item| self.json_item(item));
+        Ok(Listing {
+            version: version(&list["metadata"])?,
+            items: items.collect::<Result<_>>()?,
+            token: list["metadata"]["continue"].as_str().and_then(token),
+        })
+    }
+
+    fn json_item(self, mut item: Value) -> Result<Item> {
+        if self == Self::Table {
+            item = item["object"].take();
+        }
+        let mut item = Item::from_json(item)?;
+        item.content = item.content.filter(|_| self == Self::Json);
+        Ok(item)
+    }
+}
+
+impl Item {
+    pub(crate) fn from_json(mut object: Value) -> Result<Self> {
+        let mut metadata = object["metadata"].take();
+        let version = version(&metadata)?;
+        metadata["resourceVersion"].take();
+        // The items of built-in lists lack these.
+        object["kind"].take();
+        object["apiVersion"].take();
+        let text = |field: &str| metadata[field].as_str().unwrap_or_default();
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        Ok(Self {
+            key: format!("{}/{}", text("namespace"), text("name")),
+            uid: text("uid").to_owned(),
+            version,
+            metadata: Some(hasher.hash_one(&metadata)),
+            content: Some(hasher.hash_one(&object)),
+        })
+    }
+
+    fn from_protobuf(object: Proto<'_>) -> Result<Self> {
+        let metadata = object.child(1)?;
+        Ok(Self {
+            key: format!("{}/{}", metadata.text(3)?, metadata.text(1)?),
+            uid: metadata.text(5)?.to_owned(),
+            version: metadata.text(6)?.parse()?,
+            metadata: None,
+            content: None,
+        })
+    }
+
+    /// Whether it agrees with `whole` in everything that its format shows.
+    pub(crate) fn shows(&self, whole: &Self) -> bool {
+        (&self.key, &self.uid, self.version) == (&whole.key, &whole.uid, whole.version)
+            && (self.metadata.is_none() || self.metadata == whole.metadata)
+            && (self.content.is_none() || self.content == whole.content)
+    }
+
+    pub(crate) fn all_show(items: &[Self], wholes: &[Self]) -> bool {
+        items.len() == wholes.len() && items.iter().zip(wholes).all(|(a, b)| a.shows(b))
+    }
+}
+
+impl fmt::Debug for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.key, self.version)
+    }
+}
+
+fn version(metadata: &Value) -> Result<u64> {
+    let version = metadata["resourceVersion"].as_str();
+    Ok(version
+        .with_context(|| format!("no version in {metadata}"))?
+        .parse()?)
+}

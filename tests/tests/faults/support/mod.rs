@@ -1,0 +1,29 @@
+//! What the tests of this program share: things that break, and readers for every format.
+
+mod apiserver;
+mod bed;
+mod cable;
+pub(crate) mod expect;
+mod feed;
+mod format;
+mod memory;
+mod protobuf;
+mod relay;
+mod seen;
+mod server;
+mod socket;
+mod stream;
+
+pub(crate) use self::{
+    apiserver::{SecondApiserver, compact},
+    bed::{Bed, STREAM},
+    cable::Cable,
+    feed::Break,
+    format::{Format, Item, Listing},
+    memory::{MIB, Memory},
+    relay::{Action, FaultyRelay},
+    seen::Seen,
+    server::{Server, json_response},
+    socket::Socket,
+    stream::{Message, Stream, Verb},
+};

@@ -1,0 +1,225 @@
+//! Faults of the apiserver, made by a relay that speaks HTTP.
+
+use super::{
+    Break, Cable, Seen,
+    feed::{Feed, Hold},
+    server::{Body, Server, json_response},
+};
+use anyhow::{Result, bail};
+use http::{Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Incoming;
+use informerd_tests::{Client, Credentials, Kubeconfig, query};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::{sync::Arc, time::Duration};
+use tokio::sync::{broadcast, watch};
+
+type Rule = Box<dyn FnMut(&Seen) -> Action + Send>;
+
+/// Stands between informerd and an apiserver, records the requests and spoils some of them.
+///
+/// It answers pings itself, so while it holds events back informerd takes its cache for live, and
+/// its probes succeed. Requests without a token of their own run as the upstream client's user.
+pub(crate) struct FaultyRelay {
+    /// The network between informerd and the relay.
+    pub(crate) cable: Cable,
+    server: Server,
+    state: Arc<State>,
+}
+
+struct State {
+    upstream: Mutex<Client>,
+    new_rule: watch::Sender<()>,
+    rule: Mutex<Rule>,
+    expired_before: Mutex<u64>,
+    log: Mutex<Vec<Seen>>,
+    holds: watch::Sender<Vec<Hold>>,
+    breaks: broadcast::Sender<Break>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    Pass,
+    /// Answers with this status.
+    Refuse(u16),
+    /// Answers 429, with this many seconds in `Retry-After`.
+    Throttle(u64),
+    /// Passes the request on, but answers with this status.
+    MaskAnswer(u16),
+    /// Passes the request on, then drops the connection.
+    LoseAnswer,
+    /// Keeps the request until there is a new rule, and then follows that.
+    Park,
+}
+
+impl FaultyRelay {
+    pub(crate) async fn start(upstream: Client) -> Result<Self> {
+        let state = Arc::new(State {
+            upstream: Mutex::new(upstream),
+            new_rule: watch::Sender::new(()),
+            rule: Mutex::new(Box::new(|_| Action::Pass)),
+            expired_before: Mutex::new(0),
+            log: Mutex::default(),
+            holds: watch::Sender::default(),
+            breaks: broadcast::Sender::new(16),
+        });
+        let shared = state.clone();
+        let server = Server::start(move |request| shared.clone().answer(request)).await?;
+        let cable = Cable::to(server.port).await?;
+        Ok(Self {
+            cable,
+            server,
+            state,
+        })
+    }
+
+    pub(crate) fn kubeconfig(&self, credentials: Credentials) -> Kubeconfig {
+        Kubeconfig {
+            server: format!("https://127.0.0.1:{}", self.cable.port()),
+            ca: Some(self.server.ca.clone()),
+            credentials,
+        }
+    }
+
+    /// Sends everything to another apiserver from now on.
+    pub(crate) fn move_to(&self, upstream: Client) {
+        *self.state.upstream.lock() = upstream;
+        self.cable.cut();
+    }
+
+    pub(crate) fn set_rule(&self, rule: impl FnMut(&Seen) -> Action + Send + 'static) {
+        *self.state.rule.lock() = Box::new(rule);
+        self.state.new_rule.send_replace(());
+    }
+
+    pub(crate) fn clear_rule(&self) {
+        self.set_rule(|_| Action::Pass);
+    }
+
+    /// Holds back the events of informerd's own watches of `resource`, or of all if it is empty.
+    pub(crate) fn hold(&self, resource: &str) {
+        self.hold_from(resource, &[]);
+    }
+
+    /// Like [`hold`](Self::hold), but lets events pass until one contains all `markers`.
+    pub(crate) fn hold_from(&self, resource: &str, markers: &[&str]) {
+        let markers = markers.iter().map(ToString::to_string).collect();
+        let resource = resource.to_owned();
+        self.state.holds.send_modify(|holds| {
+            holds.retain(|hold| hold.resource != resource);
+            holds.push(Hold { resource, markers });
+        });
+    }
+
+    pub(crate) fn release(&self) {
+        self.state.holds.send_modify(Vec::clear);
+    }
+
+    /// Ends each of informerd's own watches that is open now.
+    pub(crate) fn break_feeds(&self, how: Break) {
+        // It fails only if there is none.
+        let _ = self.state.breaks.send(how);
+    }
+
+    /// From now on, a watch from an earlier version gets the apiserver's 410.
+    pub(crate) fn expire_before(&self, version: u64) {
+        *self.state.expired_before.lock() = version;
+    }
+
+    /// The requests since the last call to [`forget`](Self::forget) that `wanted` accepts.
+    pub(crate) fn seen(&self, wanted: impl Fn(&Seen) -> bool) -> Vec<Seen> {
+        let log = self.state.log.lock();
+        log.iter().filter(|seen| wanted(seen)).cloned().collect()
+    }
+
+    pub(crate) fn forget(&self) {
+        self.state.log.lock().clear();
+    }
+}
+
+impl State {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
+        let seen = Seen::new(&request);
+        self.log.lock().push(seen.clone());
+
+        let mut rules = self.new_rule.subscribe();
+        loop {
+            let action = (self.rule.lock())(&seen);
+            match action {
+                Action::Park => rules.changed().await?,
+                Action::Pass => return self.pass(&seen, request).await,
+                Action::Refuse(code) => return status(code, None),
+                Action::Throttle(seconds) => return status(429, Some(seconds)),
+                Action::MaskAnswer(code) => {
+                    self.swallow(&seen, request).await?;
+                    return status(code, None);
+                }
+                Action::LoseAnswer => {
+                    self.swallow(&seen, request).await?;
+                    bail!("lost on purpose");
+                }
+            }
+        }
+    }
+
+    async fn swallow(&self, seen: &Seen, request: Request<Incoming>) -> Result<()> {
+        self.pass(seen, request).await?.collect().await?;
+        // Time for a direct watch to witness that the write came before its failure.
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        Ok(())
+    }
+
+    async fn pass(&self, seen: &Seen, request: Request<Incoming>) -> Result<Response<Body>> {
+        let feed = (seen.own && seen.is_watch()).then(|| Feed {
+            path: seen.path().to_owned(),
+            holds: self.holds.subscribe(),
+            breaks: self.breaks.subscribe(),
+        });
+        let (head, body) = request.into_parts();
+        let mut upstream = self.upstream.lock().clone();
+        for (name, value) in &head.headers {
+            if name != header::HOST && name != header::TRANSFER_ENCODING {
+                upstream = upstream.with_header(name.as_str(), value.to_str()?);
+            }
+        }
+        let expired_before = *self.expired_before.lock();
+        let uri = match seen.resumes_from() {
+            // The first of two values counts, and no apiserver remembers version 1.
+            Some(version) if version < expired_before => {
+                let start = query::with(seen.path(), "resourceVersion", "1");
+                format!("{start}&{}", head.uri.query().unwrap_or_default())
+            }
+            _ => seen.uri.clone(),
+        };
+        let body = body.collect().await?.to_bytes();
+        let Ok(mut response) = upstream.open(head.method, &uri, body).await else {
+            return status(502, None);
+        };
+        response.headers_mut().remove(header::TRANSFER_ENCODING);
+        Ok(response.map(|body| match feed {
+            Some(feed) => StreamBody::new(feed.relay(body)).boxed_unsync(),
+            None => body.map_err(Into::into).boxed_unsync(),
+        }))
+    }
+}
+
+fn status(code: u16, retry_after: Option<u64>) -> Result<Response<Body>> {
+    let reason = StatusCode::from_u16(code)?.canonical_reason();
+    let status = json!({
+        "kind": "Status",
+        "apiVersion": "v1",
+        "metadata": {},
+        "status": "Failure",
+        "message": "injected by the relay",
+        "reason": reason.unwrap_or_default().replace(' ', ""),
+        "code": code,
+    });
+    let mut response = json_response(code, &status)?;
+    if let Some(seconds) = retry_after {
+        response
+            .headers_mut()
+            .insert(header::RETRY_AFTER, seconds.into());
+    }
+    Ok(response)
+}

@@ -1,0 +1,65 @@
+//! What the relay knows of a request.
+
+use http::{Method, Request};
+use std::time::Instant;
+
+/// A request that reached the relay.
+#[derive(Clone, Debug)]
+pub(crate) struct Seen {
+    pub(crate) at: Instant,
+    pub(crate) method: Method,
+    pub(crate) uri: String,
+    /// Whether informerd made it for itself, and not for a client.
+    pub(crate) own: bool,
+    pub(crate) token: Option<String>,
+}
+
+impl Seen {
+    pub(super) fn new<B>(request: &Request<B>) -> Self {
+        let header = |name| request.headers().get(name)?.to_str().ok();
+        let target = request.uri().path_and_query();
+        Self {
+            at: Instant::now(),
+            method: request.method().clone(),
+            uri: target.map(ToString::to_string).unwrap_or_default(),
+            own: header("user-agent").is_some_and(|agent| agent.starts_with("informerd/")),
+            token: header("authorization").map(|value| value.replace("Bearer ", "")),
+        }
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        self.uri.split('?').next().unwrap_or_default()
+    }
+
+    pub(crate) fn parameter(&self, name: &str) -> Option<String> {
+        let (_, query) = self.uri.split_once('?')?;
+        let mut pairs = form_urlencoded::parse(query.as_bytes());
+        Some(pairs.find(|(key, _)| key == name)?.1.into_owned())
+    }
+
+    pub(crate) fn is_watch(&self) -> bool {
+        self.parameter("watch").is_some()
+    }
+
+    /// Whether it is a list or watch of `resource`.
+    pub(crate) fn reads(&self, resource: &str) -> bool {
+        self.method == Method::GET && self.path().ends_with(resource)
+    }
+
+    /// Whether it is informerd's question for the current version.
+    pub(crate) fn is_probe(&self) -> bool {
+        self.own && !self.is_watch() && self.parameter("fieldSelector").is_some()
+    }
+
+    /// Whether it makes the apiserver send the whole collection.
+    pub(crate) fn lists(&self, resource: &str) -> bool {
+        self.reads(resource) && !self.is_probe() && self.resumes_from().is_none()
+    }
+
+    /// The version that it watches from, unless it begins with the current state.
+    pub(super) fn resumes_from(&self) -> Option<u64> {
+        let version = self.parameter("resourceVersion")?.parse().ok()?;
+        let with_state = self.parameter("sendInitialEvents").as_deref() == Some("true");
+        (self.is_watch() && version > 0 && !with_state).then_some(version)
+    }
+}
