@@ -1,0 +1,34 @@
+//! The Kubernetes read API as plain values, without I/O.
+//!
+//! Parsers here accept only what the apiserver is known to accept with the same meaning. They
+//! don't explain a refusal, because such a request is forwarded and gets the apiserver's own error.
+//!
+//! This crate is internal to informerd and has no stable API.
+
+pub mod accept;
+mod document;
+pub mod event;
+pub mod fields;
+pub mod json;
+pub mod labels;
+pub mod list;
+pub mod options;
+pub mod partial;
+pub mod path;
+pub mod pretty;
+pub mod protobuf;
+pub mod query;
+mod resource;
+pub mod selectable;
+mod status;
+pub mod table;
+mod token;
+mod version;
+
+pub use self::{
+    document::{Document, Encoding, Malformed, Metadata},
+    resource::{Dialect, Resource},
+    status::Status,
+    token::Token,
+    version::Version,
+};

@@ -1,0 +1,213 @@
+//! Content negotiation.
+
+use crate::{Dialect, Encoding, options::Read, query::Parameters};
+
+/// The form of an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shape {
+    Object(Encoding),
+    /// `PartialObjectMetadata`.
+    Metadata(Encoding),
+    Table(Include),
+}
+
+/// What a Table's rows carry besides their cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Include {
+    Nothing,
+    Metadata,
+    Object,
+}
+
+impl Shape {
+    pub fn encoding(self) -> Encoding {
+        match self {
+            Self::Object(encoding) | Self::Metadata(encoding) => encoding,
+            Self::Table(_) => Encoding::Json,
+        }
+    }
+}
+
+/// One clause that the apiserver would honour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub shape: Shape,
+    /// The clause says `pretty=1`.
+    pub pretty: bool,
+}
+
+/// The clauses of an `Accept` header, best first, up to the first that only the apiserver can judge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Accept(Vec<Choice>);
+
+/// Beyond this many clauses Go's sort is no longer the insertion sort of [`sort`].
+const MOST_CLAUSES: usize = 12;
+
+impl Accept {
+    pub fn parse(header: &str, read: &Read, query: &Parameters<'_>) -> Self {
+        let header = if header.is_empty() { "*/*" } else { header };
+        let clauses = header.split(',').take(MOST_CLAUSES + 1).map(Clause::parse);
+        let mut clauses = clauses
+            .collect::<Option<Vec<_>>>()
+            .filter(|clauses| clauses.len() <= MOST_CLAUSES)
+            .unwrap_or_default();
+        sort(&mut clauses);
+        let offered = clauses.iter().filter(|clause| clause.could_be_offered());
+        Self(offered.map_while(|it| it.choice(read, query)).collect())
+    }
+
+    /// What the apiserver would choose.
+    pub fn first(&self, dialect: Dialect) -> Option<Choice> {
+        match dialect {
+            Dialect::BuiltIn => self.0.first().copied(),
+            Dialect::Custom => self.without_protobuf_objects(),
+        }
+    }
+
+    /// The best choice among those that need no object in protobuf.
+    pub fn without_protobuf_objects(&self) -> Option<Choice> {
+        let mut choices = self.0.iter().copied();
+        choices.find(|choice| choice.shape != Shape::Object(Encoding::Protobuf))
+    }
+}
+
+struct Clause<'a> {
+    media_type: &'a str,
+    parameters: Vec<(&'a str, &'a str)>,
+    quality: f32,
+}
+
+impl<'a> Clause<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        let mut parts = text.split(';').map(|part| part.trim_matches(' '));
+        let mut clause = Self {
+            media_type: parts.next().filter(|it| it.matches('/').count() == 1)?,
+            parameters: parts.map(|it| it.split_once('=')).collect::<Option<_>>()?,
+            quality: 1.0,
+        };
+        if let Some(quality) = clause.parameter("q") {
+            clause.quality = quality.parse().ok()?;
+        }
+        (!text.trim_matches(' ').replace("; ", ";").contains(' ')).then_some(clause)
+    }
+
+    fn parameter(&self, name: &str) -> Option<&'a str> {
+        Some(self.parameters.iter().rfind(|(key, _)| *key == name)?.1)
+    }
+
+    fn could_be_offered(&self) -> bool {
+        let yaml_or_cbor = ["application/yaml", "application/cbor"];
+        self.encoding().is_some()
+            || self.media_type.contains('*')
+            || yaml_or_cbor.contains(&self.media_type)
+    }
+
+    fn encoding(&self) -> Option<Encoding> {
+        match self.media_type {
+            "*/*" => Some(Encoding::Json),
+            media_type => Encoding::of(media_type),
+        }
+    }
+
+    fn choice(&self, read: &Read, query: &Parameters<'_>) -> Option<Choice> {
+        let encoding = self.encoding()?;
+        if ["stream", "sv", "export"]
+            .iter()
+            .any(|it| self.parameter(it).is_some())
+        {
+            return None;
+        }
+        let is_list = matches!(read, Read::List(_));
+        let shape = match ["as", "g", "v"].map(|name| self.parameter(name)) {
+            [None, None, None] => Shape::Object(encoding),
+            [Some(kind), Some("meta.k8s.io"), Some("v1")] => match kind {
+                "PartialObjectMetadata" if !is_list => Shape::Metadata(encoding),
+                "PartialObjectMetadataList" if is_list => Shape::Metadata(encoding),
+                "Table" if encoding == Encoding::Json => Shape::Table(include(query)?),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let pretty = self.parameter("pretty") == Some("1");
+        Some(Choice { shape, pretty })
+    }
+
+    fn precedes(&self, other: &Self) -> bool {
+        let wildcards = |clause: &Self| clause.media_type.matches('*').count();
+        self.quality > other.quality || wildcards(self) < wildcards(other)
+    }
+}
+
+/// `precedes` is no total order, so only the apiserver's own algorithm gives its result.
+fn sort(clauses: &mut [Clause<'_>]) {
+    for mut at in 1..clauses.len() {
+        while at > 0 && clauses[at].precedes(&clauses[at - 1]) {
+            clauses.swap(at, at - 1);
+            at -= 1;
+        }
+    }
+}
+
+fn include(query: &Parameters<'_>) -> Option<Include> {
+    match query.text("includeObject") {
+        None | Some("Metadata") => Some(Include::Metadata),
+        Some("Object") => Some(Include::Object),
+        Some("None") => Some(Include::Nothing),
+        Some(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Encoding::{Json, Protobuf},
+        options::{At, Get},
+    };
+
+    fn shape(header: &str, dialect: Dialect) -> Option<Shape> {
+        let header = header
+            .replace("PB", Protobuf.media_type())
+            .replace("JSON", Json.media_type())
+            .replace("META", "g=meta.k8s.io;v=v1;as");
+        let (name, at) = ("a".to_owned(), At::Latest);
+        let accept = Accept::parse(
+            &header,
+            &Read::Get(Get { name, at }),
+            &Parameters::parse(""),
+        );
+        Some(accept.first(dialect)?.shape)
+    }
+
+    #[test]
+    fn the_apiservers_choice_is_made() {
+        for (header, expected) in [
+            ("", Shape::Object(Json)),
+            ("*/*, PB", Shape::Object(Protobuf)),
+            ("PB;q=0.5, JSON", Shape::Object(Json)),
+            ("text/html,*/*;q=0.8", Shape::Object(Json)),
+            ("JSON;META=Table,JSON", Shape::Table(Include::Metadata)),
+            ("PB;META=PartialObjectMetadata", Shape::Metadata(Protobuf)),
+        ] {
+            assert_eq!(shape(header, Dialect::BuiltIn), Some(expected), "{header}");
+        }
+    }
+
+    #[test]
+    fn custom_resources_have_no_protobuf() {
+        assert_eq!(shape("PB,JSON", Dialect::Custom), Some(Shape::Object(Json)));
+        assert_eq!(shape("PB", Dialect::Custom), None);
+    }
+
+    #[test]
+    fn a_preference_for_anything_else_is_left_to_the_apiserver() {
+        for header in [
+            "application/yaml,JSON",
+            "text/html",
+            "JSON;as=Table,JSON",
+            "JSON;META=PartialObjectMetadataList",
+        ] {
+            assert_eq!(shape(header, Dialect::BuiltIn), None, "{header}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Watch events, and the frames that carry them.
+
+use crate::{
+    Document, Encoding, Malformed,
+    json::{self, Node},
+    protobuf::{self, Message},
+};
+use bytes::{Buf, BytesMut};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+impl EventType {
+    const ALL: [Self; 5] = [
+        Self::Added,
+        Self::Modified,
+        Self::Deleted,
+        Self::Bookmark,
+        Self::Error,
+    ];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Added => "ADDED",
+            Self::Modified => "MODIFIED",
+            Self::Deleted => "DELETED",
+            Self::Bookmark => "BOOKMARK",
+            Self::Error => "ERROR",
+        }
+    }
+
+    fn parse(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|each| each.name() == name)
+    }
+}
+
+/// The length that precedes each frame of a protobuf stream.
+pub const LENGTH_PREFIX: usize = 4;
+
+/// Reads one of the [`Frames`].
+pub fn decode(encoding: Encoding, frame: &[u8]) -> Result<(EventType, Document<'_>), Malformed> {
+    let event = || match encoding {
+        Encoding::Json => {
+            let event = Node::from_bytes(frame)?;
+            let object = Document::Json(Node::new(event.get("object")?.raw()));
+            Some((EventType::parse(&event.text("type")?)?, object))
+        }
+        Encoding::Protobuf => {
+            let event = Message(frame);
+            let object = Document::parse(encoding, event.get(2)?.get(1)?.0).ok()?;
+            Some((EventType::parse(event.string(1)?)?, object))
+        }
+    };
+    event().ok_or(Malformed("a watch event that can't be read"))
+}
+
+/// Appends a whole frame, around the object that `put_object` writes.
+pub fn encode(
+    encoding: Encoding,
+    event: EventType,
+    out: &mut Vec<u8>,
+    put_object: impl FnOnce(&mut Vec<u8>),
+) {
+    match encoding {
+        Encoding::Json => {
+            json::put(out, &[r#"{"type":""#, event.name(), r#"","object":"#]);
+            put_object(out);
+            out.extend_from_slice(b"}\n");
+        }
+        Encoding::Protobuf => {
+            let (mut object, mut frame) = (Vec::new(), Vec::new());
+            put_object(&mut object);
+            protobuf::put_bytes(&mut frame, 1, event.name());
+            protobuf::put_message(&mut frame, 2, |raw| protobuf::put_bytes(raw, 1, object));
+            out.extend_from_slice(&(frame.len() as u32).to_be_bytes());
+            out.extend_from_slice(&frame);
+        }
+    }
+}
+
+/// Cuts a watch's body into frames, wherever its chunks happen to end.
+#[derive(Debug)]
+pub struct Frames {
+    encoding: Encoding,
+    largest: usize,
+    buffer: BytesMut,
+    /// How much of the buffer is known to hold no newline.
+    searched: usize,
+}
+
+impl Frames {
+    pub fn new(encoding: Encoding, largest: usize) -> Self {
+        Self {
+            encoding,
+            largest,
+            buffer: BytesMut::new(),
+            searched: 0,
+        }
+    }
+
+    pub fn push(&mut self, chunk: &[u8]) {
+        self.buffer.extend_from_slice(chunk);
+    }
+
+    /// Whether the chunks so far end between two frames.
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
+    pub fn pop(&mut self) -> Result<Option<BytesMut>, Malformed> {
+        let (prefix, length) = match self.encoding {
+            Encoding::Json => {
+                let newline = memchr::memchr(b'\n', &self.buffer[self.searched..]);
+                self.searched = newline.map_or(self.buffer.len(), |at| self.searched + at);
+                (0, self.searched + 1)
+            }
+            Encoding::Protobuf => {
+                let length = self.buffer.first_chunk().copied();
+                (LENGTH_PREFIX, length.map_or(0, u32::from_be_bytes) as usize)
+            }
+        };
+        if length > self.largest {
+            return Err(Malformed("a watch event larger than any object"));
+        }
+        if self.buffer.len() < prefix + length {
+            return Ok(None);
+        }
+        self.searched = 0;
+        self.buffer.advance(prefix);
+        let frame = self.buffer.split_to(length);
+        if self.buffer.is_empty() {
+            // An idle watch would otherwise keep the buffer of its largest burst.
+            self.buffer = BytesMut::new();
+        }
+        Ok(Some(frame))
+    }
+}

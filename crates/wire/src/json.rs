@@ -1,0 +1,160 @@
+//! A view into JSON text that parses only the levels that are visited, so an object may nest to
+//! any depth and every value can be copied byte for byte.
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
+use std::{borrow::Cow, cell::OnceCell, fmt, ops::Range};
+
+#[derive(Debug)]
+pub struct Node<'a> {
+    raw: &'a str,
+    children: OnceCell<Vec<Child<'a>>>,
+}
+
+/// A member of an object, or with an empty key an item of an array.
+type Child<'a> = (Cow<'a, str>, Node<'a>);
+
+impl<'a> Node<'a> {
+    /// Text that isn't JSON gives a node without children.
+    pub fn new(raw: &'a str) -> Self {
+        let children = OnceCell::new();
+        Self { raw, children }
+    }
+
+    pub fn from_bytes(bytes: &'a [u8]) -> Option<Self> {
+        Some(Self::new(str::from_utf8(bytes).ok()?.trim_ascii()))
+    }
+
+    pub fn raw(&self) -> &'a str {
+        self.raw
+    }
+
+    pub fn members(&self) -> &[Child<'a>] {
+        self.children.get_or_init(|| {
+            let mut json = serde_json::Deserializer::from_str(self.raw);
+            let children = json.deserialize_any(Children).ok();
+            children.filter(|_| json.end().is_ok()).unwrap_or_default()
+        })
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &Self> {
+        self.members().iter().map(|(_, item)| item)
+    }
+
+    /// The member called `key`, unless it is `null`.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let (_, value) = self.members().iter().find(|(name, _)| name == key)?;
+        Some(value).filter(|value| value.raw != "null")
+    }
+
+    /// Follows a dotted path.
+    pub fn at(&self, path: &str) -> Option<&Self> {
+        path.split('.').try_fold(self, Self::get)
+    }
+
+    /// The items of the array at `path`.
+    pub fn each(&self, path: &str) -> impl Iterator<Item = &Self> {
+        self.at(path).into_iter().flat_map(Self::items)
+    }
+
+    pub fn string(&self) -> Option<Cow<'a, str>> {
+        serde_json::from_str(self.raw).ok().map(|Text(text)| text)
+    }
+
+    /// The string at `path`.
+    pub fn text(&self, path: &str) -> Option<Cow<'a, str>> {
+        self.at(path)?.string()
+    }
+
+    /// The integer at `path`.
+    pub fn integer(&self, path: &str) -> Option<i64> {
+        self.at(path)?.raw.parse().ok()
+    }
+
+    /// Where `inner`, which must be a node within this one, lies in this one's text.
+    pub fn span_of(&self, inner: &Self) -> Range<usize> {
+        let start = inner.raw.as_ptr().addr() - self.raw.as_ptr().addr();
+        start..start + inner.raw.len()
+    }
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+struct Children;
+
+impl<'a> de::Visitor<'a> for Children {
+    type Value = Vec<Child<'a>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object or an array")
+    }
+
+    fn visit_map<A: de::MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut members = Vec::new();
+        while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
+            members.push((key, Node::new(value.get())));
+        }
+        Ok(members)
+    }
+
+    fn visit_seq<A: de::SeqAccess<'a>>(self, mut array: A) -> Result<Self::Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = array.next_element::<&RawValue>()? {
+            items.push((Cow::Borrowed(""), Node::new(item.get())));
+        }
+        Ok(items)
+    }
+}
+
+/// Appends each of `parts`.
+pub fn put(out: &mut Vec<u8>, parts: &[&str]) {
+    for part in parts {
+        out.extend_from_slice(part.as_bytes());
+    }
+}
+
+/// Appends `items`, with commas between them.
+pub(crate) fn put_each<T>(
+    out: &mut Vec<u8>,
+    items: impl IntoIterator<Item = T>,
+    mut put_item: impl FnMut(&mut Vec<u8>, T),
+) {
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        put_item(out, item);
+    }
+}
+
+pub(crate) fn to_vec(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("structs of strings and integers always serialize")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_keep_their_bytes() {
+        let node = Node::new(r#"{"a":{"b":"\u003c","n":null,"c":[1.50,2]}}"#);
+        assert_eq!(node.text("a.b").as_deref(), Some("<"));
+        assert!(node.at("a.n").is_none());
+        let array = node.at("a.c").unwrap();
+        assert_eq!(&node.raw()[node.span_of(array)], "[1.50,2]");
+        assert_eq!(node.each("a.c").count(), 2);
+    }
+
+    #[test]
+    fn depth_is_no_obstacle() {
+        let (open, close) = ("[".repeat(100_000), "]".repeat(100_000));
+        let text = format!(r#"{{"deep":{open}{close},"n":1}}"#);
+        assert_eq!(Node::new(&text).integer("n"), Some(1));
+    }
+
+    #[test]
+    fn cut_text_has_no_members() {
+        assert!(Node::new(r#"{"a":1,"b":"#).get("a").is_none());
+    }
+}

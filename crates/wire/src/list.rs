@@ -1,0 +1,151 @@
+//! What surrounds the items of a list.
+
+use crate::{
+    Dialect, Document, Malformed, Version,
+    json::{Node, put, put_each},
+    protobuf::{self, put_bytes, put_integer, put_message},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ListMeta {
+    pub version: Option<Version>,
+    /// The encoded `continue` token, or nothing on the last page.
+    pub token: String,
+    pub remaining: Option<usize>,
+}
+
+/// The bytes before and after a list's items.
+#[derive(Debug, Default)]
+pub struct Wrapper {
+    pub head: Vec<u8>,
+    pub tail: Vec<u8>,
+}
+
+impl ListMeta {
+    pub fn read(list: &Document<'_>) -> Self {
+        let (version, token) = match list {
+            Document::Json(list) => (
+                list.text("metadata.resourceVersion"),
+                list.text("metadata.continue"),
+            ),
+            Document::Protobuf { message, .. } => {
+                let text = |number| message.get(1)?.string(number).map(Into::into);
+                (text(2), text(3))
+            }
+        };
+        Self {
+            version: version.and_then(|version| Version::parse(&version)),
+            token: token.unwrap_or_default().into_owned(),
+            remaining: None,
+        }
+    }
+
+    pub fn required_version(&self) -> Result<Version, Malformed> {
+        self.version
+            .ok_or(Malformed("a list without a numeric resourceVersion"))
+    }
+
+    pub(crate) fn put_json(&self, dialect: Dialect, out: &mut Vec<u8>) {
+        let version = self
+            .version
+            .map(|it| format!(r#""resourceVersion":"{it}""#));
+        let remaining = self
+            .remaining
+            .map(|it| format!(r#""remainingItemCount":{it}"#));
+        let token = (dialect == Dialect::Custom || !self.token.is_empty())
+            .then(|| format!(r#""continue":"{}""#, self.token));
+        let members = match dialect {
+            Dialect::BuiltIn => [version, token, remaining],
+            Dialect::Custom => [token, remaining, version],
+        };
+        put(out, &[r#""metadata":{"#]);
+        put_each(out, members.iter().flatten(), |out, it| put(out, &[it]));
+        out.push(b'}');
+    }
+
+    pub(crate) fn put_protobuf(&self, out: &mut Vec<u8>) {
+        put_message(out, 1, |out| {
+            put_bytes(out, 1, "");
+            put_bytes(
+                out,
+                2,
+                self.version.map(|it| it.to_string()).unwrap_or_default(),
+            );
+            put_bytes(out, 3, &self.token);
+            if let Some(remaining) = self.remaining {
+                put_integer(out, 4, remaining as i64);
+            }
+        });
+    }
+}
+
+impl Wrapper {
+    /// Goes around the JSON array of the items, brackets included.
+    pub fn json(dialect: Dialect, api_version: &str, kind: &str, meta: &ListMeta) -> Self {
+        let Self { mut head, mut tail } = Self::default();
+        match dialect {
+            Dialect::BuiltIn => {
+                put_type_header(&mut head, api_version, kind);
+                meta.put_json(dialect, &mut head);
+                put(&mut head, &[r#","items":"#]);
+            }
+            Dialect::Custom => {
+                put(
+                    &mut head,
+                    &[r#"{"apiVersion":""#, api_version, r#"","items":"#],
+                );
+                put(&mut tail, &[r#","kind":""#, kind, r#"","#]);
+                meta.put_json(dialect, &mut tail);
+            }
+        }
+        put(&mut tail, &["}\n"]);
+        Self { head, tail }
+    }
+
+    /// Goes around `items_length` bytes of items, each written as field 2.
+    pub fn protobuf(api_version: &str, kind: &str, meta: &ListMeta, items_length: usize) -> Self {
+        let (mut head, mut first_field) = (Vec::new(), Vec::new());
+        meta.put_protobuf(&mut first_field);
+        protobuf::begin_envelope(
+            &mut head,
+            api_version,
+            kind,
+            first_field.len() + items_length,
+        );
+        head.extend(first_field);
+        let tail = protobuf::ENVELOPE_END.to_vec();
+        Self { head, tail }
+    }
+}
+
+/// Opens a built-in object. What follows is the rest of the object as it stands in a list.
+pub fn put_type_header(out: &mut Vec<u8>, api_version: &str, kind: &str) {
+    put(
+        out,
+        &[
+            r#"{"kind":""#,
+            kind,
+            r#"","apiVersion":""#,
+            api_version,
+            r#"","#,
+        ],
+    );
+}
+
+/// The items of a list.
+pub fn items<'a>(list: &Document<'a>) -> Vec<Document<'a>> {
+    match list {
+        Document::Json(list) => {
+            let items = list.each("items");
+            items
+                .map(|item| Document::Json(Node::new(item.raw())))
+                .collect()
+        }
+        Document::Protobuf { message, .. } => {
+            let items = message.each(2);
+            items
+                .map(|message| Document::Protobuf { kind: "", message })
+                .collect()
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! What a GET asks for: its path and query, as one validated value.
+
+use crate::{
+    Token, Version, fields::FieldSelector, labels::LabelSelector, path::ResourcePath,
+    query::Parameters,
+};
+use std::{num::NonZeroUsize, time::Duration};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Read {
+    Get(Get),
+    List(List),
+    Watch(Watch),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Get {
+    pub name: String,
+    pub at: At,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct List {
+    pub selectors: Selectors,
+    pub at: At,
+    pub limit: Option<NonZeroUsize>,
+    pub token: Option<Token>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Watch {
+    pub selectors: Selectors,
+    pub start: Start,
+    pub bookmarks: bool,
+    /// The request says `sendInitialEvents`, which a server without streaming lists refuses.
+    pub needs_streaming: bool,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selectors {
+    pub labels: LabelSelector,
+    pub fields: FieldSelector,
+}
+
+/// Which state a read wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum At {
+    /// No resourceVersion: the apiserver reads linearizably.
+    Latest,
+    /// Version `0`.
+    Any,
+    Least(Version),
+    Exactly(Version),
+}
+
+/// Where a watch begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// With this state as ADDED events, ended by a bookmark if `marked`.
+    State { at: At, marked: bool },
+    /// With the changes after this state.
+    Changes(At),
+    /// With the changes after this version.
+    After(Version),
+}
+
+/// Why a request is left to the apiserver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unsupported {
+    Malformed,
+    UnknownParameter,
+}
+
+const KNOWN: [&str; 13] = [
+    "allowWatchBookmarks",
+    "continue",
+    "fieldSelector",
+    "includeObject",
+    "labelSelector",
+    "limit",
+    "pretty",
+    "resourceVersion",
+    "resourceVersionMatch",
+    "sendInitialEvents",
+    "timeout",
+    "timeoutSeconds",
+    "watch",
+];
+
+impl Read {
+    pub fn parse(path: &ResourcePath, query: &Parameters<'_>) -> Result<Self, Unsupported> {
+        if query.names().any(|name| !KNOWN.contains(&name)) {
+            return Err(Unsupported::UnknownParameter);
+        }
+        if !path.regular || !query.intact() || !query.text("timeout").is_none_or(is_go_duration) {
+            return Err(Unsupported::Malformed);
+        }
+        let read = match &path.name {
+            _ if is_watch(path, query) => watch(path, query).map(Self::Watch),
+            Some(name) => get(name, query).map(Self::Get),
+            None => list(path, query).map(Self::List),
+        };
+        read.ok_or(Unsupported::Malformed)
+    }
+
+    /// The state that the answer starts from; `None` for a watch that resumes.
+    pub fn at(&self) -> Option<At> {
+        match self {
+            Self::Get(Get { at, .. }) | Self::List(List { at, .. }) => Some(*at),
+            Self::Watch(watch) => match watch.start {
+                Start::State { at, .. } | Start::Changes(at) => Some(at),
+                Start::After(_) => None,
+            },
+        }
+    }
+
+    pub fn selectors(&self) -> Option<&Selectors> {
+        match self {
+            Self::Get(_) => None,
+            Self::List(List { selectors, .. }) | Self::Watch(Watch { selectors, .. }) => {
+                Some(selectors)
+            }
+        }
+    }
+
+    /// Whether the answer holds a whole collection.
+    pub fn lists(&self) -> bool {
+        match self {
+            Self::Get(_) => false,
+            Self::List(_) => true,
+            Self::Watch(watch) => matches!(watch.start, Start::State { .. }),
+        }
+    }
+}
+
+pub fn is_watch(path: &ResourcePath, query: &Parameters<'_>) -> bool {
+    path.legacy_watch || (path.name.is_none() && query.flag("watch") == Some(true))
+}
+
+/// The state that `resourceVersion` asks for, before `resourceVersionMatch` has its say.
+pub fn version(query: &Parameters<'_>) -> Option<At> {
+    match query.text("resourceVersion") {
+        None => Some(At::Latest),
+        Some("0") => Some(At::Any),
+        Some(text) => Version::parse(text).map(At::Least),
+    }
+}
+
+fn get(name: &str, query: &Parameters<'_>) -> Option<Get> {
+    Some(Get {
+        name: name.to_owned(),
+        at: version(query)?,
+    })
+}
+
+fn list(path: &ResourcePath, query: &Parameters<'_>) -> Option<List> {
+    if query.get("sendInitialEvents").is_some() {
+        return None;
+    }
+    integer(query, "timeoutSeconds")?;
+    let asked = version(query)?;
+    let limit = usize::try_from(integer(query, "limit")?).ok();
+    let limit = limit.and_then(NonZeroUsize::new);
+    let token = match query.text("continue") {
+        Some(text) => Some(Token::decode(text)?),
+        None => None,
+    };
+    let at = match (asked, query.text("resourceVersionMatch"), &token) {
+        (At::Latest | At::Any, None, Some(token)) => At::Exactly(token.version),
+        (_, _, Some(_)) => return None,
+        (At::Least(version), Some("Exact"), _) => At::Exactly(version),
+        (At::Least(version), None, _) if limit.is_some() => At::Exactly(version),
+        (_, None, _) | (At::Any | At::Least(_), Some("NotOlderThan"), _) => asked,
+        _ => return None,
+    };
+    Some(List {
+        selectors: selectors(query)?,
+        at,
+        limit: limit.filter(|_| asked != At::Any || path.resource.is_event()),
+        token,
+    })
+}
+
+fn watch(path: &ResourcePath, query: &Parameters<'_>) -> Option<Watch> {
+    integer(query, "limit")?;
+    let seconds = u32::try_from(integer(query, "timeoutSeconds")?).ok()?;
+    let mut selectors = selectors(query)?;
+    let initial = query.flag("sendInitialEvents");
+    let matching = query.text("resourceVersionMatch");
+    if query.text("continue").is_some()
+        || matching != initial.map(|_| "NotOlderThan")
+        || (path.legacy_watch && initial.is_some())
+    {
+        return None;
+    }
+    if let Some(name) = &path.name {
+        if !selectors.fields.terms().is_empty() {
+            return None;
+        }
+        selectors.fields = FieldSelector::named(name);
+    }
+    let bookmarks = query.flag("allowWatchBookmarks").unwrap_or(false);
+    let start = match (version(query)?, initial) {
+        (At::Least(version), None | Some(false)) => Start::After(version),
+        (at, Some(false)) => Start::Changes(at),
+        (at, _) => Start::State {
+            at,
+            marked: bookmarks && !path.legacy_watch,
+        },
+    };
+    Some(Watch {
+        selectors,
+        start,
+        bookmarks,
+        needs_streaming: initial.is_some(),
+        timeout: (seconds > 0).then(|| Duration::from_secs(seconds.into())),
+    })
+}
+
+fn selectors(query: &Parameters<'_>) -> Option<Selectors> {
+    Some(Selectors {
+        labels: LabelSelector::parse(query.get("labelSelector").unwrap_or_default())?,
+        fields: FieldSelector::parse(query.get("fieldSelector").unwrap_or_default())?,
+    })
+}
+
+/// An absent integer is zero.
+fn integer(query: &Parameters<'_>, name: &str) -> Option<i64> {
+    query.get(name).map_or(Some(0), |text| text.parse().ok())
+}
+
+/// Accepts the durations that clients write, such as `32s` and `7m20.5s`.
+fn is_go_duration(mut text: &str) -> bool {
+    while !text.is_empty() {
+        let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let amount = text[..text.len() - unit.len()].parse::<f64>();
+        let rest = ["ms", "s", "m", "h"].map(|name| unit.strip_prefix(name));
+        match (amount, rest.into_iter().flatten().next()) {
+            (Ok(..100_000.0), Some(rest)) => text = rest,
+            _ => return false,
+        }
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests;

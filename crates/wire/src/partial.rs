@@ -1,0 +1,156 @@
+//! `PartialObjectMetadata`, made from the JSON of an object's `metadata`.
+
+use crate::{
+    Dialect,
+    json::{Node, put, put_each},
+    list::put_type_header,
+    protobuf::{put_bytes, put_integer, put_message},
+};
+use jiff::Timestamp;
+
+pub const API_VERSION: &str = "meta.k8s.io/v1";
+pub const KIND: &str = "PartialObjectMetadata";
+pub const LIST_KIND: &str = "PartialObjectMetadataList";
+
+/// A field of a Go struct: its JSON key, protobuf number and type.
+type Field = (&'static str, u32, Type);
+
+enum Type {
+    Text,
+    Integer,
+    Time,
+    OptionalInteger,
+    OptionalBool,
+    OptionalTime,
+    TextMap,
+    TextList,
+    /// JSON that stays JSON.
+    Raw,
+    Structs(&'static [Field]),
+}
+
+/// In the order of the struct, which is that of its JSON.
+const OBJECT_META: &[Field] = &[
+    ("name", 1, Type::Text),
+    ("generateName", 2, Type::Text),
+    ("namespace", 3, Type::Text),
+    ("selfLink", 4, Type::Text),
+    ("uid", 5, Type::Text),
+    ("resourceVersion", 6, Type::Text),
+    ("generation", 7, Type::Integer),
+    ("creationTimestamp", 8, Type::Time),
+    ("deletionTimestamp", 9, Type::OptionalTime),
+    ("deletionGracePeriodSeconds", 10, Type::OptionalInteger),
+    ("labels", 11, Type::TextMap),
+    ("annotations", 12, Type::TextMap),
+    ("ownerReferences", 13, Type::Structs(OWNER_REFERENCE)),
+    ("finalizers", 14, Type::TextList),
+    ("managedFields", 17, Type::Structs(MANAGED_FIELDS)),
+];
+
+const OWNER_REFERENCE: &[Field] = &[
+    ("apiVersion", 5, Type::Text),
+    ("kind", 1, Type::Text),
+    ("name", 3, Type::Text),
+    ("uid", 4, Type::Text),
+    ("controller", 6, Type::OptionalBool),
+    ("blockOwnerDeletion", 7, Type::OptionalBool),
+];
+
+const MANAGED_FIELDS: &[Field] = &[
+    ("manager", 1, Type::Text),
+    ("operation", 2, Type::Text),
+    ("apiVersion", 3, Type::Text),
+    ("time", 4, Type::OptionalTime),
+    ("fieldsType", 6, Type::Text),
+    ("fieldsV1", 7, Type::Raw),
+    ("subresource", 8, Type::Text),
+];
+
+pub fn put_json(dialect: Dialect, metadata: &[u8], out: &mut Vec<u8>) {
+    put_type_header(out, API_VERSION, KIND);
+    put(out, &[r#""metadata":"#]);
+    // A custom resource's keys are sorted, but this form of it comes from the struct.
+    match (dialect == Dialect::Custom)
+        .then(|| Node::from_bytes(metadata))
+        .flatten()
+    {
+        Some(metadata) => put_in_struct_order(out, &metadata, OBJECT_META),
+        None => out.extend_from_slice(metadata),
+    }
+    out.push(b'}');
+}
+
+fn put_in_struct_order(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
+    let present = fields.iter().filter_map(|(key, _, of)| {
+        let value = object.get(key)?;
+        let omitted = matches!(value.raw(), "{}" | "[]") && !matches!(of, Type::Raw);
+        (!omitted).then_some((key, of, value))
+    });
+    out.push(b'{');
+    put_each(out, present, |out, (key, of, value)| {
+        put(out, &["\"", key, "\":"]);
+        if let Type::Structs(fields) = of {
+            out.push(b'[');
+            put_each(out, value.items(), |out, it| {
+                put_in_struct_order(out, it, fields)
+            });
+            out.push(b']');
+        } else {
+            put(out, &[value.raw()]);
+        }
+    });
+    out.push(b'}');
+}
+
+/// The message, without an envelope.
+pub fn to_protobuf(metadata: &[u8]) -> Vec<u8> {
+    let metadata = Node::from_bytes(metadata).unwrap_or(Node::new(""));
+    let mut out = Vec::new();
+    put_message(&mut out, 1, |out| put_fields(out, &metadata, OBJECT_META));
+    out
+}
+
+fn put_fields(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
+    let mut fields: Vec<_> = fields.iter().collect();
+    fields.sort_by_key(|(_, number, _)| number);
+    let text = |value: &Node<'_>| value.string().unwrap_or_default().into_owned();
+    for &(key, number, ref of) in fields {
+        match (of, object.get(key)) {
+            (Type::Text, value) => put_bytes(out, number, value.map(text).unwrap_or_default()),
+            (Type::Integer, _) | (Type::OptionalInteger, Some(_)) => {
+                put_integer(out, number, object.integer(key).unwrap_or(0));
+            }
+            (Type::Time, _) | (Type::OptionalTime, Some(_)) => put_message(out, number, |out| {
+                if let Some(time) = object.text(key).and_then(|it| it.parse::<Timestamp>().ok()) {
+                    put_integer(out, 1, time.as_second());
+                    put_integer(out, 2, 0);
+                }
+            }),
+            (_, None) => {}
+            (Type::OptionalBool, Some(value)) => {
+                put_integer(out, number, (value.raw() == "true").into());
+            }
+            (Type::TextMap, Some(map)) => {
+                for (key, value) in map.members() {
+                    put_message(out, number, |entry| {
+                        put_bytes(entry, 1, key.as_bytes());
+                        put_bytes(entry, 2, text(value));
+                    });
+                }
+            }
+            (Type::TextList, Some(list)) => {
+                list.items()
+                    .for_each(|item| put_bytes(out, number, text(item)));
+            }
+            (Type::Raw, Some(value)) => {
+                put_message(out, number, |it| put_bytes(it, 1, value.raw()))
+            }
+            (Type::Structs(fields), Some(list)) => {
+                for item in list.items() {
+                    put_message(out, number, |out| put_fields(out, item, fields));
+                }
+            }
+        }
+    }
+}

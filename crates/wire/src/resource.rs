@@ -1,0 +1,94 @@
+use std::fmt;
+
+/// One served version of a resource type.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resource {
+    /// Empty for the core group.
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+}
+
+/// How the apiserver lays out a type's JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// From a Go struct: `kind` comes first, and list items leave out their type.
+    BuiltIn,
+    /// From a map: keys are sorted, and list items are whole objects.
+    Custom,
+}
+
+impl Resource {
+    pub fn new(group: &str, version: &str, plural: &str) -> Self {
+        Self {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            plural: plural.to_owned(),
+        }
+    }
+
+    pub fn api_version(&self) -> String {
+        match self.group.as_str() {
+            "" => self.version.clone(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+
+    /// The name in error messages and of a CRD, such as `pods` or `deployments.apps`.
+    pub fn qualified(&self) -> String {
+        match self.group.as_str() {
+            "" => self.plural.clone(),
+            group => format!("{}.{group}", self.plural),
+        }
+    }
+
+    /// The path of the discovery document that lists this type.
+    pub fn discovery_path(&self) -> String {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        format!("/{root}/{}", self.api_version())
+    }
+
+    pub fn collection_path(&self, namespace: Option<&str>) -> String {
+        let (base, plural) = (self.discovery_path(), &self.plural);
+        match namespace {
+            Some(namespace) => format!("{base}/namespaces/{namespace}/{plural}"),
+            None => format!("{base}/{plural}"),
+        }
+    }
+
+    pub fn is(&self, group: &str, plural: &str) -> bool {
+        self.group == group && self.plural == plural
+    }
+
+    /// Whether both are views of the same objects in etcd.
+    pub fn shares_storage(&self, other: &Self) -> bool {
+        self.is(&other.group, &other.plural) || (self.is_event() && other.is_event())
+    }
+
+    /// Events are read straight from etcd, which pages at any version and sends no periodic
+    /// bookmarks. Every other type is behind the apiserver's own watch cache.
+    pub fn is_event(&self) -> bool {
+        self.is("", "events") || self.is("events.k8s.io", "events")
+    }
+
+    /// Whether objects of this type are, or embed, Secrets.
+    pub fn holds_secrets(&self) -> bool {
+        matches!(self.plural.as_str(), "secrets" | "federatedsecrets")
+            || self.is("federation.k8s.io", "federatedsecretoverrides")
+    }
+
+    /// Whether the group is one that only Kubernetes itself may define.
+    pub fn in_reserved_group(&self) -> bool {
+        !self.group.contains('.') || self.group.ends_with(".k8s.io")
+    }
+}
+
+/// As kubectl spells it: `pods`, `deployments.v1.apps`.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.group.as_str() {
+            "" => f.write_str(&self.plural),
+            group => write!(f, "{}.{}.{group}", self.plural, self.version),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Tables. Columns and cells are upstream's own; only the cells that tell an age are rewritten.
+
+mod age;
+mod clock;
+mod json_path;
+
+pub use self::clock::Clocks;
+pub use jiff::Timestamp;
+
+use crate::{
+    Dialect, Malformed,
+    json::{Node, put},
+    list::{ListMeta, Wrapper, put_type_header},
+    partial::API_VERSION,
+};
+
+/// Asks for a Table, and settles for plain objects.
+pub const ACCEPT: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
+
+/// What all Tables of one type have in common.
+#[derive(Debug)]
+pub struct Layout {
+    columns: String,
+    /// `[]` or `null`, depending on the kind.
+    no_rows: String,
+    clocks: Clocks,
+}
+
+/// A row up to its `object`, with the ages cut out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    text: Box<str>,
+    /// Where in the text each age belongs, and what it counts from.
+    ages: Box<[(usize, Timestamp)]>,
+    /// Rows are sorted by this, and then by key.
+    pub rank: i64,
+}
+
+pub fn is_table(document: &Node<'_>) -> bool {
+    document.text("kind").is_some_and(|kind| kind == "Table")
+        && document
+            .text("apiVersion")
+            .is_some_and(|it| it == API_VERSION)
+}
+
+impl Layout {
+    /// Learns the layout from a Table without rows.
+    pub fn new(empty: &Node<'_>, clocks: impl FnOnce(&[String]) -> Option<Clocks>) -> Option<Self> {
+        let columns = empty.get("columnDefinitions").filter(|_| is_table(empty))?;
+        let names = columns
+            .items()
+            .map(|column| Some(column.text("name")?.into_owned()));
+        Some(Self {
+            columns: columns.raw().to_owned(),
+            no_rows: empty.get("rows").map_or("null", Node::raw).to_owned(),
+            clocks: clocks(&names.collect::<Option<Vec<_>>>()?)?,
+        })
+    }
+
+    pub fn no_rows(&self) -> &str {
+        &self.no_rows
+    }
+
+    /// Whether `table`, if it has columns at all, has these.
+    pub fn describes(&self, table: &Node<'_>) -> bool {
+        table
+            .get("columnDefinitions")
+            .is_none_or(|columns| columns.raw() == self.columns)
+    }
+
+    /// Goes around the JSON array of the rows. A watch sends the columns only once.
+    pub fn wrapper(&self, meta: &ListMeta, with_columns: bool) -> Wrapper {
+        let columns = if with_columns { &self.columns } else { "null" };
+        let mut head = Vec::new();
+        put_type_header(&mut head, API_VERSION, "Table");
+        meta.put_json(Dialect::BuiltIn, &mut head);
+        put(
+            &mut head,
+            &[r#","columnDefinitions":"#, columns, r#","rows":"#],
+        );
+        let tail = b"}\n".to_vec();
+        Wrapper { head, tail }
+    }
+
+    /// Keeps upstream's `row`, which is that of `object`.
+    pub fn row(&self, row: &Node<'_>, object: &Node<'_>) -> Result<Row, Malformed> {
+        let malformed = Malformed("a Table row that can't be read");
+        let end = row.span_of(row.get("object").ok_or(malformed)?).start;
+        let (mut text, mut ages, mut copied) = (String::new(), Vec::new(), 0);
+        for (column, cell) in row.each("cells").enumerate() {
+            if let Some((within, since)) = self.clocks.age_in(column, cell.raw(), object) {
+                let cell_start = row.span_of(cell).start;
+                text += &row.raw()[copied..cell_start + within.start];
+                ages.push((text.len(), since));
+                copied = cell_start + within.end;
+            }
+        }
+        text += row.raw().get(copied..end).ok_or(malformed)?;
+        Ok(Row {
+            text: text.into(),
+            ages: ages.into(),
+            rank: self.clocks.rank(object),
+        })
+    }
+}
+
+impl Row {
+    /// Writes the row as of `now`, around the object that `put_object` writes.
+    pub fn put(&self, now: Timestamp, out: &mut Vec<u8>, put_object: impl FnOnce(&mut Vec<u8>)) {
+        let mut copied = 0;
+        for &(at, since) in &self.ages {
+            put(
+                out,
+                &[
+                    &self.text[copied..at],
+                    &age::Age(now.duration_since(since)).to_string(),
+                ],
+            );
+            copied = at;
+        }
+        put(out, &[&self.text[copied..]]);
+        put_object(out);
+        out.push(b'}');
+    }
+
+    pub fn heap_size(&self) -> usize {
+        self.text.len() + size_of_val(&*self.ages)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Resource;
+
+    #[test]
+    fn ages_are_told_as_of_the_moment_of_writing() {
+        let empty = r#"{"kind":"Table","apiVersion":"meta.k8s.io/v1",
+            "columnDefinitions":[{"name":"Name"},{"name":"Restarts"},{"name":"Age"}]}"#;
+        let pods = Resource::new("", "v1", "pods");
+        let layout = Layout::new(&Node::new(empty), |it| Clocks::built_in(&pods, it)).unwrap();
+        let row = Node::new(
+            r#"{"cells":["5s","2 (1s ago)","5s"],"object":{
+                "metadata":{"creationTimestamp":"2026-01-01T00:00:00Z"},
+                "status":{"containerStatuses":[
+                    {"lastState":{"terminated":{"finishedAt":"2026-01-01T03:00:00Z"}}}]}}}"#,
+        );
+        let row = layout.row(&row, row.get("object").unwrap()).unwrap();
+
+        let mut out = Vec::new();
+        row.put("2026-01-01T03:05:00Z".parse().unwrap(), &mut out, |out| {
+            put(out, &["null"])
+        });
+        assert_eq!(
+            out,
+            br#"{"cells":["5s","2 (5m ago)","3h5m"],"object":null}"#
+        );
+    }
+}
