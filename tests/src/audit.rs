@@ -5,7 +5,7 @@ use serde::Deserialize;
 use std::{
     fs::{self, File},
     io::{Read, Seek, SeekFrom},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 pub(crate) const POLICY: &str = "\
@@ -50,6 +50,10 @@ pub struct AuditUser {
 impl Audit {
     pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, offset: 0 }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// A reader of only what is logged from now on.

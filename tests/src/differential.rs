@@ -210,7 +210,8 @@ impl WatchPair {
             (None, None) => Ok(None),
             (Some(mut expected), Some(actual)) => {
                 // Watchers of Tables share encoded events, so the apiserver may repeat the columns.
-                if std::mem::replace(&mut self.started, true) {
+                let started = std::mem::replace(&mut self.started, true);
+                if started && actual.object["columnDefinitions"].is_null() {
                     expected.line = mask::without_columns(&expected.line).into();
                 }
                 same_event(&expected, &actual).with_context(|| request.clone())?;

@@ -80,17 +80,20 @@ async fn a_tokens_key_is_relative_to_the_scope() -> Result<()> {
     }
     let served = bed.serve("configmaps,nodes", &[]).await?;
 
-    let (own, namespace) = (
-        format!("test={}", bed.namespace),
-        format!("metadata.namespace={}", bed.namespace),
-    );
-    for path in [
-        query::labels("/api/v1/configmaps", &own),
-        query::fields("/api/v1/configmaps", &namespace),
-        query::labels("/api/v1/nodes", &own),
-    ] {
-        assert_eq!(served.pages(&path, 2).await?.len(), 3, "{path}");
+    for path in ["/api/v1/configmaps", "/api/v1/nodes"] {
+        let own = query::labels(path, &format!("test={}", bed.namespace));
+        assert_eq!(served.pages(&own, 2).await?.len(), 3, "{path}");
     }
+
+    // The apiserver narrows only the first page to the namespace, and so misreads its own token.
+    let namespace = format!("metadata.namespace={}", bed.namespace);
+    let first = query::fields("/api/v1/configmaps?limit=2", &namespace);
+    let mut page = served.same(&first).await?;
+    for names in ["ab", "ab", "cd"] {
+        assert_eq!(page.names()?.concat(), names);
+        page = served.same(&after(&first, &page)?).await?;
+    }
+    assert_eq!(page.names()?, ["e"]);
     Ok(())
 }
 
@@ -170,9 +173,12 @@ async fn a_token_may_name_any_key() -> Result<()> {
 #[tokio::test]
 async fn an_expired_token_gets_410_and_a_way_on() -> Result<()> {
     let bed = Bed::new().await?;
-    let path = bed.config_maps(&NAMES).await?;
+    let path = bed.core("events");
+    let event =
+        |name| json!({"metadata": {"name": name}, "involvedObject": {"namespace": bed.namespace}});
+    bed.fill(&path, NAMES.map(event)).await?;
     etcd::compact(&bed).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let served = bed.serve("events", &[]).await?;
 
     let expired = query::with(&path, "continue", &token(etcd::COMPACTED, "/b"));
     let gone = served

@@ -121,7 +121,7 @@ async fn an_exact_list_from_before_the_cache_is_forwarded() -> Result<()> {
     let old = bed.version(&path).await?;
     bed.config_maps(&["b"]).await?;
     etcd::compact(&bed).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let served = bed.serve("configmaps,events", &[]).await?;
 
     for pin in ["resourceVersionMatch=Exact", "limit=5"] {
         let past = format!("{path}?{pin}&resourceVersion={old}");
@@ -129,7 +129,7 @@ async fn an_exact_list_from_before_the_cache_is_forwarded() -> Result<()> {
             served.forwarded(&past, "past-version").await?.names()?,
             ["a"]
         );
-        let compacted = format!("{path}?{pin}&resourceVersion={}", etcd::COMPACTED);
+        let compacted = format!("/api/v1/events?{pin}&resourceVersion={}", etcd::COMPACTED);
         served
             .forwarded(&compacted, "past-version")
             .await?

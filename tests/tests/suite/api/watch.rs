@@ -228,12 +228,11 @@ async fn a_timeout_ends_the_body_cleanly() -> Result<()> {
     let path = bed.config_maps(&[]).await?;
     let served = bed.serve("configmaps", &[]).await?;
 
-    for seconds in [1, -1] {
-        let watch = served
-            .watch(&format!("{path}?watch=true&timeoutSeconds={seconds}"))
-            .await?;
-        assert!(watch.finish().await?.is_empty());
-    }
+    let brief = format!("{path}?watch=true&timeoutSeconds=1");
+    assert!(served.watch(&brief).await?.finish().await?.is_empty());
+    // The apiserver ends this at once, now and then with an ERROR.
+    let overdue = format!("{path}?watch=true&timeoutSeconds=-1");
+    served.proxy.watch(&overdue).await?.finish().await?;
     Ok(())
 }
 
@@ -275,15 +274,13 @@ async fn a_version_from_before_the_cache_is_the_apiservers_to_judge() -> Result<
     let old = bed.version(&path).await?;
     bed.config_maps(&["b"]).await?;
     etcd::compact(&bed).await?;
-    let served = bed.serve("configmaps", &[]).await?;
-    let from = |version| format!("{path}?watch=true&resourceVersion={version}");
+    let served = bed.serve("configmaps,events", &[]).await?;
 
-    let mut watch = served.proxy.watch(&from(old)).await?;
+    let resumed = format!("{path}?watch=true&resourceVersion={old}");
+    let mut watch = served.proxy.watch(&resumed).await?;
     assert_eq!(watch.head.forward_reason(), Some("past-version"));
     assert_eq!(watch.event().await?.summary(), "ADDED b");
 
-    // Events have no cache in the apiserver, which makes the message the same each time.
-    let served = bed.serve("events", &[]).await?;
     let expired = format!("{}?watch=true&resourceVersion=1", bed.core("events"));
     let gone = Event::from_json(served.forwarded(&expired, "past-version").await?.body)?;
     assert_eq!((&*gone.kind, &gone.object["code"]), ("ERROR", &json!(410)));

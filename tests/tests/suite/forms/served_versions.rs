@@ -51,6 +51,8 @@ async fn a_custom_resources_versions() -> Result<()> {
         let mut v2 = v1.clone();
         v2["name"] = "v2".into();
         v2["storage"] = false.into();
+        // Versions with one schema must have the same fields too.
+        v2["schema"]["openAPIV3Schema"]["description"] = "The second.".into();
         v2["selectableFields"] = json!([{"jsonPath": ".spec.size"}]);
         spec["versions"] = json!([v1, v2]);
     };

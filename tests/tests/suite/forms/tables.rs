@@ -68,11 +68,7 @@ async fn watches_and_streaming_lists() -> Result<()> {
         for inclusion in INCLUSIONS {
             let path = query::labels(&format!("{path}?{inclusion}"), "!hidden");
             let mut stream = tables.watch(&format!("{path}&{STREAM}")).await?;
-            stream.expect(&["ADDED a", "ADDED b"]).await?;
-            // The end of the state is marked on the row's object.
-            if !inclusion.ends_with("None") {
-                stream.expect(&["BOOKMARK"]).await?;
-            }
+            stream.expect(&["ADDED a", "ADDED b", "BOOKMARK"]).await?;
             let mut resumed = tables
                 .watch(&format!("{path}&watch=true&resourceVersion={start}"))
                 .await?;

@@ -7,7 +7,8 @@ use informerd_tests::Client;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-/// A version that [`compact`] makes too old. Every test's objects are far newer.
+/// A version that [`compact`] makes too old for Events, which the apiserver reads from etcd alone.
+/// Every test's objects are far newer.
 pub(crate) const COMPACTED: i64 = 2;
 
 /// Stores an object under `/registry/KEY`, with whatever `creationTimestamp` it has.

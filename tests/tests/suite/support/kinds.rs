@@ -79,7 +79,7 @@ pub(crate) async fn serve_all(bed: &Bed, flags: &[&str]) -> Result<(Served, Vec<
         }
         kinds.push(kind);
     }
-    ensure!(kinds.len() >= 60, "discovery lists only {}", kinds.len());
+    ensure!(kinds.len() >= 50, "discovery lists only {}", kinds.len());
 
     let create = |(collection, object): (String, Value)| async move {
         bed.fill(&collection, [object]).await

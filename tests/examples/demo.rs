@@ -1,0 +1,125 @@
+//! A local control plane with sample objects, and informerd in front of it. Run `scripts/demo`.
+
+use anyhow::Result;
+use informerd_tests::{Client, ControlPlane, Informerd, Scratch, User, samples, tool};
+use serde_json::json;
+use std::{env, time::Duration};
+use tokio::signal::ctrl_c;
+
+const NAMESPACE: &str = "/api/v1/namespaces/default";
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    // Dropping `run` stops the programs and removes their files.
+    tokio::select! {
+        biased;
+        interrupted = ctrl_c() => Ok(interrupted?),
+        outcome = run() => outcome,
+    }
+}
+
+async fn run() -> Result<()> {
+    eprintln!("Starting etcd and kube-apiserver");
+    let control_plane = ControlPlane::builder().start().await?;
+    let admin = control_plane.admin();
+    populate(&admin).await?;
+
+    eprintln!("Starting informerd");
+    let dir = Scratch::new()?;
+    let kubeconfig = dir.join("kubeconfig");
+    let flags: Vec<_> = env::args().skip(1).collect();
+    let mut builder = Informerd::builder(&control_plane)
+        .args(["--resource", "pods,deployments,nodes"])
+        .args(["--on-demand", "--allow-writes", "--write-kubeconfig"])
+        .arg(&kubeconfig)
+        .args(&flags);
+    if flags.iter().any(|flag| flag.starts_with("--listen")) {
+        builder = builder.without_listen();
+    }
+    let informerd = builder.start().await?;
+
+    let url = informerd.url();
+    let kubectl = tool("kubectl")?;
+    println!(
+        "
+informerd is serving at {url}. In another terminal, try:
+
+  curl -i {url}{NAMESPACE}/pods/web-0     # Cache-Status: informerd; hit
+  curl '{url}/api/v1/pods?labelSelector=app=db'
+  curl '{url}/api/v1/pods?watch=true&fieldSelector=metadata.name=web-0'
+
+  export KUBECONFIG={kubeconfig} PATH={tools}:$PATH
+  kubectl get pods -o wide
+  kubectl get pods --watch                # web-0 changes every few seconds
+  kubectl get configmaps                  # cached from the first read on
+  kubectl scale deployment web --replicas 5 && kubectl get deployments
+
+The apiserver's audit log shows that those reads never reach it:
+
+  grep -c 'pods.*\"userAgent\":\"\\(curl\\|kubectl\\)' {audit}
+  kubectl --kubeconfig {direct} get pods     # this one does
+
+Ctrl-C stops and removes everything.",
+        kubeconfig = kubeconfig.display(),
+        tools = kubectl.parent().unwrap_or(&kubectl).display(),
+        audit = control_plane.audit().path().display(),
+        direct = control_plane.kubeconfig_file(User::Admin)?.display(),
+    );
+
+    let mut ticks = tokio::time::interval(Duration::from_secs(5));
+    let mut ready = false;
+    loop {
+        ticks.tick().await;
+        ready = !ready;
+        // Whoever is trying things out may have deleted it.
+        set_status(&admin, "web-0", ready).await.ok();
+    }
+}
+
+/// There are no controllers or kubelets, so this writes what they would.
+async fn populate(admin: &Client) -> Result<()> {
+    let nodes = ["node-0", "node-1"];
+    for name in nodes {
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let node = json!({"metadata": {"name": name}, "status": status});
+        admin.create("/api/v1/nodes", &node).await?;
+    }
+
+    for (app, replicas) in [("web", 3), ("db", 2)] {
+        let deployments = "/apis/apps/v1/namespaces/default/deployments";
+        let mut deployment = samples::deployment(app);
+        deployment["spec"]["replicas"] = replicas.into();
+        admin.create(deployments, &deployment).await?;
+        let status = json!({"status": {
+            "replicas": replicas,
+            "updatedReplicas": replicas,
+            "readyReplicas": replicas,
+            "availableReplicas": replicas,
+        }});
+        admin
+            .patch(&format!("{deployments}/{app}/status"), &status)
+            .await?;
+
+        let settings = samples::config_map(app, json!({"app": app}));
+        admin
+            .create(&format!("{NAMESPACE}/configmaps"), &settings)
+            .await?;
+        for index in 0..replicas {
+            let name = format!("{app}-{index}");
+            let mut pod = samples::pod(&name, json!({"app": app}));
+            pod["spec"]["nodeName"] = nodes[index % nodes.len()].into();
+            admin.create(&format!("{NAMESPACE}/pods"), &pod).await?;
+            set_status(admin, &name, true).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn set_status(admin: &Client, pod: &str, ready: bool) -> Result<()> {
+    let container = json!({"name": "main", "ready": ready, "state": {"running": {}}});
+    let status = json!({"status": {"phase": "Running", "containerStatuses": [container]}});
+    admin
+        .patch(&format!("{NAMESPACE}/pods/{pod}/status"), &status)
+        .await?;
+    Ok(())
+}
