@@ -54,11 +54,7 @@ pub struct Metadata<'a> {
     pub deleting: bool,
     /// A finalizer or a grace period keeps a deletion from taking effect at once.
     pub held: bool,
-    /// It has the annotation of the bookmark that ends a streaming list.
-    pub ends_initial_events: bool,
 }
-
-const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 
 impl<'a> Document<'a> {
     pub fn parse(encoding: Encoding, bytes: &'a [u8]) -> Result<Self, Malformed> {
@@ -92,16 +88,9 @@ impl<'a> Metadata<'a> {
     fn from_json(metadata: &Node<'a>) -> Self {
         let text = |key| metadata.text(key).unwrap_or_default();
         let labels = metadata.get("labels").map_or(&[][..], Node::members).iter();
-        let name = text("name");
         Self {
-            // Only a bookmark is nameless, and the annotations of objects can be long.
-            ends_initial_events: name.is_empty()
-                && metadata
-                    .get("annotations")
-                    .and_then(|it| it.get(INITIAL_EVENTS_END))
-                    .is_some(),
             namespace: text("namespace"),
-            name,
+            name: text("name"),
             uid: text("uid"),
             version: Version::parse(&text("resourceVersion")),
             labels: labels
@@ -115,14 +104,9 @@ impl<'a> Metadata<'a> {
 
     fn from_protobuf(metadata: Message<'a>) -> Self {
         let text = |message: Message<'a>, number| Cow::from(message.string(number).unwrap_or(""));
-        let name = text(metadata, 1);
         Self {
-            ends_initial_events: name.is_empty()
-                && metadata
-                    .each(12)
-                    .any(|entry| entry.string(1) == Some(INITIAL_EVENTS_END)),
             namespace: text(metadata, 3),
-            name,
+            name: text(metadata, 1),
             uid: text(metadata, 5),
             version: Version::parse(&text(metadata, 6)),
             labels: metadata

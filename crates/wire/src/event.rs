@@ -43,6 +43,21 @@ impl EventType {
 /// The length that precedes each frame of a protobuf stream.
 pub const LENGTH_PREFIX: usize = 4;
 
+/// Whether a bookmark with these bytes of `metadata` is the one that ends a streaming list.
+pub fn ends_initial_events(encoding: Encoding, metadata: &[u8]) -> bool {
+    const ANNOTATION: &str = "k8s.io/initial-events-end";
+    match encoding {
+        Encoding::Json => Node::from_bytes(metadata).is_some_and(|it| {
+            it.get("annotations")
+                .and_then(|it| it.get(ANNOTATION))
+                .is_some()
+        }),
+        Encoding::Protobuf => Message(metadata)
+            .each(12)
+            .any(|it| it.string(1) == Some(ANNOTATION)),
+    }
+}
+
 /// Reads one of the [`Frames`].
 pub fn decode(encoding: Encoding, frame: &[u8]) -> Result<(EventType, Document<'_>), Malformed> {
     let event = || match encoding {

@@ -29,12 +29,11 @@ impl FieldSelector {
         terms.into_iter().map(term).collect::<Option<_>>().map(Self)
     }
 
-    /// Selects the object called `name`.
-    pub fn named(name: &str) -> Self {
+    pub fn requiring(field: &str, value: &str) -> Self {
         Self(vec![Term {
-            field: NAME.to_owned(),
+            field: field.to_owned(),
             equal: true,
-            value: name.to_owned(),
+            value: value.to_owned(),
         }])
     }
 

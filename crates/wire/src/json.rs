@@ -71,6 +71,21 @@ impl<'a> Node<'a> {
         self.at(path)?.raw.parse().ok()
     }
 
+    /// A copy of this object in which the member `key` has another value, or is left out.
+    pub fn with(&self, key: &str, value: Option<&str>) -> Vec<u8> {
+        let mut copied = 0;
+        let members = self.members().iter().filter_map(|(name, old)| {
+            let span = self.span_of(old);
+            let label = self.raw[copied..span.start].trim_start_matches(|c| c != '"');
+            copied = span.end;
+            Some([label, if name == key { value? } else { old.raw }])
+        });
+        let mut out = vec![b'{'];
+        put_each(&mut out, members, |out, member| put(out, &member));
+        out.push(b'}');
+        out
+    }
+
     /// Where `inner`, which must be a node within this one, lies in this one's text.
     pub fn span_of(&self, inner: &Self) -> Range<usize> {
         let start = inner.raw.as_ptr().addr() - self.raw.as_ptr().addr();
@@ -144,6 +159,16 @@ mod tests {
         let array = node.at("a.c").unwrap();
         assert_eq!(&node.raw()[node.span_of(array)], "[1.50,2]");
         assert_eq!(node.each("a.c").count(), 2);
+    }
+
+    #[test]
+    fn an_edit_leaves_other_members_as_they_were() {
+        let node = Node::new(r#"{"a":1,"\u003c":{"a":2.0}}"#);
+        assert_eq!(
+            node.with("a", Some("[]")),
+            br#"{"a":[],"\u003c":{"a":2.0}}"#
+        );
+        assert_eq!(node.with("a", None), br#"{"\u003c":{"a":2.0}}"#);
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub mod accept;
 mod document;
 pub mod event;
 pub mod fields;
+mod hint;
 pub mod json;
 pub mod labels;
 pub mod list;
@@ -27,6 +28,7 @@ mod version;
 
 pub use self::{
     document::{Document, Encoding, Malformed, Metadata},
+    hint::did_you_mean,
     resource::{Dialect, Resource},
     status::Status,
     token::Token,

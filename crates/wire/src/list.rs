@@ -133,8 +133,8 @@ pub fn put_type_header(out: &mut Vec<u8>, api_version: &str, kind: &str) {
 }
 
 /// The items of a list.
-pub fn items<'a>(list: &Document<'a>) -> Vec<Document<'a>> {
-    match list {
+pub fn items<'a>(list: &Document<'a>) -> impl Iterator<Item = Document<'a>> + use<'a> {
+    let items: Vec<_> = match list {
         Document::Json(list) => {
             let items = list.each("items");
             items
@@ -147,5 +147,6 @@ pub fn items<'a>(list: &Document<'a>) -> Vec<Document<'a>> {
                 .map(|message| Document::Protobuf { kind: "", message })
                 .collect()
         }
-    }
+    };
+    items.into_iter()
 }

@@ -1,7 +1,10 @@
 //! What a GET asks for: its path and query, as one validated value.
 
 use crate::{
-    Token, Version, fields::FieldSelector, labels::LabelSelector, path::ResourcePath,
+    Token, Version,
+    fields::{self, FieldSelector},
+    labels::LabelSelector,
+    path::ResourcePath,
     query::Parameters,
 };
 use std::{num::NonZeroUsize, time::Duration};
@@ -198,7 +201,7 @@ fn watch(path: &ResourcePath, query: &Parameters<'_>) -> Option<Watch> {
         if !selectors.fields.terms().is_empty() {
             return None;
         }
-        selectors.fields = FieldSelector::named(name);
+        selectors.fields = FieldSelector::requiring(fields::NAME, name);
     }
     let bookmarks = query.flag("allowWatchBookmarks").unwrap_or(false);
     let start = match (version(query)?, initial) {

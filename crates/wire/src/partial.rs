@@ -12,6 +12,10 @@ pub const API_VERSION: &str = "meta.k8s.io/v1";
 pub const KIND: &str = "PartialObjectMetadata";
 pub const LIST_KIND: &str = "PartialObjectMetadataList";
 
+/// Asks for the metadata of one object, or of a watch's objects, and settles for all of it.
+pub const ACCEPT: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
 /// A field of a Go struct: its JSON key, protobuf number and type.
 type Field = (&'static str, u32, Type);
 

@@ -1,7 +1,8 @@
 //! Request paths, split as the apiserver splits them.
 
 use crate::Resource;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use std::fmt;
 
 /// `(/api/V | /apis/G/V) [/watch] [/namespaces/NS] /RESOURCE [/NAME [/SUBRESOURCE...]]`
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +72,11 @@ impl ResourcePath {
 fn is_legal_segment(segment: &str) -> bool {
     !matches!(segment, "" | "." | "..")
         && !segment.contains(|c: char| c == '%' || c == '\u{fffd}' || c.is_control())
+}
+
+pub fn escape_segment(segment: &str) -> impl fmt::Display {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    utf8_percent_encode(segment, ESCAPED)
 }
 
 /// Whether `name` may name a namespace.

@@ -1,3 +1,4 @@
+use crate::path::escape_segment;
 use std::fmt;
 
 /// One served version of a resource type.
@@ -51,7 +52,7 @@ impl Resource {
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
         let (base, plural) = (self.discovery_path(), &self.plural);
         match namespace {
-            Some(namespace) => format!("{base}/namespaces/{namespace}/{plural}"),
+            Some(namespace) => format!("{base}/namespaces/{}/{plural}", escape_segment(namespace)),
             None => format!("{base}/{plural}"),
         }
     }
