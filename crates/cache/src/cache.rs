@@ -1,0 +1,158 @@
+mod floors;
+mod health;
+mod proof;
+mod read;
+mod state;
+mod subscription;
+mod watchers;
+mod write;
+
+pub(crate) use self::{
+    floors::{Floor, Until},
+    health::Health,
+    read::SYNC_PATIENCE,
+    write::Edit,
+};
+pub use self::{
+    read::{Demand, Miss, View},
+    subscription::{Next, Resumed, Subscription},
+};
+
+use self::{proof::Prover, state::State};
+use crate::{Policy, memory::Memory, problem::Problem, upstream::Lane};
+use informerd_wire::{Encoding, Resource};
+use parking_lot::Mutex;
+use std::{fmt, ops::ControlFlow, sync::Arc, time::Duration};
+use tokio::{
+    runtime::Handle,
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+
+/// The objects of one resource type, in one encoding, kept current by a watch.
+///
+/// - Its answers never get older, short of an etcd restore.
+/// - They reflect every write that has been reported to it.
+/// - Otherwise they trail upstream by the watch's lag, and it stops answering once it has not
+///   heard from upstream for [`Policy::max_staleness`].
+/// - A [`Subscription`] sees every change once, in order, or is told that it can't.
+/// - No reader, however slow, delays the feed or another reader.
+pub struct Cache {
+    pub(crate) id: CacheId,
+    /// The operator asked for it, so it is kept however idle.
+    pub(crate) listed: bool,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) lane: Lane,
+    state: Mutex<State>,
+    /// Wakes the readers that wait for the state to change.
+    changed: Notify,
+    prover: Prover,
+    /// Asks the feed for a new, short watch: the only way to get a bookmark soon.
+    pub(crate) reopen: Notify,
+    /// Tells the feed that the objects were dropped to free memory.
+    pub(crate) evicted: Notify,
+    pub(crate) stopped: CancellationToken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CacheId {
+    pub(crate) resource: Resource,
+    /// `None` for all namespaces, and for a cluster-scoped type.
+    pub(crate) namespace: Option<String>,
+    pub(crate) encoding: Encoding,
+}
+
+/// What all caches of one registry have in common.
+pub(crate) struct Shared {
+    pub(crate) policy: Policy,
+    pub(crate) memory: Memory,
+    /// Where feeds run.
+    pub(crate) runtime: Handle,
+}
+
+impl Cache {
+    /// It stays empty until a feed runs for it.
+    pub(crate) fn new(id: CacheId, listed: bool, shared: Arc<Shared>, lane: Lane) -> Arc<Self> {
+        let cache = Arc::new(Self {
+            id,
+            listed,
+            state: Mutex::new(State::new(shared.policy)),
+            shared,
+            lane,
+            changed: Notify::new(),
+            prover: Prover::default(),
+            reopen: Notify::new(),
+            evicted: Notify::new(),
+            stopped: CancellationToken::new(),
+        });
+        cache.shared.memory.track(&cache);
+        cache
+    }
+
+    pub(crate) fn problem(&self) -> Option<Problem> {
+        match &self.state.lock().health {
+            Health::Failed(problem) => Some(problem.clone()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn has_synced(&self) -> bool {
+        self.state.lock().snapshot.is_some()
+    }
+
+    pub(crate) fn last_used(&self) -> Instant {
+        let state = self.state.lock();
+        if state.watchers.is_empty() {
+            state.last_read
+        } else {
+            Instant::now()
+        }
+    }
+
+    /// Changes the state, and lets waiting readers look again.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state.lock());
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Looks at the state after each change, until `look` breaks or `patience` is over.
+    async fn wait<T>(
+        &self,
+        patience: Duration,
+        mut look: impl FnMut(&mut State) -> ControlFlow<T, T>,
+    ) -> T {
+        let mut deadline = None;
+        loop {
+            let changed = self.changed.notified();
+            let so_far = match look(&mut self.state.lock()) {
+                ControlFlow::Break(result) => return result,
+                ControlFlow::Continue(so_far) => so_far,
+            };
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + patience);
+            if Instant::now() >= deadline || timeout_at(deadline, changed).await.is_err() {
+                return so_far;
+            }
+        }
+    }
+}
+
+impl CacheId {
+    pub(crate) fn path(&self) -> String {
+        self.resource.collection_path(self.namespace.as_deref())
+    }
+}
+
+impl fmt::Display for CacheId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.resource.fmt(f)?;
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in {namespace}")?;
+        }
+        match self.encoding {
+            Encoding::Json => Ok(()),
+            Encoding::Protobuf => f.write_str(" (protobuf)"),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Asks upstream how far a cache has to get: for strict reads, and for floors without a version.
+
+use super::{Cache, Floor, Health, Until, floors::Ticket, state::State};
+use crate::{Scope, feed::probe, policy::Backoff, upstream::Error};
+use informerd_wire::Version;
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time::Instant,
+};
+
+/// An event trails its write's response by about a millisecond.
+const EVENT_LAG: Duration = Duration::from_millis(30);
+
+pub(super) struct Prover {
+    /// When the last probe was sent, and what it found.
+    last_probe: Mutex<Option<(Instant, Option<Version>)>>,
+    lookups: Semaphore,
+}
+
+impl Default for Prover {
+    fn default() -> Self {
+        Self {
+            last_probe: Mutex::default(),
+            lookups: Semaphore::new(4),
+        }
+    }
+}
+
+impl Cache {
+    /// etcd's revision as of some moment after this call. One probe serves all who waited for it.
+    pub(super) async fn revision(&self) -> Option<Version> {
+        let asked = Instant::now();
+        let mut last = self.prover.last_probe.lock().await;
+        if let Some((sent, revision)) = *last
+            && sent > asked
+        {
+            return revision;
+        }
+        let sent = Instant::now();
+        let (namespaced, held) = self
+            .snapshot()
+            .map(|it| (it.schema().namespaced, it.version))?;
+        let mut revision = probe::revision(self, namespaced).await.ok();
+        if revision.take_if(|revision| *revision < held).is_some() {
+            // etcd was restored under the open watch. The feed checks for that when it reconnects.
+            self.reopen.notify_one();
+        }
+        *last = Some((sent, revision));
+        revision
+    }
+
+    /// Gets a quiet type a bookmark within about two seconds.
+    pub(super) fn nudge(&self) {
+        if !self.id.resource.is_event() {
+            self.reopen.notify_one();
+        }
+    }
+
+    /// Holds back the reads that overlap a write until the cache has it.
+    pub(crate) fn raise(self: &Arc<Self>, floor: Floor) {
+        let mut state = self.state.lock();
+        let met = match (&floor.until, &state.health, &state.snapshot) {
+            // The next list has yet to begin, so it will have the write.
+            (_, Health::Failed(_), None) if state.incoming.is_none() => true,
+            (Until::Deleted(uid), ..) => state.history.saw_deletion(uid),
+            // Any other state may be from before an etcd restore, and its version too high.
+            (_, Health::Live(_), Some(snapshot)) => floor.is_met_by(snapshot),
+            _ => false,
+        };
+        if met {
+            return;
+        }
+        let ticket = state.floors.add(floor);
+        if state
+            .floors
+            .get(ticket)
+            .is_some_and(|it| matches!(it.until, Until::Deleted(_) | Until::Unknown))
+        {
+            let cache = self.clone();
+            let settle = async move { cache.settle(ticket).await };
+            self.shared
+                .runtime
+                .spawn(self.stopped.clone().run_until_cancelled_owned(settle));
+        }
+    }
+
+    /// Finds a floor its version, as narrowly as upstream can tell. Returns early once it is gone.
+    async fn settle(&self, ticket: Ticket) -> Option<()> {
+        let floor = || self.state.lock().floors.get(ticket).cloned();
+        if floor()?.until != Until::Unknown {
+            self.wait_for_floor(ticket).await;
+        }
+        let mut absent = false;
+        if let Scope {
+            namespace,
+            name: Some(name),
+        } = floor()?.scope
+        {
+            let _permit = self.prover.lookups.acquire().await;
+            floor()?;
+            match probe::object_version(self, namespace.as_deref(), &name).await {
+                Ok(version) => return self.settle_at(ticket, Until::Version(version)),
+                Err(Error::Status(status)) if status.code == 404 => absent = true,
+                Err(_) => {}
+            }
+        }
+        if absent {
+            self.settle_at(ticket, Until::Absent(None))?;
+        }
+        let mut backoff = Backoff::new();
+        let revision = loop {
+            match self.revision().await {
+                Some(revision) => break revision,
+                None => backoff.pause(Duration::ZERO).await,
+            }
+            floor()?;
+        };
+        self.settle_at(
+            ticket,
+            if absent {
+                Until::Absent(Some(revision))
+            } else {
+                Until::Version(revision)
+            },
+        )?;
+        if !self.wait_for_floor(ticket).await {
+            self.nudge();
+        }
+        Some(())
+    }
+
+    fn settle_at(&self, ticket: Ticket, until: Until) -> Option<()> {
+        self.update(|state| {
+            state.floors.get(ticket)?.until = until;
+            state.advance_floors(None);
+            Some(())
+        })
+    }
+
+    /// Whether it is met within [`EVENT_LAG`].
+    async fn wait_for_floor(&self, ticket: Ticket) -> bool {
+        self.wait(
+            EVENT_LAG,
+            |State {
+                 floors, snapshot, ..
+             }| match (floors.get(ticket), snapshot) {
+                (None, _) => ControlFlow::Break(true),
+                (Some(floor), Some(snapshot)) if floor.is_met_by(snapshot) => {
+                    ControlFlow::Break(true)
+                }
+                _ => ControlFlow::Continue(false),
+            },
+        )
+        .await
+    }
+}

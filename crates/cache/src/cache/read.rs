@@ -1,0 +1,136 @@
+//! The way in for readers: wait briefly for what they need, then get a snapshot or a reason why not.
+
+use super::{Cache, Health, floors::Ticket, state::State};
+use crate::{Object, Scope, Selection, Snapshot};
+use informerd_wire::{
+    Version,
+    list::ListMeta,
+    options::{At, List},
+};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use tokio::time::{Instant, timeout};
+
+/// How long a read waits for a cache that is listing.
+pub(crate) const SYNC_PATIENCE: Duration = Duration::from_secs(2);
+/// How long it waits for a probe.
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+/// How long it waits for an event.
+const EVENT_PATIENCE: Duration = Duration::from_millis(100);
+
+/// Why a cache can't answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Miss {
+    NotCached,
+    /// The read is wider than the cache.
+    OutsideScope,
+    UnknownField,
+    Syncing,
+    Stale,
+    /// The type didn't fit.
+    Memory,
+    PendingWrite,
+    FutureVersion,
+    PastVersion,
+    /// A strict read, and the cache is not known to be current.
+    Unproven,
+}
+
+/// What a reader needs of the state that it is given.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    pub scope: Scope,
+    /// `None` for a watch that resumes, which starts from no state.
+    pub at: Option<At>,
+    /// It must have every change that was committed before the read arrived.
+    pub strict: bool,
+}
+
+/// A state that meets a [`Demand`].
+#[derive(Clone, Debug)]
+pub struct View {
+    pub snapshot: Snapshot,
+    /// For how long upstream has been unreachable, if it is.
+    pub stale: Option<Duration>,
+}
+
+impl Cache {
+    pub async fn view(&self, demand: &Demand) -> Result<View, Miss> {
+        let mut arrival = None;
+        self.wait(SYNC_PATIENCE, |state| {
+            state.last_read = Instant::now();
+            arrival.get_or_insert(state.floors.now());
+            match state.health {
+                Health::Syncing => ControlFlow::Continue(Err(Miss::Syncing)),
+                _ => ControlFlow::Break(state.servable(demand.strict).map(drop)),
+            }
+        })
+        .await?;
+        let revision = match demand.at {
+            Some(At::Latest | At::Any | At::Least(_)) if demand.strict => {
+                let revision = timeout(PROBE_PATIENCE, self.revision()).await;
+                revision.ok().flatten().ok_or(Miss::Unproven)?
+            }
+            _ => Version::default(),
+        };
+        let view = self.wait(EVENT_PATIENCE, |state| {
+            match state.view(demand, arrival.unwrap_or_default(), revision) {
+                miss @ Err(Miss::PendingWrite | Miss::FutureVersion | Miss::Unproven) => {
+                    ControlFlow::Continue(miss)
+                }
+                result => ControlFlow::Break(result),
+            }
+        });
+        view.await.inspect_err(|miss| {
+            if *miss == Miss::Unproven {
+                self.nudge();
+            }
+        })
+    }
+
+    /// One page of `snapshot`, which is kept for the next if there is one.
+    pub fn list(
+        &self,
+        snapshot: &Snapshot,
+        namespace: Option<&str>,
+        list: &List,
+    ) -> Result<(Vec<Arc<Object>>, ListMeta), Miss> {
+        let (objects, meta) = snapshot.page(namespace, list)?;
+        if !meta.token.is_empty() {
+            self.state.lock().hold_for_paging(snapshot);
+        }
+        Ok((objects, meta))
+    }
+
+    /// Holds `objects` for a response that may be slow to take them.
+    pub fn lend(&self, objects: Vec<Arc<Object>>) -> Selection {
+        self.shared.memory.select(objects)
+    }
+
+    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
+        self.state.lock().snapshot.clone()
+    }
+}
+
+impl State {
+    fn view(&self, demand: &Demand, arrival: Ticket, revision: Version) -> Result<View, Miss> {
+        let (current, stale) = self.servable(demand.strict)?;
+        let snapshot = match demand.at {
+            Some(At::Least(version) | At::Exactly(version)) if current.version < version => {
+                return Err(Miss::FutureVersion);
+            }
+            Some(At::Exactly(version)) => {
+                let held = self.paging.iter().rev().map(|(snapshot, _)| snapshot);
+                let mut candidates = [current].into_iter().chain(held);
+                candidates
+                    .find_map(|it| it.at(version))
+                    .ok_or(Miss::PastVersion)?
+            }
+            Some(_) if current.version < revision => return Err(Miss::Unproven),
+            Some(_) if self.floors.hold_back(arrival, &demand.scope, current) => {
+                return Err(Miss::PendingWrite);
+            }
+            _ => current.clone(),
+        };
+        Ok(View { snapshot, stale })
+    }
+}

@@ -1,0 +1,140 @@
+use super::{Health, Miss, floors::Floors, watchers::Watchers};
+use crate::{Policy, Snapshot, problem::Problem, store::History};
+use informerd_wire::Version;
+use std::{collections::VecDeque, time::Duration};
+use tokio::time::Instant;
+
+/// Each holds its own copy of the tree's nodes that changed since.
+const MOST_PAGING_SNAPSHOTS: usize = 1024;
+
+/// All of a cache that changes. Its lock is held for a few tree operations, never for a scan.
+pub(super) struct State {
+    policy: Policy,
+    pub(super) health: Health,
+    /// While the cache isn't live, when it last was.
+    pub(super) last_live: Instant,
+    pub(super) last_read: Instant,
+    pub(super) snapshot: Option<Snapshot>,
+    /// A list in progress, which no reader sees.
+    pub(super) incoming: Option<Snapshot>,
+    pub(super) history: History,
+    /// The snapshots for which a token was given out, and when.
+    pub(super) paging: VecDeque<(Snapshot, Instant)>,
+    pub(super) watchers: Watchers,
+    pub(super) floors: Floors,
+    /// Upstream has refused to watch from this version, and so from any before it.
+    pub(super) expired: Version,
+}
+
+impl State {
+    pub(super) fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            health: Health::Syncing,
+            last_live: Instant::now(),
+            last_read: Instant::now(),
+            snapshot: None,
+            incoming: None,
+            history: History::default(),
+            paging: VecDeque::new(),
+            watchers: Watchers::default(),
+            floors: Floors::default(),
+            expired: Version::default(),
+        }
+    }
+
+    pub(super) fn set_health(&mut self, health: Health) {
+        if let Health::Live(heartbeat) = &self.health {
+            self.last_live = heartbeat.last();
+        }
+        if matches!(&health, Health::Failed(problem) if problem.is_final()) {
+            self.clear();
+        }
+        self.health = health;
+    }
+
+    fn silence(&self) -> Duration {
+        match &self.health {
+            Health::Live(heartbeat) => heartbeat.last().elapsed(),
+            _ => self.last_live.elapsed(),
+        }
+    }
+
+    /// The snapshot if it may be served, with its age if that takes a warning.
+    pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
+        let snapshot = match (&self.health, &self.snapshot) {
+            (Health::Failed(Problem::TooLarge), _) => return Err(Miss::Memory),
+            (Health::Failed(Problem::Forbidden(_)), None) => return Err(Miss::NotCached),
+            (Health::Failed(problem), _) if problem.is_final() => return Err(Miss::NotCached),
+            (Health::Syncing, _) | (_, None) => return Err(Miss::Syncing),
+            (_, Some(snapshot)) => snapshot,
+        };
+        let silence = self.silence();
+        if !matches!(self.health, Health::Failed(_)) && silence <= self.policy.max_staleness {
+            Ok((snapshot, None))
+        } else if self.may_serve_stale(strict, silence) {
+            Ok((snapshot, Some(silence)))
+        } else {
+            Err(Miss::Stale)
+        }
+    }
+
+    /// Whether a watch may stay open. It outlasts a failure, which mostly passes in a moment.
+    pub(super) fn holds_watches(&self, strict: bool) -> bool {
+        let silence = self.silence();
+        self.snapshot.is_some()
+            && (silence <= self.policy.max_staleness || self.may_serve_stale(strict, silence))
+    }
+
+    fn may_serve_stale(&self, strict: bool, silence: Duration) -> bool {
+        let refused = matches!(&self.health, Health::Failed(problem) if !problem.is_outage());
+        !strict && !refused && silence < self.policy.serve_stale
+    }
+
+    pub(super) fn advance_floors(&mut self, deleted: Option<&str>) {
+        if let (Health::Live(_), Some(snapshot)) = (&self.health, &self.snapshot) {
+            self.floors.advance(snapshot.version, deleted);
+        }
+    }
+
+    pub(super) fn hold_for_paging(&mut self, snapshot: &Snapshot) {
+        if self
+            .snapshot
+            .as_ref()
+            .is_some_and(|it| it.continues(snapshot.schema()))
+        {
+            self.paging
+                .retain(|(held, _)| held.version != snapshot.version);
+            self.paging.push_back((snapshot.clone(), Instant::now()));
+            self.paging
+                .drain(..self.paging.len().saturating_sub(MOST_PAGING_SNAPSHOTS));
+        }
+    }
+
+    pub(super) fn trim(&mut self) {
+        let size = self.snapshot.as_ref().map_or(0, Snapshot::size);
+        self.trim_to(self.policy.history_budget(size));
+    }
+
+    /// A snapshot goes with the first change after it, so it keeps no object that history doesn't.
+    pub(super) fn trim_to(&mut self, budget: usize) {
+        let age = self.policy.history;
+        self.history.trim(age, budget);
+        let first = self.history.first();
+        self.paging
+            .retain(|(held, since)| held.sequence >= first && since.elapsed() <= age);
+    }
+
+    /// Drops every object, and with them the watchers' place.
+    pub(super) fn clear(&mut self) {
+        self.incoming = None;
+        self.replace(None);
+    }
+
+    pub(super) fn replace(&mut self, snapshot: Option<Snapshot>) {
+        self.history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default());
+        self.paging.clear();
+        self.snapshot = snapshot;
+        self.watchers.wake_all();
+    }
+}

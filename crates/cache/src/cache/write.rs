@@ -1,0 +1,153 @@
+//! The way in for the feed, which is a cache's only writer.
+
+use super::{Cache, Health, floors::Ticket, state::State};
+use crate::{Change, Object, Schema, Snapshot, problem::Problem};
+use informerd_wire::Version;
+use std::sync::Arc;
+
+/// Under memory pressure history is halved down to this, which rides out a burst of changes.
+const LEAST_HISTORY: usize = 1 << 20;
+
+/// What an event does to the store.
+pub(crate) enum Edit {
+    Put(Object),
+    Delete(Object),
+}
+
+impl Cache {
+    pub(crate) fn set_health(&self, health: Health) {
+        self.update(|state| {
+            state.set_health(health);
+            state.advance_floors(None);
+        });
+    }
+
+    /// Begins a list beside the current objects. Upstream must be asked for it after this.
+    pub(crate) fn begin_list(&self, schema: Arc<Schema>) -> Ticket {
+        let mut state = self.state.lock();
+        state.incoming = Some(Snapshot::new(schema));
+        state.floors.now()
+    }
+
+    /// Returns how many objects the list has so far.
+    pub(crate) fn add_to_list(&self, edit: Edit) -> Result<usize, Problem> {
+        let mut state = self.state.lock();
+        let State {
+            incoming, snapshot, ..
+        } = &mut *state;
+        let incoming = incoming.as_mut().ok_or(Problem::TooLarge)?;
+        match edit {
+            Edit::Put(object) => {
+                // An unchanged object is shared, so a relist takes memory only for what changed.
+                let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
+                let same = held.filter(|held| ***held == object).cloned();
+                incoming.insert(same.unwrap_or_else(|| Arc::new(object)))
+            }
+            Edit::Delete(object) => incoming.remove(object.key()),
+        };
+        let count = incoming.len();
+        drop(state);
+        self.check_memory().map(|()| count)
+    }
+
+    pub(crate) fn abandon_list(&self) {
+        let incoming = self.state.lock().incoming.take();
+        drop(incoming);
+    }
+
+    /// Swaps the list in whole.
+    pub(crate) fn finish_list(&self, began: Ticket, version: Version) -> Result<(), Problem> {
+        // The old objects are freed once the lock is.
+        let _old = self.update(|state| {
+            let mut listed = state.incoming.take().ok_or(Problem::TooLarge)?;
+            (listed.version, listed.unchanged_since) = (version, version);
+            if state.expired >= version {
+                state.expired = Version::default();
+            }
+            let old = state.snapshot.take();
+            state.replace(Some(listed));
+            state.floors.relisted(began);
+            state.last_live = tokio::time::Instant::now();
+            state.health = Health::Resuming;
+            Ok::<_, Problem>(old)
+        })?;
+        Ok(())
+    }
+
+    /// Applies an event, or with no edit a bookmark. One that isn't news is ignored.
+    pub(crate) fn apply(&self, version: Version, edit: Option<Edit>) -> Result<(), Problem> {
+        let marked = self.update(|state| {
+            let snapshot = state.snapshot.as_mut().ok_or(Problem::TooLarge)?;
+            if version <= snapshot.version {
+                return Ok(Vec::new());
+            }
+            snapshot.version = version;
+            let (before, after) = match edit {
+                Some(Edit::Put(object)) => {
+                    let object = Arc::new(object);
+                    (snapshot.insert(object.clone()), Some(object))
+                }
+                Some(Edit::Delete(object)) => (snapshot.remove(object.key()), None),
+                None => (None, None),
+            };
+            let deleted = before.clone().filter(|_| after.is_none());
+            let mut marked = Vec::new();
+            if before.is_some() || after.is_some() {
+                let change = Arc::new(Change::new(version, before, after));
+                marked = state
+                    .watchers
+                    .mark(snapshot.schema(), &change, snapshot.sequence);
+                snapshot.sequence += 1;
+                snapshot.unchanged_since = version;
+                state.history.push(change);
+                state.trim();
+            }
+            state.advance_floors(deleted.as_deref().map(Object::uid));
+            Ok::<_, Problem>(marked)
+        })?;
+        marked
+            .iter()
+            .for_each(|interest| interest.wake.notify_one());
+        self.check_memory()
+    }
+
+    /// Does what depends on the time alone.
+    pub(crate) fn tick(&self) {
+        let mut state = self.state.lock();
+        state.trim();
+        state.advance_floors(None);
+        if !state.holds_watches(true) {
+            state.watchers.wake_all();
+        }
+    }
+
+    fn check_memory(&self) -> Result<(), Problem> {
+        self.shared
+            .memory
+            .make_room(self)
+            .then_some(())
+            .ok_or(Problem::TooLarge)
+    }
+
+    /// Drops every object to make room for another cache.
+    pub(crate) fn evict(&self) {
+        self.update(|state| {
+            if state.snapshot.is_some() || state.incoming.is_some() {
+                state.set_health(Health::Failed(Problem::TooLarge));
+                self.evicted.notify_waiters();
+            }
+        });
+    }
+
+    /// Frees some memory that the cache can do without. Returns false if there is none.
+    pub(crate) fn shed(&self) -> bool {
+        let mut state = self.state.lock();
+        if state.incoming.is_some() && state.snapshot.is_some() {
+            state.replace(None);
+            return true;
+        }
+        let before = state.history.size();
+        state.trim_to((before / 2).max(LEAST_HISTORY));
+        state.history.size() < before
+    }
+}

@@ -1,0 +1,282 @@
+//! The list-and-watch loop. `kube::runtime::watcher` hides what a server needs: bookmarks, the
+//! list's version, and the objects' own bytes.
+
+mod decode;
+mod describe;
+mod list;
+pub(crate) mod probe;
+
+use self::describe::Description;
+use crate::{
+    Cache,
+    cache::Health,
+    policy::Backoff,
+    problem::Problem,
+    upstream::{Error, Event, Stream},
+};
+use futures_util::FutureExt;
+use informerd_wire::Version;
+use std::{sync::Arc, time::Duration};
+use tokio::time::{interval, timeout};
+use tracing::Instrument;
+
+/// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.
+const SHORT_WATCH: Duration = Duration::from_secs(3);
+
+/// No event says that a watch has replayed what was missed, but a pause this long does.
+const REPLAY_PAUSE: Duration = Duration::from_millis(500);
+
+/// A watch that ends sooner than this, without an event, has failed.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+
+enum Step {
+    List,
+    /// Check that upstream is still what was listed, then watch from the last version.
+    Resume {
+        known: Description,
+        short: bool,
+    },
+    /// `behind` is the revision to reach before a cache that had failed is current again.
+    Watch {
+        known: Description,
+        stream: Box<Stream>,
+        behind: Option<Version>,
+    },
+}
+
+struct Feed<'a> {
+    cache: &'a Cache,
+    backoff: Backoff,
+    /// The last problem that was logged, until the cache is live again.
+    reported: Option<Problem>,
+}
+
+/// Feeds `cache` until it is stopped.
+pub(crate) fn spawn(cache: Arc<Cache>) {
+    let span = tracing::info_span!("feed", resource = %cache.id);
+    let runtime = cache.shared.runtime.clone();
+    let task = async move {
+        let feed = Feed {
+            cache: &cache,
+            backoff: Backoff::new(),
+            reported: None,
+        };
+        tokio::select! {
+            () = feed.run() => {}
+            () = keep_time(&cache) => {}
+            () = cache.stopped.cancelled() => cache.set_health(Health::Failed(Problem::Absent)),
+        }
+    };
+    runtime.spawn(task.instrument(span));
+}
+
+async fn keep_time(cache: &Cache) {
+    let mut ticks = interval((cache.shared.policy.max_staleness / 10).min(Duration::from_secs(1)));
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+    loop {
+        ticks.tick().await;
+        cache.tick();
+    }
+}
+
+impl Feed<'_> {
+    async fn run(mut self) {
+        let mut step = Step::List;
+        loop {
+            let retry = match &step {
+                Step::List => None,
+                Step::Resume { known, .. } | Step::Watch { known, .. } => Some(known.clone()),
+            };
+            let result = tokio::select! {
+                biased;
+                () = self.cache.evicted.notified() => Err(Problem::TooLarge),
+                result = self.take(step) => result,
+            };
+            step = match result {
+                Ok(next) => next,
+                Err(problem) => self.recover(problem, retry).await,
+            };
+        }
+    }
+
+    async fn take(&mut self, step: Step) -> Result<Step, Problem> {
+        match step {
+            Step::List => {
+                let known = describe::describe(self.cache).await?;
+                Ok(match list::list(self.cache, &known.schema).await? {
+                    Some(stream) => Step::Watch {
+                        known,
+                        stream: Box::new(stream),
+                        behind: None,
+                    },
+                    // A short watch brings the first bookmark, which later ones are copied from.
+                    None => Step::Resume { known, short: true },
+                })
+            }
+            Step::Resume { known, short } => self.resume(known, short).await,
+            Step::Watch {
+                known,
+                stream,
+                behind,
+            } => self.watch(known, *stream, behind).await,
+        }
+    }
+
+    async fn resume(&mut self, known: Description, short: bool) -> Result<Step, Problem> {
+        let short = self.cache.reopen.notified().now_or_never().is_some() || short;
+        let held = self.version()?;
+        let revision = probe::revision(self.cache, known.schema.namespaced).await?;
+        if revision < held {
+            tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
+            return Ok(self.relist());
+        }
+        if !known.still_holds(self.cache).await? {
+            tracing::info!("its CRD changed");
+            return Ok(self.relist());
+        }
+        let mut query = decode::query(&known.schema);
+        query.set("resourceVersion", held);
+        let duration = if short { SHORT_WATCH } else { Stream::long() };
+        let accept = decode::accept(&known.schema);
+        let stream = self
+            .cache
+            .lane
+            .watch(&self.cache.id.path(), query, accept, duration)
+            .await?;
+        let behind = self
+            .reported
+            .is_some()
+            .then_some(revision)
+            .filter(|it| *it > held);
+        Ok(Step::Watch {
+            known,
+            stream: Box::new(stream),
+            behind,
+        })
+    }
+
+    async fn watch(
+        &mut self,
+        known: Description,
+        mut stream: Stream,
+        behind: Option<Version>,
+    ) -> Result<Step, Problem> {
+        let started_at = self.version()?;
+        let ended = match self.follow(&known, &mut stream, behind).await {
+            Err(Problem::Upstream(Error::Broken(cause))) => Ended::Broken(cause),
+            ended => ended?,
+        };
+        let worked = stream.age() >= SHORTEST_WATCH || self.version()? > started_at;
+        match ended {
+            Ended::Broken(cause) if !worked => return Err(Error::Broken(cause).into()),
+            Ended::Closed if !worked => {
+                return Err(Error::Broken("the watch ended at once".into()).into());
+            }
+            // The apiserver ends a CRD's watches when it is edited. That can change objects,
+            // through defaults, and leave their versions as they were.
+            Ended::Closed if known.is_custom() && !stream.ends_within(SHORTEST_WATCH) => {
+                return Ok(self.relist());
+            }
+            _ => {}
+        }
+        if worked {
+            self.backoff = Backoff::new();
+        }
+        if self.reported.is_none() {
+            self.cache.set_health(Health::Resuming);
+        }
+        Ok(Step::Resume {
+            known,
+            short: matches!(ended, Ended::Nudged),
+        })
+    }
+
+    async fn follow(
+        &mut self,
+        known: &Description,
+        stream: &mut Stream,
+        behind: Option<Version>,
+    ) -> Result<Ended, Problem> {
+        while let Some(revision) = behind
+            && self.version()? < revision
+            && let Ok(event) = timeout(REPLAY_PAUSE, stream.next()).await
+        {
+            match event? {
+                Some(event) => self.apply(known, &event)?,
+                None => return Ok(Ended::Closed),
+            }
+        }
+        self.cache.set_health(Health::Live(stream.heartbeat()));
+        if self.reported.take().is_some() {
+            tracing::info!("current again");
+        }
+        let may_reopen = !stream.ends_within(SHORT_WATCH);
+        loop {
+            tokio::select! {
+                event = timeout(stream.patience(), stream.next()) => match event {
+                    Ok(event) => match event? {
+                        Some(event) => self.apply(known, &event)?,
+                        None => return Ok(Ended::Closed),
+                    },
+                    Err(_) => return Ok(Ended::Silent),
+                },
+                () = self.cache.reopen.notified(), if may_reopen => return Ok(Ended::Nudged),
+            }
+        }
+    }
+
+    fn apply(&self, known: &Description, event: &Event) -> Result<(), Problem> {
+        let decoded = decode::event(self.cache, &known.schema, event)?;
+        self.cache.apply(decoded.version, decoded.edit)
+    }
+
+    fn version(&self) -> Result<Version, Problem> {
+        Ok(self.cache.snapshot().ok_or(Problem::TooLarge)?.version())
+    }
+
+    fn relist(&self) -> Step {
+        self.cache.set_health(Health::Syncing);
+        Step::List
+    }
+
+    async fn recover(&mut self, problem: Problem, retry: Option<Description>) -> Step {
+        self.cache.abandon_list();
+        let code = match &problem {
+            Problem::Upstream(error) => error.code(),
+            _ => None,
+        };
+        let outdated = problem == decode::OTHER_COLUMNS.into();
+        if retry.is_some() && (code == Some(410) || outdated) {
+            tracing::info!(%problem, "listing again");
+            if let (Some(410), Ok(version)) = (code, self.version()) {
+                self.cache.note_expired(version);
+            }
+            let step = self.relist();
+            self.backoff.pause(Duration::ZERO).await;
+            return step;
+        }
+        // A CRD's first use gets 429 for a moment, and readers do better to wait that out.
+        let starting = code == Some(429) && self.reported.is_none() && !self.cache.has_synced();
+        if !starting {
+            if self.reported.as_ref() != Some(&problem) && problem != Problem::NoProtobuf {
+                tracing::warn!("not caching {}: {problem}", self.cache.id);
+            }
+            self.cache.set_health(Health::Failed(problem.clone()));
+        }
+        self.backoff.pause(problem.pause()).await;
+        let retry = retry.filter(|_| !problem.is_final());
+        self.reported = Some(problem);
+        retry.map_or(Step::List, |known| Step::Resume {
+            known,
+            short: false,
+        })
+    }
+}
+
+/// How a watch ended, short of an error from upstream.
+enum Ended {
+    Closed,
+    Broken(String),
+    Silent,
+    Nudged,
+}

@@ -1,0 +1,197 @@
+//! Learns a type's [`Schema`] from upstream's own answers, so that no kind needs code of its own.
+
+use super::probe;
+use crate::{
+    Cache, Schema, discovery,
+    problem::Problem,
+    upstream::{Error, Fetched},
+};
+use http::header;
+use informerd_wire::{
+    Dialect, Encoding, Malformed,
+    json::Node,
+    partial,
+    selectable::{self, Field},
+    table::{self, Clocks, Layout},
+};
+use std::sync::{Arc, OnceLock};
+
+const JSON: &str = Encoding::Json.media_type();
+
+#[derive(Clone)]
+pub(super) struct Description {
+    pub(super) schema: Arc<Schema>,
+    /// The uid and generation of its CRD, if it has one that informerd may read.
+    definition: Option<(String, i64)>,
+}
+
+pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
+    let resource = &cache.id.resource;
+    let served = discovery::served(&cache.lane, &resource.group, &resource.version).await?;
+    let api = served
+        .into_iter()
+        .find(|it| it.resource == *resource && it.watchable);
+    let api = api
+        .filter(|it| it.namespaced || cache.id.namespace.is_none())
+        .ok_or(Problem::Absent)?;
+
+    // Read first, so that an edit in between shows as another generation later.
+    let crd = match resource.group.contains('.') {
+        true => definition(cache, JSON).await?,
+        false => None,
+    };
+    let empty = probe::empty_list(cache, api.namespaced, "", JSON).await?;
+    let list = json(&empty)?;
+    let dialect = match list.members().first() {
+        Some((key, _)) if key != "kind" && cache.id.encoding == Encoding::Protobuf => {
+            return Err(Problem::NoProtobuf);
+        }
+        Some((key, _)) if key != "kind" => Dialect::Custom,
+        _ if resource.in_reserved_group() => Dialect::BuiltIn,
+        _ => return Err(Problem::Aggregated),
+    };
+    let crd = crd
+        .as_ref()
+        .filter(|_| dialect == Dialect::Custom)
+        .map(json)
+        .transpose()?;
+    let is_this_version = |it: &&Node<'_>| it.text("name").is_some_and(|it| it == resource.version);
+    let version = crd
+        .as_ref()
+        .and_then(|crd| crd.each("spec.versions").find(is_this_version));
+    // A `Node` can't be held across an await.
+    let version = version.map(|it| it.raw().to_owned());
+    let definition = crd.as_ref().and_then(identity);
+    let list_kind = list
+        .text("kind")
+        .ok_or(Malformed("a list without a kind"))?
+        .into_owned();
+    drop((list, crd));
+
+    let fields = match &version {
+        Some(version) => custom_fields(&Node::new(version)),
+        None if dialect == Dialect::BuiltIn => selectable::built_in(resource),
+        None => Vec::new(),
+    };
+    let table = match cache.id.encoding {
+        Encoding::Json => layout(cache, api.namespaced, dialect, version.as_deref()).await?,
+        Encoding::Protobuf => None,
+    };
+    let schema = Schema {
+        resource: resource.clone(),
+        api_version: resource.api_version(),
+        kind: api.kind,
+        list_kind,
+        namespaced: api.namespaced,
+        encoding: cache.id.encoding,
+        dialect,
+        warnings: empty
+            .headers
+            .get_all(header::WARNING)
+            .iter()
+            .cloned()
+            .collect(),
+        table,
+        fields: accepted(cache, api.namespaced, fields).await?,
+        bookmark: OnceLock::new(),
+        end_bookmark: OnceLock::new(),
+    };
+    Ok(Description {
+        schema: Arc::new(schema),
+        definition,
+    })
+}
+
+impl Description {
+    pub(super) fn is_custom(&self) -> bool {
+        self.schema.dialect == Dialect::Custom
+    }
+
+    /// False if its CRD is known to have changed.
+    pub(super) async fn still_holds(&self, cache: &Cache) -> Result<bool, Error> {
+        if self.definition.is_none() {
+            return Ok(true);
+        }
+        let crd = definition(cache, partial::ACCEPT).await?;
+        Ok(crd
+            .as_ref()
+            .map(json)
+            .transpose()?
+            .as_ref()
+            .and_then(identity)
+            == self.definition)
+    }
+}
+
+async fn definition(cache: &Cache, accept: &str) -> Result<Option<Fetched>, Error> {
+    let name = cache.id.resource.qualified();
+    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+    match cache.lane.fetch(&path, accept).await {
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn identity(crd: &Node<'_>) -> Option<(String, i64)> {
+    Some((
+        crd.text("metadata.uid")?.into_owned(),
+        crd.integer("metadata.generation")?,
+    ))
+}
+
+fn custom_fields(version: &Node<'_>) -> Vec<Field> {
+    let fields = version.each("selectableFields");
+    fields
+        .filter_map(|field| Field::custom(&field.text("jsonPath")?))
+        .collect()
+}
+
+/// Those of `fields` that this apiserver knows.
+async fn accepted(
+    cache: &Cache,
+    namespaced: bool,
+    fields: Vec<Field>,
+) -> Result<Vec<Field>, Error> {
+    if fields.is_empty() || accepts(cache, namespaced, &fields).await? {
+        return Ok(fields);
+    }
+    let mut known = Vec::new();
+    for field in fields {
+        if accepts(cache, namespaced, std::slice::from_ref(&field)).await? {
+            known.push(field);
+        }
+    }
+    Ok(known)
+}
+
+async fn accepts(cache: &Cache, namespaced: bool, fields: &[Field]) -> Result<bool, Error> {
+    let terms: String = fields
+        .iter()
+        .flat_map(|field| [",", &field.name, "!="])
+        .collect();
+    match probe::empty_list(cache, namespaced, &terms, JSON).await {
+        Err(error) if error.code() == Some(400) => Ok(false),
+        result => result.map(|_| true),
+    }
+}
+
+/// `version` is the JSON of the CRD's entry for this version.
+async fn layout(
+    cache: &Cache,
+    namespaced: bool,
+    dialect: Dialect,
+    version: Option<&str>,
+) -> Result<Option<Layout>, Error> {
+    let empty = match probe::empty_list(cache, namespaced, "", table::ACCEPT).await {
+        Err(error) if error.code() == Some(406) => return Ok(None),
+        result => result?,
+    };
+    Ok(Layout::new(&json(&empty)?, |columns| match dialect {
+        Dialect::BuiltIn => Clocks::built_in(&cache.id.resource, columns),
+        Dialect::Custom => Clocks::custom(&Node::new(version?), columns),
+    }))
+}
+
+fn json(fetched: &Fetched) -> Result<Node<'_>, Malformed> {
+    Node::from_bytes(&fetched.body).ok_or(Malformed("JSON that is not UTF-8"))
+}

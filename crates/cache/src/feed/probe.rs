@@ -1,0 +1,54 @@
+//! Small reads that ask upstream where it stands.
+
+use crate::{
+    Cache,
+    upstream::{Error, Fetched},
+};
+use informerd_wire::{
+    Encoding, Version, list::ListMeta, partial, path::escape_segment, query::Parameters,
+};
+
+/// No object is expected to have this name, or to be in a namespace that has it.
+const UNUSED: &str = "informerd-probe";
+
+/// A linearizable list that costs upstream one key lookup and finds nothing. `terms` are further
+/// field selectors, each after a comma.
+pub(super) async fn empty_list(
+    cache: &Cache,
+    namespaced: bool,
+    terms: &str,
+    accept: &str,
+) -> Result<Fetched, Error> {
+    let namespace = cache.id.namespace.as_deref().unwrap_or(UNUSED);
+    let path = cache
+        .id
+        .resource
+        .collection_path(namespaced.then_some(namespace));
+    let mut query = Parameters::default();
+    // The second term keeps the list empty even if someone takes the name.
+    query.set(
+        "fieldSelector",
+        format!("metadata.name={UNUSED},metadata.name!={UNUSED}{terms}"),
+    );
+    cache.lane.fetch(&query.url(&path), accept).await
+}
+
+/// etcd's current revision. Asking also drives the apiserver's own cache up to it.
+pub(crate) async fn revision(cache: &Cache, namespaced: bool) -> Result<Version, Error> {
+    let list = empty_list(cache, namespaced, "", Encoding::Json.media_type()).await?;
+    Ok(ListMeta::read(&list.document()?).required_version()?)
+}
+
+pub(crate) async fn object_version(
+    cache: &Cache,
+    namespace: Option<&str>,
+    name: &str,
+) -> Result<Version, Error> {
+    let path = format!(
+        "{}/{}",
+        cache.id.resource.collection_path(namespace),
+        escape_segment(name)
+    );
+    let object = cache.lane.fetch(&path, partial::ACCEPT).await?;
+    Ok(object.document()?.metadata()?.required_version()?)
+}

@@ -1,0 +1,136 @@
+//! Counts the bytes of every live object, and frees some when there are too many.
+
+use crate::{Cache, Object};
+use parking_lot::Mutex;
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    vec,
+};
+
+/// The total of all [`Charge`]s, whether a store, a history or a slow response holds the object.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Meter(Arc<AtomicUsize>);
+
+/// Bytes that count until this is dropped.
+#[derive(Debug, Default)]
+pub(crate) struct Charge(Option<(Meter, usize)>);
+
+impl Meter {
+    pub(crate) fn charge(&self, bytes: usize) -> Charge {
+        self.0.fetch_add(bytes, Relaxed);
+        Charge(Some((self.clone(), bytes)))
+    }
+
+    pub(crate) fn total(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        if let Some((meter, bytes)) = &self.0 {
+            meter.0.fetch_sub(*bytes, Relaxed);
+        }
+    }
+}
+
+/// It says nothing about the object that holds it.
+impl PartialEq for Charge {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+type Unsent = Mutex<Option<vec::IntoIter<Arc<Object>>>>;
+
+/// The objects that a response has yet to send. They are taken away if memory runs out, since a
+/// client that stops reading would otherwise keep a whole generation of them alive.
+#[derive(Debug)]
+pub struct Selection(Arc<Unsent>);
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the response was given up to free memory")]
+pub struct Revoked;
+
+impl Selection {
+    pub fn pop(&self) -> Result<Option<Arc<Object>>, Revoked> {
+        Ok(self.0.lock().as_mut().ok_or(Revoked)?.next())
+    }
+}
+
+pub(crate) struct Memory {
+    pub(crate) meter: Meter,
+    budget: usize,
+    caches: Mutex<Vec<Weak<Cache>>>,
+    selections: Mutex<Vec<Weak<Unsent>>>,
+}
+
+/// Of the limit, this much, or a third if that is less, is left to the program and its buffers.
+const RESERVE: usize = 32 << 20;
+
+impl Memory {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self {
+            meter: Meter::default(),
+            budget: limit - RESERVE.min(limit / 3),
+            caches: Mutex::default(),
+            selections: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn track(&self, cache: &Arc<Cache>) {
+        remember(&self.caches, cache);
+    }
+
+    pub(crate) fn select(&self, objects: Vec<Arc<Object>>) -> Selection {
+        let unsent = Arc::new(Mutex::new(Some(objects.into_iter())));
+        remember(&self.selections, &unsent);
+        Selection(unsent)
+    }
+
+    /// Frees memory, least missed first, until all fits. Returns false if `growing` has to go.
+    pub(crate) fn make_room(&self, growing: &Cache) -> bool {
+        let fits = || self.meter.total() <= self.budget;
+        if fits() {
+            return true;
+        }
+        let mut caches = alive(&self.caches);
+        caches.sort_by_cached_key(|cache| cache.last_used());
+        for cache in caches
+            .iter()
+            .filter(|it| !it.listed && !std::ptr::eq(&***it, growing))
+        {
+            cache.evict();
+            if fits() {
+                return true;
+            }
+        }
+        while caches.iter().filter(|cache| cache.shed()).count() > 0 {
+            if fits() {
+                return true;
+            }
+        }
+        for selection in alive(&self.selections) {
+            selection.lock().take();
+            if fits() {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+fn remember<T>(known: &Mutex<Vec<Weak<T>>>, new: &Arc<T>) {
+    let mut known = known.lock();
+    if known.len() == known.capacity() {
+        known.retain(|it| it.strong_count() > 0);
+    }
+    known.push(Arc::downgrade(new));
+}
+
+fn alive<T>(known: &Mutex<Vec<Weak<T>>>) -> Vec<Arc<T>> {
+    known.lock().iter().filter_map(Weak::upgrade).collect()
+}

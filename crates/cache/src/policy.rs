@@ -1,0 +1,58 @@
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use std::time::Duration;
+
+/// The bounds on freshness and memory that all caches share.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// How long upstream may be silent before a cache stops answering.
+    pub max_staleness: Duration,
+    /// How long a cache may still answer, with a warning, while upstream is unreachable.
+    pub serve_stale: Duration,
+    /// How long changes and paging snapshots are kept.
+    pub history: Duration,
+    /// The bytes of history for each cache. `None` is 64 MB or a tenth of it, whichever is more.
+    pub history_size: Option<usize>,
+    pub memory_limit: usize,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            max_staleness: Duration::from_secs(10),
+            serve_stale: Duration::ZERO,
+            history: Duration::from_secs(300),
+            history_size: None,
+            memory_limit: usize::MAX,
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn history_budget(&self, cache_size: usize) -> usize {
+        self.history_size
+            .unwrap_or((cache_size / 10).max(64_000_000))
+    }
+}
+
+/// Pauses between attempts: from 0.1 s up to between 3 and 6 s.
+#[derive(Debug)]
+pub(crate) struct Backoff(ExponentialBackoff);
+
+impl Backoff {
+    const LONGEST: Duration = Duration::from_secs(3);
+
+    pub(crate) fn new() -> Self {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Self::LONGEST)
+            .with_jitter()
+            .with_jitter_seed(fastrand::u64(..))
+            .without_max_times();
+        Self(pauses.build())
+    }
+
+    pub(crate) async fn pause(&mut self, at_least: Duration) {
+        let pause = self.0.next().unwrap_or(Self::LONGEST);
+        tokio::time::sleep(pause.max(at_least)).await;
+    }
+}

@@ -1,0 +1,218 @@
+mod api_watch;
+mod catalog;
+mod reconcile;
+mod spelling;
+mod writes;
+
+pub use self::{reconcile::Readiness, spelling::Spelling, writes::PendingWrite};
+
+use self::{api_watch::ApiWatch, catalog::Catalog, writes::RecentWrites};
+use crate::{
+    Cache, Demand, Miss, Policy, Upstream, View,
+    cache::{CacheId, SYNC_PATIENCE, Shared},
+    feed,
+    memory::Memory,
+    problem::Problem,
+    upstream::Lane,
+};
+use foldhash::HashMap;
+use informerd_wire::{Encoding, Resource, path::is_dns_label};
+use parking_lot::RwLock;
+use std::sync::{Arc, atomic::AtomicBool};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, watch},
+    time::{Instant, timeout},
+};
+
+/// Clients choose which caches start on demand, so their number needs a bound.
+const MOST_CACHES: usize = 1024;
+
+/// Which types to cache.
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    /// Kept warm.
+    pub resources: Vec<Spelling>,
+    /// Of namespaced types, only these. Empty for all.
+    pub namespaces: Vec<String>,
+    /// Also any type that is read, until it is idle.
+    pub on_demand: bool,
+}
+
+/// The caches of one cluster: it starts them, finds the one for a read, and drops them.
+pub struct Registry {
+    upstream: Upstream,
+    wanted: Wanted,
+    shared: Arc<Shared>,
+    /// By plural.
+    caches: RwLock<HashMap<String, Vec<Arc<Cache>>>>,
+    catalog: watch::Sender<Catalog>,
+    /// Asks for discovery to be read again.
+    refresh: Notify,
+    api_watch: ApiWatch,
+    recent_writes: RecentWrites,
+    ready: AtomicBool,
+}
+
+impl Registry {
+    /// Starts the feeds on `runtime`, where they run for as long as it does.
+    pub fn start(upstream: Upstream, wanted: Wanted, policy: Policy, runtime: Handle) -> Arc<Self> {
+        let memory = Memory::new(policy.memory_limit);
+        let registry = Arc::new(Self {
+            api_watch: ApiWatch::start(&upstream, policy, &runtime),
+            upstream,
+            wanted,
+            shared: Arc::new(Shared {
+                policy,
+                memory,
+                runtime,
+            }),
+            caches: RwLock::default(),
+            catalog: watch::Sender::default(),
+            refresh: Notify::new(),
+            recent_writes: RecentWrites::default(),
+            ready: AtomicBool::new(false),
+        });
+        registry.shared.runtime.spawn(registry.clone().reconcile());
+        registry
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.shared.policy
+    }
+
+    /// A state of `resource` that meets `demand`, and the cache that it is from.
+    pub async fn view(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        encoding: Encoding,
+        demand: &Demand,
+    ) -> Result<(Arc<Cache>, View), Miss> {
+        let cache = match self.find(resource, namespace, encoding) {
+            Some(cache) => cache,
+            None => self.start_on_demand(resource, namespace, encoding).await?,
+        };
+        let miss = match cache.view(demand).await {
+            Ok(view) => return Ok((cache, view)),
+            Err(miss) => miss,
+        };
+        // informerd may still be allowed to list the one namespace.
+        let too_wide = !cache.listed
+            && cache.id.namespace.is_none()
+            && matches!(cache.problem(), Some(Problem::Forbidden(_)));
+        let Some(namespace) = namespace.filter(|it| too_wide && is_dns_label(it)) else {
+            return Err(miss);
+        };
+        let id = CacheId {
+            namespace: Some(namespace.to_owned()),
+            ..cache.id.clone()
+        };
+        let cache = self.ensure(id, false)?;
+        cache.view(demand).await.map(|view| (cache, view))
+    }
+
+    /// The narrowest running cache that covers a read.
+    pub fn find(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        encoding: Encoding,
+    ) -> Option<Arc<Cache>> {
+        let caches = self.caches.read();
+        let covering = caches.get(&resource.plural)?.iter().filter(|cache| {
+            let id = &cache.id;
+            (&id.resource, id.encoding) == (resource, encoding)
+                && id
+                    .namespace
+                    .as_deref()
+                    .is_none_or(|it| Some(it) == namespace)
+        });
+        covering
+            .max_by_key(|cache| cache.id.namespace.is_some())
+            .cloned()
+    }
+
+    /// Whether the operator asked for this type by its name, not through a wildcard.
+    pub async fn is_named(&self, resource: &Resource) -> bool {
+        self.discovered().await;
+        self.catalog.borrow().is_named(resource)
+    }
+
+    /// Since when the API's description has been the same, and until when that is known.
+    pub fn api_unchanged(&self) -> Option<std::ops::Range<Instant>> {
+        self.api_watch.unchanged()
+    }
+
+    /// Whether changes to the API's description are being seen as they happen.
+    pub fn watches_api(&self) -> bool {
+        self.api_watch.is_live()
+    }
+
+    /// Waits briefly for the first attempt at discovery.
+    async fn discovered(&self) {
+        let mut catalog = self.catalog.subscribe();
+        let _ = timeout(SYNC_PATIENCE, catalog.wait_for(|it| it.attempted.is_some())).await;
+    }
+
+    async fn start_on_demand(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        encoding: Encoding,
+    ) -> Result<Arc<Cache>, Miss> {
+        self.discovered().await;
+        let on_demand = self.wanted.on_demand
+            && !resource.holds_secrets()
+            && !resource.is("coordination.k8s.io", "leases");
+        let unknown = self.catalog.borrow().lacks(resource);
+        if unknown && on_demand {
+            let (asked, mut catalog) = (Instant::now(), self.catalog.subscribe());
+            self.refresh.notify_one();
+            let _ = timeout(
+                SYNC_PATIENCE,
+                catalog.wait_for(|it| it.attempted > Some(asked)),
+            )
+            .await;
+        }
+        let namespaced = self.catalog.borrow().admit(resource, on_demand)?;
+        let namespace = match namespace {
+            _ if !namespaced || self.wanted.namespaces.is_empty() => None,
+            Some(namespace) if self.wanted.namespaces.iter().any(|it| it == namespace) => {
+                Some(namespace.to_owned())
+            }
+            _ => return Err(Miss::OutsideScope),
+        };
+        self.ensure(
+            CacheId {
+                resource: resource.clone(),
+                namespace,
+                encoding,
+            },
+            false,
+        )
+    }
+
+    fn ensure(&self, id: CacheId, listed: bool) -> Result<Arc<Cache>, Miss> {
+        let mut caches = self.caches.write();
+        let full = caches.values().map(Vec::len).sum::<usize>() >= MOST_CACHES;
+        let siblings = caches.entry(id.resource.plural.clone()).or_default();
+        if let Some(at) = siblings.iter().position(|cache| cache.id == id) {
+            if siblings[at].listed || !listed {
+                return Ok(siblings[at].clone());
+            }
+            siblings.swap_remove(at).stopped.cancel();
+        }
+        if full && !listed {
+            return Err(Miss::NotCached);
+        }
+        let cache = Cache::new(id, listed, self.shared.clone(), Lane::new(&self.upstream));
+        siblings.push(cache.clone());
+        feed::spawn(cache.clone());
+        Ok(cache)
+    }
+
+    fn all(&self) -> Vec<Arc<Cache>> {
+        self.caches.read().values().flatten().cloned().collect()
+    }
+}

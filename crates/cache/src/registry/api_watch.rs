@@ -1,0 +1,164 @@
+//! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
+
+use crate::{
+    Policy, Upstream,
+    policy::Backoff,
+    upstream::{Error, Heartbeat, Lane, Stream},
+};
+use informerd_wire::{
+    Resource, Version, event::EventType, list::ListMeta, partial, query::Parameters,
+};
+use std::{ops::Range, time::Duration};
+use tokio::{
+    runtime::Handle,
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+/// The apiserver's controllers take a moment to carry a change into discovery, OpenAPI and the
+/// handlers of custom resources, and nothing says when they have.
+pub(super) const SETTLING: Duration = Duration::from_secs(3);
+
+/// How often discovery is worth reading while a change settles.
+const SETTLING_STEP: Duration = Duration::from_millis(500);
+
+pub(super) const DEFINING: [(&str, &str); 2] = [
+    ("apiextensions.k8s.io", "customresourcedefinitions"),
+    ("apiregistration.k8s.io", "apiservices"),
+];
+
+#[derive(Clone)]
+pub(super) struct ApiWatch {
+    changed: watch::Sender<Instant>,
+    watches: watch::Sender<[Option<Watch>; 2]>,
+    max_staleness: Duration,
+}
+
+/// The last watch of one type.
+struct Watch {
+    heartbeat: Heartbeat,
+    /// When it was last heard from, if it has failed since.
+    failed: Option<Instant>,
+}
+
+impl ApiWatch {
+    pub(super) fn start(upstream: &Upstream, policy: Policy, runtime: &Handle) -> Self {
+        let this = Self {
+            changed: watch::Sender::new(Instant::now()),
+            watches: watch::Sender::default(),
+            max_staleness: policy.max_staleness,
+        };
+        for index in 0..DEFINING.len() {
+            runtime.spawn(this.clone().run(Lane::new(upstream), index));
+        }
+        this
+    }
+
+    pub(super) fn note_change(&self) {
+        self.changed.send_replace(Instant::now());
+    }
+
+    pub(super) fn unchanged(&self) -> Option<Range<Instant>> {
+        let heard = |it: &Watch| it.failed.unwrap_or_else(|| it.heartbeat.last());
+        let until = self
+            .watches
+            .borrow()
+            .iter()
+            .map(|it| it.as_ref().map(heard))
+            .min()??;
+        Some(*self.changed.borrow() + SETTLING..until)
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        let live =
+            |it: &Watch| it.failed.is_none() && it.heartbeat.last().elapsed() <= self.max_staleness;
+        self.watches
+            .borrow()
+            .iter()
+            .all(|it| it.as_ref().is_some_and(live))
+    }
+
+    /// Returns when discovery that was read at `read_at` is worth reading again.
+    pub(super) async fn outdates(&self, read_at: Instant) {
+        let mut changed = self.changed.subscribe();
+        if read_at < *changed.borrow_and_update() + SETTLING {
+            sleep(SETTLING_STEP).await;
+        } else {
+            let _ = changed.changed().await;
+        }
+    }
+
+    async fn run(self, lane: Lane, index: usize) {
+        let (group, plural) = DEFINING[index];
+        let path = Resource::new(group, "v1", plural).collection_path(None);
+        let mut backoff = Backoff::new();
+        loop {
+            let began = Instant::now();
+            let Err(error) = self.follow(&lane, &path, index).await;
+            self.watches.send_modify(|watches| {
+                if let Some(watch) = &mut watches[index] {
+                    watch.failed.get_or_insert(watch.heartbeat.last());
+                }
+            });
+            if began.elapsed() > Duration::from_secs(60) {
+                backoff = Backoff::new();
+            }
+            tracing::debug!(%error, "can't watch {plural}, so discovery is forwarded");
+            let forbidden = matches!(error.code(), Some(403 | 404));
+            backoff
+                .pause(if forbidden {
+                    Duration::from_secs(60)
+                } else {
+                    error.retry_after()
+                })
+                .await;
+        }
+    }
+
+    async fn follow(
+        &self,
+        lane: &Lane,
+        path: &str,
+        index: usize,
+    ) -> Result<std::convert::Infallible, Error> {
+        let url = format!("{path}?fieldSelector=metadata.name%3Dinformerd-probe");
+        let list = lane.fetch(&url, "application/json").await?;
+        let mut version = ListMeta::read(&list.document()?).required_version()?;
+        let mut missed_some = true;
+        loop {
+            let mut query = Parameters::default();
+            query.set("resourceVersion", version);
+            let mut stream = lane
+                .watch(path, query, partial::ACCEPT, Stream::long())
+                .await?;
+            if std::mem::take(&mut missed_some) {
+                self.note_change();
+            }
+            let watch = Watch {
+                heartbeat: stream.heartbeat(),
+                failed: None,
+            };
+            self.watches
+                .send_modify(|watches| watches[index] = Some(watch));
+            version = self.drain(&mut stream, version).await?;
+        }
+    }
+
+    /// Returns the version to go on from.
+    async fn drain(&self, stream: &mut Stream, mut version: Version) -> Result<Version, Error> {
+        while let Ok(event) = timeout(stream.patience(), stream.next()).await {
+            let Some(event) = event? else {
+                let due = stream.ends_within(Duration::from_secs(1));
+                return due
+                    .then_some(version)
+                    .ok_or(Error::Broken("the watch ended early".into()));
+            };
+            let (event, object) = event.decode()?;
+            version = object.metadata()?.required_version()?;
+            if event != EventType::Bookmark {
+                self.note_change();
+            }
+        }
+        Ok(version)
+    }
+}

@@ -1,0 +1,165 @@
+use crate::discovery::ApiResource;
+use informerd_wire::did_you_mean;
+use itertools::Itertools;
+use serde::Deserialize;
+use std::{fmt, str::FromStr};
+
+/// A resource type as kubectl takes it (`pods`, `po`, `Pod`, `deployments.apps`,
+/// `deployments.v1.apps`), or all types of a group (`*.apps`).
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Spelling(String);
+
+/// A type that a [`Spelling`] stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Listed {
+    pub(super) api: ApiResource,
+    /// The spelling gave a version, so the others aren't wanted.
+    pub(super) pinned: bool,
+    /// It was no wildcard.
+    pub(super) named: bool,
+}
+
+impl Spelling {
+    /// Fails with a message that says what to do.
+    pub(super) fn resolve(&self, catalog: &[ApiResource]) -> Result<Vec<Listed>, String> {
+        let (name, qualifier) = match self.0.split_once('.') {
+            Some((name, qualifier)) => (name, Some(qualifier)),
+            None => (&*self.0, None),
+        };
+        let in_version = |api: &ApiResource| {
+            qualifier.and_then(|it| it.split_once('.'))
+                == Some((&api.resource.version, &api.resource.group))
+        };
+        let qualified = catalog
+            .iter()
+            .filter(|api| qualifier.is_none_or(|it| it == api.resource.group) || in_version(api));
+        let listed = |api: &ApiResource| Listed {
+            api: api.clone(),
+            pinned: in_version(api),
+            named: name != "*",
+        };
+        let found = if name == "*" {
+            let watchable = qualified.filter(|api| api.watchable);
+            watchable.unique_by(|api| &api.resource.plural).collect()
+        } else {
+            let by_name = |api: &&ApiResource| {
+                api.resource.plural == name || api.kind.eq_ignore_ascii_case(name)
+            };
+            let by_alias = |api: &&ApiResource| api.aliases.iter().any(|it| it == name);
+            Vec::from_iter(
+                qualified
+                    .clone()
+                    .find(by_name)
+                    .or_else(|| qualified.clone().find(by_alias)),
+            )
+        };
+        match found[..] {
+            [] => Err(format!(
+                "the cluster doesn't serve {self}{}",
+                self.remedy(catalog)
+            )),
+            [api] if !api.watchable => Err(format!(
+                "{self} can't be watched, so its reads are forwarded. Take it off the list"
+            )),
+            _ => Ok(found.into_iter().map(listed).collect()),
+        }
+    }
+
+    fn remedy(&self, catalog: &[ApiResource]) -> String {
+        let names = catalog.iter().filter(|api| api.watchable).flat_map(
+            |ApiResource { resource, .. }| {
+                [
+                    resource.plural.clone(),
+                    resource.qualified(),
+                    resource.to_string(),
+                    format!("*.{}", resource.group),
+                ]
+            },
+        );
+        let hint = did_you_mean(&self.0, names.collect_vec().iter().map(String::as_str));
+        let hint = if hint.is_empty() { "." } else { &hint };
+        format!(
+            "{hint} Check `kubectl api-resources`, or install its CRD: it is cached as soon as it appears"
+        )
+    }
+}
+
+impl FromStr for Spelling {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let name = text.strip_prefix("*.").unwrap_or(&text);
+        let legal = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
+        if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(legal) {
+            return Err(format!(
+                "{text:?} is no resource type; write it like pods, deployments.apps or *.apps"
+            ));
+        }
+        Ok(Self(text))
+    }
+}
+
+impl TryFrom<String> for Spelling {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Spelling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use informerd_wire::Resource;
+
+    fn resolve(spelling: &str) -> Result<String, String> {
+        let catalog = [
+            ("", "v1", "pods", "Pod", "po"),
+            ("x.io", "v2", "pods", "Pod", "xp"),
+            ("x.io", "v2", "jobs", "Job", "pod"),
+            ("x.io", "v1", "jobs", "Job", "pod"),
+        ];
+        let catalog = catalog.map(|(group, version, plural, kind, alias)| ApiResource {
+            resource: Resource::new(group, version, plural),
+            kind: kind.into(),
+            aliases: vec![alias.into()],
+            namespaced: true,
+            watchable: true,
+        });
+        let listed = spelling.parse::<Spelling>()?.resolve(&catalog)?;
+        Ok(listed.iter().map(|it| &it.api.resource).join(" "))
+    }
+
+    #[test]
+    fn resolves_as_kubectl_does() {
+        for (spelling, expected) in [
+            ("po", "pods"),
+            ("Pod", "pods"),
+            ("pods.v1.", "pods"),
+            ("pods.x.io", "pods.v2.x.io"),
+            ("JOBS", "jobs.v2.x.io"),
+            ("job.v1.x.io", "jobs.v1.x.io"),
+            ("*.x.io", "pods.v2.x.io jobs.v2.x.io"),
+        ] {
+            assert_eq!(resolve(spelling).as_deref(), Ok(expected), "{spelling}");
+        }
+    }
+
+    #[test]
+    fn a_misspelling_gets_the_nearest_name() {
+        assert!(
+            resolve("jbos.x.io")
+                .unwrap_err()
+                .contains(r#"did you mean "jobs.x.io"?"#)
+        );
+        assert!(resolve("apps/v1").unwrap_err().contains("no resource type"));
+    }
+}

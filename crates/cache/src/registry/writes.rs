@@ -1,0 +1,188 @@
+//! Turns the response to a write into a floor for each cache that the write concerns.
+
+use super::{
+    Registry,
+    api_watch::{DEFINING, SETTLING},
+};
+use crate::{
+    Scope,
+    cache::{Floor, Until},
+};
+use foldhash::HashMap;
+use http::{Method, StatusCode};
+use informerd_wire::{Document, Resource, Status, Version, path::ResourcePath, query::Parameters};
+use parking_lot::Mutex;
+use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// How long an apiserver's own cache is assumed to lag at worst.
+const RECENT: Duration = Duration::from_secs(300);
+
+/// For each plural, when it was last written, and the highest version that a write returned.
+#[derive(Default)]
+pub(super) struct RecentWrites(Mutex<HashMap<String, (Instant, Version)>>);
+
+/// A write on its way. Dropping it says that nothing is known of its outcome.
+pub struct PendingWrite {
+    registry: Arc<Registry>,
+    resource: Resource,
+    deletes: bool,
+    succeeded: bool,
+    /// `None` once it is known to have changed nothing.
+    floor: Option<Floor>,
+}
+
+impl Registry {
+    /// Returns `None` for a request that can't change an object.
+    pub fn begin_write(
+        self: &Arc<Self>,
+        method: &Method,
+        path: &ResourcePath,
+        query: &Parameters<'_>,
+    ) -> Option<PendingWrite> {
+        let deletes = method == Method::DELETE;
+        // A DELETE with a body takes its options from there, whatever the query says.
+        let dry_run = !deletes && query.get("dryRun") == Some("All");
+        let connects = matches!(
+            path.subresource.as_deref(),
+            Some("attach" | "exec" | "portforward" | "proxy")
+        );
+        if method.is_safe() || dry_run || connects {
+            return None;
+        }
+        let mut resource = path.resource.clone();
+        if resource.is("", "bindings") {
+            resource.plural = "pods".into();
+        }
+        let scope = Scope {
+            namespace: path.namespace.clone(),
+            name: path.name.clone(),
+        };
+        Some(PendingWrite {
+            registry: self.clone(),
+            resource,
+            deletes,
+            succeeded: false,
+            floor: Some(Floor {
+                scope,
+                until: Until::Unknown,
+            }),
+        })
+    }
+
+    /// If `resource` was written through this instance lately, the highest version known to exist.
+    pub fn recently_written(&self, resource: &Resource) -> Option<Version> {
+        let (at, written) = *self.recent_writes.0.lock().get(&resource.plural)?;
+        let caches = self.caches.read();
+        let caches = caches.get(&resource.plural).into_iter().flatten();
+        let cached = caches
+            .filter(|it| it.id.resource.shares_storage(resource))
+            .filter_map(|it| it.snapshot());
+        (at.elapsed() < RECENT).then(|| cached.map(|it| it.version()).fold(written, Ord::max))
+    }
+
+    fn raise(&self, resource: &Resource, floor: &Floor) {
+        let caches = self.caches.read();
+        for cache in caches.get(&resource.plural).into_iter().flatten() {
+            let held = Scope {
+                namespace: cache.id.namespace.clone(),
+                name: None,
+            };
+            if cache.id.resource.shares_storage(resource) && held.overlaps(&floor.scope) {
+                cache.raise(floor.clone());
+            }
+        }
+    }
+}
+
+impl PendingWrite {
+    /// Whether the response's body can narrow the floor. A deleted collection's can't: its
+    /// versions are from before the deletions.
+    pub fn needs_body(&self) -> bool {
+        !self.deletes
+            || self
+                .floor
+                .as_ref()
+                .is_some_and(|it| it.scope.name.is_some())
+    }
+
+    pub fn never_sent(mut self) {
+        self.floor = None;
+    }
+
+    pub fn answered(mut self, status: StatusCode, body: Option<&Document<'_>>) {
+        self.succeeded = status.is_success();
+        // After a conflict the client reads again, and must see what it conflicted with.
+        if status.is_client_error()
+            && !matches!(status, StatusCode::CONFLICT | StatusCode::REQUEST_TIMEOUT)
+        {
+            self.floor = None;
+        }
+        let (Some(floor), Some(body)) = (&mut self.floor, body) else {
+            return;
+        };
+        let name = if let Some(status) = Status::read(body) {
+            let details = status.details.unwrap_or_default();
+            if self.succeeded && self.deletes && !details.uid.is_empty() {
+                floor.until = Until::Deleted(details.uid);
+            }
+            // Only a conflict's details are sure to be about the object that was written.
+            Some(details.name).filter(|_| status.reason == "AlreadyExists")
+        } else if let Ok(object) = body.metadata()
+            && self.succeeded
+            && !object.name.is_empty()
+        {
+            // An update that lifts the last finalizer deletes the object, and returns the old version.
+            floor.until = match object.version {
+                _ if (self.deletes || object.deleting) && !object.held => {
+                    Until::Deleted(object.uid.into_owned())
+                }
+                Some(version) => Until::Version(version),
+                None => Until::Unknown,
+            };
+            Some(object.name.into_owned())
+        } else {
+            None
+        };
+        floor.scope.name = floor.scope.name.take().or(name.filter(|it| !it.is_empty()));
+    }
+}
+
+impl Drop for PendingWrite {
+    fn drop(&mut self) {
+        let Self {
+            registry, resource, ..
+        } = &*self;
+        let Some(floor) = &self.floor else {
+            return;
+        };
+        // Any path can fail, so only real types are remembered.
+        if self.succeeded || registry.catalog.borrow().serves(resource) {
+            let mut recent = registry.recent_writes.0.lock();
+            let (at, newest) = recent
+                .entry(resource.plural.clone())
+                .or_insert((Instant::now(), Version::default()));
+            *at = Instant::now();
+            if let Until::Version(version) = floor.until {
+                *newest = version.max(*newest);
+            }
+        }
+        registry.raise(resource, floor);
+        if DEFINING.contains(&(&resource.group, &resource.plural)) {
+            registry.api_watch.note_change();
+            // A CRD is named after the type that it defines, whose watch upstream is about to end.
+            if let Some((plural, group)) =
+                floor.scope.name.as_ref().and_then(|it| it.split_once('.'))
+            {
+                let until = Until::Time(Instant::now() + SETTLING);
+                registry.raise(
+                    &Resource::new(group, "", plural),
+                    &Floor {
+                        scope: Scope::default(),
+                        until,
+                    },
+                );
+            }
+        }
+    }
+}

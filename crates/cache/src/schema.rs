@@ -1,0 +1,47 @@
+use crate::Object;
+use http::HeaderValue;
+use informerd_wire::{Dialect, Encoding, Resource, selectable::Field, table::Layout};
+use std::sync::OnceLock;
+
+/// What upstream has shown about a type. It is learned anew with each list, since a CRD can change.
+#[derive(Debug)]
+pub struct Schema {
+    pub resource: Resource,
+    pub api_version: String,
+    pub kind: String,
+    pub list_kind: String,
+    pub namespaced: bool,
+    pub encoding: Encoding,
+    pub dialect: Dialect,
+    /// The `Warning` headers of a deprecated type.
+    pub warnings: Vec<HeaderValue>,
+    /// `None` if its Tables can't be reproduced.
+    pub table: Option<Layout>,
+    pub(crate) fields: Vec<Field>,
+    pub(crate) bookmark: OnceLock<Object>,
+    pub(crate) end_bookmark: OnceLock<Object>,
+}
+
+impl Schema {
+    /// The object of a periodic bookmark, once upstream has sent one to copy.
+    pub fn bookmark(&self) -> Option<&Object> {
+        self.bookmark.get()
+    }
+
+    /// The object of the bookmark that ends a streaming list, if upstream has those.
+    pub fn end_bookmark(&self) -> Option<&Object> {
+        self.end_bookmark.get()
+    }
+
+    pub(crate) fn accepts_namespace_selector(&self) -> bool {
+        // Cluster-scoped kinds with fields of their own forget this one.
+        self.namespaced || (self.dialect == Dialect::BuiltIn && self.fields.is_empty())
+    }
+
+    /// The positions of the fields that are worth an index.
+    pub(crate) fn indexed_fields(&self) -> impl Iterator<Item = usize> {
+        let indexed = ["spec.nodeName", "involvedObject.name", "regarding.name"];
+        let fields = self.fields.iter().enumerate();
+        fields.filter_map(move |(index, field)| indexed.contains(&&*field.name).then_some(index))
+    }
+}

@@ -1,0 +1,13 @@
+/// The objects that a read or a write may touch. The default is all of a type's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Scope {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
+        agree(&self.namespace, &other.namespace) && agree(&self.name, &other.name)
+    }
+}

@@ -1,0 +1,82 @@
+//! One page of a list, with the token that the apiserver would give it.
+
+use super::key;
+use crate::{Miss, Object, Query, Snapshot};
+use informerd_wire::{
+    Token,
+    fields::{self, FieldSelector},
+    list::ListMeta,
+    options::{At, List, Selectors},
+    path::is_dns_label,
+    selectable::NODE_NAME,
+};
+use std::sync::Arc;
+
+impl Snapshot {
+    pub(crate) fn page(
+        &self,
+        namespace: Option<&str>,
+        list: &List,
+    ) -> Result<(Vec<Arc<Object>>, ListMeta), Miss> {
+        let query = Query::new(self.schema(), namespace, &list.selectors)?;
+        let scope = namespace.or_else(|| self.selected_namespace(list));
+        let from = list.token.as_ref().map(|token| key(scope, token.key()));
+        let matches = self.select(&query, from.as_deref().unwrap_or_default());
+        let limit = list.limit.map_or(usize::MAX, usize::from);
+        let objects: Vec<_> = matches.take(limit).cloned().collect();
+
+        let mut meta = ListMeta {
+            version: Some(self.version),
+            ..ListMeta::default()
+        };
+        if let Some(last) = objects.last().filter(|_| objects.len() == limit) {
+            let next = format!("{}\0", last.key());
+            let scanned = self.scanned_upstream(scope, list)?;
+            let mut rest = self.select(&scanned, &next).peekable();
+            if rest.peek().is_some() {
+                // Only tokens from the apiserver's watch cache begin with a slash.
+                let slash = if self.schema().resource.is_event() {
+                    ""
+                } else {
+                    "/"
+                };
+                let start = [slash, &next[key(scope, "").len()..]].concat();
+                meta.token = Token {
+                    version: self.version,
+                    start,
+                }
+                .encode();
+                meta.remaining = (list.selectors == Selectors::default()).then(|| rest.count());
+            }
+        }
+        Ok((objects, meta))
+    }
+
+    /// The apiserver narrows a first page, and no later one, to the namespace in its selector.
+    fn selected_namespace<'a>(&self, list: &'a List) -> Option<&'a str> {
+        let selected = list.selectors.fields.required(fields::NAMESPACE)?;
+        (self.schema().namespaced && list.token.is_none() && is_dns_label(selected))
+            .then_some(selected)
+    }
+
+    /// What the apiserver walks through before it applies the selectors. It gives a token if any
+    /// of that follows a full page, matching or not.
+    fn scanned_upstream(&self, scope: Option<&str>, list: &List) -> Result<Query, Miss> {
+        let (schema, selected) = (self.schema(), &list.selectors.fields);
+        let by_key = list.token.is_none() && (scope.is_some() || !schema.namespaced);
+        let by_node = !matches!(list.at, At::Exactly(_)) && schema.resource.is("", "pods");
+        let fields = match [fields::NAME, NODE_NAME].map(|field| selected.required(field)) {
+            [Some(name), _] if by_key => FieldSelector::requiring(fields::NAME, name),
+            [_, Some(node)] if by_node => FieldSelector::requiring(NODE_NAME, node),
+            _ => FieldSelector::default(),
+        };
+        Query::new(
+            schema,
+            scope,
+            &Selectors {
+                fields,
+                ..Selectors::default()
+            },
+        )
+    }
+}

@@ -1,0 +1,145 @@
+use super::{
+    key,
+    term::{Fact, Term},
+};
+use crate::{Miss, Object, Schema};
+use informerd_wire::{
+    fields,
+    labels::{LabelSelector, Test},
+    options::Selectors,
+};
+
+/// Selectors, bound to one [`Schema`]. The default selects everything.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub(super) namespace: Option<String>,
+    pub(super) name: Option<String>,
+    labels: LabelSelector,
+    fields: Vec<Comparison>,
+    /// For each requirement that the index can answer, the terms of which a match has one.
+    pub(super) leads: Vec<Vec<Term>>,
+}
+
+#[derive(Clone, Debug)]
+struct Comparison {
+    field: Field,
+    equal: bool,
+    value: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Field {
+    Name,
+    Namespace,
+    Selectable(usize),
+}
+
+impl Query {
+    pub fn new(
+        schema: &Schema,
+        namespace: Option<&str>,
+        selectors: &Selectors,
+    ) -> Result<Self, Miss> {
+        let mut leads = Vec::new();
+        let mut comparisons = Vec::new();
+        for term in selectors.fields.terms() {
+            let field = Field::find(schema, &term.field).ok_or(Miss::UnknownField)?;
+            if let Field::Selectable(index) = field
+                && term.equal
+                && schema.indexed_fields().any(|indexed| indexed == index)
+            {
+                leads.push(vec![Fact::Field(index, &term.value).into()]);
+            }
+            let (equal, value) = (term.equal, term.value.clone());
+            comparisons.push(Comparison {
+                field,
+                equal,
+                value,
+            });
+        }
+        let mut presence = Vec::new();
+        for requirement in selectors.labels.requirements() {
+            let key = &requirement.key;
+            match &requirement.test {
+                Test::In(values) => {
+                    leads.push(
+                        values
+                            .iter()
+                            .map(|it| Fact::Label(key, it).into())
+                            .collect(),
+                    );
+                }
+                Test::Present | Test::Above(_) | Test::Below(_) => {
+                    presence.push(vec![Fact::HasLabel(key).into()]);
+                }
+                Test::Absent | Test::NotIn(_) => {}
+            }
+        }
+        leads.extend(presence);
+        leads.truncate(MOST_LEADS);
+        let selected = selectors.fields.required(fields::NAMESPACE);
+        Ok(Self {
+            namespace: namespace
+                .or(selected.filter(|_| schema.namespaced))
+                .map(str::to_owned),
+            name: selectors.fields.required(fields::NAME).map(str::to_owned),
+            labels: selectors.labels.clone(),
+            fields: comparisons,
+            leads,
+        })
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        self.namespace
+            .as_ref()
+            .is_none_or(|it| it == object.namespace())
+            && self
+                .fields
+                .iter()
+                .all(|it| (it.field.read(object) == it.value) == it.equal)
+            && self.labels.matches(|key| object.label(key))
+    }
+
+    /// What the key of every match begins with.
+    pub(super) fn prefix(&self) -> String {
+        key(self.namespace.as_deref(), "")
+    }
+
+    /// Terms of which every match has one, as few objects as possible having any.
+    pub(crate) fn watched_terms(&self) -> Vec<Term> {
+        let fact = match (&self.name, self.leads.first(), &self.namespace) {
+            (Some(name), ..) => Fact::Name(name),
+            (_, Some(lead), _) => return lead.clone(),
+            (.., Some(namespace)) => Fact::Namespace(namespace),
+            _ => Fact::Exists,
+        };
+        vec![fact.into()]
+    }
+}
+
+/// Comparing more would cost more than it saves.
+const MOST_LEADS: usize = 8;
+
+impl Field {
+    fn find(schema: &Schema, name: &str) -> Option<Self> {
+        match name {
+            fields::NAME => Some(Self::Name),
+            fields::NAMESPACE => schema
+                .accepts_namespace_selector()
+                .then_some(Self::Namespace),
+            _ => schema
+                .fields
+                .iter()
+                .position(|it| it.name == name)
+                .map(Self::Selectable),
+        }
+    }
+
+    fn read(self, object: &Object) -> &str {
+        match self {
+            Self::Name => object.name(),
+            Self::Namespace => object.namespace(),
+            Self::Selectable(index) => object.field(index),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The way to the apiserver: credentials, connections, and what can go wrong with them.
+
+mod connect;
+mod credentials;
+mod error;
+mod heartbeat;
+mod lane;
+mod stream;
+
+pub use self::{
+    credentials::{ConfigError, Source},
+    error::Error,
+    lane::{collect, encoding},
+};
+pub(crate) use self::{
+    heartbeat::Heartbeat,
+    lane::{Fetched, Lane},
+    stream::{Event, Stream},
+};
+
+use self::{
+    connect::Client,
+    credentials::{Credentials, Origin},
+};
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use parking_lot::{Mutex, RwLock};
+use std::{collections::HashMap, sync::Arc, time::Duration};
+use tokio::time::{Instant, timeout};
+
+pub type Body = Full<Bytes>;
+
+/// The apiserver gives up on a request after 60 s, and its answer says more than ours could.
+const PATIENCE: Duration = Duration::from_secs(70);
+
+/// Reloading may run an exec plugin, so a storm of 401s must not become a storm of those.
+const RELOAD_PAUSE: Duration = Duration::from_secs(2);
+
+/// A handle on one cluster.
+#[derive(Clone)]
+pub struct Upstream(Arc<Inner>);
+
+struct Inner {
+    origin: Origin,
+    via: HeaderValue,
+    max_staleness: Duration,
+    session: RwLock<Arc<Session>>,
+    reloaded: tokio::sync::Mutex<Option<Instant>>,
+    /// Each [`Lane`] holds a clone of the entry for the connection that it shares.
+    lanes: Mutex<Vec<Arc<usize>>>,
+}
+
+/// The connections made with one set of credentials.
+struct Session {
+    credentials: Credentials,
+    /// HTTP/1.1, for upgrades and so that a client that stops reading can't stall another.
+    forwarding: Mutex<Client>,
+    feeding: Mutex<HashMap<usize, Client>>,
+}
+
+impl Upstream {
+    /// Reads the configuration and credentials, and connects to nothing yet.
+    pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
+        let origin = Origin::find(source)?;
+        let credentials = origin.credentials().await?;
+        let via = format!("1.1 informerd-{:016x}", fastrand::u64(..));
+        Ok(Self(Arc::new(Inner {
+            origin,
+            via: via
+                .try_into()
+                .expect("hexadecimal digits are a valid header"),
+            max_staleness,
+            session: RwLock::new(Session::new(credentials)),
+            reloaded: tokio::sync::Mutex::default(),
+            lanes: Mutex::default(),
+        })))
+    }
+
+    pub fn url(&self) -> Uri {
+        self.session().credentials.url.clone()
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> String {
+        self.session().credentials.namespace.clone()
+    }
+
+    /// What this instance adds to the `Via` header of every request that it sends.
+    pub fn via(&self) -> &HeaderValue {
+        &self.0.via
+    }
+
+    /// Sends a request, whose URI is a path and query, under informerd's own identity.
+    pub async fn forward(&self, request: Request<Body>) -> Result<Response<Incoming>, Error> {
+        let session = self.session();
+        let client = session.forwarding.lock().clone();
+        self.send(&session, &client, request).await
+    }
+
+    fn session(&self) -> Arc<Session> {
+        self.0.session.read().clone()
+    }
+
+    async fn send(
+        &self,
+        session: &Session,
+        client: &Client,
+        request: Request<Body>,
+    ) -> Result<Response<Incoming>, Error> {
+        let mut request = session.credentials.sign(request).await?;
+        request
+            .headers_mut()
+            .append(header::VIA, self.0.via.clone());
+        let response = timeout(PATIENCE, client.request(request)).await??;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.reload().await;
+        }
+        Ok(response)
+    }
+
+    /// Picks up rotated credentials. Open watches stay on the connections that they have.
+    async fn reload(&self) {
+        let mut reloaded = self.0.reloaded.lock().await;
+        if reloaded.is_some_and(|at| at.elapsed() < RELOAD_PAUSE) {
+            return;
+        }
+        match self.0.origin.credentials().await {
+            Ok(credentials) if credentials.url == self.url() => {
+                *self.0.session.write() = Session::new(credentials);
+            }
+            Ok(_) => tracing::warn!("the kubeconfig now names another server; restart to use it"),
+            Err(error) => tracing::warn!(%error, "can't reload credentials"),
+        }
+        *reloaded = Some(Instant::now());
+    }
+
+    /// Idle HTTP/1.1 connections have no pings, so they are given up when a feed's breaks.
+    fn distrust_idle_connections(&self) {
+        let session = self.session();
+        *session.forwarding.lock() = session.credentials.connector.forwarding();
+    }
+}
+
+impl Session {
+    fn new(credentials: Credentials) -> Arc<Self> {
+        Arc::new(Self {
+            forwarding: Mutex::new(credentials.connector.forwarding()),
+            feeding: Mutex::default(),
+            credentials,
+        })
+    }
+}
