@@ -1,0 +1,210 @@
+//! Every setting. Flags beat `INFORMERD_*` variables, which beat the file.
+
+use crate::{
+    logging,
+    values::{Namespace, Period, parsed},
+};
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use clap::{
+    ArgMatches, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, parser::ValueSource,
+};
+use informerd_cache::Spelling;
+use informerd_server::{Address, Consistency, Gzip};
+use informerd_wire::did_you_mean;
+use serde::Deserialize;
+use std::{
+    fs,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+#[derive(Args, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Config {
+    /// A YAML file of these settings, with keys in camelCase
+    #[arg(long, env = "INFORMERD_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+
+    /// The cluster [default: KUBECONFIG, else ~/.kube/config, else the pod's own]
+    #[arg(long, env = "INFORMERD_KUBECONFIG", value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, env = "INFORMERD_CONTEXT", value_name = "NAME")]
+    pub(crate) context: Option<String>,
+
+    /// Keep a type warm, spelled as for kubectl (pods, po, deployments.apps), or *.GROUP
+    #[arg(help_heading = CACHING, long = "resource", env = "INFORMERD_RESOURCE", value_name = "TYPE", value_delimiter = ',')]
+    pub(crate) resources: Vec<Spelling>,
+
+    /// Also cache any type that is read, until it is idle [default: when no type is named]
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_ON_DEMAND", value_parser = BoolishValueParser::new())]
+    pub(crate) on_demand: bool,
+
+    /// Cache only these namespaces, and forward wider reads
+    #[arg(help_heading = CACHING, long = "namespace", env = "INFORMERD_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
+    pub(crate) namespaces: Vec<Namespace>,
+
+    /// Also hold a built-in type in protobuf once a client asks for that
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_PROTOBUF", value_parser = BoolishValueParser::new())]
+    pub(crate) protobuf: bool,
+
+    /// HOST:PORT or unix:PATH
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8001")]
+    #[serde(deserialize_with = "parsed")]
+    pub(crate) listen: Address,
+
+    /// Serve TLS with this certificate chain, in PEM
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_TLS_CERT", value_name = "FILE")]
+    pub(crate) tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in PEM
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_TLS_KEY", value_name = "FILE")]
+    pub(crate) tls_key: Option<PathBuf>,
+
+    /// Write a kubeconfig that points at this instance
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_WRITE_KUBECONFIG", value_name = "FILE")]
+    pub(crate) write_kubeconfig: Option<PathBuf>,
+
+    /// Who gets large answers compressed
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_GZIP", value_name = "WHO", default_value = "remote")]
+    pub(crate) gzip: Gzip,
+
+    /// Whose rights a request has
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_AUTH", value_name = "MODE", default_value = "shared")]
+    pub(crate) auth: Auth,
+
+    /// Let callers read Secrets
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_SECRETS", value_parser = BoolishValueParser::new())]
+    pub(crate) allow_secrets: bool,
+
+    /// Let callers do all that informerd may: write, exec, and read Secrets
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_WRITES", value_parser = BoolishValueParser::new())]
+    pub(crate) allow_writes: bool,
+
+    /// How fresh a read without a resourceVersion is
+    #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_CONSISTENCY", value_name = "MODE", default_value = "live")]
+    pub(crate) consistency: Consistency,
+
+    /// Stop answering from the cache when upstream has been silent for this long
+    #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_MAX_STALENESS", value_name = "DURATION", default_value = "10s")]
+    pub(crate) max_staleness: Period,
+
+    /// Keep answering through an outage for this long, with a warning
+    #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_SERVE_STALE", value_name = "DURATION")]
+    pub(crate) serve_stale: Option<Period>,
+
+    /// For all caches together [default: 70% of the cgroup's limit, else half of the machine]
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_MEMORY_LIMIT", value_name = "SIZE")]
+    pub(crate) memory_limit: Option<ByteSize>,
+
+    /// How long changes and paging snapshots are kept
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_HISTORY", value_name = "DURATION", default_value = "5m")]
+    pub(crate) history: Period,
+
+    /// How much of them, for each cache [default: 64MB or a tenth of the cache, whichever is more]
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_HISTORY_SIZE", value_name = "SIZE")]
+    pub(crate) history_size: Option<ByteSize>,
+
+    /// Further connections get 503
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_MAX_CONNECTIONS", value_name = "COUNT", default_value = "16384")]
+    pub(crate) max_connections: NonZeroU32,
+
+    /// While a cache is cold or broken, further lists get 429
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_MAX_FORWARDED_LISTS", value_name = "COUNT", default_value = "16")]
+    pub(crate) max_forwarded_lists: u16,
+
+    /// Drop a client that reads nothing of a response for this long
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_STALL_TIMEOUT", value_name = "DURATION", default_value = "60s")]
+    pub(crate) stall_timeout: Period,
+
+    /// The least severe lines to log
+    #[arg(help_heading = LOGS, long, env = "INFORMERD_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(crate) log_level: logging::Level,
+
+    /// Text for people, or a JSON object on each line
+    #[arg(help_heading = LOGS, long, env = "INFORMERD_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: logging::Format,
+}
+
+const CACHING: &str = "Caching";
+const SERVING: &str = "Serving";
+const ACCESS: &str = "Access";
+const FRESHNESS: &str = "Freshness";
+const LIMITS: &str = "Limits";
+const LOGS: &str = "Logs";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Auth {
+    /// Callers act as informerd itself, on this host only
+    Shared,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let flags = Self::augment_args(clap::Command::default()).mut_args(|flag| flag.env(None));
+        Self::from_arg_matches(&flags.get_matches_from([""])).expect("no flag is required")
+    }
+}
+
+impl Config {
+    pub(crate) fn load(mut flags: ArgMatches) -> Result<Self> {
+        let mut config = match flags.get_one::<PathBuf>("config") {
+            Some(file) => {
+                Self::read(file).with_context(|| format!("can't use {}", file.display()))?
+            }
+            None => Self::default(),
+        };
+        let is_default =
+            |id: &&clap::Id| flags.value_source(id.as_str()) == Some(ValueSource::DefaultValue);
+        for id in flags.ids().filter(is_default).cloned().collect::<Vec<_>>() {
+            flags.try_clear_id(id.as_str())?;
+        }
+        config.update_from_arg_matches(&flags)?;
+        config.validate()?;
+        Ok(config)
+    }
+
+    fn read(file: &Path) -> Result<Self> {
+        serde_saphyr::from_str(&fs::read_to_string(file)?).map_err(|error| {
+            match error.without_snippet() {
+                serde_saphyr::Error::SerdeUnknownField {
+                    field,
+                    expected,
+                    location,
+                } => {
+                    let hint = did_you_mean(field, expected.iter().copied());
+                    anyhow!(
+                        "line {} has the unknown key {field:?}{hint}",
+                        location.line()
+                    )
+                }
+                _ => error.into(),
+            }
+        })
+    }
+
+    fn validate(&self) -> Result<()> {
+        ensure!(
+            self.tls_cert.is_some() == self.tls_key.is_some(),
+            "--tls-cert and --tls-key need each other"
+        );
+        ensure!(
+            self.auth != Auth::Shared || self.listen.is_local(),
+            "--auth shared lends informerd's rights to anyone who connects, so --listen must be a loopback address or a unix socket, not {}",
+            self.listen
+        );
+        ensure!(
+            self.write_kubeconfig.is_none() || matches!(self.listen, Address::Tcp(_)),
+            "--write-kubeconfig needs --listen HOST:PORT, since a kubeconfig can't name a unix socket"
+        );
+        ensure!(
+            self.memory_limit.is_none_or(|it| it >= ByteSize::mb(1)),
+            "--memory-limit is less than a megabyte; give it a unit, as in 512MB"
+        );
+        Ok(())
+    }
+}

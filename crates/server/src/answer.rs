@@ -1,0 +1,185 @@
+//! Answers a read from a cache, or says why it has to be forwarded.
+
+mod body;
+mod render;
+mod watch;
+mod websocket;
+
+use self::{body::Delivery, render::Renderer};
+use crate::{
+    Consistency, Proxy, Response,
+    call::Call,
+    outcome::{Bypass, mark_stale},
+};
+use http::{HeaderValue, StatusCode, header};
+use informerd_cache::{Cache, Demand, Miss, Scope, View};
+use informerd_wire::{
+    Dialect, Encoding, Status,
+    accept::{Accept, Choice, Shape},
+    fields,
+    options::{At, Get, List, Read},
+    path::ResourcePath,
+};
+use std::{iter, sync::Arc};
+
+/// A state that a read may be answered from, and the form that the answer takes.
+struct Source<'a> {
+    cache: Arc<Cache>,
+    view: View,
+    namespace: Option<&'a str>,
+    strict: bool,
+    renderer: Renderer,
+    delivery: Delivery,
+}
+
+pub(crate) async fn answer(proxy: &Proxy, call: &Call<'_>) -> Result<Response, Bypass> {
+    let read = call.read.as_ref().map_err(|bypass| *bypass)?;
+    let path = call.path.as_ref().ok_or(Bypass::NonResource)?;
+    let socket = match read {
+        _ if !call.upgrades() => None,
+        Read::Watch(_) => Some(Box::pin(websocket::accept(call)).await?),
+        _ => return Err(Bypass::Malformed),
+    };
+    let source = Source::find(proxy, call, path, read).await?;
+    let mut response = match read {
+        Read::Get(get) => source.get(get)?,
+        Read::List(list) => source.list(list)?,
+        Read::Watch(watch) => {
+            let events = watch::events(&source, watch, call.peer)?;
+            let encoding = source.renderer.encoding();
+            match socket {
+                Some(socket) => websocket::respond(socket, events, encoding, proxy, call.peer),
+                None => body::stream(events, encoding),
+            }
+        }
+    };
+    let headers = response.headers_mut();
+    headers.insert(
+        header::CACHE_CONTROL,
+        HeaderValue::from_static("no-cache, private"),
+    );
+    for warning in &source.view.snapshot.schema().warnings {
+        headers.append(header::WARNING, warning.clone());
+    }
+    if let Some(age) = source.view.stale {
+        mark_stale(&mut response, age);
+    }
+    Ok(response)
+}
+
+impl<'a> Source<'a> {
+    async fn find(
+        proxy: &Proxy,
+        call: &Call<'_>,
+        path: &'a ResourcePath,
+        read: &Read,
+    ) -> Result<Self, Bypass> {
+        let accept = str::from_utf8(call.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
+        let accept = Accept::parse(accept, read, &call.query);
+        let namespace = path.namespace.as_deref();
+        let demand = demand(proxy, call, path, read);
+        let (choice, cache, view) = choose(proxy, path, &accept, &demand).await?;
+
+        let schema = view.snapshot.schema();
+        let right_scope = match namespace {
+            Some(_) => schema.namespaced,
+            None => !schema.namespaced || path.name.is_none(),
+        };
+        if !right_scope {
+            return Err(Bypass::Malformed);
+        }
+        let delivery = Delivery {
+            encoding: choice.shape.encoding(),
+            pretty: choice.pretty || call.wants_pretty(),
+            gzip: call.takes_gzip(proxy.settings.gzip),
+        };
+        let renderer = Renderer::new(schema.clone(), choice.shape).ok_or(Bypass::MediaType)?;
+        Ok(Self {
+            cache,
+            view,
+            namespace,
+            strict: demand.strict,
+            renderer,
+            delivery,
+        })
+    }
+
+    fn get(&self, Get { name, .. }: &Get) -> Result<Response, Bypass> {
+        let snapshot = &self.view.snapshot;
+        let mut bytes = Vec::new();
+        let code = match snapshot.get(self.namespace, name) {
+            Some(object) => {
+                self.renderer.put_object(object, true, &mut bytes);
+                StatusCode::OK
+            }
+            None => {
+                let status = Status::not_found(&snapshot.schema().resource, name);
+                status
+                    .ok_or(Bypass::Malformed)?
+                    .encode(self.delivery.encoding, &mut bytes);
+                StatusCode::NOT_FOUND
+            }
+        };
+        if self.delivery.encoding == Encoding::Json {
+            bytes.push(b'\n');
+        }
+        let mut response = self.delivery.respond(iter::once(Ok(bytes)));
+        *response.status_mut() = code;
+        Ok(response)
+    }
+
+    fn list(&self, list: &List) -> Result<Response, Bypass> {
+        let (objects, meta) = self.cache.list(&self.view.snapshot, self.namespace, list)?;
+        Ok(self
+            .delivery
+            .respond(self.renderer.list(&self.cache, objects, &meta)))
+    }
+}
+
+fn demand(proxy: &Proxy, call: &Call<'_>, path: &ResourcePath, read: &Read) -> Demand {
+    let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
+    let linearizable =
+        proxy.settings.consistency == Consistency::Strict && read.at() == Some(At::Latest);
+    Demand {
+        scope: Scope {
+            namespace: path
+                .namespace
+                .clone()
+                .or_else(|| selected(fields::NAMESPACE))
+                .filter(|it| !it.is_empty()),
+            name: path.name.clone().or_else(|| selected(fields::NAME)),
+        },
+        at: read.at(),
+        strict: linearizable || call.says_no_cache(),
+    }
+}
+
+/// Takes the client's first choice where that is held. JSON stands in for protobuf that isn't.
+async fn choose(
+    proxy: &Proxy,
+    path: &ResourcePath,
+    accept: &Accept,
+    demand: &Demand,
+) -> Result<(Choice, Arc<Cache>, View), Bypass> {
+    let view = |encoding| {
+        proxy
+            .registry
+            .view(&path.resource, path.namespace.as_deref(), encoding, demand)
+    };
+    let stand_in = accept.without_protobuf_objects();
+    if let Some(first) = accept.first(Dialect::BuiltIn)
+        && first.shape == Shape::Object(Encoding::Protobuf)
+        && proxy.settings.protobuf
+        && path.resource.in_reserved_group()
+    {
+        match view(Encoding::Protobuf).await {
+            Ok((cache, view)) => return Ok((first, cache, view)),
+            Err(Miss::NotCached | Miss::Syncing | Miss::Stale | Miss::Memory)
+                if stand_in.is_some() => {}
+            Err(miss) => return Err(miss.into()),
+        }
+    }
+    let choice = stand_in.ok_or(Bypass::MediaType)?;
+    let (cache, view) = view(Encoding::Json).await?;
+    Ok((choice, cache, view))
+}

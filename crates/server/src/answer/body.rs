@@ -1,0 +1,113 @@
+//! From chunks of compact bytes to a response: indented, compressed and streamed as they are read.
+
+use crate::Response;
+use axum::body::Body;
+use bytes::Bytes;
+use flate2::{Compression, write::GzEncoder};
+use futures_util::{Stream, StreamExt, stream};
+use http::{HeaderValue, header};
+use informerd_cache::Revoked;
+use informerd_wire::{Encoding, pretty::Indenter};
+use std::{convert::Infallible, io::Write, iter, mem};
+
+/// Large enough to make a system call worthwhile, and small enough to stay in the CPU's cache.
+pub(super) const CHUNK: usize = 64 << 10;
+
+/// The apiserver compresses only what is larger.
+const GZIP_THRESHOLD: usize = 128 << 10;
+
+type Chunk = Result<Vec<u8>, Revoked>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Delivery {
+    pub(super) encoding: Encoding,
+    pub(super) pretty: bool,
+    pub(super) gzip: bool,
+}
+
+impl Delivery {
+    pub(super) fn respond(self, chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
+        let mut response = match self.encoding {
+            Encoding::Json if self.pretty => self.send(indented(chunks)),
+            _ => self.send(chunks),
+        };
+        let content_type = HeaderValue::from_static(self.encoding.media_type());
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, content_type);
+        response
+    }
+
+    /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
+    fn send(self, chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
+        let mut chunks = chunks.fuse();
+        let (mut start, mut length) = (Vec::new(), 0);
+        while (start.len() < 2 || (self.gzip && length <= GZIP_THRESHOLD))
+            && let Some(chunk) = chunks.next()
+        {
+            length += chunk.as_ref().map_or(GZIP_THRESHOLD, Vec::len);
+            start.push(chunk);
+        }
+        if self.gzip && length > GZIP_THRESHOLD {
+            let mut response = streamed(compressed(start.into_iter().chain(chunks)));
+            let headers = response.headers_mut();
+            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            headers.insert(header::VARY, HeaderValue::from_static("Accept-Encoding"));
+            response
+        } else if let [Ok(whole)] = &mut start[..] {
+            Response::new(mem::take(whole).into())
+        } else {
+            streamed(start.into_iter().chain(chunks))
+        }
+    }
+}
+
+/// The body of a watch. Each event goes out as soon as it is there.
+pub(super) fn stream(
+    events: impl Stream<Item = Bytes> + Send + 'static,
+    encoding: Encoding,
+) -> Response {
+    let mut response = Response::new(Body::from_stream(events.map(Ok::<_, Infallible>)));
+    let content_type = HeaderValue::from_static(encoding.watch_media_type());
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, content_type);
+    response
+}
+
+fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
+    Response::new(Body::from_stream(stream::iter(chunks)))
+}
+
+fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
+    let (mut indenter, mut compact, mut done) = (Indenter::default(), Vec::new(), 0);
+    iter::from_fn(move || {
+        if done == compact.len() {
+            (compact, done) = match chunks.next()? {
+                Ok(chunk) => (chunk, 0),
+                revoked => return Some(revoked),
+            };
+        }
+        let (mut rest, mut out) = (&compact[done..], Vec::new());
+        indenter.indent(&mut rest, &mut out, CHUNK);
+        done = compact.len() - rest.len();
+        Some(Ok(out))
+    })
+}
+
+fn compressed(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
+    const INFALLIBLE: &str = "a Vec takes every write";
+    // This library's level 2 compresses about as well as the apiserver's level 1.
+    let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::new(2)));
+    iter::from_fn(move || {
+        let open = encoder.as_mut()?;
+        while open.get_ref().is_empty() {
+            match chunks.next() {
+                Some(Ok(chunk)) => open.write_all(&chunk).expect(INFALLIBLE),
+                Some(revoked) => return Some(revoked),
+                None => return Some(Ok(encoder.take()?.finish().expect(INFALLIBLE))),
+            }
+        }
+        Some(Ok(mem::take(open.get_mut())))
+    })
+}

@@ -1,0 +1,186 @@
+//! Writes held objects in the shape that the client asked for.
+
+use super::body::CHUNK;
+use informerd_cache::{Cache, Object, Revoked, Schema, Selection};
+use informerd_wire::{
+    Dialect, Encoding,
+    accept::{Include, Shape},
+    list::{ListMeta, Wrapper},
+    partial, protobuf,
+    table::Timestamp,
+};
+use std::{mem, sync::Arc};
+
+#[derive(Clone)]
+pub(super) struct Renderer {
+    schema: Arc<Schema>,
+    shape: Shape,
+}
+
+/// A list's body in chunks, each made when the client is ready for it.
+pub(super) struct Chunks {
+    renderer: Renderer,
+    wrapper: Wrapper,
+    /// `None` once all are written.
+    objects: Option<Selection>,
+    /// What goes before the next item.
+    separator: &'static [u8],
+    /// The length of the list, were its objects in their own shape.
+    expected: usize,
+}
+
+impl Renderer {
+    /// Returns `None` for a Table that can't be reproduced.
+    pub(super) fn new(schema: Arc<Schema>, shape: Shape) -> Option<Self> {
+        (schema.table.is_some() || !matches!(shape, Shape::Table(_)))
+            .then_some(Self { schema, shape })
+    }
+
+    pub(super) fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    pub(super) fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    pub(super) fn encoding(&self) -> Encoding {
+        self.shape.encoding()
+    }
+
+    /// As a GET or an event has it. Of a watch's Tables, only the first has `columns`.
+    pub(super) fn put_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
+        match (self.shape, &self.schema.table) {
+            (Shape::Table(_), Some(layout)) => {
+                let meta = ListMeta {
+                    version: Some(object.version()),
+                    ..ListMeta::default()
+                };
+                out.extend(layout.wrapper(&meta, columns).head);
+                out.push(b'[');
+                self.put_item(object, out);
+                out.extend_from_slice(b"]}");
+            }
+            (Shape::Metadata(Encoding::Json), _) => self.put_item(object, out),
+            (Shape::Metadata(Encoding::Protobuf), _) => {
+                let message = partial::to_protobuf(object.metadata());
+                protobuf::put_envelope(out, partial::API_VERSION, partial::KIND, &message);
+            }
+            _ => {
+                out.reserve(object.item_length() + 128);
+                object.put(&self.schema, out);
+            }
+        }
+    }
+
+    fn put_item(&self, object: &Object, out: &mut Vec<u8>) {
+        let put_metadata =
+            |out: &mut _| partial::put_json(self.schema.dialect, object.metadata(), out);
+        match (self.shape, object.row()) {
+            (Shape::Table(include), Some(row)) => {
+                row.put(Timestamp::now(), out, |out| match include {
+                    Include::Nothing => out.extend_from_slice(b"null"),
+                    Include::Metadata => put_metadata(out),
+                    Include::Object => object.put(&self.schema, out),
+                })
+            }
+            (Shape::Metadata(Encoding::Json), _) => put_metadata(out),
+            (Shape::Metadata(Encoding::Protobuf), _) => {
+                protobuf::put_bytes(out, 2, partial::to_protobuf(object.metadata()));
+            }
+            _ => object.put_item(out),
+        }
+    }
+
+    pub(super) fn list(
+        &self,
+        cache: &Cache,
+        mut objects: Vec<Arc<Object>>,
+        meta: &ListMeta,
+    ) -> Chunks {
+        let Schema {
+            api_version,
+            list_kind,
+            dialect,
+            ..
+        } = &*self.schema;
+        let items_length = objects.iter().map(|it| it.item_length()).sum();
+        let (mut wrapper, no_items) = match (self.shape, &self.schema.table) {
+            (Shape::Table(_), Some(layout)) => {
+                objects.sort_by_key(|it| it.row().map(|row| row.rank));
+                (layout.wrapper(meta, true), layout.no_rows())
+            }
+            (Shape::Metadata(Encoding::Json), _) => (
+                Wrapper::json(
+                    Dialect::BuiltIn,
+                    partial::API_VERSION,
+                    partial::LIST_KIND,
+                    meta,
+                ),
+                "null",
+            ),
+            (Shape::Metadata(Encoding::Protobuf), _) => {
+                // The length comes first. Making each item twice keeps the list out of memory.
+                let length = |it: &Arc<Object>| {
+                    protobuf::field_length(partial::to_protobuf(it.metadata()).len())
+                };
+                (
+                    Wrapper::protobuf(
+                        partial::API_VERSION,
+                        partial::LIST_KIND,
+                        meta,
+                        objects.iter().map(length).sum(),
+                    ),
+                    "",
+                )
+            }
+            (Shape::Object(Encoding::Protobuf), _) => (
+                Wrapper::protobuf(api_version, list_kind, meta, items_length),
+                "",
+            ),
+            _ => (Wrapper::json(*dialect, api_version, list_kind, meta), "[]"),
+        };
+        if objects.is_empty() {
+            wrapper.head.extend_from_slice(no_items.as_bytes());
+        } else if self.encoding() == Encoding::Json {
+            wrapper.head.push(b'[');
+            wrapper.tail.insert(0, b']');
+        }
+        Chunks {
+            renderer: self.clone(),
+            expected: wrapper.head.len() + items_length + objects.len() + wrapper.tail.len(),
+            wrapper,
+            objects: Some(cache.lend(objects)),
+            separator: b"",
+        }
+    }
+}
+
+impl Iterator for Chunks {
+    type Item = Result<Vec<u8>, Revoked>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let objects = self.objects.as_ref()?;
+        // Room for the item that crosses the line, unless that is a large one.
+        let mut chunk = Vec::with_capacity(self.expected.min(CHUNK + CHUNK / 4));
+        chunk.append(&mut mem::take(&mut self.wrapper.head));
+        while chunk.len() < CHUNK {
+            match objects.pop() {
+                Ok(Some(object)) => {
+                    chunk.extend_from_slice(self.separator);
+                    self.renderer.put_item(&object, &mut chunk);
+                    if self.renderer.encoding() == Encoding::Json {
+                        self.separator = b",";
+                    }
+                }
+                Ok(None) => {
+                    chunk.append(&mut self.wrapper.tail);
+                    self.objects = None;
+                    break;
+                }
+                Err(revoked) => return Some(Err(revoked)),
+            }
+        }
+        Some(Ok(chunk))
+    }
+}

@@ -1,0 +1,213 @@
+//! A watch, as a stream of encoded events.
+
+use super::{Source, render::Renderer};
+use crate::{outcome::Bypass, transport::Peer};
+use bytes::Bytes;
+use futures_util::{
+    Stream, StreamExt,
+    future::{self, Either},
+    stream,
+};
+use informerd_cache::{Change, Next, Object, Query, Resumed, Revoked, Selection, Subscription};
+use informerd_wire::{
+    Status, Version,
+    accept::Shape,
+    event::{self, EventType},
+    options::{Start, Watch},
+    table::Timestamp,
+};
+use std::{mem, pin::Pin, sync::Arc, time::Duration, vec};
+use tokio::time::{Instant, Sleep, sleep_until};
+use tokio_util::sync::WaitForCancellationFutureOwned;
+
+const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
+/// The last bookmark comes this long before the timeout.
+const BOOKMARK_LEAD: Duration = Duration::from_secs(2);
+
+struct Watcher {
+    renderer: Renderer,
+    subscription: Subscription,
+    /// The objects of the initial state that are left.
+    initial: Option<Selection>,
+    /// The initial state ends in a bookmark.
+    marked: bool,
+    changes: vec::IntoIter<Arc<Change>>,
+    /// The version that the watch began at.
+    start: Version,
+    bookmarks: bool,
+    /// The next Table carries the column definitions.
+    columns: bool,
+    deadline: Instant,
+    /// Set to the next bookmark, or else to the deadline.
+    timer: Pin<Box<Sleep>>,
+    stopped: Pin<Box<WaitForCancellationFutureOwned>>,
+    failed: bool,
+}
+
+pub(super) fn events(
+    source: &Source<'_>,
+    watch: &Watch,
+    peer: &Peer,
+) -> Result<impl Stream<Item = Bytes> + use<>, Bypass> {
+    let Source {
+        cache,
+        view,
+        renderer,
+        strict,
+        ..
+    } = source;
+    let (snapshot, schema) = (&view.snapshot, renderer.schema());
+    let can_stream = schema.end_bookmark().is_some();
+    if watch.needs_streaming && !can_stream {
+        return Err(Bypass::Malformed);
+    }
+    let query = Query::new(schema, source.namespace, &watch.selectors)?;
+    let initial = matches!(watch.start, Start::State { .. })
+        .then(|| cache.lend(snapshot.select(&query, "").cloned().collect()));
+    let (start, subscription) = match watch.start {
+        Start::After(version) => match cache.resume(snapshot, query, version, *strict)? {
+            Resumed::Watching(subscription) => (version, subscription),
+            Resumed::Expired(status) => {
+                return Ok(Either::Left(stream::once(future::ready(failure(
+                    renderer, &status,
+                )))));
+            }
+        },
+        _ => (
+            snapshot.version(),
+            cache.subscribe(snapshot, query, *strict),
+        ),
+    };
+    let deadline = Instant::now()
+        + watch
+            .timeout
+            .unwrap_or_else(|| Duration::from_secs(fastrand::u64(1800..3600)));
+    let mut watcher = Watcher {
+        renderer: renderer.clone(),
+        subscription,
+        initial,
+        marked: can_stream && matches!(watch.start, Start::State { marked: true, .. }),
+        changes: Vec::new().into_iter(),
+        start,
+        bookmarks: watch.bookmarks && !schema.resource.is_event(),
+        columns: matches!(renderer.shape(), Shape::Table(_)),
+        deadline,
+        timer: Box::pin(sleep_until(deadline)),
+        stopped: Box::pin(peer.draining.child_token().cancelled_owned()),
+        failed: false,
+    };
+    watcher.set_timer();
+    let events = stream::unfold(Box::new(watcher), async |mut it| {
+        Some((it.next().await?, it))
+    });
+    Ok(Either::Right(events.fuse()))
+}
+
+impl Watcher {
+    /// Nothing but a failure ends a watch within its initial state. Versions aren't in order
+    /// there, so a client that resumed from the last one would have a gap.
+    async fn next(&mut self) -> Option<Bytes> {
+        if let Some(event) = self.next_initial() {
+            return Some(event);
+        }
+        while !self.failed {
+            while let Some(change) = self.changes.next() {
+                if let Some(event) = self.change(&change) {
+                    return Some(event);
+                }
+            }
+            tokio::select! {
+                biased;
+                () = &mut self.stopped => break,
+                () = &mut self.timer => {
+                    if self.timer.deadline() >= self.deadline {
+                        break;
+                    }
+                    self.set_timer();
+                    if let Some(event) = self.bookmark() {
+                        return Some(event);
+                    }
+                }
+                next = self.subscription.next() => match next {
+                    Next::Changes(changes) => self.changes = changes.into_iter(),
+                    Next::Expired(status) => return Some(self.fail(&status)),
+                    Next::Closed => break,
+                },
+            }
+        }
+        None
+    }
+
+    fn next_initial(&mut self) -> Option<Bytes> {
+        let next = self.initial.as_ref()?.pop();
+        if let Ok(Some(object)) = next {
+            return Some(self.event(EventType::Added, &object));
+        }
+        self.initial = None;
+        if let Err(Revoked) = next {
+            return Some(self.fail(&Status::new(410, "Expired", Revoked.to_string())));
+        }
+        let marker = self
+            .renderer
+            .schema()
+            .end_bookmark()
+            .filter(|_| self.marked)?;
+        Some(self.event(EventType::Bookmark, &marker.restamped(self.start)))
+    }
+
+    fn change(&mut self, change: &Change) -> Option<Bytes> {
+        let (event, object) = change.seen_by(self.subscription.query())?;
+        let (shape, has_columns) = (self.renderer.shape(), self.columns);
+        let mut encode = || match event {
+            EventType::Deleted => self.event(event, &object.restamped(change.version)),
+            _ => self.event(event, object),
+        };
+        Some(match shape {
+            _ if has_columns => encode(),
+            Shape::Table(_) => change.frame((shape, event), Timestamp::now().as_second(), encode),
+            _ => change.frame((shape, event), 0, encode),
+        })
+    }
+
+    fn bookmark(&mut self) -> Option<Bytes> {
+        let position = self.subscription.position();
+        let template = self
+            .renderer
+            .schema()
+            .bookmark()
+            .filter(|_| position > self.start)?;
+        Some(self.event(EventType::Bookmark, &template.restamped(position)))
+    }
+
+    fn set_timer(&mut self) {
+        let now = Instant::now();
+        let last = self
+            .deadline
+            .checked_sub(BOOKMARK_LEAD)
+            .filter(|it| self.bookmarks && *it > now);
+        self.timer
+            .as_mut()
+            .reset(last.map_or(self.deadline, |last| last.min(now + BOOKMARK_EVERY)));
+    }
+
+    fn event(&mut self, event: EventType, object: &Object) -> Bytes {
+        let (columns, mut frame) = (mem::take(&mut self.columns), Vec::new());
+        event::encode(self.renderer.encoding(), event, &mut frame, |out| {
+            self.renderer.put_object(object, columns, out);
+        });
+        frame.into()
+    }
+
+    fn fail(&mut self, status: &Status) -> Bytes {
+        self.failed = true;
+        failure(&self.renderer, status)
+    }
+}
+
+fn failure(renderer: &Renderer, status: &Status) -> Bytes {
+    let (encoding, mut frame) = (renderer.encoding(), Vec::new());
+    event::encode(encoding, EventType::Error, &mut frame, |out| {
+        status.encode(encoding, out)
+    });
+    frame.into()
+}

@@ -1,0 +1,83 @@
+//! A watch over a WebSocket, with one event in each message.
+
+use crate::{Proxy, Response, call::Call, outcome::Bypass, transport::Peer};
+use axum::extract::{
+    FromRequestParts,
+    ws::{CloseFrame, Message, Utf8Bytes, WebSocket, WebSocketUpgrade, close_code},
+};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http::header;
+use informerd_wire::{Encoding, event::LENGTH_PREFIX};
+use std::{pin::pin, sync::Arc, time::Duration};
+use tokio::time::timeout;
+
+/// A watching client has nothing to say but pings.
+const LARGEST_MESSAGE: usize = 4096;
+
+/// A handshake that isn't plainly right is left to the apiserver, which also insists on an `Origin`.
+pub(super) async fn accept(call: &Call<'_>) -> Result<WebSocketUpgrade, Bypass> {
+    let upgrade = WebSocketUpgrade::from_request_parts(&mut call.head.clone(), &())
+        .await
+        .ok();
+    let upgrade = upgrade.filter(|_| call.head.headers.contains_key(header::ORIGIN));
+    let mut protocols = crate::forward::subprotocols(&call.head.headers).map(str::to_owned);
+    // The apiserver agrees to a single subprotocol whatever it is, and refuses several.
+    let (Some(upgrade), protocol, None) = (upgrade, protocols.next(), protocols.next()) else {
+        return Err(Bypass::Malformed);
+    };
+    Ok(upgrade
+        .protocols(protocol)
+        .read_buffer_size(LARGEST_MESSAGE)
+        .max_frame_size(LARGEST_MESSAGE)
+        .max_message_size(LARGEST_MESSAGE))
+}
+
+pub(super) fn respond(
+    upgrade: WebSocketUpgrade,
+    events: impl Stream<Item = Bytes> + Send + 'static,
+    encoding: Encoding,
+    proxy: &Proxy,
+    peer: &Arc<Peer>,
+) -> Response {
+    let (held, patience) = (
+        (peer.clone(), proxy.connections.token()),
+        proxy.settings.stall_timeout,
+    );
+    upgrade.on_upgrade(async move |socket| {
+        relay(socket, events, encoding, patience).await;
+        drop(held);
+    })
+}
+
+async fn relay(
+    mut socket: WebSocket,
+    events: impl Stream<Item = Bytes>,
+    encoding: Encoding,
+    patience: Duration,
+) -> Option<()> {
+    let mut events = pin!(events);
+    loop {
+        let message = tokio::select! {
+            event = events.next() => match (event, encoding) {
+                (Some(event), Encoding::Json) => Message::Text(Utf8Bytes::try_from(event).ok()?),
+                (Some(event), Encoding::Protobuf) => Message::Binary(event.slice(LENGTH_PREFIX..)),
+                (None, _) => break,
+            },
+            // Reading is what answers pings.
+            received = socket.recv() => {
+                received?.ok()?;
+                continue;
+            }
+        };
+        timeout(patience, socket.send(message)).await.ok()?.ok()?;
+    }
+    let frame = CloseFrame {
+        code: close_code::NORMAL,
+        reason: Utf8Bytes::default(),
+    };
+    timeout(patience, socket.send(Message::Close(Some(frame))))
+        .await
+        .ok()?
+        .ok()
+}

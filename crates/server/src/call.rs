@@ -1,0 +1,100 @@
+use crate::{Gzip, outcome::Bypass, refusal::Refusal, transport::Peer};
+use http::{HeaderMap, HeaderName, Method, header, request::Parts};
+use informerd_wire::{
+    options::{self, Read},
+    path::ResourcePath,
+    pretty,
+    query::Parameters,
+};
+use std::sync::Arc;
+
+/// Each object is held against a selector, so its size is a factor in a list's cost.
+pub(crate) const LONGEST_SELECTOR: usize = 60 << 10;
+
+/// A request, parsed once for all who look at it.
+pub(crate) struct Call<'a> {
+    pub(crate) head: &'a Parts,
+    pub(crate) peer: &'a Arc<Peer>,
+    pub(crate) path: Option<ResourcePath>,
+    pub(crate) query: Parameters<'a>,
+    /// What it reads, if that is something that a cache could hold.
+    pub(crate) read: Result<Read, Bypass>,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn new(head: &'a Parts, peer: &'a Arc<Peer>) -> Result<Self, Refusal> {
+        if !head.uri.path().starts_with('/') {
+            return Err(Refusal::BadTarget);
+        }
+        let path = ResourcePath::parse(head.uri.path());
+        let query = Parameters::parse(head.uri.query().unwrap_or_default());
+        let selectors = ["labelSelector", "fieldSelector"].map(|name| query.get(name));
+        if selectors
+            .iter()
+            .flatten()
+            .any(|it| it.len() > LONGEST_SELECTOR)
+        {
+            return Err(Refusal::SelectorTooLong);
+        }
+        let read = match &path {
+            _ if !head.method.is_safe() => Err(Bypass::Write),
+            None => Err(Bypass::NonResource),
+            Some(path) if path.subresource.is_some() => Err(Bypass::Subresource),
+            Some(_) if head.method != Method::GET => Err(Bypass::Malformed),
+            Some(path) => Read::parse(path, &query).map_err(Bypass::from),
+        };
+        Ok(Self {
+            head,
+            peer,
+            path,
+            query,
+            read,
+        })
+    }
+
+    /// The first value of a header, or nothing.
+    pub(crate) fn header(&self, name: impl header::AsHeaderName) -> &'a [u8] {
+        self.head.headers.get(name).map_or(&[], |it| it.as_bytes())
+    }
+
+    pub(crate) fn is_watch(&self) -> bool {
+        let watches = |path: &ResourcePath| {
+            path.subresource.is_none() && options::is_watch(path, &self.query)
+        };
+        self.head.method == Method::GET && self.path.as_ref().is_some_and(watches)
+    }
+
+    pub(crate) fn upgrades(&self) -> bool {
+        // Java's client offers h2c with every request, which a server is free to ignore.
+        let mut offered = elements(&self.head.headers, header::UPGRADE);
+        offered.any(|it| it != "h2c")
+    }
+
+    pub(crate) fn says_no_cache(&self) -> bool {
+        elements(&self.head.headers, header::CACHE_CONTROL)
+            .any(|it| it.eq_ignore_ascii_case("no-cache"))
+    }
+
+    pub(crate) fn wants_pretty(&self) -> bool {
+        pretty::wanted(&self.query, self.header(header::USER_AGENT))
+    }
+
+    pub(crate) fn takes_gzip(&self, rule: Gzip) -> bool {
+        let offered = match rule {
+            Gzip::Remote => !self.peer.is_local(),
+            Gzip::Always => true,
+            Gzip::Never => false,
+        };
+        // Like the apiserver, this knows only the bare token.
+        offered && elements(&self.head.headers, header::ACCEPT_ENCODING).any(|it| it == "gzip")
+    }
+}
+
+/// The elements of a header that is a comma-separated list.
+pub(crate) fn elements(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let values = headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|it| it.to_str().ok());
+    values.flat_map(|it| it.split(',')).map(str::trim)
+}

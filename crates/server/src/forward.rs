@@ -1,0 +1,102 @@
+//! Passes a request on to the apiserver, and its answer back.
+
+mod freshness;
+mod outgoing;
+mod relay;
+mod tunnel;
+mod upload;
+
+pub(crate) use self::{
+    outgoing::{Outgoing, subprotocols},
+    upload::LARGEST_BODY,
+};
+
+use crate::{Proxy, Response, Settings, call::Call, outcome::Bypass, refusal::Refusal};
+use axum::body::Body;
+use http::{StatusCode, header};
+use informerd_cache::{PendingWrite, upstream};
+use informerd_wire::{Document, options::Read};
+use std::sync::Arc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// What forwarded requests may take up together.
+pub(crate) struct Budgets {
+    lists: Arc<Semaphore>,
+    /// A permit for each byte of request bodies.
+    uploads: Semaphore,
+}
+
+impl Budgets {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
+            uploads: Semaphore::new(4 * LARGEST_BODY),
+        }
+    }
+
+    /// Keeps the readers of a cold or broken cache from all listing upstream at once.
+    fn admit_list(
+        &self,
+        call: &Call<'_>,
+        bypass: Bypass,
+    ) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+        let limited = bypass.is_stampede() && call.read.as_ref().is_ok_and(Read::lists);
+        let permit = limited.then(|| self.lists.clone().try_acquire_owned());
+        permit.transpose().map_err(|_| Refusal::TooManyLists)
+    }
+}
+
+pub(crate) async fn forward(
+    proxy: &Proxy,
+    call: &Call<'_>,
+    body: Body,
+    bypass: Bypass,
+) -> Result<Response, Refusal> {
+    let permit = proxy.budgets.admit_list(call, bypass)?;
+    let (body, _charge) = upload::read(body, &proxy.budgets.uploads).await?;
+    let mut request = Outgoing::new(call);
+    request.body = body;
+    freshness::adjust(proxy, call, bypass, &mut request);
+
+    let write = call.path.as_ref().and_then(|path| {
+        proxy
+            .registry
+            .begin_write(&call.head.method, path, &call.query)
+    });
+    if let Some(write) = write {
+        return forward_write(proxy, request, write).await;
+    }
+    let response = request.send(proxy).await?;
+    Ok(match response.status() {
+        StatusCode::SWITCHING_PROTOCOLS => tunnel::open(proxy, call, response),
+        StatusCode::OK if call.is_watch() => relay::watch(proxy, call, response, permit),
+        _ => relay::body(response, permit),
+    })
+}
+
+/// The client hears of the outcome only after the caches have.
+async fn forward_write(
+    proxy: &Proxy,
+    mut request: Outgoing,
+    write: PendingWrite,
+) -> Result<Response, Refusal> {
+    request.headers.remove(header::ACCEPT_ENCODING);
+    let response = match request.send(proxy).await {
+        Ok(response) => response,
+        Err(error) => {
+            if !error.may_have_arrived() {
+                write.never_sent();
+            }
+            return Err(error.into());
+        }
+    };
+    let Some(encoding) = upstream::encoding(response.headers()).filter(|_| write.needs_body())
+    else {
+        write.answered(response.status(), None);
+        return Ok(relay::body(response, None));
+    };
+    let (head, body) = response.into_parts();
+    let body = upstream::collect(body).await?;
+    write.answered(head.status, Document::parse(encoding, &body).ok().as_ref());
+    Ok(Response::from_parts(head, body.into()))
+}

@@ -1,0 +1,114 @@
+//! Keeps the promises for reads that are forwarded.
+
+use super::Outgoing;
+use crate::{Proxy, call::Call, outcome::Bypass};
+use http::Method;
+use informerd_wire::{
+    Version,
+    options::{self, At},
+    path::ResourcePath,
+    query::Parameters,
+};
+
+pub(super) fn adjust(proxy: &Proxy, call: &Call<'_>, bypass: Bypass, request: &mut Outgoing) {
+    let Some(path) = call
+        .path
+        .as_ref()
+        .filter(|_| call.head.method == Method::GET)
+    else {
+        return;
+    };
+    let mut query = call.query.clone();
+    let newest = proxy.registry.recently_written(&path.resource);
+    let newest = newest.or(call.says_no_cache().then(Version::default));
+    let mut changed = newest.is_some_and(|newest| ask_for_latest(path, &mut query, newest));
+    if bypass.passes() && call.is_watch() {
+        shorten(&mut query);
+        changed = true;
+    }
+    if changed && let Ok(target) = query.url(call.head.uri.path()).try_into() {
+        request.target = target;
+    }
+}
+
+/// An apiserver's own cache may lag behind a write that it has answered. So a read that would
+/// settle for an old state asks for the latest, which is also one that it allows. Versions above
+/// `newest` may not exist, and are left for upstream to judge.
+fn ask_for_latest(path: &ResourcePath, query: &mut Parameters<'_>, newest: Version) -> bool {
+    let watches = options::is_watch(path, query);
+    let lists = !watches && path.name.is_none();
+    let matching = query.text("resourceVersionMatch");
+    let not_older = matching == Some("NotOlderThan");
+    let limited = query.get("limit").map(str::parse::<i64>);
+    let settles = match options::version(query) {
+        Some(At::Any) => true,
+        Some(At::Least(version)) if version > newest => false,
+        Some(At::Least(_)) if watches => query.flag("sendInitialEvents") == Some(true),
+        Some(At::Least(_)) => !lists || not_older || !matches!(limited, Some(Ok(1..))),
+        _ => false,
+    };
+    let valid = query.text("continue").is_none()
+        && (matching.is_none() || not_older)
+        && !matches!(limited, Some(Err(_)));
+    if !settles || !valid {
+        return false;
+    }
+    // At version 0 the limit is ignored, and clients rely on getting everything.
+    if lists && options::version(query) == Some(At::Any) && !path.resource.is_event() {
+        query.remove("limit");
+    }
+    query.remove("resourceVersion");
+    if !watches {
+        query.remove("resourceVersionMatch");
+    }
+    true
+}
+
+/// Has upstream end the watch soon, so that its client comes back to the cache.
+fn shorten(query: &mut Parameters<'_>) {
+    let longest = fastrand::u64(30..=60);
+    let asked = query.get("timeoutSeconds").and_then(|it| it.parse().ok());
+    query.set(
+        "timeoutSeconds",
+        asked
+            .filter(|it| (1..longest).contains(it))
+            .unwrap_or(longest),
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_reads_that_could_miss_a_write_are_changed() {
+        for (target, expected) in [
+            ("pods?resourceVersion=0&limit=500", Some("")),
+            ("events?resourceVersion=0&limit=500", Some("limit=500")),
+            (
+                "pods?resourceVersion=7&resourceVersionMatch=NotOlderThan&limit=1",
+                Some("limit=1"),
+            ),
+            ("pods?resourceVersion=7", Some("")),
+            ("nodes/a/status?resourceVersion=7", Some("")),
+            ("pods?watch=1&resourceVersion=0", Some("watch=1")),
+            (
+                "pods?watch=1&resourceVersion=7&sendInitialEvents=1&resourceVersionMatch=NotOlderThan",
+                Some("watch=1&sendInitialEvents=1&resourceVersionMatch=NotOlderThan"),
+            ),
+            ("pods?watch=1&resourceVersion=7", None),
+            ("pods?resourceVersion=7&limit=1", None),
+            ("pods?resourceVersion=7&resourceVersionMatch=Exact", None),
+            ("pods?resourceVersion=0&resourceVersionMatch=Exact", None),
+            ("pods?resourceVersion=0&continue=x", None),
+            ("pods?resourceVersion=0&limit=x", None),
+            ("pods?resourceVersion=11", None),
+        ] {
+            let (path, query) = target.split_once('?').unwrap();
+            let path = ResourcePath::parse(&format!("/api/v1/{path}")).unwrap();
+            let mut query = Parameters::parse(query);
+            let changed = ask_for_latest(&path, &mut query, Version(10)).then(|| query.url(""));
+            assert_eq!(changed, expected.map(|it| format!("?{it}")), "{target}");
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Streams upstream's body to the client.
+
+use crate::{Proxy, Response, call::Call};
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::stream;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use informerd_cache::{Cache, upstream};
+use informerd_wire::{
+    Encoding, Status, Version,
+    event::{self, EventType, Frames},
+    options::{Read, Start, Watch},
+};
+use std::{sync::Arc, time::Duration};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+/// A watch that is quiet for this long has sent its initial state.
+const END_OF_STATE: Duration = Duration::from_millis(500);
+/// And one that is quiet for this long is between two events.
+const END_OF_EVENT: Duration = Duration::from_millis(20);
+
+/// Holds `permit` until the body is sent.
+pub(super) fn body(
+    response: http::Response<Incoming>,
+    permit: Option<OwnedSemaphorePermit>,
+) -> Response {
+    response.map(|body| {
+        Body::new(body.map_err(move |error| {
+            let _held = &permit;
+            error
+        }))
+    })
+}
+
+/// Holds `permit` through the initial state, and ends cleanly in a drain.
+pub(super) fn watch(
+    proxy: &Proxy,
+    call: &Call<'_>,
+    response: http::Response<Incoming>,
+    permit: Option<OwnedSemaphorePermit>,
+) -> Response {
+    let resumption =
+        upstream::encoding(response.headers()).and_then(|it| Resumption::new(proxy, call, it));
+    let draining = call.peer.draining.child_token();
+    response.map(|body| {
+        let relay = Relay {
+            body,
+            permit,
+            resumption,
+            draining,
+        };
+        Body::from_stream(stream::unfold(relay, async |mut it| {
+            Some((it.next().await?, it))
+        }))
+    })
+}
+
+struct Relay {
+    body: Incoming,
+    permit: Option<OwnedSemaphorePermit>,
+    resumption: Option<Resumption>,
+    draining: CancellationToken,
+}
+
+/// A watch from a version that the cache no longer has. If upstream hasn't either, the cache
+/// learns that, and tells the next client itself.
+struct Resumption {
+    cache: Arc<Cache>,
+    version: Version,
+    encoding: Encoding,
+}
+
+impl Relay {
+    async fn next(&mut self) -> Option<Result<Bytes, hyper::Error>> {
+        let frame = loop {
+            tokio::select! {
+                biased;
+                frame = self.body.frame() => break frame,
+                () = sleep(END_OF_STATE), if self.permit.is_some() => self.permit = None,
+                () = self.draining.cancelled() => break timeout(END_OF_EVENT, self.body.frame()).await.ok()?,
+            }
+        };
+        let chunk = frame?.map(|it| it.into_data().unwrap_or_default());
+        if let (Ok(chunk), Some(resumption)) = (&chunk, self.resumption.take())
+            && resumption.is_expired_by(chunk)
+        {
+            resumption.cache.note_expired(resumption.version);
+        }
+        Some(chunk)
+    }
+}
+
+impl Resumption {
+    fn new(proxy: &Proxy, call: &Call<'_>, encoding: Encoding) -> Option<Self> {
+        let (
+            Some(path),
+            Ok(Read::Watch(Watch {
+                start: Start::After(version),
+                ..
+            })),
+        ) = (&call.path, &call.read)
+        else {
+            return None;
+        };
+        let find = |encoding| {
+            proxy
+                .registry
+                .find(&path.resource, path.namespace.as_deref(), encoding)
+        };
+        let cache = find(encoding).or_else(|| find(Encoding::Json))?;
+        Some(Self {
+            cache,
+            version: *version,
+            encoding,
+        })
+    }
+
+    fn is_expired_by(&self, first_chunk: &[u8]) -> bool {
+        let mut frames = Frames::new(self.encoding, first_chunk.len());
+        frames.push(first_chunk);
+        frames.pop().ok().flatten().is_some_and(|frame| {
+            match event::decode(self.encoding, &frame) {
+                Ok((EventType::Error, status)) => {
+                    Status::read(&status).is_some_and(|it| it.code == 410)
+                }
+                _ => false,
+            }
+        })
+    }
+}

@@ -1,0 +1,24 @@
+use crate::{Proxy, Response, call::Call};
+use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use tokio::io::copy_bidirectional;
+
+/// Joins two upgraded connections, whatever their protocol, once the client has upstream's 101.
+pub(super) fn open(
+    proxy: &Proxy,
+    call: &Call<'_>,
+    mut response: http::Response<Incoming>,
+) -> Response {
+    let client = call.head.extensions.get::<OnUpgrade>().cloned();
+    let upstream = hyper::upgrade::on(&mut response);
+    let (peer, watches) = (call.peer.clone(), call.is_watch());
+    proxy.connections.spawn(async move {
+        let (client, upstream) = tokio::try_join!(client?, upstream).ok()?;
+        let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
+        tokio::select! {
+            _ = copy_bidirectional(&mut client, &mut upstream) => None::<()>,
+            () = peer.draining.cancelled(), if watches => None,
+        }
+    });
+    response.map(|_| Default::default())
+}

@@ -1,0 +1,49 @@
+use crate::refusal::Refusal;
+use axum::body::Body;
+use bytes::Bytes;
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use std::time::Duration;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+
+/// The apiserver itself takes 3 MiB.
+pub(crate) const LARGEST_BODY: usize = 16 << 20;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Reads a request's whole body, so that it can be sent again with fresh credentials. It counts
+/// against `budget` until the permit is dropped.
+pub(super) async fn read(
+    mut body: Body,
+    budget: &Semaphore,
+) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
+    if body.size_hint().lower() > LARGEST_BODY as u64 {
+        return Err(Refusal::BodyTooLarge);
+    }
+    let charge = |bytes: usize| {
+        budget
+            .try_acquire_many(bytes as u32)
+            .map_err(|_| Refusal::TooManyBodies)
+    };
+    let collect = async {
+        let (mut bytes, mut permit) = (Vec::new(), charge(0)?);
+        while let Some(frame) = body.frame().await {
+            let data = frame
+                .map_err(|_| Refusal::BodyBroken)?
+                .into_data()
+                .unwrap_or_default();
+            if bytes.len() + data.len() > LARGEST_BODY {
+                return Err(Refusal::BodyTooLarge);
+            }
+            permit.merge(charge(data.len())?);
+            bytes.extend_from_slice(&data);
+        }
+        Ok((bytes.into(), permit))
+    };
+    timeout(PATIENCE, collect)
+        .await
+        .map_err(|_| Refusal::BodyTooSlow)?
+}

@@ -1,0 +1,99 @@
+//! The errors that informerd gives itself. Each reaches the client as a `Status`.
+
+use crate::{Response, call, forward};
+use http::{HeaderValue, StatusCode, header};
+use informerd_cache::upstream;
+use informerd_wire::{Encoding, Status};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("the Host header must name this machine: localhost, or a loopback address")]
+    ForeignHost,
+    #[error("the {0} header shows that another site's page sent this request")]
+    ForeignPage(&'static str),
+    #[error("impersonation needs --auth caller")]
+    Impersonation,
+    #[error("{0} needs --allow-writes")]
+    NeedsWrites(&'static str),
+    #[error("reading Secrets needs --allow-secrets, or their type named in --resource")]
+    NeedsSecrets,
+    #[error("there is no such page")]
+    NoSuchPage,
+    #[error("a selector may have {} bytes at most", call::LONGEST_SELECTOR)]
+    SelectorTooLong,
+    #[error("the request's target is no path")]
+    BadTarget,
+    #[error("a request body may have {} bytes at most", forward::LARGEST_BODY)]
+    BodyTooLarge,
+    #[error("the request body didn't arrive in time")]
+    BodyTooSlow,
+    #[error("the request body was cut short")]
+    BodyBroken,
+    #[error("too many request bodies are on their way")]
+    TooManyBodies,
+    #[error("this type's cache isn't ready, and --max-forwarded-lists lists are already upstream")]
+    TooManyLists,
+    #[error("all of --max-connections are in use")]
+    TooManyConnections,
+    #[error(
+        "the request came back in a loop: the kubeconfig must lead to the cluster, not to informerd itself"
+    )]
+    Loop,
+    #[error(transparent)]
+    Upstream(#[from] upstream::Error),
+}
+
+impl Refusal {
+    fn code(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::ForeignHost
+            | Self::ForeignPage(_)
+            | Self::Impersonation
+            | Self::NeedsWrites(_)
+            | Self::NeedsSecrets => (StatusCode::FORBIDDEN, "Forbidden"),
+            Self::NoSuchPage => (StatusCode::NOT_FOUND, "NotFound"),
+            Self::SelectorTooLong | Self::BadTarget | Self::BodyBroken => {
+                (StatusCode::BAD_REQUEST, "BadRequest")
+            }
+            Self::BodyTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
+            Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "Timeout"),
+            Self::TooManyBodies | Self::TooManyLists => {
+                (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")
+            }
+            Self::TooManyConnections => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
+            Self::Loop => (StatusCode::LOOP_DETECTED, "InternalError"),
+            Self::Upstream(_) => (StatusCode::BAD_GATEWAY, "InternalError"),
+        }
+    }
+
+    /// Always JSON, which every client can read an error in.
+    pub(crate) fn into_response(self) -> Response {
+        let (code, reason) = self.code();
+        let mut status = Status::new(code.as_u16(), reason, format!("informerd: {self}"));
+        let mut response = Response::default();
+        let headers = response.headers_mut();
+        if matches!(
+            code,
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+        ) {
+            // At random, so that those who were refused together don't come back together.
+            let seconds = fastrand::u32(1..=3);
+            headers.insert(header::RETRY_AFTER, seconds.into());
+            status = status.retry_after(seconds);
+        }
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static(Encoding::Json.media_type()),
+        );
+        headers.insert(
+            header::X_CONTENT_TYPE_OPTIONS,
+            HeaderValue::from_static("nosniff"),
+        );
+        let mut body = Vec::new();
+        status.encode(Encoding::Json, &mut body);
+        body.push(b'\n');
+        *response.status_mut() = code;
+        *response.body_mut() = body.into();
+        response
+    }
+}

@@ -1,0 +1,39 @@
+use clap::ValueEnum;
+use serde::Deserialize;
+use std::time::Duration;
+
+/// How requests are answered.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub allow_secrets: bool,
+    pub allow_writes: bool,
+    pub consistency: Consistency,
+    /// Built-in types are also cached in protobuf.
+    pub protobuf: bool,
+    pub gzip: Gzip,
+    pub max_connections: usize,
+    /// How many lists may be upstream at once for a cache that is cold or broken.
+    pub max_forwarded_lists: usize,
+    /// How long a client may leave a response unread.
+    pub stall_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Consistency {
+    /// As fresh as an informer, and never behind a write made through this instance
+    Live,
+    /// Linearizable: prove the cache current, or forward
+    Strict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Gzip {
+    /// For clients on other hosts
+    Remote,
+    /// For every client that asks
+    Always,
+    /// For none
+    Never,
+}

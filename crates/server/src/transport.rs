@@ -1,0 +1,82 @@
+//! Sockets, TLS and HTTP connections, and the limits on them.
+
+mod connection;
+mod listener;
+mod stall;
+mod tls;
+
+pub use self::{
+    listener::{Address, Listener},
+    tls::{Tls, TlsError},
+};
+
+use self::connection::Acceptor;
+use crate::Proxy;
+use std::{
+    net::IpAddr,
+    pin::pin,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+/// Well within the 30 s that Kubernetes gives a pod.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The other end of a connection.
+pub(crate) struct Peer {
+    /// `None` on a unix socket.
+    pub(crate) address: Option<IpAddr>,
+    /// The connection's own, so that waiting on it contends with no other.
+    pub(crate) draining: CancellationToken,
+    has_spoken: AtomicBool,
+    /// Its place among `--max-connections`. Without one it is only told so.
+    place: Option<OwnedSemaphorePermit>,
+}
+
+impl Peer {
+    pub(crate) fn is_local(&self) -> bool {
+        self.address
+            .is_none_or(|it| it.to_canonical().is_loopback())
+    }
+}
+
+/// Serves until `shutdown`, then ends the watches and lets other requests finish.
+pub async fn serve(
+    proxy: Arc<Proxy>,
+    listener: Listener,
+    tls: Option<Tls>,
+    shutdown: impl Future<Output = ()>,
+) {
+    let acceptor = Arc::new(Acceptor::new(proxy.clone(), tls));
+    let mut shutdown = pin!(shutdown);
+    loop {
+        tokio::select! {
+            () = &mut shutdown => break,
+            accepted = listener.accept() => match accepted {
+                Ok((socket, address)) => acceptor.spawn(socket, address),
+                Err(error) => {
+                    tracing::warn!(%error, "can't accept a connection");
+                    sleep(Duration::from_millis(200)).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    tracing::info!(connections = proxy.connections.len(), "draining");
+    proxy.draining.cancel();
+    proxy.connections.close();
+    if timeout(DRAIN_PATIENCE, proxy.connections.wait())
+        .await
+        .is_err()
+    {
+        tracing::warn!(
+            connections = proxy.connections.len(),
+            "cutting off the rest"
+        );
+    }
+}

@@ -1,0 +1,164 @@
+use super::{
+    Peer, Tls,
+    listener::Socket,
+    stall::{Supervisor, Watched, supervise},
+};
+use crate::{Proxy, Response, outcome::Outcome, refusal::Refusal};
+use axum::body::Body;
+use http::{HeaderValue, Request, Version, header};
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use std::{
+    convert::Infallible,
+    net::IpAddr,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::Semaphore,
+    time::{Instant, sleep_until, timeout_at},
+};
+
+const LARGEST_HEAD: usize = 256 << 10;
+/// For the TLS handshake and the head of the first request.
+const GREETING_PATIENCE: Duration = Duration::from_secs(10);
+/// As in the apiserver. It also bounds the head of each later request.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+const PING_EVERY: Duration = Duration::from_secs(30);
+const STREAMS_PER_CONNECTION: u32 = 250;
+/// How many connections over the limit are told so. Further ones are closed.
+const MOST_EXCESS: usize = 256;
+
+/// Gives each socket a task that speaks HTTP on it.
+pub(super) struct Acceptor {
+    proxy: Arc<Proxy>,
+    tls: Option<Tls>,
+    http: auto::Builder<Supervisor>,
+    places: Arc<Semaphore>,
+    excess: Semaphore,
+}
+
+impl Acceptor {
+    pub(super) fn new(proxy: Arc<Proxy>, tls: Option<Tls>) -> Self {
+        let mut http = auto::Builder::new(Supervisor(proxy.settings.stall_timeout));
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(LARGEST_HEAD);
+        http.http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_EVERY)
+            .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            .max_header_list_size(LARGEST_HEAD as u32)
+            .max_send_buf_size(LARGEST_HEAD);
+        Self {
+            places: Arc::new(Semaphore::new(proxy.settings.max_connections)),
+            excess: Semaphore::new(MOST_EXCESS),
+            proxy,
+            tls,
+            http,
+        }
+    }
+
+    pub(super) fn spawn(self: &Arc<Self>, socket: Socket, address: Option<IpAddr>) {
+        let peer = Peer {
+            address,
+            draining: self.proxy.draining.child_token(),
+            has_spoken: AtomicBool::new(false),
+            place: self.places.clone().try_acquire_owned().ok(),
+        };
+        let this = self.clone();
+        self.proxy
+            .connections
+            .spawn(async move { this.greet(socket, peer).await });
+    }
+
+    async fn greet(&self, socket: Socket, peer: Peer) -> Option<()> {
+        let _excess = peer
+            .place
+            .is_none()
+            .then(|| self.excess.try_acquire())
+            .transpose()
+            .ok()?;
+        let deadline = Instant::now() + GREETING_PATIENCE;
+        let patience = self.proxy.settings.stall_timeout;
+        match &self.tls {
+            None => supervise(Box::pin(self.speak(socket, peer, deadline)), patience).await,
+            Some(tls) => {
+                let handshake = Box::pin(timeout_at(deadline, tls.acceptor().accept(socket)));
+                let socket = handshake
+                    .await
+                    .ok()?
+                    .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
+                    .ok()?;
+                supervise(Box::pin(self.speak(socket, peer, deadline)), patience).await;
+            }
+        }
+        Some(())
+    }
+
+    async fn speak(
+        &self,
+        socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        peer: Peer,
+        deadline: Instant,
+    ) {
+        let peer = Arc::new(peer);
+        let service = service_fn(|request| respond(self.proxy.clone(), peer.clone(), request));
+        let mut connection = pin!(
+            self.http
+                .serve_connection_with_upgrades(TokioIo::new(socket), service)
+        );
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = peer.draining.cancelled() => {}
+            () = sleep_until(deadline) => {
+                if !peer.has_spoken.load(Relaxed) || peer.place.is_none() {
+                    return;
+                }
+            }
+        }
+        if peer
+            .draining
+            .run_until_cancelled(&mut connection)
+            .await
+            .is_none()
+        {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}
+
+async fn respond(
+    proxy: Arc<Proxy>,
+    peer: Arc<Peer>,
+    request: Request<Incoming>,
+) -> Result<http::Response<Watched>, Infallible> {
+    peer.has_spoken.store(true, Relaxed);
+    let response = match peer.place {
+        Some(_) => proxy.handle(request.map(Body::new), &peer).await,
+        None => turn_away(request.version()),
+    };
+    Ok(response.map(Watched))
+}
+
+fn turn_away(version: Version) -> Response {
+    let mut response = Refusal::TooManyConnections.into_response();
+    Outcome::Refused.mark(&mut response);
+    if version < Version::HTTP_2 {
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}

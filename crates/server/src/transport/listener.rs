@@ -1,0 +1,129 @@
+use std::{
+    fmt, fs, io,
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    os::unix::fs::{FileTypeExt, PermissionsExt},
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
+use tokio_util::either::Either;
+
+/// Room for the clients that all come back after a restart.
+const BACKLOG: u32 = 4096;
+
+pub(super) type Socket = Either<TcpStream, UnixStream>;
+
+/// `HOST:PORT` or `unix:PATH`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    Tcp(SocketAddr),
+    Unix(PathBuf),
+}
+
+/// A unix socket's file is removed with it.
+pub struct Listener {
+    inner: Either<TcpListener, UnixListener>,
+    address: Address,
+}
+
+impl Address {
+    /// Whether only this host can reach it.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Tcp(address) => address.ip().is_loopback(),
+            Self::Unix(_) => true,
+        }
+    }
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let address = match text.strip_prefix("unix:") {
+            Some(path) => (!path.is_empty()).then(|| Self::Unix(path.into())),
+            None => text
+                .to_socket_addrs()
+                .ok()
+                .and_then(|all| all.min_by_key(SocketAddr::is_ipv6))
+                .map(Self::Tcp),
+        };
+        address.ok_or("expected HOST:PORT or unix:PATH".into())
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(f),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
+    }
+}
+
+impl Listener {
+    pub async fn bind(address: &Address) -> io::Result<Self> {
+        match address {
+            Address::Tcp(address) => {
+                let socket = if address.is_ipv4() {
+                    TcpSocket::new_v4()
+                } else {
+                    TcpSocket::new_v6()
+                }?;
+                socket.set_reuseaddr(true)?;
+                socket.bind(*address)?;
+                let address = Address::Tcp(socket.local_addr()?);
+                Ok(Self {
+                    inner: Either::Left(socket.listen(BACKLOG)?),
+                    address,
+                })
+            }
+            Address::Unix(path) => {
+                remove_if_abandoned(path).await?;
+                let socket = UnixSocket::new_stream()?;
+                socket.bind(path)?;
+                // Nobody can connect before it listens, so it is never open to others.
+                fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+                Ok(Self {
+                    inner: Either::Right(socket.listen(BACKLOG)?),
+                    address: address.clone(),
+                })
+            }
+        }
+    }
+
+    /// With the port that it was given, if it asked for any.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    pub(super) async fn accept(&self) -> io::Result<(Socket, Option<IpAddr>)> {
+        match &self.inner {
+            Either::Left(listener) => {
+                let (socket, address) = listener.accept().await?;
+                // This fails only on a socket that is already dead.
+                let _ = socket.set_nodelay(true);
+                Ok((Either::Left(socket), Some(address.ip())))
+            }
+            Either::Right(listener) => Ok((Either::Right(listener.accept().await?.0), None)),
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Address::Unix(path) = &self.address {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+/// A process that is killed leaves its socket's file behind.
+async fn remove_if_abandoned(path: &Path) -> io::Result<()> {
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|it| it.file_type().is_socket());
+    let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if is_socket && UnixStream::connect(path).await.is_err_and(refused) {
+        fs::remove_file(path)?;
+    }
+    Ok(())
+}
