@@ -128,12 +128,16 @@ impl Watch {
 
     /// Like [`next`](Self::next), but passes over periodic bookmarks, which come when they please.
     pub async fn next_change(&mut self) -> Result<Option<Event>> {
-        loop {
-            match self.next().await? {
-                Some(event) if event.is_bookmark() && !event.ends_initial_events() => {}
-                other => return Ok(other),
+        let request = self.head.request.clone();
+        let next = async {
+            loop {
+                match self.next().await? {
+                    Some(event) if event.is_bookmark() && !event.ends_initial_events() => {}
+                    other => return Ok(other),
+                }
             }
-        }
+        };
+        patiently(&request, next).await?
     }
 
     /// The next event other than a periodic bookmark, which must come.

@@ -7,7 +7,7 @@ mod query;
 mod snapshot;
 mod term;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 pub use self::{history::Change, object::Object, query::Query, snapshot::Snapshot};
 pub(crate) use self::{history::History, object::key, term::Term};

@@ -11,16 +11,16 @@ use crate::{
     call::Call,
     outcome::{Bypass, mark_stale},
 };
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, header};
 use informerd_cache::{Cache, Demand, Miss, Scope, View};
 use informerd_wire::{
     Dialect, Encoding, Status,
-    accept::{Accept, Choice, Shape},
+    accept::{Accept, Choice, ErrorForm, Shape},
     fields,
     options::{At, Get, List, Read},
     path::ResourcePath,
 };
-use std::{iter, sync::Arc};
+use std::sync::Arc;
 
 /// A state that a read may be answered from, and the form that the answer takes.
 struct Source<'a> {
@@ -30,6 +30,9 @@ struct Source<'a> {
     strict: bool,
     renderer: Renderer,
     delivery: Delivery,
+    errors: Option<ErrorForm>,
+    /// The query or the `User-Agent` asks for indented JSON.
+    human: bool,
 }
 
 pub(crate) async fn answer(proxy: &Proxy, call: &Call<'_>) -> Result<Response, Bypass> {
@@ -88,9 +91,10 @@ impl<'a> Source<'a> {
         if !right_scope {
             return Err(Bypass::Malformed);
         }
+        let human = call.wants_pretty();
         let delivery = Delivery {
             encoding: choice.shape.encoding(),
-            pretty: choice.pretty || call.wants_pretty(),
+            pretty: choice.pretty || human,
             gzip: call.takes_gzip(proxy.settings.gzip),
         };
         let renderer = Renderer::new(schema.clone(), choice.shape).ok_or(Bypass::MediaType)?;
@@ -101,31 +105,25 @@ impl<'a> Source<'a> {
             strict: demand.strict,
             renderer,
             delivery,
+            errors: accept.errors(),
+            human,
         })
     }
 
     fn get(&self, Get { name, .. }: &Get) -> Result<Response, Bypass> {
-        let snapshot = &self.view.snapshot;
-        let mut bytes = Vec::new();
-        let code = match snapshot.get(self.namespace, name) {
-            Some(object) => {
-                self.renderer.put_object(object, true, &mut bytes);
-                StatusCode::OK
-            }
-            None => {
-                let status = Status::not_found(&snapshot.schema().resource, name);
-                status
-                    .ok_or(Bypass::Malformed)?
-                    .encode(self.delivery.encoding, &mut bytes);
-                StatusCode::NOT_FOUND
-            }
+        let Some(object) = self.view.snapshot.get(self.namespace, name) else {
+            return self.not_found(name);
         };
-        if self.delivery.encoding == Encoding::Json {
-            bytes.push(b'\n');
-        }
-        let mut response = self.delivery.respond(iter::once(Ok(bytes)));
-        *response.status_mut() = code;
-        Ok(response)
+        let mut bytes = Vec::new();
+        self.renderer.put_object(object, true, &mut bytes);
+        Ok(self.delivery.document(bytes))
+    }
+
+    fn not_found(&self, name: &str) -> Result<Response, Bypass> {
+        let resource = &self.view.snapshot.schema().resource;
+        let status = Status::not_found(resource, name).ok_or(Bypass::Malformed)?;
+        let form = self.errors.ok_or(Bypass::MediaType)?;
+        Ok(body::error(&status, form, self.human))
     }
 
     fn list(&self, list: &List) -> Result<Response, Bypass> {

@@ -38,7 +38,18 @@ pub struct Choice {
 
 /// The clauses of an `Accept` header, best first, up to the first that only the apiserver can judge.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Accept(Vec<Choice>);
+pub struct Accept {
+    choices: Vec<Choice>,
+    errors: Option<ErrorForm>,
+}
+
+/// The apiserver negotiates again for an error, among the clauses that ask for no conversion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorForm {
+    Chosen(Choice),
+    /// There is no such clause: indented JSON, without a final newline.
+    Fallback,
+}
 
 /// Beyond this many clauses Go's sort is no longer the insertion sort of [`sort`].
 const MOST_CLAUSES: usize = 12;
@@ -53,20 +64,30 @@ impl Accept {
             .unwrap_or_default();
         sort(&mut clauses);
         let offered = clauses.iter().filter(|clause| clause.could_be_offered());
-        Self(offered.map_while(|it| it.choice(read, query)).collect())
+        let errors = match offered.clone().find(|it| it.conversion() == [None; 3]) {
+            Some(clause) => clause.choice(read, query).map(ErrorForm::Chosen),
+            None => Some(ErrorForm::Fallback),
+        };
+        let choices = offered.map_while(|it| it.choice(read, query)).collect();
+        Self { choices, errors }
+    }
+
+    /// Returns `None` if only the apiserver can tell.
+    pub fn errors(&self) -> Option<ErrorForm> {
+        self.errors
     }
 
     /// What the apiserver would choose.
     pub fn first(&self, dialect: Dialect) -> Option<Choice> {
         match dialect {
-            Dialect::BuiltIn => self.0.first().copied(),
+            Dialect::BuiltIn => self.choices.first().copied(),
             Dialect::Custom => self.without_protobuf_objects(),
         }
     }
 
     /// The best choice among those that need no object in protobuf.
     pub fn without_protobuf_objects(&self) -> Option<Choice> {
-        let mut choices = self.0.iter().copied();
+        let mut choices = self.choices.iter().copied();
         choices.find(|choice| choice.shape != Shape::Object(Encoding::Protobuf))
     }
 }
@@ -95,6 +116,10 @@ impl<'a> Clause<'a> {
         Some(self.parameters.iter().rfind(|(key, _)| *key == name)?.1)
     }
 
+    fn conversion(&self) -> [Option<&'a str>; 3] {
+        ["as", "g", "v"].map(|name| self.parameter(name))
+    }
+
     fn could_be_offered(&self) -> bool {
         let yaml_or_cbor = ["application/yaml", "application/cbor"];
         self.encoding().is_some()
@@ -118,7 +143,7 @@ impl<'a> Clause<'a> {
             return None;
         }
         let is_list = matches!(read, Read::List(_));
-        let shape = match ["as", "g", "v"].map(|name| self.parameter(name)) {
+        let shape = match self.conversion() {
             [None, None, None] => Shape::Object(encoding),
             [Some(kind), Some("meta.k8s.io"), Some("v1")] => match kind {
                 "PartialObjectMetadata" if !is_list => Shape::Metadata(encoding),

@@ -1,7 +1,7 @@
 //! Watch events, and the frames that carry them.
 
 use crate::{
-    Document, Encoding, Malformed,
+    Document, Encoding, Malformed, annotations,
     json::{self, Node},
     protobuf::{self, Message},
 };
@@ -45,7 +45,7 @@ pub const LENGTH_PREFIX: usize = 4;
 
 /// Whether a bookmark with these bytes of `metadata` is the one that ends a streaming list.
 pub fn ends_initial_events(encoding: Encoding, metadata: &[u8]) -> bool {
-    const ANNOTATION: &str = "k8s.io/initial-events-end";
+    const ANNOTATION: &str = annotations::END_OF_LIST[0];
     match encoding {
         Encoding::Json => Node::from_bytes(metadata).is_some_and(|it| {
             it.get("annotations")

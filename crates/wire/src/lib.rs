@@ -6,9 +6,12 @@
 //! This crate is internal to informerd and has no stable API.
 
 pub mod accept;
+pub mod annotations;
 mod document;
 pub mod event;
 pub mod fields;
+#[cfg(test)]
+mod fuzz;
 mod hint;
 pub mod json;
 pub mod labels;

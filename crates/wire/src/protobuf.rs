@@ -78,6 +78,14 @@ impl<'a> Message<'a> {
         }
         out
     }
+
+    /// A copy without the occurrences of field `number` that are `unwanted`.
+    pub fn without(self, number: u32, unwanted: impl Fn(Self) -> bool) -> Vec<u8> {
+        let kept = self
+            .fields()
+            .filter(|it| it.number != number || !unwanted(Self(it.value)));
+        kept.flat_map(|it| it.whole).copied().collect()
+    }
 }
 
 pub fn put_bytes(out: &mut Vec<u8>, number: u32, value: impl AsRef<[u8]>) {

@@ -6,7 +6,7 @@ use crate::{
     upstream::{Error, Event},
 };
 use informerd_wire::{
-    Document, Malformed, Version,
+    Document, Malformed, Version, annotations,
     event::{EventType, ends_initial_events},
     json::Node,
     list,
@@ -55,7 +55,7 @@ pub(super) fn event(cache: &Cache, schema: &Schema, event: &Event) -> Result<Dec
     match event {
         EventType::Deleted => decoded.edit = Some(Edit::Delete(object)),
         EventType::Bookmark => {
-            let periodic = object.without_annotations();
+            let periodic = object.without_annotations(annotations::END_OF_LIST);
             decoded.ends_initial_events = ends_initial_events(schema.encoding, object.metadata());
             schema.bookmark.get_or_init(|| periodic);
             if decoded.ends_initial_events {

@@ -3,19 +3,20 @@ use crate::{
     memory::{Charge, Meter},
 };
 use informerd_wire::{
-    Dialect, Document, Encoding, Malformed, Version,
+    Dialect, Document, Encoding, Malformed, Version, annotations,
     json::Node,
     list::put_type_header,
     protobuf::{self, Message},
     table::Row,
 };
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 /// One version of one object: upstream's bytes, and what queries ask of them.
 #[derive(Debug, PartialEq)]
 pub struct Object {
     version: Version,
-    /// The key, the uid, each selectable field, then each label's key and value.
+    key: Arc<str>,
+    /// The uid, each selectable field, then each label's key and value.
     strings: Strings,
     /// Where the name begins in the key.
     name_at: usize,
@@ -44,14 +45,13 @@ struct Strings {
     ends: Box<[u32]>,
 }
 
-const KEY: usize = 0;
-const UID: usize = 1;
-const FIRST_FIELD: usize = 2;
+const UID: usize = 0;
+const FIRST_FIELD: usize = 1;
 
 /// The allocator's headers, and an entry in the store's tree.
-const OVERHEAD: usize = 112;
+const OVERHEAD: usize = 192;
 /// Two entries in the index, whose nodes are about two thirds full.
-const OVERHEAD_PER_LABEL: usize = 48;
+const OVERHEAD_PER_LABEL: usize = 96;
 
 /// The string by which the apiserver orders a list.
 pub(crate) fn key(namespace: Option<&str>, name: &str) -> String {
@@ -79,8 +79,9 @@ impl Object {
         let strings = fields.iter().chain(labels).map(|text| &**text);
         let object = Self {
             version: metadata.required_version()?,
-            strings: Strings::new([&*key, &metadata.uid].into_iter().chain(strings)),
+            strings: Strings::new([&*metadata.uid].into_iter().chain(strings)),
             name_at: key.len() - metadata.name.len(),
+            key: key.into(),
             first_label: FIRST_FIELD + fields.len(),
             payload: Payload::new(schema, document)?,
             row,
@@ -91,7 +92,11 @@ impl Object {
     }
 
     pub fn key(&self) -> &str {
-        self.strings.get(KEY)
+        &self.key
+    }
+
+    pub(super) fn shared_key(&self) -> Arc<str> {
+        self.key.clone()
     }
 
     pub fn name(&self) -> &str {
@@ -177,6 +182,7 @@ impl Object {
         let labels = (self.strings.ends.len() - self.first_label) / 2;
         size_of::<Self>()
             + self.item_length()
+            + self.key.len()
             + self.strings.text.len()
             + size_of_val(&*self.strings.ends)
             + self.row.as_ref().map_or(0, Row::heap_size)
@@ -187,9 +193,9 @@ impl Object {
     /// The same state under another version, as in a DELETED event or a bookmark.
     pub fn restamped(&self, version: Version) -> Self {
         let metadata = match self.payload.encoding() {
-            Encoding::Json => {
-                self.json_metadata_with("resourceVersion", Some(&format!("\"{version}\"")))
-            }
+            Encoding::Json => Node::from_bytes(self.metadata())
+                .map(|it| it.with("resourceVersion", Some(&format!("\"{version}\""))))
+                .unwrap_or_default(),
             Encoding::Protobuf => {
                 Message(self.metadata()).with(6, Some(version.to_string().as_bytes()))
             }
@@ -200,17 +206,9 @@ impl Object {
         }
     }
 
-    pub(crate) fn without_annotations(&self) -> Self {
-        self.with_metadata(&match self.payload.encoding() {
-            Encoding::Json => self.json_metadata_with("annotations", None),
-            Encoding::Protobuf => Message(self.metadata()).with(12, None),
-        })
-    }
-
-    fn json_metadata_with(&self, key: &str, value: Option<&str>) -> Vec<u8> {
-        Node::from_bytes(self.metadata())
-            .map(|it| it.with(key, value))
-            .unwrap_or_default()
+    pub(crate) fn without_annotations(&self, keys: &[&str]) -> Self {
+        let encoding = self.payload.encoding();
+        self.with_metadata(&annotations::without(encoding, self.metadata(), keys))
     }
 
     fn with_metadata(&self, new: &[u8]) -> Self {
@@ -226,6 +224,7 @@ impl Object {
             }
         };
         Self {
+            key: self.key.clone(),
             strings: self.strings.clone(),
             payload,
             row: self.row.clone(),

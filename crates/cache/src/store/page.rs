@@ -34,12 +34,11 @@ impl Snapshot {
             let scanned = self.scanned_upstream(scope, list)?;
             let mut rest = self.select(&scanned, &next).peekable();
             if rest.peek().is_some() {
-                // Only tokens from the apiserver's watch cache begin with a slash.
-                let slash = if self.schema().resource.is_event() {
-                    ""
-                } else {
-                    "/"
-                };
+                // A token begins with a slash if the apiserver's watch cache gave it out. That
+                // learned to page at about the time when it learned to stream.
+                let schema = self.schema();
+                let cached = schema.end_bookmark().is_some() && !schema.resource.is_event();
+                let slash = if cached { "/" } else { "" };
                 let start = [slash, &next[key(scope, "").len()..]].concat();
                 meta.token = Token {
                     version: self.version,

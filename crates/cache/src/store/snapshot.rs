@@ -1,7 +1,7 @@
 use super::{Term, key};
 use crate::{Object, Query, Schema};
 use equivalent::{Comparable, Equivalent};
-use imbl::OrdSet;
+use imbl::OrdMap;
 use informerd_wire::Version;
 use itertools::{Either, Itertools};
 use std::{cmp::Ordering, ptr, sync::Arc};
@@ -12,8 +12,8 @@ use std::{cmp::Ordering, ptr, sync::Arc};
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     schema: Arc<Schema>,
-    objects: OrdSet<Entry<()>>,
-    index: OrdSet<Entry<Term>>,
+    objects: Tree<()>,
+    index: Tree<Term>,
     pub(crate) version: Version,
     /// The earliest version at which the objects were the same.
     pub(crate) unchanged_since: Version,
@@ -22,19 +22,19 @@ pub struct Snapshot {
     size: usize,
 }
 
-/// An object filed under a `T`, ordered by that and then by its key.
-#[derive(Clone, Debug)]
-struct Entry<T>(T, Arc<Object>);
+/// Objects filed under a `T`, ordered by that and then by key. Inner nodes keep copies of keys
+/// that are long gone, so a key must not hold its object.
+type Tree<T> = OrdMap<(T, Arc<str>), Arc<Object>>;
 
-/// A place in a set of [`Entry`]s.
+/// A place in a [`Tree`].
 struct Position<'a, T>(T, &'a str);
 
 impl Snapshot {
     pub(crate) fn new(schema: Arc<Schema>) -> Self {
         Self {
             schema,
-            objects: OrdSet::new(),
-            index: OrdSet::new(),
+            objects: Tree::new(),
+            index: Tree::new(),
             version: Version::default(),
             unchanged_since: Version::default(),
             sequence: 0,
@@ -77,7 +77,7 @@ impl Snapshot {
     }
 
     pub(crate) fn by_key(&self, key: &str) -> Option<&Arc<Object>> {
-        self.objects.get(&Position((), key)).map(|entry| &entry.1)
+        self.objects.get(&Position((), key))
     }
 
     /// The matches of `query` whose keys aren't below `from`.
@@ -140,15 +140,16 @@ impl Snapshot {
     pub(crate) fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let before = self.remove(object.key());
         for term in Term::indexed(&self.schema, &object) {
-            self.index.insert(Entry(term, object.clone()));
+            self.index
+                .insert((term, object.shared_key()), object.clone());
         }
         self.size += object.size();
-        self.objects.insert(Entry((), object));
+        self.objects.insert(((), object.shared_key()), object);
         before
     }
 
     pub(crate) fn remove(&mut self, key: &str) -> Option<Arc<Object>> {
-        let Entry((), object) = self.objects.remove(&Position((), key))?;
+        let object = self.objects.remove(&Position((), key))?;
         for term in Term::indexed(&self.schema, &object) {
             self.index.remove(&Position(term, key));
         }
@@ -162,44 +163,22 @@ fn in_key_order(a: &&Arc<Object>, b: &&Arc<Object>) -> bool {
 }
 
 fn range<'a, T: Ord + Copy>(
-    set: &'a OrdSet<Entry<T>>,
+    tree: &'a Tree<T>,
     under: T,
     from: &str,
 ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a, T> {
-    let entries = set.range(Position(under, from)..);
-    entries
-        .take_while(move |entry| entry.0 == under)
-        .map(|entry| &entry.1)
+    let entries = tree.range(Position(under, from)..);
+    entries.map_while(move |((filed, _), object)| (*filed == under).then_some(object))
 }
 
-impl<T: Ord + Copy> Comparable<Entry<T>> for Position<'_, T> {
-    fn compare(&self, entry: &Entry<T>) -> Ordering {
-        self.0.cmp(&entry.0).then_with(|| self.1.cmp(entry.1.key()))
+impl<T: Ord + Copy> Comparable<(T, Arc<str>)> for Position<'_, T> {
+    fn compare(&self, (under, key): &(T, Arc<str>)) -> Ordering {
+        (self.0, self.1).cmp(&(*under, key))
     }
 }
 
-impl<T: Ord + Copy> Equivalent<Entry<T>> for Position<'_, T> {
-    fn equivalent(&self, entry: &Entry<T>) -> bool {
-        self.compare(entry).is_eq()
+impl<T: Ord + Copy> Equivalent<(T, Arc<str>)> for Position<'_, T> {
+    fn equivalent(&self, key: &(T, Arc<str>)) -> bool {
+        self.compare(key).is_eq()
     }
 }
-
-impl<T: Ord + Copy> Ord for Entry<T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        Position(self.0, self.1.key()).compare(other)
-    }
-}
-
-impl<T: Ord + Copy> PartialOrd for Entry<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T: Ord + Copy> PartialEq for Entry<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl<T: Ord + Copy> Eq for Entry<T> {}

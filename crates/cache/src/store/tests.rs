@@ -1,1 +1,257 @@
+//! The store against a model that scans a sorted map.
 
+use super::History;
+use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter};
+use informerd_wire::{
+    Dialect, Document, Encoding, Resource, Version,
+    event::EventType,
+    fields::FieldSelector,
+    json::Node,
+    labels::LabelSelector,
+    options::{Read, Selectors},
+    path::ResourcePath,
+    query::Parameters,
+    selectable,
+};
+use proptest::{
+    collection::vec,
+    option,
+    prelude::*,
+    sample::{select, subsequence},
+    test_runner::{Config, RngSeed},
+};
+use serde_json::json;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+#[derive(Clone, Debug, Default)]
+struct Pod {
+    namespace: &'static str,
+    name: &'static str,
+    app: Option<&'static str>,
+    node: &'static str,
+}
+
+type Requirement = (&'static str, fn(&Pod) -> bool);
+
+const LABELS: [Requirement; 5] = [
+    ("app", |pod| pod.app.is_some()),
+    ("!app", |pod| pod.app.is_none()),
+    ("app=web", |pod| pod.app == Some("web")),
+    ("app!=db", |pod| pod.app != Some("db")),
+    ("app in (db,web)", |pod| {
+        matches!(pod.app, Some("db" | "web"))
+    }),
+];
+
+const FIELDS: [Requirement; 5] = [
+    ("spec.nodeName=n1", |pod| pod.node == "n1"),
+    ("spec.nodeName=", |pod| pod.node.is_empty()),
+    ("spec.nodeName!=n2", |pod| pod.node != "n2"),
+    ("metadata.name=p", |pod| pod.name == "p"),
+    ("metadata.namespace=a", |pod| pod.namespace == "a"),
+];
+
+/// `a-b` sorts before `a/`, and `ab` after it.
+const NAMESPACES: [&str; 3] = ["a", "a-b", "ab"];
+
+fn schema() -> Arc<Schema> {
+    let resource = Resource::new("", "v1", "pods");
+    Arc::new(Schema {
+        fields: selectable::built_in(&resource),
+        resource,
+        api_version: "v1".into(),
+        kind: "Pod".into(),
+        list_kind: "PodList".into(),
+        namespaced: true,
+        encoding: Encoding::Json,
+        dialect: Dialect::BuiltIn,
+        warnings: Vec::new(),
+        table: None,
+        bookmark: Default::default(),
+        end_bookmark: Default::default(),
+    })
+}
+
+impl Pod {
+    fn key(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    fn object(&self, version: u64, meter: &Meter) -> Arc<Object> {
+        let labels = BTreeMap::from_iter(self.app.map(|app| ("app", app)));
+        let text = json!({
+            "metadata": {
+                "namespace": self.namespace,
+                "name": self.name,
+                "labels": labels,
+                "resourceVersion": version.to_string(),
+            },
+            "spec": {"nodeName": self.node},
+        })
+        .to_string();
+        let document = Document::Json(Node::new(&text));
+        Arc::new(Object::new(&schema(), &document, None, meter).unwrap())
+    }
+}
+
+fn pod() -> impl Strategy<Value = Pod> {
+    let parts = (
+        select(&NAMESPACES[..]),
+        select(&["p", "p-1", "p1", "q"][..]),
+        option::of(select(&["web", "db", ""][..])),
+        select(&["", "n1", "n2"][..]),
+    );
+    parts.prop_map(|(namespace, name, app, node)| Pod {
+        namespace,
+        name,
+        app,
+        node,
+    })
+}
+
+/// Each pod is put, or with `false` removed.
+fn apply(edits: &[(Pod, bool)], meter: &Meter) -> (Snapshot, BTreeMap<String, Pod>) {
+    let (mut snapshot, mut model) = (Snapshot::new(schema()), BTreeMap::new());
+    snapshot.version = Version(1);
+    for (pod, put) in edits {
+        let (before, expected) = match put {
+            true => (
+                snapshot.insert(pod.object(1, meter)),
+                model.insert(pod.key(), pod.clone()),
+            ),
+            false => (snapshot.remove(&pod.key()), model.remove(&pod.key())),
+        };
+        assert_eq!(before.is_some(), expected.is_some());
+    }
+    (snapshot, model)
+}
+
+fn text(requirements: &[Requirement]) -> String {
+    Vec::from_iter(requirements.iter().map(|it| it.0)).join(",")
+}
+
+fn query(namespace: Option<&str>, labels: &str, fields: &str) -> Query {
+    let selectors = Selectors {
+        labels: LabelSelector::parse(labels).unwrap(),
+        fields: FieldSelector::parse(fields).unwrap(),
+    };
+    Query::new(&schema(), namespace, &selectors).unwrap()
+}
+
+fn edits() -> impl Strategy<Value = Vec<(Pod, bool)>> {
+    vec((pod(), prop::bool::weighted(0.8)), 0..30)
+}
+
+proptest! {
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn an_index_finds_what_a_scan_would(
+        edits in edits(),
+        namespace in option::of(select(&NAMESPACES[..])),
+        labels in subsequence(&LABELS[..], 0..3),
+        fields in subsequence(&FIELDS[..], 0..3),
+    ) {
+        let (snapshot, mut model) = apply(&edits, &Meter::default());
+        model.retain(|_, pod| {
+            namespace.is_none_or(|it| it == pod.namespace)
+                && labels.iter().chain(&fields).all(|(_, holds)| holds(pod))
+        });
+        let query = query(namespace, &text(&labels), &text(&fields));
+        let found = Vec::from_iter(snapshot.select(&query, "").map(|it| it.key()));
+        prop_assert_eq!(found, Vec::from_iter(model.keys()));
+    }
+
+    #[test]
+    fn pages_add_up_to_the_list(
+        edits in edits(),
+        labels in subsequence(&LABELS[..], 0..2),
+        limit in 1..5usize,
+    ) {
+        let (snapshot, mut model) = apply(&edits, &Meter::default());
+        model.retain(|_, pod| labels.iter().all(|(_, holds)| holds(pod)));
+        let path = ResourcePath::parse("/api/v1/pods").unwrap();
+        let mut parameters = Parameters::parse("");
+        parameters.set("labelSelector", text(&labels));
+        parameters.set("limit", limit);
+        let mut found = Vec::new();
+        while let Ok(Read::List(list)) = Read::parse(&path, &parameters) {
+            let (page, meta) = snapshot.page(None, &list).unwrap();
+            prop_assert!(page.len() <= limit);
+            found.extend(page.iter().map(|it| it.key().to_owned()));
+            if meta.token.is_empty() {
+                break;
+            }
+            parameters.set("continue", meta.token);
+        }
+        prop_assert_eq!(found, Vec::from_iter(model.into_keys()));
+    }
+
+    #[test]
+    fn only_held_objects_count_against_memory(edits in edits()) {
+        let meter = Meter::default();
+        let (snapshot, _) = apply(&edits, &meter);
+        prop_assert_eq!(meter.total(), snapshot.size());
+        drop(snapshot);
+        prop_assert_eq!(meter.total(), 0);
+    }
+}
+
+fn labelled(app: &'static str, version: u64) -> Arc<Object> {
+    let pod = Pod {
+        name: "p",
+        app: Some(app),
+        ..Pod::default()
+    };
+    pod.object(version, &Meter::default())
+}
+
+#[test]
+fn a_clone_keeps_its_objects() {
+    let mut snapshot = Snapshot::new(schema());
+    snapshot.insert(labelled("web", 1));
+    let earlier = snapshot.clone();
+    snapshot.insert(labelled("db", 2));
+    let web = query(None, "app=web", "");
+    assert_eq!(earlier.select(&web, "").count(), 1);
+    assert_eq!(snapshot.select(&web, "").count(), 0);
+}
+
+#[test]
+fn a_change_looks_different_through_each_selector() {
+    let change = Change::new(
+        Version(2),
+        Some(labelled("web", 1)),
+        Some(labelled("db", 2)),
+    );
+    for (labels, expected) in [
+        ("app=web", Some((EventType::Deleted, Version(1)))),
+        ("app=db", Some((EventType::Added, Version(2)))),
+        ("app", Some((EventType::Modified, Version(2)))),
+        ("!app", None),
+    ] {
+        let seen = change.seen_by(&query(None, labels, ""));
+        let seen = seen.map(|(event, object)| (event, object.version()));
+        assert_eq!(seen, expected, "{labels}");
+    }
+}
+
+#[test]
+fn history_refuses_to_go_on_from_what_it_has_forgotten() {
+    let mut history = History::new(Version(10));
+    for version in [20, 30, 40] {
+        let object = Some(labelled("web", version));
+        history.push(Change::new(Version(version), object.clone(), object).into());
+    }
+    let after = |history: &History| [9, 10, 29, 30, 50].map(|it| history.after(Version(it)));
+    assert_eq!(after(&history), [None, Some(0), Some(1), Some(2), Some(3)]);
+
+    history.trim(Duration::MAX, 0);
+    assert_eq!(after(&history), [None, None, None, Some(2), Some(3)]);
+    assert!(history.from(1).is_none());
+    assert_eq!(history.from(2).map(|it| it.len()), Some(1));
+}

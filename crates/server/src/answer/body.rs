@@ -5,9 +5,9 @@ use axum::body::Body;
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, stream};
-use http::{HeaderValue, header};
+use http::{HeaderValue, StatusCode, header};
 use informerd_cache::Revoked;
-use informerd_wire::{Encoding, pretty::Indenter};
+use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};
 
 /// Large enough to make a system call worthwhile, and small enough to stay in the CPU's cache.
@@ -26,6 +26,14 @@ pub(super) struct Delivery {
 }
 
 impl Delivery {
+    /// The body of a GET.
+    pub(super) fn document(self, mut bytes: Vec<u8>) -> Response {
+        if self.encoding == Encoding::Json {
+            bytes.push(b'\n');
+        }
+        self.respond(iter::once(Ok(bytes)))
+    }
+
     pub(super) fn respond(self, chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
         let mut response = match self.encoding {
             Encoding::Json if self.pretty => self.send(indented(chunks)),
@@ -60,6 +68,28 @@ impl Delivery {
             streamed(start.into_iter().chain(chunks))
         }
     }
+}
+
+/// An error as the apiserver would give it. A `human` gets JSON indented.
+pub(crate) fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
+    let (encoding, pretty) = match form {
+        ErrorForm::Chosen(choice) => (choice.shape.encoding(), choice.pretty || human),
+        ErrorForm::Fallback => (Encoding::Json, true),
+    };
+    let mut bytes = Vec::new();
+    status.encode(encoding, &mut bytes);
+    if encoding == Encoding::Json && form != ErrorForm::Fallback {
+        bytes.push(b'\n');
+    }
+    let gzip = false;
+    let mut response = Delivery {
+        encoding,
+        pretty,
+        gzip,
+    }
+    .respond(iter::once(Ok(bytes)));
+    *response.status_mut() = StatusCode::from_u16(status.code).unwrap_or_default();
+    response
 }
 
 /// The body of a watch. Each event goes out as soon as it is there.

@@ -5,11 +5,12 @@ use informerd_cache::{Cache, Object, Revoked, Schema, Selection};
 use informerd_wire::{
     Dialect, Encoding,
     accept::{Include, Shape},
+    annotations,
     list::{ListMeta, Wrapper},
     partial, protobuf,
     table::Timestamp,
 };
-use std::{mem, sync::Arc};
+use std::{borrow::Cow, mem, sync::Arc};
 
 #[derive(Clone)]
 pub(super) struct Renderer {
@@ -63,7 +64,7 @@ impl Renderer {
             }
             (Shape::Metadata(Encoding::Json), _) => self.put_item(object, out),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                let message = partial::to_protobuf(object.metadata());
+                let message = partial::to_protobuf(&self.metadata(object));
                 protobuf::put_envelope(out, partial::API_VERSION, partial::KIND, &message);
             }
             _ => {
@@ -73,9 +74,14 @@ impl Renderer {
         }
     }
 
+    fn metadata<'a>(&self, object: &'a Object) -> Cow<'a, [u8]> {
+        let unwanted = annotations::from_conversion(&self.schema.resource);
+        annotations::without(Encoding::Json, object.metadata(), unwanted)
+    }
+
     fn put_item(&self, object: &Object, out: &mut Vec<u8>) {
         let put_metadata =
-            |out: &mut _| partial::put_json(self.schema.dialect, object.metadata(), out);
+            |out: &mut _| partial::put_json(self.schema.dialect, &self.metadata(object), out);
         match (self.shape, object.row()) {
             (Shape::Table(include), Some(row)) => {
                 row.put(Timestamp::now(), out, |out| match include {
@@ -86,7 +92,7 @@ impl Renderer {
             }
             (Shape::Metadata(Encoding::Json), _) => put_metadata(out),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                protobuf::put_bytes(out, 2, partial::to_protobuf(object.metadata()));
+                protobuf::put_bytes(out, 2, partial::to_protobuf(&self.metadata(object)));
             }
             _ => object.put_item(out),
         }
@@ -122,7 +128,7 @@ impl Renderer {
             (Shape::Metadata(Encoding::Protobuf), _) => {
                 // The length comes first. Making each item twice keeps the list out of memory.
                 let length = |it: &Arc<Object>| {
-                    protobuf::field_length(partial::to_protobuf(it.metadata()).len())
+                    protobuf::field_length(partial::to_protobuf(&self.metadata(it)).len())
                 };
                 (
                     Wrapper::protobuf(

@@ -49,8 +49,10 @@ impl Clocks {
             ("cronjobs", "Last Schedule") => Some(Clock::Since(&["status.lastScheduleTime"])),
             _ => None,
         };
+        // This kind's rows end in an age for which its printer declares no column.
+        let extra = (resource.plural == "ipaddresses").then_some(Some(Clock::Since(CREATED)));
         (!resource.version.contains("alpha")).then(|| Self {
-            columns: columns.iter().map(clock).collect(),
+            columns: columns.iter().map(clock).chain(extra).collect(),
             ranked_by: (resource.plural == "flowschemas").then_some("spec.matchingPrecedence"),
         })
     }
@@ -112,59 +114,10 @@ impl Clocks {
 /// Only strict RFC 3339 is a time to Go, and its zero time stands for none.
 fn timestamp(value: &Node<'_>) -> Option<Timestamp> {
     let text = value.string()?;
-    let strict = matches!(
-        text.as_bytes(),
-        [
-            _,
-            _,
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b'T',
-            _,
-            _,
-            b':',
-            _,
-            _,
-            b':',
-            b'0'..=b'5',
-            _,
-            ..,
-            b'Z'
-        ] | [
-            _,
-            _,
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b'T',
-            _,
-            _,
-            b':',
-            _,
-            _,
-            b':',
-            b'0'..=b'5',
-            _,
-            ..,
-            b'+' | b'-',
-            _,
-            _,
-            b':',
-            _,
-            _
-        ]
-    );
+    let shape = text.replace(|c: char| c.is_ascii_digit(), "0");
+    let zone = shape.strip_prefix("0000-00-00T00:00:00")?;
+    let zone = zone.trim_start_matches(['.', '0']);
+    let strict = matches!(zone, "Z" | "+00:00" | "-00:00") && &text[17..19] != "60";
     text.parse()
         .ok()
         .filter(|_| strict && text != "0001-01-01T00:00:00Z")

@@ -64,7 +64,8 @@ async fn a_missing_object_is_the_apiservers_404() -> Result<()> {
 async fn a_path_is_read_as_the_apiserver_reads_it() -> Result<()> {
     let bed = Bed::new().await?;
     let path = bed.config_maps(&["a.b"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    // Some of these name a subresource, which the guards would refuse.
+    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
 
     let plain = [
         format!("{path}/a.b/"),
@@ -118,7 +119,7 @@ async fn list_parameters_mean_nothing_on_an_object() -> Result<()> {
 async fn a_namespace_is_told_from_its_subresources_and_contents() -> Result<()> {
     let bed = Bed::new().await?;
     samples::named_namespace(&bed.admin, "status").await?;
-    let served = bed.serve("namespaces,nodes", &[]).await?;
+    let served = bed.serve("namespaces,nodes", &["--allow-writes"]).await?;
     let own = format!("/api/v1/namespaces/{}", bed.namespace);
 
     served.hit(&own).await?.success()?;

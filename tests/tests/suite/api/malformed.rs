@@ -22,8 +22,6 @@ async fn bad_options() -> Result<()> {
         ("limit=1.5", 400),
         ("limit=9223372036854775808", 400),
         ("timeoutSeconds=x", 400),
-        ("timeout=5", 400),
-        ("timeout=soon", 400),
         ("resourceVersion=x", 400),
         ("resourceVersion=-1", 400),
         ("resourceVersion=%2B1", 400),
@@ -63,7 +61,10 @@ async fn bad_options() -> Result<()> {
             .forwarded(&format!("{path}/a?resourceVersion=x"), "malformed")
             .await?
             .code(500)?;
-        for path in queries(&format!("{path}/a"), &["export=1", "timeout=x"]) {
+        for path in queries(
+            &format!("{path}/a"),
+            &["export=1", "timeout=5", "timeout=x"],
+        ) {
             served.same(&path).await?.code(400)?;
         }
     }

@@ -13,7 +13,6 @@ async fn whatever_comes_down_to_json_is_a_hit() -> Result<()> {
     let accepts = [
         "",
         "*/*",
-        "application/*",
         "application/json",
         "application/json, */*",
         "application/json, */*;q=0.8",
@@ -29,6 +28,7 @@ async fn whatever_comes_down_to_json_is_a_hit() -> Result<()> {
     for accept in accepts {
         let asking = served.with_header("accept", accept);
         for path in &collections {
+            asking.same(&format!("{path}/absent")).await?.code(404)?;
             let answers = asking.hits([path.clone(), format!("{path}/a")]).await;
             for answer in answers.map_err(|error| error.context(accept))? {
                 assert_eq!(

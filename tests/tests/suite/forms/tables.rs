@@ -40,7 +40,7 @@ async fn objects_and_pages() -> Result<()> {
         }
         tables.hit(&format!("{path}/absent")).await?.code(404)?;
         tables
-            .forwarded(&format!("{path}?includeObject=object"), "malformed")
+            .forwarded(&format!("{path}?includeObject=object"), "media-type")
             .await?
             .code(400)?;
         // Without a Table it means nothing.

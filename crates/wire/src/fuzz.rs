@@ -1,0 +1,209 @@
+//! Feeds each parser seeded input that is nearly right. None may panic, and what one accepts must
+//! mean what was written. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` make a longer or another run.
+
+use crate::{
+    Dialect, Document, Encoding, Status, Token, Version,
+    accept::Accept,
+    event::{self, EventType, Frames},
+    fields::FieldSelector,
+    json::Node,
+    labels::{LabelSelector, Test},
+    list::{self, ListMeta},
+    options::{At, Get, Read},
+    partial,
+    path::{ResourcePath, escape_segment},
+    pretty::Indenter,
+    protobuf::{self, Message},
+    query::Parameters,
+};
+use proptest::{
+    collection::{btree_set, vec},
+    prelude::*,
+    sample::{Index, select},
+    test_runner::{Config, RngSeed, contextualize_config},
+};
+
+fn seeded() -> Config {
+    contextualize_config(Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })
+}
+
+/// Text made of a grammar's own words, separated by `|`, with a stray character now and then.
+fn soup(words: &'static str) -> impl Strategy<Value = String> {
+    let word = prop_oneof![
+        15 => select(words.split('|').collect::<Vec<_>>()).prop_map(str::to_owned),
+        1 => any::<char>().prop_map(String::from),
+    ];
+    vec(word, 0..14).prop_map(|words| words.concat())
+}
+
+fn encoding() -> impl Strategy<Value = Encoding> {
+    select(&[Encoding::Json, Encoding::Protobuf][..])
+}
+
+const METADATA: &str = r#"{"name":"a","resourceVersion":"7","labels":{"é":"\n"},"ownerReferences":[{"controller":true}]}"#;
+
+fn frame(encoding: Encoding, event: EventType) -> Vec<u8> {
+    let mut frame = Vec::new();
+    event::encode(encoding, event, &mut frame, |out| match encoding {
+        Encoding::Json => partial::put_json(Dialect::BuiltIn, METADATA.as_bytes(), out),
+        Encoding::Protobuf => {
+            protobuf::put_envelope(out, "v1", "Pod", &partial::to_protobuf(METADATA.as_bytes()));
+        }
+    });
+    frame
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_regular_path_means_the_same_when_resolved(
+        rest in soup("/|/|/|/|watch|namespaces|pods|status|a|.|..|%2F|%2e|%|%ff|%00"),
+    ) {
+        let text = format!("/api/v1/{rest}");
+        let resolved = ResourcePath::parse_resolved(&text);
+        if let Some(path) = ResourcePath::parse(&text).filter(|it| it.regular) {
+            prop_assert_eq!(Some(path), resolved);
+        }
+    }
+
+    #[test]
+    fn an_escaped_name_is_read_back(name in "[^/]{1,8}") {
+        let path = ResourcePath::parse(&format!("/api/v1/nodes/{}", escape_segment(&name)));
+        prop_assert_eq!(path.and_then(|it| it.name), Some(name));
+    }
+
+    #[test]
+    fn a_query_means_the_same_when_written_again(
+        text in soup("&watch=|&limit=|&continue=|&resourceVersion=|&resourceVersionMatch=\
+            |&sendInitialEvents=|&timeoutSeconds=|&timeout=|&labelSelector=|Exact|NotOlderThan\
+            |0|1|-|99999999999999999999|s|.|%|%3D|+|;|&"),
+    ) {
+        let path = ResourcePath::parse("/api/v1/pods").unwrap();
+        let query = Parameters::parse(&text);
+        let read = Read::parse(&path, &query);
+        if query.intact() {
+            prop_assert_eq!(read, Read::parse(&path, &Parameters::parse(&query.url("")[1..])));
+        } else {
+            prop_assert!(read.is_err());
+        }
+    }
+
+    #[test]
+    fn spaces_around_a_label_selector_change_nothing(
+        text in soup("a|b/c|1|-| |,|,|=|==|!=|!|(|)|<|>| in | notin "),
+    ) {
+        prop_assert_eq!(LabelSelector::parse(&text), LabelSelector::parse(&format!(" {text}\t")));
+    }
+
+    #[test]
+    fn a_set_of_label_values_is_read_back(values in btree_set("[a-z0-9]([a-z._-]?[a-z])?", 1..5)) {
+        let text = format!("k notin ({})", Vec::from_iter(values.clone()).join(" ,"));
+        let selector = LabelSelector::parse(&text).unwrap();
+        prop_assert_eq!(&selector.requirements()[0].test, &Test::NotIn(values));
+    }
+
+    #[test]
+    fn a_field_selector_has_no_more_terms_than_operators(text in soup(r"a|.|,|,|=|=|==|!=|!|\")) {
+        let terms = FieldSelector::parse(&text).map_or(0, |it| it.terms().len());
+        prop_assert!(terms <= text.matches('=').count());
+    }
+
+    #[test]
+    fn an_escaped_field_value_is_read_back(value in soup(r"a|,|=|!|\")) {
+        let escaped = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let selector = FieldSelector::parse(&format!("f={escaped}"));
+        prop_assert_eq!(selector, Some(FieldSelector::requiring("f", &value)));
+    }
+
+    #[test]
+    fn protobuf_is_chosen_only_when_it_is_named(
+        header in soup("application/json|application/vnd.kubernetes.protobuf|*/*|a/*|,|,|;| \
+            |;q=|0.5|NaN|;as=Table|;as=PartialObjectMetadata|;g=meta.k8s.io;v=v1|;pretty=1"),
+    ) {
+        let read = Read::Get(Get { name: "a".into(), at: At::Latest });
+        let choice = Accept::parse(&header, &read, &Parameters::default()).first(Dialect::BuiltIn);
+        let chosen = choice.is_some_and(|it| it.shape.encoding() == Encoding::Protobuf);
+        prop_assert!(!chosen || header.contains("protobuf"));
+    }
+
+    #[test]
+    fn a_token_is_read_back_or_refused(version: u64, start in soup("/|a|b|.|\"|\0")) {
+        let token = Token { version: Version(version), start };
+        prop_assert!(Token::decode(&token.encode()).is_none_or(|it| it == token));
+    }
+
+    #[test]
+    fn a_damaged_token_never_leaves_its_scope(at: Index, damage in "[A-Za-z0-9_=-]{0,2}") {
+        let mut text = Token { version: Version(7), start: "/a/.b\0".into() }.encode();
+        let at = at.index(text.len());
+        text.replace_range(at..=at, &damage);
+        let token = Token::decode(&text);
+        prop_assert!(token.is_none_or(|it| it.key().split('/').all(|it| it != "..")));
+    }
+
+    #[test]
+    fn frames_are_the_same_wherever_chunks_end(encoding in encoding(), size in 1..400usize) {
+        let sent = [EventType::Added, EventType::Bookmark, EventType::Deleted];
+        let stream = sent.map(|event| frame(encoding, event)).concat();
+        let (mut frames, mut received) = (Frames::new(encoding, 1000), Vec::new());
+        for chunk in stream.chunks(size) {
+            frames.push(chunk);
+            while let Some(frame) = frames.pop()? {
+                let (event, object) = event::decode(encoding, &frame)?;
+                prop_assert_eq!(object.metadata()?.version, Some(Version(7)));
+                received.push(event);
+            }
+        }
+        prop_assert!(frames.is_empty());
+        prop_assert_eq!(received, sent);
+    }
+
+    #[test]
+    fn a_damaged_stream_gives_no_more_than_it_holds(
+        encoding in encoding(),
+        damage in vec(any::<(Index, u8)>(), 1..4),
+    ) {
+        let mut stream = frame(encoding, EventType::Added).repeat(2);
+        for (at, byte) in damage {
+            *at.get_mut(&mut stream) = byte;
+        }
+        let (mut frames, mut taken) = (Frames::new(encoding, 1000), 0);
+        frames.push(&stream);
+        while let Ok(Some(frame)) = frames.pop() {
+            taken += frame.len();
+            if let Ok((_, document)) = event::decode(encoding, &frame) {
+                read_in_every_way(&document);
+            }
+        }
+        prop_assert!(taken <= stream.len());
+    }
+
+    #[test]
+    fn indenting_keeps_the_value(text in soup(r#"{|}|[|]|,|"k":|1|"\""|"\\"|"{,"|[]|{}"#)) {
+        let mut indented = Vec::new();
+        Indenter::default().indent(&mut text.as_bytes(), &mut indented, usize::MAX);
+        read_in_every_way(&Document::Json(Node::new(&text)));
+        if let Ok(value) = serde_json::from_str::<serde_json::Value>(&text) {
+            prop_assert_eq!(serde_json::from_slice(&indented).ok(), Some(value));
+        }
+    }
+}
+
+fn read_in_every_way(document: &Document<'_>) {
+    let _ = (document.metadata(), Status::read(document));
+    let _ = (ListMeta::read(document), list::items(document).count());
+    match document {
+        Document::Json(node) => {
+            let metadata = node.get("metadata").unwrap_or(node);
+            metadata.with("resourceVersion", Some("1"));
+            partial::to_protobuf(metadata.raw().as_bytes());
+        }
+        Document::Protobuf { message, .. } => drop(Message::with(*message, 1, None)),
+    }
+}
