@@ -21,7 +21,7 @@ pub use self::{
     policy::Policy,
     registry::{PendingWrite, Readiness, Registry, Spelling, Wanted},
     schema::Schema,
-    scope::Scope,
+    scope::{Reach, Scope},
     store::{Change, Object, Query, Snapshot},
     upstream::Upstream,
 };

@@ -8,8 +8,8 @@ pub use self::{reconcile::Readiness, spelling::Spelling, writes::PendingWrite};
 
 use self::{api_watch::ApiWatch, catalog::Catalog, writes::RecentWrites};
 use crate::{
-    Cache, Demand, Miss, Policy, Upstream, View,
-    cache::{CacheId, SYNC_PATIENCE, Shared},
+    Cache, Demand, Miss, Policy, Reach, Scope, Upstream, View,
+    cache::{CacheId, Floor, SYNC_PATIENCE, Shared, Until},
     feed,
     memory::Memory,
     problem::Problem,
@@ -91,16 +91,22 @@ impl Registry {
     ) -> Result<(Arc<Cache>, View), Miss> {
         let cache = match self.find(resource, namespace, encoding) {
             Some(cache) => cache,
-            None => self.start_on_demand(resource, namespace, encoding).await?,
+            None => {
+                self.start_on_demand(resource, namespace, encoding, demand.reach)
+                    .await?
+            }
         };
         let miss = match cache.view(demand).await {
-            Ok(view) => return Ok((cache, view)),
+            Ok(view) if !self.absorb_narrower(&cache) => return Ok((cache, view)),
+            Ok(_) => return cache.view(demand).await.map(|view| (cache, view)),
             Err(miss) => miss,
         };
         // informerd may still be allowed to list the one namespace.
         let too_wide = !cache.listed
             && cache.id.namespace.is_none()
-            && matches!(cache.problem(), Some(Problem::Forbidden(_)));
+            && !cache.has_synced()
+            && matches!(cache.problem(), Some(Problem::Forbidden(_)))
+            && demand.reach >= Reach::Namespace;
         let Some(namespace) = namespace.filter(|it| too_wide && is_dns_label(it)) else {
             return Err(miss);
         };
@@ -110,6 +116,48 @@ impl Registry {
         };
         let cache = self.ensure(id, false)?;
         cache.view(demand).await.map(|view| (cache, view))
+    }
+
+    /// Two caches of the same objects would each be ahead of the other at times. So `wide` takes
+    /// over from those of single namespaces, once it has all that they had. Returns false if there
+    /// are none.
+    fn absorb_narrower(&self, wide: &Arc<Cache>) -> bool {
+        let CacheId {
+            resource,
+            namespace: None,
+            encoding,
+        } = &wide.id
+        else {
+            return false;
+        };
+        let narrower = |Cache { id, .. }: &Cache| {
+            id.namespace.is_some() && (&id.resource, &id.encoding) == (resource, encoding)
+        };
+        let any = |siblings: &Vec<Arc<Cache>>| siblings.iter().any(|it| narrower(it));
+        if wide.listed || !self.caches.read().get(&resource.plural).is_some_and(any) {
+            return false;
+        }
+        if let Some(siblings) = self.caches.write().get_mut(&resource.plural) {
+            for narrow in siblings.extract_if(.., |it| narrower(it)) {
+                wide.raise(Floor {
+                    scope: Scope::default(),
+                    until: Until::Version(narrow.retire()),
+                });
+            }
+        }
+        true
+    }
+
+    /// Whether a read of `resource` has any chance of being answered from a cache.
+    pub fn may_hold(&self, resource: &Resource) -> bool {
+        self.takes_on_demand(resource)
+            || self.catalog.borrow().admit(resource, false) != Err(Miss::NotCached)
+    }
+
+    fn takes_on_demand(&self, resource: &Resource) -> bool {
+        self.wanted.on_demand
+            && !resource.holds_secrets()
+            && !resource.is("coordination.k8s.io", "leases")
     }
 
     /// The narrowest running cache that covers a read.
@@ -160,11 +208,10 @@ impl Registry {
         resource: &Resource,
         namespace: Option<&str>,
         encoding: Encoding,
+        reach: Reach,
     ) -> Result<Arc<Cache>, Miss> {
         self.discovered().await;
-        let on_demand = self.wanted.on_demand
-            && !resource.holds_secrets()
-            && !resource.is("coordination.k8s.io", "leases");
+        let on_demand = self.takes_on_demand(resource) && reach > Reach::Nothing;
         let unknown = self.catalog.borrow().lacks(resource);
         if unknown && on_demand {
             let (asked, mut catalog) = (Instant::now(), self.catalog.subscribe());
@@ -183,6 +230,9 @@ impl Registry {
             }
             _ => return Err(Miss::OutsideScope),
         };
+        if namespace.is_none() && reach < Reach::Cluster {
+            self.catalog.borrow().admit(resource, false)?;
+        }
         self.ensure(
             CacheId {
                 resource: resource.clone(),

@@ -11,3 +11,12 @@ impl Scope {
         agree(&self.namespace, &other.namespace) && agree(&self.name, &other.name)
     }
 }
+
+/// The widest collection of a type that a reader may list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Nothing,
+    /// The namespace of its read.
+    Namespace,
+    Cluster,
+}

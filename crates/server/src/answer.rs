@@ -12,7 +12,7 @@ use crate::{
     outcome::{Bypass, mark_stale},
 };
 use http::{HeaderValue, header};
-use informerd_cache::{Cache, Demand, Miss, Scope, View};
+use informerd_cache::{Cache, Demand, Miss, Reach, Scope, View};
 use informerd_wire::{
     Dialect, Encoding, Status,
     accept::{Accept, Choice, ErrorForm, Shape},
@@ -149,6 +149,7 @@ fn demand(proxy: &Proxy, call: &Call<'_>, path: &ResourcePath, read: &Read) -> D
         },
         at: read.at(),
         strict: linearizable || call.says_no_cache(),
+        reach: Reach::Cluster,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The errors that informerd gives itself. Each reaches the client as a `Status`.
 
-use crate::{Response, call, forward};
+use crate::{Response, call, forward, transport};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cache::upstream;
 use informerd_wire::{Encoding, Status};
@@ -21,6 +21,8 @@ pub(crate) enum Refusal {
     NoSuchPage,
     #[error("a selector may have {} bytes at most", call::LONGEST_SELECTOR)]
     SelectorTooLong,
+    #[error("the headers may have {} bytes at most", transport::LARGEST_HEAD)]
+    HeadTooLarge,
     #[error("the request's target is no path")]
     BadTarget,
     #[error("a request body may have {} bytes at most", forward::LARGEST_BODY)]
@@ -55,6 +57,7 @@ impl Refusal {
             Self::SelectorTooLong | Self::BadTarget | Self::BodyBroken => {
                 (StatusCode::BAD_REQUEST, "BadRequest")
             }
+            Self::HeadTooLarge => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "BadRequest"),
             Self::BodyTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "Timeout"),
             Self::TooManyBodies | Self::TooManyLists => {

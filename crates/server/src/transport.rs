@@ -10,6 +10,8 @@ pub use self::{
     tls::{Tls, TlsError},
 };
 
+pub(crate) use self::connection::LARGEST_HEAD;
+
 use self::connection::Acceptor;
 use crate::Proxy;
 use std::{

@@ -98,7 +98,8 @@ pub fn field_length(length: usize) -> usize {
     1 + prost::length_delimiter_len(length) + length
 }
 
-fn put_length(out: &mut Vec<u8>, number: u32, length: usize) {
+/// Begins a field of `length` bytes.
+pub fn put_length(out: &mut Vec<u8>, number: u32, length: usize) {
     encode_key(number, WireType::LengthDelimited, out);
     encode_varint(length as u64, out);
 }

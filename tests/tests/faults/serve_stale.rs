@@ -172,8 +172,9 @@ async fn staleness_does_not_hide_behind_a_chained_instance() -> Result<()> {
     // The outer instance has every chance to reconnect and take the stale cache for current.
     for seconds in [3, 5, 7] {
         stale(&inner_client, &bed.path, seconds).await?;
-        let response = client.get(&bed.path).await?;
-        ensure!(!response.status.is_success(), "{response}");
+        let response = client.get(&bed.path).await?.forwarded("stale")?;
+        let says_so = ["warning", "age"].map(|name| response.header(name).is_some());
+        ensure!(says_so == [true; 2], "{response}");
     }
 
     bed.relay.cable.mend();

@@ -1,7 +1,7 @@
 //! The way in for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
 use super::{Cache, Health, floors::Ticket, state::State};
-use crate::{Object, Scope, Selection, Snapshot};
+use crate::{Object, Reach, Scope, Selection, Snapshot};
 use informerd_wire::{
     Version,
     list::ListMeta,
@@ -43,6 +43,8 @@ pub struct Demand {
     pub at: Option<At>,
     /// It must have every change that was committed before the read arrived.
     pub strict: bool,
+    /// A read starts a cache on demand only within this.
+    pub reach: Reach,
 }
 
 /// A state that meets a [`Demand`].

@@ -129,6 +129,16 @@ impl Cache {
             .ok_or(Problem::TooLarge)
     }
 
+    /// Stops it for good, and returns the last version that it could have answered with.
+    pub(crate) fn retire(&self) -> Version {
+        self.stopped.cancel();
+        self.update(|state| {
+            let version = state.snapshot.as_ref().map(Snapshot::version);
+            state.set_health(Health::Failed(Problem::Absent));
+            version.unwrap_or_default()
+        })
+    }
+
     /// Drops every object to make room for another cache.
     pub(crate) fn evict(&self) {
         self.update(|state| {

@@ -2,6 +2,7 @@ use crate::{
     Schema,
     memory::{Charge, Meter},
 };
+use bytes::Bytes;
 use informerd_wire::{
     Dialect, Document, Encoding, Malformed, Version, annotations,
     json::Node,
@@ -160,12 +161,20 @@ impl Object {
 
     /// Writes it as a list has it.
     pub fn put_item(&self, out: &mut Vec<u8>) {
+        self.begin_item(out);
+        out.extend_from_slice(self.payload.bytes());
+    }
+
+    /// Like [`Self::put_item`], but returns most of it instead of making a copy.
+    pub fn lend_item(self: Arc<Self>, out: &mut Vec<u8>) -> Bytes {
+        self.begin_item(out);
+        Bytes::from_owner(Lent(self))
+    }
+
+    fn begin_item(&self, out: &mut Vec<u8>) {
         match &self.payload {
-            Payload::Json { members, .. } => {
-                out.push(b'{');
-                out.extend_from_slice(members);
-            }
-            Payload::Protobuf(message) => protobuf::put_bytes(out, 2, message),
+            Payload::Json { .. } => out.push(b'{'),
+            Payload::Protobuf(message) => protobuf::put_length(out, 2, message.len()),
         }
     }
 
@@ -264,11 +273,25 @@ impl Payload {
         })
     }
 
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Json { members: bytes, .. } | Self::Protobuf(bytes) => bytes,
+        }
+    }
+
     fn encoding(&self) -> Encoding {
         match self {
             Self::Json { .. } => Encoding::Json,
             Self::Protobuf(_) => Encoding::Protobuf,
         }
+    }
+}
+
+struct Lent(Arc<Object>);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        self.0.payload.bytes()
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) const CHUNK: usize = 64 << 10;
 /// The apiserver compresses only what is larger.
 const GZIP_THRESHOLD: usize = 128 << 10;
 
-type Chunk = Result<Vec<u8>, Revoked>;
+type Chunk = Result<Bytes, Revoked>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Delivery {
@@ -31,7 +31,7 @@ impl Delivery {
         if self.encoding == Encoding::Json {
             bytes.push(b'\n');
         }
-        self.respond(iter::once(Ok(bytes)))
+        self.respond(iter::once(Ok(bytes.into())))
     }
 
     pub(super) fn respond(self, chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
@@ -53,7 +53,7 @@ impl Delivery {
         while (start.len() < 2 || (self.gzip && length <= GZIP_THRESHOLD))
             && let Some(chunk) = chunks.next()
         {
-            length += chunk.as_ref().map_or(GZIP_THRESHOLD, Vec::len);
+            length += chunk.as_ref().map_or(GZIP_THRESHOLD, Bytes::len);
             start.push(chunk);
         }
         if self.gzip && length > GZIP_THRESHOLD {
@@ -87,7 +87,7 @@ pub(crate) fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
         pretty,
         gzip,
     }
-    .respond(iter::once(Ok(bytes)));
+    .respond(iter::once(Ok(bytes.into())));
     *response.status_mut() = StatusCode::from_u16(status.code).unwrap_or_default();
     response
 }
@@ -110,7 +110,7 @@ fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
 }
 
 fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
-    let (mut indenter, mut compact, mut done) = (Indenter::default(), Vec::new(), 0);
+    let (mut indenter, mut compact, mut done) = (Indenter::default(), Bytes::new(), 0);
     iter::from_fn(move || {
         if done == compact.len() {
             (compact, done) = match chunks.next()? {
@@ -121,7 +121,7 @@ fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chu
         let (mut rest, mut out) = (&compact[done..], Vec::new());
         indenter.indent(&mut rest, &mut out, CHUNK);
         done = compact.len() - rest.len();
-        Some(Ok(out))
+        Some(Ok(out.into()))
     })
 }
 
@@ -135,9 +135,9 @@ fn compressed(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = C
             match chunks.next() {
                 Some(Ok(chunk)) => open.write_all(&chunk).expect(INFALLIBLE),
                 Some(revoked) => return Some(revoked),
-                None => return Some(Ok(encoder.take()?.finish().expect(INFALLIBLE))),
+                None => return Some(Ok(encoder.take()?.finish().expect(INFALLIBLE).into())),
             }
         }
-        Some(Ok(mem::take(open.get_mut())))
+        Some(Ok(mem::take(open.get_mut()).into()))
     })
 }

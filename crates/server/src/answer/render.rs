@@ -1,6 +1,7 @@
 //! Writes held objects in the shape that the client asked for.
 
 use super::body::CHUNK;
+use bytes::Bytes;
 use informerd_cache::{Cache, Object, Revoked, Schema, Selection};
 use informerd_wire::{
     Dialect, Encoding,
@@ -28,6 +29,8 @@ pub(super) struct Chunks {
     separator: &'static [u8],
     /// The length of the list, were its objects in their own shape.
     expected: usize,
+    /// An object that is a chunk by itself, and is not copied for each stalled client.
+    large: Option<Bytes>,
 }
 
 impl Renderer {
@@ -158,23 +161,32 @@ impl Renderer {
             wrapper,
             objects: Some(cache.lend(objects)),
             separator: b"",
+            large: None,
         }
     }
 }
 
 impl Iterator for Chunks {
-    type Item = Result<Vec<u8>, Revoked>;
+    type Item = Result<Bytes, Revoked>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(large) = self.large.take() {
+            return Some(Ok(large));
+        }
         let objects = self.objects.as_ref()?;
         // Room for the item that crosses the line, unless that is a large one.
         let mut chunk = Vec::with_capacity(self.expected.min(CHUNK + CHUNK / 4));
         chunk.append(&mut mem::take(&mut self.wrapper.head));
-        while chunk.len() < CHUNK {
+        while chunk.len() < CHUNK && self.large.is_none() {
             match objects.pop() {
                 Ok(Some(object)) => {
                     chunk.extend_from_slice(self.separator);
-                    self.renderer.put_item(&object, &mut chunk);
+                    match self.renderer.shape {
+                        Shape::Object(_) if object.item_length() > CHUNK => {
+                            self.large = Some(object.lend_item(&mut chunk));
+                        }
+                        _ => self.renderer.put_item(&object, &mut chunk),
+                    }
                     if self.renderer.encoding() == Encoding::Json {
                         self.separator = b",";
                     }
@@ -187,6 +199,6 @@ impl Iterator for Chunks {
                 Err(revoked) => return Some(Err(revoked)),
             }
         }
-        Some(Ok(chunk))
+        Some(Ok(chunk.into()))
     }
 }

@@ -27,7 +27,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-const LARGEST_HEAD: usize = 256 << 10;
+pub(crate) const LARGEST_HEAD: usize = 256 << 10;
 /// For the TLS handshake and the head of the first request.
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);
 /// As in the apiserver. It also bounds the head of each later request.
@@ -145,15 +145,21 @@ async fn respond(
     request: Request<Incoming>,
 ) -> Result<http::Response<Watched>, Infallible> {
     peer.has_spoken.store(true, Relaxed);
+    // hyper's own limit is that of a buffer, which may have grown to twice what was asked for.
+    let headers = request.headers().iter();
+    let head: usize = headers
+        .map(|(name, value)| name.as_str().len() + value.len())
+        .sum();
     let response = match peer.place {
+        None => turn_away(Refusal::TooManyConnections, request.version()),
+        Some(_) if head > LARGEST_HEAD => turn_away(Refusal::HeadTooLarge, request.version()),
         Some(_) => proxy.handle(request.map(Body::new), &peer).await,
-        None => turn_away(request.version()),
     };
     Ok(response.map(Watched))
 }
 
-fn turn_away(version: Version) -> Response {
-    let mut response = Refusal::TooManyConnections.into_response();
+fn turn_away(refusal: Refusal, version: Version) -> Response {
+    let mut response = refusal.into_response();
     Outcome::Refused.mark(&mut response);
     if version < Version::HTTP_2 {
         response

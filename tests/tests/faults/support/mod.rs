@@ -4,6 +4,7 @@ mod apiserver;
 mod bed;
 mod cable;
 pub(crate) mod expect;
+mod expiry;
 mod feed;
 mod format;
 mod memory;

@@ -1,7 +1,7 @@
 //! Faults of the apiserver, made by a relay that speaks HTTP.
 
 use super::{
-    Break, Cable, Seen,
+    Break, Cable, Seen, expiry,
     feed::{Feed, Hold},
     server::{Body, Server, json_response},
 };
@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use http::{Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
-use informerd_tests::{Client, Credentials, Kubeconfig, query};
+use informerd_tests::{Client, Credentials, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::json;
 use std::{sync::Arc, time::Duration};
@@ -184,16 +184,12 @@ impl State {
             }
         }
         let expired_before = *self.expired_before.lock();
-        let uri = match seen.resumes_from() {
-            // The first of two values counts, and no apiserver remembers version 1.
-            Some(version) if version < expired_before => {
-                let start = query::with(seen.path(), "resourceVersion", "1");
-                format!("{start}&{}", head.uri.query().unwrap_or_default())
-            }
-            _ => seen.uri.clone(),
-        };
+        if seen.resumes_from().is_some_and(|it| it < expired_before) {
+            let accept = head.headers.get(header::ACCEPT);
+            return expiry::watch(accept.map_or(Ok(""), |it| it.to_str())?);
+        }
         let body = body.collect().await?.to_bytes();
-        let Ok(mut response) = upstream.open(head.method, &uri, body).await else {
+        let Ok(mut response) = upstream.open(head.method, &seen.uri, body).await else {
             return status(502, None);
         };
         response.headers_mut().remove(header::TRANSFER_ENCODING);
