@@ -10,7 +10,7 @@ mod stream;
 pub use self::{
     credentials::{ConfigError, Source},
     error::Error,
-    lane::{collect, encoding},
+    lane::{USER_AGENT, collect, encoding, success},
 };
 pub(crate) use self::{
     heartbeat::Heartbeat,
@@ -23,7 +23,7 @@ use self::{
     credentials::{Credentials, Origin},
 };
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use parking_lot::{Mutex, RwLock};
@@ -37,6 +37,16 @@ const PATIENCE: Duration = Duration::from_secs(70);
 
 /// Reloading may run an exec plugin, so a storm of 401s must not become a storm of those.
 const RELOAD_PAUSE: Duration = Duration::from_secs(2);
+
+/// As whom a request goes upstream. The headers are `Authorization` and `Impersonate-*`.
+#[derive(Clone, Copy)]
+pub enum Sender<'a> {
+    Informerd,
+    /// With informerd's credentials, as the user that these headers name.
+    Impersonating(&'a HeaderMap),
+    /// With these headers alone. A client certificate would beat them, so the connection has none.
+    Caller(&'a HeaderMap),
+}
 
 /// A handle on one cluster.
 #[derive(Clone)]
@@ -55,9 +65,14 @@ struct Inner {
 /// The connections made with one set of credentials.
 struct Session {
     credentials: Credentials,
-    /// HTTP/1.1, for upgrades and so that a client that stops reading can't stall another.
-    forwarding: Mutex<Client>,
+    forwarding: Mutex<Forwarding>,
     feeding: Mutex<HashMap<usize, Client>>,
+}
+
+/// HTTP/1.1, for upgrades and so that a client that stops reading can't stall another.
+struct Forwarding {
+    own: Client,
+    bare: Client,
 }
 
 impl Upstream {
@@ -92,11 +107,18 @@ impl Upstream {
         &self.0.via
     }
 
-    /// Sends a request, whose URI is a path and query, under informerd's own identity.
-    pub async fn forward(&self, request: Request<Body>) -> Result<Response<Incoming>, Error> {
+    /// Sends a request whose URI is a path and query, and whose headers say nothing of an identity.
+    pub async fn forward(
+        &self,
+        request: Request<Body>,
+        sender: Sender<'_>,
+    ) -> Result<Response<Incoming>, Error> {
         let session = self.session();
-        let client = session.forwarding.lock().clone();
-        self.send(&session, &client, request).await
+        let client = match sender {
+            Sender::Caller(_) => session.forwarding.lock().bare.clone(),
+            _ => session.forwarding.lock().own.clone(),
+        };
+        self.send(&session, &client, request, sender).await
     }
 
     fn session(&self) -> Arc<Session> {
@@ -108,13 +130,14 @@ impl Upstream {
         session: &Session,
         client: &Client,
         request: Request<Body>,
+        sender: Sender<'_>,
     ) -> Result<Response<Incoming>, Error> {
-        let mut request = session.credentials.sign(request).await?;
+        let mut request = session.credentials.sign(request, sender).await?;
         request
             .headers_mut()
             .append(header::VIA, self.0.via.clone());
         let response = timeout(PATIENCE, client.request(request)).await??;
-        if response.status() == StatusCode::UNAUTHORIZED {
+        if response.status() == StatusCode::UNAUTHORIZED && !matches!(sender, Sender::Caller(_)) {
             self.reload().await;
         }
         Ok(response)
@@ -139,16 +162,25 @@ impl Upstream {
     /// Idle HTTP/1.1 connections have no pings, so they are given up when a feed's breaks.
     fn distrust_idle_connections(&self) {
         let session = self.session();
-        *session.forwarding.lock() = session.credentials.connector.forwarding();
+        *session.forwarding.lock() = Forwarding::new(&session.credentials);
     }
 }
 
 impl Session {
     fn new(credentials: Credentials) -> Arc<Self> {
         Arc::new(Self {
-            forwarding: Mutex::new(credentials.connector.forwarding()),
+            forwarding: Mutex::new(Forwarding::new(&credentials)),
             feeding: Mutex::default(),
             credentials,
         })
+    }
+}
+
+impl Forwarding {
+    fn new(credentials: &Credentials) -> Self {
+        Self {
+            own: credentials.own.connector.forwarding(),
+            bare: credentials.bare.connector.forwarding(),
+        }
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, long = "resource", env = "INFORMERD_RESOURCE", value_name = "TYPE", value_delimiter = ',')]
     pub(crate) resources: Vec<Spelling>,
 
-    /// Also cache any type that is read, until it is idle [default: when no type is named]
+    /// Also cache any type that is read, until it is idle [default: in shared mode, when no type is named]
     #[arg(help_heading = CACHING, long, env = "INFORMERD_ON_DEMAND", value_parser = BoolishValueParser::new())]
     pub(crate) on_demand: bool,
 
@@ -76,11 +76,23 @@ pub(crate) struct Config {
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_AUTH", value_name = "MODE", default_value = "shared")]
     pub(crate) auth: Auth,
 
-    /// Let callers read Secrets
+    /// How long a decision about a caller lasts
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_AUTH_TTL", value_name = "DURATION", default_value = "10s")]
+    pub(crate) auth_ttl: Period,
+
+    /// How often a caller's open watch is reviewed again
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_REAUTHORIZE_WATCHES", value_name = "DURATION", default_value = "5m")]
+    pub(crate) reauthorize_watches: Period,
+
+    /// Take the client certificates that these authorities sign, in PEM
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_CLIENT_CA", value_name = "FILE")]
+    pub(crate) client_ca: Option<PathBuf>,
+
+    /// In shared mode, let callers read Secrets
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_SECRETS", value_parser = BoolishValueParser::new())]
     pub(crate) allow_secrets: bool,
 
-    /// Let callers do all that informerd may: write, exec, and read Secrets
+    /// In shared mode, let callers do all that informerd may: write, exec, and read Secrets
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_WRITES", value_parser = BoolishValueParser::new())]
     pub(crate) allow_writes: bool,
 
@@ -124,6 +136,10 @@ pub(crate) struct Config {
     #[arg(help_heading = LOGS, long, env = "INFORMERD_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: logging::Level,
 
+    /// Log each request: who, verb, resource, decision, hit or not
+    #[arg(help_heading = LOGS, long, env = "INFORMERD_ACCESS_LOG", value_parser = BoolishValueParser::new())]
+    pub(crate) access_log: bool,
+
     /// Text for people, or a JSON object on each line
     #[arg(help_heading = LOGS, long, env = "INFORMERD_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: logging::Format,
@@ -141,6 +157,8 @@ const LOGS: &str = "Logs";
 pub(crate) enum Auth {
     /// Callers act as informerd itself, on this host only
     Shared,
+    /// Each caller is who their token or certificate says. Always TLS
+    Caller,
 }
 
 impl Default for Config {
@@ -194,8 +212,12 @@ impl Config {
         );
         ensure!(
             self.auth != Auth::Shared || self.listen.is_local(),
-            "--auth shared lends informerd's rights to anyone who connects, so --listen must be a loopback address or a unix socket, not {}",
+            "--auth shared lends informerd's rights to anyone who connects, so --listen must be a loopback address or a unix socket, not {}; for other hosts use --auth caller",
             self.listen
+        );
+        ensure!(
+            self.auth == Auth::Caller || self.client_ca.is_none(),
+            "--client-ca needs --auth caller"
         );
         ensure!(
             self.write_kubeconfig.is_none() || matches!(self.listen, Address::Tcp(_)),

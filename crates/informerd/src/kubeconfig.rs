@@ -1,5 +1,6 @@
 //! `--write-kubeconfig`.
 
+use crate::config::Auth;
 use anyhow::{Context, Result, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use tempfile::NamedTempFile;
 /// The name of the cluster, the user and the context.
 const NAME: &str = "informerd";
 
-/// Without any credential, kubectl would ask for a password. It also marks the file as ours.
+/// For shared mode: without any credential, kubectl would ask for a password.
 const PLACEHOLDER_TOKEN: &str = "informerd-needs-no-token";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -48,7 +49,8 @@ struct NamedUser {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct User {
-    token: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +72,7 @@ pub(crate) fn write(
     file: &Path,
     url: &str,
     trusted: Option<&str>,
+    auth: Auth,
     namespace: String,
 ) -> Result<()> {
     let kubeconfig = Kubeconfig {
@@ -85,7 +88,7 @@ pub(crate) fn write(
         users: vec![NamedUser {
             name: NAME.into(),
             user: User {
-                token: PLACEHOLDER_TOKEN.into(),
+                token: (auth == Auth::Shared).then(|| PLACEHOLDER_TOKEN.into()),
             },
         }],
         contexts: vec![NamedContext {
@@ -125,8 +128,9 @@ fn replace(file: &Path, kubeconfig: &Kubeconfig) -> Result<()> {
 fn is_ours(contents: &[u8]) -> bool {
     contents.is_empty()
         || serde_saphyr::from_slice(contents).is_ok_and(|it: Kubeconfig| {
-            matches!(&it.users[..], [only] if only.user.token == PLACEHOLDER_TOKEN)
-                && it.clusters.len() == 1
+            let is_placeholder = |token: &str| token == PLACEHOLDER_TOKEN;
+            matches!(&it.users[..], [only] if only.name == NAME && only.user.token.as_deref().is_none_or(is_placeholder))
+                && matches!(&it.clusters[..], [only] if only.name == NAME)
                 && it.contexts.len() == 1
         })
 }

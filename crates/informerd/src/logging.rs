@@ -1,4 +1,5 @@
 use clap::ValueEnum;
+use informerd_server::ACCESS_LOG;
 use serde::Deserialize;
 use std::io::{self, IsTerminal};
 use tracing::level_filters::LevelFilter;
@@ -30,7 +31,9 @@ pub(crate) fn start(level: Level, format: Format) {
         Level::Trace => LevelFilter::TRACE,
     };
     // Libraries stay silent: some would log headers and bodies.
-    let targets = Targets::new().with_target("informerd", level);
+    let targets = Targets::new()
+        .with_target("informerd", level)
+        .with_target(ACCESS_LOG, LevelFilter::INFO);
     let lines = fmt::layer().with_writer(io::stderr).with_target(false);
     let lines = match format {
         Format::Text if io::stderr().is_terminal() => lines.boxed(),

@@ -1,10 +1,16 @@
 //! `informerd serve`: wires the caches to the server.
 
-use crate::{config::Config, kubeconfig, logging};
+use crate::{
+    config::{Auth, Config},
+    kubeconfig, logging,
+};
 use anyhow::{Context, Result};
 use informerd_cache::{Policy, Registry, Upstream, Wanted, upstream::Source};
-use informerd_server::{Address, Listener, Proxy, Settings, Tls};
-use std::{fs, time::Duration};
+use informerd_server::{Address, CallerAuth, Certificate, Listener, Proxy, Settings, Tls};
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    time::Duration,
+};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tokio::{
     runtime::{Builder, Handle},
@@ -33,8 +39,7 @@ pub(crate) fn run(config: Config) -> Result<()> {
 }
 
 async fn serve(config: Config, feeds: Handle) -> Result<()> {
-    let tls = config.tls_cert.as_ref().zip(config.tls_key.as_ref());
-    let tls = tls.map(|(cert, key)| Tls::load(cert, key)).transpose()?;
+    let tls = tls(&config)?;
     let source = Source {
         kubeconfig: config.kubeconfig.clone(),
         context: config.context.clone(),
@@ -47,22 +52,18 @@ async fn serve(config: Config, feeds: Handle) -> Result<()> {
 
     let listener = Listener::bind(&config.listen).await;
     let listener = listener.with_context(|| format!("can't listen on {}", config.listen))?;
-    let url = match listener.address() {
-        Address::Tcp(address) if tls.is_some() => format!("https://{address}"),
-        Address::Tcp(address) => format!("http://{address}"),
-        unix => unix.to_string(),
-    };
+    let url = url(listener.address(), tls.is_some());
     if let Some(file) = &config.write_kubeconfig {
-        let trusted = config
-            .tls_cert
-            .as_ref()
-            .map(fs::read_to_string)
-            .transpose()?;
-        kubeconfig::write(file, &url, trusted.as_deref(), upstream.default_namespace())?;
+        let (trusted, namespace) = (tls.as_ref().map(Tls::trusted), upstream.default_namespace());
+        kubeconfig::write(file, &url, trusted.as_deref(), config.auth, namespace)?;
     }
     tracing::info!(%url, upstream = %upstream.url(), version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let registry = Registry::start(upstream.clone(), wanted(&config), policy(&config), feeds);
+    let wanted = wanted(&config);
+    if wanted.resources.is_empty() && !wanted.on_demand {
+        tracing::warn!("no type is cached; name some with --resource, or pass --on-demand");
+    }
+    let registry = Registry::start(upstream.clone(), wanted, policy(&config), feeds);
     let proxy = Proxy::new(registry, upstream, settings(&config));
     let shutdown = async {
         tokio::select! {
@@ -74,11 +75,40 @@ async fn serve(config: Config, feeds: Handle) -> Result<()> {
     Ok(())
 }
 
+fn tls(config: &Config) -> Result<Option<Tls>> {
+    let certificate = match (config.tls_cert.clone(), config.tls_key.clone()) {
+        (Some(cert), Some(key)) => Certificate::Files { cert, key },
+        _ if config.auth == Auth::Shared => return Ok(None),
+        _ => {
+            let mut names = ["localhost", "127.0.0.1", "::1"].map(String::from).to_vec();
+            names.extend(System::host_name().filter(|it| it.is_ascii()));
+            if let Address::Tcp(address) = config.listen {
+                names.push(address.ip().to_string());
+            }
+            Certificate::generate(names).context("can't generate a certificate")?
+        }
+    };
+    Ok(Some(Tls::load(certificate, config.client_ca.clone())?))
+}
+
+/// Where a client on this host finds the listener.
+fn url(address: &Address, tls: bool) -> String {
+    let Address::Tcp(mut address) = *address else {
+        return address.to_string();
+    };
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    format!("{}://{address}", if tls { "https" } else { "http" })
+}
+
 fn wanted(config: &Config) -> Wanted {
     Wanted {
         resources: config.resources.clone(),
         namespaces: config.namespaces.iter().map(|it| it.0.clone()).collect(),
-        on_demand: config.on_demand || config.resources.is_empty(),
+        on_demand: config.on_demand || (config.auth == Auth::Shared && config.resources.is_empty()),
     }
 }
 
@@ -110,6 +140,11 @@ fn default_memory_limit() -> u64 {
 
 fn settings(config: &Config) -> Settings {
     Settings {
+        caller_auth: (config.auth == Auth::Caller).then_some(CallerAuth {
+            ttl: config.auth_ttl.0,
+            reauthorize_watches: config.reauthorize_watches.0,
+        }),
+        access_log: config.access_log,
         allow_secrets: config.allow_secrets,
         allow_writes: config.allow_writes,
         consistency: config.consistency,

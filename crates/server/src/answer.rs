@@ -35,7 +35,11 @@ struct Source<'a> {
     human: bool,
 }
 
-pub(crate) async fn answer(proxy: &Proxy, call: &Call<'_>) -> Result<Response, Bypass> {
+pub(crate) async fn answer(
+    proxy: &Arc<Proxy>,
+    call: &Call<'_>,
+    reach: Reach,
+) -> Result<Response, Bypass> {
     let read = call.read.as_ref().map_err(|bypass| *bypass)?;
     let path = call.path.as_ref().ok_or(Bypass::NonResource)?;
     let socket = match read {
@@ -43,12 +47,12 @@ pub(crate) async fn answer(proxy: &Proxy, call: &Call<'_>) -> Result<Response, B
         Read::Watch(_) => Some(Box::pin(websocket::accept(call)).await?),
         _ => return Err(Bypass::Malformed),
     };
-    let source = Source::find(proxy, call, path, read).await?;
+    let source = Source::find(proxy, call, path, read, reach).await?;
     let mut response = match read {
         Read::Get(get) => source.get(get)?,
         Read::List(list) => source.list(list)?,
         Read::Watch(watch) => {
-            let events = watch::events(&source, watch, call.peer)?;
+            let events = watch::events(&source, watch, proxy.ending(call))?;
             let encoding = source.renderer.encoding();
             match socket {
                 Some(socket) => websocket::respond(socket, events, encoding, proxy, call.peer),
@@ -76,11 +80,12 @@ impl<'a> Source<'a> {
         call: &Call<'_>,
         path: &'a ResourcePath,
         read: &Read,
+        reach: Reach,
     ) -> Result<Self, Bypass> {
         let accept = str::from_utf8(call.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
         let accept = Accept::parse(accept, read, &call.query);
         let namespace = path.namespace.as_deref();
-        let demand = demand(proxy, call, path, read);
+        let demand = demand(proxy, call, path, read, reach);
         let (choice, cache, view) = choose(proxy, path, &accept, &demand).await?;
 
         let schema = view.snapshot.schema();
@@ -134,7 +139,13 @@ impl<'a> Source<'a> {
     }
 }
 
-fn demand(proxy: &Proxy, call: &Call<'_>, path: &ResourcePath, read: &Read) -> Demand {
+fn demand(
+    proxy: &Proxy,
+    call: &Call<'_>,
+    path: &ResourcePath,
+    read: &Read,
+    reach: Reach,
+) -> Demand {
     let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
     let linearizable =
         proxy.settings.consistency == Consistency::Strict && read.at() == Some(At::Latest);
@@ -149,7 +160,7 @@ fn demand(proxy: &Proxy, call: &Call<'_>, path: &ResourcePath, read: &Read) -> D
         },
         at: read.at(),
         strict: linearizable || call.says_no_cache(),
-        reach: Reach::Cluster,
+        reach,
     }
 }
 

@@ -1,12 +1,18 @@
-use crate::{Gzip, outcome::Bypass, refusal::Refusal, transport::Peer};
+use crate::{
+    Gzip,
+    auth::{Caller, Verdict},
+    outcome::Bypass,
+    refusal::Refusal,
+    transport::Peer,
+};
 use http::{HeaderMap, HeaderName, Method, header, request::Parts};
 use informerd_wire::{
-    options::{self, Read},
+    options::{self, Read, Selectors},
     path::ResourcePath,
     pretty,
     query::Parameters,
 };
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Each object is held against a selector, so its size is a factor in a list's cost.
 pub(crate) const LONGEST_SELECTOR: usize = 60 << 10;
@@ -19,6 +25,10 @@ pub(crate) struct Call<'a> {
     pub(crate) query: Parameters<'a>,
     /// What it reads, if that is something that a cache could hold.
     pub(crate) read: Result<Read, Bypass>,
+    /// `None` in shared mode.
+    pub(crate) caller: Option<Caller>,
+    /// Set once it has been reviewed.
+    pub(crate) verdict: OnceLock<Verdict>,
 }
 
 impl<'a> Call<'a> {
@@ -49,7 +59,32 @@ impl<'a> Call<'a> {
             path,
             query,
             read,
+            caller: None,
+            verdict: OnceLock::new(),
         })
+    }
+
+    /// As RBAC and the audit log name it.
+    pub(crate) fn verb(&self) -> &'static str {
+        let on_collection = self.path.as_ref().is_some_and(|path| path.name.is_none());
+        match (self.head.method.as_str(), self.path.is_some()) {
+            ("GET", _) if self.is_watch() => "watch",
+            ("GET" | "HEAD", _) if on_collection => "list",
+            ("GET", _) | ("HEAD", true) => "get",
+            ("HEAD", false) => "head",
+            ("POST", true) => "create",
+            ("POST", false) => "post",
+            ("PUT", true) => "update",
+            ("PUT", false) => "put",
+            ("PATCH", _) => "patch",
+            ("DELETE", _) if on_collection => "deletecollection",
+            ("DELETE", _) => "delete",
+            _ => "other",
+        }
+    }
+
+    pub(crate) fn selectors(&self) -> Option<&Selectors> {
+        self.read.as_ref().ok()?.selectors()
     }
 
     /// The first value of a header, or nothing.

@@ -133,7 +133,7 @@ impl Description {
                 .headers
                 .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        let (head, body) = request.send(proxy).await?.into_parts();
+        let (head, body) = request.send(&proxy.upstream).await?.into_parts();
         Ok(Self {
             requested,
             status: head.status,

@@ -6,15 +6,12 @@ mod relay;
 mod tunnel;
 mod upload;
 
-pub(crate) use self::{
-    outgoing::{Outgoing, subprotocols},
-    upload::LARGEST_BODY,
-};
+pub(crate) use self::{outgoing::Outgoing, upload::LARGEST_BODY};
 
 use crate::{Proxy, Response, Settings, call::Call, outcome::Bypass, refusal::Refusal};
 use axum::body::Body;
 use http::{StatusCode, header};
-use informerd_cache::{PendingWrite, upstream};
+use informerd_cache::{PendingWrite, Upstream, upstream};
 use informerd_wire::{Document, options::Read};
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -23,14 +20,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(crate) struct Budgets {
     lists: Arc<Semaphore>,
     /// A permit for each byte of request bodies.
-    uploads: Semaphore,
+    uploads: Arc<Semaphore>,
+    /// The same for credentials that upstream has yet to accept, which anyone can make up.
+    unknown_uploads: Arc<Semaphore>,
 }
 
 impl Budgets {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
-            uploads: Semaphore::new(4 * LARGEST_BODY),
+            uploads: Arc::new(Semaphore::new(4 * LARGEST_BODY)),
+            unknown_uploads: Arc::new(Semaphore::new(LARGEST_BODY)),
         }
     }
 
@@ -47,13 +47,19 @@ impl Budgets {
 }
 
 pub(crate) async fn forward(
-    proxy: &Proxy,
+    proxy: &Arc<Proxy>,
     call: &Call<'_>,
     body: Body,
     bypass: Bypass,
 ) -> Result<Response, Refusal> {
     let permit = proxy.budgets.admit_list(call, bypass)?;
-    let (body, _charge) = upload::read(body, &proxy.budgets.uploads).await?;
+    let stranger = proxy.auth.as_ref().zip(call.caller.as_ref());
+    let stranger = stranger.filter(|(auth, caller)| !auth.knows(caller));
+    let budget = match stranger {
+        Some(_) => &proxy.budgets.unknown_uploads,
+        None => &proxy.budgets.uploads,
+    };
+    let (body, charge) = upload::read(body, budget).await?;
     let mut request = Outgoing::new(call);
     request.body = body;
     freshness::adjust(proxy, call, bypass, &mut request);
@@ -64,9 +70,21 @@ pub(crate) async fn forward(
             .begin_write(&call.head.method, path, &call.query)
     });
     if let Some(write) = write {
-        return forward_write(proxy, request, write).await;
+        // It goes on if the client leaves, since an unknown outcome would hold reads back.
+        let upstream = proxy.upstream.clone();
+        let task = proxy.connections.spawn(async move {
+            let _held = charge;
+            forward_write(&upstream, request, write).await
+        });
+        let response = task
+            .await
+            .map_err(|error| upstream::Error::Broken(error.to_string()))??;
+        if let Some((auth, caller)) = stranger.filter(|_| response.status().is_success()) {
+            auth.note_accepted(caller).await;
+        }
+        return Ok(response);
     }
-    let response = request.send(proxy).await?;
+    let response = request.send(&proxy.upstream).await?;
     Ok(match response.status() {
         StatusCode::SWITCHING_PROTOCOLS => tunnel::open(proxy, call, response),
         StatusCode::OK if call.is_watch() => relay::watch(proxy, call, response, permit),
@@ -76,12 +94,12 @@ pub(crate) async fn forward(
 
 /// The client hears of the outcome only after the caches have.
 async fn forward_write(
-    proxy: &Proxy,
+    upstream: &Upstream,
     mut request: Outgoing,
     write: PendingWrite,
 ) -> Result<Response, Refusal> {
     request.headers.remove(header::ACCEPT_ENCODING);
-    let response = match request.send(proxy).await {
+    let response = match request.send(upstream).await {
         Ok(response) => response,
         Err(error) => {
             if !error.may_have_arrived() {

@@ -1,12 +1,14 @@
 //! The HTTP side of informerd.
 //!
-//! A request goes one way: a listener hands it to the [`Proxy`], which parses it, applies the
-//! guards, and then answers it from a cache or forwards it for a named reason.
+//! A request goes one way: a listener hands it to the [`Proxy`], which parses it, decides what
+//! its caller may do, and then answers it from a cache or forwards it for a named reason.
 //!
 //! This crate is internal to informerd and has no stable API.
 
+mod access_log;
 mod admin;
 mod answer;
+mod auth;
 mod call;
 mod descriptions;
 mod forward;
@@ -18,9 +20,10 @@ mod settings;
 mod transport;
 
 pub use self::{
+    access_log::ACCESS_LOG,
     proxy::Proxy,
-    settings::{Consistency, Gzip, Settings},
-    transport::{Address, Listener, Tls, TlsError, serve},
+    settings::{CallerAuth, Consistency, Gzip, Settings},
+    transport::{Address, Certificate, Listener, Tls, TlsError, serve},
 };
 
 type Response = http::Response<axum::body::Body>;

@@ -28,6 +28,10 @@ pub(crate) enum Bypass {
     /// A description of the API that isn't held.
     Description,
     Cache(Miss),
+    /// The caller may not read it.
+    Unauthorized,
+    /// Whether the caller may is not known.
+    Unreviewed,
 }
 
 impl Bypass {
@@ -41,7 +45,10 @@ impl Bypass {
             Self::UnknownParameter => ("request", "unknown-parameter"),
             Self::MediaType => ("vary-miss", "media-type"),
             Self::Description => ("miss", "miss"),
-            Self::Cache(Miss::NotCached) => ("bypass", "not-cached"),
+            // A caller without rights must not learn which types are cached.
+            Self::Cache(Miss::NotCached) | Self::Unauthorized | Self::Unreviewed => {
+                ("bypass", "not-cached")
+            }
             Self::Cache(Miss::OutsideScope) => ("bypass", "outside-scope"),
             Self::Cache(Miss::UnknownField) => ("request", "unknown-field"),
             Self::Cache(Miss::Syncing) => ("miss", "syncing"),
@@ -56,7 +63,10 @@ impl Bypass {
 
     /// Whether every reader of the type is being forwarded at once.
     pub(crate) fn is_stampede(self) -> bool {
-        matches!(self, Self::Cache(Miss::Syncing | Miss::Stale))
+        matches!(
+            self,
+            Self::Cache(Miss::Syncing | Miss::Stale) | Self::Unreviewed
+        )
     }
 
     /// Whether the cache is likely to answer the same client a minute later.
@@ -86,6 +96,16 @@ impl From<Unsupported> for Bypass {
 }
 
 impl Outcome {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Hit => "hit",
+            Self::Refused => "refused",
+            Self::Forwarded(Bypass::Unauthorized) => "unauthorized",
+            Self::Forwarded(Bypass::Unreviewed) => "unreviewed",
+            Self::Forwarded(bypass) => bypass.names().1,
+        }
+    }
+
     /// Adds this instance to the list, after any that is upstream of it.
     pub(crate) fn mark(self, response: &mut Response) {
         let own = match self {
@@ -110,6 +130,8 @@ pub(crate) fn mark_stale(response: &mut Response, age: Duration) {
     let warning =
         r#"299 - "informerd: the apiserver is unreachable, so this answer may be out of date""#;
     let headers = response.headers_mut();
-    headers.append(header::WARNING, HeaderValue::from_static(warning));
-    headers.insert(header::AGE, age.as_secs().into());
+    if !headers.contains_key(header::AGE) {
+        headers.append(header::WARNING, HeaderValue::from_static(warning));
+        headers.insert(header::AGE, age.as_secs().into());
+    }
 }

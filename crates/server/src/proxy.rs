@@ -1,26 +1,29 @@
 use crate::{
-    Response, Settings, admin, answer,
+    Response, Settings, access_log, admin, answer,
+    auth::{self, Auth, Grant, Verdict},
     call::{Call, elements},
     descriptions::Descriptions,
     forward::{self, Budgets},
     guards,
-    outcome::{Bypass, Outcome},
+    outcome::{Bypass, Outcome, mark_stale},
     refusal::Refusal,
     transport::Peer,
 };
 use axum::body::Body;
+use futures_util::future::BoxFuture;
 use http::{Method, Request, header};
-use informerd_cache::{Registry, Upstream};
+use informerd_cache::{Miss, Registry, Upstream};
 use informerd_wire::path::is_api_description;
 use std::sync::{Arc, Once};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::ServiceExt;
 
 /// Answers the Kubernetes API from caches where it can, and from upstream where it can't.
 pub struct Proxy {
     pub(crate) registry: Arc<Registry>,
     pub(crate) upstream: Upstream,
     pub(crate) settings: Settings,
+    /// `None` in shared mode.
+    pub(crate) auth: Option<Auth>,
     pub(crate) budgets: Budgets,
     descriptions: Descriptions,
     pub(crate) draining: CancellationToken,
@@ -29,9 +32,16 @@ pub struct Proxy {
     reported_loop: Once,
 }
 
+/// Returns when a watch has to end.
+pub(crate) type Ending = BoxFuture<'static, ()>;
+
 impl Proxy {
     pub fn new(registry: Arc<Registry>, upstream: Upstream, settings: Settings) -> Arc<Self> {
+        let serve_stale = registry.policy().serve_stale;
         Arc::new(Self {
+            auth: settings
+                .caller_auth
+                .map(|it| Auth::new(&upstream, it, serve_stale)),
             registry,
             upstream,
             budgets: Budgets::new(&settings),
@@ -43,71 +53,120 @@ impl Proxy {
         })
     }
 
+    /// The slow paths are boxed, to keep the future of a hit small.
     pub(crate) async fn handle(
         self: &Arc<Self>,
         request: Request<Body>,
         peer: &Arc<Peer>,
     ) -> Response {
-        if admin::owns(request.uri().path()) {
-            return Box::pin(self.administer(request, peer)).await;
-        }
         let (head, body) = request.into_parts();
-        let (outcome, mut response) = match self.admit(&head, peer).await {
-            Ok(call) => self.answer_or_forward(&call, body).await,
-            Err(refusal) => (Outcome::Refused, refusal.into_response()),
+        let mut call = match Call::new(&head, peer) {
+            Ok(call) => call,
+            Err(refusal) => return refusal.into_marked_response(),
+        };
+        call.caller = self
+            .auth
+            .as_ref()
+            .map(|_| peer.credentials.identify(&head.headers));
+        if admin::owns(head.uri.path()) {
+            return Box::pin(admin::respond(self, &call)).await;
+        }
+        let (outcome, mut response) = match self.respond(&call, body).await {
+            (outcome, Ok(response)) => (outcome, response),
+            (outcome, Err(refusal @ Refusal::Upstream(_))) => (outcome, refusal.into_response()),
+            (_, Err(refusal)) => (Outcome::Refused, refusal.into_response()),
         };
         outcome.mark(&mut response);
+        if self.settings.access_log {
+            access_log::record(self, &call, outcome, response.status());
+        }
         tracing::trace!(method = %head.method, path = head.uri.path(), code = response.status().as_u16(), ?outcome, "request");
         response
     }
 
-    async fn administer(self: &Arc<Self>, request: Request<Body>, peer: &Arc<Peer>) -> Response {
-        let (head, body) = request.into_parts();
-        if let Err(refusal) = Call::new(&head, peer).and_then(|call| guards::check_origin(&call)) {
-            return refusal.into_response();
+    async fn respond(
+        self: &Arc<Self>,
+        call: &Call<'_>,
+        body: Body,
+    ) -> (Outcome, Result<Response, Refusal>) {
+        let grant = match self.admit(call).await {
+            Ok(grant) => grant,
+            Err(refusal) => return (Outcome::Refused, Err(refusal)),
+        };
+        let answered = match grant {
+            Ok(_) if describes_api(call) => {
+                Ok(Box::pin(self.descriptions.answer(self, call)).await)
+            }
+            Ok(Grant { reach, .. }) => answer::answer(self, call, reach)
+                .await
+                .map(|it| (Outcome::Hit, Ok(it))),
+            Err(bypass) => Err(bypass),
+        };
+        match (answered, grant) {
+            (
+                Ok((Outcome::Hit, Ok(mut response))),
+                Ok(Grant {
+                    stale: Some(age), ..
+                }),
+            ) => {
+                mark_stale(&mut response, age);
+                (Outcome::Hit, Ok(response))
+            }
+            (Ok(answered), _) => answered,
+            (Err(bypass), _) => {
+                let forwarded = Box::pin(forward::forward(self, call, body, bypass)).await;
+                (Outcome::Forwarded(bypass), forwarded)
+            }
         }
-        let Ok(response) = admin::router(self.clone())
-            .oneshot(Request::from_parts(head, body))
-            .await;
-        response
     }
 
-    async fn admit<'a>(
-        &self,
-        head: &'a http::request::Parts,
-        peer: &'a Arc<Peer>,
-    ) -> Result<Call<'a>, Refusal> {
-        if elements(&head.headers, header::VIA).any(|hop| self.upstream.via() == hop) {
+    /// Decides whether a request is refused, forwarded, or may be answered from a cache.
+    async fn admit(&self, call: &Call<'_>) -> Result<Result<Grant, Bypass>, Refusal> {
+        if elements(&call.head.headers, header::VIA).any(|hop| self.upstream.via() == hop) {
             self.reported_loop
                 .call_once(|| tracing::error!("{}", Refusal::Loop));
             return Err(Refusal::Loop);
         }
-        let call = Call::new(head, peer)?;
-        guards::check_origin(&call)?;
-        guards::check_access(self, &call).await?;
-        Ok(call)
+        let (Some(auth), Some(caller)) = (&self.auth, &call.caller) else {
+            guards::check_origin(call)?;
+            guards::check_access(self, call).await?;
+            return Ok(Ok(Grant::FULL));
+        };
+        auth.admit(caller).await?;
+        match (&call.path, &call.read) {
+            (Some(path), Ok(_)) if !self.registry.may_hold(&path.resource) => {
+                return Ok(Err(Miss::NotCached.into()));
+            }
+            (_, Err(bypass)) if !describes_api(call) => return Ok(Err(*bypass)),
+            _ => {}
+        }
+        let verdict = auth.authorize(caller, call).await;
+        match *call.verdict.get_or_init(|| verdict) {
+            Verdict::Allowed(grant) => Ok(Ok(grant)),
+            Verdict::Denied => Ok(Err(Bypass::Unauthorized)),
+            Verdict::Failed => Ok(Err(Bypass::Unreviewed)),
+            Verdict::Crowded => Err(Refusal::TooManyStrangers),
+        }
     }
 
-    /// The slow paths are boxed, to keep the future of a hit small.
-    async fn answer_or_forward(&self, call: &Call<'_>, body: Body) -> (Outcome, Response) {
-        let (outcome, result) = match answer::answer(self, call).await {
-            Ok(response) => return (Outcome::Hit, response),
-            Err(Bypass::NonResource) if describes_api(call) => {
-                Box::pin(self.descriptions.answer(self, call)).await
-            }
-            Err(bypass) => (
-                Outcome::Forwarded(bypass),
-                Box::pin(forward::forward(self, call, body, bypass)).await,
-            ),
-        };
-        match result {
-            Ok(response) => (outcome, response),
-            Err(refusal @ Refusal::Upstream(_)) => (outcome, refusal.into_response()),
-            Err(refusal) => (Outcome::Refused, refusal.into_response()),
+    /// When the watch that `call` opens has to end: in a drain, or once its caller may not go on.
+    pub(crate) fn ending(self: &Arc<Self>, call: &Call<'_>) -> Ending {
+        let draining = call.peer.draining.child_token();
+        if self.auth.is_none() {
+            return Box::pin(draining.cancelled_owned());
         }
+        let mut head = call.head.clone();
+        head.extensions.clear();
+        let revocation = auth::revocation(self.clone(), head, call.peer.clone());
+        Box::pin(async move {
+            draining.run_until_cancelled(revocation).await;
+        })
     }
 }
 
 fn describes_api(call: &Call<'_>) -> bool {
-    call.head.method == Method::GET && !call.upgrades() && is_api_description(call.head.uri.path())
+    call.path.is_none()
+        && call.head.method == Method::GET
+        && !call.upgrades()
+        && is_api_description(call.head.uri.path())
 }

@@ -1,6 +1,6 @@
 //! The errors that informerd gives itself. Each reaches the client as a `Status`.
 
-use crate::{Response, call, forward, transport};
+use crate::{Response, auth, call, forward, outcome::Outcome, transport};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cache::upstream;
 use informerd_wire::{Encoding, Status};
@@ -17,6 +17,19 @@ pub(crate) enum Refusal {
     NeedsWrites(&'static str),
     #[error("reading Secrets needs --allow-secrets, or their type named in --resource")]
     NeedsSecrets,
+    #[error("this page needs the right to get its path, as a non-resource URL")]
+    PageForbidden,
+    #[error("the Impersonate-* headers can't be used: {0}")]
+    BadImpersonation(&'static str),
+    #[error("upstream can't say whether this certificate's user may impersonate")]
+    ImpersonationUnchecked,
+    #[error("too many new credentials are waiting for their first review")]
+    TooManyStrangers,
+    #[error(transparent)]
+    Unproven(#[from] auth::Unproven),
+    /// What the apiserver would say, were it to see the request as it came.
+    #[error("{}", .0.message)]
+    Forbidden(Box<Status>),
     #[error("there is no such page")]
     NoSuchPage,
     #[error("a selector may have {} bytes at most", call::LONGEST_SELECTOR)]
@@ -52,27 +65,41 @@ impl Refusal {
             | Self::ForeignPage(_)
             | Self::Impersonation
             | Self::NeedsWrites(_)
+            | Self::PageForbidden
+            | Self::Forbidden(_)
             | Self::NeedsSecrets => (StatusCode::FORBIDDEN, "Forbidden"),
             Self::NoSuchPage => (StatusCode::NOT_FOUND, "NotFound"),
-            Self::SelectorTooLong | Self::BadTarget | Self::BodyBroken => {
-                (StatusCode::BAD_REQUEST, "BadRequest")
-            }
+            Self::SelectorTooLong
+            | Self::BadImpersonation(_)
+            | Self::BadTarget
+            | Self::BodyBroken => (StatusCode::BAD_REQUEST, "BadRequest"),
             Self::HeadTooLarge => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "BadRequest"),
             Self::BodyTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "Timeout"),
-            Self::TooManyBodies | Self::TooManyLists => {
+            Self::TooManyBodies | Self::TooManyLists | Self::TooManyStrangers => {
                 (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")
             }
-            Self::TooManyConnections => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
+            Self::TooManyConnections | Self::ImpersonationUnchecked | Self::Unproven(_) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable")
+            }
             Self::Loop => (StatusCode::LOOP_DETECTED, "InternalError"),
             Self::Upstream(_) => (StatusCode::BAD_GATEWAY, "InternalError"),
         }
     }
 
+    pub(crate) fn into_marked_response(self) -> Response {
+        let mut response = self.into_response();
+        Outcome::Refused.mark(&mut response);
+        response
+    }
+
     /// Always JSON, which every client can read an error in.
     pub(crate) fn into_response(self) -> Response {
         let (code, reason) = self.code();
-        let mut status = Status::new(code.as_u16(), reason, format!("informerd: {self}"));
+        let mut status = match self {
+            Self::Forbidden(status) => *status,
+            _ => Status::new(code.as_u16(), reason, format!("informerd: {self}")),
+        };
         let mut response = Response::default();
         let headers = response.headers_mut();
         if matches!(

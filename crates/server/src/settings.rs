@@ -5,6 +5,9 @@ use std::time::Duration;
 /// How requests are answered.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// `None` in shared mode, where the guards apply instead.
+    pub caller_auth: Option<CallerAuth>,
+    pub access_log: bool,
     pub allow_secrets: bool,
     pub allow_writes: bool,
     pub consistency: Consistency,
@@ -16,6 +19,14 @@ pub struct Settings {
     pub max_forwarded_lists: usize,
     /// How long a client may leave a response unread.
     pub stall_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CallerAuth {
+    /// How long a decision lasts.
+    pub ttl: Duration,
+    /// How often an open watch is reviewed again.
+    pub reauthorize_watches: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]

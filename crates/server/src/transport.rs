@@ -1,5 +1,6 @@
 //! Sockets, TLS and HTTP connections, and the limits on them.
 
+mod client_chain;
 mod connection;
 mod listener;
 mod stall;
@@ -7,13 +8,13 @@ mod tls;
 
 pub use self::{
     listener::{Address, Listener},
-    tls::{Tls, TlsError},
+    tls::{Certificate, Tls, TlsError},
 };
 
-pub(crate) use self::connection::LARGEST_HEAD;
+pub(crate) use self::{client_chain::ClientChain, connection::LARGEST_HEAD};
 
 use self::connection::Acceptor;
-use crate::Proxy;
+use crate::{Proxy, auth::Credentials};
 use std::{
     net::IpAddr,
     pin::pin,
@@ -24,7 +25,7 @@ use tokio::{
     sync::OwnedSemaphorePermit,
     time::{sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// Well within the 30 s that Kubernetes gives a pod.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
@@ -33,6 +34,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Peer {
     /// `None` on a unix socket.
     pub(crate) address: Option<IpAddr>,
+    pub(crate) credentials: Credentials,
     /// The connection's own, so that waiting on it contends with no other.
     pub(crate) draining: CancellationToken,
     has_spoken: AtomicBool,
@@ -54,6 +56,10 @@ pub async fn serve(
     tls: Option<Tls>,
     shutdown: impl Future<Output = ()>,
 ) {
+    let tls = tls.map(Arc::new);
+    let _reloading = tls
+        .clone()
+        .map(|it| AbortOnDropHandle::new(tokio::spawn(it.follow_files())));
     let acceptor = Arc::new(Acceptor::new(proxy.clone(), tls));
     let mut shutdown = pin!(shutdown);
     loop {

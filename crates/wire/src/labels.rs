@@ -1,6 +1,6 @@
 //! Label selectors.
 
-use crate::path::is_dns_part;
+use crate::path::is_dns_subdomain;
 use std::{collections::BTreeSet, iter::Peekable};
 
 /// Requirements that must all hold. None selects everything.
@@ -138,9 +138,7 @@ fn set(tokens: &mut Peekable<Tokens<'_>>) -> Option<BTreeSet<String>> {
 
 fn is_key(key: &str) -> bool {
     match key.split_once('/') {
-        Some((prefix, name)) => {
-            prefix.len() <= 253 && prefix.split('.').all(is_dns_part) && is_name(name)
-        }
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
         None => is_name(key),
     }
 }

@@ -46,15 +46,25 @@ impl Status {
     pub fn not_found(resource: &Resource, name: &str) -> Option<Self> {
         let plain = |c: char| matches!(c, ' '..='~') && !r#""\<>&"#.contains(c);
         let message = format!(r#"{} "{name}" not found"#, resource.qualified());
-        name.chars().all(plain).then(|| Self {
-            details: Some(Box::new(Details {
-                name: name.to_owned(),
-                group: resource.group.clone(),
-                kind: resource.plural.clone(),
-                ..Details::default()
-            })),
-            ..Self::new(404, "NotFound", message)
-        })
+        let status = Self::new(404, "NotFound", message).about(resource, name);
+        name.chars().all(plain).then_some(status)
+    }
+
+    /// The apiserver's 403 for one object.
+    pub fn forbidden(group: &str, plural: &str, name: &str, cause: &str) -> Self {
+        let resource = Resource::new(group, "", plural);
+        let message = format!("{} {name:?} is forbidden: {cause}", resource.qualified());
+        Self::new(403, "Forbidden", message).about(&resource, name)
+    }
+
+    fn about(mut self, resource: &Resource, name: &str) -> Self {
+        self.details = Some(Box::new(Details {
+            name: name.to_owned(),
+            group: resource.group.clone(),
+            kind: resource.plural.clone(),
+            ..Details::default()
+        }));
+        self
     }
 
     /// The end of a watch that can't go on from `asked`.

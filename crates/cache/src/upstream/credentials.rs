@@ -1,4 +1,4 @@
-use super::{Body, Error, connect::Connector};
+use super::{Body, Error, Sender, connect::Connector};
 use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use http::{Request, Response, Uri};
 use kube::{
@@ -43,6 +43,13 @@ pub(super) enum Origin {
 pub(super) struct Credentials {
     pub(super) url: Uri,
     pub(super) namespace: String,
+    pub(super) own: Route,
+    /// Without a token or a certificate, and with no TLS session that had one.
+    pub(super) bare: Route,
+}
+
+/// A way to the cluster.
+pub(super) struct Route {
     pub(super) connector: Connector,
     signer: BoxCloneSyncService<Request<Body>, Request<Body>, BoxError>,
 }
@@ -99,6 +106,43 @@ impl Origin {
 
 impl Credentials {
     fn new(config: Config) -> Result<Self, BoxError> {
+        let mut bare = config.clone();
+        (bare.auth_info, bare.headers) = Default::default();
+        Ok(Self {
+            own: Route::new(&config)?,
+            bare: Route::new(&bare)?,
+            url: config.cluster_url,
+            namespace: config.default_namespace,
+        })
+    }
+
+    /// Addresses the request to the cluster, as `sender`.
+    pub(super) async fn sign(
+        &self,
+        request: Request<Body>,
+        sender: Sender<'_>,
+    ) -> Result<Request<Body>, Error> {
+        let (route, identity) = match sender {
+            Sender::Informerd => return self.own.sign(request).await,
+            Sender::Impersonating(identity) => (&self.own, identity),
+            Sender::Caller(identity) => (&self.bare, identity),
+        };
+        let mut request = route.sign(request).await?;
+        let headers = request.headers_mut();
+        // The kubeconfig may have informerd impersonate someone, whose groups no caller gets.
+        let configured = headers
+            .keys()
+            .filter(|it| it.as_str().starts_with("impersonate-"));
+        for name in configured.cloned().collect::<Vec<_>>() {
+            headers.remove(name);
+        }
+        headers.extend(identity.clone());
+        Ok(request)
+    }
+}
+
+impl Route {
+    fn new(config: &Config) -> Result<Self, BoxError> {
         // `kube`'s layers around a service that only hands the finished request back.
         let echo =
             |request: Request<Body>| future::ready(Ok::<_, BoxError>(Response::new(request)));
@@ -108,18 +152,12 @@ impl Credentials {
             .layer(config.extra_headers_layer()?)
             .service_fn(echo);
         Ok(Self {
-            connector: Connector::new(&config)?,
+            connector: Connector::new(config)?,
             signer: BoxCloneSyncService::new(signer.map_response(Response::into_body)),
-            url: config.cluster_url,
-            namespace: config.default_namespace,
         })
     }
 
-    /// Addresses the request to the cluster, as informerd.
-    pub(super) fn sign(
-        &self,
-        request: Request<Body>,
-    ) -> BoxFuture<'static, Result<Request<Body>, Error>> {
+    fn sign(&self, request: Request<Body>) -> BoxFuture<'static, Result<Request<Body>, Error>> {
         let signed = self.signer.clone().oneshot(request);
         signed
             .map_err(|error| Error::Credentials(describe(&*error)))

@@ -25,7 +25,7 @@ pub enum Error {
 const LONGEST_RETRY_AFTER: u32 = 30;
 
 impl Error {
-    pub(crate) fn code(&self) -> Option<u16> {
+    pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status(status) => Some(status.code),
             _ => None,

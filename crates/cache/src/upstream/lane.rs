@@ -1,4 +1,4 @@
-use super::{Body, Error, PATIENCE, Stream, Upstream};
+use super::{Body, Error, PATIENCE, Sender, Stream, Upstream};
 use http::{HeaderMap, Request, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -6,7 +6,8 @@ use informerd_wire::{Document, Encoding, Malformed, Status, query::Parameters};
 use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
 
-const USER_AGENT: &str = concat!("informerd/", env!("CARGO_PKG_VERSION"));
+/// That of informerd's own requests.
+pub const USER_AGENT: &str = concat!("informerd/", env!("CARGO_PKG_VERSION"));
 
 /// The apiserver allows a connection 100 streams, and each lane's watch holds one for good.
 const LANES_PER_CONNECTION: usize = 32;
@@ -96,6 +97,7 @@ impl Lane {
         let feeding = || {
             session
                 .credentials
+                .own
                 .connector
                 .feeding(self.upstream.0.max_staleness)
         };
@@ -105,11 +107,19 @@ impl Lane {
             .entry(*self.connection)
             .or_insert_with(feeding)
             .clone();
-        let response = self.upstream.send(&session, &client, request).await;
-        match response.inspect_err(|_| self.upstream.distrust_idle_connections())? {
-            response if response.status().is_success() => Ok(response),
-            response => Err(Error::Status(failure(response).await)),
-        }
+        let response = self
+            .upstream
+            .send(&session, &client, request, Sender::Informerd)
+            .await;
+        success(response.inspect_err(|_| self.upstream.distrust_idle_connections())?).await
+    }
+}
+
+/// Makes an error of a response that is one.
+pub async fn success(response: Response<Incoming>) -> Result<Response<Incoming>, Error> {
+    match response.status().is_success() {
+        true => Ok(response),
+        false => Err(Error::Status(failure(response).await)),
     }
 }
 

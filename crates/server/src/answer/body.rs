@@ -71,7 +71,7 @@ impl Delivery {
 }
 
 /// An error as the apiserver would give it. A `human` gets JSON indented.
-pub(crate) fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
+pub(super) fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
     let (encoding, pretty) = match form {
         ErrorForm::Chosen(choice) => (choice.shape.encoding(), choice.pretty || human),
         ErrorForm::Fallback => (Encoding::Json, true),

@@ -1,7 +1,7 @@
 //! A watch, as a stream of encoded events.
 
 use super::{Source, render::Renderer};
-use crate::{outcome::Bypass, transport::Peer};
+use crate::{outcome::Bypass, proxy::Ending};
 use bytes::Bytes;
 use futures_util::{
     Stream, StreamExt,
@@ -18,7 +18,6 @@ use informerd_wire::{
 };
 use std::{mem, pin::Pin, sync::Arc, time::Duration, vec};
 use tokio::time::{Instant, Sleep, sleep_until};
-use tokio_util::sync::WaitForCancellationFutureOwned;
 
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
 /// The last bookmark comes this long before the timeout.
@@ -40,14 +39,14 @@ struct Watcher {
     deadline: Instant,
     /// Set to the next bookmark, or else to the deadline.
     timer: Pin<Box<Sleep>>,
-    stopped: Pin<Box<WaitForCancellationFutureOwned>>,
+    ending: Ending,
     failed: bool,
 }
 
 pub(super) fn events(
     source: &Source<'_>,
     watch: &Watch,
-    peer: &Peer,
+    ending: Ending,
 ) -> Result<impl Stream<Item = Bytes> + use<>, Bypass> {
     let Source {
         cache,
@@ -93,7 +92,7 @@ pub(super) fn events(
         columns: matches!(renderer.shape(), Shape::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),
-        stopped: Box::pin(peer.draining.child_token().cancelled_owned()),
+        ending,
         failed: false,
     };
     watcher.set_timer();
@@ -118,7 +117,7 @@ impl Watcher {
             }
             tokio::select! {
                 biased;
-                () = &mut self.stopped => break,
+                () = &mut self.ending => break,
                 () = &mut self.timer => {
                     if self.timer.deadline() >= self.deadline {
                         break;

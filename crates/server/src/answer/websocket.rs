@@ -1,6 +1,6 @@
 //! A watch over a WebSocket, with one event in each message.
 
-use crate::{Proxy, Response, call::Call, outcome::Bypass, transport::Peer};
+use crate::{Proxy, Response, auth::subprotocols, call::Call, outcome::Bypass, transport::Peer};
 use axum::extract::{
     FromRequestParts,
     ws::{CloseFrame, Message, Utf8Bytes, WebSocket, WebSocketUpgrade, close_code},
@@ -21,7 +21,7 @@ pub(super) async fn accept(call: &Call<'_>) -> Result<WebSocketUpgrade, Bypass> 
         .await
         .ok();
     let upgrade = upgrade.filter(|_| call.head.headers.contains_key(header::ORIGIN));
-    let mut protocols = crate::forward::subprotocols(&call.head.headers).map(str::to_owned);
+    let mut protocols = subprotocols(&call.head.headers).map(str::to_owned);
     // The apiserver agrees to a single subprotocol whatever it is, and refuses several.
     let (Some(upgrade), protocol, None) = (upgrade, protocols.next(), protocols.next()) else {
         return Err(Bypass::Malformed);

@@ -1,5 +1,5 @@
 use crate::{
-    Proxy,
+    auth::{Identity, subprotocols},
     call::{Call, elements},
 };
 use bytes::Bytes;
@@ -8,14 +8,16 @@ use http::{
     uri::PathAndQuery,
 };
 use hyper::body::Incoming;
-use informerd_cache::upstream::{Body, Error};
-use std::collections::HashSet;
+use informerd_cache::{
+    Upstream,
+    upstream::{Body, Error, Sender},
+};
+use std::{collections::HashSet, sync::Arc};
 
-/// What a WebSocket subprotocol begins with that carries a token, since browsers can't set headers.
-const BEARER_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
-
-/// A client's request as upstream gets it: without anything that says who is calling.
+/// A client's request as upstream gets it. Of who is calling, it says only what `identity` does.
 pub(crate) struct Outgoing {
+    /// `None` for informerd's own.
+    identity: Option<Arc<Identity>>,
     method: Method,
     pub(super) target: PathAndQuery,
     pub(crate) headers: HeaderMap,
@@ -47,6 +49,7 @@ impl Outgoing {
             headers.extend(protocols.map(|it| (header::SEC_WEBSOCKET_PROTOCOL, it)));
         }
         Self {
+            identity: call.caller.as_ref().map(|it| it.identity.clone()),
             method: call.head.method.clone(),
             target: call
                 .head
@@ -59,11 +62,15 @@ impl Outgoing {
         }
     }
 
-    pub(crate) async fn send(&self, proxy: &Proxy) -> Result<Response<Incoming>, Error> {
-        let mut response = proxy.upstream.forward(self.request()).await?;
-        // That made upstream reload the credentials, which may have been rotated.
-        if response.status() == StatusCode::UNAUTHORIZED {
-            response = proxy.upstream.forward(self.request()).await?;
+    pub(crate) async fn send(&self, upstream: &Upstream) -> Result<Response<Incoming>, Error> {
+        let sender = self
+            .identity
+            .as_deref()
+            .map_or(Sender::Informerd, Identity::sender);
+        let mut response = upstream.forward(self.request(), sender).await?;
+        // That made informerd reload its credentials, which may have been rotated.
+        if response.status() == StatusCode::UNAUTHORIZED && !matches!(sender, Sender::Caller(_)) {
+            response = upstream.forward(self.request(), sender).await?;
         }
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             *response.headers_mut() = end_to_end(response.headers(), |_| false);
@@ -78,11 +85,6 @@ impl Outgoing {
         *request.headers_mut() = self.headers.clone();
         request
     }
-}
-
-/// The WebSocket subprotocols that a client offers, without the one that is a token.
-pub(crate) fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    elements(headers, header::SEC_WEBSOCKET_PROTOCOL).filter(|it| !it.starts_with(BEARER_PROTOCOL))
 }
 
 /// The headers that aren't about one connection, less the `unwanted`.

@@ -1,7 +1,7 @@
 //! Streams upstream's body to the client.
 
-use crate::{Proxy, Response, call::Call};
-use axum::body::Body;
+use crate::{Proxy, Response, call::Call, proxy::Ending};
+use axum::{BoxError, body::Body};
 use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::BodyExt;
@@ -15,14 +15,15 @@ use informerd_wire::{
 use std::{sync::Arc, time::Duration};
 use tokio::{
     sync::OwnedSemaphorePermit,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
 
 /// A watch that is quiet for this long has sent its initial state.
 const END_OF_STATE: Duration = Duration::from_millis(500);
 /// And one that is quiet for this long is between two events.
 const END_OF_EVENT: Duration = Duration::from_millis(20);
+/// One that is never quiet is cut off after this long.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Holds `permit` until the body is sent.
 pub(super) fn body(
@@ -37,22 +38,23 @@ pub(super) fn body(
     })
 }
 
-/// Holds `permit` through the initial state, and ends cleanly in a drain.
+/// Holds `permit` through the initial state, and ends between two events when it has to.
 pub(super) fn watch(
-    proxy: &Proxy,
+    proxy: &Arc<Proxy>,
     call: &Call<'_>,
     response: http::Response<Incoming>,
     permit: Option<OwnedSemaphorePermit>,
 ) -> Response {
     let resumption =
         upstream::encoding(response.headers()).and_then(|it| Resumption::new(proxy, call, it));
-    let draining = call.peer.draining.child_token();
+    let ending = proxy.ending(call);
     response.map(|body| {
         let relay = Relay {
             body,
             permit,
             resumption,
-            draining,
+            ending,
+            ended: None,
         };
         Body::from_stream(stream::unfold(relay, async |mut it| {
             Some((it.next().await?, it))
@@ -64,7 +66,9 @@ struct Relay {
     body: Incoming,
     permit: Option<OwnedSemaphorePermit>,
     resumption: Option<Resumption>,
-    draining: CancellationToken,
+    ending: Ending,
+    /// When `ending` returned.
+    ended: Option<Instant>,
 }
 
 /// A watch from a version that the cache no longer has. If upstream hasn't either, the cache
@@ -76,13 +80,19 @@ struct Resumption {
 }
 
 impl Relay {
-    async fn next(&mut self) -> Option<Result<Bytes, hyper::Error>> {
+    async fn next(&mut self) -> Option<Result<Bytes, BoxError>> {
         let frame = loop {
-            tokio::select! {
-                biased;
-                frame = self.body.frame() => break frame,
-                () = sleep(END_OF_STATE), if self.permit.is_some() => self.permit = None,
-                () = self.draining.cancelled() => break timeout(END_OF_EVENT, self.body.frame()).await.ok()?,
+            match self.ended {
+                Some(ended) if ended.elapsed() > LAST_WORDS => {
+                    return Some(Err("the watch has to end".into()));
+                }
+                Some(_) => break timeout(END_OF_EVENT, self.body.frame()).await.ok()?,
+                None => tokio::select! {
+                    biased;
+                    () = &mut self.ending => self.ended = Some(Instant::now()),
+                    frame = self.body.frame() => break frame,
+                    () = sleep(END_OF_STATE), if self.permit.is_some() => self.permit = None,
+                },
             }
         };
         let chunk = frame?.map(|it| it.into_data().unwrap_or_default());
@@ -91,7 +101,7 @@ impl Relay {
         {
             resumption.cache.note_expired(resumption.version);
         }
-        Some(chunk)
+        Some(chunk.map_err(Into::into))
     }
 }
 

@@ -3,9 +3,9 @@ use axum::body::Body;
 use bytes::Bytes;
 use http_body::Body as _;
 use http_body_util::BodyExt;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
+    sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
 
@@ -18,14 +18,15 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// against `budget` until the permit is dropped.
 pub(super) async fn read(
     mut body: Body,
-    budget: &Semaphore,
-) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
+    budget: &Arc<Semaphore>,
+) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
     if body.size_hint().lower() > LARGEST_BODY as u64 {
         return Err(Refusal::BodyTooLarge);
     }
     let charge = |bytes: usize| {
         budget
-            .try_acquire_many(bytes as u32)
+            .clone()
+            .try_acquire_many_owned(bytes as u32)
             .map_err(|_| Refusal::TooManyBodies)
     };
     let collect = async {

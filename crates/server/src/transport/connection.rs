@@ -3,7 +3,7 @@ use super::{
     listener::Socket,
     stall::{Supervisor, Watched, supervise},
 };
-use crate::{Proxy, Response, outcome::Outcome, refusal::Refusal};
+use crate::{Proxy, Response, auth::Credentials, refusal::Refusal};
 use axum::body::Body;
 use http::{HeaderValue, Request, Version, header};
 use hyper::{body::Incoming, service::service_fn};
@@ -40,14 +40,14 @@ const MOST_EXCESS: usize = 256;
 /// Gives each socket a task that speaks HTTP on it.
 pub(super) struct Acceptor {
     proxy: Arc<Proxy>,
-    tls: Option<Tls>,
+    tls: Option<Arc<Tls>>,
     http: auto::Builder<Supervisor>,
     places: Arc<Semaphore>,
     excess: Semaphore,
 }
 
 impl Acceptor {
-    pub(super) fn new(proxy: Arc<Proxy>, tls: Option<Tls>) -> Self {
+    pub(super) fn new(proxy: Arc<Proxy>, tls: Option<Arc<Tls>>) -> Self {
         let mut http = auto::Builder::new(Supervisor(proxy.settings.stall_timeout));
         http.http1()
             .timer(TokioTimer::new())
@@ -71,6 +71,7 @@ impl Acceptor {
     pub(super) fn spawn(self: &Arc<Self>, socket: Socket, address: Option<IpAddr>) {
         let peer = Peer {
             address,
+            credentials: Credentials::default(),
             draining: self.proxy.draining.child_token(),
             has_spoken: AtomicBool::new(false),
             place: self.places.clone().try_acquire_owned().ok(),
@@ -81,7 +82,7 @@ impl Acceptor {
             .spawn(async move { this.greet(socket, peer).await });
     }
 
-    async fn greet(&self, socket: Socket, peer: Peer) -> Option<()> {
+    async fn greet(&self, socket: Socket, mut peer: Peer) -> Option<()> {
         let _excess = peer
             .place
             .is_none()
@@ -99,6 +100,7 @@ impl Acceptor {
                     .ok()?
                     .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
                     .ok()?;
+                peer.credentials = Credentials::new(tls.client_chain(socket.get_ref().1));
                 supervise(Box::pin(self.speak(socket, peer, deadline)), patience).await;
             }
         }
@@ -159,8 +161,7 @@ async fn respond(
 }
 
 fn turn_away(refusal: Refusal, version: Version) -> Response {
-    let mut response = refusal.into_response();
-    Outcome::Refused.mark(&mut response);
+    let mut response = refusal.into_marked_response();
     if version < Version::HTTP_2 {
         response
             .headers_mut()

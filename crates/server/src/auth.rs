@@ -1,0 +1,193 @@
+//! `--auth caller`: who is calling, and what the apiserver would let them read.
+//!
+//! Every decision is upstream's own. It is asked for in a SelfSubjectAccessReview that is sent as
+//! the caller, which checks the credential and the right in one step. A request that is not known
+//! to be allowed is forwarded as the caller, and so gets the apiserver's own refusal.
+
+mod caller;
+mod certificate;
+mod decisions;
+mod identity;
+mod impersonation;
+mod names;
+mod question;
+mod review;
+mod upstream_check;
+mod watch;
+
+pub(crate) use self::{
+    caller::{Caller, Credentials, subprotocols},
+    identity::Identity,
+    upstream_check::Unproven,
+    watch::revocation,
+};
+
+use self::{
+    decisions::{Answer, Decisions, Failure},
+    names::Names,
+    question::Question,
+    upstream_check::UpstreamCheck,
+};
+use crate::{call::Call, refusal::Refusal, settings::CallerAuth};
+use informerd_cache::{Reach, Upstream};
+use std::{sync::Arc, time::Duration};
+
+pub(crate) struct Auth {
+    settings: CallerAuth,
+    decisions: Arc<Decisions>,
+    pub(crate) names: Names,
+    pub(crate) upstream_check: UpstreamCheck,
+}
+
+/// Whether a request may be answered from a cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Allowed(Grant),
+    Denied,
+    /// Upstream could not be asked.
+    Failed,
+    /// The credential is new, and too many others are waiting for their first review.
+    Crowded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub(crate) reach: Reach,
+    /// How old the decision is, if only `--serve-stale` makes it last.
+    pub(crate) stale: Option<Duration>,
+}
+
+impl Grant {
+    /// What everyone has in shared mode.
+    pub(crate) const FULL: Self = Self {
+        reach: Reach::Cluster,
+        stale: None,
+    };
+}
+
+/// The questions of one request.
+struct Inquiry<'a> {
+    decisions: &'a Arc<Decisions>,
+    stale: Option<Duration>,
+}
+
+impl Auth {
+    pub(crate) fn new(upstream: &Upstream, settings: CallerAuth, serve_stale: Duration) -> Self {
+        Self {
+            decisions: Decisions::new(upstream.clone(), settings.ttl, serve_stale),
+            names: Names::new(upstream.clone()),
+            upstream_check: UpstreamCheck::start(upstream.clone()),
+            settings,
+        }
+    }
+
+    /// Refuses what must not even be forwarded. Upstream checks a token's impersonation itself, but
+    /// in that of a certificate it sees only informerd.
+    pub(crate) async fn admit(&self, caller: &Caller) -> Result<(), Refusal> {
+        self.upstream_check.passed().await?;
+        if !caller.identity.borrows_credentials() {
+            return Ok(());
+        }
+        match self.inquiry().impersonation(caller).await {
+            Ok(result) => result,
+            Err(_) => Err(Refusal::ImpersonationUnchecked),
+        }
+    }
+
+    /// Whether the caller may do what `call` asks, which is to read.
+    pub(crate) async fn authorize(&self, caller: &Caller, call: &Call<'_>) -> Verdict {
+        self.decide(caller, &Question::of(call)).await
+    }
+
+    /// Whether the caller may get one of informerd's own pages.
+    pub(crate) async fn authorize_page(&self, caller: &Caller, path: &str) -> Verdict {
+        self.decide(caller, &Question::page(path)).await
+    }
+
+    /// Whether upstream has accepted this credential lately.
+    pub(crate) fn knows(&self, caller: &Caller) -> bool {
+        self.decisions.knows(&caller.identity)
+    }
+
+    pub(crate) async fn note_accepted(&self, caller: &Caller) {
+        self.decisions.note_accepted(&caller.identity).await;
+    }
+
+    async fn decide(&self, caller: &Caller, question: &Question<'_>) -> Verdict {
+        let mut inquiry = self.inquiry();
+        let reach = match inquiry.impersonation(caller).await {
+            Ok(Ok(())) => inquiry.reach(caller, question).await,
+            Ok(Err(_)) => return Verdict::Denied,
+            Err(failure) => Err(failure),
+        };
+        match reach {
+            Ok(Some(reach)) => Verdict::Allowed(Grant {
+                reach,
+                stale: inquiry.stale,
+            }),
+            Ok(None) | Err(Failure::Rejected) => Verdict::Denied,
+            Err(Failure::Crowded) if !self.knows(caller) => Verdict::Crowded,
+            Err(_) => Verdict::Failed,
+        }
+    }
+
+    fn inquiry(&self) -> Inquiry<'_> {
+        Inquiry {
+            decisions: &self.decisions,
+            stale: None,
+        }
+    }
+}
+
+impl Inquiry<'_> {
+    /// Returns `None` for a denial.
+    ///
+    /// Wider questions come first, since one answer to them serves many requests. A webhook may
+    /// allow a scope and still deny a name in it. So a wider grant counts only for a caller who
+    /// may list the whole scope, and could read that object anyway.
+    async fn reach(
+        &mut self,
+        caller: &Caller,
+        question: &Question<'_>,
+    ) -> Result<Option<Reach>, Failure> {
+        let mut listable = Reach::Nothing;
+        for (reach, wider) in question.wider() {
+            if self.allows(caller, &wider.listing()).await? {
+                listable = listable.max(reach);
+                if wider == wider.listing() || self.allows(caller, &wider).await? {
+                    return Ok(Some(listable));
+                }
+            }
+        }
+        Ok(self.allows(caller, question).await?.then_some(listable))
+    }
+
+    async fn allows(&mut self, caller: &Caller, question: &Question<'_>) -> Result<bool, Failure> {
+        let (answer, stale) = self.decisions.get(&caller.identity, question).await?;
+        self.stale = self.stale.max(stale);
+        Ok(answer == Answer::Allowed)
+    }
+
+    /// A review that is sent with a token's `Impersonate-*` doesn't settle this: a cluster may
+    /// allow impersonation for reviews and for nothing else.
+    async fn impersonation(&mut self, caller: &Caller) -> Result<Result<(), Refusal>, Failure> {
+        let Some(impersonation) = &caller.impersonation else {
+            return Ok(Ok(()));
+        };
+        let target = match &impersonation.target {
+            Ok(target) => target,
+            Err(problem) => return Ok(Err(Refusal::BadImpersonation(problem))),
+        };
+        for attributes in target.rights_needed() {
+            let question = Question::Resource(attributes);
+            let (answer, stale) = self.decisions.get(&impersonation.by, &question).await?;
+            self.stale = self.stale.max(stale);
+            if let Answer::Denied(reason) = answer {
+                let user = impersonation.by.subject().unwrap_or_default();
+                let status = question.forbidden(user, &reason);
+                return Ok(Err(Refusal::Forbidden(status.into())));
+            }
+        }
+        Ok(Ok(()))
+    }
+}

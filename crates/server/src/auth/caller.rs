@@ -1,0 +1,143 @@
+//! From a connection and a request's headers to a [`Caller`], by the apiserver's rules.
+
+use super::{certificate, identity::Identity, impersonation::User};
+use crate::{call::elements, transport::ClientChain};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use http::{HeaderMap, header};
+use parking_lot::Mutex;
+use std::{
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant},
+};
+
+/// What a WebSocket subprotocol begins with that carries a token, since browsers can't set headers.
+const BEARER_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
+
+/// A connection may outlive its certificate, and the authority that signed it.
+const VERIFY_EVERY: Duration = Duration::from_secs(1);
+
+static ANONYMOUS: LazyLock<Arc<Identity>> = LazyLock::new(|| Identity::anonymous().into());
+static REJECTED: LazyLock<Arc<Identity>> = LazyLock::new(|| Identity::rejected().into());
+
+#[derive(Clone)]
+pub(crate) struct Caller {
+    /// As whom its requests go upstream.
+    pub(crate) identity: Arc<Identity>,
+    pub(super) impersonation: Option<Arc<Impersonation>>,
+}
+
+pub(super) struct Impersonation {
+    pub(super) by: Arc<Identity>,
+    pub(super) target: Result<User, &'static str>,
+}
+
+/// What one connection has shown, so that its requests don't each verify or hash it again.
+#[derive(Default)]
+pub(crate) struct Credentials {
+    chain: Option<ClientChain>,
+    verified: Mutex<Option<(Instant, Option<Arc<Identity>>)>>,
+    last_token: Mutex<Option<Arc<Identity>>>,
+}
+
+impl Caller {
+    /// Who presented the credential, whoever they act as.
+    pub(super) fn own(&self) -> &Arc<Identity> {
+        self.impersonation
+            .as_ref()
+            .map_or(&self.identity, |it| &it.by)
+    }
+
+    pub(crate) fn impersonates(&self) -> Option<&str> {
+        Some(&self.impersonation.as_ref()?.target.as_ref().ok()?.name)
+    }
+
+    pub(crate) fn is_anonymous(&self) -> bool {
+        self.own().is_anonymous()
+    }
+}
+
+impl Credentials {
+    pub(crate) fn new(chain: Option<ClientChain>) -> Self {
+        Self {
+            chain,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn identify(&self, headers: &HeaderMap) -> Caller {
+        // A good certificate beats any token, and a bad credential is never anonymous.
+        let identity = self.certificate().or_else(|| self.token(headers));
+        let by = identity.unwrap_or_else(|| match self.chain {
+            Some(_) => REJECTED.clone(),
+            None => ANONYMOUS.clone(),
+        });
+        let Some(target) = User::asked_for(headers) else {
+            return Caller {
+                identity: by,
+                impersonation: None,
+            };
+        };
+        let identity = match &target {
+            // What goes with informerd's credentials is written anew, from what was checked.
+            Ok(target) if by.borrows_credentials() => by.impersonating(target.headers()).into(),
+            Err(_) if by.borrows_credentials() => by.clone(),
+            _ => by.impersonating(User::raw_headers(headers)).into(),
+        };
+        Caller {
+            identity,
+            impersonation: Some(Arc::new(Impersonation { by, target })),
+        }
+    }
+
+    fn certificate(&self) -> Option<Arc<Identity>> {
+        let chain = self.chain.as_ref()?;
+        let mut verified = self.verified.lock();
+        verified.take_if(|(at, _)| at.elapsed() > VERIFY_EVERY);
+        let verify = || (Instant::now(), certificate::identity(chain).map(Arc::new));
+        let (_, identity) = verified.get_or_insert_with(verify);
+        identity.clone().filter(|it| !it.has_expired())
+    }
+
+    fn token(&self, headers: &HeaderMap) -> Option<Arc<Identity>> {
+        let Some(value) = headers
+            .get(header::AUTHORIZATION)
+            .filter(|it| !it.is_empty())
+        else {
+            return subprotocol_token(headers);
+        };
+        let mut last = self.last_token.lock();
+        if last.as_ref().and_then(|it| it.authorization()) != Some(value) {
+            let identity = Identity::authorized_by(value.as_bytes());
+            *last = identity.map(Arc::new);
+        }
+        // What is no bearer token must not turn a bad certificate into an anonymous caller.
+        last.clone()
+            .filter(|_| self.chain.is_none() || is_bearer(value.as_bytes()))
+    }
+}
+
+fn is_bearer(authorization: &[u8]) -> bool {
+    let mut words = authorization.split(|byte| *byte == b' ');
+    words
+        .next()
+        .is_some_and(|it| it.eq_ignore_ascii_case(b"bearer"))
+        && words.next().is_some_and(|it| !it.is_empty())
+}
+
+fn subprotocol_token(headers: &HeaderMap) -> Option<Arc<Identity>> {
+    elements(headers, header::UPGRADE).find(|it| it.eq_ignore_ascii_case("websocket"))?;
+    let offered = elements(headers, header::SEC_WEBSOCKET_PROTOCOL);
+    let mut tokens = offered.filter_map(|it| it.strip_prefix(BEARER_PROTOCOL));
+    let token = URL_SAFE_NO_PAD.decode(tokens.next()?).ok();
+    // The server must have another subprotocol to agree to, or it would echo the token.
+    let sound = tokens.next().is_none() && subprotocols(headers).next().is_some();
+    let identity = token
+        .filter(|it| sound && it.iter().all(u8::is_ascii_graphic))
+        .and_then(|it| Identity::authorized_by(&[b"Bearer ", &*it].concat()));
+    Some(identity.map_or_else(|| REJECTED.clone(), Arc::new))
+}
+
+/// The WebSocket subprotocols that a client offers, without the one that is a token.
+pub(crate) fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    elements(headers, header::SEC_WEBSOCKET_PROTOCOL).filter(|it| !it.starts_with(BEARER_PROTOCOL))
+}

@@ -1,0 +1,227 @@
+//! Upstream's answers to access reviews, each held for `--auth-ttl` from when it was asked for.
+
+use super::{
+    identity::{Digest, Identity},
+    question::Question,
+    review,
+};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use informerd_cache::{Upstream, upstream::Error};
+use moka::future::Cache;
+use parking_lot::Mutex;
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
+
+/// After a review fails, the same question waits this long before it is asked again.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// How long a credential counts as known after upstream last accepted it.
+const KNOWN_FOR: Duration = Duration::from_secs(3600);
+const MOST_KNOWN: u64 = 32_768;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Answer {
+    Allowed,
+    /// With the authorizer's reason.
+    Denied(Arc<str>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Failure {
+    /// Upstream refused the credential, or the review itself.
+    Rejected,
+    /// No review could start in time.
+    Crowded,
+    Unanswered,
+}
+
+/// An answer, and its age if only an outage makes it last.
+type Decision = Result<(Answer, Option<Duration>), Failure>;
+type Flight = Shared<BoxFuture<'static, Result<Answer, Failure>>>;
+
+pub(super) struct Decisions {
+    upstream: Upstream,
+    ttl: Duration,
+    serve_stale: Duration,
+    /// The credentials that upstream has accepted.
+    accepted: Cache<Digest, ()>,
+    known: Budget,
+    /// Anyone can make up tokens, so they take nothing from those that are known.
+    unknown: Budget,
+    /// When a review last found upstream unreachable, unless one has reached it since.
+    outage: Mutex<Option<Instant>>,
+}
+
+struct Budget {
+    entries: Cache<Digest, Arc<Mutex<Entry>>>,
+    reviews: Semaphore,
+}
+
+/// One question of one identity.
+#[derive(Default)]
+struct Entry {
+    /// With when it was asked for.
+    answer: Option<(Instant, Answer)>,
+    failure: Option<(Instant, Failure)>,
+    flight: Option<Flight>,
+}
+
+impl Decisions {
+    pub(super) fn new(upstream: Upstream, ttl: Duration, serve_stale: Duration) -> Arc<Self> {
+        let budget = |entries, reviews| Budget {
+            entries: Cache::builder()
+                .max_capacity(entries)
+                .time_to_idle(ttl + serve_stale + 2 * review::PATIENCE)
+                .build(),
+            reviews: Semaphore::new(reviews),
+        };
+        Arc::new(Self {
+            upstream,
+            ttl,
+            serve_stale,
+            accepted: Cache::builder()
+                .max_capacity(MOST_KNOWN)
+                .time_to_live(KNOWN_FOR)
+                .build(),
+            known: budget(65_536, 32),
+            unknown: budget(4096, 8),
+            outage: Mutex::default(),
+        })
+    }
+
+    pub(super) fn knows(&self, identity: &Identity) -> bool {
+        identity.borrows_credentials() || self.accepted.contains_key(&identity.digest)
+    }
+
+    pub(super) async fn note_accepted(&self, identity: &Identity) {
+        if identity.authorization().is_some() {
+            self.accepted.insert(identity.digest, ()).await;
+        }
+    }
+
+    pub(super) async fn get(
+        self: &Arc<Self>,
+        identity: &Arc<Identity>,
+        question: &Question<'_>,
+    ) -> Decision {
+        if identity.has_expired() {
+            return Err(Failure::Rejected);
+        }
+        let question = serde_json::to_string(question).expect("it is made of strings");
+        let key = identity.digest.with(question.as_bytes());
+        let entry = match self.known.entries.get(&key).await {
+            Some(entry) => entry,
+            None => Box::pin(self.budget(identity).entries.entry(key).or_default())
+                .await
+                .into_value(),
+        };
+        let start = || {
+            // A task of its own, so that it goes on for the others if this request is dropped.
+            let review = self
+                .clone()
+                .review(identity.clone(), question, key, entry.clone());
+            let task = tokio::spawn(review).map(|it| it.unwrap_or(Err(Failure::Unanswered)));
+            task.boxed().shared()
+        };
+        let flight = match self.look(&mut entry.lock(), start) {
+            ControlFlow::Break(decision) => return decision,
+            ControlFlow::Continue(flight) => flight,
+        };
+        match flight.await {
+            Ok(answer) => Ok((answer, None)),
+            Err(failure) => self.through_outage(&entry.lock()).ok_or(failure),
+        }
+    }
+
+    /// Gives what `entry` holds, or else the review to wait for.
+    fn look(
+        &self,
+        entry: &mut Entry,
+        start: impl FnOnce() -> Flight,
+    ) -> ControlFlow<Decision, Flight> {
+        let age = entry
+            .answer
+            .as_ref()
+            .map_or(Duration::MAX, |(asked, _)| asked.elapsed());
+        let paused = entry.failure.filter(|(at, _)| at.elapsed() < PAUSE);
+        // Asking again at half time keeps a busy caller from ever waiting.
+        if age > self.ttl / 2 && paused.is_none() && entry.flight.is_none() {
+            entry.flight = Some(start());
+        }
+        let fresh = entry.answer.as_ref().filter(|_| age <= self.ttl);
+        let held = fresh.map(|(_, answer)| (answer.clone(), None));
+        match (held.or_else(|| self.through_outage(entry)), &entry.flight) {
+            (Some(held), _) => ControlFlow::Break(Ok(held)),
+            (None, Some(flight)) => ControlFlow::Continue(flight.clone()),
+            (None, None) => ControlFlow::Break(Err(paused.map_or(Failure::Unanswered, |it| it.1))),
+        }
+    }
+
+    fn through_outage(&self, entry: &Entry) -> Option<(Answer, Option<Duration>)> {
+        let (asked, answer) = entry.answer.as_ref()?;
+        let ongoing = (*self.outage.lock())?.elapsed() < PAUSE + 2 * review::PATIENCE;
+        let age = asked.elapsed();
+        (ongoing && age < self.ttl + self.serve_stale).then(|| (answer.clone(), Some(age)))
+    }
+
+    fn budget(&self, identity: &Identity) -> &Budget {
+        if self.knows(identity) {
+            &self.known
+        } else {
+            &self.unknown
+        }
+    }
+
+    async fn review(
+        self: Arc<Self>,
+        identity: Arc<Identity>,
+        question: String,
+        key: Digest,
+        entry: Arc<Mutex<Entry>>,
+    ) -> Result<Answer, Failure> {
+        let turn = timeout(review::PATIENCE, self.budget(&identity).reviews.acquire()).await;
+        let asked = Instant::now();
+        let result = match &turn {
+            Ok(_) => self.ask(&identity, &question).await,
+            Err(_) => Err(Failure::Crowded),
+        };
+        if result.is_ok() && self.knows(&identity) {
+            self.known.entries.insert(key, entry.clone()).await;
+        }
+        let mut entry = entry.lock();
+        entry.flight = None;
+        entry.failure = result
+            .as_ref()
+            .err()
+            .map(|failure| (Instant::now(), *failure));
+        match &result {
+            Ok(answer) => entry.answer = Some((asked, answer.clone())),
+            Err(Failure::Rejected) => entry.answer = None,
+            Err(_) => {}
+        }
+        result
+    }
+
+    async fn ask(&self, identity: &Identity, question: &str) -> Result<Answer, Failure> {
+        let result = review::access(&self.upstream, identity, question).await;
+        // A caller can bring on a 429, and a broken authorizer gives 500. Neither is an outage.
+        let unreachable =
+            |error: &Error| error.is_outage() && !matches!(error.code(), Some(429 | 500));
+        *self.outage.lock() = result.as_ref().is_err_and(unreachable).then(Instant::now);
+        match &result {
+            Ok(_) => self.note_accepted(identity).await,
+            Err(error) if matches!(error.code(), Some(401 | 403)) => {
+                self.accepted.invalidate(&identity.digest).await;
+                return Err(Failure::Rejected);
+            }
+            Err(error) => tracing::debug!(%error, "a review failed"),
+        }
+        result.map_err(|_| Failure::Unanswered)
+    }
+}

@@ -1,0 +1,151 @@
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use http::{HeaderMap, HeaderValue, header};
+use informerd_cache::upstream::Sender;
+use ring::digest::{Context, SHA256};
+use serde::Deserialize;
+use std::time::{Duration, SystemTime};
+
+/// A SHA-256. It stands for a credential wherever that would outlive its connection.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Digest([u8; 32]);
+
+/// Someone as whom a request goes upstream.
+pub(crate) struct Identity {
+    /// `Authorization` and `Impersonate-*`, and nothing else.
+    headers: HeaderMap,
+    /// The user of the client certificate, for whom informerd's own credentials stand in.
+    subject: Option<String>,
+    pub(super) digest: Digest,
+    pub(super) expires: Option<SystemTime>,
+}
+
+impl Digest {
+    fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut context = Context::new(&SHA256);
+        for part in parts {
+            context.update(&part.len().to_le_bytes());
+            context.update(part);
+        }
+        Self(
+            context
+                .finish()
+                .as_ref()
+                .try_into()
+                .expect("it has 32 bytes"),
+        )
+    }
+
+    pub(super) fn with(&self, more: &[u8]) -> Self {
+        Self::of([&self.0, more])
+    }
+}
+
+impl Identity {
+    fn new(headers: HeaderMap, subject: Option<String>, expires: Option<SystemTime>) -> Self {
+        let lines = headers
+            .iter()
+            .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+        let certified = subject.as_deref().unwrap_or_default().as_bytes();
+        Self {
+            digest: Digest::of([certified].into_iter().chain(lines)),
+            headers,
+            subject,
+            expires,
+        }
+    }
+
+    pub(super) fn anonymous() -> Self {
+        Self::new(HeaderMap::new(), None, None)
+    }
+
+    /// The value goes upstream as it came, so that only the apiserver decides what it means.
+    pub(super) fn authorized_by(value: &[u8]) -> Option<Self> {
+        let mut value = HeaderValue::from_bytes(value).ok()?;
+        value.set_sensitive(true);
+        let expires = expiry(value.as_bytes());
+        let headers = [(header::AUTHORIZATION, value)].into_iter().collect();
+        Some(Self::new(headers, None, expires))
+    }
+
+    /// A token that no cluster accepts. A caller whose credential is bad goes upstream with this,
+    /// and gets the apiserver's own 401.
+    pub(super) fn rejected() -> Self {
+        let value = format!("Bearer informerd-invalid-{:032x}", fastrand::u128(..));
+        Self::authorized_by(value.as_bytes()).expect("hexadecimal digits are a valid header")
+    }
+
+    pub(super) fn certified(subject: String, headers: HeaderMap, expires: SystemTime) -> Self {
+        Self::new(headers, Some(subject), Some(expires))
+    }
+
+    /// The same credential, with these `Impersonate-*` headers in place of any that it has.
+    pub(super) fn impersonating(&self, mut headers: HeaderMap) -> Self {
+        headers.extend(
+            self.authorization()
+                .map(|it| (header::AUTHORIZATION, it.clone())),
+        );
+        Self::new(headers, self.subject.clone(), self.expires)
+    }
+
+    pub(crate) fn sender(&self) -> Sender<'_> {
+        match self.subject {
+            Some(_) => Sender::Impersonating(&self.headers),
+            None => Sender::Caller(&self.headers),
+        }
+    }
+
+    pub(super) fn borrows_credentials(&self) -> bool {
+        self.subject.is_some()
+    }
+
+    pub(super) fn subject(&self) -> Option<&str> {
+        self.subject.as_deref()
+    }
+
+    pub(super) fn authorization(&self) -> Option<&HeaderValue> {
+        self.headers.get(header::AUTHORIZATION)
+    }
+
+    pub(super) fn is_anonymous(&self) -> bool {
+        self.headers.is_empty()
+    }
+
+    pub(super) fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|it| it <= SystemTime::now())
+    }
+}
+
+/// The `exp` of a JWT. It needs no signature, since it can only shorten what upstream has granted.
+fn expiry(authorization: &[u8]) -> Option<SystemTime> {
+    #[derive(Deserialize)]
+    struct Claims {
+        exp: f64,
+    }
+    let payload = authorization.split(|byte| *byte == b'.').nth(1)?;
+    let Claims { exp } = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(exp).ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_jwt_tells_when_it_expires() {
+        let jwt = |claims: &str| format!("Bearer e30.{}.c2ln", URL_SAFE_NO_PAD.encode(claims));
+        for (authorization, seconds) in [
+            (jwt(r#"{"sub":"a","exp":1700000000}"#), Some(1_700_000_000)),
+            (jwt(r#"{"exp":1e300}"#), None),
+            (jwt(r#"{"exp":-1}"#), None),
+            (jwt("{}"), None),
+            ("Bearer abcdef.0123456789abcdef".into(), None),
+        ] {
+            let expected = seconds.map(|it| SystemTime::UNIX_EPOCH + Duration::from_secs(it));
+            assert_eq!(
+                expiry(authorization.as_bytes()),
+                expected,
+                "{authorization}"
+            );
+        }
+    }
+}

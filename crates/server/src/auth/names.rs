@@ -1,0 +1,41 @@
+//! Who a token belongs to, which only the access log needs to know.
+
+use super::{Caller, identity::Digest, review};
+use informerd_cache::Upstream;
+use moka::future::Cache;
+use std::{sync::Arc, time::Duration};
+
+pub(crate) struct Names {
+    upstream: Upstream,
+    known: Cache<Digest, Option<Arc<str>>>,
+}
+
+impl Names {
+    pub(super) fn new(upstream: Upstream) -> Self {
+        let known = Cache::builder()
+            .max_capacity(32_768)
+            .time_to_live(Duration::from_secs(600));
+        Self {
+            upstream,
+            known: known.build(),
+        }
+    }
+
+    /// Upstream is asked only about a token that it has `accepted`.
+    pub(crate) async fn of(&self, caller: &Caller, accepted: bool) -> Option<Arc<str>> {
+        let identity = caller.own();
+        match identity.subject() {
+            Some(name) => return Some(name.into()),
+            None if identity.is_anonymous() => return Some(review::ANONYMOUS.into()),
+            None if !accepted => return self.known.get(&identity.digest).await?,
+            None => {}
+        }
+        let ask = async {
+            match review::username(&self.upstream, identity).await {
+                Err(error) if error.is_outage() => None,
+                result => Some(result.ok().map(Arc::from)),
+            }
+        };
+        self.known.optionally_get_with(identity.digest, ask).await?
+    }
+}
