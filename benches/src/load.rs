@@ -2,7 +2,7 @@
 
 use crate::{
     answers::Answer,
-    server::{Each, Kind, Server},
+    server::{Kind, Server},
 };
 use anyhow::Result;
 use futures_util::future::try_join_all;
@@ -12,7 +12,7 @@ use std::{
 };
 
 /// The servers take turns, so that a slow spell of the machine falls on them all.
-const ROUNDS: usize = 4;
+pub(crate) const ROUNDS: usize = 4;
 
 /// A server gets more turns until it has used this much, which makes a clock tick 1% at most.
 const LEAST_CPU: Duration = Duration::from_secs(1);
@@ -36,8 +36,8 @@ impl Cost {
 
 /// The share of a core that each server uses with no requests. It is a median, because a garbage
 /// collection left over from earlier work is not idling.
-pub(crate) async fn idle(servers: &Each<Server>) -> Result<Each<f64>> {
-    let mut samples = Each::<Vec<f64>>::default();
+pub(crate) async fn idle<const N: usize>(servers: &[Server; N]) -> Result<[f64; N]> {
+    let mut samples = [const { Vec::new() }; N];
     for _ in 0..IDLE_SAMPLES {
         let meters = Meter::start_all(servers)?;
         tokio::time::sleep(IDLE_SAMPLE).await;
@@ -53,16 +53,17 @@ pub(crate) async fn idle(servers: &Each<Server>) -> Result<Each<f64>> {
 
 /// Has each server repeat `answers` in rotation. The meters run through the others' turns too,
 /// so a server also pays for work that it puts off.
-pub(crate) async fn measure(
-    servers: &Each<Server>,
-    idle: Each<f64>,
+pub(crate) async fn measure<const N: usize>(
+    servers: &[Server; N],
+    idle: [f64; N],
     answers: &[Answer],
     connections: usize,
-) -> Result<Each<Cost>> {
+    rounds: usize,
+) -> Result<[Cost; N]> {
     let meters = Meter::start_all(servers)?;
-    let mut costs = Each::<Cost>::default();
+    let mut costs = [Cost::default(); N];
     for round in 0.. {
-        let due = costs.map(|cost| round < ROUNDS || cost.cpu < LEAST_CPU);
+        let due = costs.map(|cost| round < rounds || cost.cpu < LEAST_CPU);
         if !due.contains(&true) {
             break;
         }

@@ -13,7 +13,9 @@ mod server;
 mod usage;
 
 use crate::{
+    answers::Answer,
     cluster::Cluster,
+    load::Cost,
     nginx::Nginx,
     pod::Pod,
     query::Query,
@@ -22,7 +24,10 @@ use crate::{
     usage::Memory,
 };
 use anyhow::{Result, ensure};
-use informerd_tests::{Client, ControlPlane, Informerd, Scratch, User};
+use informerd_tests::{
+    Client, ControlPlane, Informerd, Scratch, User,
+    rbac::{self, Account, Grant},
+};
 use std::{env, process::ExitCode, time::Instant};
 
 const PODS: usize = 10_000;
@@ -88,18 +93,24 @@ async fn run() -> Result<Report> {
         rows.push(CpuRow {
             name: query.name,
             bytes: answers.iter().map(|answer| answer.bytes).sum::<usize>() / answers.len(),
-            costs: load::measure(&servers, idle, answers, query.connections).await?,
+            costs: load::measure(&servers, idle, answers, query.connections, load::ROUNDS).await?,
         });
     }
 
+    let memory = [Memory::of(informerd.pid())?, Memory::of(apiserver_pid)?];
+
+    eprintln!("Measuring --auth caller");
+    let by_mode = compare_modes(control_plane, &informerd, &answers[0]).await?;
+
     Ok(Report {
+        by_mode,
         machine: usage::machine()?,
         rows,
         idle,
         pods: pods_json,
         sync_time,
-        informerd: [informerd_synced, Memory::of(informerd.pid())?],
-        apiserver: [apiserver_synced, Memory::of(apiserver_pid)?],
+        informerd: [informerd_synced, memory[0]],
+        apiserver: [apiserver_synced, memory[1]],
     })
 }
 
@@ -116,4 +127,33 @@ async fn start_informerd(control_plane: &ControlPlane, dir: &Scratch) -> Result<
     let url = informerd.url();
     ensure!(url.starts_with("https://"), "{url} is not TLS");
     Ok(informerd)
+}
+
+/// What the same GETs cost in shared and in caller mode, with a service account's token. The caller
+/// may read every pod, and the reviews that keep its decisions warm are part of the cost.
+async fn compare_modes(
+    control_plane: &ControlPlane,
+    shared: &Informerd,
+    answers: &[Answer],
+) -> Result<[Cost; 2]> {
+    let admin = control_plane.admin();
+    let account = Account::new(&admin, "default").await?;
+    Grant::new(
+        &admin,
+        &account.user,
+        None,
+        rbac::rule(&["get", "list"], &["pods"]),
+    )
+    .await?;
+    let builder = Informerd::builder(control_plane).for_callers(control_plane)?;
+    let caller = builder.args(["--resource", "pods"]).start().await?;
+    let servers = [shared, &caller].map(|it| {
+        Server::new(
+            Kind::Informerd,
+            &it.client().with_token(&account.token),
+            vec![it.pid()],
+        )
+    });
+    // A small difference takes more rounds to show.
+    load::measure(&servers, [0.0; 2], answers, 4, 5 * load::ROUNDS).await
 }

@@ -12,11 +12,16 @@ const CPU_ADVANTAGE: f64 = 8.0;
 const MEMORY_FACTOR: f64 = 1.5;
 const MEMORY_ALLOWANCE: usize = 30 * MB;
 
+/// How many times its cost in shared mode a GET may have under `--auth caller`.
+const CALLER_OVERHEAD: f64 = 1.15;
+
 const MOMENTS: [&str; 2] = ["after sync", "after the load"];
 
 pub(crate) struct Report {
     pub(crate) machine: String,
     pub(crate) rows: Vec<CpuRow>,
+    /// Of a GET, in shared and in caller mode.
+    pub(crate) by_mode: [Cost; 2],
     /// Shares of a core.
     pub(crate) idle: Each<f64>,
     pub(crate) pods: PodsJson,
@@ -51,6 +56,13 @@ impl Report {
                 let (now, target) = (size(memory.now), size(self.memory_target()));
                 misses.push(format!("resident memory {moment} is {now}, over {target}"));
             }
+        }
+        let [shared, caller] = self.by_mode.map(Cost::micros_per_request);
+        if caller > shared * CALLER_OVERHEAD {
+            misses.push(format!(
+                "--auth caller makes a GET {:.2}x dearer, over {CALLER_OVERHEAD}x",
+                caller / shared
+            ));
         }
         misses
     }
@@ -107,6 +119,12 @@ impl Report {
             grouped(pods.count),
             size(pods.bytes),
             100.0 * pods.managed_fields as f64 / pods.bytes as f64,
+        )?;
+        let [shared, caller] = self.by_mode.map(Cost::micros_per_request);
+        writeln!(
+            f,
+            "- With a service account's token, a GET takes {shared:.1} µs in shared mode and {caller:.1} µs under `--auth caller`: {:.2}x.",
+            caller / shared
         )?;
         let seconds = self.sync_time.as_secs_f64();
         writeln!(f, "- informerd was ready {seconds:.1} s after it started.")?;
@@ -169,6 +187,7 @@ mod tests {
                 bytes: 8900,
                 costs: [cost(1000, 8), cost(requests_in_a_second, 1), cost(500, 1)],
             }],
+            by_mode: [cost(1000, 1); 2],
             idle: [0.0; 3],
             pods: PodsJson {
                 count: 1,
@@ -191,7 +210,10 @@ mod tests {
 
     #[test]
     fn each_target_can_be_missed_alone() {
+        let mut slow_reviews = report(1000, [MB; 2]);
+        slow_reviews.by_mode[1].requests = 860;
         for (report, cause) in [
+            (slow_reviews, "1.16x dearer"),
             (report(999, [MB; 2]), "7.99x less CPU"),
             (report(1000, [181 * MB, MB]), "after sync"),
             (report(1000, [MB, 181 * MB]), "after the load"),

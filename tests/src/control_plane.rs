@@ -1,10 +1,18 @@
 //! etcd and kube-apiserver on loopback. There is no kubelet, scheduler or controller manager.
 
 use crate::{
-    Audit, Authority, Client, Credentials, Kubeconfig, Process, Scratch, audit, free_port, tool,
+    Audit, Authority, Client, Credentials, Kubeconfig, Process, Scratch, audit, free_port, pki,
+    tool,
 };
-use anyhow::Result;
-use std::{path::PathBuf, process::Command};
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use rcgen::KeyPair;
+use ring::{
+    rand::SystemRandom,
+    signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair},
+};
+use serde_json::Value;
+use std::{path::PathBuf, process::Command, time::UNIX_EPOCH};
 use tokio::sync::OnceCell;
 
 /// A running control plane. Dropping it kills both programs.
@@ -16,6 +24,7 @@ pub struct ControlPlane {
     etcd_url: String,
     authority: Authority,
     token_secret: u128,
+    signing: KeyPair,
     dir: Scratch,
 }
 
@@ -119,7 +128,7 @@ impl ControlPlaneBuilder {
         ]);
 
         let serving = authority.server()?;
-        let signing = rcgen::KeyPair::generate()?;
+        let signing = pki::key()?;
         let tokens = User::ALL.map(|user| {
             let (name, group) = (user.name(), user.group());
             format!("{},{name},uid-{name},{group}\n", user.token(token_secret))
@@ -151,6 +160,7 @@ impl ControlPlaneBuilder {
             etcd_url,
             authority,
             token_secret,
+            signing,
             dir,
         };
         control_plane.ready().await?;
@@ -251,6 +261,35 @@ impl ControlPlane {
 
     pub fn token(&self, user: User) -> String {
         user.token(self.token_secret)
+    }
+
+    /// A service account's `token`, signed again to expire `seconds` from now. The apiserver issues
+    /// none that lasts less than ten minutes.
+    pub fn account_token(&self, token: &str, seconds: i64) -> Result<String> {
+        let base64 = BASE64_URL_SAFE_NO_PAD;
+        let mut parts = token.split('.');
+        let (header, claims) = parts.next().zip(parts.next()).context("no JWT")?;
+        let mut claims: Value = serde_json::from_slice(&base64.decode(claims)?)?;
+        let expires = UNIX_EPOCH.elapsed()?.as_secs().cast_signed() + seconds;
+        claims["exp"] = expires.into();
+        for earlier in ["iat", "nbf"] {
+            claims[earlier] = (expires - 600).into();
+        }
+        let signed = format!("{header}.{}", base64.encode(claims.to_string()));
+        let (random, key) = (SystemRandom::new(), self.signing.serialize_der());
+        let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &key, &random);
+        let signature = key
+            .ok()
+            .and_then(|key| key.sign(&random, signed.as_bytes()).ok());
+        Ok(format!(
+            "{signed}.{}",
+            base64.encode(signature.context("signing failed")?)
+        ))
+    }
+
+    /// A folder that lasts as long as it does.
+    pub fn scratch(&self) -> &Scratch {
+        &self.dir
     }
 
     /// A new client without credentials. Clients aren't shared: their connections belong to the

@@ -44,6 +44,11 @@ impl Differential {
         .await
     }
 
+    /// Waits until both give the same answer, wherever it comes from.
+    pub async fn converge(&self, path: &str) -> Result<Response> {
+        eventually("the same answer", || self.same(path)).await
+    }
+
     /// Requires the same answer, from the cache, and that the apiserver never saw the request.
     /// A list must also equal the apiserver's `Exact` list at the version that it claims.
     pub async fn hit(&self, path: &str) -> Result<Response> {

@@ -1,6 +1,6 @@
 //! The informerd binary, run as a user would run it.
 
-use crate::{Client, ControlPlane, Credentials, Kubeconfig, Process, Scratch, unique};
+use crate::{Client, ControlPlane, Credentials, Identity, Kubeconfig, Process, Scratch, unique};
 use anyhow::{Context, Result, ensure};
 use std::{
     env,
@@ -73,6 +73,22 @@ impl InformerdBuilder {
     pub fn without_kubeconfig(mut self) -> Self {
         self.kubeconfig = None;
         self
+    }
+
+    /// `--auth caller`, with a certificate from the control plane's authority, whose client
+    /// certificates it takes.
+    pub fn for_callers(self, control_plane: &ControlPlane) -> Result<Self> {
+        let (authority, dir) = (control_plane.authority(), control_plane.scratch());
+        let Identity { cert, key } = authority.server()?;
+        let mut builder = self.arg("--auth=caller");
+        for (flag, pem) in [
+            ("--tls-cert", cert),
+            ("--tls-key", key),
+            ("--client-ca", authority.pem()),
+        ] {
+            builder = builder.arg(flag).arg(dir.write(&unique("pem"), pem)?);
+        }
+        Ok(builder)
     }
 
     /// Starts it and waits until it is ready.

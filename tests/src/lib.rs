@@ -14,6 +14,7 @@ mod pki;
 mod process;
 mod protobuf;
 pub mod query;
+pub mod rbac;
 mod relay;
 mod response;
 pub mod samples;

@@ -21,7 +21,7 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name = common_name("informerd test authority");
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let issuer = CertifiedIssuer::self_signed(params, key()?)?;
         Ok(Self(issuer))
     }
 
@@ -47,13 +47,21 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
+    /// One that was good in 2020.
+    pub fn expired_client(&self, user: &str) -> Result<Identity> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name = common_name(user);
+        params.not_after = rcgen::date_time_ymd(2021, 1, 1);
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
     fn issue(
         &self,
         mut params: CertificateParams,
         purpose: ExtendedKeyUsagePurpose,
     ) -> Result<Identity> {
         params.extended_key_usages = vec![purpose];
-        let key = KeyPair::generate()?;
+        let key = key()?;
         Ok(Identity {
             cert: params.signed_by(&key, &self.0)?.pem(),
             key: key.serialize_pem(),
@@ -65,4 +73,9 @@ fn common_name(name: &str) -> DistinguishedName {
     let mut subject = DistinguishedName::new();
     subject.push(DnType::CommonName, name);
     subject
+}
+
+/// On P-256, whose handshakes are many times quicker than those of the library's default.
+pub(crate) fn key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }

@@ -136,9 +136,10 @@ impl<'a> Clause<'a> {
 
     fn choice(&self, read: &Read, query: &Parameters<'_>) -> Option<Choice> {
         let encoding = self.encoding()?;
-        if ["stream", "sv", "export"]
+        if ["sv", "export"]
             .iter()
             .any(|it| self.parameter(it).is_some())
+            || self.parameter("stream").is_some_and(|it| it != "watch")
         {
             return None;
         }

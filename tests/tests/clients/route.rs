@@ -56,14 +56,7 @@ impl Route {
     ) -> Result<Self> {
         let dir = Scratch::new()?;
         let authority = control_plane.authority();
-        let serving = authority.server()?;
-        let informerd = informerd
-            .arg("--auth=caller")
-            .args(["--tls-cert".into(), dir.write("cert", serving.cert)?])
-            .args(["--tls-key".into(), dir.write("key", serving.key)?])
-            .args(["--client-ca".into(), dir.write("ca", authority.pem())?])
-            .start()
-            .await?;
+        let informerd = informerd.for_callers(control_plane)?.start().await?;
 
         let identity = authority.client(&unique("caller"), "system:masters")?;
         let client = Client::builder(informerd.url()).trust(authority.pem());

@@ -12,6 +12,7 @@ mod limits;
 mod memory_limit;
 mod read_your_writes;
 mod relists;
+mod reviews;
 mod run;
 mod serve_stale;
 mod slow_clients;

@@ -45,4 +45,5 @@ mod operation {
     mod write_kubeconfig;
 }
 
+mod callers;
 mod properties;

@@ -40,6 +40,18 @@ impl Renderer {
             .then_some(Self { schema, shape })
     }
 
+    /// For the bookmark that ends a streaming list, whose mark is in the metadata of its object.
+    pub(super) fn with_some_object(&self) -> Self {
+        let shape = match self.shape {
+            Shape::Table(Include::Nothing) => Shape::Table(Include::Metadata),
+            shape => shape,
+        };
+        Self {
+            shape,
+            ..self.clone()
+        }
+    }
+
     pub(super) fn schema(&self) -> &Schema {
         &self.schema
     }

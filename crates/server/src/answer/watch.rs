@@ -151,7 +151,12 @@ impl Watcher {
             .schema()
             .end_bookmark()
             .filter(|_| self.marked)?;
-        Some(self.event(EventType::Bookmark, &marker.restamped(self.start)))
+        let marker = marker.restamped(self.start);
+        let renderer = self.renderer.with_some_object();
+        let usual = mem::replace(&mut self.renderer, renderer);
+        let event = self.event(EventType::Bookmark, &marker);
+        self.renderer = usual;
+        Some(event)
     }
 
     fn change(&mut self, change: &Change) -> Option<Bytes> {

@@ -2,6 +2,7 @@
 
 use super::client_chain::{AnyChain, ClientChain};
 use parking_lot::RwLock;
+use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::{
     RootCertStore, ServerConfig, ServerConnection,
     crypto::CryptoProvider,
@@ -69,10 +70,14 @@ struct Pem {
 impl Certificate {
     /// A self-signed one for these host names and addresses.
     pub fn generate(names: Vec<String>) -> Result<Self, rcgen::Error> {
-        let generated = rcgen::generate_simple_self_signed(names)?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let mut params = CertificateParams::new(names)?;
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "informerd");
         Ok(Self::Generated {
-            cert: generated.cert.pem(),
-            key: generated.signing_key.serialize_pem(),
+            cert: params.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
         })
     }
 }

@@ -21,7 +21,6 @@ async fn whatever_comes_down_to_json_is_a_hit() -> Result<()> {
         "application/json;stream=watch",
         "application/yaml;q=0.5,application/json",
         "application/json,application/yaml",
-        "application/cbor,application/json",
         "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
         "application/json;as=Nothing;v=v1;g=meta.k8s.io,application/json",
     ];
@@ -55,6 +54,7 @@ async fn other_choices_and_406s_are_the_apiservers() -> Result<()> {
         ("application/json;q=0.5,application/yaml", 200),
         ("application/json;as=Table;v=v1beta1;g=meta.k8s.io", 200),
         ("application/yaml;as=Table;v=v1;g=meta.k8s.io", 200),
+        ("application/cbor,application/json", 200),
         ("application/cbor", 406),
         ("text/html", 406),
         ("Application/JSON", 406),
@@ -96,13 +96,14 @@ async fn json_stands_in_for_protobuf_where_accept_allows() -> Result<()> {
         let mut asking = served.with_header("accept", accept);
         asking.hit(&widgets).await?.success()?;
 
+        // An error needs no object, so it is in protobuf as the apiserver's is.
+        for path in [&config_maps, &widgets] {
+            asking.hit(&format!("{path}/absent")).await?.code(404)?;
+        }
+
         asking.direct = served.direct.clone();
         asking
-            .hits([
-                config_maps.clone(),
-                format!("{config_maps}/a"),
-                format!("{config_maps}/absent"),
-            ])
+            .hits([config_maps.clone(), format!("{config_maps}/a")])
             .await?;
         asking
             .watch(&format!("{config_maps}?{STREAM}"))

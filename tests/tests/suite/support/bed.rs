@@ -4,7 +4,7 @@ use super::{CRDS, array, text};
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::{
-    Client, ControlPlane, Credentials, Differential, Informerd, InformerdBuilder, eventually,
+    Client, ControlPlane, Credentials, Differential, Informerd, InformerdBuilder, eventually, rbac,
     samples::{self, Widgets},
     unique, version,
 };
@@ -166,28 +166,10 @@ impl Bed {
         resource: &str,
         namespace: Option<&str>,
     ) -> Result<()> {
-        const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-        let metadata = json!({"name": unique("grant")});
-        let rule = json!({"apiGroups": [""], "resources": [resource], "verbs": verbs});
-        let role = json!({"metadata": metadata, "rules": [rule]});
-        self.fill(&format!("{RBAC}/clusterroles"), [role]).await?;
-        let bindings = match namespace {
-            Some(namespace) => format!("{RBAC}/namespaces/{namespace}/rolebindings"),
-            None => format!("{RBAC}/clusterrolebindings"),
-        };
-        let binding = json!({
-            "metadata": metadata,
-            "roleRef": {"kind": "ClusterRole", "name": metadata["name"]},
-            "subjects": [{"kind": "User", "name": user}],
-        });
-        self.fill(&bindings, [binding]).await?;
-
-        let (as_user, path) = (
-            self.admin.with_header("impersonate-user", user),
-            self.core(resource),
-        );
-        eventually("the grant to hold", || as_user.read(&path)).await?;
-        Ok(())
+        let rule = rbac::rule(verbs, &[resource]);
+        rbac::Grant::new(&self.admin, user, namespace, rule)
+            .await
+            .map(drop)
     }
 
     /// The apiserver's current version of a list.

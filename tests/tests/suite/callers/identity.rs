@@ -1,0 +1,245 @@
+//! As whom a request runs upstream.
+
+use super::{Credential, READ};
+use crate::support::{Bed, merged};
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use bytes::Bytes;
+use http::Method;
+use informerd_tests::{
+    Authority, Client, Credentials, Kubeconfig, Scratch, User,
+    rbac::{Grant, rule},
+    samples, unique,
+};
+use serde_json::{Value, json};
+
+const WHOAMI: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+
+/// The name and the groups.
+async fn whoami(client: &Client) -> Result<Value> {
+    let user = &client.create(WHOAMI, &json!({})).await?["status"]["userInfo"];
+    Ok(json!([user["username"], user["groups"]]))
+}
+
+#[tokio::test]
+async fn no_header_adds_to_an_identity_or_strips_it() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    for credential in [
+        Credential::Token(bed.control_plane.token(User::Carol)),
+        bed.certificate("dave", "people")?,
+        bed.certificate("system:serviceaccount:kube-system:default", "people")?,
+    ] {
+        let both = bed.calling(&served, &credential)?;
+        let expected = whoami(&both.direct).await?;
+        for (name, value) in [
+            (
+                "connection",
+                "impersonate-user, impersonate-group, authorization",
+            ),
+            ("x-remote-user", "admin"),
+            ("x-remote-group", "system:masters"),
+            ("impersonate-user", ""),
+            ("impersonate-unknown", "admin"),
+            ("proxy-authorization", "Bearer other"),
+        ] {
+            assert_eq!(
+                whoami(&both.proxy.with_header(name, value)).await?,
+                expected,
+                "{name}"
+            );
+        }
+        let with_group = both
+            .proxy
+            .with_header("impersonate-group", "system:masters");
+        assert!(whoami(&with_group).await.is_err());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_good_certificate_beats_a_token_and_a_bad_one_yields_to_it() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let authority = bed.control_plane.authority();
+    let alice = bed.control_plane.token(User::Alice);
+    for (identity, expected) in [
+        (authority.client("dave", "people")?, "dave"),
+        (Authority::new()?.client("dave", "people")?, "alice"),
+        (authority.expired_client("dave")?, "alice"),
+        (authority.server()?, "alice"),
+    ] {
+        let both = bed.calling(&served, &Credential::Certificate(identity))?;
+        for client in [&both.direct, &both.proxy] {
+            assert_eq!(whoami(&client.with_token(&alice)).await?[0], expected);
+        }
+        both.with_header("authorization", "Basic e30=")
+            .same(&bed.core("pods"))
+            .await?;
+    }
+    // A header would lose the space, and make this the admin.
+    let spaced = bed.calling(&served, &bed.certificate("admin ", "people")?)?;
+    spaced.proxy.get("/version").await?.code(401).map(drop)
+}
+
+#[tokio::test]
+async fn a_certificates_user_needs_a_right_for_each_part_of_an_impersonation() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed
+        .for_callers(bed.informerd().arg("--auth-ttl=100ms"), "configmaps")
+        .await?;
+    let user = unique("deputy");
+    let both = bed
+        .calling(&served, &bed.certificate(&user, "people")?)?
+        .with_header(
+            "impersonate-user",
+            &format!("system:serviceaccount:{}:a", bed.namespace),
+        )
+        .with_header("impersonate-group", "helpers")
+        .with_header("impersonate-extra-example.test%2f%41", "v")
+        .with_header("impersonate-uid", "7");
+
+    for (group, resource) in [
+        ("", "serviceaccounts"),
+        ("", "groups"),
+        ("authentication.k8s.io", "userextras/example.test/A"),
+        ("authentication.k8s.io", "uids"),
+    ] {
+        both.converge("/api/v1/pods").await?.code(403)?;
+        let rule = merged(
+            rule(&["impersonate"], &[resource]),
+            json!({"apiGroups": [group]}),
+        );
+        Grant::new(&bed.admin, &user, None, rule).await?;
+    }
+    both.converge("/api").await?.success()?;
+    let (expected, actual) = (
+        both.direct.create(WHOAMI, &json!({})).await?,
+        both.proxy.create(WHOAMI, &json!({})).await?,
+    );
+    assert_eq!(actual["status"], expected["status"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn token_callers_need_informerd_to_hold_only_list_and_watch() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let (own, account) = (unique("informerd"), bed.account().await?);
+    bed.grant(&own, &["list", "watch"], "configmaps", None)
+        .await?;
+    bed.allow(&account.user, &["get", "create", "delete"])
+        .await?;
+    let served = bed
+        .for_callers(bed.informerd_as(&own)?, "configmaps")
+        .await?;
+    let both = bed.calling(&served, &Credential::Token(account.token))?;
+
+    both.hit(&format!("{path}/a")).await?.success()?;
+    both.proxy
+        .create(&path, &samples::config_map("b", json!({})))
+        .await?;
+    both.same(&format!("{path}/b")).await?.success()?;
+    both.proxy.delete(&format!("{path}/b")).await?;
+    both.same(&format!("{path}/b")).await?.code(404)?;
+    both.same(&path).await?.code(403)?;
+    // Nothing says whether they may read, so upstream answers them.
+    bed.calling(&served, &Credential::None)?
+        .forwarded("/version", "not-cached")
+        .await?
+        .success()?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn whoever_informerd_impersonates_itself_rubs_off_on_no_caller() -> Result<()> {
+    let bed = Bed::new().await?;
+    let token = Credentials::Token(bed.control_plane.token(User::Informerd));
+    let mut kubeconfig = Kubeconfig::to_json(&bed.control_plane.kubeconfig(token));
+    let user = &mut kubeconfig["users"][0]["user"];
+    *user = merged(
+        user.take(),
+        json!({"as": "other", "as-groups": ["system:masters"]}),
+    );
+    let dir = Scratch::new()?;
+    let file = dir.write("kubeconfig", kubeconfig.to_string())?;
+    let builder = bed
+        .informerd()
+        .without_kubeconfig()
+        .arg("--kubeconfig")
+        .arg(file);
+    let served = bed.for_callers(builder, "configmaps").await?;
+
+    let carol = Credential::Token(bed.control_plane.token(User::Carol));
+    for credential in [carol, bed.certificate("dave", "people")?] {
+        let both = bed.calling(&served, &credential)?;
+        assert_eq!(whoami(&both.proxy).await?, whoami(&both.direct).await?);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_websocket_may_carry_its_token_as_a_subprotocol() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let account = bed.account().await?;
+    bed.allow(&account.user, READ).await?;
+    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let both = bed
+        .calling(&served, &Credential::None)?
+        .with_header("connection", "Upgrade")
+        .with_header("upgrade", "websocket")
+        .with_header("origin", "https://example.test")
+        .with_header("sec-websocket-version", "13")
+        .with_header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==");
+    let protocol = |token: &str| {
+        format!(
+            "base64url.bearer.authorization.k8s.io.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(token)
+        )
+    };
+
+    let (watch, good) = (format!("{path}?watch=true"), protocol(&account.token));
+    let asking = both.with_header("sec-websocket-protocol", &format!("{good}, v1"));
+    let opened = asking.proxy.open(Method::GET, &watch, Bytes::new()).await?;
+    assert_eq!(opened.status(), 101);
+    assert_eq!(opened.headers()["cache-status"], "informerd; hit");
+    assert_eq!(opened.headers()["sec-websocket-protocol"], "v1");
+
+    let carol = protocol(&bed.control_plane.token(User::Carol));
+    for (protocols, code) in [
+        (format!("{carol}, v1"), 403),
+        (format!("{}, v1", protocol("wrong")), 401),
+        (format!("{good}, {carol}, v1"), 401),
+        (good, 401),
+    ] {
+        both.with_header("sec-websocket-protocol", &protocols)
+            .same(&watch)
+            .await?
+            .code(code)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn nothing_is_served_in_front_of_a_proxy_that_checks_no_token() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let inner = bed.serve("configmaps", &["--allow-writes"]).await?;
+    let builder = bed
+        .informerd()
+        .kubeconfig(Kubeconfig::plain(inner.informerd.url()));
+    let outer = builder
+        .for_callers(bed.control_plane)?
+        .arg("--resource=configmaps")
+        .spawn()
+        .await?;
+
+    outer.logged(&["doesn't check who is calling"]).await?;
+    outer.logged(&["synced"]).await?;
+    let client = outer.client().with_token("anything");
+    for path in [&path, "/version", "/informerd/readyz"] {
+        client.get(path).await?.code(503)?;
+    }
+    client.get("/informerd/livez").await?.success().map(drop)
+}

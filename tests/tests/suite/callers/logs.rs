@@ -1,0 +1,122 @@
+//! What the logs say of callers, and what they never do.
+
+use crate::support::Bed;
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Method;
+use informerd_tests::{Credentials, User};
+use serde_json::{Value, json};
+
+#[tokio::test]
+async fn the_access_log_says_who_did_what() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let flags = ["--access-log", "--log-format=json"];
+    let served = bed
+        .for_callers(bed.informerd().args(flags), "configmaps")
+        .await?;
+    let as_user = |user| served.proxy.with_token(&bed.control_plane.token(user));
+    let (admin, carol) = (as_user(User::Admin), as_user(User::Carol));
+    let certified = bed
+        .calling(&served, &bed.certificate("dave", "system:masters")?)?
+        .proxy;
+
+    for (client, method, name, expected) in [
+        (
+            &admin,
+            Method::GET,
+            "a",
+            json!(["admin", "get", "allowed", 200, "hit"]),
+        ),
+        (
+            &carol,
+            Method::GET,
+            "b",
+            json!(["carol", "get", "denied", 403, "unauthorized"]),
+        ),
+        (
+            &certified,
+            Method::DELETE,
+            "c",
+            json!(["dave", "delete", "allowed", 404, "write"]),
+        ),
+        (
+            &served.proxy,
+            Method::GET,
+            "d",
+            json!(["system:anonymous", "get", "denied", 403, "unauthorized"]),
+        ),
+        (
+            &admin.with_token("wrong"),
+            Method::GET,
+            "e",
+            json!([null, "get", "unauthenticated", 401, "unauthorized"]),
+        ),
+    ] {
+        client.send(method, &format!("{path}/{name}"), None).await?;
+        let line = served
+            .informerd
+            .logged(&["access", &format!(r#""name":"{name}""#)])
+            .await?;
+        let line: Value = serde_json::from_str(&line)?;
+        assert_eq!(
+            json!(["user", "verb", "decision", "code", "cache"].map(|it| &line[it])),
+            expected
+        );
+        assert_eq!(
+            [&line["resource"], &line["namespace"]],
+            ["configmaps", &*bed.namespace]
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_token_or_secret_is_logged_at_any_level() -> Result<()> {
+    const VALUE: &str = "the-value-of-a-secret";
+    let bed = Bed::new().await?;
+    let tokens = [User::Informerd, User::Admin, User::Carol].map(|it| bed.control_plane.token(it));
+    let kubeconfig = bed
+        .control_plane
+        .kubeconfig(Credentials::Token(tokens[0].clone()));
+    let builder = bed
+        .informerd()
+        .kubeconfig(kubeconfig)
+        .env("RUST_LOG", "trace");
+    let served = bed
+        .for_callers(
+            builder.args(["--log-level=trace", "--access-log"]),
+            "secrets",
+        )
+        .await?;
+
+    let (path, wrong) = (bed.core("secrets"), "a-token-that-is-wrong".to_owned());
+    let secret = json!({"metadata": {"name": "s"}, "stringData": {"key": VALUE}});
+    for token in [&tokens[1], &tokens[2], &wrong] {
+        let client = served.proxy.with_token(token);
+        client.send(Method::POST, &path, Some(&secret)).await?;
+        client.get(&path).await?;
+        client.get(&format!("{path}?access_token={token}")).await?;
+    }
+    let admin = served.proxy.with_token(&tokens[1]);
+    let encoded = BASE64_STANDARD.encode(VALUE);
+    assert!(
+        admin
+            .get(&format!("{path}/s"))
+            .await?
+            .hit()?
+            .text()
+            .contains(&encoded)
+    );
+    served.informerd.terminate().await?;
+
+    let log = served.informerd.log();
+    assert!(
+        log.contains("TRACE") && log.contains(r#"user="carol""#),
+        "{log}"
+    );
+    for secret in tokens.iter().chain([&wrong, &encoded, &VALUE.to_owned()]) {
+        assert!(!log.contains(secret), "{secret} is in the log");
+    }
+    Ok(())
+}

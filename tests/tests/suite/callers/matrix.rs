@@ -1,0 +1,231 @@
+//! Every kind of caller makes every kind of read, directly and through informerd.
+
+use super::{Credential, READ};
+use crate::support::{Bed, STREAM, Served, accept, merged, warm};
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use http::Method;
+use informerd_tests::{
+    Authority, Differential, User, query,
+    rbac::{Grant, rule},
+    samples, unique,
+};
+use serde_json::json;
+
+/// A caller, and how many of the [`reads`] the apiserver lets it make.
+struct Row {
+    name: &'static str,
+    both: Differential,
+    allowed: usize,
+}
+
+const ALL: usize = 21;
+const DESCRIPTIONS: usize = 2;
+/// In the namespace's ConfigMaps.
+const GETS: usize = 3;
+const LISTS: usize = 4;
+const WATCHES: usize = 4;
+
+fn reads(bed: &Bed, node: &str) -> [String; ALL] {
+    let path = bed.core("configmaps");
+    let named = |name| query::fields(&path, &format!("metadata.name={name}"));
+    let on_node = query::fields("/api/v1/pods", &format!("spec.nodeName={node}"));
+    [
+        "/api/v1".into(),
+        "/version".into(),
+        format!("{path}/a"),
+        format!("{path}/b"),
+        format!("{path}/absent"),
+        path.clone(),
+        named("a"),
+        named("b"),
+        format!("{path}?limit=1&labelSelector=name"),
+        format!("{path}?watch=true"),
+        format!("{}&{STREAM}", named("a")),
+        format!("{}/a", bed.path("/api/v1/watch", "configmaps")),
+        query::fields(&bed.path("/api/v1/watch", "configmaps"), "metadata.name=a"),
+        // A namespace in a selector is no namespace to the authorizer.
+        query::fields(
+            "/api/v1/configmaps",
+            &format!("metadata.namespace={}", bed.namespace),
+        ),
+        "/api/v1/namespaces/default/configmaps/absent".into(),
+        format!("/api/v1/namespaces/{}", bed.namespace),
+        query::fields(
+            "/api/v1/namespaces",
+            &format!("metadata.name={}", bed.namespace),
+        ),
+        format!("{on_node}&watch=true"),
+        on_node,
+        query::fields("/api/v1/pods", "spec.nodeName=another"),
+        format!("/api/v1/nodes/{node}"),
+    ]
+}
+
+async fn rows(bed: &Bed, served: &Served, node: &str) -> Result<Vec<Row>> {
+    let row = |name, credential: Credential, allowed| {
+        let both = bed.calling(served, &credential)?;
+        anyhow::Ok(Row {
+            name,
+            both,
+            allowed,
+        })
+    };
+    let with_rule = async |rule| {
+        let account = bed.account().await?;
+        Grant::new(&bed.admin, &account.user, Some(&bed.namespace), rule).await?;
+        anyhow::Ok(Credential::Token(account.token))
+    };
+    let on_maps = |verbs| rule(verbs, &["configmaps"]);
+    let only_a = merged(on_maps(READ), json!({"resourceNames": ["a"]}));
+    let reader = unique("reader");
+    bed.allow(&reader, READ).await?;
+    let (deputy, certified_deputy) = (bed.account().await?, unique("deputy"));
+    for user in [&deputy.user, &certified_deputy] {
+        let rule = merged(
+            rule(&["impersonate"], &["users"]),
+            json!({"resourceNames": [reader]}),
+        );
+        Grant::new(&bed.admin, user, None, rule).await?;
+    }
+    let impersonating = |mut row: Row, user: &str| {
+        row.both = row.both.with_header("impersonate-user", user);
+        row
+    };
+    let (deputy, certified_deputy) = (
+        Credential::Token(deputy.token),
+        bed.certificate(&certified_deputy, "people")?,
+    );
+    let token = |user| Credential::Token(bed.control_plane.token(user));
+    let expired = bed
+        .control_plane
+        .account_token(&bed.account().await?.token, -3600)?;
+    let in_namespace = DESCRIPTIONS + GETS + LISTS + WATCHES;
+    let foreign = Authority::new()?.client("admin", "system:masters")?;
+    Ok(vec![
+        row("admin", token(User::Admin), ALL)?,
+        row("no rights", token(User::Carol), DESCRIPTIONS)?,
+        row(
+            "one namespace",
+            with_rule(on_maps(READ)).await?,
+            in_namespace,
+        )?,
+        row("one name", with_rule(only_a).await?, DESCRIPTIONS + 4)?,
+        row(
+            "get",
+            with_rule(on_maps(&["get"])).await?,
+            DESCRIPTIONS + GETS,
+        )?,
+        row(
+            "list",
+            with_rule(on_maps(&["list"])).await?,
+            DESCRIPTIONS + LISTS,
+        )?,
+        row(
+            "watch",
+            with_rule(on_maps(&["watch"])).await?,
+            DESCRIPTIONS + WATCHES,
+        )?,
+        row(
+            "its own Namespace",
+            with_rule(rule(READ, &["namespaces"])).await?,
+            DESCRIPTIONS + 1,
+        )?,
+        row(
+            "node",
+            bed.certificate(&format!("system:node:{node}"), "system:nodes")?,
+            DESCRIPTIONS + 3,
+        )?,
+        row(
+            "certificate",
+            bed.certificate(&reader, "people")?,
+            in_namespace,
+        )?,
+        impersonating(row("impersonator", deputy.clone(), in_namespace)?, &reader),
+        impersonating(
+            row(
+                "certified impersonator",
+                certified_deputy.clone(),
+                in_namespace,
+            )?,
+            &reader,
+        ),
+        impersonating(row("pretender", deputy, 0)?, "admin"),
+        impersonating(row("certified pretender", certified_deputy, 0)?, "admin"),
+        impersonating(row("anonymous pretender", Credential::None, 0)?, &reader),
+        row("anonymous", Credential::None, 1)?,
+        row("empty token", Credential::Token(String::new()), 1)?,
+        row("wrong token", Credential::Token("wrong".into()), 0)?,
+        row("expired token", Credential::Token(expired), 0)?,
+        row("foreign certificate", Credential::Certificate(foreign), 0)?,
+    ])
+}
+
+/// Returns whether the read was allowed, in which case it has to be a hit.
+async fn compare(row: &Row, path: &str) -> Result<bool> {
+    let both = &row.both;
+    let status = both
+        .direct
+        .open(Method::GET, path, Bytes::new())
+        .await?
+        .status();
+    if matches!(status.as_u16(), 401 | 403) {
+        let answer = both.same(path).await?;
+        let expected = (row.name != "certified pretender").then_some("not-cached");
+        ensure!(answer.forward_reason() == expected, "{answer}");
+        return Ok(false);
+    }
+    if row.name == "empty token" {
+        both.same(path).await?;
+    } else if path.contains("watch") {
+        both.watch(path).await?.next().await?.context("it ended")?;
+    } else {
+        both.hit(path).await?;
+    }
+    Ok(true)
+}
+
+#[tokio::test]
+async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
+    // Descriptions are hits only while no other test changes the API.
+    let bed = Bed::alone().await?;
+    bed.config_maps(&["a", "b"]).await?;
+    let node = unique("node");
+    bed.fill("/api/v1/nodes", [json!({"metadata": {"name": node}})])
+        .await?;
+    let pod = merged(
+        samples::pod("p", json!({})),
+        json!({"spec": {"nodeName": node}}),
+    );
+    bed.fill(&bed.core("pods"), [pod]).await?;
+    let served = bed
+        .for_callers(bed.informerd(), "configmaps,pods,nodes,namespaces")
+        .await?;
+    let (rows, reads) = (rows(&bed, &served, &node).await?, reads(&bed, &node));
+    for path in &reads[..DESCRIPTIONS] {
+        warm(&rows[0].both.proxy, path).await?;
+    }
+
+    let audit = bed.control_plane.audit().since_now();
+    for row in &rows {
+        let allowed = try_join_all(reads.iter().map(|path| compare(row, path))).await;
+        let allowed = allowed
+            .context(row.name)?
+            .into_iter()
+            .filter(|it| *it)
+            .count();
+        assert_eq!(allowed, row.allowed, "{}", row.name);
+    }
+    let tables = rows[2].both.with_header("accept", accept::TABLE);
+    tables.hit(&bed.core("configmaps")).await?.success()?;
+
+    // Whatever bears a client's User-Agent was made by someone else, or for someone else.
+    let mut forwarded = audit.mentioning(r#""userAgent":"testbed"#)?;
+    forwarded
+        .retain(|it| it.stage == "ResponseComplete" && it.user.username == served.informerd.user());
+    assert!(forwarded.len() > 10, "{forwarded:#?}");
+    forwarded.retain(|it| it.impersonated_user.is_none());
+    assert!(forwarded.is_empty(), "{forwarded:#?}");
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! What decisions cost, how long they last, and what they open up.
+
+use super::{Credential, READ};
+use crate::support::{Bed, warm};
+use anyhow::{Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use informerd_tests::{
+    Client, User, eventually,
+    rbac::{Grant, rule},
+};
+use serde_json::json;
+use std::time::{Duration, Instant};
+
+fn reviews(bed: &Bed, user: &str) -> Result<usize> {
+    let requests = bed.control_plane.audit().by_user(user)?;
+    Ok(requests
+        .iter()
+        .filter(|it| it.uri.ends_with("accessreviews"))
+        .count())
+}
+
+async fn get_each(client: &Client, path: &str, count: usize) -> Result<()> {
+    let get = async |n| {
+        client
+            .get(&format!("{path}/n{n}"))
+            .await?
+            .hit()?
+            .code(404)
+            .map(drop)
+    };
+    stream::iter(0..count)
+        .map(get)
+        .buffer_unordered(16)
+        .try_collect()
+        .await
+}
+
+#[tokio::test]
+async fn a_wider_grant_saves_reviews_only_for_who_may_list() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.core("configmaps");
+    let served = bed
+        .for_callers(bed.informerd().arg("--auth-ttl=1h"), "configmaps")
+        .await?;
+
+    for (verbs, count, expected) in [(READ, 10_000, 3), (&["get"], 20, 2 + 20)] {
+        let account = bed.account().await?;
+        bed.allow(&account.user, verbs).await?;
+        let client = served.proxy.with_token(&account.token);
+        get_each(&client, &path, count).await?;
+        get_each(&client, &path, 20).await?;
+        assert_eq!(reviews(&bed, &account.user)?, expected, "{verbs:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn revocation_takes_effect_within_the_ttl() -> Result<()> {
+    const TTL: Duration = Duration::from_secs(1);
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let account = bed.account().await?;
+    let grant = bed.allow(&account.user, READ).await?;
+    let served = bed
+        .for_callers(bed.informerd().arg("--auth-ttl=1s"), "configmaps")
+        .await?;
+    let client = served.proxy.with_token(&account.token);
+    client.get(&path).await?.hit()?;
+
+    grant.revoke(&bed.admin).await?;
+    let revoked = Instant::now();
+    loop {
+        let asked = revoked.elapsed();
+        if client.get(&path).await?.status == 403 {
+            break;
+        }
+        ensure!(asked <= TTL, "it was still allowed after {asked:?}");
+    }
+    bed.allow(&account.user, READ).await?;
+    warm(&client, &path).await.map(drop)
+}
+
+#[tokio::test]
+async fn revocation_ends_open_watches_and_no_others() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let flags = ["--auth-ttl=200ms", "--reauthorize-watches=300ms"];
+    let served = bed
+        .for_callers(bed.informerd().args(flags), "configmaps")
+        .await?;
+    let [kept, revoked, deleted] = [
+        bed.account().await?,
+        bed.account().await?,
+        bed.account().await?,
+    ];
+    let mut grants = Vec::new();
+    for account in [&kept, &deleted, &revoked] {
+        grants.push(bed.allow(&account.user, READ).await?);
+    }
+    let watch = format!("{path}?watch=true");
+    let open = async |token| served.proxy.with_token(token).watch(&watch).await?.hit();
+    let mut survivor = open(&kept.token).await?;
+    let forwarded = format!("{watch}&unknown=1");
+    let doomed = [
+        open(&revoked.token).await?,
+        open(&deleted.token).await?,
+        served
+            .proxy
+            .with_token(&revoked.token)
+            .watch(&forwarded)
+            .await?,
+    ];
+
+    grants.remove(2).revoke(&bed.admin).await?;
+    bed.admin.delete(&deleted.path).await?;
+    for events in try_join_all(doomed.map(|watch| watch.finish())).await? {
+        assert_eq!(events.len(), 1);
+    }
+    bed.admin.delete(&format!("{path}/a")).await?;
+    for expected in ["ADDED a", "DELETED a"] {
+        assert_eq!(survivor.event().await?.summary(), expected);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cache_starts_on_demand_only_for_who_may_list_all_of_it() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let account = bed.account().await?;
+    bed.allow(&account.user, READ).await?;
+    let served = bed
+        .for_callers(bed.informerd().arg("--on-demand"), "nodes")
+        .await?;
+    let narrow = bed.calling(&served, &Credential::Token(account.token))?;
+    let nobody = bed.calling(
+        &served,
+        &Credential::Token(bed.control_plane.token(User::Carol)),
+    )?;
+
+    narrow.forwarded(&path, "not-cached").await?.success()?;
+    nobody.forwarded(&path, "not-cached").await?.code(403)?;
+    let own = bed.control_plane.audit().by_user(served.informerd.user())?;
+    assert!(
+        own.iter().all(|it| !it.uri.contains("configmaps")),
+        "{own:#?}"
+    );
+
+    warm(
+        &served
+            .proxy
+            .with_token(&bed.control_plane.token(User::Admin)),
+        &path,
+    )
+    .await?;
+    narrow.hit(&path).await?.success()?;
+    nobody
+        .forwarded(&path, "not-cached")
+        .await?
+        .code(403)
+        .map(drop)
+}
+
+#[tokio::test]
+async fn only_the_probes_are_open_to_all() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed
+        .for_callers(bed.informerd(), "configmaps,gadgets")
+        .await?;
+    let (operator, reader) = (bed.account().await?, bed.account().await?);
+    let pages = json!({"nonResourceURLs": ["/informerd/*"], "verbs": ["get"]});
+    Grant::new(&bed.admin, &operator.user, None, pages).await?;
+    Grant::new(&bed.admin, &reader.user, None, rule(READ, &["configmaps"])).await?;
+
+    for client in [served.proxy.clone(), served.proxy.with_token(&reader.token)] {
+        for probe in ["/informerd/livez", "/informerd/readyz"] {
+            assert_eq!(client.get(probe).await?.success()?.text(), "ok\n");
+        }
+        client.get("/informerd/absent").await?.code(403)?;
+    }
+    let client = served.proxy.with_token(&operator.token);
+    client.get("/informerd/absent").await?.code(404)?;
+    eventually("the notes", || async {
+        let readiness = client.get("/informerd/readyz").await?;
+        ensure!(readiness.text().contains("gadgets"), "{readiness}");
+        Ok(())
+    })
+    .await
+}
