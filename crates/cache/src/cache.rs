@@ -101,6 +101,11 @@ impl Cache {
         self.state.lock().snapshot.is_some()
     }
 
+    pub(crate) fn last_heard(&self) -> Option<Instant> {
+        let state = self.state.lock();
+        state.snapshot.is_some().then(|| state.last_heard())
+    }
+
     pub(crate) fn last_used(&self) -> Instant {
         let state = self.state.lock();
         if state.watchers.is_empty() {

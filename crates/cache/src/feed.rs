@@ -47,8 +47,9 @@ enum Step {
 struct Feed<'a> {
     cache: &'a Cache,
     backoff: Backoff,
-    /// The last problem that was logged, until the cache is live again.
-    reported: Option<Problem>,
+    /// The last failure, until the cache is live again. While there is one, a watch has to catch up
+    /// first, and the same problem isn't logged twice.
+    failure: Option<Problem>,
 }
 
 /// Feeds `cache` until it is stopped.
@@ -59,7 +60,7 @@ pub(crate) fn spawn(cache: Arc<Cache>) {
         let feed = Feed {
             cache: &cache,
             backoff: Backoff::new(),
-            reported: None,
+            failure: None,
         };
         tokio::select! {
             () = feed.run() => {}
@@ -144,7 +145,7 @@ impl Feed<'_> {
             .watch(&self.cache.id.path(), query, accept, duration)
             .await?;
         let behind = self
-            .reported
+            .failure
             .is_some()
             .then_some(revision)
             .filter(|it| *it > held);
@@ -182,7 +183,7 @@ impl Feed<'_> {
         if worked {
             self.backoff = Backoff::new();
         }
-        if self.reported.is_none() {
+        if self.failure.is_none() {
             self.cache.set_health(Health::Resuming);
         }
         Ok(Step::Resume {
@@ -207,7 +208,7 @@ impl Feed<'_> {
             }
         }
         self.cache.set_health(Health::Live(stream.heartbeat()));
-        if self.reported.take().is_some() {
+        if self.failure.take().is_some() {
             tracing::info!("current again");
         }
         let may_reopen = !stream.ends_within(SHORT_WATCH);
@@ -256,16 +257,16 @@ impl Feed<'_> {
             return step;
         }
         // A CRD's first use gets 429 for a moment, and readers do better to wait that out.
-        let starting = code == Some(429) && self.reported.is_none() && !self.cache.has_synced();
+        let starting = code == Some(429) && self.failure.is_none() && !self.cache.has_synced();
         if !starting {
-            if self.reported.as_ref() != Some(&problem) && problem != Problem::NoProtobuf {
+            if self.failure.as_ref() != Some(&problem) && problem != Problem::NoProtobuf {
                 tracing::warn!("not caching {}: {problem}", self.cache.id);
             }
             self.cache.set_health(Health::Failed(problem.clone()));
         }
         self.backoff.pause(problem.pause()).await;
         let retry = retry.filter(|_| !problem.is_final());
-        self.reported = Some(problem);
+        self.failure = Some(problem);
         retry.map_or(Step::List, |known| Step::Resume {
             known,
             short: false,

@@ -108,6 +108,11 @@ impl Memory {
                 return true;
             }
         }
+        if !growing.listed {
+            // Nothing of a listed cache gives way to one that isn't.
+            while growing.shed() && !fits() {}
+            return fits();
+        }
         while caches.iter().filter(|cache| cache.shed()).count() > 0 {
             if fits() {
                 return true;

@@ -96,10 +96,12 @@ impl Registry {
                     .await?
             }
         };
-        let miss = match cache.view(demand).await {
-            Ok(view) if !self.absorb_narrower(&cache) => return Ok((cache, view)),
-            Ok(_) => return cache.view(demand).await.map(|view| (cache, view)),
-            Err(miss) => miss,
+        let mut view = cache.view(demand).await;
+        if view.is_ok() && self.absorb_narrower(&cache) {
+            view = cache.view(demand).await;
+        }
+        let Err(miss) = view else {
+            return view.map(|view| (cache, view));
         };
         // informerd may still be allowed to list the one namespace.
         let too_wide = !cache.listed
@@ -195,6 +197,14 @@ impl Registry {
     /// Whether changes to the API's description are being seen as they happen.
     pub fn watches_api(&self) -> bool {
         self.api_watch.is_live()
+    }
+
+    /// When any cache was last known to be current.
+    pub fn last_heard(&self) -> Option<Instant> {
+        self.all()
+            .iter()
+            .filter_map(|cache| cache.last_heard())
+            .max()
     }
 
     /// Waits briefly for the first attempt at discovery.

@@ -8,7 +8,12 @@ use std::sync::Arc;
 pub const ACCESS_LOG: &str = "informerd::access";
 
 /// Leaves out the query, whose selectors and commands may hold anything.
-pub(crate) fn record(proxy: &Arc<Proxy>, call: &Call<'_>, outcome: Outcome, code: StatusCode) {
+pub(crate) fn record(
+    proxy: &Arc<Proxy>,
+    call: &Call<'_>,
+    outcome: Option<Outcome>,
+    code: StatusCode,
+) {
     let (proxy, caller, target) = (proxy.clone(), call.caller.clone(), call.path.clone());
     let (verb, peer) = (call.verb(), call.peer.address);
     let path = target.is_none().then(|| call.head.uri.path().to_owned());
@@ -16,10 +21,9 @@ pub(crate) fn record(proxy: &Arc<Proxy>, call: &Call<'_>, outcome: Outcome, code
         (_, StatusCode::UNAUTHORIZED) => "unauthenticated",
         (_, StatusCode::FORBIDDEN) => "denied",
         (Some(Verdict::Allowed(_)), _) => "allowed",
-        _ if outcome == Outcome::Refused || code.as_u16() == 429 || code.is_server_error() => {
-            "none"
-        }
-        _ => "allowed",
+        // Other errors may come before the apiserver has looked at the caller.
+        _ if matches!(code.as_u16(), 100..=304 | 404 | 409 | 410 | 422) => "allowed",
+        _ => "none",
     };
     // Finding a token's user must not hold the response up.
     proxy.connections.clone().spawn(async move {
@@ -42,7 +46,7 @@ pub(crate) fn record(proxy: &Arc<Proxy>, call: &Call<'_>, outcome: Outcome, code
             path,
             decision,
             code = code.as_u16(),
-            cache = outcome.name(),
+            cache = outcome.map(Outcome::name),
             "access",
         );
     });

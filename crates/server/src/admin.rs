@@ -21,6 +21,10 @@ pub(crate) fn owns(path: &str) -> bool {
     path == "/informerd" || path.starts_with("/informerd/")
 }
 
+pub(crate) fn is_probe(path: &str) -> bool {
+    matches!(path, LIVEZ | READYZ)
+}
+
 pub(crate) async fn respond(proxy: &Arc<Proxy>, call: &Call<'_>) -> Response {
     let trusted = match admit(proxy, call).await {
         Ok(trusted) => trusted,

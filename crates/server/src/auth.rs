@@ -12,6 +12,7 @@ mod impersonation;
 mod names;
 mod question;
 mod review;
+mod shortcuts;
 mod upstream_check;
 mod watch;
 
@@ -19,7 +20,6 @@ pub(crate) use self::{
     caller::{Caller, Credentials, subprotocols},
     identity::Identity,
     upstream_check::Unproven,
-    watch::revocation,
 };
 
 use self::{
@@ -29,8 +29,9 @@ use self::{
     upstream_check::UpstreamCheck,
 };
 use crate::{call::Call, refusal::Refusal, settings::CallerAuth};
-use informerd_cache::{Reach, Upstream};
+use informerd_cache::{Reach, Registry, Upstream};
 use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
 
 pub(crate) struct Auth {
     settings: CallerAuth,
@@ -68,13 +69,15 @@ impl Grant {
 /// The questions of one request.
 struct Inquiry<'a> {
     decisions: &'a Arc<Decisions>,
+    /// The earliest, and the greatest, of those of its decisions.
+    due: Instant,
     stale: Option<Duration>,
 }
 
 impl Auth {
-    pub(crate) fn new(upstream: &Upstream, settings: CallerAuth, serve_stale: Duration) -> Self {
+    pub(crate) fn new(upstream: &Upstream, registry: Arc<Registry>, settings: CallerAuth) -> Self {
         Self {
-            decisions: Decisions::new(upstream.clone(), settings.ttl, serve_stale),
+            decisions: Decisions::new(upstream.clone(), registry, settings),
             names: Names::new(upstream.clone()),
             upstream_check: UpstreamCheck::start(upstream.clone()),
             settings,
@@ -85,18 +88,24 @@ impl Auth {
     /// in that of a certificate it sees only informerd.
     pub(crate) async fn admit(&self, caller: &Caller) -> Result<(), Refusal> {
         self.upstream_check.passed().await?;
-        if !caller.identity.borrows_credentials() {
+        if caller.impersonation.is_none() || !caller.identity.borrows_credentials() {
             return Ok(());
         }
-        match self.inquiry().impersonation(caller).await {
-            Ok(result) => result,
-            Err(_) => Err(Refusal::ImpersonationUnchecked),
-        }
+        let objection = Box::pin(self.inquiry().objection(caller)).await;
+        objection
+            .unwrap_or(Some(Refusal::ImpersonationUnchecked))
+            .map_or(Ok(()), Err)
     }
 
-    /// Whether the caller may do what `call` asks, which is to read.
+    /// Whether the caller may do what `call` asks.
     pub(crate) async fn authorize(&self, caller: &Caller, call: &Call<'_>) -> Verdict {
-        self.decide(caller, &Question::of(call)).await
+        let (identity, question) = (&caller.identity, Question::of(call));
+        match identity.shortcuts.find(&question) {
+            Some(reach) if !identity.has_expired() => {
+                Verdict::Allowed(Grant { reach, stale: None })
+            }
+            _ => Box::pin(self.decide(caller, &question)).await,
+        }
     }
 
     /// Whether the caller may get one of informerd's own pages.
@@ -115,9 +124,9 @@ impl Auth {
 
     async fn decide(&self, caller: &Caller, question: &Question<'_>) -> Verdict {
         let mut inquiry = self.inquiry();
-        let reach = match inquiry.impersonation(caller).await {
-            Ok(Ok(())) => inquiry.reach(caller, question).await,
-            Ok(Err(_)) => return Verdict::Denied,
+        let reach = match inquiry.objection(caller).await {
+            Ok(None) => inquiry.reach(caller, question).await,
+            Ok(Some(_)) => return Verdict::Denied,
             Err(failure) => Err(failure),
         };
         match reach {
@@ -134,6 +143,7 @@ impl Auth {
     fn inquiry(&self) -> Inquiry<'_> {
         Inquiry {
             decisions: &self.decisions,
+            due: Instant::now() + self.settings.ttl,
             stale: None,
         }
     }
@@ -155,6 +165,7 @@ impl Inquiry<'_> {
             if self.allows(caller, &wider.listing()).await? {
                 listable = listable.max(reach);
                 if wider == wider.listing() || self.allows(caller, &wider).await? {
+                    caller.identity.shortcuts.add(&wider, listable, self.due);
                     return Ok(Some(listable));
                 }
             }
@@ -163,31 +174,40 @@ impl Inquiry<'_> {
     }
 
     async fn allows(&mut self, caller: &Caller, question: &Question<'_>) -> Result<bool, Failure> {
-        let (answer, stale) = self.decisions.get(&caller.identity, question).await?;
-        self.stale = self.stale.max(stale);
-        Ok(answer == Answer::Allowed)
+        Ok(self.ask(&caller.identity, question).await? == Answer::Allowed)
     }
 
+    async fn ask(
+        &mut self,
+        who: &Arc<Identity>,
+        question: &Question<'_>,
+    ) -> Result<Answer, Failure> {
+        let decision = self.decisions.get(who, question).await?;
+        self.due = self.due.min(decision.due);
+        self.stale = self.stale.max(decision.stale);
+        Ok(decision.answer)
+    }
+
+    /// Why the caller may not impersonate whom it asks to.
+    ///
     /// A review that is sent with a token's `Impersonate-*` doesn't settle this: a cluster may
     /// allow impersonation for reviews and for nothing else.
-    async fn impersonation(&mut self, caller: &Caller) -> Result<Result<(), Refusal>, Failure> {
+    async fn objection(&mut self, caller: &Caller) -> Result<Option<Refusal>, Failure> {
         let Some(impersonation) = &caller.impersonation else {
-            return Ok(Ok(()));
+            return Ok(None);
         };
         let target = match &impersonation.target {
             Ok(target) => target,
-            Err(problem) => return Ok(Err(Refusal::BadImpersonation(problem))),
+            Err(problem) => return Ok(Some(Refusal::BadImpersonation(problem))),
         };
         for attributes in target.rights_needed() {
             let question = Question::Resource(attributes);
-            let (answer, stale) = self.decisions.get(&impersonation.by, &question).await?;
-            self.stale = self.stale.max(stale);
-            if let Answer::Denied(reason) = answer {
+            if let Answer::Denied(reason) = self.ask(&impersonation.by, &question).await? {
                 let user = impersonation.by.subject().unwrap_or_default();
                 let status = question.forbidden(user, &reason);
-                return Ok(Err(Refusal::Forbidden(status.into())));
+                return Ok(Some(Refusal::Forbidden(status.into())));
             }
         }
-        Ok(Ok(()))
+        Ok(None)
     }
 }

@@ -31,6 +31,22 @@ pub(crate) struct Call<'a> {
     pub(crate) verdict: OnceLock<Verdict>,
 }
 
+/// What a task that outlives a request needs to have its [`Call`] again.
+pub(crate) struct Kept {
+    head: Parts,
+    peer: Arc<Peer>,
+    caller: Option<Caller>,
+}
+
+impl Kept {
+    pub(crate) fn call(&self) -> Call<'_> {
+        Call {
+            caller: self.caller.clone(),
+            ..Call::new(&self.head, &self.peer).expect("it was parsed before")
+        }
+    }
+}
+
 impl<'a> Call<'a> {
     pub(crate) fn new(head: &'a Parts, peer: &'a Arc<Peer>) -> Result<Self, Refusal> {
         if !head.uri.path().starts_with('/') {
@@ -62,6 +78,16 @@ impl<'a> Call<'a> {
             caller: None,
             verdict: OnceLock::new(),
         })
+    }
+
+    pub(crate) fn keep(&self) -> Kept {
+        let mut head = self.head.clone();
+        head.extensions.clear();
+        Kept {
+            head,
+            peer: self.peer.clone(),
+            caller: self.caller.clone(),
+        }
     }
 
     /// As RBAC and the audit log name it.

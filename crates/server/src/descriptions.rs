@@ -5,6 +5,7 @@ use crate::{
     call::Call,
     forward,
     outcome::{Bypass, Outcome, mark_stale},
+    proxy::Handled,
     refusal::Refusal,
 };
 use bytes::Bytes;
@@ -53,11 +54,7 @@ impl Descriptions {
         )
     }
 
-    pub(crate) async fn answer(
-        &self,
-        proxy: &Proxy,
-        call: &Call<'_>,
-    ) -> (Outcome, Result<Response, Refusal>) {
+    pub(crate) async fn answer(&self, proxy: &Proxy, call: &Call<'_>) -> Handled {
         let registry = &proxy.registry;
         let key = Key::new(proxy, call);
         let held = self.0.get(&key).await.filter(|_| !call.says_no_cache());
@@ -120,13 +117,15 @@ impl Description {
     async fn fetch(proxy: &Proxy, call: &Call<'_>, gzip: bool) -> Result<Self, Refusal> {
         let requested = Instant::now();
         let mut request = forward::Outgoing::new(call);
-        for name in [
-            header::IF_NONE_MATCH,
-            header::IF_MODIFIED_SINCE,
-            header::RANGE,
-            header::ACCEPT_ENCODING,
-        ] {
-            request.headers.remove(name);
+        // Others will get this answer, so upstream sees no header that the key doesn't cover.
+        request.headers.clear();
+        for name in [header::ACCEPT, header::USER_AGENT, header::CACHE_CONTROL] {
+            request
+                .headers
+                .extend(call.head.headers.get(&name).map(|it| (name, it.clone())));
+        }
+        for hop in call.head.headers.get_all(header::VIA) {
+            request.headers.append(header::VIA, hop.clone());
         }
         if gzip {
             request

@@ -8,10 +8,16 @@ mod upload;
 
 pub(crate) use self::{outgoing::Outgoing, upload::LARGEST_BODY};
 
-use crate::{Proxy, Response, Settings, call::Call, outcome::Bypass, refusal::Refusal};
+use crate::{
+    Proxy, Response, Settings,
+    auth::Verdict,
+    call::{Call, Kept},
+    outcome::Bypass,
+    refusal::Refusal,
+};
 use axum::body::Body;
 use http::{StatusCode, header};
-use informerd_cache::{PendingWrite, Upstream, upstream};
+use informerd_cache::{PendingWrite, upstream};
 use informerd_wire::{Document, options::Read};
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -71,10 +77,10 @@ pub(crate) async fn forward(
     });
     if let Some(write) = write {
         // It goes on if the client leaves, since an unknown outcome would hold reads back.
-        let upstream = proxy.upstream.clone();
+        let (owned, kept) = (proxy.clone(), call.keep());
         let task = proxy.connections.spawn(async move {
             let _held = charge;
-            forward_write(&upstream, request, write).await
+            forward_write(&owned, &kept, request, write).await
         });
         let response = task
             .await
@@ -94,20 +100,26 @@ pub(crate) async fn forward(
 
 /// The client hears of the outcome only after the caches have.
 async fn forward_write(
-    upstream: &Upstream,
+    proxy: &Proxy,
+    kept: &Kept,
     mut request: Outgoing,
     write: PendingWrite,
 ) -> Result<Response, Refusal> {
     request.headers.remove(header::ACCEPT_ENCODING);
-    let response = match request.send(upstream).await {
+    let response = match request.send(&proxy.upstream).await {
         Ok(response) => response,
         Err(error) => {
             if !error.may_have_arrived() {
-                write.never_sent();
+                write.had_no_effect();
             }
             return Err(error.into());
         }
     };
+    // Anyone can bring on a 5xx before the apiserver has authorized them, and so hold reads back.
+    if write.is_in_doubt(response.status()) && is_denied(proxy, &kept.call()).await {
+        write.had_no_effect();
+        return Ok(relay::body(response, None));
+    }
     let Some(encoding) = upstream::encoding(response.headers()).filter(|_| write.needs_body())
     else {
         write.answered(response.status(), None);
@@ -117,4 +129,11 @@ async fn forward_write(
     let body = upstream::collect(body).await?;
     write.answered(head.status, Document::parse(encoding, &body).ok().as_ref());
     Ok(Response::from_parts(head, body.into()))
+}
+
+async fn is_denied(proxy: &Proxy, call: &Call<'_>) -> bool {
+    match (&proxy.auth, &call.caller) {
+        (Some(auth), Some(caller)) => auth.authorize(caller, call).await == Verdict::Denied,
+        _ => false,
+    }
 }

@@ -1,6 +1,6 @@
 use crate::{
     Response, Settings, access_log, admin, answer,
-    auth::{self, Auth, Grant, Verdict},
+    auth::{Auth, Grant, Verdict},
     call::{Call, elements},
     descriptions::Descriptions,
     forward::{self, Budgets},
@@ -15,7 +15,10 @@ use http::{Method, Request, header};
 use informerd_cache::{Miss, Registry, Upstream};
 use informerd_wire::path::is_api_description;
 use std::sync::{Arc, Once};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
 /// Answers the Kubernetes API from caches where it can, and from upstream where it can't.
 pub struct Proxy {
@@ -35,13 +38,20 @@ pub struct Proxy {
 /// Returns when a watch has to end.
 pub(crate) type Ending = BoxFuture<'static, ()>;
 
+pub(crate) type Handled = (Outcome, Result<Response, Refusal>);
+
+/// What becomes of a request that is not refused.
+enum Admission {
+    Cache(Grant),
+    Forward(Bypass),
+}
+
 impl Proxy {
     pub fn new(registry: Arc<Registry>, upstream: Upstream, settings: Settings) -> Arc<Self> {
-        let serve_stale = registry.policy().serve_stale;
         Arc::new(Self {
             auth: settings
                 .caller_auth
-                .map(|it| Auth::new(&upstream, it, serve_stale)),
+                .map(|it| Auth::new(&upstream, registry.clone(), it)),
             registry,
             upstream,
             budgets: Budgets::new(&settings),
@@ -69,7 +79,11 @@ impl Proxy {
             .as_ref()
             .map(|_| peer.credentials.identify(&head.headers));
         if admin::owns(head.uri.path()) {
-            return Box::pin(admin::respond(self, &call)).await;
+            let response = Box::pin(admin::respond(self, &call)).await;
+            if self.settings.access_log && !admin::is_probe(head.uri.path()) {
+                access_log::record(self, &call, None, response.status());
+            }
+            return response;
         }
         let (outcome, mut response) = match self.respond(&call, body).await {
             (outcome, Ok(response)) => (outcome, response),
@@ -78,50 +92,40 @@ impl Proxy {
         };
         outcome.mark(&mut response);
         if self.settings.access_log {
-            access_log::record(self, &call, outcome, response.status());
+            access_log::record(self, &call, Some(outcome), response.status());
         }
         tracing::trace!(method = %head.method, path = head.uri.path(), code = response.status().as_u16(), ?outcome, "request");
         response
     }
 
-    async fn respond(
-        self: &Arc<Self>,
-        call: &Call<'_>,
-        body: Body,
-    ) -> (Outcome, Result<Response, Refusal>) {
-        let grant = match self.admit(call).await {
-            Ok(grant) => grant,
+    async fn respond(self: &Arc<Self>, call: &Call<'_>, body: Body) -> Handled {
+        let bypass = match self.admit(call).await {
+            Ok(Admission::Cache(grant)) => match self.answer(call, grant).await {
+                Ok(answered) => return answered,
+                Err(bypass) => bypass,
+            },
+            Ok(Admission::Forward(bypass)) => bypass,
             Err(refusal) => return (Outcome::Refused, Err(refusal)),
         };
-        let answered = match grant {
-            Ok(_) if describes_api(call) => {
-                Ok(Box::pin(self.descriptions.answer(self, call)).await)
-            }
-            Ok(Grant { reach, .. }) => answer::answer(self, call, reach)
-                .await
-                .map(|it| (Outcome::Hit, Ok(it))),
-            Err(bypass) => Err(bypass),
-        };
-        match (answered, grant) {
-            (
-                Ok((Outcome::Hit, Ok(mut response))),
-                Ok(Grant {
-                    stale: Some(age), ..
-                }),
-            ) => {
-                mark_stale(&mut response, age);
-                (Outcome::Hit, Ok(response))
-            }
-            (Ok(answered), _) => answered,
-            (Err(bypass), _) => {
-                let forwarded = Box::pin(forward::forward(self, call, body, bypass)).await;
-                (Outcome::Forwarded(bypass), forwarded)
-            }
-        }
+        let forwarded = Box::pin(forward::forward(self, call, body, bypass)).await;
+        (Outcome::Forwarded(bypass), forwarded)
     }
 
-    /// Decides whether a request is refused, forwarded, or may be answered from a cache.
-    async fn admit(&self, call: &Call<'_>) -> Result<Result<Grant, Bypass>, Refusal> {
+    async fn answer(self: &Arc<Self>, call: &Call<'_>, grant: Grant) -> Result<Handled, Bypass> {
+        let mut handled = match describes_api(call) {
+            true => Box::pin(self.descriptions.answer(self, call)).await,
+            false => (
+                Outcome::Hit,
+                Ok(answer::answer(self, call, grant.reach).await?),
+            ),
+        };
+        if let ((Outcome::Hit, Ok(response)), Some(age)) = (&mut handled, grant.stale) {
+            mark_stale(response, age);
+        }
+        Ok(handled)
+    }
+
+    async fn admit(&self, call: &Call<'_>) -> Result<Admission, Refusal> {
         if elements(&call.head.headers, header::VIA).any(|hop| self.upstream.via() == hop) {
             self.reported_loop
                 .call_once(|| tracing::error!("{}", Refusal::Loop));
@@ -130,21 +134,21 @@ impl Proxy {
         let (Some(auth), Some(caller)) = (&self.auth, &call.caller) else {
             guards::check_origin(call)?;
             guards::check_access(self, call).await?;
-            return Ok(Ok(Grant::FULL));
+            return Ok(Admission::Cache(Grant::FULL));
         };
         auth.admit(caller).await?;
         match (&call.path, &call.read) {
             (Some(path), Ok(_)) if !self.registry.may_hold(&path.resource) => {
-                return Ok(Err(Miss::NotCached.into()));
+                return Ok(Admission::Forward(Miss::NotCached.into()));
             }
-            (_, Err(bypass)) if !describes_api(call) => return Ok(Err(*bypass)),
+            (_, Err(bypass)) if !describes_api(call) => return Ok(Admission::Forward(*bypass)),
             _ => {}
         }
         let verdict = auth.authorize(caller, call).await;
         match *call.verdict.get_or_init(|| verdict) {
-            Verdict::Allowed(grant) => Ok(Ok(grant)),
-            Verdict::Denied => Ok(Err(Bypass::Unauthorized)),
-            Verdict::Failed => Ok(Err(Bypass::Unreviewed)),
+            Verdict::Allowed(grant) => Ok(Admission::Cache(grant)),
+            Verdict::Denied => Ok(Admission::Forward(Bypass::Unauthorized)),
+            Verdict::Failed => Ok(Admission::Forward(Bypass::Unreviewed)),
             Verdict::Crowded => Err(Refusal::TooManyStrangers),
         }
     }
@@ -155,9 +159,13 @@ impl Proxy {
         if self.auth.is_none() {
             return Box::pin(draining.cancelled_owned());
         }
-        let mut head = call.head.clone();
-        head.extensions.clear();
-        let revocation = auth::revocation(self.clone(), head, call.peer.clone());
+        // A task of its own, so that a client can't put the reviews off by reading slowly.
+        let (proxy, kept) = (self.clone(), call.keep());
+        let revocation = AbortOnDropHandle::new(tokio::spawn(async move {
+            if let Some(auth) = &proxy.auth {
+                auth.revocation(&kept.call()).await;
+            }
+        }));
         Box::pin(async move {
             draining.run_until_cancelled(revocation).await;
         })

@@ -58,6 +58,11 @@ pub fn ends_initial_events(encoding: Encoding, metadata: &[u8]) -> bool {
     }
 }
 
+/// Whether this part of a stream, in either encoding, is likely to hold that bookmark.
+pub fn mentions_end_of_list(chunk: &[u8]) -> bool {
+    memchr::memmem::find(chunk, annotations::END_OF_LIST[0].as_bytes()).is_some()
+}
+
 /// Reads one of the [`Frames`].
 pub fn decode(encoding: Encoding, frame: &[u8]) -> Result<(EventType, Document<'_>), Malformed> {
     let event = || match encoding {

@@ -124,3 +124,40 @@ impl Floor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merged_floors_cover_all_that_they_replace() {
+        let mut floors = Floors::default();
+        let mut add = |n: usize| {
+            let scope = Scope {
+                namespace: None,
+                name: Some(n.to_string()),
+            };
+            floors.add(Floor {
+                scope,
+                until: Until::Version(Version(5)),
+            })
+        };
+        let tickets: Vec<_> = (0..=MOST_FLOORS).map(&mut add).collect();
+        floors.advance(Version(5), None);
+        floors.relisted(tickets[MOST_FLOORS]);
+
+        let [
+            Entry {
+                earliest, floor, ..
+            },
+        ] = &floors.entries[..]
+        else {
+            panic!("{floors:?}");
+        };
+        assert_eq!(*earliest, tickets[0]);
+        assert_eq!(
+            (&floor.scope, &floor.until),
+            (&Scope::default(), &Until::Unknown)
+        );
+    }
+}

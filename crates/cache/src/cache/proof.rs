@@ -14,14 +14,14 @@ const EVENT_LAG: Duration = Duration::from_millis(30);
 
 pub(super) struct Prover {
     /// When the last probe was sent, and what it found.
-    last_probe: Mutex<Option<(Instant, Option<Version>)>>,
+    last_probe: Arc<Mutex<Option<(Instant, Option<Version>)>>>,
     lookups: Semaphore,
 }
 
 impl Default for Prover {
     fn default() -> Self {
         Self {
-            last_probe: Mutex::default(),
+            last_probe: Arc::default(),
             lookups: Semaphore::new(4),
         }
     }
@@ -29,25 +29,35 @@ impl Default for Prover {
 
 impl Cache {
     /// etcd's revision as of some moment after this call. One probe serves all who waited for it.
-    pub(super) async fn revision(&self) -> Option<Version> {
+    pub(super) async fn revision(self: &Arc<Self>) -> Option<Version> {
         let asked = Instant::now();
-        let mut last = self.prover.last_probe.lock().await;
+        let mut last = self.prover.last_probe.clone().lock_owned().await;
         if let Some((sent, revision)) = *last
             && sent > asked
         {
             return revision;
         }
-        let sent = Instant::now();
-        let (namespaced, held) = self
+        // It goes on if this reader gives up. Else each in the queue would send its own too late.
+        let cache = self.clone();
+        let task = tokio::spawn(async move {
+            let sent = Instant::now();
+            last.insert((sent, cache.probe().await)).1
+        });
+        task.await.ok()?
+    }
+
+    async fn probe(&self) -> Option<Version> {
+        let held = self
             .snapshot()
-            .map(|it| (it.schema().namespaced, it.version))?;
-        let mut revision = probe::revision(self, namespaced).await.ok();
-        if revision.take_if(|revision| *revision < held).is_some() {
+            .map(|it| (it.schema().namespaced, it.version));
+        let (namespaced, version) = held?;
+        let revision = probe::revision(self, namespaced).await.ok()?;
+        if revision < version {
             // etcd was restored under the open watch. The feed checks for that when it reconnects.
             self.reopen.notify_one();
+            return None;
         }
-        *last = Some((sent, revision));
-        revision
+        Some(revision)
     }
 
     /// Gets a quiet type a bookmark within about two seconds.
@@ -85,8 +95,8 @@ impl Cache {
         }
     }
 
-    /// Finds a floor its version, as narrowly as upstream can tell. Returns early once it is gone.
-    async fn settle(&self, ticket: Ticket) -> Option<()> {
+    /// Finds a floor its version, as narrowly as upstream can tell. Each `?` stops once it is gone.
+    async fn settle(self: &Arc<Self>, ticket: Ticket) -> Option<()> {
         let floor = || self.state.lock().floors.get(ticket).cloned();
         if floor()?.until != Until::Unknown {
             self.wait_for_floor(ticket).await;

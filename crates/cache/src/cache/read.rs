@@ -56,7 +56,7 @@ pub struct View {
 }
 
 impl Cache {
-    pub async fn view(&self, demand: &Demand) -> Result<View, Miss> {
+    pub async fn view(self: &Arc<Self>, demand: &Demand) -> Result<View, Miss> {
         let mut arrival = None;
         self.wait(SYNC_PATIENCE, |state| {
             state.last_read = Instant::now();

@@ -53,10 +53,10 @@ impl State {
         self.health = health;
     }
 
-    fn silence(&self) -> Duration {
+    pub(super) fn last_heard(&self) -> Instant {
         match &self.health {
-            Health::Live(heartbeat) => heartbeat.last().elapsed(),
-            _ => self.last_live.elapsed(),
+            Health::Live(heartbeat) => heartbeat.last(),
+            _ => self.last_live,
         }
     }
 
@@ -69,7 +69,7 @@ impl State {
             (Health::Syncing, _) | (_, None) => return Err(Miss::Syncing),
             (_, Some(snapshot)) => snapshot,
         };
-        let silence = self.silence();
+        let silence = self.last_heard().elapsed();
         if !matches!(self.health, Health::Failed(_)) && silence <= self.policy.max_staleness {
             Ok((snapshot, None))
         } else if self.may_serve_stale(strict, silence) {
@@ -81,7 +81,7 @@ impl State {
 
     /// Whether a watch may stay open. It outlasts a failure, which mostly passes in a moment.
     pub(super) fn holds_watches(&self, strict: bool) -> bool {
-        let silence = self.silence();
+        let silence = self.last_heard().elapsed();
         self.snapshot.is_some()
             && (silence <= self.policy.max_staleness || self.may_serve_stale(strict, silence))
     }

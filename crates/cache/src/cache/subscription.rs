@@ -1,7 +1,7 @@
 use super::{
     Cache, Health,
     state::State,
-    watchers::{Interest, WatcherId},
+    watchers::{Interest, Place, WatcherId},
 };
 use crate::{Change, Miss, Query, Snapshot};
 use informerd_wire::{Status, Version};
@@ -120,23 +120,23 @@ impl Subscription {
             schema,
             wake: Notify::new(),
         });
-        let id = state.watchers.add(interest.clone(), sequence);
-        let mut subscription = Self {
+        let at_head = state
+            .snapshot
+            .as_ref()
+            .is_some_and(|it| it.sequence == sequence);
+        let place = if at_head {
+            Place::Head
+        } else {
+            Place::Behind(sequence)
+        };
+        Self {
             cache: cache.clone(),
-            id,
+            id: state.watchers.add(interest.clone(), place),
             interest,
             position,
             strict,
             ends: None,
-        };
-        if state
-            .snapshot
-            .as_ref()
-            .is_some_and(|it| it.sequence == sequence)
-        {
-            subscription.set_pending(state, None);
         }
-        subscription
     }
 
     pub fn query(&self) -> &Query {
@@ -146,10 +146,7 @@ impl Subscription {
     /// The latest version from which a new watch would miss nothing that this one has yet to give.
     pub fn position(&mut self) -> Version {
         let mut state = self.cache.state.lock();
-        let idle = state
-            .watchers
-            .pending(self.id)
-            .is_some_and(|it| it.is_none());
+        let idle = *state.watchers.place(self.id) == Place::Head;
         if let Some(snapshot) = &state.snapshot
             && snapshot.continues(&self.interest.schema)
             && idle
@@ -174,6 +171,7 @@ impl Subscription {
         }
     }
 
+    /// Returns `None` if there is nothing yet, or if it has set when the subscription `ends`.
     fn take(&mut self) -> Option<Next> {
         let cache = self.cache.clone();
         let state = &mut *cache.state.lock();
@@ -187,10 +185,7 @@ impl Subscription {
             self.ends = Some(Instant::now() + spread.mul_f64(fastrand::f64()));
             return None;
         }
-        let Some(from) = state
-            .watchers
-            .pending(self.id)?
-            .filter(|_| state.snapshot.is_some())
+        let (Place::Behind(from), Some(_)) = (*state.watchers.place(self.id), &state.snapshot)
         else {
             return overdue.then_some(Next::Closed);
         };
@@ -209,16 +204,11 @@ impl Subscription {
                 batch.push(change.clone());
             }
         }
-        let more = changes.len() > 0;
-        drop(changes);
-        self.set_pending(state, more.then_some(next));
+        *state.watchers.place(self.id) = match changes.len() {
+            0 => Place::Head,
+            _ => Place::Behind(next),
+        };
         Some(Next::Changes(batch))
-    }
-
-    fn set_pending(&mut self, state: &mut State, sequence: Option<u64>) {
-        if let Some(pending) = state.watchers.pending(self.id) {
-            *pending = sequence;
-        }
     }
 
     fn expired(&self, state: &State) -> Next {

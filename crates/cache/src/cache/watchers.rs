@@ -15,11 +15,17 @@ pub(super) struct Interest {
     pub(super) wake: Notify,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    /// Nothing since has concerned it, however long it has slept.
+    Head,
+    /// The sequence of the next change to look at.
+    Behind(u64),
+}
+
 struct Watcher {
     interest: Arc<Interest>,
-    /// The sequence of the next change to look at. A watcher without one is at the head of
-    /// history, however long it has slept.
-    pending: Option<u64>,
+    place: Place,
 }
 
 #[derive(Default)]
@@ -38,18 +44,12 @@ impl Watchers {
         self.all.is_empty()
     }
 
-    pub(super) fn add(&mut self, interest: Arc<Interest>, from: u64) -> WatcherId {
+    pub(super) fn add(&mut self, interest: Arc<Interest>, place: Place) -> WatcherId {
         self.next.0 += 1;
         for term in interest.query.watched_terms() {
             self.by_term.entry(term).or_default().insert(self.next);
         }
-        self.all.insert(
-            self.next,
-            Watcher {
-                interest,
-                pending: Some(from),
-            },
-        );
+        self.all.insert(self.next, Watcher { interest, place });
         self.next
     }
 
@@ -67,8 +67,9 @@ impl Watchers {
         }
     }
 
-    pub(super) fn pending(&mut self, id: WatcherId) -> Option<&mut Option<u64>> {
-        Some(&mut self.all.get_mut(&id)?.pending)
+    /// A subscription is a watcher until it is dropped.
+    pub(super) fn place(&mut self, id: WatcherId) -> &mut Place {
+        &mut self.all.get_mut(&id).expect("it is subscribed").place
     }
 
     /// Marks the watchers that `change` concerns, and returns those to wake once the lock is free.
@@ -95,14 +96,14 @@ impl Watchers {
         {
             if let Some(Watcher {
                 interest,
-                pending: pending @ None,
+                place: place @ Place::Head,
             }) = self.all.get_mut(id)
                 && Arc::ptr_eq(&interest.schema, schema)
                 && change
                     .objects()
                     .any(|object| interest.query.matches(object))
             {
-                *pending = Some(sequence);
+                *place = Place::Behind(sequence);
                 marked.push(interest.clone());
             }
         }

@@ -70,15 +70,28 @@ impl Registry {
         })
     }
 
-    /// If `resource` was written through this instance lately, the highest version known to exist.
-    pub fn recently_written(&self, resource: &Resource) -> Option<Version> {
-        let (at, written) = *self.recent_writes.0.lock().get(&resource.plural)?;
+    /// Whether an apiserver's own cache may still lack a write to `resource` through this instance.
+    pub fn recently_written(&self, resource: &Resource) -> bool {
+        let writes = self.recent_writes.0.lock();
+        writes
+            .get(&resource.plural)
+            .is_some_and(|(at, _)| at.elapsed() < RECENT)
+    }
+
+    /// The highest version that a write to `resource`, or a cache of it, has shown to exist.
+    pub fn newest_known(&self, resource: &Resource) -> Version {
+        let written = self
+            .recent_writes
+            .0
+            .lock()
+            .get(&resource.plural)
+            .map(|it| it.1);
         let caches = self.caches.read();
         let caches = caches.get(&resource.plural).into_iter().flatten();
         let cached = caches
             .filter(|it| it.id.resource.shares_storage(resource))
-            .filter_map(|it| it.snapshot());
-        (at.elapsed() < RECENT).then(|| cached.map(|it| it.version()).fold(written, Ord::max))
+            .filter_map(|it| Some(it.snapshot()?.version()));
+        cached.chain(written).max().unwrap_or_default()
     }
 
     fn raise(&self, resource: &Resource, floor: &Floor) {
@@ -99,23 +112,35 @@ impl PendingWrite {
     /// Whether the response's body can narrow the floor. A deleted collection's can't: its
     /// versions are from before the deletions.
     pub fn needs_body(&self) -> bool {
-        !self.deletes
-            || self
-                .floor
-                .as_ref()
-                .is_some_and(|it| it.scope.name.is_some())
+        !self.deletes_collection()
     }
 
-    pub fn never_sent(mut self) {
+    fn deletes_collection(&self) -> bool {
+        self.deletes
+            && self
+                .floor
+                .as_ref()
+                .is_some_and(|it| it.scope.name.is_none())
+    }
+
+    /// Whether a write that failed with `status` may have changed something. A collection is
+    /// deleted one object at a time, and any of them may be refused.
+    pub fn is_in_doubt(&self, status: StatusCode) -> bool {
+        match status.as_u16() {
+            408 | 500.. => true,
+            400.. => self.deletes_collection() && status != StatusCode::UNAUTHORIZED,
+            _ => false,
+        }
+    }
+
+    pub fn had_no_effect(mut self) {
         self.floor = None;
     }
 
     pub fn answered(mut self, status: StatusCode, body: Option<&Document<'_>>) {
         self.succeeded = status.is_success();
         // After a conflict the client reads again, and must see what it conflicted with.
-        if status.is_client_error()
-            && !matches!(status, StatusCode::CONFLICT | StatusCode::REQUEST_TIMEOUT)
-        {
+        if !self.succeeded && status != StatusCode::CONFLICT && !self.is_in_doubt(status) {
             self.floor = None;
         }
         let (Some(floor), Some(body)) = (&mut self.floor, body) else {

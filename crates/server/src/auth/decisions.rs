@@ -5,11 +5,13 @@ use super::{
     question::Question,
     review,
 };
+use crate::CallerAuth;
+use bytes::Bytes;
 use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use informerd_cache::{Upstream, upstream::Error};
+use informerd_cache::{Registry, Upstream, upstream::Error};
 use moka::future::Cache;
 use parking_lot::Mutex;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
@@ -41,20 +43,29 @@ pub(super) enum Failure {
     Unanswered,
 }
 
-/// An answer, and its age if only an outage makes it last.
-type Decision = Result<(Answer, Option<Duration>), Failure>;
+pub(super) struct Decision {
+    pub(super) answer: Answer,
+    /// When it is to be asked for again.
+    pub(super) due: Instant,
+    /// Its age, if only an outage makes it last.
+    pub(super) stale: Option<Duration>,
+}
+
 type Flight = Shared<BoxFuture<'static, Result<Answer, Failure>>>;
 
 pub(super) struct Decisions {
     upstream: Upstream,
+    registry: Arc<Registry>,
     ttl: Duration,
-    serve_stale: Duration,
+    /// An answer that is older than this when an outage begins doesn't last through it. Nor would
+    /// an open watch have gone unreviewed for longer.
+    oldest_revived: Duration,
     /// The credentials that upstream has accepted.
     accepted: Cache<Digest, ()>,
     known: Budget,
     /// Anyone can make up tokens, so they take nothing from those that are known.
     unknown: Budget,
-    /// When a review last found upstream unreachable, unless one has reached it since.
+    /// When the last review began that found upstream unreachable, unless one has reached it since.
     outage: Mutex<Option<Instant>>,
 }
 
@@ -73,18 +84,25 @@ struct Entry {
 }
 
 impl Decisions {
-    pub(super) fn new(upstream: Upstream, ttl: Duration, serve_stale: Duration) -> Arc<Self> {
+    pub(super) fn new(
+        upstream: Upstream,
+        registry: Arc<Registry>,
+        settings: CallerAuth,
+    ) -> Arc<Self> {
+        let oldest_revived = settings.ttl + settings.reauthorize_watches + 2 * review::PATIENCE;
+        let lifetime = oldest_revived + registry.policy().serve_stale;
         let budget = |entries, reviews| Budget {
             entries: Cache::builder()
                 .max_capacity(entries)
-                .time_to_idle(ttl + serve_stale + 2 * review::PATIENCE)
+                .time_to_idle(lifetime)
                 .build(),
             reviews: Semaphore::new(reviews),
         };
         Arc::new(Self {
             upstream,
-            ttl,
-            serve_stale,
+            registry,
+            ttl: settings.ttl,
+            oldest_revived,
             accepted: Cache::builder()
                 .max_capacity(MOST_KNOWN)
                 .time_to_live(KNOWN_FOR)
@@ -109,12 +127,12 @@ impl Decisions {
         self: &Arc<Self>,
         identity: &Arc<Identity>,
         question: &Question<'_>,
-    ) -> Decision {
+    ) -> Result<Decision, Failure> {
         if identity.has_expired() {
             return Err(Failure::Rejected);
         }
-        let question = serde_json::to_string(question).expect("it is made of strings");
-        let key = identity.digest.with(question.as_bytes());
+        let question = question.review(identity);
+        let key = identity.digest.with(&question);
         let entry = match self.known.entries.get(&key).await {
             Some(entry) => entry,
             None => Box::pin(self.budget(identity).entries.entry(key).or_default())
@@ -134,7 +152,11 @@ impl Decisions {
             ControlFlow::Continue(flight) => flight,
         };
         match flight.await {
-            Ok(answer) => Ok((answer, None)),
+            Ok(answer) => Ok(Decision {
+                answer,
+                due: Instant::now(),
+                stale: None,
+            }),
             Err(failure) => self.through_outage(&entry.lock()).ok_or(failure),
         }
     }
@@ -144,7 +166,7 @@ impl Decisions {
         &self,
         entry: &mut Entry,
         start: impl FnOnce() -> Flight,
-    ) -> ControlFlow<Decision, Flight> {
+    ) -> ControlFlow<Result<Decision, Failure>, Flight> {
         let age = entry
             .answer
             .as_ref()
@@ -155,7 +177,11 @@ impl Decisions {
             entry.flight = Some(start());
         }
         let fresh = entry.answer.as_ref().filter(|_| age <= self.ttl);
-        let held = fresh.map(|(_, answer)| (answer.clone(), None));
+        let held = fresh.map(|(asked, answer)| Decision {
+            answer: answer.clone(),
+            due: *asked + self.ttl / 2,
+            stale: None,
+        });
         match (held.or_else(|| self.through_outage(entry)), &entry.flight) {
             (Some(held), _) => ControlFlow::Break(Ok(held)),
             (None, Some(flight)) => ControlFlow::Continue(flight.clone()),
@@ -163,11 +189,22 @@ impl Decisions {
         }
     }
 
-    fn through_outage(&self, entry: &Entry) -> Option<(Answer, Option<Duration>)> {
+    fn through_outage(&self, entry: &Entry) -> Option<Decision> {
         let (asked, answer) = entry.answer.as_ref()?;
-        let ongoing = (*self.outage.lock())?.elapsed() < PAUSE + 2 * review::PATIENCE;
-        let age = asked.elapsed();
-        (ongoing && age < self.ttl + self.serve_stale).then(|| (answer.clone(), Some(age)))
+        let failed = self
+            .outage
+            .lock()
+            .filter(|it| it.elapsed() < PAUSE + 3 * review::PATIENCE)?;
+        // While the feeds are heard from, it is only the reviews that fail.
+        let heard = self.registry.last_heard().unwrap_or(*asked);
+        let lasts = heard <= failed
+            && heard <= *asked + self.oldest_revived
+            && heard.elapsed() < self.registry.policy().serve_stale;
+        lasts.then(|| Decision {
+            answer: answer.clone(),
+            due: *asked,
+            stale: Some(asked.elapsed()),
+        })
     }
 
     fn budget(&self, identity: &Identity) -> &Budget {
@@ -181,7 +218,7 @@ impl Decisions {
     async fn review(
         self: Arc<Self>,
         identity: Arc<Identity>,
-        question: String,
+        question: Bytes,
         key: Digest,
         entry: Arc<Mutex<Entry>>,
     ) -> Result<Answer, Failure> {
@@ -208,12 +245,13 @@ impl Decisions {
         result
     }
 
-    async fn ask(&self, identity: &Identity, question: &str) -> Result<Answer, Failure> {
+    async fn ask(&self, identity: &Identity, question: &Bytes) -> Result<Answer, Failure> {
+        let began = Instant::now();
         let result = review::access(&self.upstream, identity, question).await;
         // A caller can bring on a 429, and a broken authorizer gives 500. Neither is an outage.
         let unreachable =
             |error: &Error| error.is_outage() && !matches!(error.code(), Some(429 | 500));
-        *self.outage.lock() = result.as_ref().is_err_and(unreachable).then(Instant::now);
+        *self.outage.lock() = result.as_ref().is_err_and(unreachable).then_some(began);
         match &result {
             Ok(_) => self.note_accepted(identity).await,
             Err(error) if matches!(error.code(), Some(401 | 403)) => {

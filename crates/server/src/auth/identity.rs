@@ -1,3 +1,4 @@
+use super::shortcuts::Shortcuts;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header};
 use informerd_cache::upstream::Sender;
@@ -17,6 +18,7 @@ pub(crate) struct Identity {
     subject: Option<String>,
     pub(super) digest: Digest,
     pub(super) expires: Option<SystemTime>,
+    pub(super) shortcuts: Shortcuts,
 }
 
 impl Digest {
@@ -51,6 +53,7 @@ impl Identity {
             headers,
             subject,
             expires,
+            shortcuts: Shortcuts::default(),
         }
     }
 

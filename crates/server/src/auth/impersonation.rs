@@ -103,6 +103,7 @@ impl User {
         let right = |group, resource, name| Attributes {
             verb: "impersonate",
             group,
+            version: if group == AUTHENTICATION { "v1" } else { "" },
             resource,
             name,
             ..Attributes::default()

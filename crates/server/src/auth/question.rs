@@ -1,11 +1,12 @@
 //! What the apiserver would ask its authorizer about a request.
 
+use super::{Identity, review::ANONYMOUS};
 use crate::call::Call;
+use bytes::Bytes;
 use informerd_cache::Reach;
 use informerd_wire::{Status, fields};
 use serde::Serialize;
 
-/// The `spec` of an access review.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(super) enum Question<'a> {
     #[serde(rename = "resourceAttributes")]
@@ -36,17 +37,51 @@ pub(super) struct Selector<'a> {
     raw_selector: &'a str,
 }
 
+#[derive(Serialize)]
+struct Review<'a> {
+    spec: Spec<'a>,
+}
+
+#[derive(Serialize)]
+struct Spec<'a> {
+    #[serde(flatten)]
+    question: Question<'a>,
+    /// A review of oneself ignores this.
+    #[serde(flatten)]
+    subject: Option<Subject>,
+}
+
+#[derive(Serialize)]
+struct Subject {
+    user: &'static str,
+    groups: [&'static str; 1],
+}
+
 impl<'a> Question<'a> {
+    /// The body of the access review that asks this about `identity`.
+    pub(super) fn review(self, identity: &Identity) -> Bytes {
+        let subject = identity.is_anonymous().then_some(Subject {
+            user: ANONYMOUS,
+            groups: ["system:unauthenticated"],
+        });
+        let spec = Spec {
+            question: self,
+            subject,
+        };
+        serde_json::to_vec(&Review { spec })
+            .expect("it is made of strings")
+            .into()
+    }
+
     pub(super) fn page(path: &'a str) -> Self {
         Self::Path { verb: "get", path }
     }
 
-    /// For a GET.
     pub(super) fn of(call: &'a Call<'_>) -> Self {
         let Some(path) = &call.path else {
             return Self::page(call.head.uri.path());
         };
-        let by_query = path.name.is_none() && !path.legacy_watch;
+        let by_query = path.name.is_none() && !path.legacy_watch && call.verb() != "create";
         let selector = |name| {
             let raw_selector = call.query.text(name).filter(|_| by_query)?;
             Some(Selector { raw_selector })
@@ -102,6 +137,16 @@ impl<'a> Question<'a> {
             Self::Path { .. } => [None; 2],
         };
         scopes.into_iter().flatten()
+    }
+
+    /// The verb and the type, and the namespace, of a question that names no object.
+    pub(super) fn scope(&self) -> Option<([&'a str; 4], &'a str)> {
+        match self {
+            Self::Resource(it) if it.subresource.is_empty() => {
+                Some(([it.verb, it.group, it.version, it.resource], it.namespace))
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn listing(mut self) -> Self {

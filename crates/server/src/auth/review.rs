@@ -33,6 +33,15 @@ struct Access {
     reason: String,
 }
 
+impl Access {
+    fn answer(self) -> Answer {
+        match self.allowed {
+            true => Answer::Allowed,
+            false => Answer::Denied(self.reason.into()),
+        }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Whoami {
@@ -44,48 +53,37 @@ struct UserInfo {
     username: String,
 }
 
-/// `question` is the JSON of a `Question`.
+/// `review` is what [`Question::review`](super::Question::review) gives.
 pub(super) async fn access(
     upstream: &Upstream,
     identity: &Identity,
-    question: &str,
+    review: &Bytes,
 ) -> Result<Answer, Error> {
-    let own = post(upstream, identity.sender(), SELF_ACCESS, question).await;
-    let Access { allowed, reason } = match own {
+    match own_access(upstream, identity, review).await {
         // Anonymous callers may not review themselves. The 403 shows that the cluster takes them.
         Err(error) if error.code() == Some(403) && identity.is_anonymous() => {
-            let subject = format!(r#"{{"user":"{ANONYMOUS}","groups":["system:unauthenticated"],"#);
-            let spec = question.replacen('{', &subject, 1);
-            post(upstream, Sender::Informerd, ACCESS, &spec).await?
+            send(upstream, Sender::Informerd, ACCESS, review.clone())
+                .await
+                .map(Access::answer)
         }
-        result => result?,
-    };
-    Ok(if allowed {
-        Answer::Allowed
-    } else {
-        Answer::Denied(reason.into())
-    })
+        result => result,
+    }
+}
+
+pub(super) async fn own_access(
+    upstream: &Upstream,
+    identity: &Identity,
+    review: &Bytes,
+) -> Result<Answer, Error> {
+    send(upstream, identity.sender(), SELF_ACCESS, review.clone())
+        .await
+        .map(Access::answer)
 }
 
 /// Who upstream takes this identity for.
 pub(super) async fn username(upstream: &Upstream, identity: &Identity) -> Result<String, Error> {
     let whoami: Whoami = send(upstream, identity.sender(), SELF, "{}".into()).await?;
     Ok(whoami.user_info.username)
-}
-
-async fn post(
-    upstream: &Upstream,
-    sender: Sender<'_>,
-    path: &'static str,
-    spec: &str,
-) -> Result<Access, Error> {
-    send(
-        upstream,
-        sender,
-        path,
-        format!(r#"{{"spec":{spec}}}"#).into(),
-    )
-    .await
 }
 
 async fn send<T: DeserializeOwned>(

@@ -1,6 +1,6 @@
 //! In front of `kubectl proxy`, or of an informerd in shared mode, every caller would pass.
 
-use super::{identity::Identity, review};
+use super::{identity::Identity, question::Question, review};
 use crate::refusal::Refusal;
 use informerd_cache::{Upstream, upstream::Error};
 use std::time::Duration;
@@ -43,9 +43,10 @@ impl UpstreamCheck {
     }
 
     pub(crate) async fn passed(&self) -> Result<(), Refusal> {
-        if self.0.borrow().is_none() {
-            let _ = timeout(RETRY, self.0.clone().wait_for(Option::is_some)).await;
+        if let Some(result) = &*self.0.borrow() {
+            return Ok(result.clone()?);
         }
+        let _ = Box::pin(timeout(RETRY, self.0.clone().wait_for(Option::is_some))).await;
         let state = self.0.borrow().clone();
         Ok(state.unwrap_or(Err(Unproven::Unreached))?)
     }
@@ -58,10 +59,23 @@ async fn check(upstream: &Upstream) -> Result<(), Unproven> {
         Err(error) if inconclusive(&error) => return Err(Unproven::Unreached),
         _ => return Err(Unproven::Lax),
     }
-    // Some proxies pass a token on, and lend their own to a request that has none.
-    match review::username(upstream, &Identity::anonymous()).await {
-        Ok(name) if name != review::ANONYMOUS => Err(Unproven::Lax),
+    // Some proxies pass a token on, and lend their own to a request that has none. Few clusters
+    // let an anonymous caller review itself.
+    let anonymous = Identity::anonymous();
+    match review::own_access(
+        upstream,
+        &anonymous,
+        &Question::page("/").review(&anonymous),
+    )
+    .await
+    {
+        Err(error) if matches!(error.code(), Some(401 | 403)) => return Ok(()),
+        Err(error) if inconclusive(&error) => return Err(Unproven::Unreached),
+        _ => {}
+    }
+    match review::username(upstream, &anonymous).await {
+        Ok(name) if name == review::ANONYMOUS => Ok(()),
         Err(error) if inconclusive(&error) => Err(Unproven::Unreached),
-        _ => Ok(()),
+        _ => Err(Unproven::Lax),
     }
 }

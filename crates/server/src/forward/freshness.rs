@@ -19,9 +19,9 @@ pub(super) fn adjust(proxy: &Proxy, call: &Call<'_>, bypass: Bypass, request: &m
         return;
     };
     let mut query = call.query.clone();
-    let newest = proxy.registry.recently_written(&path.resource);
-    let newest = newest.or(call.says_no_cache().then(Version::default));
-    let mut changed = newest.is_some_and(|newest| ask_for_latest(path, &mut query, newest));
+    let (registry, resource) = (&proxy.registry, &path.resource);
+    let mut changed = (call.says_no_cache() || registry.recently_written(resource))
+        && ask_for_latest(path, &mut query, registry.newest_known(resource));
     if bypass.passes() && call.is_watch() {
         shorten(&mut query);
         changed = true;

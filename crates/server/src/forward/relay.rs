@@ -20,6 +20,8 @@ use tokio::{
 
 /// A watch that is quiet for this long has sent its initial state.
 const END_OF_STATE: Duration = Duration::from_millis(500);
+/// One that is never quiet, and won't mark the end of that state, is given this long for it.
+const UNMARKED_STATE: Duration = Duration::from_secs(3);
 /// And one that is quiet for this long is between two events.
 const END_OF_EVENT: Duration = Duration::from_millis(20);
 /// One that is never quiet is cut off after this long.
@@ -48,10 +50,18 @@ pub(super) fn watch(
     let resumption =
         upstream::encoding(response.headers()).and_then(|it| Resumption::new(proxy, call, it));
     let ending = proxy.ending(call);
+    let marked = matches!(
+        &call.read,
+        Ok(Read::Watch(Watch {
+            start: Start::State { marked: true, .. },
+            ..
+        }))
+    );
     response.map(|body| {
         let relay = Relay {
             body,
             permit,
+            unmarked_since: (!marked).then(Instant::now),
             resumption,
             ending,
             ended: None,
@@ -65,6 +75,7 @@ pub(super) fn watch(
 struct Relay {
     body: Incoming,
     permit: Option<OwnedSemaphorePermit>,
+    unmarked_since: Option<Instant>,
     resumption: Option<Resumption>,
     ending: Ending,
     /// When `ending` returned.
@@ -96,6 +107,13 @@ impl Relay {
             }
         };
         let chunk = frame?.map(|it| it.into_data().unwrap_or_default());
+        let state_is_over = |_: &mut _| match self.unmarked_since {
+            Some(since) => since.elapsed() > UNMARKED_STATE,
+            None => chunk
+                .as_ref()
+                .is_ok_and(|it| event::mentions_end_of_list(it)),
+        };
+        self.permit.take_if(state_is_over);
         if let (Ok(chunk), Some(resumption)) = (&chunk, self.resumption.take())
             && resumption.is_expired_by(chunk)
         {

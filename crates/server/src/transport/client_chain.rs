@@ -1,5 +1,6 @@
 //! Client certificates. As in the apiserver, the handshake only proves that the client holds the
 //! key. The chain is judged with each request, so a bad one gets 401 and an old one stops working.
+//! Only one that can't be parsed, such as one of X.509 version 1, fails the handshake.
 
 use super::Tls;
 use rustls::{
