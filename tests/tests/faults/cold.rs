@@ -167,3 +167,26 @@ async fn a_watch_forwarded_for_a_passing_reason_ends_and_comes_back_to_the_cache
         .await?;
     expect::events(&mut lasting, &["ADDED later"]).await
 }
+
+#[tokio::test]
+async fn a_busy_forwarded_watch_gives_its_place_up_after_its_state() -> Result<()> {
+    let bed = Bed::shared().await?;
+    bed.add("it").await?;
+    let (_informerd, client) = bed
+        .start(&["--max-forwarded-lists=1", "--max-staleness=2s"])
+        .await?;
+    bed.relay.set_rule(park_feed);
+    bed.relay.break_feeds(Break::End);
+    forwarded_as("stale", &bed, &client).await?;
+
+    for query in [STREAM, "watch=true"] {
+        let path = format!("{}?{query}", bed.path);
+        let mut watch = eventually("a place", || client.watch(&path)).await?;
+        while client.get(&bed.path).await?.status == 429 {
+            bed.touch("it").await?;
+            // This fails if the watch keeps its place until it ends.
+            watch.event().await?;
+        }
+    }
+    Ok(())
+}

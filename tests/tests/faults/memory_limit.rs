@@ -47,16 +47,8 @@ async fn settled(client: &Client, path: &str) -> Result<Response> {
     .await
 }
 
-async fn is_reported(informerd: &Informerd) -> Result<()> {
-    informerd.logged(&["configmaps", "memory"]).await?;
-    let readiness = informerd.client().get("/informerd/readyz").await?;
-    ensure!(readiness.text().contains("configmaps"), "{readiness}");
-    Ok(())
-}
-
-#[tokio::test]
-async fn on_demand_types_go_first_and_then_the_type_that_does_not_fit() -> Result<()> {
-    let bed = Bed::shared().await?;
+/// Adds 12 MB of PodTemplates, and returns the path of one.
+async fn add_templates(bed: &Bed<'_>) -> Result<String> {
     let templates = bed.path.replace("configmaps", "podtemplates");
     let mut spec = samples::pod_spec();
     spec["containers"][0]["args"] = json!(["x".repeat(OBJECT_BYTES)]);
@@ -68,7 +60,20 @@ async fn on_demand_types_go_first_and_then_the_type_that_does_not_fit() -> Resul
             .create(&templates, &template)
             .await?;
     }
-    let template = format!("{templates}/t-0");
+    Ok(format!("{templates}/t-0"))
+}
+
+async fn is_reported(informerd: &Informerd) -> Result<()> {
+    informerd.logged(&["configmaps", "memory"]).await?;
+    let readiness = informerd.client().get("/informerd/readyz").await?;
+    ensure!(readiness.text().contains("configmaps"), "{readiness}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_demand_types_go_first_and_then_the_type_that_does_not_fit() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let template = add_templates(&bed).await?;
     let (informerd, client) = bed.start(&[&limit(), "--on-demand"]).await?;
     settled(&client, &template).await?.hit()?;
 
@@ -137,4 +142,20 @@ async fn the_limit_holds_through_relists_with_fifty_stalled_lists() -> Result<()
         bed.settle_in(Format::Metadata, &client).await?;
     }
     stayed_within_the_limit(&informerd)
+}
+
+#[tokio::test]
+async fn an_on_demand_type_that_does_not_fit_takes_nothing_from_a_listed_one() -> Result<()> {
+    let bed = Bed::shared().await?;
+    bed.add_large("it", OBJECT_BYTES).await?;
+    let template = add_templates(&bed).await?;
+    let (_informerd, client) = bed.start(&["--memory-limit=20MB", "--on-demand"]).await?;
+    let first = bed.settle(&client).await?;
+    for _ in 0..4 {
+        bed.touch("it").await?;
+    }
+    bed.settle(&client).await?;
+
+    settled(&client, &template).await?.forwarded("memory")?;
+    client.watch(&bed.since(first)).await?.hit().map(drop)
 }

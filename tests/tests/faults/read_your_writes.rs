@@ -249,6 +249,21 @@ async fn delete_of_a_collection() -> Result<()> {
 }
 
 #[tokio::test]
+async fn delete_of_a_collection_that_is_refused_partway() -> Result<()> {
+    let trial = Trial::start("configmaps", &[config_map()]).await?;
+    trial.bed.relay.set_rule(|seen| match seen.method {
+        Method::DELETE => Action::MaskAnswer(403),
+        _ => Action::Pass,
+    });
+    trial
+        .client
+        .send(Method::DELETE, &trial.bed.path, None)
+        .await?
+        .code(403)?;
+    trial.verify().await
+}
+
+#[tokio::test]
 async fn eviction_of_a_pod() -> Result<()> {
     let trial = Trial::start("pods", &[pod()]).await?;
     trial

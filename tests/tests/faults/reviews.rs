@@ -7,6 +7,7 @@ use informerd_tests::{
     Client, Credentials, Informerd, InformerdBuilder, User, eventually,
     rbac::{Account, Grant, rule},
 };
+use std::time::{Duration, Instant};
 
 fn is_review(seen: &Seen) -> bool {
     seen.path().ends_with("accessreviews")
@@ -55,11 +56,12 @@ async fn while_reviews_fail_reads_are_forwarded_and_watches_end() -> Result<()> 
     let flags = [
         "--auth-ttl=200ms",
         "--reauthorize-watches=500ms",
+        "--max-staleness=4s",
         "--serve-stale=1h",
     ];
     let (_informerd, client) = start(&bed, &flags).await?;
-    // Neither is an outage, so `--serve-stale` makes no decision last.
-    for action in [Action::Refuse(500), Action::Throttle(1)] {
+    // The feed is fine, so this is no outage, and `--serve-stale` makes no decision last.
+    for action in [Action::Refuse(500), Action::Throttle(1), Action::Park] {
         let watch = eventually("a watch", || bed.watch(&client)).await?;
         meet_reviews_with(&bed, action);
         expect::end(watch).await?;
@@ -167,4 +169,36 @@ async fn a_decision_lasts_through_an_outage_but_not_past_its_token() -> Result<(
     bed.relay.cable.mend();
     bed.add("later").await?;
     expect::events(&mut lasting, &["ADDED later"]).await
+}
+
+#[tokio::test]
+async fn an_outage_revives_no_old_decision() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let flags = [
+        "--auth-ttl=100ms",
+        "--reauthorize-watches=100ms",
+        "--serve-stale=1h",
+    ];
+    let (informerd, idle) = start(&bed, &flags).await?;
+    let decided = Instant::now();
+    let busy = informerd
+        .client()
+        .with_token(&bed.control_plane.token(User::Informerd));
+    // Both durations, and the time that two reviews may take.
+    eventually("the decision to age", || async {
+        ensure!(decided.elapsed() > Duration::from_millis(6500), "not yet");
+        Ok(())
+    })
+    .await?;
+    bed.add("later").await?;
+    bed.settle(&busy).await?;
+
+    bed.relay.cable.unplug();
+    eventually("a stale answer", || async {
+        let response = busy.get(&bed.path).await?.hit()?;
+        ensure!(response.header("warning").is_some(), "{response}");
+        Ok(())
+    })
+    .await?;
+    idle.get(&bed.path).await?.code(502).map(drop)
 }

@@ -110,3 +110,30 @@ async fn a_failed_probe_costs_only_the_read_that_needed_it() -> Result<()> {
     assert_eq!(bed.relists(), 0);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_slow_probe_is_not_sent_again_by_each_who_waits() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let (_informerd, client) = bed.start(&[]).await?;
+    bed.relay.forget();
+    bed.relay.set_rule(|seen| {
+        if seen.is_probe() {
+            Action::Park
+        } else {
+            Action::Pass
+        }
+    });
+    for _ in 0..3 {
+        no_cache(&client)
+            .get(&bed.path)
+            .await?
+            .forwarded("unproven")?;
+    }
+    assert_eq!(
+        bed.relay
+            .seen(|seen| seen.is_probe() && seen.reads("configmaps"))
+            .len(),
+        1
+    );
+    Ok(())
+}

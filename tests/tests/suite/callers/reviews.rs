@@ -1,9 +1,10 @@
 //! What decisions cost, how long they last, and what they open up.
 
 use super::{Credential, READ};
-use crate::support::{Bed, warm};
+use crate::support::{Bed, CRDS, accept, warm};
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use http::Method;
 use informerd_tests::{
     Client, User, eventually,
     rbac::{Grant, rule},
@@ -186,4 +187,40 @@ async fn only_the_probes_are_open_to_all() -> Result<()> {
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn a_failed_write_of_someone_without_rights_holds_back_no_read() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let admin = served
+        .proxy
+        .with_token(&bed.control_plane.token(User::Admin));
+
+    // Without a user this gets 500 before it is authorized.
+    let stranger = served.proxy.with_header("impersonate-group", "any");
+    stranger
+        .send(Method::DELETE, &format!("{CRDS}/configmaps."), None)
+        .await?
+        .code(500)?;
+    admin.get(&path).await?.hit().map(drop)
+}
+
+#[tokio::test]
+async fn no_caller_changes_the_descriptions_that_others_get() -> Result<()> {
+    let bed = Bed::alone().await?;
+    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let as_user = |user| {
+        let both = bed.calling(&served, &Credential::Token(bed.control_plane.token(user)))?;
+        anyhow::Ok(both.with_header("accept", accept::DISCOVERY))
+    };
+    let (admin, carol) = (as_user(User::Admin)?, as_user(User::Carol)?.proxy);
+    warm(&admin.proxy, "/apis").await?;
+
+    let odd = carol
+        .with_header("connection", "accept")
+        .with_header("cache-control", "no-cache");
+    odd.get("/apis").await?.forwarded("miss")?;
+    admin.hit("/apis").await.map(drop)
 }

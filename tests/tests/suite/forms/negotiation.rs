@@ -22,7 +22,6 @@ async fn whatever_comes_down_to_json_is_a_hit() -> Result<()> {
         "application/yaml;q=0.5,application/json",
         "application/json,application/yaml",
         "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
-        "application/json;as=Nothing;v=v1;g=meta.k8s.io,application/json",
     ];
     for accept in accepts {
         let asking = served.with_header("accept", accept);
@@ -55,6 +54,10 @@ async fn other_choices_and_406s_are_the_apiservers() -> Result<()> {
         ("application/json;as=Table;v=v1beta1;g=meta.k8s.io", 200),
         ("application/yaml;as=Table;v=v1;g=meta.k8s.io", 200),
         ("application/cbor,application/json", 200),
+        (
+            "application/json;as=Nothing;v=v1;g=meta.k8s.io,application/json",
+            200,
+        ),
         ("application/cbor", 406),
         ("text/html", 406),
         ("Application/JSON", 406),

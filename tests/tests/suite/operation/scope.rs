@@ -115,6 +115,28 @@ async fn rights_in_one_namespace_are_enough() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_cache_of_all_namespaces_takes_over_from_that_of_one() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let (user, verbs) = (unique("limited"), ["list", "watch"]);
+    bed.grant(&user, &verbs, "configmaps", Some(&bed.namespace))
+        .await?;
+    let served = bed.start(bed.informerd_as(&user)?).await?;
+    warm(&served.proxy, &path).await?;
+    let narrow = served
+        .proxy
+        .watch(&format!("{path}?watch=true"))
+        .await?
+        .hit()?;
+
+    bed.grant(&user, &verbs, "configmaps", None).await?;
+    warm(&served.proxy, "/api/v1/configmaps?labelSelector=absent").await?;
+    assert_eq!(narrow.finish().await?[0].summary(), "ADDED a");
+    assert_eq!(warm(&served.proxy, &path).await?.names()?, ["a"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn on_demand_caches_what_clients_read() -> Result<()> {
     let bed = Bed::new().await?;
     let [config_maps, widgets] = bed.both(&["a"]).await?;
