@@ -13,9 +13,15 @@ use tokio::{
 const EVENT_LAG: Duration = Duration::from_millis(30);
 
 pub(super) struct Prover {
-    /// When the last probe was sent, and what it found.
-    last_probe: Arc<Mutex<Option<(Instant, Option<Version>)>>>,
+    last_probe: Arc<Mutex<Option<Probe>>>,
     lookups: Semaphore,
+}
+
+#[derive(Clone, Copy)]
+struct Probe {
+    sent: Instant,
+    /// `None` if it failed.
+    revision: Option<Version>,
 }
 
 impl Default for Prover {
@@ -32,7 +38,7 @@ impl Cache {
     pub(super) async fn revision(self: &Arc<Self>) -> Option<Version> {
         let asked = Instant::now();
         let mut last = self.prover.last_probe.clone().lock_owned().await;
-        if let Some((sent, revision)) = *last
+        if let Some(Probe { sent, revision }) = *last
             && sent > asked
         {
             return revision;
@@ -40,8 +46,9 @@ impl Cache {
         // It goes on if this reader gives up. Else each in the queue would send its own too late.
         let cache = self.clone();
         let task = tokio::spawn(async move {
-            let sent = Instant::now();
-            last.insert((sent, cache.probe().await)).1
+            let (sent, revision) = (Instant::now(), cache.probe().await);
+            *last = Some(Probe { sent, revision });
+            revision
         });
         task.await.ok()?
     }

@@ -100,7 +100,7 @@ pub(crate) async fn check_each(
         let error = check(kind).await.err()?;
         Some(format!("{}: {error:#}", kind.resource))
     };
-    let outcomes = stream::iter(kinds).map(|kind| failure(kind)).buffered(8);
+    let outcomes = stream::iter(kinds).map(&failure).buffered(8);
     let failures: Vec<_> = outcomes.filter_map(std::future::ready).collect().await;
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
     Ok(())

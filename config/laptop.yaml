@@ -1,0 +1,14 @@
+# For kubectl, helm and k9s on your own machine:
+#
+#   informerd serve --config config/laptop.yaml --write-kubeconfig ~/.kube/informerd
+
+# Warm from the start.
+resources: [pods, deployments.apps, nodes, namespaces]
+
+# Any other type is cached from its first read, until it has been idle for ten minutes.
+onDemand: true
+
+# Every process on this machine can then do all that you may.
+allowWrites: true
+
+memoryLimit: 1GB

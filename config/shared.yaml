@@ -1,0 +1,22 @@
+# A service for many callers, each of whom gets what the apiserver would give them.
+# docs/security.md has the RBAC.
+
+auth: caller
+listen: 0.0.0.0:8443
+
+# Reloaded when they change.
+tlsCert: /etc/informerd/tls/tls.crt
+tlsKey: /etc/informerd/tls/tls.key
+
+resources: [pods, nodes, services, endpointslices.discovery.k8s.io, "*.apps"]
+
+# Go clients then get protobuf, which costs them less CPU and informerd more memory.
+protobuf: true
+
+# A revoked right stops new reads within the first, and open watches within both together.
+authTtl: 10s
+reauthorizeWatches: 1m
+
+# Hits never reach the apiserver's audit log.
+accessLog: true
+logFormat: json
