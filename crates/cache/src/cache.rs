@@ -1,3 +1,4 @@
+mod filter;
 mod floors;
 mod health;
 mod proof;
@@ -7,25 +8,26 @@ mod subscription;
 mod watchers;
 mod write;
 
+pub use self::{
+    filter::Filter,
+    read::{Demand, Miss, View},
+    subscription::{Next, Resumed, Subscription},
+};
 pub(crate) use self::{
     floors::{Floor, Until},
     health::Health,
     read::SYNC_PATIENCE,
     write::Edit,
 };
-pub use self::{
-    read::{Demand, Miss, View},
-    subscription::{Next, Resumed, Subscription},
-};
 
 use self::{proof::Prover, state::State};
-use crate::{Policy, memory::Memory, problem::Problem, upstream::Lane};
+use crate::{Policy, Tuning, memory::Memory, problem::Problem, upstream::Lane};
 use informerd_wire::{Encoding, Resource};
 use parking_lot::Mutex;
 use std::{fmt, ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{
     runtime::Handle,
-    sync::Notify,
+    sync::{Notify, watch},
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
@@ -42,6 +44,7 @@ pub struct Cache {
     pub(crate) id: CacheId,
     /// The operator asked for it, so it is kept however idle.
     pub(crate) listed: bool,
+    pub(crate) tuning: Arc<Tuning>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) lane: Lane,
     state: Mutex<State>,
@@ -61,6 +64,8 @@ pub(crate) struct CacheId {
     /// `None` for all namespaces, and for a cluster-scoped type.
     pub(crate) namespace: Option<String>,
     pub(crate) encoding: Encoding,
+    /// Its role is [`Role::Input`](crate::Role::Input), so clients may have another of the type.
+    pub(crate) input: bool,
 }
 
 /// What all caches of one registry have in common.
@@ -69,14 +74,35 @@ pub(crate) struct Shared {
     pub(crate) memory: Memory,
     /// Where feeds run.
     pub(crate) runtime: Handle,
+    pub(crate) filter: watch::Sender<Option<Arc<dyn Filter>>>,
+    pub(crate) inputs_changed: Notify,
+}
+
+impl Shared {
+    pub(crate) fn new(policy: Policy, runtime: Handle) -> Arc<Self> {
+        Arc::new(Self {
+            memory: Memory::new(policy.memory_limit),
+            policy,
+            runtime,
+            filter: watch::Sender::new(None),
+            inputs_changed: Notify::new(),
+        })
+    }
 }
 
 impl Cache {
     /// It stays empty until a feed runs for it.
-    pub(crate) fn new(id: CacheId, listed: bool, shared: Arc<Shared>, lane: Lane) -> Arc<Self> {
+    pub(crate) fn new(
+        id: CacheId,
+        listed: bool,
+        tuning: Arc<Tuning>,
+        shared: Arc<Shared>,
+        lane: Lane,
+    ) -> Arc<Self> {
         let cache = Arc::new(Self {
             id,
             listed,
+            tuning,
             state: Mutex::new(State::new(shared.policy)),
             shared,
             lane,
@@ -119,6 +145,9 @@ impl Cache {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let result = change(&mut self.state.lock());
         self.changed.notify_waiters();
+        if self.id.input {
+            self.shared.inputs_changed.notify_one();
+        }
         result
     }
 
@@ -156,6 +185,7 @@ impl fmt::Display for CacheId {
             write!(f, " in {namespace}")?;
         }
         match self.encoding {
+            Encoding::Json if self.input => f.write_str(" (for the view)"),
             Encoding::Json => Ok(()),
             Encoding::Protobuf => f.write_str(" (protobuf)"),
         }

@@ -9,7 +9,7 @@ pub(crate) mod probe;
 use self::describe::Description;
 use crate::{
     Cache,
-    cache::Health,
+    cache::{Edit, Health},
     policy::Backoff,
     problem::Problem,
     upstream::{Error, Event, Stream},
@@ -82,6 +82,7 @@ async fn keep_time(cache: &Cache) {
 
 impl Feed<'_> {
     async fn run(mut self) {
+        self.cache.wait_for_filter().await;
         let mut step = Step::List;
         loop {
             let retry = match &step {
@@ -203,7 +204,7 @@ impl Feed<'_> {
             && let Ok(event) = timeout(REPLAY_PAUSE, stream.next()).await
         {
             match event? {
-                Some(event) => self.apply(known, &event)?,
+                Some(event) => self.apply(known, &event).await?,
                 None => return Ok(Ended::Closed),
             }
         }
@@ -216,7 +217,7 @@ impl Feed<'_> {
             tokio::select! {
                 event = timeout(stream.patience(), stream.next()) => match event {
                     Ok(event) => match event? {
-                        Some(event) => self.apply(known, &event)?,
+                        Some(event) => self.apply(known, &event).await?,
                         None => return Ok(Ended::Closed),
                     },
                     Err(_) => return Ok(Ended::Silent),
@@ -226,8 +227,11 @@ impl Feed<'_> {
         }
     }
 
-    fn apply(&self, known: &Description, event: &Event) -> Result<(), Problem> {
+    async fn apply(&self, known: &Description, event: &Event) -> Result<(), Problem> {
         let decoded = decode::event(self.cache, &known.schema, event)?;
+        if let Some(Edit::Put(object)) = &decoded.edit {
+            self.cache.pass_barrier(object).await?;
+        }
         self.cache.apply(decoded.version, decoded.edit)
     }
 

@@ -1,11 +1,18 @@
-//! Informer caches that hold Kubernetes objects as the apiserver's own bytes.
+//! Kubernetes informers, listers and CRD helpers, on the cache that informerd runs on.
 //!
-//! A [`Registry`] decides which [`Cache`]s exist. Each has a feed that lists and watches one
-//! resource type, a store of ordered [`Snapshot`]s, and a history that [`Subscription`]s follow.
+//! [`informer`] and [`crd`] are this crate's API. The rest is public only for informerd's other
+//! crates, and may change in any release.
+
+// Inside, a `Registry` decides which `Cache`s exist. Each has a feed that lists and watches one
+// resource type, a store of ordered `Snapshot`s, and a history that `Subscription`s follow.
 
 mod cache;
+#[warn(missing_docs)]
+pub mod crd;
 mod discovery;
 mod feed;
+#[warn(missing_docs)]
+pub mod informer;
 mod memory;
 mod policy;
 mod problem;
@@ -13,15 +20,19 @@ mod registry;
 mod schema;
 mod scope;
 mod store;
+mod tuning;
+#[doc(hidden)]
 pub mod upstream;
 
+#[doc(hidden)]
 pub use self::{
-    cache::{Cache, Demand, Miss, Next, Resumed, Subscription, View},
+    cache::{Cache, Demand, Filter, Miss, Next, Resumed, Subscription, View},
     memory::{Revoked, Selection},
     policy::Policy,
-    registry::{PendingWrite, Readiness, Registry, Spelling, Wanted},
+    registry::{PendingWrite, Readiness, Registry, Spelling, Want, Wanted},
     schema::Schema,
     scope::{Reach, Scope},
     store::{Change, Object, Query, Snapshot},
+    tuning::{Index, Narrowing, Role, Tuning},
     upstream::Upstream,
 };

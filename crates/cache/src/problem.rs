@@ -11,6 +11,8 @@ pub(crate) enum Problem {
         "informerd may not read it: {0}. Grant its identity list and watch on this type, or narrow the cache with --namespace"
     )]
     Forbidden(informerd_wire::Status),
+    #[error("the apiserver refuses its selectors: {0}")]
+    Selector(informerd_wire::Status),
     #[error("the cluster no longer serves it")]
     Absent,
     #[error(
@@ -41,7 +43,9 @@ impl Problem {
         match self {
             Self::Upstream(error) => error.retry_after(),
             Self::Forbidden(_) | Self::Absent => Duration::ZERO,
-            Self::Aggregated | Self::NoProtobuf | Self::TooLarge => Duration::from_secs(300),
+            Self::Selector(_) | Self::Aggregated | Self::NoProtobuf | Self::TooLarge => {
+                Duration::from_secs(300)
+            }
         }
     }
 }

@@ -1,17 +1,23 @@
 mod api_watch;
 mod catalog;
+mod inputs;
 mod reconcile;
 mod spelling;
+mod wanted;
 mod writes;
 
-pub use self::{reconcile::Readiness, spelling::Spelling, writes::PendingWrite};
+pub use self::{
+    reconcile::Readiness,
+    spelling::Spelling,
+    wanted::{Want, Wanted},
+    writes::PendingWrite,
+};
 
 use self::{api_watch::ApiWatch, catalog::Catalog, writes::RecentWrites};
 use crate::{
-    Cache, Demand, Miss, Policy, Reach, Scope, Upstream, View,
+    Cache, Demand, Index, Miss, Policy, Reach, Scope, Tuning, Upstream, View,
     cache::{CacheId, Floor, SYNC_PATIENCE, Shared, Until},
     feed,
-    memory::Memory,
     problem::Problem,
     upstream::Lane,
 };
@@ -27,17 +33,6 @@ use tokio::{
 
 /// Clients choose which caches start on demand, so their number needs a bound.
 const MOST_CACHES: usize = 1024;
-
-/// Which types to cache.
-#[derive(Clone, Debug, Default)]
-pub struct Wanted {
-    /// Kept warm.
-    pub resources: Vec<Spelling>,
-    /// Of namespaced types, only these. Empty for all.
-    pub namespaces: Vec<String>,
-    /// Also any type that is read, until it is idle.
-    pub on_demand: bool,
-}
 
 /// The caches of one cluster: it starts them, finds the one for a read, and drops them.
 pub struct Registry {
@@ -57,16 +52,11 @@ pub struct Registry {
 impl Registry {
     /// Starts the feeds on `runtime`, where they run for as long as it does.
     pub fn start(upstream: Upstream, wanted: Wanted, policy: Policy, runtime: Handle) -> Arc<Self> {
-        let memory = Memory::new(policy.memory_limit);
         let registry = Arc::new(Self {
             api_watch: ApiWatch::start(&upstream, policy, &runtime),
             upstream,
             wanted,
-            shared: Arc::new(Shared {
-                policy,
-                memory,
-                runtime,
-            }),
+            shared: Shared::new(policy, runtime),
             caches: RwLock::default(),
             catalog: watch::Sender::default(),
             refresh: Notify::new(),
@@ -116,7 +106,7 @@ impl Registry {
             namespace: Some(namespace.to_owned()),
             ..cache.id.clone()
         };
-        let cache = self.ensure(id, false)?;
+        let cache = self.ensure(id, false, &cache.tuning)?;
         cache.view(demand).await.map(|view| (cache, view))
     }
 
@@ -128,6 +118,7 @@ impl Registry {
             resource,
             namespace: None,
             encoding,
+            ..
         } = &wide.id
         else {
             return false;
@@ -172,7 +163,7 @@ impl Registry {
         let caches = self.caches.read();
         let covering = caches.get(&resource.plural)?.iter().filter(|cache| {
             let id = &cache.id;
-            (&id.resource, id.encoding) == (resource, encoding)
+            (&id.resource, id.encoding, id.input) == (resource, encoding, false)
                 && id
                     .namespace
                     .as_deref()
@@ -181,6 +172,20 @@ impl Registry {
         covering
             .max_by_key(|cache| cache.id.namespace.is_some())
             .cloned()
+    }
+
+    /// The names of the indexes that `resource` has, or would have if it were cached.
+    pub fn indexes(&self, resource: &Resource) -> Vec<String> {
+        let catalog = self.catalog.borrow();
+        let own = catalog
+            .plan(resource)
+            .into_iter()
+            .flat_map(|it| it.tuning.indexes.clone());
+        [Index::owner()]
+            .into_iter()
+            .chain(own)
+            .map(|it| it.name)
+            .collect()
     }
 
     /// Whether the operator asked for this type by its name, not through a wildcard.
@@ -222,8 +227,8 @@ impl Registry {
     ) -> Result<Arc<Cache>, Miss> {
         self.discovered().await;
         let on_demand = self.takes_on_demand(resource) && reach > Reach::Nothing;
-        let unknown = self.catalog.borrow().lacks(resource);
-        if unknown && on_demand {
+        let worth_a_look = |it: &Catalog| it.lacks(resource) && (on_demand || it.awaits_types);
+        if worth_a_look(&self.catalog.borrow()) {
             let (asked, mut catalog) = (Instant::now(), self.catalog.subscribe());
             self.refresh.notify_one();
             let _ = timeout(
@@ -232,28 +237,34 @@ impl Registry {
             )
             .await;
         }
-        let namespaced = self.catalog.borrow().admit(resource, on_demand)?;
+        let catalog = self.catalog.borrow();
+        let namespaced = catalog.admit(resource, on_demand)?;
+        let plan = catalog.plan(resource);
+        let namespaces = plan.map_or(&self.wanted.namespaces, |it| &it.namespaces);
         let namespace = match namespace {
-            _ if !namespaced || self.wanted.namespaces.is_empty() => None,
-            Some(namespace) if self.wanted.namespaces.iter().any(|it| it == namespace) => {
+            _ if !namespaced || namespaces.is_empty() => None,
+            Some(namespace) if namespaces.iter().any(|it| it == namespace) => {
                 Some(namespace.to_owned())
             }
             _ => return Err(Miss::OutsideScope),
         };
         if namespace.is_none() && reach < Reach::Cluster {
-            self.catalog.borrow().admit(resource, false)?;
+            catalog.admit(resource, false)?;
         }
+        let id = CacheId {
+            resource: resource.clone(),
+            namespace,
+            encoding,
+            input: false,
+        };
         self.ensure(
-            CacheId {
-                resource: resource.clone(),
-                namespace,
-                encoding,
-            },
+            id,
             false,
+            &plan.map(|it| it.tuning.clone()).unwrap_or_default(),
         )
     }
 
-    fn ensure(&self, id: CacheId, listed: bool) -> Result<Arc<Cache>, Miss> {
+    fn ensure(&self, id: CacheId, listed: bool, tuning: &Arc<Tuning>) -> Result<Arc<Cache>, Miss> {
         let mut caches = self.caches.write();
         let full = caches.values().map(Vec::len).sum::<usize>() >= MOST_CACHES;
         let siblings = caches.entry(id.resource.plural.clone()).or_default();
@@ -266,7 +277,13 @@ impl Registry {
         if full && !listed {
             return Err(Miss::NotCached);
         }
-        let cache = Cache::new(id, listed, self.shared.clone(), Lane::new(&self.upstream));
+        let cache = Cache::new(
+            id,
+            listed,
+            tuning.clone(),
+            self.shared.clone(),
+            Lane::new(&self.upstream),
+        );
         siblings.push(cache.clone());
         feed::spawn(cache.clone());
         Ok(cache)

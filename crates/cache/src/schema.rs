@@ -1,7 +1,7 @@
-use crate::Object;
+use crate::{Index, Object, Tuning};
 use http::HeaderValue;
 use informerd_wire::{Dialect, Encoding, Resource, selectable::Field, table::Layout};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// What upstream has shown about a type. It is learned anew with each list, since a CRD can change.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub struct Schema {
     /// `None` if its Tables can't be reproduced.
     pub table: Option<Layout>,
     pub(crate) fields: Vec<Field>,
+    pub(crate) tuning: Arc<Tuning>,
+    pub(crate) indexes: Vec<Index>,
     pub(crate) bookmark: OnceLock<Object>,
     pub(crate) end_bookmark: OnceLock<Object>,
 }
@@ -31,6 +33,11 @@ impl Schema {
     /// The object of the bookmark that ends a streaming list, if upstream has those.
     pub fn end_bookmark(&self) -> Option<&Object> {
         self.end_bookmark.get()
+    }
+
+    /// Whether an object that the cache lacks may exist all the same.
+    pub fn is_narrowed(&self) -> bool {
+        !self.tuning.narrowing.is_none()
     }
 
     pub(crate) fn accepts_namespace_selector(&self) -> bool {

@@ -78,7 +78,17 @@ struct Forwarding {
 impl Upstream {
     /// Reads the configuration and credentials, and connects to nothing yet.
     pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
-        let origin = Origin::find(source)?;
+        Self::from_origin(Origin::find(source)?, max_staleness).await
+    }
+
+    pub(crate) async fn from_config(
+        config: kube::Config,
+        max_staleness: Duration,
+    ) -> Result<Self, ConfigError> {
+        Self::from_origin(Origin::Given(config.into()), max_staleness).await
+    }
+
+    async fn from_origin(origin: Origin, max_staleness: Duration) -> Result<Self, ConfigError> {
         let credentials = origin.credentials().await?;
         let via = format!("1.1 informerd-{:016x}", fastrand::u64(..));
         Ok(Self(Arc::new(Inner {
@@ -119,6 +129,22 @@ impl Upstream {
             _ => session.forwarding.lock().own.clone(),
         };
         self.send(&session, &client, request, sender).await
+    }
+
+    /// A `kube` client that goes the same way, as informerd.
+    pub fn client(&self) -> kube::Client {
+        let upstream = self.clone();
+        let service = tower::service_fn(move |request: Request<kube::client::Body>| {
+            let upstream = upstream.clone();
+            async move {
+                let (mut head, body) = request.into_parts();
+                head.headers
+                    .insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+                let request = Request::from_parts(head, body.collect_bytes().await?.into());
+                Ok::<_, tower::BoxError>(upstream.forward(request, Sender::Informerd).await?)
+            }
+        });
+        kube::Client::new(service, self.default_namespace())
     }
 
     fn session(&self) -> Arc<Session> {

@@ -2,6 +2,8 @@
 
 use crate::{
     logging,
+    presets::Preset,
+    resources::{Entry, TypeIndex},
     values::{Namespace, Period, parsed},
 };
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,9 +11,8 @@ use bytesize::ByteSize;
 use clap::{
     ArgMatches, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, parser::ValueSource,
 };
-use informerd_cache::Spelling;
 use informerd_server::{Address, Consistency, Gzip};
-use informerd_wire::did_you_mean;
+use informerd_wire::{did_you_mean, path::is_dns_subdomain};
 use serde::Deserialize;
 use std::{
     fs,
@@ -37,9 +38,17 @@ pub(crate) struct Config {
 
     /// Keep a type warm, spelled as for kubectl (pods, po, deployments.apps), or *.GROUP
     #[arg(help_heading = CACHING, long = "resource", env = "INFORMERD_RESOURCE", value_name = "TYPE", value_delimiter = ',')]
-    pub(crate) resources: Vec<Spelling>,
+    pub(crate) resources: Vec<Entry>,
 
-    /// Also cache any type that is read, until it is idle [default: in shared mode, when no type is named]
+    /// Keep a family of types warm, in whichever of them the cluster serves
+    #[arg(help_heading = CACHING, long = "preset", env = "INFORMERD_PRESET", value_name = "NAME", value_delimiter = ',')]
+    pub(crate) presets: Vec<Preset>,
+
+    /// An index for fieldSelector=index.NAME=VALUE, such as pods:image=spec.containers[*].image
+    #[arg(help_heading = CACHING, long = "index", env = "INFORMERD_INDEX", value_name = "TYPE:NAME=PATH", value_delimiter = ',')]
+    pub(crate) indexes: Vec<TypeIndex>,
+
+    /// Also cache any type that is read, until it is idle [default: in shared mode, when no type or preset is named]
     #[arg(help_heading = CACHING, long, env = "INFORMERD_ON_DEMAND", value_parser = BoolishValueParser::new())]
     pub(crate) on_demand: bool,
 
@@ -71,6 +80,14 @@ pub(crate) struct Config {
     /// Who gets large answers compressed
     #[arg(help_heading = SERVING, long, env = "INFORMERD_GZIP", value_name = "WHO", default_value = "remote")]
     pub(crate) gzip: Gzip,
+
+    /// Serve Endpoints and EndpointSlices as OpenYurt's service topology has --node-name see them
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_SERVICE_TOPOLOGY", value_parser = BoolishValueParser::new())]
+    pub(crate) service_topology: bool,
+
+    /// The Node whose view that is
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_NODE_NAME", value_name = "NAME")]
+    pub(crate) node_name: Option<String>,
 
     /// Whose rights a request has
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_AUTH", value_name = "MODE", default_value = "shared")]
@@ -186,6 +203,10 @@ impl Config {
         Ok(config)
     }
 
+    pub(crate) fn topology_node(&self) -> Option<&str> {
+        self.node_name.as_deref().filter(|_| self.service_topology)
+    }
+
     fn read(file: &Path) -> Result<Self> {
         serde_saphyr::from_str(&fs::read_to_string(file)?).map_err(|error| {
             match error.without_snippet() {
@@ -219,6 +240,16 @@ impl Config {
             self.auth == Auth::Caller || self.client_ca.is_none(),
             "--client-ca needs --auth caller"
         );
+        ensure!(
+            !self.service_topology || self.node_name.is_some(),
+            "--service-topology needs --node-name"
+        );
+        if let Some(name) = &self.node_name {
+            ensure!(
+                is_dns_subdomain(name),
+                "--node-name {name:?} can't name a Node"
+            );
+        }
         ensure!(
             self.write_kubeconfig.is_none() || matches!(self.listen, Address::Tcp(_)),
             "--write-kubeconfig needs --listen HOST:PORT, since a kubeconfig can't name a unix socket"

@@ -116,6 +116,7 @@ fn replace(file: &Path, kubeconfig: &Kubeconfig) -> Result<()> {
         .parent()
         .context("it is a folder")?
         .to_owned();
+    fs::create_dir_all(&folder)?;
     // A temporary file has mode 0600 from the start.
     let mut temporary = NamedTempFile::new_in(folder)?;
     temporary.write_all(serde_saphyr::to_string(kubeconfig)?.as_bytes())?;

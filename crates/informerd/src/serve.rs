@@ -2,20 +2,18 @@
 
 use crate::{
     config::{Auth, Config},
-    kubeconfig, logging,
+    kubeconfig, logging, signals,
 };
 use anyhow::{Context, Result};
 use informerd_cache::{Policy, Registry, Upstream, Wanted, upstream::Source};
 use informerd_server::{Address, CallerAuth, Certificate, Listener, Proxy, Settings, Tls};
+use informerd_topology::Topology;
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     time::Duration,
 };
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
-use tokio::{
-    runtime::{Builder, Handle},
-    signal::unix::{SignalKind, signal},
-};
+use tokio::runtime::{Builder, Handle};
 
 pub(crate) fn run(config: Config) -> Result<()> {
     logging::start(config.log_level, config.log_format);
@@ -45,10 +43,7 @@ async fn serve(config: Config, feeds: Handle) -> Result<()> {
         context: config.context.clone(),
     };
     let upstream = Upstream::new(&source, config.max_staleness.0).await?;
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let shutdown = signals::shutdown()?;
 
     let listener = Listener::bind(&config.listen).await;
     let listener = listener.with_context(|| format!("can't listen on {}", config.listen))?;
@@ -64,13 +59,10 @@ async fn serve(config: Config, feeds: Handle) -> Result<()> {
         tracing::warn!("no type is cached; name some with --resource, or pass --on-demand");
     }
     let registry = Registry::start(upstream.clone(), wanted, policy(&config), feeds);
-    let proxy = Proxy::new(registry, upstream, settings(&config));
-    let shutdown = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let topology = config
+        .topology_node()
+        .map(|node| Topology::start(registry.clone(), node));
+    let proxy = Proxy::new(registry, upstream, topology, settings(&config));
     informerd_server::serve(proxy, listener, tls, shutdown).await;
     Ok(())
 }
@@ -104,11 +96,24 @@ fn url(address: &Address, tls: bool) -> String {
     format!("{}://{address}", if tls { "https" } else { "http" })
 }
 
+/// What the operator wrote comes first, and so wins where two say different things.
 fn wanted(config: &Config) -> Wanted {
+    let named = config.resources.iter().map(|it| it.0.clone());
+    let indexed = config.indexes.iter().map(|it| it.0.clone());
+    let presets = config.presets.iter().flat_map(|it| it.wants());
+    let topology = config
+        .topology_node()
+        .into_iter()
+        .flat_map(informerd_topology::wants);
+    let names_none = config.resources.is_empty() && config.presets.is_empty();
     Wanted {
-        resources: config.resources.clone(),
+        resources: named
+            .chain(indexed)
+            .chain(presets)
+            .chain(topology)
+            .collect(),
         namespaces: config.namespaces.iter().map(|it| it.0.clone()).collect(),
-        on_demand: config.on_demand || (config.auth == Auth::Shared && config.resources.is_empty()),
+        on_demand: config.on_demand || (config.auth == Auth::Shared && names_none),
     }
 }
 

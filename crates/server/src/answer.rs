@@ -9,6 +9,7 @@ use self::{body::Delivery, render::Renderer};
 use crate::{
     Consistency, Proxy, Response,
     call::Call,
+    extension::Feature,
     outcome::{Bypass, mark_stale},
 };
 use http::{HeaderValue, header};
@@ -86,7 +87,17 @@ impl<'a> Source<'a> {
         let accept = Accept::parse(accept, read, &call.query);
         let namespace = path.namespace.as_deref();
         let demand = demand(proxy, call, path, read, reach);
-        let (choice, cache, view) = choose(proxy, path, &accept, &demand).await?;
+        let topology = proxy
+            .topology
+            .as_ref()
+            .filter(|_| informerd_topology::filters(&path.resource));
+        let mut stale_inputs = None;
+        if let Some(topology) = topology {
+            accept.plain_json().ok_or(Bypass::MediaType)?;
+            stale_inputs = Box::pin(topology.prepare(demand.strict)).await?;
+        }
+        let (choice, cache, mut view) = choose(proxy, call, path, &accept, &demand).await?;
+        view.stale = view.stale.max(stale_inputs);
 
         let schema = view.snapshot.schema();
         let right_scope = match namespace {
@@ -102,7 +113,12 @@ impl<'a> Source<'a> {
             pretty: choice.pretty || human,
             gzip: call.takes_gzip(proxy.settings.gzip),
         };
-        let renderer = Renderer::new(schema.clone(), choice.shape).ok_or(Bypass::MediaType)?;
+        let renderer = Renderer::new(
+            schema.clone(),
+            choice.shape,
+            call.extensions.projection.clone(),
+        )
+        .ok_or(Bypass::MediaType)?;
         Ok(Self {
             cache,
             view,
@@ -125,8 +141,11 @@ impl<'a> Source<'a> {
     }
 
     fn not_found(&self, name: &str) -> Result<Response, Bypass> {
-        let resource = &self.view.snapshot.schema().resource;
-        let status = Status::not_found(resource, name).ok_or(Bypass::Malformed)?;
+        let schema = self.view.snapshot.schema();
+        if schema.is_narrowed() {
+            return Err(Miss::OutsideScope.into());
+        }
+        let status = Status::not_found(&schema.resource, name).ok_or(Bypass::Malformed)?;
         let form = self.errors.ok_or(Bypass::MediaType)?;
         Ok(body::error(&status, form, self.human))
     }
@@ -160,6 +179,7 @@ fn demand(
         },
         at: read.at(),
         strict: linearizable || call.says_no_cache(),
+        patient: Feature::of(proxy, call).is_some(),
         reach,
     }
 }
@@ -167,6 +187,7 @@ fn demand(
 /// Takes the client's first choice where that is held. JSON stands in for protobuf that isn't.
 async fn choose(
     proxy: &Proxy,
+    call: &Call<'_>,
     path: &ResourcePath,
     accept: &Accept,
     demand: &Demand,
@@ -176,8 +197,14 @@ async fn choose(
             .registry
             .view(&path.resource, path.namespace.as_deref(), encoding, demand)
     };
-    let stand_in = accept.without_protobuf_objects();
+    let feature = Feature::of(proxy, call);
+    let stand_in = match feature {
+        Some(Feature::Topology | Feature::Projection) => accept.plain_json(),
+        Some(Feature::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
+        None => accept.without_protobuf_objects(),
+    };
     if let Some(first) = accept.first(Dialect::BuiltIn)
+        && feature.is_none()
         && first.shape == Shape::Object(Encoding::Protobuf)
         && proxy.settings.protobuf
         && path.resource.in_reserved_group()

@@ -1,6 +1,7 @@
 use crate::{
     Gzip,
     auth::{Caller, Verdict},
+    extension::Extensions,
     outcome::Bypass,
     refusal::Refusal,
     transport::Peer,
@@ -25,6 +26,7 @@ pub(crate) struct Call<'a> {
     pub(crate) query: Parameters<'a>,
     /// What it reads, if that is something that a cache could hold.
     pub(crate) read: Result<Read, Bypass>,
+    pub(crate) extensions: Extensions,
     /// `None` in shared mode.
     pub(crate) caller: Option<Caller>,
     /// Set once it has been reviewed.
@@ -53,7 +55,7 @@ impl<'a> Call<'a> {
             return Err(Refusal::BadTarget);
         }
         let path = ResourcePath::parse(head.uri.path());
-        let query = Parameters::parse(head.uri.query().unwrap_or_default());
+        let mut query = Parameters::parse(head.uri.query().unwrap_or_default());
         let selectors = ["labelSelector", "fieldSelector"].map(|name| query.get(name));
         if selectors
             .iter()
@@ -62,6 +64,10 @@ impl<'a> Call<'a> {
         {
             return Err(Refusal::SelectorTooLong);
         }
+        let extensions = match &path {
+            Some(path) if head.method.is_safe() => Extensions::take(path, &mut query)?,
+            _ => Extensions::default(),
+        };
         let read = match &path {
             _ if !head.method.is_safe() => Err(Bypass::Write),
             None => Err(Bypass::NonResource),
@@ -75,6 +81,7 @@ impl<'a> Call<'a> {
             path,
             query,
             read,
+            extensions,
             caller: None,
             verdict: OnceLock::new(),
         })

@@ -11,6 +11,7 @@ mod answer;
 mod auth;
 mod call;
 mod descriptions;
+mod extension;
 mod forward;
 mod guards;
 mod outcome;

@@ -36,7 +36,7 @@ pub(crate) enum Bypass {
 
 impl Bypass {
     /// RFC 9211's word for it, and ours.
-    fn names(self) -> (&'static str, &'static str) {
+    pub(crate) fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Write => ("method", "write"),
             Self::NonResource => ("bypass", "non-resource"),
@@ -50,7 +50,7 @@ impl Bypass {
                 ("bypass", "not-cached")
             }
             Self::Cache(Miss::OutsideScope) => ("bypass", "outside-scope"),
-            Self::Cache(Miss::UnknownField) => ("request", "unknown-field"),
+            Self::Cache(Miss::UnknownField | Miss::UnknownIndex) => ("request", "unknown-field"),
             Self::Cache(Miss::Syncing) => ("miss", "syncing"),
             Self::Cache(Miss::Stale) => ("stale", "stale"),
             Self::Cache(Miss::Memory) => ("bypass", "memory"),

@@ -3,6 +3,7 @@ use crate::{
     auth::{Auth, Grant, Verdict},
     call::{Call, elements},
     descriptions::Descriptions,
+    extension::Feature,
     forward::{self, Budgets},
     guards,
     outcome::{Bypass, Outcome, mark_stale},
@@ -13,6 +14,7 @@ use axum::body::Body;
 use futures_util::future::BoxFuture;
 use http::{Method, Request, header};
 use informerd_cache::{Miss, Registry, Upstream};
+use informerd_topology::Topology;
 use informerd_wire::path::is_api_description;
 use std::sync::{Arc, Once};
 use tokio_util::{
@@ -27,6 +29,7 @@ pub struct Proxy {
     pub(crate) settings: Settings,
     /// `None` in shared mode.
     pub(crate) auth: Option<Auth>,
+    pub(crate) topology: Option<Arc<Topology>>,
     pub(crate) budgets: Budgets,
     descriptions: Descriptions,
     pub(crate) draining: CancellationToken,
@@ -47,13 +50,19 @@ enum Admission {
 }
 
 impl Proxy {
-    pub fn new(registry: Arc<Registry>, upstream: Upstream, settings: Settings) -> Arc<Self> {
+    pub fn new(
+        registry: Arc<Registry>,
+        upstream: Upstream,
+        topology: Option<Arc<Topology>>,
+        settings: Settings,
+    ) -> Arc<Self> {
         Arc::new(Self {
             auth: settings
                 .caller_auth
                 .map(|it| Auth::new(&upstream, registry.clone(), it)),
             registry,
             upstream,
+            topology,
             budgets: Budgets::new(&settings),
             settings,
             descriptions: Descriptions::new(),
@@ -107,8 +116,19 @@ impl Proxy {
             Ok(Admission::Forward(bypass)) => bypass,
             Err(refusal) => return (Outcome::Refused, Err(refusal)),
         };
+        let feature = Feature::of(self, call);
+        if let Some(feature) = feature.filter(|_| bypass != Bypass::Unauthorized) {
+            return (Outcome::Refused, Err(feature.refusal(self, call, bypass)));
+        }
         let forwarded = Box::pin(forward::forward(self, call, body, bypass)).await;
-        (Outcome::Forwarded(bypass), forwarded)
+        match (feature, forwarded) {
+            // It went upstream only for the 401 or 403. Its caller has just been given the right.
+            (Some(feature), Ok(response)) if !matches!(response.status().as_u16(), 401 | 403) => (
+                Outcome::Refused,
+                Err(feature.refusal(self, call, Bypass::Unreviewed)),
+            ),
+            (_, forwarded) => (Outcome::Forwarded(bypass), forwarded),
+        }
     }
 
     async fn answer(self: &Arc<Self>, call: &Call<'_>, grant: Grant) -> Result<Handled, Bypass> {
@@ -138,7 +158,9 @@ impl Proxy {
         };
         auth.admit(caller).await?;
         match (&call.path, &call.read) {
-            (Some(path), Ok(_)) if !self.registry.may_hold(&path.resource) => {
+            (Some(path), Ok(_))
+                if !self.registry.may_hold(&path.resource) && Feature::of(self, call).is_none() =>
+            {
                 return Ok(Admission::Forward(Miss::NotCached.into()));
             }
             (_, Err(bypass)) if !describes_api(call) => return Ok(Admission::Forward(*bypass)),

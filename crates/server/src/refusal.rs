@@ -1,9 +1,15 @@
 //! The errors that informerd gives itself. Each reaches the client as a `Status`.
 
-use crate::{Response, auth, call, forward, outcome::Outcome, transport};
+use crate::{
+    Response, auth, call,
+    extension::{Feature, Obstacle},
+    forward,
+    outcome::Outcome,
+    transport,
+};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cache::upstream;
-use informerd_wire::{Encoding, Status};
+use informerd_wire::{Encoding, Status, json_path::BadPath};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
@@ -30,6 +36,12 @@ pub(crate) enum Refusal {
     /// What the apiserver would say, were it to see the request as it came.
     #[error("{}", .0.message)]
     Forbidden(Box<Status>),
+    #[error("keepFields can't be used: {0}")]
+    BadProjection(#[from] BadPath),
+    #[error("there is no such index; this type has {0}")]
+    NoSuchIndex(String),
+    #[error("{0} can only come from the cache, which {1}")]
+    Unanswerable(Feature, Obstacle),
     #[error("there is no such page")]
     NoSuchPage,
     #[error("a selector may have {} bytes at most", call::LONGEST_SELECTOR)]
@@ -68,8 +80,11 @@ impl Refusal {
             | Self::PageForbidden
             | Self::Forbidden(_)
             | Self::NeedsSecrets => (StatusCode::FORBIDDEN, "Forbidden"),
+            Self::Unanswerable(feature, obstacle) => obstacle.code(*feature),
             Self::NoSuchPage => (StatusCode::NOT_FOUND, "NotFound"),
             Self::SelectorTooLong
+            | Self::BadProjection(_)
+            | Self::NoSuchIndex(_)
             | Self::BadImpersonation(_)
             | Self::BadTarget
             | Self::BodyBroken => (StatusCode::BAD_REQUEST, "BadRequest"),

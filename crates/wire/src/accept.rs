@@ -41,6 +41,7 @@ pub struct Choice {
 pub struct Accept {
     choices: Vec<Choice>,
     errors: Option<ErrorForm>,
+    plain_json: Option<Choice>,
 }
 
 /// The apiserver negotiates again for an error, among the clauses that ask for no conversion.
@@ -68,8 +69,17 @@ impl Accept {
             Some(clause) => clause.choice(read, query).map(ErrorForm::Chosen),
             None => Some(ErrorForm::Fallback),
         };
-        let choices = offered.map_while(|it| it.choice(read, query)).collect();
-        Self { choices, errors }
+        let mut understood = offered.clone().filter_map(|it| it.choice(read, query));
+        Self {
+            plain_json: understood.find(|it| it.shape == Shape::Object(Encoding::Json)),
+            choices: offered.map_while(|it| it.choice(read, query)).collect(),
+            errors,
+        }
+    }
+
+    /// The best clause that takes whole objects in JSON, whatever others come before it.
+    pub fn plain_json(&self) -> Option<Choice> {
+        self.plain_json
     }
 
     /// Returns `None` if only the apiserver can tell.

@@ -2,6 +2,8 @@
 
 pub const NAME: &str = "metadata.name";
 pub const NAMESPACE: &str = "metadata.namespace";
+/// What a field begins with that stands for one of informerd's indexes.
+pub const INDEX: &str = "index.";
 
 /// Terms that must all hold, in the sorted order in which the apiserver considers them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,6 +41,33 @@ impl FieldSelector {
 
     pub fn terms(&self) -> &[Term] {
         &self.0
+    }
+
+    /// Whether all that this selects is sure to be selected by `wider`.
+    pub fn implies(&self, wider: &Self) -> bool {
+        let follows = |it: &Term| {
+            self.0.contains(it)
+                || (!it.equal && self.required(&it.field).is_some_and(|own| own != it.value))
+        };
+        wider.0.iter().all(follows)
+    }
+
+    /// The text of the terms that the apiserver knows, if there are others.
+    pub fn without_indexes(&self) -> Option<String> {
+        let known = self.0.iter().filter(|it| !it.field.starts_with(INDEX));
+        let write = |Term {
+                         field,
+                         equal,
+                         value,
+                     }: &Term| {
+            let value = value
+                .replace('\\', r"\\")
+                .replace(',', r"\,")
+                .replace('=', r"\=");
+            format!("{field}{}{value}", if *equal { "=" } else { "!=" })
+        };
+        let known: Vec<_> = known.map(write).collect();
+        (known.len() < self.0.len()).then(|| known.join(","))
     }
 
     /// The value that `field` must have, if a term says so.

@@ -13,6 +13,7 @@ use crate::{
     partial,
     path::{ResourcePath, escape_segment},
     pretty::Indenter,
+    projection::Projection,
     protobuf::{self, Message},
     query::Parameters,
 };
@@ -102,6 +103,18 @@ proptest! {
     }
 
     #[test]
+    fn what_a_selector_implies_holds_of_all_that_it_selects(
+        tests in vec(select(&["k", "!k", "k=1", "k=2", "k!=1", "k in (1,3)", "k notin (1,2)", "k>1", "k>2", "k<2", "k<3", "j"][..]), 3),
+        value in proptest::option::of(select(&["", "1", "2", "3", "x"][..])),
+    ) {
+        let narrow = LabelSelector::parse(&tests[..2].join(",")).unwrap();
+        let wide = LabelSelector::parse(tests[2]).unwrap();
+        let label = |key: &str| value.filter(|_| key == "k");
+        prop_assert!(!narrow.implies(&wide) || !narrow.matches(label) || wide.matches(label));
+        prop_assert!(narrow.implies(&narrow));
+    }
+
+    #[test]
     fn a_set_of_label_values_is_read_back(values in btree_set("[a-z0-9]([a-z._-]?[a-z])?", 1..5)) {
         let text = format!("k notin ({})", Vec::from_iter(values.clone()).join(" ,"));
         let selector = LabelSelector::parse(&text).unwrap();
@@ -182,6 +195,15 @@ proptest! {
             }
         }
         prop_assert!(taken <= stream.len());
+    }
+
+    #[test]
+    fn a_projection_is_json(paths in soup(r"name|labels|ownerReferences|.|.|,|*|[*]|['|']|[0]|\")) {
+        if let Ok(projection) = paths.parse::<Projection>() {
+            let mut out = Vec::new();
+            projection.put(METADATA.as_bytes(), &mut out);
+            prop_assert!(serde_json::from_slice::<serde_json::Value>(&out)?.is_object());
+        }
     }
 
     #[test]

@@ -41,12 +41,35 @@ impl LabelSelector {
         &self.0
     }
 
+    /// Whether all that this selects is sure to be selected by `wider`.
+    pub fn implies(&self, wider: &Self) -> bool {
+        let follows = |it: &Requirement| {
+            self.0
+                .iter()
+                .any(|own| own.key == it.key && own.test.implies(&it.test))
+        };
+        wider.0.iter().all(follows)
+    }
+
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|each| each.test.passes(label(&each.key)))
     }
 }
 
 impl Test {
+    fn implies(&self, wider: &Self) -> bool {
+        match (self, wider) {
+            (Self::In(values), _) => values.iter().all(|it| wider.passes(Some(it))),
+            (Self::Absent, _) => wider.passes(None),
+            (Self::NotIn(more), Self::NotIn(fewer)) => more.is_superset(fewer),
+            (Self::Above(high), Self::Above(low)) | (Self::Below(low), Self::Below(high)) => {
+                high >= low
+            }
+            (Self::Present | Self::Above(_) | Self::Below(_), Self::Present) => true,
+            _ => false,
+        }
+    }
+
     fn passes(&self, value: Option<&str>) -> bool {
         let number = || value?.parse::<i64>().ok();
         match self {

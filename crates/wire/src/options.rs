@@ -46,6 +46,13 @@ pub struct Selectors {
     pub fields: FieldSelector,
 }
 
+impl Selectors {
+    /// Whether all that these select is sure to be selected by `wider`.
+    pub fn implies(&self, wider: &Self) -> bool {
+        self.labels.implies(&wider.labels) && self.fields.implies(&wider.fields)
+    }
+}
+
 /// Which state a read wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum At {

@@ -16,6 +16,9 @@ pub const LIST_KIND: &str = "PartialObjectMetadataList";
 pub const ACCEPT: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
+pub const ACCEPT_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
 /// A field of a Go struct: its JSON key, protobuf number and type.
 type Field = (&'static str, u32, Type);
 

@@ -74,8 +74,10 @@ impl Resource {
 
     /// Whether objects of this type are, or embed, Secrets.
     pub fn holds_secrets(&self) -> bool {
-        matches!(self.plural.as_str(), "secrets" | "federatedsecrets")
-            || self.is("federation.k8s.io", "federatedsecretoverrides")
+        matches!(
+            self.plural.as_str(),
+            "secrets" | "federatedsecrets" | "federatedsecretoverrides"
+        )
     }
 
     /// Whether the group is one that only Kubernetes itself may define.

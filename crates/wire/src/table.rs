@@ -2,7 +2,6 @@
 
 mod age;
 mod clock;
-mod json_path;
 
 pub use self::clock::Clocks;
 pub use jiff::Timestamp;

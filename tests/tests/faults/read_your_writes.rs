@@ -264,6 +264,18 @@ async fn delete_of_a_collection_that_is_refused_partway() -> Result<()> {
 }
 
 #[tokio::test]
+async fn no_list_is_from_before_a_delete_even_if_it_lacks_the_object() -> Result<()> {
+    let trial = Trial::start("configmaps", &[]).await?;
+    let created = trial.bed.add("it").await?;
+    trial.client.delete(&trial.it).await?;
+    // A watch from an earlier version would bring the object back for a moment.
+    for _ in 0..3 {
+        assert!(informerd_tests::version(&trial.client.read(&trial.bed.path).await?) > created);
+    }
+    trial.verify().await
+}
+
+#[tokio::test]
 async fn eviction_of_a_pod() -> Result<()> {
     let trial = Trial::start("pods", &[pod()]).await?;
     trial

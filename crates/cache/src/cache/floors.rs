@@ -1,6 +1,6 @@
 //! Read-your-writes: the writes that have returned, but may not have reached the cache yet.
 
-use crate::{Scope, Snapshot};
+use crate::Scope;
 use informerd_wire::Version;
 use tokio::time::Instant;
 
@@ -17,14 +17,11 @@ pub(crate) struct Floor {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Until {
     Version(Version),
-    /// The DELETED event for this uid. That the object is absent proves nothing: its ADDED event
-    /// may still be on the way.
-    Deleted(String),
+    /// The DELETED event for this uid, or else this version. That the object is absent proves
+    /// nothing: its ADDED event may still be on the way.
+    Deleted(String, Option<Version>),
     /// The write's response didn't say, so upstream has to be asked.
     Unknown,
-    /// Upstream has said that the object is gone, so a state without it reflects the write. Any
-    /// other has to be at the revision of a later probe.
-    Absent(Option<Version>),
     /// Upstream applies the write a moment after it has answered.
     Time(Instant),
 }
@@ -86,20 +83,18 @@ impl Floors {
         )
     }
 
-    /// Whether a write that returned before `arrival` may be missing from `scope` of `snapshot`.
-    pub(super) fn hold_back(&self, arrival: Ticket, scope: &Scope, snapshot: &Snapshot) -> bool {
+    /// Whether a write that returned before `arrival` may be missing from `scope` at `version`.
+    pub(super) fn hold_back(&self, arrival: Ticket, scope: &Scope, version: Version) -> bool {
         let mut earlier = self.entries.iter().filter(|it| it.earliest < arrival);
-        earlier.any(|it| it.floor.scope.overlaps(scope) && !it.floor.is_met_by(snapshot))
+        earlier.any(|it| it.floor.scope.overlaps(scope) && !it.floor.is_met_at(version))
     }
 
     /// Drops those that `version`, and the deletion of the object with this uid, have cleared.
     pub(super) fn advance(&mut self, version: Version, deleted: Option<&str>) {
-        self.entries.retain(|entry| match &entry.floor.until {
-            Until::Version(floor) | Until::Absent(Some(floor)) => version < *floor,
-            Until::Deleted(uid) => deleted != Some(uid),
-            Until::Time(time) => Instant::now() < *time,
-            Until::Unknown | Until::Absent(None) => true,
-        });
+        let is_deleted =
+            |floor: &Floor| matches!(&floor.until, Until::Deleted(uid, _) if deleted == Some(uid));
+        self.entries
+            .retain(|it| !it.floor.is_met_at(version) && !is_deleted(&it.floor));
     }
 
     /// A consistent list has every write that returned before it began.
@@ -110,17 +105,11 @@ impl Floors {
 }
 
 impl Floor {
-    pub(super) fn is_met_by(&self, snapshot: &Snapshot) -> bool {
-        let Scope { namespace, name } = &self.scope;
-        match (&self.until, name) {
-            (Until::Version(floor) | Until::Absent(Some(floor)), _)
-                if snapshot.version >= *floor =>
-            {
-                true
-            }
-            (Until::Absent(_), Some(name)) => snapshot.get(namespace.as_deref(), name).is_none(),
-            (Until::Time(time), _) => Instant::now() >= *time,
-            _ => false,
+    pub(super) fn is_met_at(&self, version: Version) -> bool {
+        match self.until {
+            Until::Version(floor) | Until::Deleted(_, Some(floor)) => version >= floor,
+            Until::Time(time) => Instant::now() >= time,
+            Until::Deleted(_, None) | Until::Unknown => false,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Asks upstream how far a cache has to get: for strict reads, and for floors without a version.
 
 use super::{Cache, Floor, Health, Until, floors::Ticket, state::State};
-use crate::{Scope, feed::probe, policy::Backoff, upstream::Error};
+use crate::{Snapshot, feed::probe, policy::Backoff, upstream::Error};
 use informerd_wire::Version;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{
@@ -67,6 +67,20 @@ impl Cache {
         Some(revision)
     }
 
+    /// Waits until it has all that upstream now has of one object. Returns etcd's revision.
+    pub async fn catch_up(&self, namespace: Option<&str>, name: &str) -> Result<Version, Error> {
+        let (revision, version) = probe::by_name(self, namespace, name).await?;
+        let has_it = |held: &Snapshot| match version {
+            Some(version) => held.version >= version,
+            None => held.version >= revision || held.get(namespace, name).is_none(),
+        };
+        let look = |state: &mut State| match state.snapshot.as_ref().is_some_and(has_it) {
+            true => ControlFlow::Break(Ok(revision)),
+            false => ControlFlow::Continue(Err(Error::Timeout)),
+        };
+        self.wait(self.shared.policy.max_staleness, look).await
+    }
+
     /// Gets a quiet type a bookmark within about two seconds.
     pub(super) fn nudge(&self) {
         if !self.id.resource.is_event() {
@@ -80,20 +94,21 @@ impl Cache {
         let met = match (&floor.until, &state.health, &state.snapshot) {
             // The next list has yet to begin, so it will have the write.
             (_, Health::Failed(_), None) if state.incoming.is_none() => true,
-            (Until::Deleted(uid), ..) => state.history.saw_deletion(uid),
+            (Until::Deleted(uid, _), ..) => state.history.saw_deletion(uid),
             // Any other state may be from before an etcd restore, and its version too high.
-            (_, Health::Live(_), Some(snapshot)) => floor.is_met_by(snapshot),
+            (_, Health::Live(_), Some(snapshot)) => floor.is_met_at(snapshot.version),
             _ => false,
         };
         if met {
             return;
         }
         let ticket = state.floors.add(floor);
-        if state
-            .floors
-            .get(ticket)
-            .is_some_and(|it| matches!(it.until, Until::Deleted(_) | Until::Unknown))
-        {
+        let needs_help = |it: &mut Floor| match it.until {
+            Until::Deleted(..) | Until::Unknown => true,
+            Until::Version(_) => !self.tuning.narrowing.is_none(),
+            Until::Time(_) => false,
+        };
+        if state.floors.get(ticket).is_some_and(needs_help) {
             let cache = self.clone();
             let settle = async move { cache.settle(ticket).await };
             self.shared
@@ -108,48 +123,44 @@ impl Cache {
         if floor()?.until != Until::Unknown {
             self.wait_for_floor(ticket).await;
         }
-        let mut absent = false;
-        if let Scope {
-            namespace,
-            name: Some(name),
-        } = floor()?.scope
-        {
-            let _permit = self.prover.lookups.acquire().await;
-            floor()?;
-            match probe::object_version(self, namespace.as_deref(), &name).await {
-                Ok(version) => return self.settle_at(ticket, Until::Version(version)),
-                Err(Error::Status(status)) if status.code == 404 => absent = true,
-                Err(_) => {}
+        let Floor { scope, until } = floor()?;
+        if !matches!(until, Until::Version(_)) {
+            if let Some(name) = &scope.name {
+                let _permit = self.prover.lookups.acquire().await;
+                floor()?;
+                if let Ok(version) =
+                    probe::object_version(self, scope.namespace.as_deref(), name).await
+                {
+                    self.settle_at(ticket, version)?;
+                    if self.tuning.narrowing.is_none() {
+                        return Some(());
+                    }
+                }
+            }
+            let mut backoff = Backoff::new();
+            while !matches!(
+                floor()?.until,
+                Until::Version(_) | Until::Deleted(_, Some(_))
+            ) {
+                match self.revision().await {
+                    Some(revision) => self.settle_at(ticket, revision)?,
+                    None => backoff.pause(Duration::ZERO).await,
+                }
             }
         }
-        if absent {
-            self.settle_at(ticket, Until::Absent(None))?;
-        }
-        let mut backoff = Backoff::new();
-        let revision = loop {
-            match self.revision().await {
-                Some(revision) => break revision,
-                None => backoff.pause(Duration::ZERO).await,
-            }
-            floor()?;
-        };
-        self.settle_at(
-            ticket,
-            if absent {
-                Until::Absent(Some(revision))
-            } else {
-                Until::Version(revision)
-            },
-        )?;
+        // That version may have no event in this cache, and then takes a bookmark.
         if !self.wait_for_floor(ticket).await {
             self.nudge();
         }
         Some(())
     }
 
-    fn settle_at(&self, ticket: Ticket, until: Until) -> Option<()> {
+    fn settle_at(&self, ticket: Ticket, version: Version) -> Option<()> {
         self.update(|state| {
-            state.floors.get(ticket)?.until = until;
+            match &mut state.floors.get(ticket)?.until {
+                Until::Deleted(_, or_else) => *or_else = Some(version),
+                until => *until = Until::Version(version),
+            }
             state.advance_floors(None);
             Some(())
         })
@@ -163,7 +174,7 @@ impl Cache {
                  floors, snapshot, ..
              }| match (floors.get(ticket), snapshot) {
                 (None, _) => ControlFlow::Break(true),
-                (Some(floor), Some(snapshot)) if floor.is_met_by(snapshot) => {
+                (Some(floor), Some(snapshot)) if floor.is_met_at(snapshot.version) => {
                     ControlFlow::Break(true)
                 }
                 _ => ControlFlow::Continue(false),

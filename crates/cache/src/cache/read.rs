@@ -1,7 +1,7 @@
 //! The way in for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
 use super::{Cache, Health, floors::Ticket, state::State};
-use crate::{Object, Reach, Scope, Selection, Snapshot};
+use crate::{Object, Reach, Scope, Selection, Snapshot, problem::Problem};
 use informerd_wire::{
     Version,
     list::ListMeta,
@@ -16,6 +16,8 @@ pub(crate) const SYNC_PATIENCE: Duration = Duration::from_secs(2);
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 /// How long it waits for an event.
 const EVENT_PATIENCE: Duration = Duration::from_millis(100);
+/// Or, if it has to, for a bookmark.
+const BOOKMARK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Why a cache can't answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +26,7 @@ pub enum Miss {
     /// The read is wider than the cache.
     OutsideScope,
     UnknownField,
+    UnknownIndex,
     Syncing,
     Stale,
     /// The type didn't fit.
@@ -43,6 +46,8 @@ pub struct Demand {
     pub at: Option<At>,
     /// It must have every change that was committed before the read arrived.
     pub strict: bool,
+    /// Upstream can't answer in its place, so it waits longer.
+    pub patient: bool,
     /// A read starts a cache on demand only within this.
     pub reach: Reach,
 }
@@ -74,19 +79,40 @@ impl Cache {
             }
             _ => Version::default(),
         };
-        let view = self.wait(EVENT_PATIENCE, |state| {
-            match state.view(demand, arrival.unwrap_or_default(), revision) {
+        let look =
+            |state: &mut State| match state.view(demand, arrival.unwrap_or_default(), revision) {
                 miss @ Err(Miss::PendingWrite | Miss::FutureVersion | Miss::Unproven) => {
                     ControlFlow::Continue(miss)
                 }
                 result => ControlFlow::Break(result),
+            };
+        let miss = match self.wait(EVENT_PATIENCE, look).await {
+            Ok(view) => return Ok(view),
+            Err(miss) => miss,
+        };
+        if miss == Miss::Unproven || (demand.patient && miss == Miss::FutureVersion) {
+            self.nudge();
+        }
+        match demand.patient {
+            true => self.wait(BOOKMARK_PATIENCE, look).await,
+            false => Err(miss),
+        }
+    }
+
+    /// Waits until it is watching. Returns `None` once its type is gone.
+    pub(crate) async fn live(&self) -> Option<Snapshot> {
+        loop {
+            let look = |state: &mut State| match (&state.health, &state.snapshot) {
+                (Health::Live(_), Some(snapshot)) => {
+                    ControlFlow::Break(Some(Some(snapshot.clone())))
+                }
+                (Health::Failed(Problem::Absent), _) => ControlFlow::Break(Some(None)),
+                _ => ControlFlow::Continue(None),
+            };
+            if let Some(outcome) = self.wait(Duration::from_secs(3600), look).await {
+                return outcome;
             }
-        });
-        view.await.inspect_err(|miss| {
-            if *miss == Miss::Unproven {
-                self.nudge();
-            }
-        })
+        }
     }
 
     /// One page of `snapshot`, which is kept for the next if there is one.
@@ -108,7 +134,8 @@ impl Cache {
         self.shared.memory.select(objects)
     }
 
-    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
+    /// The objects as they are, however stale.
+    pub fn snapshot(&self) -> Option<Snapshot> {
         self.state.lock().snapshot.clone()
     }
 }
@@ -128,7 +155,11 @@ impl State {
                     .ok_or(Miss::PastVersion)?
             }
             Some(_) if current.version < revision => return Err(Miss::Unproven),
-            Some(_) if self.floors.hold_back(arrival, &demand.scope, current) => {
+            Some(_)
+                if self
+                    .floors
+                    .hold_back(arrival, &demand.scope, current.version) =>
+            {
                 return Err(Miss::PendingWrite);
             }
             _ => current.clone(),

@@ -1,7 +1,11 @@
-use super::{Health, Miss, floors::Floors, watchers::Watchers};
-use crate::{Policy, Snapshot, problem::Problem, store::History};
+use super::{
+    Health, Miss,
+    floors::Floors,
+    watchers::{Interest, Watchers},
+};
+use crate::{Change, Object, Policy, Snapshot, problem::Problem, store::History};
 use informerd_wire::Version;
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// Each holds its own copy of the tree's nodes that changed since.
@@ -97,6 +101,34 @@ impl State {
         }
     }
 
+    /// Adds a change of the snapshot to history. Returns the watchers to wake.
+    pub(super) fn record(&mut self, change: Change) -> Vec<Arc<Interest>> {
+        let Some(snapshot) = &mut self.snapshot else {
+            return Vec::new();
+        };
+        let marked = self
+            .watchers
+            .mark(snapshot.schema(), &change, snapshot.sequence);
+        snapshot.sequence += 1;
+        self.history.push(change.into());
+        self.trim();
+        marked
+    }
+
+    /// Replaces an object that upstream has not changed.
+    pub(super) fn reissue(&mut self, object: Arc<Object>) {
+        if let Some(snapshot) = &mut self.snapshot {
+            let change = Change::new(
+                snapshot.version,
+                snapshot.insert(object.clone()),
+                Some(object),
+            );
+            self.record(change.reissued())
+                .iter()
+                .for_each(|it| it.wake.notify_one());
+        }
+    }
+
     pub(super) fn hold_for_paging(&mut self, snapshot: &Snapshot) {
         if self
             .snapshot
@@ -119,7 +151,8 @@ impl State {
     /// A snapshot goes with the first change after it, so it keeps no object that history doesn't.
     pub(super) fn trim_to(&mut self, budget: usize) {
         let age = self.policy.history;
-        self.history.trim(age, budget);
+        let current = self.snapshot.as_ref().map(Snapshot::version);
+        self.history.trim(age, budget, current.unwrap_or_default());
         let first = self.history.first();
         self.paging
             .retain(|(held, since)| held.sequence >= first && since.elapsed() <= age);

@@ -198,7 +198,7 @@ impl Subscription {
             && let Some(change) = changes.next()
         {
             next += 1;
-            if change.version > self.position {
+            if change.known_from() > self.position {
                 self.position = change.version;
                 size += change.objects().last().map_or(0, |it| it.size());
                 batch.push(change.clone());

@@ -39,9 +39,13 @@ impl Cache {
         match edit {
             Edit::Put(object) => {
                 // An unchanged object is shared, so a relist takes memory only for what changed.
+                let object = self.filtered(incoming.schema(), object.into());
                 let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
-                let same = held.filter(|held| ***held == object).cloned();
-                incoming.insert(same.unwrap_or_else(|| Arc::new(object)))
+                incoming.insert(
+                    held.filter(|held| **held == object)
+                        .cloned()
+                        .unwrap_or(object),
+                )
             }
             Edit::Delete(object) => incoming.remove(object.key()),
         };
@@ -84,7 +88,7 @@ impl Cache {
             snapshot.version = version;
             let (before, after) = match edit {
                 Some(Edit::Put(object)) => {
-                    let object = Arc::new(object);
+                    let object = self.filtered(snapshot.schema(), object.into());
                     (snapshot.insert(object.clone()), Some(object))
                 }
                 Some(Edit::Delete(object)) => (snapshot.remove(object.key()), None),
@@ -93,14 +97,8 @@ impl Cache {
             let deleted = before.clone().filter(|_| after.is_none());
             let mut marked = Vec::new();
             if before.is_some() || after.is_some() {
-                let change = Arc::new(Change::new(version, before, after));
-                marked = state
-                    .watchers
-                    .mark(snapshot.schema(), &change, snapshot.sequence);
-                snapshot.sequence += 1;
                 snapshot.unchanged_since = version;
-                state.history.push(change);
-                state.trim();
+                marked = state.record(Change::new(version, before, after));
             }
             state.advance_floors(deleted.as_deref().map(Object::uid));
             Ok::<_, Problem>(marked)

@@ -26,6 +26,7 @@ pub(super) struct Decoded {
 /// The parameters of every list and watch. A Table brings each object's exact bytes beside its row.
 pub(super) fn query(schema: &Schema) -> Parameters<'static> {
     let mut query = Parameters::default();
+    schema.tuning.narrowing.add_to(&mut query);
     if schema.table.is_some() {
         query.set("includeObject", "Object");
     }

@@ -2,7 +2,7 @@
 
 use super::probe;
 use crate::{
-    Cache, Schema, discovery,
+    Cache, Index, Role, Schema, discovery,
     problem::Problem,
     upstream::{Error, Fetched},
 };
@@ -26,7 +26,7 @@ pub(super) struct Description {
 }
 
 pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
-    let resource = &cache.id.resource;
+    let (resource, role) = (&cache.id.resource, cache.tuning.role);
     let served = discovery::served(&cache.lane, &resource.group, &resource.version).await?;
     let api = served
         .into_iter()
@@ -47,7 +47,7 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
             return Err(Problem::NoProtobuf);
         }
         Some((key, _)) if key != "kind" => Dialect::Custom,
-        _ if resource.in_reserved_group() => Dialect::BuiltIn,
+        _ if resource.in_reserved_group() || role == Role::Embedded => Dialect::BuiltIn,
         _ => return Err(Problem::Aggregated),
     };
     let crd = crd
@@ -73,9 +73,18 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
         None if dialect == Dialect::BuiltIn => selectable::built_in(resource),
         None => Vec::new(),
     };
-    let table = match cache.id.encoding {
-        Encoding::Json => layout(cache, api.namespaced, dialect, version.as_deref()).await?,
-        Encoding::Protobuf => None,
+    let in_json = cache.id.encoding == Encoding::Json;
+    let table = match role {
+        Role::Served if in_json => {
+            layout(cache, api.namespaced, dialect, version.as_deref()).await?
+        }
+        _ => None,
+    };
+    let indexes = match role {
+        Role::Served | Role::Filtered if in_json => {
+            [&[Index::owner()], &cache.tuning.indexes[..]].concat()
+        }
+        _ => Vec::new(),
     };
     let schema = Schema {
         resource: resource.clone(),
@@ -92,6 +101,8 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
             .cloned()
             .collect(),
         table,
+        tuning: cache.tuning.clone(),
+        indexes,
         fields: accepted(cache, api.namespaced, fields).await?,
         bookmark: OnceLock::new(),
         end_bookmark: OnceLock::new(),

@@ -41,7 +41,14 @@ pub(super) async fn list(cache: &Cache, schema: &Arc<Schema>) -> Result<Option<S
         Err(Problem::Upstream(error))
             if matches!(error.code(), Some(400 | 422 | 500)) && listing.objects == 0 =>
         {
-            (listing.paged().await?, None)
+            match listing.paged().await {
+                Err(Problem::Upstream(Error::Status(status)))
+                    if status.code == 400 && schema.is_narrowed() =>
+                {
+                    return Err(Problem::Selector(status));
+                }
+                version => (version?, None),
+            }
         }
         Err(problem) => return Err(problem),
     };

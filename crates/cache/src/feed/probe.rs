@@ -5,7 +5,11 @@ use crate::{
     upstream::{Error, Fetched},
 };
 use informerd_wire::{
-    Encoding, Version, list::ListMeta, partial, path::escape_segment, query::Parameters,
+    Encoding, Version,
+    list::{self, ListMeta},
+    partial,
+    path::escape_segment,
+    query::Parameters,
 };
 
 /// No object is expected to have this name, or to be in a namespace that has it.
@@ -51,4 +55,24 @@ pub(crate) async fn object_version(
     );
     let object = cache.lane.fetch(&path, partial::ACCEPT).await?;
     Ok(object.document()?.metadata()?.required_version()?)
+}
+
+/// etcd's revision and the object's version at it, for the right to list alone.
+pub(crate) async fn by_name(
+    cache: &Cache,
+    namespace: Option<&str>,
+    name: &str,
+) -> Result<(Version, Option<Version>), Error> {
+    let mut query = Parameters::default();
+    query.set("fieldSelector", format!("metadata.name={name}"));
+    let url = query.url(&cache.id.resource.collection_path(namespace));
+    let fetched = cache.lane.fetch(&url, partial::ACCEPT_LIST).await?;
+    let found = fetched.document()?;
+    let version = list::items(&found)
+        .next()
+        .map(|it| it.metadata()?.required_version());
+    Ok((
+        ListMeta::read(&found).required_version()?,
+        version.transpose()?,
+    ))
 }

@@ -1,7 +1,8 @@
-use super::spelling::{Listed, Spelling};
-use crate::{Miss, discovery::ApiResource, upstream::Error};
+use super::{Want, Wanted, spelling::Listed};
+use crate::{Miss, Role, Tuning, discovery::ApiResource, upstream::Error};
 use foldhash::HashMap;
 use informerd_wire::Resource;
+use std::sync::Arc;
 use tokio::time::Instant;
 
 /// What discovery last said, and what the operator's list comes to by it.
@@ -9,33 +10,51 @@ use tokio::time::Instant;
 pub(super) struct Catalog {
     /// `None` until discovery has been read.
     served: Option<HashMap<Resource, ApiResource>>,
-    pub(super) listed: Vec<Listed>,
-    /// For each spelling that stands for nothing, why.
-    pub(super) unresolved: Vec<String>,
+    pub(super) plans: Vec<Plan>,
+    /// What is wrong with the operator's list, and what to do about it.
+    pub(super) complaints: Vec<String>,
+    /// Some of it may yet be installed.
+    pub(super) awaits_types: bool,
     /// When the last attempt to read discovery began.
     pub(super) attempted: Option<Instant>,
     pub(super) error: Option<Error>,
 }
 
+/// All that is wanted of one type, in any of its versions.
+#[derive(Debug)]
+pub(super) struct Plan {
+    /// The versions to keep warm.
+    pub(super) listed: Vec<Listed>,
+    /// Empty for all.
+    pub(super) namespaces: Vec<String>,
+    pub(super) tuning: Arc<Tuning>,
+}
+
 impl Catalog {
-    pub(super) fn new(
-        served: Vec<ApiResource>,
-        spellings: &[Spelling],
-        attempted: Instant,
-    ) -> Self {
+    pub(super) fn new(served: Vec<ApiResource>, wanted: &Wanted, attempted: Instant) -> Self {
         let mut catalog = Self {
             attempted: Some(attempted),
             ..Self::default()
         };
-        for spelling in spellings {
-            match spelling.resolve(&served) {
-                Ok(listed) => catalog.listed.extend(listed),
-                Err(message) => catalog.unresolved.push(message),
+        for want in &wanted.resources {
+            match want.spelling.resolve(&served) {
+                Ok(listed) => listed.into_iter().for_each(|it| catalog.add(want, it)),
+                Err(_) if want.optional => catalog.awaits_types = true,
+                Err(complaint) => {
+                    catalog.awaits_types = true;
+                    catalog.complaints.push(complaint);
+                }
             }
         }
+        catalog.complaints.dedup();
         catalog
-            .listed
-            .retain(|it| it.named || !it.api.resource.holds_secrets());
+            .plans
+            .retain(|plan| plan.is_named() || !plan.resource().holds_secrets());
+        for plan in &mut catalog.plans {
+            if plan.namespaces.is_empty() && plan.tuning.role != Role::Input {
+                plan.namespaces.clone_from(&wanted.namespaces);
+            }
+        }
         catalog.served = Some(
             served
                 .into_iter()
@@ -43,6 +62,44 @@ impl Catalog {
                 .collect(),
         );
         catalog
+    }
+
+    fn add(&mut self, want: &Want, mut listed: Listed) {
+        listed.named &= want.names_it;
+        let (resource, is_input) = (&listed.api.resource, want.tuning.role == Role::Input);
+        let Some(plan) = self
+            .plans
+            .iter_mut()
+            .find(|it| it.is_for(resource, is_input))
+        else {
+            return self.plans.push(Plan {
+                listed: vec![listed],
+                namespaces: want.namespaces.clone(),
+                tuning: want.tuning.clone().into(),
+            });
+        };
+        let (tuning, more) = (Arc::make_mut(&mut plan.tuning), &want.tuning);
+        if !more.narrowing.is_none() || !want.namespaces.is_empty() {
+            if tuning.narrowing.is_none() && plan.namespaces.is_empty() {
+                (tuning.narrowing, plan.namespaces) =
+                    (more.narrowing.clone(), want.namespaces.clone());
+            } else if (&tuning.narrowing, &plan.namespaces) != (&more.narrowing, &want.namespaces) {
+                let name = resource.qualified();
+                self.complaints.push(format!(
+                    "{name} is narrowed twice, and only the first counts"
+                ));
+            }
+        }
+        tuning.drop_managed_fields |= more.drop_managed_fields;
+        if more.role == Role::Filtered {
+            tuning.role = Role::Filtered;
+        }
+        for index in &more.indexes {
+            if tuning.indexes.iter().all(|it| it.name != index.name) {
+                tuning.indexes.push(index.clone());
+            }
+        }
+        plan.listed.push(listed);
     }
 
     pub(super) fn is_loaded(&self) -> bool {
@@ -61,22 +118,40 @@ impl Catalog {
     }
 
     pub(super) fn is_named(&self, resource: &Resource) -> bool {
-        self.listed
+        self.plans
             .iter()
-            .any(|it| it.named && it.api.resource.shares_storage(resource))
+            .any(|it| it.is_named() && it.resource().shares_storage(resource))
+    }
+
+    /// That of the caches which clients read.
+    pub(super) fn plan(&self, resource: &Resource) -> Option<&Plan> {
+        self.plans.iter().find(|it| it.is_for(resource, false))
     }
 
     /// Decides whether a read may start a cache of `resource`, and says whether it is namespaced.
     /// Other versions and encodings of a listed type may.
     pub(super) fn admit(&self, resource: &Resource, on_demand: bool) -> Result<bool, Miss> {
         let served = self.served.as_ref().ok_or(Miss::Syncing)?;
-        let listed = self.listed.iter().any(|Listed { api, pinned, .. }| {
-            api.resource.is(&resource.group, &resource.plural)
-                && (!pinned || api.resource == *resource)
-        });
+        let mut versions = self.plan(resource).into_iter().flat_map(|it| &it.listed);
+        let listed = versions.any(|it| !it.pinned || it.api.resource == *resource);
         let api = served
             .get(resource)
             .filter(|api| api.watchable && (listed || on_demand));
         api.map(|api| api.namespaced).ok_or(Miss::NotCached)
+    }
+}
+
+impl Plan {
+    fn resource(&self) -> &Resource {
+        &self.listed[0].api.resource
+    }
+
+    pub(super) fn is_for(&self, resource: &Resource, as_input: bool) -> bool {
+        self.resource().is(&resource.group, &resource.plural)
+            && (self.tuning.role == Role::Input) == as_input
+    }
+
+    fn is_named(&self) -> bool {
+        self.listed.iter().any(|it| it.named)
     }
 }

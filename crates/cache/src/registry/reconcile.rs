@@ -1,7 +1,7 @@
 //! Keeps the set of caches in step with discovery, and says when the listed ones are warm.
 
-use super::{Registry, catalog::Catalog};
-use crate::{cache::CacheId, discovery, policy::Backoff, problem::Problem, upstream::Lane};
+use super::{Registry, catalog::Catalog, spelling::Listed};
+use crate::{Role, cache::CacheId, discovery, policy::Backoff, problem::Problem, upstream::Lane};
 use informerd_wire::Encoding;
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -28,7 +28,7 @@ pub struct Readiness {
 impl Registry {
     pub fn readiness(&self) -> Readiness {
         let catalog = self.catalog.borrow();
-        let (mut ready, mut notes) = (catalog.is_loaded(), catalog.unresolved.clone());
+        let (mut ready, mut notes) = (catalog.is_loaded(), catalog.complaints.clone());
         match &catalog.error {
             Some(error) => notes.push(format!("discovery: {error}")),
             None if !ready => notes.push("discovery: waiting for the apiserver".into()),
@@ -59,7 +59,7 @@ impl Registry {
             match discovery::catalog(&lane).await {
                 Ok(served) => {
                     backoff = Backoff::new();
-                    self.adopt(Catalog::new(served, &self.wanted.resources, attempted));
+                    self.adopt(Catalog::new(served, &self.wanted, attempted));
                     sleep(LEAST_PAUSE).await;
                     self.sweep_until_outdated(attempted).await;
                 }
@@ -78,9 +78,9 @@ impl Registry {
     }
 
     fn adopt(&self, catalog: Catalog) {
-        let reported = self.catalog.borrow().unresolved.clone();
+        let reported = self.catalog.borrow().complaints.clone();
         for message in catalog
-            .unresolved
+            .complaints
             .iter()
             .filter(|it| !reported.contains(it))
         {
@@ -88,6 +88,7 @@ impl Registry {
         }
         self.sweep(&catalog);
         self.catalog.send_replace(catalog);
+        self.shared.inputs_changed.notify_one();
     }
 
     async fn sweep_until_outdated(&self, read_at: Instant) {
@@ -99,7 +100,7 @@ impl Registry {
             }
             let catalog = self.catalog.borrow();
             self.sweep(&catalog);
-            if !self.api_watch.is_live() && !catalog.unresolved.is_empty() {
+            if !self.api_watch.is_live() && catalog.awaits_types {
                 return;
             }
         }
@@ -118,21 +119,21 @@ impl Registry {
             }
             !siblings.is_empty()
         });
-        for listed in &catalog.listed {
-            let mut namespaces: Vec<_> = self.wanted.namespaces.iter().cloned().map(Some).collect();
-            if namespaces.is_empty() || !listed.api.namespaced {
-                namespaces = vec![None];
-            }
-            for namespace in namespaces {
-                let resource = listed.api.resource.clone();
-                let _ = self.ensure(
-                    CacheId {
-                        resource,
+        for plan in &catalog.plans {
+            for Listed { api, .. } in &plan.listed {
+                let mut namespaces: Vec<_> = plan.namespaces.iter().cloned().map(Some).collect();
+                if namespaces.is_empty() || !api.namespaced {
+                    namespaces = vec![None];
+                }
+                for namespace in namespaces {
+                    let id = CacheId {
+                        resource: api.resource.clone(),
                         namespace,
                         encoding: Encoding::Json,
-                    },
-                    true,
-                );
+                        input: plan.tuning.role == Role::Input,
+                    };
+                    let _ = self.ensure(id, true, &plan.tuning);
+                }
             }
         }
     }

@@ -10,7 +10,9 @@ use crate::{
 };
 use foldhash::HashMap;
 use http::{Method, StatusCode};
-use informerd_wire::{Document, Resource, Status, Version, path::ResourcePath, query::Parameters};
+use informerd_wire::{
+    Document, Resource, Status, Version, fields, path::ResourcePath, query::Parameters,
+};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -99,7 +101,13 @@ impl Registry {
         for cache in caches.get(&resource.plural).into_iter().flatten() {
             let held = Scope {
                 namespace: cache.id.namespace.clone(),
-                name: None,
+                name: cache
+                    .tuning
+                    .narrowing
+                    .selectors
+                    .fields
+                    .required(fields::NAME)
+                    .map(str::to_owned),
             };
             if cache.id.resource.shares_storage(resource) && held.overlaps(&floor.scope) {
                 cache.raise(floor.clone());
@@ -149,7 +157,7 @@ impl PendingWrite {
         let name = if let Some(status) = Status::read(body) {
             let details = status.details.unwrap_or_default();
             if self.succeeded && self.deletes && !details.uid.is_empty() {
-                floor.until = Until::Deleted(details.uid);
+                floor.until = Until::Deleted(details.uid, None);
             }
             // Only a conflict's details are sure to be about the object that was written.
             Some(details.name).filter(|_| status.reason == "AlreadyExists")
@@ -160,7 +168,7 @@ impl PendingWrite {
             // An update that lifts the last finalizer deletes the object, and returns the old version.
             floor.until = match object.version {
                 _ if (self.deletes || object.deleting) && !object.held => {
-                    Until::Deleted(object.uid.into_owned())
+                    Until::Deleted(object.uid.into_owned(), None)
                 }
                 Some(version) => Until::Version(version),
                 None => Until::Unknown,

@@ -11,6 +11,8 @@ pub struct Change {
     pub version: Version,
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
+    /// A filter made it, at the version that the cache happened to have.
+    reissued: bool,
     at: Instant,
     /// `None` once the change is too old for many watchers to want it.
     frames: Mutex<Option<Vec<Frame>>>,
@@ -37,9 +39,20 @@ impl Change {
             version,
             before,
             after,
+            reissued: false,
             at: Instant::now(),
             frames: Mutex::new(Some(Vec::new())),
         }
+    }
+
+    pub(crate) fn reissued(mut self) -> Self {
+        self.reissued = true;
+        self
+    }
+
+    /// The earliest version whose holder is sure to have this change.
+    pub(crate) fn known_from(&self) -> Version {
+        Version(self.version.0.saturating_add(self.reissued.into()))
     }
 
     /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event
@@ -139,8 +152,9 @@ impl History {
     }
 
     /// Forgets changes until the rest are within both bounds. The last one stays until it is old,
-    /// so that even an object larger than the budget reaches its watchers.
-    pub(crate) fn trim(&mut self, age: Duration, budget: usize) {
+    /// so that even an object larger than the budget reaches its watchers. So do those that a watch
+    /// from the `current` version would get.
+    pub(crate) fn trim(&mut self, age: Duration, budget: usize, current: Version) {
         let now = Instant::now();
         while let Some(oldest) = self.framed.front()
             && (self.framed_size > FRAME_BUDGET || now - oldest.at > FRAME_LIFETIME)
@@ -151,9 +165,10 @@ impl History {
         }
         while let Some(oldest) = self.changes.front()
             && ((self.size > budget && self.changes.len() > 1) || now - oldest.at > age)
+            && oldest.known_from() <= current
         {
             self.size -= oldest.size();
-            self.base = oldest.version;
+            self.base = oldest.known_from();
             self.first += 1;
             self.changes.pop_front();
         }
@@ -161,7 +176,9 @@ impl History {
 
     /// The sequence of the first change after `version`, unless some are forgotten.
     pub(crate) fn after(&self, version: Version) -> Option<u64> {
-        let skipped = self.changes.partition_point(|it| it.version <= version);
+        let skipped = self
+            .changes
+            .partition_point(|it| it.known_from() <= version);
         (version >= self.base).then_some(self.first + skipped as u64)
     }
 

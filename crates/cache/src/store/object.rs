@@ -10,20 +10,23 @@ use informerd_wire::{
     protobuf::{self, Message},
     table::Row,
 };
-use std::{ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 /// One version of one object: upstream's bytes, and what queries ask of them.
 #[derive(Debug, PartialEq)]
 pub struct Object {
     version: Version,
     key: Arc<str>,
-    /// The uid, each selectable field, then each label's key and value.
+    /// The uid, each selectable field, each index's name and value, then each label's key and value.
     strings: Strings,
     /// Where the name begins in the key.
     name_at: usize,
+    first_indexed: usize,
     first_label: usize,
     payload: Payload,
     row: Option<Row>,
+    /// What upstream sent, if this is what a filter made of it.
+    original: Option<Arc<Self>>,
     charge: Charge,
 }
 
@@ -76,18 +79,34 @@ impl Object {
             .iter()
             .map(|field| field.read(document))
             .collect();
+        let mut indexed = Vec::new();
+        if let Document::Json(object) = document {
+            for index in &schema.indexes {
+                let values = index.values(object).into_iter();
+                indexed.extend(values.flat_map(|value| [Cow::from(&index.name), value]));
+            }
+        }
         let labels = metadata.labels.iter().flat_map(|(key, value)| [key, value]);
-        let strings = fields.iter().chain(labels).map(|text| &**text);
-        let object = Self {
+        let strings = fields
+            .iter()
+            .chain(&indexed)
+            .chain(labels)
+            .map(|text| &**text);
+        let mut object = Self {
             version: metadata.required_version()?,
             strings: Strings::new([&*metadata.uid].into_iter().chain(strings)),
             name_at: key.len() - metadata.name.len(),
             key: key.into(),
-            first_label: FIRST_FIELD + fields.len(),
+            first_indexed: FIRST_FIELD + fields.len(),
+            first_label: FIRST_FIELD + fields.len() + indexed.len(),
             payload: Payload::new(schema, document)?,
             row,
+            original: None,
             charge: Charge::default(),
         };
+        if schema.tuning.drop_managed_fields {
+            object = object.without_managed_fields();
+        }
         let charge = meter.charge(object.size());
         Ok(Self { charge, ..object })
     }
@@ -96,7 +115,7 @@ impl Object {
         &self.key
     }
 
-    pub(super) fn shared_key(&self) -> Arc<str> {
+    pub(crate) fn shared_key(&self) -> Arc<str> {
         self.key.clone()
     }
 
@@ -118,8 +137,13 @@ impl Object {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let keys = (self.first_label..self.strings.ends.len()).step_by(2);
-        keys.map(|key| (self.strings.get(key), self.strings.get(key + 1)))
+        self.strings
+            .pairs(self.first_label..self.strings.ends.len())
+    }
+
+    /// Each value that it is filed under, with the name of the index.
+    pub(crate) fn indexed(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.strings.pairs(self.first_indexed..self.first_label)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -188,7 +212,7 @@ impl Object {
 
     /// About the memory that it takes in a store.
     pub(crate) fn size(&self) -> usize {
-        let labels = (self.strings.ends.len() - self.first_label) / 2;
+        let labels = (self.strings.ends.len() - self.first_indexed) / 2;
         size_of::<Self>()
             + self.item_length()
             + self.key.len()
@@ -220,6 +244,24 @@ impl Object {
         self.with_metadata(&annotations::without(encoding, self.metadata(), keys))
     }
 
+    fn without_managed_fields(&self) -> Self {
+        self.with_metadata(&match self.payload.encoding() {
+            Encoding::Json => Node::from_bytes(self.metadata())
+                .map(|it| it.with("managedFields", None))
+                .unwrap_or_default(),
+            Encoding::Protobuf => Message(self.metadata()).with(17, None),
+        })
+    }
+
+    pub(crate) fn original(&self) -> Option<Arc<Self>> {
+        self.original.clone()
+    }
+
+    pub(crate) fn standing_for(mut self, original: Arc<Self>) -> Self {
+        self.original = Some(original);
+        self
+    }
+
     fn with_metadata(&self, new: &[u8]) -> Self {
         let payload = match &self.payload {
             Payload::Json { members, metadata } => Payload::Json {
@@ -237,6 +279,7 @@ impl Object {
             strings: self.strings.clone(),
             payload,
             row: self.row.clone(),
+            original: None,
             charge: Charge::default(),
             ..*self
         }
@@ -306,6 +349,10 @@ impl Strings {
             text: text.as_str().into(),
             ends: ends.as_slice().into(),
         }
+    }
+
+    fn pairs(&self, range: Range<usize>) -> impl Iterator<Item = (&str, &str)> {
+        range.step_by(2).map(|at| (self.get(at), self.get(at + 1)))
     }
 
     fn get(&self, index: usize) -> &str {

@@ -69,7 +69,7 @@ impl Snapshot {
             [_, Some(node)] if by_node => FieldSelector::requiring(NODE_NAME, node),
             _ => FieldSelector::default(),
         };
-        Query::new(
+        Query::within(
             schema,
             scope,
             &Selectors {

@@ -27,11 +27,12 @@ struct Comparison {
     value: String,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Field {
     Name,
     Namespace,
     Selectable(usize),
+    Indexed(String),
 }
 
 impl Query {
@@ -40,15 +41,32 @@ impl Query {
         namespace: Option<&str>,
         selectors: &Selectors,
     ) -> Result<Self, Miss> {
+        if !selectors.implies(&schema.tuning.narrowing.selectors) {
+            return Err(Miss::OutsideScope);
+        }
+        Self::within(schema, namespace, selectors)
+    }
+
+    /// Selects among the objects that are held, which may be fewer than upstream's.
+    pub(super) fn within(
+        schema: &Schema,
+        namespace: Option<&str>,
+        selectors: &Selectors,
+    ) -> Result<Self, Miss> {
         let mut leads = Vec::new();
         let mut comparisons = Vec::new();
         for term in selectors.fields.terms() {
-            let field = Field::find(schema, &term.field).ok_or(Miss::UnknownField)?;
-            if let Field::Selectable(index) = field
-                && term.equal
-                && schema.indexed_fields().any(|indexed| indexed == index)
-            {
-                leads.push(vec![Fact::Field(index, &term.value).into()]);
+            let field = Field::find(schema, &term.field)?;
+            match &field {
+                Field::Selectable(index)
+                    if term.equal && schema.indexed_fields().any(|it| it == *index) =>
+                {
+                    leads.push(vec![Fact::Field(*index, &term.value).into()]);
+                }
+                Field::Indexed(name) if term.equal => {
+                    leads.push(vec![Fact::Indexed(name, &term.value).into()]);
+                }
+                _ => {}
             }
             let (equal, value) = (term.equal, term.value.clone());
             comparisons.push(Comparison {
@@ -96,7 +114,7 @@ impl Query {
             && self
                 .fields
                 .iter()
-                .all(|it| (it.field.read(object) == it.value) == it.equal)
+                .all(|it| it.field.has(object, &it.value) == it.equal)
             && self.labels.matches(|key| object.label(key))
     }
 
@@ -121,25 +139,26 @@ impl Query {
 const MOST_LEADS: usize = 8;
 
 impl Field {
-    fn find(schema: &Schema, name: &str) -> Option<Self> {
-        match name {
-            fields::NAME => Some(Self::Name),
-            fields::NAMESPACE => schema
-                .accepts_namespace_selector()
-                .then_some(Self::Namespace),
-            _ => schema
-                .fields
-                .iter()
-                .position(|it| it.name == name)
-                .map(Self::Selectable),
+    fn find(schema: &Schema, name: &str) -> Result<Self, Miss> {
+        let selectable = schema.fields.iter().position(|it| it.name == name);
+        match (name, selectable, name.strip_prefix(fields::INDEX)) {
+            (fields::NAME, ..) => Ok(Self::Name),
+            (fields::NAMESPACE, ..) if schema.accepts_namespace_selector() => Ok(Self::Namespace),
+            (_, Some(index), _) => Ok(Self::Selectable(index)),
+            (.., Some(name)) if schema.indexes.iter().any(|it| it.name == name) => {
+                Ok(Self::Indexed(name.to_owned()))
+            }
+            (.., Some(_)) => Err(Miss::UnknownIndex),
+            _ => Err(Miss::UnknownField),
         }
     }
 
-    fn read(self, object: &Object) -> &str {
+    fn has(&self, object: &Object, value: &str) -> bool {
         match self {
-            Self::Name => object.name(),
-            Self::Namespace => object.namespace(),
-            Self::Selectable(index) => object.field(index),
+            Self::Name => object.name() == value,
+            Self::Namespace => object.namespace() == value,
+            Self::Selectable(index) => object.field(*index) == value,
+            Self::Indexed(name) => object.indexed().any(|it| it == (name, value)),
         }
     }
 }

@@ -80,6 +80,15 @@ impl Snapshot {
         self.objects.get(&Position((), key))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.values()
+    }
+
+    /// Whether both are known to hold the same objects.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.continues(&other.schema) && self.sequence == other.sequence
+    }
+
     /// The matches of `query` whose keys aren't below `from`.
     pub fn select<'a>(
         &'a self,

@@ -15,6 +15,7 @@ pub(crate) enum Fact<'a> {
     HasLabel(&'a str),
     Label(&'a str, &'a str),
     Field(usize, &'a str),
+    Indexed(&'a str, &'a str),
 }
 
 impl From<Fact<'_>> for Term {
@@ -32,7 +33,10 @@ impl Term {
         let fields = schema
             .indexed_fields()
             .map(|index| Fact::Field(index, object.field(index)));
-        labels.chain(fields).map(Self::from)
+        let indexed = object
+            .indexed()
+            .map(|(name, value)| Fact::Indexed(name, value));
+        labels.chain(fields).chain(indexed).map(Self::from)
     }
 
     /// Those under which a watcher of `object` may be waiting.

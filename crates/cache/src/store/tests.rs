@@ -67,6 +67,8 @@ fn schema() -> Arc<Schema> {
         dialect: Dialect::BuiltIn,
         warnings: Vec::new(),
         table: None,
+        tuning: Arc::default(),
+        indexes: Vec::new(),
         bookmark: Default::default(),
         end_bookmark: Default::default(),
     })
@@ -250,7 +252,7 @@ fn history_refuses_to_go_on_from_what_it_has_forgotten() {
     let after = |history: &History| [9, 10, 29, 30, 50].map(|it| history.after(Version(it)));
     assert_eq!(after(&history), [None, Some(0), Some(1), Some(2), Some(3)]);
 
-    history.trim(Duration::MAX, 0);
+    history.trim(Duration::MAX, 0, Version(40));
     assert_eq!(after(&history), [None, None, None, Some(2), Some(3)]);
     assert!(history.from(1).is_none());
     assert_eq!(history.from(2).map(|it| it.len()), Some(1));

@@ -38,6 +38,7 @@ pub(super) enum Origin {
         context: String,
     },
     Pod,
+    Given(Box<Config>),
 }
 
 pub(super) struct Credentials {
@@ -82,6 +83,7 @@ impl Origin {
 
     pub(super) async fn credentials(&self) -> Result<Credentials, ConfigError> {
         let config = match self {
+            Self::Given(config) => Config::clone(config),
             Self::Pod => Config::incluster().map_err(ConfigError::NoCluster)?,
             Self::Kubeconfig { path, context } => {
                 let kubeconfig = read(path.as_ref())?;

@@ -8,7 +8,9 @@ use informerd_wire::{
     accept::{Include, Shape},
     annotations,
     list::{ListMeta, Wrapper},
-    partial, protobuf,
+    partial,
+    projection::Projection,
+    protobuf,
     table::Timestamp,
 };
 use std::{borrow::Cow, mem, sync::Arc};
@@ -17,6 +19,8 @@ use std::{borrow::Cow, mem, sync::Arc};
 pub(super) struct Renderer {
     schema: Arc<Schema>,
     shape: Shape,
+    /// Only with whole objects in JSON.
+    projection: Option<Arc<Projection>>,
 }
 
 /// A list's body in chunks, each made when the client is ready for it.
@@ -35,21 +39,44 @@ pub(super) struct Chunks {
 
 impl Renderer {
     /// Returns `None` for a Table that can't be reproduced.
-    pub(super) fn new(schema: Arc<Schema>, shape: Shape) -> Option<Self> {
-        (schema.table.is_some() || !matches!(shape, Shape::Table(_)))
-            .then_some(Self { schema, shape })
+    pub(super) fn new(
+        schema: Arc<Schema>,
+        shape: Shape,
+        projection: Option<Arc<Projection>>,
+    ) -> Option<Self> {
+        (schema.table.is_some() || !matches!(shape, Shape::Table(_))).then_some(Self {
+            schema,
+            shape,
+            projection,
+        })
     }
 
-    /// For the bookmark that ends a streaming list, whose mark is in the metadata of its object.
-    pub(super) fn with_some_object(&self) -> Self {
+    /// For a bookmark, which keeps all its fields. The mark of one that ends a streaming list is in
+    /// the metadata of its object.
+    pub(super) fn for_bookmark(&self, ends_list: bool) -> Self {
         let shape = match self.shape {
-            Shape::Table(Include::Nothing) => Shape::Table(Include::Metadata),
+            Shape::Table(Include::Nothing) if ends_list => Shape::Table(Include::Metadata),
             shape => shape,
         };
         Self {
+            schema: self.schema.clone(),
             shape,
-            ..self.clone()
+            projection: None,
         }
+    }
+
+    pub(super) fn projects(&self) -> bool {
+        self.projection.is_some()
+    }
+
+    /// Whether the two differ only in their versions, and in fields that the projection leaves out.
+    pub(super) fn hides_change(&self, before: &Object, after: &Object) -> bool {
+        let shown = |object: &Object| {
+            let mut out = Vec::new();
+            self.put_object(object, false, &mut out);
+            out
+        };
+        self.projects() && shown(&before.restamped(after.version())) == shown(after)
     }
 
     pub(super) fn schema(&self) -> &Schema {
@@ -66,6 +93,11 @@ impl Renderer {
 
     /// As a GET or an event has it. Of a watch's Tables, only the first has `columns`.
     pub(super) fn put_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
+        if let Some(projection) = &self.projection {
+            let mut whole = Vec::with_capacity(object.item_length() + 128);
+            object.put(&self.schema, &mut whole);
+            return projection.put(&whole, out);
+        }
         match (self.shape, &self.schema.table) {
             (Shape::Table(_), Some(layout)) => {
                 let meta = ListMeta {
@@ -109,6 +141,7 @@ impl Renderer {
             (Shape::Metadata(Encoding::Protobuf), _) => {
                 protobuf::put_bytes(out, 2, partial::to_protobuf(&self.metadata(object)));
             }
+            _ if self.projects() => self.put_object(object, false, out),
             _ => object.put_item(out),
         }
     }
@@ -194,7 +227,9 @@ impl Iterator for Chunks {
                 Ok(Some(object)) => {
                     chunk.extend_from_slice(self.separator);
                     match self.renderer.shape {
-                        Shape::Object(_) if object.item_length() > CHUNK => {
+                        Shape::Object(_)
+                            if object.item_length() > CHUNK && !self.renderer.projects() =>
+                        {
                             self.large = Some(object.lend_item(&mut chunk));
                         }
                         _ => self.renderer.put_item(&object, &mut chunk),

@@ -152,24 +152,28 @@ impl Watcher {
             .end_bookmark()
             .filter(|_| self.marked)?;
         let marker = marker.restamped(self.start);
-        let renderer = self.renderer.with_some_object();
-        let usual = mem::replace(&mut self.renderer, renderer);
-        let event = self.event(EventType::Bookmark, &marker);
-        self.renderer = usual;
-        Some(event)
+        Some(self.bookmark_event(&marker, true))
     }
 
     fn change(&mut self, change: &Change) -> Option<Bytes> {
         let (event, object) = change.seen_by(self.subscription.query())?;
-        let (shape, has_columns) = (self.renderer.shape(), self.columns);
-        let mut encode = || match event {
+        if let (EventType::Modified, Some(before)) = (event, &change.before)
+            && self.renderer.hides_change(before, object)
+        {
+            return None;
+        }
+        let (shape, unlike_others) = (
+            self.renderer.shape(),
+            self.columns || self.renderer.projects(),
+        );
+        let mut fresh = || match event {
             EventType::Deleted => self.event(event, &object.restamped(change.version)),
             _ => self.event(event, object),
         };
         Some(match shape {
-            _ if has_columns => encode(),
-            Shape::Table(_) => change.frame((shape, event), Timestamp::now().as_second(), encode),
-            _ => change.frame((shape, event), 0, encode),
+            _ if unlike_others => fresh(),
+            Shape::Table(_) => change.frame((shape, event), Timestamp::now().as_second(), fresh),
+            _ => change.frame((shape, event), 0, fresh),
         })
     }
 
@@ -180,7 +184,17 @@ impl Watcher {
             .schema()
             .bookmark()
             .filter(|_| position > self.start)?;
-        Some(self.event(EventType::Bookmark, &template.restamped(position)))
+        Some(self.bookmark_event(&template.restamped(position), false))
+    }
+
+    fn bookmark_event(&mut self, object: &Object, ends_list: bool) -> Bytes {
+        let renderer = self.renderer.for_bookmark(ends_list);
+        encode(
+            &renderer,
+            EventType::Bookmark,
+            object,
+            mem::take(&mut self.columns),
+        )
     }
 
     fn set_timer(&mut self) {
@@ -195,17 +209,21 @@ impl Watcher {
     }
 
     fn event(&mut self, event: EventType, object: &Object) -> Bytes {
-        let (columns, mut frame) = (mem::take(&mut self.columns), Vec::new());
-        event::encode(self.renderer.encoding(), event, &mut frame, |out| {
-            self.renderer.put_object(object, columns, out);
-        });
-        frame.into()
+        encode(&self.renderer, event, object, mem::take(&mut self.columns))
     }
 
     fn fail(&mut self, status: &Status) -> Bytes {
         self.failed = true;
         failure(&self.renderer, status)
     }
+}
+
+fn encode(renderer: &Renderer, event: EventType, object: &Object, columns: bool) -> Bytes {
+    let mut frame = Vec::new();
+    event::encode(renderer.encoding(), event, &mut frame, |out| {
+        renderer.put_object(object, columns, out)
+    });
+    frame.into()
 }
 
 fn failure(renderer: &Renderer, status: &Status) -> Bytes {

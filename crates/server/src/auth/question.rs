@@ -82,8 +82,8 @@ impl<'a> Question<'a> {
             return Self::page(call.head.uri.path());
         };
         let by_query = path.name.is_none() && !path.legacy_watch && call.verb() != "create";
-        let selector = |name| {
-            let raw_selector = call.query.text(name).filter(|_| by_query)?;
+        let selector = |text: Option<&'a str>| {
+            let raw_selector = text.filter(|it| by_query && !it.is_empty())?;
             Some(Selector { raw_selector })
         };
         let selected_name = || {
@@ -110,8 +110,13 @@ impl<'a> Question<'a> {
                 .as_deref()
                 .or_else(selected_name)
                 .unwrap_or_default(),
-            field_selector: selector("fieldSelector"),
-            label_selector: selector("labelSelector"),
+            field_selector: selector(
+                call.extensions
+                    .known_fields
+                    .as_deref()
+                    .or(call.query.get("fieldSelector")),
+            ),
+            label_selector: selector(call.query.get("labelSelector")),
         })
     }
 

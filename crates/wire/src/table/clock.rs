@@ -1,8 +1,7 @@
 //! Which cells of a Table tell an age, and since when. Column types don't say: a built-in's Age is
 //! a `string`, and a Role's `date` is absolute.
 
-use super::json_path::JsonPath;
-use crate::{Resource, json::Node};
+use crate::{Resource, json::Node, json_path::JsonPath};
 use jiff::Timestamp;
 use std::ops::Range;
 
@@ -67,7 +66,9 @@ impl Clocks {
         {
             column.text("name").filter(|it| it == name)?;
             clocks.push(match &*column.text("type")? {
-                "date" => Some(Clock::Custom(JsonPath::parse(&column.text("jsonPath")?)?)),
+                "date" => Some(Clock::Custom(JsonPath::of_column(
+                    &column.text("jsonPath")?,
+                )?)),
                 _ => None,
             });
         }
@@ -93,7 +94,7 @@ impl Clocks {
         let time = |path: &&str| timestamp(object.at(path)?);
         match clock {
             Clock::Since(paths) => Some((whole, paths.iter().find_map(time)?)),
-            Clock::Custom(path) => Some((whole, timestamp(path.first(object)?)?)),
+            Clock::Custom(path) => Some((whole, timestamp(path.all(object).first()?)?)),
             Clock::JobDuration if object.at("status.completionTime").is_some() => None,
             Clock::JobDuration => Some((whole, time(&"status.startTime")?)),
             Clock::PodRestarts => {

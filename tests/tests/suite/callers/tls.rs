@@ -11,7 +11,7 @@ async fn the_written_kubeconfig_trusts_a_generated_certificate() -> Result<()> {
     let bed = Bed::new().await?;
     bed.config_maps(&["a"]).await?;
     let dir = Scratch::new()?;
-    let file = dir.join("kubeconfig");
+    let file = dir.join("new/kubeconfig");
     let token = format!("--token={}", bed.control_plane.token(User::Admin));
 
     // The second start replaces the first one's file, and its certificate.

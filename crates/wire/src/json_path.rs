@@ -1,11 +1,28 @@
+//! Paths into an object: the part of Kubernetes' JSONPath dialect that CRDs use for dates, and
+//! for informerd's own paths a little more.
+
 use crate::json::Node;
+use std::str::FromStr;
 
-/// The part of Kubernetes' own JSONPath dialect by which CRDs point at a date.
-#[derive(Debug)]
-pub(super) struct JsonPath(Vec<Step>);
+const MOST_STEPS: usize = 32;
 
-#[derive(Debug)]
-enum Step {
+#[derive(Clone, Debug, PartialEq)]
+pub struct JsonPath(pub(crate) Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum BadPath {
+    #[error(
+        "{0:?} is no path; write it like spec.containers[*].image, spec.slots.*.node or metadata.labels['a.b/c']"
+    )]
+    Syntax(String),
+    #[error("{0:?} picks some of an array's items; only [*] will do here")]
+    PicksItems(String),
+    #[error("there are more than {0} paths")]
+    TooMany(usize),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Step {
     /// `.key`, in which a dot may be escaped.
     Key(String),
     /// `[2]`, or from the end `[-1]`.
@@ -16,28 +33,61 @@ enum Step {
     Where { path: String, value: String },
 }
 
+/// informerd's own: the first dot is optional, `.*` is each member, and `['key']` is any key.
+impl FromStr for JsonPath {
+    type Err = BadPath;
+
+    fn from_str(text: &str) -> Result<Self, BadPath> {
+        let path = Self::parse(
+            &format!(".{}", text.strip_prefix('.').unwrap_or(text)),
+            own_step,
+        );
+        path.ok_or_else(|| BadPath::Syntax(text.to_owned()))
+    }
+}
+
+type Parsed<'a> = Option<(Step, &'a str)>;
+
 impl JsonPath {
-    pub(super) fn parse(mut text: &str) -> Option<Self> {
+    /// Returns `None` unless the apiserver is known to read it in the same way.
+    pub(crate) fn of_column(text: &str) -> Option<Self> {
+        Self::parse(text, step)
+    }
+
+    fn parse(mut text: &str, step: fn(&str) -> Parsed<'_>) -> Option<Self> {
         let mut steps = Vec::new();
-        while !text.is_empty() {
-            let (step, rest) = match text.split_at_checked(1)? {
-                (".", rest) => key(rest)?,
-                ("[", rest) => subscript(rest)?,
-                _ => return None,
-            };
+        while !text.is_empty() && steps.len() < MOST_STEPS {
+            let (step, rest) = step(text)?;
             steps.push(step);
             text = rest;
         }
-        Some(Self(steps))
+        text.is_empty().then_some(Self(steps))
     }
 
-    /// A cell shows the first match.
-    pub(super) fn first<'n, 'a>(&self, object: &'n Node<'a>) -> Option<&'n Node<'a>> {
+    pub fn all<'n, 'a>(&self, object: &'n Node<'a>) -> Vec<&'n Node<'a>> {
         let mut found = vec![object];
         for step in &self.0 {
             found = found.into_iter().flat_map(|it| step.take(it)).collect();
         }
-        found.first().copied()
+        found
+    }
+}
+
+fn step(text: &str) -> Parsed<'_> {
+    match text.split_at_checked(1)? {
+        (".", rest) => key(rest),
+        ("[", rest) => subscript(rest),
+        _ => None,
+    }
+}
+
+fn own_step(text: &str) -> Parsed<'_> {
+    let quoted = |(open, close)| text.strip_prefix(open)?.split_once(close);
+    match [("['", "']"), ("[\"", "\"]")].into_iter().find_map(quoted) {
+        Some((key, rest)) => Some((Step::Key(key.to_owned()), rest)),
+        None => text
+            .strip_prefix(".*")
+            .map_or_else(|| step(text), |rest| Some((Step::Every, rest))),
     }
 }
 
@@ -68,7 +118,7 @@ fn is_plain(word: &str) -> bool {
             .all(|c| c.is_alphanumeric() || "-_./".contains(c))
 }
 
-fn key(text: &str) -> Option<(Step, &str)> {
+fn key(text: &str) -> Parsed<'_> {
     let mut delimiters = text.match_indices(['.', '[']).map(|(at, _)| at);
     let end = delimiters.find(|&at| !text[..at].ends_with('\\'));
     let (key, rest) = text.split_at(end.unwrap_or(text.len()));
@@ -76,7 +126,7 @@ fn key(text: &str) -> Option<(Step, &str)> {
     is_plain(&key).then_some((Step::Key(key), rest))
 }
 
-fn subscript(text: &str) -> Option<(Step, &str)> {
+fn subscript(text: &str) -> Parsed<'_> {
     let (inside, rest) = text.split_once(']')?;
     let step = match inside.strip_prefix("?(@.") {
         Some(filter) => {
@@ -109,7 +159,11 @@ mod tests {
             (".c[-1:].at", Some("3")),
             (".c[7].at", None),
         ] {
-            let found = JsonPath::parse(path).expect(path).first(&object);
+            let found = JsonPath::of_column(path)
+                .expect(path)
+                .all(&object)
+                .first()
+                .copied();
             assert_eq!(found.map(Node::raw), expected, "{path}");
         }
     }
@@ -117,7 +171,7 @@ mod tests {
     #[test]
     fn the_rest_of_the_dialect_is_refused() {
         for path in ["..at", ".c[0:2]", ".c[?(@.n>1)]", ".*", "é"] {
-            assert!(JsonPath::parse(path).is_none(), "{path}");
+            assert!(JsonPath::of_column(path).is_none(), "{path}");
         }
     }
 }

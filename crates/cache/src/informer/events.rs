@@ -1,0 +1,221 @@
+use super::{Informer, Kind, mirror::Key};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use itertools::Itertools;
+use parking_lot::Mutex;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until},
+};
+
+/// A queue this long has its events merged, and then again whenever it has doubled.
+const LONG: usize = 1024;
+
+const SHORTEST_RESYNC: Duration = Duration::from_secs(1);
+const LONGEST_RESYNC: Duration = Duration::from_secs(366 * 24 * 3600);
+
+/// What happened to an informer's objects. Those of one object come in order.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<K> {
+    /// It is new to this stream.
+    Added(Arc<K>),
+    /// It changed. If it was deleted and created again unseen, the uids differ.
+    Updated {
+        /// As this stream last had it.
+        old: Arc<K>,
+        /// As it is now.
+        new: Arc<K>,
+    },
+    /// It was deleted, or no longer matches the selectors. This is its last state.
+    Deleted(Arc<K>),
+    /// It went while the watch was down. This is the last state that was seen, maybe not its last.
+    Tombstone(Arc<K>),
+    /// Nothing happened, and the resync period has passed.
+    Resync(Arc<K>),
+    /// The objects that were there at first have all been added. This comes once.
+    Synced,
+}
+
+/// The events that one stream has yet to give.
+pub(super) struct Queue<K> {
+    pending: Mutex<Pending<K>>,
+    wake: Notify,
+}
+
+struct Pending<K> {
+    events: VecDeque<(Key, Event<K>)>,
+    merge_at: usize,
+}
+
+pub(super) fn stream<K: Kind>(
+    informer: Informer<K>,
+    resync: Option<Duration>,
+) -> BoxStream<'static, Event<K>> {
+    let queue = informer.shared.mirror.write().subscribe();
+    let resync = resync.filter(|it| !it.is_zero());
+    let period = resync.map_or(LONGEST_RESYNC, |it| {
+        it.clamp(SHORTEST_RESYNC, LONGEST_RESYNC)
+    });
+    let state = (informer, queue, Instant::now() + period);
+    let events = stream::unfold(state, move |(informer, queue, mut due)| async move {
+        while !informer.shared.stopped.is_cancelled() {
+            if due <= Instant::now() {
+                due = Instant::now() + period;
+                if resync.is_some() {
+                    informer.shared.mirror.read().repeat(&queue, Event::Resync);
+                }
+            }
+            if let Some(event) = queue.pop() {
+                return Some((event, (informer, queue, due)));
+            }
+            tokio::select! {
+                () = queue.wake.notified() => {}
+                () = sleep_until(due) => {}
+                () = informer.shared.stopped.cancelled() => {}
+            }
+        }
+        None
+    });
+    events.fuse().boxed()
+}
+
+impl<K> Event<K> {
+    pub(super) fn between(
+        old: Option<Arc<K>>,
+        new: Option<Arc<K>>,
+        removal: fn(Arc<K>) -> Self,
+    ) -> Option<Self> {
+        match (old, new) {
+            (None, new) => new.map(Self::Added),
+            (Some(old), None) => Some(removal(old)),
+            (Some(old), Some(new)) => {
+                (!Arc::ptr_eq(&old, &new)).then_some(Self::Updated { old, new })
+            }
+        }
+    }
+
+    /// One event that leaves a reader where `first` to `last`, of the same object, would.
+    fn merged(first: Self, last: Self) -> Option<Self> {
+        match (first, last) {
+            (Self::Added(_), Self::Deleted(_) | Self::Tombstone(_)) => None,
+            (Self::Added(_), Self::Added(new) | Self::Updated { new, .. } | Self::Resync(new)) => {
+                Some(Self::Added(new))
+            }
+            (
+                Self::Updated { old, .. }
+                | Self::Deleted(old)
+                | Self::Tombstone(old)
+                | Self::Resync(old),
+                Self::Added(new) | Self::Updated { new, .. } | Self::Resync(new),
+            ) => Some(match Arc::ptr_eq(&old, &new) {
+                true => Self::Resync(new),
+                false => Self::Updated { old, new },
+            }),
+            (_, last) => Some(last),
+        }
+    }
+}
+
+impl<K> Clone for Event<K> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Added(object) => Self::Added(object.clone()),
+            Self::Updated { old, new } => Self::Updated {
+                old: old.clone(),
+                new: new.clone(),
+            },
+            Self::Deleted(object) => Self::Deleted(object.clone()),
+            Self::Tombstone(object) => Self::Tombstone(object.clone()),
+            Self::Resync(object) => Self::Resync(object.clone()),
+            Self::Synced => Self::Synced,
+        }
+    }
+}
+
+impl<K> Default for Queue<K> {
+    fn default() -> Self {
+        let (events, merge_at) = (VecDeque::new(), LONG);
+        Self {
+            pending: Mutex::new(Pending { events, merge_at }),
+            wake: Notify::new(),
+        }
+    }
+}
+
+impl<K> Queue<K> {
+    pub(super) fn push(&self, key: &Key, event: Event<K>) {
+        let mut pending = self.pending.lock();
+        pending.events.push_back((key.clone(), event));
+        if pending.events.len() > pending.merge_at {
+            pending.merge();
+        }
+        self.wake.notify_one();
+    }
+
+    fn pop(&self) -> Option<Event<K>> {
+        Some(self.pending.lock().events.pop_front()?.1)
+    }
+}
+
+impl<K> Pending<K> {
+    /// Leaves one event for each object, in the place of its first.
+    fn merge(&mut self) {
+        let mut spans = BTreeMap::new();
+        for (place, (key, event)) in mem::take(&mut self.events).into_iter().enumerate() {
+            match spans.get_mut(&key) {
+                Some((_, _, last)) => *last = Some(event),
+                None => drop(spans.insert(key, (place, event, None))),
+            }
+        }
+        let spans = spans.into_iter().sorted_by_key(|(_, (place, ..))| *place);
+        self.events
+            .extend(spans.filter_map(|(key, (_, first, last))| match last {
+                Some(last) => Some((key, Event::merged(first, last)?)),
+                None => Some((key, first)),
+            }));
+        self.merge_at = LONG.max(2 * self.events.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::iter;
+
+    #[test]
+    fn a_reader_that_falls_behind_ends_at_the_same_state_on_bounded_memory() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let queue = Queue::default();
+        let (mut truth, mut read) = (BTreeMap::new(), BTreeMap::new());
+        for round in 0..4 {
+            for step in 0..3000 {
+                let key = random.u32(..50);
+                let new = random.bool().then(|| Arc::new((key, round, step)));
+                let old = truth.remove(&key);
+                truth.extend(new.clone().map(|it| (key, it)));
+                if let Some(event) = Event::between(old, new, Event::Deleted) {
+                    queue.push(&key.to_string().into(), event);
+                }
+                assert!(queue.pending.lock().events.len() <= LONG);
+            }
+            for event in iter::from_fn(|| queue.pop()) {
+                match event {
+                    Event::Added(new) => assert_eq!(read.insert(new.0, new), None),
+                    Event::Updated { old, new } => assert_eq!(read.insert(new.0, new), Some(old)),
+                    Event::Deleted(old) => assert!(read.remove(&old.0).is_some()),
+                    other => panic!("{other:?}"),
+                }
+            }
+            assert_eq!(read, truth);
+        }
+    }
+}

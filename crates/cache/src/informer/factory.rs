@@ -1,0 +1,218 @@
+use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, mirror::Mirror};
+use crate::{Narrowing, Policy, Upstream, cache};
+use futures_util::future::BoxFuture;
+use informerd_wire::{Resource, path::is_dns_label};
+use parking_lot::{Mutex, RwLock};
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    sync::Arc,
+    time::Duration,
+};
+use tokio::{runtime::Handle, sync::watch};
+use tokio_util::sync::CancellationToken;
+
+/// Makes the informers of one cluster, and shares one of each type.
+#[derive(Clone)]
+pub struct Factory(Arc<Inner>);
+
+struct Inner {
+    upstream: Upstream,
+    caches: Arc<cache::Shared>,
+    options: Options,
+    informers: Mutex<HashMap<(TypeId, Resource), Entry>>,
+    stopped: CancellationToken,
+}
+
+struct Entry {
+    informer: Box<dyn Any + Send + Sync>,
+    /// `None` once it has been started.
+    task: Option<BoxFuture<'static, ()>>,
+    /// `None` if it was only ever asked for lazily.
+    awaited: Option<watch::Receiver<Phase>>,
+}
+
+/// Which objects an informer holds, and how often it repeats them. The default is all, and never.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    namespace: Option<String>,
+    narrowing: Narrowing,
+    resync: Option<Duration>,
+}
+
+/// The configuration or the options can't be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Options {
+    /// Only this namespace. Cluster-scoped types ignore it, and empty means all.
+    #[must_use]
+    pub fn namespace(mut self, namespace: &str) -> Self {
+        self.namespace = Some(namespace.to_owned()).filter(|it| !it.is_empty());
+        self
+    }
+
+    /// Adds a label and a field selector, either of which may be empty, to every list and watch.
+    /// Objects that they don't match look absent.
+    pub fn selectors(mut self, labels: &str, fields: &str) -> Result<Self, Error> {
+        self.narrowing = Narrowing::new(labels, fields).map_err(Error)?;
+        Ok(self)
+    }
+
+    /// Repeats every object as [`Event::Resync`](super::Event::Resync) this often, but at most once
+    /// a second. That costs the cluster nothing. Zero turns it off.
+    #[must_use]
+    pub fn resync(mut self, period: Duration) -> Self {
+        self.resync = Some(period);
+        self
+    }
+}
+
+impl Factory {
+    /// Connects to nothing yet. The informers run on the current tokio runtime.
+    pub async fn new(config: kube::Config, options: Options) -> Result<Self, Error> {
+        let upstream = Upstream::from_config(config, Policy::default().max_staleness).await;
+        let upstream = upstream.map_err(|error| Error(error.to_string()))?;
+        if let Some(name) = options.namespace.as_ref().filter(|it| !is_dns_label(it)) {
+            return Err(Error(format!("{name:?} can't name a namespace")));
+        }
+        Ok(Self::on(upstream, options))
+    }
+
+    #[doc(hidden)]
+    pub fn on(upstream: Upstream, options: Options) -> Self {
+        // An informer takes changes as they come, and never stops answering.
+        let policy = Policy {
+            serve_stale: Duration::MAX,
+            history: Duration::from_secs(30),
+            ..Policy::default()
+        };
+        Self(Arc::new(Inner {
+            upstream,
+            caches: cache::Shared::new(policy, Handle::current()),
+            options,
+            informers: Mutex::default(),
+            stopped: CancellationToken::new(),
+        }))
+    }
+
+    /// The shared informer of a static type. It runs from the next [`start`](Self::start).
+    pub fn informer<K: Kind<DynamicType = ()>>(&self) -> Informer<K> {
+        self.informer_of(&())
+    }
+
+    /// The same for any type, such as a [`DynamicObject`](kube::core::DynamicObject) of some
+    /// [`ApiResource`](kube::core::ApiResource).
+    pub fn informer_of<K: Kind>(&self, of: &K::DynamicType) -> Informer<K> {
+        self.shared(of, |entry, informer| {
+            entry.awaited = Some(informer.shared.phase.subscribe())
+        })
+    }
+
+    /// The shared informer of a type whose CRD may come later. It runs at once, looks for the type
+    /// every few seconds, and doesn't hold up [`wait_for_sync`](Self::wait_for_sync).
+    pub fn lazy<K: Kind>(&self, of: &K::DynamicType) -> LazyInformer<K> {
+        LazyInformer(self.shared(of, |entry, _| self.launch(entry.task.take())))
+    }
+
+    /// An informer with a watch and options of its own. It runs at once.
+    pub fn unshared<K: Kind>(&self, of: &K::DynamicType, options: Options) -> Informer<K> {
+        let (informer, task) = self.build(of, options);
+        self.launch(Some(task));
+        informer
+    }
+
+    /// Starts the shared informers that aren't running. It may be called again for later ones.
+    pub fn start(&self) {
+        for entry in self.0.informers.lock().values_mut() {
+            self.launch(entry.task.take());
+        }
+    }
+
+    /// Waits until the shared informers that were started have synced. Returns false if the factory
+    /// is stopped first. A type that is absent or forbidden never syncs, so consider a timeout.
+    pub async fn wait_for_sync(&self) -> bool {
+        let started = |entry: &Entry| entry.awaited.clone().filter(|_| entry.task.is_none());
+        let phases: Vec<_> = self
+            .0
+            .informers
+            .lock()
+            .values()
+            .filter_map(started)
+            .collect();
+        let synced = async {
+            for mut phase in phases {
+                let _ = phase.wait_for(|it| *it != Phase::Unsynced).await;
+            }
+        };
+        self.0.stopped.run_until_cancelled(synced).await.is_some()
+    }
+
+    /// Ends every watch and event stream for good. Listers keep the last objects.
+    pub fn stop(&self) {
+        self.0.stopped.cancel();
+    }
+
+    fn shared<K: Kind>(
+        &self,
+        of: &K::DynamicType,
+        then: impl FnOnce(&mut Entry, &Informer<K>),
+    ) -> Informer<K> {
+        let mut informers = self.0.informers.lock();
+        let entry = informers
+            .entry((TypeId::of::<K>(), resource::<K>(of)))
+            .or_insert_with(|| {
+                let (informer, task) = self.build::<K>(of, self.0.options.clone());
+                Entry {
+                    informer: Box::new(informer),
+                    task: Some(task),
+                    awaited: None,
+                }
+            });
+        let informer = entry.informer.downcast_ref::<Informer<K>>();
+        let informer = informer.expect("it is filed under its type").clone();
+        then(entry, &informer);
+        informer
+    }
+
+    fn build<K: Kind>(
+        &self,
+        of: &K::DynamicType,
+        options: Options,
+    ) -> (Informer<K>, BoxFuture<'static, ()>) {
+        let stopped = self.0.stopped.child_token();
+        let shared = Arc::new(Shared {
+            resource: resource::<K>(of),
+            kind: K::kind(of).into_owned(),
+            resync: options.resync,
+            mirror: RwLock::new(Mirror::default()),
+            phase: watch::Sender::new(Phase::Unsynced),
+            stopped: stopped.clone(),
+        });
+        let source = Source {
+            upstream: self.0.upstream.clone(),
+            caches: self.0.caches.clone(),
+            namespace: options.namespace,
+            narrowing: options.narrowing,
+        };
+        let task = stopped
+            .clone()
+            .run_until_cancelled_owned(source.feed(shared.clone()));
+        let _running = Arc::new(stopped.drop_guard());
+        (
+            Informer { shared, _running },
+            Box::pin(async { task.await.unwrap_or_default() }),
+        )
+    }
+
+    fn launch(&self, task: Option<BoxFuture<'static, ()>>) {
+        if let Some(task) = task {
+            self.0.caches.runtime.spawn(task);
+        }
+    }
+}
+
+fn resource<K: Kind>(of: &K::DynamicType) -> Resource {
+    Resource::new(&K::group(of), &K::version(of), &K::plural(of))
+}

@@ -1,0 +1,141 @@
+//! An informer's typed objects, their indexes, and who is told of changes. All change together.
+
+use super::{Event, events::Queue};
+use crate::Object;
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::{Arc, Weak},
+};
+
+/// `NAMESPACE/NAME`, or the bare name.
+pub(super) type Key = Arc<str>;
+pub(super) type Objects<K> = BTreeMap<Key, Held<K>>;
+type Keys<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
+
+pub(super) struct Held<K> {
+    pub(super) raw: Arc<Object>,
+    pub(super) typed: Arc<K>,
+}
+
+pub(super) struct Mirror<K> {
+    pub(super) objects: Objects<K>,
+    pub(super) indexes: HashMap<String, Index<K>>,
+    queues: Vec<Weak<Queue<K>>>,
+    synced: bool,
+}
+
+pub(super) struct Index<K> {
+    keys: Keys<K>,
+    entries: BTreeSet<(String, Key)>,
+}
+
+impl<K> Default for Mirror<K> {
+    fn default() -> Self {
+        Self {
+            objects: Objects::new(),
+            indexes: HashMap::new(),
+            queues: Vec::new(),
+            synced: false,
+        }
+    }
+}
+
+impl<K> Mirror<K> {
+    /// What is held of `object`, if that is the same. A relist then decodes only what changed.
+    pub(super) fn unchanged(&self, object: &Arc<Object>) -> Option<Held<K>> {
+        let held = self
+            .objects
+            .get(object.key())
+            .filter(|it| it.raw == *object)?;
+        Some(Held {
+            raw: object.clone(),
+            typed: held.typed.clone(),
+        })
+    }
+
+    /// Takes a list, and tells of how it differs.
+    pub(super) fn replace(&mut self, listed: Objects<K>) {
+        let gone = self.objects.keys().filter(|key| !listed.contains_key(*key));
+        for key in gone.cloned().collect::<Vec<_>>() {
+            self.change(key, None, Event::Tombstone);
+        }
+        for (key, held) in listed {
+            self.apply(key, Some(held));
+        }
+    }
+
+    pub(super) fn apply(&mut self, key: Key, after: Option<Held<K>>) {
+        self.change(key, after, Event::Deleted);
+    }
+
+    fn change(&mut self, key: Key, after: Option<Held<K>>, removal: fn(Arc<K>) -> Event<K>) {
+        let new = after.as_ref().map(|it| it.typed.clone());
+        let before = match after {
+            Some(held) => self.objects.insert(key.clone(), held),
+            None => self.objects.remove(&key),
+        };
+        let old = before.map(|it| it.typed);
+        let Some(event) = Event::between(old.clone(), new.clone(), removal) else {
+            return;
+        };
+        for index in self.indexes.values_mut() {
+            index.refile(&key, old.as_deref(), new.as_deref());
+        }
+        self.tell(&key, &event);
+    }
+
+    /// Only the first call counts.
+    pub(super) fn announce_sync(&mut self) {
+        if !std::mem::replace(&mut self.synced, true) {
+            self.tell(&Key::default(), &Event::Synced);
+        }
+    }
+
+    fn tell(&mut self, key: &Key, event: &Event<K>) {
+        self.queues.retain(|queue| {
+            let queue = queue.upgrade();
+            queue.inspect(|it| it.push(key, event.clone())).is_some()
+        });
+    }
+
+    pub(super) fn subscribe(&mut self) -> Arc<Queue<K>> {
+        let queue = Arc::new(Queue::default());
+        self.repeat(&queue, Event::Added);
+        if self.synced {
+            queue.push(&Key::default(), Event::Synced);
+        }
+        self.queues.push(Arc::downgrade(&queue));
+        queue
+    }
+
+    pub(super) fn repeat(&self, queue: &Queue<K>, event: fn(Arc<K>) -> Event<K>) {
+        for (key, held) in &self.objects {
+            queue.push(key, event(held.typed.clone()));
+        }
+    }
+
+    pub(super) fn add_index(&mut self, name: &str, keys: Keys<K>) {
+        let entries = BTreeSet::new();
+        let mut index = Index { keys, entries };
+        for (key, held) in &self.objects {
+            index.refile(key, None, Some(&held.typed));
+        }
+        self.indexes.insert(name.to_owned(), index);
+    }
+}
+
+impl<K> Index<K> {
+    pub(super) fn filed_under(&self, value: &str) -> impl Iterator<Item = &Key> {
+        let entries = self.entries.range((value.to_owned(), Key::default())..);
+        entries.map_while(move |(filed, key)| (filed == value).then_some(key))
+    }
+
+    fn refile(&mut self, key: &Key, old: Option<&K>, new: Option<&K>) {
+        for value in old.into_iter().flat_map(&self.keys) {
+            self.entries.remove(&(value, key.clone()));
+        }
+        let values = new.into_iter().flat_map(&self.keys);
+        self.entries
+            .extend(values.map(|value| (value, key.clone())));
+    }
+}

@@ -1,0 +1,37 @@
+use super::Spelling;
+use crate::Tuning;
+
+/// Which types to cache.
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    /// Kept warm.
+    pub resources: Vec<Want>,
+    /// Of namespaced types, only these, unless a type has its own. Empty for all.
+    pub namespaces: Vec<String>,
+    /// Also any type that is read, until it is idle.
+    pub on_demand: bool,
+}
+
+/// One reason to keep a type warm. Those for the same type add up.
+#[derive(Clone, Debug)]
+pub struct Want {
+    pub spelling: Spelling,
+    pub namespaces: Vec<String>,
+    pub tuning: Tuning,
+    /// A cluster need not serve it, so its absence is not reported.
+    pub optional: bool,
+    /// It counts as the operator's word that the type may be held, even if it holds Secrets.
+    pub names_it: bool,
+}
+
+impl From<Spelling> for Want {
+    fn from(spelling: Spelling) -> Self {
+        Self {
+            spelling,
+            namespaces: Vec::new(),
+            tuning: Tuning::default(),
+            optional: false,
+            names_it: true,
+        }
+    }
+}

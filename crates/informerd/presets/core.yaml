@@ -1,0 +1,11 @@
+- pods.
+- nodes.
+- namespaces.
+- services.
+- endpointslices.discovery.k8s.io
+- daemonsets.apps
+- deployments.apps
+- replicasets.apps
+- statefulsets.apps
+- cronjobs.batch
+- jobs.batch

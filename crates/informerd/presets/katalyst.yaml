@@ -1,0 +1,3 @@
+# Both are named after their node, so they need no index.
+- customnoderesources.node.katalyst.kubewharf.io
+- nodeprofiledescriptors.node.katalyst.kubewharf.io

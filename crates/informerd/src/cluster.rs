@@ -1,0 +1,38 @@
+//! How the commands other than `serve` reach the cluster.
+
+use anyhow::Result;
+use clap::Args;
+use informerd_cache::{Policy, Upstream, upstream::Source};
+use std::path::PathBuf;
+use tokio::runtime::Builder;
+
+#[derive(Args)]
+pub(crate) struct Cluster {
+    /// The cluster [default: KUBECONFIG, else ~/.kube/config, else the pod's own]
+    #[arg(long, global = true, env = "INFORMERD_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, global = true, env = "INFORMERD_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Cluster {
+    pub(crate) fn run<T>(self, command: impl AsyncFnOnce(Upstream) -> Result<T>) -> Result<T> {
+        let Self {
+            kubeconfig,
+            context,
+        } = self;
+        let source = Source {
+            kubeconfig,
+            context,
+        };
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(async {
+            command(Upstream::new(&source, Policy::default().max_staleness).await?).await
+        });
+        // An exec plugin may still be waiting for a person.
+        runtime.shutdown_background();
+        result
+    }
+}

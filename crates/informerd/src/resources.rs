@@ -1,0 +1,118 @@
+//! The types to cache, as flags, the configuration file and presets write them.
+
+use crate::values::Namespace;
+use informerd_cache::{Index, Narrowing, Spelling, Tuning, Want};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
+};
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+/// A type's name, or in a file also a map of its [`Settings`].
+#[derive(Clone, Debug)]
+pub(crate) struct Entry(pub(crate) Want);
+
+/// `TYPE:NAME=PATH`. It keeps the type warm too, unless that holds Secrets and isn't named.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct TypeIndex(pub(crate) Want);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Settings {
+    name: Spelling,
+    #[serde(default)]
+    namespaces: Vec<Namespace>,
+    #[serde(default)]
+    label_selector: String,
+    #[serde(default)]
+    field_selector: String,
+    #[serde(default)]
+    drop_managed_fields: bool,
+    /// The path of each.
+    #[serde(default)]
+    indexes: BTreeMap<String, String>,
+}
+
+impl Settings {
+    fn into_entry(self) -> Result<Entry, String> {
+        let indexes = self
+            .indexes
+            .iter()
+            .map(|(name, path)| Index::new(name, path));
+        Ok(Entry(Want {
+            tuning: Tuning {
+                narrowing: Narrowing::new(&self.label_selector, &self.field_selector)?,
+                drop_managed_fields: self.drop_managed_fields,
+                indexes: indexes.collect::<Result<_, _>>()?,
+                ..Tuning::default()
+            },
+            namespaces: self.namespaces.into_iter().map(|it| it.0).collect(),
+            ..self.name.into()
+        }))
+    }
+}
+
+impl FromStr for Entry {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(text.parse::<Spelling>()?.into()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EntryVisitor)
+    }
+}
+
+/// An untagged enum would hide what is wrong within the map.
+struct EntryVisitor;
+
+impl<'de> Visitor<'de> for EntryVisitor {
+    type Value = Entry;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a resource type, or a map with its name")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Entry, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    /// YAML reads `no`, which is short for nodes, as a boolean.
+    fn visit_bool<E: Error>(self, _: bool) -> Result<Entry, E> {
+        Err(E::custom("this type's name needs quotes"))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Entry, A::Error> {
+        Settings::deserialize(MapAccessDeserializer::new(map))?
+            .into_entry()
+            .map_err(A::Error::custom)
+    }
+}
+
+impl FromStr for TypeIndex {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text
+            .split_once(':')
+            .and_then(|(of, rest)| Some((of, rest.split_once('=')?)));
+        let (of, (name, path)) =
+            parts.ok_or("expected TYPE:NAME=PATH, such as pods:image=spec.containers[*].image")?;
+        let mut want = Want::from(of.parse::<Spelling>()?);
+        want.names_it = false;
+        want.tuning.indexes.push(Index::new(name, path)?);
+        Ok(Self(want))
+    }
+}
+
+impl TryFrom<String> for TypeIndex {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

@@ -1,0 +1,14 @@
+use std::io;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Catches SIGTERM and SIGINT from now on, and returns what waits for either.
+pub(crate) fn shutdown() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

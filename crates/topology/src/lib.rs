@@ -1,0 +1,17 @@
+//! OpenYurt's service topology, in which a node sees only the endpoints on itself or in its pool.
+//!
+//! [`adapter`] is this crate's API. The rest is public only for informerd's other crates, and may
+//! change in any release.
+
+#[warn(missing_docs)]
+pub mod adapter;
+mod names;
+mod rules;
+mod trigger;
+mod view;
+
+#[doc(hidden)]
+pub use self::{
+    trigger::{TriggerError, trigger},
+    view::{Topology, filters, wants},
+};

@@ -1,0 +1,246 @@
+//! The controller that gives endpoints a new version whenever some node's view of them changes.
+
+mod queue;
+
+use self::queue::Queue;
+use crate::{
+    adapter::{self, Adapter, Key, Mode},
+    names::{NODE_POOL, POOLS_GROUP, SLICES_GROUP},
+};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use informerd_cache::informer::{Event, Factory, Informer};
+use k8s_openapi::api::core::v1::{Node, Service};
+use kube::{
+    Client, ResourceExt,
+    core::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta},
+};
+use serde::Deserialize;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+use tokio::time::sleep;
+
+/// How often to ask whether, and in which version, NodePools are served.
+const LOOK_FOR_POOLS: Duration = Duration::from_secs(2);
+
+/// Its versions differ, but all have `status.nodes`.
+type NodePool = DynamicObject;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster serves EndpointSlices neither in v1 nor in v1beta1")]
+pub struct TriggerError;
+
+struct Controller<'a> {
+    adapters: &'a [Box<dyn Adapter>],
+    queue: &'a Queue,
+    modes: BTreeMap<Key, Mode>,
+    /// The members of each pool.
+    pools: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// Runs for good, and waits while the cluster is down.
+pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerError> {
+    let slices = match slice_version(&client).await?.as_str() {
+        "v1beta1" => adapter::endpoint_slices_v1beta1(factory, client.clone()),
+        _ => adapter::endpoint_slices_v1(factory, client.clone()),
+    };
+    let adapters = [adapter::endpoints(factory, client.clone()), slices];
+    let services: Informer<PartialObjectMeta<Service>> = factory.informer();
+    let nodes: Informer<PartialObjectMeta<Node>> = factory.informer();
+    factory.start();
+    factory.wait_for_sync().await;
+
+    let queue = Queue::default();
+    let mut controller = Controller {
+        adapters: &adapters,
+        queue: &queue,
+        modes: BTreeMap::new(),
+        pools: BTreeMap::new(),
+    };
+    // Nodes that are there at first need nothing beyond what their Services bring about.
+    let mut node_events = nodes.events();
+    while node_events
+        .next()
+        .await
+        .is_some_and(|it| !matches!(it, Event::Synced))
+    {}
+    let (mut service_events, mut pool_events) = (services.events(), pool_events(factory, client));
+    tracing::info!("watching");
+    let react = async {
+        loop {
+            tokio::select! {
+                Some(event) = service_events.next() => controller.on_service(event),
+                Some(event) = node_events.next() => controller.on_node(event),
+                Some(event) = pool_events.next() => controller.on_pool(event),
+                else => break,
+            }
+        }
+    };
+    tokio::select! {
+        () = react => Ok(()),
+        () = queue.work(&adapters) => Ok(()),
+    }
+}
+
+impl Controller<'_> {
+    fn on_service(&mut self, event: Event<PartialObjectMeta<Service>>) {
+        let is_new = matches!(event, Event::Added(_));
+        let Some((service, exists)) = outcome(event) else {
+            return;
+        };
+        let (key, mode) = (Key::of(&*service), Mode::of(&*service).filter(|_| exists));
+        let before = match mode {
+            Some(mode) => self.modes.insert(key.clone(), mode),
+            None => self.modes.remove(&key),
+        };
+        if !is_new && before == mode {
+            return;
+        }
+        // Nothing tells what a Service was while this controller was down, or before it was
+        // created. But an object that was written after it has been seen with it.
+        let number = |version: Option<String>| version?.parse::<u64>().ok();
+        let written = number(service.resource_version());
+        self.enqueue(|adapter| {
+            let mut keys = adapter.keys_by_service(&key);
+            if is_new && mode != Some(Mode::Pool) {
+                keys.retain(|it| {
+                    number(adapter.resource_version(it)).is_some_and(|it| Some(it) < written)
+                });
+            }
+            keys
+        });
+    }
+
+    fn on_node(&mut self, event: Event<PartialObjectMeta<Node>>) {
+        let pool = |node: &PartialObjectMeta<Node>| {
+            node.labels()
+                .get(NODE_POOL)
+                .filter(|it| !it.is_empty())
+                .cloned()
+        };
+        match event {
+            // Until it exists, a node sees every endpoint.
+            Event::Added(_) => self.enqueue_pooled(None),
+            Event::Updated { old, new } if pool(&old) != pool(&new) => {
+                let seen = |node: &PartialObjectMeta<Node>| match pool(node) {
+                    Some(pool) => self.pools.get(&pool).cloned(),
+                    None => Some([node.name_any()].into()),
+                };
+                self.enqueue_pooled(seen(&old).zip(seen(&new)).map(|(old, new)| &old | &new));
+            }
+            _ => {}
+        }
+    }
+
+    fn on_pool(&mut self, event: Event<NodePool>) {
+        let Some((pool, exists)) = outcome(event) else {
+            return;
+        };
+        let members = BTreeSet::deserialize(&pool.data["status"]["nodes"]).unwrap_or_default();
+        let members = exists.then_some(members);
+        let before = match members.clone() {
+            Some(members) => self.pools.insert(pool.name_any(), members),
+            None => self.pools.remove(&pool.name_any()),
+        };
+        match (before, members) {
+            (Some(old), Some(new)) if old == new => {}
+            (Some(old), Some(new)) => self.enqueue_pooled(Some(&old | &new)),
+            // The nodes of a pool that is missing see every endpoint.
+            _ => self.enqueue_pooled(None),
+        }
+    }
+
+    /// The objects in pool mode that have an endpoint on one of `nodes`, or with `None` all.
+    fn enqueue_pooled(&self, nodes: Option<BTreeSet<String>>) {
+        let pooled = || self.modes.iter().filter(|(_, mode)| **mode == Mode::Pool);
+        self.enqueue(|adapter| match &nodes {
+            Some(nodes) => adapter.keys_by_node_pool(&self.modes, nodes),
+            None => pooled()
+                .flat_map(|(service, _)| adapter.keys_by_service(service))
+                .collect(),
+        });
+    }
+
+    fn enqueue(&self, keys: impl Fn(&dyn Adapter) -> Vec<Key>) {
+        for (index, adapter) in self.adapters.iter().enumerate() {
+            keys(&**adapter)
+                .into_iter()
+                .for_each(|key| self.queue.add(index, key));
+        }
+    }
+}
+
+/// The object of an event, and whether it still exists.
+fn outcome<K>(event: Event<K>) -> Option<(Arc<K>, bool)> {
+    match event {
+        Event::Added(object) | Event::Updated { new: object, .. } => Some((object, true)),
+        Event::Deleted(object) | Event::Tombstone(object) => Some((object, false)),
+        _ => None,
+    }
+}
+
+async fn slice_version(client: &Client) -> Result<String, TriggerError> {
+    let mut reported = false;
+    loop {
+        match served_version(client, SLICES_GROUP, "endpointslices", &["v1", "v1beta1"]).await {
+            Ok(version) => return version.ok_or(TriggerError),
+            Err(error) if !std::mem::replace(&mut reported, true) => {
+                tracing::warn!("can't read discovery, and will keep trying: {error}");
+            }
+            Err(_) => sleep(Duration::from_secs(1)).await,
+        }
+    }
+}
+
+/// Those of the newest version that is served, from when there is one.
+fn pool_events(factory: &Factory, client: Client) -> BoxStream<'_, Event<NodePool>> {
+    let events = async move {
+        loop {
+            let versions = ["v1beta2", "v1beta1", "v1alpha1"];
+            if let Ok(Some(version)) =
+                served_version(&client, POOLS_GROUP, "nodepools", &versions).await
+            {
+                let kind = GroupVersionKind::gvk(POOLS_GROUP, &version, "NodePool");
+                return factory
+                    .lazy(&ApiResource::from_gvk(&kind))
+                    .ready()
+                    .await
+                    .events();
+            }
+            sleep(LOOK_FOR_POOLS).await;
+        }
+    };
+    stream::once(events).flatten().boxed()
+}
+
+async fn served_version(
+    client: &Client,
+    group: &str,
+    plural: &str,
+    versions: &[&str],
+) -> kube::Result<Option<String>> {
+    let groups = client.list_api_groups().await?.groups;
+    let served = Vec::from_iter(
+        groups
+            .iter()
+            .filter(|it| it.name == group)
+            .flat_map(|it| &it.versions),
+    );
+    for version in versions
+        .iter()
+        .filter(|it| served.iter().any(|served| served.version == **it))
+    {
+        let types = client
+            .list_api_group_resources(&format!("{group}/{version}"))
+            .await?;
+        if types.resources.iter().any(|it| it.name == plural) {
+            return Ok(Some((*version).to_owned()));
+        }
+    }
+    Ok(None)
+}

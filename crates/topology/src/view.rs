@@ -1,0 +1,181 @@
+//! Keeps the registry's filter in step with the Services, the Node and the NodePools.
+
+use crate::{
+    adapter::{Key, Mode},
+    names::{POOLS_GROUP, SLICES_GROUP, UPDATE_TRIGGER},
+    rules::{Inputs, Rules, annotation, service_of},
+};
+use futures_util::future::{BoxFuture, try_join_all};
+use informerd_cache::{
+    Cache, Demand, Filter, Miss, Narrowing, Object, Reach, Registry, Role, Schema, Scope, Tuning,
+    Want, upstream::Error,
+};
+use informerd_wire::{Resource, Version, options::At};
+use parking_lot::Mutex;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+const SERVICES: (&str, &str) = ("", "services");
+const NODES: (&str, &str) = ("", "nodes");
+const POOLS: (&str, &str) = (POOLS_GROUP, "nodepools");
+
+/// One node's view of a cluster's endpoints.
+pub struct Topology {
+    registry: Arc<Registry>,
+    node: String,
+    /// What the registry's filter was made from.
+    current: Mutex<Option<(Inputs, Arc<Rules>)>>,
+    /// The Node and its pool are known to be at least as new as this revision.
+    pool_checked: Mutex<Version>,
+}
+
+struct View {
+    rules: Arc<Rules>,
+    topology: Weak<Topology>,
+}
+
+/// Whether a view changes objects of this type.
+pub fn filters(resource: &Resource) -> bool {
+    resource.is("", "endpoints") || resource.is(SLICES_GROUP, "endpointslices")
+}
+
+/// The caches that the view of `node` takes. The name must be a valid one.
+pub fn wants(node: &str) -> Vec<Want> {
+    let want = |(group, plural), role, fields: &str| Want {
+        tuning: Tuning {
+            narrowing: Narrowing::new("", fields).expect("a name needs no escape"),
+            drop_managed_fields: role == Role::Input,
+            role,
+            ..Tuning::default()
+        },
+        optional: (group, plural) == POOLS,
+        ..Want::from(
+            format!("{plural}.{group}")
+                .parse::<informerd_cache::Spelling>()
+                .expect("it is a type"),
+        )
+    };
+    vec![
+        want(("", "endpoints"), Role::Filtered, ""),
+        want((SLICES_GROUP, "endpointslices"), Role::Filtered, ""),
+        want(SERVICES, Role::Input, ""),
+        want(NODES, Role::Input, &format!("metadata.name={node}")),
+        want(POOLS, Role::Input, ""),
+    ]
+}
+
+impl Topology {
+    /// `registry` must have been started with the [`wants`] of the same node.
+    pub fn start(registry: Arc<Registry>, node: &str) -> Arc<Self> {
+        let topology = Arc::new(Self {
+            registry,
+            node: node.to_owned(),
+            current: Mutex::default(),
+            pool_checked: Mutex::default(),
+        });
+        let this = topology.clone();
+        tokio::spawn(async move {
+            loop {
+                this.refresh();
+                this.registry.inputs_changed().await;
+            }
+        });
+        topology
+    }
+
+    /// Makes the view as fresh as a read of its inputs would be. Returns their age if they are stale.
+    pub async fn prepare(self: &Arc<Self>, strict: bool) -> Result<Option<Duration>, Miss> {
+        let demand = Demand {
+            scope: Scope::default(),
+            at: Some(At::Latest),
+            strict,
+            patient: true,
+            reach: Reach::Nothing,
+        };
+        let mut caches = Vec::new();
+        for (group, plural) in [SERVICES, NODES, POOLS] {
+            caches.extend(self.registry.input(group, plural)?);
+        }
+        let views = try_join_all(caches.iter().map(|cache| cache.view(&demand))).await?;
+        self.refresh().ok_or(Miss::Syncing)?;
+        Ok(views.iter().filter_map(|view| view.stale).max())
+    }
+
+    /// Returns `None`, and leaves the filter as it is, while an input has no objects to go by.
+    fn refresh(self: &Arc<Self>) -> Option<(Inputs, Arc<Rules>)> {
+        let mut current = self.current.lock();
+        let inputs = Inputs {
+            services: self.input(SERVICES)?.snapshot()?,
+            nodes: self.input(NODES)?.snapshot()?,
+            pools: match self.registry.input(POOLS.0, POOLS.1).ok()? {
+                Some(cache) => Some(cache.snapshot()?),
+                None => None,
+            },
+        };
+        let rules = match current.take() {
+            Some((before, rules)) if before.is_same_as(&inputs) => rules,
+            before => {
+                let rules = Arc::new(Rules::new(&self.node, &inputs));
+                if before.is_none_or(|(_, before)| before != rules) {
+                    let (rules, topology) = (rules.clone(), Arc::downgrade(self));
+                    self.registry.set_filter(Arc::new(View { rules, topology }));
+                }
+                rules
+            }
+        };
+        Some(current.insert((inputs, rules)).clone())
+    }
+
+    fn input(&self, (group, plural): (&str, &str)) -> Option<Arc<Cache>> {
+        self.registry.input(group, plural).ok()?
+    }
+
+    /// Waits until the view of `service` has every change that was made before `version`.
+    async fn catch_up(self: Arc<Self>, service: Key, version: Version) -> Result<(), Error> {
+        let refreshed = || self.refresh().ok_or(Error::Timeout);
+        let catch_up = async |input, namespace, name| match self.input(input) {
+            Some(cache) if cache.snapshot().is_none_or(|it| it.version() < version) => {
+                cache.catch_up(namespace, name).await
+            }
+            _ => Ok(version),
+        };
+        catch_up(SERVICES, Some(&service.namespace), &service.name).await?;
+        if refreshed()?.1.mode(&service) != Some(Mode::Pool) || *self.pool_checked.lock() >= version
+        {
+            return Ok(());
+        }
+        // A change of a pool triggers many objects at once, and one check serves them all.
+        let mut checked = catch_up(NODES, None, &self.node).await?;
+        let (inputs, _) = refreshed()?;
+        if let Some(pool) = inputs.pool_of(&self.node) {
+            checked = checked.min(catch_up(POOLS, None, pool).await?);
+        }
+        refreshed()?;
+        *self.pool_checked.lock() = checked;
+        Ok(())
+    }
+}
+
+impl Filter for View {
+    fn apply(&self, schema: &Schema, object: &Object) -> Option<Vec<u8>> {
+        self.rules.apply(schema, object)
+    }
+
+    /// client-go hands an object to its handlers once for each version. So the event of a trigger,
+    /// and that of a new object, must not outrun the change that the view is to show.
+    fn barrier(
+        &self,
+        schema: &Schema,
+        before: Option<&Object>,
+        after: &Object,
+    ) -> Option<BoxFuture<'static, Result<(), Error>>> {
+        let trigger = |object| annotation(object, UPDATE_TRIGGER);
+        if before.is_some_and(|before| trigger(before) == trigger(after)) {
+            return None;
+        }
+        let (topology, service) = (self.topology.upgrade()?, service_of(schema, after)?);
+        Some(Box::pin(topology.catch_up(service, after.version())))
+    }
+}

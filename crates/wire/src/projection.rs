@@ -1,0 +1,167 @@
+//! `keepFields`: an object cut down to some of its fields. Values keep their bytes.
+
+use crate::{
+    json::{self, Node},
+    json_path::{BadPath, JsonPath, Step},
+};
+use std::str::FromStr;
+
+pub const PARAMETER: &str = "keepFields";
+
+const IDENTITY: &str =
+    "apiVersion,kind,metadata.name,metadata.namespace,metadata.uid,metadata.resourceVersion";
+
+const MOST_PATHS: usize = 64;
+
+#[derive(Debug, PartialEq)]
+pub struct Projection(Vec<JsonPath>);
+
+impl FromStr for Projection {
+    type Err = BadPath;
+
+    fn from_str(text: &str) -> Result<Self, BadPath> {
+        if text.split(',').count() > MOST_PATHS {
+            return Err(BadPath::TooMany(MOST_PATHS));
+        }
+        let path = |text: &str| {
+            let path: JsonPath = text.trim().parse()?;
+            let plain = path
+                .0
+                .iter()
+                .all(|step| matches!(step, Step::Key(_) | Step::Every));
+            plain
+                .then_some(path)
+                .ok_or_else(|| BadPath::PicksItems(text.to_owned()))
+        };
+        let paths = text.split(',').chain(IDENTITY.split(',')).map(path);
+        paths.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Projection {
+    pub fn put(&self, object: &[u8], out: &mut Vec<u8>) {
+        let paths: Vec<_> = self.0.iter().map(|path| &path.0[..]).collect();
+        if !Node::from_bytes(object).is_some_and(|object| put(&object, &paths, out)) {
+            out.extend_from_slice(b"{}");
+        }
+    }
+}
+
+/// Writes what `paths` reach within `node`. Returns false, having written nothing, if that is nothing.
+fn put(node: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
+    if paths.iter().any(|path| path.is_empty()) {
+        json::put(out, &[node.raw()]);
+        return true;
+    }
+    let start = out.len();
+    let found = match node.raw().as_bytes().first() {
+        _ if paths.is_empty() => false,
+        Some(b'{') => put_members(node, paths, out),
+        Some(b'[') => put_items(node, paths, out),
+        _ => false,
+    };
+    if !found {
+        out.truncate(start);
+    }
+    found
+}
+
+fn put_members(object: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
+    let mut separator = b'{';
+    for (key, value) in object.members() {
+        let within = paths.iter().filter_map(|path| match path.split_first()? {
+            (Step::Key(name), rest) => (name == key).then_some(rest),
+            (_, rest) => Some(rest),
+        });
+        let within: Vec<_> = within.collect();
+        if within.is_empty() {
+            continue;
+        }
+        let start = out.len();
+        out.push(separator);
+        out.extend(json::to_vec(key));
+        out.push(b':');
+        match put(value, &within, out) {
+            true => separator = b',',
+            false => out.truncate(start),
+        }
+    }
+    out.push(b'}');
+    separator == b','
+}
+
+/// An object that lacks the fields stays as `{}`, so that the others keep their places.
+fn put_items(array: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
+    let explicit: Vec<_> = paths
+        .iter()
+        .filter_map(|it| it.strip_prefix(&[Step::Every]))
+        .collect();
+    // `[*]` may be left out before a key, but only once: arrays can nest to any depth.
+    let implied = paths.iter().copied().filter(|it| it[0] != Step::Every);
+    let all: Vec<_> = explicit.iter().copied().chain(implied).collect();
+    let mut found = explicit.iter().any(|it| it.is_empty());
+    out.push(b'[');
+    json::put_each(out, array.items(), |out, item| {
+        let is_object = item.raw().starts_with('{');
+        match put(item, if is_object { &all } else { &explicit }, out) {
+            true => found = true,
+            false => json::put(out, &[if is_object { "{}" } else { "null" }]),
+        }
+    });
+    out.push(b']');
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_what_the_paths_reach_and_the_identity() {
+        let object = r#"{"kind":"K","metadata":{"name":"n","labels":{"a.b":"\u003c","c":""}},"m":{"x":{"n":1.0,"o":2},"y":{"o":3}},"l":[{"n":1},{"o":2},7],"e":[]}"#;
+        for (paths, rest) in [
+            ("absent,m.absent,l.absent", "}"),
+            ("m.*.n", r#"},"m":{"x":{"n":1.0}}"#),
+            ("m.*.n, m.y", r#"},"m":{"x":{"n":1.0},"y":{"o":3}}"#),
+            ("l[*].n", r#"},"l":[{"n":1},{},null]"#),
+            ("l.n,l[*].o", r#"},"l":[{"n":1},{"o":2},null]"#),
+            (".e[*]", r#"},"e":[]"#),
+            ("metadata.labels['a.b']", r#","labels":{"a.b":"\u003c"}}"#),
+        ] {
+            let mut out = Vec::new();
+            paths
+                .parse::<Projection>()
+                .unwrap()
+                .put(object.as_bytes(), &mut out);
+            let expected = format!(r#"{{"kind":"K","metadata":{{"name":"n"{rest}}}"#);
+            assert_eq!(String::from_utf8(out).unwrap(), expected, "{paths}");
+        }
+    }
+
+    #[test]
+    fn depth_is_no_obstacle() {
+        let object = format!(r#"{{"a":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+        let mut out = Vec::new();
+        "a.b"
+            .parse::<Projection>()
+            .unwrap()
+            .put(object.as_bytes(), &mut out);
+        assert_eq!(out, b"{}");
+    }
+
+    #[test]
+    fn bad_paths_are_refused() {
+        for paths in [
+            "",
+            "a,",
+            "a..b",
+            "a[",
+            "a[0]",
+            "a b",
+            &"a.".repeat(40),
+            &"a,".repeat(70),
+        ] {
+            assert!(paths.parse::<Projection>().is_err(), "{paths}");
+        }
+    }
+}
