@@ -1,7 +1,8 @@
 //! A local control plane with sample objects, and informerd in front of it. Run `scripts/demo`.
 
 use anyhow::Result;
-use informerd_tests::{Client, ControlPlane, Informerd, Scratch, User, samples, tool};
+use futures_util::future::try_join_all;
+use informerd_tests::{Client, ControlPlane, Informerd, Scratch, User, families, samples, tool};
 use serde_json::json;
 use std::{env, time::Duration};
 use tokio::signal::ctrl_c;
@@ -29,7 +30,7 @@ async fn run() -> Result<()> {
     let kubeconfig = dir.join("kubeconfig");
     let flags: Vec<_> = env::args().skip(1).collect();
     let mut builder = Informerd::builder(&control_plane)
-        .args(["--resource", "pods,deployments,nodes"])
+        .args(["--preset", "all"])
         .args(["--on-demand", "--allow-writes", "--write-kubeconfig"])
         .arg(&kubeconfig)
         .args(&flags);
@@ -53,6 +54,12 @@ informerd is serving at {url}. In another terminal, try:
   kubectl get pods --watch                # web-0 changes every few seconds
   kubectl get configmaps                  # cached from the first read on
   kubectl scale deployment web --replicas 5 && kubectl get deployments
+
+One object of each family, by its indexes and cut down to a field:
+
+  kubectl get customnoderesources,federatedconfigmaps,resourceclaims,resourcereservations,nodepools
+  kubectl get resourcereservations --field-selector index.node=node-1
+  curl '{url}/apis/apps.openyurt.io/v1alpha1/nodepools?keepFields=status.nodes'
 
 The apiserver's audit log shows that those reads never reach it:
 
@@ -78,6 +85,20 @@ Ctrl-C stops and removes everything.",
 
 /// There are no controllers or kubelets, so this writes what they would.
 async fn populate(admin: &Client) -> Result<()> {
+    let kinds = [
+        "CustomNodeResource",
+        "FederatedConfigMap",
+        "ResourceClaim",
+        "ResourceReservation",
+        "NodePool",
+    ];
+    try_join_all(kinds.map(async |name| {
+        let kind = families::kind(name)?;
+        kind.install(admin).await?;
+        kind.create(admin, "default", "sample").await
+    }))
+    .await?;
+
     let nodes = ["node-0", "node-1"];
     for name in nodes {
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});

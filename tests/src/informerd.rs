@@ -28,6 +28,27 @@ pub struct InformerdBuilder {
     ca: String,
 }
 
+/// How a command ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    /// Its stdout and stderr.
+    pub output: String,
+}
+
+impl Ran {
+    /// Fails unless it exited with `code`, and printed `text`.
+    pub fn said(self, code: i32, text: &str) -> Result<Self> {
+        ensure!(
+            self.code == code && self.output.contains(text),
+            "expected {code} and {text:?}, found {}:\n{}",
+            self.code,
+            self.output
+        );
+        Ok(self)
+    }
+}
+
 impl InformerdBuilder {
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.args.push(arg.as_ref().to_owned());
@@ -100,7 +121,7 @@ impl InformerdBuilder {
 
     /// Starts it and waits only until it listens.
     pub async fn spawn(self) -> Result<Informerd> {
-        let (process, dir) = self.launch()?;
+        let (process, dir) = self.launch(&["serve"])?;
         let url = || async { listening_url(&process.log()).context("it has logged no URL") };
         Ok(Informerd {
             url: process.until("informerd to listen", url).await?,
@@ -113,7 +134,7 @@ impl InformerdBuilder {
 
     /// Expects it to give up with an error, and returns what it printed.
     pub async fn failure(self) -> Result<String> {
-        let (process, _dir) = self.launch()?;
+        let (process, _dir) = self.launch(&["serve"])?;
         let status = process.exited().await?;
         let log = process.log();
         // 101 is a panic.
@@ -124,7 +145,22 @@ impl InformerdBuilder {
         Ok(log)
     }
 
-    fn launch(&self) -> Result<(Process, Scratch)> {
+    /// Runs another command than `serve` to its end.
+    pub async fn run(self, subcommand: &[&str]) -> Result<Ran> {
+        let (process, _dir) = self.launch(subcommand)?;
+        let code = process
+            .exited()
+            .await?
+            .code()
+            .context("a signal ended it")?;
+        Ok(Ran {
+            code,
+            output: process.log(),
+        })
+    }
+
+    /// Starts any command. Its files last as long as the folder.
+    pub fn launch(&self, subcommand: &[&str]) -> Result<(Process, Scratch)> {
         let dir = Scratch::new()?;
         let mut command = Command::new(Informerd::binary()?);
         // Nothing of the developer's gets in, least of all the way to a real cluster.
@@ -134,13 +170,13 @@ impl InformerdBuilder {
             .env("HOME", dir.join("home"))
             .env("NO_COLOR", "1")
             .envs(self.env.iter().cloned())
-            .arg("serve");
+            .args(subcommand);
         if let Some(kubeconfig) = &self.kubeconfig {
             let path = dir.join("kubeconfig");
             kubeconfig.write(&path)?;
             command.arg("--kubeconfig").arg(path);
         }
-        if let Some(address) = &self.listen {
+        if let (["serve"], Some(address)) = (subcommand, &self.listen) {
             command.args(["--listen", address]);
         }
         command.args(&self.args);

@@ -3,10 +3,13 @@
 //!
 //! Nothing here links to informerd's own crates, so a mistake in them can't cancel itself out.
 
+pub mod accept;
 mod audit;
 mod client;
 mod control_plane;
 mod differential;
+pub mod edge;
+pub mod families;
 mod informerd;
 mod kubeconfig;
 pub mod mask;
@@ -27,7 +30,7 @@ pub use self::{
     client::{Client, ClientBuilder},
     control_plane::{ControlPlane, ControlPlaneBuilder, User},
     differential::{Differential, WatchPair, same_bytes, same_event},
-    informerd::{Informerd, InformerdBuilder},
+    informerd::{Informerd, InformerdBuilder, Ran},
     kubeconfig::{Credentials, Kubeconfig},
     pki::{Authority, Identity},
     process::{Process, Scratch, free_port},

@@ -4,6 +4,8 @@ use crate::{Client, eventually, unique};
 use anyhow::Result;
 use serde_json::{Value, json};
 
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
 /// Creates a namespace with a unique name, and returns that.
 pub async fn namespace(admin: &Client) -> Result<String> {
     let name = unique("ns");
@@ -57,8 +59,7 @@ impl Widgets {
     pub async fn install(admin: &Client, scope: &str) -> Result<Self> {
         let group = format!("{}.example.test", unique("group"));
         let widgets = Self { group };
-        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-        admin.create(crds, &widgets.definition(scope)).await?;
+        admin.create(CRDS, &widgets.definition(scope)).await?;
         // A plain list is refused until the apiserver's own cache of the type is up.
         let all = widgets.all();
         eventually("the CRD to be served", || admin.read(&all)).await?;

@@ -6,14 +6,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Request;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_tests::{Credentials, Differential, Informerd, eventually, samples::Widgets};
+use informerd_tests::{
+    Credentials, Differential, Informerd, eventually,
+    samples::{CRDS, Widgets},
+};
 use serde_json::{Value, json};
 use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},
 };
-
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// A CRD with one object, `it`.
 async fn install() -> Result<(Bed<'static>, Widgets)> {

@@ -32,13 +32,21 @@ mod forms {
     mod websocket;
 }
 
+/// What informerd adds to the API.
+mod extensions {
+    mod indexes;
+    mod projections;
+}
+
 /// What an operator sets and sees.
 mod operation {
     mod bad_input;
+    mod crd;
     mod credentials;
     mod guards;
     mod lifecycle;
     mod listeners;
+    mod narrowing;
     mod old_cluster;
     mod scope;
     mod settings;

@@ -1,5 +1,6 @@
 //! `--auth caller`.
 
+mod extensions;
 mod identity;
 mod logs;
 mod matrix;

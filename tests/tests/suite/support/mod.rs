@@ -1,18 +1,16 @@
 //! What the suite's tests are made from.
 
-pub(crate) mod accept;
 mod bed;
 pub(crate) mod etcd;
 pub(crate) mod kinds;
 
 pub(crate) use self::bed::{Bed, Served};
+pub(crate) use informerd_tests::{accept, samples::CRDS};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use informerd_tests::{Client, Response, eventually};
 use serde_json::Value;
-
-pub(crate) const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// The query of a streaming list.
 pub(crate) const STREAM: &str =

@@ -1,21 +1,21 @@
 //! `Accept` headers, as real clients send them.
 
-pub(crate) const JSON: &str = "application/json";
-pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-pub(crate) const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
+pub const JSON: &str = "application/json";
+pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+pub const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
 
-pub(crate) const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,\
+pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,\
     application/json;as=Table;v=v1beta1;g=meta.k8s.io,application/json";
 
-pub(crate) const DISCOVERY: &str = "\
+pub const DISCOVERY: &str = "\
     application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 /// For a GET or a watch.
-pub(crate) fn metadata(encoding: &str) -> String {
+pub fn metadata(encoding: &str) -> String {
     format!("{encoding};as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
 }
 
-pub(crate) fn metadata_list(encoding: &str) -> String {
+pub fn metadata_list(encoding: &str) -> String {
     format!("{encoding};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
 }

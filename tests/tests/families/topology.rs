@@ -1,0 +1,250 @@
+//! `--service-topology`, and the adapters.
+
+use anyhow::{Context, Result, ensure};
+use informerd_cache::informer::{Factory, Options};
+use informerd_tests::{
+    Client, ControlPlane, Informerd, InformerdBuilder, Watch, accept,
+    edge::{BY_NODE, BY_POOL, EVERYWHERE, Edge, places},
+    eventually, version,
+};
+use informerd_topology::adapter::{self, Key, Mode};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// Writes go through it, so each read must show them at once.
+async fn serve(builder: InformerdBuilder, edge: &mut Edge) -> Result<Informerd> {
+    let informerd = builder
+        .args(edge.flags())
+        .arg("--allow-writes")
+        .start()
+        .await?;
+    edge.client = informerd.client();
+    Ok(informerd)
+}
+
+/// One type's objects, through each way of reading them.
+struct Reader {
+    client: Client,
+    admin: Client,
+    collection: String,
+    watch: Watch,
+}
+
+impl Reader {
+    async fn new(edge: &Edge, admin: &Client, collection: String) -> Result<Self> {
+        let list = edge.client.read(&collection).await?;
+        let watch = format!("{collection}?watch=true&resourceVersion={}", version(&list));
+        Ok(Self {
+            watch: edge.client.watch(&watch).await?.hit()?,
+            client: edge.client.clone(),
+            admin: admin.clone(),
+            collection,
+        })
+    }
+
+    async fn sees(&self, name: &str, expected: &[&str]) -> Result<Value> {
+        let Self {
+            client, collection, ..
+        } = self;
+        let (path, one) = (
+            format!("{collection}/{name}"),
+            format!("{collection}?fieldSelector=metadata.name%3D{name}"),
+        );
+        let got = client.get(&path).await?.hit()?.json()?;
+        let listed = client.get(&one).await?.hit()?.json()?["items"][0].take();
+        let mut watch = client.watch(&format!("{one}&watch=true")).await?.hit()?;
+        let whole = self.admin.read(&path).await?;
+        for object in [&got, &listed, &watch.event().await?.object] {
+            ensure!(
+                places(object) == expected,
+                "{path}: {:?}, not {expected:?}",
+                places(object)
+            );
+            ensure!(object["metadata"] == whole["metadata"], "{object}");
+        }
+        ensure!(expected != EVERYWHERE || got == whole, "{got}");
+        Ok(got)
+    }
+
+    /// Requires that the open watch gets exactly these objects next, as reads show them.
+    async fn is_told_of(&mut self, names: &[&str], expected: &[&str]) -> Result<()> {
+        for name in names {
+            let shown = self.sees(name, expected).await?;
+            let event = self.watch.event().await?;
+            ensure!(
+                event.kind == "MODIFIED" && event.object == shown,
+                "{name}: {event:?}"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn each_row_of_the_filter_table_holds() -> Result<()> {
+    check_filter(ControlPlane::shared().await?, &["v1"]).await
+}
+
+#[tokio::test]
+async fn the_filter_and_the_adapters_hold_for_v1beta1() -> Result<()> {
+    let control_plane = ControlPlane::builder().version("1.24.3").start().await?;
+    check_filter(&control_plane, &["v1", "v1beta1"]).await?;
+    check_adapter(&control_plane, adapter::endpoint_slices_v1beta1).await
+}
+
+async fn check_filter(control_plane: &ControlPlane, versions: &[&str]) -> Result<()> {
+    let admin = control_plane.admin();
+    let mut edge = Edge::new(&admin).await?;
+    for (name, keys) in [
+        ("host", Some(BY_NODE)),
+        ("list", Some("kubernetes.io/hostname,openyurt.io/nodepool")),
+        ("plain", None),
+        ("pool", Some(BY_POOL)),
+        ("zone", Some("kubernetes.io/zone")),
+    ] {
+        edge.add_service(name, keys).await?;
+    }
+    edge.add_endpoints("unknown", Some("unknown")).await?;
+    edge.add_endpoints("unlabelled", None).await?;
+    let _informerd = serve(Informerd::builder(control_plane), &mut edge).await?;
+
+    let mut readers = vec![Reader::new(&edge, &admin, edge.endpoints()).await?];
+    for version in versions {
+        readers.push(Reader::new(&edge, &admin, edge.slices(version)).await?);
+    }
+    for reader in &readers {
+        reader.sees("host", &["own"]).await?;
+        // The Node doesn't exist yet.
+        for name in ["list", "plain", "pool", "unknown", "unlabelled", "zone"] {
+            reader.sees(name, &EVERYWHERE).await?;
+        }
+    }
+    let subsets = readers[0].sees("host", &["own"]).await?["subsets"].take();
+    let own = json!({"ip": "192.0.2.3", "hostname": "own", "nodeName": edge.node});
+    assert_eq!(
+        subsets,
+        json!([{"addresses": [own], "ports": [{"port": 80, "protocol": "TCP"}]}])
+    );
+
+    let mut told = async |names: &[&str], expected: &[&str]| {
+        for reader in &mut readers {
+            reader.is_told_of(names, expected).await?;
+        }
+        anyhow::Ok(())
+    };
+    let pooled = ["pool", "zone"];
+    edge.add_node().await?;
+    told(&pooled, &["own"]).await.context("a node in no pool")?;
+    edge.label_node(Some(&edge.pool)).await?;
+    told(&pooled, &EVERYWHERE).await.context("a missing pool")?;
+    edge.add_pool().await?;
+    told(&pooled, &[]).await.context("an empty pool")?;
+    edge.set_members(&["own", "peer"]).await?;
+    told(&pooled, &["own", "peer"]).await.context("a pool")?;
+    // This one changes no view, so the next events are those of the step after it.
+    edge.set_members(&["own", "peer", "idle"]).await?;
+    edge.set_keys("plain", Some(BY_NODE)).await?;
+    told(&["plain"], &["own"]).await.context("an annotation")?;
+    edge.set_keys("host", None).await?;
+    told(&["host"], &EVERYWHERE).await.context("none")?;
+    edge.label_node(Some("")).await?;
+    told(&pooled, &["own"]).await.context("an empty label")
+}
+
+#[tokio::test]
+async fn no_read_gets_past_the_view() -> Result<()> {
+    let control_plane = ControlPlane::shared().await?;
+    let mut edge = Edge::new(&control_plane.admin()).await?;
+    edge.add_service("web", Some(BY_NODE)).await?;
+    let builder =
+        Informerd::builder(control_plane).args(["--protobuf", "--namespace", &edge.namespace]);
+    let _informerd = serve(builder, &mut edge).await?;
+    let (client, slices) = (&edge.client, edge.slices("v1"));
+
+    for accept in [
+        accept::PROTOBUF_OR_JSON,
+        accept::TABLE,
+        "application/yaml,*/*",
+    ] {
+        let list = client
+            .with_header("accept", accept)
+            .get(&slices)
+            .await?
+            .hit()?;
+        assert_eq!(places(&list.json()?["items"][0]), ["own"], "{accept}");
+    }
+    let strict = client.with_header("cache-control", "no-cache");
+    let object = eventually("a proof", || async {
+        strict.get(&format!("{slices}/web")).await?.hit()
+    });
+    assert_eq!(places(&object.await?.json()?), ["own"]);
+
+    for accept in [accept::PROTOBUF, "application/yaml"] {
+        client
+            .with_header("accept", accept)
+            .get(&slices)
+            .await?
+            .code(406)?;
+    }
+    for (path, code) in [
+        (
+            format!("{slices}?resourceVersion=1&resourceVersionMatch=Exact"),
+            410,
+        ),
+        (format!("{slices}?watch=true&resourceVersion=1"), 410),
+        (format!("{slices}?unheardOf=1"), 400),
+        (format!("{slices}/web/status"), 400),
+        (format!("{slices}/x/.."), 400),
+        ("/api/v1/endpoints".into(), 400),
+    ] {
+        client.get(&path).await?.code(code)?;
+    }
+    let reached = control_plane.audit().by_agent(client.user_agent())?;
+    assert!(reached.is_empty(), "{reached:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn adapters_find_keys_and_set_the_trigger() -> Result<()> {
+    let control_plane = ControlPlane::shared().await?;
+    check_adapter(control_plane, adapter::endpoints).await?;
+    check_adapter(control_plane, adapter::endpoint_slices_v1).await
+}
+
+async fn check_adapter(
+    control_plane: &ControlPlane,
+    new: fn(&Factory, kube::Client) -> Box<dyn adapter::Adapter>,
+) -> Result<()> {
+    let edge = Edge::new(&control_plane.admin()).await?;
+    for name in ["host", "pool"] {
+        edge.add_endpoints(name, Some(name)).await?;
+    }
+    let config = crate::kube_config(control_plane).await?;
+    let factory = Factory::new(config.clone(), Options::default()).await?;
+    let adapter = new(&factory, config.try_into()?);
+    factory.start();
+    assert!(factory.wait_for_sync().await);
+
+    let [host, pool] = ["host", "pool"].map(|name| Key::new(&edge.namespace, name));
+    assert_eq!(adapter.keys_by_service(&host), std::slice::from_ref(&host));
+    let services = BTreeMap::from([(host, Mode::Node), (pool.clone(), Mode::Pool)]);
+    for (place, found) in [("own", true), ("peer", true), ("nowhere", false)] {
+        let keys = adapter.keys_by_node_pool(&services, &[edge.node_at(place)].into());
+        assert_eq!(keys, Vec::from_iter(found.then(|| pool.clone())), "{place}");
+    }
+
+    let before = jiff::Timestamp::now().as_second();
+    adapter.update_trigger(&pool).await?;
+    let mut triggers = Vec::new();
+    for collection in [edge.endpoints(), edge.slices("v1")] {
+        let object = edge.client.read(&format!("{collection}/pool")).await?;
+        let trigger = object["metadata"]["annotations"]["openyurt.io/update-trigger"].as_str();
+        triggers.extend(trigger.map(str::parse::<i64>).transpose()?);
+    }
+    let since = before..=jiff::Timestamp::now().as_second();
+    assert!(
+        matches!(triggers[..], [only] if since.contains(&only)),
+        "{triggers:?}"
+    );
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! `informerd topology-trigger`, with a node's view behind it. It acts on a whole cluster, so each
+//! test has its own.
+
+use crate::support::{Action, Bed};
+use anyhow::{Context, Result, ensure};
+use informerd_tests::{
+    ControlPlane, Credentials, Informerd, Process, Scratch, Watch,
+    edge::{BY_NODE, BY_POOL, EVERYWHERE, Edge, places},
+    eventually, version,
+};
+use serde_json::Value;
+
+/// Like a client-go handler, it is told of an object only when its version is another.
+struct Handler {
+    watch: Watch,
+    object: Value,
+}
+
+impl Handler {
+    async fn both(informerd: &Informerd, edge: &Edge) -> Result<Vec<Self>> {
+        let mut handlers = Vec::new();
+        for collection in [edge.endpoints(), edge.slices("v1")] {
+            let path = format!("{collection}?watch=true&fieldSelector=metadata.name%3Dweb");
+            let mut watch = informerd.client().watch(&path).await?.hit()?;
+            let object = watch.event().await?.object;
+            handlers.push(Self { watch, object });
+        }
+        Ok(handlers)
+    }
+
+    async fn next(&mut self) -> Result<Vec<&str>> {
+        loop {
+            let object = self.watch.event().await?.object;
+            if version(&object) != version(&self.object) {
+                self.object = object;
+                return Ok(places(&self.object));
+            }
+        }
+    }
+}
+
+async fn come_to_see(handlers: &mut [Handler], expected: &[&str]) -> Result<()> {
+    for handler in handlers {
+        while handler
+            .next()
+            .await
+            .with_context(|| format!("waiting for {expected:?}"))?
+            != expected
+        {}
+    }
+    Ok(())
+}
+
+async fn start_trigger(bed: &Bed<'_>) -> Result<(Process, Scratch)> {
+    let builder =
+        Informerd::builder(bed.control_plane).kubeconfig(bed.relay.kubeconfig(Credentials::None));
+    let trigger = builder.launch(&["topology-trigger"])?;
+    let watching = || async {
+        trigger
+            .0
+            .log()
+            .contains("watching")
+            .then_some(())
+            .context("not yet")
+    };
+    trigger.0.until("the trigger to start", watching).await?;
+    Ok(trigger)
+}
+
+async fn trigger_of(edge: &Edge, name: &str) -> Result<Value> {
+    let mut slice = edge
+        .client
+        .read(&format!("{}/{name}", edge.slices("v1")))
+        .await?;
+    Ok(slice["metadata"]["annotations"]["openyurt.io/update-trigger"].take())
+}
+
+#[tokio::test]
+async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
+    let control_plane = ControlPlane::builder().start().await?;
+    let bed = Bed::on(&control_plane).await?;
+    let edge = Edge::new(&bed.admin).await?;
+    edge.join_pool(&["own"]).await?;
+    edge.add_service("web", None).await?;
+    edge.add_service("bystander", None).await?;
+    let informerd = Informerd::builder(&control_plane)
+        .args(edge.flags())
+        .start()
+        .await?;
+    let handlers = &mut Handler::both(&informerd, &edge).await?;
+    let trigger = start_trigger(&bed).await?;
+
+    // Each follows the last trigger at once, so within its second.
+    edge.set_keys("web", Some(BY_POOL)).await?;
+    come_to_see(handlers, &["own"]).await?;
+    edge.set_members(&["own", "peer"]).await?;
+    come_to_see(handlers, &["own", "peer"]).await?;
+    edge.label_node(None).await?;
+    come_to_see(handlers, &["own"]).await?;
+    edge.label_node(Some(&edge.pool)).await?;
+    come_to_see(handlers, &["own", "peer"]).await?;
+
+    let mut refusals = 0..4;
+    bed.relay.set_rule(
+        move |seen| match seen.method == "PATCH" && refusals.next().is_some() {
+            true => Action::Refuse(500),
+            false => Action::Pass,
+        },
+    );
+    edge.delete_pool().await?;
+    come_to_see(handlers, &EVERYWHERE).await?;
+    assert!(trigger.0.log().contains("will try again"));
+
+    drop(trigger);
+    edge.set_keys("web", Some(BY_NODE)).await?;
+    let trigger = start_trigger(&bed).await?;
+    come_to_see(handlers, &["own"]).await?;
+    drop(trigger);
+    edge.set_keys("web", None).await?;
+    let trigger = start_trigger(&bed).await?;
+    come_to_see(handlers, &EVERYWHERE).await?;
+
+    assert_eq!(trigger_of(&edge, "bystander").await?, Value::Null);
+    trigger.0.signal("TERM")?;
+    assert!(trigger.0.exited().await?.success());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_trigger_that_outruns_the_pool_waits_for_it() -> Result<()> {
+    let control_plane = ControlPlane::builder().start().await?;
+    let (bed, to_node) = (
+        Bed::on(&control_plane).await?,
+        Bed::on(&control_plane).await?.relay,
+    );
+    let edge = Edge::new(&bed.admin).await?;
+    edge.join_pool(&["own"]).await?;
+    edge.add_service("web", Some(BY_POOL)).await?;
+    let _trigger = start_trigger(&bed).await?;
+    let triggered_after = async |before: &Value| {
+        eventually("a trigger", || async {
+            let now = trigger_of(&edge, "web").await?;
+            ensure!(now != *before);
+            Ok(now)
+        })
+        .await
+    };
+    let first = triggered_after(&Value::Null).await?;
+    let builder =
+        Informerd::builder(&control_plane).kubeconfig(to_node.kubeconfig(Credentials::None));
+    let informerd = builder
+        .args(edge.flags())
+        .arg("--max-staleness=5m")
+        .start()
+        .await?;
+    let handlers = &mut Handler::both(&informerd, &edge).await?;
+
+    to_node.hold("nodepools");
+    to_node.forget();
+    edge.set_members(&["own", "peer"]).await?;
+    triggered_after(&first).await?;
+    let asks_for_the_pool = || async {
+        to_node
+            .seen(|it| it.uri.contains(&edge.pool))
+            .pop()
+            .context("it has not asked")
+    };
+    eventually("the barrier", asks_for_the_pool).await?;
+    to_node.release();
+    come_to_see(handlers, &["own", "peer"]).await
+}

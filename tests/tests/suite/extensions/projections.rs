@@ -1,0 +1,131 @@
+//! `keepFields`.
+
+use crate::support::{Bed, STREAM, accept, merged};
+use anyhow::Result;
+use informerd_tests::query;
+use serde_json::{Value, json};
+
+const LABELS: &str = "keepFields=metadata.labels,absent.field";
+
+/// What [`LABELS`] leaves of an object.
+fn projected(whole: &Value) -> Value {
+    let kept = ["name", "namespace", "uid", "resourceVersion", "labels"];
+    let identity = json!({"apiVersion": whole["apiVersion"], "kind": whole["kind"]});
+    let field = |key: &str| json!({"metadata": {key: whole["metadata"][key]}});
+    kept.into_iter().map(field).fold(identity, merged)
+}
+
+#[tokio::test]
+async fn gets_and_pages_have_only_those_fields_and_the_identity() -> Result<()> {
+    let bed = Bed::new().await?;
+    let collections = bed.both(&["a", "b"]).await?;
+    let served = bed.serve_both(&["--protobuf"]).await?;
+    let client = served.proxy.with_header("accept", accept::PROTOBUF_OR_JSON);
+    for path in collections {
+        let first = format!("{path}?{LABELS}&limit=1");
+        let mut next = Some(first.clone());
+        for name in ["a", "b"] {
+            let expected = projected(&bed.admin.read(&format!("{path}/{name}")).await?);
+            let object = client
+                .get(&format!("{path}/{name}?{LABELS}"))
+                .await?
+                .hit()?;
+            assert_eq!(object.json()?, expected);
+            let page = client.get(&next.unwrap_or_default()).await?.hit()?;
+            assert_eq!(page.json()?["items"], json!([expected]));
+            next = page
+                .token()?
+                .map(|token| query::with(&first, "continue", &token));
+        }
+        assert_eq!(next, None);
+        served
+            .proxy
+            .get(&format!("{path}/absent?{LABELS}"))
+            .await?
+            .hit()?
+            .code(404)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_watch_is_silent_about_other_fields() -> Result<()> {
+    let bed = Bed::new().await?;
+    let collections = bed.both(&["a"]).await?;
+    let served = bed.serve_both(&[]).await?;
+    for path in collections {
+        let object = format!("{path}/a");
+        let mut whole = served.watch(&format!("{path}?watch=true")).await?;
+        let mut watch = served
+            .proxy
+            .watch(&format!("{path}?{STREAM}&{LABELS}"))
+            .await?
+            .hit()?;
+        assert_eq!(
+            watch.event().await?.object,
+            projected(&bed.admin.read(&object).await?)
+        );
+        assert!(watch.event().await?.ends_initial_events());
+
+        bed.admin
+            .patch(
+                &object,
+                &json!({"metadata": {"annotations": {"other": "1"}}}),
+            )
+            .await?;
+        let labelled = bed.label(&object, "kept", "1").await?;
+        bed.admin.delete(&object).await?;
+        let event = watch.event().await?;
+        assert_eq!(
+            (&*event.kind, event.object),
+            ("MODIFIED", projected(&labelled))
+        );
+        let deleted = watch.event().await?;
+        assert_eq!(
+            (&*deleted.kind, &deleted.object),
+            ("DELETED", &projected(&deleted.object))
+        );
+        whole
+            .expect(&["ADDED a", "MODIFIED a", "MODIFIED a", "DELETED a"])
+            .await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_is_refused_rather_than_ignored() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let served = bed.serve("configmaps", &[]).await?;
+    for (path, accept, cause) in [
+        (
+            format!("{path}?keepFields=data..a"),
+            accept::JSON,
+            "is no path; write it like",
+        ),
+        (
+            format!("{path}?keepFields=a%5B0%5D"),
+            accept::JSON,
+            "only [*]",
+        ),
+        (
+            format!("{path}?{LABELS}"),
+            "application/yaml",
+            "ask for application/json",
+        ),
+        (
+            format!("{}?{LABELS}", bed.core("pods")),
+            accept::JSON,
+            "--resource",
+        ),
+    ] {
+        let refusal = served
+            .proxy
+            .with_header("accept", accept)
+            .get(&path)
+            .await?
+            .code(400)?;
+        assert!(refusal.text().contains(cause), "{refusal}");
+    }
+    Ok(())
+}
