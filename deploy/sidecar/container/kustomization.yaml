@@ -1,0 +1,9 @@
+# What both sidecar components share. Use one of them, not this.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+patches:
+  - path: container.yaml
+    target:
+      kind: Deployment|StatefulSet|DaemonSet|Job
+      labelSelector: informerd=sidecar
