@@ -1,0 +1,9 @@
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "informerd.account" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "informerd.labels" . | nindent 4 }}
+{{- end }}

@@ -1,0 +1,17 @@
+{{- with .Values.tls.certManager }}
+{{- if .issuerRef }}
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  {{- include "informerd.metadata" $ | nindent 2 }}
+spec:
+  secretName: {{ include "informerd.tlsSecret" $ }}
+  issuerRef:
+    {{- toYaml .issuerRef | nindent 4 }}
+  privateKey: {algorithm: ECDSA, rotationPolicy: Always}
+  usages: [digital signature, server auth]
+  dnsNames:
+    {{- $service := printf "%s.%s" (include "informerd.name" $) $.Release.Namespace }}
+    {{- concat (list $service (print $service ".svc") (print $service ".svc.cluster.local")) .dnsNames | toYaml | nindent 4 }}
+{{- end }}
+{{- end }}
