@@ -1,0 +1,76 @@
+groups:
+  - name: informerd
+    rules:
+      - alert: InformerdDown
+        expr: up{job="informerd"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} can't be scraped."
+
+      - alert: InformerdNotReady
+        expr: informerd_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready. `informerd check` says why."
+
+      - alert: InformerdCacheDown
+        expr: informerd_cache_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sends reads of {{ $labels.resource }} to the apiserver."
+
+      # Under --serve-stale a cache stays up through an outage, so only this tells.
+      - alert: InformerdUpstreamSilent
+        expr: max by (job, instance) (informerd_cache_silence_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has a cache that doesn't hear from the apiserver."
+
+      - alert: InformerdRelistingOften
+        expr: increase(informerd_cache_relists_total[30m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps listing {{ $labels.resource }}, which ends its clients' watches."
+
+      # Only the reasons that an instance in good health doesn't have. Writes, strict reads and types
+      # that nobody named are forwarded by design.
+      - alert: InformerdFallingBack
+        expr: |
+          sum by (job, instance) (rate(informerd_forwarded_total{reason=~"syncing|stale|memory"}[5m]))
+            / sum by (job, instance) (rate(informerd_requests_total[5m]))
+            > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} forwards over a tenth of its requests for want of a working cache."
+
+      - alert: InformerdSlowHits
+        expr: |
+          histogram_quantile(0.99,
+            sum by (job, instance, le) (rate(informerd_request_duration_seconds_bucket{outcome="hit"}[5m]))
+          ) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes over half a second to begin one hit in a hundred."
+
+      - alert: InformerdMemoryNearLimit
+        expr: informerd_memory_bytes / informerd_memory_limit_bytes > 0.85
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} may soon drop a cache. Raise its memory limit, or use --compact."
+
+      - alert: InformerdReviewsFailing
+        expr: |
+          sum by (job, instance) (rate(informerd_reviews_total{result="failed"}[5m]))
+            / sum by (job, instance) (rate(informerd_reviews_total[5m]))
+            > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} can't get its callers reviewed, and so forwards their reads."
