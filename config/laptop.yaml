@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=schema.json
+#
 # For kubectl, helm and k9s on your own machine:
 #
 #   informerd serve --config config/laptop.yaml --write-kubeconfig ~/.kube/informerd

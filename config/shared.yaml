@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=schema.json
+#
 # A service for many callers, each of whom gets what the apiserver would give them.
 # docs/security.md has the RBAC.
 

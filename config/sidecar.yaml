@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=schema.json
+#
 # Beside an application that reads its own namespace, and must ride out a control plane outage.
 # informerd uses the pod's service account, which needs list and watch on these types.
 

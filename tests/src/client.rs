@@ -95,8 +95,7 @@ impl ClientBuilder {
         if let Some(ca) = &self.ca {
             roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
         }
-        #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
         let config = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
@@ -124,7 +123,7 @@ impl Client {
     /// A client on the same connections that sets this header on every request.
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         let name = HeaderName::try_from(name).expect("a valid header name");
-        let value = HeaderValue::try_from(value).expect("a valid header value");
+        let value = HeaderValue::from_bytes(value.as_bytes()).expect("a valid header value");
         let mut client = self.clone();
         client.headers.insert(name, value);
         client

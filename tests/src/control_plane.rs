@@ -5,12 +5,12 @@ use crate::{
     tool,
 };
 use anyhow::{Context, Result};
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use rcgen::KeyPair;
-use ring::{
+use aws_lc_rs::{
     rand::SystemRandom,
     signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair},
 };
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use rcgen::KeyPair;
 use serde_json::Value;
 use std::{path::PathBuf, process::Command, time::UNIX_EPOCH};
 use tokio::sync::OnceCell;
@@ -209,10 +209,16 @@ impl ControlPlane {
 
     /// Starts a new apiserver on the same port, killing the old one if it still runs.
     pub async fn restart_apiserver(&mut self) -> Result<()> {
+        self.respawn_apiserver()?;
+        self.ready().await
+    }
+
+    /// The same, without waiting for it.
+    pub fn respawn_apiserver(&mut self) -> Result<()> {
         self.stop_apiserver();
         let log = self.dir.join("apiserver.log");
         self.apiserver = Process::spawn(&mut self.apiserver_command, log)?;
-        self.ready().await
+        Ok(())
     }
 
     async fn ready(&self) -> Result<()> {
@@ -277,7 +283,7 @@ impl ControlPlane {
         }
         let signed = format!("{header}.{}", base64.encode(claims.to_string()));
         let (random, key) = (SystemRandom::new(), self.signing.serialize_der());
-        let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &key, &random);
+        let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &key);
         let signature = key
             .ok()
             .and_then(|key| key.sign(&random, signed.as_bytes()).ok());

@@ -16,6 +16,7 @@ pub struct Informerd {
     url: String,
     user: String,
     ca: String,
+    pub prints_log: bool,
     _dir: Scratch,
 }
 
@@ -128,6 +129,7 @@ impl InformerdBuilder {
             process,
             user: self.user,
             ca: self.ca,
+            prints_log: true,
             _dir: dir,
         })
     }
@@ -286,6 +288,8 @@ impl Informerd {
 
 impl Drop for Informerd {
     fn drop(&mut self) {
-        eprint!("--- informerd at {}\n{}", self.url, self.log());
+        if self.prints_log {
+            eprint!("--- informerd at {}\n{}", self.url, self.log());
+        }
     }
 }

@@ -64,7 +64,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     factory.wait_for_sync().await;
 
     println!("waiting for Demands to be served");
-    let mut events = demands.ready().await.events();
+    let mut events = demands.ready().await.ok_or("it was stopped")?.events();
     while let Some(event) = events.next().await {
         match event {
             Event::Added(demand) | Event::Updated { new: demand, .. } => {

@@ -3,6 +3,7 @@ mod floors;
 mod health;
 mod proof;
 mod read;
+mod report;
 mod state;
 mod subscription;
 mod watchers;
@@ -10,7 +11,8 @@ mod write;
 
 pub use self::{
     filter::Filter,
-    read::{Demand, Miss, View},
+    read::{Demand, Miss, Patience, View},
+    report::Report,
     subscription::{Next, Resumed, Subscription},
 };
 pub(crate) use self::{
@@ -21,7 +23,7 @@ pub(crate) use self::{
 };
 
 use self::{proof::Prover, state::State};
-use crate::{Policy, Tuning, memory::Memory, problem::Problem, upstream::Lane};
+use crate::{Policy, Tuning, memory::Memory, problem::Problem, store::Packer, upstream::Lane};
 use informerd_wire::{Encoding, Resource};
 use parking_lot::Mutex;
 use std::{fmt, ops::ControlFlow, sync::Arc, time::Duration};
@@ -51,6 +53,7 @@ pub struct Cache {
     /// Wakes the readers that wait for the state to change.
     changed: Notify,
     prover: Prover,
+    packer: Packer,
     /// Asks the feed for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
     /// Tells the feed that the objects were dropped to free memory.
@@ -58,7 +61,7 @@ pub struct Cache {
     pub(crate) stopped: CancellationToken,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CacheId {
     pub(crate) resource: Resource,
     /// `None` for all namespaces, and for a cluster-scoped type.
@@ -108,6 +111,7 @@ impl Cache {
             lane,
             changed: Notify::new(),
             prover: Prover::default(),
+            packer: Packer::default(),
             reopen: Notify::new(),
             evicted: Notify::new(),
             stopped: CancellationToken::new(),

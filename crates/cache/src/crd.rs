@@ -88,8 +88,9 @@ pub async fn wait(client: &Client, name: &str, patience: Duration) -> Result<(),
 
 /// Creates `desired`, or upgrades what is there to it, and waits until it is established.
 ///
-/// Labels, annotations, versions and conversion settings that others added are kept. Conflicts, and
-/// failures that may pass, are retried. If the time runs out, the CRD stays as it is.
+/// Labels, annotations, names, versions and conversion settings that others added are kept. Each
+/// version of `desired` is set whole, and it decides which is stored. Conflicts, and failures that
+/// may pass, are retried. If the time runs out, the CRD stays as it is.
 pub async fn ensure(
     client: &Client,
     desired: &CustomResourceDefinition,

@@ -71,6 +71,21 @@ pub(crate) fn spawn(cache: Arc<Cache>) {
     runtime.spawn(task.instrument(span));
 }
 
+/// Learns the type and lists one object of it, as its feed would begin.
+pub(crate) async fn try_out(cache: &Cache) -> Result<(), Problem> {
+    let schema = describe::describe(cache).await?.schema;
+    let mut query = decode::query(&schema);
+    query.set("limit", 1);
+    match cache
+        .lane
+        .fetch(&query.url(&cache.id.path()), decode::accept(&schema))
+        .await
+    {
+        Err(Error::Status(status)) if status.code == 400 => Err(Problem::Selector(status)),
+        fetched => Ok(fetched.map(drop)?),
+    }
+}
+
 async fn keep_time(cache: &Cache) {
     let mut ticks = interval((cache.shared.policy.max_staleness / 10).min(Duration::from_secs(1)));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);

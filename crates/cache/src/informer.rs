@@ -9,7 +9,7 @@
 //! use k8s_openapi::api::core::v1::Pod;
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-//! let options = Options::default().namespace("shop").selectors("app=web", "")?;
+//! let options = Options::default().namespace("shop")?.selectors("app=web", "")?;
 //! let factory = Factory::new(kube::Config::infer().await?, options).await?;
 //! let pods = factory.informer::<Pod>();
 //! pods.add_index("node", |pod| Vec::from_iter(pod.spec.as_ref().and_then(|it| it.node_name.clone())));
@@ -46,7 +46,7 @@ use futures_util::stream::BoxStream;
 use informerd_wire::Resource;
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -74,9 +74,12 @@ pub struct Informer<K> {
 /// # async fn run(factory: Factory) {
 /// let demand = GroupVersionKind::gvk("scaler.palantir.com", "v1alpha2", "Demand");
 /// let demands = factory.lazy::<DynamicObject>(&ApiResource::from_gvk(&demand));
-/// let events = demands.ready().await.events();
+/// if let Some(demands) = demands.ready().await {
+///     let events = demands.events();
+/// }
 /// # }
 /// ```
+#[derive(Debug)]
 pub struct LazyInformer<K>(Informer<K>);
 
 /// What an informer's task and its handles have in common.
@@ -143,16 +146,21 @@ impl<K: Kind> LazyInformer<K> {
         (*self.0.shared.phase.borrow() == Phase::Synced).then(|| self.0.clone())
     }
 
-    /// Waits until its type is served and has synced, which may be never.
-    pub async fn ready(&self) -> Informer<K> {
-        let _ = self
-            .0
-            .shared
-            .phase
-            .subscribe()
-            .wait_for(|it| *it == Phase::Synced)
-            .await;
-        self.0.clone()
+    /// Waits until its type is served and has synced. Returns `None` if it is stopped first.
+    pub async fn ready(&self) -> Option<Informer<K>> {
+        let Shared { phase, stopped, .. } = &*self.0.shared;
+        let mut phase = phase.subscribe();
+        stopped
+            .run_until_cancelled(phase.wait_for(|it| *it == Phase::Synced))
+            .await?
+            .ok()?;
+        Some(self.0.clone())
+    }
+}
+
+impl<K> fmt::Debug for Informer<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Informer({})", self.shared.resource)
     }
 }
 

@@ -26,10 +26,10 @@ pub mod upstream;
 
 #[doc(hidden)]
 pub use self::{
-    cache::{Cache, Demand, Filter, Miss, Next, Resumed, Subscription, View},
+    cache::{Cache, Demand, Filter, Miss, Next, Patience, Report, Resumed, Subscription, View},
     memory::{Revoked, Selection},
     policy::Policy,
-    registry::{PendingWrite, Readiness, Registry, Spelling, Want, Wanted},
+    registry::{PendingWrite, Planned, Readiness, Registry, Spelling, Survey, Want, Wanted},
     schema::Schema,
     scope::{Reach, Scope},
     store::{Change, Object, Query, Snapshot},

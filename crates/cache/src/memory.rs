@@ -14,14 +14,21 @@ use std::{
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Meter(Arc<AtomicUsize>);
 
-/// Bytes that count until this is dropped.
+/// Bytes that count until this is dropped. The default counts against nothing.
 #[derive(Debug, Default)]
-pub(crate) struct Charge(Option<(Meter, usize)>);
+pub(crate) struct Charge {
+    meter: Option<Meter>,
+    bytes: AtomicUsize,
+}
 
 impl Meter {
     pub(crate) fn charge(&self, bytes: usize) -> Charge {
-        self.0.fetch_add(bytes, Relaxed);
-        Charge(Some((self.clone(), bytes)))
+        let charge = Charge {
+            meter: Some(self.clone()),
+            bytes: AtomicUsize::new(0),
+        };
+        charge.add(bytes);
+        charge
     }
 
     pub(crate) fn total(&self) -> usize {
@@ -29,18 +36,25 @@ impl Meter {
     }
 }
 
-impl Drop for Charge {
-    fn drop(&mut self) {
-        if let Some((meter, bytes)) = &self.0 {
-            meter.0.fetch_sub(*bytes, Relaxed);
+impl Charge {
+    pub(crate) fn add(&self, bytes: usize) {
+        if let Some(meter) = &self.meter {
+            meter.0.fetch_add(bytes, Relaxed);
+            self.bytes.fetch_add(bytes, Relaxed);
+        }
+    }
+
+    pub(crate) fn release(&self, bytes: usize) {
+        if let Some(meter) = &self.meter {
+            meter.0.fetch_sub(bytes, Relaxed);
+            self.bytes.fetch_sub(bytes, Relaxed);
         }
     }
 }
 
-/// It says nothing about the object that holds it.
-impl PartialEq for Charge {
-    fn eq(&self, _: &Self) -> bool {
-        true
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.release(self.bytes.load(Relaxed));
     }
 }
 

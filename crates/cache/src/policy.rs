@@ -13,6 +13,8 @@ pub struct Policy {
     /// The bytes of history for each cache. `None` is 64 MB or a tenth of it, whichever is more.
     pub history_size: Option<usize>,
     pub memory_limit: usize,
+    /// Objects are compressed from the start, and not only once they have been replaced.
+    pub compact: bool,
 }
 
 impl Default for Policy {
@@ -23,6 +25,7 @@ impl Default for Policy {
             history: Duration::from_secs(300),
             history_size: None,
             memory_limit: usize::MAX,
+            compact: false,
         }
     }
 }

@@ -3,19 +3,21 @@ mod catalog;
 mod inputs;
 mod reconcile;
 mod spelling;
+mod survey;
 mod wanted;
 mod writes;
 
 pub use self::{
     reconcile::Readiness,
     spelling::Spelling,
+    survey::{Planned, Survey},
     wanted::{Want, Wanted},
     writes::PendingWrite,
 };
 
 use self::{api_watch::ApiWatch, catalog::Catalog, writes::RecentWrites};
 use crate::{
-    Cache, Demand, Index, Miss, Policy, Reach, Scope, Tuning, Upstream, View,
+    Cache, Demand, Index, Miss, Policy, Reach, Report, Scope, Tuning, Upstream, View,
     cache::{CacheId, Floor, SYNC_PATIENCE, Shared, Until},
     feed,
     problem::Problem,
@@ -210,6 +212,24 @@ impl Registry {
             .iter()
             .filter_map(|cache| cache.last_heard())
             .max()
+    }
+
+    /// In the order of their names.
+    pub fn reports(&self) -> Vec<Report> {
+        let meant = |cache: &&Arc<Cache>| cache.problem() != Some(Problem::NoProtobuf);
+        let mut reports = Vec::from_iter(self.all().iter().filter(meant).map(|it| it.report()));
+        reports.sort_by(|a, b| a.name.cmp(&b.name));
+        reports
+    }
+
+    /// The bytes that count against the limit.
+    pub fn memory(&self) -> usize {
+        self.shared.memory.meter.total()
+    }
+
+    /// Whether it can be watched, if the cluster serves it at all.
+    pub fn is_watchable(&self, resource: &Resource) -> Option<bool> {
+        Some(self.catalog.borrow().served(resource)?.watchable)
     }
 
     /// Waits briefly for the first attempt at discovery.

@@ -1,13 +1,16 @@
-//! Objects, and the structures that hold them. Nothing here waits or does I/O.
+//! Objects, and the structures that hold them. Nothing here does I/O.
 
 mod history;
 mod object;
+mod packer;
 mod page;
+mod payload;
 mod query;
 mod snapshot;
+mod strings;
 mod term;
 #[cfg(test)]
 mod tests;
 
 pub use self::{history::Change, object::Object, query::Query, snapshot::Snapshot};
-pub(crate) use self::{history::History, object::key, term::Term};
+pub(crate) use self::{history::History, object::key, packer::Packer, term::Term};

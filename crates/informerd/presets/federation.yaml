@@ -42,11 +42,8 @@
   indexes: {cluster: spec.clusterNames}
 
 # kubefed, its successor. Any type can be federated there, so the wildcard takes the rest.
-- clusterpropagatedversions.core.kubefed.io
-- propagatedversions.core.kubefed.io
-- kubefedclusters.core.kubefed.io
-- federatedtypeconfigs.core.kubefed.io
-- federatedservicestatuses.core.kubefed.io
+- "*.core.kubefed.io"
+- "*.scheduling.kubefed.io"
 - federatedsecrets.types.kubefed.io
 - name: "*.types.kubefed.io"
   indexes: {cluster: "spec.placement.clusters[*].name"}

@@ -1,4 +1,4 @@
-//! How the commands other than `serve` reach the cluster.
+//! How a command reaches the cluster.
 
 use anyhow::Result;
 use clap::Args;
@@ -10,23 +10,27 @@ use tokio::runtime::Builder;
 pub(crate) struct Cluster {
     /// The cluster [default: KUBECONFIG, else ~/.kube/config, else the pod's own]
     #[arg(long, global = true, env = "INFORMERD_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub(crate) kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig's context [default: its current one]
     #[arg(long, global = true, env = "INFORMERD_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
+    pub(crate) context: Option<String>,
 }
 
 impl Cluster {
-    pub(crate) fn run<T>(self, command: impl AsyncFnOnce(Upstream) -> Result<T>) -> Result<T> {
+    pub(crate) fn source(self) -> Source {
         let Self {
             kubeconfig,
             context,
         } = self;
-        let source = Source {
+        Source {
             kubeconfig,
             context,
-        };
+        }
+    }
+
+    pub(crate) fn run<T>(self, command: impl AsyncFnOnce(Upstream) -> Result<T>) -> Result<T> {
+        let source = self.source();
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let result = runtime.block_on(async {
             command(Upstream::new(&source, Policy::default().max_staleness).await?).await

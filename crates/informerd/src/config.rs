@@ -1,10 +1,14 @@
 //! Every setting. Flags beat `INFORMERD_*` variables, which beat the file.
 
+#[cfg(test)]
+mod schema;
+
 use crate::{
+    cluster::Cluster,
     logging,
     presets::Preset,
     resources::{Entry, TypeIndex},
-    values::{Namespace, Period, parsed},
+    values::{Namespace, Period},
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
@@ -60,10 +64,17 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, long, env = "INFORMERD_PROTOBUF", value_parser = BoolishValueParser::new())]
     pub(crate) protobuf: bool,
 
+    /// Keep objects compressed: a third of the memory, for more CPU
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_COMPACT", value_parser = BoolishValueParser::new())]
+    pub(crate) compact: bool,
+
     /// HOST:PORT or unix:PATH
     #[arg(help_heading = SERVING, long, env = "INFORMERD_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8001")]
-    #[serde(deserialize_with = "parsed")]
     pub(crate) listen: Address,
+
+    /// Also serve the probes and the metrics here, in plain HTTP and to anyone
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_ADMIN_LISTEN", value_name = "ADDRESS")]
+    pub(crate) admin_listen: Option<Address>,
 
     /// Serve TLS with this certificate chain, in PEM
     #[arg(help_heading = SERVING, long, env = "INFORMERD_TLS_CERT", value_name = "FILE")]
@@ -201,6 +212,13 @@ impl Config {
         config.update_from_arg_matches(&flags)?;
         config.validate()?;
         Ok(config)
+    }
+
+    pub(crate) fn cluster(&self) -> Cluster {
+        Cluster {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+        }
     }
 
     pub(crate) fn topology_node(&self) -> Option<&str> {

@@ -1,12 +1,13 @@
 //! Values that are written the same way in a flag, a variable and the configuration file.
 
 use informerd_wire::path::is_dns_label;
-use serde::{Deserialize, Deserializer, de::Error};
-use std::{fmt::Display, str::FromStr, time::Duration};
+use serde::Deserialize;
+use std::{str::FromStr, time::Duration};
 
 /// A duration from a tenth of a second, which timers can keep, to a year, which clocks can add.
 #[derive(Clone, Copy, Debug, Deserialize)]
-pub(crate) struct Period(#[serde(deserialize_with = "period")] pub(crate) Duration);
+#[serde(try_from = "String")]
+pub(crate) struct Period(pub(crate) Duration);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -46,15 +47,11 @@ impl TryFrom<String> for Namespace {
     }
 }
 
-fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    parsed(deserializer).map(|Period(duration)| duration)
-}
+impl TryFrom<String> for Period {
+    type Error = String;
 
-/// Reads a string of the file as its flag would be read.
-pub(crate) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    text.parse()
-        .map_err(|error| D::Error::custom(format!("invalid value {text:?}: {error}")))
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+            .map_err(|error| format!("invalid value {text:?}: {error}"))
+    }
 }

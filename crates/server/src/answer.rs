@@ -1,7 +1,9 @@
 //! Answers a read from a cache, or says why it has to be forwarded.
 
 mod body;
+mod chunk;
 mod render;
+mod turn;
 mod watch;
 mod websocket;
 
@@ -13,7 +15,7 @@ use crate::{
     outcome::{Bypass, mark_stale},
 };
 use http::{HeaderValue, header};
-use informerd_cache::{Cache, Demand, Miss, Reach, Scope, View};
+use informerd_cache::{Cache, Demand, Miss, Patience, Reach, Scope, View};
 use informerd_wire::{
     Dialect, Encoding, Status,
     accept::{Accept, Choice, ErrorForm, Shape},
@@ -51,9 +53,9 @@ pub(crate) async fn answer(
     let source = Source::find(proxy, call, path, read, reach).await?;
     let mut response = match read {
         Read::Get(get) => source.get(get)?,
-        Read::List(list) => source.list(list)?,
+        Read::List(list) => source.list(list).await?,
         Read::Watch(watch) => {
-            let events = watch::events(&source, watch, proxy.ending(call))?;
+            let events = watch::events(&source, watch, socket.is_none(), proxy.ending(call))?;
             let encoding = source.renderer.encoding();
             match socket {
                 Some(socket) => websocket::respond(socket, events, encoding, proxy, call.peer),
@@ -150,8 +152,9 @@ impl<'a> Source<'a> {
         Ok(body::error(&status, form, self.human))
     }
 
-    fn list(&self, list: &List) -> Result<Response, Bypass> {
+    async fn list(&self, list: &List) -> Result<Response, Bypass> {
         let (objects, meta) = self.cache.list(&self.view.snapshot, self.namespace, list)?;
+        self.renderer.prepare(&objects).await;
         Ok(self
             .delivery
             .respond(self.renderer.list(&self.cache, objects, &meta)))
@@ -179,7 +182,11 @@ fn demand(
         },
         at: read.at(),
         strict: linearizable || call.says_no_cache(),
-        patient: Feature::of(proxy, call).is_some(),
+        patience: match (Feature::of(proxy, call), read) {
+            (Some(_), _) => Patience::Long,
+            (None, Read::Get(_)) => Patience::Short,
+            (None, _) => Patience::Usual,
+        },
         reach,
     }
 }

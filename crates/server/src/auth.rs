@@ -16,6 +16,7 @@ mod shortcuts;
 mod upstream_check;
 mod watch;
 
+pub use self::upstream_check::check_upstream;
 pub(crate) use self::{
     caller::{Caller, Credentials, subprotocols},
     identity::Identity,
@@ -30,6 +31,7 @@ use self::{
 };
 use crate::{call::Call, refusal::Refusal, settings::CallerAuth};
 use informerd_cache::{Reach, Registry, Upstream};
+use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
@@ -116,6 +118,10 @@ impl Auth {
     /// Whether upstream has accepted this credential lately.
     pub(crate) fn knows(&self, caller: &Caller) -> bool {
         self.decisions.knows(&caller.identity)
+    }
+
+    pub(crate) fn reviews(&self) -> &IntCounterVec {
+        &self.decisions.reviews
     }
 
     pub(crate) async fn note_accepted(&self, caller: &Caller) {

@@ -6,7 +6,7 @@ use crate::{
     refusal::Refusal,
     transport::Peer,
 };
-use http::{HeaderMap, HeaderName, Method, header, request::Parts};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts};
 use informerd_wire::{
     options::{self, Read, Selectors},
     path::ResourcePath,
@@ -90,6 +90,11 @@ impl<'a> Call<'a> {
     pub(crate) fn keep(&self) -> Kept {
         let mut head = self.head.clone();
         head.extensions.clear();
+        // These are slices of the connection's read buffer, which would stay allocated.
+        head.uri = head.uri.to_string().parse().unwrap_or(head.uri);
+        for value in head.headers.values_mut() {
+            *value = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+        }
         Kept {
             head,
             peer: self.peer.clone(),

@@ -18,10 +18,13 @@ mod outcome;
 mod proxy;
 mod refusal;
 mod settings;
+mod traffic;
 mod transport;
 
 pub use self::{
     access_log::ACCESS_LOG,
+    admin::{STATUS_PATH, Status, Table},
+    auth::check_upstream,
     proxy::Proxy,
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Tls, TlsError, serve},

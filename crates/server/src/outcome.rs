@@ -17,7 +17,7 @@ pub(crate) enum Outcome {
 }
 
 /// Why a request is forwarded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Bypass {
     Write,
     NonResource,

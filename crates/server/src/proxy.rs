@@ -8,19 +8,21 @@ use crate::{
     guards,
     outcome::{Bypass, Outcome, mark_stale},
     refusal::Refusal,
-    transport::Peer,
+    traffic::{Subject, Tally, Traffic},
+    transport::{Drain, Peer},
 };
 use axum::body::Body;
 use futures_util::future::BoxFuture;
 use http::{Method, Request, header};
-use informerd_cache::{Miss, Registry, Upstream};
+use informerd_cache::{Miss, Readiness, Registry, Upstream};
 use informerd_topology::Topology;
 use informerd_wire::path::is_api_description;
-use std::sync::{Arc, Once};
-use tokio_util::{
-    sync::CancellationToken,
-    task::{AbortOnDropHandle, TaskTracker},
+use std::{
+    sync::{Arc, Once},
+    time::Instant,
 };
+use tokio::sync::Semaphore;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 /// Answers the Kubernetes API from caches where it can, and from upstream where it can't.
 pub struct Proxy {
@@ -32,7 +34,10 @@ pub struct Proxy {
     pub(crate) topology: Option<Arc<Topology>>,
     pub(crate) budgets: Budgets,
     descriptions: Descriptions,
-    pub(crate) draining: CancellationToken,
+    pub(crate) traffic: Traffic,
+    pub(crate) drain: Drain,
+    /// A permit for each of `--max-connections`.
+    pub(crate) places: Arc<Semaphore>,
     /// Connections, upgraded ones too, which a drain waits for.
     pub(crate) connections: TaskTracker,
     reported_loop: Once,
@@ -64,9 +69,11 @@ impl Proxy {
             upstream,
             topology,
             budgets: Budgets::new(&settings),
+            places: Arc::new(Semaphore::new(settings.max_connections)),
             settings,
             descriptions: Descriptions::new(),
-            draining: CancellationToken::new(),
+            traffic: Traffic::new(),
+            drain: Drain::default(),
             connections: TaskTracker::new(),
             reported_loop: Once::new(),
         })
@@ -77,11 +84,16 @@ impl Proxy {
         self: &Arc<Self>,
         request: Request<Body>,
         peer: &Arc<Peer>,
+        client: &Tally,
     ) -> Response {
-        let (head, body) = request.into_parts();
+        let (arrived, (head, body)) = (Instant::now(), request.into_parts());
         let mut call = match Call::new(&head, peer) {
             Ok(call) => call,
-            Err(refusal) => return refusal.into_marked_response(),
+            Err(refusal) => {
+                self.traffic
+                    .record(client, Subject::NoType, "other", Outcome::Refused, arrived);
+                return refusal.into_marked_response();
+            }
         };
         call.caller = self
             .auth
@@ -100,11 +112,49 @@ impl Proxy {
             (_, Err(refusal)) => (Outcome::Refused, refusal.into_response()),
         };
         outcome.mark(&mut response);
+        self.traffic
+            .record(client, self.subject(&call), call.verb(), outcome, arrived);
         if self.settings.access_log {
             access_log::record(self, &call, Some(outcome), response.status());
         }
         tracing::trace!(method = %head.method, path = head.uri.path(), code = response.status().as_u16(), ?outcome, "request");
         response
+    }
+
+    fn subject(&self, call: &Call<'_>) -> Subject {
+        call.path.as_ref().map_or(Subject::NoType, |path| {
+            match self.registry.is_watchable(&path.resource) {
+                Some(watchable) => Subject::Type {
+                    name: path.resource.qualified(),
+                    watchable,
+                },
+                None => Subject::UnknownType,
+            }
+        })
+    }
+
+    pub(crate) fn open_connections(&self) -> usize {
+        self.settings.max_connections - self.places.available_permits()
+    }
+
+    pub(crate) async fn readiness(&self) -> Readiness {
+        let (mut readiness, unproven) = (self.registry.readiness(), self.unproven_upstream().await);
+        readiness.ready &= unproven.is_none();
+        readiness.notes.extend(unproven);
+        readiness
+    }
+
+    /// Why no caller is served yet, if that is so.
+    pub(crate) async fn unproven_upstream(&self) -> Option<String> {
+        Some(
+            self.auth
+                .as_ref()?
+                .upstream_check
+                .passed()
+                .await
+                .err()?
+                .to_string(),
+        )
     }
 
     async fn respond(self: &Arc<Self>, call: &Call<'_>, body: Body) -> Handled {

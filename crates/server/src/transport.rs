@@ -1,7 +1,10 @@
 //! Sockets, TLS and HTTP connections, and the limits on them.
 
+mod admin;
 mod client_chain;
 mod connection;
+mod cork;
+mod drain;
 mod listener;
 mod stall;
 mod tls;
@@ -11,7 +14,7 @@ pub use self::{
     tls::{Certificate, Tls, TlsError},
 };
 
-pub(crate) use self::{client_chain::ClientChain, connection::LARGEST_HEAD};
+pub(crate) use self::{client_chain::ClientChain, connection::LARGEST_HEAD, drain::Drain};
 
 use self::connection::Acceptor;
 use crate::{Proxy, auth::Credentials};
@@ -21,13 +24,10 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
-use tokio::{
-    sync::OwnedSemaphorePermit,
-    time::{sleep, timeout},
-};
+use tokio::{runtime::Handle, sync::OwnedSemaphorePermit, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-/// Well within the 30 s that Kubernetes gives a pod.
+/// After the last wave. That is well within the 30 s that Kubernetes gives a pod.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The other end of a connection.
@@ -50,33 +50,36 @@ impl Peer {
 }
 
 /// Serves until `shutdown`, then ends the watches and lets other requests finish.
+///
+/// Connections go to `threads` in turn, and stay there. Sharing tasks among threads would cost
+/// more CPU in wake-ups than a GET does.
 pub async fn serve(
     proxy: Arc<Proxy>,
     listener: Listener,
     tls: Option<Tls>,
+    admin: Option<Listener>,
+    threads: &[Handle],
     shutdown: impl Future<Output = ()>,
 ) {
     let tls = tls.map(Arc::new);
     let _reloading = tls
         .clone()
         .map(|it| AbortOnDropHandle::new(tokio::spawn(it.follow_files())));
+    let _admin = admin.map(|it| {
+        let routes = crate::admin::open_routes(proxy.clone());
+        AbortOnDropHandle::new(tokio::spawn(admin::serve(it, routes)))
+    });
     let acceptor = Arc::new(Acceptor::new(proxy.clone(), tls));
     let mut shutdown = pin!(shutdown);
-    loop {
+    for thread in threads.iter().cycle() {
         tokio::select! {
             () = &mut shutdown => break,
-            accepted = listener.accept() => match accepted {
-                Ok((socket, address)) => acceptor.spawn(socket, address),
-                Err(error) => {
-                    tracing::warn!(%error, "can't accept a connection");
-                    sleep(Duration::from_millis(200)).await;
-                }
-            },
+            (socket, address) = listener.accept() => acceptor.spawn(socket, address, thread),
         }
     }
     drop(listener);
     tracing::info!(connections = proxy.connections.len(), "draining");
-    proxy.draining.cancel();
+    proxy.drain.run(proxy.open_connections()).await;
     proxy.connections.close();
     if timeout(DRAIN_PATIENCE, proxy.connections.wait())
         .await

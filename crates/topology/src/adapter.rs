@@ -16,9 +16,16 @@
 //! # }
 //! ```
 
+pub(crate) mod follow;
+
+use self::follow::{Follow, Write};
 use crate::names::{HOSTNAME, SERVICE_NAME, SLICES_GROUP, TOPOLOGY_KEYS, UPDATE_TRIGGER};
-use futures_util::future::BoxFuture;
-use informerd_cache::informer::{Factory, Lister};
+use futures_util::{
+    StreamExt,
+    future::{BoxFuture, ready},
+    stream::BoxStream,
+};
+use informerd_cache::informer::{Event, Factory, Informer};
 use kube::{
     Api, Client, ResourceExt,
     api::{Patch, PatchParams},
@@ -52,8 +59,8 @@ pub enum Mode {
     Pool,
 }
 
-/// The objects of one type that hold Services' endpoints.
-pub trait Adapter: Send + Sync {
+/// The objects of one type that hold Services' endpoints. Only this crate implements it.
+pub trait Adapter: Follow + Send + Sync {
     /// Those of one Service.
     fn keys_by_service(&self, service: &Key) -> Vec<Key>;
 
@@ -64,9 +71,6 @@ pub trait Adapter: Send + Sync {
         services: &BTreeMap<Key, Mode>,
         nodes: &BTreeSet<String>,
     ) -> Vec<Key>;
-
-    /// The resourceVersion at which one was last seen.
-    fn resource_version(&self, key: &Key) -> Option<String>;
 
     /// Sets `openyurt.io/update-trigger` to the Unix time in seconds, which gives every watcher an
     /// event. A second call within the same second changes nothing.
@@ -98,7 +102,7 @@ enum Flavor {
 
 struct Informed {
     flavor: Flavor,
-    lister: Lister<DynamicObject>,
+    informer: Informer<DynamicObject>,
     client: Client,
 }
 
@@ -142,17 +146,17 @@ impl Informed {
         informer.add_index(BY_SERVICE, move |object| {
             Vec::from_iter(flavor.service(object))
         });
-        let lister = informer.lister();
         Box::new(Self {
             flavor,
-            lister,
+            informer,
             client,
         })
     }
 
     fn of_service(&self, service: &Key) -> Vec<std::sync::Arc<DynamicObject>> {
         let found = self
-            .lister
+            .informer
+            .lister()
             .namespace(&service.namespace)
             .by_index(BY_SERVICE, &service.name);
         found.expect("the index was added, and none is ever removed")
@@ -188,14 +192,6 @@ impl Adapter for Informed {
         concerned.map(|it| Key::of(&*it)).collect()
     }
 
-    fn resource_version(&self, key: &Key) -> Option<String> {
-        self.lister
-            .namespace(&key.namespace)
-            .get(&key.name)
-            .ok()?
-            .resource_version()
-    }
-
     fn update_trigger<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, kube::Result<()>> {
         Box::pin(async {
             let resource = self.flavor.resource();
@@ -210,6 +206,50 @@ impl Adapter for Informed {
                 .await
                 .map(drop)
         })
+    }
+}
+
+impl Follow for Informed {
+    fn version(&self, key: &Key) -> Option<u64> {
+        let object = self
+            .informer
+            .lister()
+            .namespace(&key.namespace)
+            .get(&key.name)
+            .ok()?;
+        object.resource_version()?.parse().ok()
+    }
+
+    fn writes(&self) -> BoxStream<'static, Write> {
+        let flavor = self.flavor;
+        let trigger = |object: &DynamicObject| object.annotations().get(UPDATE_TRIGGER).cloned();
+        let write = move |event| {
+            let object = match event {
+                Event::Added(new) => new,
+                Event::Updated { old, new }
+                    if trigger(&old) == trigger(&new)
+                        || flavor.nodes(&old) != flavor.nodes(&new) =>
+                {
+                    new
+                }
+                _ => return None,
+            };
+            let key = Key::of(&*object);
+            Some(Write {
+                service: Key::new(&key.namespace, &flavor.service(&object)?),
+                nodes: flavor
+                    .nodes(&object)
+                    .into_iter()
+                    .map(String::from)
+                    .collect(),
+                key,
+            })
+        };
+        let later = self
+            .informer
+            .events()
+            .skip_while(|it| ready(!matches!(it, Event::Synced)));
+        later.filter_map(move |event| ready(write(event))).boxed()
     }
 }
 

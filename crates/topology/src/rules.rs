@@ -108,16 +108,18 @@ pub(crate) fn service_of(schema: &Schema, object: &Object) -> Option<Key> {
 }
 
 pub(crate) fn annotation(object: &Object, key: &str) -> Option<String> {
-    // Most objects don't have it, and this is far quicker than parsing.
-    memchr::memmem::find(object.metadata(), key.as_bytes())?;
-    let metadata = Node::from_bytes(object.metadata())?;
-    Some(
-        metadata
-            .get("annotations")?
-            .get(key)?
-            .string()?
-            .into_owned(),
-    )
+    object.metadata(|metadata| {
+        // Most objects don't have it, and this is far quicker than parsing.
+        memchr::memmem::find(metadata, key.as_bytes())?;
+        let metadata = Node::from_bytes(metadata)?;
+        Some(
+            metadata
+                .get("annotations")?
+                .get(key)?
+                .string()?
+                .into_owned(),
+        )
+    })
 }
 
 fn to_json(schema: &Schema, object: &Object) -> Vec<u8> {

@@ -4,7 +4,7 @@ mod queue;
 
 use self::queue::Queue;
 use crate::{
-    adapter::{self, Adapter, Key, Mode},
+    adapter::{self, Adapter, Key, Mode, follow::Write},
     names::{NODE_POOL, POOLS_GROUP, SLICES_GROUP},
 };
 use futures_util::{
@@ -19,14 +19,18 @@ use kube::{
 };
 use serde::Deserialize;
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
 
 /// How often to ask whether, and in which version, NodePools are served.
 const LOOK_FOR_POOLS: Duration = Duration::from_secs(2);
+
+/// Watches of different types may be this far apart, here or on a node. So an object that is written
+/// this soon after a change may have been missed by it, or be shown without it.
+const LONGEST_LAG: Duration = Duration::from_secs(30);
 
 /// Its versions differ, but all have `status.nodes`.
 type NodePool = DynamicObject;
@@ -41,6 +45,14 @@ struct Controller<'a> {
     modes: BTreeMap<Key, Mode>,
     /// The members of each pool.
     pools: BTreeMap<String, BTreeSet<String>>,
+    recent: VecDeque<(Instant, Change)>,
+}
+
+/// Which views have changed.
+enum Change {
+    Service(Key),
+    /// Those in pool mode that have an endpoint on one of these nodes, or with `None` all.
+    Pools(Option<BTreeSet<String>>),
 }
 
 /// Runs for good, and waits while the cluster is down.
@@ -61,7 +73,13 @@ pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerErr
         queue: &queue,
         modes: BTreeMap::new(),
         pools: BTreeMap::new(),
+        recent: VecDeque::new(),
     };
+    let writes = adapters
+        .iter()
+        .enumerate()
+        .map(|(index, it)| it.writes().map(move |write| (index, write)));
+    let mut writes = stream::select_all(writes);
     // Nodes that are there at first need nothing beyond what their Services bring about.
     let mut node_events = nodes.events();
     while node_events
@@ -77,6 +95,7 @@ pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerErr
                 Some(event) = service_events.next() => controller.on_service(event),
                 Some(event) = node_events.next() => controller.on_node(event),
                 Some(event) = pool_events.next() => controller.on_pool(event),
+                Some((adapter, write)) = writes.next() => controller.on_write(adapter, write),
                 else => break,
             }
         }
@@ -103,17 +122,17 @@ impl Controller<'_> {
         }
         // Nothing tells what a Service was while this controller was down, or before it was
         // created. But an object that was written after it has been seen with it.
-        let number = |version: Option<String>| version?.parse::<u64>().ok();
-        let written = number(service.resource_version());
+        let written = service.resource_version().and_then(|it| it.parse().ok());
         self.enqueue(|adapter| {
             let mut keys = adapter.keys_by_service(&key);
             if is_new && mode != Some(Mode::Pool) {
-                keys.retain(|it| {
-                    number(adapter.resource_version(it)).is_some_and(|it| Some(it) < written)
-                });
+                keys.retain(|it| adapter.version(it).is_some_and(|it| Some(it) < written));
             }
             keys
         });
+        if before != mode {
+            self.remember(Change::Service(key));
+        }
     }
 
     fn on_node(&mut self, event: Event<PartialObjectMeta<Node>>) {
@@ -124,8 +143,8 @@ impl Controller<'_> {
                 .cloned()
         };
         match event {
-            // Until it exists, a node sees every endpoint.
-            Event::Added(_) => self.enqueue_pooled(None),
+            // A node that doesn't exist sees every endpoint.
+            Event::Added(_) | Event::Deleted(_) | Event::Tombstone(_) => self.enqueue_pooled(None),
             Event::Updated { old, new } if pool(&old) != pool(&new) => {
                 let seen = |node: &PartialObjectMeta<Node>| match pool(node) {
                     Some(pool) => self.pools.get(&pool).cloned(),
@@ -155,8 +174,41 @@ impl Controller<'_> {
         }
     }
 
-    /// The objects in pool mode that have an endpoint on one of `nodes`, or with `None` all.
-    fn enqueue_pooled(&self, nodes: Option<BTreeSet<String>>) {
+    fn on_write(
+        &self,
+        adapter: usize,
+        Write {
+            key,
+            service,
+            nodes,
+        }: Write,
+    ) {
+        let concerns = |change: &Change| match change {
+            Change::Service(changed) => *changed == service,
+            Change::Pools(changed) => {
+                self.modes.get(&service) == Some(&Mode::Pool)
+                    && changed.as_ref().is_none_or(|it| !it.is_disjoint(&nodes))
+            }
+        };
+        if self
+            .recent
+            .iter()
+            .any(|(at, change)| at.elapsed() < LONGEST_LAG && concerns(change))
+        {
+            self.queue.add(adapter, key);
+        }
+    }
+
+    fn remember(&mut self, change: Change) {
+        while self
+            .recent
+            .pop_front_if(|(at, _)| at.elapsed() > LONGEST_LAG)
+            .is_some()
+        {}
+        self.recent.push_back((Instant::now(), change));
+    }
+
+    fn enqueue_pooled(&mut self, nodes: Option<BTreeSet<String>>) {
         let pooled = || self.modes.iter().filter(|(_, mode)| **mode == Mode::Pool);
         self.enqueue(|adapter| match &nodes {
             Some(nodes) => adapter.keys_by_node_pool(&self.modes, nodes),
@@ -164,6 +216,7 @@ impl Controller<'_> {
                 .flat_map(|(service, _)| adapter.keys_by_service(service))
                 .collect(),
         });
+        self.remember(Change::Pools(nodes));
     }
 
     fn enqueue(&self, keys: impl Fn(&dyn Adapter) -> Vec<Key>) {
@@ -197,25 +250,36 @@ async fn slice_version(client: &Client) -> Result<String, TriggerError> {
     }
 }
 
-/// Those of the newest version that is served, from when there is one.
+/// Those of the newest version that is served, and of another when that goes.
 fn pool_events(factory: &Factory, client: Client) -> BoxStream<'_, Event<NodePool>> {
-    let events = async move {
-        loop {
-            let versions = ["v1beta2", "v1beta1", "v1alpha1"];
-            if let Ok(Some(version)) =
-                served_version(&client, POOLS_GROUP, "nodepools", &versions).await
-            {
-                let kind = GroupVersionKind::gvk(POOLS_GROUP, &version, "NodePool");
-                return factory
-                    .lazy(&ApiResource::from_gvk(&kind))
-                    .ready()
-                    .await
-                    .events();
-            }
-            sleep(LOOK_FOR_POOLS).await;
-        }
+    let newest = async |client: &Client| {
+        served_version(
+            client,
+            POOLS_GROUP,
+            "nodepools",
+            &["v1beta2", "v1beta1", "v1alpha1"],
+        )
+        .await
+        .ok()?
     };
-    stream::once(events).flatten().boxed()
+    let versions = stream::unfold(client, move |client| async move {
+        let Some(version) = newest(&client).await else {
+            sleep(LOOK_FOR_POOLS).await;
+            return Some((stream::empty().boxed(), client));
+        };
+        let kind = GroupVersionKind::gvk(POOLS_GROUP, &version, "NodePool");
+        let pools = factory.lazy(&ApiResource::from_gvk(&kind));
+        let Ok(informer) = timeout(LONGEST_LAG, pools.ready()).await else {
+            return Some((stream::empty().boxed(), client));
+        };
+        let removed = async move {
+            while pools.get().is_some() {
+                sleep(LOOK_FOR_POOLS).await;
+            }
+        };
+        Some((informer?.events().take_until(removed).boxed(), client))
+    });
+    versions.flatten().boxed()
 }
 
 async fn served_version(

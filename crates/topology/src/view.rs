@@ -7,8 +7,8 @@ use crate::{
 };
 use futures_util::future::{BoxFuture, try_join_all};
 use informerd_cache::{
-    Cache, Demand, Filter, Miss, Narrowing, Object, Reach, Registry, Role, Schema, Scope, Tuning,
-    Want, upstream::Error,
+    Cache, Demand, Filter, Miss, Narrowing, Object, Patience, Reach, Registry, Role, Schema, Scope,
+    Tuning, Want, upstream::Error,
 };
 use informerd_wire::{Resource, Version, options::At};
 use parking_lot::Mutex;
@@ -91,7 +91,7 @@ impl Topology {
             scope: Scope::default(),
             at: Some(At::Latest),
             strict,
-            patient: true,
+            patience: Patience::Long,
             reach: Reach::Nothing,
         };
         let mut caches = Vec::new();
@@ -163,8 +163,8 @@ impl Filter for View {
         self.rules.apply(schema, object)
     }
 
-    /// client-go hands an object to its handlers once for each version. So the event of a trigger,
-    /// and that of a new object, must not outrun the change that the view is to show.
+    /// client-go hands an object to its handlers once for each version. So the event of a trigger
+    /// must not outrun the change that the view is to show.
     fn barrier(
         &self,
         schema: &Schema,
@@ -172,7 +172,7 @@ impl Filter for View {
         after: &Object,
     ) -> Option<BoxFuture<'static, Result<(), Error>>> {
         let trigger = |object| annotation(object, UPDATE_TRIGGER);
-        if before.is_some_and(|before| trigger(before) == trigger(after)) {
+        if before.and_then(trigger) == trigger(after) {
             return None;
         }
         let (topology, service) = (self.topology.upgrade()?, service_of(schema, after)?);

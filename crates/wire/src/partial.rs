@@ -7,6 +7,8 @@ use crate::{
     protobuf::{put_bytes, put_integer, put_message},
 };
 use jiff::Timestamp;
+use memchr::memmem;
+use std::ops::Range;
 
 pub const API_VERSION: &str = "meta.k8s.io/v1";
 pub const KIND: &str = "PartialObjectMetadata";
@@ -108,6 +110,57 @@ fn put_in_struct_order(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
         }
     });
     out.push(b'}');
+}
+
+/// A message of [`to_protobuf`]'s that is cheap to keep. Most of it is `fieldsV1`, which stays
+/// JSON, and so is taken from the metadata again each time.
+#[derive(Debug)]
+pub struct Transcoded {
+    rest: Box<[u8]>,
+    /// Where in the rest each part of the metadata belongs.
+    parts: Box<[(usize, Range<usize>)]>,
+}
+
+impl Transcoded {
+    pub fn new(mut message: &[u8], metadata: &[u8]) -> Self {
+        let metadata_node = Node::from_bytes(metadata).unwrap_or(Node::new(""));
+        let (mut rest, mut parts) = (Vec::new(), Vec::new());
+        for part in metadata_node
+            .each("managedFields")
+            .filter_map(|it| it.get("fieldsV1"))
+        {
+            let span = metadata_node.span_of(part);
+            if let Some(at) = memmem::find(message, &metadata[span.clone()]) {
+                rest.extend_from_slice(&message[..at]);
+                message = &message[at + span.len()..];
+                parts.push((rest.len(), span));
+            }
+        }
+        Self {
+            rest: [&rest, message].concat().into(),
+            parts: parts.into(),
+        }
+    }
+
+    pub fn length(&self) -> usize {
+        self.rest.len() + self.parts.iter().map(|(_, span)| span.len()).sum::<usize>()
+    }
+
+    /// The memory that it takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.rest.len() + size_of_val(&*self.parts)
+    }
+
+    /// `metadata` is what it was made with.
+    pub fn put(&self, metadata: &[u8], out: &mut Vec<u8>) {
+        let mut copied = 0;
+        for (at, span) in &self.parts {
+            out.extend_from_slice(&self.rest[copied..*at]);
+            out.extend_from_slice(&metadata[span.clone()]);
+            copied = *at;
+        }
+        out.extend_from_slice(&self.rest[copied..]);
+    }
 }
 
 /// The message, without an envelope.

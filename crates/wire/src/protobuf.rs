@@ -1,6 +1,7 @@
 //! Just enough protobuf to find fields and to splice messages, without their schemas.
 
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+use std::ops::Range;
 
 const MAGIC: &[u8] = b"k8s\0";
 
@@ -56,6 +57,14 @@ impl<'a> Message<'a> {
 
     pub fn get(self, number: u32) -> Option<Self> {
         self.each(number).next()
+    }
+
+    /// Where the value of a field lies. It is empty if there is none.
+    pub fn span_of(self, number: u32) -> Range<usize> {
+        self.get(number).map_or(0..0, |Self(value)| {
+            let start = value.as_ptr().addr() - self.0.as_ptr().addr();
+            start..start + value.len()
+        })
     }
 
     pub fn string(self, number: u32) -> Option<&'a str> {

@@ -80,6 +80,33 @@ impl Resource {
         )
     }
 
+    /// Whether its group is one of the apiserver's own. CRDs are in reserved groups too.
+    pub fn is_built_in(&self) -> bool {
+        const GROUPS: [&str; 16] = [
+            "admissionregistration",
+            "apiextensions",
+            "apiregistration",
+            "authentication",
+            "authorization",
+            "certificates",
+            "coordination",
+            "discovery",
+            "events",
+            "flowcontrol.apiserver",
+            "networking",
+            "node",
+            "rbac.authorization",
+            "resource",
+            "scheduling",
+            "storage",
+        ];
+        !self.group.contains('.')
+            || self
+                .group
+                .strip_suffix(".k8s.io")
+                .is_some_and(|it| GROUPS.contains(&it))
+    }
+
     /// Whether the group is one that only Kubernetes itself may define.
     pub fn in_reserved_group(&self) -> bool {
         !self.group.contains('.') || self.group.ends_with(".k8s.io")

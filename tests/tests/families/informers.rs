@@ -52,7 +52,7 @@ impl Bed {
 
     async fn factory(&self, options: Options) -> Result<Factory> {
         let config = crate::kube_config(self.control_plane).await?;
-        Ok(Factory::new(config, options.namespace(&self.namespace)).await?)
+        Ok(Factory::new(config, options.namespace(&self.namespace)?).await?)
     }
 
     /// How many watches of the ConfigMaps the apiserver has been asked for.
@@ -150,7 +150,8 @@ async fn selectors_apply_to_the_list_and_the_watch() -> Result<()> {
     let options = Options::default().selectors("odd=true", "metadata.name!=c")?;
     let factory = bed.factory(options).await?;
     let mut odd = factory.informer::<ConfigMap>().events();
-    let unshared = factory.unshared::<ConfigMap>(&(), Options::default().namespace(&bed.namespace));
+    let unshared =
+        factory.unshared::<ConfigMap>(&(), Options::default().namespace(&bed.namespace)?);
     factory.start();
     expect(&mut odd, &["added a", "synced"]).await?;
     assert!(unshared.wait_for_sync().await);
@@ -234,7 +235,10 @@ async fn a_lazy_informer_follows_its_crd() -> Result<()> {
 
     for name in ["first", "second"] {
         kind.install(&bed.admin).await?;
-        let lister = patiently("the type", lazy.ready()).await?.lister();
+        let lister = patiently("the type", lazy.ready())
+            .await?
+            .context("it stopped")?
+            .lister();
         kind.create(&bed.admin, "", name).await?;
         let object = eventually("the object", || async { Ok(lister.get(name)?) }).await?;
         assert_eq!(object.data["spec"], json!({}));
@@ -253,5 +257,7 @@ async fn a_lazy_informer_follows_its_crd() -> Result<()> {
             "nodeprofiledescriptor.node.katalyst.kubewharf.io"
         );
     }
+    factory.stop();
+    assert!(lazy.ready().await.is_none());
     Ok(())
 }

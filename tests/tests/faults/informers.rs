@@ -16,7 +16,7 @@ async fn a_relist_gives_tombstones_and_only_what_changed() -> Result<()> {
     }
     let file = serde_json::from_value(bed.relay.kubeconfig(Credentials::None).to_json())?;
     let config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
-    let factory = Factory::new(config, Options::default().namespace(&bed.namespace)).await?;
+    let factory = Factory::new(config, Options::default().namespace(&bed.namespace)?).await?;
     let informer = factory.informer::<ConfigMap>();
     factory.start();
     factory.wait_for_sync().await;

@@ -13,6 +13,7 @@ mod limits;
 mod memory_limit;
 mod read_your_writes;
 mod relists;
+mod replicas;
 mod reviews;
 mod run;
 mod serve_stale;

@@ -6,14 +6,18 @@ use anyhow::{Context, Result, ensure};
 use informerd_tests::{
     ControlPlane, Credentials, Informerd, Process, Scratch, Watch,
     edge::{BY_NODE, BY_POOL, EVERYWHERE, Edge, places},
-    eventually, version,
+    eventually,
+    samples::CRDS,
+    version,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Like a client-go handler, it is told of an object only when its version is another.
 struct Handler {
     watch: Watch,
     object: Value,
+    /// In any event since a view first hid it.
+    ever_saw_far: bool,
 }
 
 impl Handler {
@@ -23,7 +27,11 @@ impl Handler {
             let path = format!("{collection}?watch=true&fieldSelector=metadata.name%3Dweb");
             let mut watch = informerd.client().watch(&path).await?.hit()?;
             let object = watch.event().await?.object;
-            handlers.push(Self { watch, object });
+            handlers.push(Self {
+                watch,
+                object,
+                ever_saw_far: false,
+            });
         }
         Ok(handlers)
     }
@@ -31,6 +39,8 @@ impl Handler {
     async fn next(&mut self) -> Result<Vec<&str>> {
         loop {
             let object = self.watch.event().await?.object;
+            self.ever_saw_far |=
+                places(&object).contains(&"far") && !places(&self.object).contains(&"far");
             if version(&object) != version(&self.object) {
                 self.object = object;
                 return Ok(places(&self.object));
@@ -97,6 +107,14 @@ async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
     come_to_see(handlers, &["own", "peer"]).await?;
     edge.label_node(None).await?;
     come_to_see(handlers, &["own"]).await?;
+    edge.label_node(Some(&edge.pool)).await?;
+    come_to_see(handlers, &["own", "peer"]).await?;
+
+    bed.admin
+        .delete(&format!("/api/v1/nodes/{}", edge.node))
+        .await?;
+    come_to_see(handlers, &EVERYWHERE).await?;
+    edge.add_node().await?;
     edge.label_node(Some(&edge.pool)).await?;
     come_to_see(handlers, &["own", "peer"]).await?;
 
@@ -168,4 +186,53 @@ async fn a_trigger_that_outruns_the_pool_waits_for_it() -> Result<()> {
     eventually("the barrier", asks_for_the_pool).await?;
     to_node.release();
     come_to_see(handlers, &["own", "peer"]).await
+}
+
+#[tokio::test]
+async fn no_trigger_is_lost_to_a_lagging_watch_or_a_retired_version() -> Result<()> {
+    let control_plane = ControlPlane::builder().start().await?;
+    let bed = Bed::on(&control_plane).await?;
+    let edge = Edge::new(&bed.admin).await?;
+    let serve_v1beta1 = async |served: bool| {
+        let path = format!("{CRDS}/nodepools.apps.openyurt.io");
+        let old = bed.admin.read(&path).await?["spec"]["versions"][0].take();
+        let mut new = old.clone();
+        (new["name"], new["served"], new["storage"]) =
+            ("v1beta1".into(), served.into(), false.into());
+        bed.admin
+            .patch(&path, &json!({"spec": {"versions": [old, new]}}))
+            .await?;
+        let code = if served { 200 } else { 404 };
+        eventually("the change", || async {
+            bed.admin
+                .get("/apis/apps.openyurt.io/v1beta1/nodepools")
+                .await?
+                .code(code)
+        })
+        .await
+    };
+    edge.join_pool(&["own"]).await?;
+    serve_v1beta1(true).await?;
+    let informerd = Informerd::builder(&control_plane)
+        .args(edge.flags())
+        .start()
+        .await?;
+    let _trigger = start_trigger(&bed).await?;
+
+    bed.relay.hold("endpointslices");
+    edge.add_service("web", None).await?;
+    let handlers = &mut Handler::both(&informerd, &edge).await?;
+    edge.set_keys("web", Some(BY_POOL)).await?;
+    come_to_see(&mut handlers[..1], &["own"]).await?;
+    bed.relay.release();
+    come_to_see(&mut handlers[1..], &["own"]).await?;
+
+    serve_v1beta1(false).await?;
+    informerd.logged(&["synced", "nodepools.v1alpha1"]).await?;
+    edge.set_members(&["own", "peer"]).await?;
+    for handler in handlers {
+        while handler.next().await? != ["own", "peer"] {}
+        assert!(!handler.ever_saw_far);
+    }
+    Ok(())
 }

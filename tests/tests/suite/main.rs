@@ -21,6 +21,7 @@ mod api {
 
 /// The other forms in which clients ask for them.
 mod forms {
+    mod compact;
     mod discovery;
     mod gzip;
     mod metadata;
@@ -41,12 +42,16 @@ mod extensions {
 /// What an operator sets and sees.
 mod operation {
     mod bad_input;
+    mod check;
+    mod config_files;
     mod crd;
     mod credentials;
     mod guards;
+    mod laptop;
     mod lifecycle;
     mod listeners;
     mod narrowing;
+    mod observing;
     mod old_cluster;
     mod scope;
     mod settings;

@@ -20,7 +20,7 @@ const EVENT_PATIENCE: Duration = Duration::from_millis(100);
 const BOOKMARK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Why a cache can't answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Miss {
     NotCached,
     /// The read is wider than the cache.
@@ -46,10 +46,19 @@ pub struct Demand {
     pub at: Option<At>,
     /// It must have every change that was committed before the read arrived.
     pub strict: bool,
-    /// Upstream can't answer in its place, so it waits longer.
-    pub patient: bool,
+    pub patience: Patience,
     /// A read starts a cache on demand only within this.
     pub reach: Reach,
+}
+
+/// How much a read should rather wait than be forwarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// It costs upstream little, so it doesn't wait out a relist.
+    Short,
+    Usual,
+    /// Upstream can't answer in its place.
+    Long,
 }
 
 /// A state that meets a [`Demand`].
@@ -67,6 +76,11 @@ impl Cache {
             state.last_read = Instant::now();
             arrival.get_or_insert(state.floors.now());
             match state.health {
+                Health::Syncing
+                    if demand.patience == Patience::Short && state.snapshot.is_some() =>
+                {
+                    ControlFlow::Break(Err(Miss::Syncing))
+                }
                 Health::Syncing => ControlFlow::Continue(Err(Miss::Syncing)),
                 _ => ControlFlow::Break(state.servable(demand.strict).map(drop)),
             }
@@ -90,10 +104,11 @@ impl Cache {
             Ok(view) => return Ok(view),
             Err(miss) => miss,
         };
-        if miss == Miss::Unproven || (demand.patient && miss == Miss::FutureVersion) {
+        let patient = demand.patience == Patience::Long;
+        if miss == Miss::Unproven || (patient && miss == Miss::FutureVersion) {
             self.nudge();
         }
-        match demand.patient {
+        match patient {
             true => self.wait(BOOKMARK_PATIENCE, look).await,
             false => Err(miss),
         }

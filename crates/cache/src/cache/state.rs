@@ -28,6 +28,8 @@ pub(super) struct State {
     pub(super) floors: Floors,
     /// Upstream has refused to watch from this version, and so from any before it.
     pub(super) expired: Version,
+    /// How many have been swapped in.
+    pub(super) lists: u64,
 }
 
 impl State {
@@ -44,6 +46,7 @@ impl State {
             watchers: Watchers::default(),
             floors: Floors::default(),
             expired: Version::default(),
+            lists: 0,
         }
     }
 

@@ -36,21 +36,23 @@ impl Cache {
             incoming, snapshot, ..
         } = &mut *state;
         let incoming = incoming.as_mut().ok_or(Problem::TooLarge)?;
-        match edit {
+        let added = match edit {
             Edit::Put(object) => {
                 // An unchanged object is shared, so a relist takes memory only for what changed.
                 let object = self.filtered(incoming.schema(), object.into());
                 let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
-                incoming.insert(
-                    held.filter(|held| **held == object)
-                        .cloned()
-                        .unwrap_or(object),
-                )
+                let held = held.filter(|held| **held == object);
+                incoming.insert(held.unwrap_or(&object).clone());
+                held.is_none().then_some(object)
             }
-            Edit::Delete(object) => incoming.remove(object.key()),
+            Edit::Delete(object) => {
+                incoming.remove(object.key());
+                None
+            }
         };
         let count = incoming.len();
         drop(state);
+        self.pack(None, added);
         self.check_memory().map(|()| count)
     }
 
@@ -71,6 +73,7 @@ impl Cache {
             let old = state.snapshot.take();
             state.replace(Some(listed));
             state.floors.relisted(began);
+            state.lists += 1;
             state.last_live = tokio::time::Instant::now();
             state.health = Health::Resuming;
             Ok::<_, Problem>(old)
@@ -80,10 +83,10 @@ impl Cache {
 
     /// Applies an event, or with no edit a bookmark. One that isn't news is ignored.
     pub(crate) fn apply(&self, version: Version, edit: Option<Edit>) -> Result<(), Problem> {
-        let marked = self.update(|state| {
+        let (marked, before, after) = self.update(|state| {
             let snapshot = state.snapshot.as_mut().ok_or(Problem::TooLarge)?;
             if version <= snapshot.version {
-                return Ok(Vec::new());
+                return Ok(Default::default());
             }
             snapshot.version = version;
             let (before, after) = match edit {
@@ -94,19 +97,30 @@ impl Cache {
                 Some(Edit::Delete(object)) => (snapshot.remove(object.key()), None),
                 None => (None, None),
             };
-            let deleted = before.clone().filter(|_| after.is_none());
             let mut marked = Vec::new();
             if before.is_some() || after.is_some() {
                 snapshot.unchanged_since = version;
-                marked = state.record(Change::new(version, before, after));
+                marked = state.record(Change::new(version, before.clone(), after.clone()));
             }
-            state.advance_floors(deleted.as_deref().map(Object::uid));
-            Ok::<_, Problem>(marked)
+            let deleted = before.as_deref().filter(|_| after.is_none());
+            state.advance_floors(deleted.map(Object::uid));
+            Ok::<_, Problem>((marked, before, after))
         })?;
         marked
             .iter()
             .for_each(|interest| interest.wake.notify_one());
+        self.pack(before, after);
         self.check_memory()
+    }
+
+    /// An object that only history holds is seldom read, so it is compressed in any case.
+    fn pack(&self, replaced: Option<Arc<Object>>, new: Option<Arc<Object>>) {
+        let object = if self.shared.policy.compact {
+            new
+        } else {
+            replaced
+        };
+        object.iter().for_each(|it| self.packer.pack(it));
     }
 
     /// Does what depends on the time alone.

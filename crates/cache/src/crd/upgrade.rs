@@ -1,5 +1,6 @@
 //! What it takes to bring a CRD to a definition, and leave the rest of it alone.
 
+use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
@@ -18,6 +19,13 @@ pub(super) fn patch(
             Some(same) => same.clone_from(version),
             None => spec.versions.push(version.clone()),
         }
+    }
+    for (ours, theirs) in [
+        (&mut spec.names.short_names, &live.spec.names.short_names),
+        (&mut spec.names.categories, &live.spec.names.categories),
+    ] {
+        let all = theirs.iter().chain(&*ours).flatten();
+        *ours = Some(all.unique().cloned().collect());
     }
     let mut patch = json!({
         "metadata": {

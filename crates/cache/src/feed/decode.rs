@@ -57,7 +57,8 @@ pub(super) fn event(cache: &Cache, schema: &Schema, event: &Event) -> Result<Dec
         EventType::Deleted => decoded.edit = Some(Edit::Delete(object)),
         EventType::Bookmark => {
             let periodic = object.without_annotations(annotations::END_OF_LIST);
-            decoded.ends_initial_events = ends_initial_events(schema.encoding, object.metadata());
+            decoded.ends_initial_events =
+                object.metadata(|it| ends_initial_events(schema.encoding, it));
             schema.bookmark.get_or_init(|| periodic);
             if decoded.ends_initial_events {
                 schema.end_bookmark.get_or_init(|| object);

@@ -6,6 +6,7 @@ use parking_lot::{Mutex, RwLock};
 use std::{
     any::{Any, TypeId},
     collections::HashMap,
+    fmt,
     sync::Arc,
     time::Duration,
 };
@@ -47,10 +48,12 @@ pub struct Error(String);
 
 impl Options {
     /// Only this namespace. Cluster-scoped types ignore it, and empty means all.
-    #[must_use]
-    pub fn namespace(mut self, namespace: &str) -> Self {
-        self.namespace = Some(namespace.to_owned()).filter(|it| !it.is_empty());
-        self
+    pub fn namespace(mut self, name: &str) -> Result<Self, Error> {
+        if !name.is_empty() && !is_dns_label(name) {
+            return Err(Error(format!("{name:?} can't name a namespace")));
+        }
+        self.namespace = Some(name.to_owned()).filter(|it| !it.is_empty());
+        Ok(self)
     }
 
     /// Adds a label and a field selector, either of which may be empty, to every list and watch.
@@ -74,9 +77,6 @@ impl Factory {
     pub async fn new(config: kube::Config, options: Options) -> Result<Self, Error> {
         let upstream = Upstream::from_config(config, Policy::default().max_staleness).await;
         let upstream = upstream.map_err(|error| Error(error.to_string()))?;
-        if let Some(name) = options.namespace.as_ref().filter(|it| !is_dns_label(it)) {
-            return Err(Error(format!("{name:?} can't name a namespace")));
-        }
         Ok(Self::on(upstream, options))
     }
 
@@ -210,6 +210,12 @@ impl Factory {
         if let Some(task) = task {
             self.0.caches.runtime.spawn(task);
         }
+    }
+}
+
+impl fmt::Debug for Factory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Factory").field(&self.0.options).finish()
     }
 }
 

@@ -18,6 +18,7 @@ use std::{ops::Bound, sync::Arc};
 /// }
 /// # }
 /// ```
+#[derive(Debug)]
 pub struct Lister<K> {
     informer: Informer<K>,
     namespace: Option<String>,

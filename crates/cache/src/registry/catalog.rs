@@ -1,7 +1,7 @@
 use super::{Want, Wanted, spelling::Listed};
-use crate::{Miss, Role, Tuning, discovery::ApiResource, upstream::Error};
+use crate::{Miss, Role, Tuning, cache::CacheId, discovery::ApiResource, upstream::Error};
 use foldhash::HashMap;
-use informerd_wire::Resource;
+use informerd_wire::{Encoding, Resource};
 use std::sync::Arc;
 use tokio::time::Instant;
 
@@ -106,15 +106,13 @@ impl Catalog {
         self.served.is_some()
     }
 
-    pub(super) fn serves(&self, resource: &Resource) -> bool {
-        self.served
-            .as_ref()
-            .is_some_and(|it| it.contains_key(resource))
+    pub(super) fn served(&self, resource: &Resource) -> Option<&ApiResource> {
+        self.served.as_ref()?.get(resource)
     }
 
     /// Whether discovery works, and doesn't know `resource`.
     pub(super) fn lacks(&self, resource: &Resource) -> bool {
-        self.is_loaded() && self.error.is_none() && !self.serves(resource)
+        self.is_loaded() && self.error.is_none() && self.served(resource).is_none()
     }
 
     pub(super) fn is_named(&self, resource: &Resource) -> bool {
@@ -126,6 +124,14 @@ impl Catalog {
     /// That of the caches which clients read.
     pub(super) fn plan(&self, resource: &Resource) -> Option<&Plan> {
         self.plans.iter().find(|it| it.is_for(resource, false))
+    }
+
+    /// The version of a type that is wanted as an input.
+    pub(super) fn input(&self, resource: &Resource) -> Option<&Resource> {
+        self.plans
+            .iter()
+            .find(|it| it.is_for(resource, true))
+            .map(Plan::resource)
     }
 
     /// Decides whether a read may start a cache of `resource`, and says whether it is namespaced.
@@ -142,11 +148,27 @@ impl Catalog {
 }
 
 impl Plan {
+    /// The caches to keep warm.
+    pub(super) fn caches(&self) -> impl Iterator<Item = CacheId> {
+        self.listed.iter().flat_map(|Listed { api, .. }| {
+            let mut namespaces: Vec<_> = self.namespaces.iter().cloned().map(Some).collect();
+            if namespaces.is_empty() || !api.namespaced {
+                namespaces = vec![None];
+            }
+            namespaces.into_iter().map(|namespace| CacheId {
+                resource: api.resource.clone(),
+                namespace,
+                encoding: Encoding::Json,
+                input: self.tuning.role == Role::Input,
+            })
+        })
+    }
+
     fn resource(&self) -> &Resource {
         &self.listed[0].api.resource
     }
 
-    pub(super) fn is_for(&self, resource: &Resource, as_input: bool) -> bool {
+    fn is_for(&self, resource: &Resource, as_input: bool) -> bool {
         self.resource().is(&resource.group, &resource.plural)
             && (self.tuning.role == Role::Input) == as_input
     }

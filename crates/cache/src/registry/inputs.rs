@@ -10,14 +10,19 @@ impl Registry {
     pub fn input(&self, group: &str, plural: &str) -> Result<Option<Arc<Cache>>, Miss> {
         let resource = Resource::new(group, "", plural);
         let catalog = self.catalog.borrow();
-        if catalog.plans.iter().all(|it| !it.is_for(&resource, true)) {
+        let Some(wanted) = catalog.input(&resource) else {
             return catalog.is_loaded().then_some(None).ok_or(Miss::Syncing);
-        }
+        };
         let caches = self.caches.read();
         let mut siblings = caches.get(plural).into_iter().flatten();
-        let cache = siblings.find(|it| it.id.input && it.id.resource.group == group);
+        let cache = siblings.find(|it| it.id.input && it.id.resource == *wanted);
         let cache = cache.ok_or(Miss::Syncing)?;
-        Ok((cache.problem() != Some(Problem::Absent)).then(|| cache.clone()))
+        if cache.problem() == Some(Problem::Absent) {
+            // Only discovery can tell whether the type is gone, or just this version of it.
+            self.refresh.notify_one();
+            return Err(Miss::Syncing);
+        }
+        Ok(Some(cache.clone()))
     }
 
     /// Returns when an input may have changed since this last returned. It is for one caller.

@@ -1,8 +1,7 @@
 //! Keeps the set of caches in step with discovery, and says when the listed ones are warm.
 
-use super::{Registry, catalog::Catalog, spelling::Listed};
-use crate::{Role, cache::CacheId, discovery, policy::Backoff, problem::Problem, upstream::Lane};
-use informerd_wire::Encoding;
+use super::{Registry, catalog::Catalog};
+use crate::{discovery, policy::Backoff, problem::Problem, upstream::Lane};
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -111,6 +110,8 @@ impl Registry {
         self.caches.write().retain(|_, siblings| {
             let dropped = siblings.extract_if(.., |cache| {
                 cache.problem() == Some(Problem::Absent)
+                    || (cache.id.input
+                        && catalog.input(&cache.id.resource) != Some(&cache.id.resource))
                     || (!cache.listed && cache.last_used().elapsed() > IDLE)
             });
             for cache in dropped {
@@ -120,20 +121,8 @@ impl Registry {
             !siblings.is_empty()
         });
         for plan in &catalog.plans {
-            for Listed { api, .. } in &plan.listed {
-                let mut namespaces: Vec<_> = plan.namespaces.iter().cloned().map(Some).collect();
-                if namespaces.is_empty() || !api.namespaced {
-                    namespaces = vec![None];
-                }
-                for namespace in namespaces {
-                    let id = CacheId {
-                        resource: api.resource.clone(),
-                        namespace,
-                        encoding: Encoding::Json,
-                        input: plan.tuning.role == Role::Input,
-                    };
-                    let _ = self.ensure(id, true, &plan.tuning);
-                }
+            for id in plan.caches() {
+                let _ = self.ensure(id, true, &plan.tuning);
             }
         }
     }

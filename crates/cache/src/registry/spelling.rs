@@ -21,6 +21,23 @@ pub(super) struct Listed {
 }
 
 impl Spelling {
+    pub(super) fn is_wildcard(&self) -> bool {
+        self.0.starts_with('*')
+    }
+
+    /// The group and the name as they were written, unless it leaves the group to discovery.
+    pub fn group_and_name(&self) -> Option<(&str, &str)> {
+        let (name, qualifier) = self.0.split_once('.')?;
+        let is_version = |word: &str| {
+            word.strip_prefix('v')
+                .is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        match qualifier.split_once('.') {
+            Some((version, group)) if is_version(version) => Some((group, name)),
+            _ => Some((qualifier, name)),
+        }
+    }
+
     /// Fails with a message that says what to do.
     pub(super) fn resolve(&self, catalog: &[ApiResource]) -> Result<Vec<Listed>, String> {
         let (name, qualifier) = match self.0.split_once('.') {

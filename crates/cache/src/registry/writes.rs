@@ -190,7 +190,7 @@ impl Drop for PendingWrite {
             return;
         };
         // Any path can fail, so only real types are remembered.
-        if self.succeeded || registry.catalog.borrow().serves(resource) {
+        if self.succeeded || registry.catalog.borrow().served(resource).is_some() {
             let mut recent = registry.recent_writes.0.lock();
             let (at, newest) = recent
                 .entry(resource.plural.clone())

@@ -1,3 +1,4 @@
+use super::{packer::Dictionary, payload::Payload, strings::Strings};
 use crate::{
     Schema,
     memory::{Charge, Meter},
@@ -7,13 +8,18 @@ use informerd_wire::{
     Dialect, Document, Encoding, Malformed, Version, annotations,
     json::Node,
     list::put_type_header,
+    partial::Transcoded,
     protobuf::{self, Message},
     table::Row,
 };
-use std::{borrow::Cow, ops::Range, sync::Arc};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 /// One version of one object: upstream's bytes, and what queries ask of them.
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Object {
     version: Version,
     key: Arc<str>,
@@ -23,30 +29,18 @@ pub struct Object {
     name_at: usize,
     first_indexed: usize,
     first_label: usize,
+    encoding: Encoding,
+    /// In JSON, what follows the opening brace and, in a built-in, `kind` and `apiVersion`. In
+    /// protobuf, the message without its envelope.
     payload: Payload,
+    /// Where that lies in the payload.
+    metadata: Range<usize>,
+    /// Made when a client first asks for the metadata alone in protobuf.
+    transcoded: OnceLock<Box<Transcoded>>,
     row: Option<Row>,
     /// What upstream sent, if this is what a filter made of it.
     original: Option<Arc<Self>>,
     charge: Charge,
-}
-
-/// Allocated exactly, since a slice of the response would keep all of it alive.
-#[derive(Debug, PartialEq)]
-enum Payload {
-    /// What follows the opening brace and, in a built-in, `kind` and `apiVersion`.
-    Json {
-        members: Box<[u8]>,
-        metadata: Range<usize>,
-    },
-    /// The message, without its envelope.
-    Protobuf(Box<[u8]>),
-}
-
-/// Short strings in one allocation.
-#[derive(Clone, Debug, PartialEq)]
-struct Strings {
-    text: Box<str>,
-    ends: Box<[u32]>,
 }
 
 const UID: usize = 0;
@@ -92,6 +86,7 @@ impl Object {
             .chain(&indexed)
             .chain(labels)
             .map(|text| &**text);
+        let (payload, within) = split(schema, document)?;
         let mut object = Self {
             version: metadata.required_version()?,
             strings: Strings::new([&*metadata.uid].into_iter().chain(strings)),
@@ -99,7 +94,10 @@ impl Object {
             key: key.into(),
             first_indexed: FIRST_FIELD + fields.len(),
             first_label: FIRST_FIELD + fields.len() + indexed.len(),
-            payload: Payload::new(schema, document)?,
+            encoding: schema.encoding,
+            payload: Payload::new(payload),
+            metadata: within,
+            transcoded: OnceLock::new(),
             row,
             original: None,
             charge: Charge::default(),
@@ -137,8 +135,7 @@ impl Object {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.strings
-            .pairs(self.first_label..self.strings.ends.len())
+        self.strings.pairs(self.first_label..self.strings.len())
     }
 
     /// Each value that it is filed under, with the name of the index.
@@ -161,95 +158,113 @@ impl Object {
         self.row.as_ref()
     }
 
-    /// The bytes of `metadata`, in the cache's encoding.
-    pub fn metadata(&self) -> &[u8] {
-        match &self.payload {
-            Payload::Json { members, metadata } => &members[metadata.clone()],
-            Payload::Protobuf(message) => Message(message).get(1).map_or(&[], |it| it.0),
-        }
+    /// Reads the bytes of `metadata`, in the cache's encoding.
+    pub fn metadata<T>(&self, take: impl FnOnce(&[u8]) -> T) -> T {
+        self.payload
+            .read(|bytes| take(&bytes[self.metadata.clone()]))
+    }
+
+    /// `transcode` gets the JSON of `metadata`, and must give the same each time.
+    pub fn transcoded(&self, transcode: impl FnOnce(&[u8]) -> Transcoded) -> &Transcoded {
+        self.transcoded.get_or_init(|| {
+            let transcoded = self.metadata(transcode);
+            self.charge.add(transcoded.size());
+            transcoded.into()
+        })
     }
 
     /// Writes it as a GET or a watch event has it.
     pub fn put(&self, schema: &Schema, out: &mut Vec<u8>) {
-        match &self.payload {
-            Payload::Json { members, .. } if schema.dialect == Dialect::BuiltIn => {
-                put_type_header(out, &schema.api_version, &schema.kind);
-                out.extend_from_slice(members);
+        let Schema {
+            api_version, kind, ..
+        } = schema;
+        self.payload.read(|bytes| {
+            match (self.encoding, schema.dialect) {
+                (Encoding::Protobuf, _) => {
+                    return protobuf::put_envelope(out, api_version, kind, bytes);
+                }
+                (_, Dialect::BuiltIn) => put_type_header(out, api_version, kind),
+                (_, Dialect::Custom) => out.push(b'{'),
             }
-            Payload::Json { .. } => self.put_item(out),
-            Payload::Protobuf(message) => {
-                protobuf::put_envelope(out, &schema.api_version, &schema.kind, message);
-            }
-        }
+            out.extend_from_slice(bytes);
+        });
     }
 
     /// Writes it as a list has it.
     pub fn put_item(&self, out: &mut Vec<u8>) {
         self.begin_item(out);
-        out.extend_from_slice(self.payload.bytes());
+        self.payload.read(|bytes| out.extend_from_slice(bytes));
     }
 
     /// Like [`Self::put_item`], but returns most of it instead of making a copy.
     pub fn lend_item(self: Arc<Self>, out: &mut Vec<u8>) -> Bytes {
         self.begin_item(out);
-        Bytes::from_owner(Lent(self))
+        Bytes::from_owner(Lent {
+            bytes: self.payload.share(),
+            _counted: self,
+        })
     }
 
     fn begin_item(&self, out: &mut Vec<u8>) {
-        match &self.payload {
-            Payload::Json { .. } => out.push(b'{'),
-            Payload::Protobuf(message) => protobuf::put_length(out, 2, message.len()),
+        match self.encoding {
+            Encoding::Json => out.push(b'{'),
+            Encoding::Protobuf => protobuf::put_length(out, 2, self.payload.len()),
         }
     }
 
     /// How much [`Self::put_item`] writes.
     pub fn item_length(&self) -> usize {
-        match &self.payload {
-            Payload::Json { members, .. } => 1 + members.len(),
-            Payload::Protobuf(message) => protobuf::field_length(message.len()),
+        match self.encoding {
+            Encoding::Json => 1 + self.payload.len(),
+            Encoding::Protobuf => protobuf::field_length(self.payload.len()),
         }
     }
 
-    /// About the memory that it takes in a store.
+    /// About the memory that it takes in a store, uncompressed.
     pub(crate) fn size(&self) -> usize {
-        let labels = (self.strings.ends.len() - self.first_indexed) / 2;
+        let labels = (self.strings.len() - self.first_indexed) / 2;
         size_of::<Self>()
             + self.item_length()
             + self.key.len()
-            + self.strings.text.len()
-            + size_of_val(&*self.strings.ends)
+            + self.strings.heap_size()
             + self.row.as_ref().map_or(0, Row::heap_size)
             + OVERHEAD
             + OVERHEAD_PER_LABEL * labels
     }
 
+    pub(super) fn payload(&self) -> &Payload {
+        &self.payload
+    }
+
+    pub(super) fn set_packed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
+        self.payload.set_packed(bytes, dictionary);
+        self.charge.release(self.payload.len() - bytes.len());
+    }
+
     /// The same state under another version, as in a DELETED event or a bookmark.
     pub fn restamped(&self, version: Version) -> Self {
-        let metadata = match self.payload.encoding() {
-            Encoding::Json => Node::from_bytes(self.metadata())
+        let restamped = self.with_metadata(|metadata| match self.encoding {
+            Encoding::Json => Node::from_bytes(metadata)
                 .map(|it| it.with("resourceVersion", Some(&format!("\"{version}\""))))
                 .unwrap_or_default(),
-            Encoding::Protobuf => {
-                Message(self.metadata()).with(6, Some(version.to_string().as_bytes()))
-            }
-        };
+            Encoding::Protobuf => Message(metadata).with(6, Some(version.to_string().as_bytes())),
+        });
         Self {
             version,
-            ..self.with_metadata(&metadata)
+            ..restamped
         }
     }
 
     pub(crate) fn without_annotations(&self, keys: &[&str]) -> Self {
-        let encoding = self.payload.encoding();
-        self.with_metadata(&annotations::without(encoding, self.metadata(), keys))
+        self.with_metadata(|metadata| annotations::without(self.encoding, metadata, keys).into())
     }
 
     fn without_managed_fields(&self) -> Self {
-        self.with_metadata(&match self.payload.encoding() {
-            Encoding::Json => Node::from_bytes(self.metadata())
+        self.with_metadata(|metadata| match self.encoding {
+            Encoding::Json => Node::from_bytes(metadata)
                 .map(|it| it.with("managedFields", None))
                 .unwrap_or_default(),
-            Encoding::Protobuf => Message(self.metadata()).with(17, None),
+            Encoding::Protobuf => Message(metadata).with(17, None),
         })
     }
 
@@ -262,22 +277,28 @@ impl Object {
         self
     }
 
-    fn with_metadata(&self, new: &[u8]) -> Self {
-        let payload = match &self.payload {
-            Payload::Json { members, metadata } => Payload::Json {
-                members: [&members[..metadata.start], new, &members[metadata.end..]]
-                    .concat()
-                    .into(),
-                metadata: metadata.start..metadata.start + new.len(),
-            },
-            Payload::Protobuf(message) => {
-                Payload::Protobuf(Message(message).with(1, Some(new)).into())
+    fn with_metadata(&self, edit: impl FnOnce(&[u8]) -> Vec<u8>) -> Self {
+        let Range { start, end } = self.metadata;
+        let (payload, metadata) = self.payload.read(|bytes| {
+            let new = edit(&bytes[start..end]);
+            match self.encoding {
+                Encoding::Json => (
+                    [&bytes[..start], &new, &bytes[end..]].concat(),
+                    start..start + new.len(),
+                ),
+                Encoding::Protobuf => {
+                    let message = Message(bytes).with(1, Some(&new));
+                    let metadata = Message(&message).span_of(1);
+                    (message, metadata)
+                }
             }
-        };
+        });
         Self {
             key: self.key.clone(),
             strings: self.strings.clone(),
-            payload,
+            payload: Payload::new(&payload),
+            metadata,
+            transcoded: OnceLock::new(),
             row: self.row.clone(),
             original: None,
             charge: Charge::default(),
@@ -286,77 +307,50 @@ impl Object {
     }
 }
 
-impl Payload {
-    fn new(schema: &Schema, document: &Document<'_>) -> Result<Self, Malformed> {
-        let object = match (document, schema.encoding) {
-            (Document::Json(object), Encoding::Json) => object,
-            (Document::Protobuf { message, .. }, Encoding::Protobuf) => {
-                return Ok(Self::Protobuf(message.0.into()));
-            }
-            _ => {
-                return Err(Malformed(
-                    "an object in another encoding than was asked for",
-                ));
-            }
-        };
-        let mut opening = Vec::new();
-        if schema.dialect == Dialect::BuiltIn && object.get("kind").is_some() {
-            put_type_header(&mut opening, &schema.api_version, &schema.kind);
-        } else {
-            opening.push(b'{');
-        }
-        let members = object.raw().as_bytes().strip_prefix(&*opening);
-        let (members, metadata) = members
-            .zip(object.get("metadata"))
-            .ok_or(Malformed("an object of another type"))?;
-        let Range { start, end } = object.span_of(metadata);
-        Ok(Self::Json {
-            members: members.into(),
-            metadata: start - opening.len()..end - opening.len(),
-        })
-    }
-
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Json { members: bytes, .. } | Self::Protobuf(bytes) => bytes,
-        }
-    }
-
-    fn encoding(&self) -> Encoding {
-        match self {
-            Self::Json { .. } => Encoding::Json,
-            Self::Protobuf(_) => Encoding::Protobuf,
-        }
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.strings, &self.row, &self.payload, &self.original)
+            == (&other.strings, &other.row, &other.payload, &other.original)
     }
 }
 
-struct Lent(Arc<Object>);
+/// The payload within a document, and where its metadata lies in that.
+fn split<'a>(
+    schema: &Schema,
+    document: &Document<'a>,
+) -> Result<(&'a [u8], Range<usize>), Malformed> {
+    let object = match (document, schema.encoding) {
+        (Document::Json(object), Encoding::Json) => object,
+        (Document::Protobuf { message, .. }, Encoding::Protobuf) => {
+            return Ok((message.0, message.span_of(1)));
+        }
+        _ => {
+            return Err(Malformed(
+                "an object in another encoding than was asked for",
+            ));
+        }
+    };
+    let mut opening = Vec::new();
+    if schema.dialect == Dialect::BuiltIn && object.get("kind").is_some() {
+        put_type_header(&mut opening, &schema.api_version, &schema.kind);
+    } else {
+        opening.push(b'{');
+    }
+    let members = object.raw().as_bytes().strip_prefix(&*opening);
+    let (members, metadata) = members
+        .zip(object.get("metadata"))
+        .ok_or(Malformed("an object of another type"))?;
+    let Range { start, end } = object.span_of(metadata);
+    Ok((members, start - opening.len()..end - opening.len()))
+}
+
+struct Lent {
+    bytes: Arc<[u8]>,
+    _counted: Arc<Object>,
+}
 
 impl AsRef<[u8]> for Lent {
     fn as_ref(&self) -> &[u8] {
-        self.0.payload.bytes()
-    }
-}
-
-impl Strings {
-    fn new<'a>(strings: impl Iterator<Item = &'a str>) -> Self {
-        let (mut text, mut ends) = (String::new(), Vec::new());
-        for string in strings {
-            text += string;
-            ends.push(text.len() as u32);
-        }
-        Self {
-            text: text.as_str().into(),
-            ends: ends.as_slice().into(),
-        }
-    }
-
-    fn pairs(&self, range: Range<usize>) -> impl Iterator<Item = (&str, &str)> {
-        range.step_by(2).map(|at| (self.get(at), self.get(at + 1)))
-    }
-
-    fn get(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.text[start as usize..self.ends[index] as usize]
+        &self.bytes
     }
 }

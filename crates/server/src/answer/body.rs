@@ -1,17 +1,15 @@
 //! From chunks of compact bytes to a response: indented, compressed and streamed as they are read.
 
+use super::{chunk::CHUNK, turn::taking_turns};
 use crate::Response;
 use axum::body::Body;
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, future::ready};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cache::Revoked;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};
-
-/// Large enough to make a system call worthwhile, and small enough to stay in the CPU's cache.
-pub(super) const CHUNK: usize = 64 << 10;
 
 /// The apiserver compresses only what is larger.
 const GZIP_THRESHOLD: usize = 128 << 10;
@@ -106,7 +104,8 @@ pub(super) fn stream(
 }
 
 fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
-    Response::new(Body::from_stream(stream::iter(chunks)))
+    let chunks = taking_turns(chunks).try_filter(|chunk| ready(!chunk.is_empty()));
+    Response::new(Body::from_stream(chunks))
 }
 
 fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
@@ -131,12 +130,10 @@ fn compressed(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = C
     let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::new(2)));
     iter::from_fn(move || {
         let open = encoder.as_mut()?;
-        while open.get_ref().is_empty() {
-            match chunks.next() {
-                Some(Ok(chunk)) => open.write_all(&chunk).expect(INFALLIBLE),
-                Some(revoked) => return Some(revoked),
-                None => return Some(Ok(encoder.take()?.finish().expect(INFALLIBLE).into())),
-            }
+        match chunks.next() {
+            Some(Ok(chunk)) => open.write_all(&chunk).expect(INFALLIBLE),
+            Some(revoked) => return Some(revoked),
+            None => return Some(Ok(encoder.take()?.finish().expect(INFALLIBLE).into())),
         }
         Some(Ok(mem::take(open.get_mut()).into()))
     })

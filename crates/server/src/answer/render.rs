@@ -1,6 +1,9 @@
 //! Writes held objects in the shape that the client asked for.
 
-use super::body::CHUNK;
+use super::{
+    chunk::{self, CHUNK},
+    turn::Turn,
+};
 use bytes::Bytes;
 use informerd_cache::{Cache, Object, Revoked, Schema, Selection};
 use informerd_wire::{
@@ -8,7 +11,7 @@ use informerd_wire::{
     accept::{Include, Shape},
     annotations,
     list::{ListMeta, Wrapper},
-    partial,
+    partial::{self, Transcoded},
     projection::Projection,
     protobuf,
     table::Timestamp,
@@ -91,6 +94,17 @@ impl Renderer {
         self.shape.encoding()
     }
 
+    /// Does what [`Self::list`] would do to each object at once, without holding other requests up.
+    pub(super) async fn prepare(&self, objects: &[Arc<Object>]) {
+        if self.shape == Shape::Metadata(Encoding::Protobuf) {
+            let mut turn = Turn::default();
+            for some in objects.chunks(16) {
+                some.iter().for_each(|it| _ = self.transcoded(it));
+                turn.share().await;
+            }
+        }
+    }
+
     /// As a GET or an event has it. Of a watch's Tables, only the first has `columns`.
     pub(super) fn put_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
         if let Some(projection) = &self.projection {
@@ -111,7 +125,8 @@ impl Renderer {
             }
             (Shape::Metadata(Encoding::Json), _) => self.put_item(object, out),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                let message = partial::to_protobuf(&self.metadata(object));
+                let mut message = Vec::new();
+                self.put_transcoded(object, &mut message);
                 protobuf::put_envelope(out, partial::API_VERSION, partial::KIND, &message);
             }
             _ => {
@@ -121,14 +136,26 @@ impl Renderer {
         }
     }
 
-    fn metadata<'a>(&self, object: &'a Object) -> Cow<'a, [u8]> {
+    fn shown<'a>(&self, metadata: &'a [u8]) -> Cow<'a, [u8]> {
         let unwanted = annotations::from_conversion(&self.schema.resource);
-        annotations::without(Encoding::Json, object.metadata(), unwanted)
+        annotations::without(Encoding::Json, metadata, unwanted)
+    }
+
+    fn transcoded<'a>(&self, object: &'a Object) -> &'a Transcoded {
+        object.transcoded(|metadata| {
+            Transcoded::new(&partial::to_protobuf(&self.shown(metadata)), metadata)
+        })
+    }
+
+    fn put_transcoded(&self, object: &Object, out: &mut Vec<u8>) {
+        let transcoded = self.transcoded(object);
+        object.metadata(|metadata| transcoded.put(metadata, out));
     }
 
     fn put_item(&self, object: &Object, out: &mut Vec<u8>) {
-        let put_metadata =
-            |out: &mut _| partial::put_json(self.schema.dialect, &self.metadata(object), out);
+        let put_metadata = |out: &mut _| {
+            object.metadata(|it| partial::put_json(self.schema.dialect, &self.shown(it), out))
+        };
         match (self.shape, object.row()) {
             (Shape::Table(include), Some(row)) => {
                 row.put(Timestamp::now(), out, |out| match include {
@@ -139,7 +166,8 @@ impl Renderer {
             }
             (Shape::Metadata(Encoding::Json), _) => put_metadata(out),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                protobuf::put_bytes(out, 2, partial::to_protobuf(&self.metadata(object)));
+                protobuf::put_length(out, 2, self.transcoded(object).length());
+                self.put_transcoded(object, out);
             }
             _ if self.projects() => self.put_object(object, false, out),
             _ => object.put_item(out),
@@ -174,10 +202,8 @@ impl Renderer {
                 "null",
             ),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                // The length comes first. Making each item twice keeps the list out of memory.
-                let length = |it: &Arc<Object>| {
-                    protobuf::field_length(partial::to_protobuf(&self.metadata(it)).len())
-                };
+                let length =
+                    |it: &Arc<Object>| protobuf::field_length(self.transcoded(it).length());
                 (
                     Wrapper::protobuf(
                         partial::API_VERSION,
@@ -219,8 +245,7 @@ impl Iterator for Chunks {
             return Some(Ok(large));
         }
         let objects = self.objects.as_ref()?;
-        // Room for the item that crosses the line, unless that is a large one.
-        let mut chunk = Vec::with_capacity(self.expected.min(CHUNK + CHUNK / 4));
+        let mut chunk = chunk::buffer(self.expected);
         chunk.append(&mut mem::take(&mut self.wrapper.head));
         while chunk.len() < CHUNK && self.large.is_none() {
             match objects.pop() {
@@ -246,6 +271,6 @@ impl Iterator for Chunks {
                 Err(revoked) => return Some(Err(revoked)),
             }
         }
-        Some(Ok(chunk.into()))
+        Some(Ok(chunk::finish(chunk)))
     }
 }

@@ -1,6 +1,11 @@
 //! A watch, as a stream of encoded events.
 
-use super::{Source, render::Renderer};
+use super::{
+    Source,
+    chunk::{self, CHUNK},
+    render::Renderer,
+    turn::Turn,
+};
 use crate::{outcome::Bypass, proxy::Ending};
 use bytes::Bytes;
 use futures_util::{
@@ -28,6 +33,9 @@ struct Watcher {
     subscription: Subscription,
     /// The objects of the initial state that are left.
     initial: Option<Selection>,
+    /// Several events of the initial state may go in one item.
+    batches: bool,
+    turn: Turn,
     /// The initial state ends in a bookmark.
     marked: bool,
     changes: vec::IntoIter<Arc<Change>>,
@@ -46,6 +54,7 @@ struct Watcher {
 pub(super) fn events(
     source: &Source<'_>,
     watch: &Watch,
+    batches: bool,
     ending: Ending,
 ) -> Result<impl Stream<Item = Bytes> + use<>, Bypass> {
     let Source {
@@ -85,6 +94,8 @@ pub(super) fn events(
         renderer: renderer.clone(),
         subscription,
         initial,
+        batches,
+        turn: Turn::default(),
         marked: can_stream && matches!(watch.start, Start::State { marked: true, .. }),
         changes: Vec::new().into_iter(),
         start,
@@ -106,8 +117,11 @@ impl Watcher {
     /// Nothing but a failure ends a watch within its initial state. Versions aren't in order
     /// there, so a client that resumed from the last one would have a gap.
     async fn next(&mut self) -> Option<Bytes> {
-        if let Some(event) = self.next_initial() {
-            return Some(event);
+        if self.initial.is_some() {
+            self.turn.share().await;
+            if let Some(events) = self.next_initial() {
+                return Some(events);
+            }
         }
         while !self.failed {
             while let Some(change) = self.changes.next() {
@@ -138,9 +152,26 @@ impl Watcher {
     }
 
     fn next_initial(&mut self) -> Option<Bytes> {
-        let next = self.initial.as_ref()?.pop();
-        if let Ok(Some(object)) = next {
-            return Some(self.event(EventType::Added, &object));
+        let (initial, mut events) = (self.initial.as_ref()?, Vec::new());
+        let next = loop {
+            let next = initial.pop();
+            let Ok(Some(object)) = &next else { break next };
+            if self.batches && events.is_empty() {
+                events = chunk::buffer(CHUNK);
+            }
+            put_event(
+                &self.renderer,
+                EventType::Added,
+                object,
+                mem::take(&mut self.columns),
+                &mut events,
+            );
+            if !self.batches || events.len() >= CHUNK {
+                break next;
+            }
+        };
+        if !events.is_empty() {
+            return Some(chunk::finish(events));
         }
         self.initial = None;
         if let Err(Revoked) = next {
@@ -220,10 +251,20 @@ impl Watcher {
 
 fn encode(renderer: &Renderer, event: EventType, object: &Object, columns: bool) -> Bytes {
     let mut frame = Vec::new();
-    event::encode(renderer.encoding(), event, &mut frame, |out| {
+    put_event(renderer, event, object, columns, &mut frame);
+    frame.into()
+}
+
+fn put_event(
+    renderer: &Renderer,
+    event: EventType,
+    object: &Object,
+    columns: bool,
+    out: &mut Vec<u8>,
+) {
+    event::encode(renderer.encoding(), event, out, |out| {
         renderer.put_object(object, columns, out)
     });
-    frame.into()
 }
 
 fn failure(renderer: &Renderer, status: &Status) -> Bytes {

@@ -14,6 +14,7 @@ use futures_util::{
 use informerd_cache::{Registry, Upstream, upstream::Error};
 use moka::future::Cache;
 use parking_lot::Mutex;
+use prometheus::{IntCounterVec, opts};
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{
     sync::Semaphore,
@@ -67,6 +68,7 @@ pub(super) struct Decisions {
     unknown: Budget,
     /// When the last review began that found upstream unreachable, unless one has reached it since.
     outage: Mutex<Option<Instant>>,
+    pub(super) reviews: IntCounterVec,
 }
 
 struct Budget {
@@ -110,6 +112,11 @@ impl Decisions {
             known: budget(65_536, 32),
             unknown: budget(4096, 8),
             outage: Mutex::default(),
+            reviews: IntCounterVec::new(
+                opts!("informerd_reviews_total", "Access reviews that were sent."),
+                &["result"],
+            )
+            .expect("its names are constants"),
         })
     }
 
@@ -252,14 +259,26 @@ impl Decisions {
         let unreachable =
             |error: &Error| error.is_outage() && !matches!(error.code(), Some(429 | 500));
         *self.outage.lock() = result.as_ref().is_err_and(unreachable).then_some(began);
-        match &result {
-            Ok(_) => self.note_accepted(identity).await,
+        let result = match result {
+            Ok(answer) => {
+                self.note_accepted(identity).await;
+                Ok(answer)
+            }
             Err(error) if matches!(error.code(), Some(401 | 403)) => {
                 self.accepted.invalidate(&identity.digest).await;
-                return Err(Failure::Rejected);
+                Err(Failure::Rejected)
             }
-            Err(error) => tracing::debug!(%error, "a review failed"),
-        }
-        result.map_err(|_| Failure::Unanswered)
+            Err(error) => {
+                tracing::debug!(%error, "a review failed");
+                Err(Failure::Unanswered)
+            }
+        };
+        let label = match result {
+            Ok(Answer::Allowed) => "allowed",
+            Ok(Answer::Denied(_)) | Err(Failure::Rejected) => "denied",
+            Err(_) => "failed",
+        };
+        self.reviews.with_label_values(&[label]).inc();
+        result
     }
 }

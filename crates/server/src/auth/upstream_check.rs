@@ -15,7 +15,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(crate) struct UpstreamCheck(watch::Receiver<Option<Result<(), Unproven>>>);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Unproven {
+pub enum Unproven {
     #[error(
         "upstream doesn't check who is calling, so --auth caller serves nothing. The kubeconfig must lead to the apiserver, not to a proxy that lends its own identity"
     )]
@@ -29,7 +29,7 @@ impl UpstreamCheck {
         let (sender, receiver) = watch::channel(None);
         tokio::spawn(async move {
             loop {
-                let result = check(&upstream).await;
+                let result = check_upstream(&upstream).await;
                 let before = sender.send_replace(Some(result.clone()));
                 match result {
                     Ok(()) => return,
@@ -52,7 +52,8 @@ impl UpstreamCheck {
     }
 }
 
-async fn check(upstream: &Upstream) -> Result<(), Unproven> {
+/// Whether upstream tells one caller from another.
+pub async fn check_upstream(upstream: &Upstream) -> Result<(), Unproven> {
     let inconclusive = |error: &Error| error.is_outage() || error.code().is_none();
     match review::username(upstream, &Identity::rejected()).await {
         Err(error) if error.code() == Some(401) => {}

@@ -1,6 +1,7 @@
 use super::{
     Peer, Tls,
-    listener::Socket,
+    cork::Corked,
+    listener::{Socket, adopt},
     stall::{Supervisor, Watched, supervise},
 };
 use crate::{Proxy, Response, auth::Credentials, refusal::Refusal};
@@ -22,10 +23,12 @@ use std::{
     time::Duration,
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    runtime::Handle,
     sync::Semaphore,
     time::{Instant, sleep_until, timeout_at},
 };
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 
 pub(crate) const LARGEST_HEAD: usize = 256 << 10;
 /// For the TLS handshake and the head of the first request.
@@ -37,12 +40,14 @@ const STREAMS_PER_CONNECTION: u32 = 250;
 /// How many connections over the limit are told so. Further ones are closed.
 const MOST_EXCESS: usize = 256;
 
+/// One type for all, so that hyper's code is in the program once.
+type Io = Either<Socket, Box<Either<TlsStream<Socket>, Corked<TlsStream<Socket>>>>>;
+
 /// Gives each socket a task that speaks HTTP on it.
 pub(super) struct Acceptor {
     proxy: Arc<Proxy>,
     tls: Option<Arc<Tls>>,
     http: auto::Builder<Supervisor>,
-    places: Arc<Semaphore>,
     excess: Semaphore,
 }
 
@@ -60,7 +65,6 @@ impl Acceptor {
             .max_header_list_size(LARGEST_HEAD as u32)
             .max_send_buf_size(LARGEST_HEAD);
         Self {
-            places: Arc::new(Semaphore::new(proxy.settings.max_connections)),
             excess: Semaphore::new(MOST_EXCESS),
             proxy,
             tls,
@@ -68,18 +72,23 @@ impl Acceptor {
         }
     }
 
-    pub(super) fn spawn(self: &Arc<Self>, socket: Socket, address: Option<IpAddr>) {
+    pub(super) fn spawn(
+        self: &Arc<Self>,
+        socket: Socket,
+        address: Option<IpAddr>,
+        thread: &Handle,
+    ) {
         let peer = Peer {
             address,
             credentials: Credentials::default(),
-            draining: self.proxy.draining.child_token(),
+            draining: self.proxy.drain.turn(),
             has_spoken: AtomicBool::new(false),
-            place: self.places.clone().try_acquire_owned().ok(),
+            place: self.proxy.places.clone().try_acquire_owned().ok(),
         };
         let this = self.clone();
         self.proxy
             .connections
-            .spawn(async move { this.greet(socket, peer).await });
+            .spawn_on(async move { this.greet(socket, peer).await }, thread);
     }
 
     async fn greet(&self, socket: Socket, mut peer: Peer) -> Option<()> {
@@ -90,9 +99,9 @@ impl Acceptor {
             .transpose()
             .ok()?;
         let deadline = Instant::now() + GREETING_PATIENCE;
-        let patience = self.proxy.settings.stall_timeout;
-        match &self.tls {
-            None => supervise(Box::pin(self.speak(socket, peer, deadline)), patience).await,
+        let socket = adopt(socket).ok()?;
+        let socket = match &self.tls {
+            None => Either::Left(socket),
             Some(tls) => {
                 let handshake = Box::pin(timeout_at(deadline, tls.acceptor().accept(socket)));
                 let socket = handshake
@@ -100,19 +109,23 @@ impl Acceptor {
                     .ok()?
                     .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
                     .ok()?;
-                peer.credentials = Credentials::new(tls.client_chain(socket.get_ref().1));
-                supervise(Box::pin(self.speak(socket, peer, deadline)), patience).await;
+                let (_, session) = socket.get_ref();
+                peer.credentials = Credentials::new(tls.client_chain(session));
+                Either::Right(Box::new(match session.alpn_protocol() {
+                    Some(b"h2") => Either::Right(Corked::new(socket)),
+                    _ => Either::Left(socket),
+                }))
             }
-        }
+        };
+        supervise(
+            Box::pin(self.speak(socket, peer, deadline)),
+            self.proxy.settings.stall_timeout,
+        )
+        .await;
         Some(())
     }
 
-    async fn speak(
-        &self,
-        socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        peer: Peer,
-        deadline: Instant,
-    ) {
+    async fn speak(&self, socket: Io, peer: Peer, deadline: Instant) {
         let peer = Arc::new(peer);
         let service = service_fn(|request| respond(self.proxy.clone(), peer.clone(), request));
         let mut connection = pin!(
@@ -152,12 +165,13 @@ async fn respond(
     let head: usize = headers
         .map(|(name, value)| name.as_str().len() + value.len())
         .sum();
+    let client = proxy.traffic.client(request.headers(), peer.address);
     let response = match peer.place {
         None => turn_away(Refusal::TooManyConnections, request.version()),
         Some(_) if head > LARGEST_HEAD => turn_away(Refusal::HeadTooLarge, request.version()),
-        Some(_) => proxy.handle(request.map(Body::new), &peer).await,
+        Some(_) => proxy.handle(request.map(Body::new), &peer, &client).await,
     };
-    Ok(response.map(Watched))
+    Ok(response.map(|body| Watched { body, client }))
 }
 
 fn turn_away(refusal: Refusal, version: Version) -> Response {

@@ -1,9 +1,11 @@
+use serde::Deserialize;
 use std::{
     fmt, fs, io,
     net::{IpAddr, SocketAddr, ToSocketAddrs},
     os::unix::fs::{FileTypeExt, PermissionsExt},
     path::{Path, PathBuf},
     str::FromStr,
+    time::Duration,
 };
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
 use tokio_util::either::Either;
@@ -14,7 +16,8 @@ const BACKLOG: u32 = 4096;
 pub(super) type Socket = Either<TcpStream, UnixStream>;
 
 /// `HOST:PORT` or `unix:PATH`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 pub enum Address {
     Tcp(SocketAddr),
     Unix(PathBuf),
@@ -49,6 +52,15 @@ impl FromStr for Address {
                 .map(Self::Tcp),
         };
         address.ok_or("expected HOST:PORT or unix:PATH".into())
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+            .map_err(|error| format!("invalid value {text:?}: {error}"))
     }
 }
 
@@ -97,7 +109,18 @@ impl Listener {
         &self.address
     }
 
-    pub(super) async fn accept(&self) -> io::Result<(Socket, Option<IpAddr>)> {
+    /// Waits out failures, such as having no file left.
+    pub(super) async fn accept(&self) -> (Socket, Option<IpAddr>) {
+        loop {
+            match self.try_accept().await {
+                Ok(accepted) => return accepted,
+                Err(error) => tracing::warn!(%error, "can't accept a connection"),
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn try_accept(&self) -> io::Result<(Socket, Option<IpAddr>)> {
         match &self.inner {
             Either::Left(listener) => {
                 let (socket, address) = listener.accept().await?;
@@ -126,4 +149,12 @@ async fn remove_if_abandoned(path: &Path) -> io::Result<()> {
         fs::remove_file(path)?;
     }
     Ok(())
+}
+
+/// Hands a socket over to the runtime that this is called in.
+pub(super) fn adopt(socket: Socket) -> io::Result<Socket> {
+    Ok(match socket {
+        Either::Left(socket) => Either::Left(TcpStream::from_std(socket.into_std()?)?),
+        Either::Right(socket) => Either::Right(UnixStream::from_std(socket.into_std()?)?),
+    })
 }

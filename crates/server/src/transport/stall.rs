@@ -4,6 +4,7 @@
 //! itself. It leaves a note for the task that polls it: the connection's in HTTP/1.1, and the
 //! stream's in HTTP/2, where the connection's other streams carry on.
 
+use crate::traffic::Tally;
 use axum::body::Body;
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
@@ -11,6 +12,7 @@ use std::{
     cell::Cell,
     future::poll_fn,
     pin::{Pin, pin},
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -49,7 +51,11 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Superv
     }
 }
 
-pub(super) struct Watched(pub(super) Body);
+pub(super) struct Watched {
+    pub(super) body: Body,
+    /// Whose bytes these are.
+    pub(super) client: Arc<Tally>,
+}
 
 fn note(waiting: Option<Instant>) {
     let _ = WAITING.try_with(|it| it.set(waiting));
@@ -63,17 +69,22 @@ impl http_body::Body for Watched {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let frame = Pin::new(&mut self.0).poll_frame(cx);
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        if let Poll::Ready(Some(Ok(frame))) = &frame {
+            self.client
+                .bytes
+                .fetch_add(frame.data_ref().map_or(0, Bytes::len) as u64, Relaxed);
+        }
         note(frame.is_ready().then(Instant::now));
         frame
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.is_end_stream()
+        self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.size_hint()
+        self.body.size_hint()
     }
 }
 

@@ -229,10 +229,6 @@ impl Pem {
     }
 }
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, which no client requires"
-)]
 fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    rustls::crypto::aws_lc_rs::default_provider().into()
 }

@@ -36,8 +36,7 @@ impl Server {
         answer: impl Fn(Request<Incoming>) -> http::Result<Response<Body>> + Clone + Send + 'static,
     ) -> Result<Self> {
         let identity = authority.server()?;
-        #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

@@ -76,8 +76,7 @@ pub(crate) fn json_response(code: u16, body: &Value) -> Result<Response<Body>> {
 
 fn acceptor(authority: &Authority) -> Result<TlsAcceptor> {
     let identity = authority.server()?;
-    #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
     let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()

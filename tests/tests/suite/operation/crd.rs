@@ -63,7 +63,7 @@ async fn ensure_creates_upgrades_and_keeps_what_others_added() -> Result<()> {
     ensure(&bed, &definition, &["--annotation=ours=a=b"])
         .await?
         .said(0, "created")?;
-    let theirs = json!({"metadata": {"labels": {"theirs": "1"}, "annotations": {"theirs": "2"}}});
+    let theirs = json!({"metadata": {"labels": {"theirs": "1"}, "annotations": {"theirs": "2"}}, "spec": {"names": {"categories": ["theirs"]}}});
     let before = bed.admin.patch(&path(&widgets), &theirs).await?;
 
     let audit = bed.control_plane.audit().since_now();
@@ -74,6 +74,7 @@ async fn ensure_creates_upgrades_and_keeps_what_others_added() -> Result<()> {
     assert!(requests.iter().all(|it| it.verb == "get"), "{requests:?}");
 
     definition["spec"]["versions"][0]["name"] = "v2".into();
+    definition["spec"]["names"]["categories"] = json!(["ours"]);
     ensure(&bed, &definition, &[]).await?.said(0, "upgraded")?;
     ensure(&bed, &definition, &[]).await?.said(0, "unchanged")?;
     let after = bed.admin.read(&path(&widgets)).await?;
@@ -83,6 +84,10 @@ async fn ensure_creates_upgrades_and_keeps_what_others_added() -> Result<()> {
         json!({"ours": "a=b", "theirs": "2"})
     );
     assert_eq!(after["metadata"]["labels"], json!({"theirs": "1"}));
+    assert_eq!(
+        after["spec"]["names"]["categories"],
+        json!(["theirs", "ours"])
+    );
     assert_eq!(after["status"]["storedVersions"], json!(["v1", "v2"]));
     Ok(())
 }

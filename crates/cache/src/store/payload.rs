@@ -1,0 +1,68 @@
+//! An object's bytes, which can be compressed while they are shared.
+
+use super::packer::Dictionary;
+use parking_lot::RwLock;
+use std::sync::Arc;
+
+/// Allocated exactly, since a slice of the response would keep all of it alive.
+#[derive(Debug)]
+pub(super) struct Payload {
+    length: usize,
+    held: RwLock<Held>,
+}
+
+#[derive(Debug)]
+struct Held {
+    bytes: Arc<[u8]>,
+    /// What they are compressed with.
+    dictionary: Option<Arc<Dictionary>>,
+}
+
+impl Payload {
+    pub(super) fn new(bytes: &[u8]) -> Self {
+        Self {
+            length: bytes.len(),
+            held: RwLock::new(Held {
+                bytes: bytes.into(),
+                dictionary: None,
+            }),
+        }
+    }
+
+    /// Uncompressed.
+    pub(super) fn len(&self) -> usize {
+        self.length
+    }
+
+    pub(super) fn read<T>(&self, take: impl FnOnce(&[u8]) -> T) -> T {
+        let held = self.held.read_recursive();
+        match &held.dictionary {
+            None => take(&held.bytes),
+            Some(dictionary) => take(&dictionary.unpack(&held.bytes, self.length)),
+        }
+    }
+
+    /// A copy only if they are compressed.
+    pub(super) fn share(&self) -> Arc<[u8]> {
+        self.plain()
+            .unwrap_or_else(|| self.read(|bytes| bytes.into()))
+    }
+
+    pub(super) fn plain(&self) -> Option<Arc<[u8]>> {
+        let held = self.held.read_recursive();
+        held.dictionary.is_none().then(|| held.bytes.clone())
+    }
+
+    pub(super) fn set_packed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
+        *self.held.write() = Held {
+            bytes: bytes.into(),
+            dictionary: Some(dictionary),
+        };
+    }
+}
+
+impl PartialEq for Payload {
+    fn eq(&self, other: &Self) -> bool {
+        self.length == other.length && self.read(|ours| other.read(|theirs| ours == theirs))
+    }
+}

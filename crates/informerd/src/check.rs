@@ -1,0 +1,129 @@
+//! `informerd check`.
+
+use crate::{
+    config::{Auth, Config},
+    rights::{self, Right},
+    terminal::plain,
+    wiring,
+};
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, stream};
+use informerd_cache::{Survey, Upstream};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use kube::{Api, api::PostParams};
+use std::{fmt::Display, process::ExitCode};
+
+const AT_ONCE: usize = 8;
+
+/// Prints each finding as it is made.
+#[derive(Default)]
+struct Findings {
+    failures: usize,
+}
+
+impl Findings {
+    fn pass(&self, what: impl Display) {
+        println!("ok    {}", plain(what));
+    }
+
+    fn warn(&self, what: impl Display) {
+        println!("warn  {}", plain(what));
+    }
+
+    fn fail(&mut self, what: impl Display) {
+        self.failures += 1;
+        println!("FAIL  {}", plain(what));
+    }
+
+    fn note(&mut self, what: impl Display, outcome: Result<(), impl Display>) {
+        match outcome {
+            Ok(()) => self.pass(what),
+            Err(cause) => self.fail(format_args!("{what}: {cause:#}")),
+        }
+    }
+}
+
+pub(crate) fn run(config: &Config) -> ExitCode {
+    let mut findings = Findings::default();
+    findings.note("the configuration", wiring::tls(config).map(drop));
+    if let Err(error) = config
+        .cluster()
+        .run(async |upstream| check_cluster(config, &upstream, &mut findings).await)
+    {
+        findings.fail(format_args!("{error:#}"));
+    }
+    match findings.failures {
+        0 => println!("\nNothing is in the way."),
+        count => println!("\n{count} of these must be fixed."),
+    }
+    u8::from(findings.failures > 0).into()
+}
+
+async fn check_cluster(
+    config: &Config,
+    upstream: &Upstream,
+    findings: &mut Findings,
+) -> Result<()> {
+    let (wanted, url) = (wiring::wanted(config), upstream.url());
+    let survey = Survey::take(upstream, &wanted).await;
+    let survey = survey.with_context(|| {
+        format!("the connection to {url}, for which see --kubeconfig and --context")
+    })?;
+    findings.pass(format_args!("the connection to {url}"));
+    if config.auth == Auth::Caller {
+        findings.note(
+            "upstream checks its callers",
+            informerd_server::check_upstream(upstream).await,
+        );
+    }
+    if wanted.resources.is_empty() && !wanted.on_demand {
+        findings.fail("no type is cached; name some with --resource, or pass --on-demand");
+    }
+    survey.complaints.iter().for_each(|it| findings.fail(it));
+    let mut types = stream::iter(&survey.planned)
+        .map(async |it| (it, it.try_out().await))
+        .buffered(AT_ONCE);
+    while let Some((planned, outcome)) = types.next().await {
+        findings.note(planned, outcome);
+    }
+
+    let (reviews, rights) = (
+        Api::all(upstream.client()),
+        rights::needed(config, &wanted, &survey),
+    );
+    let mut answers = stream::iter(&rights)
+        .map(async |it| (it, is_granted(&reviews, it).await))
+        .buffered(AT_ONCE);
+    let mut missing = 0;
+    while let Some((right, granted)) = answers.next().await {
+        if granted.context("can't review its rights")? {
+            continue;
+        }
+        missing += 1;
+        let finding = format!("it may not {right}, so {}", right.need);
+        match right.need.is_essential() {
+            true => findings.fail(finding),
+            false => findings.warn(finding),
+        }
+    }
+    match missing {
+        0 => findings.pass(format_args!("all {} rights", rights.len())),
+        _ => findings
+            .warn("`informerd rbac`, with the same flags, prints a role that has those rights"),
+    }
+    Ok(())
+}
+
+async fn is_granted(reviews: &Api<SelfSubjectAccessReview>, right: &Right) -> kube::Result<bool> {
+    let mut review = SelfSubjectAccessReview::default();
+    review.spec.resource_attributes = Some(ResourceAttributes {
+        verb: Some(right.verb.into()),
+        group: Some(right.group.clone()),
+        resource: Some(right.resource.clone()),
+        namespace: right.namespace.clone(),
+        name: right.name.clone(),
+        ..ResourceAttributes::default()
+    });
+    let answer = reviews.create(&PostParams::default(), &review).await?;
+    Ok(answer.status.is_some_and(|it| it.allowed))
+}

@@ -1,0 +1,147 @@
+//! `informerd rbac`.
+
+use crate::{
+    config::{Auth, Config},
+    rights::{self, Right},
+    wiring,
+};
+use anyhow::{Context, Result};
+use clap::Args;
+use informerd_cache::Survey;
+use k8s_openapi::api::rbac::v1::{
+    ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
+};
+use kube::api::ObjectMeta;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Args)]
+pub(crate) struct Rbac {
+    /// Of the roles and their bindings
+    #[arg(long, default_value = "informerd")]
+    name: String,
+
+    /// Also bind them to this service account
+    #[arg(long, value_name = "NAMESPACE:NAME", value_parser = service_account)]
+    service_account: Option<Subject>,
+
+    #[command(flatten)]
+    config: Config,
+}
+
+impl Rbac {
+    /// It reads the cluster's discovery, which any user may, to know what the names mean.
+    pub(crate) fn run(self, config: &Config) -> Result<()> {
+        let wanted = wiring::wanted(config);
+        let survey = config.cluster().run(async |upstream| {
+            Survey::take(&upstream, &wanted)
+                .await
+                .context("can't read discovery")
+        })?;
+        survey
+            .complaints
+            .iter()
+            .for_each(|it| eprintln!("warning: {it}"));
+        if wanted.on_demand {
+            println!(
+                "# Types that are cached on demand take list and watch too. The ClusterRole view has most."
+            );
+        }
+        if config.auth == Auth::Shared {
+            println!(
+                "# In shared mode, also grant whatever else its callers are to do through it."
+            );
+        }
+        let rights = rights::needed(config, &wanted, &survey);
+        for namespace in BTreeSet::from_iter(rights.iter().map(|it| &it.namespace)) {
+            self.print_role(
+                namespace.clone(),
+                rules(rights.iter().filter(|it| it.namespace == *namespace)),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn print_role(&self, namespace: Option<String>, rules: Vec<PolicyRule>) -> Result<()> {
+        let (is_wide, rules) = (namespace.is_none(), Some(rules));
+        let metadata = ObjectMeta {
+            name: Some(self.name.clone()),
+            namespace,
+            ..ObjectMeta::default()
+        };
+        match (is_wide, metadata.clone()) {
+            (true, metadata) => print(&ClusterRole {
+                metadata,
+                rules,
+                aggregation_rule: None,
+            })?,
+            (false, metadata) => print(&Role { metadata, rules })?,
+        }
+        let Some(subject) = self.service_account.clone() else {
+            return Ok(());
+        };
+        let kind = if is_wide { "ClusterRole" } else { "Role" };
+        let role_ref = RoleRef {
+            api_group: "rbac.authorization.k8s.io".to_owned().into(),
+            kind: kind.into(),
+            name: self.name.clone(),
+        };
+        let subjects = Some(vec![subject]);
+        match is_wide {
+            true => print(&ClusterRoleBinding {
+                metadata,
+                role_ref,
+                subjects,
+            }),
+            false => print(&RoleBinding {
+                metadata,
+                role_ref,
+                subjects,
+            }),
+        }
+    }
+}
+
+/// One for each group and set of verbs, and apart from those the rights to single objects.
+fn rules<'a>(rights: impl Iterator<Item = &'a Right>) -> Vec<PolicyRule> {
+    let mut verbs = BTreeMap::<_, BTreeSet<_>>::new();
+    for right in rights {
+        verbs
+            .entry((&right.group, &right.resource, &right.name))
+            .or_default()
+            .insert(right.verb);
+    }
+    let mut rules = BTreeMap::<_, (BTreeSet<_>, Vec<_>)>::new();
+    for ((group, resource, name), verbs) in verbs {
+        let (resources, names) = rules
+            .entry((group, verbs, name.as_ref().map(|_| resource)))
+            .or_default();
+        resources.insert(resource.clone());
+        names.extend(name.clone());
+    }
+    let rules = rules
+        .into_iter()
+        .map(|((group, verbs, _), (resources, names))| PolicyRule {
+            api_groups: Some(vec![group.clone()]),
+            resources: Some(Vec::from_iter(resources)),
+            resource_names: Some(names).filter(|it| !it.is_empty()),
+            verbs: verbs.into_iter().map(String::from).collect(),
+            non_resource_urls: None,
+        });
+    rules.collect()
+}
+
+fn print(object: &impl Serialize) -> Result<()> {
+    print!("---\n{}", serde_saphyr::to_string(object)?);
+    Ok(())
+}
+
+fn service_account(text: &str) -> Result<Subject, &'static str> {
+    let (namespace, name) = text.split_once(':').ok_or("expected NAMESPACE:NAME")?;
+    Ok(Subject {
+        kind: "ServiceAccount".into(),
+        namespace: Some(namespace.into()),
+        name: name.into(),
+        api_group: None,
+    })
+}

@@ -1,0 +1,162 @@
+//! `/informerd/status`.
+
+use crate::{
+    Proxy,
+    outcome::{Bypass, Outcome},
+    traffic::{INTERVAL, Interval, Subject, Tally},
+};
+use informerd_cache::{Miss, Report};
+use serde::{Deserialize, Serialize};
+use std::{net::IpAddr, sync::atomic::Ordering::Relaxed};
+
+const MOST_ROWS: usize = 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub version: String,
+    pub ready: bool,
+    /// What is wrong, if anything.
+    pub notes: Vec<String>,
+    pub uptime_seconds: u64,
+    pub memory_bytes: u64,
+    pub memory_limit_bytes: u64,
+    pub caches: Vec<Cache>,
+    pub interval_seconds: u64,
+    /// The oldest first.
+    pub intervals: Vec<Interval>,
+    /// The costliest first.
+    pub clients: Vec<Client>,
+    /// The most frequent first.
+    pub forwards: Vec<Forward>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cache {
+    pub name: String,
+    pub state: State,
+    pub objects: u64,
+    pub bytes: u64,
+    pub watchers: u64,
+    pub silence_seconds: f64,
+    pub relists: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Live,
+    Syncing,
+    /// It answers with a warning.
+    Stale,
+    /// Its reads are forwarded.
+    Down,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Client {
+    pub user_agent: String,
+    pub address: Option<IpAddr>,
+    pub requests: u64,
+    pub forwarded: u64,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Forward {
+    pub resource: String,
+    pub reason: String,
+    pub requests: u64,
+    /// What would make hits of them.
+    pub remedy: Option<String>,
+}
+
+impl Status {
+    pub(super) async fn of(proxy: &Proxy) -> Self {
+        let (registry, traffic, readiness) =
+            (&proxy.registry, &proxy.traffic, proxy.readiness().await);
+        let forward = |(subject, bypass, requests): (Subject, _, _)| Forward {
+            resource: subject.name().to_owned(),
+            reason: Outcome::Forwarded(bypass).name().to_owned(),
+            requests,
+            remedy: remedy(proxy, &subject, bypass),
+        };
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            ready: readiness.ready,
+            notes: readiness.notes,
+            uptime_seconds: traffic.started.elapsed().as_secs(),
+            memory_bytes: registry.memory() as u64,
+            memory_limit_bytes: registry.policy().memory_limit as u64,
+            caches: registry.reports().into_iter().map(Cache::from).collect(),
+            interval_seconds: INTERVAL.as_secs(),
+            intervals: traffic.intervals(),
+            clients: traffic
+                .clients()
+                .iter()
+                .take(MOST_ROWS)
+                .map(|it| Client::from(&**it))
+                .collect(),
+            forwards: traffic
+                .forwards()
+                .into_iter()
+                .take(MOST_ROWS)
+                .map(forward)
+                .collect(),
+        }
+    }
+}
+
+fn remedy(proxy: &Proxy, subject: &Subject, bypass: Bypass) -> Option<String> {
+    let Subject::Type {
+        name,
+        watchable: true,
+    } = subject
+    else {
+        return None;
+    };
+    let remedy = match bypass {
+        Bypass::Cache(Miss::NotCached) => return Some(format!("--resource {name}")),
+        Bypass::Cache(Miss::OutsideScope) => "a wider --namespace, or wider selectors",
+        Bypass::Cache(Miss::Memory) => "--compact, or a higher --memory-limit",
+        Bypass::Cache(Miss::PastVersion) => "a longer --history",
+        Bypass::Cache(Miss::Unproven) => "--consistency live, and no Cache-Control: no-cache",
+        Bypass::Cache(Miss::Stale) => "--serve-stale",
+        Bypass::MediaType if !proxy.settings.protobuf => "--protobuf, if they ask for that",
+        _ => return None,
+    };
+    Some(remedy.into())
+}
+
+impl From<Report> for Cache {
+    fn from(report: Report) -> Self {
+        Self {
+            state: match report.answers {
+                Ok(None) => State::Live,
+                Ok(Some(_)) => State::Stale,
+                Err(Miss::Syncing) if report.problem.is_none() => State::Syncing,
+                Err(_) => State::Down,
+            },
+            name: report.name,
+            objects: report.objects as u64,
+            bytes: report.bytes as u64,
+            watchers: report.watchers as u64,
+            silence_seconds: report.silence.as_secs_f64(),
+            relists: report.relists,
+        }
+    }
+}
+
+impl From<&Tally> for Client {
+    fn from(tally: &Tally) -> Self {
+        Self {
+            user_agent: tally.agent.clone(),
+            address: tally.address,
+            requests: tally.requests.load(Relaxed),
+            forwarded: tally.forwarded.load(Relaxed),
+            bytes: tally.bytes.load(Relaxed),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Ends connections in waves, so that their clients don't all reach the next replica at once.
+
+use std::time::Duration;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+const WAVES: usize = 32;
+const SPREAD_PER_CONNECTION: Duration = Duration::from_millis(5);
+const LONGEST_SPREAD: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct Drain([CancellationToken; WAVES]);
+
+impl Drain {
+    /// It is cancelled when one connection's turn has come.
+    pub(super) fn turn(&self) -> CancellationToken {
+        self.0[fastrand::usize(..WAVES)].child_token()
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        self.0[0].is_cancelled()
+    }
+
+    pub(super) async fn run(&self, connections: usize) {
+        let spread = SPREAD_PER_CONNECTION
+            .mul_f64(connections as f64)
+            .min(LONGEST_SPREAD);
+        for wave in &self.0 {
+            wave.cancel();
+            sleep(spread / WAVES as u32).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::future::join_all;
+    use tokio::time::Instant;
+
+    #[tokio::test(start_paused = true)]
+    async fn many_connections_end_over_five_seconds() {
+        fastrand::seed(1);
+        let (drain, began) = (Drain::default(), Instant::now());
+        let end = |turn: CancellationToken| async move {
+            turn.cancelled().await;
+            began.elapsed().as_secs()
+        };
+        let ends = join_all((0..2000).map(|_| end(drain.turn())));
+        let (ends, ()) = tokio::join!(ends, drain.run(2000));
+        let each_second =
+            [0, 1, 2, 3, 4].map(|second| ends.iter().filter(|it| **it == second).count());
+        assert!(
+            each_second.iter().all(|it| (300..500).contains(it)),
+            "{each_second:?}"
+        );
+        assert_eq!(each_second.iter().sum::<usize>(), 2000);
+    }
+}

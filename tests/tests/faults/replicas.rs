@@ -1,0 +1,192 @@
+//! More than one instance: two behind nginx, and one behind another.
+
+use crate::support::{Bed, Format};
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use informerd_tests::{
+    Client, Differential, Process, Scratch, accept, eventually, free_port, query, tool, version,
+};
+use std::{cell::RefCell, process::Command};
+
+const WATCHERS: usize = 6;
+
+/// It closes each connection to a replica after its request, and so takes them in turn.
+fn start_nginx(files: &Scratch, port: u16, [a, b]: &[String; 2]) -> Result<Process> {
+    let temporary = ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"]
+        .map(|it| format!("{it}_temp_path temp;"))
+        .concat();
+    let config = format!(
+        "daemon off; master_process off; user root; pid pid; error_log stderr; events {{}}
+        http {{
+            access_log off; {temporary}
+            upstream replicas {{ server {a} max_fails=0; server {b} max_fails=0; }}
+            server {{
+                listen 127.0.0.1:{port};
+                location / {{ proxy_pass http://replicas; proxy_http_version 1.1; proxy_buffering off; proxy_set_header Host $http_host; proxy_set_header Connection close; }}
+            }}
+        }}"
+    );
+    let mut command = Command::new(tool("nginx")?);
+    command
+        .args(["-e", "stderr", "-p"])
+        .arg(files.join(""))
+        .arg("-c")
+        .arg(files.write("config", config)?);
+    Process::spawn(&mut command, files.join("log"))
+}
+
+/// What a client that resumes from its last event has seen.
+#[derive(Default)]
+struct Follower {
+    versions: Vec<u64>,
+    hits: usize,
+    cut_off: usize,
+    ended: usize,
+}
+
+/// Runs until it gets an error event, upon which a client would list again.
+async fn follow(bed: &Bed<'_>, client: &Client, from: u64, seen: &RefCell<Follower>) -> Result<()> {
+    loop {
+        let path = bed.since(seen.borrow().versions.last().copied().unwrap_or(from));
+        let mut watch = eventually("a watch", || client.watch(&path)).await?;
+        seen.borrow_mut().hits += usize::from(watch.head.is_hit());
+        let end = loop {
+            match watch.next_change().await {
+                Ok(Some(event)) => {
+                    ensure!(event.kind == "ADDED", "{event:?}");
+                    seen.borrow_mut().versions.push(version(&event.object));
+                }
+                end => break end,
+            }
+        };
+        match end {
+            Ok(_) => seen.borrow_mut().ended += 1,
+            Err(_) => seen.borrow_mut().cut_off += 1,
+        }
+    }
+}
+
+#[tokio::test]
+async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let addresses = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
+    let start = |index: usize| bed.caching("configmaps").listen(&addresses[index]).start();
+    let (first, second, files, port) = (
+        start(0).await?,
+        start(1).await?,
+        Scratch::new()?,
+        free_port()?,
+    );
+    let nginx = start_nginx(&files, port, &addresses)?;
+    let client = Client::builder(&format!("http://127.0.0.1:{port}")).build()?;
+    let from = version(&nginx.until("nginx", || client.read(&bed.path)).await?);
+
+    let (written, followers) = (
+        RefCell::new(Vec::new()),
+        [(); WATCHERS].map(|()| RefCell::<Follower>::default()),
+    );
+    let write = async || {
+        for _ in 0..4 {
+            let name = format!("n{:02}", written.borrow().len());
+            let version = bed.add(&name).await?;
+            written.borrow_mut().push(version);
+        }
+        anyhow::Ok(())
+    };
+    let caught_up = async || {
+        eventually("each watcher to have each write once", || async {
+            ensure!(
+                followers
+                    .iter()
+                    .all(|it| it.borrow().versions == *written.borrow())
+            );
+            Ok(())
+        })
+        .await
+    };
+    // Writes, a fault and more writes come between a list's first page and its others.
+    let page_through = async |fault: &dyn Fn() -> Result<()>| {
+        write().await?;
+        caught_up().await?;
+        let paged = format!("{}?limit=1", bed.path);
+        let mut page = client.get(&paged).await?.hit()?;
+        let (listed, mut items) = (version(&page.json()?), Format::Json.list(&page.body)?.items);
+        write().await?;
+        fault()?;
+        write().await?;
+        while let Some(token) = page.token()? {
+            page = client
+                .get(&query::with(&paged, "continue", &token))
+                .await?
+                .success()?;
+            items.extend(Format::Json.list(&page.body)?.items);
+        }
+        let exact = format!(
+            "{}?resourceVersion={listed}&resourceVersionMatch=Exact",
+            bed.path
+        );
+        ensure!(
+            items.len() > 3
+                && items == Format::Json.list(&bed.admin.get(&exact).await?.body)?.items
+        );
+        caught_up().await
+    };
+    let script = async {
+        page_through(&|| {
+            first.process().kill();
+            Ok(())
+        })
+        .await?;
+        let _first = start(0).await?;
+        page_through(&|| second.process().signal("TERM")).await?;
+        ensure!(second.process().exited().await?.success());
+        write().await?;
+        caught_up().await
+    };
+    tokio::select! {
+        outcome = script => outcome?,
+        outcome = try_join_all(followers.iter().map(|seen| follow(&bed, &client, from, seen))) => drop(outcome?),
+    }
+
+    let total = |count: fn(&Follower) -> usize| {
+        followers
+            .iter()
+            .map(|it| count(&it.borrow()))
+            .sum::<usize>()
+    };
+    assert!(total(|it| it.cut_off) > 0 && total(|it| it.hits) > WATCHERS);
+    assert_eq!(
+        total(|it| it.ended),
+        WATCHERS,
+        "a drain ends its watches cleanly"
+    );
+    assert_eq!(bed.relists(), 3, "each instance listed once");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_instance_behind_another_gives_the_apiservers_answers() -> Result<()> {
+    let bed = Bed::shared().await?;
+    bed.add("a").await?;
+    let (inner, _) = bed.start(&["--allow-writes"]).await?;
+    let outer = bed.chained_to(&inner).arg("--allow-writes").start().await?;
+    let both = Differential::new(bed.control_plane, &outer);
+    let mut watch = both.watch(&format!("{}?watch=true", bed.path)).await?;
+
+    let patched = both.proxy.patch(&bed.object("a"), &Bed::change()).await?;
+    assert_eq!(both.proxy.read(&bed.object("a")).await?, patched);
+    watch.expect(&["ADDED a", "MODIFIED a"]).await?;
+    for form in [accept::JSON, accept::TABLE] {
+        both.with_header("accept", form).hit(&bed.path).await?;
+    }
+    let forwarded = both.same("/api/v1/namespaces/default").await?;
+    assert_eq!(
+        forwarded
+            .header("cache-status")
+            .context("none")?
+            .matches("informerd; fwd=")
+            .count(),
+        2
+    );
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! `informerd check` and `informerd rbac`.
+
+use crate::support::{Bed, accept, warm};
+use anyhow::Result;
+use informerd_tests::{
+    Credentials, InformerdBuilder, User, eventually, free_port, kubectl,
+    rbac::{Account, Grant, rule},
+    unique,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// Applies what `informerd rbac` prints to an account without rights, and returns that.
+async fn grant_least(bed: &Bed, builder: InformerdBuilder, account: &Account) -> Result<String> {
+    let subject = account.user.trim_start_matches("system:serviceaccount:");
+    let printed = builder
+        .args(["--name", &unique("least"), "--service-account", subject])
+        .run(&["rbac"])
+        .await?;
+    let yaml = printed.said(0, "kind: ClusterRole")?.output;
+    let file = bed.control_plane.scratch().write(&unique("rbac"), &yaml)?;
+    kubectl(
+        &bed.control_plane.kubeconfig_file(User::Admin)?,
+        &["apply", "-f", &file.to_string_lossy()],
+    )
+    .await?;
+    Ok(yaml)
+}
+
+#[tokio::test]
+async fn the_printed_role_is_enough_and_holds_nothing_more() -> Result<()> {
+    let bed = Bed::new().await?;
+    let [config_maps, widgets] = bed.both(&["a"]).await?;
+    let (account, crd) = (
+        Account::new(&bed.admin, &bed.namespace).await?,
+        bed.widgets().await?,
+    );
+    let kubeconfig = bed
+        .control_plane
+        .kubeconfig(Credentials::Token(account.token.clone()));
+    let resources = format!("cm,no,{}", crd.resource());
+    let configured = || {
+        bed.informerd().kubeconfig(kubeconfig.clone()).args([
+            "--auth=caller",
+            "--resource",
+            &resources,
+            "--namespace",
+            &bed.namespace,
+        ])
+    };
+
+    let before = configured().run(&["check"]).await?;
+    let before = before.said(
+        1,
+        &format!("FAIL  it may not watch configmaps in {}", bed.namespace),
+    )?;
+    before
+        .said(1, "FAIL  it may not list nodes")?
+        .said(1, "informerd rbac")?;
+
+    #[derive(Deserialize)]
+    struct Role {
+        #[serde(default)]
+        rules: Vec<Value>,
+    }
+    let roles: Vec<Role> =
+        serde_saphyr::from_multiple(&grant_least(&bed, configured(), &account).await?)?;
+    let listing = |group: &str, resource: &str| json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]});
+    let expected = [
+        listing("", "nodes"),
+        json!({"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "resourceNames": [crd.resource()], "verbs": ["get"]}),
+        listing("apiextensions.k8s.io", "customresourcedefinitions"),
+        listing("apiregistration.k8s.io", "apiservices"),
+        listing("", "configmaps"),
+        listing(&crd.group, "widgets"),
+    ];
+    assert_eq!(
+        Vec::from_iter(roles.into_iter().flat_map(|it| it.rules)),
+        expected
+    );
+    let after = eventually("the role to hold", || async {
+        configured()
+            .run(&["check"])
+            .await?
+            .said(0, "ok    all 11 rights")
+    })
+    .await?;
+    assert!(!after.output.contains("warn"), "{after:?}");
+
+    let (identity, files) = (
+        bed.control_plane.authority().server()?,
+        bed.control_plane.scratch(),
+    );
+    let builder = configured()
+        .arg("--tls-cert")
+        .arg(files.write(&unique("pem"), identity.cert)?);
+    let served = bed
+        .start(
+            builder
+                .arg("--tls-key")
+                .arg(files.write(&unique("pem"), identity.key)?),
+        )
+        .await?;
+    let token = format!("Bearer {}", bed.control_plane.token(User::Admin));
+    let both = served
+        .with_header("authorization", &token)
+        .with_header("accept", accept::TABLE);
+    both.hits([
+        config_maps,
+        widgets,
+        "/api/v1/nodes?labelSelector=absent".into(),
+    ])
+    .await?;
+    warm(&both.proxy, "/version").await?;
+    assert!(!served.informerd.log().contains("WARN"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_presets_role_covers_types_that_come_later() -> Result<()> {
+    let bed = Bed::new().await?;
+    let flags = ["--preset=spark", "--service-topology", "--node-name=n"];
+    let yaml = bed
+        .informerd()
+        .args(flags)
+        .run(&["rbac"])
+        .await?
+        .said(0, "demands.scaler.palantir.com")?
+        .output;
+    for resource in [
+        "resourcereservations",
+        "nodepools",
+        "endpointslices",
+        "services",
+        "nodes",
+    ] {
+        assert!(
+            yaml.contains(&format!("- {resource}\n")),
+            "{resource}: {yaml}"
+        );
+    }
+    assert!(
+        !yaml.contains("Binding") && !yaml.contains("impersonate") && !yaml.contains('*'),
+        "{yaml}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn check_names_each_fault_and_its_fix() -> Result<()> {
+    let bed = Bed::new().await?;
+    let check = async |flags: &[&str]| bed.informerd().args(flags).run(&["check"]).await;
+    check(&["--preset=all"]).await?.said(0, "ok    pods\n")?;
+    check(&["--resource=pods,deploymnets"])
+        .await?
+        .said(1, "did you mean \"deployments\"")?
+        .said(1, "ok    pods\n")?;
+    check(&["--auth=caller"])
+        .await?
+        .said(1, "no type is cached")?;
+    check(&["--tls-cert=absent", "--tls-key=absent"])
+        .await?
+        .said(1, "FAIL  the configuration: can't use absent")?;
+    check(&["--listen=0.0.0.0:1"])
+        .await?
+        .said(1, "--auth caller")?;
+    let file = bed.control_plane.scratch().write(
+        &unique("config"),
+        "resources: [{name: pods, fieldSelector: spec.x=1}]",
+    )?;
+    check(&["--config", &file.to_string_lossy()])
+        .await?
+        .said(1, "FAIL  pods: the apiserver refuses its selectors")?;
+
+    let down = bed
+        .informerd()
+        .via(format!("https://127.0.0.1:{}", free_port()?));
+    down.run(&["check"])
+        .await?
+        .said(1, "FAIL  the connection to https://127.0.0.1")?;
+
+    let user = unique("limited");
+    Grant::new(
+        &bed.admin,
+        &user,
+        None,
+        rule(&["list", "watch", "get"], &["pods"]),
+    )
+    .await?;
+    let limited = bed
+        .informerd_as(&user)?
+        .arg("--resource=pods")
+        .run(&["check"])
+        .await?;
+    limited
+        .said(
+            0,
+            "warn  it may not watch apiservices.apiregistration.k8s.io, so discovery is forwarded",
+        )
+        .map(drop)
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_flags() -> Result<()> {
+    let bed = Bed::new().await?;
+    let script = bed
+        .informerd()
+        .without_kubeconfig()
+        .run(&["completions", "bash"])
+        .await?
+        .said(0, "complete")?
+        .output;
+    let file = bed
+        .control_plane
+        .scratch()
+        .write(&unique("completions"), script)?;
+    let ask = r#"source "$0"; COMP_WORDS=(informerd serve --adm); COMP_CWORD=2; _informerd informerd --adm serve; echo "${COMPREPLY[@]}""#;
+    let output = tokio::process::Command::new("bash")
+        .args(["-c", ask])
+        .arg(file)
+        .output()
+        .await?;
+    assert_eq!(String::from_utf8(output.stdout)?, "--admin-listen\n");
+    Ok(())
+}
