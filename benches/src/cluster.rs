@@ -1,6 +1,9 @@
 //! A control plane that holds the pods. Creating them takes minutes, so etcd's data is kept.
 
-use crate::pod::{self, Pod};
+use crate::{
+    bed::until_answered,
+    pod::{self, Pod},
+};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::{Client, ControlPlane, Scratch};
@@ -30,17 +33,24 @@ impl Cluster {
         let copy = data.join("etcd");
         let status = Command::new("cp").arg("-R").args([&kept, &copy]).status()?;
         ensure!(status.success(), "could not copy {}", kept.display());
-        let control_plane = start_on(&copy).await?;
-
-        // At version 0 only the watch cache can select, and it refuses until it is full.
-        let admin = control_plane.admin();
-        let probe = || admin.read("/api/v1/pods?resourceVersion=0&labelSelector=absent");
-        let apiserver = control_plane.apiserver();
-        apiserver.until("the apiserver's cache", probe).await?;
-        Ok(Self {
-            control_plane,
+        let cluster = Self {
+            control_plane: start_on(&copy).await?,
             _data: data,
-        })
+        };
+        cluster.filled().await?;
+        Ok(cluster)
+    }
+
+    pub(crate) async fn restart(&mut self) -> Result<()> {
+        self.control_plane.respawn_apiserver()?;
+        until_answered(&self.control_plane.admin(), "/readyz").await?;
+        self.filled().await
+    }
+
+    /// At version 0 only the apiserver's watch cache can select, and it refuses until it is full.
+    async fn filled(&self) -> Result<()> {
+        let path = "/api/v1/pods?resourceVersion=0&labelSelector=absent";
+        until_answered(&self.control_plane.admin(), path).await
     }
 }
 

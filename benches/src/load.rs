@@ -1,9 +1,6 @@
 //! Sends requests and counts the servers' CPU.
 
-use crate::{
-    answers::Answer,
-    server::{Kind, Server},
-};
+use crate::server::{Kind, Server};
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use std::{
@@ -12,120 +9,128 @@ use std::{
 };
 
 /// The servers take turns, so that a slow spell of the machine falls on them all.
-pub(crate) const ROUNDS: usize = 4;
-
-/// A server gets more turns until it has used this much, which makes a clock tick 1% at most.
-const LEAST_CPU: Duration = Duration::from_secs(1);
+pub(crate) const ROUNDS: usize = 3;
 
 const IDLE_SAMPLES: usize = 5;
 const IDLE_SAMPLE: Duration = Duration::from_secs(1);
 
-/// What one kind of request cost one server.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Cost {
-    pub(crate) requests: usize,
-    /// For all the requests, less what the server would have used idle.
-    pub(crate) cpu: Duration,
-}
-
-impl Cost {
-    pub(crate) fn micros_per_request(self) -> f64 {
-        self.cpu.as_secs_f64() * 1e6 / self.requests as f64
-    }
-}
-
-/// The share of a core that each server uses with no requests. It is a median, because a garbage
-/// collection left over from earlier work is not idling.
-pub(crate) async fn idle<const N: usize>(servers: &[Server; N]) -> Result<[f64; N]> {
-    let mut samples = [const { Vec::new() }; N];
-    for _ in 0..IDLE_SAMPLES {
-        let meters = Meter::start_all(servers)?;
-        tokio::time::sleep(IDLE_SAMPLE).await;
-        for (samples, meter) in samples.iter_mut().zip(meters) {
-            samples.push(meter.used(0.0)?.div_duration_f64(meter.started.elapsed()));
-        }
-    }
-    Ok(samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[IDLE_SAMPLES / 2]
-    }))
-}
-
-/// Has each server repeat `answers` in rotation. The meters run through the others' turns too,
-/// so a server also pays for work that it puts off.
-pub(crate) async fn measure<const N: usize>(
-    servers: &[Server; N],
-    idle: [f64; N],
-    answers: &[Answer],
-    connections: usize,
-    rounds: usize,
-) -> Result<[Cost; N]> {
-    let meters = Meter::start_all(servers)?;
-    let mut costs = [Cost::default(); N];
-    for round in 0.. {
-        let due = costs.map(|cost| round < rounds || cost.cpu < LEAST_CPU);
-        if !due.contains(&true) {
-            break;
-        }
-        for ((server, cost), due) in servers.iter().zip(&mut costs).zip(due) {
-            if due {
-                take_turn(server, answers, connections, &mut cost.requests).await?;
-            }
-        }
-        for ((cost, meter), idle) in costs.iter_mut().zip(&meters).zip(idle) {
-            cost.cpu = meter.used(idle)?;
-        }
-    }
-    Ok(costs)
-}
-
-/// Keeps `connections` requests in flight for a while, and adds them to `sent`.
-async fn take_turn(
-    server: &Server,
-    answers: &[Answer],
-    connections: usize,
-    sent: &mut usize,
-) -> Result<()> {
-    let length = Duration::from_millis(match server.kind {
-        // Long enough for the rounds to span several garbage collections.
-        Kind::Apiserver => 2000,
-        Kind::Informerd | Kind::Nginx => 600,
-    });
-    let deadline = Instant::now() + length;
-    let sent = Cell::from_mut(sent);
-    let connection = || async {
-        while Instant::now() < deadline {
-            let index = sent.replace(sent.get() + 1);
-            server.repeat(&answers[index % answers.len()]).await?;
-        }
-        anyhow::Ok(())
-    };
-    try_join_all((0..connections).map(|_| connection())).await?;
-    Ok(())
+/// A server, and the share of a core that it uses with no readers.
+#[derive(Clone)]
+pub(crate) struct Rested {
+    pub(crate) server: Server,
+    pub(crate) idle: f64,
 }
 
 /// Counts a server's CPU from one moment on.
-struct Meter<'a> {
+pub(crate) struct Meter<'a> {
     server: &'a Server,
     before: Duration,
     started: Instant,
 }
 
 impl<'a> Meter<'a> {
-    fn start_all(servers: &'a [Server]) -> Result<Vec<Self>> {
-        let start = |server: &'a Server| {
-            Ok(Self {
-                server,
-                before: server.cpu()?,
-                started: Instant::now(),
-            })
-        };
-        servers.iter().map(start).collect()
+    pub(crate) fn start(server: &'a Server) -> Result<Self> {
+        Ok(Self {
+            server,
+            before: server.cpu()?,
+            started: Instant::now(),
+        })
     }
 
-    /// The CPU used beyond `idle`, a share of a core.
-    fn used(&self, idle: f64) -> Result<Duration> {
+    /// The seconds of CPU beyond `idle`, a share of a core.
+    pub(crate) fn used(&self, idle: f64) -> Result<f64> {
         let used = self.server.cpu()? - self.before;
-        Ok(used.saturating_sub(self.started.elapsed().mul_f64(idle)))
+        Ok(used.as_secs_f64() - self.started.elapsed().as_secs_f64() * idle)
+    }
+
+    pub(crate) fn share(&self) -> Result<f64> {
+        Ok(self.used(0.0)? / self.started.elapsed().as_secs_f64())
+    }
+}
+
+/// It takes a median, because a garbage collection left over from earlier work is not idling.
+pub(crate) async fn rest(servers: &[Server]) -> Result<Vec<Rested>> {
+    let mut samples = vec![Vec::new(); servers.len()];
+    for _ in 0..IDLE_SAMPLES {
+        let meters = servers
+            .iter()
+            .map(Meter::start)
+            .collect::<Result<Vec<_>>>()?;
+        tokio::time::sleep(IDLE_SAMPLE).await;
+        for (samples, meter) in samples.iter_mut().zip(meters) {
+            samples.push(meter.share()?);
+        }
+    }
+    let rested = |(server, samples): (&Server, _)| Rested {
+        server: server.clone(),
+        idle: quantile(samples, 0.5),
+    };
+    Ok(servers.iter().zip(samples).map(rested).collect())
+}
+
+/// The microseconds of CPU that each server takes for `request`, which gets a rising number. The
+/// meters run through the others' turns too, so a server also pays for work that it puts off.
+pub(crate) async fn measure(
+    servers: &[Rested],
+    connections: usize,
+    rounds: usize,
+    request: impl AsyncFn(&Server, usize) -> Result<()>,
+) -> Result<Vec<f64>> {
+    let meters = servers
+        .iter()
+        .map(|it| Meter::start(&it.server))
+        .collect::<Result<Vec<_>>>()?;
+    let sent = vec![Cell::new(0); servers.len()];
+    for _ in 0..rounds {
+        for (Rested { server, .. }, sent) in servers.iter().zip(&sent) {
+            let turn = Duration::from_millis(match server.kind {
+                // Long enough for the rounds to span several garbage collections.
+                Kind::Apiserver => 1000,
+                Kind::Informerd | Kind::Nginx => 400,
+            });
+            let deadline = Instant::now() + turn;
+            let connection = async |_| {
+                while Instant::now() < deadline {
+                    request(server, sent.replace(sent.get() + 1)).await?;
+                }
+                anyhow::Ok(())
+            };
+            try_join_all((0..connections).map(&connection)).await?;
+        }
+    }
+    let each = servers.iter().zip(meters).zip(sent);
+    each.map(|((it, meter), sent)| Ok(meter.used(it.idle)? * 1e6 / sent.get() as f64))
+        .collect()
+}
+
+/// The milliseconds that `work` takes.
+pub(crate) async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<f64> {
+    let started = Instant::now();
+    work.await?;
+    Ok(started.elapsed().as_secs_f64() * 1e3)
+}
+
+/// Not a number if there are no samples, which meets no target.
+pub(crate) fn quantile(mut samples: Vec<f64>, share: f64) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    let rank = (samples.len() as f64 * share).ceil() as usize;
+    samples
+        .get(rank.saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quantile_is_the_nearest_rank() {
+        let samples = Vec::from_iter((1..=200).rev().map(f64::from));
+        assert_eq!(
+            [0.5, 0.99].map(|it| quantile(samples.clone(), it)),
+            [100.0, 198.0]
+        );
+        assert!(quantile(Vec::new(), 0.5).is_nan());
     }
 }

@@ -6,7 +6,7 @@ use std::{fs, process::Command};
 
 pub(crate) struct Nginx {
     process: Process,
-    client: Client,
+    url: String,
     dir: Scratch,
 }
 
@@ -24,14 +24,10 @@ impl Nginx {
         command.args(["-e", "stderr", "-p"]).arg(dir.join(""));
         command.arg("-c").arg(dir.write("config", config(port))?);
         let process = Process::spawn(&mut command, dir.join("log"))?;
-        let client = Client::builder(&format!("https://127.0.0.1:{port}"));
-        let client = client.trust(authority.pem()).build()?;
+        let url = format!("https://127.0.0.1:{port}");
+        let client = Client::builder(&url).trust(authority.pem()).build()?;
         process.until("nginx", || client.read("/ready")).await?;
-        Ok(Self {
-            process,
-            client,
-            dir,
-        })
+        Ok(Self { process, url, dir })
     }
 
     /// Serves `body`, and returns its path.
@@ -41,8 +37,8 @@ impl Nginx {
         Ok(format!("/{name}"))
     }
 
-    pub(crate) fn client(&self) -> Client {
-        self.client.clone()
+    pub(crate) fn url(&self) -> String {
+        self.url.clone()
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -71,7 +67,7 @@ fn config(port: u16) -> String {
             scgi_temp_path temp;
             uwsgi_temp_path temp;
             server {{
-                listen 127.0.0.1:{port} ssl;
+                listen 127.0.0.1:{port} ssl http2;
                 ssl_protocols TLSv1.3;
                 ssl_certificate cert;
                 ssl_certificate_key key;

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
+use memchr::memmem;
 use serde_json::{Value, json};
 
 pub(crate) const PER_APP: usize = 20;
@@ -35,7 +36,7 @@ impl App {
     fn new(index: usize) -> Self {
         let mut rng = Rng::with_seed(!(index as u64));
         Self {
-            name: format!("{}-{index:03}", WORDS[index % WORDS.len()]),
+            name: format!("{}-{index:04}", WORDS[index % WORDS.len()]),
             seed: rng.u64(..),
             template_hash: hex(&mut rng, 10),
             version: format!("{}.{}.{}", rng.u8(1..5), rng.u8(..40), rng.u8(..10)),
@@ -217,6 +218,17 @@ impl Pod {
             "containerStatuses": containers,
         }})
     }
+}
+
+/// Moves whatever `bytes` say of a pod to other namespaces, apps and nodes. The names keep their
+/// lengths, so this works on protobuf too. `copy` is below 16.
+pub(crate) fn renamed(mut bytes: Vec<u8>, copy: u8) -> Vec<u8> {
+    for stem in WORDS.into_iter().chain(["team", "worker"]) {
+        for at in memmem::find_iter(&bytes, &format!("{stem}-0")).collect::<Vec<_>>() {
+            bytes[at + stem.len() + 1] = b"0123456789abcdef"[usize::from(copy)];
+        }
+    }
+    bytes
 }
 
 fn hex(rng: &mut Rng, digits: usize) -> String {

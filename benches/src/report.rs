@@ -1,171 +1,159 @@
 //! The figures of one run, the targets that they must meet, and their tables in Markdown.
 
-use crate::{answers::PodsJson, load::Cost, server::Each, usage::Memory};
-use std::{fmt, time::Duration};
+use std::fmt;
 
-const MB: usize = 1_000_000;
+pub(crate) const MB: f64 = 1e6;
 
-/// How many times less CPU than the apiserver informerd must use for each request.
-const CPU_ADVANTAGE: f64 = 8.0;
-
-/// informerd's resident memory may be this multiple of the pods' JSON, plus the allowance.
-const MEMORY_FACTOR: f64 = 1.5;
-const MEMORY_ALLOWANCE: usize = 30 * MB;
-
-/// How many times its cost in shared mode a GET may have under `--auth caller`.
-const CALLER_OVERHEAD: f64 = 1.15;
-
-const MOMENTS: [&str; 2] = ["after sync", "after the load"];
-
+#[derive(Default)]
 pub(crate) struct Report {
     pub(crate) machine: String,
-    pub(crate) rows: Vec<CpuRow>,
-    /// Of a GET, in shared and in caller mode.
-    pub(crate) by_mode: [Cost; 2],
-    /// Shares of a core.
-    pub(crate) idle: Each<f64>,
-    pub(crate) pods: PodsJson,
-    pub(crate) sync_time: Duration,
-    /// At each of [`MOMENTS`].
-    pub(crate) informerd: [Memory; 2],
-    pub(crate) apiserver: [Memory; 2],
+    pub(crate) requests: Vec<Request>,
+    figures: Vec<(String, Figure, String)>,
 }
 
-pub(crate) struct CpuRow {
-    pub(crate) name: &'static str,
+/// What one kind of request cost.
+pub(crate) struct Request {
+    pub(crate) query: &'static str,
+    pub(crate) form: &'static str,
     /// Of the mean answer.
-    pub(crate) bytes: usize,
-    pub(crate) costs: Each<Cost>,
+    pub(crate) bytes: f64,
+    /// Of CPU, in microseconds.
+    pub(crate) informerd: f64,
+    pub(crate) less_than_apiserver: Figure,
+    pub(crate) of_nginx: Option<Figure>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Figure {
+    pub(crate) value: f64,
+    unit: &'static str,
+    target: Option<Target>,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+impl Figure {
+    /// The unit follows the number, with any space that it needs.
+    pub(crate) fn new(value: f64, unit: &'static str) -> Self {
+        Self {
+            value,
+            unit,
+            target: None,
+        }
+    }
+
+    pub(crate) fn ratio(of: f64, to: f64) -> Self {
+        Self::new(of / to, "x")
+    }
+
+    pub(crate) fn at_most(self, bound: impl Into<Option<f64>>) -> Self {
+        Self {
+            target: bound.into().map(Target::AtMost),
+            ..self
+        }
+    }
+
+    pub(crate) fn at_least(self, bound: impl Into<Option<f64>>) -> Self {
+        Self {
+            target: bound.into().map(Target::AtLeast),
+            ..self
+        }
+    }
+
+    fn is_met(&self) -> bool {
+        self.target.is_none_or(|target| match target {
+            Target::AtMost(bound) => self.value <= bound,
+            Target::AtLeast(bound) => self.value >= bound,
+        })
+    }
 }
 
 impl Report {
-    /// A sentence for each target that informerd missed.
-    pub(crate) fn misses(&self) -> Vec<String> {
-        let mut misses = Vec::new();
-        for CpuRow { name, costs, .. } in &self.rows {
-            let [apiserver, informerd, _] = costs.map(Cost::micros_per_request);
-            let advantage = apiserver / informerd;
-            if advantage < CPU_ADVANTAGE {
-                misses.push(format!(
-                    "{name} takes {advantage:.2}x less CPU than on the apiserver, not {CPU_ADVANTAGE}x"
-                ));
-            }
-        }
-        for (moment, memory) in MOMENTS.iter().zip(self.informerd) {
-            if memory.now > self.memory_target() {
-                let (now, target) = (size(memory.now), size(self.memory_target()));
-                misses.push(format!("resident memory {moment} is {now}, over {target}"));
-            }
-        }
-        let [shared, caller] = self.by_mode.map(Cost::micros_per_request);
-        if caller > shared * CALLER_OVERHEAD {
-            misses.push(format!(
-                "--auth caller makes a GET {:.2}x dearer, over {CALLER_OVERHEAD}x",
-                caller / shared
-            ));
-        }
-        misses
+    pub(crate) fn add(&mut self, work: impl Into<String>, figure: Figure, note: impl Into<String>) {
+        let (work, note) = (work.into(), note.into());
+        eprintln!("  {work}: {figure} {note}");
+        self.figures.push((work, figure, note));
     }
 
-    fn memory_target(&self) -> usize {
-        (self.pods.bytes as f64 * MEMORY_FACTOR) as usize + MEMORY_ALLOWANCE
+    pub(crate) fn meets_targets(&self) -> bool {
+        let requests = self
+            .requests
+            .iter()
+            .flat_map(|it| [&it.less_than_apiserver].into_iter().chain(&it.of_nginx));
+        requests
+            .chain(self.figures.iter().map(|it| &it.1))
+            .all(Figure::is_met)
     }
+}
 
-    fn cpu_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "| Server CPU per request | Bytes | kube-apiserver and etcd, µs | informerd, µs \
-             | nginx, µs | apiserver / informerd | informerd / nginx |\n\
-             |---|--:|--:|--:|--:|--:|--:|"
-        )?;
-        for CpuRow { name, bytes, costs } in &self.rows {
-            let micros = costs.map(Cost::micros_per_request);
-            let [apiserver, informerd, nginx] = micros;
-            let cells = micros.map(|micros| grouped(micros.round() as usize));
-            let (bytes, cells) = (size(*bytes), cells.join(" | "));
-            let (advantage, overhead) = (apiserver / informerd, informerd / nginx);
-            writeln!(
-                f,
-                "| {name} | {bytes} | {cells} | {advantage:.1}x | {overhead:.2}x |"
-            )?;
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (value, unit) = (number(self.value), self.unit);
+        let (sign, bound) = match self.target {
+            None => return write!(f, "{value}{unit}"),
+            Some(Target::AtMost(bound)) => ('≤', number(bound)),
+            Some(Target::AtLeast(bound)) => ('≥', number(bound)),
+        };
+        match self.is_met() {
+            true => write!(f, "{value}{unit} ({sign} {bound})"),
+            false => write!(f, "**{value}{unit}, missed** ({sign} {bound})"),
         }
-        Ok(())
     }
+}
 
-    fn memory_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            query,
+            form,
+            less_than_apiserver,
+            ..
+        } = self;
+        let (size, cpu) = (number(self.bytes / 1e3), number(self.informerd));
+        let of_nginx = self.of_nginx.map(|it| it.to_string()).unwrap_or_default();
+        write!(
             f,
-            "| Resident memory | After sync | After the load | Peak |\n|---|--:|--:|--:|"
-        )?;
-        for (name, [synced, loaded]) in [
-            ("informerd", self.informerd),
-            ("kube-apiserver", self.apiserver),
-        ] {
-            let cells = [synced.now, loaded.now, loaded.peak].map(size);
-            writeln!(f, "| {name} | {} |", cells.join(" | "))?;
-        }
-        let (target, allowance) = (size(self.memory_target()), MEMORY_ALLOWANCE / MB);
-        writeln!(
-            f,
-            "| informerd's target: {MEMORY_FACTOR}x the JSON + {allowance} MB | {target} | {target} | |"
+            "| {form} | {query} | {size} | {cpu} | {less_than_apiserver} | {of_nginx} |"
         )
-    }
-
-    fn facts(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pods = &self.pods;
-        writeln!(
-            f,
-            "- {} pods are {} of JSON, {:.0}% of it managedFields.",
-            grouped(pods.count),
-            size(pods.bytes),
-            100.0 * pods.managed_fields as f64 / pods.bytes as f64,
-        )?;
-        let [shared, caller] = self.by_mode.map(Cost::micros_per_request);
-        writeln!(
-            f,
-            "- With a service account's token, a GET takes {shared:.1} µs in shared mode and {caller:.1} µs under `--auth caller`: {:.2}x.",
-            caller / shared
-        )?;
-        let seconds = self.sync_time.as_secs_f64();
-        writeln!(f, "- informerd was ready {seconds:.1} s after it started.")?;
-        let [apiserver, informerd, nginx] = self.idle.map(|share| share * 100.0);
-        writeln!(
-            f,
-            "- Idle CPU, taken off the figures: kube-apiserver and etcd {apiserver:.0}% of a core, \
-             informerd {informerd:.0}%, nginx {nginx:.0}%."
-        )?;
-        writeln!(f, "- Measured on {}.", self.machine)
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for section in [Self::cpu_table, Self::memory_table, Self::facts] {
-            section(self, f)?;
-            writeln!(f)?;
+        writeln!(f, "Measured on {}. Targets are in brackets.", self.machine)?;
+        if !self.requests.is_empty() {
+            writeln!(
+                f,
+                "\n| Form | Request | KB | informerd's CPU, µs | Less than the apiserver's | Of nginx's |"
+            )?;
+            writeln!(f, "|---|---|--:|--:|--:|--:|")?;
+            self.requests
+                .iter()
+                .try_for_each(|it| writeln!(f, "{it}"))?;
         }
-        let misses = self.misses();
-        if misses.is_empty() {
-            return writeln!(f, "Every target is met.");
+        if !self.figures.is_empty() {
+            writeln!(f, "\n| Work | informerd | Note |\n|---|--:|---|")?;
         }
-        misses
+        self.figures
             .iter()
-            .try_for_each(|miss| writeln!(f, "- **Missed:** {miss}."))
+            .try_for_each(|(work, figure, note)| writeln!(f, "| {work} | {figure} | {note} |"))
     }
 }
 
-fn size(bytes: usize) -> String {
-    match bytes {
-        ..MB => format!("{:.1} KB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
-}
-
-/// With commas between the thousands.
-fn grouped(number: usize) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+/// With about three digits, and commas between the thousands.
+pub(crate) fn number(value: f64) -> String {
+    match value {
+        999.5..1e15 => {
+            let whole = value.round() as u64;
+            format!("{},{:03}", number((whole / 1000) as f64), whole % 1000)
+        }
+        100.0.. => format!("{value:.0}"),
+        10.0.. => ((value * 10.0).round() / 10.0).to_string(),
+        _ => ((value * 100.0).round() / 100.0).to_string(),
     }
 }
 
@@ -173,56 +161,31 @@ fn grouped(number: usize) -> String {
 mod tests {
     use super::*;
 
-    /// A run on 100 MB of pods, in which the apiserver took 8 s for 1,000 requests.
-    fn report(requests_in_a_second: usize, resident: [usize; 2]) -> Report {
-        let cost = |requests, seconds| Cost {
-            requests,
-            cpu: Duration::from_secs(seconds),
-        };
-        let memory = resident.map(|now| Memory { now, peak: now });
-        Report {
-            machine: String::new(),
-            rows: vec![CpuRow {
-                name: "GET",
-                bytes: 8900,
-                costs: [cost(1000, 8), cost(requests_in_a_second, 1), cost(500, 1)],
-            }],
-            by_mode: [cost(1000, 1); 2],
-            idle: [0.0; 3],
-            pods: PodsJson {
-                count: 1,
-                bytes: 100 * MB,
-                managed_fields: 0,
-            },
-            sync_time: Duration::ZERO,
-            informerd: memory,
-            apiserver: memory,
-        }
-    }
-
     #[test]
-    fn a_run_exactly_on_target_passes() {
-        let text = report(1000, [180 * MB; 2]).to_string();
-        let row = "| GET | 8.9 KB | 8,000 | 1,000 | 2,000 | 8.0x | 0.50x |";
-        assert!(text.contains(row), "{text}");
-        assert!(text.ends_with("Every target is met.\n"), "{text}");
-    }
-
-    #[test]
-    fn each_target_can_be_missed_alone() {
-        let mut slow_reviews = report(1000, [MB; 2]);
-        slow_reviews.by_mode[1].requests = 860;
-        for (report, cause) in [
-            (slow_reviews, "1.16x dearer"),
-            (report(999, [MB; 2]), "7.99x less CPU"),
-            (report(1000, [181 * MB, MB]), "after sync"),
-            (report(1000, [MB, 181 * MB]), "after the load"),
+    fn a_miss_shows_and_fails_the_run() {
+        for (figure, text) in [
+            (Figure::ratio(8.0, 10.0).at_most(0.8), "0.8x (≤ 0.8)"),
+            (
+                Figure::ratio(81.0, 100.0).at_most(0.8),
+                "**0.81x, missed** (≤ 0.8)",
+            ),
+            (
+                Figure::ratio(59.0, 2.0).at_least(30.0),
+                "**29.5x, missed** (≥ 30)",
+            ),
+            (
+                Figure::new(f64::NAN, " ms").at_most(5.0),
+                "**NaN ms, missed** (≤ 5)",
+            ),
+            (Figure::new(1_234_567.0, " MB"), "1,234,567 MB"),
         ] {
-            let misses = report.misses();
+            let mut report = Report::default();
+            report.add("Work", figure, "");
             assert!(
-                matches!(&misses[..], [miss] if miss.contains(cause)),
-                "{misses:?}"
+                report.to_string().contains(&format!("| Work | {text} |")),
+                "{report}"
             );
+            assert_eq!(report.meets_targets(), !text.contains("missed"));
         }
     }
 }

@@ -1,15 +1,17 @@
 //! A server as the load sees it: where to send requests, and whose CPU to count.
 
-use crate::{answers::Answer, usage};
-use anyhow::{Result, ensure};
+use crate::usage;
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::Method;
 use http_body_util::BodyExt;
-use informerd_tests::{Client, patiently};
+use hyper::body::Incoming;
+use informerd_tests::{Client, accept, eventually};
+use memchr::memmem::Finder;
 use std::time::Duration;
 
-/// A list's version may gain a digit during the run.
-const LENGTH_TOLERANCE: usize = 2;
+pub(crate) const STREAM: &str =
+    "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -18,21 +20,47 @@ pub(crate) enum Kind {
     Nginx,
 }
 
-/// A value for each of the apiserver, informerd and nginx, in that order.
-pub(crate) type Each<T> = [T; 3];
-
+#[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) kind: Kind,
+    url: String,
+    ca: String,
+    token: String,
     client: Client,
+    /// The first is the server itself.
     pids: Vec<u32>,
 }
 
 impl Server {
-    pub(crate) fn new(kind: Kind, client: &Client, pids: Vec<u32>) -> Self {
-        // The apiserver indents its JSON for curl and browsers.
-        let client = client.with_header("user-agent", "informerd-bench");
-        let client = client.with_header("accept", "application/json");
-        Self { kind, client, pids }
+    pub(crate) fn new(kind: Kind, url: String, ca: String, token: &str, pids: Vec<u32>) -> Self {
+        let client = connect(&url, &ca, token, false);
+        Self {
+            kind,
+            url,
+            ca,
+            token: token.into(),
+            client,
+            pids,
+        }
+    }
+
+    /// The same server, on new connections.
+    pub(crate) fn reconnected(&self, http2: bool) -> Self {
+        Self {
+            client: connect(&self.url, &self.ca, &self.token, http2),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn with_header(&self, name: &str, value: &str) -> Self {
+        Self {
+            client: self.client.with_header(name, value),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        &self.url
     }
 
     /// The CPU time that its processes have used so far.
@@ -40,44 +68,80 @@ impl Server {
         self.pids.iter().map(|&pid| usage::cpu(pid)).sum()
     }
 
-    /// The body of a successful answer, which from informerd must be a hit.
-    pub(crate) async fn fetch(&self, path: &str) -> Result<Bytes> {
-        let response = self.client.get(path).await?.success()?;
-        Ok(match self.kind {
-            Kind::Informerd => response.hit()?.body,
-            Kind::Apiserver | Kind::Nginx => response.body,
-        })
+    pub(crate) fn memory(&self) -> Result<usage::Memory> {
+        usage::Memory::of(self.pids[0])
     }
 
-    /// Asks for `answer` again, and checks as much of it as can be without keeping the body.
-    pub(crate) async fn repeat(&self, answer: &Answer) -> Result<()> {
-        let kind = self.kind;
-        let path = match kind {
-            Kind::Apiserver | Kind::Informerd => &answer.path,
-            Kind::Nginx => &answer.file,
-        };
+    /// Makes the peak of its memory count from now.
+    pub(crate) fn forget_peak(&self) -> Result<()> {
+        usage::Memory::forget_peak(self.pids[0])
+    }
+
+    /// The body of a successful answer, which from informerd must be a hit.
+    pub(crate) async fn open(&self, path: &str) -> Result<Incoming> {
         let response = self.client.open(Method::GET, path, Bytes::new()).await?;
-        let (head, mut body) = response.into_parts();
+        let (kind, (head, body)) = (self.kind, response.into_parts());
         ensure!(head.status == 200, "{kind:?} {path}: {}", head.status);
         let cache = head.headers.get("cache-status");
         ensure!(
             kind != Kind::Informerd || cache.is_some_and(|value| value == "informerd; hit"),
             "{path} was not a hit: {cache:?}"
         );
-
-        let count = async {
-            let mut bytes = 0;
-            while let Some(frame) = body.frame().await {
-                bytes += frame?.data_ref().map_or(0, Bytes::len);
-            }
-            anyhow::Ok(bytes)
-        };
-        let bytes = patiently(path, count).await??;
-        ensure!(
-            bytes.abs_diff(answer.bytes) <= LENGTH_TOLERANCE,
-            "{kind:?} {path}: {bytes} bytes, not {}",
-            answer.bytes
-        );
-        Ok(())
+        Ok(body)
     }
+
+    pub(crate) async fn fetch(&self, path: &str) -> Result<Bytes> {
+        Ok(self.open(path).await?.collect().await?.to_bytes())
+    }
+
+    /// Waits until it answers `path`, from a cache if it has one.
+    pub(crate) async fn warm(&self, path: &str) -> Result<Bytes> {
+        eventually("a hit", || self.fetch(path)).await
+    }
+
+    /// Returns only the length of the answer.
+    pub(crate) async fn drain(&self, path: &str) -> Result<usize> {
+        let (mut body, mut length) = (self.open(path).await?, 0);
+        while let Some(frame) = body.frame().await {
+            length += frame?.data_ref().map_or(0, Bytes::len);
+        }
+        Ok(length)
+    }
+
+    /// Hands a streaming list to `take` in chunks, and returns the watch that it goes on as.
+    pub(crate) async fn stream(
+        &self,
+        collection: &str,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<Incoming> {
+        const END: &str = "k8s.io/initial-events-end";
+        let mut body = self.open(&format!("{collection}?{STREAM}")).await?;
+        let (end, mut seam) = (Finder::new(END), Vec::new());
+        loop {
+            let chunk = next_chunk(&mut body).await?;
+            take(&chunk);
+            seam.extend(chunk.iter().take(END.len()));
+            if end.find(&seam).or_else(|| end.find(&chunk)).is_some() {
+                return Ok(body);
+            }
+            seam = chunk[chunk.len().saturating_sub(END.len())..].to_vec();
+        }
+    }
+}
+
+pub(crate) async fn next_chunk(watch: &mut Incoming) -> Result<Bytes> {
+    let frame = watch.frame().await.context("a watch has ended")??;
+    Ok(frame.into_data().unwrap_or_default())
+}
+
+fn connect(url: &str, ca: &str, token: &str, http2: bool) -> Client {
+    let builder = Client::builder(url).trust(ca.into());
+    let client = if http2 { builder.http2() } else { builder }.build();
+    let client = client
+        .expect("our own certificate is valid")
+        .with_token(token);
+    // The apiserver indents its JSON for curl and browsers.
+    client
+        .with_header("user-agent", "informerd-bench")
+        .with_header("accept", accept::JSON)
 }

@@ -1,29 +1,21 @@
-//! What a process has used, from `/proc`.
+//! What a process has used.
 
 use anyhow::{Context, Result};
+use nix::{time::clock_getcpuclockid, unistd::Pid};
 use std::{fs, thread, time::Duration};
 
-/// The unit of times in `/proc`, which Linux fixes whatever its own tick rate.
-const TICK: Duration = Duration::from_millis(10);
-
-/// User and system time. Unlike the finer `schedstat`, this includes threads that have exited.
+/// User and system time.
 pub(crate) fn cpu(pid: u32) -> Result<Duration> {
-    let stat = read(&format!("/proc/{pid}/stat"))?;
-    Ok(TICK * ticks(&stat).with_context(|| format!("no CPU times in {stat}"))?)
-}
-
-fn ticks(stat: &str) -> Option<u32> {
-    // The program's name may hold spaces and parentheses.
-    let (_, fields) = stat.rsplit_once(')')?;
-    let mut times = fields.split_whitespace().skip(11).map(str::parse::<u32>);
-    Some(times.next()?.ok()? + times.next()?.ok()?)
+    Ok(clock_getcpuclockid(Pid::from_raw(pid.cast_signed()))?
+        .now()?
+        .into())
 }
 
 /// Resident memory, in bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Memory {
-    pub(crate) now: usize,
-    pub(crate) peak: usize,
+    pub(crate) now: f64,
+    pub(crate) peak: f64,
 }
 
 impl Memory {
@@ -31,12 +23,16 @@ impl Memory {
         let status = read(&format!("/proc/{pid}/status"))?;
         let bytes = |name| {
             let value = field(&status, name).with_context(|| format!("{pid} has no {name}"))?;
-            anyhow::Ok(value.trim_end_matches(" kB").parse::<usize>()? * 1024)
+            anyhow::Ok(value.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
         };
         Ok(Self {
             now: bytes("VmRSS")?,
             peak: bytes("VmHWM")?,
         })
+    }
+
+    pub(crate) fn forget_peak(pid: u32) -> Result<()> {
+        Ok(fs::write(format!("/proc/{pid}/clear_refs"), "5")?)
     }
 }
 
@@ -55,15 +51,4 @@ fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 
 fn read(path: &str) -> Result<String> {
     fs::read_to_string(path).with_context(|| format!("reading {path}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn adds_user_and_system_time_but_not_the_childrens() {
-        let stat = "7 (a) b) S 1 7 7 0 -1 4194304 90 0 3 0 120 34 5000 6000 20 0 1 0 99";
-        assert_eq!(ticks(stat), Some(154));
-    }
 }

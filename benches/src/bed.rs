@@ -1,0 +1,101 @@
+//! What every part starts from: the pods, a caller, and the way to a server as that caller.
+
+use crate::{
+    cluster::Cluster,
+    pod::Pod,
+    server::{Kind, Server},
+};
+use anyhow::Result;
+use informerd_tests::{
+    Client, ControlPlane, Informerd,
+    rbac::{self, Account, Grant},
+};
+use std::time::{Duration, Instant};
+
+pub(crate) const PODS: usize = 10_000;
+pub(crate) const ALL_PODS: &str = "/api/v1/pods";
+
+pub(crate) struct Bed {
+    pub(crate) pods: Vec<Pod>,
+    pub(crate) cluster: Cluster,
+    /// Of a service account that may read every core type.
+    pub(crate) token: String,
+}
+
+/// A ready informerd, over TLS and with `--auth caller`.
+pub(crate) struct Instance {
+    pub(crate) informerd: Informerd,
+    pub(crate) server: Server,
+    pub(crate) sync_time: Duration,
+}
+
+impl Bed {
+    pub(crate) async fn start() -> Result<Self> {
+        let pods: Vec<_> = (0..PODS).map(|index| Pod::new(index, PODS)).collect();
+        let cluster = Cluster::start(&pods).await?;
+        let admin = cluster.control_plane.admin();
+        let Account { user, token, .. } = Account::new(&admin, "default").await?;
+        let rule = rbac::rule(&["get", "list", "watch"], &["*"]);
+        Grant::new(&admin, &user, None, rule).await?;
+        Ok(Self {
+            pods,
+            cluster,
+            token,
+        })
+    }
+
+    pub(crate) fn control_plane(&self) -> &ControlPlane {
+        &self.cluster.control_plane
+    }
+
+    pub(crate) fn apiserver(&self) -> Server {
+        let plane = self.control_plane();
+        self.server(
+            Kind::Apiserver,
+            plane.url(),
+            vec![plane.apiserver().pid(), plane.etcd().pid()],
+        )
+    }
+
+    pub(crate) async fn informerd(&self, flags: &[&str]) -> Result<Instance> {
+        let plane = self.control_plane();
+        let builder = Informerd::builder(plane).for_callers(plane)?.args(flags);
+        let started = Instant::now();
+        let mut informerd = builder.spawn().await?;
+        informerd.prints_log = false;
+        let client = informerd.client();
+        until_answered(&client, "/informerd/readyz").await?;
+        Ok(Instance {
+            sync_time: started.elapsed(),
+            server: self.server(
+                Kind::Informerd,
+                informerd.url().into(),
+                vec![informerd.pid()],
+            ),
+            informerd,
+        })
+    }
+
+    pub(crate) fn server(&self, kind: Kind, url: String, pids: Vec<u32>) -> Server {
+        Server::new(
+            kind,
+            url,
+            self.control_plane().authority().pem(),
+            &self.token,
+            pids,
+        )
+    }
+}
+
+/// Asks more often than the tests do, and for longer.
+pub(crate) async fn until_answered(client: &Client, path: &str) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(900);
+    loop {
+        match async { client.get(path).await?.success() }.await {
+            Err(_) if Instant::now() < deadline => {
+                tokio::time::sleep(Duration::from_millis(25)).await
+            }
+            outcome => return outcome.map(drop),
+        }
+    }
+}

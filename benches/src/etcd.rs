@@ -1,0 +1,70 @@
+//! Fills etcd directly. Through the apiserver, a large cluster would take most of an hour.
+
+use crate::{bed::Bed, pod};
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use informerd_tests::Client;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// etcd takes no more in one transaction.
+const BATCH: usize = 128;
+
+/// Both in base64.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Entry {
+    key: String,
+    value: String,
+}
+
+impl Entry {
+    pub(crate) fn new(key: &[u8], value: &[u8]) -> Self {
+        Self {
+            key: BASE64_STANDARD.encode(key),
+            value: BASE64_STANDARD.encode(value),
+        }
+    }
+
+    pub(crate) fn renamed(&self, copy: u8) -> Result<Self> {
+        let rename = |text| {
+            BASE64_STANDARD
+                .decode(text)
+                .map(|it| pod::renamed(it, copy))
+        };
+        Ok(Self::new(&rename(&self.key)?, &rename(&self.value)?))
+    }
+}
+
+pub(crate) async fn pods(bed: &Bed) -> Result<Vec<Entry>> {
+    #[derive(Deserialize)]
+    struct Range {
+        kvs: Vec<Entry>,
+    }
+    let Entry { key, value: end } = Entry::new(b"/registry/pods/", b"/registry/pods0");
+    let range = client(bed)?
+        .create("/v3/kv/range", &json!({"key": key, "range_end": end}))
+        .await?;
+    Ok(Range::deserialize(range)?.kvs)
+}
+
+pub(crate) async fn put(bed: &Bed, entries: impl Iterator<Item = Result<Entry>>) -> Result<()> {
+    let client = &client(bed)?;
+    let send = async |batch: Vec<Result<Entry>>| {
+        let puts = batch
+            .into_iter()
+            .map(|entry| Ok(json!({"requestPut": entry?})));
+        let transaction = json!({"success": puts.collect::<Result<Vec<_>>>()?});
+        client.create("/v3/kv/txn", &transaction).await.map(drop)
+    };
+    stream::iter(entries)
+        .chunks(BATCH)
+        .map(&send)
+        .buffer_unordered(2)
+        .try_collect()
+        .await
+}
+
+fn client(bed: &Bed) -> Result<Client> {
+    Client::builder(bed.control_plane().etcd_url()).build()
+}

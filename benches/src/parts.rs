@@ -1,0 +1,47 @@
+//! Each part starts a control plane of its own, so that it can be run alone.
+
+mod memory;
+mod requests;
+mod scale;
+mod stalls;
+mod users;
+mod watches;
+
+use crate::report::Report;
+use anyhow::Result;
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Part {
+    /// CPU for each GET and LIST, in each form
+    Requests,
+    /// Streaming lists, many watchers, and the delay of an event
+    Watches,
+    /// After a sync, after churn and after a relist, with and without --compact
+    Memory,
+    /// An idle instance with five small types
+    Sidecar,
+    /// GETs beside big lists, gzip and a relist
+    Stalls,
+    /// kubectl, and 200 informers that start at once
+    Users,
+    /// 100,000 and 150,000 pods, which takes 20 GB of memory
+    Scale,
+    /// Selectors on 300,000 ConfigMaps
+    Selectors,
+}
+
+impl Part {
+    pub(crate) async fn measure(self, report: &mut Report, only: &str) -> Result<()> {
+        match self {
+            Self::Requests => requests::measure(report, only).await,
+            Self::Watches => watches::measure(report).await,
+            Self::Memory => memory::under_churn(report).await,
+            Self::Sidecar => memory::of_a_sidecar(report).await,
+            Self::Stalls => stalls::measure(report).await,
+            Self::Users => users::measure(report).await,
+            Self::Scale => scale::pods(report).await,
+            Self::Selectors => scale::config_maps(report).await,
+        }
+    }
+}

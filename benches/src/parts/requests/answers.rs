@@ -1,0 +1,106 @@
+//! Proof that the servers do the same work, before any of it is timed.
+
+use super::query::Query;
+use crate::{
+    load::Rested,
+    nginx::Nginx,
+    server::{Kind, Server},
+};
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use flate2::read::GzDecoder;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use informerd_tests::{eventually, mask, same_bytes};
+use memchr::memmem;
+use std::io::Read;
+
+/// Versions gain digits, ages grow, and what is written compresses differently.
+const LENGTH_TOLERANCE: f64 = 0.005;
+const GZIP_TOLERANCE: f64 = 0.15;
+
+/// An answer on which all servers agreed.
+pub(super) struct Answer {
+    path: String,
+    /// Where nginx serves it.
+    file: String,
+    /// From the apiserver, and from informerd.
+    lengths: [usize; 2],
+    tolerance: f64,
+}
+
+impl Answer {
+    pub(super) fn length(&self, kind: Kind) -> usize {
+        self.lengths[usize::from(kind == Kind::Informerd)]
+    }
+
+    /// Asks for it again, and checks as much of it as can be without keeping the body.
+    pub(super) async fn repeat(&self, server: &Server) -> Result<()> {
+        let (kind, expected) = (server.kind, self.length(server.kind));
+        let path = if kind == Kind::Nginx {
+            &self.file
+        } else {
+            &self.path
+        };
+        let found = server.drain(path).await?;
+        let error = found.abs_diff(expected) as f64 / expected as f64;
+        ensure!(
+            error <= self.tolerance,
+            "{kind:?} {path}: {found} bytes, not {expected}"
+        );
+        Ok(())
+    }
+}
+
+/// Sends each variant of `query` to each server, giving nginx the apiserver's bytes on the way.
+/// This also warms the servers up and opens the connections.
+pub(super) async fn compare(
+    query: &Query,
+    servers: &[Rested],
+    nginx: &Nginx,
+    gzip: bool,
+) -> Result<Vec<Answer>> {
+    let plain = |body: &Bytes| {
+        let mut inflated = Vec::new();
+        if gzip {
+            GzDecoder::new(&**body).read_to_end(&mut inflated)?;
+        }
+        anyhow::Ok(mask::list(&mask::ages(if gzip { &inflated } else { body })))
+    };
+    let compare_one = async |path: &String| {
+        let (expected, actual) = (
+            servers[0].server.fetch(path).await?,
+            servers[1].server.fetch(path).await?,
+        );
+        let truth = plain(&expected)?;
+        // It is in each pod's managedFields, in every form.
+        let pods = memmem::find_iter(&truth, "kube-controller-manager").count();
+        ensure!(
+            pods == query.pods,
+            "{path} has {pods} pods, not {}",
+            query.pods
+        );
+        same_bytes(&truth, &plain(&actual)?)
+            .with_context(|| format!("the answers to {path} differ"))?;
+        let file = nginx.publish(&expected)?;
+        if let Some(static_files) = servers.get(2) {
+            ensure!(
+                static_files.server.fetch(&file).await? == expected,
+                "nginx changed the answer to {path}"
+            );
+        }
+        Ok(Answer {
+            path: path.clone(),
+            file,
+            lengths: [expected.len(), actual.len()],
+            tolerance: if gzip {
+                GZIP_TOLERANCE
+            } else {
+                LENGTH_TOLERANCE
+            },
+        })
+    };
+    // The last write of the measurement before may still be on its way, and an hour may turn.
+    let answers =
+        stream::iter(&query.paths).map(|path| eventually("the same answer", || compare_one(path)));
+    answers.buffered(query.connections()).try_collect().await
+}

@@ -1,0 +1,202 @@
+//! Large clusters.
+
+use super::requests::query::Query;
+use crate::{
+    bed::{ALL_PODS, Bed, Instance, PODS, until_answered},
+    etcd::{self, Entry},
+    load::{self, ROUNDS},
+    report::{Figure, MB, Report, number},
+    server::Server,
+    writer,
+};
+use anyhow::{Result, ensure};
+use informerd_tests::{mask, query, same_bytes};
+use serde_json::json;
+
+/// An instance on a cluster of some size.
+struct Sample {
+    sync_time: f64,
+    sync_cpu: f64,
+    memory: f64,
+    /// The CPU of each selective query.
+    costs: Vec<f64>,
+}
+
+pub(super) async fn pods(report: &mut Report) -> Result<()> {
+    let mut bed = Bed::start().await?;
+    let originals = etcd::pods(&bed).await?;
+    let small = sample(&bed, 1).await?;
+    for copies in [1..10, 10..15] {
+        let factor = copies.end;
+        bed.control_plane().stop_apiserver();
+        etcd::put(
+            &bed,
+            copies.flat_map(|copy| originals.iter().map(move |it| it.renamed(copy))),
+        )
+        .await?;
+        bed.cluster.restart().await?;
+        let large = sample(&bed, factor.into()).await?;
+
+        let (pods, factor) = (number(PODS as f64 * f64::from(factor)), f64::from(factor));
+        let ratios = large
+            .costs
+            .iter()
+            .zip(&small.costs)
+            .map(|(large, small)| large / small);
+        let dearest = Figure::new(ratios.fold(0.0, f64::max), "x").at_most(1.5);
+        report.add(
+            format!("{pods} pods, against 10,000: a selective query"),
+            dearest,
+            "The worst of GET, label, node and namespace",
+        );
+        let note = format!(
+            "{} s against {} s. informerd's own CPU: {} s against {} s",
+            number(large.sync_time),
+            number(small.sync_time),
+            number(large.sync_cpu),
+            number(small.sync_cpu)
+        );
+        report.add(
+            "The time to sync",
+            Figure::ratio(large.sync_time, small.sync_time).at_most(factor),
+            note,
+        );
+        let note = format!(
+            "{} MB. The apiserver: {} MB",
+            number(large.memory / MB),
+            number(bed.apiserver().memory()?.now / MB)
+        );
+        report.add(
+            "Resident memory",
+            Figure::ratio(large.memory, small.memory).at_most(factor),
+            note,
+        );
+    }
+    Ok(())
+}
+
+async fn sample(bed: &Bed, copies: usize) -> Result<Sample> {
+    let Instance {
+        informerd: _running,
+        server,
+        sync_time,
+    } = bed.informerd(&["--resource=pods"]).await?;
+    let (sync_cpu, memory) = (server.cpu()?.as_secs_f64(), server.memory()?.now);
+    let page: serde_json::Value =
+        serde_json::from_slice(&server.fetch(&format!("{ALL_PODS}?limit=1")).await?)?;
+    ensure!(
+        page["metadata"]["remainingItemCount"] == copies * PODS - 1,
+        "it holds too few: {}",
+        page["metadata"]
+    );
+
+    let mut queries = Vec::from_iter(
+        Query::all(&bed.pods)
+            .into_iter()
+            .filter(|it| it.pods < PODS),
+    );
+    for query in &mut queries {
+        // The same number of variants, from all over the cluster.
+        for (index, path) in query.paths.iter_mut().enumerate() {
+            *path = String::from_utf8(crate::pod::renamed(
+                path.clone().into(),
+                (index % copies) as u8,
+            ))?;
+        }
+        for path in query.paths.iter().take(15) {
+            same_bytes(
+                &mask::list(&bed.apiserver().fetch(path).await?),
+                &mask::list(&server.fetch(path).await?),
+            )?;
+        }
+    }
+    let costs = async {
+        let (rested, mut costs) = (load::rest(std::slice::from_ref(&server)).await?, Vec::new());
+        for query in &queries {
+            let read = async |server: &Server, turn: usize| {
+                server
+                    .drain(&query.paths[turn % query.paths.len()])
+                    .await
+                    .map(drop)
+            };
+            costs.extend(load::measure(&rested, query.connections(), 2 * ROUNDS, read).await?);
+        }
+        Ok(costs)
+    };
+    Ok(Sample {
+        sync_time: sync_time.as_secs_f64(),
+        sync_cpu,
+        memory,
+        costs: writer::beside(bed, &bed.pods, costs).await?,
+    })
+}
+
+pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
+    const ALL: &str = "/api/v1/configmaps";
+    let mut bed = Bed::start().await?;
+    let entry = |index: u32| {
+        let (name, namespace) = (
+            format!("settings-{index:06}"),
+            format!("team-{:03}", index % 50),
+        );
+        let metadata = json!({
+            "name": name,
+            "namespace": namespace,
+            "uid": format!("{index:032x}"),
+            "creationTimestamp": "2025-01-01T00:00:00Z",
+            "labels": {"app": format!("app-{}", index / 20), "tier": "web"},
+        });
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"index": index.to_string()}});
+        Ok(Entry::new(
+            format!("/registry/configmaps/{namespace}/{name}").as_bytes(),
+            object.to_string().as_bytes(),
+        ))
+    };
+    bed.control_plane().stop_apiserver();
+    etcd::put(&bed, (0..300_000).map(entry)).await?;
+    bed.cluster.restart().await?;
+    until_answered(
+        &bed.control_plane().admin(),
+        &format!("{ALL}?resourceVersion=0&labelSelector=absent"),
+    )
+    .await?;
+    let instance = bed.informerd(&["--resource=configmaps"]).await?;
+
+    let memory = number(instance.server.memory()?.now / MB);
+    for (work, selectors, target) in [
+        (
+            "300,000 ConfigMaps: a selector that matches nothing, wall time",
+            &["app=none", "absent", "tier=web,app in (x,y)"][..],
+            Some(1.0),
+        ),
+        (
+            "One that only negates",
+            &["tier=web,!app", "tier,tier!=web"],
+            None,
+        ),
+    ] {
+        let mut medians = Vec::new();
+        for selector in selectors {
+            let path = query::labels(ALL, selector);
+            same_bytes(
+                &mask::list(&bed.apiserver().fetch(&path).await?),
+                &mask::list(&instance.server.fetch(&path).await?),
+            )?;
+            let mut times = Vec::new();
+            for _ in 0..100 {
+                times.push(load::timed(instance.server.drain(&path)).await?);
+            }
+            medians.push(load::quantile(times, 0.5));
+        }
+        let note = format!(
+            "The worst of `{}`. {memory} MB resident",
+            selectors.join("`, `")
+        );
+        report.add(
+            work,
+            Figure::new(load::quantile(medians, 1.0), " ms").at_most(target),
+            note,
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! What people and clusters feel.
+
+use crate::{
+    bed::{ALL_PODS, Bed, PODS},
+    load::{self, Meter},
+    report::{Figure, MB, Report, number},
+    server::Server,
+};
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use informerd_tests::{Credentials, accept, kubectl, unique};
+
+const INFORMERS: usize = 200;
+
+pub(super) async fn measure(report: &mut Report) -> Result<()> {
+    let bed = Bed::start().await?;
+    let apiserver = bed.apiserver();
+
+    // What informerd itself asks of the apiserver counts.
+    let (meter, resident) = (Meter::start(&apiserver)?, apiserver.memory()?.now);
+    apiserver.forget_peak()?;
+    let instance = bed.informerd(&["--resource=pods", "--protobuf"]).await?;
+    instance
+        .server
+        .with_header("accept", accept::PROTOBUF)
+        .warm(&bed.pods[0].path())
+        .await?;
+    let seconds = start_informers(&instance.server).await?;
+    let through = [
+        seconds,
+        meter.used(0.0)?,
+        (apiserver.memory()?.peak - resident) / MB,
+    ];
+
+    let times = [
+        get_pods(&bed, &instance.server).await?,
+        get_pods(&bed, &apiserver).await?,
+    ];
+    report.add(
+        "`kubectl get pods -A`, wall time",
+        Figure::new(times[0], " s"),
+        format!("Directly: {} s", number(times[1])),
+    );
+
+    let meter = Meter::start(&apiserver)?;
+    let direct = [
+        start_informers(&apiserver).await?,
+        meter.used(0.0)?,
+        (apiserver.memory()?.peak - resident) / MB,
+    ];
+    let rows = [
+        (
+            "200 informers of all pods start at once: until the last has synced",
+            " s",
+        ),
+        ("The CPU of the apiserver and etcd for them", " s"),
+        ("The growth of the apiserver's memory", " MB"),
+    ];
+    for (((work, unit), through), direct) in rows.into_iter().zip(through).zip(direct) {
+        report.add(
+            work,
+            Figure::new(through, unit),
+            format!("Directly: {}{unit}", number(direct)),
+        );
+    }
+    Ok(())
+}
+
+/// Each takes a streaming list in protobuf, as client-go does. Returns the seconds for all.
+async fn start_informers(server: &Server) -> Result<f64> {
+    let server = server.with_header("accept", accept::PROTOBUF);
+    let informer = async |_| {
+        let mut length = 0;
+        let watch = server
+            .stream(ALL_PODS, |chunk| length += chunk.len())
+            .await?;
+        ensure!(length > PODS * 6000, "an informer got only {length} bytes");
+        Ok(watch)
+    };
+    Ok(load::timed(try_join_all((0..INFORMERS).map(&informer))).await? / 1e3)
+}
+
+/// The median of five runs, in seconds.
+async fn get_pods(bed: &Bed, server: &Server) -> Result<f64> {
+    let plane = bed.control_plane();
+    let (mut kubeconfig, file) = (
+        plane.kubeconfig(Credentials::Token(bed.token.clone())),
+        plane.scratch().join(unique("kubeconfig")),
+    );
+    kubeconfig.server = server.url().into();
+    kubeconfig.write(&file)?;
+    let mut times = Vec::new();
+    for _ in 0..5 {
+        let run = async {
+            let lines = kubectl(&file, &["get", "pods", "-A", "--no-headers"])
+                .await?
+                .lines()
+                .count();
+            ensure!(lines == PODS, "kubectl printed {lines} pods");
+            Ok(())
+        };
+        times.push(load::timed(run).await? / 1e3);
+    }
+    Ok(load::quantile(times, 0.5))
+}

@@ -1,0 +1,41 @@
+//! Writes to the pods, straight to the apiserver.
+
+use crate::{bed::Bed, pod::Pod};
+use anyhow::Result;
+use informerd_tests::Client;
+use serde_json::json;
+use std::{convert::Infallible, time::Duration};
+use tokio::time::{MissedTickBehavior, interval};
+
+pub(crate) const WRITES_PER_SECOND: u32 = 20;
+
+/// Gives `pod` a new version of the same length.
+pub(crate) async fn touch(admin: &Client, pod: &Pod) -> Result<()> {
+    let checksum = format!("{:032x}{:032x}", fastrand::u128(..), fastrand::u128(..));
+    let patch = json!({"metadata": {"annotations": {"checksum/config": checksum}}});
+    let path = format!("{}?fieldManager=kube-controller-manager", pod.path());
+    admin.patch(&path, &patch).await.map(drop)
+}
+
+/// Does `work` while some of `pods` are written [`WRITES_PER_SECOND`] times a second.
+pub(crate) async fn beside<T>(
+    bed: &Bed,
+    pods: &[Pod],
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let Err(error): Result<Infallible> = tokio::select! {
+        outcome = work => return outcome,
+        outcome = keep_writing(bed.control_plane().admin(), pods) => outcome,
+    };
+    Err(error)
+}
+
+async fn keep_writing(admin: Client, pods: &[Pod]) -> Result<Infallible> {
+    let mut ticks = interval(Duration::from_secs(1) / WRITES_PER_SECOND);
+    // What a busy apiserver puts off is made up for, so that the rate holds over a measurement.
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Burst);
+    loop {
+        ticks.tick().await;
+        touch(&admin, &pods[fastrand::usize(..pods.len())]).await?;
+    }
+}
