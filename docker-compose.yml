@@ -57,8 +57,9 @@ services:
     command:
       - apply
       - --kubeconfig=/credentials/admin.kubeconfig
-      - --filename=/compose/rbac.yaml
       - --filename=/compose/samples.yaml
+      # Last, so that informerd is ready only once the samples are there.
+      - --filename=/compose/rbac.yaml
     # Until the apiserver is up. Its image has nothing to run a health check with.
     restart: on-failure
     volumes:

@@ -29,6 +29,14 @@
   {{- end }}
 {{- end }}
 {{- end }}
+{{- if has "*" .users }}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [impersonate]
+- apiGroups: [authentication.k8s.io]
+  resources: [uids]
+  verbs: [impersonate]
+{{- end }}
 {{- end }}
 {{- with .Values.rbac.extraRules }}
 {{ toYaml . }}
