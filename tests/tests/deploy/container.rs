@@ -1,0 +1,101 @@
+//! A container, as a process in a mount namespace.
+
+use crate::{image::Image, source::ROOT};
+use anyhow::{Context, Result, ensure};
+use informerd_tests::{Process, Ran, Scratch, unique};
+use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
+
+const UNSHARE: [&str; 3] = ["--user", "--map-root-user", "--mount"];
+
+/// Where the image's own program is.
+const PROGRAMS: &str = "/opt/bin";
+
+#[derive(Default)]
+pub(crate) struct Container {
+    pub(crate) image: String,
+    /// Replaces the image's entry point.
+    pub(crate) command: Vec<String>,
+    pub(crate) args: Vec<String>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) mounts: Vec<Mount>,
+    /// Names that resolve to loopback.
+    pub(crate) hosts: Vec<String>,
+}
+
+pub(crate) struct Mount {
+    pub(crate) source: PathBuf,
+    pub(crate) target: String,
+    pub(crate) writable: bool,
+}
+
+impl Mount {
+    pub(crate) fn read_only(source: PathBuf, target: impl Into<String>) -> Self {
+        Self {
+            source,
+            target: target.into(),
+            writable: false,
+        }
+    }
+}
+
+impl Container {
+    pub(crate) fn spawn(&self, dir: &Scratch) -> Result<Process> {
+        ensure_namespaces()?;
+        let image = Image::called(&self.image)?;
+        let name = unique("container");
+        let root = dir.join(&name);
+        fs::create_dir(&root)?;
+
+        let hosts = format!("127.0.0.1 localhost {}\n", self.hosts.join(" "));
+        let hosts = dir.write(&format!("{name}.hosts"), hosts)?;
+        let mut own = vec![Mount::read_only(hosts, "/etc/hosts")];
+        if let Some((name, path)) = image.program {
+            own.push(Mount::read_only(path, format!("{PROGRAMS}/{name}")));
+        }
+
+        let mut command = Command::new("unshare");
+        command
+            .env_clear()
+            .env("PATH", format!("{PROGRAMS}:/usr/bin:/bin"))
+            .env("HOME", "/")
+            .envs(&self.env)
+            .args(UNSHARE)
+            .args(["sh", &format!("{ROOT}/tests/tests/deploy/container.sh")])
+            .arg(root);
+        for mount in own.iter().chain(&self.mounts) {
+            let mode = if mount.writable { "rw" } else { "ro" };
+            command.arg(&mount.source).args([&mount.target, mode]);
+        }
+        let entry_point = match self.command[..] {
+            [] => &image.entry_point,
+            _ => &self.command,
+        };
+        command.arg("--").args(entry_point).args(&self.args);
+        Process::spawn(&mut command, dir.join(format!("{name}.log")))
+    }
+
+    /// Runs it to its end.
+    pub(crate) async fn run(&self, dir: &Scratch) -> Result<Ran> {
+        finish(self.spawn(dir)?).await
+    }
+}
+
+pub(crate) async fn finish(process: Process) -> Result<Ran> {
+    let code = process.exited().await?.code();
+    Ok(Ran {
+        code: code.context("a signal ended it")?,
+        output: process.log(),
+    })
+}
+
+fn ensure_namespaces() -> Result<()> {
+    let output = Command::new("unshare").args(UNSHARE).arg("true").output();
+    let output = output.context("these tests need unshare, from util-linux")?;
+    ensure!(
+        output.status.success(),
+        "these tests need the right to make user and mount namespaces, which Ubuntu gives with \
+         `sysctl kernel.apparmor_restrict_unprivileged_userns=0` and Docker with --privileged: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}

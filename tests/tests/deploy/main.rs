@@ -1,0 +1,16 @@
+//! What is in deploy/, and the guides to it.
+//!
+//! A real apiserver and controller manager admit the pods. No container engine is needed: each
+//! container runs as a process, in a mount namespace that holds its volumes.
+
+mod chart;
+mod cluster;
+mod compose;
+mod container;
+mod image;
+mod monitoring;
+mod pod;
+mod ports;
+mod shell;
+mod sidecar;
+mod source;

@@ -1,0 +1,103 @@
+//! The alert rules and the dashboard.
+
+use crate::{
+    cluster::Cluster,
+    shell::Shell,
+    source::{self, Json},
+};
+use anyhow::{Context, Result};
+use informerd_tests::{Informerd, User};
+use regex::Regex;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[tokio::test]
+async fn each_alert_fires_when_it_should() -> Result<()> {
+    let tests = "deploy/monitoring/alerts-test.yaml";
+    let run = format!("promtool test rules {tests}");
+    Shell::new()?.run(&run).await?;
+
+    let tests = &source::documents(&source::read(tests)?)?[0]["tests"];
+    for alert in alerts()? {
+        tests.named(alert["alert"].text())?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_query_names_metrics_and_labels_that_exist() -> Result<()> {
+    let (shell, scraped, queries) = (Shell::new()?, scrape().await?, queries()?);
+    shell.dir.write("metrics", &scraped)?;
+    let rules = queries
+        .iter()
+        .map(|it| json!({"record": "query", "expr": it}));
+    let rules = json!({"groups": [{"name": "all", "rules": Value::from_iter(rules)}]});
+    shell.dir.write("rules.json", rules.to_string())?;
+    shell.run("promtool check metrics <metrics").await?;
+    shell
+        .run("promtool check rules --lint=none rules.json")
+        .await?;
+
+    let metric = Regex::new(r"informerd_\w+")?;
+    let matcher = Regex::new(r#"(\w+)(?:=~?|![=~])""#)?;
+    let grouping = Regex::new(r"by \(([^)]*)\)")?;
+    let mut labels = BTreeMap::<_, BTreeSet<_>>::new();
+    for line in scraped.lines().filter(|it| it.starts_with("informerd_")) {
+        let name = metric.find(line).context("no name")?.as_str();
+        let own = matcher.captures_iter(line).map(|it| it[1].to_owned());
+        labels.entry(name).or_default().extend(own);
+    }
+
+    for query in &queries {
+        // Prometheus adds these.
+        let mut known = BTreeSet::from(["job", "instance"].map(str::to_owned));
+        for name in metric.find_iter(query).map(|it| it.as_str()) {
+            let own = labels.get(name);
+            known.extend(
+                own.with_context(|| format!("no {name} in:\n{scraped}"))?
+                    .clone(),
+            );
+        }
+        for found in matcher
+            .captures_iter(query)
+            .chain(grouping.captures_iter(query))
+        {
+            for label in found[1].split(", ") {
+                assert!(known.contains(label), "no label {label} for {query}");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// After a hit and a forwarded read, since a counter appears with its first use.
+async fn scrape() -> Result<String> {
+    let control_plane = &Cluster::shared().await?.control_plane;
+    let informerd = Informerd::builder(control_plane).for_callers(control_plane)?;
+    let informerd = informerd.arg("--resource=nodes").start().await?;
+    let token = control_plane.token(User::Admin);
+    let client = informerd.client().with_token(&token);
+    client.get("/api/v1/nodes").await?.hit()?;
+    client
+        .get("/api/v1/services")
+        .await?
+        .forwarded("not-cached")?;
+    let metrics = client.get("/informerd/metrics").await?.success()?;
+    Ok(metrics.text().into_owned())
+}
+
+fn alerts() -> Result<Vec<Value>> {
+    let file = source::documents(&source::read("deploy/monitoring/alerts.yaml")?)?;
+    let groups = file[0]["groups"].items().iter();
+    Ok(groups.flat_map(|it| it["rules"].items()).cloned().collect())
+}
+
+/// Those of the alerts and of the panels, as Prometheus gets them.
+fn queries() -> Result<Vec<String>> {
+    let dashboard = source::read("deploy/monitoring/dashboard.json")?;
+    let dashboard: Value = serde_json::from_str(&dashboard)?;
+    let panels = dashboard["panels"].as_array().context("no panels")?;
+    let targets = panels.iter().flat_map(|it| it["targets"].items());
+    let query = |it: &Value| it["expr"].text().replace("$__rate_interval", "1m");
+    Ok(targets.chain(&alerts()?).map(query).collect())
+}

@@ -1,0 +1,55 @@
+//! A terminal in a folder that has deploy/ in it, and nothing of the developer's.
+
+use crate::{
+    container::finish,
+    source::{self, ROOT},
+};
+use anyhow::{Context, Result, ensure};
+use informerd_tests::{Informerd, Process, Ran, Scratch, tool, unique};
+use std::{env, fs, os::unix::fs::symlink, process::Command};
+
+pub(crate) struct Shell {
+    pub(crate) dir: Scratch,
+}
+
+impl Shell {
+    pub(crate) fn new() -> Result<Self> {
+        let dir = Scratch::new()?;
+        symlink(format!("{ROOT}/deploy"), dir.join("deploy"))?;
+        fs::create_dir(dir.join("bin"))?;
+        symlink(Informerd::binary()?, dir.join("bin/informerd"))?;
+        for name in ["kubectl", "helm", "promtool", "docker-compose"] {
+            symlink(tool(name)?, dir.join("bin").join(name))?;
+        }
+        Ok(Self { dir })
+    }
+
+    /// Runs a script up to its first failure.
+    pub(crate) async fn attempt(&self, script: &str) -> Result<Ran> {
+        let path = format!("{}:{}", self.dir.join("bin").display(), env::var("PATH")?);
+        let mut command = Command::new("bash");
+        command
+            .current_dir(self.dir.join("."))
+            .env_clear()
+            .env("PATH", path)
+            .env("HOME", self.dir.join("home"))
+            .env("KUBECONFIG", self.dir.join("kubeconfig"))
+            .args(["-euc", script]);
+        finish(Process::spawn(&mut command, self.dir.join(unique("log")))?).await
+    }
+
+    /// Runs one that must succeed, and returns what it printed.
+    pub(crate) async fn run(&self, script: &str) -> Result<String> {
+        let ran = self.attempt(script).await?.said(0, "");
+        Ok(ran.with_context(|| script.to_owned())?.output)
+    }
+
+    /// Runs the commands under a heading of a page.
+    pub(crate) async fn follow(&self, page: &str, heading: &str) -> Result<()> {
+        let script = source::blocks(page, heading, "sh")?.concat();
+        ensure!(!script.is_empty(), "no commands under {heading}");
+        let output = self.run(&script).await?;
+        ensure!(!output.contains("Warning"), "{output}");
+        Ok(())
+    }
+}
