@@ -81,7 +81,7 @@ impl Upstream {
         Self::from_origin(Origin::find(source)?, max_staleness).await
     }
 
-    pub(crate) async fn from_config(
+    pub async fn from_config(
         config: kube::Config,
         max_staleness: Duration,
     ) -> Result<Self, ConfigError> {

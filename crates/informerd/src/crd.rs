@@ -8,10 +8,13 @@ use informerd_cache::{
     crd::{self, Outcome, State},
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde::Deserialize;
+use serde_json::Value;
 use std::{
     fs,
     path::{Path, PathBuf},
     process::ExitCode,
+    slice,
 };
 
 #[derive(Args)]
@@ -121,8 +124,16 @@ impl Ensure {
 }
 
 fn read(file: &Path) -> Result<Vec<CustomResourceDefinition>> {
-    let definitions: Vec<CustomResourceDefinition> =
-        serde_saphyr::from_multiple(&fs::read_to_string(file)?)?;
+    let documents: Vec<Value> = serde_saphyr::from_multiple(&fs::read_to_string(file)?)?;
+    // `kubectl get` puts several in a list.
+    let objects = documents.iter().flat_map(|it| {
+        it["items"]
+            .as_array()
+            .map_or(slice::from_ref(it), Vec::as_slice)
+    });
+    let definitions = objects
+        .map(CustomResourceDefinition::deserialize)
+        .collect::<Result<Vec<_>, _>>()?;
     ensure!(
         !definitions.is_empty(),
         "it holds no CustomResourceDefinition"

@@ -111,7 +111,7 @@ pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTree
 impl Need {
     /// Whether reads fail, or all miss, without it.
     pub(crate) fn is_essential(self) -> bool {
-        matches!(self, Self::Cache | Self::ForwardedGets | Self::Certificates)
+        matches!(self, Self::Cache | Self::ForwardedGets)
     }
 }
 
@@ -123,7 +123,7 @@ impl fmt::Display for Need {
             Self::ForwardedGets => "a GET that has to be forwarded fails",
             Self::Tables => "a custom type's Tables and field selectors are forwarded",
             Self::Discovery => "discovery is forwarded",
-            Self::Certificates => "callers with certificates fail",
+            Self::Certificates => "certificates work only for the names that it may",
         })
     }
 }

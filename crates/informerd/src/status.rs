@@ -4,11 +4,8 @@ use crate::terminal::plain;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use http::{Request, Uri};
+use informerd_cache::{Upstream, upstream::Source};
 use informerd_server::{STATUS_PATH, Table};
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
 use std::{
     io::{self, Write},
     path::PathBuf,
@@ -21,12 +18,12 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(crate) struct Status {
-    /// The instance [default: that of --kubeconfig, else http://127.0.0.1:8001]
-    #[arg(long, value_name = "URL")]
-    server: Option<Uri>,
+    /// The instance
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8001")]
+    server: Uri,
 
-    /// One that leads to the instance, for its certificate and for your credentials
-    #[arg(long, value_name = "FILE")]
+    /// In place of that, a kubeconfig that leads to it, with its certificate and your credentials
+    #[arg(long, value_name = "FILE", conflicts_with = "server")]
     kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig's context [default: its current one]
@@ -62,43 +59,34 @@ impl Status {
     }
 
     async fn fetch(self) -> Result<informerd_server::Status> {
-        let mut config = match &self.kubeconfig {
-            Some(file) => {
-                let options = KubeConfigOptions {
-                    context: self.context,
-                    ..KubeConfigOptions::default()
-                };
-                let config = async {
-                    Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await
-                };
-                // Further lines are an excerpt of the file.
-                config.await.map_err(|error| {
-                    anyhow!(
-                        "can't use {}: {}",
-                        file.display(),
-                        error.to_string().lines().next().unwrap_or_default()
-                    )
-                })?
+        let Self {
+            server,
+            kubeconfig,
+            context,
+        } = self;
+        let instance = match kubeconfig {
+            Some(_) => {
+                Upstream::new(
+                    &Source {
+                        kubeconfig,
+                        context,
+                    },
+                    PATIENCE,
+                )
+                .await?
             }
-            None => Config::new(Uri::from_static("http://127.0.0.1:8001")),
+            None => Upstream::from_config(kube::Config::new(server), PATIENCE).await?,
         };
-        config.cluster_url = self.server.unwrap_or(config.cluster_url);
-        // As for any client, a proxy can't reach this host's loopback.
-        config.proxy_url.take_if(|_| {
-            config
-                .cluster_url
-                .host()
-                .is_some_and(|it| ["127.0.0.1", "localhost", "[::1]"].contains(&it))
-        });
-        let url = config.cluster_url.clone();
+        let url = instance.url();
         let answer = async {
             let request = Request::get(STATUS_PATH).body(Vec::new())?;
-            match timeout(PATIENCE, Client::try_from(config)?.request(request)).await? {
+            match timeout(PATIENCE, instance.client().request(request)).await? {
                 Err(kube::Error::Api(status)) => Err(anyhow!(
                     "it answered {}: {:.200}",
                     status.code,
                     plain(&status.message)
                 )),
+                Err(kube::Error::Service(cause)) => Err(anyhow!("{cause}")),
                 answer => Ok(answer?),
             }
         };

@@ -91,6 +91,10 @@ impl Cache {
             snapshot.version = version;
             let (before, after) = match edit {
                 Some(Edit::Put(object)) => {
+                    let object = match snapshot.by_key(object.key()) {
+                        Some(before) => object.succeeding(before),
+                        None => object,
+                    };
                     let object = self.filtered(snapshot.schema(), object.into());
                     (snapshot.insert(object.clone()), Some(object))
                 }

@@ -23,12 +23,9 @@ use std::{
 pub struct Object {
     version: Version,
     key: Arc<str>,
-    /// The uid, each selectable field, each index's name and value, then each label's key and value.
-    strings: Strings,
     /// Where the name begins in the key.
-    name_at: usize,
-    first_indexed: usize,
-    first_label: usize,
+    name_at: u32,
+    summary: Arc<Summary>,
     encoding: Encoding,
     /// In JSON, what follows the opening brace and, in a built-in, `kind` and `apiVersion`. In
     /// protobuf, the message without its envelope.
@@ -37,10 +34,19 @@ pub struct Object {
     metadata: Range<usize>,
     /// Made when a client first asks for the metadata alone in protobuf.
     transcoded: OnceLock<Box<Transcoded>>,
-    row: Option<Row>,
     /// What upstream sent, if this is what a filter made of it.
     original: Option<Arc<Self>>,
     charge: Charge,
+}
+
+/// What is asked of an object apart from its bytes. Most changes leave it as it was.
+#[derive(Debug, PartialEq)]
+struct Summary {
+    /// The uid, each selectable field, each index's name and value, then each label's key and value.
+    strings: Strings,
+    first_indexed: usize,
+    first_label: usize,
+    row: Option<Row>,
 }
 
 const UID: usize = 0;
@@ -89,16 +95,18 @@ impl Object {
         let (payload, within) = split(schema, document)?;
         let mut object = Self {
             version: metadata.required_version()?,
-            strings: Strings::new([&*metadata.uid].into_iter().chain(strings)),
-            name_at: key.len() - metadata.name.len(),
+            name_at: (key.len() - metadata.name.len()) as u32,
             key: key.into(),
-            first_indexed: FIRST_FIELD + fields.len(),
-            first_label: FIRST_FIELD + fields.len() + indexed.len(),
+            summary: Arc::new(Summary {
+                strings: Strings::new([&*metadata.uid].into_iter().chain(strings)),
+                first_indexed: FIRST_FIELD + fields.len(),
+                first_label: FIRST_FIELD + fields.len() + indexed.len(),
+                row,
+            }),
             encoding: schema.encoding,
             payload: Payload::new(payload),
             metadata: within,
             transcoded: OnceLock::new(),
-            row,
             original: None,
             charge: Charge::default(),
         };
@@ -107,6 +115,15 @@ impl Object {
         }
         let charge = meter.charge(object.size());
         Ok(Self { charge, ..object })
+    }
+
+    /// Shares what it has in common with the version before it.
+    pub(crate) fn succeeding(mut self, before: &Self) -> Self {
+        self.key = before.key.clone();
+        if self.summary == before.summary {
+            self.summary = before.summary.clone();
+        }
+        self
     }
 
     pub fn key(&self) -> &str {
@@ -118,16 +135,16 @@ impl Object {
     }
 
     pub fn name(&self) -> &str {
-        &self.key()[self.name_at..]
+        &self.key()[self.name_at as usize..]
     }
 
     /// Empty for a cluster-scoped object.
     pub fn namespace(&self) -> &str {
-        &self.key()[..self.name_at.saturating_sub(1)]
+        &self.key()[..(self.name_at as usize).saturating_sub(1)]
     }
 
     pub fn uid(&self) -> &str {
-        self.strings.get(UID)
+        self.summary.strings.get(UID)
     }
 
     pub fn version(&self) -> Version {
@@ -135,12 +152,16 @@ impl Object {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.strings.pairs(self.first_label..self.strings.len())
+        self.summary
+            .strings
+            .pairs(self.summary.first_label..self.summary.strings.len())
     }
 
     /// Each value that it is filed under, with the name of the index.
     pub(crate) fn indexed(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.strings.pairs(self.first_indexed..self.first_label)
+        self.summary
+            .strings
+            .pairs(self.summary.first_indexed..self.summary.first_label)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -150,12 +171,12 @@ impl Object {
 
     /// The value of the schema's field at `index`.
     pub(crate) fn field(&self, index: usize) -> &str {
-        self.strings.get(FIRST_FIELD + index)
+        self.summary.strings.get(FIRST_FIELD + index)
     }
 
     /// Present if the schema has a Table layout.
     pub fn row(&self) -> Option<&Row> {
-        self.row.as_ref()
+        self.summary.row.as_ref()
     }
 
     /// Reads the bytes of `metadata`, in the cache's encoding.
@@ -222,12 +243,12 @@ impl Object {
 
     /// About the memory that it takes in a store, uncompressed.
     pub(crate) fn size(&self) -> usize {
-        let labels = (self.strings.len() - self.first_indexed) / 2;
-        size_of::<Self>()
+        let labels = (self.summary.strings.len() - self.summary.first_indexed) / 2;
+        size_of::<(Self, Summary)>()
             + self.item_length()
             + self.key.len()
-            + self.strings.heap_size()
-            + self.row.as_ref().map_or(0, Row::heap_size)
+            + self.summary.strings.heap_size()
+            + self.summary.row.as_ref().map_or(0, Row::heap_size)
             + OVERHEAD
             + OVERHEAD_PER_LABEL * labels
     }
@@ -295,11 +316,10 @@ impl Object {
         });
         Self {
             key: self.key.clone(),
-            strings: self.strings.clone(),
+            summary: self.summary.clone(),
             payload: Payload::new(&payload),
             metadata,
             transcoded: OnceLock::new(),
-            row: self.row.clone(),
             original: None,
             charge: Charge::default(),
             ..*self
@@ -309,8 +329,8 @@ impl Object {
 
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
-        (&self.strings, &self.row, &self.payload, &self.original)
-            == (&other.strings, &other.row, &other.payload, &other.original)
+        (&self.summary, &self.payload, &self.original)
+            == (&other.summary, &other.payload, &other.original)
     }
 }
 

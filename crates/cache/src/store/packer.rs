@@ -4,9 +4,8 @@ use crate::Object;
 use parking_lot::Mutex;
 use std::{
     cell::RefCell,
-    fmt, mem,
+    fmt,
     sync::{Arc, Weak},
-    thread,
 };
 use zstd::{
     bulk::Compressor,
@@ -20,8 +19,8 @@ const LEVEL: i32 = 3;
 
 pub(super) struct Dictionary(DDict<'static>);
 
-#[derive(Clone, Default)]
-pub(crate) struct Packer(Arc<Mutex<State>>);
+#[derive(Default)]
+pub(crate) struct Packer(Mutex<State>);
 
 enum State {
     Untrained {
@@ -37,56 +36,45 @@ enum State {
 impl Packer {
     /// Compresses `object`, now or once there is a dictionary.
     pub(crate) fn pack(&self, object: &Arc<Object>) {
-        let mut state = self.0.lock();
-        let Some(plain) = object.payload().plain() else {
-            return;
+        let state = &mut *self.0.lock();
+        let State::Untrained { waiting, size } = state else {
+            return state.pack(object);
         };
-        match &mut *state {
-            State::Trained {
-                compressor,
-                dictionary,
-            } => {
-                if let Some(packed) = compressor
-                    .compress(&plain)
-                    .ok()
-                    .filter(|it| it.len() < plain.len())
-                {
-                    object.set_packed(&packed, dictionary.clone());
-                }
-            }
-            State::Untrained { waiting, size } => {
-                waiting.push(Arc::downgrade(object));
-                if *size < SAMPLE_SIZE && *size + plain.len() >= SAMPLE_SIZE {
-                    // It takes a tenth of a second, for which no event should wait.
-                    let (this, samples) = (self.clone(), waiting.clone());
-                    thread::spawn(move || this.train(&samples));
-                }
-                *size += plain.len();
-            }
+        waiting.push(Arc::downgrade(object));
+        *size += object.payload().len();
+        if *size >= SAMPLE_SIZE {
+            let samples = Vec::from_iter(waiting.iter().filter_map(Weak::upgrade));
+            *state = State::trained_on(&samples);
+            samples.iter().for_each(|it| state.pack(it));
+            tracing::debug!(objects = samples.len(), "trained a dictionary");
         }
     }
+}
 
-    fn train(&self, samples: &[Weak<Object>]) {
-        let samples = Vec::from_iter(
-            samples
-                .iter()
-                .filter_map(|it| Some(it.upgrade()?.payload().share())),
-        );
+impl State {
+    /// This holds the feeds up for some milliseconds, once. On another thread, the megabytes that it
+    /// takes would stay with that thread's allocator.
+    fn trained_on(samples: &[Arc<Object>]) -> Self {
+        let samples = Vec::from_iter(samples.iter().map(|it| it.payload().share()));
         // A few large objects are too few to train on, and compress well without a dictionary.
         let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
-        drop(samples);
-        let trained = State::Trained {
+        Self::Trained {
             compressor: Compressor::with_dictionary(LEVEL, &trained)
                 .expect("zstd made the dictionary"),
             dictionary: Arc::new(Dictionary(DDict::create(&trained))),
-        };
-        let before = mem::replace(&mut *self.0.lock(), trained);
-        if let State::Untrained { waiting, .. } = before {
-            waiting
-                .iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|it| self.pack(&it));
-            tracing::debug!(objects = waiting.len(), "trained a dictionary");
+        }
+    }
+
+    fn pack(&mut self, object: &Object) {
+        if let Self::Trained {
+            compressor,
+            dictionary,
+        } = self
+            && let Some(plain) = object.payload().plain()
+            && let Ok(packed) = compressor.compress(&plain)
+            && packed.len() < plain.len()
+        {
+            object.set_packed(&packed, dictionary.clone());
         }
     }
 }

@@ -1,4 +1,4 @@
-use super::{Term, key};
+use super::{Term, key, term::Fact};
 use crate::{Object, Query, Schema};
 use equivalent::{Comparable, Equivalent};
 use imbl::OrdMap;
@@ -77,7 +77,8 @@ impl Snapshot {
     }
 
     pub(crate) fn by_key(&self, key: &str) -> Option<&Arc<Object>> {
-        self.objects.get(&Position((), key))
+        // The index compares hashes on the way down, where the other tree would fetch each key.
+        self.index.get(&Position(Fact::Key(key).into(), key))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {

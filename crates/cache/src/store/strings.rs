@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 /// Short strings in one allocation.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Strings {
     text: Box<str>,
     ends: Box<[u32]>,

@@ -10,6 +10,7 @@ pub(crate) struct Term(u64);
 #[derive(Hash)]
 pub(crate) enum Fact<'a> {
     Exists,
+    Key(&'a str),
     Namespace(&'a str),
     Name(&'a str),
     HasLabel(&'a str),
@@ -26,7 +27,7 @@ impl From<Fact<'_>> for Term {
 }
 
 impl Term {
-    /// Those under which a store indexes `object`. Its order already covers namespace and name.
+    /// Those under which a store indexes `object`. Its order already covers the namespace.
     pub(crate) fn indexed(schema: &Schema, object: &Object) -> impl Iterator<Item = Self> {
         let labels = object.labels();
         let labels = labels.flat_map(|(key, value)| [Fact::HasLabel(key), Fact::Label(key, value)]);
@@ -36,7 +37,8 @@ impl Term {
         let indexed = object
             .indexed()
             .map(|(name, value)| Fact::Indexed(name, value));
-        labels.chain(fields).chain(indexed).map(Self::from)
+        let facts = [Fact::Key(object.key())].into_iter().chain(labels);
+        facts.chain(fields).chain(indexed).map(Self::from)
     }
 
     /// Those under which a watcher of `object` may be waiting.

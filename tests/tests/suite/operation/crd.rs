@@ -78,6 +78,9 @@ async fn ensure_creates_upgrades_and_keeps_what_others_added() -> Result<()> {
     ensure(&bed, &definition, &[]).await?.said(0, "upgraded")?;
     ensure(&bed, &definition, &[]).await?.said(0, "unchanged")?;
     let after = bed.admin.read(&path(&widgets)).await?;
+    ensure(&bed, &json!({"kind": "List", "items": [after]}), &[])
+        .await?
+        .said(0, "unchanged")?;
     assert!(version(&after) > version(&before));
     assert_eq!(
         after["metadata"]["annotations"],
