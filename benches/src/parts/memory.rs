@@ -23,14 +23,6 @@ pub(super) async fn under_churn(report: &mut Report) -> Result<()> {
     ];
     note(&bed, &instances, "after the sync", report).await?;
 
-    let server = &instances[0].server;
-    server.forget_peak()?;
-    let before = server.memory()?.now;
-    let lists = try_join_all((0..50).map(|_| server.drain(ALL_PODS)));
-    writer::beside(&bed, &bed.pods, lists).await?;
-    let more = Figure::new((server.memory()?.peak - before) / MB, " MB more");
-    report.add("50 full lists at once", more.at_most(50.0), "At the peak");
-
     // More than history has room for.
     let admin = bed.control_plane().admin();
     let writes = stream::iter(&bed.pods).map(|pod| writer::touch(&admin, pod));
@@ -38,7 +30,20 @@ pub(super) async fn under_churn(report: &mut Report) -> Result<()> {
     note(&bed, &instances, "after each pod was written", report).await?;
 
     force_relist(&mut bed, &instances).await?;
-    note(&bed, &instances, "after a relist", report).await
+    note(&bed, &instances, "after a relist", report).await?;
+
+    let server = &instances[0].server;
+    server.forget_peak()?;
+    let before = server.memory()?.now;
+    let lists = try_join_all((0..50).map(|_| server.drain(ALL_PODS)));
+    writer::beside(&bed, &bed.pods, lists).await?;
+    let more = Figure::new((server.memory()?.peak - before) / MB, " MB more");
+    let kept = format!(
+        "At the peak. {} MB stay resident",
+        number((server.memory()?.now - before) / MB)
+    );
+    report.add("50 full lists at once", more.at_most(50.0), kept);
+    Ok(())
 }
 
 async fn note(

@@ -42,7 +42,8 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
         format!("Directly: {} s", number(times[1])),
     );
 
-    let meter = Meter::start(&apiserver)?;
+    let (meter, resident) = (Meter::start(&apiserver)?, apiserver.memory()?.now);
+    apiserver.forget_peak()?;
     let direct = [
         start_informers(&apiserver).await?,
         meter.used(0.0)?,

@@ -8,7 +8,7 @@ use crate::{
     server::{Kind, Server, next_chunk},
     writer,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::body::Incoming;
 use informerd_tests::{eventually, version};
@@ -103,7 +103,14 @@ async fn fan_out(bed: &Bed, servers: &[Rested], report: &mut Report) -> Result<(
             Watchers::open(server, now(bed).await?, &vec![String::new(); WATCHERS]).await?;
         let meter = Meter::start(server)?;
         write_for_a_while(bed, &bed.pods).await?;
-        costs.push(meter.used(*idle)? * 1e6 / watchers.take()?.len() as f64);
+        let (used, delivered) = (meter.used(*idle)?, watchers.take()?.len());
+        // The last few are still on their way, and a busy apiserver takes the writes late.
+        let written = WINDOW.as_secs() as usize * writer::WRITES_PER_SECOND as usize;
+        ensure!(
+            delivered > WATCHERS * written / 2,
+            "only {delivered} events arrived"
+        );
+        costs.push(used * 1e6 / delivered as f64);
         sizes.push((server.memory()?.now - before) / 1024.0 / WATCHERS as f64);
     }
     let note = format!(
@@ -214,16 +221,16 @@ async fn bystanders(bed: &Bed, server: &Server, report: &mut Report) -> Result<(
     let by_label = pods(pod::PER_APP).map(|pod| format!("labelSelector=app%3D{}", pod.app.name));
     let all = Vec::from_iter(by_node.zip(by_label).flat_map(<[String; 2]>::from));
     let mut costs = [0.0; 2];
-    for _ in 0..2 {
-        for (queries, cost) in [&all[..2], &all].into_iter().zip(&mut costs) {
-            let mut watchers = Watchers::open(server, now(bed).await?, queries).await?;
-            let meter = Meter::start(server)?;
-            write_for_a_while(bed, bed.pods.first_chunk::<1>().context("no pods")?).await?;
-            *cost += meter.used(0.0)? * 1e6 / watchers.take()?.len() as f64;
-            // The server has to see the connections close before the next measurement.
-            watchers.tasks.shutdown().await;
-            sleep(Duration::from_secs(1)).await;
+    for (queries, cost) in [&all[..2], &all].into_iter().zip(&mut costs) {
+        let mut watchers = Watchers::open(server, now(bed).await?, queries).await?;
+        // Each new connection has a timer for its first ten seconds, which is no cost of an event.
+        sleep(Duration::from_secs(11)).await;
+        let meter = Meter::start(server)?;
+        for _ in 0..2 {
+            write_for_a_while(bed, &bed.pods[..1]).await?;
         }
+        let events = watchers.take()?.len() / 2;
+        *cost = meter.used(0.0)? * 1e6 / events as f64;
     }
     let note = format!("{} µs, from its arrival on", number(costs[1]));
     report.add(

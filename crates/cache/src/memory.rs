@@ -12,7 +12,13 @@ use std::{
 
 /// The total of all [`Charge`]s, whether a store, a history or a slow response holds the object.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Meter(Arc<AtomicUsize>);
+pub(crate) struct Meter(Arc<Account>);
+
+#[derive(Debug, Default)]
+struct Account {
+    total: AtomicUsize,
+    budget: usize,
+}
 
 /// Bytes that count until this is dropped. The default counts against nothing.
 #[derive(Debug, Default)]
@@ -32,21 +38,27 @@ impl Meter {
     }
 
     pub(crate) fn total(&self) -> usize {
-        self.0.load(Relaxed)
+        self.0.total.load(Relaxed)
     }
 }
 
 impl Charge {
+    pub(crate) fn has_room_to_spare(&self) -> bool {
+        self.meter
+            .as_ref()
+            .is_some_and(|it| it.total() < it.0.budget / 2)
+    }
+
     pub(crate) fn add(&self, bytes: usize) {
         if let Some(meter) = &self.meter {
-            meter.0.fetch_add(bytes, Relaxed);
+            meter.0.total.fetch_add(bytes, Relaxed);
             self.bytes.fetch_add(bytes, Relaxed);
         }
     }
 
     pub(crate) fn release(&self, bytes: usize) {
         if let Some(meter) = &self.meter {
-            meter.0.fetch_sub(bytes, Relaxed);
+            meter.0.total.fetch_sub(bytes, Relaxed);
             self.bytes.fetch_sub(bytes, Relaxed);
         }
     }
@@ -77,7 +89,6 @@ impl Selection {
 
 pub(crate) struct Memory {
     pub(crate) meter: Meter,
-    budget: usize,
     caches: Mutex<Vec<Weak<Cache>>>,
     selections: Mutex<Vec<Weak<Unsent>>>,
 }
@@ -88,8 +99,10 @@ const RESERVE: usize = 32 << 20;
 impl Memory {
     pub(crate) fn new(limit: usize) -> Self {
         Self {
-            meter: Meter::default(),
-            budget: limit - RESERVE.min(limit / 3),
+            meter: Meter(Arc::new(Account {
+                total: AtomicUsize::new(0),
+                budget: limit - RESERVE.min(limit / 3),
+            })),
             caches: Mutex::default(),
             selections: Mutex::default(),
         }
@@ -107,7 +120,7 @@ impl Memory {
 
     /// Frees memory, least missed first, until all fits. Returns false if `growing` has to go.
     pub(crate) fn make_room(&self, growing: &Cache) -> bool {
-        let fits = || self.meter.total() <= self.budget;
+        let fits = || self.meter.total() <= self.meter.0.budget;
         if fits() {
             return true;
         }

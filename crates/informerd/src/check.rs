@@ -3,7 +3,7 @@
 use crate::{
     config::{Auth, Config},
     rights::{self, Right},
-    terminal::plain,
+    terminal::{plain, say},
     wiring,
 };
 use anyhow::{Context, Result};
@@ -23,16 +23,16 @@ struct Findings {
 
 impl Findings {
     fn pass(&self, what: impl Display) {
-        println!("ok    {}", plain(what));
+        say(format_args!("ok    {}", plain(what)));
     }
 
     fn warn(&self, what: impl Display) {
-        println!("warn  {}", plain(what));
+        say(format_args!("warn  {}", plain(what)));
     }
 
     fn fail(&mut self, what: impl Display) {
         self.failures += 1;
-        println!("FAIL  {}", plain(what));
+        say(format_args!("FAIL  {}", plain(what)));
     }
 
     fn note(&mut self, what: impl Display, outcome: Result<(), impl Display>) {
@@ -53,8 +53,8 @@ pub(crate) fn run(config: &Config) -> ExitCode {
         findings.fail(format_args!("{error:#}"));
     }
     match findings.failures {
-        0 => println!("\nNothing is in the way."),
-        count => println!("\n{count} of these must be fixed."),
+        0 => say("\nNothing is in the way."),
+        count => say(format_args!("\n{count} of these must be fixed.")),
     }
     u8::from(findings.failures > 0).into()
 }
@@ -76,8 +76,8 @@ async fn check_cluster(
             informerd_server::check_upstream(upstream).await,
         );
     }
-    if wanted.resources.is_empty() && !wanted.on_demand {
-        findings.fail("no type is cached; name some with --resource, or pass --on-demand");
+    if let Some(complaint) = wanted.complaint() {
+        findings.fail(complaint);
     }
     survey.complaints.iter().for_each(|it| findings.fail(it));
     let mut types = stream::iter(&survey.planned)

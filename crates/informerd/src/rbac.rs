@@ -3,6 +3,7 @@
 use crate::{
     config::{Auth, Config},
     rights::{self, Right},
+    terminal::say,
     wiring,
 };
 use anyhow::{Context, Result};
@@ -17,9 +18,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Args)]
 pub(crate) struct Rbac {
-    /// Of the roles and their bindings
-    #[arg(long, default_value = "informerd")]
-    name: String,
+    /// Of the roles and their bindings [default: informerd, and the service account's]
+    #[arg(long)]
+    name: Option<String>,
 
     /// Also bind them to this service account
     #[arg(long, value_name = "NAMESPACE:NAME", value_parser = service_account)]
@@ -43,13 +44,16 @@ impl Rbac {
             .iter()
             .for_each(|it| eprintln!("warning: {it}"));
         if wanted.on_demand {
-            println!(
-                "# Types that are cached on demand take list and watch too. The ClusterRole view has most."
+            say(
+                "# Types that are cached on demand take list and watch too. The ClusterRole view has most.",
             );
         }
         if config.auth == Auth::Shared {
-            println!(
-                "# In shared mode, also grant whatever else its callers are to do through it."
+            say("# In shared mode, also grant whatever else its callers are to do through it.");
+        }
+        if config.client_ca.is_some() {
+            eprintln!(
+                "warning: the right to impersonate anyone is the right to be cluster-admin; narrow it with resourceNames"
             );
         }
         let rights = rights::needed(config, &wanted, &survey);
@@ -62,10 +66,20 @@ impl Rbac {
         Ok(())
     }
 
+    /// ClusterRoles have no namespace, so two apps' must not have one name.
+    fn name(&self) -> String {
+        let account = self
+            .service_account
+            .iter()
+            .flat_map(|it| it.namespace.iter().chain([&it.name]));
+        let default = || account.fold("informerd".to_owned(), |name, part| name + "." + part);
+        self.name.clone().unwrap_or_else(default)
+    }
+
     fn print_role(&self, namespace: Option<String>, rules: Vec<PolicyRule>) -> Result<()> {
         let (is_wide, rules) = (namespace.is_none(), Some(rules));
         let metadata = ObjectMeta {
-            name: Some(self.name.clone()),
+            name: Some(self.name()),
             namespace,
             ..ObjectMeta::default()
         };
@@ -84,7 +98,7 @@ impl Rbac {
         let role_ref = RoleRef {
             api_group: "rbac.authorization.k8s.io".to_owned().into(),
             kind: kind.into(),
-            name: self.name.clone(),
+            name: self.name(),
         };
         let subjects = Some(vec![subject]);
         match is_wide {
@@ -132,7 +146,10 @@ fn rules<'a>(rights: impl Iterator<Item = &'a Right>) -> Vec<PolicyRule> {
 }
 
 fn print(object: &impl Serialize) -> Result<()> {
-    print!("---\n{}", serde_saphyr::to_string(object)?);
+    say(format_args!(
+        "---\n{}",
+        serde_saphyr::to_string(object)?.trim_end()
+    ));
     Ok(())
 }
 

@@ -74,11 +74,7 @@ pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTree
         );
     }
     for want in &survey.open {
-        let namespaces = match want.tuning.role {
-            Role::Input => &want.namespaces,
-            _ if want.namespaces.is_empty() => &wanted.namespaces,
-            _ => &want.namespaces,
-        };
+        let namespaces = wanted.namespaces_of(&want.namespaces, want.tuning.role);
         let everywhere = namespaces.is_empty().then_some(None);
         for namespace in namespaces.iter().map(|it| Some(&**it)).chain(everywhere) {
             if let Some(of) = want.spelling.group_and_name() {

@@ -17,6 +17,9 @@ use std::{
 };
 use tokio::runtime::{Builder, Handle};
 
+/// Each keeps some megabytes of buffers, and can send a gigabyte a second.
+const MOST_THREADS: usize = 8;
+
 pub(crate) fn run(config: Config) -> Result<()> {
     logging::start(config.log_level, config.log_format);
     // Each connection is a file, and the usual soft limit is 1024.
@@ -25,7 +28,7 @@ pub(crate) fn run(config: Config) -> Result<()> {
     let feeds = start_thread("feeds")?;
     let own = Builder::new_current_thread().enable_all().build()?;
     let mut threads = vec![own.handle().clone()];
-    for _ in 1..thread::available_parallelism()?.get() {
+    for _ in 1..thread::available_parallelism()?.get().min(MOST_THREADS) {
         threads.push(start_thread("serving")?);
     }
     let result = own.block_on(serve(config, feeds, &threads));
@@ -65,8 +68,8 @@ async fn serve(config: Config, feeds: Handle, threads: &[Handle]) -> Result<()> 
     tracing::info!(%url, upstream = %upstream.url(), version = env!("CARGO_PKG_VERSION"), "listening");
 
     let wanted = wanted(&config);
-    if wanted.resources.is_empty() && !wanted.on_demand {
-        tracing::warn!("no type is cached; name some with --resource, or pass --on-demand");
+    if let Some(complaint) = wanted.complaint() {
+        tracing::warn!("{complaint}");
     }
     let registry = Registry::start(upstream.clone(), wanted, policy(&config), feeds);
     let topology = config

@@ -1,4 +1,12 @@
-use std::fmt::Display;
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+/// Prints a line. Its reader may have left, as `head` does.
+pub(crate) fn say(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
 
 /// With an escape in place of whatever a terminal would act on, or would not show.
 pub(crate) fn plain(text: impl Display) -> String {

@@ -53,7 +53,7 @@ pub(crate) async fn answer(
     let source = Source::find(proxy, call, path, read, reach).await?;
     let mut response = match read {
         Read::Get(get) => source.get(get)?,
-        Read::List(list) => source.list(list).await?,
+        Read::List(list) => Box::pin(source.list(list)).await?,
         Read::Watch(watch) => {
             let events = watch::events(&source, watch, socket.is_none(), proxy.ending(call))?;
             let encoding = source.renderer.encoding();
@@ -154,10 +154,9 @@ impl<'a> Source<'a> {
 
     async fn list(&self, list: &List) -> Result<Response, Bypass> {
         let (objects, meta) = self.cache.list(&self.view.snapshot, self.namespace, list)?;
-        self.renderer.prepare(&objects).await;
         Ok(self
             .delivery
-            .respond(self.renderer.list(&self.cache, objects, &meta)))
+            .respond(self.renderer.list(&self.cache, objects, &meta).await))
     }
 }
 

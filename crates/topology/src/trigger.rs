@@ -279,7 +279,7 @@ fn pool_events(factory: &Factory, client: Client) -> BoxStream<'_, Event<NodePoo
         };
         Some((informer?.events().take_until(removed).boxed(), client))
     });
-    versions.flatten().boxed()
+    versions.fuse().flatten().boxed()
 }
 
 async fn served_version(

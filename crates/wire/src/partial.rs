@@ -114,7 +114,7 @@ fn put_in_struct_order(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
 
 /// A message of [`to_protobuf`]'s that is cheap to keep. Most of it is `fieldsV1`, which stays
 /// JSON, and so is taken from the metadata again each time.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Transcoded {
     rest: Box<[u8]>,
     /// Where in the rest each part of the metadata belongs.

@@ -97,7 +97,7 @@ impl<'a> Message<'a> {
     }
 }
 
-pub fn put_bytes(out: &mut Vec<u8>, number: u32, value: impl AsRef<[u8]>) {
+pub(crate) fn put_bytes(out: &mut Vec<u8>, number: u32, value: impl AsRef<[u8]>) {
     put_length(out, number, value.as_ref().len());
     out.extend_from_slice(value.as_ref());
 }

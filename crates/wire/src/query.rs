@@ -21,7 +21,7 @@ impl<'a> Parameters<'a> {
     }
 
     /// Whether every pair was understood. Go drops those that it can't read.
-    pub fn intact(&self) -> bool {
+    pub(crate) fn intact(&self) -> bool {
         self.intact
     }
 

@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, Format, MIB, Memory, Socket};
 use anyhow::{Result, ensure};
-use informerd_tests::{Client, Informerd, Response, eventually, samples, unique};
+use informerd_tests::{Client, Informerd, Response, accept, eventually, samples, unique};
 use serde_json::json;
 
 const LIMIT_MB: u64 = 100;
@@ -158,4 +158,21 @@ async fn an_on_demand_type_that_does_not_fit_takes_nothing_from_a_listed_one() -
 
     settled(&client, &template).await?.forwarded("memory")?;
     client.watch(&bed.since(first)).await?.hit().map(drop)
+}
+
+#[tokio::test]
+async fn no_form_of_answer_crowds_a_type_out() -> Result<()> {
+    let bed = Bed::shared().await?;
+    for index in 0..40 {
+        let metadata =
+            json!({"name": format!("n{index}"), "annotations": {"filler": "x".repeat(200_000)}});
+        bed.admin
+            .create(&bed.path, &json!({"metadata": metadata}))
+            .await?;
+    }
+    let (_informerd, client) = bed.start(&["--memory-limit=20MB"]).await?;
+    let list = client.with_header("accept", &accept::metadata_list(accept::PROTOBUF));
+    list.get(&bed.path).await?.hit()?;
+    bed.add("later").await?;
+    bed.settle(&client).await.map(drop)
 }

@@ -51,9 +51,9 @@ impl Catalog {
             .plans
             .retain(|plan| plan.is_named() || !plan.resource().holds_secrets());
         for plan in &mut catalog.plans {
-            if plan.namespaces.is_empty() && plan.tuning.role != Role::Input {
-                plan.namespaces.clone_from(&wanted.namespaces);
-            }
+            plan.namespaces = wanted
+                .namespaces_of(&plan.namespaces, plan.tuning.role)
+                .to_vec();
         }
         catalog.served = Some(
             served

@@ -1,5 +1,5 @@
 use super::Spelling;
-use crate::Tuning;
+use crate::{Role, Tuning};
 
 /// Which types to cache.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,21 @@ pub struct Want {
     pub optional: bool,
     /// It counts as the operator's word that the type may be held, even if it holds Secrets.
     pub names_it: bool,
+}
+
+impl Wanted {
+    pub fn complaint(&self) -> Option<&'static str> {
+        let nothing = self.resources.is_empty() && !self.on_demand;
+        nothing.then_some("no type is cached; name some with --resource, or pass --on-demand")
+    }
+
+    /// Those in which a type is cached, given its own. Empty for all.
+    pub fn namespaces_of<'a>(&'a self, own: &'a [String], role: Role) -> &'a [String] {
+        match own {
+            [] if role != Role::Input => &self.namespaces,
+            own => own,
+        }
+    }
 }
 
 impl From<Spelling> for Want {

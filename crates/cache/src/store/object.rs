@@ -1,3 +1,5 @@
+mod edit;
+
 use super::{packer::Dictionary, payload::Payload, strings::Strings};
 use crate::{
     Schema,
@@ -5,12 +7,8 @@ use crate::{
 };
 use bytes::Bytes;
 use informerd_wire::{
-    Dialect, Document, Encoding, Malformed, Version, annotations,
-    json::Node,
-    list::put_type_header,
-    partial::Transcoded,
-    protobuf::{self, Message},
-    table::Row,
+    Dialect, Document, Encoding, Malformed, Version, list::put_type_header, partial::Transcoded,
+    protobuf, table::Row,
 };
 use std::{
     borrow::Cow,
@@ -185,13 +183,19 @@ impl Object {
             .read(|bytes| take(&bytes[self.metadata.clone()]))
     }
 
-    /// `transcode` gets the JSON of `metadata`, and must give the same each time.
-    pub fn transcoded(&self, transcode: impl FnOnce(&[u8]) -> Transcoded) -> &Transcoded {
-        self.transcoded.get_or_init(|| {
+    /// `transcode` gets the JSON of `metadata`, and must give the same each time. What it gives is
+    /// kept only while memory is plentiful, since nothing would free it.
+    pub fn transcoded(&self, transcode: impl FnOnce(&[u8]) -> Transcoded) -> Cow<'_, Transcoded> {
+        if self.transcoded.get().is_none()
+            && (self.payload.plain().is_none() || !self.charge.has_room_to_spare())
+        {
+            return Cow::Owned(self.metadata(transcode));
+        }
+        Cow::Borrowed(self.transcoded.get_or_init(|| {
             let transcoded = self.metadata(transcode);
             self.charge.add(transcoded.size());
             transcoded.into()
-        })
+        }))
     }
 
     /// Writes it as a GET or a watch event has it.
@@ -262,33 +266,6 @@ impl Object {
         self.charge.release(self.payload.len() - bytes.len());
     }
 
-    /// The same state under another version, as in a DELETED event or a bookmark.
-    pub fn restamped(&self, version: Version) -> Self {
-        let restamped = self.with_metadata(|metadata| match self.encoding {
-            Encoding::Json => Node::from_bytes(metadata)
-                .map(|it| it.with("resourceVersion", Some(&format!("\"{version}\""))))
-                .unwrap_or_default(),
-            Encoding::Protobuf => Message(metadata).with(6, Some(version.to_string().as_bytes())),
-        });
-        Self {
-            version,
-            ..restamped
-        }
-    }
-
-    pub(crate) fn without_annotations(&self, keys: &[&str]) -> Self {
-        self.with_metadata(|metadata| annotations::without(self.encoding, metadata, keys).into())
-    }
-
-    fn without_managed_fields(&self) -> Self {
-        self.with_metadata(|metadata| match self.encoding {
-            Encoding::Json => Node::from_bytes(metadata)
-                .map(|it| it.with("managedFields", None))
-                .unwrap_or_default(),
-            Encoding::Protobuf => Message(metadata).with(17, None),
-        })
-    }
-
     pub(crate) fn original(&self) -> Option<Arc<Self>> {
         self.original.clone()
     }
@@ -296,34 +273,6 @@ impl Object {
     pub(crate) fn standing_for(mut self, original: Arc<Self>) -> Self {
         self.original = Some(original);
         self
-    }
-
-    fn with_metadata(&self, edit: impl FnOnce(&[u8]) -> Vec<u8>) -> Self {
-        let Range { start, end } = self.metadata;
-        let (payload, metadata) = self.payload.read(|bytes| {
-            let new = edit(&bytes[start..end]);
-            match self.encoding {
-                Encoding::Json => (
-                    [&bytes[..start], &new, &bytes[end..]].concat(),
-                    start..start + new.len(),
-                ),
-                Encoding::Protobuf => {
-                    let message = Message(bytes).with(1, Some(&new));
-                    let metadata = Message(&message).span_of(1);
-                    (message, metadata)
-                }
-            }
-        });
-        Self {
-            key: self.key.clone(),
-            summary: self.summary.clone(),
-            payload: Payload::new(&payload),
-            metadata,
-            transcoded: OnceLock::new(),
-            original: None,
-            charge: Charge::default(),
-            ..*self
-        }
     }
 }
 

@@ -42,8 +42,13 @@ impl Packer {
         };
         waiting.push(Arc::downgrade(object));
         *size += object.payload().len();
-        if *size >= SAMPLE_SIZE {
-            let samples = Vec::from_iter(waiting.iter().filter_map(Weak::upgrade));
+        if *size < SAMPLE_SIZE {
+            return;
+        }
+        waiting.retain(|it| it.strong_count() > 0);
+        let samples = Vec::from_iter(waiting.iter().filter_map(Weak::upgrade));
+        *size = samples.iter().map(|it| it.payload().len()).sum();
+        if *size >= SAMPLE_SIZE / 2 {
             *state = State::trained_on(&samples);
             samples.iter().for_each(|it| state.pack(it));
             tracing::debug!(objects = samples.len(), "trained a dictionary");

@@ -32,8 +32,7 @@ impl Snapshot {
         if let Some(last) = objects.last().filter(|_| objects.len() == limit) {
             let next = format!("{}\0", last.key());
             let scanned = self.scanned_upstream(scope, list)?;
-            let mut rest = self.select(&scanned, &next).peekable();
-            if rest.peek().is_some() {
+            if self.select(&scanned, &next).next().is_some() {
                 // A token begins with a slash if the apiserver's watch cache gave it out. That
                 // learned to page at about the time when it learned to stream.
                 let schema = self.schema();
@@ -45,7 +44,8 @@ impl Snapshot {
                     start,
                 }
                 .encode();
-                meta.remaining = (list.selectors == Selectors::default()).then(|| rest.count());
+                meta.remaining =
+                    (list.selectors == Selectors::default()).then(|| self.count_from(&next, scope));
             }
         }
         Ok((objects, meta))

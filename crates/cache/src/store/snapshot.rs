@@ -4,7 +4,7 @@ use equivalent::{Comparable, Equivalent};
 use imbl::OrdMap;
 use informerd_wire::Version;
 use itertools::{Either, Itertools};
-use std::{cmp::Ordering, ptr, sync::Arc};
+use std::{cmp::Ordering, ops::Bound, ptr, sync::Arc};
 
 /// The objects of one type at one version, in the apiserver's order.
 ///
@@ -114,6 +114,19 @@ impl Snapshot {
             .take(if name.is_some() { 1 } else { usize::MAX })
             .take_while(move |object| object.key().starts_with(&prefix))
             .filter(|object| query.matches(object))
+    }
+
+    /// How many objects have this key or a later one. It looks at none of them, since each page of a
+    /// list asks this.
+    pub(super) fn count_from(&self, key: &str, namespace: Option<&str>) -> usize {
+        // This character follows the slash.
+        let end = namespace.map(|it| format!("{it}0"));
+        let end = end
+            .as_deref()
+            .map_or(Bound::Unbounded, |it| Bound::Excluded(Position((), it)));
+        self.objects
+            .range((Bound::Included(Position((), key)), end))
+            .count()
     }
 
     /// Steps through all leads together, so finding the shortest costs no more than reading it.

@@ -71,7 +71,7 @@ pub(super) async fn render(proxy: &Proxy) -> Result<String> {
     for (name, help, value) in [
         (
             "informerd_ready",
-            "1 if /informerd/readyz says so.",
+            "1 once it has become ready.",
             proxy.readiness().await.ready.into(),
         ),
         (

@@ -94,17 +94,6 @@ impl Renderer {
         self.shape.encoding()
     }
 
-    /// Does what [`Self::list`] would do to each object at once, without holding other requests up.
-    pub(super) async fn prepare(&self, objects: &[Arc<Object>]) {
-        if self.shape == Shape::Metadata(Encoding::Protobuf) {
-            let mut turn = Turn::default();
-            for some in objects.chunks(16) {
-                some.iter().for_each(|it| _ = self.transcoded(it));
-                turn.share().await;
-            }
-        }
-    }
-
     /// As a GET or an event has it. Of a watch's Tables, only the first has `columns`.
     pub(super) fn put_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
         if let Some(projection) = &self.projection {
@@ -125,8 +114,8 @@ impl Renderer {
             }
             (Shape::Metadata(Encoding::Json), _) => self.put_item(object, out),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                let mut message = Vec::new();
-                self.put_transcoded(object, &mut message);
+                let (transcoded, mut message) = (self.transcoded(object), Vec::new());
+                object.metadata(|metadata| transcoded.put(metadata, &mut message));
                 protobuf::put_envelope(out, partial::API_VERSION, partial::KIND, &message);
             }
             _ => {
@@ -141,15 +130,23 @@ impl Renderer {
         annotations::without(Encoding::Json, metadata, unwanted)
     }
 
-    fn transcoded<'a>(&self, object: &'a Object) -> &'a Transcoded {
+    fn transcoded<'a>(&self, object: &'a Object) -> Cow<'a, Transcoded> {
         object.transcoded(|metadata| {
             Transcoded::new(&partial::to_protobuf(&self.shown(metadata)), metadata)
         })
     }
 
-    fn put_transcoded(&self, object: &Object, out: &mut Vec<u8>) {
-        let transcoded = self.transcoded(object);
-        object.metadata(|metadata| transcoded.put(metadata, out));
+    /// A protobuf list begins with its length, which is slow to find the first time.
+    async fn transcoded_length(&self, objects: &[Arc<Object>]) -> usize {
+        let (mut length, mut turn) = (0, Turn::default());
+        for some in objects.chunks(16) {
+            length += some
+                .iter()
+                .map(|it| protobuf::field_length(self.transcoded(it).length()))
+                .sum::<usize>();
+            turn.share().await;
+        }
+        length
     }
 
     fn put_item(&self, object: &Object, out: &mut Vec<u8>) {
@@ -166,15 +163,16 @@ impl Renderer {
             }
             (Shape::Metadata(Encoding::Json), _) => put_metadata(out),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                protobuf::put_length(out, 2, self.transcoded(object).length());
-                self.put_transcoded(object, out);
+                let transcoded = self.transcoded(object);
+                protobuf::put_length(out, 2, transcoded.length());
+                object.metadata(|metadata| transcoded.put(metadata, out));
             }
             _ if self.projects() => self.put_object(object, false, out),
             _ => object.put_item(out),
         }
     }
 
-    pub(super) fn list(
+    pub(super) async fn list(
         &self,
         cache: &Cache,
         mut objects: Vec<Arc<Object>>,
@@ -202,15 +200,9 @@ impl Renderer {
                 "null",
             ),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                let length =
-                    |it: &Arc<Object>| protobuf::field_length(self.transcoded(it).length());
+                let length = self.transcoded_length(&objects).await;
                 (
-                    Wrapper::protobuf(
-                        partial::API_VERSION,
-                        partial::LIST_KIND,
-                        meta,
-                        objects.iter().map(length).sum(),
-                    ),
+                    Wrapper::protobuf(partial::API_VERSION, partial::LIST_KIND, meta, length),
                     "",
                 )
             }

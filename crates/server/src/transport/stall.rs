@@ -51,6 +51,7 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Superv
     }
 }
 
+/// A response's body on its way out.
 pub(super) struct Watched {
     pub(super) body: Body,
     /// Whose bytes these are.

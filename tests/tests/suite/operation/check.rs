@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 async fn grant_least(bed: &Bed, builder: InformerdBuilder, account: &Account) -> Result<String> {
     let subject = account.user.trim_start_matches("system:serviceaccount:");
     let printed = builder
-        .args(["--name", &unique("least"), "--service-account", subject])
+        .args(["--service-account", subject])
         .run(&["rbac"])
         .await?;
     let yaml = printed.said(0, "kind: ClusterRole")?.output;
