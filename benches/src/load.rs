@@ -9,7 +9,7 @@ use std::{
 };
 
 /// The servers take turns, so that a slow spell of the machine falls on them all.
-pub(crate) const ROUNDS: usize = 3;
+pub(crate) const ROUNDS: usize = 6;
 
 const IDLE_SAMPLES: usize = 5;
 const IDLE_SAMPLE: Duration = Duration::from_secs(1);
@@ -85,8 +85,8 @@ pub(crate) async fn measure(
         for (Rested { server, .. }, sent) in servers.iter().zip(&sent) {
             let turn = Duration::from_millis(match server.kind {
                 // Long enough for the rounds to span several garbage collections.
-                Kind::Apiserver => 1000,
-                Kind::Informerd | Kind::Nginx => 400,
+                Kind::Apiserver => 500,
+                Kind::Informerd | Kind::Nginx => 250,
             });
             let deadline = Instant::now() + turn;
             let connection = async |_| {

@@ -182,7 +182,7 @@ async fn compare_modes(bed: &Bed, gets: &Query, report: &mut Report) -> Result<(
             .map(drop)
     };
     // A small difference takes more rounds to show.
-    let costs = load::measure(&servers, gets.connections(), 6 * ROUNDS, get).await?;
+    let costs = load::measure(&servers, gets.connections(), 5 * ROUNDS, get).await?;
     report.add(
         "A GET under `--auth caller`, against shared mode",
         Figure::ratio(costs[0], costs[1]).at_most(1.15),

@@ -170,8 +170,7 @@ async fn streaming_lists(bed: &Bed, servers: &[Rested], report: &mut Report) -> 
         share.update(|(sum, count)| (sum + found as f64 / length as f64, count + 1.0));
         Ok(())
     };
-    let mut costs =
-        writer::beside(bed, &bed.pods, load::measure(servers, 1, 2 * ROUNDS, list)).await?;
+    let mut costs = writer::beside(bed, &bed.pods, load::measure(servers, 1, ROUNDS, list)).await?;
     for (cost, (sum, count)) in costs.iter_mut().zip(shares.map(Cell::into_inner)) {
         *cost *= count / sum;
     }

@@ -28,7 +28,10 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use parking_lot::{Mutex, RwLock};
 use std::{collections::HashMap, sync::Arc, time::Duration};
-use tokio::time::{Instant, timeout};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, timeout},
+};
 
 pub type Body = Full<Bytes>;
 
@@ -56,6 +59,8 @@ struct Inner {
     origin: Origin,
     via: HeaderValue,
     max_staleness: Duration,
+    /// Where the connections of feeds are read.
+    runtime: Handle,
     session: RwLock<Arc<Session>>,
     reloaded: tokio::sync::Mutex<Option<Instant>>,
     /// Each [`Lane`] holds a clone of the entry for the connection that it shares.
@@ -76,7 +81,8 @@ struct Forwarding {
 }
 
 impl Upstream {
-    /// Reads the configuration and credentials, and connects to nothing yet.
+    /// Reads the configuration and credentials, and connects to nothing yet. The connections of
+    /// feeds will be read on the runtime that this is called in.
     pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
         Self::from_origin(Origin::find(source)?, max_staleness).await
     }
@@ -97,6 +103,7 @@ impl Upstream {
                 .try_into()
                 .expect("hexadecimal digits are a valid header"),
             max_staleness,
+            runtime: Handle::current(),
             session: RwLock::new(Session::new(credentials)),
             reloaded: tokio::sync::Mutex::default(),
             lanes: Mutex::default(),

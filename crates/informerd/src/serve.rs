@@ -49,7 +49,12 @@ fn start_thread(name: &str) -> io::Result<Handle> {
 
 async fn serve(config: Config, feeds: Handle, threads: &[Handle]) -> Result<()> {
     let tls = tls(&config)?;
-    let upstream = Upstream::new(&config.cluster().source(), config.max_staleness.0).await?;
+    // The allocator gives each thread its own memory. On the feeds' thread, a connection's buffers
+    // would leave holes between the objects, of a tenth of their size in all.
+    let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
+    let upstream =
+        start_thread("upstream")?.spawn(async move { Upstream::new(&source, max_staleness).await });
+    let upstream = upstream.await??;
     let shutdown = signals::shutdown()?;
 
     let listener = bind(&config.listen).await?;

@@ -4,7 +4,10 @@ use crate::terminal::plain;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use http::{Request, Uri};
-use informerd_cache::{Upstream, upstream::Source};
+use informerd_cache::{
+    Upstream,
+    upstream::{Error, Source},
+};
 use informerd_server::{STATUS_PATH, Table};
 use std::{
     io::{self, Write},
@@ -86,7 +89,10 @@ impl Status {
                     status.code,
                     plain(&status.message)
                 )),
-                Err(kube::Error::Service(cause)) => Err(anyhow!("{cause}")),
+                Err(kube::Error::Service(cause)) => Err(match cause.downcast_ref() {
+                    Some(Error::Connect(cause)) => anyhow!("{cause}"),
+                    _ => anyhow!("{cause}"),
+                }),
                 answer => Ok(answer?),
             }
         };

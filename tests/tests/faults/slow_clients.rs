@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, Format, Message, STREAM, Socket, Stream, Verb};
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{Client, eventually, query};
+use informerd_tests::{Informerd, eventually, query};
 
 const OBJECT_BYTES: usize = 256 * 1024;
 /// This many objects are well over what the kernel buffers for a connection.
@@ -17,8 +17,14 @@ async fn filled() -> Result<Bed<'static>> {
     Ok(bed)
 }
 
-async fn unread_stream(bed: &Bed<'_>, client: &Client) -> Result<Stream> {
-    let stream = Stream::open(client, Format::Json, &format!("{}?{STREAM}", bed.path)).await?;
+/// On a new connection: the kernel buffers far more for one that has been read quickly.
+async fn unread_stream(bed: &Bed<'_>, informerd: &Informerd) -> Result<Stream> {
+    let stream = Stream::open(
+        &informerd.client(),
+        Format::Json,
+        &format!("{}?{STREAM}", bed.path),
+    )
+    .await?;
     ensure!(stream.head.is_hit(), "{}", stream.head);
     Ok(stream)
 }
@@ -79,12 +85,12 @@ async fn a_client_that_never_reads_is_dropped_but_a_quiet_watch_is_not() -> Resu
 #[tokio::test]
 async fn a_slow_watcher_gets_everything_while_history_lasts_and_else_410() -> Result<()> {
     let bed = filled().await?;
-    let (_informerd, client) = bed
+    let (informerd, client) = bed
         .start(&["--history-size=4MB", "--stall-timeout=1h"])
         .await?;
 
     let state = bed.truth().await?.items;
-    let mut slow = unread_stream(&bed, &client).await?;
+    let mut slow = unread_stream(&bed, &informerd).await?;
     let written = [bed.touch("large-9").await?, bed.touch("large-0").await?];
     bed.settle(&client).await?;
     assert_eq!(
@@ -99,7 +105,7 @@ async fn a_slow_watcher_gets_everything_while_history_lasts_and_else_410() -> Re
     }
 
     let state = bed.truth().await?.items;
-    let mut too_slow = unread_stream(&bed, &client).await?;
+    let mut too_slow = unread_stream(&bed, &informerd).await?;
     for _ in 0..MANY {
         bed.touch("large-9").await?;
     }

@@ -14,6 +14,8 @@ use zstd::{
 
 /// Fewer bytes than this would not pay for a dictionary, and stay as they are.
 const SAMPLE_SIZE: usize = 1 << 20;
+/// A larger object is lent to responses as it is. Unpacked, each stalled client would hold a copy.
+const LARGEST: usize = 60 << 10;
 const DICTIONARY_SIZE: usize = 32 << 10;
 const LEVEL: i32 = 3;
 
@@ -36,6 +38,9 @@ enum State {
 impl Packer {
     /// Compresses `object`, now or once there is a dictionary.
     pub(crate) fn pack(&self, object: &Arc<Object>) {
+        if object.payload().len() > LARGEST {
+            return;
+        }
         let state = &mut *self.0.lock();
         let State::Untrained { waiting, size } = state else {
             return state.pack(object);
@@ -61,7 +66,7 @@ impl State {
     /// takes would stay with that thread's allocator.
     fn trained_on(samples: &[Arc<Object>]) -> Self {
         let samples = Vec::from_iter(samples.iter().map(|it| it.payload().share()));
-        // A few large objects are too few to train on, and compress well without a dictionary.
+        // If they are too few to train on, they are large, and compress well without a dictionary.
         let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
         Self::Trained {
             compressor: Compressor::with_dictionary(LEVEL, &trained)

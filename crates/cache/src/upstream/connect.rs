@@ -1,5 +1,7 @@
 use super::{Body, heartbeat::Monitored};
+use futures_util::future::BoxFuture;
 use http::{Uri, Version};
+use hyper::rt::Executor;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::{
@@ -17,7 +19,7 @@ use hyper_util::{
 use kube::{Config, client::ConfigExt};
 use rustls::{ClientConfig, pki_types::ServerName};
 use std::{net::IpAddr, time::Duration};
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, runtime::Handle};
 use tower::{BoxError, Service, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
 type Dial<Io> = BoxCloneSyncService<Uri, Io, BoxError>;
@@ -29,9 +31,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Less than the apiserver's 90 s, so that it never closes a connection that is about to be used.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// How much of a watch upstream may send ahead of its reader.
-pub(super) const WINDOW: u32 = 1 << 20;
 
 /// Makes HTTP clients for one cluster. `kube`'s own speak only HTTP/1.1 and have no pings.
 #[derive(Clone)]
@@ -74,14 +73,16 @@ impl Connector {
     }
 
     pub(super) fn forwarding(&self) -> Client {
-        self.client(Version::HTTP_11, builder().pool_max_idle_per_host(32))
+        self.client(
+            Version::HTTP_11,
+            builder(TokioExecutor::new()).pool_max_idle_per_host(32),
+        )
     }
 
     /// A connection that stops answering pings is closed before `max_staleness` is over.
-    pub(super) fn feeding(&self, max_staleness: Duration) -> Client {
-        let mut builder = builder();
+    pub(super) fn feeding(&self, max_staleness: Duration, runtime: Handle) -> Client {
+        let mut builder = builder(Spawner(runtime));
         builder
-            .http2_initial_stream_window_size(WINDOW)
             .http2_keep_alive_interval(max_staleness / 4)
             .http2_keep_alive_timeout(max_staleness / 2)
             .http2_keep_alive_while_idle(true);
@@ -103,8 +104,19 @@ impl Connector {
     }
 }
 
-fn builder() -> legacy::Builder {
-    let mut builder = legacy::Client::builder(TokioExecutor::new());
+type Task = BoxFuture<'static, ()>;
+
+#[derive(Clone)]
+struct Spawner(Handle);
+
+impl Executor<Task> for Spawner {
+    fn execute(&self, task: Task) {
+        self.0.spawn(task);
+    }
+}
+
+fn builder(executor: impl Executor<Task> + Clone + Send + Sync + 'static) -> legacy::Builder {
+    let mut builder = legacy::Client::builder(executor);
     builder
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())

@@ -95,11 +95,10 @@ impl Lane {
             .map_err(|_| Malformed("a name that can't be part of a URL"))?;
         let session = self.upstream.session();
         let feeding = || {
-            session
-                .credentials
-                .own
-                .connector
-                .feeding(self.upstream.0.max_staleness)
+            session.credentials.own.connector.feeding(
+                self.upstream.0.max_staleness,
+                self.upstream.0.runtime.clone(),
+            )
         };
         let client = session
             .feeding

@@ -1,6 +1,5 @@
-use super::{Error, Heartbeat, Upstream, connect::WINDOW, lane::LARGEST_DOCUMENT};
+use super::{Error, Heartbeat, Upstream, lane::LARGEST_DOCUMENT};
 use bytes::BytesMut;
-use futures_util::FutureExt;
 use http::Response;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -16,8 +15,6 @@ pub(crate) struct Stream {
     body: Incoming,
     encoding: Encoding,
     frames: Frames,
-    /// How the body ended, which comes after the frames.
-    end: Option<hyper::Result<()>>,
     heartbeat: Heartbeat,
     has_pings: bool,
     opened: Instant,
@@ -56,7 +53,6 @@ impl Stream {
             body: response.into_body(),
             encoding,
             frames: Frames::new(encoding, LARGEST_DOCUMENT),
-            end: None,
             opened: Instant::now(),
             duration,
             upstream,
@@ -92,33 +88,14 @@ impl Stream {
                 let encoding = self.encoding;
                 return Ok(Some(Event { encoding, frame }));
             }
-            match self.end.take() {
-                None => self.receive().await,
-                Some(Ok(())) if self.frames.is_empty() => return Ok(None),
-                Some(Ok(())) => {
-                    return Err(Error::Broken("the watch ended within an event".into()));
-                }
+            match self.body.frame().await {
+                Some(Ok(chunk)) => self.frames.push(&chunk.into_data().unwrap_or_default()),
                 Some(Err(error)) => {
                     self.upstream.distrust_idle_connections();
                     return Err(error.into());
                 }
-            }
-        }
-    }
-
-    /// Takes all that has arrived. The connection's small buffers are then freed together, and
-    /// don't leave a hole between every two objects that are made of them.
-    async fn receive(&mut self) {
-        let (mut next, mut taken) = (Some(self.body.frame().await), 0);
-        while let Some(frame) = next.take() {
-            let chunk = match frame.transpose() {
-                Ok(Some(frame)) => frame.into_data().unwrap_or_default(),
-                end => return self.end = Some(end.map(drop)),
-            };
-            self.frames.push(&chunk);
-            taken += chunk.len();
-            if taken < WINDOW as usize {
-                next = self.body.frame().now_or_never();
+                None if self.frames.is_empty() => return Ok(None),
+                None => return Err(Error::Broken("the watch ended within an event".into())),
             }
         }
     }

@@ -142,9 +142,7 @@ impl Decisions {
         let key = identity.digest.with(&question);
         let entry = match self.known.entries.get(&key).await {
             Some(entry) => entry,
-            None => Box::pin(self.budget(identity).entries.entry(key).or_default())
-                .await
-                .into_value(),
+            None => Box::pin(self.first_entry(identity, key)).await,
         };
         let start = || {
             // A task of its own, so that it goes on for the others if this request is dropped.
@@ -165,6 +163,15 @@ impl Decisions {
                 stale: None,
             }),
             Err(failure) => self.through_outage(&entry.lock()).ok_or(failure),
+        }
+    }
+
+    /// A credential becomes known a moment before the entry of its first review is moved.
+    async fn first_entry(&self, identity: &Identity, key: Digest) -> Arc<Mutex<Entry>> {
+        let budget = self.budget(identity);
+        match self.unknown.entries.get(&key).await {
+            Some(entry) => entry,
+            None => budget.entries.entry(key).or_default().await.into_value(),
         }
     }
 

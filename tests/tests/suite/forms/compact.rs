@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use informerd_tests::{eventually, query, version};
 use serde_json::{Value, json};
 
-/// Together they are enough to train a dictionary on. One is larger than a chunk.
+/// Together they are enough to train a dictionary on. One is too large to be compressed.
 const COUNT: usize = 48;
 
 fn object(index: usize, round: usize) -> Value {

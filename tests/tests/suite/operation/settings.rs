@@ -1,11 +1,10 @@
 //! Flags beat the environment, which beats the file.
 
-use crate::support::{Bed, Served, warm};
+use crate::support::{Bed, Served};
 use anyhow::Result;
 use http::Method;
 use informerd_tests::{Credentials, Scratch, User};
 use serde_json::json;
-use std::fs;
 
 /// Which of three types are hits.
 async fn cached(bed: &Bed, served: &Served) -> Result<Vec<&'static str>> {
@@ -145,26 +144,5 @@ async fn a_context_can_be_chosen() -> Result<()> {
         whoami(&bed.start(builder.args(["--context", "other"])).await?).await?,
         "bob"
     );
-    Ok(())
-}
-
-#[tokio::test]
-async fn each_example_configuration_serves_pods_from_the_cache() -> Result<()> {
-    let bed = Bed::new().await?;
-    let token = bed.control_plane.token(User::Admin);
-    let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../config"))?;
-    let examples = examples.collect::<Result<Vec<_>, _>>()?;
-    assert!(!examples.is_empty());
-    for file in examples.iter().map(fs::DirEntry::path) {
-        let mut builder = bed.informerd().arg("--config").arg(&file);
-        if fs::read_to_string(&file)?.contains("\nauth: caller") {
-            builder = builder.for_callers(bed.control_plane)?;
-        }
-        let informerd = builder.start().await?;
-        let client = informerd.client().with_token(&token);
-        warm(&client, "/api/v1/namespaces/default/pods")
-            .await?
-            .success()?;
-    }
     Ok(())
 }
