@@ -32,6 +32,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Less than the apiserver's 90 s, so that it never closes a connection that is about to be used.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// How much of a watch upstream may send ahead of its reader. That much stays allocated.
+const WINDOW: u32 = 1 << 20;
+
 /// Makes HTTP clients for one cluster. `kube`'s own speak only HTTP/1.1 and have no pings.
 #[derive(Clone)]
 pub(super) struct Connector {
@@ -83,6 +86,7 @@ impl Connector {
     pub(super) fn feeding(&self, max_staleness: Duration, runtime: Handle) -> Client {
         let mut builder = builder(Spawner(runtime));
         builder
+            .http2_initial_stream_window_size(WINDOW)
             .http2_keep_alive_interval(max_staleness / 4)
             .http2_keep_alive_timeout(max_staleness / 2)
             .http2_keep_alive_while_idle(true);

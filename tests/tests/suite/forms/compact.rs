@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 const COUNT: usize = 48;
 
 fn object(index: usize, round: usize) -> Value {
-    let lines = if index == 7 { 3000 } else { 800 };
+    let lines = if index == 7 { 3000 } else { 1000 };
     let text = String::from_iter((0..lines).map(|line| {
         format!(
             "setting.{line}.enabled = <{}>\n",
