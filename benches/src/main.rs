@@ -55,9 +55,9 @@ async fn run(flags: Flags, report: &mut Report) -> Result<()> {
     for part in Part::value_variants().iter().filter(wanted) {
         eprintln!("{part:?}");
         part.measure(report, &flags.only).await?;
-    }
-    if let Some(file) = flags.chart {
-        fs::write(file, chart::draw(&report.requests))?;
+        if let (Part::Requests, Some(file)) = (part, &flags.chart) {
+            fs::write(file, chart::draw(&report.requests))?;
+        }
     }
     Ok(())
 }

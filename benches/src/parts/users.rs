@@ -4,13 +4,16 @@ use crate::{
     bed::{ALL_PODS, Bed, PODS},
     load::{self, Meter},
     report::{Figure, MB, Report, number},
-    server::Server,
+    server::{Kind, Server},
 };
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{Credentials, accept, kubectl, unique};
+use std::time::Duration;
+use tokio::time::sleep;
 
 const INFORMERS: usize = 200;
+const MOST_ATTEMPTS: usize = 300;
 
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
     let bed = Bed::start().await?;
@@ -71,12 +74,20 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
 async fn start_informers(server: &Server) -> Result<f64> {
     let server = server.with_header("accept", accept::PROTOBUF);
     let informer = async |_| {
-        let mut length = 0;
-        let watch = server
-            .stream(ALL_PODS, |chunk| length += chunk.len())
-            .await?;
-        ensure!(length > PODS * 6000, "an informer got only {length} bytes");
-        Ok(watch)
+        // The apiserver turns some away with 429, and client-go then tries again.
+        for _ in 0..MOST_ATTEMPTS {
+            let mut length = 0;
+            if let Ok(watch) = server.stream(ALL_PODS, |chunk| length += chunk.len()).await {
+                ensure!(length > PODS * 6000, "an informer got only {length} bytes");
+                return Ok(watch);
+            }
+            ensure!(
+                server.kind == Kind::Apiserver,
+                "informerd failed an informer"
+            );
+            sleep(Duration::from_secs(1)).await;
+        }
+        bail!("an informer never synced")
     };
     Ok(load::timed(try_join_all((0..INFORMERS).map(&informer))).await? / 1e3)
 }
