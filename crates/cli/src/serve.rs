@@ -49,8 +49,8 @@ fn start_thread(name: &str) -> io::Result<Handle> {
 
 async fn serve(config: Config, feeds: Handle, threads: &[Handle]) -> Result<()> {
     let tls = tls(&config)?;
-    // The allocator gives each thread its own memory. On the feeds' thread, a connection's buffers
-    // would leave holes between the objects, of a tenth of their size in all.
+    // Its connections have a thread of their own too, so decrypting and pings go on beside the
+    // parsing of a list.
     let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
     let upstream =
         start_thread("upstream")?.spawn(async move { Upstream::new(&source, max_staleness).await });
