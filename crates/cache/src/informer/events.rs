@@ -103,24 +103,21 @@ impl<K> Event<K> {
         }
     }
 
-    /// One event that leaves a reader where `first` to `last`, of the same object, would.
-    fn merged(first: Self, last: Self) -> Option<Self> {
-        match (first, last) {
-            (Self::Added(_), Self::Deleted(_) | Self::Tombstone(_)) => None,
-            (Self::Added(_), Self::Added(new) | Self::Updated { new, .. } | Self::Resync(new)) => {
-                Some(Self::Added(new))
+    /// At most two events that leave a reader where `first` to `last`, of the same object, would.
+    fn merged(first: Self, last: Self) -> Vec<Self> {
+        let new = match &last {
+            Self::Added(new) | Self::Updated { new, .. } | Self::Resync(new) => new.clone(),
+            _ if matches!(first, Self::Added(_)) => return Vec::new(),
+            _ => return vec![last],
+        };
+        match first {
+            Self::Updated { old, .. } | Self::Resync(old) if Arc::ptr_eq(&old, &new) => {
+                vec![Self::Resync(new)]
             }
-            (
-                Self::Updated { old, .. }
-                | Self::Deleted(old)
-                | Self::Tombstone(old)
-                | Self::Resync(old),
-                Self::Added(new) | Self::Updated { new, .. } | Self::Resync(new),
-            ) => Some(match Arc::ptr_eq(&old, &new) {
-                true => Self::Resync(new),
-                false => Self::Updated { old, new },
-            }),
-            (_, last) => Some(last),
+            Self::Updated { old, .. } | Self::Resync(old) => vec![Self::Updated { old, new }],
+            Self::Added(_) => vec![Self::Added(new)],
+            // Its state may be a later one than the reader has had, so it can't begin an update.
+            removal => vec![removal, Self::Added(new)],
         }
     }
 }
@@ -167,7 +164,7 @@ impl<K> Queue<K> {
 }
 
 impl<K> Pending<K> {
-    /// Leaves one event for each object, in the place of its first.
+    /// Leaves one or two events for each object, in the place of its first.
     fn merge(&mut self) {
         let mut spans = BTreeMap::new();
         for (place, (key, event)) in mem::take(&mut self.events).into_iter().enumerate() {
@@ -177,11 +174,14 @@ impl<K> Pending<K> {
             }
         }
         let spans = spans.into_iter().sorted_by_key(|(_, (place, ..))| *place);
-        self.events
-            .extend(spans.filter_map(|(key, (_, first, last))| match last {
-                Some(last) => Some((key, Event::merged(first, last)?)),
-                None => Some((key, first)),
-            }));
+        for (key, (_, first, last)) in spans {
+            let merged = match last {
+                Some(last) => Event::merged(first, last),
+                None => vec![first],
+            };
+            self.events
+                .extend(merged.into_iter().map(|it| (key.clone(), it)));
+        }
         self.merge_at = LONG.max(2 * self.events.len());
     }
 }
