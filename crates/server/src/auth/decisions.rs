@@ -171,7 +171,8 @@ impl Decisions {
         let budget = self.budget(identity);
         match self.unknown.entries.get(&key).await {
             Some(entry) => entry,
-            None => budget.entries.entry(key).or_default().await.into_value(),
+            // Unlike `or_default`, this gives requests that come together the same entry.
+            None => budget.entries.get_with(key, async { Arc::default() }).await,
         }
     }
 
