@@ -7,6 +7,7 @@ mod page;
 mod payload;
 mod query;
 mod snapshot;
+mod sorted;
 mod strings;
 mod term;
 #[cfg(test)]

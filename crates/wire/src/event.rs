@@ -104,6 +104,10 @@ pub fn encode(
     }
 }
 
+/// An idle watch doesn't keep the buffer of a larger frame. Others' is used again: new ones among
+/// the objects that are made from them would leave holes in the heap.
+const LARGEST_KEPT: usize = 64 << 10;
+
 /// Cuts a watch's body into frames, wherever its chunks happen to end.
 #[derive(Debug)]
 pub struct Frames {
@@ -154,9 +158,8 @@ impl Frames {
         self.searched = 0;
         self.buffer.advance(prefix);
         let frame = self.buffer.split_to(length);
-        if self.buffer.is_empty() {
-            // An idle watch would otherwise keep the buffer of its largest burst.
-            self.buffer = BytesMut::new();
+        if length > LARGEST_KEPT {
+            self.buffer = BytesMut::from(&*self.buffer);
         }
         Ok(Some(frame))
     }

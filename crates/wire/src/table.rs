@@ -96,8 +96,8 @@ impl Layout {
         }
         text += row.raw().get(copied..end).ok_or(malformed)?;
         Ok(Row {
-            text: text.into(),
-            ages: ages.into(),
+            text: text.as_str().into(),
+            ages: ages.as_slice().into(),
             rank: self.clocks.rank(object),
         })
     }

@@ -26,6 +26,8 @@ impl Cache {
     pub(crate) fn begin_list(&self, schema: Arc<Schema>) -> Ticket {
         let mut state = self.state.lock();
         state.incoming = Some(Snapshot::new(schema));
+        // The list ends every watch, and can use the memory.
+        state.trim_to(LEAST_HISTORY);
         state.floors.now()
     }
 

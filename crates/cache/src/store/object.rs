@@ -50,9 +50,9 @@ struct Summary {
 const UID: usize = 0;
 const FIRST_FIELD: usize = 1;
 
-/// The allocator's headers, and an entry in the store's tree.
+/// The allocator's headers, and its entries in the store.
 const OVERHEAD: usize = 192;
-/// Two entries in the index, whose nodes are about two thirds full.
+/// Two entries in the index: less for a label that many have, and more for one that is unique.
 const OVERHEAD_PER_LABEL: usize = 96;
 
 /// The string by which the apiserver orders a list.
@@ -61,6 +61,12 @@ pub(crate) fn key(namespace: Option<&str>, name: &str) -> String {
         None | Some("") => name.to_owned(),
         Some(namespace) => [namespace, "/", name].concat(),
     }
+}
+
+/// The first string after the keys of a namespace.
+pub(super) fn end_of(namespace: &str) -> String {
+    // This character follows the slash.
+    [namespace, "0"].concat()
 }
 
 impl Object {

@@ -1,11 +1,12 @@
 use super::{
     key,
+    object::end_of,
     term::{Fact, Term},
 };
 use crate::{Miss, Object, Schema};
 use informerd_wire::{
     fields,
-    labels::{LabelSelector, Test},
+    labels::{LabelSelector, Requirement, Test},
     options::Selectors,
 };
 
@@ -16,8 +17,18 @@ pub struct Query {
     pub(super) name: Option<String>,
     labels: LabelSelector,
     fields: Vec<Comparison>,
-    /// For each requirement that the index can answer, the terms of which a match has one.
-    pub(super) leads: Vec<Vec<Term>>,
+    /// One for each requirement that the index can answer, the likely narrowest first.
+    pub(super) leads: Vec<Lead>,
+    /// Whatever lies in its range of keys and follows its lead, if it has one, is a match.
+    pub(super) is_settled_by_lead: bool,
+}
+
+/// What the index knows of every match.
+#[derive(Clone, Debug)]
+pub(super) enum Lead {
+    /// It has one of these terms.
+    Any(Vec<Term>),
+    None(Vec<Term>),
 }
 
 #[derive(Clone, Debug)]
@@ -57,17 +68,17 @@ impl Query {
         let mut comparisons = Vec::new();
         for term in selectors.fields.terms() {
             let field = Field::find(schema, &term.field)?;
-            match &field {
-                Field::Selectable(index)
-                    if term.equal && schema.indexed_fields().any(|it| it == *index) =>
-                {
-                    leads.push(vec![Fact::Field(*index, &term.value).into()]);
+            let fact = match &field {
+                Field::Selectable(index) if schema.indexed_fields().any(|it| it == *index) => {
+                    Some(Fact::Field(*index, &term.value))
                 }
-                Field::Indexed(name) if term.equal => {
-                    leads.push(vec![Fact::Indexed(name, &term.value).into()]);
-                }
-                _ => {}
-            }
+                Field::Indexed(name) => Some(Fact::Indexed(name, &term.value)),
+                _ => None,
+            };
+            leads.extend(fact.map(|fact| match term.equal {
+                true => Lead::Any(vec![fact.into()]),
+                false => Lead::None(vec![fact.into()]),
+            }));
             let (equal, value) = (term.equal, term.value.clone());
             comparisons.push(Comparison {
                 field,
@@ -75,26 +86,22 @@ impl Query {
                 value,
             });
         }
+        let mut is_settled_by_lead = leads.len() == comparisons.len() && namespace != Some("");
         let mut presence = Vec::new();
-        for requirement in selectors.labels.requirements() {
-            let key = &requirement.key;
-            match &requirement.test {
-                Test::In(values) => {
-                    leads.push(
-                        values
-                            .iter()
-                            .map(|it| Fact::Label(key, it).into())
-                            .collect(),
-                    );
-                }
+        for Requirement { key, test } in selectors.labels.requirements() {
+            let label = |value: &String| Fact::Label(key, value).into();
+            let any_value = || vec![Fact::HasLabel(key).into()];
+            match test {
+                Test::In(values) => leads.push(Lead::Any(values.iter().map(label).collect())),
+                Test::NotIn(values) => leads.push(Lead::None(values.iter().map(label).collect())),
+                Test::Absent => leads.push(Lead::None(any_value())),
                 Test::Present | Test::Above(_) | Test::Below(_) => {
-                    presence.push(vec![Fact::HasLabel(key).into()]);
+                    is_settled_by_lead &= *test == Test::Present;
+                    presence.push(Lead::Any(any_value()));
                 }
-                Test::Absent | Test::NotIn(_) => {}
             }
         }
         leads.extend(presence);
-        leads.truncate(MOST_LEADS);
         let selected = selectors.fields.required(fields::NAMESPACE);
         Ok(Self {
             namespace: namespace
@@ -103,6 +110,7 @@ impl Query {
             name: selectors.fields.required(fields::NAME).map(str::to_owned),
             labels: selectors.labels.clone(),
             fields: comparisons,
+            is_settled_by_lead: is_settled_by_lead && leads.len() <= 1,
             leads,
         })
     }
@@ -118,14 +126,26 @@ impl Query {
             && self.labels.matches(|key| object.label(key))
     }
 
-    /// What the key of every match begins with.
-    pub(super) fn prefix(&self) -> String {
-        key(self.namespace.as_deref(), "")
+    /// The first key that a match may have, and the first after that which none has.
+    pub(super) fn keys(&self, namespaced: bool) -> (String, Option<String>) {
+        let namespace = self.namespace.as_deref().filter(|it| !it.is_empty());
+        match &self.name {
+            Some(name) if namespace.is_some() || !namespaced => {
+                let only = key(namespace, name);
+                let next = format!("{only}\0");
+                (only, Some(next))
+            }
+            _ => (key(namespace, ""), namespace.map(end_of)),
+        }
     }
 
     /// Terms of which every match has one, as few objects as possible having any.
     pub(crate) fn watched_terms(&self) -> Vec<Term> {
-        let fact = match (&self.name, self.leads.first(), &self.namespace) {
+        let lead = self.leads.iter().find_map(|lead| match lead {
+            Lead::Any(terms) => Some(terms),
+            Lead::None(_) => None,
+        });
+        let fact = match (&self.name, lead, &self.namespace) {
             (Some(name), ..) => Fact::Name(name),
             (_, Some(lead), _) => return lead.clone(),
             (.., Some(namespace)) => Fact::Namespace(namespace),
@@ -134,9 +154,6 @@ impl Query {
         vec![fact.into()]
     }
 }
-
-/// Comparing more would cost more than it saves.
-const MOST_LEADS: usize = 8;
 
 impl Field {
     fn find(schema: &Schema, name: &str) -> Result<Self, Miss> {

@@ -1,10 +1,15 @@
-use super::{Term, key, term::Fact};
+use super::{
+    Term, key,
+    object::end_of,
+    query::Lead,
+    sorted::{Keys, Sorted},
+    term::Fact,
+};
 use crate::{Object, Query, Schema};
-use equivalent::{Comparable, Equivalent};
 use imbl::OrdMap;
 use informerd_wire::Version;
 use itertools::{Either, Itertools};
-use std::{cmp::Ordering, ops::Bound, ptr, sync::Arc};
+use std::sync::Arc;
 
 /// The objects of one type at one version, in the apiserver's order.
 ///
@@ -12,8 +17,10 @@ use std::{cmp::Ordering, ops::Bound, ptr, sync::Arc};
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     schema: Arc<Schema>,
-    objects: Tree<()>,
-    index: Tree<Term>,
+    objects: Sorted,
+    /// A search of this compares hashes, where one of `objects` would fetch each key on its way.
+    by_key: OrdMap<Term, Arc<Object>>,
+    index: OrdMap<Term, Sorted>,
     pub(crate) version: Version,
     /// The earliest version at which the objects were the same.
     pub(crate) unchanged_since: Version,
@@ -22,19 +29,13 @@ pub struct Snapshot {
     size: usize,
 }
 
-/// Objects filed under a `T`, ordered by that and then by key. Inner nodes keep copies of keys
-/// that are long gone, so a key must not hold its object.
-type Tree<T> = OrdMap<(T, Arc<str>), Arc<Object>>;
-
-/// A place in a [`Tree`].
-struct Position<'a, T>(T, &'a str);
-
 impl Snapshot {
     pub(crate) fn new(schema: Arc<Schema>) -> Self {
         Self {
             schema,
-            objects: Tree::new(),
-            index: Tree::new(),
+            objects: Sorted::default(),
+            by_key: OrdMap::new(),
+            index: OrdMap::new(),
             version: Version::default(),
             unchanged_since: Version::default(),
             sequence: 0,
@@ -77,12 +78,11 @@ impl Snapshot {
     }
 
     pub(crate) fn by_key(&self, key: &str) -> Option<&Arc<Object>> {
-        // The index compares hashes on the way down, where the other tree would fetch each key.
-        self.index.get(&Position(Fact::Key(key).into(), key))
+        self.by_key.get(&Term::from(Fact::Key(key)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.objects.values()
+        self.objects.from("")
     }
 
     /// Whether both are known to hold the same objects.
@@ -96,88 +96,92 @@ impl Snapshot {
         query: &'a Query,
         from: &str,
     ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        let (mut prefix, namespace) = (query.prefix(), query.namespace.is_some());
-        let name = query
-            .name
-            .as_ref()
-            .filter(|_| namespace || !self.schema.namespaced);
-        prefix.extend(name.map(String::as_str));
-        let from = from.max(&prefix);
-        let candidates = match self
-            .best_lead(query, &prefix, from)
-            .filter(|_| name.is_none())
-        {
-            Some(lead) => Either::Left(self.filed_under(lead, from)),
-            None => Either::Right(range(&self.objects, (), from)),
+        let (first, below) = query.keys(self.schema.namespaced);
+        let keys = Keys {
+            from: from.max(&first),
+            below: below.as_deref(),
         };
-        candidates
-            .take(if name.is_some() { 1 } else { usize::MAX })
-            .take_while(move |object| object.key().starts_with(&prefix))
-            .filter(|object| query.matches(object))
+        let leads = query.leads.iter().map(|lead| (self.count(lead), lead));
+        let (all, best) = (|| self.objects.range(keys), leads.min_by_key(|it| it.0));
+        let candidates = match best {
+            None => Either::Left(all().take(usize::MAX)),
+            Some((0, _)) => Either::Left(all().take(0)),
+            Some((_, Lead::Any(terms))) => {
+                Either::Right(Either::Left(self.filed_under(terms, keys)))
+            }
+            Some((_, Lead::None(terms))) => Either::Right(Either::Right(without(
+                all(),
+                self.filed_under(terms, keys),
+            ))),
+        };
+        candidates.filter(|object| query.is_settled_by_lead || query.matches(object))
     }
 
     /// How many objects have this key or a later one. It looks at none of them, since each page of a
     /// list asks this.
-    pub(super) fn count_from(&self, key: &str, namespace: Option<&str>) -> usize {
-        // This character follows the slash.
-        let end = namespace.map(|it| format!("{it}0"));
-        let end = end
-            .as_deref()
-            .map_or(Bound::Unbounded, |it| Bound::Excluded(Position((), it)));
-        self.objects
-            .range((Bound::Included(Position((), key)), end))
-            .count()
+    pub(super) fn count_from(&self, from: &str, namespace: Option<&str>) -> usize {
+        let below = namespace.map(end_of);
+        let below = below.as_deref();
+        self.objects.range(Keys { from, below }).count()
     }
 
-    /// Steps through all leads together, so finding the shortest costs no more than reading it.
-    fn best_lead<'q>(&self, query: &'q Query, prefix: &str, from: &str) -> Option<&'q [Term]> {
-        if query.leads.len() < 2 {
-            return query.leads.first().map(Vec::as_slice);
-        }
-        let mut racers = query
-            .leads
-            .iter()
-            .map(|lead| self.filed_under(lead, from))
-            .collect_vec();
-        loop {
-            let mut next = racers.iter_mut().map(Iterator::next);
-            if let Some(first) =
-                next.position(|it| it.is_none_or(|it| !it.key().starts_with(prefix)))
-            {
-                return Some(&query.leads[first]);
-            }
+    /// No object has two terms of one lead.
+    fn count(&self, lead: &Lead) -> usize {
+        let (Lead::Any(terms) | Lead::None(terms)) = lead;
+        let filed = terms.iter().filter_map(|term| self.index.get(term));
+        let filed = filed.map(Sorted::len).sum();
+        match lead {
+            Lead::Any(_) => filed,
+            Lead::None(_) => self.len().saturating_sub(filed),
         }
     }
 
     fn filed_under<'a>(
         &'a self,
         terms: &[Term],
-        from: &str,
+        keys: Keys<'_>,
     ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        let runs = terms.iter().map(|&term| range(&self.index, term, from));
-        runs.kmerge_by(in_key_order as fn(&&Arc<Object>, &&Arc<Object>) -> bool)
-            .dedup_by(|a, b| ptr::eq(&***a, &***b))
+        let sets = terms.iter().filter_map(|term| self.index.get(term));
+        sets.map(|it| it.range(keys))
+            .kmerge_by(in_key_order as fn(&&Arc<Object>, &&Arc<Object>) -> bool)
     }
 
     /// Returns the object that it replaces.
     pub(crate) fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
-        let before = self.remove(object.key());
-        for term in Term::indexed(&self.schema, &object) {
-            self.index
-                .insert((term, object.shared_key()), object.clone());
+        let terms = Term::indexed(&self.schema, &object).sorted_unstable();
+        let key = Fact::Key(object.key()).into();
+        let before = self.by_key.insert(key, object.clone());
+        if let Some(before) = &before {
+            self.unfile(before, terms.as_slice());
+        }
+        for term in terms {
+            self.index.entry(term).or_default().insert(object.clone());
         }
         self.size += object.size();
-        self.objects.insert(((), object.shared_key()), object);
+        self.objects.insert(object);
         before
     }
 
     pub(crate) fn remove(&mut self, key: &str) -> Option<Arc<Object>> {
-        let object = self.objects.remove(&Position((), key))?;
-        for term in Term::indexed(&self.schema, &object) {
-            self.index.remove(&Position(term, key));
+        let object = self.by_key.remove(&Term::from(Fact::Key(key)))?;
+        self.objects.remove(key);
+        self.unfile(&object, &[]);
+        Some(object)
+    }
+
+    /// Under the `kept` terms, which are sorted, its successor is about to take its place.
+    fn unfile(&mut self, object: &Object, kept: &[Term]) {
+        for term in Term::indexed(&self.schema, object) {
+            if kept.binary_search(&term).is_err()
+                && let Some(filed) = self.index.get_mut(&term)
+            {
+                filed.remove(object.key());
+                if filed.len() == 0 {
+                    self.index.remove(&term);
+                }
+            }
         }
         self.size -= object.size();
-        Some(object)
     }
 }
 
@@ -185,23 +189,11 @@ fn in_key_order(a: &&Arc<Object>, b: &&Arc<Object>) -> bool {
     a.key() < b.key()
 }
 
-fn range<'a, T: Ord + Copy>(
-    tree: &'a Tree<T>,
-    under: T,
-    from: &str,
-) -> impl Iterator<Item = &'a Arc<Object>> + use<'a, T> {
-    let entries = tree.range(Position(under, from)..);
-    entries.map_while(move |((filed, _), object)| (*filed == under).then_some(object))
-}
-
-impl<T: Ord + Copy> Comparable<(T, Arc<str>)> for Position<'_, T> {
-    fn compare(&self, (under, key): &(T, Arc<str>)) -> Ordering {
-        (self.0, self.1).cmp(&(*under, key))
-    }
-}
-
-impl<T: Ord + Copy> Equivalent<(T, Arc<str>)> for Position<'_, T> {
-    fn equivalent(&self, key: &(T, Arc<str>)) -> bool {
-        self.compare(key).is_eq()
-    }
+/// `some` are among `all`, in the same order. Only their addresses are compared.
+fn without<'a>(
+    all: impl Iterator<Item = &'a Arc<Object>>,
+    some: impl Iterator<Item = &'a Arc<Object>>,
+) -> impl Iterator<Item = &'a Arc<Object>> {
+    let mut some = some.peekable();
+    all.filter(move |object| some.next_if(|it| Arc::ptr_eq(it, object)).is_none())
 }

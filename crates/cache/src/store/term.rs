@@ -1,11 +1,13 @@
 use crate::{Object, Schema};
-use foldhash::quality::RandomState;
-use std::{hash::BuildHasher, sync::LazyLock};
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::LazyLock,
+};
 
-/// The hash of a fact about an object, under which objects and watchers are indexed. An index only
-/// proposes candidates, so a collision costs time and nothing else.
+/// The hash of a fact about an object, under which objects and watchers are indexed. It has 128
+/// bits and a secret key, so that no two facts share one, by chance or by design.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Term(u64);
+pub(crate) struct Term(u64, u64);
 
 #[derive(Hash)]
 pub(crate) enum Fact<'a> {
@@ -21,8 +23,8 @@ pub(crate) enum Fact<'a> {
 
 impl From<Fact<'_>> for Term {
     fn from(fact: Fact<'_>) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-        Self(HASHER.hash_one(fact))
+        static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
+        Self(HASHERS[0].hash_one(&fact), HASHERS[1].hash_one(&fact))
     }
 }
 
@@ -37,8 +39,7 @@ impl Term {
         let indexed = object
             .indexed()
             .map(|(name, value)| Fact::Indexed(name, value));
-        let facts = [Fact::Key(object.key())].into_iter().chain(labels);
-        facts.chain(fields).chain(indexed).map(Self::from)
+        labels.chain(fields).chain(indexed).map(Self::from)
     }
 
     /// Those under which a watcher of `object` may be waiting.

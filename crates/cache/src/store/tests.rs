@@ -33,7 +33,12 @@ struct Pod {
 
 type Requirement = (&'static str, fn(&Pod) -> bool);
 
-const LABELS: [Requirement; 5] = [
+const LABELS: [Requirement; 8] = [
+    ("app notin (db,web)", |pod| {
+        !matches!(pod.app, Some("db" | "web"))
+    }),
+    ("app>5", |pod| pod.app == Some("7")),
+    ("!tier", |_| true),
     ("app", |pod| pod.app.is_some()),
     ("!app", |pod| pod.app.is_none()),
     ("app=web", |pod| pod.app == Some("web")),
@@ -43,7 +48,9 @@ const LABELS: [Requirement; 5] = [
     }),
 ];
 
-const FIELDS: [Requirement; 5] = [
+const FIELDS: [Requirement; 7] = [
+    ("metadata.namespace=", |_| false),
+    ("metadata.name!=q", |pod| pod.name != "q"),
     ("spec.nodeName=n1", |pod| pod.node == "n1"),
     ("spec.nodeName=", |pod| pod.node.is_empty()),
     ("spec.nodeName!=n2", |pod| pod.node != "n2"),
@@ -100,7 +107,7 @@ fn pod() -> impl Strategy<Value = Pod> {
     let parts = (
         select(&NAMESPACES[..]),
         select(&["p", "p-1", "p1", "q"][..]),
-        option::of(select(&["web", "db", ""][..])),
+        option::of(select(&["web", "db", "7", ""][..])),
         select(&["", "n1", "n2"][..]),
     );
     parts.prop_map(|(namespace, name, app, node)| Pod {
@@ -146,6 +153,7 @@ fn edits() -> impl Strategy<Value = Vec<(Pod, bool)>> {
 
 proptest! {
     #![proptest_config(Config {
+        cases: 2000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
@@ -157,6 +165,7 @@ proptest! {
         namespace in option::of(select(&NAMESPACES[..])),
         labels in subsequence(&LABELS[..], 0..3),
         fields in subsequence(&FIELDS[..], 0..3),
+        from in select(&["", "", "a-b/p1", "a/p", "a/p\0", "ab/q", "b"][..]),
     ) {
         let (snapshot, mut model) = apply(&edits, &Meter::default());
         model.retain(|_, pod| {
@@ -164,8 +173,8 @@ proptest! {
                 && labels.iter().chain(&fields).all(|(_, holds)| holds(pod))
         });
         let query = query(namespace, &text(&labels), &text(&fields));
-        let found = Vec::from_iter(snapshot.select(&query, "").map(|it| it.key()));
-        prop_assert_eq!(found, Vec::from_iter(model.keys()));
+        let found = Vec::from_iter(snapshot.select(&query, from).map(|it| it.key()));
+        prop_assert_eq!(found, Vec::from_iter(model.keys().filter(|it| &it[..] >= from)));
     }
 
     #[test]
@@ -194,6 +203,28 @@ proptest! {
     }
 
     #[test]
+    fn later_edits_leave_a_clone_as_it_was(earlier in edits(), later in edits()) {
+        let meter = Meter::default();
+        let (mut snapshot, model) = apply(&earlier, &meter);
+        let clone = snapshot.clone();
+        for (pod, put) in later {
+            match put {
+                true => snapshot.insert(pod.object(2, &meter)),
+                false => snapshot.remove(&pod.key()),
+            };
+        }
+        for (labels, holds) in LABELS {
+            let query = query(None, labels, "");
+            let found = clone.select(&query, "").map(|it| (it.key(), it.version()));
+            let held = model.iter().filter(|(_, pod)| holds(pod));
+            prop_assert_eq!(
+                Vec::from_iter(found),
+                Vec::from_iter(held.map(|(key, _)| (&key[..], Version(1))))
+            );
+        }
+    }
+
+    #[test]
     fn only_held_objects_count_against_memory(edits in edits()) {
         let meter = Meter::default();
         let (snapshot, _) = apply(&edits, &meter);
@@ -210,17 +241,6 @@ fn labelled(app: &'static str, version: u64) -> Arc<Object> {
         ..Pod::default()
     };
     pod.object(version, &Meter::default())
-}
-
-#[test]
-fn a_clone_keeps_its_objects() {
-    let mut snapshot = Snapshot::new(schema());
-    snapshot.insert(labelled("web", 1));
-    let earlier = snapshot.clone();
-    snapshot.insert(labelled("db", 2));
-    let web = query(None, "app=web", "");
-    assert_eq!(earlier.select(&web, "").count(), 1);
-    assert_eq!(snapshot.select(&web, "").count(), 0);
 }
 
 #[test]
