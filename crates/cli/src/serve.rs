@@ -49,8 +49,8 @@ fn start_thread(name: &str) -> io::Result<Handle> {
 
 async fn serve(config: Config, feeds: Handle, threads: &[Handle]) -> Result<()> {
     let tls = tls(&config)?;
-    // Its connections have a thread of their own too, so decrypting and pings go on beside the
-    // parsing of a list.
+    // Its connections have a thread of their own too. So pings go on beside the parsing of a list,
+    // and their buffers, which keep changing size, leave no holes in the heap among the objects.
     let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
     let upstream =
         start_thread("upstream")?.spawn(async move { Upstream::new(&source, max_staleness).await });

@@ -104,8 +104,7 @@ pub fn encode(
     }
 }
 
-/// An idle watch doesn't keep the buffer of a larger frame. Others' is used again: new ones among
-/// the objects that are made from them would leave holes in the heap.
+/// An idle watch doesn't keep the buffer of a larger frame.
 const LARGEST_KEPT: usize = 64 << 10;
 
 /// Cuts a watch's body into frames, wherever its chunks happen to end.

@@ -109,10 +109,9 @@ impl Snapshot {
             Some((_, Lead::Any(terms))) => {
                 Either::Right(Either::Left(self.filed_under(terms, keys)))
             }
-            Some((_, Lead::None(terms))) => Either::Right(Either::Right(without(
-                all(),
-                self.filed_under(terms, keys),
-            ))),
+            Some((_, Lead::None(terms))) => {
+                Either::Right(Either::Right(without(all(), self.filed_under(terms, keys))))
+            }
         };
         candidates.filter(|object| query.is_settled_by_lead || query.matches(object))
     }

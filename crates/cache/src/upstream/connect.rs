@@ -20,11 +20,16 @@ use kube::{Config, client::ConfigExt};
 use rustls::{ClientConfig, pki_types::ServerName};
 use std::{net::IpAddr, time::Duration};
 use tokio::{net::TcpStream, runtime::Handle};
-use tower::{BoxError, Service, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
+use tokio_util::task::AbortOnDropHandle;
+use tower::{
+    BoxError, Service, ServiceExt, service_fn, timeout::Timeout, util::BoxCloneSyncService,
+};
 
 type Dial<Io> = BoxCloneSyncService<Uri, Io, BoxError>;
 
-pub(super) type Client = legacy::Client<Dial<MaybeHttpsStream<TokioIo<Monitored>>>, Body>;
+type Connection = MaybeHttpsStream<TokioIo<Monitored>>;
+
+pub(super) type Client = legacy::Client<Dial<Connection>, Body>;
 
 /// For TCP, a proxy's handshake and TLS together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -76,24 +81,28 @@ impl Connector {
     }
 
     pub(super) fn forwarding(&self) -> Client {
-        self.client(
-            Version::HTTP_11,
-            builder(TokioExecutor::new()).pool_max_idle_per_host(32),
-        )
+        builder(TokioExecutor::new())
+            .pool_max_idle_per_host(32)
+            .build(self.dial(Version::HTTP_11))
     }
 
     /// A connection that stops answering pings is closed before `max_staleness` is over.
     pub(super) fn feeding(&self, max_staleness: Duration, runtime: Handle) -> Client {
-        let mut builder = builder(Spawner(runtime));
-        builder
+        let (dial, spawner) = (self.dial(Version::HTTP_2), Spawner(runtime.clone()));
+        // A socket, and the memory of its TLS session, stay with the thread that made them.
+        let dial = service_fn(move |uri| {
+            let dialing = AbortOnDropHandle::new(runtime.spawn(dial.clone().oneshot(uri)));
+            async { dialing.await? }
+        });
+        builder(spawner)
             .http2_initial_stream_window_size(WINDOW)
             .http2_keep_alive_interval(max_staleness / 4)
             .http2_keep_alive_timeout(max_staleness / 2)
-            .http2_keep_alive_while_idle(true);
-        self.client(Version::HTTP_2, &builder)
+            .http2_keep_alive_while_idle(true)
+            .build(Dial::new(dial))
     }
 
-    fn client(&self, newest: Version, builder: &legacy::Builder) -> Client {
+    fn dial(&self, newest: Version) -> Dial<Connection> {
         let mut https = HttpsConnectorBuilder::new()
             .with_tls_config(self.tls.clone())
             .https_or_http();
@@ -104,7 +113,7 @@ impl Connector {
             Version::HTTP_11 => https.enable_http1().wrap_connector(self.tcp.clone()),
             _ => https.enable_all_versions().wrap_connector(self.tcp.clone()),
         };
-        builder.build(Dial::new(Timeout::new(https, CONNECT_TIMEOUT)))
+        Dial::new(Timeout::new(https, CONNECT_TIMEOUT))
     }
 }
 
