@@ -7,6 +7,7 @@ mod cork;
 mod drain;
 mod listener;
 mod stall;
+mod threads;
 mod tls;
 
 pub use self::{
@@ -16,7 +17,7 @@ pub use self::{
 
 pub(crate) use self::{client_chain::ClientChain, connection::LARGEST_HEAD, drain::Drain};
 
-use self::connection::Acceptor;
+use self::{connection::Acceptor, threads::Threads};
 use crate::{Proxy, auth::Credentials};
 use std::{
     net::IpAddr,
@@ -50,9 +51,6 @@ impl Peer {
 }
 
 /// Serves until `shutdown`, then ends the watches and lets other requests finish.
-///
-/// Connections go to `threads` in turn, and stay there. Sharing tasks among threads would cost
-/// more CPU in wake-ups than a GET does.
 pub async fn serve(
     proxy: Arc<Proxy>,
     listener: Listener,
@@ -71,10 +69,11 @@ pub async fn serve(
     });
     let acceptor = Arc::new(Acceptor::new(proxy.clone(), tls));
     let mut shutdown = pin!(shutdown);
-    for thread in threads.iter().cycle() {
+    let threads = Threads::new(threads);
+    loop {
         tokio::select! {
             () = &mut shutdown => break,
-            (socket, address) = listener.accept() => acceptor.spawn(socket, address, thread),
+            (socket, address) = listener.accept() => acceptor.spawn(socket, address, threads.assign()),
         }
     }
     drop(listener);

@@ -31,6 +31,8 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 pub(crate) const LARGEST_HEAD: usize = 256 << 10;
+/// All that hyper gathers of a body, which is `LARGEST_HEAD` and a chunk, takes one system call.
+const LARGEST_WRITE: usize = 384 << 10;
 /// For the TLS handshake and the head of the first request.
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);
 /// As in the apiserver. It also bounds the head of each later request.
@@ -76,7 +78,7 @@ impl Acceptor {
         self: &Arc<Self>,
         socket: Socket,
         address: Option<IpAddr>,
-        thread: &Handle,
+        thread: Arc<Handle>,
     ) {
         let peer = Peer {
             address,
@@ -85,10 +87,12 @@ impl Acceptor {
             has_spoken: AtomicBool::new(false),
             place: self.proxy.places.clone().try_acquire_owned().ok(),
         };
-        let this = self.clone();
-        self.proxy
-            .connections
-            .spawn_on(async move { this.greet(socket, peer).await }, thread);
+        let (this, held) = (self.clone(), thread.clone());
+        let task = async move {
+            this.greet(socket, peer).await;
+            drop(held);
+        };
+        self.proxy.connections.spawn_on(task, &thread);
     }
 
     async fn greet(&self, socket: Socket, mut peer: Peer) -> Option<()> {
@@ -104,12 +108,13 @@ impl Acceptor {
             None => Either::Left(socket),
             Some(tls) => {
                 let handshake = Box::pin(timeout_at(deadline, tls.acceptor().accept(socket)));
-                let socket = handshake
+                let mut socket = handshake
                     .await
                     .ok()?
                     .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
                     .ok()?;
-                let (_, session) = socket.get_ref();
+                let (_, session) = socket.get_mut();
+                session.set_buffer_limit(Some(LARGEST_WRITE));
                 peer.credentials = Credentials::new(tls.client_chain(session));
                 Either::Right(Box::new(match session.alpn_protocol() {
                     Some(b"h2") => Either::Right(Corked::new(socket)),
