@@ -105,10 +105,7 @@ async fn admit(proxy: &Proxy, call: &Call<'_>) -> Result<bool, Refusal> {
 }
 
 async fn readyz(State(Visit { proxy, trusted }): State<Visit>) -> Response {
-    let Readiness { ready, mut notes } = proxy.readiness().await;
-    if !trusted {
-        notes = Vec::from_iter(proxy.unproven_upstream().await);
-    }
+    let Readiness { ready, notes } = proxy.readiness(trusted).await;
     let (code, verdict) = match ready {
         _ if proxy.drain.has_begun() => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
         true => (StatusCode::OK, "ok"),

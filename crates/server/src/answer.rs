@@ -181,7 +181,7 @@ fn demand(
         },
         at: read.at(),
         strict: linearizable || call.says_no_cache(),
-        patience: match (Feature::of(proxy, call), read) {
+        patience: match (call.feature, read) {
             (Some(_), _) => Patience::Long,
             (None, Read::Get(_)) => Patience::Short,
             (None, _) => Patience::Usual,
@@ -203,7 +203,7 @@ async fn choose(
             .registry
             .view(&path.resource, path.namespace.as_deref(), encoding, demand)
     };
-    let feature = Feature::of(proxy, call);
+    let feature = call.feature;
     let stand_in = match feature {
         Some(Feature::Topology | Feature::Projection) => accept.plain_json(),
         Some(Feature::Index) => accept.without_protobuf_objects().or(accept.plain_json()),

@@ -1,7 +1,7 @@
 use crate::{
     Gzip,
     auth::{Caller, Verdict},
-    extension::Extensions,
+    extension::{Extensions, Feature},
     outcome::Bypass,
     refusal::Refusal,
     transport::Peer,
@@ -27,6 +27,8 @@ pub(crate) struct Call<'a> {
     /// What it reads, if that is something that a cache could hold.
     pub(crate) read: Result<Read, Bypass>,
     pub(crate) extensions: Extensions,
+    /// What only informerd can answer of it. Set before it is admitted.
+    pub(crate) feature: Option<Feature>,
     /// `None` in shared mode.
     pub(crate) caller: Option<Caller>,
     /// Set once it has been reviewed.
@@ -37,12 +39,14 @@ pub(crate) struct Call<'a> {
 pub(crate) struct Kept {
     head: Parts,
     peer: Arc<Peer>,
+    feature: Option<Feature>,
     caller: Option<Caller>,
 }
 
 impl Kept {
     pub(crate) fn call(&self) -> Call<'_> {
         Call {
+            feature: self.feature,
             caller: self.caller.clone(),
             ..Call::new(&self.head, &self.peer).expect("it was parsed before")
         }
@@ -82,6 +86,7 @@ impl<'a> Call<'a> {
             query,
             read,
             extensions,
+            feature: None,
             caller: None,
             verdict: OnceLock::new(),
         })
@@ -93,11 +98,15 @@ impl<'a> Call<'a> {
         // These are slices of the connection's read buffer, which would stay allocated.
         head.uri = head.uri.to_string().parse().unwrap_or(head.uri);
         for value in head.headers.values_mut() {
-            *value = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+            if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
+                copy.set_sensitive(value.is_sensitive());
+                *value = copy;
+            }
         }
         Kept {
             head,
             peer: self.peer.clone(),
+            feature: self.feature,
             caller: self.caller.clone(),
         }
     }

@@ -95,6 +95,7 @@ impl Proxy {
                 return refusal.into_marked_response();
             }
         };
+        call.feature = Feature::of(self, &call);
         call.caller = self
             .auth
             .as_ref()
@@ -137,15 +138,19 @@ impl Proxy {
         self.settings.max_connections - self.places.available_permits()
     }
 
-    pub(crate) async fn readiness(&self) -> Readiness {
+    /// A caller who isn't `trusted` learns nothing about the caches.
+    pub(crate) async fn readiness(&self, trusted: bool) -> Readiness {
         let (mut readiness, unproven) = (self.registry.readiness(), self.unproven_upstream().await);
+        if !trusted {
+            readiness.notes.clear();
+        }
         readiness.ready &= unproven.is_none();
         readiness.notes.extend(unproven);
         readiness
     }
 
     /// Why no caller is served yet, if that is so.
-    pub(crate) async fn unproven_upstream(&self) -> Option<String> {
+    async fn unproven_upstream(&self) -> Option<String> {
         Some(
             self.auth
                 .as_ref()?
@@ -166,7 +171,7 @@ impl Proxy {
             Ok(Admission::Forward(bypass)) => bypass,
             Err(refusal) => return (Outcome::Refused, Err(refusal)),
         };
-        let feature = Feature::of(self, call);
+        let feature = call.feature;
         if let Some(feature) = feature.filter(|_| bypass != Bypass::Unauthorized) {
             return (Outcome::Refused, Err(feature.refusal(self, call, bypass)));
         }
@@ -209,7 +214,7 @@ impl Proxy {
         auth.admit(caller).await?;
         match (&call.path, &call.read) {
             (Some(path), Ok(_))
-                if !self.registry.may_hold(&path.resource) && Feature::of(self, call).is_none() =>
+                if !self.registry.may_hold(&path.resource) && call.feature.is_none() =>
             {
                 return Ok(Admission::Forward(Miss::NotCached.into()));
             }

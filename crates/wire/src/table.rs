@@ -12,6 +12,7 @@ use crate::{
     list::{ListMeta, Wrapper, put_type_header},
     partial::API_VERSION,
 };
+use std::io::Write;
 
 /// Asks for a Table, and settles for plain objects.
 pub const ACCEPT: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
@@ -58,6 +59,11 @@ impl Layout {
 
     pub fn no_rows(&self) -> &str {
         &self.no_rows
+    }
+
+    /// Whether rows have ranks. If not, they are in the order of their keys.
+    pub fn is_ranked(&self) -> bool {
+        self.clocks.ranked_by.is_some()
     }
 
     /// Whether `table`, if it has columns at all, has these.
@@ -108,13 +114,9 @@ impl Row {
     pub fn put(&self, now: Timestamp, out: &mut Vec<u8>, put_object: impl FnOnce(&mut Vec<u8>)) {
         let mut copied = 0;
         for &(at, since) in &self.ages {
-            put(
-                out,
-                &[
-                    &self.text[copied..at],
-                    &age::Age(now.duration_since(since)).to_string(),
-                ],
-            );
+            put(out, &[&self.text[copied..at]]);
+            write!(out, "{}", age::Age(now.duration_since(since)))
+                .expect("a Vec takes every write");
             copied = at;
         }
         put(out, &[&self.text[copied..]]);

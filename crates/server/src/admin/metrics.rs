@@ -72,7 +72,7 @@ pub(super) async fn render(proxy: &Proxy) -> Result<String> {
         (
             "informerd_ready",
             "1 once it has become ready.",
-            proxy.readiness().await.ready.into(),
+            proxy.readiness(true).await.ready.into(),
         ),
         (
             "informerd_memory_bytes",

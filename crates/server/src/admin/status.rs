@@ -76,7 +76,7 @@ pub struct Forward {
 impl Status {
     pub(super) async fn of(proxy: &Proxy) -> Self {
         let (registry, traffic, readiness) =
-            (&proxy.registry, &proxy.traffic, proxy.readiness().await);
+            (&proxy.registry, &proxy.traffic, proxy.readiness(true).await);
         let forward = |(subject, bypass, requests): (Subject, _, _)| Forward {
             resource: subject.name().to_owned(),
             reason: Outcome::Forwarded(bypass).name().to_owned(),

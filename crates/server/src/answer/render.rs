@@ -187,7 +187,9 @@ impl Renderer {
         let items_length = objects.iter().map(|it| it.item_length()).sum();
         let (mut wrapper, no_items) = match (self.shape, &self.schema.table) {
             (Shape::Table(_), Some(layout)) => {
-                objects.sort_by_key(|it| it.row().map(|row| row.rank));
+                if layout.is_ranked() {
+                    objects.sort_by_key(|it| it.row().map(|row| row.rank));
+                }
                 (layout.wrapper(meta, true), layout.no_rows())
             }
             (Shape::Metadata(Encoding::Json), _) => (

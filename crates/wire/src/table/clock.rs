@@ -10,7 +10,7 @@ use std::ops::Range;
 pub struct Clocks {
     columns: Vec<Option<Clock>>,
     /// The integer by which this kind's printer sorts its rows.
-    ranked_by: Option<&'static str>,
+    pub(super) ranked_by: Option<&'static str>,
 }
 
 #[derive(Debug)]
