@@ -227,13 +227,18 @@ impl Object {
         self.payload.read(|bytes| out.extend_from_slice(bytes));
     }
 
-    /// Like [`Self::put_item`], but returns most of it instead of making a copy.
-    pub fn lend_item(self: Arc<Self>, out: &mut Vec<u8>) -> Bytes {
+    /// Like [`Self::put_item`], but returns most of it instead of making a copy, unless it is
+    /// compressed.
+    pub fn lend_item(self: Arc<Self>, out: &mut Vec<u8>) -> Option<Bytes> {
+        let Some(bytes) = self.payload.plain() else {
+            self.put_item(out);
+            return None;
+        };
         self.begin_item(out);
-        Bytes::from_owner(Lent {
-            bytes: self.payload.share(),
+        Some(Bytes::from_owner(Lent {
+            bytes,
             _counted: self,
-        })
+        }))
     }
 
     fn begin_item(&self, out: &mut Vec<u8>) {

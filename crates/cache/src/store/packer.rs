@@ -65,7 +65,7 @@ impl State {
     /// This holds the feeds up for some milliseconds, once. On another thread, the megabytes that it
     /// takes would stay with that thread's allocator.
     fn trained_on(samples: &[Arc<Object>]) -> Self {
-        let samples = Vec::from_iter(samples.iter().map(|it| it.payload().share()));
+        let samples = Vec::from_iter(samples.iter().filter_map(|it| it.payload().plain()));
         // If they are too few to train on, they are large, and compress well without a dictionary.
         let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
         Self::Trained {

@@ -42,12 +42,6 @@ impl Payload {
         }
     }
 
-    /// A copy only if they are compressed.
-    pub(super) fn share(&self) -> Arc<[u8]> {
-        self.plain()
-            .unwrap_or_else(|| self.read(|bytes| bytes.into()))
-    }
-
     pub(super) fn plain(&self) -> Option<Arc<[u8]>> {
         let held = self.held.read_recursive();
         held.dictionary.is_none().then(|| held.bytes.clone())

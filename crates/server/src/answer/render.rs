@@ -249,7 +249,7 @@ impl Iterator for Chunks {
                         Shape::Object(_)
                             if object.item_length() > CHUNK && !self.renderer.projects() =>
                         {
-                            self.large = Some(object.lend_item(&mut chunk));
+                            self.large = object.lend_item(&mut chunk);
                         }
                         _ => self.renderer.put_item(&object, &mut chunk),
                     }
