@@ -17,6 +17,7 @@ mod guards;
 mod outcome;
 mod proxy;
 mod refusal;
+mod seldom;
 mod settings;
 mod traffic;
 mod transport;

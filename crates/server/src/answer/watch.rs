@@ -6,11 +6,11 @@ use super::{
     render::Renderer,
     turn::Turn,
 };
-use crate::{outcome::Bypass, proxy::Ending};
+use crate::{outcome::Bypass, proxy::Ending, seldom::Seldom};
 use bytes::Bytes;
 use futures_util::{
-    Stream, StreamExt,
-    future::{self, Either},
+    FutureExt, Stream, StreamExt,
+    future::{self, Either, poll_fn},
     stream,
 };
 use informerd_cache::{Change, Next, Object, Query, Resumed, Revoked, Selection, Subscription};
@@ -21,7 +21,7 @@ use informerd_wire::{
     options::{Start, Watch},
     table::Timestamp,
 };
-use std::{mem, pin::Pin, sync::Arc, time::Duration, vec};
+use std::{mem, pin::Pin, sync::Arc, task::Poll, time::Duration, vec};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
@@ -48,7 +48,14 @@ struct Watcher {
     /// Set to the next bookmark, or else to the deadline.
     timer: Pin<Box<Sleep>>,
     ending: Ending,
+    /// For the timer and the ending.
+    alarms: Seldom,
     failed: bool,
+}
+
+enum Alarm {
+    Bookmark,
+    End,
 }
 
 pub(super) fn events(
@@ -104,6 +111,7 @@ pub(super) fn events(
         deadline,
         timer: Box::pin(sleep_until(deadline)),
         ending,
+        alarms: Seldom::default(),
         failed: false,
     };
     watcher.set_timer();
@@ -129,13 +137,21 @@ impl Watcher {
                     return Some(event);
                 }
             }
+            let alarm = poll_fn(|cx| {
+                self.alarms.poll(cx, |cx| match self.ending.poll_unpin(cx) {
+                    Poll::Ready(()) => Poll::Ready(Alarm::End),
+                    Poll::Pending => self.timer.poll_unpin(cx).map(|()| {
+                        match self.timer.deadline() < self.deadline {
+                            true => Alarm::Bookmark,
+                            false => Alarm::End,
+                        }
+                    }),
+                })
+            });
             tokio::select! {
                 biased;
-                () = &mut self.ending => break,
-                () = &mut self.timer => {
-                    if self.timer.deadline() >= self.deadline {
-                        break;
-                    }
+                alarm = alarm => {
+                    let Alarm::Bookmark = alarm else { break };
                     self.set_timer();
                     if let Some(event) = self.bookmark() {
                         return Some(event);

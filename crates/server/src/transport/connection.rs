@@ -4,7 +4,7 @@ use super::{
     listener::{Socket, adopt},
     stall::{Supervisor, Watched, supervise},
 };
-use crate::{Proxy, Response, auth::Credentials, refusal::Refusal};
+use crate::{Proxy, Response, auth::Credentials, refusal::Refusal, seldom::seldom};
 use axum::body::Body;
 use http::{HeaderValue, Request, Version, header};
 use hyper::{body::Incoming, service::service_fn};
@@ -14,6 +14,7 @@ use hyper_util::{
 };
 use std::{
     convert::Infallible,
+    future::pending,
     net::IpAddr,
     pin::pin,
     sync::{
@@ -137,22 +138,18 @@ impl Acceptor {
             self.http
                 .serve_connection_with_upgrades(TokioIo::new(socket), service)
         );
-        tokio::select! {
+        let unwanted = async {
+            sleep_until(deadline).await;
+            if peer.has_spoken.load(Relaxed) && peer.place.is_some() {
+                pending().await
+            }
+        };
+        let is_draining = tokio::select! {
             biased;
             _ = &mut connection => return,
-            () = peer.draining.cancelled() => {}
-            () = sleep_until(deadline) => {
-                if !peer.has_spoken.load(Relaxed) || peer.place.is_none() {
-                    return;
-                }
-            }
-        }
-        if peer
-            .draining
-            .run_until_cancelled(&mut connection)
-            .await
-            .is_none()
-        {
+            ending = seldom(peer.draining.run_until_cancelled(unwanted)) => ending.is_none(),
+        };
+        if is_draining {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
