@@ -6,12 +6,9 @@ use bytes::Bytes;
 use http::Method;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_tests::{Client, accept, eventually};
+use informerd_tests::{Client, accept, eventually, query::STREAM};
 use memchr::memmem::Finder;
 use std::time::Duration;
-
-pub(crate) const STREAM: &str =
-    "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {

@@ -1,5 +1,9 @@
 //! Query strings.
 
+/// That of a streaming list.
+pub const STREAM: &str =
+    "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+
 /// Appends an encoded parameter to `path`.
 pub fn with(path: &str, name: &str, value: &str) -> String {
     let separator = if path.contains('?') { '&' } else { '?' };

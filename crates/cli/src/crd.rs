@@ -1,6 +1,6 @@
 //! `informerd crd`.
 
-use crate::{cluster::Cluster, values::Period};
+use crate::{cluster::Cluster, terminal::say, values::Period};
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use informerd_cache::{
@@ -80,14 +80,14 @@ impl Action {
         match self {
             Self::Check { name } => {
                 let state = crd::check(&client, &name).await.map_err(about(&name))?;
-                println!("{name} is {state}");
+                say(format_args!("{name} is {state}"));
                 return Ok(u8::from(state != State::Established).into());
             }
             Self::Wait { name, timeout } => {
                 crd::wait(&client, &name, timeout.0)
                     .await
                     .map_err(about(&name))?;
-                println!("{name} is established");
+                say(format_args!("{name} is established"));
             }
             Self::Ensure(ensure) => {
                 for definition in ensure.definitions()? {
@@ -98,7 +98,7 @@ impl Action {
                         Outcome::Unchanged => "unchanged",
                         _ => "upgraded",
                     };
-                    println!("{name} {done}");
+                    say(format_args!("{name} {done}"));
                 }
             }
         }

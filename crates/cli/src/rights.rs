@@ -2,11 +2,8 @@
 
 use crate::config::{Auth, Config};
 use informerd_cache::{Role, Survey, Wanted};
-use informerd_wire::Resource;
+use informerd_wire::{CRDS, DEFINING, Resource};
 use std::{collections::BTreeSet, fmt};
-
-const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
-const API_SERVICES: (&str, &str) = ("apiregistration.k8s.io", "apiservices");
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Right {
@@ -48,7 +45,7 @@ pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTree
             need,
         }));
     };
-    let mut cache = |need, (group, plural): (&str, &str), namespace: Option<&str>, role, custom| {
+    let mut cache = |need, (group, plural): (&str, &str), namespace: Option<&str>, role| {
         add(need, &["list", "watch"], (group, plural), namespace, None);
         if config.auth == Auth::Shared && role == Role::Served {
             let need = if need == Need::Cache {
@@ -58,8 +55,9 @@ pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTree
             };
             add(need, &["get"], (group, plural), namespace, None);
         }
-        if custom && role == Role::Served {
-            let name = (plural != "*").then(|| Resource::new(group, "", plural).qualified());
+        let resource = Resource::new(group, "", plural);
+        if !resource.is_built_in() && role == Role::Served {
+            let name = (plural != "*").then(|| resource.qualified());
             add(Need::Tables, &["get"], CRDS, None, name);
         }
     };
@@ -70,7 +68,6 @@ pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTree
             (&**group, &**plural),
             planned.namespace(),
             planned.role(),
-            !planned.resource().is_built_in(),
         );
     }
     for want in &survey.open {
@@ -78,17 +75,11 @@ pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTree
         let everywhere = namespaces.is_empty().then_some(None);
         for namespace in namespaces.iter().map(|it| Some(&**it)).chain(everywhere) {
             if let Some(of) = want.spelling.group_and_name() {
-                cache(
-                    Need::LaterCache,
-                    of,
-                    namespace,
-                    want.tuning.role,
-                    !Resource::new(of.0, "", of.1).is_built_in(),
-                );
+                cache(Need::LaterCache, of, namespace, want.tuning.role);
             }
         }
     }
-    for of in [CRDS, API_SERVICES] {
+    for of in DEFINING {
         add(Need::Discovery, &["list", "watch"], of, None, None);
     }
     if config.client_ca.is_some() {

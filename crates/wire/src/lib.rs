@@ -34,7 +34,7 @@ mod version;
 pub use self::{
     document::{Document, Encoding, Malformed, Metadata},
     hint::did_you_mean,
-    resource::{Dialect, Resource},
+    resource::{CRDS, DEFINING, Dialect, Resource},
     status::Status,
     token::Token,
     version::Version,

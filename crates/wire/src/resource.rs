@@ -19,6 +19,10 @@ pub enum Dialect {
     Custom,
 }
 
+/// The group and plural of the types whose objects add to the API.
+pub const DEFINING: [(&str, &str); 2] = [CRDS, ("apiregistration.k8s.io", "apiservices")];
+pub const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
+
 impl Resource {
     pub fn new(group: &str, version: &str, plural: &str) -> Self {
         Self {

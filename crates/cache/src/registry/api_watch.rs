@@ -6,7 +6,7 @@ use crate::{
     upstream::{Error, Heartbeat, Lane, Stream},
 };
 use informerd_wire::{
-    Resource, Version, event::EventType, list::ListMeta, partial, query::Parameters,
+    DEFINING, Resource, Version, event::EventType, list::ListMeta, partial, query::Parameters,
 };
 use std::{ops::Range, time::Duration};
 use tokio::{
@@ -21,11 +21,6 @@ pub(super) const SETTLING: Duration = Duration::from_secs(3);
 
 /// How often discovery is worth reading while a change settles.
 const SETTLING_STEP: Duration = Duration::from_millis(500);
-
-pub(super) const DEFINING: [(&str, &str); 2] = [
-    ("apiextensions.k8s.io", "customresourcedefinitions"),
-    ("apiregistration.k8s.io", "apiservices"),
-];
 
 #[derive(Clone)]
 pub(super) struct ApiWatch {

@@ -1,9 +1,6 @@
 //! Turns the response to a write into a floor for each cache that the write concerns.
 
-use super::{
-    Registry,
-    api_watch::{DEFINING, SETTLING},
-};
+use super::{Registry, api_watch::SETTLING};
 use crate::{
     Scope,
     cache::{Floor, Until},
@@ -11,7 +8,7 @@ use crate::{
 use foldhash::HashMap;
 use http::{Method, StatusCode};
 use informerd_wire::{
-    Document, Resource, Status, Version, fields, path::ResourcePath, query::Parameters,
+    DEFINING, Document, Resource, Status, Version, fields, path::ResourcePath, query::Parameters,
 };
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};

@@ -9,9 +9,6 @@ use informerd_tests::{
 use serde_json::{Value, json};
 
 /// The query of a streaming list.
-pub(crate) const STREAM: &str =
-    "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
-
 pub(crate) struct Bed<'a> {
     pub(crate) control_plane: &'a ControlPlane,
     /// The apiserver, directly.

@@ -17,7 +17,7 @@ mod stream;
 
 pub(crate) use self::{
     apiserver::{SecondApiserver, compact},
-    bed::{Bed, STREAM},
+    bed::Bed,
     cable::Cable,
     feed::Break,
     format::{Format, Item, Listing},
@@ -28,3 +28,4 @@ pub(crate) use self::{
     socket::Socket,
     stream::{Message, Stream, Verb},
 };
+pub(crate) use informerd_tests::query::STREAM;

@@ -7,15 +7,14 @@ pub(crate) mod kinds;
 pub(crate) use self::bed::{Bed, Served};
 pub(crate) use informerd_tests::{accept, samples::CRDS};
 
+pub(crate) use informerd_tests::query::STREAM;
+
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use informerd_tests::{Client, Response, eventually};
 use serde_json::Value;
 
 /// The query of a streaming list.
-pub(crate) const STREAM: &str =
-    "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
-
 /// `path` with each of these queries.
 pub(crate) fn queries(path: &str, queries: &[&str]) -> Vec<String> {
     let join = |query| format!("{path}?{query}");
