@@ -55,7 +55,8 @@ pub(crate) async fn answer(
         Read::Get(get) => source.get(get)?,
         Read::List(list) => Box::pin(source.list(list)).await?,
         Read::Watch(watch) => {
-            let events = watch::events(&source, watch, socket.is_none(), proxy.ending(call))?;
+            let events = watch::events(&source, watch, socket.is_none(), proxy.ending(call));
+            let events = Box::pin(events).await?;
             let encoding = source.renderer.encoding();
             match socket {
                 Some(socket) => websocket::respond(socket, events, encoding, proxy, call.peer),
@@ -153,7 +154,10 @@ impl<'a> Source<'a> {
     }
 
     async fn list(&self, list: &List) -> Result<Response, Bypass> {
-        let (objects, meta) = self.cache.list(&self.view.snapshot, self.namespace, list)?;
+        let (objects, meta) = self
+            .cache
+            .list(&self.view.snapshot, self.namespace, list)
+            .await?;
         Ok(self
             .delivery
             .respond(self.renderer.list(&self.cache, objects, &meta).await))

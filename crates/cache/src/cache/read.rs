@@ -131,13 +131,13 @@ impl Cache {
     }
 
     /// One page of `snapshot`, which is kept for the next if there is one.
-    pub fn list(
+    pub async fn list(
         &self,
         snapshot: &Snapshot,
         namespace: Option<&str>,
         list: &List,
     ) -> Result<(Vec<Arc<Object>>, ListMeta), Miss> {
-        let (objects, meta) = snapshot.page(namespace, list)?;
+        let (objects, meta) = snapshot.page(namespace, list).await?;
         if !meta.token.is_empty() {
             self.state.lock().hold_for_paging(snapshot);
         }

@@ -13,7 +13,7 @@ use informerd_wire::{
 use std::sync::Arc;
 
 impl Snapshot {
-    pub(crate) fn page(
+    pub(crate) async fn page(
         &self,
         namespace: Option<&str>,
         list: &List,
@@ -21,9 +21,8 @@ impl Snapshot {
         let query = Query::new(self.schema(), namespace, &list.selectors)?;
         let scope = namespace.or_else(|| self.selected_namespace(list));
         let from = list.token.as_ref().map(|token| key(scope, token.key()));
-        let matches = self.select(&query, from.as_deref().unwrap_or_default());
         let limit = list.limit.map_or(usize::MAX, usize::from);
-        let objects: Vec<_> = matches.take(limit).cloned().collect();
+        let objects = self.collect(&query, &from.unwrap_or_default(), limit).await;
 
         let mut meta = ListMeta {
             version: Some(self.version),

@@ -20,7 +20,7 @@ pub struct Query {
     /// One for each requirement that the index can answer, the likely narrowest first.
     pub(super) leads: Vec<Lead>,
     /// Whatever lies in its range of keys and follows its lead, if it has one, is a match.
-    pub(super) is_settled_by_lead: bool,
+    is_settled_by_lead: bool,
 }
 
 /// What the index knows of every match.
@@ -124,6 +124,11 @@ impl Query {
                 .iter()
                 .all(|it| it.field.has(object, &it.value) == it.equal)
             && self.labels.matches(|key| object.label(key))
+    }
+
+    /// Whether an object that lies in the range of keys and follows a lead is a match.
+    pub(super) fn confirms(&self, candidate: &Object) -> bool {
+        self.is_settled_by_lead || self.matches(candidate)
     }
 
     /// The first key that a match may have, and the first after that which none has.

@@ -8,8 +8,12 @@ use super::{
 use crate::{Object, Query, Schema};
 use imbl::OrdMap;
 use informerd_wire::Version;
-use itertools::{Either, Itertools};
-use std::sync::Arc;
+use itertools::Itertools;
+use std::{iter, sync::Arc};
+use tokio::task::yield_now;
+
+/// Looking at this many objects takes half a millisecond if none is in the CPU's cache.
+const OBJECTS_PER_TURN: usize = 2000;
 
 /// The objects of one type at one version, in the apiserver's order.
 ///
@@ -96,24 +100,48 @@ impl Snapshot {
         query: &'a Query,
         from: &str,
     ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.candidates(query, from)
+            .filter(|object| query.confirms(object))
+    }
+
+    /// Up to `limit` of what [`Self::select`] gives. It lets other tasks run on the way.
+    pub async fn collect(&self, query: &Query, from: &str, limit: usize) -> Vec<Arc<Object>> {
+        let mut found = Vec::new();
+        for (object, seen) in self.candidates(query, from).zip(1..) {
+            if found.len() == limit {
+                break;
+            }
+            if query.confirms(object) {
+                found.push(object.clone());
+            }
+            if seen % OBJECTS_PER_TURN == 0 {
+                yield_now().await;
+            }
+        }
+        found
+    }
+
+    /// Those in the query's range of keys that follow its narrowest lead.
+    fn candidates(
+        &self,
+        query: &Query,
+        from: &str,
+    ) -> Box<dyn Iterator<Item = &Arc<Object>> + Send + '_> {
         let (first, below) = query.keys(self.schema.namespaced);
         let keys = Keys {
             from: from.max(&first),
             below: below.as_deref(),
         };
         let leads = query.leads.iter().map(|lead| (self.count(lead), lead));
-        let (all, best) = (|| self.objects.range(keys), leads.min_by_key(|it| it.0));
-        let candidates = match best {
-            None => Either::Left(all().take(usize::MAX)),
-            Some((0, _)) => Either::Left(all().take(0)),
-            Some((_, Lead::Any(terms))) => {
-                Either::Right(Either::Left(self.filed_under(terms, keys)))
-            }
-            Some((_, Lead::None(terms))) => {
-                Either::Right(Either::Right(without(all(), self.filed_under(terms, keys))))
-            }
-        };
-        candidates.filter(|object| query.is_settled_by_lead || query.matches(object))
+        match leads.min_by_key(|(count, _)| *count) {
+            None => Box::new(self.objects.range(keys)),
+            Some((0, _)) => Box::new(iter::empty()),
+            Some((_, Lead::Any(terms))) => Box::new(self.filed_under(terms, keys)),
+            Some((_, Lead::None(terms))) => Box::new(without(
+                self.objects.range(keys),
+                self.filed_under(terms, keys),
+            )),
+        }
     }
 
     /// How many objects have this key or a later one. It looks at none of them, since each page of a
@@ -142,7 +170,7 @@ impl Snapshot {
     ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         let sets = terms.iter().filter_map(|term| self.index.get(term));
         sets.map(|it| it.range(keys))
-            .kmerge_by(in_key_order as fn(&&Arc<Object>, &&Arc<Object>) -> bool)
+            .kmerge_by(|a, b| a.key() < b.key())
     }
 
     /// Returns the object that it replaces.
@@ -182,10 +210,6 @@ impl Snapshot {
         }
         self.size -= object.size();
     }
-}
-
-fn in_key_order(a: &&Arc<Object>, b: &&Arc<Object>) -> bool {
-    a.key() < b.key()
 }
 
 /// `some` are among `all`, in the same order. Only their addresses are compared.

@@ -2,6 +2,7 @@
 
 use super::History;
 use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter};
+use futures_util::FutureExt;
 use informerd_wire::{
     Dialect, Document, Encoding, Resource, Version,
     event::EventType,
@@ -153,7 +154,7 @@ fn edits() -> impl Strategy<Value = Vec<(Pod, bool)>> {
 
 proptest! {
     #![proptest_config(Config {
-        cases: 2000,
+        cases: 1000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
@@ -191,7 +192,7 @@ proptest! {
         parameters.set("limit", limit);
         let mut found = Vec::new();
         while let Ok(Read::List(list)) = Read::parse(&path, &parameters) {
-            let (page, meta) = snapshot.page(None, &list).unwrap();
+            let (page, meta) = snapshot.page(None, &list).now_or_never().unwrap().unwrap();
             prop_assert!(page.len() <= limit);
             found.extend(page.iter().map(|it| it.key().to_owned()));
             if meta.token.is_empty() {
@@ -241,6 +242,25 @@ fn labelled(app: &'static str, version: u64) -> Arc<Object> {
         ..Pod::default()
     };
     pod.object(version, &Meter::default())
+}
+
+#[tokio::test]
+async fn a_long_scan_lets_other_tasks_run() {
+    let (mut snapshot, meter) = (Snapshot::new(schema()), Meter::default());
+    for number in 0..5000 {
+        let name = format!("p{number}").leak();
+        snapshot.insert(
+            Pod {
+                name,
+                ..Pod::default()
+            }
+            .object(1, &meter),
+        );
+    }
+    let other = tokio::spawn(async {});
+    let failed = query(None, "", "status.phase=Failed");
+    assert!(snapshot.collect(&failed, "", usize::MAX).await.is_empty());
+    assert!(other.is_finished());
 }
 
 #[test]

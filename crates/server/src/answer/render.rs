@@ -136,19 +136,6 @@ impl Renderer {
         })
     }
 
-    /// A protobuf list begins with its length, which is slow to find the first time.
-    async fn transcoded_length(&self, objects: &[Arc<Object>]) -> usize {
-        let (mut length, mut turn) = (0, Turn::default());
-        for some in objects.chunks(16) {
-            length += some
-                .iter()
-                .map(|it| protobuf::field_length(self.transcoded(it).length()))
-                .sum::<usize>();
-            turn.share().await;
-        }
-        length
-    }
-
     fn put_item(&self, object: &Object, out: &mut Vec<u8>) {
         let put_metadata = |out: &mut _| {
             object.metadata(|it| partial::put_json(self.schema.dialect, &self.shown(it), out))
@@ -184,7 +171,7 @@ impl Renderer {
             dialect,
             ..
         } = &*self.schema;
-        let items_length = objects.iter().map(|it| it.item_length()).sum();
+        let items_length = total(&objects, Object::item_length).await;
         let (mut wrapper, no_items) = match (self.shape, &self.schema.table) {
             (Shape::Table(_), Some(layout)) => {
                 if layout.is_ranked() {
@@ -202,7 +189,8 @@ impl Renderer {
                 "null",
             ),
             (Shape::Metadata(Encoding::Protobuf), _) => {
-                let length = self.transcoded_length(&objects).await;
+                let length = |it: &Object| protobuf::field_length(self.transcoded(it).length());
+                let length = total(&objects, length).await;
                 (
                     Wrapper::protobuf(partial::API_VERSION, partial::LIST_KIND, meta, length),
                     "",
@@ -229,6 +217,16 @@ impl Renderer {
             large: None,
         }
     }
+}
+
+/// A protobuf list begins with its length, which takes a while to find for many objects.
+async fn total(objects: &[Arc<Object>], length: impl Fn(&Object) -> usize) -> usize {
+    let (mut total, mut turn) = (0, Turn::default());
+    for some in objects.chunks(16) {
+        total += some.iter().map(|it| length(it)).sum::<usize>();
+        turn.share().await;
+    }
+    total
 }
 
 impl Iterator for Chunks {

@@ -58,7 +58,7 @@ enum Alarm {
     End,
 }
 
-pub(super) fn events(
+pub(super) async fn events(
     source: &Source<'_>,
     watch: &Watch,
     batches: bool,
@@ -77,8 +77,10 @@ pub(super) fn events(
         return Err(Bypass::Malformed);
     }
     let query = Query::new(schema, source.namespace, &watch.selectors)?;
-    let initial = matches!(watch.start, Start::State { .. })
-        .then(|| cache.lend(snapshot.select(&query, "").cloned().collect()));
+    let initial = match watch.start {
+        Start::State { .. } => Some(cache.lend(snapshot.collect(&query, "", usize::MAX).await)),
+        _ => None,
+    };
     let (start, subscription) = match watch.start {
         Start::After(version) => match cache.resume(snapshot, query, version, *strict)? {
             Resumed::Watching(subscription) => (version, subscription),
