@@ -1,6 +1,6 @@
 //! Large clusters.
 
-use super::requests::query::Query;
+use super::{requests::query::Query, stalls};
 use crate::{
     bed::{ALL_PODS, Bed, Instance, PODS, until_answered},
     etcd::{self, Entry},
@@ -25,7 +25,7 @@ struct Sample {
 pub(super) async fn pods(report: &mut Report) -> Result<()> {
     let mut bed = Bed::start().await?;
     let originals = etcd::pods(&bed).await?;
-    let small = sample(&bed, 1).await?;
+    let small = sample(&bed, 1).await?.1;
     for copies in [1..10, 10..15] {
         let factor = copies.end;
         bed.control_plane().stop_apiserver();
@@ -35,7 +35,7 @@ pub(super) async fn pods(report: &mut Report) -> Result<()> {
         )
         .await?;
         bed.cluster.restart().await?;
-        let large = sample(&bed, factor.into()).await?;
+        let (instance, large) = sample(&bed, factor.into()).await?;
 
         let (pods, factor) = (number(PODS as f64 * f64::from(factor)), f64::from(factor));
         let ratios = large
@@ -71,16 +71,14 @@ pub(super) async fn pods(report: &mut Report) -> Result<()> {
             Figure::ratio(large.memory, small.memory).at_most(factor),
             note,
         );
+        stalls::beside_lists(&bed, &instance.server, &format!(" of {pods}"), report).await?;
     }
     Ok(())
 }
 
-async fn sample(bed: &Bed, copies: usize) -> Result<Sample> {
-    let Instance {
-        informerd: _running,
-        server,
-        sync_time,
-    } = bed.informerd(&["--resource=pods"]).await?;
+async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
+    let instance = bed.informerd(&["--resource=pods", "--gzip=always"]).await?;
+    let server = &instance.server;
     let (sync_cpu, memory) = (server.cpu()?.as_secs_f64(), server.memory()?.now);
     let page: serde_json::Value =
         serde_json::from_slice(&server.fetch(&format!("{ALL_PODS}?limit=1")).await?)?;
@@ -111,7 +109,7 @@ async fn sample(bed: &Bed, copies: usize) -> Result<Sample> {
         }
     }
     let costs = async {
-        let (rested, mut costs) = (load::rest(std::slice::from_ref(&server)).await?, Vec::new());
+        let (rested, mut costs) = (load::rest(std::slice::from_ref(server)).await?, Vec::new());
         for query in &queries {
             let read = async |server: &Server, turn: usize| {
                 server
@@ -123,12 +121,13 @@ async fn sample(bed: &Bed, copies: usize) -> Result<Sample> {
         }
         Ok(costs)
     };
-    Ok(Sample {
-        sync_time: sync_time.as_secs_f64(),
+    let sample = Sample {
+        sync_time: instance.sync_time.as_secs_f64(),
         sync_cpu,
         memory,
         costs: writer::beside(bed, &bed.pods, costs).await?,
-    })
+    };
+    Ok((instance, sample))
 }
 
 pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
@@ -163,16 +162,14 @@ pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
     let instance = bed.informerd(&["--resource=configmaps"]).await?;
 
     let memory = number(instance.server.memory()?.now / MB);
-    for (work, selectors, target) in [
+    for (work, selectors) in [
         (
             "300,000 ConfigMaps: a selector that matches nothing, wall time",
             &["app=none", "absent", "tier=web,app in (x,y)"][..],
-            Some(1.0),
         ),
         (
             "One that only negates",
             &["tier=web,!app", "tier,tier!=web"],
-            None,
         ),
     ] {
         let mut medians = Vec::new();
@@ -194,7 +191,7 @@ pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
         );
         report.add(
             work,
-            Figure::new(load::quantile(medians, 1.0), " ms").at_most(target),
+            Figure::new(load::quantile(medians, 1.0), " ms").at_most(1.0),
             note,
         );
     }

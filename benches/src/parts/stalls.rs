@@ -20,30 +20,7 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
         .informerd(&["--resource=pods,namespaces", "--gzip=always"])
         .await?];
     let server = &instances[0].server;
-    let pods = Vec::from_iter(bed.pods.iter().map(|it| it.path()));
-    for (work, lister) in [
-        ("4 full lists", server.clone()),
-        (
-            "4 full lists with gzip",
-            server.with_header("accept-encoding", "gzip"),
-        ),
-    ] {
-        let deadline = Instant::now() + Duration::from_secs(10);
-        let lists = try_join_all((0..4).map(async |_| {
-            while Instant::now() < deadline {
-                lister.drain(ALL_PODS).await?;
-            }
-            anyhow::Ok(())
-        }));
-        gets_beside(
-            server,
-            pods.clone(),
-            writer::beside(&bed, &bed.pods, lists),
-            work,
-            report,
-        )
-        .await?;
-    }
+    beside_lists(&bed, server, "", report).await?;
 
     force_relist(&mut bed, &instances).await?;
     let namespaces = Vec::from_iter(
@@ -71,6 +48,40 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
         report,
     )
     .await
+}
+
+/// `server` must compress for local clients too. `of` ends the name of the work.
+pub(super) async fn beside_lists(
+    bed: &Bed,
+    server: &Server,
+    of: &str,
+    report: &mut Report,
+) -> Result<()> {
+    let pods = Vec::from_iter(bed.pods.iter().map(|it| it.path()));
+    for (work, lister) in [
+        ("4 full lists", server.clone()),
+        (
+            "4 full lists with gzip",
+            server.with_header("accept-encoding", "gzip"),
+        ),
+    ] {
+        let deadline = Instant::now() + Duration::from_secs(10);
+        let lists = try_join_all((0..4).map(async |_| {
+            while Instant::now() < deadline {
+                lister.drain(ALL_PODS).await?;
+            }
+            anyhow::Ok(())
+        }));
+        gets_beside(
+            server,
+            pods.clone(),
+            writer::beside(bed, &bed.pods, lists),
+            &format!("{work}{of}"),
+            report,
+        )
+        .await?;
+    }
+    Ok(())
 }
 
 /// The GETs have a thread of their own, or they would wait for this program to read the lists.
