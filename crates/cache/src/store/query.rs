@@ -23,6 +23,9 @@ pub struct Query {
     is_settled_by_lead: bool,
 }
 
+/// Each term that a lead excludes is another iterator around the last.
+const MOST_EXCLUDED: usize = 16;
+
 /// What the index knows of every match.
 #[derive(Clone, Debug)]
 pub(super) enum Lead {
@@ -93,7 +96,12 @@ impl Query {
             let any_value = || vec![Fact::HasLabel(key).into()];
             match test {
                 Test::In(values) => leads.push(Lead::Any(values.iter().map(label).collect())),
-                Test::NotIn(values) => leads.push(Lead::None(values.iter().map(label).collect())),
+                Test::NotIn(values) => {
+                    is_settled_by_lead &= values.len() <= MOST_EXCLUDED;
+                    leads.push(Lead::None(
+                        values.iter().take(MOST_EXCLUDED).map(label).collect(),
+                    ));
+                }
                 Test::Absent => leads.push(Lead::None(any_value())),
                 Test::Present | Test::Above(_) | Test::Below(_) => {
                     is_settled_by_lead &= *test == Test::Present;

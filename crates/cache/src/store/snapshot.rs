@@ -2,7 +2,7 @@ use super::{
     Term, key,
     object::end_of,
     query::Lead,
-    sorted::{Keys, Sorted},
+    sorted::{Keys, Sorted, without},
     term::Fact,
 };
 use crate::{Object, Query, Schema};
@@ -86,7 +86,7 @@ impl Snapshot {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.objects.from("")
+        self.objects.range(Keys::default()).flatten()
     }
 
     /// Whether both are known to hold the same objects.
@@ -133,14 +133,19 @@ impl Snapshot {
             below: below.as_deref(),
         };
         let leads = query.leads.iter().map(|lead| (self.count(lead), lead));
+        let filed = |terms| self.filed_under(terms).map(|it| it.range(keys));
         match leads.min_by_key(|(count, _)| *count) {
-            None => Box::new(self.objects.range(keys)),
+            None => Box::new(self.objects.range(keys).flatten()),
             Some((0, _)) => Box::new(iter::empty()),
-            Some((_, Lead::Any(terms))) => Box::new(self.filed_under(terms, keys)),
-            Some((_, Lead::None(terms))) => Box::new(without(
-                self.objects.range(keys),
-                self.filed_under(terms, keys),
-            )),
+            Some((_, Lead::Any(terms))) => {
+                let each = filed(terms).map(Iterator::flatten);
+                Box::new(each.kmerge_by(|a, b| a.key() < b.key()))
+            }
+            Some((_, Lead::None(terms))) => Box::new(
+                filed(terms)
+                    .fold(self.objects.range(keys), without)
+                    .flatten(),
+            ),
         }
     }
 
@@ -149,28 +154,24 @@ impl Snapshot {
     pub(super) fn count_from(&self, from: &str, namespace: Option<&str>) -> usize {
         let below = namespace.map(end_of);
         let below = below.as_deref();
-        self.objects.range(Keys { from, below }).count()
+        self.objects
+            .range(Keys { from, below })
+            .map(<[_]>::len)
+            .sum()
     }
 
     /// No object has two terms of one lead.
     fn count(&self, lead: &Lead) -> usize {
         let (Lead::Any(terms) | Lead::None(terms)) = lead;
-        let filed = terms.iter().filter_map(|term| self.index.get(term));
-        let filed = filed.map(Sorted::len).sum();
+        let filed = self.filed_under(terms).map(Sorted::len).sum();
         match lead {
             Lead::Any(_) => filed,
             Lead::None(_) => self.len().saturating_sub(filed),
         }
     }
 
-    fn filed_under<'a>(
-        &'a self,
-        terms: &[Term],
-        keys: Keys<'_>,
-    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        let sets = terms.iter().filter_map(|term| self.index.get(term));
-        sets.map(|it| it.range(keys))
-            .kmerge_by(|a, b| a.key() < b.key())
+    fn filed_under(&self, terms: &[Term]) -> impl Iterator<Item = &Sorted> {
+        terms.iter().filter_map(|term| self.index.get(term))
     }
 
     /// Returns the object that it replaces.
@@ -210,13 +211,4 @@ impl Snapshot {
         }
         self.size -= object.size();
     }
-}
-
-/// `some` are among `all`, in the same order. Only their addresses are compared.
-fn without<'a>(
-    all: impl Iterator<Item = &'a Arc<Object>>,
-    some: impl Iterator<Item = &'a Arc<Object>>,
-) -> impl Iterator<Item = &'a Arc<Object>> {
-    let mut some = some.peekable();
-    all.filter(move |object| some.next_if(|it| Arc::ptr_eq(it, object)).is_none())
 }

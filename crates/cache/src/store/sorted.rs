@@ -2,12 +2,14 @@
 
 use crate::Object;
 use imbl::OrdMap;
-use std::{ops::Bound, sync::Arc};
+use std::{iter, mem, ops::Bound, sync::Arc};
 
 /// A write copies one run if a snapshot shares it.
 const LONGEST_RUN: usize = if cfg!(test) { 2 } else { 64 };
 
 type Run = Arc<Vec<Arc<Object>>>;
+
+pub(super) type Slices<'a> = Box<dyn Iterator<Item = &'a [Arc<Object>]> + Send + 'a>;
 
 /// Neighbours lie in runs, where an object takes one pointer. An entry of its own in a tree would
 /// take six, and most objects are in ten of these sets.
@@ -21,7 +23,7 @@ pub(super) struct Sorted {
 }
 
 /// The keys from one on, and up to another.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Keys<'a> {
     pub(super) from: &'a str,
     pub(super) below: Option<&'a str>,
@@ -32,28 +34,32 @@ impl Sorted {
         self.len
     }
 
-    pub(super) fn range<'a>(
-        &'a self,
-        Keys { from, below }: Keys<'_>,
-    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        // With the end found first, the walk fetches no object.
-        let end = below.and_then(|below| self.from(below.max(from)).next());
-        self.from(from)
-            .take_while(move |it| end.is_none_or(|end| !Arc::ptr_eq(it, end)))
+    /// The objects with these keys, some neighbours at a time. The walk fetches none of them.
+    pub(super) fn range(&self, Keys { from, below }: Keys<'_>) -> Slices<'_> {
+        let below = below.map(|it| it.max(from));
+        let ((first, start), last) = (self.place_of(from), below.map(|it| self.place_of(it)));
+        let bounds = (
+            Bound::Excluded(from),
+            below.map_or(Bound::Unbounded, Bound::Included),
+        );
+        let later = self.rest.range::<_, str>(bounds).map(|(_, run)| (run, 0));
+        Box::new(
+            iter::once((first, start))
+                .chain(later)
+                .map(move |(run, start)| match last {
+                    Some((last, end)) if Arc::ptr_eq(run, last) => &run[start..end],
+                    _ => &run[start..],
+                }),
+        )
     }
 
-    pub(super) fn from<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        let first = self.rest.get_prev(key).map_or(&self.head, |(_, run)| run);
-        let skipped = match key {
-            "" => 0,
-            _ => first.partition_point(|it| it.key() < key),
-        };
-        let later = self
-            .rest
-            .range::<_, str>((Bound::Excluded(key), Bound::Unbounded));
-        first[skipped..]
-            .iter()
-            .chain(later.flat_map(|(_, run)| run.iter()))
+    /// The run in which `key` would be, and where in it.
+    fn place_of(&self, key: &str) -> (&Run, usize) {
+        let run = self.rest.get_prev(key).map_or(&self.head, |(_, run)| run);
+        match key {
+            "" => (run, 0),
+            _ => (run, run.partition_point(|it| it.key() < key)),
+        }
     }
 
     /// It takes the place of any with the same key.
@@ -91,6 +97,35 @@ impl Sorted {
         let run = bound.as_ref().and_then(|it| self.rest.get_mut(it));
         (bound, Arc::make_mut(run.unwrap_or(&mut self.head)))
     }
+}
+
+/// `some` must be among `all`. Then two slices that agree on an object agree on those before it, so
+/// most are passed over at a glance.
+pub(super) fn without<'a>(mut all: Slices<'a>, some: Slices<'a>) -> Slices<'a> {
+    let (mut some, mut ours, mut theirs) = (some.fuse(), &[][..], &[][..]);
+    Box::new(iter::from_fn(move || {
+        loop {
+            while ours.is_empty() {
+                ours = all.next()?;
+            }
+            while theirs.is_empty() {
+                match some.next() {
+                    Some(next) => theirs = next,
+                    None => return Some(mem::take(&mut ours)),
+                }
+            }
+            let agree = |at: &usize| Arc::ptr_eq(&ours[*at], &theirs[*at]);
+            let length = ours.len().min(theirs.len());
+            let shared = match agree(&(length - 1)) {
+                true => length,
+                false => (0..length).take_while(agree).count(),
+            };
+            (ours, theirs) = (&ours[shared..], &theirs[shared..]);
+            if shared < length {
+                return ours.split_off(..1);
+            }
+        }
+    }))
 }
 
 fn find(run: &[Arc<Object>], key: &str) -> Result<usize, usize> {

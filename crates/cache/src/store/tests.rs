@@ -34,7 +34,10 @@ struct Pod {
 
 type Requirement = (&'static str, fn(&Pod) -> bool);
 
-const LABELS: [Requirement; 8] = [
+const LABELS: [Requirement; 9] = [
+    ("app notin (a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,web)", |pod| {
+        pod.app != Some("web")
+    }),
     ("app notin (db,web)", |pod| {
         !matches!(pod.app, Some("db" | "web"))
     }),
