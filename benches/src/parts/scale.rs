@@ -4,7 +4,7 @@ use super::{requests::query::Query, stalls};
 use crate::{
     bed::{ALL_PODS, Bed, Instance, PODS, until_answered},
     etcd::{self, Entry},
-    load::{self, ROUNDS},
+    load::{self, Meter, ROUNDS},
     report::{Figure, MB, Report, number},
     server::Server,
     writer,
@@ -17,6 +17,8 @@ use serde_json::json;
 struct Sample {
     sync_time: f64,
     sync_cpu: f64,
+    /// What the apiserver spent on the sync.
+    upstream_cpu: f64,
     memory: f64,
     /// The CPU of each selective query.
     costs: Vec<f64>,
@@ -49,12 +51,14 @@ pub(super) async fn pods(report: &mut Report) -> Result<()> {
             dearest,
             "The worst of GET, label, node and namespace",
         );
+        let against = |of: fn(&Sample) -> f64| {
+            format!("{} s against {} s", number(of(&large)), number(of(&small)))
+        };
         let note = format!(
-            "{} s against {} s. informerd's own CPU: {} s against {} s",
-            number(large.sync_time),
-            number(small.sync_time),
-            number(large.sync_cpu),
-            number(small.sync_cpu)
+            "{}. informerd's CPU: {}. The apiserver's: {}",
+            against(|it| it.sync_time),
+            against(|it| it.sync_cpu),
+            against(|it| it.upstream_cpu)
         );
         report.add(
             "The time to sync",
@@ -71,13 +75,16 @@ pub(super) async fn pods(report: &mut Report) -> Result<()> {
             Figure::ratio(large.memory, small.memory).at_most(factor),
             note,
         );
-        stalls::beside_lists(&bed, &instance.server, &format!(" of {pods}"), report).await?;
+        stalls::beside_lists(&bed, &instance.server, &format!(", on {pods} pods"), report).await?;
     }
     Ok(())
 }
 
 async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
+    let apiserver = bed.apiserver();
+    let upstream = Meter::start(&apiserver)?;
     let instance = bed.informerd(&["--resource=pods", "--gzip=always"]).await?;
+    let upstream_cpu = upstream.used(0.0)?;
     let server = &instance.server;
     let (sync_cpu, memory) = (server.cpu()?.as_secs_f64(), server.memory()?.now);
     let page: serde_json::Value =
@@ -103,7 +110,7 @@ async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
         }
         for path in query.paths.iter().take(15) {
             same_bytes(
-                &mask::list(&bed.apiserver().fetch(path).await?),
+                &mask::list(&apiserver.fetch(path).await?),
                 &mask::list(&server.fetch(path).await?),
             )?;
         }
@@ -124,6 +131,7 @@ async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
     let sample = Sample {
         sync_time: instance.sync_time.as_secs_f64(),
         sync_cpu,
+        upstream_cpu,
         memory,
         costs: writer::beside(bed, &bed.pods, costs).await?,
     };
