@@ -127,8 +127,10 @@ fn replace(file: &Path, kubeconfig: &Kubeconfig) -> Result<()> {
 /// Judged by content, since `kubectl config` rewrites a file without its comments. A file to which
 /// someone has added a cluster or a credential is no longer ours.
 fn is_ours(contents: &[u8]) -> bool {
+    // Reading YAML straight into a type takes far more code, and a sidecar is mostly code.
+    let read = serde_saphyr::from_slice(contents).ok();
     contents.is_empty()
-        || serde_saphyr::from_slice(contents).is_ok_and(|it: Kubeconfig| {
+        || read.and_then(|it| serde_json::from_value(it).ok()).is_some_and(|it: Kubeconfig| {
             let is_placeholder = |token: &str| token == PLACEHOLDER_TOKEN;
             matches!(&it.users[..], [only] if only.name == NAME && only.user.token.as_deref().is_none_or(is_placeholder))
                 && matches!(&it.clusters[..], [only] if only.name == NAME)
