@@ -28,6 +28,8 @@ pub struct Subscription {
     position: Version,
     strict: bool,
     ends: Option<Instant>,
+    /// Nothing was left at the last look, so anything new comes with a wake-up.
+    caught_up: bool,
 }
 
 pub enum Next {
@@ -136,6 +138,7 @@ impl Subscription {
             position,
             strict,
             ends: None,
+            caught_up: false,
         }
     }
 
@@ -163,18 +166,20 @@ impl Subscription {
                 sleep_until(ends).await;
                 return self.expired(&self.cache.state.lock());
             }
+            if self.caught_up {
+                self.interest.wake.notified().await;
+                self.caught_up = false;
+            }
             match self.take() {
                 Some(next) => return next,
-                None if self.ends.is_none() => self.interest.wake.notified().await,
-                None => {}
+                None => self.caught_up = true,
             }
         }
     }
 
     /// Returns `None` if there is nothing yet, or if it has set when the subscription `ends`.
     fn take(&mut self) -> Option<Next> {
-        let cache = self.cache.clone();
-        let state = &mut *cache.state.lock();
+        let state = &mut *self.cache.state.lock();
         let relisted = match &state.snapshot {
             Some(snapshot) => !snapshot.continues(&self.interest.schema),
             None => matches!(state.health, Health::Syncing),
@@ -204,6 +209,7 @@ impl Subscription {
                 batch.push(change.clone());
             }
         }
+        self.caught_up = changes.len() == 0 && !overdue;
         *state.watchers.place(self.id) = match changes.len() {
             0 => Place::Head,
             _ => Place::Behind(next),
