@@ -57,15 +57,10 @@ pub(crate) fn spawn(cache: Arc<Cache>) {
     let span = tracing::info_span!("feed", resource = %cache.id);
     let runtime = cache.shared.runtime.clone();
     let task = async move {
-        let feed = Feed {
-            cache: &cache,
-            backoff: Backoff::new(),
-            failure: None,
-        };
         tokio::select! {
-            () = feed.run() => {}
+            () = Feed::new(&cache).run() => {}
             () = keep_time(&cache) => {}
-            () = cache.stopped.cancelled() => cache.set_health(Health::Failed(Problem::Absent)),
+            () = cache.stopped.cancelled() => {}
         }
     };
     runtime.spawn(task.instrument(span));
@@ -86,6 +81,17 @@ pub(crate) async fn try_out(cache: &Cache) -> Result<(), Problem> {
     }
 }
 
+/// Its connection's pings go on, so after a panic the cache would pass for current.
+impl Drop for Feed<'_> {
+    fn drop(&mut self) {
+        let problem = match self.cache.stopped.is_cancelled() {
+            true => Problem::Absent,
+            false => Error::Broken("its feed has ended".into()).into(),
+        };
+        self.cache.set_health(Health::Failed(problem));
+    }
+}
+
 async fn keep_time(cache: &Cache) {
     let mut ticks = interval((cache.shared.policy.max_staleness / 10).min(Duration::from_secs(1)));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
@@ -95,7 +101,15 @@ async fn keep_time(cache: &Cache) {
     }
 }
 
-impl Feed<'_> {
+impl<'a> Feed<'a> {
+    fn new(cache: &'a Cache) -> Self {
+        Self {
+            cache,
+            backoff: Backoff::new(),
+            failure: None,
+        }
+    }
+
     async fn run(mut self) {
         self.cache.wait_for_filter().await;
         let mut step = Step::List;
@@ -299,4 +313,42 @@ enum Ended {
     Broken(String),
     Silent,
     Nudged,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Policy, Upstream,
+        cache::{CacheId, Shared},
+        upstream::Lane,
+    };
+    use informerd_wire::{Encoding, Resource};
+    use tokio::{net::TcpListener, runtime::Handle};
+
+    #[tokio::test]
+    async fn a_cache_fails_with_its_feed() {
+        let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", silent.local_addr().unwrap());
+        let (config, policy) = (kube::Config::new(url.parse().unwrap()), Policy::default());
+        let upstream = Upstream::from_config(config, policy.max_staleness)
+            .await
+            .unwrap();
+        let id = CacheId {
+            resource: Resource::new("", "v1", "pods"),
+            namespace: None,
+            encoding: Encoding::Json,
+            input: false,
+        };
+        let shared = Shared::new(policy, Handle::current());
+        let cache = Cache::new(id, true, Arc::default(), shared, Lane::new(&upstream));
+
+        let mut feeding = Box::pin(Feed::new(&cache).run());
+        assert_eq!(
+            (feeding.as_mut().now_or_never(), cache.problem()),
+            (None, None)
+        );
+        drop(feeding);
+        assert!(matches!(cache.problem(), Some(Problem::Upstream(_))));
+    }
 }
