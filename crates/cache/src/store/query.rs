@@ -23,7 +23,7 @@ pub struct Query {
     is_settled_by_lead: bool,
 }
 
-/// Each term that a lead excludes is another iterator around the last.
+/// Counting the objects under more terms would cost more than it saves.
 const MOST_EXCLUDED: usize = 16;
 
 /// What the index knows of every match.
@@ -31,6 +31,7 @@ const MOST_EXCLUDED: usize = 16;
 pub(super) enum Lead {
     /// It has one of these terms.
     Any(Vec<Term>),
+    /// It has none. This points to some other objects too.
     None(Vec<Term>),
 }
 
@@ -97,10 +98,8 @@ impl Query {
             match test {
                 Test::In(values) => leads.push(Lead::Any(values.iter().map(label).collect())),
                 Test::NotIn(values) => {
-                    is_settled_by_lead &= values.len() <= MOST_EXCLUDED;
-                    leads.push(Lead::None(
-                        values.iter().take(MOST_EXCLUDED).map(label).collect(),
-                    ));
+                    let values = values.iter().take(MOST_EXCLUDED);
+                    leads.push(Lead::None(values.map(label).collect()));
                 }
                 Test::Absent => leads.push(Lead::None(any_value())),
                 Test::Present | Test::Above(_) | Test::Below(_) => {
@@ -118,7 +117,7 @@ impl Query {
             name: selectors.fields.required(fields::NAME).map(str::to_owned),
             labels: selectors.labels.clone(),
             fields: comparisons,
-            is_settled_by_lead: is_settled_by_lead && leads.len() <= 1,
+            is_settled_by_lead: is_settled_by_lead && matches!(leads[..], [] | [Lead::Any(_)]),
             leads,
         })
     }
@@ -134,7 +133,7 @@ impl Query {
             && self.labels.matches(|key| object.label(key))
     }
 
-    /// Whether an object that lies in the range of keys and follows a lead is a match.
+    /// Whether an object in the range of keys, to which a lead has pointed, is a match.
     pub(super) fn confirms(&self, candidate: &Object) -> bool {
         self.is_settled_by_lead || self.matches(candidate)
     }

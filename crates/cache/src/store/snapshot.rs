@@ -2,7 +2,7 @@ use super::{
     Term, key,
     object::end_of,
     query::Lead,
-    sorted::{Keys, Sorted, without},
+    sorted::{Keys, Sorted},
     term::Fact,
 };
 use crate::{Object, Query, Schema};
@@ -86,7 +86,7 @@ impl Snapshot {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.objects.range(Keys::default()).flatten()
+        self.objects.range(0..self.len())
     }
 
     /// Whether both are known to hold the same objects.
@@ -121,7 +121,7 @@ impl Snapshot {
         found
     }
 
-    /// Those in the query's range of keys that follow its narrowest lead.
+    /// Those in the query's range of keys to which its narrowest lead points.
     fn candidates(
         &self,
         query: &Query,
@@ -133,19 +133,18 @@ impl Snapshot {
             below: below.as_deref(),
         };
         let leads = query.leads.iter().map(|lead| (self.count(lead), lead));
-        let filed = |terms| self.filed_under(terms).map(|it| it.range(keys));
         match leads.min_by_key(|(count, _)| *count) {
-            None => Box::new(self.objects.range(keys).flatten()),
+            None => Box::new(self.objects.range(self.objects.ranks(keys))),
             Some((0, _)) => Box::new(iter::empty()),
             Some((_, Lead::Any(terms))) => {
-                let each = filed(terms).map(Iterator::flatten);
+                let each = self.filed_under(terms).map(|it| it.range(it.ranks(keys)));
                 Box::new(each.kmerge_by(|a, b| a.key() < b.key()))
             }
-            Some((_, Lead::None(terms))) => Box::new(
-                filed(terms)
-                    .fold(self.objects.range(keys), without)
-                    .flatten(),
-            ),
+            Some((_, Lead::None(terms))) => {
+                let excluded = self.filed_under(terms).collect();
+                let parts = self.objects.outside(excluded, self.objects.ranks(keys));
+                Box::new(parts.flat_map(|part| self.objects.range(part)))
+            }
         }
     }
 
@@ -154,10 +153,7 @@ impl Snapshot {
     pub(super) fn count_from(&self, from: &str, namespace: Option<&str>) -> usize {
         let below = namespace.map(end_of);
         let below = below.as_deref();
-        self.objects
-            .range(Keys { from, below })
-            .map(<[_]>::len)
-            .sum()
+        self.objects.ranks(Keys { from, below }).len()
     }
 
     /// No object has two terms of one lead.

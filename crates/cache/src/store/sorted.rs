@@ -1,29 +1,37 @@
 //! A persistent set of objects in the order of their keys.
 
 use crate::Object;
-use imbl::OrdMap;
-use std::{iter, mem, ops::Bound, sync::Arc};
+use std::{iter, ops::Range, sync::Arc};
 
-/// A write copies one run if a snapshot shares it.
-const LONGEST_RUN: usize = if cfg!(test) { 2 } else { 64 };
+/// A write copies the nodes on its path that a snapshot shares.
+const WIDEST: usize = if cfg!(test) { 3 } else { 64 };
 
-type Run = Arc<Vec<Arc<Object>>>;
+/// Passing over objects pays only where fewer than one in this many is wanted.
+const SPARSE: usize = if cfg!(test) { 1 } else { 64 };
 
-pub(super) type Slices<'a> = Box<dyn Iterator<Item = &'a [Arc<Object>]> + Send + 'a>;
-
-/// Neighbours lie in runs, where an object takes one pointer. An entry of its own in a tree would
-/// take six, and most objects are in ten of these sets.
-#[derive(Clone, Debug, Default)]
+/// A B-tree that counts its objects, so that each has a rank. Unlike in a map, an object takes only
+/// a pointer, and most objects are in ten of these sets. A node goes when it is empty, not before.
+#[derive(Clone, Debug)]
 pub(super) struct Sorted {
     len: usize,
-    /// Those below the first bound. In a small set that is all of them.
-    head: Run,
-    /// Each run holds the keys from its bound up to the next. None is empty.
-    rest: OrdMap<Arc<str>, Run>,
+    node: Arc<Node>,
+}
+
+#[derive(Clone, Debug)]
+enum Node {
+    Leaf(Vec<Arc<Object>>),
+    Branch(Vec<Child>),
+}
+
+/// It holds the keys from its bound up to the next child's. The first also holds any lower ones.
+#[derive(Clone, Debug)]
+struct Child {
+    bound: Arc<str>,
+    set: Sorted,
 }
 
 /// The keys from one on, and up to another.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Keys<'a> {
     pub(super) from: &'a str,
     pub(super) below: Option<&'a str>,
@@ -34,104 +42,188 @@ impl Sorted {
         self.len
     }
 
-    /// The objects with these keys, some neighbours at a time. The walk fetches none of them.
-    pub(super) fn range(&self, Keys { from, below }: Keys<'_>) -> Slices<'_> {
-        let below = below.map(|it| it.max(from));
-        let ((first, start), last) = (self.place_of(from), below.map(|it| self.place_of(it)));
-        let bounds = (
-            Bound::Excluded(from),
-            below.map_or(Bound::Unbounded, Bound::Included),
-        );
-        let later = self.rest.range::<_, str>(bounds).map(|(_, run)| (run, 0));
-        Box::new(
-            iter::once((first, start))
-                .chain(later)
-                .map(move |(run, start)| match last {
-                    Some((last, end)) if Arc::ptr_eq(run, last) => &run[start..end],
-                    _ => &run[start..],
-                }),
-        )
+    pub(super) fn ranks(&self, Keys { from, below }: Keys<'_>) -> Range<usize> {
+        let start = if from.is_empty() { 0 } else { self.rank(from) };
+        start..below.map_or(self.len, |it| self.rank(it))
     }
 
-    /// The run in which `key` would be, and where in it.
-    fn place_of(&self, key: &str) -> (&Run, usize) {
-        let run = self.rest.get_prev(key).map_or(&self.head, |(_, run)| run);
-        match key {
-            "" => (run, 0),
-            _ => (run, run.partition_point(|it| it.key() < key)),
+    /// The objects with these ranks. The walk fetches none of them.
+    pub(super) fn range(&self, mut ranks: Range<usize>) -> impl Iterator<Item = &Arc<Object>> {
+        let leaves = iter::from_fn(move || {
+            let leaf = (!ranks.is_empty()).then(|| self.leaf_from(ranks.start))?;
+            let wanted = &leaf[..leaf.len().min(ranks.len())];
+            ranks.start += wanted.len();
+            Some(wanted)
+        });
+        leaves.flatten()
+    }
+
+    /// The parts of `ranks` that hold all objects which are in none of `subsets`, and few others. It
+    /// finds them by counting, so no object may be in two subsets.
+    pub(super) fn outside(
+        &self,
+        subsets: Vec<&Self>,
+        ranks: Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let outside_below = move |rank: usize| {
+            let key = self.leaf_from(rank).first().map(|it| it.key());
+            let inside = subsets
+                .iter()
+                .map(|it| key.map_or(it.len, |key| it.rank(key)));
+            rank.saturating_sub(inside.sum())
+        };
+        let mut parts = vec![ranks];
+        iter::from_fn(move || {
+            loop {
+                let Range { start, end } = parts.pop()?;
+                match outside_below(end).saturating_sub(outside_below(start)) {
+                    0 => {}
+                    outside if outside * SPARSE >= (start..end).len() => return Some(start..end),
+                    _ => parts.extend([start.midpoint(end)..end, start..start.midpoint(end)]),
+                }
+            }
+        })
+    }
+
+    /// How many objects have lower keys.
+    fn rank(&self, key: &str) -> usize {
+        match &*self.node {
+            Node::Leaf(objects) => objects.partition_point(|it| it.key() < key),
+            Node::Branch(children) => {
+                let at = holder(children, key);
+                count(&children[..at]) + children[at].set.rank(key)
+            }
+        }
+    }
+
+    /// The object with this rank, and those after it in its leaf.
+    fn leaf_from(&self, mut rank: usize) -> &[Arc<Object>] {
+        match &*self.node {
+            Node::Leaf(objects) => &objects[rank..],
+            Node::Branch(children) => {
+                for Child { set, .. } in children {
+                    match rank.checked_sub(set.len) {
+                        Some(left) => rank = left,
+                        None => return set.leaf_from(rank),
+                    }
+                }
+                &[]
+            }
         }
     }
 
     /// It takes the place of any with the same key.
     pub(super) fn insert(&mut self, object: Arc<Object>) {
-        let (_, run) = self.run_of(object.key());
-        let at = match find(run, object.key()) {
-            Ok(at) => return run[at] = object,
-            Err(at) => at,
+        if let Some(upper) = self.insert_or_split(object) {
+            let lower = Child {
+                bound: Arc::default(),
+                set: self.clone(),
+            };
+            *self = Node::Branch(vec![lower, upper]).into();
+        }
+    }
+
+    /// Returns the upper half of a node that has grown too wide.
+    fn insert_or_split(&mut self, object: Arc<Object>) -> Option<Child> {
+        let node = Arc::make_mut(&mut self.node);
+        let upper = match node {
+            Node::Leaf(objects) => {
+                match find(objects, object.key()) {
+                    Ok(at) => objects[at] = object,
+                    Err(at) => put(objects, at, object),
+                }
+                halve(objects).map(|upper| (upper[0].shared_key(), Node::Leaf(upper)))
+            }
+            Node::Branch(children) => {
+                let at = holder(children, object.key());
+                if let Some(upper) = children[at].set.insert_or_split(object) {
+                    put(children, at + 1, upper);
+                }
+                halve(children).map(|upper| (upper[0].bound.clone(), Node::Branch(upper)))
+            }
         };
-        if run.len() == run.capacity() {
-            // Doubling would leave a third of the index unused.
-            run.reserve_exact(1 + run.len() / 4);
-        }
-        run.insert(at, object);
-        if run.len() > LONGEST_RUN {
-            let upper = run.split_off(LONGEST_RUN / 2);
-            run.shrink_to_fit();
-            self.rest.insert(upper[0].shared_key(), upper.into());
-        }
-        self.len += 1;
+        self.len = node.len();
+        upper.map(|(bound, node)| Child {
+            bound,
+            set: node.into(),
+        })
     }
 
     pub(super) fn remove(&mut self, key: &str) {
-        let (bound, run) = self.run_of(key);
-        let Ok(at) = find(run, key) else { return };
-        run.remove(at);
-        if let Some(bound) = bound.filter(|_| run.is_empty()) {
-            self.rest.remove(&bound);
-        }
-        self.len -= 1;
-    }
-
-    fn run_of(&mut self, key: &str) -> (Option<Arc<str>>, &mut Vec<Arc<Object>>) {
-        let bound = self.rest.get_prev(key).map(|(bound, _)| bound.clone());
-        let run = bound.as_ref().and_then(|it| self.rest.get_mut(it));
-        (bound, Arc::make_mut(run.unwrap_or(&mut self.head)))
-    }
-}
-
-/// `some` must be among `all`. Then two slices that agree on an object agree on those before it, so
-/// most are passed over at a glance.
-pub(super) fn without<'a>(mut all: Slices<'a>, some: Slices<'a>) -> Slices<'a> {
-    let (mut some, mut ours, mut theirs) = (some.fuse(), &[][..], &[][..]);
-    Box::new(iter::from_fn(move || {
-        loop {
-            while ours.is_empty() {
-                ours = all.next()?;
-            }
-            while theirs.is_empty() {
-                match some.next() {
-                    Some(next) => theirs = next,
-                    None => return Some(mem::take(&mut ours)),
+        let node = Arc::make_mut(&mut self.node);
+        match node {
+            Node::Leaf(objects) => {
+                if let Ok(at) = find(objects, key) {
+                    objects.remove(at);
                 }
             }
-            let agree = |at: &usize| Arc::ptr_eq(&ours[*at], &theirs[*at]);
-            let length = ours.len().min(theirs.len());
-            let shared = match agree(&(length - 1)) {
-                true => length,
-                false => (0..length).take_while(agree).count(),
-            };
-            (ours, theirs) = (&ours[shared..], &theirs[shared..]);
-            if shared < length {
-                return ours.split_off(..1);
+            Node::Branch(children) => {
+                let at = holder(children, key);
+                children[at].set.remove(key);
+                if children[at].set.len == 0 {
+                    children.remove(at);
+                }
+                if let [only] = &children[..] {
+                    *self = only.set.clone();
+                    return;
+                }
             }
         }
-    }))
+        self.len = node.len();
+    }
 }
 
-fn find(run: &[Arc<Object>], key: &str) -> Result<usize, usize> {
-    match run.last() {
-        // A list arrives in order.
-        Some(last) if last.key() < key => Err(run.len()),
-        _ => run.binary_search_by(|it| it.key().cmp(key)),
+impl Node {
+    fn len(&self) -> usize {
+        match self {
+            Self::Leaf(objects) => objects.len(),
+            Self::Branch(children) => count(children),
+        }
     }
+}
+
+impl From<Node> for Sorted {
+    fn from(node: Node) -> Self {
+        Self {
+            len: node.len(),
+            node: node.into(),
+        }
+    }
+}
+
+impl Default for Sorted {
+    fn default() -> Self {
+        Node::Leaf(Vec::new()).into()
+    }
+}
+
+fn count(children: &[Child]) -> usize {
+    children.iter().map(|it| it.set.len).sum()
+}
+
+/// The child that would hold `key`. A branch has two at least.
+fn holder(children: &[Child], key: &str) -> usize {
+    children[1..].partition_point(|it| *it.bound <= *key)
+}
+
+fn find(objects: &[Arc<Object>], key: &str) -> Result<usize, usize> {
+    match objects.last() {
+        // A list arrives in order.
+        Some(last) if last.key() < key => Err(objects.len()),
+        _ => objects.binary_search_by(|it| it.key().cmp(key)),
+    }
+}
+
+fn put<T>(items: &mut Vec<T>, at: usize, item: T) {
+    if items.len() == items.capacity() {
+        // Doubling would leave a third of the index unused.
+        items.reserve_exact(1 + items.len() / 4);
+    }
+    items.insert(at, item);
+}
+
+fn halve<T>(items: &mut Vec<T>) -> Option<Vec<T>> {
+    let upper = (items.len() > WIDEST).then(|| items.split_off(items.len() / 2))?;
+    items.shrink_to_fit();
+    Some(upper)
 }

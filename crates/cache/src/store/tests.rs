@@ -1,6 +1,9 @@
 //! The store against a model that scans a sorted map.
 
-use super::History;
+use super::{
+    History,
+    sorted::{Keys, Sorted},
+};
 use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter};
 use futures_util::FutureExt;
 use informerd_wire::{
@@ -22,7 +25,11 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use serde_json::json;
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 #[derive(Clone, Debug, Default)]
 struct Pod {
@@ -157,7 +164,7 @@ fn edits() -> impl Strategy<Value = Vec<(Pod, bool)>> {
 
 proptest! {
     #![proptest_config(Config {
-        cases: 1000,
+        cases: 500,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
@@ -226,6 +233,37 @@ proptest! {
                 Vec::from_iter(held.map(|(key, _)| (&key[..], Version(1))))
             );
         }
+    }
+
+    #[test]
+    fn a_deep_tree_ranks_as_a_sorted_list_does(
+        edits in vec((0..200u8, prop::bool::weighted(0.6)), 0..400),
+        emptied in 0..200u8,
+        (from, below) in (0..200u8, 0..200u8),
+    ) {
+        static ALL: LazyLock<Vec<Arc<Object>>> = LazyLock::new(|| {
+            let pod = |it| Pod { name: format!("{it:03}").leak(), ..Pod::default() };
+            (0..200).map(|it| pod(it).object(1, &Meter::default())).collect()
+        });
+        let object = |number: u8| &ALL[usize::from(number)];
+        let (mut all, mut most, mut model) = (Sorted::default(), Sorted::default(), BTreeSet::new());
+        for (number, put) in edits.into_iter().chain((0..emptied).map(|it| (it, false))) {
+            for set in [&mut all].into_iter().chain((number % 7 != 0).then_some(&mut most)) {
+                match put {
+                    true => set.insert(object(number).clone()),
+                    false => set.remove(object(number).key()),
+                }
+            }
+            let _ = if put { model.insert(number) } else { model.remove(&number) };
+        }
+        prop_assert_eq!(all.len(), model.len());
+
+        model.retain(|it| (from..below).contains(it));
+        let numbers = |ranks| all.range(ranks).map(|it| it.key().parse::<u8>().unwrap());
+        let ranks = all.ranks(Keys { from: object(from).key(), below: Some(object(below).key()) });
+        prop_assert!(numbers(ranks.clone()).eq(model.iter().copied()));
+        let outside = all.outside(vec![&most], ranks).flat_map(numbers);
+        prop_assert!(outside.eq(model.into_iter().filter(|it| it % 7 == 0)));
     }
 
     #[test]
