@@ -41,6 +41,8 @@ pub(crate) struct Peer {
     has_spoken: AtomicBool,
     /// Its place among `--max-connections`. Without one it is only told so.
     place: Option<OwnedSemaphorePermit>,
+    /// It counts as one of that thread's, after an upgrade too.
+    _thread: Arc<Handle>,
 }
 
 impl Peer {

@@ -32,7 +32,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 pub(crate) const LARGEST_HEAD: usize = 256 << 10;
-/// All that hyper gathers of a body, which is `LARGEST_HEAD` and a chunk, takes one system call.
+/// So that all that hyper gathers of an HTTP/1.1 body, `LARGEST_HEAD` and a chunk, takes one write.
 const LARGEST_WRITE: usize = 384 << 10;
 /// For the TLS handshake and the head of the first request.
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);
@@ -87,12 +87,10 @@ impl Acceptor {
             draining: self.proxy.drain.turn(),
             has_spoken: AtomicBool::new(false),
             place: self.proxy.places.clone().try_acquire_owned().ok(),
+            _thread: thread.clone(),
         };
-        let (this, held) = (self.clone(), thread.clone());
-        let task = async move {
-            this.greet(socket, peer).await;
-            drop(held);
-        };
+        let this = self.clone();
+        let task = async move { this.greet(socket, peer).await };
         self.proxy.connections.spawn_on(task, &thread);
     }
 
@@ -115,11 +113,13 @@ impl Acceptor {
                     .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
                     .ok()?;
                 let (_, session) = socket.get_mut();
-                session.set_buffer_limit(Some(LARGEST_WRITE));
                 peer.credentials = Credentials::new(tls.client_chain(session));
                 Either::Right(Box::new(match session.alpn_protocol() {
                     Some(b"h2") => Either::Right(Corked::new(socket)),
-                    _ => Either::Left(socket),
+                    _ => {
+                        session.set_buffer_limit(Some(LARGEST_WRITE));
+                        Either::Left(socket)
+                    }
                 }))
             }
         };
