@@ -88,7 +88,7 @@ impl Drop for Feed<'_> {
             true => Problem::Absent,
             false => Error::Broken("its feed has ended".into()).into(),
         };
-        self.cache.set_health(Health::Failed(problem));
+        self.cache.abandon(problem);
     }
 }
 
@@ -319,15 +319,16 @@ enum Ended {
 mod tests {
     use super::*;
     use crate::{
-        Policy, Upstream,
+        Next, Policy, Query, Upstream,
         cache::{CacheId, Shared},
+        store::tests::schema,
         upstream::Lane,
     };
     use informerd_wire::{Encoding, Resource};
     use tokio::{net::TcpListener, runtime::Handle};
 
     #[tokio::test]
-    async fn a_cache_fails_with_its_feed() {
+    async fn a_cache_and_its_watches_end_with_its_feed() {
         let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", silent.local_addr().unwrap());
         let (config, policy) = (kube::Config::new(url.parse().unwrap()), Policy::default());
@@ -343,6 +344,12 @@ mod tests {
         let shared = Shared::new(policy, Handle::current());
         let cache = Cache::new(id, true, Arc::default(), shared, Lane::new(&upstream));
 
+        cache
+            .finish_list(cache.begin_list(schema()), Version(1))
+            .unwrap();
+        let mut watch = cache.subscribe(&cache.snapshot().unwrap(), Query::default(), false);
+        assert!(watch.next().now_or_never().is_none());
+
         let mut feeding = Box::pin(Feed::new(&cache).run());
         assert_eq!(
             (feeding.as_mut().now_or_never(), cache.problem()),
@@ -350,5 +357,6 @@ mod tests {
         );
         drop(feeding);
         assert!(matches!(cache.problem(), Some(Problem::Upstream(_))));
+        assert!(matches!(watch.next().now_or_never(), Some(Next::Closed)));
     }
 }

@@ -11,7 +11,7 @@ mod sorted;
 mod strings;
 mod term;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use self::{history::Change, object::Object, query::Query, snapshot::Snapshot};
 pub(crate) use self::{history::History, object::key, packer::Packer, term::Term};

@@ -5,7 +5,7 @@ use crate::{Change, Object, Schema, Snapshot, problem::Problem};
 use informerd_wire::Version;
 use std::sync::Arc;
 
-/// Under memory pressure history is halved down to this, which rides out a burst of changes.
+/// What is left of history in a relist or under memory pressure. It rides out a burst of changes.
 const LEAST_HISTORY: usize = 1 << 20;
 
 /// What an event does to the store.
@@ -19,6 +19,14 @@ impl Cache {
         self.update(|state| {
             state.set_health(health);
             state.advance_floors(None);
+        });
+    }
+
+    /// Drops every object and ends every watch, since nothing will keep them current.
+    pub(crate) fn abandon(&self, problem: Problem) {
+        self.update(|state| {
+            state.set_health(Health::Failed(problem));
+            state.clear();
         });
     }
 

@@ -133,6 +133,10 @@ impl Query {
             && self.labels.matches(|key| object.label(key))
     }
 
+    pub(super) fn requirements(&self) -> usize {
+        self.fields.len() + self.labels.requirements().len()
+    }
+
     /// Whether an object in the range of keys, to which a lead has pointed, is a match.
     pub(super) fn confirms(&self, candidate: &Object) -> bool {
         self.is_settled_by_lead || self.matches(candidate)

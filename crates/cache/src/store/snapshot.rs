@@ -2,7 +2,7 @@ use super::{
     Term, key,
     object::end_of,
     query::Lead,
-    sorted::{Keys, Sorted},
+    sorted::{Keys, SPARSE, Sorted},
     term::Fact,
 };
 use crate::{Object, Query, Schema};
@@ -12,8 +12,9 @@ use itertools::Itertools;
 use std::{iter, sync::Arc};
 use tokio::task::yield_now;
 
-/// Looking at this many objects takes half a millisecond if none is in the CPU's cache.
-const OBJECTS_PER_TURN: usize = 2000;
+/// Holding this many objects against one requirement takes half a millisecond if none is in the
+/// CPU's cache.
+const CHECKS_PER_TURN: usize = 2000;
 
 /// The objects of one type at one version, in the apiserver's order.
 ///
@@ -106,7 +107,10 @@ impl Snapshot {
 
     /// Up to `limit` of what [`Self::select`] gives. It lets other tasks run on the way.
     pub async fn collect(&self, query: &Query, from: &str, limit: usize) -> Vec<Arc<Object>> {
-        let mut found = Vec::new();
+        let (mut found, turn) = (
+            Vec::new(),
+            CHECKS_PER_TURN.div_ceil(query.requirements().max(1)),
+        );
         for (object, seen) in self.candidates(query, from).zip(1..) {
             if found.len() == limit {
                 break;
@@ -114,7 +118,7 @@ impl Snapshot {
             if query.confirms(object) {
                 found.push(object.clone());
             }
-            if seen % OBJECTS_PER_TURN == 0 {
+            if seen % turn == 0 {
                 yield_now().await;
             }
         }
@@ -132,8 +136,8 @@ impl Snapshot {
             from: from.max(&first),
             below: below.as_deref(),
         };
-        let leads = query.leads.iter().map(|lead| (self.count(lead), lead));
-        match leads.min_by_key(|(count, _)| *count) {
+        let leads = query.leads.iter().map(|lead| (self.cost(lead), lead));
+        match leads.min_by_key(|(cost, _)| *cost) {
             None => Box::new(self.objects.range(self.objects.ranks(keys))),
             Some((0, _)) => Box::new(iter::empty()),
             Some((_, Lead::Any(terms))) => {
@@ -156,13 +160,17 @@ impl Snapshot {
         self.objects.ranks(Keys { from, below }).len()
     }
 
-    /// No object has two terms of one lead.
-    fn count(&self, lead: &Lead) -> usize {
+    /// At most how many objects it points to. None has two terms of one lead.
+    fn cost(&self, lead: &Lead) -> usize {
         let (Lead::Any(terms) | Lead::None(terms)) = lead;
         let filed = self.filed_under(terms).map(Sorted::len).sum();
         match lead {
             Lead::Any(_) => filed,
-            Lead::None(_) => self.len().saturating_sub(filed),
+            Lead::None(_) => self
+                .len()
+                .saturating_sub(filed)
+                .saturating_mul(SPARSE)
+                .min(self.len()),
         }
     }
 

@@ -7,7 +7,7 @@ use std::{iter, ops::Range, sync::Arc};
 const WIDEST: usize = if cfg!(test) { 3 } else { 64 };
 
 /// Passing over objects pays only where fewer than one in this many is wanted.
-const SPARSE: usize = if cfg!(test) { 1 } else { 64 };
+pub(super) const SPARSE: usize = if cfg!(test) { 2 } else { 64 };
 
 /// A B-tree that counts its objects, so that each has a rank. Unlike in a map, an object takes only
 /// a pointer, and most objects are in ten of these sets. A node goes when it is empty, not before.
@@ -58,8 +58,8 @@ impl Sorted {
         leaves.flatten()
     }
 
-    /// The parts of `ranks` that hold all objects which are in none of `subsets`, and few others. It
-    /// finds them by counting, so no object may be in two subsets.
+    /// The parts of `ranks` that hold all objects which are in none of `subsets`, among at most
+    /// [`SPARSE`] times as many. It finds them by counting, so no object may be in two subsets.
     pub(super) fn outside(
         &self,
         subsets: Vec<&Self>,
@@ -72,14 +72,18 @@ impl Sorted {
                 .map(|it| key.map_or(it.len, |key| it.rank(key)));
             rank.saturating_sub(inside.sum())
         };
-        let mut parts = vec![ranks];
+        let counted = move |rank| (rank, outside_below(rank));
+        let mut parts = vec![[counted(ranks.start), counted(ranks.end)]];
         iter::from_fn(move || {
             loop {
-                let Range { start, end } = parts.pop()?;
-                match outside_below(end).saturating_sub(outside_below(start)) {
+                let [lower @ (start, before), upper @ (end, until)] = parts.pop()?;
+                match until.saturating_sub(before) {
                     0 => {}
                     outside if outside * SPARSE >= (start..end).len() => return Some(start..end),
-                    _ => parts.extend([start.midpoint(end)..end, start..start.midpoint(end)]),
+                    _ => {
+                        let middle = counted(start.midpoint(end));
+                        parts.extend([[middle, upper], [lower, middle]]);
+                    }
                 }
             }
         })

@@ -2,7 +2,7 @@
 
 use super::{
     History,
-    sorted::{Keys, Sorted},
+    sorted::{Keys, SPARSE, Sorted},
 };
 use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter};
 use futures_util::FutureExt;
@@ -72,7 +72,7 @@ const FIELDS: [Requirement; 7] = [
 /// `a-b` sorts before `a/`, and `ab` after it.
 const NAMESPACES: [&str; 3] = ["a", "a-b", "ab"];
 
-fn schema() -> Arc<Schema> {
+pub(crate) fn schema() -> Arc<Schema> {
     let resource = Resource::new("", "v1", "pods");
     Arc::new(Schema {
         fields: selectable::built_in(&resource),
@@ -262,8 +262,10 @@ proptest! {
         let numbers = |ranks| all.range(ranks).map(|it| it.key().parse::<u8>().unwrap());
         let ranks = all.ranks(Keys { from: object(from).key(), below: Some(object(below).key()) });
         prop_assert!(numbers(ranks.clone()).eq(model.iter().copied()));
-        let outside = all.outside(vec![&most], ranks).flat_map(numbers);
-        prop_assert!(outside.eq(model.into_iter().filter(|it| it % 7 == 0)));
+        let found = Vec::from_iter(all.outside(vec![&most], ranks).flat_map(numbers));
+        model.retain(|it| it % 7 == 0);
+        prop_assert!(found.len() <= SPARSE * model.len());
+        prop_assert!(found.into_iter().filter(|it| it % 7 == 0).eq(model));
     }
 
     #[test]
