@@ -80,6 +80,12 @@ pub(super) async fn measure(report: &mut Report, only: &str) -> Result<()> {
     let _watch = protobuf
         .open("/api/v1/pods?watch=true&labelSelector=absent")
         .await?;
+    // Each cache trains a dictionary once, on its first megabyte of history. That is a cost of
+    // writes, which the first row would pay.
+    let admin = bed.control_plane().admin();
+    for pod in &bed.pods[..400] {
+        writer::touch(&admin, pod).await?;
+    }
 
     let servers = [
         bed.apiserver(),
