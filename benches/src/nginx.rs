@@ -1,8 +1,8 @@
 //! The yardstick: nginx sending finished answers from files.
 
 use anyhow::Result;
-use informerd_tests::{Authority, Client, Process, Scratch, free_port, tool, unique};
-use std::{fs, process::Command};
+use informerd_tests::{Authority, Client, Process, Scratch, free_port, nginx, unique};
+use std::fs;
 
 pub(crate) struct Nginx {
     process: Process,
@@ -20,10 +20,7 @@ impl Nginx {
         fs::create_dir(dir.join("files"))?;
         dir.write("files/ready", "{}")?;
 
-        let mut command = Command::new(tool("nginx")?);
-        command.args(["-e", "stderr", "-p"]).arg(dir.join(""));
-        command.arg("-c").arg(dir.write("config", config(port))?);
-        let process = Process::spawn(&mut command, dir.join("log"))?;
+        let process = nginx(&dir, &directives(port))?;
         let url = format!("https://127.0.0.1:{port}");
         let client = Client::builder(&url).trust(authority.pem()).build()?;
         process.until("nginx", || client.read("/ready")).await?;
@@ -46,33 +43,17 @@ impl Nginx {
     }
 }
 
-/// One process, so that one pid has all its CPU. It logs no requests and keeps its connections.
-fn config(port: u16) -> String {
+fn directives(port: u16) -> String {
     format!(
-        "daemon off;
-        master_process off;
-        # Ignored unless started as root, when the default group may not exist.
-        user root;
-        pid pid;
-        error_log stderr;
-        events {{}}
-        http {{
-            access_log off;
-            default_type application/json;
-            keepalive_requests 1000000000;
-            keepalive_timeout 1h;
-            client_body_temp_path temp;
-            fastcgi_temp_path temp;
-            proxy_temp_path temp;
-            scgi_temp_path temp;
-            uwsgi_temp_path temp;
-            server {{
-                listen 127.0.0.1:{port} ssl http2;
-                ssl_protocols TLSv1.3;
-                ssl_certificate cert;
-                ssl_certificate_key key;
-                root files;
-            }}
+        "default_type application/json;
+        keepalive_requests 1000000000;
+        keepalive_timeout 1h;
+        server {{
+            listen 127.0.0.1:{port} ssl http2;
+            ssl_protocols TLSv1.3;
+            ssl_certificate cert;
+            ssl_certificate_key key;
+            root files;
         }}"
     )
 }

@@ -1,6 +1,11 @@
 //! Writes to the pods, straight to the apiserver.
 
-use crate::{bed::Bed, pod::Pod};
+use crate::{
+    bed::Bed,
+    load::{self, Rested},
+    pod::Pod,
+    server::Server,
+};
 use anyhow::Result;
 use informerd_tests::Client;
 use serde_json::json;
@@ -15,6 +20,17 @@ pub(crate) async fn touch(admin: &Client, pod: &Pod) -> Result<()> {
     let patch = json!({"metadata": {"annotations": {"checksum/config": checksum}}});
     let path = format!("{}?fieldManager=kube-controller-manager", pod.path());
     admin.patch(&path, &patch).await.map(drop)
+}
+
+/// What the writes cost each of `servers` with no readers.
+pub(crate) async fn cost(bed: &Bed, servers: &[Server]) -> Result<Vec<Rested>> {
+    // Each cache trains a dictionary once, on its first megabyte of history. That is a cost of
+    // writes too, which the first measurement would pay.
+    let admin = bed.control_plane().admin();
+    for pod in &bed.pods[..400] {
+        touch(&admin, pod).await?;
+    }
+    beside(bed, &bed.pods, load::rest(servers)).await
 }
 
 /// Does `work` while some of `pods` are written [`WRITES_PER_SECOND`] times a second.

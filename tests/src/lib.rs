@@ -13,6 +13,7 @@ pub mod families;
 mod informerd;
 mod kubeconfig;
 pub mod mask;
+mod nginx;
 mod pki;
 mod process;
 mod protobuf;
@@ -32,6 +33,7 @@ pub use self::{
     differential::{Differential, WatchPair, same_bytes, same_event},
     informerd::{Informerd, InformerdBuilder, Ran},
     kubeconfig::{Credentials, Kubeconfig},
+    nginx::nginx,
     pki::{Authority, Identity},
     process::{Process, Scratch, free_port},
     relay::Relay,

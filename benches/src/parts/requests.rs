@@ -80,12 +80,6 @@ pub(super) async fn measure(report: &mut Report, only: &str) -> Result<()> {
     let _watch = protobuf
         .open("/api/v1/pods?watch=true&labelSelector=absent")
         .await?;
-    // Each cache trains a dictionary once, on its first megabyte of history. That is a cost of
-    // writes, which the first row would pay.
-    let admin = bed.control_plane().admin();
-    for pod in &bed.pods[..400] {
-        writer::touch(&admin, pod).await?;
-    }
 
     let servers = [
         bed.apiserver(),
@@ -93,7 +87,7 @@ pub(super) async fn measure(report: &mut Report, only: &str) -> Result<()> {
         static_files,
         compact.server.clone(),
     ];
-    let rested = writer::beside(&bed, &bed.pods, load::rest(&servers)).await?;
+    let rested = writer::cost(&bed, &servers).await?;
     let mut largest_gzip = None;
     for (form, name) in Form::ALL {
         let taking_part: &[usize] = match form {

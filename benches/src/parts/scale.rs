@@ -115,8 +115,9 @@ async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
             )?;
         }
     }
+    let rested = writer::cost(bed, std::slice::from_ref(server)).await?;
     let costs = async {
-        let (rested, mut costs) = (load::rest(std::slice::from_ref(server)).await?, Vec::new());
+        let mut costs = Vec::new();
         for query in &queries {
             let read = async |server: &Server, turn: usize| {
                 server

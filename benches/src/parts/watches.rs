@@ -24,7 +24,7 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
     let bed = Bed::start().await?;
     let instance = bed.informerd(&["--resource=pods"]).await?;
     let servers = [bed.apiserver(), instance.server.clone()];
-    let rested = writer::beside(&bed, &bed.pods, load::rest(&servers)).await?;
+    let rested = writer::cost(&bed, &servers).await?;
     fan_out(&bed, &rested, report).await?;
     streaming_lists(&bed, &rested, report).await?;
     delay(&bed, &servers, report).await?;

@@ -4,35 +4,28 @@ use crate::support::{Bed, Format};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Differential, Process, Scratch, accept, eventually, free_port, query, tool, version,
+    Client, Differential, Process, Scratch, accept, eventually, free_port, nginx, query, version,
 };
-use std::{cell::RefCell, process::Command};
+use std::cell::RefCell;
 
 const WATCHERS: usize = 6;
 
 /// It closes each connection to a replica after its request, and so takes them in turn.
 fn start_nginx(files: &Scratch, port: u16, [a, b]: &[String; 2]) -> Result<Process> {
-    let temporary = ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"]
-        .map(|it| format!("{it}_temp_path temp;"))
-        .concat();
-    let config = format!(
-        "daemon off; master_process off; user root; pid pid; error_log stderr; events {{}}
-        http {{
-            access_log off; {temporary}
-            upstream replicas {{ server {a} max_fails=0; server {b} max_fails=0; }}
-            server {{
-                listen 127.0.0.1:{port};
-                location / {{ proxy_pass http://replicas; proxy_http_version 1.1; proxy_buffering off; proxy_set_header Host $http_host; proxy_set_header Connection close; }}
+    let directives = format!(
+        "upstream replicas {{ server {a} max_fails=0; server {b} max_fails=0; }}
+        server {{
+            listen 127.0.0.1:{port};
+            location / {{
+                proxy_pass http://replicas;
+                proxy_http_version 1.1;
+                proxy_buffering off;
+                proxy_set_header Host $http_host;
+                proxy_set_header Connection close;
             }}
         }}"
     );
-    let mut command = Command::new(tool("nginx")?);
-    command
-        .args(["-e", "stderr", "-p"])
-        .arg(files.join(""))
-        .arg("-c")
-        .arg(files.write("config", config)?);
-    Process::spawn(&mut command, files.join("log"))
+    nginx(files, &directives)
 }
 
 /// What a client that resumes from its last event has seen.

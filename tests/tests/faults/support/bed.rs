@@ -8,7 +8,6 @@ use informerd_tests::{
 };
 use serde_json::{Value, json};
 
-/// The query of a streaming list.
 pub(crate) struct Bed<'a> {
     pub(crate) control_plane: &'a ControlPlane,
     /// The apiserver, directly.

@@ -14,7 +14,6 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use informerd_tests::{Client, Response, eventually};
 use serde_json::Value;
 
-/// The query of a streaming list.
 /// `path` with each of these queries.
 pub(crate) fn queries(path: &str, queries: &[&str]) -> Vec<String> {
     let join = |query| format!("{path}?{query}");
