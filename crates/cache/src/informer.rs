@@ -60,7 +60,8 @@ impl<K: kube::Resource + DeserializeOwned + Send + Sync + 'static> Kind for K {}
 /// It runs until its factory is [stopped](Factory::stop), or until the last thing that refers to it
 /// is dropped: its factory if it is shared, its clones, its listers and its event streams. Failures
 /// are logged through `tracing` and retried, and the objects stay readable meanwhile. An object that
-/// doesn't deserialize as `K` is logged, and treated as absent.
+/// doesn't deserialize as `K` is logged, and treated as absent. A panic in an index's function
+/// or in `K`'s `Deserialize` stops it.
 pub struct Informer<K> {
     shared: Arc<Shared<K>>,
     _running: Arc<DropGuard>,
@@ -107,7 +108,7 @@ impl<K: Kind> Informer<K> {
     }
 
     /// An [`Event::Added`] for each object that is there, then every change, with no gap between.
-    /// The stream ends when the factory is stopped.
+    /// The stream ends when the informer is stopped.
     ///
     /// A lister already shows a change when its event comes. A stream that is not read delays
     /// nothing: once it is over a thousand events behind, those of each object may be merged.

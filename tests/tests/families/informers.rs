@@ -261,3 +261,32 @@ async fn a_lazy_informer_follows_its_crd() -> Result<()> {
     assert!(lazy.ready().await.is_none());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_panic_in_an_index_stops_the_informer() -> Result<()> {
+    let bed = Bed::new().await?;
+    let (early, late) = (
+        bed.factory(Options::default()).await?,
+        bed.factory(Options::default()).await?,
+    );
+    for (factory, fatal) in [(&early, "a"), (&late, "c")] {
+        factory
+            .informer::<ConfigMap>()
+            .add_index("name", move |it| {
+                assert_ne!(it.name_any(), fatal);
+                Vec::new()
+            });
+        factory.start();
+    }
+    assert!(!patiently("the first list to fail", early.wait_for_sync()).await?);
+
+    let mut events = late.informer::<ConfigMap>().events();
+    expect(&mut events, &["added a", "added b", "synced"]).await?;
+    bed.add("c", true).await?;
+    assert!(
+        patiently("the stream to end", events.next())
+            .await?
+            .is_none()
+    );
+    Ok(())
+}

@@ -1,6 +1,9 @@
 use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, mirror::Mirror};
 use crate::{Narrowing, Policy, Upstream, cache};
-use futures_util::future::BoxFuture;
+use futures_util::{
+    FutureExt,
+    future::{self, BoxFuture, join_all},
+};
 use informerd_wire::{Resource, path::is_dns_label};
 use parking_lot::{Mutex, RwLock};
 use std::{
@@ -30,8 +33,11 @@ struct Entry {
     /// `None` once it has been started.
     task: Option<BoxFuture<'static, ()>>,
     /// `None` if it was only ever asked for lazily.
-    awaited: Option<watch::Receiver<Phase>>,
+    awaited: Option<Synced>,
 }
+
+/// Gives false if the informer is stopped first.
+type Synced = future::Shared<BoxFuture<'static, bool>>;
 
 /// Which objects an informer holds, and how often it repeats them. The default is all, and never.
 #[derive(Clone, Debug, Default)]
@@ -106,7 +112,9 @@ impl Factory {
     /// [`ApiResource`](kube::core::ApiResource).
     pub fn informer_of<K: Kind>(&self, of: &K::DynamicType) -> Informer<K> {
         self.shared(of, |entry, informer| {
-            entry.awaited = Some(informer.shared.phase.subscribe())
+            let informer = informer.clone();
+            let synced = async move { informer.wait_for_sync().await };
+            entry.awaited = Some(synced.boxed().shared());
         })
     }
 
@@ -130,23 +138,13 @@ impl Factory {
         }
     }
 
-    /// Waits until the shared informers that were started have synced. Returns false if the factory
-    /// is stopped first. A type that is absent or forbidden never syncs, so consider a timeout.
+    /// Waits until the shared informers that were started have synced. Returns false if one is
+    /// stopped first. A type that is absent or forbidden never syncs, so consider a timeout.
     pub async fn wait_for_sync(&self) -> bool {
         let started = |entry: &Entry| entry.awaited.clone().filter(|_| entry.task.is_none());
-        let phases: Vec<_> = self
-            .0
-            .informers
-            .lock()
-            .values()
-            .filter_map(started)
-            .collect();
-        let synced = async {
-            for mut phase in phases {
-                let _ = phase.wait_for(|it| *it != Phase::Unsynced).await;
-            }
-        };
-        self.0.stopped.run_until_cancelled(synced).await.is_some()
+        let each = join_all(self.0.informers.lock().values().filter_map(started));
+        let synced = self.0.stopped.run_until_cancelled(each).await;
+        synced.is_some_and(|each| !each.contains(&false))
     }
 
     /// Ends every watch and event stream for good. Listers keep the last objects.
@@ -196,14 +194,14 @@ impl Factory {
             namespace: options.namespace,
             narrowing: options.narrowing,
         };
-        let task = stopped
-            .clone()
-            .run_until_cancelled_owned(source.feed(shared.clone()));
+        let (token, feeding) = (stopped.clone(), source.feed(shared.clone()));
+        let task = async move {
+            // The user's code runs in here. After its panic, streams must end and not fall silent.
+            let _stops = token.drop_guard_ref();
+            token.run_until_cancelled(feeding).await;
+        };
         let _running = Arc::new(stopped.drop_guard());
-        (
-            Informer { shared, _running },
-            Box::pin(async { task.await.unwrap_or_default() }),
-        )
+        (Informer { shared, _running }, Box::pin(task))
     }
 
     fn launch(&self, task: Option<BoxFuture<'static, ()>>) {

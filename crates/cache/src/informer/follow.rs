@@ -12,8 +12,8 @@ use crate::{
     upstream::Lane,
 };
 use informerd_wire::{Encoding, Resource};
-use std::{sync::Arc, time::Duration};
-use tokio::task::spawn_blocking;
+use std::{panic::resume_unwind, sync::Arc, time::Duration};
+use tokio::task::{JoinError, spawn_blocking};
 
 pub(super) struct Source {
     pub(super) upstream: Upstream,
@@ -89,7 +89,11 @@ async fn follow<K: Kind>(cache: &Arc<Cache>, snapshot: Snapshot, informer: &Arc<
         };
         snapshot.iter().filter_map(held).collect()
     });
-    let Ok(listed) = listed.await else { return };
+    let listed = match listed.await.map_err(JoinError::try_into_panic) {
+        Ok(listed) => listed,
+        Err(Ok(panic)) => resume_unwind(panic),
+        Err(Err(_)) => return,
+    };
     informer.mirror.write().replace(listed);
     informer.phase.send_replace(Phase::Synced);
     informer.mirror.write().announce_sync();
