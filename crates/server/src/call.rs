@@ -15,7 +15,7 @@ use informerd_wire::{
 };
 use std::sync::{Arc, OnceLock};
 
-/// Each object is held against a selector, so its size is a factor in a list's cost.
+/// A watch holds its selectors, parsed, for as long as it lasts.
 pub(crate) const LONGEST_SELECTOR: usize = 60 << 10;
 
 /// A request, parsed once for all who look at it.

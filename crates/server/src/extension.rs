@@ -113,6 +113,7 @@ impl fmt::Display for Obstacle {
             Bypass::MediaType => {
                 "has it in no form that the Accept header allows; ask for application/json"
             }
+            Bypass::LongSelector => "takes no selectors with that many requirements",
             Bypass::Subresource => "holds no subresource",
             _ => "doesn't understand this request's path or parameters",
         };

@@ -24,6 +24,7 @@ pub(crate) enum Bypass {
     Subresource,
     Malformed,
     UnknownParameter,
+    LongSelector,
     MediaType,
     /// A description of the API that isn't held.
     Description,
@@ -43,6 +44,7 @@ impl Bypass {
             Self::Subresource => ("bypass", "subresource"),
             Self::Malformed => ("request", "malformed"),
             Self::UnknownParameter => ("request", "unknown-parameter"),
+            Self::LongSelector => ("request", "long-selector"),
             Self::MediaType => ("vary-miss", "media-type"),
             Self::Description => ("miss", "miss"),
             // A caller without rights must not learn which types are cached.
@@ -91,6 +93,7 @@ impl From<Unsupported> for Bypass {
         match unsupported {
             Unsupported::Malformed => Self::Malformed,
             Unsupported::UnknownParameter => Self::UnknownParameter,
+            Unsupported::LongSelector => Self::LongSelector,
         }
     }
 }

@@ -47,6 +47,10 @@ pub struct Selectors {
 }
 
 impl Selectors {
+    fn requirements(&self) -> usize {
+        self.labels.requirements().len() + self.fields.terms().len()
+    }
+
     /// Whether all that these select is sure to be selected by `wider`.
     pub fn implies(&self, wider: &Self) -> bool {
         self.labels.implies(&wider.labels) && self.fields.implies(&wider.fields)
@@ -80,7 +84,12 @@ pub enum Start {
 pub enum Unsupported {
     Malformed,
     UnknownParameter,
+    /// It has more than [`MOST_REQUIREMENTS`].
+    LongSelector,
 }
+
+/// Of both selectors together. Each change is held against those of a watch before the next is applied.
+pub const MOST_REQUIREMENTS: usize = 100;
 
 const KNOWN: [&str; 13] = [
     "allowWatchBookmarks",
@@ -111,7 +120,11 @@ impl Read {
             Some(name) => get(name, query).map(Self::Get),
             None => list(path, query).map(Self::List),
         };
-        read.ok_or(Unsupported::Malformed)
+        let read = read.ok_or(Unsupported::Malformed)?;
+        match read.selectors().map_or(0, Selectors::requirements) {
+            ..=MOST_REQUIREMENTS => Ok(read),
+            _ => Err(Unsupported::LongSelector),
+        }
     }
 
     /// The state that the answer starts from; `None` for a watch that resumes.

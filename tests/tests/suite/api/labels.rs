@@ -145,3 +145,22 @@ async fn keys_and_values_have_the_apiservers_length_limits() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn over_a_hundred_requirements_are_left_to_the_apiserver() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a", "b"]).await?;
+    let served = bed.serve("configmaps", &[]).await?;
+
+    let requiring = |count: usize| {
+        let labels = query::labels(&path, &vec!["!absent"; count - 1].join(","));
+        query::with(&labels, "fieldSelector", "metadata.name!=a")
+    };
+    assert_eq!(served.hit(&requiring(100)).await?.names()?, ["b"]);
+    let answer = served.forwarded(&requiring(101), "long-selector").await?;
+    assert_eq!(answer.names()?, ["b"]);
+    let watch = query::with(&requiring(101), "watch", "true");
+    let watch = served.proxy.watch(&watch).await?;
+    assert_eq!(watch.head.forward_reason(), Some("long-selector"));
+    Ok(())
+}
