@@ -1,10 +1,10 @@
 //! How a command reaches the cluster.
 
+use crate::runtime;
 use anyhow::Result;
 use clap::Args;
 use informerd_cache::{Policy, Upstream, upstream::Source};
 use std::path::PathBuf;
-use tokio::runtime::Builder;
 
 #[derive(Args)]
 pub(crate) struct Cluster {
@@ -31,12 +31,8 @@ impl Cluster {
 
     pub(crate) fn run<T>(self, command: impl AsyncFnOnce(Upstream) -> Result<T>) -> Result<T> {
         let source = self.source();
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let result = runtime.block_on(async {
+        runtime::block_on(async {
             command(Upstream::new(&source, Policy::default().max_staleness).await?).await
-        });
-        // An exec plugin may still be waiting for a person.
-        runtime.shutdown_background();
-        result
+        })
     }
 }

@@ -12,6 +12,7 @@ mod presets;
 mod rbac;
 mod resources;
 mod rights;
+mod runtime;
 mod serve;
 mod signals;
 mod status;

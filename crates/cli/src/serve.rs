@@ -2,7 +2,9 @@
 
 use crate::{
     config::Config,
-    kubeconfig, logging, signals,
+    kubeconfig, logging,
+    runtime::{self, start_thread},
+    signals,
     wiring::{policy, settings, tls, wanted},
 };
 use anyhow::{Context, Result};
@@ -10,12 +12,10 @@ use informerd_cache::{Registry, Upstream};
 use informerd_server::{Address, Listener, Proxy, Tls};
 use informerd_topology::Topology;
 use std::{
-    future::pending,
-    io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     thread,
 };
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 
 /// Each keeps some megabytes of buffers, and can send a gigabyte a second.
 const MOST_THREADS: usize = 8;
@@ -24,30 +24,16 @@ pub(crate) fn run(config: Config) -> Result<()> {
     logging::start(config.log_level, config.log_format);
     // Each connection is a file, and the usual soft limit is 1024.
     rlimit::increase_nofile_limit(u64::MAX)?;
+    runtime::block_on(serve(config))
+}
+
+async fn serve(config: Config) -> Result<()> {
     // Feeds have a thread of their own, so that neither a relist nor a crowd holds up the other.
     let feeds = start_thread("feeds")?;
-    let own = Builder::new_current_thread().enable_all().build()?;
-    let mut threads = vec![own.handle().clone()];
+    let mut threads = vec![Handle::current()];
     for _ in 1..thread::available_parallelism()?.get().min(MOST_THREADS) {
         threads.push(start_thread("serving")?);
     }
-    let result = own.block_on(serve(config, feeds, &threads));
-    // An exec plugin may still be waiting for a person.
-    own.shutdown_background();
-    result
-}
-
-/// It runs for as long as the process.
-fn start_thread(name: &str) -> io::Result<Handle> {
-    let runtime = Builder::new_current_thread().enable_all().build()?;
-    let handle = runtime.handle().clone();
-    thread::Builder::new()
-        .name(name.into())
-        .spawn(move || runtime.block_on(pending::<()>()))?;
-    Ok(handle)
-}
-
-async fn serve(config: Config, feeds: Handle, threads: &[Handle]) -> Result<()> {
     let tls = tls(&config)?;
     // Its connections have a thread of their own too. So pings go on beside the parsing of a list,
     // and their buffers, which keep changing size, leave no holes in the heap among the objects.
@@ -81,7 +67,7 @@ async fn serve(config: Config, feeds: Handle, threads: &[Handle]) -> Result<()> 
         .topology_node()
         .map(|node| Topology::start(registry.clone(), node));
     let proxy = Proxy::new(registry, upstream, topology, settings(&config));
-    informerd_server::serve(proxy, listener, tls, admin, threads, shutdown).await;
+    informerd_server::serve(proxy, listener, tls, admin, &threads, shutdown).await;
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! `informerd status`.
 
-use crate::terminal::plain;
+use crate::{runtime, terminal::plain};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use http::{Request, Uri};
@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 use tabwriter::TabWriter;
-use tokio::{runtime::Builder, time::timeout};
+use tokio::time::timeout;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -36,10 +36,7 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) fn run(self) -> Result<()> {
-        let status = Builder::new_current_thread()
-            .enable_all()
-            .build()?
-            .block_on(self.fetch())?;
+        let status = runtime::block_on(self.fetch())?;
         let mut out = TabWriter::new(io::stdout());
         for line in [status.headline(), status.hit_rate()]
             .iter()

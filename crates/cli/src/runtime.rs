@@ -1,0 +1,27 @@
+//! The threads that commands run on. Each has a runtime of its own.
+
+use anyhow::Result;
+use std::{future::pending, io, thread};
+use tokio::runtime::{Builder, Handle, Runtime};
+
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = new()?;
+    let result = runtime.block_on(work);
+    // An exec plugin may still be waiting for a person.
+    runtime.shutdown_background();
+    result
+}
+
+/// It runs for as long as the process.
+pub(crate) fn start_thread(name: &str) -> io::Result<Handle> {
+    let runtime = new()?;
+    let handle = runtime.handle().clone();
+    thread::Builder::new()
+        .name(name.into())
+        .spawn(move || runtime.block_on(pending::<()>()))?;
+    Ok(handle)
+}
+
+fn new() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().build()
+}
