@@ -187,29 +187,39 @@ async fn streaming_lists(bed: &Bed, servers: &[Rested], report: &mut Report) -> 
     Ok(())
 }
 
-/// From when a direct watcher has an event to when each of informerd's has it.
+/// The apiserver's own figure shows how much of informerd's it takes to read 100 copies at all.
 async fn delay(bed: &Bed, [apiserver, informerd]: &[Server; 2], report: &mut Report) -> Result<()> {
-    let from = now(bed).await?;
-    let mut direct = Watchers::open(apiserver, from, &[String::new()]).await?;
-    let mut through = Watchers::open(informerd, from, &vec![String::new(); 100]).await?;
-    for _ in 0..3 {
-        write_for_a_while(bed, &bed.pods).await?;
-    }
-    let direct = direct.take()?;
-    let late = |(event, at): (usize, Instant)| {
-        Some(at.duration_since(direct.get(event)?.1).as_secs_f64() * 1e3)
-    };
-    let delays = Vec::from_iter(through.take()?.into_iter().filter_map(late));
+    let [p99, median] = delays(bed, apiserver, informerd).await?;
+    let direct = delays(bed, apiserver, apiserver).await?.map(number);
     let note = format!(
-        "The median is {} ms",
-        number(load::quantile(delays.clone(), 0.5))
+        "The median is {} ms. With the 100 on the apiserver itself: {} ms and {} ms",
+        number(median),
+        direct[0],
+        direct[1]
     );
     report.add(
         "Delay added to an event with 100 watchers, p99",
-        Figure::new(load::quantile(delays, 0.99), " ms").at_most(5.0),
+        Figure::new(p99, " ms").at_most(5.0),
         note,
     );
     Ok(())
+}
+
+/// From when one watcher of the apiserver has an event to when each of 100 of `server` has it: the
+/// 99th percentile and the median.
+async fn delays(bed: &Bed, apiserver: &Server, server: &Server) -> Result<[f64; 2]> {
+    let from = now(bed).await?;
+    let mut first = Watchers::open(apiserver, from, &[String::new()]).await?;
+    let mut others = Watchers::open(server, from, &vec![String::new(); 100]).await?;
+    for _ in 0..3 {
+        write_for_a_while(bed, &bed.pods).await?;
+    }
+    let first = first.take()?;
+    let late = |(event, at): (usize, Instant)| {
+        Some(at.duration_since(first.get(event)?.1).as_secs_f64() * 1e3)
+    };
+    let delays = Vec::from_iter(others.take()?.into_iter().filter_map(late));
+    Ok([0.99, 0.5].map(|share| load::quantile(delays.clone(), share)))
 }
 
 /// What an event costs in all, with its two watchers alone and among 4,998 others.
