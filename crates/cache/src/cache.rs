@@ -26,7 +26,7 @@ use self::{proof::Prover, state::State};
 use crate::{Policy, Tuning, memory::Memory, problem::Problem, store::Packer, upstream::Lane};
 use informerd_wire::{Encoding, Resource};
 use parking_lot::Mutex;
-use std::{fmt, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{fmt, mem, ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{
     runtime::Handle,
     sync::{Notify, watch},
@@ -41,7 +41,7 @@ use tokio_util::sync::CancellationToken;
 /// - Otherwise they trail upstream by the watch's lag, and it stops answering once it has not
 ///   heard from upstream for [`Policy::max_staleness`].
 /// - A [`Subscription`] sees every change once, in order, or is told that it can't.
-/// - No reader, however slow, delays the feed or another reader.
+/// - The feed and the other readers never wait for a slow reader.
 pub struct Cache {
     pub(crate) id: CacheId,
     /// The operator asked for it, so it is kept however idle.
@@ -147,7 +147,9 @@ impl Cache {
 
     /// Changes the state, and lets waiting readers look again.
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.state.lock());
+        let mut state = self.state.lock();
+        let (result, _discarded) = (change(&mut state), mem::take(&mut state.discarded));
+        drop(state);
         self.changed.notify_waiters();
         if self.id.input {
             self.shared.inputs_changed.notify_one();

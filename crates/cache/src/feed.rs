@@ -16,8 +16,8 @@ use crate::{
 };
 use futures_util::FutureExt;
 use informerd_wire::Version;
-use std::{sync::Arc, time::Duration};
-use tokio::time::{interval, timeout};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use tokio::time::{interval, sleep, timeout};
 use tracing::Instrument;
 
 /// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.
@@ -28,6 +28,9 @@ const REPLAY_PAUSE: Duration = Duration::from_millis(500);
 
 /// A watch that ends sooner than this, without an event, has failed.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+
+/// The next list may well end the same way.
+const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(60);
 
 enum Step {
     List,
@@ -58,7 +61,7 @@ pub(crate) fn spawn(cache: Arc<Cache>) {
     let runtime = cache.shared.runtime.clone();
     let task = async move {
         tokio::select! {
-            () = Feed::new(&cache).run() => {}
+            () = outliving_panics(|| Feed::new(&cache).run()) => {}
             () = keep_time(&cache) => {}
             () = cache.stopped.cancelled() => {}
         }
@@ -66,19 +69,19 @@ pub(crate) fn spawn(cache: Arc<Cache>) {
     runtime.spawn(task.instrument(span));
 }
 
+/// Without this, a panic would leave the type uncached until the next start of the program.
+async fn outliving_panics<F: Future>(mut run: impl FnMut() -> F) {
+    while AssertUnwindSafe(run()).catch_unwind().await.is_err() {
+        sleep(PAUSE_AFTER_PANIC).await;
+    }
+}
+
 /// Learns the type and lists one object of it, as its feed would begin.
 pub(crate) async fn try_out(cache: &Cache) -> Result<(), Problem> {
     let schema = describe::describe(cache).await?.schema;
     let mut query = decode::query(&schema);
     query.set("limit", 1);
-    match cache
-        .lane
-        .fetch(&query.url(&cache.id.path()), decode::accept(&schema))
-        .await
-    {
-        Err(Error::Status(status)) if status.code == 400 => Err(Problem::Selector(status)),
-        fetched => Ok(fetched.map(drop)?),
-    }
+    list::page(cache, &schema, &query).await.map(drop)
 }
 
 /// Its connection's pings go on, so after a panic the cache would pass for current.
@@ -321,14 +324,15 @@ mod tests {
     use crate::{
         Next, Policy, Query, Upstream,
         cache::{CacheId, Shared},
-        store::tests::schema,
+        store::tests::{labelled, schema},
+        turn::tests::gives_way,
         upstream::Lane,
     };
     use informerd_wire::{Encoding, Resource};
-    use tokio::{net::TcpListener, runtime::Handle};
+    use tokio::{net::TcpListener, runtime::Handle, time::Instant};
 
-    #[tokio::test]
-    async fn a_cache_and_its_watches_end_with_its_feed() {
+    /// It is empty, at version 1, and its upstream never answers.
+    async fn listed() -> (Arc<Cache>, TcpListener) {
         let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", silent.local_addr().unwrap());
         let (config, policy) = (kube::Config::new(url.parse().unwrap()), Policy::default());
@@ -343,10 +347,15 @@ mod tests {
         };
         let shared = Shared::new(policy, Handle::current());
         let cache = Cache::new(id, true, Arc::default(), shared, Lane::new(&upstream));
-
         cache
             .finish_list(cache.begin_list(schema()), Version(1))
             .unwrap();
+        (cache, silent)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cache_and_its_watches_end_with_its_feed() {
+        let (cache, _silent) = listed().await;
         let mut watch = cache.subscribe(&cache.snapshot().unwrap(), Query::default(), false);
         assert!(watch.next().now_or_never().is_none());
 
@@ -358,5 +367,32 @@ mod tests {
         drop(feeding);
         assert!(matches!(cache.problem(), Some(Problem::Upstream(_))));
         assert!(matches!(watch.next().now_or_never(), Some(Next::Closed)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_feed_begins_again_a_minute_after_a_panic() {
+        let (started, mut runs) = (Instant::now(), 1..);
+        outliving_panics(|| {
+            let run = runs.next();
+            async move { assert_eq!(run, Some(3)) }
+        })
+        .await;
+        assert_eq!(started.elapsed(), Duration::from_secs(120));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_is_behind_lets_other_tasks_run_and_one_that_is_woken_does_not() {
+        let (cache, _silent) = listed().await;
+        let mut watch = cache.subscribe(&cache.snapshot().unwrap(), Query::default(), false);
+        let write = |version| {
+            let object = Arc::into_inner(labelled("web", version)).unwrap();
+            let edit = Some(Edit::Put(object));
+            cache.apply(Version(version), edit).unwrap();
+        };
+        (2..100).for_each(write);
+        assert!(gives_way(watch.next()).await && gives_way(watch.next()).await);
+        assert!(watch.next().now_or_never().is_none());
+        write(100);
+        assert!(!gives_way(watch.next()).await);
     }
 }

@@ -19,8 +19,10 @@ mod problem;
 mod registry;
 mod schema;
 mod scope;
+mod seldom;
 mod store;
 mod tuning;
+mod turn;
 #[doc(hidden)]
 pub mod upstream;
 
@@ -32,7 +34,9 @@ pub use self::{
     registry::{PendingWrite, Planned, Readiness, Registry, Spelling, Survey, Want, Wanted},
     schema::Schema,
     scope::{Reach, Scope},
+    seldom::{Seldom, seldom},
     store::{Change, Object, Query, Snapshot},
     tuning::{Index, Narrowing, Role, Tuning},
+    turn::Turn,
     upstream::Upstream,
 };

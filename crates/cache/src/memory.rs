@@ -70,7 +70,8 @@ impl Drop for Charge {
     }
 }
 
-type Unsent = Mutex<Option<vec::IntoIter<Arc<Object>>>>;
+/// The charge is for the pointers, of which a stalled full list holds megabytes.
+type Unsent = Mutex<Option<(vec::IntoIter<Arc<Object>>, Charge)>>;
 
 /// The objects that a response has yet to send. They are taken away if memory runs out, since a
 /// client that stops reading would otherwise keep a whole generation of them alive.
@@ -83,7 +84,7 @@ pub struct Revoked;
 
 impl Selection {
     pub fn pop(&self) -> Result<Option<Arc<Object>>, Revoked> {
-        Ok(self.0.lock().as_mut().ok_or(Revoked)?.next())
+        Ok(self.0.lock().as_mut().ok_or(Revoked)?.0.next())
     }
 }
 
@@ -113,7 +114,10 @@ impl Memory {
     }
 
     pub(crate) fn select(&self, objects: Vec<Arc<Object>>) -> Selection {
-        let unsent = Arc::new(Mutex::new(Some(objects.into_iter())));
+        let charge = self
+            .meter
+            .charge(objects.capacity() * size_of::<Arc<Object>>());
+        let unsent = Arc::new(Mutex::new(Some((objects.into_iter(), charge))));
         remember(&self.selections, &unsent);
         Selection(unsent)
     }
@@ -165,4 +169,19 @@ fn remember<T>(known: &Mutex<Vec<Weak<T>>>, new: &Arc<T>) {
 
 fn alive<T>(known: &Mutex<Vec<Weak<T>>>) -> Vec<Arc<T>> {
     known.lock().iter().filter_map(Weak::upgrade).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::tests::labelled;
+
+    #[test]
+    fn a_selection_counts_for_as_long_as_it_is_held() {
+        let memory = Memory::new(1 << 30);
+        let selection = memory.select(vec![labelled("web", 1); 1000]);
+        assert_eq!(memory.meter.total(), 1000 * size_of::<usize>());
+        drop(selection);
+        assert_eq!(memory.meter.total(), 0);
+    }
 }

@@ -3,7 +3,6 @@
 mod body;
 mod chunk;
 mod render;
-mod turn;
 mod watch;
 mod websocket;
 
@@ -52,7 +51,7 @@ pub(crate) async fn answer(
     };
     let source = Source::find(proxy, call, path, read, reach).await?;
     let mut response = match read {
-        Read::Get(get) => source.get(get)?,
+        Read::Get(get) => source.get(get).await?,
         Read::List(list) => Box::pin(source.list(list)).await?,
         Read::Watch(watch) => {
             let events = watch::events(&source, watch, socket.is_none(), proxy.ending(call));
@@ -134,23 +133,23 @@ impl<'a> Source<'a> {
         })
     }
 
-    fn get(&self, Get { name, .. }: &Get) -> Result<Response, Bypass> {
+    async fn get(&self, Get { name, .. }: &Get) -> Result<Response, Bypass> {
         let Some(object) = self.view.snapshot.get(self.namespace, name) else {
-            return self.not_found(name);
+            return Box::pin(self.not_found(name)).await;
         };
         let mut bytes = Vec::new();
         self.renderer.put_object(object, true, &mut bytes);
-        Ok(self.delivery.document(bytes))
+        Ok(self.delivery.document(bytes).await)
     }
 
-    fn not_found(&self, name: &str) -> Result<Response, Bypass> {
+    async fn not_found(&self, name: &str) -> Result<Response, Bypass> {
         let schema = self.view.snapshot.schema();
         if schema.is_narrowed() {
             return Err(Miss::OutsideScope.into());
         }
         let status = Status::not_found(&schema.resource, name).ok_or(Bypass::Malformed)?;
         let form = self.errors.ok_or(Bypass::MediaType)?;
-        Ok(body::error(&status, form, self.human))
+        Ok(body::error(&status, form, self.human).await)
     }
 
     async fn list(&self, list: &List) -> Result<Response, Bypass> {
@@ -158,9 +157,8 @@ impl<'a> Source<'a> {
             .cache
             .list(&self.view.snapshot, self.namespace, list)
             .await?;
-        Ok(self
-            .delivery
-            .respond(self.renderer.list(&self.cache, objects, &meta).await))
+        let chunks = self.renderer.list(&self.cache, objects, &meta).await;
+        Ok(self.delivery.respond(chunks).await)
     }
 }
 

@@ -5,13 +5,14 @@ use super::{
 };
 use crate::{Change, Object, Policy, Snapshot, problem::Problem, store::History};
 use informerd_wire::Version;
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// Each holds its own copy of the tree's nodes that changed since.
 const MOST_PAGING_SNAPSHOTS: usize = 1024;
 
-/// All of a cache that changes. Its lock is held for a few tree operations, never for a scan.
+/// All of a cache that changes. Its lock is held for a few tree operations and a look at the
+/// watchers that a change may concern. Only a new filter scans under it.
 pub(super) struct State {
     policy: Policy,
     pub(super) health: Health,
@@ -21,6 +22,8 @@ pub(super) struct State {
     pub(super) snapshot: Option<Snapshot>,
     /// A list in progress, which no reader sees.
     pub(super) incoming: Option<Snapshot>,
+    /// Freeing a store takes long, so that waits until the lock is free.
+    pub(super) discarded: Vec<Snapshot>,
     pub(super) history: History,
     /// The snapshots for which a token was given out, and when.
     pub(super) paging: VecDeque<(Snapshot, Instant)>,
@@ -41,6 +44,7 @@ impl State {
             last_read: Instant::now(),
             snapshot: None,
             incoming: None,
+            discarded: Vec::new(),
             history: History::default(),
             paging: VecDeque::new(),
             watchers: Watchers::default(),
@@ -163,14 +167,15 @@ impl State {
 
     /// Drops every object, and with them the watchers' place.
     pub(super) fn clear(&mut self) {
-        self.incoming = None;
+        self.discarded.extend(self.incoming.take());
         self.replace(None);
     }
 
     pub(super) fn replace(&mut self, snapshot: Option<Snapshot>) {
         self.history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default());
         self.paging.clear();
-        self.snapshot = snapshot;
+        self.discarded
+            .extend(mem::replace(&mut self.snapshot, snapshot));
         self.watchers.wake_all();
     }
 }

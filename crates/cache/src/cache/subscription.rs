@@ -3,7 +3,7 @@ use super::{
     state::State,
     watchers::{Interest, Place, WatcherId},
 };
-use crate::{Change, Miss, Query, Snapshot};
+use crate::{Change, Miss, Query, Snapshot, Turn};
 use informerd_wire::{Status, Version};
 use std::{sync::Arc, time::Duration};
 use tokio::{
@@ -30,6 +30,7 @@ pub struct Subscription {
     ends: Option<Instant>,
     /// Nothing was left at the last look, so anything new comes with a wake-up.
     caught_up: bool,
+    turn: Turn,
 }
 
 pub enum Next {
@@ -139,6 +140,7 @@ impl Subscription {
             strict,
             ends: None,
             caught_up: false,
+            turn: Turn::default(),
         }
     }
 
@@ -169,6 +171,8 @@ impl Subscription {
             if self.caught_up {
                 self.interest.wake.notified().await;
                 self.caught_up = false;
+            } else {
+                self.turn.share().await;
             }
             match self.take() {
                 Some(next) => return next,

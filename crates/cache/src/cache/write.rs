@@ -73,22 +73,19 @@ impl Cache {
 
     /// Swaps the list in whole.
     pub(crate) fn finish_list(&self, began: Ticket, version: Version) -> Result<(), Problem> {
-        // The old objects are freed once the lock is.
-        let _old = self.update(|state| {
+        self.update(|state| {
             let mut listed = state.incoming.take().ok_or(Problem::TooLarge)?;
             (listed.version, listed.unchanged_since) = (version, version);
             if state.expired >= version {
                 state.expired = Version::default();
             }
-            let old = state.snapshot.take();
             state.replace(Some(listed));
             state.floors.relisted(began);
             state.lists += 1;
             state.last_live = tokio::time::Instant::now();
             state.health = Health::Resuming;
-            Ok::<_, Problem>(old)
-        })?;
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Applies an event, or with no edit a bookmark. One that isn't news is ignored.
@@ -177,13 +174,14 @@ impl Cache {
 
     /// Frees some memory that the cache can do without. Returns false if there is none.
     pub(crate) fn shed(&self) -> bool {
-        let mut state = self.state.lock();
-        if state.incoming.is_some() && state.snapshot.is_some() {
-            state.replace(None);
-            return true;
-        }
-        let before = state.history.size();
-        state.trim_to((before / 2).max(LEAST_HISTORY));
-        state.history.size() < before
+        self.update(|state| {
+            if state.incoming.is_some() && state.snapshot.is_some() {
+                state.replace(None);
+                return true;
+            }
+            let before = state.history.size();
+            state.trim_to((before / 2).max(LEAST_HISTORY));
+            state.history.size() < before
+        })
     }
 }

@@ -8,7 +8,7 @@ use crate::{
 };
 use http::header;
 use informerd_wire::{
-    Dialect, Encoding, Malformed,
+    CRDS, Dialect, Encoding, Malformed, Resource,
     json::Node,
     partial,
     selectable::{self, Field},
@@ -136,7 +136,8 @@ impl Description {
 
 async fn definition(cache: &Cache, accept: &str) -> Result<Option<Fetched>, Error> {
     let name = cache.id.resource.qualified();
-    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+    let all = Resource::new(CRDS.0, "v1", CRDS.1).collection_path(None);
+    let path = format!("{all}/{name}");
     match cache.lane.fetch(&path, accept).await {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
         result => result.map(Some),

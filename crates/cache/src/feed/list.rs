@@ -7,7 +7,7 @@ use crate::{
     problem::Problem,
     upstream::{Error, Fetched, Stream},
 };
-use informerd_wire::{Version, list::ListMeta};
+use informerd_wire::{Version, list::ListMeta, query::Parameters};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
@@ -41,14 +41,7 @@ pub(super) async fn list(cache: &Cache, schema: &Arc<Schema>) -> Result<Option<S
         Err(Problem::Upstream(error))
             if matches!(error.code(), Some(400 | 422 | 500)) && listing.objects == 0 =>
         {
-            match listing.paged().await {
-                Err(Problem::Upstream(Error::Status(status)))
-                    if status.code == 400 && schema.is_narrowed() =>
-                {
-                    return Err(Problem::Selector(status));
-                }
-                version => (version?, None),
-            }
+            (listing.paged().await?, None)
         }
         Err(problem) => return Err(problem),
     };
@@ -56,6 +49,20 @@ pub(super) async fn list(cache: &Cache, schema: &Arc<Schema>) -> Result<Option<S
     let elapsed = format_args!("{:.1?}", started.elapsed());
     tracing::info!(objects = listing.objects, %version, %elapsed, "synced");
     Ok(stream)
+}
+
+pub(super) async fn page(
+    cache: &Cache,
+    schema: &Schema,
+    query: &Parameters<'_>,
+) -> Result<Fetched, Problem> {
+    let url = query.url(&cache.id.path());
+    match cache.lane.fetch(&url, decode::accept(schema)).await {
+        Err(Error::Status(status)) if status.code == 400 && schema.is_narrowed() => {
+            Err(Problem::Selector(status))
+        }
+        page => Ok(page?),
+    }
 }
 
 impl Listing<'_> {
@@ -92,12 +99,8 @@ impl Listing<'_> {
         let (mut query, mut limit) = (decode::query(schema), FIRST_PAGE_LIMIT);
         loop {
             query.set("limit", limit);
-            let page = match cache
-                .lane
-                .fetch(&query.url(&cache.id.path()), decode::accept(schema))
-                .await
-            {
-                Err(Error::Malformed(Fetched::TOO_LARGE)) if limit > 1 => {
+            let page = match page(cache, schema, &query).await {
+                Err(problem) if problem == Fetched::TOO_LARGE.into() && limit > 1 => {
                     limit = limit.div_ceil(8);
                     continue;
                 }

@@ -126,7 +126,7 @@ impl Snapshot {
     }
 
     /// Those in the query's range of keys to which its narrowest lead points.
-    fn candidates(
+    pub(super) fn candidates(
         &self,
         query: &Query,
         from: &str,

@@ -4,7 +4,7 @@ use super::{
     History,
     sorted::{Keys, SPARSE, Sorted},
 };
-use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter};
+use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter, turn::tests::gives_way};
 use futures_util::FutureExt;
 use informerd_wire::{
     Dialect, Document, Encoding, Resource, Version,
@@ -278,7 +278,7 @@ proptest! {
     }
 }
 
-fn labelled(app: &'static str, version: u64) -> Arc<Object> {
+pub(crate) fn labelled(app: &'static str, version: u64) -> Arc<Object> {
     let pod = Pod {
         name: "p",
         app: Some(app),
@@ -287,23 +287,48 @@ fn labelled(app: &'static str, version: u64) -> Arc<Object> {
     pod.object(version, &Meter::default())
 }
 
-#[tokio::test]
-async fn a_long_scan_lets_other_tasks_run() {
+/// `pod` gets a number, and needs no name.
+fn store_of(count: usize, pod: impl Fn(usize) -> Pod) -> Snapshot {
     let (mut snapshot, meter) = (Snapshot::new(schema()), Meter::default());
-    for number in 0..5000 {
+    for number in 0..count {
         let name = format!("p{number}").leak();
         snapshot.insert(
             Pod {
                 name,
-                ..Pod::default()
+                ..pod(number)
             }
             .object(1, &meter),
         );
     }
-    let other = tokio::spawn(async {});
-    let failed = query(None, "", "status.phase=Failed");
-    assert!(snapshot.collect(&failed, "", usize::MAX).await.is_empty());
-    assert!(other.is_finished());
+    snapshot
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scan_of_many_objects_or_for_many_requirements_lets_other_tasks_run() {
+    for (objects, requirements, is_long) in [(5000, 1, true), (100, 100, true), (100, 1, false)] {
+        let snapshot = store_of(objects, |_| Pod::default());
+        let fields = vec!["status.phase=Failed"; requirements].join(",");
+        let failed = query(None, "", &fields);
+        let scan = async { assert!(snapshot.collect(&failed, "", usize::MAX).await.is_empty()) };
+        assert_eq!(gives_way(scan).await, is_long, "{objects}, {requirements}");
+    }
+}
+
+#[test]
+fn a_negation_leads_only_where_it_is_the_cheaper_way() {
+    let selectors = query(None, "app!=db", "spec.nodeName=n1");
+    // Ten pods aren't `db`, and finding them takes a look at up to twenty.
+    for (on_node, by_node) in [(15, true), (50, false)] {
+        let snapshot = store_of(200, |number| Pod {
+            app: (number % 20 > 0).then_some("db"),
+            node: if number < on_node { "n1" } else { "n2" },
+            ..Pod::default()
+        });
+        let seen = Vec::from_iter(snapshot.candidates(&selectors, ""));
+        let has_node = query(None, "", "spec.nodeName=n1");
+        assert_eq!(seen.iter().all(|it| has_node.matches(it)), by_node);
+        assert!(seen.len() <= 20, "{}", seen.len());
+    }
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use super::{Error, Heartbeat, Upstream, lane::LARGEST_DOCUMENT};
+use crate::Turn;
 use bytes::BytesMut;
 use http::Response;
 use http_body_util::BodyExt;
@@ -20,6 +21,7 @@ pub(crate) struct Stream {
     opened: Instant,
     duration: Duration,
     upstream: Upstream,
+    turn: Turn,
 }
 
 /// One frame of a [`Stream`].
@@ -56,6 +58,7 @@ impl Stream {
             opened: Instant::now(),
             duration,
             upstream,
+            turn: Turn::default(),
         }
     }
 
@@ -83,6 +86,8 @@ impl Stream {
 
     /// Returns `None` at a clean end. Cancelling this loses nothing.
     pub(crate) async fn next(&mut self) -> Result<Option<Event>, Error> {
+        // The body of a fast upstream is never pending, and the other feeds are on this thread.
+        self.turn.share().await;
         loop {
             if let Some(frame) = self.frames.pop()? {
                 let encoding = self.encoding;
@@ -113,5 +118,39 @@ impl Event {
             }
             event => Ok(event),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Policy, turn::tests::gives_way, upstream::Lane};
+    use informerd_wire::query::Parameters;
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    #[tokio::test]
+    async fn a_watch_that_always_has_an_event_lets_other_feeds_run() {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", server.local_addr().unwrap());
+        let config = kube::Config::new(url.parse().unwrap());
+        let upstream = Upstream::from_config(config, Policy::default().max_staleness);
+        let lane = Lane::new(&upstream.await.unwrap());
+        let answer = async {
+            let mut socket = server.accept().await.unwrap().0;
+            socket.read_u8().await.unwrap();
+            let answer = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n\r\n";
+            socket.write_all(answer).await.unwrap();
+            socket
+        };
+        let watch = lane.watch("/", Parameters::default(), "*/*", Stream::long());
+        let (_socket, stream) = tokio::join!(answer, watch);
+
+        let mut stream = stream.unwrap();
+        stream.frames.push(b"{}\n");
+        tokio::time::pause();
+        assert!(gives_way(stream.next()).await);
     }
 }

@@ -1,20 +1,22 @@
 //! From chunks of compact bytes to a response: indented, compressed and streamed as they are read.
 
-use super::{chunk::CHUNK, turn::taking_turns};
+use super::chunk::CHUNK;
 use crate::Response;
 use axum::body::Body;
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
-use futures_util::{Stream, StreamExt, TryStreamExt, future::ready};
+use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
-use informerd_cache::Revoked;
+use informerd_cache::{Revoked, Turn};
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};
 
 /// The apiserver compresses only what is larger.
 const GZIP_THRESHOLD: usize = 128 << 10;
 
+/// An empty one stands for work that has had no result yet, after which others may get a turn.
 type Chunk = Result<Bytes, Revoked>;
+type Chunks = Box<dyn Iterator<Item = Chunk> + Send>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Delivery {
@@ -25,31 +27,32 @@ pub(super) struct Delivery {
 
 impl Delivery {
     /// The body of a GET.
-    pub(super) fn document(self, mut bytes: Vec<u8>) -> Response {
+    pub(super) async fn document(self, mut bytes: Vec<u8>) -> Response {
         if self.encoding == Encoding::Json {
             bytes.push(b'\n');
         }
-        self.respond(iter::once(Ok(bytes.into())))
+        if self.pretty || bytes.len() > GZIP_THRESHOLD {
+            return Box::pin(self.respond(iter::once(Ok(bytes.into())))).await;
+        }
+        typed(Response::new(bytes.into()), self.encoding.media_type())
     }
 
-    pub(super) fn respond(self, chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
-        let mut response = match self.encoding {
-            Encoding::Json if self.pretty => self.send(indented(chunks)),
-            _ => self.send(chunks),
+    pub(super) async fn respond(
+        self,
+        chunks: impl Iterator<Item = Chunk> + Send + 'static,
+    ) -> Response {
+        let chunks: Chunks = match self.encoding {
+            Encoding::Json if self.pretty => Box::new(indented(chunks).fuse()),
+            _ => Box::new(chunks.fuse()),
         };
-        let content_type = HeaderValue::from_static(self.encoding.media_type());
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, content_type);
-        response
+        typed(self.send(chunks).await, self.encoding.media_type())
     }
 
     /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
-    fn send(self, chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
-        let mut chunks = chunks.fuse();
-        let (mut start, mut length) = (Vec::new(), 0);
+    async fn send(self, mut chunks: Chunks) -> Response {
+        let (mut start, mut length, mut turn) = (Vec::new(), 0, Turn::default());
         while (start.len() < 2 || (self.gzip && length <= GZIP_THRESHOLD))
-            && let Some(chunk) = chunks.next()
+            && let Some(chunk) = next(&mut chunks, &mut turn).await
         {
             length += chunk.as_ref().map_or(GZIP_THRESHOLD, Bytes::len);
             start.push(chunk);
@@ -69,7 +72,7 @@ impl Delivery {
 }
 
 /// An error as the apiserver would give it. A `human` gets JSON indented.
-pub(super) fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
+pub(super) async fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
     let (encoding, pretty) = match form {
         ErrorForm::Chosen(choice) => (choice.shape.encoding(), choice.pretty || human),
         ErrorForm::Fallback => (Encoding::Json, true),
@@ -85,7 +88,8 @@ pub(super) fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
         pretty,
         gzip,
     }
-    .respond(iter::once(Ok(bytes.into())));
+    .respond(iter::once(Ok(bytes.into())))
+    .await;
     *response.status_mut() = StatusCode::from_u16(status.code).unwrap_or_default();
     response
 }
@@ -95,8 +99,12 @@ pub(super) fn stream(
     events: impl Stream<Item = Bytes> + Send + 'static,
     encoding: Encoding,
 ) -> Response {
-    let mut response = Response::new(Body::from_stream(events.map(Ok::<_, Infallible>)));
-    let content_type = HeaderValue::from_static(encoding.watch_media_type());
+    let body = Body::from_stream(events.map(Ok::<_, Infallible>));
+    typed(Response::new(body), encoding.watch_media_type())
+}
+
+fn typed(mut response: Response, media_type: &'static str) -> Response {
+    let content_type = HeaderValue::from_static(media_type);
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, content_type);
@@ -104,8 +112,21 @@ pub(super) fn stream(
 }
 
 fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
-    let chunks = taking_turns(chunks).try_filter(|chunk| ready(!chunk.is_empty()));
-    Response::new(Body::from_stream(chunks))
+    let chunks = stream::unfold((chunks, Turn::default()), async |(mut chunks, mut turn)| {
+        Some((next(&mut chunks, &mut turn).await?, (chunks, turn)))
+    });
+    Response::new(Body::from_stream(chunks.fuse()))
+}
+
+/// The next chunk that isn't empty.
+async fn next(chunks: &mut impl Iterator<Item = Chunk>, turn: &mut Turn) -> Option<Chunk> {
+    loop {
+        turn.share().await;
+        match chunks.next()? {
+            Ok(chunk) if chunk.is_empty() => {}
+            chunk => return Some(chunk),
+        }
+    }
 }
 
 fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
@@ -137,4 +158,28 @@ fn compressed(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = C
         }
         Some(Ok(mem::take(open.get_mut()).into()))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::FutureExt;
+    use http_body::Body;
+    use tokio::time::{Duration, advance};
+
+    #[tokio::test(start_paused = true)]
+    async fn work_without_a_result_lets_others_run_and_leaves_a_short_body_whole() {
+        let other = tokio::spawn(async {});
+        // Advancing takes effect at its first poll.
+        let slow = |_: &Chunk| _ = advance(Duration::from_millis(1)).now_or_never();
+        let chunks = ["", "", "{}", ""].map(|it| Ok(Bytes::from(it))).into_iter();
+        let delivery = Delivery {
+            encoding: Encoding::Json,
+            pretty: false,
+            gzip: true,
+        };
+        let response = delivery.respond(chunks.inspect(slow)).await;
+        assert!(other.is_finished());
+        assert_eq!(response.body().size_hint().exact(), Some(2));
+    }
 }

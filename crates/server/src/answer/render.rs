@@ -1,11 +1,8 @@
 //! Writes held objects in the shape that the client asked for.
 
-use super::{
-    chunk::{self, CHUNK},
-    turn::Turn,
-};
+use super::chunk::{self, CHUNK};
 use bytes::Bytes;
-use informerd_cache::{Cache, Object, Revoked, Schema, Selection};
+use informerd_cache::{Cache, Object, Revoked, Schema, Selection, Turn};
 use informerd_wire::{
     Dialect, Encoding,
     accept::{Include, Shape},
@@ -34,8 +31,10 @@ pub(super) struct Chunks {
     objects: Option<Selection>,
     /// What goes before the next item.
     separator: &'static [u8],
-    /// The length of the list, were its objects in their own shape.
+    /// The length of a short list, were its objects in their own shape.
     expected: usize,
+    /// What has been written of the next chunk.
+    begun: Vec<u8>,
     /// An object that is a chunk by itself, and is not copied for each stalled client.
     large: Option<Bytes>,
 }
@@ -171,7 +170,6 @@ impl Renderer {
             dialect,
             ..
         } = &*self.schema;
-        let items_length = total(&objects, Object::item_length).await;
         let (mut wrapper, no_items) = match (self.shape, &self.schema.table) {
             (Shape::Table(_), Some(layout)) => {
                 if layout.is_ranked() {
@@ -196,10 +194,10 @@ impl Renderer {
                     "",
                 )
             }
-            (Shape::Object(Encoding::Protobuf), _) => (
-                Wrapper::protobuf(api_version, list_kind, meta, items_length),
-                "",
-            ),
+            (Shape::Object(Encoding::Protobuf), _) => {
+                let length = total(&objects, Object::item_length).await;
+                (Wrapper::protobuf(api_version, list_kind, meta, length), "")
+            }
             _ => (Wrapper::json(*dialect, api_version, list_kind, meta), "[]"),
         };
         if objects.is_empty() {
@@ -208,9 +206,15 @@ impl Renderer {
             wrapper.head.push(b'[');
             wrapper.tail.insert(0, b']');
         }
+        let expected = objects
+            .iter()
+            .try_fold(wrapper.head.len() + wrapper.tail.len(), |sum, it| {
+                (sum < CHUNK).then(|| sum + it.item_length() + 1)
+            });
         Chunks {
             renderer: self.clone(),
-            expected: wrapper.head.len() + items_length + objects.len() + wrapper.tail.len(),
+            expected: expected.unwrap_or(CHUNK),
+            begun: Vec::new(),
             wrapper,
             objects: Some(cache.lend(objects)),
             separator: b"",
@@ -237,11 +241,20 @@ impl Iterator for Chunks {
             return Some(Ok(large));
         }
         let objects = self.objects.as_ref()?;
-        let mut chunk = chunk::buffer(self.expected);
+        let (mut chunk, mut read) = (mem::take(&mut self.begun), 0);
+        if chunk.is_empty() {
+            chunk = chunk::buffer(self.expected);
+        }
         chunk.append(&mut mem::take(&mut self.wrapper.head));
         while chunk.len() < CHUNK && self.large.is_none() {
+            // It may take megabytes of objects to fill a chunk with a few fields of each.
+            if read > 2 * CHUNK {
+                self.begun = chunk;
+                return Some(Ok(Bytes::new()));
+            }
             match objects.pop() {
                 Ok(Some(object)) => {
+                    read += object.item_length();
                     chunk.extend_from_slice(self.separator);
                     match self.renderer.shape {
                         Shape::Object(_)

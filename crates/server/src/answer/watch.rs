@@ -4,16 +4,17 @@ use super::{
     Source,
     chunk::{self, CHUNK},
     render::Renderer,
-    turn::Turn,
 };
-use crate::{outcome::Bypass, proxy::Ending, seldom::Seldom};
+use crate::{outcome::Bypass, proxy::Ending};
 use bytes::Bytes;
 use futures_util::{
     FutureExt, Stream, StreamExt,
     future::{self, Either, poll_fn},
     stream,
 };
-use informerd_cache::{Change, Next, Object, Query, Resumed, Revoked, Selection, Subscription};
+use informerd_cache::{
+    Change, Next, Object, Query, Resumed, Revoked, Seldom, Selection, Subscription, Turn,
+};
 use informerd_wire::{
     Status, Version,
     accept::Shape,
@@ -127,11 +128,10 @@ impl Watcher {
     /// Nothing but a failure ends a watch within its initial state. Versions aren't in order
     /// there, so a client that resumed from the last one would have a gap.
     async fn next(&mut self) -> Option<Bytes> {
-        if self.initial.is_some() {
-            self.turn.share().await;
-            if let Some(events) = self.next_initial() {
-                return Some(events);
-            }
+        if self.initial.is_some()
+            && let Some(events) = Box::pin(self.next_initial()).await
+        {
+            return Some(events);
         }
         while !self.failed {
             while let Some(change) = self.changes.next() {
@@ -169,9 +169,10 @@ impl Watcher {
         None
     }
 
-    fn next_initial(&mut self) -> Option<Bytes> {
+    async fn next_initial(&mut self) -> Option<Bytes> {
         let (initial, mut events) = (self.initial.as_ref()?, Vec::new());
         let next = loop {
+            self.turn.share().await;
             let next = initial.pop();
             let Ok(Some(object)) = &next else { break next };
             if self.batches && events.is_empty() {

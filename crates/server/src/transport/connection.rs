@@ -4,7 +4,7 @@ use super::{
     listener::{Socket, adopt},
     stall::{Supervisor, Watched, supervise},
 };
-use crate::{Proxy, Response, auth::Credentials, refusal::Refusal, seldom::seldom};
+use crate::{Proxy, Response, auth::Credentials, refusal::Refusal};
 use axum::body::Body;
 use http::{HeaderValue, Request, Version, header};
 use hyper::{body::Incoming, service::service_fn};
@@ -12,6 +12,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::conn::auto,
 };
+use informerd_cache::seldom;
 use std::{
     convert::Infallible,
     future::pending,

@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, STREAM, accept, merged};
 use anyhow::Result;
-use informerd_tests::query;
+use informerd_tests::{query, samples};
 use serde_json::{Value, json};
 
 const LABELS: &str = "keepFields=metadata.labels,absent.field";
@@ -44,6 +44,34 @@ async fn gets_and_pages_have_only_those_fields_and_the_identity() -> Result<()> 
             .await?
             .hit()?
             .code(404)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_short_list_that_is_made_of_large_objects_is_whole() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.core("configmaps");
+    let large = |number| {
+        let data = json!({"data": {"filler": "x".repeat(50_000)}});
+        merged(
+            samples::config_map(&format!("c{number}"), json!({"a": "b"})),
+            data,
+        )
+    };
+    bed.fill(&path, (0..10).map(large)).await?;
+    let served = bed.serve("configmaps", &[]).await?;
+
+    let mut expected = Vec::new();
+    for number in 0..10 {
+        expected.push(projected(
+            &bed.admin.read(&format!("{path}/c{number}")).await?,
+        ));
+    }
+    for pretty in [false, true] {
+        let list = format!("{path}?{LABELS}&pretty={pretty}");
+        let list = served.proxy.get(&list).await?.hit()?;
+        assert_eq!(list.json()?["items"], json!(expected));
     }
     Ok(())
 }

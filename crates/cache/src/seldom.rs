@@ -16,7 +16,7 @@ use std::{
 
 /// Stands between a task and the same things that it waits for time after time.
 #[derive(Default)]
-pub(crate) struct Seldom(Arc<Bell>);
+pub struct Seldom(Arc<Bell>);
 
 #[derive(Default)]
 struct Bell {
@@ -27,7 +27,7 @@ struct Bell {
 
 impl Seldom {
     /// Calls `poll` unless that is sure to be pending as it was the last time.
-    pub(crate) fn poll<T>(
+    pub fn poll<T>(
         &self,
         cx: &Context<'_>,
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
@@ -44,7 +44,7 @@ impl Seldom {
     }
 }
 
-pub(crate) async fn seldom<F: Future>(future: F) -> F::Output {
+pub async fn seldom<F: Future>(future: F) -> F::Output {
     let (seldom, mut future) = (Seldom::default(), pin!(future));
     poll_fn(|cx| seldom.poll(cx, |cx| future.as_mut().poll(cx))).await
 }
