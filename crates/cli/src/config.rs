@@ -64,7 +64,7 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, long, env = "INFORMERD_PROTOBUF", value_parser = BoolishValueParser::new())]
     pub(crate) protobuf: bool,
 
-    /// Keep objects compressed: a third of the memory, for a third more CPU
+    /// Keep objects compressed: a third of the memory, for up to twice the CPU
     #[arg(help_heading = CACHING, long, env = "INFORMERD_COMPACT", value_parser = BoolishValueParser::new())]
     pub(crate) compact: bool,
 

@@ -1,5 +1,5 @@
 use clap::ValueEnum;
-use informerd_server::ACCESS_LOG;
+use informerd_server::{ACCESS_LOG, REQUEST_LOG};
 use serde::Deserialize;
 use std::io::{self, IsTerminal};
 use tracing::level_filters::LevelFilter;
@@ -23,16 +23,18 @@ pub(crate) enum Format {
 }
 
 pub(crate) fn start(level: Level, format: Format) {
-    let level = match level {
-        Level::Error => LevelFilter::ERROR,
-        Level::Warn => LevelFilter::WARN,
-        Level::Info => LevelFilter::INFO,
-        Level::Debug => LevelFilter::DEBUG,
-        Level::Trace => LevelFilter::TRACE,
+    // tracing's own TRACE is left out of the binary.
+    let (level, requests) = match level {
+        Level::Error => (LevelFilter::ERROR, LevelFilter::OFF),
+        Level::Warn => (LevelFilter::WARN, LevelFilter::OFF),
+        Level::Info => (LevelFilter::INFO, LevelFilter::OFF),
+        Level::Debug => (LevelFilter::DEBUG, LevelFilter::OFF),
+        Level::Trace => (LevelFilter::DEBUG, LevelFilter::DEBUG),
     };
     // Libraries stay silent: some would log headers and bodies.
     let targets = Targets::new()
         .with_target("informerd", level)
+        .with_target(REQUEST_LOG, requests)
         .with_target(ACCESS_LOG, LevelFilter::INFO);
     let lines = fmt::layer().with_writer(io::stderr).with_target(false);
     let lines = match format {

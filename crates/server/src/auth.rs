@@ -124,8 +124,8 @@ impl Auth {
         &self.decisions.reviews
     }
 
-    pub(crate) async fn note_accepted(&self, caller: &Caller) {
-        self.decisions.note_accepted(&caller.identity).await;
+    pub(crate) fn note_accepted(&self, caller: &Caller) {
+        self.decisions.note_accepted(&caller.identity);
     }
 
     async fn decide(&self, caller: &Caller, question: &Question<'_>) -> Verdict {

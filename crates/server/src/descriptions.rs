@@ -22,7 +22,7 @@ const LIFETIME: Duration = Duration::from_secs(60);
 /// How long upstream gets to answer when there is a stale copy to fall back on.
 const STALE_PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) struct Descriptions(moka::future::Cache<Key, Arc<Description>>);
+pub(crate) struct Descriptions(moka::sync::Cache<Key, Arc<Description>>);
 
 /// All that the apiserver's answer depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +47,7 @@ impl Descriptions {
             size.try_into().unwrap_or(u32::MAX)
         };
         Self(
-            moka::future::Cache::builder()
+            moka::sync::Cache::builder()
                 .max_capacity(CAPACITY)
                 .weigher(weigh)
                 .build(),
@@ -57,7 +57,7 @@ impl Descriptions {
     pub(crate) async fn answer(&self, proxy: &Proxy, call: &Call<'_>) -> Handled {
         let registry = &proxy.registry;
         let key = Key::new(proxy, call);
-        let held = self.0.get(&key).await.filter(|_| !call.says_no_cache());
+        let held = self.0.get(&key).filter(|_| !call.says_no_cache());
         if let Some(held) = held.as_ref().filter(|it| it.is_current(registry)) {
             return (Outcome::Hit, Ok(held.respond(call)));
         }
@@ -82,7 +82,7 @@ impl Descriptions {
         let response = match fetched {
             Ok(fetched) => {
                 let response = fetched.respond(call);
-                self.keep(key, fetched).await;
+                self.keep(key, fetched);
                 Ok(response)
             }
             Err(refusal) => Err(refusal),
@@ -90,12 +90,12 @@ impl Descriptions {
         (Outcome::Forwarded(Bypass::Description), response)
     }
 
-    async fn keep(&self, key: Key, fetched: Description) {
+    fn keep(&self, key: Key, fetched: Description) {
         // An `Age` is a chained instance's word that its copy is stale.
         if fetched.status == StatusCode::OK && !fetched.headers.contains_key(header::AGE) {
-            self.0.insert(key, Arc::new(fetched.without_traces())).await;
+            self.0.insert(key, Arc::new(fetched.without_traces()));
         } else if fetched.status == StatusCode::NOT_FOUND {
-            self.0.invalidate(&key).await;
+            self.0.invalidate(&key);
         }
     }
 }

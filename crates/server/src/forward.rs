@@ -86,7 +86,7 @@ pub(crate) async fn forward(
             .await
             .map_err(|error| upstream::Error::Broken(error.to_string()))??;
         if let Some((auth, caller)) = stranger.filter(|_| response.status().is_success()) {
-            auth.note_accepted(caller).await;
+            auth.note_accepted(caller);
         }
         return Ok(response);
     }

@@ -17,7 +17,6 @@ mod guards;
 mod outcome;
 mod proxy;
 mod refusal;
-mod seldom;
 mod settings;
 mod traffic;
 mod transport;
@@ -26,7 +25,7 @@ pub use self::{
     access_log::ACCESS_LOG,
     admin::{STATUS_PATH, Status, Table},
     auth::check_upstream,
-    proxy::Proxy,
+    proxy::{Proxy, REQUEST_LOG},
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Tls, TlsError, serve},
 };

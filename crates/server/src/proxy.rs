@@ -24,6 +24,9 @@ use std::{
 use tokio::sync::Semaphore;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+/// The target of a line for each request.
+pub const REQUEST_LOG: &str = "informerd::request";
+
 /// Answers the Kubernetes API from caches where it can, and from upstream where it can't.
 pub struct Proxy {
     pub(crate) registry: Arc<Registry>,
@@ -118,7 +121,7 @@ impl Proxy {
         if self.settings.access_log {
             access_log::record(self, &call, Some(outcome), response.status());
         }
-        tracing::trace!(method = %head.method, path = head.uri.path(), code = response.status().as_u16(), ?outcome, "request");
+        tracing::debug!(target: REQUEST_LOG, method = %head.method, path = head.uri.path(), code = response.status().as_u16(), ?outcome, "request");
         response
     }
 

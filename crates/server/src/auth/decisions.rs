@@ -12,7 +12,7 @@ use futures_util::{
     future::{BoxFuture, Shared},
 };
 use informerd_cache::{Registry, Upstream, upstream::Error};
-use moka::future::Cache;
+use moka::sync::Cache;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, opts};
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
@@ -124,9 +124,9 @@ impl Decisions {
         identity.borrows_credentials() || self.accepted.contains_key(&identity.digest)
     }
 
-    pub(super) async fn note_accepted(&self, identity: &Identity) {
+    pub(super) fn note_accepted(&self, identity: &Identity) {
         if identity.authorization().is_some() {
-            self.accepted.insert(identity.digest, ()).await;
+            self.accepted.insert(identity.digest, ());
         }
     }
 
@@ -140,10 +140,8 @@ impl Decisions {
         }
         let question = question.review(identity);
         let key = identity.digest.with(&question);
-        let entry = match self.known.entries.get(&key).await {
-            Some(entry) => entry,
-            None => Box::pin(self.first_entry(identity, key)).await,
-        };
+        let entry = self.known.entries.get(&key);
+        let entry = entry.unwrap_or_else(|| self.first_entry(identity, key));
         let start = || {
             // A task of its own, so that it goes on for the others if this request is dropped.
             let review = self
@@ -167,12 +165,12 @@ impl Decisions {
     }
 
     /// A credential becomes known a moment before the entry of its first review is moved.
-    async fn first_entry(&self, identity: &Identity, key: Digest) -> Arc<Mutex<Entry>> {
+    fn first_entry(&self, identity: &Identity, key: Digest) -> Arc<Mutex<Entry>> {
         let budget = self.budget(identity);
-        match self.unknown.entries.get(&key).await {
+        match self.unknown.entries.get(&key) {
             Some(entry) => entry,
             // Unlike `or_default`, this gives requests that come together the same entry.
-            None => budget.entries.get_with(key, async { Arc::default() }).await,
+            None => budget.entries.get_with(key, Arc::default),
         }
     }
 
@@ -244,7 +242,7 @@ impl Decisions {
             Err(_) => Err(Failure::Crowded),
         };
         if result.is_ok() && self.knows(&identity) {
-            self.known.entries.insert(key, entry.clone()).await;
+            self.known.entries.insert(key, entry.clone());
         }
         let mut entry = entry.lock();
         entry.flight = None;
@@ -269,11 +267,11 @@ impl Decisions {
         *self.outage.lock() = result.as_ref().is_err_and(unreachable).then_some(began);
         let result = match result {
             Ok(answer) => {
-                self.note_accepted(identity).await;
+                self.note_accepted(identity);
                 Ok(answer)
             }
             Err(error) if matches!(error.code(), Some(401 | 403)) => {
-                self.accepted.invalidate(&identity.digest).await;
+                self.accepted.invalidate(&identity.digest);
                 Err(Failure::Rejected)
             }
             Err(error) => {

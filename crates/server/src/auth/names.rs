@@ -2,12 +2,13 @@
 
 use super::{Caller, identity::Digest, review};
 use informerd_cache::Upstream;
-use moka::future::Cache;
+use moka::sync::Cache;
 use std::{sync::Arc, time::Duration};
+use tokio::sync::OnceCell;
 
 pub(crate) struct Names {
     upstream: Upstream,
-    known: Cache<Digest, Option<Arc<str>>>,
+    known: Cache<Digest, Arc<OnceCell<Option<Arc<str>>>>>,
 }
 
 impl Names {
@@ -27,15 +28,20 @@ impl Names {
         match identity.subject() {
             Some(name) => return Some(name.into()),
             None if identity.is_anonymous() => return Some(review::ANONYMOUS.into()),
-            None if !accepted => return self.known.get(&identity.digest).await?,
+            None if !accepted => return self.known.get(&identity.digest)?.get()?.clone(),
             None => {}
         }
-        let ask = async {
+        let ask = || async {
             match review::username(&self.upstream, identity).await {
-                Err(error) if error.is_outage() => None,
-                result => Some(result.ok().map(Arc::from)),
+                // Those who wait for this answer go without, and the next one asks again.
+                Err(error) if error.is_outage() => {
+                    self.known.invalidate(&identity.digest);
+                    None
+                }
+                result => result.ok().map(Arc::from),
             }
         };
-        self.known.optionally_get_with(identity.digest, ask).await?
+        let name = self.known.get_with(identity.digest, Arc::default);
+        name.get_or_init(ask).await.clone()
     }
 }

@@ -112,7 +112,7 @@ async fn no_token_or_secret_is_logged_at_any_level() -> Result<()> {
 
     let log = served.informerd.log();
     assert!(
-        log.contains("TRACE") && log.contains(r#"user="carol""#),
+        log.contains("request method=POST") && log.contains(r#"user="carol""#),
         "{log}"
     );
     for secret in tokens.iter().chain([&wrong, &encoded, &VALUE.to_owned()]) {
