@@ -187,15 +187,14 @@ async fn streaming_lists(bed: &Bed, servers: &[Rested], report: &mut Report) -> 
     Ok(())
 }
 
-/// The apiserver's own figure shows how much of informerd's it takes to read 100 copies at all.
+/// The apiserver's own figure shows how far apart 100 watchers get an event with no proxy at all.
 async fn delay(bed: &Bed, [apiserver, informerd]: &[Server; 2], report: &mut Report) -> Result<()> {
     let [p99, median] = delays(bed, apiserver, informerd).await?;
-    let direct = delays(bed, apiserver, apiserver).await?.map(number);
+    let [direct, _] = delays(bed, apiserver, apiserver).await?;
     let note = format!(
-        "The median is {} ms. With the 100 on the apiserver itself: {} ms and {} ms",
+        "The median is {} ms. With the 100 on the apiserver itself, the p99 is {} ms",
         number(median),
-        direct[0],
-        direct[1]
+        number(direct)
     );
     report.add(
         "Delay added to an event with 100 watchers, p99",
