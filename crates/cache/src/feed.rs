@@ -319,7 +319,7 @@ enum Ended {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
     use crate::{
         Next, Policy, Query, Upstream,
@@ -331,12 +331,16 @@ mod tests {
     use informerd_wire::{Encoding, Resource};
     use tokio::{net::TcpListener, runtime::Handle, time::Instant};
 
-    /// It is empty, at version 1, and its upstream never answers.
     async fn listed() -> (Arc<Cache>, TcpListener) {
+        synced(Shared::new(Policy::default(), Handle::current()), true).await
+    }
+
+    /// It is empty, at version 1, and its upstream never answers.
+    pub(crate) async fn synced(shared: Arc<Shared>, listed: bool) -> (Arc<Cache>, TcpListener) {
         let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", silent.local_addr().unwrap());
-        let (config, policy) = (kube::Config::new(url.parse().unwrap()), Policy::default());
-        let upstream = Upstream::from_config(config, policy.max_staleness)
+        let config = kube::Config::new(url.parse().unwrap());
+        let upstream = Upstream::from_config(config, shared.policy.max_staleness)
             .await
             .unwrap();
         let id = CacheId {
@@ -345,8 +349,7 @@ mod tests {
             encoding: Encoding::Json,
             input: false,
         };
-        let shared = Shared::new(policy, Handle::current());
-        let cache = Cache::new(id, true, Arc::default(), shared, Lane::new(&upstream));
+        let cache = Cache::new(id, listed, Arc::default(), shared, Lane::new(&upstream));
         cache
             .finish_list(cache.begin_list(schema()), Version(1))
             .unwrap();

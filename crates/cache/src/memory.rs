@@ -70,8 +70,12 @@ impl Drop for Charge {
     }
 }
 
-/// The charge is for the pointers, of which a stalled full list holds megabytes.
-type Unsent = Mutex<Option<(vec::IntoIter<Arc<Object>>, Charge)>>;
+#[derive(Debug)]
+struct Unsent {
+    of_listed_cache: bool,
+    /// The charge is for the pointers, of which a stalled full list holds megabytes.
+    objects: Mutex<Option<(vec::IntoIter<Arc<Object>>, Charge)>>,
+}
 
 /// The objects that a response has yet to send. They are taken away if memory runs out, since a
 /// client that stops reading would otherwise keep a whole generation of them alive.
@@ -84,7 +88,7 @@ pub struct Revoked;
 
 impl Selection {
     pub fn pop(&self) -> Result<Option<Arc<Object>>, Revoked> {
-        Ok(self.0.lock().as_mut().ok_or(Revoked)?.0.next())
+        Ok(self.0.objects.lock().as_mut().ok_or(Revoked)?.0.next())
     }
 }
 
@@ -113,11 +117,14 @@ impl Memory {
         remember(&self.caches, cache);
     }
 
-    pub(crate) fn select(&self, objects: Vec<Arc<Object>>) -> Selection {
+    pub(crate) fn select(&self, from: &Cache, objects: Vec<Arc<Object>>) -> Selection {
         let charge = self
             .meter
             .charge(objects.capacity() * size_of::<Arc<Object>>());
-        let unsent = Arc::new(Mutex::new(Some((objects.into_iter(), charge))));
+        let unsent = Arc::new(Unsent {
+            of_listed_cache: from.listed,
+            objects: Mutex::new(Some((objects.into_iter(), charge))),
+        });
         remember(&self.selections, &unsent);
         Selection(unsent)
     }
@@ -139,23 +146,23 @@ impl Memory {
                 return true;
             }
         }
-        if !growing.listed {
-            // Nothing of a listed cache gives way to one that isn't.
-            while growing.shed() && !fits() {}
-            return fits();
-        }
+        // Nothing of a listed cache gives way to one that isn't.
+        let gives_way = |listed: bool| growing.listed || !listed;
+        caches.retain(|it| gives_way(it.listed));
         while caches.iter().filter(|cache| cache.shed()).count() > 0 {
             if fits() {
                 return true;
             }
         }
         for selection in alive(&self.selections) {
-            selection.lock().take();
-            if fits() {
-                return true;
+            if gives_way(selection.of_listed_cache) {
+                selection.objects.lock().take();
+                if fits() {
+                    return true;
+                }
             }
         }
-        false
+        fits()
     }
 }
 
@@ -174,12 +181,49 @@ fn alive<T>(known: &Mutex<Vec<Weak<T>>>) -> Vec<Arc<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::tests::labelled;
+    use crate::{
+        Policy, cache::Shared, feed::tests::synced, problem::Problem, store::tests::labelled,
+    };
+    use informerd_wire::Version;
+    use tokio::runtime::Handle;
 
-    #[test]
-    fn a_selection_counts_for_as_long_as_it_is_held() {
-        let memory = Memory::new(1 << 30);
-        let selection = memory.select(vec![labelled("web", 1); 1000]);
+    /// The budget has room for the pointers to 250 objects.
+    fn tight() -> Arc<Shared> {
+        let policy = Policy {
+            memory_limit: 375 * size_of::<usize>(),
+            ..Policy::default()
+        };
+        Shared::new(policy, Handle::current())
+    }
+
+    fn stall(cache: &Cache, objects: usize) -> Selection {
+        cache.lend(vec![labelled("web", 1); objects])
+    }
+
+    #[tokio::test]
+    async fn a_stalled_response_gives_way_before_its_cache() {
+        for listed in [true, false] {
+            let (cache, _silent) = synced(tight(), listed).await;
+            let stalled = stall(&cache, 1000);
+            assert_eq!(cache.apply(Version(2), None), Ok(()));
+            assert!(stalled.pop().is_err());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_response_of_a_listed_cache_does_not_give_way_to_another_that_is_not() {
+        let shared = tight();
+        let (listed, _silent) = synced(shared.clone(), true).await;
+        let (on_demand, _silent) = synced(shared, false).await;
+        let stalled = stall(&listed, 1000);
+        assert_eq!(on_demand.apply(Version(2), None), Err(Problem::TooLarge));
+        assert!(stalled.pop().is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_selection_counts_for_as_long_as_it_is_held() {
+        let (cache, _silent) = synced(tight(), true).await;
+        let (memory, selection) = (&cache.shared.memory, stall(&cache, 1000));
         assert_eq!(memory.meter.total(), 1000 * size_of::<usize>());
         drop(selection);
         assert_eq!(memory.meter.total(), 0);

@@ -146,7 +146,7 @@ impl Cache {
 
     /// Holds `objects` for a response that may be slow to take them.
     pub fn lend(&self, objects: Vec<Arc<Object>>) -> Selection {
-        self.shared.memory.select(objects)
+        self.shared.memory.select(self, objects)
     }
 
     /// The objects as they are, however stale.
