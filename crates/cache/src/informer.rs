@@ -61,7 +61,7 @@ impl<K: kube::Resource + DeserializeOwned + Send + Sync + 'static> Kind for K {}
 /// is dropped: its factory if it is shared, its clones, its listers and its event streams. Failures
 /// are logged through `tracing` and retried, and the objects stay readable meanwhile. An object that
 /// doesn't deserialize as `K` is logged, and treated as absent. A panic in an index's function
-/// or in `K`'s `Deserialize` stops it.
+/// or in `K`'s `Deserialize` [stops](Self::is_stopped) it.
 pub struct Informer<K> {
     shared: Arc<Shared<K>>,
     _running: Arc<DropGuard>,
@@ -123,6 +123,8 @@ impl<K: Kind> Informer<K> {
 
     /// Files each object under the strings that `keys` gives, for [`Lister::by_index`]. It replaces
     /// an index of the same name, and may be added at any time. `keys` must not use this informer.
+    ///
+    /// The objects that are there already are filed in this call, so a panic on one is the caller's.
     pub fn add_index(&self, name: &str, keys: impl Fn(&K) -> Vec<String> + Send + Sync + 'static) {
         self.shared.mirror.write().add_index(name, Box::new(keys));
     }
@@ -130,6 +132,11 @@ impl<K: Kind> Informer<K> {
     /// Whether the first list is in. It stays true, so it says nothing about freshness.
     pub fn has_synced(&self) -> bool {
         *self.shared.phase.borrow() != Phase::Unsynced
+    }
+
+    /// Whether it has ended for good. Its listers then keep the last objects, which only get older.
+    pub fn is_stopped(&self) -> bool {
+        self.shared.stopped.is_cancelled()
     }
 
     /// Waits until it [has synced](Self::has_synced). Returns false if it is stopped first.

@@ -7,8 +7,9 @@ use informerd_tests::{Client, ControlPlane, eventually, families, patiently, sam
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
     ResourceExt,
-    core::{ApiResource, DynamicObject, GroupVersionKind, Selector},
+    core::{ApiResource, DynamicObject, GroupVersionKind, NotUsed, Object, Selector},
 };
+use serde::{Deserialize, Deserializer};
 use serde_json::json;
 use std::{sync::Arc, time::Duration};
 
@@ -280,13 +281,40 @@ async fn a_panic_in_an_index_stops_the_informer() -> Result<()> {
     }
     assert!(!patiently("the first list to fail", early.wait_for_sync()).await?);
 
-    let mut events = late.informer::<ConfigMap>().events();
+    let informer = late.informer::<ConfigMap>();
+    let mut events = informer.events();
     expect(&mut events, &["added a", "added b", "synced"]).await?;
+    assert!(!informer.is_stopped());
     bed.add("c", true).await?;
     assert!(
         patiently("the stream to end", events.next())
             .await?
             .is_none()
     );
+    assert!(informer.is_stopped());
+    let lister = informer.lister().namespace(&bed.namespace);
+    assert!(lister.get("b").is_ok() && lister.get("c").is_err());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_panic_in_deserialize_ends_the_wait_for_all() -> Result<()> {
+    #[derive(Clone)]
+    struct Fatal;
+
+    impl<'de> Deserialize<'de> for Fatal {
+        fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+            panic!("as the test wants");
+        }
+    }
+
+    let factory = Bed::new().await?.factory(Options::default()).await?;
+    let absent = GroupVersionKind::gvk("absent.example.com", "v1", "Absent");
+    let waiting = factory.informer_of::<DynamicObject>(&ApiResource::from_gvk(&absent));
+    let failing =
+        factory.informer_of::<Object<Fatal, NotUsed>>(&ApiResource::erase::<Namespace>(&()));
+    factory.start();
+    assert!(!patiently("the list to fail", factory.wait_for_sync()).await?);
+    assert!(failing.is_stopped() && !waiting.is_stopped());
     Ok(())
 }

@@ -1,8 +1,9 @@
 use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, mirror::Mirror};
 use crate::{Narrowing, Policy, Upstream, cache};
 use futures_util::{
-    FutureExt,
-    future::{self, BoxFuture, join_all},
+    FutureExt, StreamExt,
+    future::{self, BoxFuture},
+    stream::FuturesUnordered,
 };
 use informerd_wire::{Resource, path::is_dns_label};
 use parking_lot::{Mutex, RwLock};
@@ -142,9 +143,10 @@ impl Factory {
     /// stopped first. A type that is absent or forbidden never syncs, so consider a timeout.
     pub async fn wait_for_sync(&self) -> bool {
         let started = |entry: &Entry| entry.awaited.clone().filter(|_| entry.task.is_none());
-        let each = join_all(self.0.informers.lock().values().filter_map(started));
-        let synced = self.0.stopped.run_until_cancelled(each).await;
-        synced.is_some_and(|each| !each.contains(&false))
+        let each =
+            FuturesUnordered::from_iter(self.0.informers.lock().values().filter_map(started));
+        let synced = self.0.stopped.run_until_cancelled(each.all(future::ready));
+        synced.await == Some(true)
     }
 
     /// Ends every watch and event stream for good. Listers keep the last objects.

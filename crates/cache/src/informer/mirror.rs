@@ -70,18 +70,22 @@ impl<K> Mirror<K> {
 
     fn change(&mut self, key: Key, after: Option<Held<K>>, removal: fn(Arc<K>) -> Event<K>) {
         let new = after.as_ref().map(|it| it.typed.clone());
-        let before = match after {
-            Some(held) => self.objects.insert(key.clone(), held),
+        let old = self.objects.get(&key).map(|it| it.typed.clone());
+        if let Some(event) = Event::between(old.clone(), new.clone(), removal) {
+            // An index's function may panic, so all of them run before anything changes.
+            let moves = Vec::from_iter(self.indexes.values_mut().map(|index| {
+                let values = [&old, &new].map(|it| it.as_deref().map(&index.keys));
+                (index, values.map(Option::unwrap_or_default))
+            }));
+            for (index, [from, to]) in moves {
+                index.refile(&key, from, to);
+            }
+            self.tell(&key, &event);
+        }
+        match after {
+            Some(held) => self.objects.insert(key, held),
             None => self.objects.remove(&key),
         };
-        let old = before.map(|it| it.typed);
-        let Some(event) = Event::between(old.clone(), new.clone(), removal) else {
-            return;
-        };
-        for index in self.indexes.values_mut() {
-            index.refile(&key, old.as_deref(), new.as_deref());
-        }
-        self.tell(&key, &event);
     }
 
     /// Only the first call counts.
@@ -118,7 +122,7 @@ impl<K> Mirror<K> {
         let entries = BTreeSet::new();
         let mut index = Index { keys, entries };
         for (key, held) in &self.objects {
-            index.refile(key, None, Some(&held.typed));
+            index.refile(key, Vec::new(), (index.keys)(&held.typed));
         }
         self.indexes.insert(name.to_owned(), index);
     }
@@ -130,12 +134,11 @@ impl<K> Index<K> {
         entries.map_while(move |(filed, key)| (filed == value).then_some(key))
     }
 
-    fn refile(&mut self, key: &Key, old: Option<&K>, new: Option<&K>) {
-        for value in old.into_iter().flat_map(&self.keys) {
+    fn refile(&mut self, key: &Key, from: Vec<String>, to: Vec<String>) {
+        for value in from {
             self.entries.remove(&(value, key.clone()));
         }
-        let values = new.into_iter().flat_map(&self.keys);
         self.entries
-            .extend(values.map(|value| (value, key.clone())));
+            .extend(to.into_iter().map(|value| (value, key.clone())));
     }
 }
