@@ -1,6 +1,6 @@
 //! The threads that commands run on. Each has a runtime of its own.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::{future::pending, io, thread};
 use tokio::runtime::{Builder, Handle, Runtime};
 
@@ -12,13 +12,15 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-/// It runs for as long as the process.
-pub(crate) fn start_thread(name: &str) -> io::Result<Handle> {
+/// It runs for as long as the process. Call this outside [`block_on`]: if it fails, it drops a
+/// runtime, and tokio panics if that happens within another.
+pub(crate) fn start_thread(name: &str) -> Result<Handle> {
     let runtime = new()?;
     let handle = runtime.handle().clone();
     thread::Builder::new()
         .name(name.into())
-        .spawn(move || runtime.block_on(pending::<()>()))?;
+        .spawn(move || runtime.block_on(pending::<()>()))
+        .with_context(|| format!("can't start the {name} thread"))?;
     Ok(handle)
 }
 

@@ -24,23 +24,38 @@ pub(crate) fn run(config: Config) -> Result<()> {
     logging::start(config.log_level, config.log_format);
     // Each connection is a file, and the usual soft limit is 1024.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    runtime::block_on(serve(config))
+    runtime::block_on(serve(config, Threads::start()?))
 }
 
-async fn serve(config: Config) -> Result<()> {
-    // Feeds have a thread of their own, so that neither a relist nor a crowd holds up the other.
-    let feeds = start_thread("feeds")?;
-    let mut threads = vec![Handle::current()];
-    for _ in 1..thread::available_parallelism()?.get().min(MOST_THREADS) {
-        threads.push(start_thread("serving")?);
+/// Those beside the main thread, which serves too.
+struct Threads {
+    /// So that neither a relist nor a crowd holds up the other.
+    feeds: Handle,
+    /// For its connections. So pings go on beside the parsing of a list, and their buffers, which
+    /// keep changing size, leave no holes in the heap among the objects.
+    upstream: Handle,
+    serving: Vec<Handle>,
+}
+
+impl Threads {
+    fn start() -> Result<Self> {
+        let further = 1..thread::available_parallelism()?.get().min(MOST_THREADS);
+        Ok(Self {
+            feeds: start_thread("feeds")?,
+            upstream: start_thread("upstream")?,
+            serving: further
+                .map(|_| start_thread("serving"))
+                .collect::<Result<_>>()?,
+        })
     }
+}
+
+async fn serve(config: Config, mut threads: Threads) -> Result<()> {
+    threads.serving.insert(0, Handle::current());
     let tls = tls(&config)?;
-    // Its connections have a thread of their own too. So pings go on beside the parsing of a list,
-    // and their buffers, which keep changing size, leave no holes in the heap among the objects.
     let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
-    let upstream =
-        start_thread("upstream")?.spawn(async move { Upstream::new(&source, max_staleness).await });
-    let upstream = upstream.await??;
+    let upstream = async move { Upstream::new(&source, max_staleness).await };
+    let upstream = threads.upstream.spawn(upstream).await??;
     let shutdown = signals::shutdown()?;
 
     let listener = bind(&config.listen).await?;
@@ -62,12 +77,12 @@ async fn serve(config: Config) -> Result<()> {
     if let Some(complaint) = wanted.complaint() {
         tracing::warn!("{complaint}");
     }
-    let registry = Registry::start(upstream.clone(), wanted, policy(&config), feeds);
+    let registry = Registry::start(upstream.clone(), wanted, policy(&config), threads.feeds);
     let topology = config
         .topology_node()
         .map(|node| Topology::start(registry.clone(), node));
     let proxy = Proxy::new(registry, upstream, topology, settings(&config));
-    informerd_server::serve(proxy, listener, tls, admin, &threads, shutdown).await;
+    informerd_server::serve(proxy, listener, tls, admin, &threads.serving, shutdown).await;
     Ok(())
 }
 

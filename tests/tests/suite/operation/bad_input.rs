@@ -41,6 +41,17 @@ async fn flags() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_host_that_has_no_room_for_a_thread() -> Result<()> {
+    let informerd = Bed::new().await?.informerd();
+    let stack = (usize::MAX / 4).to_string();
+    fails(
+        informerd.env("RUST_MIN_STACK", stack),
+        &["can't start the feeds thread"],
+    )
+    .await
+}
+
+#[tokio::test]
 async fn listeners() -> Result<()> {
     let bed = Bed::new().await?;
     let dir = Scratch::new()?;
