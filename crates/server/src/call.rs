@@ -8,7 +8,8 @@ use crate::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts};
 use informerd_wire::{
-    options::{self, Read, Selectors},
+    fields::FieldSelector,
+    options::{self, Read},
     path::ResourcePath,
     pretty,
     query::Parameters,
@@ -26,6 +27,8 @@ pub(crate) struct Call<'a> {
     pub(crate) query: Parameters<'a>,
     /// What it reads, if that is something that a cache could hold.
     pub(crate) read: Result<Read, Bypass>,
+    /// The field selector of a request that is sound, but has no `read`.
+    unread_fields: Option<FieldSelector>,
     pub(crate) extensions: Extensions,
     /// What only informerd can answer of it. Set before it is admitted.
     pub(crate) feature: Option<Feature>,
@@ -79,12 +82,19 @@ impl<'a> Call<'a> {
             Some(_) if head.method != Method::GET => Err(Bypass::Malformed),
             Some(path) => Read::parse(path, &query).map_err(Bypass::from),
         };
+        let unread_fields = match read {
+            Err(Bypass::UnknownParameter | Bypass::LongSelector) => {
+                query.get("fieldSelector").and_then(FieldSelector::parse)
+            }
+            _ => None,
+        };
         Ok(Self {
             head,
             peer,
             path,
             query,
             read,
+            unread_fields,
             extensions,
             feature: None,
             caller: None,
@@ -130,8 +140,11 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub(crate) fn selectors(&self) -> Option<&Selectors> {
-        self.read.as_ref().ok()?.selectors()
+    pub(crate) fn field_selector(&self) -> Option<&FieldSelector> {
+        match &self.read {
+            Ok(read) => Some(&read.selectors()?.fields),
+            Err(_) => self.unread_fields.as_ref(),
+        }
     }
 
     /// The first value of a header, or nothing.

@@ -87,7 +87,7 @@ impl<'a> Question<'a> {
             Some(Selector { raw_selector })
         };
         let selected_name = || {
-            let name = call.selectors()?.fields.required(fields::NAME)?;
+            let name = call.field_selector()?.required(fields::NAME)?;
             (by_query && !matches!(name, "." | "..") && !name.contains(['/', '%'])).then_some(name)
         };
         let own_namespace = path

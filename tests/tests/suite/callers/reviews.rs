@@ -125,6 +125,41 @@ async fn revocation_ends_open_watches_and_no_others() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_forwarded_watch_of_one_name_is_reviewed_with_that_name() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let flags = ["--auth-ttl=100ms", "--reauthorize-watches=200ms"];
+    let served = bed
+        .for_callers(bed.informerd().args(flags), "configmaps")
+        .await?;
+    let long = format!("labelSelector={}", vec!["!absent"; 100].join(","));
+    let mut watches = Vec::new();
+    for (query, reason) in [("unknown=1", "unknown-parameter"), (&long, "long-selector")] {
+        let account = bed.account().await?;
+        let mut only_a = rule(READ, &["configmaps"]);
+        only_a["resourceNames"] = json!(["a"]);
+        Grant::new(&bed.admin, &account.user, Some(&bed.namespace), only_a).await?;
+        let url = format!("{path}?watch=true&fieldSelector=metadata.name%3Da&{query}");
+        let watch = served.proxy.with_token(&account.token).watch(&url).await?;
+        assert_eq!(watch.head.forward_reason(), Some(reason));
+        watches.push(watch);
+        let before = reviews(&bed, &account.user)?;
+        eventually("it to outlast some reviews", || async {
+            ensure!(reviews(&bed, &account.user)? > before + 6, "too few so far");
+            Ok(())
+        })
+        .await?;
+    }
+    bed.admin.delete(&format!("{path}/a")).await?;
+    for watch in &mut watches {
+        for expected in ["ADDED a", "DELETED a"] {
+            assert_eq!(watch.event().await?.summary(), expected);
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_cache_starts_on_demand_only_for_who_may_list_all_of_it() -> Result<()> {
     let bed = Bed::new().await?;
     let path = bed.config_maps(&["a"]).await?;
