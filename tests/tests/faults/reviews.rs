@@ -7,7 +7,10 @@ use informerd_tests::{
     Client, Credentials, Informerd, InformerdBuilder, User, eventually,
     rbac::{Account, Grant, rule},
 };
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 fn is_review(seen: &Seen) -> bool {
     seen.path().ends_with("accessreviews")
@@ -70,6 +73,29 @@ async fn while_reviews_fail_reads_are_forwarded_and_watches_end() -> Result<()> 
         bed.relay.clear_rule();
     }
     bed.settle(&client).await.map(drop)
+}
+
+#[tokio::test]
+async fn one_failed_review_ends_no_watch() -> Result<()> {
+    let bed = Bed::shared().await?;
+    let flags = ["--auth-ttl=100ms", "--reauthorize-watches=200ms"];
+    let (_informerd, client) = start(&bed, &flags).await?;
+    let mut watch = bed.watch(&client).await?;
+    bed.relay.forget();
+    let failed = AtomicBool::new(false);
+    bed.relay.set_rule(
+        move |seen| match is_review(seen) && !failed.swap(true, Relaxed) {
+            true => Action::Refuse(500),
+            false => Action::Pass,
+        },
+    );
+    eventually("the watch to be reviewed some more", || async {
+        ensure!(bed.relay.seen(is_review).len() > 6, "too few reviews");
+        Ok(())
+    })
+    .await?;
+    bed.add("later").await?;
+    expect::events(&mut watch, &["ADDED later"]).await
 }
 
 #[tokio::test]

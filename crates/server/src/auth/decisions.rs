@@ -22,7 +22,7 @@ use tokio::{
 };
 
 /// After a review fails, the same question waits this long before it is asked again.
-const PAUSE: Duration = Duration::from_secs(1);
+pub(super) const PAUSE: Duration = Duration::from_secs(1);
 
 /// How long a credential counts as known after upstream last accepted it.
 const KNOWN_FOR: Duration = Duration::from_secs(3600);

@@ -1,6 +1,6 @@
 //! The apiserver authorizes a watch once. Here it is reviewed for as long as it is open.
 
-use super::{Auth, Verdict};
+use super::{Auth, Verdict, decisions::PAUSE};
 use crate::call::Call;
 use std::time::{Duration, SystemTime};
 use tokio::time::sleep;
@@ -21,6 +21,12 @@ impl Auth {
                 .settings
                 .reauthorize_watches
                 .mul_f64(1.0 - fastrand::f64() / 4.0);
+            // Any sooner, the same failure would be counted again.
+            let round = if failures > 0 {
+                round.max(PAUSE)
+            } else {
+                round
+            };
             let left = |expires: SystemTime| {
                 expires
                     .duration_since(SystemTime::now())
