@@ -22,8 +22,8 @@ pub(super) struct State {
     pub(super) snapshot: Option<Snapshot>,
     /// A list in progress, which no reader sees.
     pub(super) incoming: Option<Snapshot>,
-    /// Freeing a store takes long, so that waits until the lock is free.
-    pub(super) discarded: Vec<Snapshot>,
+    /// Freeing a store or a history takes long, so that waits until the lock is free.
+    pub(super) discarded: Vec<Box<dyn Send>>,
     pub(super) history: History,
     /// The snapshots for which a token was given out, and when.
     pub(super) paging: VecDeque<(Snapshot, Instant)>,
@@ -167,15 +167,17 @@ impl State {
 
     /// Drops every object, and with them the watchers' place.
     pub(super) fn clear(&mut self) {
-        self.discarded.extend(self.incoming.take());
+        self.discarded.push(Box::new(self.incoming.take()));
         self.replace(None);
     }
 
     pub(super) fn replace(&mut self, snapshot: Option<Snapshot>) {
-        self.history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default());
-        self.paging.clear();
-        self.discarded
-            .extend(mem::replace(&mut self.snapshot, snapshot));
+        let history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default());
+        self.discarded.push(Box::new((
+            mem::replace(&mut self.history, history),
+            mem::take(&mut self.paging),
+            mem::replace(&mut self.snapshot, snapshot),
+        )));
         self.watchers.wake_all();
     }
 }

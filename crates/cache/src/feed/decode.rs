@@ -42,12 +42,13 @@ pub(super) fn accept(schema: &Schema) -> &'static str {
 
 pub(super) fn event(cache: &Cache, schema: &Schema, event: &Event) -> Result<Decoded, Error> {
     let (event, document) = event.decode()?;
-    let object = match &schema.table {
-        Some(_) => objects(cache, schema, &document)?
+    let entry = match &schema.table {
+        Some(_) => entries(schema, &document)?
             .pop()
             .ok_or(Malformed("an event without a row"))?,
-        None => Object::new(schema, &document, None, &cache.shared.memory.meter)?,
+        None => document,
     };
+    let object = object(cache, schema, entry)?;
     let mut decoded = Decoded {
         version: object.version(),
         edit: None,
@@ -69,32 +70,36 @@ pub(super) fn event(cache: &Cache, schema: &Schema, event: &Event) -> Result<Dec
     Ok(decoded)
 }
 
-/// The objects of a list or a Table.
-pub(super) fn objects(
+/// The items or rows of a list or a Table, each for [`object`].
+pub(super) fn entries<'a>(
+    schema: &Schema,
+    page: &Document<'a>,
+) -> Result<Vec<Document<'a>>, Malformed> {
+    match (&schema.table, page) {
+        (None, _) => Ok(list::items(page).collect()),
+        (Some(layout), Document::Json(table))
+            if table::is_table(table) && layout.describes(table) =>
+        {
+            let rows = table.each("rows");
+            Ok(rows.map(|it| Document::Json(Node::new(it.raw()))).collect())
+        }
+        (Some(_), _) => Err(OTHER_COLUMNS),
+    }
+}
+
+pub(super) fn object(
     cache: &Cache,
     schema: &Schema,
-    page: &Document<'_>,
-) -> Result<Vec<Object>, Malformed> {
+    entry: Document<'_>,
+) -> Result<Object, Malformed> {
     let meter = &cache.shared.memory.meter;
-    let (layout, table) = match (&schema.table, page) {
-        (Some(layout), Document::Json(table)) if table::is_table(table) => (layout, table),
-        (Some(_), _) => return Err(OTHER_COLUMNS),
-        (None, _) => {
-            return list::items(page)
-                .map(|it| Object::new(schema, &it, None, meter))
-                .collect();
-        }
+    let (Some(layout), Document::Json(row)) = (&schema.table, &entry) else {
+        return Object::new(schema, &entry, None, meter);
     };
-    if !layout.describes(table) {
-        return Err(OTHER_COLUMNS);
-    }
-    let object = |row: &Node<'_>| {
-        let object = row
-            .get("object")
-            .ok_or(Malformed("a row without its object"))?;
-        let object = Node::new(object.raw());
-        let row = layout.row(row, &object)?;
-        Object::new(schema, &Document::Json(object), Some(row), meter)
-    };
-    table.each("rows").map(object).collect()
+    let object = row
+        .get("object")
+        .ok_or(Malformed("a row without its object"))?;
+    let object = Node::new(object.raw());
+    let row = layout.row(row, &object)?;
+    Object::new(schema, &Document::Json(object), Some(row), meter)
 }

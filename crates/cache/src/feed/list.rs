@@ -2,7 +2,7 @@
 
 use super::decode;
 use crate::{
-    Cache, Schema,
+    Cache, Schema, Turn,
     cache::Edit,
     problem::Problem,
     upstream::{Error, Fetched, Stream},
@@ -106,9 +106,11 @@ impl Listing<'_> {
                 }
                 page => page?,
             };
-            let document = page.document()?;
-            for object in decode::objects(cache, schema, &document)? {
-                self.add(Edit::Put(object))?;
+            let (mut turn, document) = (Turn::default(), page.document()?);
+            let entries = decode::entries(schema, &document)?;
+            for entry in entries {
+                turn.share().await;
+                self.add(Edit::Put(decode::object(cache, schema, entry)?))?;
             }
             let meta = ListMeta::read(&document);
             if meta.token.is_empty() {

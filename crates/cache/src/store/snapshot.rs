@@ -5,7 +5,7 @@ use super::{
     sorted::{Keys, SPARSE, Sorted},
     term::Fact,
 };
-use crate::{Object, Query, Schema};
+use crate::{Object, Query, Schema, seldom};
 use imbl::OrdMap;
 use informerd_wire::Version;
 use itertools::Itertools;
@@ -119,7 +119,7 @@ impl Snapshot {
                 found.push(object.clone());
             }
             if seen % turn == 0 {
-                yield_now().await;
+                seldom(yield_now()).await;
             }
         }
         found
