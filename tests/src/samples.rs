@@ -26,6 +26,11 @@ pub fn pod(name: &str, labels: Value) -> Value {
     json!({"metadata": {"name": name, "labels": labels}, "spec": pod_spec()})
 }
 
+/// A merge patch that changes any object.
+pub fn change() -> Value {
+    json!({"metadata": {"labels": {"change": unique("change")}}})
+}
+
 pub fn pod_spec() -> Value {
     json!({"containers": [{"name": "main", "image": "example.test/main:1"}]})
 }

@@ -6,8 +6,8 @@
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use http::Method;
-use informerd_tests::{Client, ControlPlane, Informerd, query, samples, unique};
-use serde_json::{Value, json};
+use informerd_tests::{Client, ControlPlane, Informerd, query, samples};
+use serde_json::json;
 use std::{
     cell::RefCell,
     collections::BTreeMap,
@@ -56,7 +56,7 @@ async fn most_reads_are_hits_under_fifty_writes_a_second() -> Result<()> {
         }
     };
     let change_other_types = async {
-        while admin.patch(&namespace, &change()).await.is_ok() {
+        while admin.patch(&namespace, &samples::change()).await.is_ok() {
             sleep(Duration::from_millis(50)).await;
         }
     };
@@ -90,11 +90,11 @@ async fn write_ten_a_second(client: &Client, pods: &str, name: String, rounds: u
     for _ in 0..rounds {
         for (method, path, body, code) in [
             (Method::POST, pods, &pod, 201),
-            (Method::PATCH, &path, &change(), 200),
+            (Method::PATCH, &path, &samples::change(), 200),
             (Method::PATCH, &path, &outdated, 409),
             (Method::DELETE, &path, &json!({}), 200),
             (Method::POST, pods, &pod, 201),
-            (Method::PATCH, &path, &change(), 200),
+            (Method::PATCH, &path, &samples::change(), 200),
             (Method::POST, &format!("{path}/eviction"), &eviction, 201),
         ] {
             pace.tick().await;
@@ -103,9 +103,4 @@ async fn write_ten_a_second(client: &Client, pods: &str, name: String, rounds: u
         }
     }
     Ok(count)
-}
-
-/// A merge patch that changes any object.
-fn change() -> Value {
-    json!({"metadata": {"labels": {"change": unique("change")}}})
 }

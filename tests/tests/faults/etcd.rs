@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, compact, expect};
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{Client, ControlPlane, Scratch, query, version};
+use informerd_tests::{Client, ControlPlane, Scratch, query, samples, version};
 use std::process::Command;
 
 #[tokio::test]
@@ -66,7 +66,9 @@ async fn a_restore_is_noticed_although_nothing_reports_it() -> Result<()> {
     let watch = client.watch(&bed.since(before)).await?.hit()?;
     // Its floor lies in a future that will not come.
     bed.relay.hold("configmaps");
-    client.patch(&bed.object("changed"), &Bed::change()).await?;
+    client
+        .patch(&bed.object("changed"), &samples::change())
+        .await?;
 
     bed.relay.cable.unplug();
     bed.relay.release();

@@ -28,7 +28,7 @@ async fn a_pending_write_holds_back_only_the_reads_that_overlap_it() -> Result<(
 
     bed.relay.hold("serviceaccounts");
     client
-        .patch(&format!("{here}/written"), &Bed::change())
+        .patch(&format!("{here}/written"), &samples::change())
         .await?;
     client.delete(&format!("{here}/deleted")).await?;
     for path in [
@@ -65,7 +65,7 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
     let invalid = json!({"metadata": {"labels": {"not valid": ""}}});
     for (method, path, body, code) in [
         (Method::PATCH, it.clone(), json!({}), 200),
-        (Method::PATCH, dry(&it), Bed::change(), 200),
+        (Method::PATCH, dry(&it), samples::change(), 200),
         (
             Method::POST,
             dry(&bed.path),
@@ -73,7 +73,7 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
             201,
         ),
         (Method::DELETE, it.clone(), json!({"dryRun": ["All"]}), 200),
-        (Method::PATCH, absent, Bed::change(), 404),
+        (Method::PATCH, absent, samples::change(), 404),
         (Method::PATCH, it.clone(), invalid, 422),
     ] {
         let write = client.send(method, &path, Some(&body)).await?.code(code)?;

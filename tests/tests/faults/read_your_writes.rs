@@ -74,7 +74,7 @@ async fn patch_whatever_the_format_of_its_answer() -> Result<()> {
         let client = trial.client.with_header("accept", accept);
         trial.hold().await?;
         client
-            .send(Method::PATCH, &trial.it, Some(&Bed::change()))
+            .send(Method::PATCH, &trial.it, Some(&samples::change()))
             .await?
             .success()?;
         trial.verify().await?;
@@ -125,7 +125,7 @@ async fn write_through_another_version() -> Result<()> {
     let trial = Trial::start("horizontalpodautoscalers", &[scaler]).await?;
     trial
         .client
-        .patch(&trial.it.replace("/v2/", "/v1/"), &Bed::change())
+        .patch(&trial.it.replace("/v2/", "/v1/"), &samples::change())
         .await?;
     trial.verify().await
 }
@@ -347,7 +347,7 @@ async fn write_that_took_effect_but_failed_or_lost_its_answer() -> Result<()> {
         trial.hold().await?;
         trial
             .client
-            .send(Method::PATCH, &trial.it, Some(&Bed::change()))
+            .send(Method::PATCH, &trial.it, Some(&samples::change()))
             .await?
             .code(code)?;
         trial.verify().await?;

@@ -4,7 +4,8 @@ use crate::support::{Bed, Format};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Differential, Process, Scratch, accept, eventually, free_port, nginx, query, version,
+    Client, Differential, Process, Scratch, accept, eventually, free_port, nginx, query, samples,
+    version,
 };
 use std::cell::RefCell;
 
@@ -166,7 +167,10 @@ async fn an_instance_behind_another_gives_the_apiservers_answers() -> Result<()>
     let both = Differential::new(bed.control_plane, &outer);
     let mut watch = both.watch(&format!("{}?watch=true", bed.path)).await?;
 
-    let patched = both.proxy.patch(&bed.object("a"), &Bed::change()).await?;
+    let patched = both
+        .proxy
+        .patch(&bed.object("a"), &samples::change())
+        .await?;
     assert_eq!(both.proxy.read(&bed.object("a")).await?, patched);
     watch.expect(&["ADDED a", "MODIFIED a"]).await?;
     for form in [accept::JSON, accept::TABLE] {

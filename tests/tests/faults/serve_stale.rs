@@ -2,7 +2,7 @@
 
 use crate::support::{Action, Bed, Break, Cable, expect};
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{Client, Response, eventually};
+use informerd_tests::{Client, Response, eventually, samples};
 
 const FLAGS: [&str; 2] = ["--max-staleness=2s", "--serve-stale=10m"];
 
@@ -126,7 +126,9 @@ async fn neither_a_strict_read_nor_a_pending_write_is_answered_stale() -> Result
     bed.add("bystander").await?;
     let (_informerd, client) = bed.start(&[FLAGS[0], FLAGS[1], "--allow-writes"]).await?;
     bed.relay.hold("configmaps");
-    client.patch(&bed.object("written"), &Bed::change()).await?;
+    client
+        .patch(&bed.object("written"), &samples::change())
+        .await?;
 
     bed.relay.cable.unplug();
     stale(&client, &bed.object("bystander"), 0).await?;

@@ -4,9 +4,9 @@ use super::{Break, FaultyRelay, Format, Listing};
 use anyhow::{Result, ensure};
 use informerd_tests::{
     Client, ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Watch,
-    eventually, samples, unique, version,
+    eventually, samples, version,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub(crate) struct Bed<'a> {
     pub(crate) control_plane: &'a ControlPlane,
@@ -75,19 +75,14 @@ impl<'a> Bed<'a> {
     pub(crate) async fn touch(&self, name: &str) -> Result<u64> {
         let admin = Format::Metadata.for_objects(&self.admin);
         Ok(version(
-            &admin.patch(&self.object(name), &Self::change()).await?,
+            &admin.patch(&self.object(name), &samples::change()).await?,
         ))
     }
 
     /// Changes an object of another type, and returns the cluster's new version.
     pub(crate) async fn touch_another_type(&self) -> Result<u64> {
         let path = format!("/api/v1/namespaces/{}", self.namespace);
-        Ok(version(&self.admin.patch(&path, &Self::change()).await?))
-    }
-
-    /// A merge patch that changes any object.
-    pub(crate) fn change() -> Value {
-        json!({"metadata": {"labels": {"change": unique("change")}}})
+        Ok(version(&self.admin.patch(&path, &samples::change()).await?))
     }
 
     /// Expires every version so far, and ends the feeds without the events that were held back.

@@ -1,7 +1,7 @@
 //! What decisions cost, how long they last, and what they open up.
 
 use super::{Credential, READ};
-use crate::support::{Bed, CRDS, accept, warm};
+use crate::support::{Bed, CRDS, accept, merged, warm};
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use http::Method;
@@ -136,8 +136,7 @@ async fn a_forwarded_watch_of_one_name_is_reviewed_with_that_name() -> Result<()
     let mut watches = Vec::new();
     for (query, reason) in [("unknown=1", "unknown-parameter"), (&long, "long-selector")] {
         let account = bed.account().await?;
-        let mut only_a = rule(READ, &["configmaps"]);
-        only_a["resourceNames"] = json!(["a"]);
+        let only_a = merged(rule(READ, &["configmaps"]), json!({"resourceNames": ["a"]}));
         Grant::new(&bed.admin, &account.user, Some(&bed.namespace), only_a).await?;
         let url = format!("{path}?watch=true&fieldSelector=metadata.name%3Da&{query}");
         let watch = served.proxy.with_token(&account.token).watch(&url).await?;
