@@ -21,11 +21,15 @@ impl Turn {
     /// Lets the other tasks run if this one has had its time.
     pub async fn share(&mut self) {
         if self.0.elapsed() > LONGEST {
-            // A bare yield is over at its second poll, which hyper makes without a pause.
-            seldom(yield_now()).await;
+            give_way().await;
             *self = Self::default();
         }
     }
+}
+
+/// Lets the other tasks run. A bare yield is over at its second poll, which hyper makes without a pause.
+pub(crate) async fn give_way() {
+    seldom(yield_now()).await;
 }
 
 #[cfg(test)]

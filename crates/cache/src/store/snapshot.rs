@@ -5,12 +5,11 @@ use super::{
     sorted::{Keys, SPARSE, Sorted},
     term::Fact,
 };
-use crate::{Object, Query, Schema, seldom};
+use crate::{Object, Query, Schema, turn::give_way};
 use imbl::OrdMap;
 use informerd_wire::Version;
 use itertools::Itertools;
 use std::{iter, sync::Arc};
-use tokio::task::yield_now;
 
 /// Holding this many objects against one requirement takes half a millisecond if none is in the
 /// CPU's cache.
@@ -119,7 +118,7 @@ impl Snapshot {
                 found.push(object.clone());
             }
             if seen % turn == 0 {
-                seldom(yield_now()).await;
+                give_way().await;
             }
         }
         found
