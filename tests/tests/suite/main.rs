@@ -60,3 +60,4 @@ mod operation {
 
 mod callers;
 mod properties;
+mod released;

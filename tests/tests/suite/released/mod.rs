@@ -1,0 +1,165 @@
+//! The interface of every release so far. A later release may add to it, and take nothing away.
+//!
+//! The lists here only ever grow. `operation::observing` and `api::forwarding` check what the
+//! pages and `Cache-Status` say, and these tests check that their names stay.
+
+mod library;
+
+use crate::support::{Bed, array};
+use anyhow::{Context, Result, ensure};
+use informerd_tests::User;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// Each line has the commands, a flag, and what `-h` says of its variable, default and values.
+const FLAGS: &str = include_str!("flags.txt");
+/// The keys of the configuration file, as its schema describes them.
+const KEYS: &str = include_str!("keys.json");
+
+const METRICS: [(&str, &str, &[&str]); 15] = [
+    ("build_info", "gauge", &["version"]),
+    ("cache_bytes", "gauge", &["encoding", "resource"]),
+    ("cache_objects", "gauge", &["encoding", "resource"]),
+    ("cache_relists_total", "counter", &["encoding", "resource"]),
+    ("cache_silence_seconds", "gauge", &["encoding", "resource"]),
+    ("cache_up", "gauge", &["encoding", "resource"]),
+    ("cache_watchers", "gauge", &["encoding", "resource"]),
+    ("connections", "gauge", &[]),
+    ("forwarded_total", "counter", &["reason", "resource"]),
+    ("memory_bytes", "gauge", &[]),
+    ("memory_limit_bytes", "gauge", &[]),
+    ("ready", "gauge", &[]),
+    (
+        "request_duration_seconds",
+        "histogram",
+        &["outcome", "verb", "le"],
+    ),
+    (
+        "requests_total",
+        "counter",
+        &["outcome", "resource", "verb"],
+    ),
+    ("reviews_total", "counter", &["result"]),
+];
+
+/// An object in the status, as a JSON pointer, and its keys.
+const STATUS_KEYS: [(&str, &str); 5] = [
+    (
+        "",
+        "version ready notes uptimeSeconds memoryBytes memoryLimitBytes intervalSeconds",
+    ),
+    (
+        "/caches/0",
+        "name state objects bytes watchers silenceSeconds relists",
+    ),
+    ("/intervals/0", "hits forwarded refused"),
+    ("/clients/0", "userAgent address requests forwarded bytes"),
+    ("/forwards/0", "resource reason requests remedy"),
+];
+
+#[tokio::test]
+async fn flags_keep_their_variables_defaults_and_values() -> Result<()> {
+    let bed = Bed::new().await?;
+    let mut by_command = BTreeMap::<_, Vec<_>>::new();
+    for line in FLAGS.lines() {
+        let (commands, flag) = line.split_once(" | ").context(line)?;
+        for command in commands.split(',') {
+            by_command.entry(command).or_default().push(flag);
+        }
+    }
+    for (command, flags) in by_command {
+        let words: Vec<_> = command.split(' ').chain(["-h"]).collect();
+        let informerd = bed.informerd().without_kubeconfig();
+        let help = informerd.env("COLUMNS", "1000").run(&words).await?.output;
+        for flag in flags {
+            let mut facts = flag.split(" | ");
+            let name = facts.next().context(flag)?;
+            let line = help
+                .lines()
+                .find(|line| line.trim_start().starts_with(name));
+            let line = line.with_context(|| format!("`{command}` has lost {name}"))?;
+            ensure!(
+                facts.all(|fact| line.contains(fact)),
+                "{flag} is now {line}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_configuration_keeps_its_keys() -> Result<()> {
+    let schema: Value = serde_json::from_str(include_str!("../../../../config/schema.json"))?;
+    let released: Value = serde_json::from_str(KEYS)?;
+    for (key, value) in released.as_object().context("no keys")? {
+        ensure!(
+            includes(&schema["properties"][key], value),
+            "{key} has changed"
+        );
+    }
+    Ok(())
+}
+
+/// Whether `current` has all the members and items of `released`, at any depth.
+fn includes(current: &Value, released: &Value) -> bool {
+    match released {
+        Value::Object(members) => members
+            .iter()
+            .all(|(key, value)| includes(&current[key], value)),
+        Value::Array(items) => items.iter().all(|item| {
+            array(current).is_ok_and(|others| others.iter().any(|other| includes(other, item)))
+        }),
+        scalar => current == scalar,
+    }
+}
+
+#[tokio::test]
+async fn routes_metrics_and_status_keep_their_names() -> Result<()> {
+    let bed = Bed::new().await?;
+    let informerd = bed.informerd().for_callers(bed.control_plane)?;
+    let informerd = informerd.arg("--resource=configmaps").start().await?;
+    let client = informerd
+        .client()
+        .with_token(&bed.control_plane.token(User::Admin));
+    for (resource, expected) in [
+        ("configmaps", "informerd; hit"),
+        ("pods", "informerd; fwd=bypass; detail=not-cached"),
+    ] {
+        let response = client.get(&bed.core(resource)).await?;
+        assert_eq!(response.header("cache-status"), Some(expected));
+    }
+
+    for (route, content_type) in [
+        ("/informerd/", "text/html"),
+        ("/informerd/livez", "text/plain"),
+        ("/informerd/readyz", "text/plain"),
+        ("/informerd/metrics", "text/plain; version=0.0.4"),
+        ("/informerd/status", "application/json"),
+    ] {
+        let page = client.get(route).await?.code(200)?;
+        let found = page.header("content-type").unwrap_or_default();
+        ensure!(found.starts_with(content_type), "{route} is {found}");
+    }
+    let redirect = client.get("/informerd").await?.code(308)?;
+    assert_eq!(redirect.header("location"), Some("/informerd/"));
+
+    let status = client.read("/informerd/status").await?;
+    for (pointer, keys) in STATUS_KEYS {
+        let object = status.pointer(pointer).context(pointer)?;
+        for key in keys.split(' ') {
+            ensure!(object.get(key).is_some(), "{pointer} has lost {key}");
+        }
+    }
+
+    let metrics = client.get("/informerd/metrics").await?;
+    let metrics = metrics.text();
+    for (name, kind, labels) in METRICS {
+        let heading = format!("# TYPE informerd_{name} {kind}\n");
+        let (_, samples) = metrics.split_once(&heading).context(heading)?;
+        let sample = samples.lines().next().context(name)?;
+        let pairs = sample.split(['{', ',']).skip(1);
+        let found: Vec<_> = pairs.filter_map(|pair| pair.split('=').next()).collect();
+        assert_eq!(found, labels, "{name}");
+    }
+    Ok(())
+}
