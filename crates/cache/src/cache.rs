@@ -23,7 +23,7 @@ pub(crate) use self::{
 };
 
 use self::{proof::Prover, state::State};
-use crate::{Policy, Tuning, memory::Memory, problem::Problem, store::Packer, upstream::Lane};
+use crate::{Policy, Tuning, memory::Memory, problem::Problem, store::Packer, upstream::Upstream};
 use informerd_wire::{Encoding, Resource};
 use parking_lot::Mutex;
 use std::{fmt, mem, ops::ControlFlow, sync::Arc, time::Duration};
@@ -48,7 +48,7 @@ pub struct Cache {
     pub(crate) listed: bool,
     pub(crate) tuning: Arc<Tuning>,
     pub(crate) shared: Arc<Shared>,
-    pub(crate) lane: Lane,
+    pub(crate) upstream: Upstream,
     state: Mutex<State>,
     /// Wakes the readers that wait for the state to change.
     changed: Notify,
@@ -100,7 +100,7 @@ impl Cache {
         listed: bool,
         tuning: Arc<Tuning>,
         shared: Arc<Shared>,
-        lane: Lane,
+        upstream: Upstream,
     ) -> Arc<Self> {
         let cache = Arc::new(Self {
             id,
@@ -108,7 +108,7 @@ impl Cache {
             tuning,
             state: Mutex::new(State::new(shared.policy)),
             shared,
-            lane,
+            upstream,
             changed: Notify::new(),
             prover: Prover::default(),
             packer: Packer::default(),

@@ -1,6 +1,6 @@
 //! Which resource types the cluster serves.
 
-use crate::upstream::{Error, Fetched, Lane};
+use crate::upstream::{Error, Fetched, Upstream};
 use futures_util::{StreamExt, stream};
 use informerd_wire::{Encoding, Malformed, Resource};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -19,10 +19,10 @@ pub(crate) struct ApiResource {
 }
 
 /// Every served type, in the order of kubectl's preference.
-pub(crate) async fn catalog(lane: &Lane) -> Result<Vec<ApiResource>, Error> {
+pub(crate) async fn catalog(upstream: &Upstream) -> Result<Vec<ApiResource>, Error> {
     let mut catalog = Vec::new();
     for root in ["/api", "/apis"] {
-        let root: Root = parse(&lane.fetch(root, AGGREGATED).await?)?;
+        let root: Root = parse(&upstream.fetch(root, AGGREGATED).await?)?;
         for group in root.items {
             for version in group.versions {
                 let described = |it: Entry| it.describe(&group.metadata.name, &version.version);
@@ -40,7 +40,7 @@ pub(crate) async fn catalog(lane: &Lane) -> Result<Vec<ApiResource>, Error> {
             });
         let versions: Vec<_> = core.chain(named).collect();
         let mut lists = stream::iter(versions)
-            .map(|(group, version)| async move { served(lane, &group, &version).await })
+            .map(|(group, version)| async move { served(upstream, &group, &version).await })
             .buffered(8);
         while let Some(list) = lists.next().await {
             match list {
@@ -56,12 +56,12 @@ pub(crate) async fn catalog(lane: &Lane) -> Result<Vec<ApiResource>, Error> {
 
 /// The types of one version of one group.
 pub(crate) async fn served(
-    lane: &Lane,
+    upstream: &Upstream,
     group: &str,
     version: &str,
 ) -> Result<Vec<ApiResource>, Error> {
     let path = Resource::new(group, version, "").discovery_path();
-    let list: Version = parse(&lane.fetch(&path, Encoding::Json.media_type()).await?)?;
+    let list: Version = parse(&upstream.fetch(&path, Encoding::Json.media_type()).await?)?;
     let types = list
         .resources
         .into_iter()

@@ -174,7 +174,7 @@ impl<'a> Feed<'a> {
         let accept = decode::accept(&known.schema);
         let stream = self
             .cache
-            .lane
+            .upstream
             .watch(&self.cache.id.path(), query, accept, duration)
             .await?;
         let behind = self
@@ -208,7 +208,7 @@ impl<'a> Feed<'a> {
             }
             // The apiserver ends a CRD's watches when it is edited. That can change objects,
             // through defaults, and leave their versions as they were.
-            Ended::Closed if known.is_custom() && !stream.ends_within(SHORTEST_WATCH) => {
+            Ended::Closed if known.is_custom() && stream.remaining() > SHORTEST_WATCH => {
                 return Ok(self.relist());
             }
             _ => {}
@@ -244,10 +244,10 @@ impl<'a> Feed<'a> {
         if self.failure.take().is_some() {
             tracing::info!("current again");
         }
-        let may_reopen = !stream.ends_within(SHORT_WATCH);
+        let may_reopen = stream.remaining() > SHORT_WATCH;
         loop {
             tokio::select! {
-                event = timeout(stream.patience(), stream.next()) => match event {
+                event = timeout(stream.max_silence(), stream.next()) => match event {
                     Ok(event) => match event? {
                         Some(event) => self.apply(known, &event).await?,
                         None => return Ok(Ended::Closed),
@@ -326,7 +326,6 @@ pub(crate) mod tests {
         cache::{CacheId, Shared},
         store::tests::{labelled, schema},
         turn::tests::gives_way,
-        upstream::Lane,
     };
     use informerd_wire::{Encoding, Resource};
     use tokio::{net::TcpListener, runtime::Handle, time::Instant};
@@ -349,7 +348,7 @@ pub(crate) mod tests {
             encoding: Encoding::Json,
             input: false,
         };
-        let cache = Cache::new(id, listed, Arc::default(), shared, Lane::new(&upstream));
+        let cache = Cache::new(id, listed, Arc::default(), shared, upstream);
         cache
             .finish_list(cache.begin_list(schema()), Version(1))
             .unwrap();

@@ -21,7 +21,6 @@ use crate::{
     cache::{CacheId, Floor, SYNC_PATIENCE, Shared, Until},
     feed,
     problem::Problem,
-    upstream::Lane,
 };
 use foldhash::HashMap;
 use informerd_wire::{Encoding, Resource, path::is_dns_label};
@@ -302,7 +301,7 @@ impl Registry {
             listed,
             tuning.clone(),
             self.shared.clone(),
-            Lane::new(&self.upstream),
+            self.upstream.clone(),
         );
         siblings.push(cache.clone());
         feed::spawn(cache.clone());

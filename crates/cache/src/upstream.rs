@@ -3,43 +3,51 @@
 mod connect;
 mod credentials;
 mod error;
+mod health_check;
 mod heartbeat;
-mod lane;
+mod http2;
+mod kubeconfig;
+mod proxy;
+mod read;
+mod response;
+mod session;
 mod stream;
+mod tls;
+mod transport;
 
 pub use self::{
-    credentials::{ConfigError, Source},
-    error::Error,
-    lane::{USER_AGENT, collect, encoding, success},
+    error::{ConfigError, Error},
+    kubeconfig::Source,
+    read::USER_AGENT,
+    response::{collect, encoding, success},
 };
 pub(crate) use self::{
     heartbeat::Heartbeat,
-    lane::{Fetched, Lane},
+    response::Fetched,
     stream::{Event, Stream},
 };
 
 use self::{
-    connect::Client,
-    credentials::{Credentials, Origin},
+    health_check::HealthCheck,
+    kubeconfig::Origin,
+    session::{Session, Sessions},
+    transport::Transport,
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use parking_lot::{Mutex, RwLock};
-use std::{collections::HashMap, sync::Arc, time::Duration};
-use tokio::{
-    runtime::Handle,
-    time::{Instant, timeout},
+use parking_lot::Mutex;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
 };
+use tokio::{runtime::Handle, time::timeout};
 
 pub type Body = Full<Bytes>;
 
 /// The apiserver gives up on a request after 60 s, and its answer says more than ours could.
-const PATIENCE: Duration = Duration::from_secs(70);
-
-/// Reloading may run an exec plugin, so a storm of 401s must not become a storm of those.
-const RELOAD_PAUSE: Duration = Duration::from_secs(2);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(70);
 
 /// As whom a request goes upstream. The headers are `Authorization` and `Impersonate-*`.
 #[derive(Clone, Copy)]
@@ -51,72 +59,70 @@ pub enum Sender<'a> {
     Caller(&'a HeaderMap),
 }
 
+/// An extension that marks a request on which the apiserver sets no timeout, such as one that it
+/// proxies to a Service. Its response may take any time to begin.
+#[derive(Clone, Copy)]
+pub struct LongRunning;
+
 /// A handle on one cluster.
 #[derive(Clone)]
 pub struct Upstream(Arc<Inner>);
 
 struct Inner {
-    origin: Origin,
+    url: Uri,
     via: HeaderValue,
     max_staleness: Duration,
-    /// Where the connections of feeds are read.
     runtime: Handle,
-    session: RwLock<Arc<Session>>,
-    reloaded: tokio::sync::Mutex<Option<Instant>>,
-    /// Each [`Lane`] holds a clone of the entry for the connection that it shares.
-    lanes: Mutex<Vec<Arc<usize>>>,
-}
-
-/// The connections made with one set of credentials.
-struct Session {
-    credentials: Credentials,
-    forwarding: Mutex<Forwarding>,
-    feeding: Mutex<HashMap<usize, Client>>,
-}
-
-/// HTTP/1.1, for upgrades and so that a client that stops reading can't stall another.
-struct Forwarding {
-    own: Client,
-    bare: Client,
+    sessions: Arc<Sessions>,
+    /// The watches that need the check keep it running.
+    health_check: Mutex<Weak<HealthCheck>>,
 }
 
 impl Upstream {
     /// Reads the configuration and credentials, and connects to nothing yet. The connections of
     /// feeds will be read on the runtime that this is called in.
     pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
-        Self::from_origin(Origin::find(source)?, max_staleness).await
+        let (origin, config) = Origin::find(source)?;
+        Self::start(origin, config, max_staleness).await
     }
 
     pub async fn from_config(
         config: kube::Config,
         max_staleness: Duration,
     ) -> Result<Self, ConfigError> {
-        Self::from_origin(Origin::Given(config.into()), max_staleness).await
+        Self::start(Origin::Given, config, max_staleness).await
     }
 
-    async fn from_origin(origin: Origin, max_staleness: Duration) -> Result<Self, ConfigError> {
-        let credentials = origin.credentials().await?;
+    async fn start(
+        origin: Origin,
+        config: kube::Config,
+        max_staleness: Duration,
+    ) -> Result<Self, ConfigError> {
         let via = format!("1.1 informerd-{:016x}", fastrand::u64(..));
         Ok(Self(Arc::new(Inner {
-            origin,
+            url: config.cluster_url.clone(),
             via: via
                 .try_into()
                 .expect("hexadecimal digits are a valid header"),
             max_staleness,
             runtime: Handle::current(),
-            session: RwLock::new(Session::new(credentials)),
-            reloaded: tokio::sync::Mutex::default(),
-            lanes: Mutex::default(),
+            sessions: Sessions::start(origin, config, max_staleness).await?,
+            health_check: Mutex::default(),
         })))
     }
 
     pub fn url(&self) -> Uri {
-        self.session().credentials.url.clone()
+        self.0.url.clone()
+    }
+
+    /// The path that a gateway serves the cluster under, such as `/k8s/clusters/c-1`, or nothing.
+    pub fn path_prefix(&self) -> &str {
+        self.0.url.path().trim_end_matches('/')
     }
 
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> String {
-        self.session().credentials.namespace.clone()
+        self.0.sessions.current().config.default_namespace.clone()
     }
 
     /// What this instance adds to the `Via` header of every request that it sends.
@@ -130,12 +136,12 @@ impl Upstream {
         request: Request<Body>,
         sender: Sender<'_>,
     ) -> Result<Response<Incoming>, Error> {
-        let session = self.session();
-        let client = match sender {
-            Sender::Caller(_) => session.forwarding.lock().bare.clone(),
-            _ => session.forwarding.lock().own.clone(),
-        };
-        self.send(&session, &client, request, sender).await
+        let is_long_running = request.extensions().get::<LongRunning>().is_some();
+        let response = self.send(request, sender, Transport::forward);
+        match is_long_running {
+            true => response.await,
+            false => timeout(RESPONSE_TIMEOUT, response).await?,
+        }
     }
 
     /// A `kube` client that goes the same way, as informerd.
@@ -154,66 +160,86 @@ impl Upstream {
         kube::Client::new(service, self.default_namespace())
     }
 
-    fn session(&self) -> Arc<Session> {
-        self.0.session.read().clone()
+    /// Sends `request` as `sender`. If informerd's credentials are refused and there are newer
+    /// ones, the request is sent once more.
+    async fn send<B, F>(
+        &self,
+        mut request: Request<Body>,
+        sender: Sender<'_>,
+        exchange: fn(Arc<Transport>, Request<Body>) -> F,
+    ) -> Result<Response<B>, Error>
+    where
+        F: Future<Output = Result<Response<B>, Error>>,
+    {
+        self.address(&mut request)?;
+        let sessions = &self.0.sessions;
+        let impersonation = match sender {
+            Sender::Informerd => None,
+            Sender::Impersonating(headers) => Some(headers),
+            Sender::Caller(headers) => {
+                request.headers_mut().extend(headers.clone());
+                return exchange(sessions.current().anonymous.clone(), request).await;
+            }
+        };
+        let attempt = |session: &Session| {
+            let mut request = request.clone();
+            session.credentials.add_to(&mut request, impersonation);
+            exchange(session.own.clone(), request)
+        };
+        let session = sessions.unexpired().await?;
+        let response = attempt(&session).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            session.note_accepted();
+            return Ok(response);
+        }
+        match sessions.replace_refused(&session).await? {
+            Some(renewed) => attempt(&renewed).await,
+            None => Ok(response),
+        }
     }
 
-    async fn send(
-        &self,
-        session: &Session,
-        client: &Client,
-        request: Request<Body>,
-        sender: Sender<'_>,
-    ) -> Result<Response<Incoming>, Error> {
-        let mut request = session.credentials.sign(request, sender).await?;
+    fn address(&self, request: &mut Request<Body>) -> Result<(), Error> {
+        let target = request.uri().path_and_query().map_or("/", |it| it.as_str());
+        let target = format!("{}{target}", self.path_prefix()).try_into();
+        let mut url = self.url().into_parts();
+        url.path_and_query =
+            Some(target.map_err(|_| Error::Connect("the URL is too long".into()))?);
+        *request.uri_mut() = Uri::from_parts(url).expect("the server's URL is absolute");
         request
             .headers_mut()
-            .append(header::VIA, self.0.via.clone());
-        let response = timeout(PATIENCE, client.request(request)).await??;
-        if response.status() == StatusCode::UNAUTHORIZED && !matches!(sender, Sender::Caller(_)) {
-            self.reload().await;
-        }
-        Ok(response)
-    }
-
-    /// Picks up rotated credentials. Open watches stay on the connections that they have.
-    async fn reload(&self) {
-        let mut reloaded = self.0.reloaded.lock().await;
-        if reloaded.is_some_and(|at| at.elapsed() < RELOAD_PAUSE) {
-            return;
-        }
-        match self.0.origin.credentials().await {
-            Ok(credentials) if credentials.url == self.url() => {
-                *self.0.session.write() = Session::new(credentials);
-            }
-            Ok(_) => tracing::warn!("the kubeconfig now names another server; restart to use it"),
-            Err(error) => tracing::warn!(%error, "can't reload credentials"),
-        }
-        *reloaded = Some(Instant::now());
-    }
-
-    /// Idle HTTP/1.1 connections have no pings, so they are given up when a feed's breaks.
-    fn distrust_idle_connections(&self) {
-        let session = self.session();
-        *session.forwarding.lock() = Forwarding::new(&session.credentials);
+            .append(header::VIA, self.via().clone());
+        Ok(())
     }
 }
 
-impl Session {
-    fn new(credentials: Credentials) -> Arc<Self> {
-        Arc::new(Self {
-            forwarding: Mutex::new(Forwarding::new(&credentials)),
-            feeding: Mutex::default(),
-            credentials,
-        })
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tokio::{io::AsyncReadExt, net::TcpListener};
 
-impl Forwarding {
-    fn new(credentials: &Credentials) -> Self {
-        Self {
-            own: credentials.own.connector.forwarding(),
-            bare: credentials.bare.connector.forwarding(),
+    #[tokio::test]
+    async fn only_a_long_running_request_may_take_any_time() {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", server.local_addr().unwrap());
+        let config = kube::Config::new(url.parse().unwrap());
+        let upstream = Upstream::from_config(config, Duration::from_secs(10));
+        let upstream = upstream.await.unwrap();
+
+        let mut long_running = Request::new(Body::default());
+        long_running.extensions_mut().insert(LongRunning);
+        let (mut responses, mut sockets) = (Vec::new(), Vec::new());
+        for request in [Request::default(), long_running] {
+            let upstream = upstream.clone();
+            let response = async move { upstream.forward(request, Sender::Informerd).await };
+            responses.push(tokio::spawn(response));
+            let mut socket = server.accept().await.unwrap().0;
+            socket.read_u8().await.unwrap();
+            sockets.push(socket);
         }
+        tokio::time::pause();
+        tokio::time::sleep(Duration::from_secs(3600)).await;
+        assert!(!responses[1].is_finished());
+        let ordinary = responses.swap_remove(0).await.unwrap();
+        assert_eq!(ordinary.err(), Some(Error::Timeout));
     }
 }

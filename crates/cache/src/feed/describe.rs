@@ -27,7 +27,7 @@ pub(super) struct Description {
 
 pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
     let (resource, role) = (&cache.id.resource, cache.tuning.role);
-    let served = discovery::served(&cache.lane, &resource.group, &resource.version).await?;
+    let served = discovery::served(&cache.upstream, &resource.group, &resource.version).await?;
     let api = served
         .into_iter()
         .find(|it| it.resource == *resource && it.watchable);
@@ -138,7 +138,7 @@ async fn definition(cache: &Cache, accept: &str) -> Result<Option<Fetched>, Erro
     let name = cache.id.resource.qualified();
     let all = Resource::new(CRDS.0, "v1", CRDS.1).collection_path(None);
     let path = format!("{all}/{name}");
-    match cache.lane.fetch(&path, accept).await {
+    match cache.upstream.fetch(&path, accept).await {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
         result => result.map(Some),
     }

@@ -57,7 +57,7 @@ pub(super) async fn page(
     query: &Parameters<'_>,
 ) -> Result<Fetched, Problem> {
     let url = query.url(&cache.id.path());
-    match cache.lane.fetch(&url, decode::accept(schema)).await {
+    match cache.upstream.fetch(&url, decode::accept(schema)).await {
         Err(Error::Status(status)) if status.code == 400 && schema.is_narrowed() => {
             Err(Problem::Selector(status))
         }
@@ -72,7 +72,7 @@ impl Listing<'_> {
         query.set("sendInitialEvents", true);
         query.set("resourceVersionMatch", "NotOlderThan");
         let mut stream = cache
-            .lane
+            .upstream
             .watch(
                 &cache.id.path(),
                 query,
@@ -81,7 +81,7 @@ impl Listing<'_> {
             )
             .await?;
         loop {
-            let event = timeout(Stream::LONGEST_SILENCE, stream.next())
+            let event = timeout(Stream::MAX_SILENCE, stream.next())
                 .await
                 .map_err(Error::from)??;
             let event = event.ok_or(Error::Broken("the list was cut short".into()))?;

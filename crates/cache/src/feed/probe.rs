@@ -34,7 +34,7 @@ pub(super) async fn empty_list(
         "fieldSelector",
         format!("metadata.name={UNUSED},metadata.name!={UNUSED}{terms}"),
     );
-    cache.lane.fetch(&query.url(&path), accept).await
+    cache.upstream.fetch(&query.url(&path), accept).await
 }
 
 /// etcd's current revision. Asking also drives the apiserver's own cache up to it.
@@ -53,7 +53,7 @@ pub(crate) async fn object_version(
         cache.id.resource.collection_path(namespace),
         escape_segment(name)
     );
-    let object = cache.lane.fetch(&path, partial::ACCEPT).await?;
+    let object = cache.upstream.fetch(&path, partial::ACCEPT).await?;
     Ok(object.document()?.metadata()?.required_version()?)
 }
 
@@ -66,7 +66,7 @@ pub(crate) async fn by_name(
     let mut query = Parameters::default();
     query.set("fieldSelector", format!("metadata.name={name}"));
     let url = query.url(&cache.id.resource.collection_path(namespace));
-    let fetched = cache.lane.fetch(&url, partial::ACCEPT_LIST).await?;
+    let fetched = cache.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
     let found = fetched.document()?;
     let version = list::items(&found)
         .next()

@@ -9,7 +9,6 @@ use crate::{
     cache::{self, CacheId},
     discovery, feed,
     policy::Backoff,
-    upstream::Lane,
 };
 use informerd_wire::{Encoding, Resource};
 use std::{panic::resume_unwind, sync::Arc, time::Duration};
@@ -24,21 +23,27 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) async fn feed<K: Kind>(self, informer: Arc<Shared<K>>) {
-        let lane = Lane::new(&self.upstream);
+        let upstream = self.upstream.clone();
         let tuning = Arc::new(Tuning {
             narrowing: self.narrowing,
             role: Role::Embedded,
             ..Tuning::default()
         });
         loop {
-            let namespaced = discover(&lane, &informer.resource).await;
+            let namespaced = discover(&upstream, &informer.resource).await;
             let id = CacheId {
                 resource: informer.resource.clone(),
                 namespace: self.namespace.clone().filter(|_| namespaced),
                 encoding: Encoding::Json,
                 input: false,
             };
-            let cache = Cache::new(id, true, tuning.clone(), self.caches.clone(), lane.clone());
+            let cache = Cache::new(
+                id,
+                true,
+                tuning.clone(),
+                self.caches.clone(),
+                upstream.clone(),
+            );
             let _running = cache.stopped.clone().drop_guard();
             feed::spawn(cache.clone());
             while let Some(snapshot) = cache.live().await {
@@ -54,10 +59,10 @@ impl Source {
 }
 
 /// Waits until the cluster serves `resource`, and says whether it is namespaced.
-async fn discover(lane: &Lane, resource: &Resource) -> bool {
+async fn discover(upstream: &Upstream, resource: &Resource) -> bool {
     let (mut backoff, mut logged) = (Backoff::new(), None);
     loop {
-        let problem = match discovery::served(lane, &resource.group, &resource.version).await {
+        let problem = match discovery::served(upstream, &resource.group, &resource.version).await {
             Ok(served) => match served.iter().find(|it| it.resource == *resource) {
                 Some(api) => return api.namespaced,
                 None => None,

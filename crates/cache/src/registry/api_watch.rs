@@ -3,7 +3,7 @@
 use crate::{
     Policy, Upstream,
     policy::Backoff,
-    upstream::{Error, Heartbeat, Lane, Stream},
+    upstream::{Error, Heartbeat, Stream},
 };
 use informerd_wire::{
     DEFINING, Resource, Version, event::EventType, list::ListMeta, partial, query::Parameters,
@@ -44,7 +44,7 @@ impl ApiWatch {
             max_staleness: policy.max_staleness,
         };
         for index in 0..DEFINING.len() {
-            runtime.spawn(this.clone().run(Lane::new(upstream), index));
+            runtime.spawn(this.clone().run(upstream.clone(), index));
         }
         this
     }
@@ -83,13 +83,13 @@ impl ApiWatch {
         }
     }
 
-    async fn run(self, lane: Lane, index: usize) {
+    async fn run(self, upstream: Upstream, index: usize) {
         let (group, plural) = DEFINING[index];
         let path = Resource::new(group, "v1", plural).collection_path(None);
         let mut backoff = Backoff::new();
         loop {
             let began = Instant::now();
-            let Err(error) = self.follow(&lane, &path, index).await;
+            let Err(error) = self.follow(&upstream, &path, index).await;
             self.watches.send_modify(|watches| {
                 if let Some(watch) = &mut watches[index] {
                     watch.failed.get_or_insert(watch.heartbeat.last());
@@ -112,18 +112,18 @@ impl ApiWatch {
 
     async fn follow(
         &self,
-        lane: &Lane,
+        upstream: &Upstream,
         path: &str,
         index: usize,
     ) -> Result<std::convert::Infallible, Error> {
         let url = format!("{path}?fieldSelector=metadata.name%3Dinformerd-probe");
-        let list = lane.fetch(&url, "application/json").await?;
+        let list = upstream.fetch(&url, "application/json").await?;
         let mut version = ListMeta::read(&list.document()?).required_version()?;
         let mut missed_some = true;
         loop {
             let mut query = Parameters::default();
             query.set("resourceVersion", version);
-            let mut stream = lane
+            let mut stream = upstream
                 .watch(path, query, partial::ACCEPT, Stream::long())
                 .await?;
             if std::mem::take(&mut missed_some) {
@@ -141,12 +141,14 @@ impl ApiWatch {
 
     /// Returns the version to go on from.
     async fn drain(&self, stream: &mut Stream, mut version: Version) -> Result<Version, Error> {
-        while let Ok(event) = timeout(stream.patience(), stream.next()).await {
-            let Some(event) = event? else {
-                let due = stream.ends_within(Duration::from_secs(1));
-                return due
-                    .then_some(version)
-                    .ok_or(Error::Broken("the watch ended early".into()));
+        while let Ok(event) = timeout(stream.max_silence(), stream.next()).await {
+            // A gateway cuts a quiet watch, and the next one goes on from the same version.
+            let has_worked = stream.age() >= Duration::from_secs(1);
+            let event = match event {
+                Ok(Some(event)) => event,
+                Ok(None) | Err(Error::Broken(_)) if has_worked => break,
+                Ok(None) => return Err(Error::Broken("the watch ended at once".into())),
+                Err(error) => return Err(error),
             };
             let (event, object) = event.decode()?;
             version = object.metadata()?.required_version()?;

@@ -1,7 +1,7 @@
 //! Keeps the set of caches in step with discovery, and says when the listed ones are warm.
 
 use super::{Registry, catalog::Catalog};
-use crate::{discovery, policy::Backoff, problem::Problem, upstream::Lane};
+use crate::{discovery, policy::Backoff, problem::Problem};
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -51,11 +51,11 @@ impl Registry {
     }
 
     pub(super) async fn reconcile(self: Arc<Self>) {
-        let lane = Lane::new(&self.upstream);
+        let upstream = self.upstream.clone();
         let mut backoff = Backoff::new();
         loop {
             let attempted = Instant::now();
-            match discovery::catalog(&lane).await {
+            match discovery::catalog(&upstream).await {
                 Ok(served) => {
                     backoff = Backoff::new();
                     self.adopt(Catalog::new(served, &self.wanted, attempted));

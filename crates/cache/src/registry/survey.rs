@@ -2,11 +2,8 @@
 
 use super::{Want, Wanted, catalog::Catalog};
 use crate::{
-    Cache, Policy, Role, Upstream,
-    cache::Shared,
-    discovery, feed,
-    problem::Problem,
-    upstream::{Error, Lane},
+    Cache, Policy, Role, Upstream, cache::Shared, discovery, feed, problem::Problem,
+    upstream::Error,
 };
 use informerd_wire::Resource;
 use itertools::Itertools;
@@ -26,16 +23,22 @@ pub struct Planned(Arc<Cache>);
 
 impl Survey {
     pub async fn take(upstream: &Upstream, wanted: &Wanted) -> Result<Self, Error> {
-        let lane = Lane::new(upstream);
-        let served = discovery::catalog(&lane).await?;
+        let served = discovery::catalog(&upstream).await?;
         let is_open =
             |want: &&Want| want.spelling.is_wildcard() || want.spelling.resolve(&served).is_err();
         let open = wanted.resources.iter().filter(is_open).cloned().collect();
         let catalog = Catalog::new(served, wanted, Instant::now());
         let shared = Shared::new(Policy::default(), Handle::current());
         let planned = catalog.plans.iter().flat_map(|plan| {
-            let cache =
-                |id| Cache::new(id, true, plan.tuning.clone(), shared.clone(), lane.clone());
+            let cache = |id| {
+                Cache::new(
+                    id,
+                    true,
+                    plan.tuning.clone(),
+                    shared.clone(),
+                    upstream.clone(),
+                )
+            };
             plan.caches().unique().map(cache).map(Planned)
         });
         Ok(Self {

@@ -1,7 +1,10 @@
-use super::{Body, heartbeat::Monitored};
-use futures_util::future::BoxFuture;
+//! Opens connections to one server: TCP, then a proxy's handshake, then TLS.
+
+use super::{
+    Body, proxy,
+    tls::{self, ClientCertificate},
+};
 use http::{Uri, Version};
-use hyper::rt::Executor;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::{
@@ -12,97 +15,97 @@ use hyper_util::{
                 proxy::{SocksV5, Tunnel},
             },
         },
-        proxy::matcher::{Intercept, Matcher},
+        proxy::matcher::Intercept,
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
-use kube::{Config, client::ConfigExt};
+use kube::Config;
 use rustls::{ClientConfig, pki_types::ServerName};
-use std::{net::IpAddr, time::Duration};
-use tokio::{net::TcpStream, runtime::Handle};
-use tokio_util::task::AbortOnDropHandle;
-use tower::{
-    BoxError, Service, ServiceExt, service_fn, timeout::Timeout, util::BoxCloneSyncService,
-};
+use std::time::Duration;
+use tokio::net::TcpStream;
+use tower::{BoxError, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
 type Dial<Io> = BoxCloneSyncService<Uri, Io, BoxError>;
 
-type Connection = MaybeHttpsStream<TokioIo<Monitored>>;
+/// A way to the server, in TLS if it leads through an `https://` proxy.
+type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
+
+pub(super) type Connection = MaybeHttpsStream<Socket>;
 
 pub(super) type Client = legacy::Client<Dial<Connection>, Body>;
 
 /// For TCP, a proxy's handshake and TLS together.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Less than the apiserver's 90 s, so that it never closes a connection that is about to be used.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// How much of a watch upstream may send ahead of its reader. That much stays allocated.
-const WINDOW: u32 = 1 << 20;
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
-/// Makes HTTP clients for one cluster. `kube`'s own speak only HTTP/1.1 and have no pings.
+/// Each warning is a header, and the apiserver allows their texts 4,096 characters together.
+const MAX_HEADERS: usize = 4200;
+
 #[derive(Clone)]
 pub(super) struct Connector {
-    tcp: Dial<TokioIo<Monitored>>,
+    tcp: HttpConnector,
+    proxy: Option<Intercept>,
     tls: ClientConfig,
+    /// As in kubectl, the cluster's authorities vouch for an `https://` proxy too.
+    proxy_tls: Option<ClientConfig>,
     server_name: Option<ServerName<'static>>,
 }
 
 impl Connector {
-    pub(super) fn new(config: &Config) -> Result<Self, BoxError> {
+    pub(super) fn new(
+        config: &Config,
+        certificate: Option<&ClientCertificate>,
+    ) -> Result<Self, BoxError> {
         if !matches!(config.cluster_url.scheme_str(), Some("http" | "https")) {
             return Err("the server's URL must begin with https:// or http://".into());
         }
+        let proxy = proxy::find(&config.cluster_url, config.proxy_url.as_ref());
+        let proxy_tls = match proxy.as_ref().map(|it| it.uri().scheme_str()) {
+            Some(Some("https")) => Some(tls::client_config(config, None)?),
+            Some(Some("http" | "socks5" | "socks5h")) => None,
+            None if config.proxy_url.is_none() => None,
+            _ => return Err("a proxy's URL must begin with http://, https:// or socks5://".into()),
+        };
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(Duration::from_secs(30)));
-        let tcp = match proxy(config) {
-            None => monitored(tcp),
-            Some(proxy) if proxy.uri().scheme_str() == Some("http") => {
-                let auth = proxy.basic_auth().cloned().into_iter();
-                monitored(auth.fold(Tunnel::new(proxy.uri().clone(), tcp), Tunnel::with_auth))
-            }
-            Some(proxy) if matches!(proxy.uri().scheme_str(), Some("socks5" | "socks5h")) => {
-                let socks = SocksV5::new(proxy.uri().clone(), tcp);
-                monitored(match proxy.raw_auth() {
-                    Some((user, password)) => socks.with_auth(user.into(), password.into()),
-                    None => socks,
-                })
-            }
-            Some(_) => return Err("a proxy's URL must begin with http:// or socks5://".into()),
-        };
+        tcp.set_keepalive(Some(KEEPALIVE));
         let server_name = config.tls_server_name.clone().map(ServerName::try_from);
         Ok(Self {
             tcp,
-            tls: config.rustls_client_config()?,
+            proxy,
+            tls: tls::client_config(config, certificate)?,
+            proxy_tls,
             server_name: server_name.transpose()?,
         })
     }
 
-    pub(super) fn forwarding(&self) -> Client {
-        builder(TokioExecutor::new())
+    /// Has the kernel close a connection whose peer has been gone for about `timeout`.
+    pub(super) fn with_keepalive(mut self, timeout: Duration) -> Self {
+        let interval = (timeout / 4).clamp(Duration::from_secs(1), KEEPALIVE);
+        self.tcp.set_keepalive(Some(interval));
+        self.tcp.set_keepalive_interval(Some(interval));
+        self.tcp.set_keepalive_retries(Some(2));
+        self
+    }
+
+    /// A new pool of HTTP/1.1 connections.
+    pub(super) fn http1(&self) -> Client {
+        legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(32)
+            .http1_max_headers(MAX_HEADERS)
             .build(self.dial(Version::HTTP_11))
     }
 
-    /// A connection that stops answering pings is closed before `max_staleness` is over.
-    pub(super) fn feeding(&self, max_staleness: Duration, runtime: Handle) -> Client {
-        let (dial, spawner) = (self.dial(Version::HTTP_2), Spawner(runtime.clone()));
-        // A socket, and the memory of its TLS session, stay with the thread that made them.
-        let dial = service_fn(move |uri| {
-            let dialing = AbortOnDropHandle::new(runtime.spawn(dial.clone().oneshot(uri)));
-            async { dialing.await? }
-        });
-        builder(spawner)
-            .http2_initial_stream_window_size(WINDOW)
-            .http2_keep_alive_interval(max_staleness / 4)
-            .http2_keep_alive_timeout(max_staleness / 2)
-            .http2_keep_alive_while_idle(true)
-            .build(Dial::new(dial))
-    }
-
-    fn dial(&self, newest: Version) -> Dial<Connection> {
+    /// Offers the server each version of HTTP up to `newest`.
+    pub(super) fn dial(&self, newest: Version) -> Dial<Connection> {
         let mut https = HttpsConnectorBuilder::new()
             .with_tls_config(self.tls.clone())
             .https_or_http();
@@ -110,50 +113,42 @@ impl Connector {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let https = match newest {
-            Version::HTTP_11 => https.enable_http1().wrap_connector(self.tcp.clone()),
-            _ => https.enable_all_versions().wrap_connector(self.tcp.clone()),
+            Version::HTTP_11 => https.enable_http1().wrap_connector(self.socket()),
+            _ => https.enable_all_versions().wrap_connector(self.socket()),
         };
         Dial::new(Timeout::new(https, CONNECT_TIMEOUT))
     }
-}
 
-type Task = BoxFuture<'static, ()>;
-
-#[derive(Clone)]
-struct Spawner(Handle);
-
-impl Executor<Task> for Spawner {
-    fn execute(&self, task: Task) {
-        self.0.spawn(task);
+    fn socket(&self) -> Dial<Socket> {
+        let first_hop = match self.proxy_tls.clone() {
+            Some(tls) => {
+                let https = HttpsConnectorBuilder::new().with_tls_config(tls);
+                Dial::new(
+                    https
+                        .https_only()
+                        .enable_http1()
+                        .wrap_connector(self.tcp.clone()),
+                )
+            }
+            None => Dial::new(
+                self.tcp
+                    .clone()
+                    .map_response(Socket::Http)
+                    .map_err(Into::into),
+            ),
+        };
+        let Some(proxy) = &self.proxy else {
+            return first_hop;
+        };
+        if matches!(proxy.uri().scheme_str(), Some("http" | "https")) {
+            let tunnel = Tunnel::new(proxy.uri().clone(), first_hop);
+            let auth = proxy.basic_auth().cloned().into_iter();
+            return Dial::new(auth.fold(tunnel, Tunnel::with_auth).map_err(Into::into));
+        }
+        let mut socks = SocksV5::new(proxy.uri().clone(), self.tcp.clone());
+        if let Some((user, password)) = proxy.raw_auth() {
+            socks = socks.with_auth(user.into(), password.into());
+        }
+        Dial::new(socks.map_response(Socket::Http).map_err(Into::into))
     }
-}
-
-fn builder(executor: impl Executor<Task> + Clone + Send + Sync + 'static) -> legacy::Builder {
-    let mut builder = legacy::Client::builder(executor);
-    builder
-        .timer(TokioTimer::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIMEOUT);
-    builder
-}
-
-fn monitored<S>(tcp: S) -> Dial<TokioIo<Monitored>>
-where
-    S: Service<Uri, Response = TokioIo<TcpStream>, Error: Into<BoxError>, Future: Send>,
-    S: Clone + Send + Sync + 'static,
-{
-    let monitor = |io: TokioIo<TcpStream>| TokioIo::new(Monitored::new(io.into_inner()));
-    Dial::new(tcp.map_response(monitor).map_err(Into::into))
-}
-
-/// As in Go, the environment's proxy doesn't apply to this host.
-fn proxy(config: &Config) -> Option<Intercept> {
-    let host = config.cluster_url.host()?.trim_matches(['[', ']']);
-    let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    let matcher = match &config.proxy_url {
-        Some(url) => Matcher::builder().all(url.to_string()).build(),
-        None if local => return None,
-        None => Matcher::from_env(),
-    };
-    matcher.intercept(&config.cluster_url)
 }

@@ -1,214 +1,213 @@
-use super::{Body, Error, Sender, connect::Connector};
-use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
-use http::{Request, Response, Uri};
+//! Turns a kubeconfig's user into headers and a client certificate, with kubectl's precedence.
+
+mod exec;
+mod oidc;
+
+use super::{Body, tls::ClientCertificate};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::{HeaderMap, HeaderValue, Request, Response, header};
 use kube::{
     Config,
     client::{AuthError, ConfigExt},
-    config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError},
+    config::AuthInfo,
 };
-use std::{env, future, path::PathBuf};
-use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+use secrecy::ExposeSecret;
+use std::{
+    fs, future,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+use tokio::{runtime::Handle, task::spawn_blocking};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-/// Where to look for the cluster: in this file, else `KUBECONFIG`, `~/.kube/config`, or the pod.
-#[derive(Clone, Debug, Default)]
-pub struct Source {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
+/// How often files are read again. client-go reads a token file as often.
+const REREAD_INTERVAL: Duration = Duration::from_secs(60);
 
-/// No message quotes the kubeconfig, which holds secrets.
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error("can't use the kubeconfig {file}: {cause}")]
-    Kubeconfig { file: String, cause: String },
-    #[error("the kubeconfig has no context {name:?}{hint}")]
-    UnknownContext { name: String, hint: String },
-    #[error("the kubeconfig has no current context; name one with --context")]
-    NoContext,
-    #[error("found no cluster: pass --kubeconfig, set KUBECONFIG, or run in a pod ({0})")]
-    NoCluster(InClusterError),
-    #[error("can't use the cluster's credentials: {0}")]
-    Credentials(String),
-}
-
-/// A [`Source`] with its context fixed, so that a reload can't wander to another cluster.
-pub(super) enum Origin {
-    Kubeconfig {
-        path: Option<PathBuf>,
-        context: String,
-    },
-    Pod,
-    Given(Box<Config>),
-}
-
+/// Who informerd is upstream.
+#[derive(Default)]
 pub(super) struct Credentials {
-    pub(super) url: Uri,
-    pub(super) namespace: String,
-    pub(super) own: Route,
-    /// Without a token or a certificate, and with no TLS session that had one.
-    pub(super) bare: Route,
-}
-
-/// A way to the cluster.
-pub(super) struct Route {
-    pub(super) connector: Connector,
-    signer: BoxCloneSyncService<Request<Body>, Request<Body>, BoxError>,
-}
-
-impl Origin {
-    pub(super) fn find(source: &Source) -> Result<Self, ConfigError> {
-        let configured = source.kubeconfig.is_some()
-            || source.context.is_some()
-            || env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
-            || env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        if !configured {
-            return Ok(Self::Pod);
-        }
-        let path = source.kubeconfig.clone();
-        let kubeconfig = read(path.as_ref())?;
-        let context = source.context.clone().or(kubeconfig.current_context);
-        let context = context
-            .filter(|it| !it.is_empty())
-            .ok_or(ConfigError::NoContext)?;
-        let known = kubeconfig.contexts.iter().map(|it| it.name.as_str());
-        if known.clone().all(|name| name != context) {
-            let hint = informerd_wire::did_you_mean(&context, known);
-            return Err(ConfigError::UnknownContext {
-                name: context,
-                hint,
-            });
-        }
-        Ok(Self::Kubeconfig { path, context })
-    }
-
-    pub(super) async fn credentials(&self) -> Result<Credentials, ConfigError> {
-        let config = match self {
-            Self::Given(config) => Config::clone(config),
-            Self::Pod => Config::incluster().map_err(ConfigError::NoCluster)?,
-            Self::Kubeconfig { path, context } => {
-                let kubeconfig = read(path.as_ref())?;
-                let has_proxy = names_a_proxy(&kubeconfig, context);
-                let options = KubeConfigOptions {
-                    context: Some(context.clone()),
-                    ..KubeConfigOptions::default()
-                };
-                let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
-                let mut config = config.map_err(|error| unusable(path.as_ref(), &error))?;
-                // The connector reads the environment's proxy itself, with NO_PROXY.
-                config.proxy_url.take_if(|_| !has_proxy);
-                config
-            }
-        };
-        // An exec plugin runs here, and may wait for a person.
-        let built = tokio::task::spawn_blocking(move || Credentials::new(config)).await;
-        let built = built.map_err(BoxError::from).flatten();
-        built.map_err(|error| ConfigError::Credentials(describe(&*error)))
-    }
+    /// `Authorization`, and any `Impersonate-*` that the kubeconfig asks for.
+    headers: HeaderMap,
+    pub(super) certificate: Option<ClientCertificate>,
+    pub(super) expires: Option<SystemTime>,
+    /// When to look at the files again. `None` if a plugin or a provider issued the credentials,
+    /// since asking again may take a person.
+    pub(super) reread_at: Option<SystemTime>,
+    oidc: Option<oidc::Login>,
 }
 
 impl Credentials {
-    fn new(config: Config) -> Result<Self, BoxError> {
-        let mut bare = config.clone();
-        (bare.auth_info, bare.headers) = Default::default();
-        Ok(Self {
-            own: Route::new(&config)?,
-            bare: Route::new(&bare)?,
-            url: config.cluster_url,
-            namespace: config.default_namespace,
-        })
+    /// `files` are the kubeconfigs that `config` is from.
+    pub(super) async fn load(
+        config: &Config,
+        files: &[PathBuf],
+        previous: Option<&Self>,
+    ) -> Result<Self, BoxError> {
+        let user = config.auth_info.clone();
+        let mut credentials = spawn_blocking(move || Self::read(&user)).await??;
+        let has_header = credentials.headers.contains_key(header::AUTHORIZATION);
+        let mut for_kube = config.clone();
+        for_kube.auth_info = impersonation(&config.auth_info);
+        match (&config.auth_info.auth_provider, &config.auth_info.exec) {
+            _ if has_header => {}
+            (Some(provider), _) if provider.name == "oidc" => {
+                let previous = previous.and_then(|it| it.oidc.as_ref());
+                let login = oidc::Login::current(&provider.config, files, previous).await?;
+                credentials.set_token(login.id_token())?;
+                credentials.expires = credentials.expires.into_iter().chain(login.expires()).min();
+                (credentials.reread_at, credentials.oidc) = (None, Some(login));
+            }
+            (Some(provider), _) => {
+                for_kube.auth_info.auth_provider = Some(provider.clone());
+                credentials.reread_at = None;
+            }
+            (None, Some(plugin)) if credentials.certificate.is_none() => {
+                let issued = exec::run(plugin).await?;
+                let not_after = issued.certificate.as_ref().map(|it| it.not_after);
+                credentials = Self {
+                    expires: issued.expires.into_iter().chain(not_after).min(),
+                    certificate: issued.certificate,
+                    ..Self::default()
+                };
+                if let Some(token) = &issued.token {
+                    credentials.set_token(token)?;
+                }
+            }
+            (None, _) => {}
+        }
+        let headers = spawn_blocking(move || kube_headers(&for_kube)).await??;
+        credentials.headers.extend(headers);
+        Ok(credentials)
     }
 
-    /// Addresses the request to the cluster, as `sender`.
-    pub(super) async fn sign(
-        &self,
-        request: Request<Body>,
-        sender: Sender<'_>,
-    ) -> Result<Request<Body>, Error> {
-        let (route, identity) = match sender {
-            Sender::Informerd => return self.own.sign(request).await,
-            Sender::Impersonating(identity) => (&self.own, identity),
-            Sender::Caller(identity) => (&self.bare, identity),
+    /// Reads the credentials that are in the kubeconfig, or in files that it names.
+    fn read(user: &AuthInfo) -> Result<Self, BoxError> {
+        let certificate = certificate(user)?;
+        let (now, expires) = (
+            SystemTime::now(),
+            certificate.as_ref().map(|it| it.not_after),
+        );
+        // Half of what is left, so that a short-lived certificate is also replaced in time.
+        let left = expires.map(|it| it.duration_since(now).unwrap_or_default() / 2);
+        let mut credentials = Self {
+            certificate,
+            expires,
+            reread_at: Some(now + left.map_or(REREAD_INTERVAL, |it| it.min(REREAD_INTERVAL))),
+            ..Self::default()
         };
-        let mut request = route.sign(request).await?;
-        let headers = request.headers_mut();
-        // The kubeconfig may have informerd impersonate someone, whose groups no caller gets.
-        let configured = headers
-            .keys()
-            .filter(|it| it.as_str().starts_with("impersonate-"));
-        for name in configured.cloned().collect::<Vec<_>>() {
-            headers.remove(name);
+        if let Some(token) = token(user)? {
+            credentials.set_token(&token)?;
+        } else if let Some(username) = &user.username {
+            let password = user.password.as_ref().map_or("", |it| it.expose_secret());
+            credentials.set_authorization(basic(username, password))?;
         }
-        headers.extend(identity.clone());
-        Ok(request)
-    }
-}
-
-impl Route {
-    fn new(config: &Config) -> Result<Self, BoxError> {
-        // `kube`'s layers around a service that only hands the finished request back.
-        let echo =
-            |request: Request<Body>| future::ready(Ok::<_, BoxError>(Response::new(request)));
-        let signer = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .option_layer(config.auth_layer()?)
-            .layer(config.extra_headers_layer()?)
-            .service_fn(echo);
-        Ok(Self {
-            connector: Connector::new(config)?,
-            signer: BoxCloneSyncService::new(signer.map_response(Response::into_body)),
-        })
+        Ok(credentials)
     }
 
-    fn sign(&self, request: Request<Body>) -> BoxFuture<'static, Result<Request<Body>, Error>> {
-        let signed = self.signer.clone().oneshot(request);
-        signed
-            .map_err(|error| Error::Credentials(describe(&*error)))
-            .boxed()
+    fn set_token(&mut self, token: &str) -> Result<(), BoxError> {
+        self.set_authorization(format!("Bearer {token}"))
     }
-}
 
-fn read(path: Option<&PathBuf>) -> Result<Kubeconfig, ConfigError> {
-    let kubeconfig = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    kubeconfig.map_err(|error| unusable(path, &error))
-}
-
-fn unusable(path: Option<&PathBuf>, error: &KubeconfigError) -> ConfigError {
-    let file = path.map(|path| path.display().to_string());
-    ConfigError::Kubeconfig {
-        file: file
-            .or(env::var("KUBECONFIG").ok())
-            .unwrap_or("~/.kube/config".into()),
-        // Further lines are an excerpt of the file.
-        cause: error
-            .to_string()
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .to_owned(),
+    fn set_authorization(&mut self, value: String) -> Result<(), BoxError> {
+        let value = HeaderValue::try_from(value);
+        let mut value = value.map_err(|_| "the token holds a control character")?;
+        value.set_sensitive(true);
+        self.headers.insert(header::AUTHORIZATION, value);
+        Ok(())
     }
-}
 
-fn names_a_proxy(kubeconfig: &Kubeconfig, context: &str) -> bool {
-    let proxy = || {
-        let context = kubeconfig.contexts.iter().find(|it| it.name == context)?;
-        let name = &context.context.as_ref()?.cluster;
-        let cluster = kubeconfig.clusters.iter().find(|it| it.name == *name)?;
-        cluster.cluster.as_ref()?.proxy_url.as_ref()
-    };
-    proxy().is_some_and(|url| !url.is_empty())
-}
+    pub(super) fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|it| it <= SystemTime::now())
+    }
 
-/// `kube` would print a plugin's output, which may hold a token.
-fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let auth = match error.downcast_ref() {
-        Some(kube::Error::Auth(auth)) => Some(auth),
-        _ => error.downcast_ref(),
-    };
-    match auth {
-        Some(AuthError::AuthExecRun { cmd, out }) => {
-            format!("the exec plugin {cmd} ended with {}", out.status)
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.headers == other.headers && self.certificate == other.certificate
+    }
+
+    /// `impersonation` replaces the kubeconfig's own, whose groups no caller is to get.
+    pub(super) fn add_to(&self, request: &mut Request<Body>, impersonation: Option<&HeaderMap>) {
+        for (name, value) in &self.headers {
+            if impersonation.is_none() || !name.as_str().starts_with("impersonate-") {
+                request.headers_mut().append(name, value.clone());
+            }
         }
-        Some(AuthError::AuthExecParse(_)) => "the exec plugin printed no ExecCredential".into(),
-        _ => error.to_string(),
+        request
+            .headers_mut()
+            .extend(impersonation.cloned().unwrap_or_default());
     }
+}
+
+fn basic(username: &str, password: &str) -> String {
+    format!(
+        "Basic {}",
+        STANDARD.encode(format!("{username}:{password}"))
+    )
+}
+
+/// A token file wins over a token, which stands in while the file can't be used.
+fn token(user: &AuthInfo) -> Result<Option<String>, BoxError> {
+    let inline = user.token.as_ref().map(|it| it.expose_secret().to_owned());
+    let Some(file) = &user.token_file else {
+        return Ok(inline);
+    };
+    match fs::read_to_string(file) {
+        Ok(token) if !token.trim().is_empty() => Ok(Some(token.trim().to_owned())),
+        _ if inline.is_some() => Ok(inline),
+        Ok(_) => Err(format!("the token file {file} is empty").into()),
+        Err(error) => Err(format!("can't read the token file {file}: {error}").into()),
+    }
+}
+
+fn certificate(user: &AuthInfo) -> Result<Option<ClientCertificate>, BoxError> {
+    let (data, file) = (&user.client_certificate_data, &user.client_certificate);
+    let Some(chain) = data_or_file("client-certificate", data.as_deref(), file.as_deref())? else {
+        return Ok(None);
+    };
+    let data = user.client_key_data.as_ref().map(|it| it.expose_secret());
+    let key = data_or_file("client-key", data, user.client_key.as_deref())?;
+    let key = key.ok_or("the client certificate has no client-key")?;
+    ClientCertificate::from_pem(&chain, &key).map(Some)
+}
+
+/// The contents of a setting that has the two forms `NAME-data` and `NAME`.
+fn data_or_file(
+    name: &str,
+    data: Option<&str>,
+    file: Option<&str>,
+) -> Result<Option<Vec<u8>>, String> {
+    let decode = |data| {
+        STANDARD
+            .decode(data)
+            .map_err(|_| format!("{name}-data is not base64"))
+    };
+    let read =
+        |file| fs::read(file).map_err(|error| format!("can't read the {name} {file}: {error}"));
+    data.map(decode).or_else(|| file.map(read)).transpose()
+}
+
+fn impersonation(user: &AuthInfo) -> AuthInfo {
+    AuthInfo {
+        impersonate: user.impersonate.clone(),
+        impersonate_uid: user.impersonate_uid.clone(),
+        impersonate_groups: user.impersonate_groups.clone(),
+        impersonate_user_extra: user.impersonate_user_extra.clone(),
+        ..AuthInfo::default()
+    }
+}
+
+/// The headers that `kube` would add to a request. This blocks.
+fn kube_headers(config: &Config) -> Result<HeaderMap, BoxError> {
+    // The gcp provider runs a command here. `kube`'s error would quote its output.
+    let auth = match config.auth_layer() {
+        Err(kube::Error::Auth(AuthError::AuthExecRun { cmd, out })) => {
+            return Err(format!("{cmd} ended with {}", out.status).into());
+        }
+        auth => auth?,
+    };
+    let echo = |request: Request<Body>| future::ready(Ok::<_, BoxError>(Response::new(request)));
+    let layers = ServiceBuilder::new()
+        .option_layer(auth)
+        .layer(config.extra_headers_layer()?);
+    let echoed = Handle::current().block_on(layers.service_fn(echo).oneshot(Request::default()))?;
+    Ok(echoed.into_body().into_parts().0.headers)
 }

@@ -1,6 +1,22 @@
 use informerd_wire::{Malformed, Status};
 use itertools::Itertools;
+use kube::config::InClusterError;
 use std::{error::Error as StdError, iter, time::Duration};
+
+/// No message quotes the kubeconfig, which holds secrets.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("can't use the kubeconfig {file}: {cause}")]
+    Kubeconfig { file: String, cause: String },
+    #[error("the kubeconfig has no context {name:?}{hint}")]
+    UnknownContext { name: String, hint: String },
+    #[error("the kubeconfig has no current context; name one with --context")]
+    NoContext,
+    #[error("found no cluster: pass --kubeconfig, set KUBECONFIG, or run in a pod ({0})")]
+    NoCluster(InClusterError),
+    #[error("can't use the cluster's credentials: {0}")]
+    Credentials(String),
+}
 
 /// A request to the apiserver that failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,12 +87,18 @@ impl From<hyper::Error> for Error {
     }
 }
 
+impl From<h2::Error> for Error {
+    fn from(error: h2::Error) -> Self {
+        Self::Broken(causes(&error))
+    }
+}
+
 impl From<tokio::time::error::Elapsed> for Error {
     fn from(_: tokio::time::error::Elapsed) -> Self {
         Self::Timeout
     }
 }
 
-fn causes(error: &(dyn StdError + 'static)) -> String {
+pub(super) fn causes(error: &(dyn StdError + 'static)) -> String {
     iter::successors(Some(error), |&error| error.source()).join(": ")
 }

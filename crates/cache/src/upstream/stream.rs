@@ -1,27 +1,35 @@
-use super::{Error, Heartbeat, Upstream, lane::LARGEST_DOCUMENT};
+use super::{
+    Error, HealthCheck, Heartbeat, Session,
+    response::{MAX_DOCUMENT_BYTES, ResponseBody},
+};
 use crate::Turn;
 use bytes::BytesMut;
-use http::Response;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use informerd_wire::{
     Document, Encoding, Malformed, Status,
     event::{self, EventType, Frames},
 };
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// An open watch on upstream.
 pub(crate) struct Stream {
-    body: Incoming,
+    body: ResponseBody,
     encoding: Encoding,
     frames: Frames,
-    heartbeat: Heartbeat,
-    has_pings: bool,
+    liveness: Liveness,
     opened: Instant,
+    last_data: Instant,
     duration: Duration,
-    upstream: Upstream,
+    session: Arc<Session>,
     turn: Turn,
+}
+
+/// What shows that the apiserver is still there while a watch is quiet.
+pub(super) enum Liveness {
+    /// The apiserver itself answers the pings of the watch's connection.
+    Pings(Heartbeat),
+    Checked(Arc<HealthCheck>),
 }
 
 /// One frame of a [`Stream`].
@@ -32,7 +40,7 @@ pub(crate) struct Event {
 
 impl Stream {
     /// Bookmarks are due every minute, so a watch that is silent for this long may be stuck.
-    pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(150);
+    pub(crate) const MAX_SILENCE: Duration = Duration::from_secs(150);
 
     /// How long to ask a watch to last: at random, so that they don't all end together.
     pub(crate) fn long() -> Duration {
@@ -40,38 +48,38 @@ impl Stream {
     }
 
     pub(super) fn new(
-        response: Response<Incoming>,
+        body: ResponseBody,
         encoding: Encoding,
         duration: Duration,
-        upstream: Upstream,
+        liveness: Liveness,
+        session: Arc<Session>,
     ) -> Self {
         Self {
-            heartbeat: response
-                .extensions()
-                .get()
-                .cloned()
-                .unwrap_or_else(Heartbeat::new),
-            has_pings: response.version() == http::Version::HTTP_2,
-            body: response.into_body(),
+            body,
             encoding,
-            frames: Frames::new(encoding, LARGEST_DOCUMENT),
+            frames: Frames::new(encoding, MAX_DOCUMENT_BYTES),
+            liveness,
             opened: Instant::now(),
+            last_data: Instant::now(),
             duration,
-            upstream,
+            session,
             turn: Turn::default(),
         }
     }
 
     pub(crate) fn heartbeat(&self) -> Heartbeat {
-        self.heartbeat.clone()
+        match &self.liveness {
+            Liveness::Pings(heartbeat) => heartbeat.clone(),
+            Liveness::Checked(check) => check.heartbeat.clone(),
+        }
     }
 
-    /// The silence after which to open another watch. Over HTTP/1.1 that is the only ping.
-    pub(crate) fn patience(&self) -> Duration {
-        if self.has_pings {
-            Self::LONGEST_SILENCE
-        } else {
-            Self::LONGEST_SILENCE.min(self.upstream.0.max_staleness / 2)
+    /// The silence after which to open another watch. A health check takes another connection than
+    /// the watch, so there one missed bookmark is enough.
+    pub(crate) fn max_silence(&self) -> Duration {
+        match self.liveness {
+            Liveness::Pings(_) => Self::MAX_SILENCE,
+            Liveness::Checked(_) => Self::MAX_SILENCE / 2,
         }
     }
 
@@ -79,9 +87,13 @@ impl Stream {
         self.opened.elapsed()
     }
 
-    /// Whether the time that upstream was asked to keep it open is over within `margin`.
-    pub(crate) fn ends_within(&self, margin: Duration) -> bool {
-        self.age() + margin >= self.duration
+    pub(crate) fn silence(&self) -> Duration {
+        self.last_data.elapsed()
+    }
+
+    /// How long it is until upstream is to end the watch.
+    pub(crate) fn remaining(&self) -> Duration {
+        self.duration.saturating_sub(self.age())
     }
 
     /// Returns `None` at a clean end. Cancelling this loses nothing.
@@ -93,15 +105,34 @@ impl Stream {
                 let encoding = self.encoding;
                 return Ok(Some(Event { encoding, frame }));
             }
-            match self.body.frame().await {
-                Some(Ok(chunk)) => self.frames.push(&chunk.into_data().unwrap_or_default()),
+            let frame = match &self.liveness {
+                Liveness::Pings(_) => self.body.frame().await,
+                Liveness::Checked(check) => {
+                    let frame = check.failed.run_until_cancelled(self.body.frame()).await;
+                    frame
+                        .unwrap_or_else(|| Some(Err(Error::Broken("a health check failed".into()))))
+                }
+            };
+            match frame {
+                Some(Ok(chunk)) => self.receive(&chunk.into_data().unwrap_or_default()),
                 Some(Err(error)) => {
-                    self.upstream.distrust_idle_connections();
-                    return Err(error.into());
+                    self.session.close_idle_connections();
+                    return Err(error);
                 }
                 None if self.frames.is_empty() => return Ok(None),
                 None => return Err(Error::Broken("the watch ended within an event".into())),
             }
+        }
+    }
+
+    fn receive(&mut self, data: &[u8]) {
+        if data.is_empty() {
+            return;
+        }
+        self.frames.push(data);
+        self.last_data = Instant::now();
+        if let Liveness::Checked(check) = &self.liveness {
+            check.heartbeat.beat();
         }
     }
 }
@@ -124,7 +155,7 @@ impl Event {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Policy, turn::tests::gives_way, upstream::Lane};
+    use crate::{Policy, Upstream, turn::tests::gives_way};
     use informerd_wire::query::Parameters;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
@@ -137,7 +168,7 @@ mod tests {
         let url = format!("http://{}", server.local_addr().unwrap());
         let config = kube::Config::new(url.parse().unwrap());
         let upstream = Upstream::from_config(config, Policy::default().max_staleness);
-        let lane = Lane::new(&upstream.await.unwrap());
+        let upstream = upstream.await.unwrap();
         let answer = async {
             let mut socket = server.accept().await.unwrap().0;
             socket.read_u8().await.unwrap();
@@ -145,7 +176,7 @@ mod tests {
             socket.write_all(answer).await.unwrap();
             socket
         };
-        let watch = lane.watch("/", Parameters::default(), "*/*", Stream::long());
+        let watch = upstream.watch("/", Parameters::default(), "*/*", Stream::long());
         let (_socket, stream) = tokio::join!(answer, watch);
 
         let mut stream = stream.unwrap();

@@ -10,7 +10,7 @@ use http::{
 use hyper::body::Incoming;
 use informerd_cache::{
     Upstream,
-    upstream::{Body, Error, Sender},
+    upstream::{Body, Error, LongRunning, Sender},
 };
 use std::{collections::HashSet, sync::Arc};
 
@@ -22,6 +22,7 @@ pub(crate) struct Outgoing {
     pub(super) target: PathAndQuery,
     pub(crate) headers: HeaderMap,
     pub(super) body: Bytes,
+    is_long_running: bool,
 }
 
 impl Outgoing {
@@ -59,6 +60,7 @@ impl Outgoing {
                 .unwrap_or(PathAndQuery::from_static("/")),
             headers,
             body: Bytes::new(),
+            is_long_running: is_long_running(call),
         }
     }
 
@@ -68,10 +70,6 @@ impl Outgoing {
             .as_deref()
             .map_or(Sender::Informerd, Identity::sender);
         let mut response = upstream.forward(self.request(), sender).await?;
-        // That made informerd reload its credentials, which may have been rotated.
-        if response.status() == StatusCode::UNAUTHORIZED && !matches!(sender, Sender::Caller(_)) {
-            response = upstream.forward(self.request(), sender).await?;
-        }
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             *response.headers_mut() = end_to_end(response.headers(), |_| false);
         }
@@ -83,7 +81,21 @@ impl Outgoing {
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = Uri::from(self.target.clone());
         *request.headers_mut() = self.headers.clone();
+        if self.is_long_running {
+            request.extensions_mut().insert(LongRunning);
+        }
         request
+    }
+}
+
+/// Whether the apiserver would wait any time for a kubelet, a Service or a profile.
+fn is_long_running(call: &Call<'_>) -> bool {
+    match &call.path {
+        Some(path) => matches!(
+            path.subresource.as_deref(),
+            Some("attach" | "exec" | "log" | "portforward" | "proxy")
+        ),
+        None => call.head.uri.path().starts_with("/debug/pprof/"),
     }
 }
 
