@@ -58,7 +58,7 @@ impl ClientBuilder {
 
     pub fn build(self) -> Result<Client> {
         let mut pool = legacy::Client::builder(TokioExecutor::new());
-        pool.http2_only(self.http2);
+        pool.http2_only(self.http2).http1_max_headers(1000);
 
         let (transport, base) = if let Some(path) = self.url.strip_prefix("unix:") {
             let path = PathBuf::from(path);

@@ -12,7 +12,7 @@ use aws_lc_rs::{
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use rcgen::KeyPair;
 use serde_json::Value;
-use std::{path::PathBuf, process::Command, time::UNIX_EPOCH};
+use std::{env, path::PathBuf, process::Command, time::UNIX_EPOCH};
 use tokio::sync::OnceCell;
 
 /// A running control plane. Dropping it kills both programs.
@@ -186,9 +186,13 @@ async fn start_etcd(dir: &Scratch, data: PathBuf) -> Result<(Process, String)> {
 }
 
 impl ControlPlane {
+    /// For the release that `TESTBED_KUBERNETES` names, or else the newest that is tested.
     pub fn builder() -> ControlPlaneBuilder {
         ControlPlaneBuilder {
-            apiserver: "kube-apiserver".to_owned(),
+            apiserver: match env::var("TESTBED_KUBERNETES") {
+                Ok(version) => format!("kube-apiserver@{version}"),
+                Err(_) => "kube-apiserver".to_owned(),
+            },
             flags: Vec::new(),
             audit: true,
             etcd_data: None,
@@ -229,6 +233,16 @@ impl ControlPlane {
         };
         self.apiserver.until("kube-apiserver", probe).await?;
         Ok(())
+    }
+
+    /// The 34 of Kubernetes 1.34.
+    pub async fn minor(&self) -> Result<u32> {
+        let version = self.admin().read("/version").await?;
+        Ok(version["minor"]
+            .as_str()
+            .context("no minor")?
+            .trim_end_matches('+')
+            .parse()?)
     }
 
     pub fn port(&self) -> u16 {

@@ -22,6 +22,7 @@ pub mod rbac;
 mod relay;
 mod response;
 pub mod samples;
+pub mod server;
 mod tools;
 mod wait;
 mod watch;

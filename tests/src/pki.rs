@@ -5,6 +5,12 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair,
 };
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+use tokio_rustls::TlsAcceptor;
 
 /// A certificate authority.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -14,6 +20,22 @@ pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 pub struct Identity {
     pub cert: String,
     pub key: String,
+}
+
+impl Identity {
+    /// The TLS of a server that presents this certificate, and offers these protocols.
+    pub fn acceptor(&self, protocols: &[&str]) -> Result<TlsAcceptor> {
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
+        let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(
+                vec![CertificateDer::from_pem_slice(self.cert.as_bytes())?],
+                PrivateKeyDer::from_pem_slice(self.key.as_bytes())?,
+            )?;
+        config.alpn_protocols = protocols.iter().map(|it| it.as_bytes().to_vec()).collect();
+        Ok(Arc::new(config).into())
+    }
 }
 
 impl Authority {
@@ -53,6 +75,25 @@ impl Authority {
         params.distinguished_name = common_name(user);
         params.not_after = rcgen::date_time_ymd(2021, 1, 1);
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// A client certificate for `user`, in `system:masters`, that expires after `lifetime`.
+    pub fn short_lived_client(&self, user: &str, lifetime: Duration) -> Result<Identity> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name = common_name(user);
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:masters");
+        params.not_after = (SystemTime::now() + lifetime).into();
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// Its certificate and key, for signing with `openssl`.
+    pub fn identity(&self) -> Identity {
+        Identity {
+            cert: self.pem(),
+            key: self.0.key().serialize_pem(),
+        }
     }
 
     fn issue(

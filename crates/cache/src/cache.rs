@@ -4,6 +4,7 @@ mod health;
 mod proof;
 mod read;
 mod report;
+mod restore;
 mod state;
 mod subscription;
 mod watchers;

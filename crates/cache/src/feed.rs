@@ -4,9 +4,13 @@
 mod decode;
 mod describe;
 mod list;
+mod pacing;
 pub(crate) mod probe;
 
-use self::describe::Description;
+use self::{
+    describe::Description,
+    pacing::{Checkpoints, RelistBackoff, WatchTimeout},
+};
 use crate::{
     Cache,
     cache::{Edit, Health},
@@ -17,7 +21,7 @@ use crate::{
 use futures_util::FutureExt;
 use informerd_wire::Version;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
-use tokio::time::{interval, sleep, timeout};
+use tokio::time::{Instant, interval, sleep, timeout};
 use tracing::Instrument;
 
 /// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.
@@ -28,6 +32,9 @@ const REPLAY_PAUSE: Duration = Duration::from_millis(500);
 
 /// A watch that ends sooner than this, without an event, has failed.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+
+/// A watch without bookmarks asks for etcd's revision this long before its end.
+const LAST_PROBE_LEAD: Duration = Duration::from_secs(5);
 
 /// The next list may well end the same way.
 const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(60);
@@ -45,6 +52,12 @@ enum Step {
         stream: Box<Stream>,
         behind: Option<Version>,
     },
+    /// The last version has expired, and no change came up to `revision`. If a list agrees, the
+    /// watch goes on from there, and clients' watches with it.
+    Confirm {
+        known: Description,
+        revision: Version,
+    },
 }
 
 struct Feed<'a> {
@@ -53,6 +66,15 @@ struct Feed<'a> {
     /// The last failure, until the cache is live again. While there is one, a watch has to catch up
     /// first, and the same problem isn't logged twice.
     failure: Option<Problem>,
+    /// The last list was a streaming one, so the next needs no trial.
+    streamed: bool,
+    relists: RelistBackoff,
+    timeout: WatchTimeout,
+    checkpoints: Checkpoints,
+    /// The version that the open watch began at, if that is before the cache's own.
+    rewound_to: Option<Version>,
+    /// A revision up to which the last watch is known to have brought every change.
+    complete_until: Option<Version>,
 }
 
 /// Feeds `cache` until it is stopped.
@@ -74,14 +96,6 @@ async fn outliving_panics<F: Future>(mut run: impl FnMut() -> F) {
     while AssertUnwindSafe(run()).catch_unwind().await.is_err() {
         sleep(PAUSE_AFTER_PANIC).await;
     }
-}
-
-/// Learns the type and lists one object of it, as its feed would begin.
-pub(crate) async fn try_out(cache: &Cache) -> Result<(), Problem> {
-    let schema = describe::describe(cache).await?.schema;
-    let mut query = decode::query(&schema);
-    query.set("limit", 1);
-    list::page(cache, &schema, &query).await.map(drop)
 }
 
 /// Its connection's pings go on, so after a panic the cache would pass for current.
@@ -110,6 +124,12 @@ impl<'a> Feed<'a> {
             cache,
             backoff: Backoff::new(),
             failure: None,
+            streamed: false,
+            relists: RelistBackoff::default(),
+            timeout: WatchTimeout::default(),
+            checkpoints: Checkpoints::new(Version::default()),
+            rewound_to: None,
+            complete_until: None,
         }
     }
 
@@ -119,7 +139,9 @@ impl<'a> Feed<'a> {
         loop {
             let retry = match &step {
                 Step::List => None,
-                Step::Resume { known, .. } | Step::Watch { known, .. } => Some(known.clone()),
+                Step::Resume { known, .. }
+                | Step::Watch { known, .. }
+                | Step::Confirm { known, .. } => Some(known.clone()),
             };
             let result = tokio::select! {
                 biased;
@@ -135,25 +157,50 @@ impl<'a> Feed<'a> {
 
     async fn take(&mut self, step: Step) -> Result<Step, Problem> {
         match step {
-            Step::List => {
-                let known = describe::describe(self.cache).await?;
-                Ok(match list::list(self.cache, &known.schema).await? {
-                    Some(stream) => Step::Watch {
-                        known,
-                        stream: Box::new(stream),
-                        behind: None,
-                    },
-                    // A short watch brings the first bookmark, which later ones are copied from.
-                    None => Step::Resume { known, short: true },
-                })
-            }
+            Step::List => self.list().await,
             Step::Resume { known, short } => self.resume(known, short).await,
             Step::Watch {
                 known,
                 stream,
                 behind,
             } => self.watch(known, *stream, behind).await,
+            Step::Confirm { known, revision } => {
+                if !list::is_unchanged_at(self.cache, revision).await? {
+                    return Ok(self.relist());
+                }
+                self.cache.apply(revision, None)?;
+                self.checkpoints = Checkpoints::new(revision);
+                Ok(Step::Resume {
+                    known,
+                    short: false,
+                })
+            }
         }
+    }
+
+    async fn list(&mut self) -> Result<Step, Problem> {
+        sleep(self.relists.next_pause()).await;
+        let started = Instant::now();
+        let known = describe::describe(self.cache).await?;
+        let duration = self.timeout.next(!self.cache.id.resource.is_event());
+        let streamed = std::mem::take(&mut self.streamed);
+        let stream = list::list(self.cache, &known.schema, duration, streamed).await?;
+        self.streamed = stream.is_some();
+        self.relists.listed(started.elapsed());
+        self.checkpoints = Checkpoints::new(self.version()?);
+        (self.rewound_to, self.complete_until) = (None, None);
+        Ok(match stream {
+            Some(stream) => Step::Watch {
+                known,
+                stream: Box::new(stream),
+                behind: None,
+            },
+            // A short watch brings the first bookmark, which later ones are copied from.
+            None => Step::Resume {
+                short: known.schema.bookmark().is_none(),
+                known,
+            },
+        })
     }
 
     async fn resume(&mut self, known: Description, short: bool) -> Result<Step, Problem> {
@@ -162,21 +209,30 @@ impl<'a> Feed<'a> {
         let revision = probe::revision(self.cache, known.schema.namespaced).await?;
         if revision < held {
             tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
+            self.cache.note_restore(held);
             return Ok(self.relist());
         }
         if !known.still_holds(self.cache).await? {
             tracing::info!("its CRD changed");
             return Ok(self.relist());
         }
+        let rewound_to = known
+            .has_unreadable_crd()
+            .then(|| self.checkpoints.before_any_edit());
+        self.rewound_to = rewound_to.filter(|it| *it < held);
         let mut query = decode::query(&known.schema);
-        query.set("resourceVersion", held);
-        let duration = if short { SHORT_WATCH } else { Stream::long() };
-        let accept = decode::accept(&known.schema);
+        query.set("resourceVersion", self.rewound_to.unwrap_or(held));
+        let duration = match short {
+            true => SHORT_WATCH,
+            false => self.timeout.next(known.schema.has_periodic_bookmarks()),
+        };
+        let (path, accept) = (self.cache.id.path(), decode::accept(&known.schema));
         let stream = self
             .cache
             .upstream
-            .watch(&self.cache.id.path(), query, accept, duration)
+            .watch(&path, query, accept, duration)
             .await?;
+        self.checkpoints = Checkpoints::new(held);
         let behind = self
             .failure
             .is_some()
@@ -197,21 +253,16 @@ impl<'a> Feed<'a> {
     ) -> Result<Step, Problem> {
         let started_at = self.version()?;
         let ended = match self.follow(&known, &mut stream, behind).await {
-            Err(Problem::Upstream(Error::Broken(cause))) => Ended::Broken(cause),
+            Err(Problem::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
             ended => ended?,
         };
         let worked = stream.age() >= SHORTEST_WATCH || self.version()? > started_at;
-        match ended {
-            Ended::Broken(cause) if !worked => return Err(Error::Broken(cause).into()),
-            Ended::Closed if !worked => {
-                return Err(Error::Broken("the watch ended at once".into()).into());
-            }
-            // The apiserver ends a CRD's watches when it is edited. That can change objects,
-            // through defaults, and leave their versions as they were.
-            Ended::Closed if known.is_custom() && stream.remaining() > SHORTEST_WATCH => {
-                return Ok(self.relist());
-            }
-            _ => {}
+        self.complete_until = None;
+        match &ended {
+            Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
+            Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
+            Ended::OnTime { probed } => self.complete_until = *probed,
+            Ended::Silent | Ended::Nudged => {}
         }
         if worked {
             self.backoff = Backoff::new();
@@ -237,33 +288,49 @@ impl<'a> Feed<'a> {
         {
             match event? {
                 Some(event) => self.apply(known, &event).await?,
-                None => return Ok(Ended::Closed),
+                None => return Ok(Ended::closed(stream, None)),
             }
         }
         self.cache.set_health(Health::Live(stream.heartbeat()));
         if self.failure.take().is_some() {
             tracing::info!("current again");
         }
-        let may_reopen = stream.remaining() > SHORT_WATCH;
+        let is_long = stream.remaining() > SHORT_WATCH;
+        let has_bookmarks = known.schema.has_periodic_bookmarks();
+        let (mut needs_probe, mut probed) = (is_long && !has_bookmarks, None);
+        let probe_in = stream.remaining() - LAST_PROBE_LEAD.min(stream.remaining() / 2);
+        let mut time_to_probe = std::pin::pin!(sleep(probe_in));
         loop {
+            let overdue = stream.remaining() + LAST_PROBE_LEAD;
+            let max_silence = match has_bookmarks {
+                true => stream.max_silence().min(overdue),
+                false => overdue,
+            };
             tokio::select! {
-                event = timeout(stream.max_silence(), stream.next()) => match event {
+                event = timeout(max_silence, stream.next()) => match event {
                     Ok(event) => match event? {
                         Some(event) => self.apply(known, &event).await?,
-                        None => return Ok(Ended::Closed),
+                        None => return Ok(Ended::closed(stream, probed)),
                     },
                     Err(_) => return Ok(Ended::Silent),
                 },
-                () = self.cache.reopen.notified(), if may_reopen => return Ok(Ended::Nudged),
+                () = self.cache.reopen.notified(), if is_long => return Ok(Ended::Nudged),
+                () = &mut time_to_probe, if needs_probe => {
+                    let revision = probe::revision(self.cache, known.schema.namespaced);
+                    // The watch must have time left to bring the changes before that revision.
+                    let revision = timeout(stream.remaining() / 2, revision).await;
+                    (needs_probe, probed) = (false, revision.ok().and_then(Result::ok));
+                }
             }
         }
     }
 
-    async fn apply(&self, known: &Description, event: &Event) -> Result<(), Problem> {
+    async fn apply(&mut self, known: &Description, event: &Event) -> Result<(), Problem> {
         let decoded = decode::event(self.cache, &known.schema, event)?;
         if let Some(Edit::Put(object)) = &decoded.edit {
             self.cache.pass_barrier(object).await?;
         }
+        self.checkpoints.advance(decoded.version);
         self.cache.apply(decoded.version, decoded.edit)
     }
 
@@ -276,30 +343,38 @@ impl<'a> Feed<'a> {
         Step::List
     }
 
+    /// Chooses the step after upstream has answered a watch with 410.
+    fn after_expiry(&mut self, known: Description) -> Step {
+        let held = self.version().unwrap_or_default();
+        self.cache.note_expired(self.rewound_to.unwrap_or(held));
+        if let Some(revision) = self.complete_until.take().filter(|it| *it > held) {
+            self.cache.set_health(Health::Resuming);
+            return Step::Confirm { known, revision };
+        }
+        tracing::info!(version = %held, "listing again, since upstream has expired the version");
+        self.relist()
+    }
+
     async fn recover(&mut self, problem: Problem, retry: Option<Description>) -> Step {
         self.cache.abandon_list();
         let code = match &problem {
             Problem::Upstream(error) => error.code(),
             _ => None,
         };
-        let outdated = problem == decode::OTHER_COLUMNS.into();
-        if retry.is_some() && (code == Some(410) || outdated) {
-            tracing::info!(%problem, "listing again");
-            if let (Some(410), Ok(version)) = (code, self.version()) {
-                self.cache.note_expired(version);
+        if let Some(known) = retry.clone() {
+            if code == Some(410) {
+                return self.after_expiry(known);
             }
-            let step = self.relist();
-            self.backoff.pause(Duration::ZERO).await;
-            return step;
-        }
-        // A CRD's first use gets 429 for a moment, and readers do better to wait that out.
-        let starting = code == Some(429) && self.failure.is_none() && !self.cache.has_synced();
-        if !starting {
-            if self.failure.as_ref() != Some(&problem) && problem != Problem::NoProtobuf {
-                tracing::warn!("not caching {}: {problem}", self.cache.id);
+            if problem == decode::OTHER_COLUMNS.into() {
+                tracing::info!(%problem, "listing again");
+                return self.relist();
             }
-            self.cache.set_health(Health::Failed(problem.clone()));
         }
+        if self.failure.as_ref() != Some(&problem) && problem != Problem::NoProtobuf {
+            tracing::warn!("not caching {}: {problem}", self.cache.id);
+        }
+        self.cache.set_health(Health::Failed(problem.clone()));
+        self.timeout = WatchTimeout::default();
         self.backoff.pause(problem.pause()).await;
         let retry = retry.filter(|_| !problem.is_final());
         self.failure = Some(problem);
@@ -312,10 +387,22 @@ impl<'a> Feed<'a> {
 
 /// How a watch ended, short of an error from upstream.
 enum Ended {
-    Closed,
-    Broken(String),
+    /// At its timeout. `probed` was etcd's revision a few seconds before.
+    OnTime {
+        probed: Option<Version>,
+    },
+    Cut(String),
     Silent,
     Nudged,
+}
+
+impl Ended {
+    fn closed(stream: &Stream, probed: Option<Version>) -> Self {
+        match stream.remaining() <= SHORTEST_WATCH {
+            true => Self::OnTime { probed },
+            false => Self::Cut("the watch ended early".into()),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -328,7 +415,7 @@ pub(crate) mod tests {
         turn::tests::gives_way,
     };
     use informerd_wire::{Encoding, Resource};
-    use tokio::{net::TcpListener, runtime::Handle, time::Instant};
+    use tokio::{net::TcpListener, runtime::Handle};
 
     async fn listed() -> (Arc<Cache>, TcpListener) {
         synced(Shared::new(Policy::default(), Handle::current()), true).await

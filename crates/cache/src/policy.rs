@@ -54,8 +54,10 @@ impl Backoff {
         Self(pauses.build())
     }
 
+    /// The next pause comes on top of `at_least`, so that those who got the same `Retry-After`
+    /// don't come back together.
     pub(crate) async fn pause(&mut self, at_least: Duration) {
         let pause = self.0.next().unwrap_or(Self::LONGEST);
-        tokio::time::sleep(pause.max(at_least)).await;
+        tokio::time::sleep(at_least + pause).await;
     }
 }

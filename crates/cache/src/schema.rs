@@ -10,6 +10,8 @@ pub struct Schema {
     pub api_version: String,
     pub kind: String,
     pub list_kind: String,
+    /// An empty list has no `items` at all, as with a few kinds in Kubernetes 1.30.
+    pub omits_empty_items: bool,
     pub namespaced: bool,
     pub encoding: Encoding,
     pub dialect: Dialect,
@@ -33,6 +35,11 @@ impl Schema {
     /// The object of the bookmark that ends a streaming list, if upstream has those.
     pub fn end_bookmark(&self) -> Option<&Object> {
         self.end_bookmark.get()
+    }
+
+    /// Whether upstream is known to send this type's watches a bookmark every minute.
+    pub(crate) fn has_periodic_bookmarks(&self) -> bool {
+        self.bookmark().is_some() && !self.resource.is_event()
     }
 
     /// Whether an object that the cache lacks may exist all the same.

@@ -1,8 +1,13 @@
 //! What the operator can set for each type.
 
 use informerd_wire::{
-    fields::FieldSelector, json::Node, json_path::JsonPath, labels::LabelSelector,
-    options::Selectors, path::is_dns_label, query::Parameters,
+    fields::{self, FieldSelector},
+    json::Node,
+    json_path::JsonPath,
+    labels::LabelSelector,
+    options::Selectors,
+    path::is_dns_label,
+    query::Parameters,
 };
 use itertools::Itertools;
 use std::borrow::Cow;
@@ -60,7 +65,20 @@ impl Narrowing {
         })
     }
 
-    pub(crate) fn is_none(&self) -> bool {
+    pub fn labels(&self) -> &str {
+        &self.labels
+    }
+
+    pub fn fields(&self) -> &str {
+        &self.fields
+    }
+
+    /// The one name that the field selector allows, which authorizers take for the request's.
+    pub fn name(&self) -> Option<&str> {
+        self.selectors.fields.required(fields::NAME)
+    }
+
+    pub fn is_none(&self) -> bool {
         self.selectors == Selectors::default()
     }
 

@@ -3,15 +3,20 @@
 use crate::{
     config::{Auth, Config},
     rights::{self, Right},
+    runtime,
     terminal::{plain, say},
     wiring,
 };
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
-use informerd_cache::{Survey, Upstream};
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use informerd_cache::{Registry, Survey, Upstream};
+use informerd_topology::Topology;
+use k8s_openapi::api::authorization::v1::{
+    FieldSelectorAttributes, LabelSelectorAttributes, ResourceAttributes, SelfSubjectAccessReview,
+};
 use kube::{Api, api::PostParams};
 use std::{fmt::Display, process::ExitCode};
+use tokio::runtime::Handle;
 
 const AT_ONCE: usize = 8;
 
@@ -46,10 +51,11 @@ impl Findings {
 pub(crate) fn run(config: &Config) -> ExitCode {
     let mut findings = Findings::default();
     findings.note("the configuration", wiring::tls(config).map(drop));
-    if let Err(error) = config
-        .cluster()
-        .run(async |upstream| check_cluster(config, &upstream, &mut findings).await)
-    {
+    let checked = runtime::block_on(async {
+        let upstream = Upstream::new(&config.cluster().source(), config.max_staleness.0).await?;
+        check_cluster(config, &upstream, &mut findings).await
+    });
+    if let Err(error) = checked {
         findings.fail(format_args!("{error:#}"));
     }
     match findings.failures {
@@ -80,11 +86,14 @@ async fn check_cluster(
         findings.fail(complaint);
     }
     survey.complaints.iter().for_each(|it| findings.fail(it));
-    let mut types = stream::iter(&survey.planned)
-        .map(async |it| (it, it.try_out().await))
-        .buffered(AT_ONCE);
-    while let Some((planned, outcome)) = types.next().await {
-        findings.note(planned, outcome);
+    // The caches are filled as `serve` fills them, so whatever would stop `serve` shows here.
+    let (policy, runtime) = (wiring::policy(config), Handle::current());
+    let registry = Registry::start(upstream.clone(), wanted.clone(), policy, runtime);
+    if let Some(node) = config.topology_node() {
+        Topology::start(registry.clone(), node);
+    }
+    for planned in &survey.planned {
+        findings.note(planned, registry.first_sync(planned).await);
     }
 
     let (reviews, rights) = (
@@ -115,13 +124,27 @@ async fn check_cluster(
 }
 
 async fn is_granted(reviews: &Api<SelfSubjectAccessReview>, right: &Right) -> kube::Result<bool> {
+    let given = |selector: &String| Some(selector.clone()).filter(|it| !it.is_empty());
+    let (resource, subresource) = match right.resource.split_once('/') {
+        Some((resource, subresource)) => (resource, Some(subresource)),
+        None => (&*right.resource, None),
+    };
     let mut review = SelfSubjectAccessReview::default();
     review.spec.resource_attributes = Some(ResourceAttributes {
         verb: Some(right.verb.into()),
         group: Some(right.group.clone()),
-        resource: Some(right.resource.clone()),
+        resource: Some(resource.to_owned()),
         namespace: right.namespace.clone(),
         name: right.name.clone(),
+        subresource: subresource.map(str::to_owned),
+        field_selector: given(&right.field_selector).map(|raw_selector| FieldSelectorAttributes {
+            raw_selector: Some(raw_selector),
+            requirements: None,
+        }),
+        label_selector: given(&right.label_selector).map(|raw_selector| LabelSelectorAttributes {
+            raw_selector: Some(raw_selector),
+            requirements: None,
+        }),
         ..ResourceAttributes::default()
     });
     let answer = reviews.create(&PostParams::default(), &review).await?;

@@ -38,6 +38,9 @@ struct Cluster {
     server: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     certificate_authority_data: Option<String>,
+    /// Node's client refuses plain HTTP without this. There is no TLS for it to weaken.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    insecure_skip_tls_verify: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +86,7 @@ pub(crate) fn write(
             cluster: Cluster {
                 server: url.into(),
                 certificate_authority_data: trusted.map(|pem| STANDARD.encode(pem)),
+                insecure_skip_tls_verify: url.starts_with("http://"),
             },
         }],
         users: vec![NamedUser {

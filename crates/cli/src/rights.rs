@@ -1,7 +1,8 @@
 //! The rights that a configuration takes.
 
 use crate::config::{Auth, Config};
-use informerd_cache::{Role, Survey, Wanted};
+use informerd_cache::{Role, Survey, Tuning, Wanted};
+use informerd_server::CREDENTIAL_ID;
 use informerd_wire::{CRDS, DEFINING, Resource};
 use std::{collections::BTreeSet, fmt};
 
@@ -14,6 +15,9 @@ pub(crate) struct Right {
     /// `None` for every object.
     pub(crate) name: Option<String>,
     pub(crate) verb: &'static str,
+    /// RBAC ignores selectors, but the Node authorizer and webhooks may require them.
+    pub(crate) field_selector: String,
+    pub(crate) label_selector: String,
     pub(crate) need: Need,
 }
 
@@ -24,75 +28,105 @@ pub(crate) enum Need {
     /// The cache of a type that the cluster may come to serve.
     LaterCache,
     ForwardedGets,
+    /// A GET in a cache with selectors, which an authorizer may allow for some names only.
+    ForwardedGetsBySelector,
     Tables,
     Discovery,
     Certificates,
+    CredentialId,
 }
 
 pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
-    let mut add = |need,
-                   verbs: &[&'static str],
-                   (group, resource): (&str, &str),
-                   namespace: Option<&str>,
-                   name: Option<String>| {
-        rights.extend(verbs.iter().map(|verb| Right {
-            namespace: namespace.map(str::to_owned),
-            group: group.to_owned(),
-            resource: resource.to_owned(),
-            name: name.clone(),
-            verb,
-            need,
-        }));
-    };
-    let mut cache = |need, (group, plural): (&str, &str), namespace: Option<&str>, role| {
-        add(need, &["list", "watch"], (group, plural), namespace, None);
-        if config.auth == Auth::Shared && role == Role::Served {
-            let need = if need == Need::Cache {
-                Need::ForwardedGets
-            } else {
-                need
-            };
-            add(need, &["get"], (group, plural), namespace, None);
-        }
-        let resource = Resource::new(group, "", plural);
-        if !resource.is_built_in() && role == Role::Served {
-            let name = (plural != "*").then(|| resource.qualified());
-            add(Need::Tables, &["get"], CRDS, None, name);
-        }
-    };
     for planned in &survey.planned {
         let Resource { group, plural, .. } = planned.resource();
-        cache(
-            Need::Cache,
-            (&**group, &**plural),
-            planned.namespace(),
-            planned.role(),
-        );
+        let list = Right::new(Need::Cache, "list", (group, plural));
+        rights.extend(list.for_cache(config.auth, planned.namespace(), &planned.tuning));
     }
     for want in &survey.open {
         let namespaces = wanted.namespaces_of(&want.namespaces, want.tuning.role);
         let everywhere = namespaces.is_empty().then_some(None);
         for namespace in namespaces.iter().map(|it| Some(&**it)).chain(everywhere) {
-            if let Some(of) = want.spelling.group_and_name() {
-                cache(Need::LaterCache, of, namespace, want.tuning.role);
+            if let Some(resource) = want.spelling.group_and_name() {
+                let list = Right::new(Need::LaterCache, "list", resource);
+                rights.extend(list.for_cache(config.auth, namespace, &want.tuning));
             }
         }
     }
-    for of in DEFINING {
-        add(Need::Discovery, &["list", "watch"], of, None, None);
+    for resource in DEFINING {
+        rights.extend(["list", "watch"].map(|verb| Right::new(Need::Discovery, verb, resource)));
     }
     if config.client_ca.is_some() {
-        for of in [
+        const AUTHENTICATION: &str = "authentication.k8s.io";
+        let names = [
             ("", "users"),
             ("", "groups"),
             ("", "serviceaccounts"),
-            ("authentication.k8s.io", "uids"),
-        ] {
-            add(Need::Certificates, &["impersonate"], of, None, None);
-        }
+            (AUTHENTICATION, "uids"),
+        ];
+        rights.extend(names.map(|it| Right::new(Need::Certificates, "impersonate", it)));
+        let extra = format!("userextras/{CREDENTIAL_ID}");
+        rights.insert(Right::new(
+            Need::CredentialId,
+            "impersonate",
+            (AUTHENTICATION, &extra),
+        ));
     }
     rights
+}
+
+impl Right {
+    /// The right to all objects of a type, in the whole cluster.
+    fn new(need: Need, verb: &'static str, (group, resource): (&str, &str)) -> Self {
+        Self {
+            namespace: None,
+            group: group.to_owned(),
+            resource: resource.to_owned(),
+            name: None,
+            verb,
+            field_selector: String::new(),
+            label_selector: String::new(),
+            need,
+        }
+    }
+
+    /// The rights that one cache takes, given the right to list its whole type.
+    fn for_cache(mut self, auth: Auth, namespace: Option<&str>, tuning: &Tuning) -> Vec<Self> {
+        let narrowing = &tuning.narrowing;
+        self.namespace = namespace.map(str::to_owned);
+        self.name = narrowing.name().map(str::to_owned);
+        let selecting = |verb| Self {
+            verb,
+            field_selector: narrowing.fields().to_owned(),
+            label_selector: narrowing.labels().to_owned(),
+            ..self.clone()
+        };
+        let mut rights = vec![selecting("list"), selecting("watch")];
+        if tuning.role != Role::Served {
+            return rights;
+        }
+        let resource = Resource::new(&self.group, "", &self.resource);
+        if !resource.is_built_in() {
+            let name = (self.resource != "*").then(|| resource.qualified());
+            rights.push(Self {
+                name,
+                ..Self::new(Need::Tables, "get", CRDS)
+            });
+        }
+        if auth == Auth::Shared {
+            let need = match self.need {
+                Need::Cache if narrowing.is_none() => Need::ForwardedGets,
+                Need::Cache => Need::ForwardedGetsBySelector,
+                later => later,
+            };
+            rights.push(Self {
+                verb: "get",
+                need,
+                ..self
+            });
+        }
+        rights
+    }
 }
 
 impl Need {
@@ -108,9 +142,11 @@ impl fmt::Display for Need {
             Self::Cache => "the type is not cached",
             Self::LaterCache => "a type that is installed later is not cached",
             Self::ForwardedGets => "a GET that has to be forwarded fails",
+            Self::ForwardedGetsBySelector => "a GET that has to be forwarded may fail",
             Self::Tables => "a custom type's Tables and field selectors are forwarded",
             Self::Discovery => "discovery is forwarded",
             Self::Certificates => "certificates work only for the names that it may",
+            Self::CredentialId => "authorizers don't learn which certificate a caller has",
         })
     }
 }

@@ -16,14 +16,15 @@ mod shortcuts;
 mod upstream_check;
 mod watch;
 
-pub use self::upstream_check::check_upstream;
 pub(crate) use self::{
     caller::{Caller, Credentials, subprotocols},
     identity::Identity,
     upstream_check::Unproven,
 };
+pub use self::{certificate::CREDENTIAL_ID, upstream_check::check_upstream};
 
 use self::{
+    certificate::UserFieldsWatch,
     decisions::{Answer, Decisions, Failure},
     names::Names,
     question::Question,
@@ -38,6 +39,7 @@ use tokio::time::Instant;
 pub(crate) struct Auth {
     settings: CallerAuth,
     decisions: Arc<Decisions>,
+    user_fields: UserFieldsWatch,
     pub(crate) names: Names,
     pub(crate) upstream_check: UpstreamCheck,
 }
@@ -80,10 +82,23 @@ impl Auth {
     pub(crate) fn new(upstream: &Upstream, registry: Arc<Registry>, settings: CallerAuth) -> Self {
         Self {
             decisions: Decisions::new(upstream.clone(), registry, settings),
+            user_fields: UserFieldsWatch::new(upstream.clone()),
             names: Names::new(upstream.clone()),
             upstream_check: UpstreamCheck::start(upstream.clone()),
             settings,
         }
+    }
+
+    pub(crate) async fn identify(
+        &self,
+        credentials: &Credentials,
+        headers: &http::HeaderMap,
+    ) -> Caller {
+        let fields = match credentials.has_certificate() {
+            true => Some(Box::pin(self.user_fields.get()).await),
+            false => None,
+        };
+        credentials.identify(headers, fields)
     }
 
     /// Refuses what must not even be forwarded. Upstream checks a token's impersonation itself, but

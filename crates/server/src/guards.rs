@@ -3,7 +3,7 @@
 
 use crate::{Proxy, call::Call, refusal::Refusal};
 use http::{Method, header, uri::Authority};
-use informerd_wire::path::ResourcePath;
+use informerd_wire::path::{ResourcePath, resolves_ambiguously};
 use std::net::IpAddr;
 
 /// Keeps other sites' pages out. The `Host` gives away one that has rebound its name to this
@@ -58,6 +58,9 @@ pub(crate) async fn check_access(proxy: &Proxy, call: &Call<'_>) -> Result<(), R
     if !call.path.as_ref().is_some_and(|path| path.regular) {
         let resolved = ResourcePath::parse_resolved(call.head.uri.path());
         check_path(proxy, &call.head.method, resolved.as_ref()).await?;
+    }
+    if resolves_ambiguously(call.head.uri.path()) {
+        return Err(Refusal::ParentSegment);
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ mod transport;
 pub use self::{
     access_log::ACCESS_LOG,
     admin::{STATUS_PATH, Status, Table},
-    auth::check_upstream,
+    auth::{CREDENTIAL_ID, check_upstream},
     proxy::{Proxy, REQUEST_LOG},
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Tls, TlsError, serve},

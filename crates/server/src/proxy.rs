@@ -14,9 +14,9 @@ use crate::{
 use axum::body::Body;
 use futures_util::future::BoxFuture;
 use http::{Method, Request, header};
-use informerd_cache::{Miss, Readiness, Registry, Upstream};
+use informerd_cache::{Miss, Readiness, Registry, Upstream, upstream};
 use informerd_topology::Topology;
-use informerd_wire::path::is_api_description;
+use informerd_wire::path::{has_parent_segment, is_api_description};
 use std::{
     sync::{Arc, Once},
     time::Instant,
@@ -99,10 +99,9 @@ impl Proxy {
             }
         };
         call.feature = Feature::of(self, &call);
-        call.caller = self
-            .auth
-            .as_ref()
-            .map(|_| peer.credentials.identify(&head.headers));
+        if let Some(auth) = &self.auth {
+            call.caller = Some(auth.identify(&peer.credentials, &head.headers).await);
+        }
         if admin::owns(head.uri.path()) {
             let response = Box::pin(admin::respond(self, &call)).await;
             if self.settings.access_log && !admin::is_probe(head.uri.path()) {
@@ -112,6 +111,12 @@ impl Proxy {
         }
         let (outcome, mut response) = match self.respond(&call, body).await {
             (outcome, Ok(response)) => (outcome, response),
+            // A plugin's message is for the operator, who in shared mode is the caller too.
+            (outcome, Err(Refusal::Upstream(upstream::Error::Credentials(_))))
+                if self.auth.is_some() =>
+            {
+                (outcome, Refusal::OwnCredentials.into_response())
+            }
             (outcome, Err(refusal @ Refusal::Upstream(_))) => (outcome, refusal.into_response()),
             (_, Err(refusal)) => (Outcome::Refused, refusal.into_response()),
         };
@@ -208,6 +213,10 @@ impl Proxy {
             self.reported_loop
                 .call_once(|| tracing::error!("{}", Refusal::Loop));
             return Err(Refusal::Loop);
+        }
+        // Whatever else the gateway serves, such as other clusters, is not for informerd's callers.
+        if !self.upstream.path_prefix().is_empty() && has_parent_segment(call.head.uri.path()) {
+            return Err(Refusal::ParentSegment);
         }
         let (Some(auth), Some(caller)) = (&self.auth, &call.caller) else {
             guards::check_origin(call)?;

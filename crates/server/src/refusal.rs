@@ -23,6 +23,10 @@ pub(crate) enum Refusal {
     NeedsWrites(&'static str),
     #[error("reading Secrets needs --allow-secrets, or their type named in --resource")]
     NeedsSecrets,
+    #[error("a path with a `..` segment could lead elsewhere behind a gateway")]
+    ParentSegment,
+    #[error("its own credentials for the apiserver can't be used; its log has the cause")]
+    OwnCredentials,
     #[error("this page needs the right to get its path, as a non-resource URL")]
     PageForbidden,
     #[error("the Impersonate-* headers can't be used: {0}")]
@@ -77,6 +81,7 @@ impl Refusal {
             | Self::ForeignPage(_)
             | Self::Impersonation
             | Self::NeedsWrites(_)
+            | Self::ParentSegment
             | Self::PageForbidden
             | Self::Forbidden(_)
             | Self::NeedsSecrets => (StatusCode::FORBIDDEN, "Forbidden"),
@@ -98,7 +103,7 @@ impl Refusal {
                 (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable")
             }
             Self::Loop => (StatusCode::LOOP_DETECTED, "InternalError"),
-            Self::Upstream(_) => (StatusCode::BAD_GATEWAY, "InternalError"),
+            Self::Upstream(_) | Self::OwnCredentials => (StatusCode::BAD_GATEWAY, "InternalError"),
         }
     }
 

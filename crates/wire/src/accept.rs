@@ -146,9 +146,12 @@ impl<'a> Clause<'a> {
 
     fn choice(&self, read: &Read, query: &Parameters<'_>) -> Option<Choice> {
         let encoding = self.encoding()?;
-        if ["sv", "export"]
+        // A newer apiserver may give any other parameter a meaning.
+        const KNOWN: [&str; 7] = ["as", "charset", "g", "pretty", "q", "stream", "v"];
+        if self
+            .parameters
             .iter()
-            .any(|it| self.parameter(it).is_some())
+            .any(|(name, _)| !KNOWN.contains(name))
             || self.parameter("stream").is_some_and(|it| it != "watch")
         {
             return None;
@@ -240,6 +243,7 @@ mod tests {
         for header in [
             "application/yaml,JSON",
             "text/html",
+            "JSON;drop=metadata.managedFields,JSON",
             "JSON;as=Table,JSON",
             "JSON;META=PartialObjectMetadataList",
         ] {

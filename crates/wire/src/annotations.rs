@@ -6,10 +6,18 @@ use std::borrow::Cow;
 const FIELD: u32 = 12;
 
 /// Those of the bookmark that ends a streaming list.
-pub const END_OF_LIST: &[&str] = &[
-    "k8s.io/initial-events-end",
-    "kubernetes.io/initial-events-list-blueprint",
-];
+pub const END_OF_LIST: &[&str] = &["k8s.io/initial-events-end", LIST_BLUEPRINT];
+
+const LIST_BLUEPRINT: &str = "kubernetes.io/initial-events-list-blueprint";
+
+/// Whether the JSON `metadata` of such a bookmark embeds an empty list, as in 1.32 and 1.33.
+pub fn has_list_blueprint(metadata: &[u8]) -> bool {
+    Node::from_bytes(metadata).is_some_and(|it| {
+        it.get("annotations")
+            .and_then(|it| it.get(LIST_BLUEPRINT))
+            .is_some()
+    })
+}
 
 /// Those that stand for a field which this version lacks. Metadata-only answers are made before
 /// the conversion to it, and so don't have them.

@@ -60,10 +60,7 @@ impl FieldSelector {
                          equal,
                          value,
                      }: &Term| {
-            let value = value
-                .replace('\\', r"\\")
-                .replace(',', r"\,")
-                .replace('=', r"\=");
+            let value = escape(value);
             format!("{field}{}{value}", if *equal { "=" } else { "!=" })
         };
         let known: Vec<_> = known.map(write).collect();
@@ -88,6 +85,14 @@ fn term(text: &str) -> Option<Term> {
         equal,
         value: unescape(value)?,
     })
+}
+
+/// `value` as it stands in a selector.
+pub fn escape(value: &str) -> String {
+    value
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=")
 }
 
 fn unescape(value: &str) -> Option<String> {

@@ -102,6 +102,15 @@ impl Wrapper {
         Self { head, tail }
     }
 
+    /// A whole empty list of a built-in kind that leaves `items` out.
+    pub fn without_items(api_version: &str, kind: &str, meta: &ListMeta) -> Self {
+        let mut head = Vec::new();
+        put_type_header(&mut head, api_version, kind);
+        meta.put_json(Dialect::BuiltIn, &mut head);
+        let tail = b"}\n".to_vec();
+        Self { head, tail }
+    }
+
     /// Goes around `items_length` bytes of items, each written as field 2.
     pub fn protobuf(api_version: &str, kind: &str, meta: &ListMeta, items_length: usize) -> Self {
         let (mut head, mut first_field) = (Vec::new(), Vec::new());

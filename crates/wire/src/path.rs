@@ -2,7 +2,7 @@
 
 use crate::Resource;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 /// `(/api/V | /apis/G/V) [/watch] [/namespaces/NS] /RESOURCE [/NAME [/SUBRESOURCE...]]`
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +67,30 @@ impl ResourcePath {
             regular: segments.iter().all(|segment| is_legal_segment(segment)),
         })
     }
+}
+
+/// Whether any gateway could find a `..` segment in the path. Some decode it more than once, take
+/// a backslash for a slash, or drop what follows a semicolon.
+pub fn has_parent_segment(path: &str) -> bool {
+    const MAX_DECODINGS: usize = 4;
+    let mut path = Cow::from(path);
+    for _ in 0..MAX_DECODINGS {
+        if !path.contains('%') {
+            break;
+        }
+        path = percent_decode_str(&path)
+            .decode_utf8_lossy()
+            .into_owned()
+            .into();
+    }
+    let is_parent = |segment: &str| segment.split([';', '?', '#', '\0']).next() == Some("..");
+    path.split(['/', '\\']).any(is_parent) || percent_decode_str(&path).ne(path.bytes())
+}
+
+/// Whether gateways could resolve the path's `..` in other ways than
+/// [`ResourcePath::parse_resolved`] does, by how they treat escapes and empty segments.
+pub fn resolves_ambiguously(path: &str) -> bool {
+    (path.contains(['%', '\\', ';']) || path.contains("//")) && has_parent_segment(path)
 }
 
 fn is_legal_segment(segment: &str) -> bool {
@@ -137,6 +161,28 @@ mod tests {
         for path in ["/", "/api/v1", "/apis/apps/v1/", "/API/v1/pods"] {
             assert_eq!(ResourcePath::parse(path), None, "{path}");
         }
+    }
+
+    #[test]
+    fn a_parent_segment_is_found_in_any_spelling() {
+        for path in [
+            "/../a",
+            "/a/%2e%2E",
+            "/..%2fa",
+            "/a/.%2e/b",
+            "/%252e%252e/a",
+            "/..%5ca",
+            "/..;x/a",
+            "/%25252525252e",
+        ] {
+            assert!(has_parent_segment(path), "{path}");
+        }
+        for path in ["/a..b/..c/.../.", "/a%25b", "/a%2e%2e", "/%zz"] {
+            assert!(!has_parent_segment(path), "{path}");
+        }
+        assert!(resolves_ambiguously("/x/a%2fb/../../api/v1/secrets"));
+        assert!(resolves_ambiguously("/api//../v1/secrets"));
+        assert!(!resolves_ambiguously("/api/v1/pods/.."));
     }
 
     #[test]

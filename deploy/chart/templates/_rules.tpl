@@ -34,7 +34,7 @@
   resources: [serviceaccounts]
   verbs: [impersonate]
 - apiGroups: [authentication.k8s.io]
-  resources: [uids]
+  resources: [uids, userextras/authentication.kubernetes.io/credential-id]
   verbs: [impersonate]
 {{- end }}
 {{- end }}

@@ -10,6 +10,7 @@ mod hit_rate;
 mod kubectl;
 mod lag;
 mod mock;
+mod node;
 mod pass_through;
 mod program;
 mod python;

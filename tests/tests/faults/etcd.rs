@@ -86,6 +86,7 @@ async fn a_restore_is_noticed_although_nothing_reports_it() -> Result<()> {
         ["changed", "deleted"]
     );
     expect::end(watch).await?;
+    expect::expiry(client.watch(&bed.since(before)).await?.hit()?).await?;
     let mut watch = client.watch(&bed.since(after)).await?.hit()?;
     bed.add("new").await?;
     expect::events(&mut watch, &["ADDED new"]).await

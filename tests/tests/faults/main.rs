@@ -3,6 +3,7 @@
 //! These tests mostly wait, so give them more threads than there are cores: `--test-threads=8`.
 
 mod apiservers;
+mod busy_types;
 mod cold;
 mod crashes;
 mod crds;
@@ -11,6 +12,7 @@ mod floors;
 mod informers;
 mod limits;
 mod memory_limit;
+mod no_bookmarks;
 mod read_your_writes;
 mod relists;
 mod replicas;

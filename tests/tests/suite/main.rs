@@ -58,6 +58,15 @@ mod operation {
     mod write_kubeconfig;
 }
 
+/// The ways that lead to a cluster: kubeconfigs, credentials, gateways and proxies.
+mod upstream {
+    mod gateways;
+    mod kubeconfigs;
+    mod narrow_rights;
+    mod oidc;
+    mod plugins;
+}
+
 mod callers;
 mod properties;
 mod released;

@@ -130,6 +130,27 @@ impl Cache {
         }
     }
 
+    /// Waits until the cache is watching, or has failed in a way that doesn't pass at once.
+    pub(crate) async fn first_sync(&self) -> Result<(), Problem> {
+        const OUTAGE_TIMEOUT: Duration = Duration::from_secs(5);
+        let look = |waits_out_outage| {
+            move |state: &mut State| match &state.health {
+                Health::Live(_) => ControlFlow::Break(Some(Ok(()))),
+                Health::Failed(problem) if waits_out_outage && problem.is_outage() => {
+                    ControlFlow::Continue(Some(Err(problem.clone())))
+                }
+                Health::Failed(problem) => ControlFlow::Break(Some(Err(problem.clone()))),
+                Health::Syncing | Health::Resuming => ControlFlow::Continue(None),
+            }
+        };
+        loop {
+            self.wait(Duration::from_secs(3600), look(false)).await;
+            if let Some(outcome) = self.wait(OUTAGE_TIMEOUT, look(true)).await {
+                return outcome;
+            }
+        }
+    }
+
     /// One page of `snapshot`, which is kept for the next if there is one.
     pub async fn list(
         &self,

@@ -1,6 +1,7 @@
 use super::{
     Health, Miss,
     floors::Floors,
+    restore::Restore,
     watchers::{Interest, Watchers},
 };
 use crate::{Change, Object, Policy, Snapshot, problem::Problem, store::History};
@@ -31,6 +32,9 @@ pub(super) struct State {
     pub(super) floors: Floors,
     /// Upstream has refused to watch from this version, and so from any before it.
     pub(super) expired: Version,
+    pub(super) restore: Option<Restore>,
+    /// When the feed's task last ran. Pings go on while its thread is blocked.
+    pub(super) last_tick: Instant,
     /// How many have been swapped in.
     pub(super) lists: u64,
 }
@@ -50,6 +54,8 @@ impl State {
             watchers: Watchers::default(),
             floors: Floors::default(),
             expired: Version::default(),
+            restore: None,
+            last_tick: Instant::now(),
             lists: 0,
         }
     }
@@ -66,7 +72,7 @@ impl State {
 
     pub(super) fn last_heard(&self) -> Instant {
         match &self.health {
-            Health::Live(heartbeat) => heartbeat.last(),
+            Health::Live(heartbeat) => heartbeat.last().min(self.last_tick),
             _ => self.last_live,
         }
     }

@@ -84,6 +84,12 @@ impl Cache {
         {
             return Err(Miss::Syncing);
         }
+        let restore = state.restore.as_ref();
+        if restore.is_some_and(|it| it.may_have_lost(version, snapshot.version)) {
+            let message =
+                format!("resource version {version} may have been lost in a restore of etcd");
+            return Ok(Resumed::Expired(Status::new(410, "Expired", message)));
+        }
         match state.history.after(version) {
             Some(sequence) => Ok(Resumed::Watching(Subscription::new(
                 self,

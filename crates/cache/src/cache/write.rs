@@ -1,6 +1,6 @@
 //! The way in for the feed, which is a cache's only writer.
 
-use super::{Cache, Health, floors::Ticket, state::State};
+use super::{Cache, Health, floors::Ticket, restore::Restore, state::State};
 use crate::{Change, Object, Schema, Snapshot, problem::Problem};
 use informerd_wire::Version;
 use std::sync::Arc;
@@ -30,13 +30,20 @@ impl Cache {
         });
     }
 
+    /// Notes that etcd has gone back to before `held`, the cache's version.
+    pub(crate) fn note_restore(&self, held: Version) {
+        self.state.lock().restore = Some(Restore::new(held));
+    }
+
     /// Begins a list beside the current objects. Upstream must be asked for it after this.
     pub(crate) fn begin_list(&self, schema: Arc<Schema>) -> Ticket {
-        let mut state = self.state.lock();
-        state.incoming = Some(Snapshot::new(schema));
-        // The list ends every watch, and can use the memory.
-        state.trim_to(LEAST_HISTORY);
-        state.floors.now()
+        self.update(|state| {
+            let abandoned = state.incoming.replace(Snapshot::new(schema));
+            state.discarded.push(Box::new(abandoned));
+            // The list ends every watch, and can use the memory.
+            state.trim_to(LEAST_HISTORY);
+            state.floors.now()
+        })
     }
 
     /// Returns how many objects the list has so far.
@@ -80,6 +87,7 @@ impl Cache {
                 state.expired = Version::default();
             }
             state.replace(Some(listed));
+            state.restore.iter_mut().for_each(|it| it.reached(version));
             state.floors.relisted(began);
             state.lists += 1;
             state.last_live = tokio::time::Instant::now();
@@ -96,6 +104,7 @@ impl Cache {
                 return Ok(Default::default());
             }
             snapshot.version = version;
+            state.restore.iter_mut().for_each(|it| it.reached(version));
             let (before, after) = match edit {
                 Some(Edit::Put(object)) => {
                     let object = match snapshot.by_key(object.key()) {
@@ -137,6 +146,8 @@ impl Cache {
     /// Does what depends on the time alone.
     pub(crate) fn tick(&self) {
         let mut state = self.state.lock();
+        state.last_tick = tokio::time::Instant::now();
+        state.restore.take_if(|it| it.is_over());
         state.trim();
         state.advance_floors(None);
         if !state.holds_watches(true) {

@@ -23,14 +23,19 @@ pub(super) struct Decoded {
     pub(super) ends_initial_events: bool,
 }
 
-/// The parameters of every list and watch. A Table brings each object's exact bytes beside its row.
+/// The parameters of every list and watch.
 pub(super) fn query(schema: &Schema) -> Parameters<'static> {
     let mut query = Parameters::default();
     schema.tuning.narrowing.add_to(&mut query);
+    include_objects(schema, &mut query);
+    query
+}
+
+/// A Table brings each object's exact bytes beside its row.
+pub(super) fn include_objects(schema: &Schema, query: &mut Parameters<'_>) {
     if schema.table.is_some() {
         query.set("includeObject", "Object");
     }
-    query
 }
 
 pub(super) fn accept(schema: &Schema) -> &'static str {
@@ -49,25 +54,49 @@ pub(super) fn event(cache: &Cache, schema: &Schema, event: &Event) -> Result<Dec
         None => document,
     };
     let object = object(cache, schema, entry)?;
-    let mut decoded = Decoded {
-        version: object.version(),
-        edit: None,
-        ends_initial_events: false,
-    };
-    match event {
-        EventType::Deleted => decoded.edit = Some(Edit::Delete(object)),
+    let version = object.version();
+    let is_marked = || object.metadata(|it| ends_initial_events(schema.encoding, it));
+    let ends_initial_events = event == EventType::Bookmark && is_marked();
+    let edit = match event {
+        EventType::Deleted => Some(Edit::Delete(object)),
         EventType::Bookmark => {
-            let periodic = object.without_annotations(annotations::END_OF_LIST);
-            decoded.ends_initial_events =
-                object.metadata(|it| ends_initial_events(schema.encoding, it));
-            schema.bookmark.get_or_init(|| periodic);
-            if decoded.ends_initial_events {
+            schema
+                .bookmark
+                .get_or_init(|| object.without_annotations(annotations::END_OF_LIST));
+            if ends_initial_events {
                 schema.end_bookmark.get_or_init(|| object);
             }
+            None
         }
-        _ => decoded.edit = Some(Edit::Put(object)),
+        _ => Some(Edit::Put(object)),
+    };
+    Ok(Decoded {
+        version,
+        edit,
+        ends_initial_events,
+    })
+}
+
+/// Learns from the only event of an empty streaming list how upstream ends those. Returns whether
+/// the feed can use a streaming list itself.
+pub(super) fn end_of_empty_list(
+    cache: &Cache,
+    schema: &Schema,
+    event: &Event,
+) -> Result<bool, Error> {
+    let (kind, document) = event.decode()?;
+    let is_table = matches!(&document, Document::Json(json) if table::is_table(json));
+    if schema.table.is_none() || is_table {
+        return Ok(self::event(cache, schema, event)?.ends_initial_events);
     }
-    Ok(decoded)
+    // Before 1.34 a streaming list is never a Table. Clients' plain ones can still be served.
+    let bookmark = Object::new(schema, &document, None, &cache.shared.memory.meter)?;
+    if kind == EventType::Bookmark
+        && bookmark.metadata(|it| ends_initial_events(schema.encoding, it))
+    {
+        schema.end_bookmark.get_or_init(|| bookmark);
+    }
+    Ok(false)
 }
 
 /// The items or rows of a list or a Table, each for [`object`].

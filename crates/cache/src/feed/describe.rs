@@ -1,6 +1,6 @@
 //! Learns a type's [`Schema`] from upstream's own answers, so that no kind needs code of its own.
 
-use super::probe;
+use super::{pacing::retry_throttled, probe};
 use crate::{
     Cache, Index, Role, Schema, discovery,
     problem::Problem,
@@ -27,7 +27,8 @@ pub(super) struct Description {
 
 pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
     let (resource, role) = (&cache.id.resource, cache.tuning.role);
-    let served = discovery::served(&cache.upstream, &resource.group, &resource.version).await?;
+    let served = || discovery::served(&cache.upstream, &resource.group, &resource.version);
+    let served = retry_throttled(served).await?;
     let api = served
         .into_iter()
         .find(|it| it.resource == *resource && it.watchable);
@@ -37,10 +38,15 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
 
     // Read first, so that an edit in between shows as another generation later.
     let crd = match resource.group.contains('.') {
-        true => definition(cache, JSON).await?,
+        true => retry_throttled(|| definition(cache, JSON)).await?,
         false => None,
     };
-    let empty = probe::empty_list(cache, api.namespaced, "", JSON).await?;
+    let empty = match empty_list(cache, api.namespaced, "", JSON).await {
+        Err(Error::Status(status)) if status.code == 400 && !cache.tuning.narrowing.is_none() => {
+            return Err(Problem::Selector(status));
+        }
+        empty => empty?,
+    };
     let list = json(&empty)?;
     let dialect = match list.members().first() {
         Some((key, _)) if key != "kind" && cache.id.encoding == Encoding::Protobuf => {
@@ -66,6 +72,7 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
         .text("kind")
         .ok_or(Malformed("a list without a kind"))?
         .into_owned();
+    let omits_empty_items = list.get("items").is_none();
     drop((list, crd));
 
     let fields = match &version {
@@ -91,6 +98,7 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
         api_version: resource.api_version(),
         kind: api.kind,
         list_kind,
+        omits_empty_items,
         namespaced: api.namespaced,
         encoding: cache.id.encoding,
         dialect,
@@ -114,8 +122,9 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
 }
 
 impl Description {
-    pub(super) fn is_custom(&self) -> bool {
-        self.schema.dialect == Dialect::Custom
+    /// Whether the type has a CRD that informerd may not read.
+    pub(super) fn has_unreadable_crd(&self) -> bool {
+        self.schema.dialect == Dialect::Custom && self.definition.is_none()
     }
 
     /// False if its CRD is known to have changed.
@@ -132,6 +141,15 @@ impl Description {
             .and_then(identity)
             == self.definition)
     }
+}
+
+async fn empty_list(
+    cache: &Cache,
+    namespaced: bool,
+    terms: &str,
+    accept: &str,
+) -> Result<Fetched, Error> {
+    retry_throttled(|| probe::empty_list(cache, namespaced, terms, accept)).await
 }
 
 async fn definition(cache: &Cache, accept: &str) -> Result<Option<Fetched>, Error> {
@@ -181,7 +199,7 @@ async fn accepts(cache: &Cache, namespaced: bool, fields: &[Field]) -> Result<bo
         .iter()
         .flat_map(|field| [",", &field.name, "!="])
         .collect();
-    match probe::empty_list(cache, namespaced, &terms, JSON).await {
+    match empty_list(cache, namespaced, &terms, JSON).await {
         Err(error) if error.code() == Some(400) => Ok(false),
         result => result.map(|_| true),
     }
@@ -194,7 +212,7 @@ async fn layout(
     dialect: Dialect,
     version: Option<&str>,
 ) -> Result<Option<Layout>, Error> {
-    let empty = match probe::empty_list(cache, namespaced, "", table::ACCEPT).await {
+    let empty = match empty_list(cache, namespaced, "", table::ACCEPT).await {
         Err(error) if error.code() == Some(406) => return Ok(None),
         result => result?,
     };

@@ -1,15 +1,24 @@
 //! Fills a cache with a consistent list, holding at most an event or a page of it at a time.
 
-use super::decode;
+use super::{decode, pacing::retry_throttled, probe};
 use crate::{
     Cache, Schema, Turn,
     cache::Edit,
     problem::Problem,
+    store::key,
     upstream::{Error, Fetched, Stream},
 };
-use informerd_wire::{Version, list::ListMeta, query::Parameters};
+use informerd_wire::{
+    Document, Version,
+    list::{self, ListMeta},
+    partial,
+    query::Parameters,
+};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
+
+/// The apiserver ends an empty streaming list at once. A gateway may drop that bookmark.
+const END_OF_EMPTY_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
@@ -25,8 +34,13 @@ struct Listing<'a> {
     reported: Instant,
 }
 
-/// Returns the watch that a streaming list goes on as.
-pub(super) async fn list(cache: &Cache, schema: &Arc<Schema>) -> Result<Option<Stream>, Problem> {
+/// Returns the watch that a streaming list goes on as, which upstream ends after `duration`.
+pub(super) async fn list(
+    cache: &Cache,
+    schema: &Arc<Schema>,
+    duration: Duration,
+    streamed_before: bool,
+) -> Result<Option<Stream>, Problem> {
     let started = Instant::now();
     let mut listing = Listing {
         cache,
@@ -34,16 +48,23 @@ pub(super) async fn list(cache: &Cache, schema: &Arc<Schema>) -> Result<Option<S
         objects: 0,
         reported: started,
     };
-    let began = cache.begin_list(schema.clone());
-    let (version, stream) = match listing.streamed().await {
-        Ok((version, stream)) => (version, Some(stream)),
-        // An older apiserver rejects the option, and one on an older etcd fails the watch.
-        Err(Problem::Upstream(error))
-            if matches!(error.code(), Some(400 | 422 | 500)) && listing.objects == 0 =>
-        {
+    let try_out = || retry_throttled(|| can_stream(cache, schema));
+    let can_stream = streamed_before || try_out().await?;
+    let mut began = cache.begin_list(schema.clone());
+    let streamed = match can_stream {
+        true => listing.streamed(duration).await?,
+        false => None,
+    };
+    let (version, stream) = match streamed {
+        Some((version, stream)) => (version, Some(stream)),
+        None => {
+            if streamed_before {
+                // Clients' streaming lists need the bookmark that this one did not reach.
+                try_out().await?;
+            }
+            (began, listing.objects) = (cache.begin_list(schema.clone()), 0);
             (listing.paged().await?, None)
         }
-        Err(problem) => return Err(problem),
     };
     cache.finish_list(began, version)?;
     let elapsed = format_args!("{:.1?}", started.elapsed());
@@ -51,44 +72,139 @@ pub(super) async fn list(cache: &Cache, schema: &Arc<Schema>) -> Result<Option<S
     Ok(stream)
 }
 
-pub(super) async fn page(
+/// Whether upstream had exactly the cache's objects at `version`. It lists only their metadata.
+pub(super) async fn is_unchanged_at(cache: &Cache, version: Version) -> Result<bool, Problem> {
+    let snapshot = cache.snapshot().ok_or(Problem::TooLarge)?;
+    let mut query = Parameters::default();
+    cache.tuning.narrowing.add_to(&mut query);
+    query.set("resourceVersion", version);
+    query.set("resourceVersionMatch", "Exact");
+    let (mut pages, mut unchanged) = (Pages::new(cache, query, partial::ACCEPT_LIST), 0);
+    while let Some(page) = pages.next().await? {
+        let document = page.document()?;
+        for item in list::items(&document) {
+            let metadata = item.metadata()?;
+            let held = snapshot.by_key(&key(Some(&metadata.namespace), &metadata.name));
+            if held.is_none_or(|held| Some(held.version()) != metadata.version) {
+                return Ok(false);
+            }
+            unchanged += 1;
+        }
+        pages.advance(&page, &document)?;
+    }
+    Ok(unchanged == snapshot.len())
+}
+
+/// Tries a streaming list of nothing, which shows what a full one would do at almost no cost.
+async fn can_stream(cache: &Cache, schema: &Schema) -> Result<bool, Error> {
+    let (path, mut query) = probe::empty_read(cache, schema.namespaced, "");
+    decode::include_objects(schema, &mut query);
+    let attempt = async {
+        let mut stream =
+            open_stream(cache, schema, &path, query, 2 * END_OF_EMPTY_LIST_TIMEOUT).await?;
+        match timeout(END_OF_EMPTY_LIST_TIMEOUT, stream.next()).await {
+            Ok(event) => event?.map_or(Ok(false), |it| {
+                decode::end_of_empty_list(cache, schema, &it)
+            }),
+            Err(_) => Ok(false),
+        }
+    };
+    match attempt.await {
+        // An older apiserver rejects the option, and one on an older etcd fails the watch.
+        Err(error) if matches!(error.code(), Some(400 | 406 | 422 | 500)) => Ok(false),
+        result => result,
+    }
+}
+
+async fn open_stream(
     cache: &Cache,
     schema: &Schema,
-    query: &Parameters<'_>,
-) -> Result<Fetched, Problem> {
-    let url = query.url(&cache.id.path());
-    match cache.upstream.fetch(&url, decode::accept(schema)).await {
-        Err(Error::Status(status)) if status.code == 400 && schema.is_narrowed() => {
-            Err(Problem::Selector(status))
+    path: &str,
+    mut query: Parameters<'_>,
+    duration: Duration,
+) -> Result<Stream, Error> {
+    query.set("sendInitialEvents", true);
+    query.set("resourceVersionMatch", "NotOlderThan");
+    cache
+        .upstream
+        .watch(path, query, decode::accept(schema), duration)
+        .await
+}
+
+/// The pages of one list.
+struct Pages<'a> {
+    cache: &'a Cache,
+    query: Parameters<'static>,
+    accept: &'static str,
+    limit: usize,
+    /// The list's version, once its last page has been read.
+    version: Option<Version>,
+}
+
+impl<'a> Pages<'a> {
+    fn new(cache: &'a Cache, query: Parameters<'static>, accept: &'static str) -> Self {
+        Self {
+            cache,
+            query,
+            accept,
+            limit: FIRST_PAGE_LIMIT,
+            version: None,
         }
-        page => Ok(page?),
+    }
+
+    /// Pass each page to [`Self::advance`] before asking for the next.
+    async fn next(&mut self) -> Result<Option<Fetched>, Error> {
+        while self.version.is_none() {
+            self.query.set("limit", self.limit);
+            let url = self.query.url(&self.cache.id.path());
+            match retry_throttled(|| self.cache.upstream.fetch(&url, self.accept)).await {
+                Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
+                    self.limit = self.limit.div_ceil(8);
+                }
+                page => return page.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    fn advance(&mut self, page: &Fetched, document: &Document<'_>) -> Result<(), Error> {
+        let meta = ListMeta::read(document);
+        if meta.token.is_empty() {
+            self.version = Some(meta.required_version()?);
+        }
+        // The token holds the version.
+        self.query.remove("resourceVersion");
+        self.query.remove("resourceVersionMatch");
+        self.query.set("continue", meta.token);
+        self.limit = (self.limit * PAGE_SIZE / page.body.len().max(1)).clamp(1, LARGEST_PAGE_LIMIT);
+        Ok(())
     }
 }
 
 impl Listing<'_> {
-    async fn streamed(&mut self) -> Result<(Version, Stream), Problem> {
+    /// Returns `None` if the list was cut short. The apiserver does that when a busy type's events
+    /// pile up behind the initial state, and would do it again.
+    async fn streamed(&mut self, duration: Duration) -> Result<Option<(Version, Stream)>, Problem> {
         let Self { cache, schema, .. } = *self;
-        let mut query = decode::query(schema);
-        query.set("sendInitialEvents", true);
-        query.set("resourceVersionMatch", "NotOlderThan");
-        let mut stream = cache
-            .upstream
-            .watch(
-                &cache.id.path(),
-                query,
-                decode::accept(schema),
-                Stream::long(),
-            )
-            .await?;
+        let path = cache.id.path();
+        let open = || open_stream(cache, schema, &path, decode::query(schema), duration);
+        let mut stream = retry_throttled(open).await?;
         loop {
-            let event = timeout(Stream::MAX_SILENCE, stream.next())
-                .await
-                .map_err(Error::from)??;
-            let event = event.ok_or(Error::Broken("the list was cut short".into()))?;
+            let event = match timeout(Stream::MAX_SILENCE, stream.next()).await {
+                Ok(Ok(Some(event))) => event,
+                Ok(Ok(None) | Err(Error::Broken(_))) | Err(_) => {
+                    tracing::info!(
+                        objects = self.objects,
+                        "the list was cut short, so listing in pages"
+                    );
+                    return Ok(None);
+                }
+                Ok(Err(error)) => return Err(error.into()),
+            };
             let decoded = decode::event(cache, schema, &event)?;
             match decoded.edit {
                 Some(edit) => self.add(edit)?,
-                None if decoded.ends_initial_events => return Ok((decoded.version, stream)),
+                None if decoded.ends_initial_events => return Ok(Some((decoded.version, stream))),
                 None => {}
             }
         }
@@ -96,29 +212,17 @@ impl Listing<'_> {
 
     async fn paged(&mut self) -> Result<Version, Problem> {
         let Self { cache, schema, .. } = *self;
-        let (mut query, mut limit) = (decode::query(schema), FIRST_PAGE_LIMIT);
-        loop {
-            query.set("limit", limit);
-            let page = match page(cache, schema, &query).await {
-                Err(problem) if problem == Fetched::TOO_LARGE.into() && limit > 1 => {
-                    limit = limit.div_ceil(8);
-                    continue;
-                }
-                page => page?,
-            };
+        let mut pages = Pages::new(cache, decode::query(schema), decode::accept(schema));
+        while let Some(page) = pages.next().await? {
             let (mut turn, document) = (Turn::default(), page.document()?);
             let entries = decode::entries(schema, &document)?;
             for entry in entries {
                 turn.share().await;
                 self.add(Edit::Put(decode::object(cache, schema, entry)?))?;
             }
-            let meta = ListMeta::read(&document);
-            if meta.token.is_empty() {
-                return Ok(meta.required_version()?);
-            }
-            query.set("continue", meta.token);
-            limit = (limit * PAGE_SIZE / page.body.len()).clamp(1, LARGEST_PAGE_LIMIT);
+            pages.advance(&page, &document)?;
         }
+        Ok(pages.version.expect("the last page has been read"))
     }
 
     fn add(&mut self, edit: Edit) -> Result<(), Problem> {

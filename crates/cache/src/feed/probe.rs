@@ -5,7 +5,7 @@ use crate::{
     upstream::{Error, Fetched},
 };
 use informerd_wire::{
-    Encoding, Version,
+    Encoding, Version, fields,
     list::{self, ListMeta},
     partial,
     path::escape_segment,
@@ -15,25 +15,41 @@ use informerd_wire::{
 /// No object is expected to have this name, or to be in a namespace that has it.
 const UNUSED: &str = "informerd-probe";
 
-/// A linearizable list that costs upstream one key lookup and finds nothing. `terms` are further
-/// field selectors, each after a comma.
+/// The path and query of a read that costs upstream one key lookup and finds nothing. `terms` are
+/// further field selectors, each after a comma.
+///
+/// The read has the cache's own selectors and name, so whoever may fill the cache may make it.
+pub(super) fn empty_read(
+    cache: &Cache,
+    namespaced: bool,
+    terms: &str,
+) -> (String, Parameters<'static>) {
+    let namespace = cache.id.namespace.as_deref().unwrap_or(UNUSED);
+    let path = cache
+        .id
+        .resource
+        .collection_path(namespaced.then_some(namespace));
+    let narrowing = &cache.tuning.narrowing;
+    let name = fields::escape(narrowing.name().unwrap_or(UNUSED));
+    let mut query = Parameters::default();
+    narrowing.add_to(&mut query);
+    // The second term keeps the list empty even if an object has the name.
+    let mut selector = format!("metadata.name={name},metadata.name!={name}{terms}");
+    if let Some(own) = query.get("fieldSelector") {
+        selector = format!("{own},{selector}");
+    }
+    query.set("fieldSelector", selector);
+    (path, query)
+}
+
+/// A linearizable list of an [`empty_read`].
 pub(super) async fn empty_list(
     cache: &Cache,
     namespaced: bool,
     terms: &str,
     accept: &str,
 ) -> Result<Fetched, Error> {
-    let namespace = cache.id.namespace.as_deref().unwrap_or(UNUSED);
-    let path = cache
-        .id
-        .resource
-        .collection_path(namespaced.then_some(namespace));
-    let mut query = Parameters::default();
-    // The second term keeps the list empty even if someone takes the name.
-    query.set(
-        "fieldSelector",
-        format!("metadata.name={UNUSED},metadata.name!={UNUSED}{terms}"),
-    );
+    let (path, query) = empty_read(cache, namespaced, terms);
     cache.upstream.fetch(&query.url(&path), accept).await
 }
 

@@ -1,14 +1,11 @@
-//! What a registry would cache, without starting it.
+//! What a registry would cache, and whether it can.
 
-use super::{Want, Wanted, catalog::Catalog};
-use crate::{
-    Cache, Policy, Role, Upstream, cache::Shared, discovery, feed, problem::Problem,
-    upstream::Error,
-};
+use super::{Registry, Want, Wanted, catalog::Catalog};
+use crate::{Role, Tuning, Upstream, cache::CacheId, discovery, upstream::Error};
 use informerd_wire::Resource;
 use itertools::Itertools;
 use std::{fmt, sync::Arc};
-use tokio::{runtime::Handle, time::Instant};
+use tokio::time::Instant;
 
 pub struct Survey {
     pub planned: Vec<Planned>,
@@ -19,27 +16,23 @@ pub struct Survey {
 }
 
 /// A cache that would be kept warm.
-pub struct Planned(Arc<Cache>);
+pub struct Planned {
+    id: CacheId,
+    pub tuning: Arc<Tuning>,
+}
 
 impl Survey {
     pub async fn take(upstream: &Upstream, wanted: &Wanted) -> Result<Self, Error> {
-        let served = discovery::catalog(&upstream).await?;
+        let served = discovery::catalog(upstream).await?;
         let is_open =
             |want: &&Want| want.spelling.is_wildcard() || want.spelling.resolve(&served).is_err();
         let open = wanted.resources.iter().filter(is_open).cloned().collect();
         let catalog = Catalog::new(served, wanted, Instant::now());
-        let shared = Shared::new(Policy::default(), Handle::current());
         let planned = catalog.plans.iter().flat_map(|plan| {
-            let cache = |id| {
-                Cache::new(
-                    id,
-                    true,
-                    plan.tuning.clone(),
-                    shared.clone(),
-                    upstream.clone(),
-                )
-            };
-            plan.caches().unique().map(cache).map(Planned)
+            plan.caches().unique().map(|id| Planned {
+                id,
+                tuning: plan.tuning.clone(),
+            })
         });
         Ok(Self {
             planned: planned.collect(),
@@ -51,27 +44,41 @@ impl Survey {
 
 impl Planned {
     pub fn resource(&self) -> &Resource {
-        &self.0.id.resource
+        &self.id.resource
     }
 
     pub fn namespace(&self) -> Option<&str> {
-        self.0.id.namespace.as_deref()
-    }
-
-    pub fn role(&self) -> Role {
-        self.0.tuning.role
-    }
-
-    /// Takes a feed's first steps. Fails with a message that says what to do.
-    pub async fn try_out(&self) -> Result<(), String> {
-        feed::try_out(&self.0)
-            .await
-            .map_err(|problem: Problem| problem.to_string())
+        self.id.namespace.as_deref()
     }
 }
 
 impl fmt::Display for Planned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.id.fmt(f)
+        self.id.fmt(f)
+    }
+}
+
+impl Registry {
+    /// Waits until a planned cache is filled and watching. Fails with a message that says what to do.
+    pub async fn first_sync(&self, planned: &Planned) -> Result<(), String> {
+        let mut catalog = self.catalog.subscribe();
+        let _ = catalog.wait_for(|it| it.attempted.is_some()).await;
+        let caches = self.all();
+        if planned.tuning.role == Role::Filtered {
+            for input in caches.iter().filter(|it| it.id.input) {
+                input
+                    .first_sync()
+                    .await
+                    .map_err(|_| format!("it waits for {}", input.id))?;
+            }
+        }
+        match caches.iter().find(|it| it.id == planned.id) {
+            Some(cache) => cache.first_sync().await.map_err(|it| it.to_string()),
+            None => Err(catalog
+                .borrow()
+                .error
+                .as_ref()
+                .map_or("the cluster no longer serves it".into(), Error::to_string)),
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
 use foldhash::HashMap;
 use http::{Method, StatusCode};
 use informerd_wire::{
-    DEFINING, Document, Resource, Status, Version, fields, path::ResourcePath, query::Parameters,
+    DEFINING, Document, Resource, Status, Version, path::ResourcePath, query::Parameters,
 };
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
@@ -98,13 +98,7 @@ impl Registry {
         for cache in caches.get(&resource.plural).into_iter().flatten() {
             let held = Scope {
                 namespace: cache.id.namespace.clone(),
-                name: cache
-                    .tuning
-                    .narrowing
-                    .selectors
-                    .fields
-                    .required(fields::NAME)
-                    .map(str::to_owned),
+                name: cache.tuning.narrowing.name().map(str::to_owned),
             };
             if cache.id.resource.shares_storage(resource) && held.overlaps(&floor.scope) {
                 cache.raise(floor.clone());

@@ -80,6 +80,7 @@ pub(crate) fn schema() -> Arc<Schema> {
         api_version: "v1".into(),
         kind: "Pod".into(),
         list_kind: "PodList".into(),
+        omits_empty_items: false,
         namespaced: true,
         encoding: Encoding::Json,
         dialect: Dialect::BuiltIn,

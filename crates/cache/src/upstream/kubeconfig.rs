@@ -140,8 +140,8 @@ impl Merged {
             .entry("clusters", context["cluster"].as_str())
             .ok_or_else(|| unusable(file, format!("the context {name:?} has no cluster")))?;
         let user = self.entry("users", context["user"].as_str());
-        let user = user.map(|(_, user)| user).unwrap_or_default();
-        add_scheme(&mut cluster, &user);
+        let mut user = user.map(|(_, user)| user).unwrap_or_default();
+        add_scheme(&mut cluster, &mut user);
         let has_proxy = cluster["proxy-url"].is_string();
         let kubeconfig = json!({
             "current-context": name,
@@ -213,21 +213,14 @@ fn resolve_paths(entry: &mut Value, file: &Path) {
     }
 }
 
-/// A server that is only `HOST:PORT` speaks TLS if anything about TLS is set.
-fn add_scheme(cluster: &mut Value, user: &Value) {
-    let Some(server) = cluster["server"].as_str().filter(|it| !it.contains("://")) else {
-        return;
-    };
-    let has = |entry: &Value, key: &str| {
-        entry
-            .get(key)
-            .or(entry.get(format!("{key}-data")))
-            .is_some()
-    };
-    let uses_tls = has(cluster, "certificate-authority")
-        || has(user, "client-certificate")
-        || cluster["insecure-skip-tls-verify"] == true;
-    cluster["server"] = format!("{}://{server}", if uses_tls { "https" } else { "http" }).into();
+/// A server that is only `HOST:PORT` is plain HTTP, to which kubectl sends no credentials.
+fn add_scheme(cluster: &mut Value, user: &mut Value) {
+    if let Some(server) = cluster["server"].as_str().filter(|it| !it.contains("://")) {
+        cluster["server"] = format!("http://{server}").into();
+        if let Some(user) = user.as_object_mut() {
+            user.retain(|key, _| key == "as" || key.starts_with("as-"));
+        }
+    }
 }
 
 fn unusable(file: &Path, cause: impl Display) -> ConfigError {

@@ -67,6 +67,18 @@ impl Renderer {
         }
     }
 
+    /// Whether the bookmark that ends a streaming list can be written in this shape. Before 1.34
+    /// it has no Table row, and it embeds an empty list in the shape that was asked for.
+    pub(super) fn can_mark_end_of_list(&self) -> bool {
+        self.schema
+            .end_bookmark()
+            .is_some_and(|bookmark| match self.shape {
+                Shape::Object(_) => true,
+                Shape::Table(_) => bookmark.row().is_some(),
+                Shape::Metadata(_) => !bookmark.metadata(annotations::has_list_blueprint),
+            })
+    }
+
     pub(super) fn projects(&self) -> bool {
         self.projection.is_some()
     }
@@ -197,6 +209,9 @@ impl Renderer {
             (Shape::Object(Encoding::Protobuf), _) => {
                 let length = total(&objects, Object::item_length).await;
                 (Wrapper::protobuf(api_version, list_kind, meta, length), "")
+            }
+            _ if objects.is_empty() && self.schema.omits_empty_items => {
+                (Wrapper::without_items(api_version, list_kind, meta), "")
             }
             _ => (Wrapper::json(*dialect, api_version, list_kind, meta), "[]"),
         };

@@ -77,6 +77,10 @@ pub(super) async fn events(
     if watch.needs_streaming && !can_stream {
         return Err(Bypass::Malformed);
     }
+    let marked = can_stream && matches!(watch.start, Start::State { marked: true, .. });
+    if marked && !renderer.can_mark_end_of_list() {
+        return Err(Bypass::MediaType);
+    }
     let query = Query::new(schema, source.namespace, &watch.selectors)?;
     let initial = match watch.start {
         Start::State { .. } => Some(cache.lend(snapshot.collect(&query, "", usize::MAX).await)),
@@ -106,7 +110,7 @@ pub(super) async fn events(
         initial,
         batches,
         turn: Turn::default(),
-        marked: can_stream && matches!(watch.start, Start::State { marked: true, .. }),
+        marked,
         changes: Vec::new().into_iter(),
         start,
         bookmarks: watch.bookmarks && !schema.resource.is_event(),

@@ -1,6 +1,10 @@
 //! From a connection and a request's headers to a [`Caller`], by the apiserver's rules.
 
-use super::{certificate, identity::Identity, impersonation::User};
+use super::{
+    certificate::{self, UserFields},
+    identity::Identity,
+    impersonation::User,
+};
 use crate::{call::elements, transport::ClientChain};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, header};
@@ -64,9 +68,16 @@ impl Credentials {
         }
     }
 
-    pub(crate) fn identify(&self, headers: &HeaderMap) -> Caller {
+    pub(super) fn has_certificate(&self) -> bool {
+        self.chain.is_some()
+    }
+
+    /// `fields` are given if there is a certificate.
+    pub(super) fn identify(&self, headers: &HeaderMap, fields: Option<UserFields>) -> Caller {
         // A good certificate beats any token, and a bad credential is never anonymous.
-        let identity = self.certificate().or_else(|| self.token(headers));
+        let identity = fields
+            .and_then(|it| self.certificate(it))
+            .or_else(|| self.token(headers));
         let by = identity.unwrap_or_else(|| match self.chain {
             Some(_) => REJECTED.clone(),
             None => ANONYMOUS.clone(),
@@ -89,11 +100,16 @@ impl Credentials {
         }
     }
 
-    fn certificate(&self) -> Option<Arc<Identity>> {
+    fn certificate(&self, fields: UserFields) -> Option<Arc<Identity>> {
         let chain = self.chain.as_ref()?;
         let mut verified = self.verified.lock();
         verified.take_if(|(at, _)| at.elapsed() > VERIFY_EVERY);
-        let verify = || (Instant::now(), certificate::identity(chain).map(Arc::new));
+        let verify = || {
+            (
+                Instant::now(),
+                certificate::identity(chain, fields).map(Arc::new),
+            )
+        };
         let (_, identity) = verified.get_or_insert_with(verify);
         identity.clone().filter(|it| !it.has_expired())
     }

@@ -1,22 +1,113 @@
-use super::{identity::Identity, impersonation::User};
+//! From a client certificate to the user that the apiserver would see in it.
+
+use super::{
+    identity::Identity,
+    impersonation::User,
+    question::{Attributes, Question},
+    review,
+};
 use crate::transport::ClientChain;
-use std::time::SystemTime;
+use aws_lc_rs::digest::{SHA256, digest};
+use informerd_cache::{Upstream, upstream::Error};
+use std::time::{Duration, SystemTime};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 use x509_parser::{parse_x509_certificate, x509::AttributeTypeAndValue};
+
+/// The key under which a user's `extra` names the credential.
+pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 
 /// The attribute in which Kubernetes keeps a user's uid.
 const UID: &str = "1.3.6.1.4.1.57683.2";
 
 const AUTHENTICATED: &str = "system:authenticated";
 
+/// An upgrade of the cluster, or a change to informerd's role, shows after this long.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What a certificate's user has besides a name and groups. That depends on the cluster's version.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct UserFields {
+    uid: bool,
+    /// Only if informerd may impersonate it: asking without the right would fail the request.
+    credential_id: bool,
+}
+
+/// Learns the [`UserFields`] when the first certificate comes, and keeps them current.
+pub(super) struct UserFieldsWatch {
+    upstream: Upstream,
+    fields: std::sync::OnceLock<watch::Receiver<Option<UserFields>>>,
+}
+
+impl UserFieldsWatch {
+    pub(super) fn new(upstream: Upstream) -> Self {
+        Self {
+            upstream,
+            fields: Default::default(),
+        }
+    }
+
+    pub(super) async fn get(&self) -> UserFields {
+        let mut fields = self.fields.get_or_init(|| self.start()).clone();
+        let _ = timeout(2 * review::PATIENCE, fields.wait_for(Option::is_some)).await;
+        fields.borrow().unwrap_or(UserFields::UNKNOWN)
+    }
+
+    fn start(&self) -> watch::Receiver<Option<UserFields>> {
+        let ((sender, receiver), upstream) = (watch::channel(None), self.upstream.clone());
+        tokio::spawn(async move {
+            loop {
+                let learned = UserFields::learn(&upstream).await.ok();
+                sender.send_modify(|it| *it = learned.or(*it).or(Some(UserFields::UNKNOWN)));
+                sleep(learned.map_or(RETRY_INTERVAL, |_| REFRESH_INTERVAL)).await;
+            }
+        });
+        receiver
+    }
+}
+
+impl UserFields {
+    /// Until upstream has answered.
+    const UNKNOWN: Self = Self {
+        uid: true,
+        credential_id: false,
+    };
+
+    async fn learn(upstream: &Upstream) -> Result<Self, Error> {
+        let right = Question::Resource(Attributes {
+            verb: "impersonate",
+            group: "authentication.k8s.io",
+            version: "v1",
+            resource: "userextras",
+            subresource: CREDENTIAL_ID,
+            ..Attributes::default()
+        });
+        let minor = review::minor_version(upstream).await?;
+        Ok(Self {
+            uid: minor >= 33,
+            credential_id: minor >= 32 && review::informerd_may(upstream, &right).await?,
+        })
+    }
+}
+
 /// Who the apiserver would take the holder of this chain for, if it is good now.
-pub(super) fn identity(chain: &ClientChain) -> Option<Identity> {
-    let (_, certificate) = parse_x509_certificate(chain.verified()?).ok()?;
+pub(super) fn identity(chain: &ClientChain, fields: UserFields) -> Option<Identity> {
+    let der = chain.verified()?;
+    let (_, certificate) = parse_x509_certificate(der).ok()?;
     let subject = certificate.subject();
     let text = |it: &AttributeTypeAndValue<'_>| it.as_str().ok().map(str::to_owned);
     let uids = subject
         .iter_attributes()
-        .filter(|it| it.attr_type().to_id_string() == UID);
+        .filter(|it| fields.uid && it.attr_type().to_id_string() == UID);
     let mut uids = uids.map(text).collect::<Option<Vec<_>>>()?;
+    let credential_id = || {
+        let hash = digest(&SHA256, der);
+        let hex = String::from_iter(hash.as_ref().iter().map(|byte| format!("{byte:02x}")));
+        (CREDENTIAL_ID.to_owned(), format!("X509SHA256={hex}"))
+    };
     let mut user = User {
         name: text(subject.iter_common_name().last()?)?,
         uid: uids.pop(),
@@ -24,7 +115,7 @@ pub(super) fn identity(chain: &ClientChain) -> Option<Identity> {
             .iter_organization()
             .map(text)
             .collect::<Option<_>>()?,
-        extra: Vec::new(),
+        extra: Vec::from_iter(fields.credential_id.then(credential_id)),
     };
     // Naming it also keeps upstream from adding the groups of a service account.
     let classed = |group: &String| group == AUTHENTICATED || group == "system:unauthenticated";

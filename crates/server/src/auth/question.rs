@@ -64,6 +64,15 @@ impl<'a> Question<'a> {
             user: ANONYMOUS,
             groups: ["system:unauthenticated"],
         });
+        self.encode(subject)
+    }
+
+    /// The body of a review of informerd's own rights.
+    pub(super) fn own_review(self) -> Bytes {
+        self.encode(None)
+    }
+
+    fn encode(self, subject: Option<Subject>) -> Bytes {
         let spec = Spec {
             question: self,
             subject,

@@ -1,6 +1,6 @@
 //! The reviews, as requests to upstream.
 
-use super::{decisions::Answer, identity::Identity};
+use super::{decisions::Answer, identity::Identity, question::Question};
 use bytes::Bytes;
 use http::{Request, header};
 use informerd_cache::{
@@ -84,6 +84,24 @@ pub(super) async fn own_access(
 pub(super) async fn username(upstream: &Upstream, identity: &Identity) -> Result<String, Error> {
     let whoami: Whoami = send(upstream, identity.sender(), SELF, "{}".into()).await?;
     Ok(whoami.user_info.username)
+}
+
+pub(super) async fn informerd_may(
+    upstream: &Upstream,
+    question: &Question<'_>,
+) -> Result<bool, Error> {
+    let review = question.own_review();
+    let access: Access = send(upstream, Sender::Informerd, SELF_ACCESS, review).await?;
+    Ok(access.allowed)
+}
+
+/// The 34 of Kubernetes 1.34.
+pub(super) async fn minor_version(upstream: &Upstream) -> Result<u32, Error> {
+    let version = timeout(PATIENCE, upstream.client().apiserver_version()).await?;
+    let minor = version
+        .ok()
+        .and_then(|it| it.minor.trim_end_matches('+').parse().ok());
+    Ok(minor.ok_or(Malformed("no version"))?)
 }
 
 async fn send<T: DeserializeOwned>(

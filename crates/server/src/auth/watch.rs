@@ -35,7 +35,9 @@ impl Auth {
             sleep(caller.identity.expires.map_or(round, left).min(round)).await;
 
             // The certificate may no longer be good, which makes its holder someone else.
-            let now = call.peer.credentials.identify(&call.head.headers);
+            let now = self
+                .identify(&call.peer.credentials, &call.head.headers)
+                .await;
             if now.identity.digest != caller.identity.digest {
                 break;
             }

@@ -50,13 +50,17 @@ pub(super) fn watch(
     let resumption =
         upstream::encoding(response.headers()).and_then(|it| Resumption::new(proxy, call, it));
     let ending = proxy.ending(call);
-    let marked = matches!(
-        &call.read,
-        Ok(Read::Watch(Watch {
-            start: Start::State { marked: true, .. },
-            ..
-        }))
-    );
+    // The mark can't be seen in a compressed stream.
+    let marked = !response
+        .headers()
+        .contains_key(http::header::CONTENT_ENCODING)
+        && matches!(
+            &call.read,
+            Ok(Read::Watch(Watch {
+                start: Start::State { marked: true, .. },
+                ..
+            }))
+        );
     response.map(|body| {
         let relay = Relay {
             body,

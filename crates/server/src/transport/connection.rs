@@ -33,6 +33,8 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 pub(crate) const LARGEST_HEAD: usize = 256 << 10;
+/// hyper's default of 100 is too few for a caller who impersonates many groups.
+const MAX_HEADERS: usize = 1024;
 /// So that all that hyper gathers of an HTTP/1.1 body, `LARGEST_HEAD` and a chunk, takes one write.
 const LARGEST_WRITE: usize = 384 << 10;
 /// For the TLS handshake and the head of the first request.
@@ -61,6 +63,7 @@ impl Acceptor {
         http.http1()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
+            .max_headers(MAX_HEADERS)
             .max_buf_size(LARGEST_HEAD);
         http.http2()
             .timer(TokioTimer::new())

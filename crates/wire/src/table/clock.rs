@@ -36,8 +36,22 @@ const LAST_SEEN: &[&str] = &[
     "eventTime",
 ];
 
+/// The kinds whose printers have been checked against Kubernetes 1.34. A later kind may tell an
+/// age in any column, as DeviceTaintRule does in `TimeAdded`.
+const CHECKED_KINDS: &str = "apiservices certificatesigningrequests clusterrolebindings \
+    clusterroles configmaps controllerrevisions cronjobs csidrivers csinodes csistoragecapacities \
+    customresourcedefinitions daemonsets deployments deviceclasses endpoints endpointslices events \
+    flowschemas horizontalpodautoscalers ingressclasses ingresses ipaddresses jobs leases \
+    limitranges mutatingwebhookconfigurations namespaces networkpolicies nodes persistentvolumeclaims \
+    persistentvolumes poddisruptionbudgets pods podtemplates priorityclasses \
+    prioritylevelconfigurations replicasets replicationcontrollers resourceclaims \
+    resourceclaimtemplates resourcequotas resourceslices rolebindings roles runtimeclasses secrets \
+    serviceaccounts servicecidrs services statefulsets storageclasses validatingadmissionpolicies \
+    validatingadmissionpolicybindings validatingwebhookconfigurations volumeattachments \
+    volumeattributesclasses";
+
 impl Clocks {
-    /// Returns `None` for alpha kinds, whose printers have not been checked.
+    /// Returns `None` for alpha versions and unknown kinds, whose printers have not been checked.
     pub fn built_in(resource: &Resource, columns: &[String]) -> Option<Self> {
         let clock = |column: &String| match (resource.plural.as_str(), column.as_str()) {
             (_, "Age") => Some(Clock::Since(CREATED)),
@@ -50,7 +64,8 @@ impl Clocks {
         };
         // This kind's rows end in an age for which its printer declares no column.
         let extra = (resource.plural == "ipaddresses").then_some(Some(Clock::Since(CREATED)));
-        (!resource.version.contains("alpha")).then(|| Self {
+        let is_checked = CHECKED_KINDS.split(' ').any(|it| it == resource.plural);
+        (is_checked && !resource.version.contains("alpha")).then(|| Self {
             columns: columns.iter().map(clock).chain(extra).collect(),
             ranked_by: (resource.plural == "flowschemas").then_some("spec.matchingPrecedence"),
         })
@@ -112,16 +127,24 @@ impl Clocks {
     }
 }
 
-/// Only strict RFC 3339 is a time to Go, and its zero time stands for none.
+/// Reads a time as Go's `time.Parse` reads RFC 3339, which also takes an hour of one digit, a
+/// comma before the fraction, and a fraction of any length. Go's zero time stands for none.
 fn timestamp(value: &Node<'_>) -> Option<Timestamp> {
+    const GO_ZERO_TIME: i64 = -62_135_596_800;
+    let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
     let text = value.string()?;
-    let shape = text.replace(|c: char| c.is_ascii_digit(), "0");
-    let zone = shape.strip_prefix("0000-00-00T00:00:00")?;
-    let zone = zone.trim_start_matches(['.', '0']);
-    let strict = matches!(zone, "Z" | "+00:00" | "-00:00") && &text[17..19] != "60";
-    text.parse()
-        .ok()
-        .filter(|_| strict && text != "0001-01-01T00:00:00Z")
+    let (date, rest) = text.split_once('T')?;
+    let (clock, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
+    let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, "0"));
+    let is_valid = shape(date) == "0000-00-00"
+        && matches!(&*shape(clock), "0:00:00" | "00:00:00")
+        && !clock.ends_with("60")
+        && fraction.bytes().all(|it| it.is_ascii_digit())
+        && matches!(&*shape(zone), "Z" | "+00:00" | "-00:00");
+    let time: Timestamp = format!("{date}T{clock:0>8}.{fraction:.9}{zone}")
+        .parse()
+        .ok()?;
+    (is_valid && time.as_second() != GO_ZERO_TIME).then_some(time)
 }
 
 /// While a pod initializes, its restarts are those of the init containers up to the one that it
@@ -155,4 +178,39 @@ fn last_restart(pod: &Node<'_>) -> Option<Timestamp> {
             .filter_map(restarted)
             .max(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_go_reads_them() {
+        for (text, expected) in [
+            ("2026-01-02T03:04:05,5Z", Some("2026-01-02T03:04:05.5Z")),
+            (
+                "2026-01-02T03:04:05.123456789999Z",
+                Some("2026-01-02T03:04:05.123456789Z"),
+            ),
+            ("2026-01-02T3:04:05-01:00", Some("2026-01-02T04:04:05Z")),
+            ("2026-01-02T03:04:05.Z", None),
+            ("2026-01-02T03:04:60Z", None),
+            ("2026-01-02t03:04:05z", None),
+            ("2026-01-02T03:04:05+0100", None),
+            ("0001-01-01T00:00:00.000Z", None),
+        ] {
+            let found = timestamp(&Node::new(&format!("{text:?}")));
+            assert_eq!(
+                found.map(|it| it.to_string()).as_deref(),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_unknown_kind_has_no_clocks() {
+        let rules = Resource::new("resource.k8s.io", "v1", "devicetaintrules");
+        assert!(Clocks::built_in(&rules, &["TimeAdded".into()]).is_none());
+    }
 }

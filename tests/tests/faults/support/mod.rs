@@ -11,7 +11,6 @@ mod memory;
 mod protobuf;
 mod relay;
 mod seen;
-mod server;
 mod socket;
 mod stream;
 
@@ -24,8 +23,10 @@ pub(crate) use self::{
     memory::{MIB, Memory},
     relay::{Action, FaultyRelay},
     seen::Seen,
-    server::{Server, json_response},
     socket::Socket,
     stream::{Message, Stream, Verb},
 };
-pub(crate) use informerd_tests::query::STREAM;
+pub(crate) use informerd_tests::{
+    query::STREAM,
+    server::{Server, json_response},
+};

@@ -3,13 +3,16 @@
 use super::{
     Break, Cable, Seen, expiry,
     feed::{Feed, Hold},
-    server::{Body, Server, json_response},
 };
 use anyhow::{Result, bail};
+use bytes::Bytes;
 use http::{Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
-use informerd_tests::{Client, Credentials, Kubeconfig};
+use informerd_tests::{
+    Client, Credentials, Kubeconfig,
+    server::{Body, Server, json_response},
+};
 use parking_lot::Mutex;
 use serde_json::json;
 use std::{sync::Arc, time::Duration};
@@ -35,6 +38,7 @@ struct State {
     expired_before: Mutex<u64>,
     log: Mutex<Vec<Seen>>,
     holds: watch::Sender<Vec<Hold>>,
+    dropped: Mutex<&'static [&'static str]>,
     breaks: broadcast::Sender<Break>,
 }
 
@@ -62,6 +66,7 @@ impl FaultyRelay {
             expired_before: Mutex::new(0),
             log: Mutex::default(),
             holds: watch::Sender::default(),
+            dropped: Mutex::default(),
             breaks: broadcast::Sender::new(16),
         });
         let shared = state.clone();
@@ -110,6 +115,11 @@ impl FaultyRelay {
             holds.retain(|hold| hold.resource != resource);
             holds.push(Hold { resource, markers });
         });
+    }
+
+    /// Drops the small JSON events that contain one of `markers` from the watches that open later.
+    pub(crate) fn drop_events(&self, markers: &'static [&'static str]) {
+        *self.state.dropped.lock() = markers;
     }
 
     pub(crate) fn release(&self) {
@@ -171,7 +181,7 @@ impl State {
     }
 
     async fn pass(&self, seen: &Seen, request: Request<Incoming>) -> Result<Response<Body>> {
-        let feed = (seen.own && seen.is_watch()).then(|| Feed {
+        let feed = (seen.own && seen.is_watch() && !seen.is_empty_stream()).then(|| Feed {
             path: seen.path().to_owned(),
             holds: self.holds.subscribe(),
             breaks: self.breaks.subscribe(),
@@ -193,11 +203,34 @@ impl State {
             return status(502, None);
         };
         response.headers_mut().remove(header::TRANSFER_ENCODING);
-        Ok(response.map(|body| match feed {
-            Some(feed) => StreamBody::new(feed.relay(body)).boxed_unsync(),
-            None => body.map_err(Into::into).boxed_unsync(),
+        let dropped = *self.dropped.lock();
+        Ok(response.map(|body| {
+            let body = match feed {
+                Some(feed) => StreamBody::new(feed.relay(body)).boxed_unsync(),
+                None => body.map_err(Into::into).boxed_unsync(),
+            };
+            match seen.is_watch() && !dropped.is_empty() {
+                true => body
+                    .map_frame(move |it| it.map_data(|it| without_lines(&it, dropped)))
+                    .boxed_unsync(),
+                false => body,
+            }
         }))
     }
+}
+
+fn without_lines(chunk: &[u8], markers: &[&str]) -> Bytes {
+    let is_kept = |line: &&[u8]| {
+        markers
+            .iter()
+            .all(|it| memchr::memmem::find(line, it.as_bytes()).is_none())
+    };
+    chunk
+        .split_inclusive(|byte| *byte == b'\n')
+        .filter(is_kept)
+        .flatten()
+        .copied()
+        .collect()
 }
 
 fn status(code: u16, retry_after: Option<u64>) -> Result<Response<Body>> {

@@ -51,9 +51,18 @@ impl Seen {
         self.own && !self.is_watch() && self.parameter("fieldSelector").is_some()
     }
 
+    /// Whether it is the streaming list of nothing with which informerd tries those out.
+    pub(crate) fn is_empty_stream(&self) -> bool {
+        let selector = self.parameter("fieldSelector").unwrap_or_default();
+        self.own && self.is_watch() && selector.contains("metadata.name!=")
+    }
+
     /// Whether it makes the apiserver send the whole collection.
     pub(crate) fn lists(&self, resource: &str) -> bool {
-        self.reads(resource) && !self.is_probe() && self.resumes_from().is_none()
+        self.reads(resource)
+            && !self.is_probe()
+            && !self.is_empty_stream()
+            && self.resumes_from().is_none()
     }
 
     /// The version that it watches from, unless it begins with the current state.

@@ -17,7 +17,9 @@ async fn hits_cost_the_apiserver_nothing() -> Result<()> {
     };
     let before = upstream()?;
     let watches = before.iter().filter(|request| request.verb == "watch");
-    assert_eq!(watches.count(), 1, "{before:#?}");
+    // The one that is not the cache's tries a streaming list out, and ends at once.
+    let is_trial = watches.map(|request| request.uri.contains("informerd-probe"));
+    assert_eq!(Vec::from_iter(is_trial), [true, false], "{before:#?}");
     for request in &before {
         assert!(request.user_agent.starts_with("informerd/"), "{request:?}");
     }
@@ -96,4 +98,35 @@ async fn a_forwarded_watch_is_streamed() -> Result<()> {
         assert_eq!(watch.event().await?.summary(), format!("ADDED {name}"));
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn many_headers_pass_in_both_directions() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
+    let client = (0..300).fold(served.proxy.clone(), |client, n| {
+        client.with_header(&format!("x-{n}"), "1")
+    });
+    let mut object = serde_json::json!({"metadata": {"name": "a"}});
+    (0..99).for_each(|n| object[format!("unknown{n}")] = 1.into());
+    let created = client
+        .send(http::Method::POST, &bed.core("configmaps"), Some(&object))
+        .await?;
+    assert_eq!(
+        created.code(201)?.headers.get_all("warning").iter().count(),
+        99
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_unknown_accept_parameter_is_left_to_the_apiserver() -> Result<()> {
+    let bed = Bed::new().await?;
+    let path = bed.config_maps(&["a"]).await?;
+    let served = bed.serve("configmaps", &[]).await?;
+    let asking = |parameter| served.with_header("accept", &format!("application/json;{parameter}"));
+    asking("drop=metadata.managedFields")
+        .forwarded(&path, "media-type")
+        .await?;
+    asking("charset=utf-8").hit(&path).await.map(drop)
 }

@@ -243,3 +243,30 @@ async fn nothing_is_served_in_front_of_a_proxy_that_checks_no_token() -> Result<
     }
     client.get("/informerd/livez").await?.success().map(drop)
 }
+
+#[tokio::test]
+async fn a_certificates_user_has_its_credential_id_if_informerd_may_pass_that_on() -> Result<()> {
+    let bed = Bed::new().await?;
+    let certificate = bed.certificate("holder", "people")?;
+    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let both = bed.calling(&served, &certificate)?;
+    let mut expected = crate::support::whoami(&both.direct).await?;
+    assert_eq!(crate::support::whoami(&both.proxy).await?, expected);
+
+    let limited = informerd_tests::unique("limited");
+    bed.grant(&limited, &["list", "watch"], "configmaps", None)
+        .await?;
+    for resource in ["users", "groups"] {
+        bed.grant(&limited, &["impersonate"], resource, None)
+            .await?;
+    }
+    let served = bed
+        .for_callers(bed.informerd_as(&limited)?, "configmaps")
+        .await?;
+    expected.as_object_mut().and_then(|it| it.remove("extra"));
+    assert_eq!(
+        crate::support::whoami(&bed.calling(&served, &certificate)?.proxy).await?,
+        expected
+    );
+    Ok(())
+}

@@ -286,6 +286,8 @@ async fn a_crds_date_columns() -> Result<()> {
         due("e", "".into()),
         due("f", 7.into()),
         due("g", ago(-DAY).into()),
+        due("h", ago(5).replace('Z', ",5Z").into()),
+        due("i", ago(5).replace('Z', ".0123456789012Z").into()),
     ];
     let path = widgets.within(&bed.namespace);
     for object in objects {

@@ -288,6 +288,14 @@ async fn secrets_need_their_flag() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_path_that_gateways_resolve_differently_is_refused() -> Result<()> {
+    let bed = Bed::new().await?;
+    let served = bed.serve("configmaps", &[]).await?;
+    let path = "/x/a%2fb/../../api/v1/secrets";
+    refused(&bed, &served.proxy, Method::GET, path, "`..`").await
+}
+
+#[tokio::test]
 async fn secrets_are_cached_only_when_named() -> Result<()> {
     let bed = Bed::new().await?;
     let secrets = with_secret(&bed).await?;

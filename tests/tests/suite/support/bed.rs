@@ -1,10 +1,11 @@
 //! One test's share of the control plane.
 
 use super::{CRDS, array, text};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::{
-    Client, ControlPlane, Credentials, Differential, Informerd, InformerdBuilder, eventually, rbac,
+    Client, ControlPlane, Credentials, Differential, Informerd, InformerdBuilder, eventually,
+    kubectl, rbac,
     samples::{self, Widgets},
     unique, version,
 };
@@ -209,6 +210,29 @@ impl Bed {
 
     pub(crate) async fn start(&self, builder: InformerdBuilder) -> Result<Served> {
         Ok(self.compare(builder.start().await?))
+    }
+
+    /// Starts an instance, and requires that `kubectl get ARGS` prints `expected` from its cache, as
+    /// names and as a Table. The first argument is the type.
+    pub(crate) async fn serves_kubectl(
+        &self,
+        builder: InformerdBuilder,
+        args: &[&str],
+        expected: &str,
+    ) -> Result<Served> {
+        let file = self.control_plane.scratch().join(unique("kubeconfig"));
+        let served = self
+            .start(builder.arg("--write-kubeconfig").arg(&file))
+            .await?;
+        for output in ["name", "wide"] {
+            let args = [&["get", "-n", &self.namespace, "-o", output], args].concat();
+            let printed = kubectl(&file, &args).await?;
+            ensure!(printed.contains(expected), "kubectl {args:?}: {printed}");
+        }
+        let metrics = served.proxy.get("/informerd/metrics").await?;
+        let hits = format!(r#"{{outcome="hit",resource="{}",verb="list"}} 2"#, args[0]);
+        ensure!(metrics.text().contains(&hits), "{}", metrics.text());
+        Ok(served)
     }
 
     pub(crate) fn compare(&self, informerd: Informerd) -> Served {

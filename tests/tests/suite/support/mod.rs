@@ -2,9 +2,13 @@
 
 mod bed;
 pub(crate) mod etcd;
+mod gateway;
 pub(crate) mod kinds;
 
-pub(crate) use self::bed::{Bed, Served};
+pub(crate) use self::{
+    bed::{Bed, Served},
+    gateway::Gateway,
+};
 pub(crate) use informerd_tests::{accept, samples::CRDS};
 
 pub(crate) use informerd_tests::query::STREAM;
@@ -29,6 +33,13 @@ pub(crate) fn token(version: i64, start: &str) -> String {
 /// Waits until the cache answers `path`.
 pub(crate) async fn warm(client: &Client, path: &str) -> Result<Response> {
     eventually("a hit", || async { client.get(path).await?.hit() }).await
+}
+
+/// Who the apiserver takes this client's requests for.
+pub(crate) async fn whoami(client: &Client) -> Result<Value> {
+    let reviews = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+    let mut review = client.create(reviews, &serde_json::json!({})).await?;
+    Ok(review["status"]["userInfo"].take())
 }
 
 pub(crate) fn array(value: &Value) -> Result<&[Value]> {

@@ -1,5 +1,6 @@
 //! An HTTPS server on loopback.
 
+use crate::Authority;
 use anyhow::Result;
 use bytes::Bytes;
 use http::{Request, Response, header};
@@ -9,34 +10,31 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
 };
-use informerd_tests::Authority;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::Value;
-use std::{net::Ipv4Addr, sync::Arc};
+use std::net::Ipv4Addr;
 use tokio::{
     net::TcpListener,
     task::{JoinHandle, JoinSet},
 };
-use tokio_rustls::TlsAcceptor;
 
-pub(crate) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+pub type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 
 /// Speaks HTTP/1.1 and HTTP/2. Dropping it closes every connection.
-pub(crate) struct Server {
-    pub(crate) port: u16,
+pub struct Server {
+    pub port: u16,
     /// The authority that signed its certificate, in PEM.
-    pub(crate) ca: String,
+    pub ca: String,
     task: JoinHandle<()>,
 }
 
 impl Server {
-    pub(crate) async fn start<H, F>(handler: H) -> Result<Self>
+    pub async fn start<H, F>(handler: H) -> Result<Self>
     where
         H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
         F: Future<Output = Result<Response<Body>>> + Send + 'static,
     {
         let authority = Authority::new()?;
-        let tls = acceptor(&authority)?;
+        let tls = authority.server()?.acceptor(&["h2", "http/1.1"])?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
         let task = tokio::spawn(async move {
@@ -66,24 +64,10 @@ impl Drop for Server {
     }
 }
 
-pub(crate) fn json_response(code: u16, body: &Value) -> Result<Response<Body>> {
+pub fn json_response(code: u16, body: &Value) -> Result<Response<Body>> {
     let body = Full::from(body.to_string()).map_err(Into::into);
     let response = Response::builder()
         .status(code)
         .header(header::CONTENT_TYPE, "application/json");
     Ok(response.body(body.boxed_unsync())?)
-}
-
-fn acceptor(authority: &Authority) -> Result<TlsAcceptor> {
-    let identity = authority.server()?;
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
-    let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(
-            vec![CertificateDer::from_pem_slice(identity.cert.as_bytes())?],
-            PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?,
-        )?;
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
 }

@@ -1,0 +1,174 @@
+//! When a feed asks upstream again, for how long, and from which version.
+
+use crate::{
+    policy::Backoff,
+    upstream::{Error, Stream},
+};
+use informerd_wire::Version;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Repeats one of the requests of a list while upstream throttles it. Failing the list instead
+/// would repeat all the requests before this one.
+pub(super) async fn retry_throttled<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    const MAX_RETRIES: usize = 3;
+    let mut backoff = Backoff::new();
+    for _ in 0..MAX_RETRIES {
+        match request().await {
+            Err(error) if error.code() == Some(429) => backoff.pause(error.retry_after()).await,
+            result => return result,
+        }
+    }
+    request().await
+}
+
+/// Spaces out lists that follow each other closely, since each is costly for upstream.
+#[derive(Default)]
+pub(super) struct RelistBackoff {
+    /// A list before this time shows that the last one did not help.
+    too_soon_until: Option<Instant>,
+    pause: Duration,
+}
+
+impl RelistBackoff {
+    const MIN_PAUSE: Duration = Duration::from_millis(250);
+    const MAX_PAUSE: Duration = Duration::from_secs(30);
+
+    pub(super) fn listed(&mut self, took: Duration) {
+        self.too_soon_until = Some(Instant::now() + Duration::from_secs(3) + took);
+    }
+
+    pub(super) fn next_pause(&mut self) -> Duration {
+        let is_too_soon = self
+            .too_soon_until
+            .take()
+            .is_some_and(|it| Instant::now() < it);
+        self.pause = match is_too_soon {
+            true => (self.pause * 2).clamp(Self::MIN_PAUSE, Self::MAX_PAUSE),
+            false => Duration::ZERO,
+        };
+        self.pause.mul_f64(1.0 + fastrand::f64() / 4.0)
+    }
+}
+
+/// Chooses `timeoutSeconds`. A watch that upstream ends on time closes with a bookmark, and one
+/// that a gateway cuts for being idle doesn't. So after such a cut, watches end just before it.
+#[derive(Default)]
+pub(super) struct WatchTimeout {
+    limit: Duration,
+    /// After this many more watches a long one is tried, since the cut may have had another cause.
+    watches_left: u8,
+}
+
+impl WatchTimeout {
+    pub(super) fn next(&mut self, has_bookmarks: bool) -> Duration {
+        // Without bookmarks, only its timely end shows that a quiet watch was not stuck.
+        let usual = match has_bookmarks {
+            true => Stream::long(),
+            false => Duration::from_secs(fastrand::u64(120..=Stream::MAX_SILENCE.as_secs())),
+        };
+        let Some(left) = self.watches_left.checked_sub(1) else {
+            return usual;
+        };
+        self.watches_left = left;
+        usual.min(self.limit)
+    }
+
+    pub(super) fn cut_after(&mut self, silence: Duration) {
+        let limit = Duration::from_secs(silence.mul_f64(0.9).as_secs());
+        if limit > super::SHORT_WATCH {
+            (self.limit, self.watches_left) = (limit, 20);
+        }
+    }
+}
+
+/// Remembers a version that the cache had a little while ago.
+///
+/// An edit of a CRD can change objects, through defaults, and leave their versions as they were.
+/// The apiserver ends the type's watches a second later, and refuses to watch from any version
+/// before the edit. So a feed that may not read the CRD resumes from before any such edit: it gets
+/// 410 if there was one, and otherwise a few events that it has already.
+pub(super) struct Checkpoints {
+    older: Version,
+    newer: Version,
+    taken: Instant,
+}
+
+impl Checkpoints {
+    const INTERVAL: Duration = Duration::from_secs(10);
+
+    pub(super) fn new(version: Version) -> Self {
+        Self {
+            older: version,
+            newer: version,
+            taken: Instant::now(),
+        }
+    }
+
+    pub(super) fn advance(&mut self, version: Version) {
+        if version > self.newer && self.taken.elapsed() >= Self::INTERVAL {
+            *self = Self {
+                older: self.newer,
+                ..Self::new(version)
+            };
+        }
+    }
+
+    pub(super) fn before_any_edit(&self) -> Version {
+        match self.taken.elapsed() >= Self::INTERVAL {
+            true => self.newer,
+            false => self.older,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tokio::time::advance;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[tokio::test(start_paused = true)]
+    async fn lists_in_a_row_are_spaced_out_and_a_later_one_is_not() {
+        let mut backoff = RelistBackoff::default();
+        assert_eq!(backoff.next_pause(), Duration::ZERO);
+        for least in [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0] {
+            backoff.listed(SECOND);
+            let pause = backoff.next_pause().as_secs_f64();
+            assert!(
+                (least..=least * 1.25).contains(&pause),
+                "{pause} for {least}"
+            );
+        }
+        backoff.listed(SECOND);
+        advance(4 * SECOND).await;
+        assert_eq!(backoff.next_pause(), Duration::ZERO);
+    }
+
+    #[test]
+    fn watches_end_before_a_gateway_cuts_them_until_a_long_one_is_tried_again() {
+        let mut timeout = WatchTimeout::default();
+        timeout.cut_after(SECOND);
+        assert!(timeout.next(true) >= 1800 * SECOND);
+        timeout.cut_after(60 * SECOND);
+        assert!((0..20).all(|_| timeout.next(true) == 54 * SECOND));
+        assert!(timeout.next(true) >= 1800 * SECOND);
+        assert!(timeout.next(false) <= 150 * SECOND);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_checkpoint_is_from_at_least_ten_seconds_ago() {
+        let mut checkpoints = Checkpoints::new(Version(0));
+        for second in 1..=35 {
+            advance(SECOND).await;
+            checkpoints.advance(Version(second));
+        }
+        assert_eq!(checkpoints.before_any_edit(), Version(20));
+        advance(5 * SECOND).await;
+        assert_eq!(checkpoints.before_any_edit(), Version(30));
+    }
+}
