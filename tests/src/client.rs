@@ -133,6 +133,10 @@ impl Client {
         self.with_header("authorization", &format!("Bearer {token}"))
     }
 
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
     pub fn user_agent(&self) -> &str {
         let agent = self.headers[header::USER_AGENT].to_str();
         agent.expect("it was set from a string")

@@ -21,6 +21,7 @@ pub struct ControlPlane {
     etcd: Process,
     apiserver_command: Command,
     port: u16,
+    minor: u32,
     etcd_url: String,
     authority: Authority,
     token_secret: u128,
@@ -29,7 +30,8 @@ pub struct ControlPlane {
 }
 
 pub struct ControlPlaneBuilder {
-    apiserver: String,
+    /// `None` for the one that `scripts/tools` gives by default.
+    version: Option<String>,
     flags: Vec<String>,
     audit: bool,
     etcd_data: Option<PathBuf>,
@@ -88,7 +90,7 @@ impl ControlPlaneBuilder {
 
     /// Runs another release of the apiserver, such as `1.24.3`.
     pub fn version(mut self, version: &str) -> Self {
-        self.apiserver = format!("kube-apiserver@{version}");
+        self.version = Some(version.to_owned());
         self
     }
 
@@ -114,7 +116,17 @@ impl ControlPlaneBuilder {
         let data = self.etcd_data.unwrap_or_else(|| dir.join("etcd"));
         let (etcd, etcd_url) = start_etcd(&dir, data).await?;
 
-        let mut command = Command::new(tool(&self.apiserver)?);
+        let program = match &self.version {
+            Some(version) => tool(&format!("kube-apiserver@{version}"))?,
+            None => tool("kube-apiserver")?,
+        };
+        let version = String::from_utf8(Command::new(&program).arg("--version").output()?.stdout)?;
+        let minor = version.split('.').nth(1).context("no version")?.parse()?;
+        let mut command = Command::new(program);
+        if minor == 30 {
+            // The tests' custom type has selectable fields, which are on by default from 1.31.
+            command.arg("--feature-gates=CustomResourceFieldSelectors=true");
+        }
         command.args([
             &format!("--etcd-servers={etcd_url}"),
             &format!("--secure-port={port}"),
@@ -157,6 +169,7 @@ impl ControlPlaneBuilder {
             etcd,
             apiserver_command: command,
             port,
+            minor,
             etcd_url,
             authority,
             token_secret,
@@ -189,10 +202,7 @@ impl ControlPlane {
     /// For the release that `TESTBED_KUBERNETES` names, or else the newest that is tested.
     pub fn builder() -> ControlPlaneBuilder {
         ControlPlaneBuilder {
-            apiserver: match env::var("TESTBED_KUBERNETES") {
-                Ok(version) => format!("kube-apiserver@{version}"),
-                Err(_) => "kube-apiserver".to_owned(),
-            },
+            version: env::var("TESTBED_KUBERNETES").ok(),
             flags: Vec::new(),
             audit: true,
             etcd_data: None,
@@ -236,13 +246,8 @@ impl ControlPlane {
     }
 
     /// The 34 of Kubernetes 1.34.
-    pub async fn minor(&self) -> Result<u32> {
-        let version = self.admin().read("/version").await?;
-        Ok(version["minor"]
-            .as_str()
-            .context("no minor")?
-            .trim_end_matches('+')
-            .parse()?)
+    pub fn minor(&self) -> u32 {
+        self.minor
     }
 
     pub fn port(&self) -> u16 {

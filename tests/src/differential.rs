@@ -15,6 +15,7 @@ pub struct Differential {
     /// informerd.
     pub proxy: Client,
     audit: Audit,
+    minor: u32,
 }
 
 impl Differential {
@@ -23,6 +24,7 @@ impl Differential {
             direct: control_plane.admin(),
             proxy: informerd.client(),
             audit: control_plane.audit(),
+            minor: control_plane.minor(),
         }
     }
 
@@ -31,7 +33,26 @@ impl Differential {
         Self {
             direct: self.direct.with_header(name, value),
             proxy: self.proxy.with_header(name, value),
-            audit: self.audit.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// Whether the cache serves streaming lists in the form that this asks for. Of the releases
+    /// before 1.34 only 1.32 has them, and there only those of whole objects are hits.
+    pub fn streams(&self) -> bool {
+        let converts = self
+            .proxy
+            .header("accept")
+            .is_some_and(|it| it.contains("as="));
+        self.minor >= 34 || (self.minor == 32 && !converts)
+    }
+
+    /// The query of a streaming list if the cache serves that, or else of a watch with the state.
+    pub fn state_query(&self) -> &'static str {
+        if self.streams() {
+            query::STREAM
+        } else {
+            "watch=true"
         }
     }
 
@@ -39,7 +60,7 @@ impl Differential {
     pub async fn settle(&self, path: &str) -> Result<()> {
         eventually("the cache to catch up", || async {
             let actual = self.proxy.get(path).await?.hit()?;
-            same(&self.direct.get(path).await?, &actual)
+            same(&self.direct.get(path).await?, &actual, self.minor)
         })
         .await
     }
@@ -55,10 +76,14 @@ impl Differential {
         let (proxy, audit) = self.traceable();
         let actual = proxy.get(path).await?.hit()?;
         reached_upstream(&audit, &proxy, &actual, 0)?;
-        same(&self.direct.get(path).await?, &actual)?;
+        same(&self.direct.get(path).await?, &actual, self.minor)?;
         if let Some(version) = mask::list_version(&actual.body) {
             let exact = self.direct.get(&pinned(path, version)).await?;
-            same_bytes(&mask::ages(&exact.body), &mask::ages(&actual.body))
+            let masked = |response: &Response| match self.minor {
+                34.. => mask::ages(&response.body),
+                older => mask::list_of_release(&mask::ages(&response.body), older),
+            };
+            same_bytes(&masked(&exact), &masked(&actual))
                 .with_context(|| format!("GET {path} is not the list at version {version}"))?;
         }
         Ok(actual)
@@ -89,7 +114,7 @@ impl Differential {
     pub async fn forwarded(&self, path: &str, reason: &str) -> Result<Response> {
         let (proxy, audit) = self.traceable();
         let (expected, actual) = tokio::try_join!(self.direct.get(path), proxy.get(path))?;
-        same(&expected, &actual)?;
+        same(&expected, &actual, self.minor)?;
         let actual = actual.forwarded(reason)?;
         reached_upstream(&audit, &proxy, &actual, 1)?;
         Ok(actual)
@@ -98,7 +123,7 @@ impl Differential {
     /// Requires the same answer, wherever it came from.
     pub async fn same(&self, path: &str) -> Result<Response> {
         let (expected, actual) = tokio::try_join!(self.direct.get(path), self.proxy.get(path))?;
-        same(&expected, &actual)?;
+        same(&expected, &actual, self.minor)?;
         Ok(actual)
     }
 
@@ -108,7 +133,7 @@ impl Differential {
         let (expected, actual) = tokio::try_join!(self.direct.watch(path), proxy.watch(path))?;
         let actual = actual.hit()?;
         reached_upstream(&audit, &proxy, &actual.head, 0)?;
-        same(&expected.head, &actual.head)?;
+        same(&expected.head, &actual.head, self.minor)?;
         Ok(WatchPair {
             expected,
             actual,
@@ -148,7 +173,7 @@ fn pinned(path: &str, version: &str) -> String {
     }
 }
 
-fn same(expected: &Response, actual: &Response) -> Result<()> {
+fn same(expected: &Response, actual: &Response, minor: u32) -> Result<()> {
     ensure!(
         expected.status == actual.status,
         "the statuses differ\napiserver: {expected}\ninformerd: {actual}"
@@ -161,7 +186,7 @@ fn same(expected: &Response, actual: &Response) -> Result<()> {
     ensure!(want == got, "{request}: content type {got:?}, not {want:?}");
     let (want, got) = (warnings(expected), warnings(actual));
     ensure!(want == got, "{request}: warnings {got:?}, not {want:?}");
-    let masked = |response: &Response| mask::list(&mask::ages(&response.body));
+    let masked = |response: &Response| mask::list_of_release(&mask::ages(&response.body), minor);
     same_bytes(&masked(expected), &masked(actual))
         .with_context(|| format!("{request}: the bodies differ"))
 }
@@ -238,6 +263,15 @@ impl WatchPair {
             );
         }
         Ok(())
+    }
+
+    /// Like [`expect`](Self::expect), with the bookmark that follows if this is a streaming list.
+    pub async fn expect_state(&mut self, summaries: &[&str]) -> Result<()> {
+        self.expect(summaries).await?;
+        match self.actual.head.request.contains(query::STREAM) {
+            true => self.expect(&["BOOKMARK"]).await,
+            false => Ok(()),
+        }
     }
 
     /// Compares the events up to the end of both streams, and returns them.

@@ -56,10 +56,18 @@ pub fn list_version(body: &[u8]) -> Option<&str> {
 
 /// `body` with the versions of its list and token masked. Anything but a list is unchanged.
 pub fn list(body: &[u8]) -> Vec<u8> {
+    list_of_release(body, 34)
+}
+
+/// Like [`list`]. Before Kubernetes 1.34 the key in a token has no leading slash, and both servers
+/// take either form.
+pub(crate) fn list_of_release(body: &[u8], minor: u32) -> Vec<u8> {
     let masked = if protobuf::is_enveloped(body) {
-        protobuf_list(body)
+        protobuf_list(body, minor)
     } else {
-        str::from_utf8(body).ok().and_then(json_list)
+        str::from_utf8(body)
+            .ok()
+            .and_then(|text| json_list(text, minor))
     };
     masked.unwrap_or_else(|| body.to_vec())
 }
@@ -98,27 +106,30 @@ fn list_metadata(text: &str) -> Option<&str> {
     (kind.ends_with("List") || kind == "Table").then(|| metadata.get())
 }
 
-fn json_list(text: &str) -> Option<Vec<u8>> {
+fn json_list(text: &str, minor: u32) -> Option<Vec<u8>> {
     let metadata = list_metadata(text)?;
     let fields: Metadata = serde_json::from_str(metadata).ok()?;
     let (version, token) = (fields.resource_version, fields.r#continue);
     let mut masked = mask_version(metadata, version);
     if !token.is_empty() {
-        masked = masked.replace(token, &mask_token(token, version)?);
+        masked = masked.replace(token, &mask_token(token, version, minor)?);
     }
     Some(splice(text, [(metadata, masked)]))
 }
 
-fn protobuf_list(body: &[u8]) -> Option<Vec<u8>> {
+fn protobuf_list(body: &[u8], minor: u32) -> Option<Vec<u8>> {
     let token = protobuf::text(body, protobuf::LIST_TOKEN)?;
-    let token = mask_token(token, list_version(body)?)?;
+    let token = mask_token(token, list_version(body)?, minor)?;
     let body = protobuf::replace(body, protobuf::LIST_TOKEN, token.as_bytes())?;
     protobuf::replace(&body, protobuf::LIST_VERSION, b"*")
 }
 
 /// A token with another version than its list's stays unmasked, and so shows up.
-fn mask_token(token: &str, version: &str) -> Option<String> {
-    let token = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+fn mask_token(token: &str, version: &str, minor: u32) -> Option<String> {
+    let mut token = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+    if minor < 34 {
+        token = token.replace(r#""start":"/"#, r#""start":""#);
+    }
     Some(token.replace(&format!(r#""rv":{version},"#), r#""rv":*,"#))
 }
 

@@ -190,6 +190,8 @@ fn list(path: &ResourcePath, query: &Parameters<'_>) -> Option<List> {
         None => None,
     };
     let at = match (asked, query.text("resourceVersionMatch"), &token) {
+        // Whether a later page at version 0 obeys its limit depends on the apiserver's release.
+        (At::Any, _, Some(_)) if limit.is_some() => return None,
         (At::Latest | At::Any, None, Some(token)) => At::Exactly(token.version),
         (_, _, Some(_)) => return None,
         (At::Least(version), Some("Exact"), _) => At::Exactly(version),

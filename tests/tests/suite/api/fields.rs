@@ -148,6 +148,11 @@ async fn secrets_and_services() -> Result<()> {
         ("type=Opaque", SECOND),
     ];
     secrets.selects(&served, &terms).await?;
+    if bed.control_plane.minor() < 31 {
+        return services
+            .refuses(&served, &["spec.clusterIP=None", "spec.type=ClusterIP"])
+            .await;
+    }
     let terms = [
         ("spec.clusterIP=None", FIRST),
         ("spec.clusterIP=", SECOND),
@@ -264,6 +269,16 @@ async fn signing_requests_and_resource_slices() -> Result<()> {
     let objects = ["example.test/one", "example.test/two"].map(signed_by);
     let path = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
     let requests = Pair::new(&bed, path, objects).await?;
+    let served = serve(&bed, "csr").await?;
+
+    requests
+        .selects(&served, &[("spec.signerName=example.test/one", FIRST)])
+        .await?;
+    requests.refuses(&served, &["metadata.namespace="]).await?;
+    // Earlier releases serve ResourceSlices only when told to.
+    if bed.control_plane.minor() < 34 {
+        return Ok(());
+    }
     let pool = json!({"name": "pool", "resourceSliceCount": 1});
     let local = json!({"spec": {"driver": "one.example.test", "pool": pool, "nodeName": "node"}});
     let global = json!({"spec": {"driver": "two.example.test", "pool": pool, "allNodes": true}});
@@ -273,12 +288,7 @@ async fn signing_requests_and_resource_slices() -> Result<()> {
         [local, global],
     )
     .await?;
-    let served = serve(&bed, "csr,resourceslices").await?;
-
-    requests
-        .selects(&served, &[("spec.signerName=example.test/one", FIRST)])
-        .await?;
-    requests.refuses(&served, &["metadata.namespace="]).await?;
+    let served = serve(&bed, "resourceslices").await?;
     let terms = [
         ("spec.nodeName=node", FIRST),
         ("spec.nodeName=", SECOND),

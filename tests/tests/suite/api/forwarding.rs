@@ -1,6 +1,6 @@
 //! What reaches the apiserver, and why.
 
-use crate::support::{Bed, STREAM};
+use crate::support::Bed;
 use anyhow::Result;
 use informerd_tests::samples;
 
@@ -15,11 +15,28 @@ async fn hits_cost_the_apiserver_nothing() -> Result<()> {
         requests.retain(|request| request.uri.contains("configmaps"));
         Ok(requests)
     };
-    let before = upstream()?;
+    // After a list in pages, a short watch for the first bookmark comes before the long one.
+    let is_paged = bed.control_plane.minor() < 34;
+    let before = informerd_tests::eventually("the long watch", || async {
+        let requests = upstream()?;
+        let is_long = |it: &informerd_tests::AuditEvent| {
+            it.verb == "watch"
+                && !it.uri.contains("informerd-probe")
+                && !it.uri.ends_with("timeoutSeconds=3")
+        };
+        anyhow::ensure!(requests.iter().any(is_long), "{requests:?}");
+        Ok(requests)
+    })
+    .await?;
     let watches = before.iter().filter(|request| request.verb == "watch");
     // The one that is not the cache's tries a streaming list out, and ends at once.
     let is_trial = watches.map(|request| request.uri.contains("informerd-probe"));
-    assert_eq!(Vec::from_iter(is_trial), [true, false], "{before:#?}");
+    let expected: &[_] = if is_paged {
+        &[true, false, false]
+    } else {
+        &[true, false]
+    };
+    assert_eq!(Vec::from_iter(is_trial), expected, "{before:#?}");
     for request in &before {
         assert!(request.user_agent.starts_with("informerd/"), "{request:?}");
     }
@@ -32,14 +49,15 @@ async fn hits_cost_the_apiserver_nothing() -> Result<()> {
         watches.push(
             served
                 .proxy
-                .watch(&format!("{path}?{STREAM}"))
+                .watch(&format!("{path}?{}", served.state_query()))
                 .await?
                 .hit()?,
         );
     }
     bed.admin.delete(&format!("{path}/a")).await?;
     for watch in &mut watches {
-        for expected in ["ADDED a", "ADDED b", "BOOKMARK", "DELETED a"] {
+        let events = ["ADDED a", "ADDED b", "BOOKMARK", "DELETED a"].into_iter();
+        for expected in events.filter(|it| *it != "BOOKMARK" || served.streams()) {
             assert_eq!(watch.event().await?.summary(), expected);
         }
     }

@@ -181,18 +181,27 @@ async fn every_watchable_type_is_served() -> Result<()> {
             .await?
             .code(404)?;
         assert_eq!(served.hit(&kind.list()).await?.names()?, [&*kind.name]);
-        let stream = format!("{}&{}", kind.list(), crate::support::STREAM);
+        let stream = format!("{}&{}", kind.list(), served.state_query());
         let added = format!("ADDED {}", kind.name);
-        served
-            .watch(&stream)
-            .await?
-            .expect(&[&added, "BOOKMARK"])
-            .await?;
+        served.watch(&stream).await?.expect_state(&[&added]).await?;
         // Some cluster-scoped kinds refuse this field, and others take it.
         served
             .same(&format!("{},metadata.namespace%21%3Dx", kind.list()))
             .await?;
         Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn every_watchable_type_when_empty() -> Result<()> {
+    let bed = Bed::new().await?;
+    let (served, kinds) = kinds::serve_all(&bed, &[]).await?;
+    kinds::check_each(&kinds, async |kind| {
+        served
+            .hit(&format!("{}&labelSelector=absent", kind.list()))
+            .await
+            .map(drop)
     })
     .await
 }

@@ -16,16 +16,21 @@ async fn bad_options() -> Result<()> {
     let watched_page = format!("continue={}&watch=true", token(5, "/a"));
     let versionless_page = format!("continue={}", token(0, "/a"));
 
+    let bad_version = if bed.control_plane.minor() >= 34 {
+        400
+    } else {
+        500
+    };
     let cases = [
         ("limit=x", 400),
         ("limit=", 400),
         ("limit=1.5", 400),
         ("limit=9223372036854775808", 400),
         ("timeoutSeconds=x", 400),
-        ("resourceVersion=x", 400),
-        ("resourceVersion=-1", 400),
-        ("resourceVersion=%2B1", 400),
-        ("resourceVersion=18446744073709551616", 400),
+        ("resourceVersion=x", bad_version),
+        ("resourceVersion=-1", bad_version),
+        ("resourceVersion=%2B1", bad_version),
+        ("resourceVersion=18446744073709551616", bad_version),
         ("continue=x", 400),
         ("continue=e30", 400),
         (&versionless_page, 400),

@@ -76,7 +76,10 @@ async fn a_continued_list_takes_no_version_but_zero() -> Result<()> {
 
     assert_eq!(served.hit(&next).await?.names()?, ["b"]);
     let at_zero = served.same(&format!("{next}&resourceVersion=0")).await?;
-    assert_eq!(at_zero.names()?, ["b", "c"]);
+    // Some releases obey the limit there.
+    at_zero.forwarded("malformed")?.success()?;
+    let unlimited = format!("{path}?continue={token}&resourceVersion=0");
+    assert_eq!(served.hit(&unlimited).await?.names()?, ["b", "c"]);
     let pinned = format!("{next}&resourceVersion={}", version(&first.json()?));
     served.forwarded(&pinned, "malformed").await?.code(400)?;
     Ok(())

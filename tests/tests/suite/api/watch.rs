@@ -20,7 +20,10 @@ async fn each_way_to_start() -> Result<()> {
         served.settle(&path).await?;
 
         let state: &[&str] = &["ADDED a", "ADDED b"];
-        let marked_state: &[&str] = &["ADDED a", "ADDED b", "BOOKMARK"];
+        let marked_state: &[&str] = match served.streams() {
+            true => &["ADDED a", "ADDED b", "BOOKMARK"],
+            false => state,
+        };
         let replay: &[&str] = &["ADDED a", "MODIFIED b"];
         let unmarked = STREAM.replace("&allowWatchBookmarks=true", "");
         let cases = [
@@ -51,6 +54,10 @@ async fn each_way_to_start() -> Result<()> {
         ];
         let mut watches = Vec::new();
         for (query, start) in cases {
+            if query.contains("sendInitialEvents") && !served.streams() {
+                served.same(&format!("{path}?{query}")).await?.code(422)?;
+                continue;
+            }
             let mut watch = served.watch(&format!("{path}?{query}")).await?;
             watch.expect(start).await?;
             watches.push(watch);
@@ -71,6 +78,13 @@ async fn the_end_bookmark_holds_a_version_to_resume_from() -> Result<()> {
     let changed = version(&bed.label(&format!("{path}/a"), "changed", "yes").await?);
     served.settle(&path).await?;
 
+    if !served.streams() {
+        return served
+            .same(&format!("{path}?{STREAM}"))
+            .await?
+            .code(422)
+            .map(drop);
+    }
     let mut stream = served
         .proxy
         .watch(&format!("{path}?{STREAM}"))
@@ -232,7 +246,12 @@ async fn a_timeout_ends_the_body_cleanly() -> Result<()> {
     assert!(served.watch(&brief).await?.finish().await?.is_empty());
     // The apiserver ends this at once, now and then with an ERROR.
     let overdue = format!("{path}?watch=true&timeoutSeconds=-1");
-    served.proxy.watch(&overdue).await?.finish().await?;
+    let ended = served.proxy.get(&overdue).await?.forwarded("malformed")?;
+    // Some older releases answer 503.
+    assert!(
+        ended.status == 200 || bed.control_plane.minor() < 34,
+        "{ended}"
+    );
     Ok(())
 }
 
@@ -308,11 +327,41 @@ async fn a_version_ahead_of_the_cache_skips_what_the_client_has_seen() -> Result
         .await?;
     // The initial state must be as new as was asked, wherever it comes from.
     let stream = format!("{path}?{STREAM}&resourceVersion={seen}");
-    let mut stream = served.proxy.watch(&stream).await?;
+    let stream = match served.streams() {
+        true => Some(served.proxy.watch(&stream).await?),
+        false => None,
+    };
     relay.release_feed();
 
-    assert_eq!(stream.event().await?.summary(), "ADDED seen");
-    assert!(stream.event().await?.ends_initial_events());
+    if let Some(mut stream) = stream {
+        assert_eq!(stream.event().await?.summary(), "ADDED seen");
+        assert!(stream.event().await?.ends_initial_events());
+    }
     bed.config_maps(&["unseen"]).await?;
     watch.expect(&["ADDED unseen"]).await
+}
+
+#[tokio::test]
+async fn a_streaming_list_is_the_same_in_every_form_wherever_it_comes_from() -> Result<()> {
+    use crate::support::accept;
+    let bed = Bed::new().await?;
+    let collections = bed.both(&["a"]).await?;
+    let served = bed.serve_both(&[]).await?;
+    for form in [accept::JSON, accept::TABLE, &accept::metadata(accept::JSON)] {
+        let asking = served.with_header("accept", form);
+        for path in &collections {
+            let path = format!("{path}?{STREAM}");
+            let Ok(mut expected) = asking.direct.watch(&path).await else {
+                asking.same(&path).await?.code(422)?;
+                continue;
+            };
+            let mut actual = asking.proxy.watch(&path).await?;
+            assert_eq!(actual.head.is_hit(), asking.streams(), "{}", actual.head);
+            for _ in ["ADDED", "BOOKMARK"] {
+                let (expected, actual) = tokio::try_join!(expected.event(), actual.event())?;
+                informerd_tests::same_event(&expected, &actual)?;
+            }
+        }
+    }
+    Ok(())
 }

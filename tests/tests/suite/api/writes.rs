@@ -52,6 +52,11 @@ impl Lagging {
                 .await?;
         }
         let stream = format!("{list}?{STREAM}&resourceVersion=0");
+        if !served.streams() {
+            served.same(&stream).await?.code(422)?;
+            relay.release_feed();
+            return served.settle(list).await;
+        }
         let (mut expected, mut actual) =
             tokio::try_join!(served.direct.watch(&stream), served.proxy.watch(&stream))?;
         loop {

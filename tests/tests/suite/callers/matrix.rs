@@ -1,7 +1,7 @@
 //! Every kind of caller makes every kind of read, directly and through informerd.
 
 use super::{Credential, READ};
-use crate::support::{Bed, STREAM, Served, accept, merged, warm};
+use crate::support::{Bed, Served, accept, merged, warm};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -27,7 +27,7 @@ const GETS: usize = 3;
 const LISTS: usize = 4;
 const WATCHES: usize = 4;
 
-fn reads(bed: &Bed, node: &str) -> [String; ALL] {
+fn reads(bed: &Bed, served: &Served, node: &str) -> [String; ALL] {
     let path = bed.core("configmaps");
     let named = |name| query::fields(&path, &format!("metadata.name={name}"));
     let on_node = query::fields("/api/v1/pods", &format!("spec.nodeName={node}"));
@@ -42,7 +42,7 @@ fn reads(bed: &Bed, node: &str) -> [String; ALL] {
         named("b"),
         format!("{path}?limit=1&labelSelector=name"),
         format!("{path}?watch=true"),
-        format!("{}&{STREAM}", named("a")),
+        format!("{}&{}", named("a"), served.state_query()),
         format!("{}/a", bed.path("/api/v1/watch", "configmaps")),
         query::fields(&bed.path("/api/v1/watch", "configmaps"), "metadata.name=a"),
         // A namespace in a selector is no namespace to the authorizer.
@@ -202,7 +202,10 @@ async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
     let served = bed
         .for_callers(bed.informerd(), "configmaps,pods,nodes,namespaces")
         .await?;
-    let (rows, reads) = (rows(&bed, &served, &node).await?, reads(&bed, &node));
+    let (rows, reads) = (
+        rows(&bed, &served, &node).await?,
+        reads(&bed, &served, &node),
+    );
     for path in &reads[..DESCRIPTIONS] {
         warm(&rows[0].both.proxy, path).await?;
     }

@@ -1,6 +1,6 @@
 //! `keepFields`.
 
-use crate::support::{Bed, STREAM, accept, merged};
+use crate::support::{Bed, accept, merged};
 use anyhow::Result;
 use informerd_tests::{query, samples};
 use serde_json::{Value, json};
@@ -86,14 +86,14 @@ async fn a_watch_is_silent_about_other_fields() -> Result<()> {
         let mut whole = served.watch(&format!("{path}?watch=true")).await?;
         let mut watch = served
             .proxy
-            .watch(&format!("{path}?{STREAM}&{LABELS}"))
+            .watch(&format!("{path}?{}&{LABELS}", served.state_query()))
             .await?
             .hit()?;
         assert_eq!(
             watch.event().await?.object,
             projected(&bed.admin.read(&object).await?)
         );
-        assert!(watch.event().await?.ends_initial_events());
+        assert!(!served.streams() || watch.event().await?.ends_initial_events());
 
         bed.admin
             .patch(

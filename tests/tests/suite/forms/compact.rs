@@ -1,6 +1,6 @@
 //! Objects that are held compressed: all under `--compact`, and else those in history.
 
-use crate::support::{Bed, STREAM, accept, warm};
+use crate::support::{Bed, accept, warm};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{eventually, query, version};
@@ -62,9 +62,15 @@ async fn every_form_is_the_same_from_a_compact_cache() -> Result<()> {
             3
         );
         let mut watch = one
-            .watch(&format!("{path}?{STREAM}&labelSelector=odd%3D1"))
+            .watch(&format!(
+                "{path}?{}&labelSelector=odd%3D1",
+                one.state_query()
+            ))
             .await?;
-        while !watch.next().await?.context("it ended")?.is_bookmark() {}
+        for _ in 0..25 {
+            watch.next().await?.context("it ended")?;
+        }
+        watch.expect_state(&[]).await?;
         watches.push(watch);
     }
     bed.admin

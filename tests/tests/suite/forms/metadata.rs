@@ -1,6 +1,6 @@
 //! Metadata-only objects and lists, in both encodings, for built-in and custom types.
 
-use crate::support::{Bed, STREAM, accept, kinds, merged, queries};
+use crate::support::{Bed, accept, kinds, merged, queries};
 use anyhow::Result;
 use informerd_tests::query;
 use serde_json::json;
@@ -76,9 +76,12 @@ async fn watches_and_streaming_lists() -> Result<()> {
         for encoding in ENCODINGS {
             let objects = served.with_header("accept", &accept::metadata(encoding));
             let mut watch = objects
-                .watch(&query::labels(&format!("{path}?{STREAM}"), "!hidden"))
+                .watch(&query::labels(
+                    &format!("{path}?{}", objects.state_query()),
+                    "!hidden",
+                ))
                 .await?;
-            watch.expect(&["ADDED a", "ADDED b", "BOOKMARK"]).await?;
+            watch.expect_state(&["ADDED a", "ADDED b"]).await?;
             watches.push(watch);
         }
         bed.label(&format!("{path}/a"), "changed", "yes").await?;

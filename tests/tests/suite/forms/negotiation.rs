@@ -1,6 +1,6 @@
 //! `Accept`, pretty printing and `Warning` headers.
 
-use crate::support::{Bed, STREAM, accept, queries};
+use crate::support::{Bed, accept, queries};
 use anyhow::Result;
 use serde_json::json;
 
@@ -109,9 +109,9 @@ async fn json_stands_in_for_protobuf_where_accept_allows() -> Result<()> {
             .hits([config_maps.clone(), format!("{config_maps}/a")])
             .await?;
         asking
-            .watch(&format!("{config_maps}?{STREAM}"))
+            .watch(&format!("{config_maps}?{}", asking.state_query()))
             .await?
-            .expect(&["ADDED a", "BOOKMARK"])
+            .expect_state(&["ADDED a"])
             .await?;
     }
     let only = served.with_header("accept", accept::PROTOBUF);
@@ -218,7 +218,13 @@ async fn a_deprecated_type_carries_its_warning() -> Result<()> {
                 .hits([path.clone(), format!("{path}/a"), format!("{path}/absent")])
                 .await?
             {
-                assert!(answer.header("warning").is_some(), "{answer}");
+                // Endpoints are deprecated from 1.33.
+                let is_deprecated = path.ends_with("widgets") || bed.control_plane.minor() >= 33;
+                assert_eq!(
+                    answer.header("warning").is_some(),
+                    is_deprecated,
+                    "{answer}"
+                );
             }
             asking.watch(&format!("{path}?watch=true")).await?;
         }

@@ -1,6 +1,6 @@
 //! Built-in types in protobuf, under `--protobuf`. Their field selectors are in `api::fields`.
 
-use crate::support::{Bed, STREAM, accept, kinds, queries, warm};
+use crate::support::{Bed, accept, kinds, queries, warm};
 use anyhow::{Result, ensure};
 use informerd_tests::{eventually, mask, query};
 use serde_json::json;
@@ -46,8 +46,10 @@ async fn watches_and_streaming_lists() -> Result<()> {
     let start = mask::list_version(&list.body).unwrap_or_default();
 
     let visible = query::labels(&path, "!hidden");
-    let mut stream = asking.watch(&format!("{visible}&{STREAM}")).await?;
-    stream.expect(&["ADDED a", "ADDED b", "BOOKMARK"]).await?;
+    let mut stream = asking
+        .watch(&format!("{visible}&{}", asking.state_query()))
+        .await?;
+    stream.expect_state(&["ADDED a", "ADDED b"]).await?;
     bed.label(&format!("{path}/a"), "changed", "yes").await?;
     bed.label(&format!("{path}/a"), "hidden", "yes").await?;
     bed.admin.delete(&format!("{path}/b")).await?;
@@ -71,7 +73,11 @@ async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
     let served = bed.serve_both(&["--protobuf"]).await?;
     let feeds = || -> Result<usize> {
         let requests = bed.control_plane.audit().by_user(served.informerd.user())?;
-        let is_feed = |uri: &str| uri.starts_with("/api/v1/configmaps") && uri.contains("watch=");
+        let is_feed = |uri: &str| {
+            let is_first_page = uri.contains("limit=") && !uri.contains("continue=");
+            uri.starts_with("/api/v1/configmaps")
+                && (uri.contains("sendInitialEvents") || is_first_page)
+        };
         Ok(requests
             .iter()
             .filter(|request| is_feed(&request.uri))
@@ -110,9 +116,9 @@ async fn every_watchable_type() -> Result<()> {
         asking.hit(&kind.list()).await?.success()?;
         let added = format!("ADDED {}", kind.name);
         asking
-            .watch(&format!("{}&{STREAM}", kind.list()))
+            .watch(&format!("{}&{}", kind.list(), asking.state_query()))
             .await?
-            .expect(&[&added, "BOOKMARK"])
+            .expect_state(&[&added])
             .await
     })
     .await

@@ -1,6 +1,6 @@
 //! Tables, which are what `kubectl get` prints.
 
-use crate::support::{Bed, CRDS, STREAM, accept, array, kinds};
+use crate::support::{Bed, CRDS, accept, array, kinds};
 use anyhow::{Result, ensure};
 use informerd_tests::{eventually, query, version};
 use serde_json::json;
@@ -67,8 +67,10 @@ async fn watches_and_streaming_lists() -> Result<()> {
         let mut watches = Vec::new();
         for inclusion in INCLUSIONS {
             let path = query::labels(&format!("{path}?{inclusion}"), "!hidden");
-            let mut stream = tables.watch(&format!("{path}&{STREAM}")).await?;
-            stream.expect(&["ADDED a", "ADDED b", "BOOKMARK"]).await?;
+            let mut stream = tables
+                .watch(&format!("{path}&{}", tables.state_query()))
+                .await?;
+            stream.expect_state(&["ADDED a", "ADDED b"]).await?;
             let mut resumed = tables
                 .watch(&format!("{path}&watch=true&resourceVersion={start}"))
                 .await?;
@@ -85,8 +87,8 @@ async fn watches_and_streaming_lists() -> Result<()> {
                 .await?;
         }
         // Here the bookmark is the first event, and so brings the columns.
-        let empty = format!("{path}?labelSelector=absent&{STREAM}");
-        tables.watch(&empty).await?.expect(&["BOOKMARK"]).await?;
+        let empty = format!("{path}?labelSelector=absent&{}", tables.state_query());
+        tables.watch(&empty).await?.expect_state(&[]).await?;
     }
     Ok(())
 }
@@ -108,8 +110,13 @@ async fn every_watchable_type() -> Result<()> {
             .await?;
         super::time_cells::agree(&tables, &kind.object()).await?;
 
-        let mut stream = tables.watch(&format!("{}&{STREAM}", kind.list())).await?;
-        for expected in ["ADDED", "BOOKMARK"] {
+        let mut stream = tables
+            .watch(&format!("{}&{}", kind.list(), tables.state_query()))
+            .await?;
+        for expected in ["ADDED"]
+            .into_iter()
+            .chain(tables.streams().then_some("BOOKMARK"))
+        {
             let event = stream.next().await?;
             ensure!(
                 event.is_some_and(|event| event.kind == expected),

@@ -215,10 +215,14 @@ async fn a_jobs_duration_and_a_cron_jobs_last_schedule() -> Result<()> {
     let bed = Bed::new().await?;
     let job = |name, status| merged(samples::job(name), json!({"status": status}));
     let condition = |kind| json!({"type": kind, "status": "True"});
+    let mut conditions = vec![condition("Complete")];
+    if bed.control_plane.minor() > 30 {
+        conditions.insert(0, condition("SuccessCriteriaMet"));
+    }
     let complete = json!({
         "startTime": ago(9 * DAY),
         "completionTime": ago(5 * DAY + HOUR / 2),
-        "conditions": [condition("SuccessCriteriaMet"), condition("Complete")],
+        "conditions": conditions,
     });
     let jobs = [
         job("a", json!({"startTime": ago(20)})),

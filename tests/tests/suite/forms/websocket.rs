@@ -1,6 +1,6 @@
 //! Watches over WebSocket, as browsers and the fabric8 client open them.
 
-use crate::support::{Bed, STREAM, Served, accept, warm};
+use crate::support::{Bed, Served, accept, warm};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
@@ -94,8 +94,13 @@ async fn each_event_is_one_message() -> Result<()> {
         accept::TABLE,
         &accept::metadata(accept::JSON),
     ] {
-        let mut pair = Socket::pair(&served, accept, &format!("{path}?{STREAM}")).await?;
-        expect(&mut pair, &["ADDED a", "ADDED b", "BOOKMARK"]).await?;
+        let asking = served.with_header("accept", accept);
+        let path = format!("{path}?{}", asking.state_query());
+        let mut pair = Socket::pair(&served, accept, &path).await?;
+        expect(&mut pair, &["ADDED a", "ADDED b"]).await?;
+        if asking.streams() {
+            expect(&mut pair, &["BOOKMARK"]).await?;
+        }
         pairs.push(pair);
     }
     bed.admin.delete(&format!("{path}/a")).await?;

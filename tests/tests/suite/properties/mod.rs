@@ -6,7 +6,7 @@ mod random;
 mod world;
 
 use self::{random::Random, world::World};
-use crate::support::{Bed, STREAM, accept};
+use crate::support::{Bed, accept};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{query, version};
@@ -111,13 +111,15 @@ async fn watches_see_the_same_events_of_any_writes() -> Result<()> {
         past.push(bed.version(&bed.core("pods")).await?);
         for _ in 0..8 {
             let form = random.pick(&forms);
+            let asking = served.with_header("accept", form);
             // If its first event is a live one, the apiserver may leave a Table's columns out.
             let start = match form != accept::TABLE && random.chance(60) {
                 true => format!("watch=true&resourceVersion={}", random.pick(&past)),
-                false => random.pick(&["watch=true", STREAM]).to_owned(),
+                false => random
+                    .pick(&["watch=true", asking.state_query()])
+                    .to_owned(),
             };
             let (list, last) = world.any_watchable_list(&mut random).await?;
-            let asking = served.with_header("accept", form);
             watches.push((asking.watch(&format!("{list}&{start}")).await?, last));
         }
         world.write(&mut random, 25).await?;
