@@ -24,7 +24,8 @@ pub(crate) use self::{
 };
 
 use self::{proof::Prover, state::State};
-use crate::{Policy, Tuning, memory::Memory, problem::Problem, store::Packer, upstream::Upstream};
+use crate::{Policy, Tuning, memory::Memory, problem::Problem, store::Packer};
+use informerd_upstream::Upstream;
 use informerd_wire::{Encoding, Resource};
 use parking_lot::Mutex;
 use std::{fmt, mem, ops::ControlFlow, sync::Arc, time::Duration};

@@ -15,7 +15,7 @@
 
 mod upgrade;
 
-use crate::policy::Backoff;
+use informerd_task::Backoff;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, ResourceExt,

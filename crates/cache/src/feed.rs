@@ -14,11 +14,11 @@ use self::{
 use crate::{
     Cache,
     cache::{Edit, Health},
-    policy::Backoff,
     problem::Problem,
-    upstream::{Error, Event, Stream},
 };
 use futures_util::FutureExt;
+use informerd_task::Backoff;
+use informerd_upstream::{Error, Event, Stream};
 use informerd_wire::Version;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use tokio::time::{Instant, interval, sleep, timeout};
@@ -409,13 +409,21 @@ impl Ended {
 pub(crate) mod tests {
     use super::*;
     use crate::{
-        Next, Policy, Query, Upstream,
+        Next, Policy, Query,
         cache::{CacheId, Shared},
         store::tests::{labelled, schema},
-        turn::tests::gives_way,
     };
+    use informerd_upstream::Upstream;
     use informerd_wire::{Encoding, Resource};
     use tokio::{net::TcpListener, runtime::Handle};
+
+    /// Whether `work` lets another task run, once its budget is spent. The clock must be paused.
+    pub(crate) async fn gives_way(work: impl Future) -> bool {
+        tokio::time::advance(Duration::from_millis(1)).await;
+        let other = tokio::spawn(async {});
+        work.await;
+        other.is_finished()
+    }
 
     async fn listed() -> (Arc<Cache>, TcpListener) {
         synced(Shared::new(Policy::default(), Handle::current()), true).await

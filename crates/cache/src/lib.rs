@@ -9,7 +9,6 @@
 mod cache;
 #[warn(missing_docs)]
 pub mod crd;
-mod discovery;
 mod feed;
 #[warn(missing_docs)]
 pub mod informer;
@@ -19,12 +18,8 @@ mod problem;
 mod registry;
 mod schema;
 mod scope;
-mod seldom;
 mod store;
 mod tuning;
-mod turn;
-#[doc(hidden)]
-pub mod upstream;
 
 #[doc(hidden)]
 pub use self::{
@@ -34,9 +29,6 @@ pub use self::{
     registry::{PendingWrite, Planned, Readiness, Registry, Spelling, Survey, Want, Wanted},
     schema::Schema,
     scope::{Reach, Scope},
-    seldom::{Seldom, seldom},
     store::{Change, Object, Query, Snapshot},
     tuning::{Index, Narrowing, Role, Tuning},
-    turn::Turn,
-    upstream::Upstream,
 };

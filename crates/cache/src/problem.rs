@@ -1,4 +1,4 @@
-use crate::upstream;
+use informerd_upstream as upstream;
 use informerd_wire::Malformed;
 use std::time::Duration;
 

@@ -17,12 +17,13 @@ pub use self::{
 
 use self::{api_watch::ApiWatch, catalog::Catalog, writes::RecentWrites};
 use crate::{
-    Cache, Demand, Index, Miss, Policy, Reach, Report, Scope, Tuning, Upstream, View,
+    Cache, Demand, Index, Miss, Policy, Reach, Report, Scope, Tuning, View,
     cache::{CacheId, Floor, SYNC_PATIENCE, Shared, Until},
     feed,
     problem::Problem,
 };
 use foldhash::HashMap;
+use informerd_upstream::Upstream;
 use informerd_wire::{Encoding, Resource, path::is_dns_label};
 use parking_lot::RwLock;
 use std::sync::{Arc, atomic::AtomicBool};

@@ -31,7 +31,8 @@ use self::{
     upstream_check::UpstreamCheck,
 };
 use crate::{call::Call, refusal::Refusal, settings::CallerAuth};
-use informerd_cache::{Reach, Registry, Upstream};
+use informerd_cache::{Reach, Registry};
+use informerd_upstream::Upstream;
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;

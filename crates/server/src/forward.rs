@@ -17,7 +17,8 @@ use crate::{
 };
 use axum::body::Body;
 use http::{StatusCode, header};
-use informerd_cache::{PendingWrite, upstream};
+use informerd_cache::PendingWrite;
+use informerd_upstream as upstream;
 use informerd_wire::{Document, options::Read};
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

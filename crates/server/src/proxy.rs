@@ -14,8 +14,10 @@ use crate::{
 use axum::body::Body;
 use futures_util::future::BoxFuture;
 use http::{Method, Request, header};
-use informerd_cache::{Miss, Readiness, Registry, Upstream, upstream};
+use informerd_cache::{Miss, Readiness, Registry};
 use informerd_topology::Topology;
+use informerd_upstream as upstream;
+use informerd_upstream::Upstream;
 use informerd_wire::path::{has_parent_segment, is_api_description};
 use std::{
     sync::{Arc, Once},

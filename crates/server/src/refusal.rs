@@ -8,7 +8,7 @@ use crate::{
     transport,
 };
 use http::{HeaderValue, StatusCode, header};
-use informerd_cache::upstream;
+use informerd_upstream as upstream;
 use informerd_wire::{Encoding, Status, json_path::BadPath};
 
 #[derive(Debug, thiserror::Error)]

@@ -8,8 +8,9 @@ use crate::{
 use futures_util::future::{BoxFuture, try_join_all};
 use informerd_cache::{
     Cache, Demand, Filter, Miss, Narrowing, Object, Patience, Reach, Registry, Role, Schema, Scope,
-    Tuning, Want, upstream::Error,
+    Tuning, Want,
 };
+use informerd_upstream::Error;
 use informerd_wire::{Resource, Version, options::At};
 use parking_lot::Mutex;
 use std::{

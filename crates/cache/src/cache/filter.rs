@@ -1,8 +1,9 @@
 //! Caches that hold a view of their objects, which can change while the objects don't.
 
 use super::Cache;
-use crate::{Object, Role, Schema, Snapshot, upstream::Error};
+use crate::{Object, Role, Schema, Snapshot};
 use futures_util::future::BoxFuture;
+use informerd_upstream::Error;
 use informerd_wire::{Document, json::Node};
 use std::sync::Arc;
 

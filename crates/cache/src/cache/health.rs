@@ -1,4 +1,5 @@
-use crate::{problem::Problem, upstream::Heartbeat};
+use crate::problem::Problem;
+use informerd_upstream::Heartbeat;
 
 /// What a cache's feed is doing.
 #[derive(Clone, Debug)]

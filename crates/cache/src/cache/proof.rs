@@ -1,7 +1,9 @@
 //! Asks upstream how far a cache has to get: for strict reads, and for floors without a version.
 
 use super::{Cache, Floor, Health, Until, floors::Ticket, state::State};
-use crate::{Snapshot, feed::probe, policy::Backoff, upstream::Error};
+use crate::{Snapshot, feed::probe};
+use informerd_task::Backoff;
+use informerd_upstream::Error;
 use informerd_wire::Version;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{

@@ -3,7 +3,8 @@ use super::{
     state::State,
     watchers::{Interest, Place, WatcherId},
 };
-use crate::{Change, Miss, Query, Snapshot, Turn};
+use crate::{Change, Miss, Query, Snapshot};
+use informerd_task::Turn;
 use informerd_wire::{Status, Version};
 use std::{sync::Arc, time::Duration};
 use tokio::{

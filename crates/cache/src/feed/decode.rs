@@ -1,10 +1,7 @@
 //! From what upstream sends to what the store holds.
 
-use crate::{
-    Cache, Object, Schema,
-    cache::Edit,
-    upstream::{Error, Event},
-};
+use crate::{Cache, Object, Schema, cache::Edit};
+use informerd_upstream::{Error, Event};
 use informerd_wire::{
     Document, Malformed, Version, annotations,
     event::{EventType, ends_initial_events},

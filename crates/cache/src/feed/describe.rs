@@ -1,12 +1,9 @@
 //! Learns a type's [`Schema`] from upstream's own answers, so that no kind needs code of its own.
 
 use super::{pacing::retry_throttled, probe};
-use crate::{
-    Cache, Index, Role, Schema, discovery,
-    problem::Problem,
-    upstream::{Error, Fetched},
-};
+use crate::{Cache, Index, Role, Schema, problem::Problem};
 use http::header;
+use informerd_upstream::{Error, Fetched, discovery};
 use informerd_wire::{
     CRDS, Dialect, Encoding, Malformed, Resource,
     json::Node,

@@ -1,13 +1,9 @@
 //! Fills a cache with a consistent list, holding at most an event or a page of it at a time.
 
 use super::{decode, pacing::retry_throttled, probe};
-use crate::{
-    Cache, Schema, Turn,
-    cache::Edit,
-    problem::Problem,
-    store::key,
-    upstream::{Error, Fetched, Stream},
-};
+use crate::{Cache, Schema, cache::Edit, problem::Problem, store::key};
+use informerd_task::Turn;
+use informerd_upstream::{Error, Fetched, Stream};
 use informerd_wire::{
     Document, Version,
     list::{self, ListMeta},

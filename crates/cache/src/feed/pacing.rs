@@ -1,9 +1,7 @@
 //! When a feed asks upstream again, for how long, and from which version.
 
-use crate::{
-    policy::Backoff,
-    upstream::{Error, Stream},
-};
+use informerd_task::Backoff;
+use informerd_upstream::{Error, Stream};
 use informerd_wire::Version;
 use std::time::Duration;
 use tokio::time::Instant;

@@ -1,9 +1,7 @@
 //! Small reads that ask upstream where it stands.
 
-use crate::{
-    Cache,
-    upstream::{Error, Fetched},
-};
+use crate::Cache;
+use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
     Encoding, Version, fields,
     list::{self, ListMeta},

@@ -1,10 +1,11 @@
 use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, mirror::Mirror};
-use crate::{Narrowing, Policy, Upstream, cache};
+use crate::{Narrowing, Policy, cache};
 use futures_util::{
     FutureExt, StreamExt,
     future::{self, BoxFuture},
     stream::FuturesUnordered,
 };
+use informerd_upstream::Upstream;
 use informerd_wire::{Resource, path::is_dns_label};
 use parking_lot::{Mutex, RwLock};
 use std::{

@@ -5,11 +5,12 @@ use super::{
     mirror::{Held, Objects},
 };
 use crate::{
-    Cache, Narrowing, Next, Object, Query, Role, Schema, Snapshot, Tuning, Upstream,
+    Cache, Narrowing, Next, Object, Query, Role, Schema, Snapshot, Tuning,
     cache::{self, CacheId},
-    discovery, feed,
-    policy::Backoff,
+    feed,
 };
+use informerd_task::Backoff;
+use informerd_upstream::{Upstream, discovery};
 use informerd_wire::{Encoding, Resource};
 use std::{panic::resume_unwind, sync::Arc, time::Duration};
 use tokio::task::{JoinError, spawn_blocking};

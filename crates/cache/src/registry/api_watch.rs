@@ -1,10 +1,8 @@
 //! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
 
-use crate::{
-    Policy, Upstream,
-    policy::Backoff,
-    upstream::{Error, Heartbeat, Stream},
-};
+use crate::Policy;
+use informerd_task::Backoff;
+use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
 use informerd_wire::{
     DEFINING, Resource, Version, event::EventType, list::ListMeta, partial, query::Parameters,
 };

@@ -1,6 +1,7 @@
 use super::{Want, Wanted, spelling::Listed};
-use crate::{Miss, Role, Tuning, cache::CacheId, discovery::ApiResource, upstream::Error};
+use crate::{Miss, Role, Tuning, cache::CacheId};
 use foldhash::HashMap;
+use informerd_upstream::{Error, discovery::ApiResource};
 use informerd_wire::{Encoding, Resource};
 use std::sync::Arc;
 use tokio::time::Instant;

@@ -1,7 +1,9 @@
 //! Keeps the set of caches in step with discovery, and says when the listed ones are warm.
 
 use super::{Registry, catalog::Catalog};
-use crate::{discovery, policy::Backoff, problem::Problem};
+use crate::problem::Problem;
+use informerd_task::Backoff;
+use informerd_upstream::discovery;
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,

@@ -1,4 +1,4 @@
-use crate::discovery::ApiResource;
+use informerd_upstream::discovery::ApiResource;
 use informerd_wire::did_you_mean;
 use itertools::Itertools;
 use serde::Deserialize;

@@ -1,7 +1,8 @@
 //! What a registry would cache, and whether it can.
 
 use super::{Registry, Want, Wanted, catalog::Catalog};
-use crate::{Role, Tuning, Upstream, cache::CacheId, discovery, upstream::Error};
+use crate::{Role, Tuning, cache::CacheId};
+use informerd_upstream::{Error, Upstream, discovery};
 use informerd_wire::Resource;
 use itertools::Itertools;
 use std::{fmt, sync::Arc};

@@ -5,8 +5,9 @@ use super::{
     sorted::{Keys, SPARSE, Sorted},
     term::Fact,
 };
-use crate::{Object, Query, Schema, turn::give_way};
+use crate::{Object, Query, Schema};
 use imbl::OrdMap;
+use informerd_task::give_way;
 use informerd_wire::Version;
 use itertools::Itertools;
 use std::{iter, sync::Arc};

@@ -4,7 +4,7 @@ use super::{
     History,
     sorted::{Keys, SPARSE, Sorted},
 };
-use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter, turn::tests::gives_way};
+use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter};
 use futures_util::FutureExt;
 use informerd_wire::{
     Dialect, Document, Encoding, Resource, Version,
@@ -311,7 +311,11 @@ async fn a_scan_of_many_objects_or_for_many_requirements_lets_other_tasks_run() 
         let fields = vec!["status.phase=Failed"; requirements].join(",");
         let failed = query(None, "", &fields);
         let scan = async { assert!(snapshot.collect(&failed, "", usize::MAX).await.is_empty()) };
-        assert_eq!(gives_way(scan).await, is_long, "{objects}, {requirements}");
+        assert_eq!(
+            crate::feed::tests::gives_way(scan).await,
+            is_long,
+            "{objects}, {requirements}"
+        );
     }
 }
 

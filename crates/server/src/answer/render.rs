@@ -2,7 +2,8 @@
 
 use super::chunk::{self, CHUNK};
 use bytes::Bytes;
-use informerd_cache::{Cache, Object, Revoked, Schema, Selection, Turn};
+use informerd_cache::{Cache, Object, Revoked, Schema, Selection};
+use informerd_task::Turn;
 use informerd_wire::{
     Dialect, Encoding,
     accept::{Include, Shape},

@@ -12,9 +12,8 @@ use futures_util::{
     future::{self, Either, poll_fn},
     stream,
 };
-use informerd_cache::{
-    Change, Next, Object, Query, Resumed, Revoked, Seldom, Selection, Subscription, Turn,
-};
+use informerd_cache::{Change, Next, Object, Query, Resumed, Revoked, Selection, Subscription};
+use informerd_task::{Seldom, Turn};
 use informerd_wire::{
     Status, Version,
     accept::Shape,

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::transport::ClientChain;
 use aws_lc_rs::digest::{SHA256, digest};
-use informerd_cache::{Upstream, upstream::Error};
+use informerd_upstream::{Error, Upstream};
 use std::time::{Duration, SystemTime};
 use tokio::{
     sync::watch,

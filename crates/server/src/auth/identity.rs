@@ -2,7 +2,7 @@ use super::shortcuts::Shortcuts;
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header};
-use informerd_cache::upstream::Sender;
+use informerd_upstream::Sender;
 use serde::Deserialize;
 use std::time::{Duration, SystemTime};
 

@@ -1,7 +1,7 @@
 //! Who a token belongs to, which only the access log needs to know.
 
 use super::{Caller, identity::Digest, review};
-use informerd_cache::Upstream;
+use informerd_upstream::Upstream;
 use moka::sync::Cache;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::OnceCell;

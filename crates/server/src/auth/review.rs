@@ -3,10 +3,8 @@
 use super::{decisions::Answer, identity::Identity, question::Question};
 use bytes::Bytes;
 use http::{Request, header};
-use informerd_cache::{
-    Upstream,
-    upstream::{self, Error, Sender},
-};
+use informerd_upstream as upstream;
+use informerd_upstream::{Error, Sender, Upstream};
 use informerd_wire::{Encoding, Malformed};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use super::{identity::Identity, question::Question, review};
 use crate::refusal::Refusal;
-use informerd_cache::{Upstream, upstream::Error};
+use informerd_upstream::{Error, Upstream};
 use std::time::Duration;
 use tokio::{
     sync::watch,

@@ -8,10 +8,7 @@ use http::{
     uri::PathAndQuery,
 };
 use hyper::body::Incoming;
-use informerd_cache::{
-    Upstream,
-    upstream::{Body, Error, LongRunning, Sender},
-};
+use informerd_upstream::{Body, Error, LongRunning, Sender, Upstream};
 use std::{collections::HashSet, sync::Arc};
 
 /// A client's request as upstream gets it. Of who is calling, it says only what `identity` does.

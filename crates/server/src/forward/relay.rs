@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_cache::{Cache, upstream};
+use informerd_cache::Cache;
+use informerd_upstream as upstream;
 use informerd_wire::{
     Encoding, Status, Version,
     event::{self, EventType, Frames},

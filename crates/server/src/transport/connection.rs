@@ -12,7 +12,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::conn::auto,
 };
-use informerd_cache::seldom;
+use informerd_task::seldom;
 use std::{
     convert::Infallible,
     future::pending,

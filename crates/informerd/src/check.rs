@@ -1,0 +1,153 @@
+//! `informerd check`.
+
+use crate::{
+    config::{Auth, Config},
+    rights::{self, Right},
+    runtime,
+    terminal::{plain, say},
+    wiring,
+};
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, stream};
+use informerd_cache::{Registry, Survey};
+use informerd_topology::Topology;
+use informerd_upstream::Upstream;
+use k8s_openapi::api::authorization::v1::{
+    FieldSelectorAttributes, LabelSelectorAttributes, ResourceAttributes, SelfSubjectAccessReview,
+};
+use kube::{Api, api::PostParams};
+use std::{fmt::Display, process::ExitCode};
+use tokio::runtime::Handle;
+
+const AT_ONCE: usize = 8;
+
+/// Prints each finding as it is made.
+#[derive(Default)]
+struct Findings {
+    failures: usize,
+}
+
+impl Findings {
+    fn pass(&self, what: impl Display) {
+        say(format_args!("ok    {}", plain(what)));
+    }
+
+    fn warn(&self, what: impl Display) {
+        say(format_args!("warn  {}", plain(what)));
+    }
+
+    fn fail(&mut self, what: impl Display) {
+        self.failures += 1;
+        say(format_args!("FAIL  {}", plain(what)));
+    }
+
+    fn note(&mut self, what: impl Display, outcome: Result<(), impl Display>) {
+        match outcome {
+            Ok(()) => self.pass(what),
+            Err(cause) => self.fail(format_args!("{what}: {cause:#}")),
+        }
+    }
+}
+
+pub(crate) fn run(config: &Config) -> ExitCode {
+    let mut findings = Findings::default();
+    findings.note("the configuration", wiring::tls(config).map(drop));
+    let checked = runtime::block_on(async {
+        let upstream = Upstream::new(&config.cluster().source(), config.max_staleness.0).await?;
+        check_cluster(config, &upstream, &mut findings).await
+    });
+    if let Err(error) = checked {
+        findings.fail(format_args!("{error:#}"));
+    }
+    match findings.failures {
+        0 => say("\nNothing is in the way."),
+        count => say(format_args!("\n{count} of these must be fixed.")),
+    }
+    u8::from(findings.failures > 0).into()
+}
+
+async fn check_cluster(
+    config: &Config,
+    upstream: &Upstream,
+    findings: &mut Findings,
+) -> Result<()> {
+    let (wanted, url) = (wiring::wanted(config), upstream.url());
+    let survey = Survey::take(upstream, &wanted).await;
+    let survey = survey.with_context(|| {
+        format!("the connection to {url}, for which see --kubeconfig and --context")
+    })?;
+    findings.pass(format_args!("the connection to {url}"));
+    if config.auth == Auth::Caller {
+        findings.note(
+            "upstream checks its callers",
+            informerd_server::check_upstream(upstream).await,
+        );
+    }
+    if let Some(complaint) = wanted.complaint() {
+        findings.fail(complaint);
+    }
+    survey.complaints.iter().for_each(|it| findings.fail(it));
+    // The caches are filled as `serve` fills them, so whatever would stop `serve` shows here.
+    let (policy, runtime) = (wiring::policy(config), Handle::current());
+    let registry = Registry::start(upstream.clone(), wanted.clone(), policy, runtime);
+    if let Some(node) = config.topology_node() {
+        Topology::start(registry.clone(), node);
+    }
+    for planned in &survey.planned {
+        findings.note(planned, registry.first_sync(planned).await);
+    }
+
+    let (reviews, rights) = (
+        Api::all(upstream.client()),
+        rights::needed(config, &wanted, &survey),
+    );
+    let mut answers = stream::iter(&rights)
+        .map(async |it| (it, is_granted(&reviews, it).await))
+        .buffered(AT_ONCE);
+    let mut missing = 0;
+    while let Some((right, granted)) = answers.next().await {
+        if granted.context("can't review its rights")? {
+            continue;
+        }
+        missing += 1;
+        let finding = format!("it may not {right}, so {}", right.need);
+        match right.need.is_essential() {
+            true => findings.fail(finding),
+            false => findings.warn(finding),
+        }
+    }
+    match missing {
+        0 => findings.pass(format_args!("all {} rights", rights.len())),
+        _ => findings
+            .warn("`informerd rbac`, with the same flags, prints a role that has those rights"),
+    }
+    Ok(())
+}
+
+async fn is_granted(reviews: &Api<SelfSubjectAccessReview>, right: &Right) -> kube::Result<bool> {
+    let given = |selector: &String| Some(selector.clone()).filter(|it| !it.is_empty());
+    let (resource, subresource) = match right.resource.split_once('/') {
+        Some((resource, subresource)) => (resource, Some(subresource)),
+        None => (&*right.resource, None),
+    };
+    let mut review = SelfSubjectAccessReview::default();
+    review.spec.resource_attributes = Some(ResourceAttributes {
+        verb: Some(right.verb.into()),
+        group: Some(right.group.clone()),
+        resource: Some(resource.to_owned()),
+        namespace: right.namespace.clone(),
+        name: right.name.clone(),
+        subresource: subresource.map(str::to_owned),
+        field_selector: given(&right.field_selector).map(|raw_selector| FieldSelectorAttributes {
+            raw_selector: Some(raw_selector),
+            requirements: None,
+        }),
+        label_selector: given(&right.label_selector).map(|raw_selector| LabelSelectorAttributes {
+            raw_selector: Some(raw_selector),
+            requirements: None,
+        }),
+        ..ResourceAttributes::default()
+    });
+    let answer = reviews.create(&PostParams::default(), &review).await?;
+    Ok(answer.status.is_some_and(|it| it.allowed))
+}

@@ -1,0 +1,107 @@
+//! `informerd serve`: wires the caches to the server.
+
+use crate::{
+    config::Config,
+    kubeconfig, logging,
+    runtime::{self, start_thread},
+    signals,
+    wiring::{policy, settings, tls, wanted},
+};
+use anyhow::{Context, Result};
+use informerd_cache::Registry;
+use informerd_server::{Address, Listener, Proxy, Tls};
+use informerd_topology::Topology;
+use informerd_upstream::Upstream;
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    thread,
+};
+use tokio::runtime::Handle;
+
+/// Each keeps some megabytes of buffers, and can send a gigabyte a second.
+const MOST_THREADS: usize = 8;
+
+pub(crate) fn run(config: Config) -> Result<()> {
+    logging::start(config.log_level, config.log_format);
+    // Each connection is a file, and the usual soft limit is 1024.
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    runtime::block_on(serve(config, Threads::start()?))
+}
+
+/// Those beside the main thread, which serves too.
+struct Threads {
+    /// So that neither a relist nor a crowd holds up the other.
+    feeds: Handle,
+    /// For its connections. So pings go on beside the parsing of a list, and their buffers, which
+    /// keep changing size, leave no holes in the heap among the objects.
+    upstream: Handle,
+    serving: Vec<Handle>,
+}
+
+impl Threads {
+    fn start() -> Result<Self> {
+        let further = 1..thread::available_parallelism()?.get().min(MOST_THREADS);
+        Ok(Self {
+            feeds: start_thread("feeds")?,
+            upstream: start_thread("upstream")?,
+            serving: further
+                .map(|_| start_thread("serving"))
+                .collect::<Result<_>>()?,
+        })
+    }
+}
+
+async fn serve(config: Config, mut threads: Threads) -> Result<()> {
+    threads.serving.insert(0, Handle::current());
+    let tls = tls(&config)?;
+    let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
+    let upstream = async move { Upstream::new(&source, max_staleness).await };
+    let upstream = threads.upstream.spawn(upstream).await??;
+    let shutdown = signals::shutdown()?;
+
+    let listener = bind(&config.listen).await?;
+    let admin = match &config.admin_listen {
+        Some(address) => Some(bind(address).await?),
+        None => None,
+    };
+    let url = url(listener.address(), tls.is_some());
+    if let Some(file) = &config.write_kubeconfig {
+        let (trusted, namespace) = (tls.as_ref().map(Tls::trusted), upstream.default_namespace());
+        kubeconfig::write(file, &url, trusted.as_deref(), config.auth, namespace)?;
+    }
+    if let Some(admin) = &admin {
+        tracing::info!(address = %admin.address(), "serving probes and metrics");
+    }
+    tracing::info!(%url, upstream = %upstream.url(), version = env!("CARGO_PKG_VERSION"), "listening");
+
+    let wanted = wanted(&config);
+    if let Some(complaint) = wanted.complaint() {
+        tracing::warn!("{complaint}");
+    }
+    let registry = Registry::start(upstream.clone(), wanted, policy(&config), threads.feeds);
+    let topology = config
+        .topology_node()
+        .map(|node| Topology::start(registry.clone(), node));
+    let proxy = Proxy::new(registry, upstream, topology, settings(&config));
+    informerd_server::serve(proxy, listener, tls, admin, &threads.serving, shutdown).await;
+    Ok(())
+}
+
+async fn bind(address: &Address) -> Result<Listener> {
+    Listener::bind(address)
+        .await
+        .with_context(|| format!("can't listen on {address}"))
+}
+
+/// Where a client on this host finds the listener.
+fn url(address: &Address, tls: bool) -> String {
+    let Address::Tcp(mut address) = *address else {
+        return address.to_string();
+    };
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    format!("{}://{address}", if tls { "https" } else { "http" })
+}

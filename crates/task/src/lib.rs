@@ -1,0 +1,13 @@
+//! What informerd's tasks have in common: back-off between attempts, and yielding in long work.
+//!
+//! This crate is internal to informerd and has no stable API.
+
+mod backoff;
+mod seldom;
+mod yielding;
+
+pub use self::{
+    backoff::Backoff,
+    seldom::{Seldom, seldom},
+    yielding::{Turn, give_way},
+};

@@ -1,0 +1,64 @@
+//! Keeps long work from holding up the other tasks on its thread.
+
+use crate::seldom;
+use std::time::Duration;
+use tokio::{task::yield_now, time::Instant};
+
+const LONGEST: Duration = Duration::from_micros(500);
+
+/// When a task last let others run. tokio's own budget counts operations, and one gzip step is as
+/// long as thousands of those.
+#[derive(Debug)]
+pub struct Turn(Instant);
+
+impl Default for Turn {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+impl Turn {
+    /// Lets the other tasks run if this one has had its time.
+    pub async fn share(&mut self) {
+        if self.0.elapsed() > LONGEST {
+            give_way().await;
+            *self = Self::default();
+        }
+    }
+}
+
+/// Lets the other tasks run. A bare yield is over at its second poll, which hyper makes without a pause.
+pub async fn give_way() {
+    seldom(yield_now()).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::FutureExt;
+    use std::{future::poll_fn, pin::pin, task::Poll};
+    use tokio::time::advance;
+
+    /// Whether `work` lets another task run, once any turn is over. The clock must be paused.
+    async fn gives_way(work: impl Future) -> bool {
+        advance(2 * LONGEST).await;
+        let other = tokio::spawn(async {});
+        work.await;
+        other.is_finished()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_turn_ends_only_when_it_is_over_and_however_often_it_is_polled() {
+        let mut turn = Turn::default();
+        assert!(turn.share().now_or_never().is_some());
+        let polled_twice = async {
+            let mut sharing = pin!(turn.share());
+            for _ in 0..2 {
+                let poll = poll_fn(|cx| Poll::Ready(sharing.poll_unpin(cx)));
+                assert!(poll.await.is_pending());
+            }
+            sharing.await;
+        };
+        assert!(gives_way(polled_twice).await);
+    }
+}

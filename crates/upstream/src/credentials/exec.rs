@@ -1,0 +1,172 @@
+//! Runs a credential plugin, by the protocol of `client.authentication.k8s.io`.
+
+use crate::tls::ClientCertificate;
+use jiff::Timestamp;
+use kube::config::{ExecConfig, ExecInteractiveMode};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use std::{
+    io::{self, IsTerminal, Write},
+    process::Stdio,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+use tokio::{
+    io::AsyncReadExt,
+    process::{ChildStderr, Command},
+    time::timeout,
+};
+use tower::BoxError;
+
+/// Long enough for a login in a browser.
+const RUN_TIMEOUT: Duration = Duration::from_secs(600);
+/// A browser that the plugin has started may keep its stderr open after it has ended.
+const STDERR_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_OUTPUT: u64 = 1 << 20;
+/// How much of the end of stderr goes into an error.
+const MAX_MESSAGE: usize = 2048;
+
+pub(super) struct Issued {
+    pub(super) token: Option<String>,
+    pub(super) certificate: Option<ClientCertificate>,
+    pub(super) expires: Option<SystemTime>,
+}
+
+#[derive(Deserialize)]
+struct ExecCredential {
+    status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    token: Option<String>,
+    client_certificate_data: Option<String>,
+    client_key_data: Option<String>,
+    expiration_timestamp: Option<String>,
+}
+
+/// An error has the plugin's stderr, and never its stdout, which may hold a token.
+pub(super) async fn run(plugin: &ExecConfig) -> Result<Issued, BoxError> {
+    let program = plugin.command.as_deref();
+    let program = program.ok_or("the exec plugin has no command")?;
+    let issued = async {
+        let output = timeout(RUN_TIMEOUT, output(program, plugin)).await;
+        parse(&output.map_err(|_| "gave no answer in ten minutes")??)
+    };
+    let issued = issued.await;
+    issued.map_err(|error| format!("the exec plugin {program} {error}").into())
+}
+
+async fn output(program: &str, plugin: &ExecConfig) -> Result<Vec<u8>, BoxError> {
+    let mut child = command(program, plugin)?.spawn().map_err(|error| {
+        let hint = plugin.install_hint.as_deref().unwrap_or_default();
+        format!("can't be run: {error}. {}", one_line(hint))
+    })?;
+    let (stdout, stderr) = child
+        .stdout
+        .take()
+        .zip(child.stderr.take())
+        .expect("both are piped");
+    let message = Arc::default();
+    let relaying = tokio::spawn(relay(stderr, Arc::clone(&message)));
+    let mut output = Vec::new();
+    stdout.take(MAX_OUTPUT).read_to_end(&mut output).await?;
+    let status = child.wait().await?;
+    let _ = timeout(STDERR_TIMEOUT, relaying).await;
+    if !status.success() {
+        let message = one_line(&String::from_utf8_lossy(&message.lock()));
+        return Err(format!("ended with {status}. {message}").into());
+    }
+    Ok(output)
+}
+
+fn command(program: &str, plugin: &ExecConfig) -> Result<Command, BoxError> {
+    let interactive = match (&plugin.interactive_mode, io::stdin().is_terminal()) {
+        (Some(ExecInteractiveMode::Never), _) => false,
+        (Some(ExecInteractiveMode::Always), false) => {
+            return Err("needs a terminal, since its interactiveMode is Always".into());
+        }
+        (_, is_terminal) => is_terminal,
+    };
+    let mut request = json!({
+        "apiVersion": plugin.api_version,
+        "kind": "ExecCredential",
+        "spec": {"interactive": interactive},
+    });
+    if let Some(cluster) = &plugin.cluster {
+        request["spec"]["cluster"] = serde_json::to_value(cluster)?;
+    }
+    let mut command = Command::new(program);
+    for variable in plugin.env.iter().flatten() {
+        if let Some(name) = variable.get("name") {
+            command.env(name, variable.get("value").map_or("", String::as_str));
+        }
+    }
+    for name in plugin.drop_env.iter().flatten() {
+        command.env_remove(name);
+    }
+    command
+        .args(plugin.args.iter().flatten())
+        .env("KUBERNETES_EXEC_INFO", request.to_string())
+        .stdin(if interactive {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        })
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    Ok(command)
+}
+
+/// Shows stderr as it comes, since it may be a prompt or a link to log in at, and keeps its end.
+async fn relay(mut stderr: ChildStderr, end: Arc<Mutex<Vec<u8>>>) {
+    let mut buffer = [0; MAX_MESSAGE];
+    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+        let text = &buffer[..length];
+        if io::stderr().is_terminal() {
+            let _ = io::stderr().write_all(text);
+        } else {
+            let text = one_line(&String::from_utf8_lossy(text));
+            tracing::warn!("the exec plugin says: {text}");
+        }
+        let mut end = end.lock();
+        end.extend_from_slice(text);
+        let excess = end.len().saturating_sub(MAX_MESSAGE);
+        end.drain(..excess);
+    }
+}
+
+fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+}
+
+fn parse(output: &[u8]) -> Result<Issued, BoxError> {
+    let ExecCredential { status } =
+        serde_saphyr::from_slice(output).map_err(|_| "printed no ExecCredential")?;
+    let given = |value: Option<String>| value.filter(|it| !it.is_empty());
+    let pair = given(status.client_certificate_data).zip(given(status.client_key_data));
+    let certificate =
+        pair.map(|(chain, key)| ClientCertificate::from_pem(chain.as_bytes(), key.as_bytes()));
+    let expires = given(status.expiration_timestamp).map(|it| it.parse::<Timestamp>());
+    let expires = expires
+        .transpose()
+        .map_err(|_| "gave an expirationTimestamp that is no time")?;
+    let issued = Issued {
+        token: given(status.token),
+        certificate: certificate
+            .transpose()
+            .map_err(|error| format!("failed: {error}"))?,
+        // Go writes the year 1 for a time that is not set.
+        expires: expires
+            .filter(|it| *it >= Timestamp::UNIX_EPOCH)
+            .map(SystemTime::from),
+    };
+    if issued.token.is_none() && issued.certificate.is_none() {
+        return Err("gave neither a token nor a certificate with its key".into());
+    }
+    Ok(issued)
+}

@@ -1,0 +1,104 @@
+use informerd_wire::{Malformed, Status};
+use itertools::Itertools;
+use kube::config::InClusterError;
+use std::{error::Error as StdError, iter, time::Duration};
+
+/// No message quotes the kubeconfig, which holds secrets.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("can't use the kubeconfig {file}: {cause}")]
+    Kubeconfig { file: String, cause: String },
+    #[error("the kubeconfig has no context {name:?}{hint}")]
+    UnknownContext { name: String, hint: String },
+    #[error("the kubeconfig has no current context; name one with --context")]
+    NoContext,
+    #[error("found no cluster: pass --kubeconfig, set KUBECONFIG, or run in a pod ({0})")]
+    NoCluster(InClusterError),
+    #[error("can't use the cluster's credentials: {0}")]
+    Credentials(String),
+}
+
+/// A request to the apiserver that failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Nothing was sent.
+    #[error("can't get credentials for the apiserver: {0}")]
+    Credentials(String),
+    /// Nothing was sent.
+    #[error("can't connect to the apiserver: {0}")]
+    Connect(String),
+    #[error("the connection to the apiserver broke: {0}")]
+    Broken(String),
+    #[error("the apiserver didn't answer in time")]
+    Timeout,
+    #[error("the apiserver answered {0}")]
+    Status(Status),
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+}
+
+/// Upstream may ask for a pause, but not for one that looks like a hang.
+const LONGEST_RETRY_AFTER: u32 = 30;
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Connect(_) | Self::Broken(_) | Self::Timeout => true,
+            Self::Status(status) => matches!(status.code, 429 | 500..=504),
+            Self::Credentials(_) | Self::Malformed(_) => false,
+        }
+    }
+
+    /// Whether the apiserver may have acted on the request.
+    pub fn may_have_arrived(&self) -> bool {
+        !matches!(self, Self::Credentials(_) | Self::Connect(_))
+    }
+
+    pub fn retry_after(&self) -> Duration {
+        let seconds = match self {
+            Self::Status(status) => status.retry_after_seconds().unwrap_or(0),
+            _ => 0,
+        };
+        Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER).into())
+    }
+}
+
+impl From<hyper_util::client::legacy::Error> for Error {
+    fn from(error: hyper_util::client::legacy::Error) -> Self {
+        let cause = causes(error.source().unwrap_or(&error));
+        if error.is_connect() {
+            Self::Connect(cause)
+        } else {
+            Self::Broken(cause)
+        }
+    }
+}
+
+impl From<hyper::Error> for Error {
+    fn from(error: hyper::Error) -> Self {
+        Self::Broken(causes(&error))
+    }
+}
+
+impl From<h2::Error> for Error {
+    fn from(error: h2::Error) -> Self {
+        Self::Broken(causes(&error))
+    }
+}
+
+impl From<tokio::time::error::Elapsed> for Error {
+    fn from(_: tokio::time::error::Elapsed) -> Self {
+        Self::Timeout
+    }
+}
+
+pub(crate) fn causes(error: &(dyn StdError + 'static)) -> String {
+    iter::successors(Some(error), |&error| error.source()).join(": ")
+}

@@ -1,0 +1,93 @@
+//! informerd's own lists, gets and watches.
+
+use crate::{
+    Body, Error, Fetched, HealthCheck, RESPONSE_TIMEOUT, Sender, Stream, Transport, Upstream,
+    encoding,
+    response::{ResponseBody, UNKNOWN_ENCODING},
+    stream::Liveness,
+    success,
+};
+use http::{Request, Response, header};
+use informerd_wire::{Encoding, Malformed, query::Parameters};
+use std::{sync::Arc, time::Duration};
+use tokio::time::timeout;
+
+/// The `User-Agent` of informerd's own requests.
+pub const USER_AGENT: &str = concat!("informerd/", env!("CARGO_PKG_VERSION"));
+
+impl Upstream {
+    pub async fn fetch(&self, url: &str, accept: &str) -> Result<Fetched, Error> {
+        Fetched::read(self.get(url, accept).await?).await
+    }
+
+    /// Opens a watch with bookmarks, which upstream ends after `duration`.
+    pub async fn watch(
+        &self,
+        path: &str,
+        mut query: Parameters<'_>,
+        accept: &str,
+        duration: Duration,
+    ) -> Result<Stream, Error> {
+        query.set("watch", true);
+        query.set("allowWatchBookmarks", true);
+        query.set("timeoutSeconds", duration.as_secs());
+        let (head, body) = self.get(&query.url(path), accept).await?.into_parts();
+        let encoding = encoding(&head.headers).ok_or(UNKNOWN_ENCODING)?;
+        // kube-apiserver has no prefix, and sends neither of these headers.
+        let is_behind_gateway = !self.path_prefix().is_empty()
+            || head.headers.contains_key(header::SERVER)
+            || head.headers.contains_key(header::VIA);
+        let liveness = match head.extensions.get().cloned() {
+            Some(heartbeat) if !is_behind_gateway => Liveness::Pings(heartbeat),
+            _ => Liveness::Checked(self.health_check()),
+        };
+        let session = self.0.sessions.current();
+        Ok(Stream::new(body, encoding, duration, liveness, session))
+    }
+
+    async fn get(&self, url: &str, accept: &str) -> Result<Response<ResponseBody>, Error> {
+        let request = Request::get(url)
+            .header(header::ACCEPT, accept)
+            .header(header::USER_AGENT, USER_AGENT)
+            // Upstream may be another informerd, which must not answer from a doubtful cache.
+            .header(header::CACHE_CONTROL, "no-cache")
+            .body(Body::default())
+            .map_err(|_| Malformed("a name that can't be part of a URL"))?;
+        let response = self.send(request, Sender::Informerd, Transport::read);
+        let response = timeout(RESPONSE_TIMEOUT, response).await;
+        let response = response.unwrap_or(Err(Error::Timeout));
+        if matches!(
+            response,
+            Err(Error::Connect(_) | Error::Broken(_) | Error::Timeout)
+        ) {
+            self.0.sessions.current().close_idle_connections();
+        }
+        success(response?).await
+    }
+
+    /// The check that is running, or else a new one.
+    fn health_check(&self) -> Arc<HealthCheck> {
+        let mut shared = self.0.health_check.lock();
+        if let Some(running) = shared.upgrade().filter(|it| !it.failed.is_cancelled()) {
+            running.heartbeat.beat();
+            return running;
+        }
+        let upstream = self.clone();
+        let is_alive = move || upstream.clone().is_alive();
+        let started = Arc::new(HealthCheck::start(
+            &self.0.runtime,
+            self.0.max_staleness,
+            is_alive,
+        ));
+        *shared = Arc::downgrade(&started);
+        started
+    }
+
+    /// A gateway that has lost the apiserver answers with a 5xx, or not at all.
+    async fn is_alive(self) -> bool {
+        match self.fetch("/version", Encoding::Json.media_type()).await {
+            Ok(_) => true,
+            Err(error) => error.code().is_some_and(|code| code < 500),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Keeps informerd's credentials current, and with them the connections that present them.
+
+use crate::{
+    ConfigError, Error, credentials::Credentials, kubeconfig::Origin, transport::Transport,
+};
+use kube::Config;
+use parking_lot::RwLock;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
+use tokio::{
+    runtime::Handle,
+    sync::{Mutex, OwnedMutexGuard},
+    task::spawn_blocking,
+    time::Instant,
+};
+use tower::BoxError;
+
+/// The pause between two renewals. It doubles while a plugin or a provider gives nothing of use.
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+
+/// One set of credentials, and the connections for them.
+pub(crate) struct Session {
+    pub(crate) config: Config,
+    pub(crate) credentials: Credentials,
+    pub(crate) own: Arc<Transport>,
+    /// Has no client certificate, and no TLS session that had one.
+    pub(crate) anonymous: Arc<Transport>,
+    /// Upstream has answered a request with something other than 401.
+    accepted: AtomicBool,
+}
+
+pub(crate) struct Sessions {
+    origin: Origin,
+    max_staleness: Duration,
+    runtime: Handle,
+    current: RwLock<Arc<Session>>,
+    /// Held through a renewal, so that a plugin runs once however many requests wait for it.
+    renewal: Arc<Mutex<Renewal>>,
+}
+
+/// How the last renewal went.
+struct Renewal {
+    ended: Option<Instant>,
+    pause: Duration,
+    failure: Option<String>,
+    /// Why the kubeconfig could not be used again. Each cause is logged once.
+    reload_failure: Option<String>,
+}
+
+impl Session {
+    async fn new(
+        config: Config,
+        origin: &Origin,
+        max_staleness: Duration,
+        previous: Option<&Self>,
+    ) -> Result<Arc<Self>, BoxError> {
+        let old_credentials = previous.map(|it| &it.credentials);
+        let credentials = Credentials::load(&config, origin.files(), old_credentials).await?;
+        let previous = previous.filter(|it| connects_alike(&it.config, &config));
+        let transport = |certificate| Transport::new(&config, certificate, max_staleness);
+        Ok(Arc::new(Self {
+            own: match previous.filter(|it| it.credentials.certificate == credentials.certificate) {
+                Some(previous) => previous.own.clone(),
+                None => transport(credentials.certificate.as_ref())?,
+            },
+            anonymous: previous.map_or_else(|| transport(None), |it| Ok(it.anonymous.clone()))?,
+            config,
+            credentials,
+            accepted: AtomicBool::new(false),
+        }))
+    }
+
+    /// Idle HTTP/1.1 connections have no pings, so they are given up when another one breaks.
+    pub(crate) fn close_idle_connections(&self) {
+        self.own.close_idle_connections();
+        self.anonymous.close_idle_connections();
+    }
+
+    pub(crate) fn note_accepted(&self) {
+        self.accepted.store(true, Relaxed);
+    }
+}
+
+fn connects_alike(a: &Config, b: &Config) -> bool {
+    a.root_cert == b.root_cert
+        && a.accept_invalid_certs == b.accept_invalid_certs
+        && a.tls_server_name == b.tls_server_name
+        && a.proxy_url == b.proxy_url
+}
+
+impl Sessions {
+    pub(crate) async fn start(
+        origin: Origin,
+        config: Config,
+        max_staleness: Duration,
+    ) -> Result<Arc<Self>, ConfigError> {
+        let first = Session::new(config, &origin, max_staleness, None).await;
+        let first = first.map_err(|error| ConfigError::Credentials(error.to_string()))?;
+        Ok(Arc::new(Self {
+            origin,
+            max_staleness,
+            runtime: Handle::current(),
+            renewal: Arc::new(Mutex::new(Renewal {
+                ended: first.credentials.has_expired().then(Instant::now),
+                pause: MIN_PAUSE,
+                failure: None,
+                reload_failure: None,
+            })),
+            current: RwLock::new(first),
+        }))
+    }
+
+    pub(crate) fn current(&self) -> Arc<Session> {
+        self.current.read().clone()
+    }
+
+    /// The session for a request. Only if it has expired does the request wait for the next.
+    pub(crate) async fn unexpired(self: &Arc<Self>) -> Result<Arc<Session>, Error> {
+        let session = self.current();
+        if session.credentials.has_expired() {
+            return self.wait_for_renewal(session, false).await;
+        }
+        let is_due = |time| time <= SystemTime::now();
+        if session.credentials.reread_at.is_some_and(is_due)
+            && let Ok(renewal) = self.renewal.clone().try_lock_owned()
+        {
+            self.runtime
+                .spawn(self.clone().renew(renewal, session.clone(), false));
+        }
+        Ok(session)
+    }
+
+    /// Returns a session with other credentials than those which upstream has refused, if any.
+    pub(crate) async fn replace_refused(
+        self: &Arc<Self>,
+        refused: &Arc<Session>,
+    ) -> Result<Option<Arc<Session>>, Error> {
+        let never_worked = !refused.accepted.load(Relaxed);
+        let renewed = self.wait_for_renewal(refused.clone(), never_worked).await?;
+        Ok(Some(renewed).filter(|it| !it.credentials.is_same_as(&refused.credentials)))
+    }
+
+    async fn wait_for_renewal(
+        self: &Arc<Self>,
+        old: Arc<Session>,
+        never_worked: bool,
+    ) -> Result<Arc<Session>, Error> {
+        let renewal = self.renewal.clone().lock_owned().await;
+        // A task of its own, so that a login goes on when the request that began it has gone.
+        let task = self
+            .runtime
+            .spawn(self.clone().renew(renewal, old, never_worked));
+        let renewed = task.await.unwrap_or_else(|error| Err(error.to_string()));
+        renewed.map_err(Error::Credentials)
+    }
+
+    /// Replaces `old`, unless that has been done or the last attempt was too recent. Open watches
+    /// stay on the connections that they have.
+    async fn renew(
+        self: Arc<Self>,
+        mut renewal: OwnedMutexGuard<Renewal>,
+        old: Arc<Session>,
+        never_worked: bool,
+    ) -> Result<Arc<Session>, String> {
+        if !Arc::ptr_eq(&self.current(), &old) {
+            return Ok(self.current());
+        }
+        if renewal.ended.is_some_and(|it| it.elapsed() < renewal.pause) {
+            return renewal.failure.clone().map_or(Ok(old), Err);
+        }
+        let config = self.reload(&old.config, &mut renewal).await;
+        let renewed = Session::new(config, &self.origin, self.max_staleness, Some(&old)).await;
+        let renewed = renewed.map_err(|error| error.to_string());
+        match &renewed {
+            Ok(session) => *self.current.write() = session.clone(),
+            Err(cause) if renewal.failure.as_ref() == Some(cause) => {}
+            Err(cause) => tracing::warn!("can't renew the credentials: {cause}"),
+        }
+        let is_of_use = renewed
+            .as_ref()
+            .is_ok_and(|it| !it.credentials.has_expired());
+        let is_from_files = old.credentials.reread_at.is_some();
+        renewal.pause = match is_from_files || (is_of_use && !never_worked) {
+            true => MIN_PAUSE,
+            false => MAX_PAUSE.min(renewal.pause * 2),
+        };
+        (renewal.ended, renewal.failure) = (Some(Instant::now()), renewed.clone().err());
+        renewed
+    }
+
+    /// The configuration as it is now, or `old` if that can't be used.
+    async fn reload(&self, old: &Config, renewal: &mut Renewal) -> Config {
+        let origin = self.origin.clone();
+        let failure = match spawn_blocking(move || origin.reload()).await {
+            Ok(Ok(Some(config))) if config.cluster_url == old.cluster_url => {
+                renewal.reload_failure = None;
+                return config;
+            }
+            Ok(Ok(Some(_))) => "the kubeconfig now names another server; restart to use it".into(),
+            Ok(Err(error)) => error.to_string(),
+            Ok(Ok(None)) | Err(_) => return old.clone(),
+        };
+        if renewal.reload_failure.as_ref() != Some(&failure) {
+            tracing::warn!("{failure}");
+        }
+        renewal.reload_failure = Some(failure);
+        old.clone()
+    }
+}

@@ -1,0 +1,190 @@
+use crate::{
+    Error, HealthCheck, Heartbeat, Session,
+    response::{MAX_DOCUMENT_BYTES, ResponseBody},
+};
+use bytes::BytesMut;
+use http_body_util::BodyExt;
+use informerd_task::Turn;
+use informerd_wire::{
+    Document, Encoding, Malformed, Status,
+    event::{self, EventType, Frames},
+};
+use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// An open watch on upstream.
+pub struct Stream {
+    body: ResponseBody,
+    encoding: Encoding,
+    frames: Frames,
+    liveness: Liveness,
+    opened: Instant,
+    last_data: Instant,
+    duration: Duration,
+    session: Arc<Session>,
+    turn: Turn,
+}
+
+/// What shows that the apiserver is still there while a watch is quiet.
+pub(crate) enum Liveness {
+    /// The apiserver itself answers the pings of the watch's connection.
+    Pings(Heartbeat),
+    Checked(Arc<HealthCheck>),
+}
+
+/// One frame of a [`Stream`].
+pub struct Event {
+    encoding: Encoding,
+    frame: BytesMut,
+}
+
+impl Stream {
+    /// Bookmarks are due every minute, so a watch that is silent for this long may be stuck.
+    pub const MAX_SILENCE: Duration = Duration::from_secs(150);
+
+    /// How long to ask a watch to last: at random, so that they don't all end together.
+    pub fn long() -> Duration {
+        Duration::from_secs(fastrand::u64(1800..3600))
+    }
+
+    pub(crate) fn new(
+        body: ResponseBody,
+        encoding: Encoding,
+        duration: Duration,
+        liveness: Liveness,
+        session: Arc<Session>,
+    ) -> Self {
+        Self {
+            body,
+            encoding,
+            frames: Frames::new(encoding, MAX_DOCUMENT_BYTES),
+            liveness,
+            opened: Instant::now(),
+            last_data: Instant::now(),
+            duration,
+            session,
+            turn: Turn::default(),
+        }
+    }
+
+    pub fn heartbeat(&self) -> Heartbeat {
+        match &self.liveness {
+            Liveness::Pings(heartbeat) => heartbeat.clone(),
+            Liveness::Checked(check) => check.heartbeat.clone(),
+        }
+    }
+
+    /// The silence after which to open another watch. A health check takes another connection than
+    /// the watch, so there one missed bookmark is enough.
+    pub fn max_silence(&self) -> Duration {
+        match self.liveness {
+            Liveness::Pings(_) => Self::MAX_SILENCE,
+            Liveness::Checked(_) => Self::MAX_SILENCE / 2,
+        }
+    }
+
+    pub fn age(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
+    pub fn silence(&self) -> Duration {
+        self.last_data.elapsed()
+    }
+
+    /// How long it is until upstream is to end the watch.
+    pub fn remaining(&self) -> Duration {
+        self.duration.saturating_sub(self.age())
+    }
+
+    /// Returns `None` at a clean end. Cancelling this loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Event>, Error> {
+        // The body of a fast upstream is never pending, and the other feeds are on this thread.
+        self.turn.share().await;
+        loop {
+            if let Some(frame) = self.frames.pop()? {
+                let encoding = self.encoding;
+                return Ok(Some(Event { encoding, frame }));
+            }
+            let frame = match &self.liveness {
+                Liveness::Pings(_) => self.body.frame().await,
+                Liveness::Checked(check) => {
+                    let frame = check.failed.run_until_cancelled(self.body.frame()).await;
+                    frame
+                        .unwrap_or_else(|| Some(Err(Error::Broken("a health check failed".into()))))
+                }
+            };
+            match frame {
+                Some(Ok(chunk)) => self.receive(&chunk.into_data().unwrap_or_default()),
+                Some(Err(error)) => {
+                    self.session.close_idle_connections();
+                    return Err(error);
+                }
+                None if self.frames.is_empty() => return Ok(None),
+                None => return Err(Error::Broken("the watch ended within an event".into())),
+            }
+        }
+    }
+
+    fn receive(&mut self, data: &[u8]) {
+        if data.is_empty() {
+            return;
+        }
+        self.frames.push(data);
+        self.last_data = Instant::now();
+        if let Liveness::Checked(check) = &self.liveness {
+            check.heartbeat.beat();
+        }
+    }
+}
+
+impl Event {
+    /// An ERROR event is an error.
+    pub fn decode(&self) -> Result<(EventType, Document<'_>), Error> {
+        match event::decode(self.encoding, &self.frame)? {
+            (EventType::Error, document) => {
+                let status = Status::read(&document);
+                Err(Error::Status(
+                    status.ok_or(Malformed("an ERROR event without a Status"))?,
+                ))
+            }
+            event => Ok(event),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Upstream;
+    use informerd_wire::query::Parameters;
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    #[tokio::test]
+    async fn a_watch_that_always_has_an_event_lets_other_feeds_run() {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", server.local_addr().unwrap());
+        let config = kube::Config::new(url.parse().unwrap());
+        let upstream = Upstream::from_config(config, Duration::from_secs(10));
+        let upstream = upstream.await.unwrap();
+        let answer = async {
+            let mut socket = server.accept().await.unwrap().0;
+            socket.read_u8().await.unwrap();
+            let answer = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n\r\n";
+            socket.write_all(answer).await.unwrap();
+            socket
+        };
+        let watch = upstream.watch("/", Parameters::default(), "*/*", Stream::long());
+        let (_socket, stream) = tokio::join!(answer, watch);
+
+        let mut stream = stream.unwrap();
+        stream.frames.push(b"{}\n");
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_millis(1)).await;
+        let other = tokio::spawn(async {});
+        stream.next().await.unwrap();
+        assert!(other.is_finished());
+    }
+}
