@@ -12,21 +12,21 @@ mod write;
 
 pub use self::{
     filter::Filter,
-    read::{Demand, Miss, Patience, View},
-    report::Report,
-    subscription::{Next, Resumed, Subscription},
+    read::{Miss, ReadOptions, ReadResult, WaitPolicy},
+    report::CacheStatus,
+    subscription::{CacheWatcher, Resumed, WatchUpdate},
 };
 pub(crate) use self::{
     floors::{Floor, Until},
     health::Health,
-    read::SYNC_PATIENCE,
+    read::SYNC_TIMEOUT,
     write::Edit,
 };
 
 use self::{proof::Prover, state::State};
-use crate::{Policy, Tuning, memory::Memory, problem::Problem, store::Packer};
+use crate::{CacheLimits, ResourceOptions, memory::Memory, problem::Problem, store::Packer};
 use informerd_upstream::Upstream;
-use informerd_wire::{Encoding, Resource};
+use informerd_wire::{Encoding, GroupVersionResource};
 use parking_lot::Mutex;
 use std::{fmt, mem, ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{
@@ -41,14 +41,14 @@ use tokio_util::sync::CancellationToken;
 /// - Its answers never get older, short of an etcd restore.
 /// - They reflect every write that has been reported to it.
 /// - Otherwise they trail upstream by the watch's lag, and it stops answering once it has not
-///   heard from upstream for [`Policy::max_staleness`].
-/// - A [`Subscription`] sees every change once, in order, or is told that it can't.
+///   heard from upstream for [`CacheLimits::max_staleness`].
+/// - A [`CacheWatcher`] sees every change once, in order, or is told that it can't.
 /// - The feed and the other readers never wait for a slow reader.
 pub struct Cache {
     pub(crate) id: CacheId,
     /// The operator asked for it, so it is kept however idle.
     pub(crate) listed: bool,
-    pub(crate) tuning: Arc<Tuning>,
+    pub(crate) tuning: Arc<ResourceOptions>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) upstream: Upstream,
     state: Mutex<State>,
@@ -65,7 +65,7 @@ pub struct Cache {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CacheId {
-    pub(crate) resource: Resource,
+    pub(crate) resource: GroupVersionResource,
     /// `None` for all namespaces, and for a cluster-scoped type.
     pub(crate) namespace: Option<String>,
     pub(crate) encoding: Encoding,
@@ -75,7 +75,7 @@ pub(crate) struct CacheId {
 
 /// What all caches of one registry have in common.
 pub(crate) struct Shared {
-    pub(crate) policy: Policy,
+    pub(crate) policy: CacheLimits,
     pub(crate) memory: Memory,
     /// Where feeds run.
     pub(crate) runtime: Handle,
@@ -84,7 +84,7 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(policy: Policy, runtime: Handle) -> Arc<Self> {
+    pub(crate) fn new(policy: CacheLimits, runtime: Handle) -> Arc<Self> {
         Arc::new(Self {
             memory: Memory::new(policy.memory_limit),
             policy,
@@ -100,7 +100,7 @@ impl Cache {
     pub(crate) fn new(
         id: CacheId,
         listed: bool,
-        tuning: Arc<Tuning>,
+        tuning: Arc<ResourceOptions>,
         shared: Arc<Shared>,
         upstream: Upstream,
     ) -> Arc<Self> {

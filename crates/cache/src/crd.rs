@@ -24,7 +24,7 @@ use kube::{
 use std::{fmt, time::Duration};
 use tokio::time::{sleep, timeout};
 
-const POLL_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Where a CRD stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -167,7 +167,7 @@ where
                 result => return result,
             };
             match last {
-                Error::Timeout(_) => sleep(POLL_EVERY).await,
+                Error::Timeout(_) => sleep(POLL_INTERVAL).await,
                 _ => backoff.pause(Duration::ZERO).await,
             }
         }

@@ -19,7 +19,7 @@ use crate::{
 use futures_util::FutureExt;
 use informerd_task::Backoff;
 use informerd_upstream::{Error, Event, Stream};
-use informerd_wire::Version;
+use informerd_wire::ResourceVersion;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use tokio::time::{Instant, interval, sleep, timeout};
 use tracing::Instrument;
@@ -31,7 +31,7 @@ const SHORT_WATCH: Duration = Duration::from_secs(3);
 const REPLAY_PAUSE: Duration = Duration::from_millis(500);
 
 /// A watch that ends sooner than this, without an event, has failed.
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+const MIN_WATCH: Duration = Duration::from_secs(1);
 
 /// A watch without bookmarks asks for etcd's revision this long before its end.
 const LAST_PROBE_LEAD: Duration = Duration::from_secs(5);
@@ -50,13 +50,13 @@ enum Step {
     Watch {
         known: Description,
         stream: Box<Stream>,
-        behind: Option<Version>,
+        behind: Option<ResourceVersion>,
     },
     /// The last version has expired, and no change came up to `revision`. If a list agrees, the
     /// watch goes on from there, and clients' watches with it.
     Confirm {
         known: Description,
-        revision: Version,
+        revision: ResourceVersion,
     },
 }
 
@@ -72,9 +72,9 @@ struct Feed<'a> {
     timeout: WatchTimeout,
     checkpoints: Checkpoints,
     /// The version that the open watch began at, if that is before the cache's own.
-    rewound_to: Option<Version>,
+    rewound_to: Option<ResourceVersion>,
     /// A revision up to which the last watch is known to have brought every change.
-    complete_until: Option<Version>,
+    complete_until: Option<ResourceVersion>,
 }
 
 /// Feeds `cache` until it is stopped.
@@ -127,7 +127,7 @@ impl<'a> Feed<'a> {
             streamed: false,
             relists: RelistBackoff::default(),
             timeout: WatchTimeout::default(),
-            checkpoints: Checkpoints::new(Version::default()),
+            checkpoints: Checkpoints::new(ResourceVersion::default()),
             rewound_to: None,
             complete_until: None,
         }
@@ -249,14 +249,14 @@ impl<'a> Feed<'a> {
         &mut self,
         known: Description,
         mut stream: Stream,
-        behind: Option<Version>,
+        behind: Option<ResourceVersion>,
     ) -> Result<Step, Problem> {
         let started_at = self.version()?;
         let ended = match self.follow(&known, &mut stream, behind).await {
             Err(Problem::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
             ended => ended?,
         };
-        let worked = stream.age() >= SHORTEST_WATCH || self.version()? > started_at;
+        let worked = stream.age() >= MIN_WATCH || self.version()? > started_at;
         self.complete_until = None;
         match &ended {
             Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
@@ -280,7 +280,7 @@ impl<'a> Feed<'a> {
         &mut self,
         known: &Description,
         stream: &mut Stream,
-        behind: Option<Version>,
+        behind: Option<ResourceVersion>,
     ) -> Result<Ended, Problem> {
         while let Some(revision) = behind
             && self.version()? < revision
@@ -334,7 +334,7 @@ impl<'a> Feed<'a> {
         self.cache.apply(decoded.version, decoded.edit)
     }
 
-    fn version(&self) -> Result<Version, Problem> {
+    fn version(&self) -> Result<ResourceVersion, Problem> {
         Ok(self.cache.snapshot().ok_or(Problem::TooLarge)?.version())
     }
 
@@ -389,7 +389,7 @@ impl<'a> Feed<'a> {
 enum Ended {
     /// At its timeout. `probed` was etcd's revision a few seconds before.
     OnTime {
-        probed: Option<Version>,
+        probed: Option<ResourceVersion>,
     },
     Cut(String),
     Silent,
@@ -397,8 +397,8 @@ enum Ended {
 }
 
 impl Ended {
-    fn closed(stream: &Stream, probed: Option<Version>) -> Self {
-        match stream.remaining() <= SHORTEST_WATCH {
+    fn closed(stream: &Stream, probed: Option<ResourceVersion>) -> Self {
+        match stream.remaining() <= MIN_WATCH {
             true => Self::OnTime { probed },
             false => Self::Cut("the watch ended early".into()),
         }
@@ -409,12 +409,12 @@ impl Ended {
 pub(crate) mod tests {
     use super::*;
     use crate::{
-        Next, Policy, Query,
+        CacheLimits, Query, WatchUpdate,
         cache::{CacheId, Shared},
         store::tests::{labelled, schema},
     };
     use informerd_upstream::Upstream;
-    use informerd_wire::{Encoding, Resource};
+    use informerd_wire::{Encoding, GroupVersionResource};
     use tokio::{net::TcpListener, runtime::Handle};
 
     /// Whether `work` lets another task run, once its budget is spent. The clock must be paused.
@@ -426,7 +426,7 @@ pub(crate) mod tests {
     }
 
     async fn listed() -> (Arc<Cache>, TcpListener) {
-        synced(Shared::new(Policy::default(), Handle::current()), true).await
+        synced(Shared::new(CacheLimits::default(), Handle::current()), true).await
     }
 
     /// It is empty, at version 1, and its upstream never answers.
@@ -438,14 +438,14 @@ pub(crate) mod tests {
             .await
             .unwrap();
         let id = CacheId {
-            resource: Resource::new("", "v1", "pods"),
+            resource: GroupVersionResource::new("", "v1", "pods"),
             namespace: None,
             encoding: Encoding::Json,
             input: false,
         };
         let cache = Cache::new(id, listed, Arc::default(), shared, upstream);
         cache
-            .finish_list(cache.begin_list(schema()), Version(1))
+            .finish_list(cache.begin_list(schema()), ResourceVersion(1))
             .unwrap();
         (cache, silent)
     }
@@ -463,7 +463,10 @@ pub(crate) mod tests {
         );
         drop(feeding);
         assert!(matches!(cache.problem(), Some(Problem::Upstream(_))));
-        assert!(matches!(watch.next().now_or_never(), Some(Next::Closed)));
+        assert!(matches!(
+            watch.next().now_or_never(),
+            Some(WatchUpdate::Closed)
+        ));
     }
 
     #[tokio::test(start_paused = true)]
@@ -484,7 +487,7 @@ pub(crate) mod tests {
         let write = |version| {
             let object = Arc::into_inner(labelled("web", version)).unwrap();
             let edit = Some(Edit::Put(object));
-            cache.apply(Version(version), edit).unwrap();
+            cache.apply(ResourceVersion(version), edit).unwrap();
         };
         (2..100).for_each(write);
         assert!(gives_way(watch.next()).await && gives_way(watch.next()).await);

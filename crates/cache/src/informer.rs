@@ -43,7 +43,7 @@ pub use self::{
 
 use self::mirror::Mirror;
 use futures_util::stream::BoxStream;
-use informerd_wire::Resource;
+use informerd_wire::GroupVersionResource;
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use std::{fmt, sync::Arc, time::Duration};
@@ -85,7 +85,7 @@ pub struct LazyInformer<K>(Informer<K>);
 
 /// What an informer's task and its handles have in common.
 struct Shared<K> {
-    resource: Resource,
+    resource: GroupVersionResource,
     kind: String,
     resync: Option<Duration>,
     mirror: RwLock<Mirror<K>>,

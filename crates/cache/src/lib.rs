@@ -4,7 +4,7 @@
 //! crates, and may change in any release.
 
 // Inside, a `Registry` decides which `Cache`s exist. Each has a feed that lists and watches one
-// resource type, a store of ordered `Snapshot`s, and a history that `Subscription`s follow.
+// resource type, a store of ordered `Snapshot`s, and a history that `CacheWatcher`s follow.
 
 mod cache;
 #[warn(missing_docs)]
@@ -23,12 +23,18 @@ mod tuning;
 
 #[doc(hidden)]
 pub use self::{
-    cache::{Cache, Demand, Filter, Miss, Next, Patience, Report, Resumed, Subscription, View},
-    memory::{Revoked, Selection},
-    policy::Policy,
-    registry::{PendingWrite, Planned, Readiness, Registry, Spelling, Survey, Want, Wanted},
-    schema::Schema,
-    scope::{Reach, Scope},
+    cache::{
+        Cache, CacheStatus, CacheWatcher, Filter, Miss, ReadOptions, ReadResult, Resumed,
+        WaitPolicy, WatchUpdate,
+    },
+    memory::{PendingItems, Revoked},
+    policy::CacheLimits,
+    registry::{
+        CacheConfig, PendingWrite, PlannedCache, Preflight, Readiness, Registry, ResourceArg,
+        ResourceConfig,
+    },
+    schema::TypeInfo,
+    scope::{KeyFilter, ListPermission},
     store::{Change, Object, Query, Snapshot},
-    tuning::{Index, Narrowing, Role, Tuning},
+    tuning::{Index, ListSelectors, ResourceOptions, Role},
 };

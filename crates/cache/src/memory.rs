@@ -80,13 +80,13 @@ struct Unsent {
 /// The objects that a response has yet to send. They are taken away if memory runs out, since a
 /// client that stops reading would otherwise keep a whole generation of them alive.
 #[derive(Debug)]
-pub struct Selection(Arc<Unsent>);
+pub struct PendingItems(Arc<Unsent>);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the response was given up to free memory")]
 pub struct Revoked;
 
-impl Selection {
+impl PendingItems {
     pub fn pop(&self) -> Result<Option<Arc<Object>>, Revoked> {
         Ok(self.0.objects.lock().as_mut().ok_or(Revoked)?.0.next())
     }
@@ -117,7 +117,7 @@ impl Memory {
         remember(&self.caches, cache);
     }
 
-    pub(crate) fn select(&self, from: &Cache, objects: Vec<Arc<Object>>) -> Selection {
+    pub(crate) fn select(&self, from: &Cache, objects: Vec<Arc<Object>>) -> PendingItems {
         let charge = self
             .meter
             .charge(objects.capacity() * size_of::<Arc<Object>>());
@@ -126,7 +126,7 @@ impl Memory {
             objects: Mutex::new(Some((objects.into_iter(), charge))),
         });
         remember(&self.selections, &unsent);
-        Selection(unsent)
+        PendingItems(unsent)
     }
 
     /// Frees memory, least missed first, until all fits. Returns false if `growing` has to go.
@@ -182,21 +182,21 @@ fn alive<T>(known: &Mutex<Vec<Weak<T>>>) -> Vec<Arc<T>> {
 mod tests {
     use super::*;
     use crate::{
-        Policy, cache::Shared, feed::tests::synced, problem::Problem, store::tests::labelled,
+        CacheLimits, cache::Shared, feed::tests::synced, problem::Problem, store::tests::labelled,
     };
-    use informerd_wire::Version;
+    use informerd_wire::ResourceVersion;
     use tokio::runtime::Handle;
 
     /// The budget has room for the pointers to 250 objects.
     fn tight() -> Arc<Shared> {
-        let policy = Policy {
+        let policy = CacheLimits {
             memory_limit: 375 * size_of::<usize>(),
-            ..Policy::default()
+            ..CacheLimits::default()
         };
         Shared::new(policy, Handle::current())
     }
 
-    fn stall(cache: &Cache, objects: usize) -> Selection {
+    fn stall(cache: &Cache, objects: usize) -> PendingItems {
         cache.lend(vec![labelled("web", 1); objects])
     }
 
@@ -205,7 +205,7 @@ mod tests {
         for listed in [true, false] {
             let (cache, _silent) = synced(tight(), listed).await;
             let stalled = stall(&cache, 1000);
-            assert_eq!(cache.apply(Version(2), None), Ok(()));
+            assert_eq!(cache.apply(ResourceVersion(2), None), Ok(()));
             assert!(stalled.pop().is_err());
         }
     }
@@ -216,7 +216,10 @@ mod tests {
         let (listed, _silent) = synced(shared.clone(), true).await;
         let (on_demand, _silent) = synced(shared, false).await;
         let stalled = stall(&listed, 1000);
-        assert_eq!(on_demand.apply(Version(2), None), Err(Problem::TooLarge));
+        assert_eq!(
+            on_demand.apply(ResourceVersion(2), None),
+            Err(Problem::TooLarge)
+        );
         assert!(stalled.pop().is_ok());
     }
 

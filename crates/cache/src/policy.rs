@@ -2,7 +2,7 @@ use std::time::Duration;
 
 /// The bounds on freshness and memory that all caches share.
 #[derive(Clone, Copy, Debug)]
-pub struct Policy {
+pub struct CacheLimits {
     /// How long upstream may be silent before a cache stops answering.
     pub max_staleness: Duration,
     /// How long a cache may still answer, with a warning, while upstream is unreachable.
@@ -16,7 +16,7 @@ pub struct Policy {
     pub compact: bool,
 }
 
-impl Default for Policy {
+impl Default for CacheLimits {
     fn default() -> Self {
         Self {
             max_staleness: Duration::from_secs(10),
@@ -29,7 +29,7 @@ impl Default for Policy {
     }
 }
 
-impl Policy {
+impl CacheLimits {
     pub(crate) fn history_budget(&self, cache_size: usize) -> usize {
         self.history_size
             .unwrap_or((cache_size / 10).max(64_000_000))

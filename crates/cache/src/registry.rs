@@ -9,22 +9,23 @@ mod writes;
 
 pub use self::{
     reconcile::Readiness,
-    spelling::Spelling,
-    survey::{Planned, Survey},
-    wanted::{Want, Wanted},
+    spelling::ResourceArg,
+    survey::{PlannedCache, Preflight},
+    wanted::{CacheConfig, ResourceConfig},
     writes::PendingWrite,
 };
 
 use self::{api_watch::ApiWatch, catalog::Catalog, writes::RecentWrites};
 use crate::{
-    Cache, Demand, Index, Miss, Policy, Reach, Report, Scope, Tuning, View,
-    cache::{CacheId, Floor, SYNC_PATIENCE, Shared, Until},
+    Cache, CacheLimits, CacheStatus, Index, KeyFilter, ListPermission, Miss, ReadOptions,
+    ReadResult, ResourceOptions,
+    cache::{CacheId, Floor, SYNC_TIMEOUT, Shared, Until},
     feed,
     problem::Problem,
 };
 use foldhash::HashMap;
 use informerd_upstream::Upstream;
-use informerd_wire::{Encoding, Resource, path::is_dns_label};
+use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
 use parking_lot::RwLock;
 use std::sync::{Arc, atomic::AtomicBool};
 use tokio::{
@@ -34,12 +35,12 @@ use tokio::{
 };
 
 /// Clients choose which caches start on demand, so their number needs a bound.
-const MOST_CACHES: usize = 1024;
+const MAX_CACHES: usize = 1024;
 
 /// The caches of one cluster: it starts them, finds the one for a read, and drops them.
 pub struct Registry {
     upstream: Upstream,
-    wanted: Wanted,
+    wanted: CacheConfig,
     shared: Arc<Shared>,
     /// By plural.
     caches: RwLock<HashMap<String, Vec<Arc<Cache>>>>,
@@ -53,7 +54,12 @@ pub struct Registry {
 
 impl Registry {
     /// Starts the feeds on `runtime`, where they run for as long as it does.
-    pub fn start(upstream: Upstream, wanted: Wanted, policy: Policy, runtime: Handle) -> Arc<Self> {
+    pub fn start(
+        upstream: Upstream,
+        wanted: CacheConfig,
+        policy: CacheLimits,
+        runtime: Handle,
+    ) -> Arc<Self> {
         let registry = Arc::new(Self {
             api_watch: ApiWatch::start(&upstream, policy, &runtime),
             upstream,
@@ -69,18 +75,18 @@ impl Registry {
         registry
     }
 
-    pub fn policy(&self) -> &Policy {
+    pub fn policy(&self) -> &CacheLimits {
         &self.shared.policy
     }
 
     /// A state of `resource` that meets `demand`, and the cache that it is from.
     pub async fn view(
         &self,
-        resource: &Resource,
+        resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
-        demand: &Demand,
-    ) -> Result<(Arc<Cache>, View), Miss> {
+        demand: &ReadOptions,
+    ) -> Result<(Arc<Cache>, ReadResult), Miss> {
         let cache = match self.find(resource, namespace, encoding) {
             Some(cache) => cache,
             None => {
@@ -100,7 +106,7 @@ impl Registry {
             && cache.id.namespace.is_none()
             && !cache.has_synced()
             && matches!(cache.problem(), Some(Problem::Forbidden(_)))
-            && demand.reach >= Reach::Namespace;
+            && demand.reach >= ListPermission::Namespace;
         let Some(namespace) = namespace.filter(|it| too_wide && is_dns_label(it)) else {
             return Err(miss);
         };
@@ -135,7 +141,7 @@ impl Registry {
         if let Some(siblings) = self.caches.write().get_mut(&resource.plural) {
             for narrow in siblings.extract_if(.., |it| narrower(it)) {
                 wide.raise(Floor {
-                    scope: Scope::default(),
+                    scope: KeyFilter::default(),
                     until: Until::Version(narrow.retire()),
                 });
             }
@@ -144,12 +150,12 @@ impl Registry {
     }
 
     /// Whether a read of `resource` has any chance of being answered from a cache.
-    pub fn may_hold(&self, resource: &Resource) -> bool {
+    pub fn may_hold(&self, resource: &GroupVersionResource) -> bool {
         self.takes_on_demand(resource)
             || self.catalog.borrow().admit(resource, false) != Err(Miss::NotCached)
     }
 
-    fn takes_on_demand(&self, resource: &Resource) -> bool {
+    fn takes_on_demand(&self, resource: &GroupVersionResource) -> bool {
         self.wanted.on_demand
             && !resource.holds_secrets()
             && !resource.is("coordination.k8s.io", "leases")
@@ -158,7 +164,7 @@ impl Registry {
     /// The narrowest running cache that covers a read.
     pub fn find(
         &self,
-        resource: &Resource,
+        resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
     ) -> Option<Arc<Cache>> {
@@ -177,7 +183,7 @@ impl Registry {
     }
 
     /// The names of the indexes that `resource` has, or would have if it were cached.
-    pub fn indexes(&self, resource: &Resource) -> Vec<String> {
+    pub fn indexes(&self, resource: &GroupVersionResource) -> Vec<String> {
         let catalog = self.catalog.borrow();
         let own = catalog
             .plan(resource)
@@ -191,7 +197,7 @@ impl Registry {
     }
 
     /// Whether the operator asked for this type by its name, not through a wildcard.
-    pub async fn is_named(&self, resource: &Resource) -> bool {
+    pub async fn is_named(&self, resource: &GroupVersionResource) -> bool {
         self.discovered().await;
         self.catalog.borrow().is_named(resource)
     }
@@ -215,7 +221,7 @@ impl Registry {
     }
 
     /// In the order of their names.
-    pub fn reports(&self) -> Vec<Report> {
+    pub fn reports(&self) -> Vec<CacheStatus> {
         let meant = |cache: &&Arc<Cache>| cache.problem() != Some(Problem::NoProtobuf);
         let mut reports = Vec::from_iter(self.all().iter().filter(meant).map(|it| it.report()));
         reports.sort_by(|a, b| a.name.cmp(&b.name));
@@ -228,31 +234,31 @@ impl Registry {
     }
 
     /// Whether it can be watched, if the cluster serves it at all.
-    pub fn is_watchable(&self, resource: &Resource) -> Option<bool> {
+    pub fn is_watchable(&self, resource: &GroupVersionResource) -> Option<bool> {
         Some(self.catalog.borrow().served(resource)?.watchable)
     }
 
     /// Waits briefly for the first attempt at discovery.
     async fn discovered(&self) {
         let mut catalog = self.catalog.subscribe();
-        let _ = timeout(SYNC_PATIENCE, catalog.wait_for(|it| it.attempted.is_some())).await;
+        let _ = timeout(SYNC_TIMEOUT, catalog.wait_for(|it| it.attempted.is_some())).await;
     }
 
     async fn start_on_demand(
         &self,
-        resource: &Resource,
+        resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
-        reach: Reach,
+        reach: ListPermission,
     ) -> Result<Arc<Cache>, Miss> {
         self.discovered().await;
-        let on_demand = self.takes_on_demand(resource) && reach > Reach::Nothing;
+        let on_demand = self.takes_on_demand(resource) && reach > ListPermission::Nothing;
         let worth_a_look = |it: &Catalog| it.lacks(resource) && (on_demand || it.awaits_types);
         if worth_a_look(&self.catalog.borrow()) {
             let (asked, mut catalog) = (Instant::now(), self.catalog.subscribe());
             self.refresh.notify_one();
             let _ = timeout(
-                SYNC_PATIENCE,
+                SYNC_TIMEOUT,
                 catalog.wait_for(|it| it.attempted > Some(asked)),
             )
             .await;
@@ -268,7 +274,7 @@ impl Registry {
             }
             _ => return Err(Miss::OutsideScope),
         };
-        if namespace.is_none() && reach < Reach::Cluster {
+        if namespace.is_none() && reach < ListPermission::Cluster {
             catalog.admit(resource, false)?;
         }
         let id = CacheId {
@@ -284,9 +290,14 @@ impl Registry {
         )
     }
 
-    fn ensure(&self, id: CacheId, listed: bool, tuning: &Arc<Tuning>) -> Result<Arc<Cache>, Miss> {
+    fn ensure(
+        &self,
+        id: CacheId,
+        listed: bool,
+        tuning: &Arc<ResourceOptions>,
+    ) -> Result<Arc<Cache>, Miss> {
         let mut caches = self.caches.write();
-        let full = caches.values().map(Vec::len).sum::<usize>() >= MOST_CACHES;
+        let full = caches.values().map(Vec::len).sum::<usize>() >= MAX_CACHES;
         let siblings = caches.entry(id.resource.plural.clone()).or_default();
         if let Some(at) = siblings.iter().position(|cache| cache.id == id) {
             if siblings[at].listed || !listed {

@@ -1,12 +1,14 @@
-use crate::{Index, Object, Tuning};
+use crate::{Index, Object, ResourceOptions};
 use http::HeaderValue;
-use informerd_wire::{Dialect, Encoding, Resource, selectable::Field, table::Layout};
+use informerd_wire::{
+    Encoding, GroupVersionResource, TypeOrigin, selectable::Field, table::Layout,
+};
 use std::sync::{Arc, OnceLock};
 
 /// What upstream has shown about a type. It is learned anew with each list, since a CRD can change.
 #[derive(Debug)]
-pub struct Schema {
-    pub resource: Resource,
+pub struct TypeInfo {
+    pub resource: GroupVersionResource,
     pub api_version: String,
     pub kind: String,
     pub list_kind: String,
@@ -14,19 +16,19 @@ pub struct Schema {
     pub omits_empty_items: bool,
     pub namespaced: bool,
     pub encoding: Encoding,
-    pub dialect: Dialect,
+    pub origin: TypeOrigin,
     /// The `Warning` headers of a deprecated type.
     pub warnings: Vec<HeaderValue>,
     /// `None` if its Tables can't be reproduced.
     pub table: Option<Layout>,
     pub(crate) fields: Vec<Field>,
-    pub(crate) tuning: Arc<Tuning>,
+    pub(crate) tuning: Arc<ResourceOptions>,
     pub(crate) indexes: Vec<Index>,
     pub(crate) bookmark: OnceLock<Object>,
     pub(crate) end_bookmark: OnceLock<Object>,
 }
 
-impl Schema {
+impl TypeInfo {
     /// The object of a periodic bookmark, once upstream has sent one to copy.
     pub fn bookmark(&self) -> Option<&Object> {
         self.bookmark.get()
@@ -49,7 +51,7 @@ impl Schema {
 
     pub(crate) fn accepts_namespace_selector(&self) -> bool {
         // Cluster-scoped kinds with fields of their own forget this one.
-        self.namespaced || (self.dialect == Dialect::BuiltIn && self.fields.is_empty())
+        self.namespaced || (self.origin == TypeOrigin::BuiltIn && self.fields.is_empty())
     }
 
     /// The positions of the fields that are worth an index.

@@ -13,8 +13,8 @@ use itertools::Itertools;
 use std::borrow::Cow;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tuning {
-    pub narrowing: Narrowing,
+pub struct ResourceOptions {
+    pub narrowing: ListSelectors,
     pub drop_managed_fields: bool,
     pub indexes: Vec<Index>,
     pub role: Role,
@@ -36,7 +36,7 @@ pub enum Role {
 
 /// The selectors of a cache's own list and watch. The default is none.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Narrowing {
+pub struct ListSelectors {
     labels: String,
     fields: String,
     pub(crate) selectors: Selectors,
@@ -49,7 +49,7 @@ pub struct Index {
     path: JsonPath,
 }
 
-impl Narrowing {
+impl ListSelectors {
     pub fn new(labels: &str, fields: &str) -> Result<Self, String> {
         let selectors = Selectors {
             labels: LabelSelector::parse(labels)

@@ -9,7 +9,7 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
-use informerd_cache::{Registry, Survey};
+use informerd_cache::{Preflight, Registry};
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;
 use k8s_openapi::api::authorization::v1::{
@@ -72,7 +72,7 @@ async fn check_cluster(
     findings: &mut Findings,
 ) -> Result<()> {
     let (wanted, url) = (wiring::wanted(config), upstream.url());
-    let survey = Survey::take(upstream, &wanted).await;
+    let survey = Preflight::take(upstream, &wanted).await;
     let survey = survey.with_context(|| {
         format!("the connection to {url}, for which see --kubeconfig and --context")
     })?;

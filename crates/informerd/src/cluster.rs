@@ -3,7 +3,7 @@
 use crate::runtime;
 use anyhow::Result;
 use clap::Args;
-use informerd_cache::Policy;
+use informerd_cache::CacheLimits;
 use informerd_upstream::{Source, Upstream};
 use std::path::PathBuf;
 
@@ -33,7 +33,7 @@ impl Cluster {
     pub(crate) fn run<T>(self, command: impl AsyncFnOnce(Upstream) -> Result<T>) -> Result<T> {
         let source = self.source();
         runtime::block_on(async {
-            command(Upstream::new(&source, Policy::default().max_staleness).await?).await
+            command(Upstream::new(&source, CacheLimits::default().max_staleness).await?).await
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::resources::Entry;
 use clap::ValueEnum;
-use informerd_cache::Want;
+use informerd_cache::ResourceConfig;
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
@@ -25,7 +25,7 @@ pub(crate) enum Preset {
 }
 
 impl Preset {
-    pub(crate) fn wants(self) -> Vec<Want> {
+    pub(crate) fn wants(self) -> Vec<ResourceConfig> {
         let file = match self {
             Self::Core => include_str!("../presets/core.yaml"),
             Self::Katalyst => include_str!("../presets/katalyst.yaml"),
@@ -39,7 +39,7 @@ impl Preset {
             }
         };
         let entries: Vec<Entry> = serde_saphyr::from_str(file).expect("a test loads each preset");
-        let optional = |Entry(want)| Want {
+        let optional = |Entry(want)| ResourceConfig {
             optional: true,
             ..want
         };

@@ -8,7 +8,7 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use clap::Args;
-use informerd_cache::Survey;
+use informerd_cache::Preflight;
 use k8s_openapi::api::rbac::v1::{
     ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
 };
@@ -35,7 +35,7 @@ impl Rbac {
     pub(crate) fn run(self, config: &Config) -> Result<()> {
         let wanted = wiring::wanted(config);
         let survey = config.cluster().run(async |upstream| {
-            Survey::take(&upstream, &wanted)
+            Preflight::take(&upstream, &wanted)
                 .await
                 .context("can't read discovery")
         })?;

@@ -1,7 +1,7 @@
 //! The types to cache, as flags, the configuration file and presets write them.
 
 use crate::values::Namespace;
-use informerd_cache::{Index, Narrowing, Spelling, Tuning, Want};
+use informerd_cache::{Index, ListSelectors, ResourceArg, ResourceConfig, ResourceOptions};
 use serde::{
     Deserialize, Deserializer,
     de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
@@ -10,17 +10,17 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 /// A type's name, or in a file also a map of its [`Settings`].
 #[derive(Clone, Debug)]
-pub(crate) struct Entry(pub(crate) Want);
+pub(crate) struct Entry(pub(crate) ResourceConfig);
 
 /// `TYPE:NAME=PATH`. It keeps the type warm too, unless that holds Secrets and isn't named.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct TypeIndex(pub(crate) Want);
+pub(crate) struct TypeIndex(pub(crate) ResourceConfig);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Settings {
-    name: Spelling,
+    name: ResourceArg,
     #[serde(default)]
     namespaces: Vec<Namespace>,
     #[serde(default)]
@@ -40,12 +40,12 @@ impl Settings {
             .indexes
             .iter()
             .map(|(name, path)| Index::new(name, path));
-        Ok(Entry(Want {
-            tuning: Tuning {
-                narrowing: Narrowing::new(&self.label_selector, &self.field_selector)?,
+        Ok(Entry(ResourceConfig {
+            tuning: ResourceOptions {
+                narrowing: ListSelectors::new(&self.label_selector, &self.field_selector)?,
                 drop_managed_fields: self.drop_managed_fields,
                 indexes: indexes.collect::<Result<_, _>>()?,
-                ..Tuning::default()
+                ..ResourceOptions::default()
             },
             namespaces: self.namespaces.into_iter().map(|it| it.0).collect(),
             ..self.name.into()
@@ -57,7 +57,7 @@ impl FromStr for Entry {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(Self(text.parse::<Spelling>()?.into()))
+        Ok(Self(text.parse::<ResourceArg>()?.into()))
     }
 }
 
@@ -102,7 +102,7 @@ impl FromStr for TypeIndex {
             .and_then(|(of, rest)| Some((of, rest.split_once('=')?)));
         let (of, (name, path)) =
             parts.ok_or("expected TYPE:NAME=PATH, such as pods:image=spec.containers[*].image")?;
-        let mut want = Want::from(of.parse::<Spelling>()?);
+        let mut want = ResourceConfig::from(of.parse::<ResourceArg>()?);
         want.names_it = false;
         want.tuning.indexes.push(Index::new(name, path)?);
         Ok(Self(want))

@@ -1,9 +1,9 @@
 //! The rights that a configuration takes.
 
 use crate::config::{Auth, Config};
-use informerd_cache::{Role, Survey, Tuning, Wanted};
+use informerd_cache::{CacheConfig, Preflight, ResourceOptions, Role};
 use informerd_server::CREDENTIAL_ID;
-use informerd_wire::{CRDS, DEFINING, Resource};
+use informerd_wire::{CRDS, DEFINING, GroupVersionResource};
 use std::{collections::BTreeSet, fmt};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,10 +36,10 @@ pub(crate) enum Need {
     CredentialId,
 }
 
-pub(crate) fn needed(config: &Config, wanted: &Wanted, survey: &Survey) -> BTreeSet<Right> {
+pub(crate) fn needed(config: &Config, wanted: &CacheConfig, survey: &Preflight) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     for planned in &survey.planned {
-        let Resource { group, plural, .. } = planned.resource();
+        let GroupVersionResource { group, plural, .. } = planned.resource();
         let list = Right::new(Need::Cache, "list", (group, plural));
         rights.extend(list.for_cache(config.auth, planned.namespace(), &planned.tuning));
     }
@@ -91,7 +91,12 @@ impl Right {
     }
 
     /// The rights that one cache takes, given the right to list its whole type.
-    fn for_cache(mut self, auth: Auth, namespace: Option<&str>, tuning: &Tuning) -> Vec<Self> {
+    fn for_cache(
+        mut self,
+        auth: Auth,
+        namespace: Option<&str>,
+        tuning: &ResourceOptions,
+    ) -> Vec<Self> {
         let narrowing = &tuning.narrowing;
         self.namespace = namespace.map(str::to_owned);
         self.name = narrowing.name().map(str::to_owned);
@@ -105,7 +110,7 @@ impl Right {
         if tuning.role != Role::Served {
             return rights;
         }
-        let resource = Resource::new(&self.group, "", &self.resource);
+        let resource = GroupVersionResource::new(&self.group, "", &self.resource);
         if !resource.is_built_in() {
             let name = (self.resource != "*").then(|| resource.qualified());
             rights.push(Self {
@@ -157,7 +162,7 @@ impl fmt::Display for Right {
             f,
             "{} {}",
             self.verb,
-            Resource::new(&self.group, "", &self.resource).qualified()
+            GroupVersionResource::new(&self.group, "", &self.resource).qualified()
         )?;
         if let Some(name) = &self.name {
             write!(f, "/{name}")?;

@@ -19,7 +19,7 @@ use std::{
 use tokio::runtime::Handle;
 
 /// Each keeps some megabytes of buffers, and can send a gigabyte a second.
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 pub(crate) fn run(config: Config) -> Result<()> {
     logging::start(config.log_level, config.log_format);
@@ -40,7 +40,7 @@ struct Threads {
 
 impl Threads {
     fn start() -> Result<Self> {
-        let further = 1..thread::available_parallelism()?.get().min(MOST_THREADS);
+        let further = 1..thread::available_parallelism()?.get().min(MAX_THREADS);
         Ok(Self {
             feeds: start_thread("feeds")?,
             upstream: start_thread("upstream")?,

@@ -14,7 +14,7 @@ use std::{
 use tabwriter::TabWriter;
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(crate) struct Status {
@@ -68,16 +68,16 @@ impl Status {
                         kubeconfig,
                         context,
                     },
-                    PATIENCE,
+                    TIMEOUT,
                 )
                 .await?
             }
-            None => Upstream::from_config(kube::Config::new(server), PATIENCE).await?,
+            None => Upstream::from_config(kube::Config::new(server), TIMEOUT).await?,
         };
         let url = instance.url();
         let answer = async {
             let request = Request::get(STATUS_PATH).body(Vec::new())?;
-            match timeout(PATIENCE, instance.client().request(request)).await? {
+            match timeout(TIMEOUT, instance.client().request(request)).await? {
                 Err(kube::Error::Api(status)) => Err(anyhow!(
                     "it answered {}: {:.200}",
                     status.code,

@@ -2,7 +2,7 @@
 
 use crate::config::{Auth, Config};
 use anyhow::{Context, Result};
-use informerd_cache::{Policy, Wanted};
+use informerd_cache::{CacheConfig, CacheLimits};
 use informerd_server::{Address, CallerAuth, Certificate, Settings, Tls};
 use std::time::Duration;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -24,7 +24,7 @@ pub(crate) fn tls(config: &Config) -> Result<Option<Tls>> {
 }
 
 /// What the operator wrote comes first, and so wins where two say different things.
-pub(crate) fn wanted(config: &Config) -> Wanted {
+pub(crate) fn wanted(config: &Config) -> CacheConfig {
     let named = config.resources.iter().map(|it| it.0.clone());
     let indexed = config.indexes.iter().map(|it| it.0.clone());
     let presets = config.presets.iter().flat_map(|it| it.wants());
@@ -33,7 +33,7 @@ pub(crate) fn wanted(config: &Config) -> Wanted {
         .into_iter()
         .flat_map(informerd_topology::wants);
     let names_none = config.resources.is_empty() && config.presets.is_empty();
-    Wanted {
+    CacheConfig {
         resources: named
             .chain(indexed)
             .chain(presets)
@@ -44,9 +44,9 @@ pub(crate) fn wanted(config: &Config) -> Wanted {
     }
 }
 
-pub(crate) fn policy(config: &Config) -> Policy {
+pub(crate) fn policy(config: &Config) -> CacheLimits {
     let in_memory = |bytes: u64| bytes.try_into().unwrap_or(usize::MAX);
-    Policy {
+    CacheLimits {
         max_staleness: config.max_staleness.0,
         serve_stale: config.serve_stale.map_or(Duration::ZERO, |it| it.0),
         compact: config.compact,

@@ -14,12 +14,14 @@ use crate::{
     outcome::{Bypass, mark_stale},
 };
 use http::{HeaderValue, header};
-use informerd_cache::{Cache, Demand, Miss, Patience, Reach, Scope, View};
+use informerd_cache::{
+    Cache, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, WaitPolicy,
+};
 use informerd_wire::{
-    Dialect, Encoding, Status,
-    accept::{Accept, Choice, ErrorForm, Shape},
+    Encoding, Status, TypeOrigin,
+    accept::{Accept, Choice, ErrorForm, Representation},
     fields,
-    options::{At, Get, List, Read},
+    options::{Get, List, Read, VersionMatch},
     path::ResourcePath,
 };
 use std::sync::Arc;
@@ -27,7 +29,7 @@ use std::sync::Arc;
 /// A state that a read may be answered from, and the form that the answer takes.
 struct Source<'a> {
     cache: Arc<Cache>,
-    view: View,
+    view: ReadResult,
     namespace: Option<&'a str>,
     strict: bool,
     renderer: Renderer,
@@ -40,7 +42,7 @@ struct Source<'a> {
 pub(crate) async fn answer(
     proxy: &Arc<Proxy>,
     call: &Call<'_>,
-    reach: Reach,
+    reach: ListPermission,
 ) -> Result<Response, Bypass> {
     let read = call.read.as_ref().map_err(|bypass| *bypass)?;
     let path = call.path.as_ref().ok_or(Bypass::NonResource)?;
@@ -83,7 +85,7 @@ impl<'a> Source<'a> {
         call: &Call<'_>,
         path: &'a ResourcePath,
         read: &Read,
-        reach: Reach,
+        reach: ListPermission,
     ) -> Result<Self, Bypass> {
         let accept = str::from_utf8(call.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
         let accept = Accept::parse(accept, read, &call.query);
@@ -138,7 +140,7 @@ impl<'a> Source<'a> {
             return Box::pin(self.not_found(name)).await;
         };
         let mut bytes = Vec::new();
-        self.renderer.put_object(object, true, &mut bytes);
+        self.renderer.write_object(object, true, &mut bytes);
         Ok(self.delivery.document(bytes).await)
     }
 
@@ -167,13 +169,13 @@ fn demand(
     call: &Call<'_>,
     path: &ResourcePath,
     read: &Read,
-    reach: Reach,
-) -> Demand {
+    reach: ListPermission,
+) -> ReadOptions {
     let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
-    let linearizable =
-        proxy.settings.consistency == Consistency::Strict && read.at() == Some(At::Latest);
-    Demand {
-        scope: Scope {
+    let linearizable = proxy.settings.consistency == Consistency::Strict
+        && read.at() == Some(VersionMatch::Latest);
+    ReadOptions {
+        scope: KeyFilter {
             namespace: path
                 .namespace
                 .clone()
@@ -184,9 +186,9 @@ fn demand(
         at: read.at(),
         strict: linearizable || call.says_no_cache(),
         patience: match (call.feature, read) {
-            (Some(_), _) => Patience::Long,
-            (None, Read::Get(_)) => Patience::Short,
-            (None, _) => Patience::Usual,
+            (Some(_), _) => WaitPolicy::Long,
+            (None, Read::Get(_)) => WaitPolicy::Short,
+            (None, _) => WaitPolicy::Usual,
         },
         reach,
     }
@@ -198,8 +200,8 @@ async fn choose(
     call: &Call<'_>,
     path: &ResourcePath,
     accept: &Accept,
-    demand: &Demand,
-) -> Result<(Choice, Arc<Cache>, View), Bypass> {
+    demand: &ReadOptions,
+) -> Result<(Choice, Arc<Cache>, ReadResult), Bypass> {
     let view = |encoding| {
         proxy
             .registry
@@ -211,9 +213,9 @@ async fn choose(
         Some(Feature::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
         None => accept.without_protobuf_objects(),
     };
-    if let Some(first) = accept.first(Dialect::BuiltIn)
+    if let Some(first) = accept.first(TypeOrigin::BuiltIn)
         && feature.is_none()
-        && first.shape == Shape::Object(Encoding::Protobuf)
+        && first.shape == Representation::Object(Encoding::Protobuf)
         && proxy.settings.protobuf
         && path.resource.in_reserved_group()
     {

@@ -31,7 +31,7 @@ use self::{
     upstream_check::UpstreamCheck,
 };
 use crate::{call::Call, refusal::Refusal, settings::CallerAuth};
-use informerd_cache::{Reach, Registry};
+use informerd_cache::{ListPermission, Registry};
 use informerd_upstream::Upstream;
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
@@ -58,7 +58,7 @@ pub(crate) enum Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Grant {
-    pub(crate) reach: Reach,
+    pub(crate) reach: ListPermission,
     /// How old the decision is, if only `--serve-stale` makes it last.
     pub(crate) stale: Option<Duration>,
 }
@@ -66,7 +66,7 @@ pub(crate) struct Grant {
 impl Grant {
     /// What everyone has in shared mode.
     pub(crate) const FULL: Self = Self {
-        reach: Reach::Cluster,
+        reach: ListPermission::Cluster,
         stale: None,
     };
 }
@@ -181,8 +181,8 @@ impl Inquiry<'_> {
         &mut self,
         caller: &Caller,
         question: &Question<'_>,
-    ) -> Result<Option<Reach>, Failure> {
-        let mut listable = Reach::Nothing;
+    ) -> Result<Option<ListPermission>, Failure> {
+        let mut listable = ListPermission::Nothing;
         for (reach, wider) in question.wider() {
             if self.allows(caller, &wider.listing()).await? {
                 listable = listable.max(reach);

@@ -17,7 +17,7 @@ use informerd_wire::{
 use std::sync::{Arc, OnceLock};
 
 /// A watch holds its selectors, parsed, for as long as it lasts.
-pub(crate) const LONGEST_SELECTOR: usize = 60 << 10;
+pub(crate) const MAX_SELECTOR: usize = 60 << 10;
 
 /// A request, parsed once for all who look at it.
 pub(crate) struct Call<'a> {
@@ -64,11 +64,7 @@ impl<'a> Call<'a> {
         let path = ResourcePath::parse(head.uri.path());
         let mut query = Parameters::parse(head.uri.query().unwrap_or_default());
         let selectors = ["labelSelector", "fieldSelector"].map(|name| query.get(name));
-        if selectors
-            .iter()
-            .flatten()
-            .any(|it| it.len() > LONGEST_SELECTOR)
-        {
+        if selectors.iter().flatten().any(|it| it.len() > MAX_SELECTOR) {
             return Err(Refusal::SelectorTooLong);
         }
         let extensions = match &path {

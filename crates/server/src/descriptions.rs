@@ -21,7 +21,7 @@ const CAPACITY: u64 = 64 << 20;
 const LIFETIME: Duration = Duration::from_secs(60);
 
 /// How long upstream gets to answer when there is a stale copy to fall back on.
-const STALE_PATIENCE: Duration = Duration::from_secs(2);
+const STALE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Descriptions(moka::sync::Cache<Key, Arc<Description>>);
 
@@ -66,7 +66,7 @@ impl Descriptions {
         let fetch = Description::fetch(proxy, call, key.gzip);
         let fetched = match fallback {
             Some(_) if !registry.watches_api() => {
-                let fetched = timeout(STALE_PATIENCE, fetch).await;
+                let fetched = timeout(STALE_TIMEOUT, fetch).await;
                 fetched.unwrap_or(Err(upstream::Error::Timeout.into()))
             }
             _ => fetch.await,

@@ -6,7 +6,7 @@ mod relay;
 mod tunnel;
 mod upload;
 
-pub(crate) use self::{outgoing::Outgoing, upload::LARGEST_BODY};
+pub(crate) use self::{outgoing::Outgoing, upload::MAX_BODY};
 
 use crate::{
     Proxy, Response, Settings,
@@ -36,8 +36,8 @@ impl Budgets {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
-            uploads: Arc::new(Semaphore::new(4 * LARGEST_BODY)),
-            unknown_uploads: Arc::new(Semaphore::new(LARGEST_BODY)),
+            uploads: Arc::new(Semaphore::new(4 * MAX_BODY)),
+            unknown_uploads: Arc::new(Semaphore::new(MAX_BODY)),
         }
     }
 

@@ -48,13 +48,13 @@ pub(crate) enum Refusal {
     Unanswerable(Feature, Obstacle),
     #[error("there is no such page")]
     NoSuchPage,
-    #[error("a selector may have {} bytes at most", call::LONGEST_SELECTOR)]
+    #[error("a selector may have {} bytes at most", call::MAX_SELECTOR)]
     SelectorTooLong,
-    #[error("the headers may have {} bytes at most", transport::LARGEST_HEAD)]
+    #[error("the headers may have {} bytes at most", transport::MAX_HEAD)]
     HeadTooLarge,
     #[error("the request's target is no path")]
     BadTarget,
-    #[error("a request body may have {} bytes at most", forward::LARGEST_BODY)]
+    #[error("a request body may have {} bytes at most", forward::MAX_BODY)]
     BodyTooLarge,
     #[error("the request body didn't arrive in time")]
     BodyTooSlow,

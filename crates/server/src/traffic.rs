@@ -22,8 +22,8 @@ pub(crate) const INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) const INTERVALS: usize = 90;
 
 /// When there are this many, the cheaper half is forgotten.
-const MOST_CLIENTS: usize = 512;
-const LONGEST_AGENT: usize = 200;
+const MAX_CLIENTS: usize = 512;
+const MAX_AGENT: usize = 200;
 /// A request takes about as much CPU as sending this many bytes.
 const REQUEST_WEIGHT: u64 = 16 << 10;
 
@@ -102,12 +102,12 @@ impl Traffic {
         let agent = headers
             .get(header::USER_AGENT)
             .map_or(&[][..], |it| it.as_bytes());
-        let agent = &agent[..agent.len().min(LONGEST_AGENT)];
+        let agent = &agent[..agent.len().min(MAX_AGENT)];
         let (key, mut clients) = (self.hasher.hash_one((agent, address)), self.clients.lock());
-        if clients.len() >= MOST_CLIENTS && !clients.contains_key(&key) {
+        if clients.len() >= MAX_CLIENTS && !clients.contains_key(&key) {
             let mut all = Vec::from_iter(clients.drain());
             all.sort_by_cached_key(|(_, tally)| Reverse(tally.cost()));
-            clients.extend(all.into_iter().take(MOST_CLIENTS / 2));
+            clients.extend(all.into_iter().take(MAX_CLIENTS / 2));
         }
         let new = || {
             Tally {

@@ -15,7 +15,7 @@ pub use self::{
     tls::{Certificate, Tls, TlsError},
 };
 
-pub(crate) use self::{client_chain::ClientChain, connection::LARGEST_HEAD, drain::Drain};
+pub(crate) use self::{client_chain::ClientChain, connection::MAX_HEAD, drain::Drain};
 
 use self::{connection::Acceptor, threads::Threads};
 use crate::{Proxy, auth::Credentials};
@@ -29,7 +29,7 @@ use tokio::{runtime::Handle, sync::OwnedSemaphorePermit, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// After the last wave. That is well within the 30 s that Kubernetes gives a pod.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The other end of a connection.
 pub(crate) struct Peer {
@@ -82,7 +82,7 @@ pub async fn serve(
     tracing::info!(connections = proxy.connections.len(), "draining");
     proxy.drain.run(proxy.open_connections()).await;
     proxy.connections.close();
-    if timeout(DRAIN_PATIENCE, proxy.connections.wait())
+    if timeout(DRAIN_TIMEOUT, proxy.connections.wait())
         .await
         .is_err()
     {

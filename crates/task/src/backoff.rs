@@ -12,12 +12,12 @@ impl Default for Backoff {
 }
 
 impl Backoff {
-    const LONGEST: Duration = Duration::from_secs(3);
+    const MAX_PAUSE: Duration = Duration::from_secs(3);
 
     pub fn new() -> Self {
         let pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))
-            .with_max_delay(Self::LONGEST)
+            .with_max_delay(Self::MAX_PAUSE)
             .with_jitter()
             .with_jitter_seed(fastrand::u64(..))
             .without_max_times();
@@ -27,7 +27,7 @@ impl Backoff {
     /// The next pause comes on top of `at_least`, so that those who got the same `Retry-After`
     /// don't come back together.
     pub async fn pause(&mut self, at_least: Duration) {
-        let pause = self.0.next().unwrap_or(Self::LONGEST);
+        let pause = self.0.next().unwrap_or(Self::MAX_PAUSE);
         tokio::time::sleep(at_least + pause).await;
     }
 }

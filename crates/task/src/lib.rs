@@ -9,5 +9,5 @@ mod yielding;
 pub use self::{
     backoff::Backoff,
     seldom::{Seldom, seldom},
-    yielding::{Turn, give_way},
+    yielding::{YieldBudget, yield_now},
 };

@@ -2,34 +2,34 @@
 
 use crate::seldom;
 use std::time::Duration;
-use tokio::{task::yield_now, time::Instant};
+use tokio::time::Instant;
 
-const LONGEST: Duration = Duration::from_micros(500);
+const MAX_SLICE: Duration = Duration::from_micros(500);
 
 /// When a task last let others run. tokio's own budget counts operations, and one gzip step is as
 /// long as thousands of those.
 #[derive(Debug)]
-pub struct Turn(Instant);
+pub struct YieldBudget(Instant);
 
-impl Default for Turn {
+impl Default for YieldBudget {
     fn default() -> Self {
         Self(Instant::now())
     }
 }
 
-impl Turn {
+impl YieldBudget {
     /// Lets the other tasks run if this one has had its time.
-    pub async fn share(&mut self) {
-        if self.0.elapsed() > LONGEST {
-            give_way().await;
+    pub async fn maybe_yield(&mut self) {
+        if self.0.elapsed() > MAX_SLICE {
+            yield_now().await;
             *self = Self::default();
         }
     }
 }
 
 /// Lets the other tasks run. A bare yield is over at its second poll, which hyper makes without a pause.
-pub async fn give_way() {
-    seldom(yield_now()).await;
+pub async fn yield_now() {
+    seldom(tokio::task::yield_now()).await;
 }
 
 #[cfg(test)]
@@ -41,7 +41,7 @@ mod tests {
 
     /// Whether `work` lets another task run, once any turn is over. The clock must be paused.
     async fn gives_way(work: impl Future) -> bool {
-        advance(2 * LONGEST).await;
+        advance(2 * MAX_SLICE).await;
         let other = tokio::spawn(async {});
         work.await;
         other.is_finished()
@@ -49,10 +49,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_turn_ends_only_when_it_is_over_and_however_often_it_is_polled() {
-        let mut turn = Turn::default();
-        assert!(turn.share().now_or_never().is_some());
+        let mut budget = YieldBudget::default();
+        assert!(budget.maybe_yield().now_or_never().is_some());
         let polled_twice = async {
-            let mut sharing = pin!(turn.share());
+            let mut sharing = pin!(budget.maybe_yield());
             for _ in 0..2 {
                 let poll = poll_fn(|cx| Poll::Ready(sharing.poll_unpin(cx)));
                 assert!(poll.await.is_pending());

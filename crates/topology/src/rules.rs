@@ -4,7 +4,7 @@ use crate::{
     adapter::{Key, Mode},
     names::{HOSTNAME, NODE_POOL, SERVICE_NAME, TOPOLOGY_KEYS},
 };
-use informerd_cache::{Object, Schema, Snapshot};
+use informerd_cache::{Object, Snapshot, TypeInfo};
 use informerd_wire::json::Node;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -76,7 +76,7 @@ impl Rules {
     }
 
     /// The object without the endpoints that this node doesn't see, unless it sees them all.
-    pub(crate) fn apply(&self, schema: &Schema, object: &Object) -> Option<Vec<u8>> {
+    pub(crate) fn apply(&self, schema: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
         let visible = match self.mode(&service_of(schema, object)?)? {
             Mode::Node => &self.own,
             Mode::Pool => self.pool.as_ref()?,
@@ -99,7 +99,7 @@ impl Rules {
     }
 }
 
-pub(crate) fn service_of(schema: &Schema, object: &Object) -> Option<Key> {
+pub(crate) fn service_of(schema: &TypeInfo, object: &Object) -> Option<Key> {
     let name = match &*schema.resource.plural {
         "endpoints" => object.name(),
         _ => object.label(SERVICE_NAME)?,
@@ -122,7 +122,7 @@ pub(crate) fn annotation(object: &Object, key: &str) -> Option<String> {
     })
 }
 
-fn to_json(schema: &Schema, object: &Object) -> Vec<u8> {
+fn to_json(schema: &TypeInfo, object: &Object) -> Vec<u8> {
     let mut json = Vec::new();
     object.put(schema, &mut json);
     json

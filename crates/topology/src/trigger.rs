@@ -30,7 +30,7 @@ const LOOK_FOR_POOLS: Duration = Duration::from_secs(2);
 
 /// Watches of different types may be this far apart, here or on a node. So an object that is written
 /// this soon after a change may have been missed by it, or be shown without it.
-const LONGEST_LAG: Duration = Duration::from_secs(30);
+const MAX_LAG: Duration = Duration::from_secs(30);
 
 /// Its versions differ, but all have `status.nodes`.
 type NodePool = DynamicObject;
@@ -193,7 +193,7 @@ impl Controller<'_> {
         if self
             .recent
             .iter()
-            .any(|(at, change)| at.elapsed() < LONGEST_LAG && concerns(change))
+            .any(|(at, change)| at.elapsed() < MAX_LAG && concerns(change))
         {
             self.queue.add(adapter, key);
         }
@@ -202,7 +202,7 @@ impl Controller<'_> {
     fn remember(&mut self, change: Change) {
         while self
             .recent
-            .pop_front_if(|(at, _)| at.elapsed() > LONGEST_LAG)
+            .pop_front_if(|(at, _)| at.elapsed() > MAX_LAG)
             .is_some()
         {}
         self.recent.push_back((Instant::now(), change));
@@ -269,7 +269,7 @@ fn pool_events(factory: &Factory, client: Client) -> BoxStream<'_, Event<NodePoo
         };
         let kind = GroupVersionKind::gvk(POOLS_GROUP, &version, "NodePool");
         let pools = factory.lazy(&ApiResource::from_gvk(&kind));
-        let Ok(informer) = timeout(LONGEST_LAG, pools.ready()).await else {
+        let Ok(informer) = timeout(MAX_LAG, pools.ready()).await else {
             return Some((stream::empty().boxed(), client));
         };
         let removed = async move {

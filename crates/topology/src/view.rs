@@ -7,11 +7,11 @@ use crate::{
 };
 use futures_util::future::{BoxFuture, try_join_all};
 use informerd_cache::{
-    Cache, Demand, Filter, Miss, Narrowing, Object, Patience, Reach, Registry, Role, Schema, Scope,
-    Tuning, Want,
+    Cache, Filter, KeyFilter, ListPermission, ListSelectors, Miss, Object, ReadOptions, Registry,
+    ResourceConfig, ResourceOptions, Role, TypeInfo, WaitPolicy,
 };
 use informerd_upstream::Error;
-use informerd_wire::{Resource, Version, options::At};
+use informerd_wire::{GroupVersionResource, ResourceVersion, options::VersionMatch};
 use parking_lot::Mutex;
 use std::{
     sync::{Arc, Weak},
@@ -29,7 +29,7 @@ pub struct Topology {
     /// What the registry's filter was made from.
     current: Mutex<Option<(Inputs, Arc<Rules>)>>,
     /// The Node and its pool are known to be at least as new as this revision.
-    pool_checked: Mutex<Version>,
+    pool_checked: Mutex<ResourceVersion>,
 }
 
 struct View {
@@ -38,23 +38,23 @@ struct View {
 }
 
 /// Whether a view changes objects of this type.
-pub fn filters(resource: &Resource) -> bool {
+pub fn filters(resource: &GroupVersionResource) -> bool {
     resource.is("", "endpoints") || resource.is(SLICES_GROUP, "endpointslices")
 }
 
 /// The caches that the view of `node` takes. The name must be a valid one.
-pub fn wants(node: &str) -> Vec<Want> {
-    let want = |(group, plural), role, fields: &str| Want {
-        tuning: Tuning {
-            narrowing: Narrowing::new("", fields).expect("a name needs no escape"),
+pub fn wants(node: &str) -> Vec<ResourceConfig> {
+    let want = |(group, plural), role, fields: &str| ResourceConfig {
+        tuning: ResourceOptions {
+            narrowing: ListSelectors::new("", fields).expect("a name needs no escape"),
             drop_managed_fields: role == Role::Input,
             role,
-            ..Tuning::default()
+            ..ResourceOptions::default()
         },
         optional: (group, plural) == POOLS,
-        ..Want::from(
+        ..ResourceConfig::from(
             format!("{plural}.{group}")
-                .parse::<informerd_cache::Spelling>()
+                .parse::<informerd_cache::ResourceArg>()
                 .expect("it is a type"),
         )
     };
@@ -88,12 +88,12 @@ impl Topology {
 
     /// Makes the view as fresh as a read of its inputs would be. Returns their age if they are stale.
     pub async fn prepare(self: &Arc<Self>, strict: bool) -> Result<Option<Duration>, Miss> {
-        let demand = Demand {
-            scope: Scope::default(),
-            at: Some(At::Latest),
+        let demand = ReadOptions {
+            scope: KeyFilter::default(),
+            at: Some(VersionMatch::Latest),
             strict,
-            patience: Patience::Long,
-            reach: Reach::Nothing,
+            patience: WaitPolicy::Long,
+            reach: ListPermission::Nothing,
         };
         let mut caches = Vec::new();
         for (group, plural) in [SERVICES, NODES, POOLS] {
@@ -134,7 +134,11 @@ impl Topology {
     }
 
     /// Waits until the view of `service` has every change that was made before `version`.
-    async fn catch_up(self: Arc<Self>, service: Key, version: Version) -> Result<(), Error> {
+    async fn catch_up(
+        self: Arc<Self>,
+        service: Key,
+        version: ResourceVersion,
+    ) -> Result<(), Error> {
         let refreshed = || self.refresh().ok_or(Error::Timeout);
         let catch_up = async |input, namespace, name| match self.input(input) {
             Some(cache) if cache.snapshot().is_none_or(|it| it.version() < version) => {
@@ -160,7 +164,7 @@ impl Topology {
 }
 
 impl Filter for View {
-    fn apply(&self, schema: &Schema, object: &Object) -> Option<Vec<u8>> {
+    fn apply(&self, schema: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
         self.rules.apply(schema, object)
     }
 
@@ -168,7 +172,7 @@ impl Filter for View {
     /// must not outrun the change that the view is to show.
     fn barrier(
         &self,
-        schema: &Schema,
+        schema: &TypeInfo,
         before: Option<&Object>,
         after: &Object,
     ) -> Option<BoxFuture<'static, Result<(), Error>>> {

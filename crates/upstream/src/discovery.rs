@@ -2,7 +2,7 @@
 
 use crate::{Error, Fetched, Upstream};
 use futures_util::{StreamExt, stream};
-use informerd_wire::{Encoding, Malformed, Resource};
+use informerd_wire::{Encoding, GroupVersionResource, Malformed};
 use serde::{Deserialize, de::DeserializeOwned};
 
 const AGGREGATED: &str =
@@ -10,7 +10,7 @@ const AGGREGATED: &str =
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiResource {
-    pub resource: Resource,
+    pub resource: GroupVersionResource,
     pub kind: String,
     /// The singular and the short names.
     pub aliases: Vec<String>,
@@ -60,7 +60,7 @@ pub async fn served(
     group: &str,
     version: &str,
 ) -> Result<Vec<ApiResource>, Error> {
-    let path = Resource::new(group, version, "").discovery_path();
+    let path = GroupVersionResource::new(group, version, "").discovery_path();
     let list: Version = parse(&upstream.fetch(&path, Encoding::Json.media_type()).await?)?;
     let types = list
         .resources
@@ -130,7 +130,7 @@ impl Entry {
         self.short_names.push(self.singular_name);
         ApiResource {
             watchable: allows("list") && allows("watch"),
-            resource: Resource::new(group, version, &self.name),
+            resource: GroupVersionResource::new(group, version, &self.name),
             kind: self.response_kind.map_or(self.kind, |it| it.kind),
             aliases: self.short_names,
             namespaced: self.namespaced || self.scope == "Namespaced",

@@ -38,7 +38,7 @@ pub enum Error {
 }
 
 /// Upstream may ask for a pause, but not for one that looks like a hang.
-const LONGEST_RETRY_AFTER: u32 = 30;
+const MAX_RETRY_AFTER: u32 = 30;
 
 impl Error {
     pub fn code(&self) -> Option<u16> {
@@ -66,7 +66,7 @@ impl Error {
             Self::Status(status) => status.retry_after_seconds().unwrap_or(0),
             _ => 0,
         };
-        Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER).into())
+        Duration::from_secs(seconds.min(MAX_RETRY_AFTER).into())
     }
 }
 

@@ -4,7 +4,7 @@ use crate::{
 };
 use bytes::BytesMut;
 use http_body_util::BodyExt;
-use informerd_task::Turn;
+use informerd_task::YieldBudget;
 use informerd_wire::{
     Document, Encoding, Malformed, Status,
     event::{self, EventType, Frames},
@@ -22,7 +22,7 @@ pub struct Stream {
     last_data: Instant,
     duration: Duration,
     session: Arc<Session>,
-    turn: Turn,
+    turn: YieldBudget,
 }
 
 /// What shows that the apiserver is still there while a watch is quiet.
@@ -63,7 +63,7 @@ impl Stream {
             last_data: Instant::now(),
             duration,
             session,
-            turn: Turn::default(),
+            turn: YieldBudget::default(),
         }
     }
 
@@ -99,7 +99,7 @@ impl Stream {
     /// Returns `None` at a clean end. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<Event>, Error> {
         // The body of a fast upstream is never pending, and the other feeds are on this thread.
-        self.turn.share().await;
+        self.turn.maybe_yield().await;
         loop {
             if let Some(frame) = self.frames.pop()? {
                 let encoding = self.encoding;

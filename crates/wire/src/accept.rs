@@ -1,10 +1,10 @@
 //! Content negotiation.
 
-use crate::{Dialect, Encoding, options::Read, query::Parameters};
+use crate::{Encoding, TypeOrigin, options::Read, query::Parameters};
 
 /// The form of an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shape {
+pub enum Representation {
     Object(Encoding),
     /// `PartialObjectMetadata`.
     Metadata(Encoding),
@@ -19,7 +19,7 @@ pub enum Include {
     Object,
 }
 
-impl Shape {
+impl Representation {
     pub fn encoding(self) -> Encoding {
         match self {
             Self::Object(encoding) | Self::Metadata(encoding) => encoding,
@@ -31,7 +31,7 @@ impl Shape {
 /// One clause that the apiserver would honour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Choice {
-    pub shape: Shape,
+    pub shape: Representation,
     /// The clause says `pretty=1`.
     pub pretty: bool,
 }
@@ -53,15 +53,15 @@ pub enum ErrorForm {
 }
 
 /// Beyond this many clauses Go's sort is no longer the insertion sort of [`sort`].
-const MOST_CLAUSES: usize = 12;
+const MAX_CLAUSES: usize = 12;
 
 impl Accept {
     pub fn parse(header: &str, read: &Read, query: &Parameters<'_>) -> Self {
         let header = if header.is_empty() { "*/*" } else { header };
-        let clauses = header.split(',').take(MOST_CLAUSES + 1).map(Clause::parse);
+        let clauses = header.split(',').take(MAX_CLAUSES + 1).map(Clause::parse);
         let mut clauses = clauses
             .collect::<Option<Vec<_>>>()
-            .filter(|clauses| clauses.len() <= MOST_CLAUSES)
+            .filter(|clauses| clauses.len() <= MAX_CLAUSES)
             .unwrap_or_default();
         sort(&mut clauses);
         let offered = clauses.iter().filter(|clause| clause.could_be_offered());
@@ -71,7 +71,7 @@ impl Accept {
         };
         let mut understood = offered.clone().filter_map(|it| it.choice(read, query));
         Self {
-            plain_json: understood.find(|it| it.shape == Shape::Object(Encoding::Json)),
+            plain_json: understood.find(|it| it.shape == Representation::Object(Encoding::Json)),
             choices: offered.map_while(|it| it.choice(read, query)).collect(),
             errors,
         }
@@ -88,17 +88,17 @@ impl Accept {
     }
 
     /// What the apiserver would choose.
-    pub fn first(&self, dialect: Dialect) -> Option<Choice> {
-        match dialect {
-            Dialect::BuiltIn => self.choices.first().copied(),
-            Dialect::Custom => self.without_protobuf_objects(),
+    pub fn first(&self, origin: TypeOrigin) -> Option<Choice> {
+        match origin {
+            TypeOrigin::BuiltIn => self.choices.first().copied(),
+            TypeOrigin::Custom => self.without_protobuf_objects(),
         }
     }
 
     /// The best choice among those that need no object in protobuf.
     pub fn without_protobuf_objects(&self) -> Option<Choice> {
         let mut choices = self.choices.iter().copied();
-        choices.find(|choice| choice.shape != Shape::Object(Encoding::Protobuf))
+        choices.find(|choice| choice.shape != Representation::Object(Encoding::Protobuf))
     }
 }
 
@@ -158,11 +158,11 @@ impl<'a> Clause<'a> {
         }
         let is_list = matches!(read, Read::List(_));
         let shape = match self.conversion() {
-            [None, None, None] => Shape::Object(encoding),
+            [None, None, None] => Representation::Object(encoding),
             [Some(kind), Some("meta.k8s.io"), Some("v1")] => match kind {
-                "PartialObjectMetadata" if !is_list => Shape::Metadata(encoding),
-                "PartialObjectMetadataList" if is_list => Shape::Metadata(encoding),
-                "Table" if encoding == Encoding::Json => Shape::Table(include(query)?),
+                "PartialObjectMetadata" if !is_list => Representation::Metadata(encoding),
+                "PartialObjectMetadataList" if is_list => Representation::Metadata(encoding),
+                "Table" if encoding == Encoding::Json => Representation::Table(include(query)?),
                 _ => return None,
             },
             _ => return None,
@@ -201,41 +201,54 @@ mod tests {
     use super::*;
     use crate::{
         Encoding::{Json, Protobuf},
-        options::{At, Get},
+        options::{Get, VersionMatch},
     };
 
-    fn shape(header: &str, dialect: Dialect) -> Option<Shape> {
+    fn shape(header: &str, origin: TypeOrigin) -> Option<Representation> {
         let header = header
             .replace("PB", Protobuf.media_type())
             .replace("JSON", Json.media_type())
             .replace("META", "g=meta.k8s.io;v=v1;as");
-        let (name, at) = ("a".to_owned(), At::Latest);
+        let (name, at) = ("a".to_owned(), VersionMatch::Latest);
         let accept = Accept::parse(
             &header,
             &Read::Get(Get { name, at }),
             &Parameters::parse(""),
         );
-        Some(accept.first(dialect)?.shape)
+        Some(accept.first(origin)?.shape)
     }
 
     #[test]
     fn the_apiservers_choice_is_made() {
         for (header, expected) in [
-            ("", Shape::Object(Json)),
-            ("*/*, PB", Shape::Object(Protobuf)),
-            ("PB;q=0.5, JSON", Shape::Object(Json)),
-            ("text/html,*/*;q=0.8", Shape::Object(Json)),
-            ("JSON;META=Table,JSON", Shape::Table(Include::Metadata)),
-            ("PB;META=PartialObjectMetadata", Shape::Metadata(Protobuf)),
+            ("", Representation::Object(Json)),
+            ("*/*, PB", Representation::Object(Protobuf)),
+            ("PB;q=0.5, JSON", Representation::Object(Json)),
+            ("text/html,*/*;q=0.8", Representation::Object(Json)),
+            (
+                "JSON;META=Table,JSON",
+                Representation::Table(Include::Metadata),
+            ),
+            (
+                "PB;META=PartialObjectMetadata",
+                Representation::Metadata(Protobuf),
+            ),
         ] {
-            assert_eq!(shape(header, Dialect::BuiltIn), Some(expected), "{header}");
+            assert_eq!(
+                shape(header, TypeOrigin::BuiltIn),
+                Some(expected),
+                "{header}"
+            );
         }
     }
 
     #[test]
     fn custom_resources_have_no_protobuf() {
-        assert_eq!(shape("PB,JSON", Dialect::Custom), Some(Shape::Object(Json)));
-        assert_eq!(shape("PB", Dialect::Custom), None);
+        assert_eq!(
+            shape("PB,JSON", TypeOrigin::Custom),
+            Some(Representation::Object(Json))
+        );
+        assert_eq!(shape("PB", TypeOrigin::Custom), None);
     }
 
     #[test]
@@ -247,7 +260,7 @@ mod tests {
             "JSON;as=Table,JSON",
             "JSON;META=PartialObjectMetadataList",
         ] {
-            assert_eq!(shape(header, Dialect::BuiltIn), None, "{header}");
+            assert_eq!(shape(header, TypeOrigin::BuiltIn), None, "{header}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The annotations that the apiserver adds to an object on its way out.
 
-use crate::{Encoding, Resource, json::Node, protobuf::Message};
+use crate::{Encoding, GroupVersionResource, json::Node, protobuf::Message};
 use std::borrow::Cow;
 
 const FIELD: u32 = 12;
@@ -21,7 +21,7 @@ pub fn has_list_blueprint(metadata: &[u8]) -> bool {
 
 /// Those that stand for a field which this version lacks. Metadata-only answers are made before
 /// the conversion to it, and so don't have them.
-pub fn from_conversion(resource: &Resource) -> &'static [&'static str] {
+pub fn from_conversion(resource: &GroupVersionResource) -> &'static [&'static str] {
     match (&*resource.group, &*resource.version, &*resource.plural) {
         ("apps", _, "daemonsets") => &["deprecated.daemonset.template.generation"],
         ("autoscaling", "v1" | "v2beta1", "horizontalpodautoscalers") => &[

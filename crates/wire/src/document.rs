@@ -1,4 +1,4 @@
-use crate::{Version, json::Node, protobuf::Message};
+use crate::{ResourceVersion, json::Node, protobuf::Message};
 use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,7 +48,7 @@ pub struct Metadata<'a> {
     pub namespace: Cow<'a, str>,
     pub name: Cow<'a, str>,
     pub uid: Cow<'a, str>,
-    pub version: Option<Version>,
+    pub version: Option<ResourceVersion>,
     pub labels: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     /// It has a `deletionTimestamp`.
     pub deleting: bool,
@@ -92,7 +92,7 @@ impl<'a> Metadata<'a> {
             namespace: text("namespace"),
             name: text("name"),
             uid: text("uid"),
-            version: Version::parse(&text("resourceVersion")),
+            version: ResourceVersion::parse(&text("resourceVersion")),
             labels: labels
                 .map(|(key, value)| (key.clone(), value.string().unwrap_or_default()))
                 .collect(),
@@ -108,7 +108,7 @@ impl<'a> Metadata<'a> {
             namespace: text(metadata, 3),
             name: text(metadata, 1),
             uid: text(metadata, 5),
-            version: Version::parse(&text(metadata, 6)),
+            version: ResourceVersion::parse(&text(metadata, 6)),
             labels: metadata
                 .each(11)
                 .map(|it| (text(it, 1), text(it, 2)))
@@ -118,7 +118,7 @@ impl<'a> Metadata<'a> {
         }
     }
 
-    pub fn required_version(&self) -> Result<Version, Malformed> {
+    pub fn required_version(&self) -> Result<ResourceVersion, Malformed> {
         self.version
             .ok_or(Malformed("an object without a numeric resourceVersion"))
     }

@@ -80,24 +80,24 @@ pub fn decode(encoding: Encoding, frame: &[u8]) -> Result<(EventType, Document<'
     event().ok_or(Malformed("a watch event that can't be read"))
 }
 
-/// Appends a whole frame, around the object that `put_object` writes.
+/// Appends a whole frame, around the object that `write_object` writes.
 pub fn encode(
     encoding: Encoding,
     event: EventType,
     out: &mut Vec<u8>,
-    put_object: impl FnOnce(&mut Vec<u8>),
+    write_object: impl FnOnce(&mut Vec<u8>),
 ) {
     match encoding {
         Encoding::Json => {
             json::put(out, &[r#"{"type":""#, event.name(), r#"","object":"#]);
-            put_object(out);
+            write_object(out);
             out.extend_from_slice(b"}\n");
         }
         Encoding::Protobuf => {
             let (mut object, mut frame) = (Vec::new(), Vec::new());
-            put_object(&mut object);
-            protobuf::put_bytes(&mut frame, 1, event.name());
-            protobuf::put_message(&mut frame, 2, |raw| protobuf::put_bytes(raw, 1, object));
+            write_object(&mut object);
+            protobuf::write_bytes(&mut frame, 1, event.name());
+            protobuf::write_message(&mut frame, 2, |raw| protobuf::write_bytes(raw, 1, object));
             out.extend_from_slice(&(frame.len() as u32).to_be_bytes());
             out.extend_from_slice(&frame);
         }
@@ -105,7 +105,7 @@ pub fn encode(
 }
 
 /// An idle watch doesn't keep the buffer of a larger frame.
-const LARGEST_KEPT: usize = 64 << 10;
+const MAX_KEPT: usize = 64 << 10;
 
 /// Cuts a watch's body into frames, wherever its chunks happen to end.
 #[derive(Debug)]
@@ -157,7 +157,7 @@ impl Frames {
         self.searched = 0;
         self.buffer.advance(prefix);
         let frame = self.buffer.split_to(length);
-        if length > LARGEST_KEPT {
+        if length > MAX_KEPT {
             self.buffer = BytesMut::from(&*self.buffer);
         }
         Ok(Some(frame))

@@ -2,14 +2,14 @@
 //! mean what was written. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` make a longer or another run.
 
 use crate::{
-    Dialect, Document, Encoding, Status, Token, Version,
+    ContinueToken, Document, Encoding, ResourceVersion, Status, TypeOrigin,
     accept::Accept,
     event::{self, EventType, Frames},
     fields::FieldSelector,
     json::Node,
     labels::{LabelSelector, Test},
     list::{self, ListMeta},
-    options::{At, Get, Read},
+    options::{Get, Read, VersionMatch},
     partial,
     path::{ResourcePath, escape_segment},
     pretty::Indenter,
@@ -51,9 +51,9 @@ const METADATA: &str = r#"{"name":"a","resourceVersion":"7","labels":{"é":"\n"}
 fn frame(encoding: Encoding, event: EventType) -> Vec<u8> {
     let mut frame = Vec::new();
     event::encode(encoding, event, &mut frame, |out| match encoding {
-        Encoding::Json => partial::put_json(Dialect::BuiltIn, METADATA.as_bytes(), out),
+        Encoding::Json => partial::write_json(TypeOrigin::BuiltIn, METADATA.as_bytes(), out),
         Encoding::Protobuf => {
-            protobuf::put_envelope(out, "v1", "Pod", &partial::to_protobuf(METADATA.as_bytes()));
+            protobuf::write_envelope(out, "v1", "Pod", &partial::to_protobuf(METADATA.as_bytes()));
         }
     });
     frame
@@ -139,24 +139,24 @@ proptest! {
         header in soup("application/json|application/vnd.kubernetes.protobuf|*/*|a/*|,|,|;| \
             |;q=|0.5|NaN|;as=Table|;as=PartialObjectMetadata|;g=meta.k8s.io;v=v1|;pretty=1"),
     ) {
-        let read = Read::Get(Get { name: "a".into(), at: At::Latest });
-        let choice = Accept::parse(&header, &read, &Parameters::default()).first(Dialect::BuiltIn);
+        let read = Read::Get(Get { name: "a".into(), at: VersionMatch::Latest });
+        let choice = Accept::parse(&header, &read, &Parameters::default()).first(TypeOrigin::BuiltIn);
         let chosen = choice.is_some_and(|it| it.shape.encoding() == Encoding::Protobuf);
         prop_assert!(!chosen || header.contains("protobuf"));
     }
 
     #[test]
     fn a_token_is_read_back_or_refused(version: u64, start in soup("/|a|b|.|\"|\0")) {
-        let token = Token { version: Version(version), start };
-        prop_assert!(Token::decode(&token.encode()).is_none_or(|it| it == token));
+        let token = ContinueToken { version: ResourceVersion(version), start };
+        prop_assert!(ContinueToken::decode(&token.encode()).is_none_or(|it| it == token));
     }
 
     #[test]
     fn a_damaged_token_never_leaves_its_scope(at: Index, damage in "[A-Za-z0-9_=-]{0,2}") {
-        let mut text = Token { version: Version(7), start: "/a/.b\0".into() }.encode();
+        let mut text = ContinueToken { version: ResourceVersion(7), start: "/a/.b\0".into() }.encode();
         let at = at.index(text.len());
         text.replace_range(at..=at, &damage);
-        let token = Token::decode(&text);
+        let token = ContinueToken::decode(&text);
         prop_assert!(token.is_none_or(|it| it.key().split('/').all(|it| it != "..")));
     }
 
@@ -169,7 +169,7 @@ proptest! {
             frames.push(chunk);
             while let Some(frame) = frames.pop()? {
                 let (event, object) = event::decode(encoding, &frame)?;
-                prop_assert_eq!(object.metadata()?.version, Some(Version(7)));
+                prop_assert_eq!(object.metadata()?.version, Some(ResourceVersion(7)));
                 received.push(event);
             }
         }

@@ -81,7 +81,7 @@ impl<'a> Node<'a> {
             Some([label, if name == key { value? } else { old.raw }])
         });
         let mut out = vec![b'{'];
-        put_each(&mut out, members, |out, member| put(out, &member));
+        write_each(&mut out, members, |out, member| put(out, &member));
         out.push(b'}');
         out
     }
@@ -130,16 +130,16 @@ pub fn put(out: &mut Vec<u8>, parts: &[&str]) {
 }
 
 /// Appends `items`, with commas between them.
-pub(crate) fn put_each<T>(
+pub(crate) fn write_each<T>(
     out: &mut Vec<u8>,
     items: impl IntoIterator<Item = T>,
-    mut put_item: impl FnMut(&mut Vec<u8>, T),
+    mut write_item: impl FnMut(&mut Vec<u8>, T),
 ) {
     for (index, item) in items.into_iter().enumerate() {
         if index > 0 {
             out.push(b',');
         }
-        put_item(out, item);
+        write_item(out, item);
     }
 }
 

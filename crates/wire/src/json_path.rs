@@ -4,7 +4,7 @@
 use crate::json::Node;
 use std::str::FromStr;
 
-const MOST_STEPS: usize = 32;
+const MAX_STEPS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonPath(pub(crate) Vec<Step>);
@@ -56,7 +56,7 @@ impl JsonPath {
 
     fn parse(mut text: &str, step: fn(&str) -> Parsed<'_>) -> Option<Self> {
         let mut steps = Vec::new();
-        while !text.is_empty() && steps.len() < MOST_STEPS {
+        while !text.is_empty() && steps.len() < MAX_STEPS {
             let (step, rest) = step(text)?;
             steps.push(step);
             text = rest;

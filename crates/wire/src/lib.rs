@@ -34,8 +34,8 @@ mod version;
 pub use self::{
     document::{Document, Encoding, Malformed, Metadata},
     hint::did_you_mean,
-    resource::{CRDS, DEFINING, Dialect, Resource},
+    resource::{CRDS, DEFINING, GroupVersionResource, TypeOrigin},
     status::Status,
-    token::Token,
-    version::Version,
+    token::ContinueToken,
+    version::ResourceVersion,
 };

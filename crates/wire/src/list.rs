@@ -1,14 +1,14 @@
 //! What surrounds the items of a list.
 
 use crate::{
-    Dialect, Document, Malformed, Version,
-    json::{Node, put, put_each},
-    protobuf::{self, put_bytes, put_integer, put_message},
+    Document, Malformed, ResourceVersion, TypeOrigin,
+    json::{Node, put, write_each},
+    protobuf::{self, write_bytes, write_integer, write_message},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ListMeta {
-    pub version: Option<Version>,
+    pub version: Option<ResourceVersion>,
     /// The encoded `continue` token, or nothing on the last page.
     pub token: String,
     pub remaining: Option<usize>,
@@ -16,7 +16,7 @@ pub struct ListMeta {
 
 /// The bytes before and after a list's items.
 #[derive(Debug, Default)]
-pub struct Wrapper {
+pub struct ListEnvelope {
     pub head: Vec<u8>,
     pub tail: Vec<u8>,
 }
@@ -34,68 +34,68 @@ impl ListMeta {
             }
         };
         Self {
-            version: version.and_then(|version| Version::parse(&version)),
+            version: version.and_then(|version| ResourceVersion::parse(&version)),
             token: token.unwrap_or_default().into_owned(),
             remaining: None,
         }
     }
 
-    pub fn required_version(&self) -> Result<Version, Malformed> {
+    pub fn required_version(&self) -> Result<ResourceVersion, Malformed> {
         self.version
             .ok_or(Malformed("a list without a numeric resourceVersion"))
     }
 
-    pub(crate) fn put_json(&self, dialect: Dialect, out: &mut Vec<u8>) {
+    pub(crate) fn write_json(&self, origin: TypeOrigin, out: &mut Vec<u8>) {
         let version = self
             .version
             .map(|it| format!(r#""resourceVersion":"{it}""#));
         let remaining = self
             .remaining
             .map(|it| format!(r#""remainingItemCount":{it}"#));
-        let token = (dialect == Dialect::Custom || !self.token.is_empty())
+        let token = (origin == TypeOrigin::Custom || !self.token.is_empty())
             .then(|| format!(r#""continue":"{}""#, self.token));
-        let members = match dialect {
-            Dialect::BuiltIn => [version, token, remaining],
-            Dialect::Custom => [token, remaining, version],
+        let members = match origin {
+            TypeOrigin::BuiltIn => [version, token, remaining],
+            TypeOrigin::Custom => [token, remaining, version],
         };
         put(out, &[r#""metadata":{"#]);
-        put_each(out, members.iter().flatten(), |out, it| put(out, &[it]));
+        write_each(out, members.iter().flatten(), |out, it| put(out, &[it]));
         out.push(b'}');
     }
 
-    pub(crate) fn put_protobuf(&self, out: &mut Vec<u8>) {
-        put_message(out, 1, |out| {
-            put_bytes(out, 1, "");
-            put_bytes(
+    pub(crate) fn write_protobuf(&self, out: &mut Vec<u8>) {
+        write_message(out, 1, |out| {
+            write_bytes(out, 1, "");
+            write_bytes(
                 out,
                 2,
                 self.version.map(|it| it.to_string()).unwrap_or_default(),
             );
-            put_bytes(out, 3, &self.token);
+            write_bytes(out, 3, &self.token);
             if let Some(remaining) = self.remaining {
-                put_integer(out, 4, remaining as i64);
+                write_integer(out, 4, remaining as i64);
             }
         });
     }
 }
 
-impl Wrapper {
+impl ListEnvelope {
     /// Goes around the JSON array of the items, brackets included.
-    pub fn json(dialect: Dialect, api_version: &str, kind: &str, meta: &ListMeta) -> Self {
+    pub fn json(origin: TypeOrigin, api_version: &str, kind: &str, meta: &ListMeta) -> Self {
         let Self { mut head, mut tail } = Self::default();
-        match dialect {
-            Dialect::BuiltIn => {
-                put_type_header(&mut head, api_version, kind);
-                meta.put_json(dialect, &mut head);
+        match origin {
+            TypeOrigin::BuiltIn => {
+                write_type_header(&mut head, api_version, kind);
+                meta.write_json(origin, &mut head);
                 put(&mut head, &[r#","items":"#]);
             }
-            Dialect::Custom => {
+            TypeOrigin::Custom => {
                 put(
                     &mut head,
                     &[r#"{"apiVersion":""#, api_version, r#"","items":"#],
                 );
                 put(&mut tail, &[r#","kind":""#, kind, r#"","#]);
-                meta.put_json(dialect, &mut tail);
+                meta.write_json(origin, &mut tail);
             }
         }
         put(&mut tail, &["}\n"]);
@@ -105,8 +105,8 @@ impl Wrapper {
     /// A whole empty list of a built-in kind that leaves `items` out.
     pub fn without_items(api_version: &str, kind: &str, meta: &ListMeta) -> Self {
         let mut head = Vec::new();
-        put_type_header(&mut head, api_version, kind);
-        meta.put_json(Dialect::BuiltIn, &mut head);
+        write_type_header(&mut head, api_version, kind);
+        meta.write_json(TypeOrigin::BuiltIn, &mut head);
         let tail = b"}\n".to_vec();
         Self { head, tail }
     }
@@ -114,7 +114,7 @@ impl Wrapper {
     /// Goes around `items_length` bytes of items, each written as field 2.
     pub fn protobuf(api_version: &str, kind: &str, meta: &ListMeta, items_length: usize) -> Self {
         let (mut head, mut first_field) = (Vec::new(), Vec::new());
-        meta.put_protobuf(&mut first_field);
+        meta.write_protobuf(&mut first_field);
         protobuf::begin_envelope(
             &mut head,
             api_version,
@@ -128,7 +128,7 @@ impl Wrapper {
 }
 
 /// Opens a built-in object. What follows is the rest of the object as it stands in a list.
-pub fn put_type_header(out: &mut Vec<u8>, api_version: &str, kind: &str) {
+pub fn write_type_header(out: &mut Vec<u8>, api_version: &str, kind: &str) {
     put(
         out,
         &[

@@ -1,7 +1,7 @@
 //! What a GET asks for: its path and query, as one validated value.
 
 use crate::{
-    Token, Version,
+    ContinueToken, ResourceVersion,
     fields::{self, FieldSelector},
     labels::LabelSelector,
     path::ResourcePath,
@@ -19,15 +19,15 @@ pub enum Read {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Get {
     pub name: String,
-    pub at: At,
+    pub at: VersionMatch,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct List {
     pub selectors: Selectors,
-    pub at: At,
+    pub at: VersionMatch,
     pub limit: Option<NonZeroUsize>,
-    pub token: Option<Token>,
+    pub token: Option<ContinueToken>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,24 +59,24 @@ impl Selectors {
 
 /// Which state a read wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum At {
+pub enum VersionMatch {
     /// No resourceVersion: the apiserver reads linearizably.
     Latest,
     /// Version `0`.
     Any,
-    Least(Version),
-    Exactly(Version),
+    Least(ResourceVersion),
+    Exactly(ResourceVersion),
 }
 
 /// Where a watch begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     /// With this state as ADDED events, ended by a bookmark if `marked`.
-    State { at: At, marked: bool },
+    State { at: VersionMatch, marked: bool },
     /// With the changes after this state.
-    Changes(At),
+    Changes(VersionMatch),
     /// With the changes after this version.
-    After(Version),
+    After(ResourceVersion),
 }
 
 /// Why a request is left to the apiserver.
@@ -84,12 +84,12 @@ pub enum Start {
 pub enum Unsupported {
     Malformed,
     UnknownParameter,
-    /// It has more than [`MOST_REQUIREMENTS`].
+    /// It has more than [`MAX_REQUIREMENTS`].
     LongSelector,
 }
 
 /// Of both selectors together. Each change is held against those of a watch before the next is applied.
-pub const MOST_REQUIREMENTS: usize = 100;
+pub const MAX_REQUIREMENTS: usize = 100;
 
 const KNOWN: [&str; 13] = [
     "allowWatchBookmarks",
@@ -122,13 +122,13 @@ impl Read {
         };
         let read = read.ok_or(Unsupported::Malformed)?;
         match read.selectors().map_or(0, Selectors::requirements) {
-            ..=MOST_REQUIREMENTS => Ok(read),
+            ..=MAX_REQUIREMENTS => Ok(read),
             _ => Err(Unsupported::LongSelector),
         }
     }
 
     /// The state that the answer starts from; `None` for a watch that resumes.
-    pub fn at(&self) -> Option<At> {
+    pub fn at(&self) -> Option<VersionMatch> {
         match self {
             Self::Get(Get { at, .. }) | Self::List(List { at, .. }) => Some(*at),
             Self::Watch(watch) => match watch.start {
@@ -162,11 +162,11 @@ pub fn is_watch(path: &ResourcePath, query: &Parameters<'_>) -> bool {
 }
 
 /// The state that `resourceVersion` asks for, before `resourceVersionMatch` has its say.
-pub fn version(query: &Parameters<'_>) -> Option<At> {
+pub fn version(query: &Parameters<'_>) -> Option<VersionMatch> {
     match query.text("resourceVersion") {
-        None => Some(At::Latest),
-        Some("0") => Some(At::Any),
-        Some(text) => Version::parse(text).map(At::Least),
+        None => Some(VersionMatch::Latest),
+        Some("0") => Some(VersionMatch::Any),
+        Some(text) => ResourceVersion::parse(text).map(VersionMatch::Least),
     }
 }
 
@@ -186,23 +186,29 @@ fn list(path: &ResourcePath, query: &Parameters<'_>) -> Option<List> {
     let limit = usize::try_from(integer(query, "limit")?).ok();
     let limit = limit.and_then(NonZeroUsize::new);
     let token = match query.text("continue") {
-        Some(text) => Some(Token::decode(text)?),
+        Some(text) => Some(ContinueToken::decode(text)?),
         None => None,
     };
     let at = match (asked, query.text("resourceVersionMatch"), &token) {
         // Whether a later page at version 0 obeys its limit depends on the apiserver's release.
-        (At::Any, _, Some(_)) if limit.is_some() => return None,
-        (At::Latest | At::Any, None, Some(token)) => At::Exactly(token.version),
+        (VersionMatch::Any, _, Some(_)) if limit.is_some() => return None,
+        (VersionMatch::Latest | VersionMatch::Any, None, Some(token)) => {
+            VersionMatch::Exactly(token.version)
+        }
         (_, _, Some(_)) => return None,
-        (At::Least(version), Some("Exact"), _) => At::Exactly(version),
-        (At::Least(version), None, _) if limit.is_some() => At::Exactly(version),
-        (_, None, _) | (At::Any | At::Least(_), Some("NotOlderThan"), _) => asked,
+        (VersionMatch::Least(version), Some("Exact"), _) => VersionMatch::Exactly(version),
+        (VersionMatch::Least(version), None, _) if limit.is_some() => {
+            VersionMatch::Exactly(version)
+        }
+        (_, None, _) | (VersionMatch::Any | VersionMatch::Least(_), Some("NotOlderThan"), _) => {
+            asked
+        }
         _ => return None,
     };
     Some(List {
         selectors: selectors(query)?,
         at,
-        limit: limit.filter(|_| asked != At::Any || path.resource.is_event()),
+        limit: limit.filter(|_| asked != VersionMatch::Any || path.resource.is_event()),
         token,
     })
 }
@@ -227,7 +233,7 @@ fn watch(path: &ResourcePath, query: &Parameters<'_>) -> Option<Watch> {
     }
     let bookmarks = query.flag("allowWatchBookmarks").unwrap_or(false);
     let start = match (version(query)?, initial) {
-        (At::Least(version), None | Some(false)) => Start::After(version),
+        (VersionMatch::Least(version), None | Some(false)) => Start::After(version),
         (at, Some(false)) => Start::Changes(at),
         (at, _) => Start::State {
             at,

@@ -1,10 +1,10 @@
 //! `PartialObjectMetadata`, made from the JSON of an object's `metadata`.
 
 use crate::{
-    Dialect,
-    json::{Node, put, put_each},
-    list::put_type_header,
-    protobuf::{put_bytes, put_integer, put_message},
+    TypeOrigin,
+    json::{Node, put, write_each},
+    list::write_type_header,
+    protobuf::{write_bytes, write_integer, write_message},
 };
 use jiff::Timestamp;
 use memchr::memmem;
@@ -76,33 +76,33 @@ const MANAGED_FIELDS: &[Field] = &[
     ("subresource", 8, Type::Text),
 ];
 
-pub fn put_json(dialect: Dialect, metadata: &[u8], out: &mut Vec<u8>) {
-    put_type_header(out, API_VERSION, KIND);
+pub fn write_json(origin: TypeOrigin, metadata: &[u8], out: &mut Vec<u8>) {
+    write_type_header(out, API_VERSION, KIND);
     put(out, &[r#""metadata":"#]);
     // A custom resource's keys are sorted, but this form of it comes from the struct.
-    match (dialect == Dialect::Custom)
+    match (origin == TypeOrigin::Custom)
         .then(|| Node::from_bytes(metadata))
         .flatten()
     {
-        Some(metadata) => put_in_struct_order(out, &metadata, OBJECT_META),
+        Some(metadata) => write_in_struct_order(out, &metadata, OBJECT_META),
         None => out.extend_from_slice(metadata),
     }
     out.push(b'}');
 }
 
-fn put_in_struct_order(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
+fn write_in_struct_order(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
     let present = fields.iter().filter_map(|(key, _, of)| {
         let value = object.get(key)?;
         let omitted = matches!(value.raw(), "{}" | "[]") && !matches!(of, Type::Raw);
         (!omitted).then_some((key, of, value))
     });
     out.push(b'{');
-    put_each(out, present, |out, (key, of, value)| {
+    write_each(out, present, |out, (key, of, value)| {
         put(out, &["\"", key, "\":"]);
         if let Type::Structs(fields) = of {
             out.push(b'[');
-            put_each(out, value.items(), |out, it| {
-                put_in_struct_order(out, it, fields)
+            write_each(out, value.items(), |out, it| {
+                write_in_struct_order(out, it, fields)
             });
             out.push(b']');
         } else {
@@ -167,48 +167,48 @@ impl Transcoded {
 pub fn to_protobuf(metadata: &[u8]) -> Vec<u8> {
     let metadata = Node::from_bytes(metadata).unwrap_or(Node::new(""));
     let mut out = Vec::new();
-    put_message(&mut out, 1, |out| put_fields(out, &metadata, OBJECT_META));
+    write_message(&mut out, 1, |out| write_fields(out, &metadata, OBJECT_META));
     out
 }
 
-fn put_fields(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
+fn write_fields(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
     let mut fields: Vec<_> = fields.iter().collect();
     fields.sort_by_key(|(_, number, _)| number);
     let text = |value: &Node<'_>| value.string().unwrap_or_default().into_owned();
     for &(key, number, ref of) in fields {
         match (of, object.get(key)) {
-            (Type::Text, value) => put_bytes(out, number, value.map(text).unwrap_or_default()),
+            (Type::Text, value) => write_bytes(out, number, value.map(text).unwrap_or_default()),
             (Type::Integer, _) | (Type::OptionalInteger, Some(_)) => {
-                put_integer(out, number, object.integer(key).unwrap_or(0));
+                write_integer(out, number, object.integer(key).unwrap_or(0));
             }
-            (Type::Time, _) | (Type::OptionalTime, Some(_)) => put_message(out, number, |out| {
+            (Type::Time, _) | (Type::OptionalTime, Some(_)) => write_message(out, number, |out| {
                 if let Some(time) = object.text(key).and_then(|it| it.parse::<Timestamp>().ok()) {
-                    put_integer(out, 1, time.as_second());
-                    put_integer(out, 2, 0);
+                    write_integer(out, 1, time.as_second());
+                    write_integer(out, 2, 0);
                 }
             }),
             (_, None) => {}
             (Type::OptionalBool, Some(value)) => {
-                put_integer(out, number, (value.raw() == "true").into());
+                write_integer(out, number, (value.raw() == "true").into());
             }
             (Type::TextMap, Some(map)) => {
                 for (key, value) in map.members() {
-                    put_message(out, number, |entry| {
-                        put_bytes(entry, 1, key.as_bytes());
-                        put_bytes(entry, 2, text(value));
+                    write_message(out, number, |entry| {
+                        write_bytes(entry, 1, key.as_bytes());
+                        write_bytes(entry, 2, text(value));
                     });
                 }
             }
             (Type::TextList, Some(list)) => {
                 list.items()
-                    .for_each(|item| put_bytes(out, number, text(item)));
+                    .for_each(|item| write_bytes(out, number, text(item)));
             }
             (Type::Raw, Some(value)) => {
-                put_message(out, number, |it| put_bytes(it, 1, value.raw()))
+                write_message(out, number, |it| write_bytes(it, 1, value.raw()))
             }
             (Type::Structs(fields), Some(list)) => {
                 for item in list.items() {
-                    put_message(out, number, |out| put_fields(out, item, fields));
+                    write_message(out, number, |out| write_fields(out, item, fields));
                 }
             }
         }

@@ -1,13 +1,13 @@
 //! Request paths, split as the apiserver splits them.
 
-use crate::Resource;
+use crate::GroupVersionResource;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use std::{borrow::Cow, fmt};
 
 /// `(/api/V | /apis/G/V) [/watch] [/namespaces/NS] /RESOURCE [/NAME [/SUBRESOURCE...]]`
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResourcePath {
-    pub resource: Resource,
+    pub resource: GroupVersionResource,
     pub namespace: Option<String>,
     pub name: Option<String>,
     pub subresource: Option<String>,
@@ -59,7 +59,7 @@ impl ResourcePath {
         };
         let owned = |index: usize| rest.get(index).map(|&segment| segment.to_owned());
         Some(Self {
-            resource: Resource::new(group, version, rest.first()?),
+            resource: GroupVersionResource::new(group, version, rest.first()?),
             namespace: namespace.filter(|it| !it.is_empty()).map(str::to_owned),
             name: owned(1),
             subresource: owned(2),

@@ -34,29 +34,29 @@ impl Indenter {
                 self.escaped = !self.escaped && byte == b'\\';
                 out.push(byte);
             } else if !byte.is_ascii_whitespace() {
-                self.put_syntax(byte, out);
+                self.write_syntax(byte, out);
             }
         }
     }
 
-    fn put_syntax(&mut self, byte: u8, out: &mut Vec<u8>) {
+    fn write_syntax(&mut self, byte: u8, out: &mut Vec<u8>) {
         let closes = matches!(byte, b'}' | b']');
         self.depth = self.depth.saturating_sub(closes.into());
         if closes != self.just_opened {
-            self.put_line_break(out);
+            self.write_line_break(out);
         }
         out.push(byte);
         self.just_opened = matches!(byte, b'{' | b'[');
         self.depth += usize::from(self.just_opened);
         match byte {
-            b',' => self.put_line_break(out),
+            b',' => self.write_line_break(out),
             b':' => out.push(b' '),
             b'"' => self.in_string = true,
             _ => {}
         }
     }
 
-    fn put_line_break(&self, out: &mut Vec<u8>) {
+    fn write_line_break(&self, out: &mut Vec<u8>) {
         out.push(b'\n');
         out.resize(out.len() + 2 * self.depth, b' ');
     }

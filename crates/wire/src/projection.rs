@@ -11,7 +11,7 @@ pub const PARAMETER: &str = "keepFields";
 const IDENTITY: &str =
     "apiVersion,kind,metadata.name,metadata.namespace,metadata.uid,metadata.resourceVersion";
 
-const MOST_PATHS: usize = 64;
+const MAX_PATHS: usize = 64;
 
 #[derive(Debug, PartialEq)]
 pub struct Projection(Vec<JsonPath>);
@@ -20,8 +20,8 @@ impl FromStr for Projection {
     type Err = BadPath;
 
     fn from_str(text: &str) -> Result<Self, BadPath> {
-        if text.split(',').count() > MOST_PATHS {
-            return Err(BadPath::TooMany(MOST_PATHS));
+        if text.split(',').count() > MAX_PATHS {
+            return Err(BadPath::TooMany(MAX_PATHS));
         }
         let path = |text: &str| {
             let path: JsonPath = text.trim().parse()?;
@@ -56,8 +56,8 @@ fn put(node: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
     let start = out.len();
     let found = match node.raw().as_bytes().first() {
         _ if paths.is_empty() => false,
-        Some(b'{') => put_members(node, paths, out),
-        Some(b'[') => put_items(node, paths, out),
+        Some(b'{') => write_members(node, paths, out),
+        Some(b'[') => write_items(node, paths, out),
         _ => false,
     };
     if !found {
@@ -66,7 +66,7 @@ fn put(node: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
     found
 }
 
-fn put_members(object: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
+fn write_members(object: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
     let mut separator = b'{';
     for (key, value) in object.members() {
         let within = paths.iter().filter_map(|path| match path.split_first()? {
@@ -91,7 +91,7 @@ fn put_members(object: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool 
 }
 
 /// An object that lacks the fields stays as `{}`, so that the others keep their places.
-fn put_items(array: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
+fn write_items(array: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
     let explicit: Vec<_> = paths
         .iter()
         .filter_map(|it| it.strip_prefix(&[Step::Every]))
@@ -101,7 +101,7 @@ fn put_items(array: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
     let all: Vec<_> = explicit.iter().copied().chain(implied).collect();
     let mut found = explicit.iter().any(|it| it.is_empty());
     out.push(b'[');
-    json::put_each(out, array.items(), |out, item| {
+    json::write_each(out, array.items(), |out, item| {
         let is_object = item.raw().starts_with('{');
         match put(item, if is_object { &all } else { &explicit }, out) {
             true => found = true,

@@ -81,7 +81,7 @@ impl<'a> Message<'a> {
         for field in self.fields() {
             match value {
                 _ if field.number != number => out.extend_from_slice(field.whole),
-                Some(value) => put_bytes(&mut out, number, value),
+                Some(value) => write_bytes(&mut out, number, value),
                 None => {}
             }
         }
@@ -97,8 +97,8 @@ impl<'a> Message<'a> {
     }
 }
 
-pub(crate) fn put_bytes(out: &mut Vec<u8>, number: u32, value: impl AsRef<[u8]>) {
-    put_length(out, number, value.as_ref().len());
+pub(crate) fn write_bytes(out: &mut Vec<u8>, number: u32, value: impl AsRef<[u8]>) {
+    write_length(out, number, value.as_ref().len());
     out.extend_from_slice(value.as_ref());
 }
 
@@ -108,33 +108,33 @@ pub fn field_length(length: usize) -> usize {
 }
 
 /// Begins a field of `length` bytes.
-pub fn put_length(out: &mut Vec<u8>, number: u32, length: usize) {
+pub fn write_length(out: &mut Vec<u8>, number: u32, length: usize) {
     encode_key(number, WireType::LengthDelimited, out);
     encode_varint(length as u64, out);
 }
 
-pub(crate) fn put_integer(out: &mut Vec<u8>, number: u32, value: i64) {
+pub(crate) fn write_integer(out: &mut Vec<u8>, number: u32, value: i64) {
     encode_key(number, WireType::Varint, out);
     encode_varint(value.cast_unsigned(), out);
 }
 
-pub(crate) fn put_message(out: &mut Vec<u8>, number: u32, fill: impl FnOnce(&mut Vec<u8>)) {
+pub(crate) fn write_message(out: &mut Vec<u8>, number: u32, fill: impl FnOnce(&mut Vec<u8>)) {
     let mut message = Vec::new();
     fill(&mut message);
-    put_bytes(out, number, message);
+    write_bytes(out, number, message);
 }
 
 /// Writes an envelope up to its payload of `length` bytes.
 pub(crate) fn begin_envelope(out: &mut Vec<u8>, api_version: &str, kind: &str, length: usize) {
     out.extend_from_slice(MAGIC);
-    put_message(out, 1, |type_meta| {
-        put_bytes(type_meta, 1, api_version);
-        put_bytes(type_meta, 2, kind);
+    write_message(out, 1, |type_meta| {
+        write_bytes(type_meta, 1, api_version);
+        write_bytes(type_meta, 2, kind);
     });
-    put_length(out, 2, length);
+    write_length(out, 2, length);
 }
 
-pub fn put_envelope(out: &mut Vec<u8>, api_version: &str, kind: &str, payload: &[u8]) {
+pub fn write_envelope(out: &mut Vec<u8>, api_version: &str, kind: &str, payload: &[u8]) {
     begin_envelope(out, api_version, kind, payload.len());
     out.extend_from_slice(payload);
     out.extend_from_slice(ENVELOPE_END);
@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn an_envelope_round_trips() {
         let mut bytes = Vec::new();
-        put_envelope(&mut bytes, "v1", "Pod", b"\x0a\x00");
+        write_envelope(&mut bytes, "v1", "Pod", b"\x0a\x00");
         let (kind, payload) = Message::unwrap_envelope(&bytes).unwrap();
         assert_eq!((kind, payload.0), ("Pod", &b"\x0a\x00"[..]));
     }

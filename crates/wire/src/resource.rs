@@ -3,7 +3,7 @@ use std::fmt;
 
 /// One served version of a resource type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Resource {
+pub struct GroupVersionResource {
     /// Empty for the core group.
     pub group: String,
     pub version: String,
@@ -12,7 +12,7 @@ pub struct Resource {
 
 /// How the apiserver lays out a type's JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
+pub enum TypeOrigin {
     /// From a Go struct: `kind` comes first, and list items leave out their type.
     BuiltIn,
     /// From a map: keys are sorted, and list items are whole objects.
@@ -23,7 +23,7 @@ pub enum Dialect {
 pub const DEFINING: [(&str, &str); 2] = [CRDS, ("apiregistration.k8s.io", "apiservices")];
 pub const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
 
-impl Resource {
+impl GroupVersionResource {
     pub fn new(group: &str, version: &str, plural: &str) -> Self {
         Self {
             group: group.to_owned(),
@@ -118,7 +118,7 @@ impl Resource {
 }
 
 /// As kubectl spells it: `pods`, `deployments.v1.apps`.
-impl fmt::Display for Resource {
+impl fmt::Display for GroupVersionResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.group.as_str() {
             "" => f.write_str(&self.plural),

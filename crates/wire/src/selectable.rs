@@ -1,6 +1,6 @@
 //! The fields that each kind can be selected by, besides its name and namespace.
 
-use crate::{Document, Resource};
+use crate::{Document, GroupVersionResource};
 use Value::{Bool, Count, Text};
 use std::borrow::Cow;
 
@@ -101,7 +101,7 @@ impl Field {
 }
 
 /// As of Kubernetes 1.34. An older server may know fewer.
-pub fn built_in(resource: &Resource) -> Vec<Field> {
+pub fn built_in(resource: &GroupVersionResource) -> Vec<Field> {
     match (resource.group.as_str(), resource.plural.as_str()) {
         ("", "pods") => vec![
             Field::new(NODE_NAME, &[2, 10], Text),

@@ -1,7 +1,7 @@
 use crate::{
-    Document, Encoding, Resource, Version, json,
+    Document, Encoding, GroupVersionResource, ResourceVersion, json,
     list::ListMeta,
-    protobuf::{self, put_bytes, put_integer, put_message},
+    protobuf::{self, write_bytes, write_integer, write_message},
 };
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -43,7 +43,7 @@ impl Status {
     }
 
     /// The apiserver's 404, unless the name is one that Go would escape.
-    pub fn not_found(resource: &Resource, name: &str) -> Option<Self> {
+    pub fn not_found(resource: &GroupVersionResource, name: &str) -> Option<Self> {
         let plain = |c: char| matches!(c, ' '..='~') && !r#""\<>&"#.contains(c);
         let message = format!(r#"{} "{name}" not found"#, resource.qualified());
         let status = Self::new(404, "NotFound", message).about(resource, name);
@@ -52,12 +52,12 @@ impl Status {
 
     /// The apiserver's 403 for one object.
     pub fn forbidden(group: &str, plural: &str, name: &str, cause: &str) -> Self {
-        let resource = Resource::new(group, "", plural);
+        let resource = GroupVersionResource::new(group, "", plural);
         let message = format!("{} {name:?} is forbidden: {cause}", resource.qualified());
         Self::new(403, "Forbidden", message).about(&resource, name)
     }
 
-    fn about(mut self, resource: &Resource, name: &str) -> Self {
+    fn about(mut self, resource: &GroupVersionResource, name: &str) -> Self {
         self.details = Some(Box::new(Details {
             name: name.to_owned(),
             group: resource.group.clone(),
@@ -68,7 +68,7 @@ impl Status {
     }
 
     /// The end of a watch that can't go on from `asked`.
-    pub fn expired(asked: Version, oldest: Version) -> Self {
+    pub fn expired(asked: ResourceVersion, oldest: ResourceVersion) -> Self {
         let message = format!("too old resource version: {asked} ({oldest})");
         Self::new(410, "Expired", message)
     }
@@ -119,26 +119,28 @@ impl Status {
                 json::put(out, &[head]);
                 out.extend_from_slice(&json::to_vec(self)[1..]);
             }
-            Encoding::Protobuf => protobuf::put_envelope(out, "v1", "Status", &self.to_protobuf()),
+            Encoding::Protobuf => {
+                protobuf::write_envelope(out, "v1", "Status", &self.to_protobuf())
+            }
         }
     }
 
     fn to_protobuf(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        ListMeta::default().put_protobuf(&mut out);
-        put_bytes(&mut out, 2, "Failure");
-        put_bytes(&mut out, 3, &self.message);
-        put_bytes(&mut out, 4, &self.reason);
+        ListMeta::default().write_protobuf(&mut out);
+        write_bytes(&mut out, 2, "Failure");
+        write_bytes(&mut out, 3, &self.message);
+        write_bytes(&mut out, 4, &self.reason);
         if let Some(details) = &self.details {
-            put_message(&mut out, 5, |out| {
-                put_bytes(out, 1, &details.name);
-                put_bytes(out, 2, &details.group);
-                put_bytes(out, 3, &details.kind);
-                put_integer(out, 5, details.retry_after_seconds.unwrap_or(0).into());
-                put_bytes(out, 6, &details.uid);
+            write_message(&mut out, 5, |out| {
+                write_bytes(out, 1, &details.name);
+                write_bytes(out, 2, &details.group);
+                write_bytes(out, 3, &details.kind);
+                write_integer(out, 5, details.retry_after_seconds.unwrap_or(0).into());
+                write_bytes(out, 6, &details.uid);
             });
         }
-        put_integer(&mut out, 6, self.code.into());
+        write_integer(&mut out, 6, self.code.into());
         out
     }
 }
@@ -157,7 +159,7 @@ mod tests {
 
     #[test]
     fn both_encodings_round_trip() {
-        let deployments = Resource::new("apps", "v1", "deployments");
+        let deployments = GroupVersionResource::new("apps", "v1", "deployments");
         let status = Status::not_found(&deployments, "x").unwrap();
         assert_eq!(status.message, r#"deployments.apps "x" not found"#);
         for encoding in [Encoding::Json, Encoding::Protobuf] {

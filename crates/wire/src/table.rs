@@ -3,13 +3,13 @@
 mod age;
 mod clock;
 
-pub use self::clock::Clocks;
+pub use self::clock::AgeColumns;
 pub use jiff::Timestamp;
 
 use crate::{
-    Dialect, Malformed,
+    Malformed, TypeOrigin,
     json::{Node, put},
-    list::{ListMeta, Wrapper, put_type_header},
+    list::{ListEnvelope, ListMeta, write_type_header},
     partial::API_VERSION,
 };
 use std::io::Write;
@@ -23,7 +23,7 @@ pub struct Layout {
     columns: String,
     /// `[]` or `null`, depending on the kind.
     no_rows: String,
-    clocks: Clocks,
+    clocks: AgeColumns,
 }
 
 /// A row up to its `object`, with the ages cut out.
@@ -45,7 +45,10 @@ pub fn is_table(document: &Node<'_>) -> bool {
 
 impl Layout {
     /// Learns the layout from a Table without rows.
-    pub fn new(empty: &Node<'_>, clocks: impl FnOnce(&[String]) -> Option<Clocks>) -> Option<Self> {
+    pub fn new(
+        empty: &Node<'_>,
+        clocks: impl FnOnce(&[String]) -> Option<AgeColumns>,
+    ) -> Option<Self> {
         let columns = empty.get("columnDefinitions").filter(|_| is_table(empty))?;
         let names = columns
             .items()
@@ -74,17 +77,17 @@ impl Layout {
     }
 
     /// Goes around the JSON array of the rows. A watch sends the columns only once.
-    pub fn wrapper(&self, meta: &ListMeta, with_columns: bool) -> Wrapper {
+    pub fn envelope(&self, meta: &ListMeta, with_columns: bool) -> ListEnvelope {
         let columns = if with_columns { &self.columns } else { "null" };
         let mut head = Vec::new();
-        put_type_header(&mut head, API_VERSION, "Table");
-        meta.put_json(Dialect::BuiltIn, &mut head);
+        write_type_header(&mut head, API_VERSION, "Table");
+        meta.write_json(TypeOrigin::BuiltIn, &mut head);
         put(
             &mut head,
             &[r#","columnDefinitions":"#, columns, r#","rows":"#],
         );
         let tail = b"}\n".to_vec();
-        Wrapper { head, tail }
+        ListEnvelope { head, tail }
     }
 
     /// Keeps upstream's `row`, which is that of `object`.
@@ -110,8 +113,8 @@ impl Layout {
 }
 
 impl Row {
-    /// Writes the row as of `now`, around the object that `put_object` writes.
-    pub fn put(&self, now: Timestamp, out: &mut Vec<u8>, put_object: impl FnOnce(&mut Vec<u8>)) {
+    /// Writes the row as of `now`, around the object that `write_object` writes.
+    pub fn put(&self, now: Timestamp, out: &mut Vec<u8>, write_object: impl FnOnce(&mut Vec<u8>)) {
         let mut copied = 0;
         for &(at, since) in &self.ages {
             put(out, &[&self.text[copied..at]]);
@@ -120,7 +123,7 @@ impl Row {
             copied = at;
         }
         put(out, &[&self.text[copied..]]);
-        put_object(out);
+        write_object(out);
         out.push(b'}');
     }
 
@@ -132,14 +135,14 @@ impl Row {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Resource;
+    use crate::GroupVersionResource;
 
     #[test]
     fn ages_are_told_as_of_the_moment_of_writing() {
         let empty = r#"{"kind":"Table","apiVersion":"meta.k8s.io/v1",
             "columnDefinitions":[{"name":"Name"},{"name":"Restarts"},{"name":"Age"}]}"#;
-        let pods = Resource::new("", "v1", "pods");
-        let layout = Layout::new(&Node::new(empty), |it| Clocks::built_in(&pods, it)).unwrap();
+        let pods = GroupVersionResource::new("", "v1", "pods");
+        let layout = Layout::new(&Node::new(empty), |it| AgeColumns::built_in(&pods, it)).unwrap();
         let row = Node::new(
             r#"{"cells":["5s","2 (1s ago)","5s"],"object":{
                 "metadata":{"creationTimestamp":"2026-01-01T00:00:00Z"},

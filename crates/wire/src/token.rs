@@ -1,4 +1,4 @@
-use crate::Version;
+use crate::ResourceVersion;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 
@@ -6,8 +6,8 @@ const FORMAT: &str = "meta.k8s.io/v1";
 
 /// A `continue` token in the apiserver's own format, so that either side can serve the next page.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Token {
-    pub version: Version,
+pub struct ContinueToken {
+    pub version: ResourceVersion,
     /// The first key of the next page, relative to the list's scope, with or without a leading `/`.
     pub start: String,
 }
@@ -20,12 +20,12 @@ struct Encoded {
     start: String,
 }
 
-impl Token {
+impl ContinueToken {
     pub fn decode(text: &str) -> Option<Self> {
         let json = URL_SAFE_NO_PAD.decode(text).ok()?;
         let Encoded { v, rv, start } = serde_json::from_slice(&json).ok()?;
         let token = Self {
-            version: Version(rv.try_into().ok()?),
+            version: ResourceVersion(rv.try_into().ok()?),
             start,
         };
         let clean = |segment| !matches!(segment, "" | "." | "..");
@@ -57,15 +57,22 @@ mod tests {
     #[test]
     fn round_trips_the_apiservers_format() {
         let text = token(237, r"/a-b/x\u0000");
-        let decoded = Token::decode(&text).unwrap();
-        assert_eq!((decoded.version, decoded.key()), (Version(237), "a-b/x\0"));
+        let decoded = ContinueToken::decode(&text).unwrap();
+        assert_eq!(
+            (decoded.version, decoded.key()),
+            (ResourceVersion(237), "a-b/x\0")
+        );
         assert_eq!(decoded.encode(), text);
     }
 
     #[test]
     fn unpinned_and_unclean_tokens_are_refused() {
         for (rv, start) in [(-1, "x"), (0, "x"), (1, ""), (1, "../x"), (1, "a//b")] {
-            assert_eq!(Token::decode(&token(rv, start)), None, "{rv} {start}");
+            assert_eq!(
+                ContinueToken::decode(&token(rv, start)),
+                None,
+                "{rv} {start}"
+            );
         }
     }
 }

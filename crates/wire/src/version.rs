@@ -2,9 +2,9 @@ use std::fmt;
 
 /// A resourceVersion: an etcd revision, which orders the changes of one resource type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version(pub u64);
+pub struct ResourceVersion(pub u64);
 
-impl Version {
+impl ResourceVersion {
     /// Reads a positive revision as the apiserver writes it. Other spellings, such as `007` or
     /// `+7`, mean different things to different verbs there.
     pub fn parse(text: &str) -> Option<Self> {
@@ -16,7 +16,7 @@ impl Version {
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for ResourceVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
@@ -28,9 +28,9 @@ mod tests {
 
     #[test]
     fn only_canonical_revisions_parse() {
-        assert_eq!(Version::parse("237"), Some(Version(237)));
+        assert_eq!(ResourceVersion::parse("237"), Some(ResourceVersion(237)));
         for text in ["", "0", "07", "+7", "-7", "7x", "9223372036854775808"] {
-            assert_eq!(Version::parse(text), None, "{text}");
+            assert_eq!(ResourceVersion::parse(text), None, "{text}");
         }
     }
 }

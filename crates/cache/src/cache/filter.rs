@@ -1,7 +1,7 @@
 //! Caches that hold a view of their objects, which can change while the objects don't.
 
 use super::Cache;
-use crate::{Object, Role, Schema, Snapshot};
+use crate::{Object, Role, Snapshot, TypeInfo};
 use futures_util::future::BoxFuture;
 use informerd_upstream::Error;
 use informerd_wire::{Document, json::Node};
@@ -11,12 +11,12 @@ use std::sync::Arc;
 /// would, another takes its place.
 pub trait Filter: Send + Sync {
     /// The JSON that clients get in place of `object`'s, unless they get that.
-    fn apply(&self, schema: &Schema, object: &Object) -> Option<Vec<u8>>;
+    fn apply(&self, schema: &TypeInfo, object: &Object) -> Option<Vec<u8>>;
 
     /// What has to be done before this change is applied, if anything.
     fn barrier(
         &self,
-        schema: &Schema,
+        schema: &TypeInfo,
         before: Option<&Object>,
         after: &Object,
     ) -> Option<BoxFuture<'static, Result<(), Error>>>;
@@ -55,7 +55,7 @@ impl Cache {
     }
 
     /// The state must be locked, or [`Self::refilter`] could pass before the object is in it.
-    pub(super) fn filtered(&self, schema: &Schema, object: Arc<Object>) -> Arc<Object> {
+    pub(super) fn filtered(&self, schema: &TypeInfo, object: Arc<Object>) -> Arc<Object> {
         let Some(filter) = self.filter() else {
             return object;
         };

@@ -1,25 +1,25 @@
 //! Read-your-writes: the writes that have returned, but may not have reached the cache yet.
 
-use crate::Scope;
-use informerd_wire::Version;
+use crate::KeyFilter;
+use informerd_wire::ResourceVersion;
 use tokio::time::Instant;
 
 /// Beyond this many they are merged into one.
-const MOST_FLOORS: usize = 1024;
+const MAX_FLOORS: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Floor {
-    pub(crate) scope: Scope,
+    pub(crate) scope: KeyFilter,
     pub(crate) until: Until,
 }
 
 /// What shows that the cache has a write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Until {
-    Version(Version),
+    Version(ResourceVersion),
     /// The DELETED event for this uid, or else this version. That the object is absent proves
     /// nothing: its ADDED event may still be on the way.
-    Deleted(String, Option<Version>),
+    Deleted(String, Option<ResourceVersion>),
     /// The write's response didn't say, so upstream has to be asked.
     Unknown,
     /// Upstream applies the write a moment after it has answered.
@@ -54,14 +54,14 @@ impl Floors {
         let ticket = self.next;
         self.next.0 += 1;
         let mut earliest = ticket;
-        if self.entries.len() >= MOST_FLOORS {
+        if self.entries.len() >= MAX_FLOORS {
             earliest = self
                 .entries
                 .drain(..)
                 .map(|it| it.earliest)
                 .fold(ticket, Ord::min);
             floor = Floor {
-                scope: Scope::default(),
+                scope: KeyFilter::default(),
                 until: Until::Unknown,
             };
         }
@@ -84,13 +84,18 @@ impl Floors {
     }
 
     /// Whether a write that returned before `arrival` may be missing from `scope` at `version`.
-    pub(super) fn hold_back(&self, arrival: Ticket, scope: &Scope, version: Version) -> bool {
+    pub(super) fn hold_back(
+        &self,
+        arrival: Ticket,
+        scope: &KeyFilter,
+        version: ResourceVersion,
+    ) -> bool {
         let mut earlier = self.entries.iter().filter(|it| it.earliest < arrival);
         earlier.any(|it| it.floor.scope.overlaps(scope) && !it.floor.is_met_at(version))
     }
 
     /// Drops those that `version`, and the deletion of the object with this uid, have cleared.
-    pub(super) fn advance(&mut self, version: Version, deleted: Option<&str>) {
+    pub(super) fn advance(&mut self, version: ResourceVersion, deleted: Option<&str>) {
         let is_deleted =
             |floor: &Floor| matches!(&floor.until, Until::Deleted(uid, _) if deleted == Some(uid));
         self.entries
@@ -105,7 +110,7 @@ impl Floors {
 }
 
 impl Floor {
-    pub(super) fn is_met_at(&self, version: Version) -> bool {
+    pub(super) fn is_met_at(&self, version: ResourceVersion) -> bool {
         match self.until {
             Until::Version(floor) | Until::Deleted(_, Some(floor)) => version >= floor,
             Until::Time(time) => Instant::now() >= time,
@@ -122,18 +127,18 @@ mod tests {
     fn merged_floors_cover_all_that_they_replace() {
         let mut floors = Floors::default();
         let mut add = |n: usize| {
-            let scope = Scope {
+            let scope = KeyFilter {
                 namespace: None,
                 name: Some(n.to_string()),
             };
             floors.add(Floor {
                 scope,
-                until: Until::Version(Version(5)),
+                until: Until::Version(ResourceVersion(5)),
             })
         };
-        let tickets: Vec<_> = (0..=MOST_FLOORS).map(&mut add).collect();
-        floors.advance(Version(5), None);
-        floors.relisted(tickets[MOST_FLOORS]);
+        let tickets: Vec<_> = (0..=MAX_FLOORS).map(&mut add).collect();
+        floors.advance(ResourceVersion(5), None);
+        floors.relisted(tickets[MAX_FLOORS]);
 
         let [
             Entry {
@@ -146,7 +151,7 @@ mod tests {
         assert_eq!(*earliest, tickets[0]);
         assert_eq!(
             (&floor.scope, &floor.until),
-            (&Scope::default(), &Until::Unknown)
+            (&KeyFilter::default(), &Until::Unknown)
         );
     }
 }

@@ -4,7 +4,7 @@ use super::{Cache, Floor, Health, Until, floors::Ticket, state::State};
 use crate::{Snapshot, feed::probe};
 use informerd_task::Backoff;
 use informerd_upstream::Error;
-use informerd_wire::Version;
+use informerd_wire::ResourceVersion;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{
     sync::{Mutex, Semaphore},
@@ -23,7 +23,7 @@ pub(super) struct Prover {
 struct Probe {
     sent: Instant,
     /// `None` if it failed.
-    revision: Option<Version>,
+    revision: Option<ResourceVersion>,
 }
 
 impl Default for Prover {
@@ -37,7 +37,7 @@ impl Default for Prover {
 
 impl Cache {
     /// etcd's revision as of some moment after this call. One probe serves all who waited for it.
-    pub(super) async fn revision(self: &Arc<Self>) -> Option<Version> {
+    pub(super) async fn revision(self: &Arc<Self>) -> Option<ResourceVersion> {
         let asked = Instant::now();
         let mut last = self.prover.last_probe.clone().lock_owned().await;
         if let Some(Probe { sent, revision }) = *last
@@ -55,7 +55,7 @@ impl Cache {
         task.await.ok()?
     }
 
-    async fn probe(&self) -> Option<Version> {
+    async fn probe(&self) -> Option<ResourceVersion> {
         let held = self
             .snapshot()
             .map(|it| (it.schema().namespaced, it.version));
@@ -70,7 +70,11 @@ impl Cache {
     }
 
     /// Waits until it has all that upstream now has of one object. Returns etcd's revision.
-    pub async fn catch_up(&self, namespace: Option<&str>, name: &str) -> Result<Version, Error> {
+    pub async fn catch_up(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<ResourceVersion, Error> {
         let (revision, version) = probe::by_name(self, namespace, name).await?;
         let has_it = |held: &Snapshot| match version {
             Some(version) => held.version >= version,
@@ -157,7 +161,7 @@ impl Cache {
         Some(())
     }
 
-    fn settle_at(&self, ticket: Ticket, version: Version) -> Option<()> {
+    fn settle_at(&self, ticket: Ticket, version: ResourceVersion) -> Option<()> {
         self.update(|state| {
             match &mut state.floors.get(ticket)?.until {
                 Until::Deleted(_, or_else) => *or_else = Some(version),

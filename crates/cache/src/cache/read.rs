@@ -1,23 +1,23 @@
 //! The way in for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
 use super::{Cache, Health, floors::Ticket, state::State};
-use crate::{Object, Reach, Scope, Selection, Snapshot, problem::Problem};
+use crate::{KeyFilter, ListPermission, Object, PendingItems, Snapshot, problem::Problem};
 use informerd_wire::{
-    Version,
+    ResourceVersion,
     list::ListMeta,
-    options::{At, List},
+    options::{List, VersionMatch},
 };
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
 /// How long a read waits for a cache that is listing.
-pub(crate) const SYNC_PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long it waits for a probe.
-const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long it waits for an event.
-const EVENT_PATIENCE: Duration = Duration::from_millis(100);
+const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 /// Or, if it has to, for a bookmark.
-const BOOKMARK_PATIENCE: Duration = Duration::from_secs(3);
+const BOOKMARK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why a cache can't answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,20 +40,20 @@ pub enum Miss {
 
 /// What a reader needs of the state that it is given.
 #[derive(Clone, Debug)]
-pub struct Demand {
-    pub scope: Scope,
+pub struct ReadOptions {
+    pub scope: KeyFilter,
     /// `None` for a watch that resumes, which starts from no state.
-    pub at: Option<At>,
+    pub at: Option<VersionMatch>,
     /// It must have every change that was committed before the read arrived.
     pub strict: bool,
-    pub patience: Patience,
+    pub patience: WaitPolicy,
     /// A read starts a cache on demand only within this.
-    pub reach: Reach,
+    pub reach: ListPermission,
 }
 
 /// How much a read should rather wait than be forwarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
+pub enum WaitPolicy {
     /// It costs upstream little, so it doesn't wait out a relist.
     Short,
     Usual,
@@ -61,23 +61,23 @@ pub enum Patience {
     Long,
 }
 
-/// A state that meets a [`Demand`].
+/// A state that meets a [`ReadOptions`].
 #[derive(Clone, Debug)]
-pub struct View {
+pub struct ReadResult {
     pub snapshot: Snapshot,
     /// For how long upstream has been unreachable, if it is.
     pub stale: Option<Duration>,
 }
 
 impl Cache {
-    pub async fn view(self: &Arc<Self>, demand: &Demand) -> Result<View, Miss> {
+    pub async fn view(self: &Arc<Self>, demand: &ReadOptions) -> Result<ReadResult, Miss> {
         let mut arrival = None;
-        self.wait(SYNC_PATIENCE, |state| {
+        self.wait(SYNC_TIMEOUT, |state| {
             state.last_read = Instant::now();
             arrival.get_or_insert(state.floors.now());
             match state.health {
                 Health::Syncing
-                    if demand.patience == Patience::Short && state.snapshot.is_some() =>
+                    if demand.patience == WaitPolicy::Short && state.snapshot.is_some() =>
                 {
                     ControlFlow::Break(Err(Miss::Syncing))
                 }
@@ -87,11 +87,13 @@ impl Cache {
         })
         .await?;
         let revision = match demand.at {
-            Some(At::Latest | At::Any | At::Least(_)) if demand.strict => {
-                let revision = timeout(PROBE_PATIENCE, self.revision()).await;
+            Some(VersionMatch::Latest | VersionMatch::Any | VersionMatch::Least(_))
+                if demand.strict =>
+            {
+                let revision = timeout(PROBE_TIMEOUT, self.revision()).await;
                 revision.ok().flatten().ok_or(Miss::Unproven)?
             }
-            _ => Version::default(),
+            _ => ResourceVersion::default(),
         };
         let look =
             |state: &mut State| match state.view(demand, arrival.unwrap_or_default(), revision) {
@@ -100,16 +102,16 @@ impl Cache {
                 }
                 result => ControlFlow::Break(result),
             };
-        let miss = match self.wait(EVENT_PATIENCE, look).await {
+        let miss = match self.wait(EVENT_TIMEOUT, look).await {
             Ok(view) => return Ok(view),
             Err(miss) => miss,
         };
-        let patient = demand.patience == Patience::Long;
+        let patient = demand.patience == WaitPolicy::Long;
         if miss == Miss::Unproven || (patient && miss == Miss::FutureVersion) {
             self.nudge();
         }
         match patient {
-            true => self.wait(BOOKMARK_PATIENCE, look).await,
+            true => self.wait(BOOKMARK_TIMEOUT, look).await,
             false => Err(miss),
         }
     }
@@ -166,7 +168,7 @@ impl Cache {
     }
 
     /// Holds `objects` for a response that may be slow to take them.
-    pub fn lend(&self, objects: Vec<Arc<Object>>) -> Selection {
+    pub fn lend(&self, objects: Vec<Arc<Object>>) -> PendingItems {
         self.shared.memory.select(self, objects)
     }
 
@@ -177,13 +179,20 @@ impl Cache {
 }
 
 impl State {
-    fn view(&self, demand: &Demand, arrival: Ticket, revision: Version) -> Result<View, Miss> {
+    fn view(
+        &self,
+        demand: &ReadOptions,
+        arrival: Ticket,
+        revision: ResourceVersion,
+    ) -> Result<ReadResult, Miss> {
         let (current, stale) = self.servable(demand.strict)?;
         let snapshot = match demand.at {
-            Some(At::Least(version) | At::Exactly(version)) if current.version < version => {
+            Some(VersionMatch::Least(version) | VersionMatch::Exactly(version))
+                if current.version < version =>
+            {
                 return Err(Miss::FutureVersion);
             }
-            Some(At::Exactly(version)) => {
+            Some(VersionMatch::Exactly(version)) => {
                 let held = self.paging.iter().rev().map(|(snapshot, _)| snapshot);
                 let mut candidates = [current].into_iter().chain(held);
                 candidates
@@ -200,6 +209,6 @@ impl State {
             }
             _ => current.clone(),
         };
-        Ok(View { snapshot, stale })
+        Ok(ReadResult { snapshot, stale })
     }
 }

@@ -1,13 +1,13 @@
 use super::{Cache, Miss};
 use crate::Snapshot;
-use informerd_wire::{Encoding, Resource};
+use informerd_wire::{Encoding, GroupVersionResource};
 use std::time::Duration;
 
 /// Where one cache stands, for an operator.
 #[derive(Clone, Debug)]
-pub struct Report {
+pub struct CacheStatus {
     pub name: String,
-    pub resource: Resource,
+    pub resource: GroupVersionResource,
     pub encoding: Encoding,
     /// With the age of its answers, if only `--serve-stale` lets it give them.
     pub answers: Result<Option<Duration>, Miss>,
@@ -22,10 +22,10 @@ pub struct Report {
 }
 
 impl Cache {
-    pub(crate) fn report(&self) -> Report {
+    pub(crate) fn report(&self) -> CacheStatus {
         let problem = self.problem().map(|it| it.to_string());
         let state = self.state.lock();
-        Report {
+        CacheStatus {
             name: self.id.to_string(),
             resource: self.id.resource.clone(),
             encoding: self.id.encoding,

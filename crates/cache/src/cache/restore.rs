@@ -3,7 +3,7 @@
 //! etcd gives those numbers out again, for other changes. A watch that resumed from one of them
 //! would be accepted, and its client would keep objects that no longer exist.
 
-use informerd_wire::Version;
+use informerd_wire::ResourceVersion;
 use std::{collections::HashSet, time::Duration};
 use tokio::time::Instant;
 
@@ -14,13 +14,13 @@ const LIFETIME: Duration = Duration::from_secs(300);
 pub(super) struct Restore {
     noticed: Instant,
     /// The cache's version before the restore.
-    last_lost: Version,
+    last_lost: ResourceVersion,
     /// The versions up to `last_lost` that the cache has had since.
-    reused: HashSet<Version>,
+    reused: HashSet<ResourceVersion>,
 }
 
 impl Restore {
-    pub(super) fn new(last_lost: Version) -> Self {
+    pub(super) fn new(last_lost: ResourceVersion) -> Self {
         Self {
             noticed: Instant::now(),
             last_lost,
@@ -32,7 +32,7 @@ impl Restore {
         self.noticed.elapsed() > LIFETIME
     }
 
-    pub(super) fn reached(&mut self, version: Version) {
+    pub(super) fn reached(&mut self, version: ResourceVersion) {
         if version <= self.last_lost {
             self.reused.insert(version);
         }
@@ -40,7 +40,7 @@ impl Restore {
 
     /// Whether a client may have `version` from before the restore. The cache is at `current`.
     /// While that is within the lost range, so is any version ahead of it.
-    pub(super) fn may_have_lost(&self, version: Version, current: Version) -> bool {
+    pub(super) fn may_have_lost(&self, version: ResourceVersion, current: ResourceVersion) -> bool {
         version.min(current) <= self.last_lost && !self.reused.contains(&version)
     }
 }
@@ -51,16 +51,16 @@ mod tests {
 
     #[test]
     fn only_versions_from_after_the_restore_are_trusted() {
-        let mut restore = Restore::new(Version(100));
+        let mut restore = Restore::new(ResourceVersion(100));
         [50, 60]
-            .map(Version)
+            .map(ResourceVersion)
             .into_iter()
             .for_each(|it| restore.reached(it));
         let trusted = |current| {
             let versions = [40, 50, 55, 60, 100, 110].into_iter();
-            Vec::from_iter(
-                versions.filter(|it| !restore.may_have_lost(Version(*it), Version(current))),
-            )
+            Vec::from_iter(versions.filter(|it| {
+                !restore.may_have_lost(ResourceVersion(*it), ResourceVersion(current))
+            }))
         };
         assert_eq!(trusted(60), [50, 60]);
         assert_eq!(trusted(101), [50, 60, 110]);

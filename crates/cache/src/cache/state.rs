@@ -4,18 +4,18 @@ use super::{
     restore::Restore,
     watchers::{Interest, Watchers},
 };
-use crate::{Change, Object, Policy, Snapshot, problem::Problem, store::History};
-use informerd_wire::Version;
+use crate::{CacheLimits, Change, Object, Snapshot, problem::Problem, store::History};
+use informerd_wire::ResourceVersion;
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// Each holds its own copy of the tree's nodes that changed since.
-const MOST_PAGING_SNAPSHOTS: usize = 1024;
+const MAX_PAGING_SNAPSHOTS: usize = 1024;
 
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
 /// watchers that a change may concern. Only a new filter scans under it.
 pub(super) struct State {
-    policy: Policy,
+    policy: CacheLimits,
     pub(super) health: Health,
     /// While the cache isn't live, when it last was.
     pub(super) last_live: Instant,
@@ -31,7 +31,7 @@ pub(super) struct State {
     pub(super) watchers: Watchers,
     pub(super) floors: Floors,
     /// Upstream has refused to watch from this version, and so from any before it.
-    pub(super) expired: Version,
+    pub(super) expired: ResourceVersion,
     pub(super) restore: Option<Restore>,
     /// When the feed's task last ran. Pings go on while its thread is blocked.
     pub(super) last_tick: Instant,
@@ -40,7 +40,7 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(policy: Policy) -> Self {
+    pub(super) fn new(policy: CacheLimits) -> Self {
         Self {
             policy,
             health: Health::Syncing,
@@ -53,7 +53,7 @@ impl State {
             paging: VecDeque::new(),
             watchers: Watchers::default(),
             floors: Floors::default(),
-            expired: Version::default(),
+            expired: ResourceVersion::default(),
             restore: None,
             last_tick: Instant::now(),
             lists: 0,
@@ -152,7 +152,7 @@ impl State {
                 .retain(|(held, _)| held.version != snapshot.version);
             self.paging.push_back((snapshot.clone(), Instant::now()));
             self.paging
-                .drain(..self.paging.len().saturating_sub(MOST_PAGING_SNAPSHOTS));
+                .drain(..self.paging.len().saturating_sub(MAX_PAGING_SNAPSHOTS));
         }
     }
 

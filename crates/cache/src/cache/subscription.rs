@@ -4,8 +4,8 @@ use super::{
     watchers::{Interest, Place, WatcherId},
 };
 use crate::{Change, Miss, Query, Snapshot};
-use informerd_task::Turn;
-use informerd_wire::{Status, Version};
+use informerd_task::YieldBudget;
+use informerd_wire::{ResourceVersion, Status};
 use std::{sync::Arc, time::Duration};
 use tokio::{
     sync::Notify,
@@ -21,20 +21,20 @@ const SPREAD_PER_WATCHER: Duration = Duration::from_millis(5);
 
 /// A place in a cache's history. It holds no changes itself, so a slow subscriber costs nothing
 /// until history has moved past it.
-pub struct Subscription {
+pub struct CacheWatcher {
     cache: Arc<Cache>,
     id: WatcherId,
     interest: Arc<Interest>,
     /// Every change up to here has been given out, or was not wanted.
-    position: Version,
+    position: ResourceVersion,
     strict: bool,
     ends: Option<Instant>,
     /// Nothing was left at the last look, so anything new comes with a wake-up.
     caught_up: bool,
-    turn: Turn,
+    turn: YieldBudget,
 }
 
-pub enum Next {
+pub enum WatchUpdate {
     /// In order. Some may not concern the query.
     Changes(Vec<Arc<Change>>),
     /// Changes were lost, so the subscriber has to list again.
@@ -45,7 +45,7 @@ pub enum Next {
 
 /// How a watch from a version begins.
 pub enum Resumed {
-    Watching(Subscription),
+    Watching(CacheWatcher),
     /// Upstream is known to have expired the version.
     Expired(Status),
 }
@@ -57,9 +57,9 @@ impl Cache {
         snapshot: &Snapshot,
         query: Query,
         strict: bool,
-    ) -> Subscription {
+    ) -> CacheWatcher {
         let state = &mut self.state.lock();
-        Subscription::new(
+        CacheWatcher::new(
             self,
             state,
             snapshot,
@@ -74,7 +74,7 @@ impl Cache {
         self: &Arc<Self>,
         snapshot: &Snapshot,
         query: Query,
-        version: Version,
+        version: ResourceVersion,
         strict: bool,
     ) -> Result<Resumed, Miss> {
         let state = &mut self.state.lock();
@@ -92,7 +92,7 @@ impl Cache {
             return Ok(Resumed::Expired(Status::new(410, "Expired", message)));
         }
         match state.history.after(version) {
-            Some(sequence) => Ok(Resumed::Watching(Subscription::new(
+            Some(sequence) => Ok(Resumed::Watching(CacheWatcher::new(
                 self,
                 state,
                 snapshot,
@@ -109,19 +109,19 @@ impl Cache {
     }
 
     /// Notes that upstream answered a watch from `version` with 410.
-    pub fn note_expired(&self, version: Version) {
+    pub fn note_expired(&self, version: ResourceVersion) {
         let mut state = self.state.lock();
         state.expired = state.expired.max(version);
     }
 }
 
-impl Subscription {
+impl CacheWatcher {
     fn new(
         cache: &Arc<Cache>,
         state: &mut State,
         snapshot: &Snapshot,
         query: Query,
-        (sequence, position): (u64, Version),
+        (sequence, position): (u64, ResourceVersion),
         strict: bool,
     ) -> Self {
         let schema = snapshot.schema().clone();
@@ -147,7 +147,7 @@ impl Subscription {
             strict,
             ends: None,
             caught_up: false,
-            turn: Turn::default(),
+            turn: YieldBudget::default(),
         }
     }
 
@@ -156,7 +156,7 @@ impl Subscription {
     }
 
     /// The latest version from which a new watch would miss nothing that this one has yet to give.
-    pub fn position(&mut self) -> Version {
+    pub fn position(&mut self) -> ResourceVersion {
         let mut state = self.cache.state.lock();
         let idle = *state.watchers.place(self.id) == Place::Head;
         if let Some(snapshot) = &state.snapshot
@@ -169,7 +169,7 @@ impl Subscription {
     }
 
     /// Waits for the next changes. Cancelling this loses nothing.
-    pub async fn next(&mut self) -> Next {
+    pub async fn next(&mut self) -> WatchUpdate {
         loop {
             if let Some(ends) = self.ends {
                 sleep_until(ends).await;
@@ -179,7 +179,7 @@ impl Subscription {
                 self.interest.wake.notified().await;
                 self.caught_up = false;
             } else {
-                self.turn.share().await;
+                self.turn.maybe_yield().await;
             }
             match self.take() {
                 Some(next) => return next,
@@ -189,7 +189,7 @@ impl Subscription {
     }
 
     /// Returns `None` if there is nothing yet, or if it has set when the subscription `ends`.
-    fn take(&mut self) -> Option<Next> {
+    fn take(&mut self) -> Option<WatchUpdate> {
         let state = &mut *self.cache.state.lock();
         let relisted = match &state.snapshot {
             Some(snapshot) => !snapshot.continues(&self.interest.schema),
@@ -203,7 +203,7 @@ impl Subscription {
         }
         let (Place::Behind(from), Some(_)) = (*state.watchers.place(self.id), &state.snapshot)
         else {
-            return overdue.then_some(Next::Closed);
+            return overdue.then_some(WatchUpdate::Closed);
         };
         let Some(mut changes) = state.history.from(from) else {
             return Some(self.expired(state));
@@ -225,15 +225,15 @@ impl Subscription {
             0 => Place::Head,
             _ => Place::Behind(next),
         };
-        Some(Next::Changes(batch))
+        Some(WatchUpdate::Changes(batch))
     }
 
-    fn expired(&self, state: &State) -> Next {
-        Next::Expired(Status::expired(self.position, state.history.base()))
+    fn expired(&self, state: &State) -> WatchUpdate {
+        WatchUpdate::Expired(Status::expired(self.position, state.history.base()))
     }
 }
 
-impl Drop for Subscription {
+impl Drop for CacheWatcher {
     fn drop(&mut self) {
         let mut state = self.cache.state.lock();
         state.watchers.remove(self.id);

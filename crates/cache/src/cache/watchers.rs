@@ -1,6 +1,6 @@
 //! The open watches of one cache, indexed so that a change costs only those that it concerns.
 
-use crate::{Change, Query, Schema, store::Term};
+use crate::{Change, Query, TypeInfo, store::Term};
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
 use tokio::sync::Notify;
@@ -11,7 +11,7 @@ pub(super) struct WatcherId(u64);
 pub(super) struct Interest {
     pub(super) query: Query,
     /// The one that `query` is bound to.
-    pub(super) schema: Arc<Schema>,
+    pub(super) schema: Arc<TypeInfo>,
     pub(super) wake: Notify,
 }
 
@@ -75,7 +75,7 @@ impl Watchers {
     /// Marks the watchers that `change` concerns, and returns those to wake once the lock is free.
     pub(super) fn mark(
         &mut self,
-        schema: &Arc<Schema>,
+        schema: &Arc<TypeInfo>,
         change: &Change,
         sequence: u64,
     ) -> Vec<Arc<Interest>> {

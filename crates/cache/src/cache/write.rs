@@ -1,12 +1,12 @@
 //! The way in for the feed, which is a cache's only writer.
 
 use super::{Cache, Health, floors::Ticket, restore::Restore, state::State};
-use crate::{Change, Object, Schema, Snapshot, problem::Problem};
-use informerd_wire::Version;
+use crate::{Change, Object, Snapshot, TypeInfo, problem::Problem};
+use informerd_wire::ResourceVersion;
 use std::sync::Arc;
 
 /// What is left of history in a relist or under memory pressure. It rides out a burst of changes.
-const LEAST_HISTORY: usize = 1 << 20;
+const MIN_HISTORY: usize = 1 << 20;
 
 /// What an event does to the store.
 pub(crate) enum Edit {
@@ -31,17 +31,17 @@ impl Cache {
     }
 
     /// Notes that etcd has gone back to before `held`, the cache's version.
-    pub(crate) fn note_restore(&self, held: Version) {
+    pub(crate) fn note_restore(&self, held: ResourceVersion) {
         self.state.lock().restore = Some(Restore::new(held));
     }
 
     /// Begins a list beside the current objects. Upstream must be asked for it after this.
-    pub(crate) fn begin_list(&self, schema: Arc<Schema>) -> Ticket {
+    pub(crate) fn begin_list(&self, schema: Arc<TypeInfo>) -> Ticket {
         self.update(|state| {
             let abandoned = state.incoming.replace(Snapshot::new(schema));
             state.discarded.push(Box::new(abandoned));
             // The list ends every watch, and can use the memory.
-            state.trim_to(LEAST_HISTORY);
+            state.trim_to(MIN_HISTORY);
             state.floors.now()
         })
     }
@@ -79,12 +79,16 @@ impl Cache {
     }
 
     /// Swaps the list in whole.
-    pub(crate) fn finish_list(&self, began: Ticket, version: Version) -> Result<(), Problem> {
+    pub(crate) fn finish_list(
+        &self,
+        began: Ticket,
+        version: ResourceVersion,
+    ) -> Result<(), Problem> {
         self.update(|state| {
             let mut listed = state.incoming.take().ok_or(Problem::TooLarge)?;
             (listed.version, listed.unchanged_since) = (version, version);
             if state.expired >= version {
-                state.expired = Version::default();
+                state.expired = ResourceVersion::default();
             }
             state.replace(Some(listed));
             state.restore.iter_mut().for_each(|it| it.reached(version));
@@ -97,7 +101,11 @@ impl Cache {
     }
 
     /// Applies an event, or with no edit a bookmark. One that isn't news is ignored.
-    pub(crate) fn apply(&self, version: Version, edit: Option<Edit>) -> Result<(), Problem> {
+    pub(crate) fn apply(
+        &self,
+        version: ResourceVersion,
+        edit: Option<Edit>,
+    ) -> Result<(), Problem> {
         let (marked, before, after) = self.update(|state| {
             let snapshot = state.snapshot.as_mut().ok_or(Problem::TooLarge)?;
             if version <= snapshot.version {
@@ -164,7 +172,7 @@ impl Cache {
     }
 
     /// Stops it for good, and returns the last version that it could have answered with.
-    pub(crate) fn retire(&self) -> Version {
+    pub(crate) fn retire(&self) -> ResourceVersion {
         self.stopped.cancel();
         self.update(|state| {
             let version = state.snapshot.as_ref().map(Snapshot::version);
@@ -191,7 +199,7 @@ impl Cache {
                 return true;
             }
             let before = state.history.size();
-            state.trim_to((before / 2).max(LEAST_HISTORY));
+            state.trim_to((before / 2).max(MIN_HISTORY));
             state.history.size() < before
         })
     }

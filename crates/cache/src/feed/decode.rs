@@ -1,9 +1,9 @@
 //! From what upstream sends to what the store holds.
 
-use crate::{Cache, Object, Schema, cache::Edit};
+use crate::{Cache, Object, TypeInfo, cache::Edit};
 use informerd_upstream::{Error, Event};
 use informerd_wire::{
-    Document, Malformed, Version, annotations,
+    Document, Malformed, ResourceVersion, annotations,
     event::{EventType, ends_initial_events},
     json::Node,
     list,
@@ -14,14 +14,14 @@ use informerd_wire::{
 pub(super) const OTHER_COLUMNS: Malformed = Malformed("a Table with other columns than before");
 
 pub(super) struct Decoded {
-    pub(super) version: Version,
+    pub(super) version: ResourceVersion,
     /// `None` for a bookmark.
     pub(super) edit: Option<Edit>,
     pub(super) ends_initial_events: bool,
 }
 
 /// The parameters of every list and watch.
-pub(super) fn query(schema: &Schema) -> Parameters<'static> {
+pub(super) fn query(schema: &TypeInfo) -> Parameters<'static> {
     let mut query = Parameters::default();
     schema.tuning.narrowing.add_to(&mut query);
     include_objects(schema, &mut query);
@@ -29,20 +29,20 @@ pub(super) fn query(schema: &Schema) -> Parameters<'static> {
 }
 
 /// A Table brings each object's exact bytes beside its row.
-pub(super) fn include_objects(schema: &Schema, query: &mut Parameters<'_>) {
+pub(super) fn include_objects(schema: &TypeInfo, query: &mut Parameters<'_>) {
     if schema.table.is_some() {
         query.set("includeObject", "Object");
     }
 }
 
-pub(super) fn accept(schema: &Schema) -> &'static str {
+pub(super) fn accept(schema: &TypeInfo) -> &'static str {
     match schema.table {
         Some(_) => table::ACCEPT,
         None => schema.encoding.media_type(),
     }
 }
 
-pub(super) fn event(cache: &Cache, schema: &Schema, event: &Event) -> Result<Decoded, Error> {
+pub(super) fn event(cache: &Cache, schema: &TypeInfo, event: &Event) -> Result<Decoded, Error> {
     let (event, document) = event.decode()?;
     let entry = match &schema.table {
         Some(_) => entries(schema, &document)?
@@ -78,7 +78,7 @@ pub(super) fn event(cache: &Cache, schema: &Schema, event: &Event) -> Result<Dec
 /// the feed can use a streaming list itself.
 pub(super) fn end_of_empty_list(
     cache: &Cache,
-    schema: &Schema,
+    schema: &TypeInfo,
     event: &Event,
 ) -> Result<bool, Error> {
     let (kind, document) = event.decode()?;
@@ -98,7 +98,7 @@ pub(super) fn end_of_empty_list(
 
 /// The items or rows of a list or a Table, each for [`object`].
 pub(super) fn entries<'a>(
-    schema: &Schema,
+    schema: &TypeInfo,
     page: &Document<'a>,
 ) -> Result<Vec<Document<'a>>, Malformed> {
     match (&schema.table, page) {
@@ -115,7 +115,7 @@ pub(super) fn entries<'a>(
 
 pub(super) fn object(
     cache: &Cache,
-    schema: &Schema,
+    schema: &TypeInfo,
     entry: Document<'_>,
 ) -> Result<Object, Malformed> {
     let meter = &cache.shared.memory.meter;

@@ -1,15 +1,15 @@
-//! Learns a type's [`Schema`] from upstream's own answers, so that no kind needs code of its own.
+//! Learns a type's [`TypeInfo`] from upstream's own answers, so that no kind needs code of its own.
 
 use super::{pacing::retry_throttled, probe};
-use crate::{Cache, Index, Role, Schema, problem::Problem};
+use crate::{Cache, Index, Role, TypeInfo, problem::Problem};
 use http::header;
 use informerd_upstream::{Error, Fetched, discovery};
 use informerd_wire::{
-    CRDS, Dialect, Encoding, Malformed, Resource,
+    CRDS, Encoding, GroupVersionResource, Malformed, TypeOrigin,
     json::Node,
     partial,
     selectable::{self, Field},
-    table::{self, Clocks, Layout},
+    table::{self, AgeColumns, Layout},
 };
 use std::sync::{Arc, OnceLock};
 
@@ -17,7 +17,7 @@ const JSON: &str = Encoding::Json.media_type();
 
 #[derive(Clone)]
 pub(super) struct Description {
-    pub(super) schema: Arc<Schema>,
+    pub(super) schema: Arc<TypeInfo>,
     /// The uid and generation of its CRD, if it has one that informerd may read.
     definition: Option<(String, i64)>,
 }
@@ -45,17 +45,17 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
         empty => empty?,
     };
     let list = json(&empty)?;
-    let dialect = match list.members().first() {
+    let origin = match list.members().first() {
         Some((key, _)) if key != "kind" && cache.id.encoding == Encoding::Protobuf => {
             return Err(Problem::NoProtobuf);
         }
-        Some((key, _)) if key != "kind" => Dialect::Custom,
-        _ if resource.in_reserved_group() || role == Role::Embedded => Dialect::BuiltIn,
+        Some((key, _)) if key != "kind" => TypeOrigin::Custom,
+        _ if resource.in_reserved_group() || role == Role::Embedded => TypeOrigin::BuiltIn,
         _ => return Err(Problem::Aggregated),
     };
     let crd = crd
         .as_ref()
-        .filter(|_| dialect == Dialect::Custom)
+        .filter(|_| origin == TypeOrigin::Custom)
         .map(json)
         .transpose()?;
     let is_this_version = |it: &&Node<'_>| it.text("name").is_some_and(|it| it == resource.version);
@@ -74,13 +74,13 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
 
     let fields = match &version {
         Some(version) => custom_fields(&Node::new(version)),
-        None if dialect == Dialect::BuiltIn => selectable::built_in(resource),
+        None if origin == TypeOrigin::BuiltIn => selectable::built_in(resource),
         None => Vec::new(),
     };
     let in_json = cache.id.encoding == Encoding::Json;
     let table = match role {
         Role::Served if in_json => {
-            layout(cache, api.namespaced, dialect, version.as_deref()).await?
+            layout(cache, api.namespaced, origin, version.as_deref()).await?
         }
         _ => None,
     };
@@ -90,7 +90,7 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
         }
         _ => Vec::new(),
     };
-    let schema = Schema {
+    let schema = TypeInfo {
         resource: resource.clone(),
         api_version: resource.api_version(),
         kind: api.kind,
@@ -98,7 +98,7 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
         omits_empty_items,
         namespaced: api.namespaced,
         encoding: cache.id.encoding,
-        dialect,
+        origin,
         warnings: empty
             .headers
             .get_all(header::WARNING)
@@ -121,7 +121,7 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
 impl Description {
     /// Whether the type has a CRD that informerd may not read.
     pub(super) fn has_unreadable_crd(&self) -> bool {
-        self.schema.dialect == Dialect::Custom && self.definition.is_none()
+        self.schema.origin == TypeOrigin::Custom && self.definition.is_none()
     }
 
     /// False if its CRD is known to have changed.
@@ -151,7 +151,7 @@ async fn empty_list(
 
 async fn definition(cache: &Cache, accept: &str) -> Result<Option<Fetched>, Error> {
     let name = cache.id.resource.qualified();
-    let all = Resource::new(CRDS.0, "v1", CRDS.1).collection_path(None);
+    let all = GroupVersionResource::new(CRDS.0, "v1", CRDS.1).collection_path(None);
     let path = format!("{all}/{name}");
     match cache.upstream.fetch(&path, accept).await {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
@@ -206,16 +206,16 @@ async fn accepts(cache: &Cache, namespaced: bool, fields: &[Field]) -> Result<bo
 async fn layout(
     cache: &Cache,
     namespaced: bool,
-    dialect: Dialect,
+    origin: TypeOrigin,
     version: Option<&str>,
 ) -> Result<Option<Layout>, Error> {
     let empty = match empty_list(cache, namespaced, "", table::ACCEPT).await {
         Err(error) if error.code() == Some(406) => return Ok(None),
         result => result?,
     };
-    Ok(Layout::new(&json(&empty)?, |columns| match dialect {
-        Dialect::BuiltIn => Clocks::built_in(&cache.id.resource, columns),
-        Dialect::Custom => Clocks::custom(&Node::new(version?), columns),
+    Ok(Layout::new(&json(&empty)?, |columns| match origin {
+        TypeOrigin::BuiltIn => AgeColumns::built_in(&cache.id.resource, columns),
+        TypeOrigin::Custom => AgeColumns::custom(&Node::new(version?), columns),
     }))
 }
 

@@ -1,11 +1,11 @@
 //! Fills a cache with a consistent list, holding at most an event or a page of it at a time.
 
 use super::{decode, pacing::retry_throttled, probe};
-use crate::{Cache, Schema, cache::Edit, problem::Problem, store::key};
-use informerd_task::Turn;
+use crate::{Cache, TypeInfo, cache::Edit, problem::Problem, store::key};
+use informerd_task::YieldBudget;
 use informerd_upstream::{Error, Fetched, Stream};
 use informerd_wire::{
-    Document, Version,
+    Document, ResourceVersion,
     list::{self, ListMeta},
     partial,
     query::Parameters,
@@ -16,16 +16,16 @@ use tokio::time::{Instant, timeout};
 /// The apiserver ends an empty streaming list at once. A gateway may drop that bookmark.
 const END_OF_EMPTY_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
-const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Pages grow towards this many bytes, from a size that is safe for the largest objects.
 const PAGE_SIZE: usize = 2 << 20;
 const FIRST_PAGE_LIMIT: usize = 20;
-const LARGEST_PAGE_LIMIT: usize = 2000;
+const MAX_PAGE_LIMIT: usize = 2000;
 
 struct Listing<'a> {
     cache: &'a Cache,
-    schema: &'a Schema,
+    schema: &'a TypeInfo,
     objects: usize,
     reported: Instant,
 }
@@ -33,7 +33,7 @@ struct Listing<'a> {
 /// Returns the watch that a streaming list goes on as, which upstream ends after `duration`.
 pub(super) async fn list(
     cache: &Cache,
-    schema: &Arc<Schema>,
+    schema: &Arc<TypeInfo>,
     duration: Duration,
     streamed_before: bool,
 ) -> Result<Option<Stream>, Problem> {
@@ -69,7 +69,10 @@ pub(super) async fn list(
 }
 
 /// Whether upstream had exactly the cache's objects at `version`. It lists only their metadata.
-pub(super) async fn is_unchanged_at(cache: &Cache, version: Version) -> Result<bool, Problem> {
+pub(super) async fn is_unchanged_at(
+    cache: &Cache,
+    version: ResourceVersion,
+) -> Result<bool, Problem> {
     let snapshot = cache.snapshot().ok_or(Problem::TooLarge)?;
     let mut query = Parameters::default();
     cache.tuning.narrowing.add_to(&mut query);
@@ -92,7 +95,7 @@ pub(super) async fn is_unchanged_at(cache: &Cache, version: Version) -> Result<b
 }
 
 /// Tries a streaming list of nothing, which shows what a full one would do at almost no cost.
-async fn can_stream(cache: &Cache, schema: &Schema) -> Result<bool, Error> {
+async fn can_stream(cache: &Cache, schema: &TypeInfo) -> Result<bool, Error> {
     let (path, mut query) = probe::empty_read(cache, schema.namespaced, "");
     decode::include_objects(schema, &mut query);
     let attempt = async {
@@ -114,7 +117,7 @@ async fn can_stream(cache: &Cache, schema: &Schema) -> Result<bool, Error> {
 
 async fn open_stream(
     cache: &Cache,
-    schema: &Schema,
+    schema: &TypeInfo,
     path: &str,
     mut query: Parameters<'_>,
     duration: Duration,
@@ -134,7 +137,7 @@ struct Pages<'a> {
     accept: &'static str,
     limit: usize,
     /// The list's version, once its last page has been read.
-    version: Option<Version>,
+    version: Option<ResourceVersion>,
 }
 
 impl<'a> Pages<'a> {
@@ -172,7 +175,7 @@ impl<'a> Pages<'a> {
         self.query.remove("resourceVersion");
         self.query.remove("resourceVersionMatch");
         self.query.set("continue", meta.token);
-        self.limit = (self.limit * PAGE_SIZE / page.body.len().max(1)).clamp(1, LARGEST_PAGE_LIMIT);
+        self.limit = (self.limit * PAGE_SIZE / page.body.len().max(1)).clamp(1, MAX_PAGE_LIMIT);
         Ok(())
     }
 }
@@ -180,7 +183,10 @@ impl<'a> Pages<'a> {
 impl Listing<'_> {
     /// Returns `None` if the list was cut short. The apiserver does that when a busy type's events
     /// pile up behind the initial state, and would do it again.
-    async fn streamed(&mut self, duration: Duration) -> Result<Option<(Version, Stream)>, Problem> {
+    async fn streamed(
+        &mut self,
+        duration: Duration,
+    ) -> Result<Option<(ResourceVersion, Stream)>, Problem> {
         let Self { cache, schema, .. } = *self;
         let path = cache.id.path();
         let open = || open_stream(cache, schema, &path, decode::query(schema), duration);
@@ -206,14 +212,14 @@ impl Listing<'_> {
         }
     }
 
-    async fn paged(&mut self) -> Result<Version, Problem> {
+    async fn paged(&mut self) -> Result<ResourceVersion, Problem> {
         let Self { cache, schema, .. } = *self;
         let mut pages = Pages::new(cache, decode::query(schema), decode::accept(schema));
         while let Some(page) = pages.next().await? {
-            let (mut turn, document) = (Turn::default(), page.document()?);
+            let (mut turn, document) = (YieldBudget::default(), page.document()?);
             let entries = decode::entries(schema, &document)?;
             for entry in entries {
-                turn.share().await;
+                turn.maybe_yield().await;
                 self.add(Edit::Put(decode::object(cache, schema, entry)?))?;
             }
             pages.advance(&page, &document)?;
@@ -223,7 +229,7 @@ impl Listing<'_> {
 
     fn add(&mut self, edit: Edit) -> Result<(), Problem> {
         self.objects = self.cache.add_to_list(edit)?;
-        if self.reported.elapsed() >= PROGRESS_EVERY {
+        if self.reported.elapsed() >= PROGRESS_INTERVAL {
             self.reported = Instant::now();
             tracing::info!(objects = self.objects, "syncing");
         }

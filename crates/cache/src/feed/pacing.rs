@@ -2,7 +2,7 @@
 
 use informerd_task::Backoff;
 use informerd_upstream::{Error, Stream};
-use informerd_wire::Version;
+use informerd_wire::ResourceVersion;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -90,15 +90,15 @@ impl WatchTimeout {
 /// before the edit. So a feed that may not read the CRD resumes from before any such edit: it gets
 /// 410 if there was one, and otherwise a few events that it has already.
 pub(super) struct Checkpoints {
-    older: Version,
-    newer: Version,
+    older: ResourceVersion,
+    newer: ResourceVersion,
     taken: Instant,
 }
 
 impl Checkpoints {
     const INTERVAL: Duration = Duration::from_secs(10);
 
-    pub(super) fn new(version: Version) -> Self {
+    pub(super) fn new(version: ResourceVersion) -> Self {
         Self {
             older: version,
             newer: version,
@@ -106,7 +106,7 @@ impl Checkpoints {
         }
     }
 
-    pub(super) fn advance(&mut self, version: Version) {
+    pub(super) fn advance(&mut self, version: ResourceVersion) {
         if version > self.newer && self.taken.elapsed() >= Self::INTERVAL {
             *self = Self {
                 older: self.newer,
@@ -115,7 +115,7 @@ impl Checkpoints {
         }
     }
 
-    pub(super) fn before_any_edit(&self) -> Version {
+    pub(super) fn before_any_edit(&self) -> ResourceVersion {
         match self.taken.elapsed() >= Self::INTERVAL {
             true => self.newer,
             false => self.older,
@@ -160,13 +160,13 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_checkpoint_is_from_at_least_ten_seconds_ago() {
-        let mut checkpoints = Checkpoints::new(Version(0));
+        let mut checkpoints = Checkpoints::new(ResourceVersion(0));
         for second in 1..=35 {
             advance(SECOND).await;
-            checkpoints.advance(Version(second));
+            checkpoints.advance(ResourceVersion(second));
         }
-        assert_eq!(checkpoints.before_any_edit(), Version(20));
+        assert_eq!(checkpoints.before_any_edit(), ResourceVersion(20));
         advance(5 * SECOND).await;
-        assert_eq!(checkpoints.before_any_edit(), Version(30));
+        assert_eq!(checkpoints.before_any_edit(), ResourceVersion(30));
     }
 }

@@ -3,7 +3,7 @@
 use crate::Cache;
 use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
-    Encoding, Version, fields,
+    Encoding, ResourceVersion, fields,
     list::{self, ListMeta},
     partial,
     path::escape_segment,
@@ -52,7 +52,7 @@ pub(super) async fn empty_list(
 }
 
 /// etcd's current revision. Asking also drives the apiserver's own cache up to it.
-pub(crate) async fn revision(cache: &Cache, namespaced: bool) -> Result<Version, Error> {
+pub(crate) async fn revision(cache: &Cache, namespaced: bool) -> Result<ResourceVersion, Error> {
     let list = empty_list(cache, namespaced, "", Encoding::Json.media_type()).await?;
     Ok(ListMeta::read(&list.document()?).required_version()?)
 }
@@ -61,7 +61,7 @@ pub(crate) async fn object_version(
     cache: &Cache,
     namespace: Option<&str>,
     name: &str,
-) -> Result<Version, Error> {
+) -> Result<ResourceVersion, Error> {
     let path = format!(
         "{}/{}",
         cache.id.resource.collection_path(namespace),
@@ -76,7 +76,7 @@ pub(crate) async fn by_name(
     cache: &Cache,
     namespace: Option<&str>,
     name: &str,
-) -> Result<(Version, Option<Version>), Error> {
+) -> Result<(ResourceVersion, Option<ResourceVersion>), Error> {
     let mut query = Parameters::default();
     query.set("fieldSelector", format!("metadata.name={name}"));
     let url = query.url(&cache.id.resource.collection_path(namespace));

@@ -19,8 +19,8 @@ use tokio::{
 /// A queue this long has its events merged, and then again whenever it has doubled.
 const LONG: usize = 1024;
 
-const SHORTEST_RESYNC: Duration = Duration::from_secs(1);
-const LONGEST_RESYNC: Duration = Duration::from_secs(366 * 24 * 3600);
+const MIN_RESYNC: Duration = Duration::from_secs(1);
+const MAX_RESYNC: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// What happened to an informer's objects. Those of one object come in order.
 #[derive(Debug)]
@@ -62,9 +62,7 @@ pub(super) fn stream<K: Kind>(
 ) -> BoxStream<'static, Event<K>> {
     let queue = informer.shared.mirror.write().subscribe();
     let resync = resync.filter(|it| !it.is_zero());
-    let period = resync.map_or(LONGEST_RESYNC, |it| {
-        it.clamp(SHORTEST_RESYNC, LONGEST_RESYNC)
-    });
+    let period = resync.map_or(MAX_RESYNC, |it| it.clamp(MIN_RESYNC, MAX_RESYNC));
     let state = (informer, queue, Instant::now() + period);
     let events = stream::unfold(state, move |(informer, queue, mut due)| async move {
         while !informer.shared.stopped.is_cancelled() {

@@ -1,12 +1,12 @@
 use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, mirror::Mirror};
-use crate::{Narrowing, Policy, cache};
+use crate::{CacheLimits, ListSelectors, cache};
 use futures_util::{
     FutureExt, StreamExt,
     future::{self, BoxFuture},
     stream::FuturesUnordered,
 };
 use informerd_upstream::Upstream;
-use informerd_wire::{Resource, path::is_dns_label};
+use informerd_wire::{GroupVersionResource, path::is_dns_label};
 use parking_lot::{Mutex, RwLock};
 use std::{
     any::{Any, TypeId},
@@ -26,7 +26,7 @@ struct Inner {
     upstream: Upstream,
     caches: Arc<cache::Shared>,
     options: Options,
-    informers: Mutex<HashMap<(TypeId, Resource), Entry>>,
+    informers: Mutex<HashMap<(TypeId, GroupVersionResource), Entry>>,
     stopped: CancellationToken,
 }
 
@@ -45,7 +45,7 @@ type Synced = future::Shared<BoxFuture<'static, bool>>;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     namespace: Option<String>,
-    narrowing: Narrowing,
+    narrowing: ListSelectors,
     resync: Option<Duration>,
 }
 
@@ -67,7 +67,7 @@ impl Options {
     /// Adds a label and a field selector, either of which may be empty, to every list and watch.
     /// Objects that they don't match look absent.
     pub fn selectors(mut self, labels: &str, fields: &str) -> Result<Self, Error> {
-        self.narrowing = Narrowing::new(labels, fields).map_err(Error)?;
+        self.narrowing = ListSelectors::new(labels, fields).map_err(Error)?;
         Ok(self)
     }
 
@@ -83,7 +83,7 @@ impl Options {
 impl Factory {
     /// Connects to nothing yet. The informers run on the current tokio runtime.
     pub async fn new(config: kube::Config, options: Options) -> Result<Self, Error> {
-        let upstream = Upstream::from_config(config, Policy::default().max_staleness).await;
+        let upstream = Upstream::from_config(config, CacheLimits::default().max_staleness).await;
         let upstream = upstream.map_err(|error| Error(error.to_string()))?;
         Ok(Self::on(upstream, options))
     }
@@ -91,10 +91,10 @@ impl Factory {
     #[doc(hidden)]
     pub fn on(upstream: Upstream, options: Options) -> Self {
         // An informer takes changes as they come, and never stops answering.
-        let policy = Policy {
+        let policy = CacheLimits {
             serve_stale: Duration::MAX,
             history: Duration::from_secs(30),
-            ..Policy::default()
+            ..CacheLimits::default()
         };
         Self(Arc::new(Inner {
             upstream,
@@ -220,6 +220,6 @@ impl fmt::Debug for Factory {
     }
 }
 
-fn resource<K: Kind>(of: &K::DynamicType) -> Resource {
-    Resource::new(&K::group(of), &K::version(of), &K::plural(of))
+fn resource<K: Kind>(of: &K::DynamicType) -> GroupVersionResource {
+    GroupVersionResource::new(&K::group(of), &K::version(of), &K::plural(of))
 }

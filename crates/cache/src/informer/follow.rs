@@ -5,13 +5,13 @@ use super::{
     mirror::{Held, Objects},
 };
 use crate::{
-    Cache, Narrowing, Next, Object, Query, Role, Schema, Snapshot, Tuning,
+    Cache, ListSelectors, Object, Query, ResourceOptions, Role, Snapshot, TypeInfo, WatchUpdate,
     cache::{self, CacheId},
     feed,
 };
 use informerd_task::Backoff;
 use informerd_upstream::{Upstream, discovery};
-use informerd_wire::{Encoding, Resource};
+use informerd_wire::{Encoding, GroupVersionResource};
 use std::{panic::resume_unwind, sync::Arc, time::Duration};
 use tokio::task::{JoinError, spawn_blocking};
 
@@ -19,16 +19,16 @@ pub(super) struct Source {
     pub(super) upstream: Upstream,
     pub(super) caches: Arc<cache::Shared>,
     pub(super) namespace: Option<String>,
-    pub(super) narrowing: Narrowing,
+    pub(super) narrowing: ListSelectors,
 }
 
 impl Source {
     pub(super) async fn feed<K: Kind>(self, informer: Arc<Shared<K>>) {
         let upstream = self.upstream.clone();
-        let tuning = Arc::new(Tuning {
+        let tuning = Arc::new(ResourceOptions {
             narrowing: self.narrowing,
             role: Role::Embedded,
-            ..Tuning::default()
+            ..ResourceOptions::default()
         });
         loop {
             let namespaced = discover(&upstream, &informer.resource).await;
@@ -60,7 +60,7 @@ impl Source {
 }
 
 /// Waits until the cluster serves `resource`, and says whether it is namespaced.
-async fn discover(upstream: &Upstream, resource: &Resource) -> bool {
+async fn discover(upstream: &Upstream, resource: &GroupVersionResource) -> bool {
     let (mut backoff, mut logged) = (Backoff::new(), None);
     loop {
         let problem = match discovery::served(upstream, &resource.group, &resource.version).await {
@@ -104,7 +104,7 @@ async fn follow<K: Kind>(cache: &Arc<Cache>, snapshot: Snapshot, informer: &Arc<
     informer.phase.send_replace(Phase::Synced);
     informer.mirror.write().announce_sync();
 
-    while let Next::Changes(batch) = changes.next().await {
+    while let WatchUpdate::Changes(batch) = changes.next().await {
         for change in batch {
             let after = change.after.as_ref().and_then(|it| decode(&schema, it));
             if let Some(object) = change.objects().next() {
@@ -114,7 +114,7 @@ async fn follow<K: Kind>(cache: &Arc<Cache>, snapshot: Snapshot, informer: &Arc<
     }
 }
 
-fn decode<K: Kind>(schema: &Schema, raw: &Arc<Object>) -> Option<Held<K>> {
+fn decode<K: Kind>(schema: &TypeInfo, raw: &Arc<Object>) -> Option<Held<K>> {
     let mut json = Vec::new();
     raw.put(schema, &mut json);
     // The error's own text may quote the object.

@@ -1,10 +1,11 @@
 //! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
 
-use crate::Policy;
+use crate::CacheLimits;
 use informerd_task::Backoff;
 use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
 use informerd_wire::{
-    DEFINING, Resource, Version, event::EventType, list::ListMeta, partial, query::Parameters,
+    DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta, partial,
+    query::Parameters,
 };
 use std::{ops::Range, time::Duration};
 use tokio::{
@@ -35,7 +36,7 @@ struct Watch {
 }
 
 impl ApiWatch {
-    pub(super) fn start(upstream: &Upstream, policy: Policy, runtime: &Handle) -> Self {
+    pub(super) fn start(upstream: &Upstream, policy: CacheLimits, runtime: &Handle) -> Self {
         let this = Self {
             changed: watch::Sender::new(Instant::now()),
             watches: watch::Sender::default(),
@@ -83,7 +84,7 @@ impl ApiWatch {
 
     async fn run(self, upstream: Upstream, index: usize) {
         let (group, plural) = DEFINING[index];
-        let path = Resource::new(group, "v1", plural).collection_path(None);
+        let path = GroupVersionResource::new(group, "v1", plural).collection_path(None);
         let mut backoff = Backoff::new();
         loop {
             let began = Instant::now();
@@ -138,7 +139,11 @@ impl ApiWatch {
     }
 
     /// Returns the version to go on from.
-    async fn drain(&self, stream: &mut Stream, mut version: Version) -> Result<Version, Error> {
+    async fn drain(
+        &self,
+        stream: &mut Stream,
+        mut version: ResourceVersion,
+    ) -> Result<ResourceVersion, Error> {
         while let Ok(event) = timeout(stream.max_silence(), stream.next()).await {
             // A gateway cuts a quiet watch, and the next one goes on from the same version.
             let has_worked = stream.age() >= Duration::from_secs(1);

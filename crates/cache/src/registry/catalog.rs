@@ -1,8 +1,8 @@
-use super::{Want, Wanted, spelling::Listed};
-use crate::{Miss, Role, Tuning, cache::CacheId};
+use super::{CacheConfig, ResourceConfig, spelling::Listed};
+use crate::{Miss, ResourceOptions, Role, cache::CacheId};
 use foldhash::HashMap;
 use informerd_upstream::{Error, discovery::ApiResource};
-use informerd_wire::{Encoding, Resource};
+use informerd_wire::{Encoding, GroupVersionResource};
 use std::sync::Arc;
 use tokio::time::Instant;
 
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 #[derive(Debug, Default)]
 pub(super) struct Catalog {
     /// `None` until discovery has been read.
-    served: Option<HashMap<Resource, ApiResource>>,
+    served: Option<HashMap<GroupVersionResource, ApiResource>>,
     pub(super) plans: Vec<Plan>,
     /// What is wrong with the operator's list, and what to do about it.
     pub(super) complaints: Vec<String>,
@@ -28,11 +28,11 @@ pub(super) struct Plan {
     pub(super) listed: Vec<Listed>,
     /// Empty for all.
     pub(super) namespaces: Vec<String>,
-    pub(super) tuning: Arc<Tuning>,
+    pub(super) tuning: Arc<ResourceOptions>,
 }
 
 impl Catalog {
-    pub(super) fn new(served: Vec<ApiResource>, wanted: &Wanted, attempted: Instant) -> Self {
+    pub(super) fn new(served: Vec<ApiResource>, wanted: &CacheConfig, attempted: Instant) -> Self {
         let mut catalog = Self {
             attempted: Some(attempted),
             ..Self::default()
@@ -65,7 +65,7 @@ impl Catalog {
         catalog
     }
 
-    fn add(&mut self, want: &Want, mut listed: Listed) {
+    fn add(&mut self, want: &ResourceConfig, mut listed: Listed) {
         listed.named &= want.names_it;
         let (resource, is_input) = (&listed.api.resource, want.tuning.role == Role::Input);
         let Some(plan) = self
@@ -107,28 +107,28 @@ impl Catalog {
         self.served.is_some()
     }
 
-    pub(super) fn served(&self, resource: &Resource) -> Option<&ApiResource> {
+    pub(super) fn served(&self, resource: &GroupVersionResource) -> Option<&ApiResource> {
         self.served.as_ref()?.get(resource)
     }
 
     /// Whether discovery works, and doesn't know `resource`.
-    pub(super) fn lacks(&self, resource: &Resource) -> bool {
+    pub(super) fn lacks(&self, resource: &GroupVersionResource) -> bool {
         self.is_loaded() && self.error.is_none() && self.served(resource).is_none()
     }
 
-    pub(super) fn is_named(&self, resource: &Resource) -> bool {
+    pub(super) fn is_named(&self, resource: &GroupVersionResource) -> bool {
         self.plans
             .iter()
             .any(|it| it.is_named() && it.resource().shares_storage(resource))
     }
 
     /// That of the caches which clients read.
-    pub(super) fn plan(&self, resource: &Resource) -> Option<&Plan> {
+    pub(super) fn plan(&self, resource: &GroupVersionResource) -> Option<&Plan> {
         self.plans.iter().find(|it| it.is_for(resource, false))
     }
 
     /// The version of a type that is wanted as an input.
-    pub(super) fn input(&self, resource: &Resource) -> Option<&Resource> {
+    pub(super) fn input(&self, resource: &GroupVersionResource) -> Option<&GroupVersionResource> {
         self.plans
             .iter()
             .find(|it| it.is_for(resource, true))
@@ -137,7 +137,11 @@ impl Catalog {
 
     /// Decides whether a read may start a cache of `resource`, and says whether it is namespaced.
     /// Other versions and encodings of a listed type may.
-    pub(super) fn admit(&self, resource: &Resource, on_demand: bool) -> Result<bool, Miss> {
+    pub(super) fn admit(
+        &self,
+        resource: &GroupVersionResource,
+        on_demand: bool,
+    ) -> Result<bool, Miss> {
         let served = self.served.as_ref().ok_or(Miss::Syncing)?;
         let mut versions = self.plan(resource).into_iter().flat_map(|it| &it.listed);
         let listed = versions.any(|it| !it.pinned || it.api.resource == *resource);
@@ -165,11 +169,11 @@ impl Plan {
         })
     }
 
-    fn resource(&self) -> &Resource {
+    fn resource(&self) -> &GroupVersionResource {
         &self.listed[0].api.resource
     }
 
-    fn is_for(&self, resource: &Resource, as_input: bool) -> bool {
+    fn is_for(&self, resource: &GroupVersionResource, as_input: bool) -> bool {
         self.resource().is(&resource.group, &resource.plural)
             && (self.tuning.role == Role::Input) == as_input
     }

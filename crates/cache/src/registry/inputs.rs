@@ -2,13 +2,13 @@
 
 use super::Registry;
 use crate::{Cache, Filter, Miss, Role, problem::Problem};
-use informerd_wire::Resource;
+use informerd_wire::GroupVersionResource;
 use std::sync::Arc;
 
 impl Registry {
     /// The cache of a type that is wanted as an input, or `None` if the cluster doesn't serve it.
     pub fn input(&self, group: &str, plural: &str) -> Result<Option<Arc<Cache>>, Miss> {
-        let resource = Resource::new(group, "", plural);
+        let resource = GroupVersionResource::new(group, "", plural);
         let catalog = self.catalog.borrow();
         let Some(wanted) = catalog.input(&resource) else {
             return catalog.is_loaded().then_some(None).ok_or(Miss::Syncing);

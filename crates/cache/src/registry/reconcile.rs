@@ -13,10 +13,10 @@ use tokio::time::{Instant, sleep};
 /// A cache that nobody listed is dropped after this long without a reader.
 const IDLE: Duration = Duration::from_secs(600);
 
-const SWEEP_EVERY: Duration = Duration::from_secs(10);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Discovery is read at most this often, whatever clients ask for.
-const LEAST_PAUSE: Duration = Duration::from_millis(250);
+const MIN_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Readiness {
@@ -61,7 +61,7 @@ impl Registry {
                 Ok(served) => {
                     backoff = Backoff::new();
                     self.adopt(Catalog::new(served, &self.wanted, attempted));
-                    sleep(LEAST_PAUSE).await;
+                    sleep(MIN_PAUSE).await;
                     self.sweep_until_outdated(attempted).await;
                 }
                 Err(error) => {
@@ -97,7 +97,7 @@ impl Registry {
             tokio::select! {
                 () = self.refresh.notified() => return,
                 () = self.api_watch.outdates(read_at) => return,
-                () = sleep(SWEEP_EVERY) => {}
+                () = sleep(SWEEP_INTERVAL) => {}
             }
             let catalog = self.catalog.borrow();
             self.sweep(&catalog);

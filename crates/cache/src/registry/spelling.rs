@@ -8,9 +8,9 @@ use std::{fmt, str::FromStr};
 /// `deployments.v1.apps`), or all types of a group (`*.apps`).
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Spelling(String);
+pub struct ResourceArg(String);
 
-/// A type that a [`Spelling`] stands for.
+/// A type that a [`ResourceArg`] stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Listed {
     pub(super) api: ApiResource,
@@ -20,7 +20,7 @@ pub(super) struct Listed {
     pub(super) named: bool,
 }
 
-impl Spelling {
+impl ResourceArg {
     pub(super) fn is_wildcard(&self) -> bool {
         self.0.starts_with('*')
     }
@@ -102,7 +102,7 @@ impl Spelling {
     }
 }
 
-impl FromStr for Spelling {
+impl FromStr for ResourceArg {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -118,7 +118,7 @@ impl FromStr for Spelling {
     }
 }
 
-impl TryFrom<String> for Spelling {
+impl TryFrom<String> for ResourceArg {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -126,7 +126,7 @@ impl TryFrom<String> for Spelling {
     }
 }
 
-impl fmt::Display for Spelling {
+impl fmt::Display for ResourceArg {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
@@ -135,7 +135,7 @@ impl fmt::Display for Spelling {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use informerd_wire::Resource;
+    use informerd_wire::GroupVersionResource;
 
     fn resolve(spelling: &str) -> Result<String, String> {
         let catalog = [
@@ -145,13 +145,13 @@ mod tests {
             ("x.io", "v1", "jobs", "Job", "pod"),
         ];
         let catalog = catalog.map(|(group, version, plural, kind, alias)| ApiResource {
-            resource: Resource::new(group, version, plural),
+            resource: GroupVersionResource::new(group, version, plural),
             kind: kind.into(),
             aliases: vec![alias.into()],
             namespaced: true,
             watchable: true,
         });
-        let listed = spelling.parse::<Spelling>()?.resolve(&catalog)?;
+        let listed = spelling.parse::<ResourceArg>()?.resolve(&catalog)?;
         Ok(listed.iter().map(|it| &it.api.resource).join(" "))
     }
 

@@ -1,36 +1,37 @@
 //! What a registry would cache, and whether it can.
 
-use super::{Registry, Want, Wanted, catalog::Catalog};
-use crate::{Role, Tuning, cache::CacheId};
+use super::{CacheConfig, Registry, ResourceConfig, catalog::Catalog};
+use crate::{ResourceOptions, Role, cache::CacheId};
 use informerd_upstream::{Error, Upstream, discovery};
-use informerd_wire::Resource;
+use informerd_wire::GroupVersionResource;
 use itertools::Itertools;
 use std::{fmt, sync::Arc};
 use tokio::time::Instant;
 
-pub struct Survey {
-    pub planned: Vec<Planned>,
+pub struct Preflight {
+    pub planned: Vec<PlannedCache>,
     /// Those that the cluster doesn't serve, and wildcards, which may come to mean more.
-    pub open: Vec<Want>,
+    pub open: Vec<ResourceConfig>,
     /// What is wrong with the operator's list, and what to do about it.
     pub complaints: Vec<String>,
 }
 
 /// A cache that would be kept warm.
-pub struct Planned {
+pub struct PlannedCache {
     id: CacheId,
-    pub tuning: Arc<Tuning>,
+    pub tuning: Arc<ResourceOptions>,
 }
 
-impl Survey {
-    pub async fn take(upstream: &Upstream, wanted: &Wanted) -> Result<Self, Error> {
+impl Preflight {
+    pub async fn take(upstream: &Upstream, wanted: &CacheConfig) -> Result<Self, Error> {
         let served = discovery::catalog(upstream).await?;
-        let is_open =
-            |want: &&Want| want.spelling.is_wildcard() || want.spelling.resolve(&served).is_err();
+        let is_open = |want: &&ResourceConfig| {
+            want.spelling.is_wildcard() || want.spelling.resolve(&served).is_err()
+        };
         let open = wanted.resources.iter().filter(is_open).cloned().collect();
         let catalog = Catalog::new(served, wanted, Instant::now());
         let planned = catalog.plans.iter().flat_map(|plan| {
-            plan.caches().unique().map(|id| Planned {
+            plan.caches().unique().map(|id| PlannedCache {
                 id,
                 tuning: plan.tuning.clone(),
             })
@@ -43,8 +44,8 @@ impl Survey {
     }
 }
 
-impl Planned {
-    pub fn resource(&self) -> &Resource {
+impl PlannedCache {
+    pub fn resource(&self) -> &GroupVersionResource {
         &self.id.resource
     }
 
@@ -53,7 +54,7 @@ impl Planned {
     }
 }
 
-impl fmt::Display for Planned {
+impl fmt::Display for PlannedCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.id.fmt(f)
     }
@@ -61,7 +62,7 @@ impl fmt::Display for Planned {
 
 impl Registry {
     /// Waits until a planned cache is filled and watching. Fails with a message that says what to do.
-    pub async fn first_sync(&self, planned: &Planned) -> Result<(), String> {
+    pub async fn first_sync(&self, planned: &PlannedCache) -> Result<(), String> {
         let mut catalog = self.catalog.subscribe();
         let _ = catalog.wait_for(|it| it.attempted.is_some()).await;
         let caches = self.all();

@@ -1,11 +1,11 @@
-use super::Spelling;
-use crate::{Role, Tuning};
+use super::ResourceArg;
+use crate::{ResourceOptions, Role};
 
 /// Which types to cache.
 #[derive(Clone, Debug, Default)]
-pub struct Wanted {
+pub struct CacheConfig {
     /// Kept warm.
-    pub resources: Vec<Want>,
+    pub resources: Vec<ResourceConfig>,
     /// Of namespaced types, only these, unless a type has its own. Empty for all.
     pub namespaces: Vec<String>,
     /// Also any type that is read, until it is idle.
@@ -14,17 +14,17 @@ pub struct Wanted {
 
 /// One reason to keep a type warm. Those for the same type add up.
 #[derive(Clone, Debug)]
-pub struct Want {
-    pub spelling: Spelling,
+pub struct ResourceConfig {
+    pub spelling: ResourceArg,
     pub namespaces: Vec<String>,
-    pub tuning: Tuning,
+    pub tuning: ResourceOptions,
     /// A cluster need not serve it, so its absence is not reported.
     pub optional: bool,
     /// It counts as the operator's word that the type may be held, even if it holds Secrets.
     pub names_it: bool,
 }
 
-impl Wanted {
+impl CacheConfig {
     pub fn complaint(&self) -> Option<&'static str> {
         let nothing = self.resources.is_empty() && !self.on_demand;
         nothing.then_some("no type is cached; name some with --resource, or pass --on-demand")
@@ -39,12 +39,12 @@ impl Wanted {
     }
 }
 
-impl From<Spelling> for Want {
-    fn from(spelling: Spelling) -> Self {
+impl From<ResourceArg> for ResourceConfig {
+    fn from(spelling: ResourceArg) -> Self {
         Self {
             spelling,
             namespaces: Vec::new(),
-            tuning: Tuning::default(),
+            tuning: ResourceOptions::default(),
             optional: false,
             names_it: true,
         }

@@ -2,13 +2,14 @@
 
 use super::{Registry, api_watch::SETTLING};
 use crate::{
-    Scope,
+    KeyFilter,
     cache::{Floor, Until},
 };
 use foldhash::HashMap;
 use http::{Method, StatusCode};
 use informerd_wire::{
-    DEFINING, Document, Resource, Status, Version, path::ResourcePath, query::Parameters,
+    DEFINING, Document, GroupVersionResource, ResourceVersion, Status, path::ResourcePath,
+    query::Parameters,
 };
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
@@ -19,12 +20,12 @@ const RECENT: Duration = Duration::from_secs(300);
 
 /// For each plural, when it was last written, and the highest version that a write returned.
 #[derive(Default)]
-pub(super) struct RecentWrites(Mutex<HashMap<String, (Instant, Version)>>);
+pub(super) struct RecentWrites(Mutex<HashMap<String, (Instant, ResourceVersion)>>);
 
 /// A write on its way. Dropping it says that nothing is known of its outcome.
 pub struct PendingWrite {
     registry: Arc<Registry>,
-    resource: Resource,
+    resource: GroupVersionResource,
     deletes: bool,
     succeeded: bool,
     /// `None` once it is known to have changed nothing.
@@ -53,7 +54,7 @@ impl Registry {
         if resource.is("", "bindings") {
             resource.plural = "pods".into();
         }
-        let scope = Scope {
+        let scope = KeyFilter {
             namespace: path.namespace.clone(),
             name: path.name.clone(),
         };
@@ -70,7 +71,7 @@ impl Registry {
     }
 
     /// Whether an apiserver's own cache may still lack a write to `resource` through this instance.
-    pub fn recently_written(&self, resource: &Resource) -> bool {
+    pub fn recently_written(&self, resource: &GroupVersionResource) -> bool {
         let writes = self.recent_writes.0.lock();
         writes
             .get(&resource.plural)
@@ -78,7 +79,7 @@ impl Registry {
     }
 
     /// The highest version that a write to `resource`, or a cache of it, has shown to exist.
-    pub fn newest_known(&self, resource: &Resource) -> Version {
+    pub fn newest_known(&self, resource: &GroupVersionResource) -> ResourceVersion {
         let written = self
             .recent_writes
             .0
@@ -93,10 +94,10 @@ impl Registry {
         cached.chain(written).max().unwrap_or_default()
     }
 
-    fn raise(&self, resource: &Resource, floor: &Floor) {
+    fn raise(&self, resource: &GroupVersionResource, floor: &Floor) {
         let caches = self.caches.read();
         for cache in caches.get(&resource.plural).into_iter().flatten() {
-            let held = Scope {
+            let held = KeyFilter {
                 namespace: cache.id.namespace.clone(),
                 name: cache.tuning.narrowing.name().map(str::to_owned),
             };
@@ -185,7 +186,7 @@ impl Drop for PendingWrite {
             let mut recent = registry.recent_writes.0.lock();
             let (at, newest) = recent
                 .entry(resource.plural.clone())
-                .or_insert((Instant::now(), Version::default()));
+                .or_insert((Instant::now(), ResourceVersion::default()));
             *at = Instant::now();
             if let Until::Version(version) = floor.until {
                 *newest = version.max(*newest);
@@ -200,9 +201,9 @@ impl Drop for PendingWrite {
             {
                 let until = Until::Time(Instant::now() + SETTLING);
                 registry.raise(
-                    &Resource::new(group, "", plural),
+                    &GroupVersionResource::new(group, "", plural),
                     &Floor {
-                        scope: Scope::default(),
+                        scope: KeyFilter::default(),
                         until,
                     },
                 );

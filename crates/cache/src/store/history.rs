@@ -1,6 +1,6 @@
 use crate::{Object, Query};
 use bytes::Bytes;
-use informerd_wire::{Version, accept::Shape, event::EventType};
+use informerd_wire::{ResourceVersion, accept::Representation, event::EventType};
 use parking_lot::Mutex;
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 /// An object that was added, modified or deleted.
 #[derive(Debug)]
 pub struct Change {
-    pub version: Version,
+    pub version: ResourceVersion,
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
     /// A filter made it, at the version that the cache happened to have.
@@ -20,7 +20,7 @@ pub struct Change {
 
 #[derive(Debug)]
 struct Frame {
-    form: (Shape, EventType),
+    form: (Representation, EventType),
     second: i64,
     bytes: Bytes,
 }
@@ -31,7 +31,7 @@ const FRAME_BUDGET: usize = 4 << 20;
 
 impl Change {
     pub(crate) fn new(
-        version: Version,
+        version: ResourceVersion,
         before: Option<Arc<Object>>,
         after: Option<Arc<Object>>,
     ) -> Self {
@@ -51,8 +51,8 @@ impl Change {
     }
 
     /// The earliest version whose holder is sure to have this change.
-    pub(crate) fn known_from(&self) -> Version {
-        Version(self.version.0.saturating_add(self.reissued.into()))
+    pub(crate) fn known_from(&self) -> ResourceVersion {
+        ResourceVersion(self.version.0.saturating_add(self.reissued.into()))
     }
 
     /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event
@@ -72,7 +72,7 @@ impl Change {
     /// depend on the time gives the `second` for which they hold.
     pub fn frame(
         &self,
-        form: (Shape, EventType),
+        form: (Representation, EventType),
         second: i64,
         encode: impl FnOnce() -> Bytes,
     ) -> Bytes {
@@ -117,7 +117,7 @@ pub(crate) struct History {
     /// The sequence of the first change.
     first: u64,
     /// Every change after this version is here.
-    base: Version,
+    base: ResourceVersion,
     size: usize,
     /// The changes at the end that may hold frames.
     framed: VecDeque<Arc<Change>>,
@@ -125,14 +125,14 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub(crate) fn new(base: Version) -> Self {
+    pub(crate) fn new(base: ResourceVersion) -> Self {
         Self {
             base,
             ..Self::default()
         }
     }
 
-    pub(crate) fn base(&self) -> Version {
+    pub(crate) fn base(&self) -> ResourceVersion {
         self.base
     }
 
@@ -154,7 +154,7 @@ impl History {
     /// Forgets changes until the rest are within both bounds. The last one stays until it is old,
     /// so that even an object larger than the budget reaches its watchers. So do those that a watch
     /// from the `current` version would get.
-    pub(crate) fn trim(&mut self, age: Duration, budget: usize, current: Version) {
+    pub(crate) fn trim(&mut self, age: Duration, budget: usize, current: ResourceVersion) {
         let now = Instant::now();
         while let Some(oldest) = self.framed.front()
             && (self.framed_size > FRAME_BUDGET || now - oldest.at > FRAME_LIFETIME)
@@ -175,7 +175,7 @@ impl History {
     }
 
     /// The sequence of the first change after `version`, unless some are forgotten.
-    pub(crate) fn after(&self, version: Version) -> Option<u64> {
+    pub(crate) fn after(&self, version: ResourceVersion) -> Option<u64> {
         let skipped = self
             .changes
             .partition_point(|it| it.known_from() <= version);

@@ -2,13 +2,13 @@ mod edit;
 
 use super::{packer::Dictionary, payload::Payload, strings::Strings};
 use crate::{
-    Schema,
+    TypeInfo,
     memory::{Charge, Meter},
 };
 use bytes::Bytes;
 use informerd_wire::{
-    Dialect, Document, Encoding, Malformed, Version, list::put_type_header, partial::Transcoded,
-    protobuf, table::Row,
+    Document, Encoding, Malformed, ResourceVersion, TypeOrigin, list::write_type_header,
+    partial::Transcoded, protobuf, table::Row,
 };
 use std::{
     borrow::Cow,
@@ -19,7 +19,7 @@ use std::{
 /// One version of one object: upstream's bytes, and what queries ask of them.
 #[derive(Debug)]
 pub struct Object {
-    version: Version,
+    version: ResourceVersion,
     key: Arc<str>,
     /// Where the name begins in the key.
     name_at: u32,
@@ -71,7 +71,7 @@ pub(super) fn end_of(namespace: &str) -> String {
 
 impl Object {
     pub(crate) fn new(
-        schema: &Schema,
+        schema: &TypeInfo,
         document: &Document<'_>,
         row: Option<Row>,
         meter: &Meter,
@@ -151,7 +151,7 @@ impl Object {
         self.summary.strings.get(UID)
     }
 
-    pub fn version(&self) -> Version {
+    pub fn version(&self) -> ResourceVersion {
         self.version
     }
 
@@ -205,33 +205,33 @@ impl Object {
     }
 
     /// Writes it as a GET or a watch event has it.
-    pub fn put(&self, schema: &Schema, out: &mut Vec<u8>) {
-        let Schema {
+    pub fn put(&self, schema: &TypeInfo, out: &mut Vec<u8>) {
+        let TypeInfo {
             api_version, kind, ..
         } = schema;
         self.payload.read(|bytes| {
-            match (self.encoding, schema.dialect) {
+            match (self.encoding, schema.origin) {
                 (Encoding::Protobuf, _) => {
-                    return protobuf::put_envelope(out, api_version, kind, bytes);
+                    return protobuf::write_envelope(out, api_version, kind, bytes);
                 }
-                (_, Dialect::BuiltIn) => put_type_header(out, api_version, kind),
-                (_, Dialect::Custom) => out.push(b'{'),
+                (_, TypeOrigin::BuiltIn) => write_type_header(out, api_version, kind),
+                (_, TypeOrigin::Custom) => out.push(b'{'),
             }
             out.extend_from_slice(bytes);
         });
     }
 
     /// Writes it as a list has it.
-    pub fn put_item(&self, out: &mut Vec<u8>) {
+    pub fn write_item(&self, out: &mut Vec<u8>) {
         self.begin_item(out);
         self.payload.read(|bytes| out.extend_from_slice(bytes));
     }
 
-    /// Like [`Self::put_item`], but returns most of it instead of making a copy, unless it is
+    /// Like [`Self::write_item`], but returns most of it instead of making a copy, unless it is
     /// compressed.
     pub fn lend_item(self: Arc<Self>, out: &mut Vec<u8>) -> Option<Bytes> {
         let Some(bytes) = self.payload.plain() else {
-            self.put_item(out);
+            self.write_item(out);
             return None;
         };
         self.begin_item(out);
@@ -244,11 +244,11 @@ impl Object {
     fn begin_item(&self, out: &mut Vec<u8>) {
         match self.encoding {
             Encoding::Json => out.push(b'{'),
-            Encoding::Protobuf => protobuf::put_length(out, 2, self.payload.len()),
+            Encoding::Protobuf => protobuf::write_length(out, 2, self.payload.len()),
         }
     }
 
-    /// How much [`Self::put_item`] writes.
+    /// How much [`Self::write_item`] writes.
     pub fn item_length(&self) -> usize {
         match self.encoding {
             Encoding::Json => 1 + self.payload.len(),
@@ -296,7 +296,7 @@ impl PartialEq for Object {
 
 /// The payload within a document, and where its metadata lies in that.
 fn split<'a>(
-    schema: &Schema,
+    schema: &TypeInfo,
     document: &Document<'a>,
 ) -> Result<(&'a [u8], Range<usize>), Malformed> {
     let object = match (document, schema.encoding) {
@@ -311,8 +311,8 @@ fn split<'a>(
         }
     };
     let mut opening = Vec::new();
-    if schema.dialect == Dialect::BuiltIn && object.get("kind").is_some() {
-        put_type_header(&mut opening, &schema.api_version, &schema.kind);
+    if schema.origin == TypeOrigin::BuiltIn && object.get("kind").is_some() {
+        write_type_header(&mut opening, &schema.api_version, &schema.kind);
     } else {
         opening.push(b'{');
     }

@@ -3,10 +3,10 @@
 use super::key;
 use crate::{Miss, Object, Query, Snapshot};
 use informerd_wire::{
-    Token,
+    ContinueToken,
     fields::{self, FieldSelector},
     list::ListMeta,
-    options::{At, List, Selectors},
+    options::{List, Selectors, VersionMatch},
     path::is_dns_label,
     selectable::NODE_NAME,
 };
@@ -38,7 +38,7 @@ impl Snapshot {
                 let cached = schema.end_bookmark().is_some() && !schema.resource.is_event();
                 let slash = if cached { "/" } else { "" };
                 let start = [slash, &next[key(scope, "").len()..]].concat();
-                meta.token = Token {
+                meta.token = ContinueToken {
                     version: self.version,
                     start,
                 }
@@ -62,7 +62,8 @@ impl Snapshot {
     fn scanned_upstream(&self, scope: Option<&str>, list: &List) -> Result<Query, Miss> {
         let (schema, selected) = (self.schema(), &list.selectors.fields);
         let by_key = list.token.is_none() && (scope.is_some() || !schema.namespaced);
-        let by_node = !matches!(list.at, At::Exactly(_)) && schema.resource.is("", "pods");
+        let by_node =
+            !matches!(list.at, VersionMatch::Exactly(_)) && schema.resource.is("", "pods");
         let fields = match [fields::NAME, NODE_NAME].map(|field| selected.required(field)) {
             [Some(name), _] if by_key => FieldSelector::requiring(fields::NAME, name),
             [_, Some(node)] if by_node => FieldSelector::requiring(NODE_NAME, node),

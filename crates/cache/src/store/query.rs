@@ -3,14 +3,14 @@ use super::{
     object::end_of,
     term::{Fact, Term},
 };
-use crate::{Miss, Object, Schema};
+use crate::{Miss, Object, TypeInfo};
 use informerd_wire::{
     fields,
     labels::{LabelSelector, Requirement, Test},
     options::Selectors,
 };
 
-/// Selectors, bound to one [`Schema`]. The default selects everything.
+/// Selectors, bound to one [`TypeInfo`]. The default selects everything.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub(super) namespace: Option<String>,
@@ -24,7 +24,7 @@ pub struct Query {
 }
 
 /// Counting the objects under more terms would cost more than it saves.
-const MOST_EXCLUDED: usize = 16;
+const MAX_EXCLUDED: usize = 16;
 
 /// What the index knows of every match.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ enum Field {
 
 impl Query {
     pub fn new(
-        schema: &Schema,
+        schema: &TypeInfo,
         namespace: Option<&str>,
         selectors: &Selectors,
     ) -> Result<Self, Miss> {
@@ -64,7 +64,7 @@ impl Query {
 
     /// Selects among the objects that are held, which may be fewer than upstream's.
     pub(super) fn within(
-        schema: &Schema,
+        schema: &TypeInfo,
         namespace: Option<&str>,
         selectors: &Selectors,
     ) -> Result<Self, Miss> {
@@ -98,7 +98,7 @@ impl Query {
             match test {
                 Test::In(values) => leads.push(Lead::Any(values.iter().map(label).collect())),
                 Test::NotIn(values) => {
-                    let values = values.iter().take(MOST_EXCLUDED);
+                    let values = values.iter().take(MAX_EXCLUDED);
                     leads.push(Lead::None(values.map(label).collect()));
                 }
                 Test::Absent => leads.push(Lead::None(any_value())),
@@ -172,7 +172,7 @@ impl Query {
 }
 
 impl Field {
-    fn find(schema: &Schema, name: &str) -> Result<Self, Miss> {
+    fn find(schema: &TypeInfo, name: &str) -> Result<Self, Miss> {
         let selectable = schema.fields.iter().position(|it| it.name == name);
         match (name, selectable, name.strip_prefix(fields::INDEX)) {
             (fields::NAME, ..) => Ok(Self::Name),

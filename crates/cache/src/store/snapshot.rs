@@ -5,10 +5,10 @@ use super::{
     sorted::{Keys, SPARSE, Sorted},
     term::Fact,
 };
-use crate::{Object, Query, Schema};
+use crate::{Object, Query, TypeInfo};
 use imbl::OrdMap;
-use informerd_task::give_way;
-use informerd_wire::Version;
+use informerd_task::yield_now;
+use informerd_wire::ResourceVersion;
 use itertools::Itertools;
 use std::{iter, sync::Arc};
 
@@ -21,38 +21,38 @@ const CHECKS_PER_TURN: usize = 2000;
 /// A clone costs a few reference counts and never changes, so readers need no lock.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
-    schema: Arc<Schema>,
+    schema: Arc<TypeInfo>,
     objects: Sorted,
     /// A search of this compares hashes, where one of `objects` would fetch each key on its way.
     by_key: OrdMap<Term, Arc<Object>>,
     index: OrdMap<Term, Sorted>,
-    pub(crate) version: Version,
+    pub(crate) version: ResourceVersion,
     /// The earliest version at which the objects were the same.
-    pub(crate) unchanged_since: Version,
+    pub(crate) unchanged_since: ResourceVersion,
     /// How many changes the cache had applied since it was listed.
     pub(crate) sequence: u64,
     size: usize,
 }
 
 impl Snapshot {
-    pub(crate) fn new(schema: Arc<Schema>) -> Self {
+    pub(crate) fn new(schema: Arc<TypeInfo>) -> Self {
         Self {
             schema,
             objects: Sorted::default(),
             by_key: OrdMap::new(),
             index: OrdMap::new(),
-            version: Version::default(),
-            unchanged_since: Version::default(),
+            version: ResourceVersion::default(),
+            unchanged_since: ResourceVersion::default(),
             sequence: 0,
             size: 0,
         }
     }
 
-    pub fn schema(&self) -> &Arc<Schema> {
+    pub fn schema(&self) -> &Arc<TypeInfo> {
         &self.schema
     }
 
-    pub fn version(&self) -> Version {
+    pub fn version(&self) -> ResourceVersion {
         self.version
     }
 
@@ -65,12 +65,12 @@ impl Snapshot {
     }
 
     /// Whether both come from the same list, with an unbroken watch in between.
-    pub(crate) fn continues(&self, schema: &Arc<Schema>) -> bool {
+    pub(crate) fn continues(&self, schema: &Arc<TypeInfo>) -> bool {
         Arc::ptr_eq(&self.schema, schema)
     }
 
     /// This state under another of its versions.
-    pub(crate) fn at(&self, version: Version) -> Option<Self> {
+    pub(crate) fn at(&self, version: ResourceVersion) -> Option<Self> {
         let same = (self.unchanged_since..=self.version).contains(&version);
         same.then(|| Self {
             version,
@@ -119,7 +119,7 @@ impl Snapshot {
                 found.push(object.clone());
             }
             if seen % turn == 0 {
-                give_way().await;
+                yield_now().await;
             }
         }
         found

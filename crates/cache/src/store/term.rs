@@ -1,4 +1,4 @@
-use crate::{Object, Schema};
+use crate::{Object, TypeInfo};
 use std::{
     hash::{BuildHasher, RandomState},
     sync::LazyLock,
@@ -30,7 +30,7 @@ impl From<Fact<'_>> for Term {
 
 impl Term {
     /// Those under which a store indexes `object`. Its order already covers the namespace.
-    pub(crate) fn indexed(schema: &Schema, object: &Object) -> impl Iterator<Item = Self> {
+    pub(crate) fn indexed(schema: &TypeInfo, object: &Object) -> impl Iterator<Item = Self> {
         let labels = object.labels();
         let labels = labels.flat_map(|(key, value)| [Fact::HasLabel(key), Fact::Label(key, value)]);
         let fields = schema
@@ -43,7 +43,7 @@ impl Term {
     }
 
     /// Those under which a watcher of `object` may be waiting.
-    pub(crate) fn all(schema: &Schema, object: &Object) -> impl Iterator<Item = Self> {
+    pub(crate) fn all(schema: &TypeInfo, object: &Object) -> impl Iterator<Item = Self> {
         let identity = [
             Fact::Exists,
             Fact::Namespace(object.namespace()),

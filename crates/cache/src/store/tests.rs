@@ -4,10 +4,10 @@ use super::{
     History,
     sorted::{Keys, SPARSE, Sorted},
 };
-use crate::{Change, Object, Query, Schema, Snapshot, memory::Meter};
+use crate::{Change, Object, Query, Snapshot, TypeInfo, memory::Meter};
 use futures_util::FutureExt;
 use informerd_wire::{
-    Dialect, Document, Encoding, Resource, Version,
+    Document, Encoding, GroupVersionResource, ResourceVersion, TypeOrigin,
     event::EventType,
     fields::FieldSelector,
     json::Node,
@@ -72,9 +72,9 @@ const FIELDS: [Requirement; 7] = [
 /// `a-b` sorts before `a/`, and `ab` after it.
 const NAMESPACES: [&str; 3] = ["a", "a-b", "ab"];
 
-pub(crate) fn schema() -> Arc<Schema> {
-    let resource = Resource::new("", "v1", "pods");
-    Arc::new(Schema {
+pub(crate) fn schema() -> Arc<TypeInfo> {
+    let resource = GroupVersionResource::new("", "v1", "pods");
+    Arc::new(TypeInfo {
         fields: selectable::built_in(&resource),
         resource,
         api_version: "v1".into(),
@@ -83,7 +83,7 @@ pub(crate) fn schema() -> Arc<Schema> {
         omits_empty_items: false,
         namespaced: true,
         encoding: Encoding::Json,
-        dialect: Dialect::BuiltIn,
+        origin: TypeOrigin::BuiltIn,
         warnings: Vec::new(),
         table: None,
         tuning: Arc::default(),
@@ -133,7 +133,7 @@ fn pod() -> impl Strategy<Value = Pod> {
 /// Each pod is put, or with `false` removed.
 fn apply(edits: &[(Pod, bool)], meter: &Meter) -> (Snapshot, BTreeMap<String, Pod>) {
     let (mut snapshot, mut model) = (Snapshot::new(schema()), BTreeMap::new());
-    snapshot.version = Version(1);
+    snapshot.version = ResourceVersion(1);
     for (pod, put) in edits {
         let (before, expected) = match put {
             true => (
@@ -231,7 +231,7 @@ proptest! {
             let held = model.iter().filter(|(_, pod)| holds(pod));
             prop_assert_eq!(
                 Vec::from_iter(found),
-                Vec::from_iter(held.map(|(key, _)| (&key[..], Version(1))))
+                Vec::from_iter(held.map(|(key, _)| (&key[..], ResourceVersion(1))))
             );
         }
     }
@@ -339,14 +339,14 @@ fn a_negation_leads_only_where_it_is_the_cheaper_way() {
 #[test]
 fn a_change_looks_different_through_each_selector() {
     let change = Change::new(
-        Version(2),
+        ResourceVersion(2),
         Some(labelled("web", 1)),
         Some(labelled("db", 2)),
     );
     for (labels, expected) in [
-        ("app=web", Some((EventType::Deleted, Version(1)))),
-        ("app=db", Some((EventType::Added, Version(2)))),
-        ("app", Some((EventType::Modified, Version(2)))),
+        ("app=web", Some((EventType::Deleted, ResourceVersion(1)))),
+        ("app=db", Some((EventType::Added, ResourceVersion(2)))),
+        ("app", Some((EventType::Modified, ResourceVersion(2)))),
         ("!app", None),
     ] {
         let seen = change.seen_by(&query(None, labels, ""));
@@ -357,15 +357,16 @@ fn a_change_looks_different_through_each_selector() {
 
 #[test]
 fn history_refuses_to_go_on_from_what_it_has_forgotten() {
-    let mut history = History::new(Version(10));
+    let mut history = History::new(ResourceVersion(10));
     for version in [20, 30, 40] {
         let object = Some(labelled("web", version));
-        history.push(Change::new(Version(version), object.clone(), object).into());
+        history.push(Change::new(ResourceVersion(version), object.clone(), object).into());
     }
-    let after = |history: &History| [9, 10, 29, 30, 50].map(|it| history.after(Version(it)));
+    let after =
+        |history: &History| [9, 10, 29, 30, 50].map(|it| history.after(ResourceVersion(it)));
     assert_eq!(after(&history), [None, Some(0), Some(1), Some(2), Some(3)]);
 
-    history.trim(Duration::MAX, 0, Version(40));
+    history.trim(Duration::MAX, 0, ResourceVersion(40));
     assert_eq!(after(&history), [None, None, None, Some(2), Some(3)]);
     assert!(history.from(1).is_none());
     assert_eq!(history.from(2).map(|it| it.len()), Some(1));

@@ -1,7 +1,7 @@
 //! `/informerd/metrics`. What is not counted as it happens is gathered at each scrape.
 
 use crate::{Proxy, outcome::Outcome};
-use informerd_cache::Report;
+use informerd_cache::CacheStatus;
 use informerd_wire::Encoding;
 use prometheus::{
     Gauge, GaugeVec, IntCounterVec, Registry, Result, TextEncoder, core::Collector, opts,
@@ -9,7 +9,7 @@ use prometheus::{
 use std::collections::BTreeMap;
 
 /// A name, its help, and its value for the caches of one type and encoding.
-type CacheGauge = (&'static str, &'static str, fn(&[Report]) -> f64);
+type CacheGauge = (&'static str, &'static str, fn(&[CacheStatus]) -> f64);
 
 const CACHE_LABELS: &[&str] = &["resource", "encoding"];
 
@@ -99,8 +99,8 @@ pub(super) async fn render(proxy: &Proxy) -> Result<String> {
 }
 
 /// A type's versions and namespaces count together, since clients can start caches of those.
-fn add_caches(metrics: &Registry, reports: Vec<Report>) -> Result<()> {
-    let mut types = BTreeMap::<[String; 2], Vec<Report>>::new();
+fn add_caches(metrics: &Registry, reports: Vec<CacheStatus>) -> Result<()> {
+    let mut types = BTreeMap::<[String; 2], Vec<CacheStatus>>::new();
     for report in reports {
         let encoding = match report.encoding {
             Encoding::Json => "json",

@@ -5,11 +5,11 @@ use crate::{
     outcome::{Bypass, Outcome},
     traffic::{INTERVAL, Interval, Subject, Tally},
 };
-use informerd_cache::{Miss, Report};
+use informerd_cache::{CacheStatus, Miss};
 use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, sync::atomic::Ordering::Relaxed};
 
-const MOST_ROWS: usize = 20;
+const MAX_ROWS: usize = 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -96,13 +96,13 @@ impl Status {
             clients: traffic
                 .clients()
                 .iter()
-                .take(MOST_ROWS)
+                .take(MAX_ROWS)
                 .map(|it| Client::from(&**it))
                 .collect(),
             forwards: traffic
                 .forwards()
                 .into_iter()
-                .take(MOST_ROWS)
+                .take(MAX_ROWS)
                 .map(forward)
                 .collect(),
         }
@@ -130,8 +130,8 @@ fn remedy(proxy: &Proxy, subject: &Subject, bypass: Bypass) -> Option<String> {
     Some(remedy.into())
 }
 
-impl From<Report> for Cache {
-    fn from(report: Report) -> Self {
+impl From<CacheStatus> for Cache {
+    fn from(report: CacheStatus) -> Self {
         Self {
             state: match report.answers {
                 Ok(None) => State::Live,

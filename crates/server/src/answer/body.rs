@@ -8,7 +8,7 @@ use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cache::Revoked;
-use informerd_task::Turn;
+use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};
 
@@ -51,7 +51,7 @@ impl Delivery {
 
     /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
     async fn send(self, mut chunks: Chunks) -> Response {
-        let (mut start, mut length, mut turn) = (Vec::new(), 0, Turn::default());
+        let (mut start, mut length, mut turn) = (Vec::new(), 0, YieldBudget::default());
         while (start.len() < 2 || (self.gzip && length <= GZIP_THRESHOLD))
             && let Some(chunk) = next(&mut chunks, &mut turn).await
         {
@@ -113,16 +113,17 @@ fn typed(mut response: Response, media_type: &'static str) -> Response {
 }
 
 fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
-    let chunks = stream::unfold((chunks, Turn::default()), async |(mut chunks, mut turn)| {
-        Some((next(&mut chunks, &mut turn).await?, (chunks, turn)))
-    });
+    let chunks = stream::unfold(
+        (chunks, YieldBudget::default()),
+        async |(mut chunks, mut turn)| Some((next(&mut chunks, &mut turn).await?, (chunks, turn))),
+    );
     Response::new(Body::from_stream(chunks.fuse()))
 }
 
 /// The next chunk that isn't empty.
-async fn next(chunks: &mut impl Iterator<Item = Chunk>, turn: &mut Turn) -> Option<Chunk> {
+async fn next(chunks: &mut impl Iterator<Item = Chunk>, turn: &mut YieldBudget) -> Option<Chunk> {
     loop {
-        turn.share().await;
+        turn.maybe_yield().await;
         match chunks.next()? {
             Ok(chunk) if chunk.is_empty() => {}
             chunk => return Some(chunk),

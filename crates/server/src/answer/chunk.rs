@@ -8,7 +8,7 @@ pub(super) const CHUNK: usize = 64 << 10;
 
 /// With room for the item that crosses the line, unless that is a large one.
 const CAPACITY: usize = CHUNK + CHUNK / 4;
-const MOST_SPARE: usize = 16;
+const MAX_SPARE: usize = 16;
 
 thread_local! {
     /// The allocator would give them back to the kernel, and fault them in again for the next.
@@ -47,7 +47,7 @@ impl Drop for Borrowed {
         // This fails only in a thread that is ending.
         let _ = SPARE.try_with(|spare| {
             let mut spare = spare.borrow_mut();
-            if spare.len() < MOST_SPARE {
+            if spare.len() < MAX_SPARE {
                 spare.push(mem::take(&mut self.0));
             }
         });

@@ -2,13 +2,13 @@
 
 use super::chunk::{self, CHUNK};
 use bytes::Bytes;
-use informerd_cache::{Cache, Object, Revoked, Schema, Selection};
-use informerd_task::Turn;
+use informerd_cache::{Cache, Object, PendingItems, Revoked, TypeInfo};
+use informerd_task::YieldBudget;
 use informerd_wire::{
-    Dialect, Encoding,
-    accept::{Include, Shape},
+    Encoding, TypeOrigin,
+    accept::{Include, Representation},
     annotations,
-    list::{ListMeta, Wrapper},
+    list::{ListEnvelope, ListMeta},
     partial::{self, Transcoded},
     projection::Projection,
     protobuf,
@@ -18,8 +18,8 @@ use std::{borrow::Cow, mem, sync::Arc};
 
 #[derive(Clone)]
 pub(super) struct Renderer {
-    schema: Arc<Schema>,
-    shape: Shape,
+    schema: Arc<TypeInfo>,
+    shape: Representation,
     /// Only with whole objects in JSON.
     projection: Option<Arc<Projection>>,
 }
@@ -27,9 +27,9 @@ pub(super) struct Renderer {
 /// A list's body in chunks, each made when the client is ready for it.
 pub(super) struct Chunks {
     renderer: Renderer,
-    wrapper: Wrapper,
+    envelope: ListEnvelope,
     /// `None` once all are written.
-    objects: Option<Selection>,
+    objects: Option<PendingItems>,
     /// What goes before the next item.
     separator: &'static [u8],
     /// The length of a short list, were its objects in their own shape.
@@ -43,11 +43,11 @@ pub(super) struct Chunks {
 impl Renderer {
     /// Returns `None` for a Table that can't be reproduced.
     pub(super) fn new(
-        schema: Arc<Schema>,
-        shape: Shape,
+        schema: Arc<TypeInfo>,
+        shape: Representation,
         projection: Option<Arc<Projection>>,
     ) -> Option<Self> {
-        (schema.table.is_some() || !matches!(shape, Shape::Table(_))).then_some(Self {
+        (schema.table.is_some() || !matches!(shape, Representation::Table(_))).then_some(Self {
             schema,
             shape,
             projection,
@@ -58,7 +58,9 @@ impl Renderer {
     /// the metadata of its object.
     pub(super) fn for_bookmark(&self, ends_list: bool) -> Self {
         let shape = match self.shape {
-            Shape::Table(Include::Nothing) if ends_list => Shape::Table(Include::Metadata),
+            Representation::Table(Include::Nothing) if ends_list => {
+                Representation::Table(Include::Metadata)
+            }
             shape => shape,
         };
         Self {
@@ -74,9 +76,9 @@ impl Renderer {
         self.schema
             .end_bookmark()
             .is_some_and(|bookmark| match self.shape {
-                Shape::Object(_) => true,
-                Shape::Table(_) => bookmark.row().is_some(),
-                Shape::Metadata(_) => !bookmark.metadata(annotations::has_list_blueprint),
+                Representation::Object(_) => true,
+                Representation::Table(_) => bookmark.row().is_some(),
+                Representation::Metadata(_) => !bookmark.metadata(annotations::has_list_blueprint),
             })
     }
 
@@ -88,17 +90,17 @@ impl Renderer {
     pub(super) fn hides_change(&self, before: &Object, after: &Object) -> bool {
         let shown = |object: &Object| {
             let mut out = Vec::new();
-            self.put_object(object, false, &mut out);
+            self.write_object(object, false, &mut out);
             out
         };
-        self.projects() && shown(&before.restamped(after.version())) == shown(after)
+        self.projects() && shown(&before.with_resource_version(after.version())) == shown(after)
     }
 
-    pub(super) fn schema(&self) -> &Schema {
+    pub(super) fn schema(&self) -> &TypeInfo {
         &self.schema
     }
 
-    pub(super) fn shape(&self) -> Shape {
+    pub(super) fn shape(&self) -> Representation {
         self.shape
     }
 
@@ -107,28 +109,28 @@ impl Renderer {
     }
 
     /// As a GET or an event has it. Of a watch's Tables, only the first has `columns`.
-    pub(super) fn put_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
+    pub(super) fn write_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
         if let Some(projection) = &self.projection {
             let mut whole = Vec::with_capacity(object.item_length() + 128);
             object.put(&self.schema, &mut whole);
             return projection.put(&whole, out);
         }
         match (self.shape, &self.schema.table) {
-            (Shape::Table(_), Some(layout)) => {
+            (Representation::Table(_), Some(layout)) => {
                 let meta = ListMeta {
                     version: Some(object.version()),
                     ..ListMeta::default()
                 };
-                out.extend(layout.wrapper(&meta, columns).head);
+                out.extend(layout.envelope(&meta, columns).head);
                 out.push(b'[');
-                self.put_item(object, out);
+                self.write_item(object, out);
                 out.extend_from_slice(b"]}");
             }
-            (Shape::Metadata(Encoding::Json), _) => self.put_item(object, out),
-            (Shape::Metadata(Encoding::Protobuf), _) => {
+            (Representation::Metadata(Encoding::Json), _) => self.write_item(object, out),
+            (Representation::Metadata(Encoding::Protobuf), _) => {
                 let (transcoded, mut message) = (self.transcoded(object), Vec::new());
                 object.metadata(|metadata| transcoded.put(metadata, &mut message));
-                protobuf::put_envelope(out, partial::API_VERSION, partial::KIND, &message);
+                protobuf::write_envelope(out, partial::API_VERSION, partial::KIND, &message);
             }
             _ => {
                 out.reserve(object.item_length() + 128);
@@ -148,26 +150,26 @@ impl Renderer {
         })
     }
 
-    fn put_item(&self, object: &Object, out: &mut Vec<u8>) {
-        let put_metadata = |out: &mut _| {
-            object.metadata(|it| partial::put_json(self.schema.dialect, &self.shown(it), out))
+    fn write_item(&self, object: &Object, out: &mut Vec<u8>) {
+        let write_metadata = |out: &mut _| {
+            object.metadata(|it| partial::write_json(self.schema.origin, &self.shown(it), out))
         };
         match (self.shape, object.row()) {
-            (Shape::Table(include), Some(row)) => {
+            (Representation::Table(include), Some(row)) => {
                 row.put(Timestamp::now(), out, |out| match include {
                     Include::Nothing => out.extend_from_slice(b"null"),
-                    Include::Metadata => put_metadata(out),
+                    Include::Metadata => write_metadata(out),
                     Include::Object => object.put(&self.schema, out),
                 })
             }
-            (Shape::Metadata(Encoding::Json), _) => put_metadata(out),
-            (Shape::Metadata(Encoding::Protobuf), _) => {
+            (Representation::Metadata(Encoding::Json), _) => write_metadata(out),
+            (Representation::Metadata(Encoding::Protobuf), _) => {
                 let transcoded = self.transcoded(object);
-                protobuf::put_length(out, 2, transcoded.length());
+                protobuf::write_length(out, 2, transcoded.length());
                 object.metadata(|metadata| transcoded.put(metadata, out));
             }
-            _ if self.projects() => self.put_object(object, false, out),
-            _ => object.put_item(out),
+            _ if self.projects() => self.write_object(object, false, out),
+            _ => object.write_item(out),
         }
     }
 
@@ -177,61 +179,68 @@ impl Renderer {
         mut objects: Vec<Arc<Object>>,
         meta: &ListMeta,
     ) -> Chunks {
-        let Schema {
+        let TypeInfo {
             api_version,
             list_kind,
-            dialect,
+            origin,
             ..
         } = &*self.schema;
-        let (mut wrapper, no_items) = match (self.shape, &self.schema.table) {
-            (Shape::Table(_), Some(layout)) => {
+        let (mut envelope, no_items) = match (self.shape, &self.schema.table) {
+            (Representation::Table(_), Some(layout)) => {
                 if layout.is_ranked() {
                     objects.sort_by_key(|it| it.row().map(|row| row.rank));
                 }
-                (layout.wrapper(meta, true), layout.no_rows())
+                (layout.envelope(meta, true), layout.no_rows())
             }
-            (Shape::Metadata(Encoding::Json), _) => (
-                Wrapper::json(
-                    Dialect::BuiltIn,
+            (Representation::Metadata(Encoding::Json), _) => (
+                ListEnvelope::json(
+                    TypeOrigin::BuiltIn,
                     partial::API_VERSION,
                     partial::LIST_KIND,
                     meta,
                 ),
                 "null",
             ),
-            (Shape::Metadata(Encoding::Protobuf), _) => {
+            (Representation::Metadata(Encoding::Protobuf), _) => {
                 let length = |it: &Object| protobuf::field_length(self.transcoded(it).length());
                 let length = total(&objects, length).await;
                 (
-                    Wrapper::protobuf(partial::API_VERSION, partial::LIST_KIND, meta, length),
+                    ListEnvelope::protobuf(partial::API_VERSION, partial::LIST_KIND, meta, length),
                     "",
                 )
             }
-            (Shape::Object(Encoding::Protobuf), _) => {
+            (Representation::Object(Encoding::Protobuf), _) => {
                 let length = total(&objects, Object::item_length).await;
-                (Wrapper::protobuf(api_version, list_kind, meta, length), "")
+                (
+                    ListEnvelope::protobuf(api_version, list_kind, meta, length),
+                    "",
+                )
             }
-            _ if objects.is_empty() && self.schema.omits_empty_items => {
-                (Wrapper::without_items(api_version, list_kind, meta), "")
-            }
-            _ => (Wrapper::json(*dialect, api_version, list_kind, meta), "[]"),
+            _ if objects.is_empty() && self.schema.omits_empty_items => (
+                ListEnvelope::without_items(api_version, list_kind, meta),
+                "",
+            ),
+            _ => (
+                ListEnvelope::json(*origin, api_version, list_kind, meta),
+                "[]",
+            ),
         };
         if objects.is_empty() {
-            wrapper.head.extend_from_slice(no_items.as_bytes());
+            envelope.head.extend_from_slice(no_items.as_bytes());
         } else if self.encoding() == Encoding::Json {
-            wrapper.head.push(b'[');
-            wrapper.tail.insert(0, b']');
+            envelope.head.push(b'[');
+            envelope.tail.insert(0, b']');
         }
         let expected = objects
             .iter()
-            .try_fold(wrapper.head.len() + wrapper.tail.len(), |sum, it| {
+            .try_fold(envelope.head.len() + envelope.tail.len(), |sum, it| {
                 (sum < CHUNK).then(|| sum + it.item_length() + 1)
             });
         Chunks {
             renderer: self.clone(),
             expected: expected.unwrap_or(CHUNK),
             begun: Vec::new(),
-            wrapper,
+            envelope,
             objects: Some(cache.lend(objects)),
             separator: b"",
             large: None,
@@ -241,10 +250,10 @@ impl Renderer {
 
 /// A protobuf list begins with its length, which takes a while to find for many objects.
 async fn total(objects: &[Arc<Object>], length: impl Fn(&Object) -> usize) -> usize {
-    let (mut total, mut turn) = (0, Turn::default());
+    let (mut total, mut turn) = (0, YieldBudget::default());
     for some in objects.chunks(16) {
         total += some.iter().map(|it| length(it)).sum::<usize>();
-        turn.share().await;
+        turn.maybe_yield().await;
     }
     total
 }
@@ -261,7 +270,7 @@ impl Iterator for Chunks {
         if chunk.is_empty() {
             chunk = chunk::buffer(self.expected);
         }
-        chunk.append(&mut mem::take(&mut self.wrapper.head));
+        chunk.append(&mut mem::take(&mut self.envelope.head));
         while chunk.len() < CHUNK && self.large.is_none() {
             // It may take megabytes of objects to fill a chunk with a few fields of each.
             if read > 2 * CHUNK {
@@ -273,19 +282,19 @@ impl Iterator for Chunks {
                     read += object.item_length();
                     chunk.extend_from_slice(self.separator);
                     match self.renderer.shape {
-                        Shape::Object(_)
+                        Representation::Object(_)
                             if object.item_length() > CHUNK && !self.renderer.projects() =>
                         {
                             self.large = object.lend_item(&mut chunk);
                         }
-                        _ => self.renderer.put_item(&object, &mut chunk),
+                        _ => self.renderer.write_item(&object, &mut chunk),
                     }
                     if self.renderer.encoding() == Encoding::Json {
                         self.separator = b",";
                     }
                 }
                 Ok(None) => {
-                    chunk.append(&mut self.wrapper.tail);
+                    chunk.append(&mut self.envelope.tail);
                     self.objects = None;
                     break;
                 }

@@ -12,11 +12,13 @@ use futures_util::{
     future::{self, Either, poll_fn},
     stream,
 };
-use informerd_cache::{Change, Next, Object, Query, Resumed, Revoked, Selection, Subscription};
-use informerd_task::{Seldom, Turn};
+use informerd_cache::{
+    CacheWatcher, Change, Object, PendingItems, Query, Resumed, Revoked, WatchUpdate,
+};
+use informerd_task::{Seldom, YieldBudget};
 use informerd_wire::{
-    Status, Version,
-    accept::Shape,
+    ResourceVersion, Status,
+    accept::Representation,
     event::{self, EventType},
     options::{Start, Watch},
     table::Timestamp,
@@ -24,23 +26,23 @@ use informerd_wire::{
 use std::{mem, pin::Pin, sync::Arc, task::Poll, time::Duration, vec};
 use tokio::time::{Instant, Sleep, sleep_until};
 
-const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 /// The last bookmark comes this long before the timeout.
 const BOOKMARK_LEAD: Duration = Duration::from_secs(2);
 
 struct Watcher {
     renderer: Renderer,
-    subscription: Subscription,
+    subscription: CacheWatcher,
     /// The objects of the initial state that are left.
-    initial: Option<Selection>,
+    initial: Option<PendingItems>,
     /// Several events of the initial state may go in one item.
     batches: bool,
-    turn: Turn,
+    turn: YieldBudget,
     /// The initial state ends in a bookmark.
     marked: bool,
     changes: vec::IntoIter<Arc<Change>>,
     /// The version that the watch began at.
-    start: Version,
+    start: ResourceVersion,
     bookmarks: bool,
     /// The next Table carries the column definitions.
     columns: bool,
@@ -108,12 +110,12 @@ pub(super) async fn events(
         subscription,
         initial,
         batches,
-        turn: Turn::default(),
+        turn: YieldBudget::default(),
         marked,
         changes: Vec::new().into_iter(),
         start,
         bookmarks: watch.bookmarks && !schema.resource.is_event(),
-        columns: matches!(renderer.shape(), Shape::Table(_)),
+        columns: matches!(renderer.shape(), Representation::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),
         ending,
@@ -163,9 +165,9 @@ impl Watcher {
                     }
                 }
                 next = self.subscription.next() => match next {
-                    Next::Changes(changes) => self.changes = changes.into_iter(),
-                    Next::Expired(status) => return Some(self.fail(&status)),
-                    Next::Closed => break,
+                    WatchUpdate::Changes(changes) => self.changes = changes.into_iter(),
+                    WatchUpdate::Expired(status) => return Some(self.fail(&status)),
+                    WatchUpdate::Closed => break,
                 },
             }
         }
@@ -175,13 +177,13 @@ impl Watcher {
     async fn next_initial(&mut self) -> Option<Bytes> {
         let (initial, mut events) = (self.initial.as_ref()?, Vec::new());
         let next = loop {
-            self.turn.share().await;
+            self.turn.maybe_yield().await;
             let next = initial.pop();
             let Ok(Some(object)) = &next else { break next };
             if self.batches && events.is_empty() {
                 events = chunk::buffer(CHUNK);
             }
-            put_event(
+            write_event(
                 &self.renderer,
                 EventType::Added,
                 object,
@@ -204,7 +206,7 @@ impl Watcher {
             .schema()
             .end_bookmark()
             .filter(|_| self.marked)?;
-        let marker = marker.restamped(self.start);
+        let marker = marker.with_resource_version(self.start);
         Some(self.bookmark_event(&marker, true))
     }
 
@@ -220,12 +222,14 @@ impl Watcher {
             self.columns || self.renderer.projects(),
         );
         let mut fresh = || match event {
-            EventType::Deleted => self.event(event, &object.restamped(change.version)),
+            EventType::Deleted => self.event(event, &object.with_resource_version(change.version)),
             _ => self.event(event, object),
         };
         Some(match shape {
             _ if unlike_others => fresh(),
-            Shape::Table(_) => change.frame((shape, event), Timestamp::now().as_second(), fresh),
+            Representation::Table(_) => {
+                change.frame((shape, event), Timestamp::now().as_second(), fresh)
+            }
             _ => change.frame((shape, event), 0, fresh),
         })
     }
@@ -237,7 +241,7 @@ impl Watcher {
             .schema()
             .bookmark()
             .filter(|_| position > self.start)?;
-        Some(self.bookmark_event(&template.restamped(position), false))
+        Some(self.bookmark_event(&template.with_resource_version(position), false))
     }
 
     fn bookmark_event(&mut self, object: &Object, ends_list: bool) -> Bytes {
@@ -258,7 +262,7 @@ impl Watcher {
             .filter(|it| self.bookmarks && *it > now);
         self.timer
             .as_mut()
-            .reset(last.map_or(self.deadline, |last| last.min(now + BOOKMARK_EVERY)));
+            .reset(last.map_or(self.deadline, |last| last.min(now + BOOKMARK_INTERVAL)));
     }
 
     fn event(&mut self, event: EventType, object: &Object) -> Bytes {
@@ -273,11 +277,11 @@ impl Watcher {
 
 fn encode(renderer: &Renderer, event: EventType, object: &Object, columns: bool) -> Bytes {
     let mut frame = Vec::new();
-    put_event(renderer, event, object, columns, &mut frame);
+    write_event(renderer, event, object, columns, &mut frame);
     frame.into()
 }
 
-fn put_event(
+fn write_event(
     renderer: &Renderer,
     event: EventType,
     object: &Object,
@@ -285,7 +289,7 @@ fn put_event(
     out: &mut Vec<u8>,
 ) {
     event::encode(renderer.encoding(), event, out, |out| {
-        renderer.put_object(object, columns, out)
+        renderer.write_object(object, columns, out)
     });
 }
 

@@ -13,7 +13,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::timeout;
 
 /// A watching client has nothing to say but pings.
-const LARGEST_MESSAGE: usize = 4096;
+const MAX_MESSAGE: usize = 4096;
 
 /// A handshake that isn't plainly right is left to the apiserver, which also insists on an `Origin`.
 pub(super) async fn accept(call: &Call<'_>) -> Result<WebSocketUpgrade, Bypass> {
@@ -28,9 +28,9 @@ pub(super) async fn accept(call: &Call<'_>) -> Result<WebSocketUpgrade, Bypass> 
     };
     Ok(upgrade
         .protocols(protocol)
-        .read_buffer_size(LARGEST_MESSAGE)
-        .max_frame_size(LARGEST_MESSAGE)
-        .max_message_size(LARGEST_MESSAGE))
+        .read_buffer_size(MAX_MESSAGE)
+        .max_frame_size(MAX_MESSAGE)
+        .max_message_size(MAX_MESSAGE))
 }
 
 pub(super) fn respond(

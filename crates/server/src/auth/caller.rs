@@ -18,7 +18,7 @@ use std::{
 const BEARER_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
 /// A connection may outlive its certificate, and the authority that signed it.
-const VERIFY_EVERY: Duration = Duration::from_secs(1);
+const VERIFY_INTERVAL: Duration = Duration::from_secs(1);
 
 static ANONYMOUS: LazyLock<Arc<Identity>> = LazyLock::new(|| Identity::anonymous().into());
 static REJECTED: LazyLock<Arc<Identity>> = LazyLock::new(|| Identity::rejected().into());
@@ -103,7 +103,7 @@ impl Credentials {
     fn certificate(&self, fields: UserFields) -> Option<Arc<Identity>> {
         let chain = self.chain.as_ref()?;
         let mut verified = self.verified.lock();
-        verified.take_if(|(at, _)| at.elapsed() > VERIFY_EVERY);
+        verified.take_if(|(at, _)| at.elapsed() > VERIFY_INTERVAL);
         let verify = || {
             (
                 Instant::now(),

@@ -52,7 +52,7 @@ impl UserFieldsWatch {
 
     pub(super) async fn get(&self) -> UserFields {
         let mut fields = self.fields.get_or_init(|| self.start()).clone();
-        let _ = timeout(2 * review::PATIENCE, fields.wait_for(Option::is_some)).await;
+        let _ = timeout(2 * review::TIMEOUT, fields.wait_for(Option::is_some)).await;
         fields.borrow().unwrap_or(UserFields::UNKNOWN)
     }
 

@@ -27,7 +27,7 @@ pub(super) const PAUSE: Duration = Duration::from_secs(1);
 
 /// How long a credential counts as known after upstream last accepted it.
 const KNOWN_FOR: Duration = Duration::from_secs(3600);
-const MOST_KNOWN: u64 = 32_768;
+const MAX_KNOWN: u64 = 32_768;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Answer {
@@ -92,7 +92,7 @@ impl Decisions {
         registry: Arc<Registry>,
         settings: CallerAuth,
     ) -> Arc<Self> {
-        let oldest_revived = settings.ttl + settings.reauthorize_watches + 2 * review::PATIENCE;
+        let oldest_revived = settings.ttl + settings.reauthorize_watches + 2 * review::TIMEOUT;
         let lifetime = oldest_revived + registry.policy().serve_stale;
         let budget = |entries, reviews| Budget {
             entries: Cache::builder()
@@ -107,7 +107,7 @@ impl Decisions {
             ttl: settings.ttl,
             oldest_revived,
             accepted: Cache::builder()
-                .max_capacity(MOST_KNOWN)
+                .max_capacity(MAX_KNOWN)
                 .time_to_live(KNOWN_FOR)
                 .build(),
             known: budget(65_536, 32),
@@ -208,7 +208,7 @@ impl Decisions {
         let failed = self
             .outage
             .lock()
-            .filter(|it| it.elapsed() < PAUSE + 3 * review::PATIENCE)?;
+            .filter(|it| it.elapsed() < PAUSE + 3 * review::TIMEOUT)?;
         // While the feeds are heard from, it is only the reviews that fail.
         let heard = self.registry.last_heard().unwrap_or(*asked);
         let lasts = heard <= failed
@@ -236,7 +236,7 @@ impl Decisions {
         key: Digest,
         entry: Arc<Mutex<Entry>>,
     ) -> Result<Answer, Failure> {
-        let turn = timeout(review::PATIENCE, self.budget(&identity).reviews.acquire()).await;
+        let turn = timeout(review::TIMEOUT, self.budget(&identity).reviews.acquire()).await;
         let asked = Instant::now();
         let result = match &turn {
             Ok(_) => self.ask(&identity, &question).await,

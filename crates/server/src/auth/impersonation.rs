@@ -11,8 +11,8 @@ const GROUP: HeaderName = HeaderName::from_static("impersonate-group");
 const EXTRA: &str = "impersonate-extra-";
 
 /// Each value takes a review, and each key a header's name.
-const MOST_VALUES: usize = 64;
-const LONGEST_KEY: usize = 1024;
+const MAX_VALUES: usize = 64;
+const MAX_KEY: usize = 1024;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct User {
@@ -40,7 +40,7 @@ impl User {
         for (name, value) in headers {
             if let Some(key) = name.as_str().strip_prefix(EXTRA) {
                 let key = percent_decode_str(key).decode_utf8();
-                let key = key.ok().filter(|it| it.len() <= LONGEST_KEY);
+                let key = key.ok().filter(|it| it.len() <= MAX_KEY);
                 extra.push((
                     key.ok_or("a key is too long, or not UTF-8")?.into(),
                     text(value)?,
@@ -57,7 +57,7 @@ impl User {
                 .collect::<Result<_, _>>()?,
             extra,
         };
-        if user.groups.len() + user.extra.len() > MOST_VALUES {
+        if user.groups.len() + user.extra.len() > MAX_VALUES {
             return Err("there are more than 64 groups and extra values");
         }
         user.fits_headers()

@@ -3,7 +3,7 @@
 use super::{Identity, review::ANONYMOUS};
 use crate::call::Call;
 use bytes::Bytes;
-use informerd_cache::Reach;
+use informerd_cache::ListPermission;
 use informerd_wire::{Status, fields};
 use serde::Serialize;
 
@@ -130,7 +130,7 @@ impl<'a> Question<'a> {
     }
 
     /// The same verb on each whole scope around it, widest first.
-    pub(super) fn wider(&self) -> impl Iterator<Item = (Reach, Self)> + use<'a> {
+    pub(super) fn wider(&self) -> impl Iterator<Item = (ListPermission, Self)> + use<'a> {
         let scopes = match *self {
             Self::Resource(narrow) => {
                 let on = |namespace| {
@@ -144,8 +144,8 @@ impl<'a> Question<'a> {
                 };
                 let namespaced = !narrow.namespace.is_empty() && narrow.resource != "namespaces";
                 [
-                    Some((Reach::Cluster, on(""))),
-                    namespaced.then(|| (Reach::Namespace, on(narrow.namespace))),
+                    Some((ListPermission::Cluster, on(""))),
+                    namespaced.then(|| (ListPermission::Namespace, on(narrow.namespace))),
                 ]
             }
             Self::Path { .. } => [None; 2],

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 /// After this long it is quicker to forward the request.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 
 const SELF_ACCESS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const ACCESS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
@@ -95,7 +95,7 @@ pub(super) async fn informerd_may(
 
 /// The 34 of Kubernetes 1.34.
 pub(super) async fn minor_version(upstream: &Upstream) -> Result<u32, Error> {
-    let version = timeout(PATIENCE, upstream.client().apiserver_version()).await?;
+    let version = timeout(TIMEOUT, upstream.client().apiserver_version()).await?;
     let minor = version
         .ok()
         .and_then(|it| it.minor.trim_end_matches('+').parse().ok());
@@ -118,7 +118,7 @@ async fn send<T: DeserializeOwned>(
         let response = upstream::success(upstream.forward(request, sender).await?).await?;
         upstream::collect(response.into_body()).await
     };
-    let body = timeout(PATIENCE, exchange).await??;
+    let body = timeout(TIMEOUT, exchange).await??;
     let review =
         serde_json::from_slice(&body).map_err(|_| Malformed("a review that can't be read"));
     Ok(review.map(|Review { status }| status)?)

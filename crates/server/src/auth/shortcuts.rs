@@ -2,7 +2,7 @@
 //! of their decisions.
 
 use super::question::Question;
-use informerd_cache::Reach;
+use informerd_cache::ListPermission;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use tokio::time::Instant;
@@ -17,13 +17,13 @@ struct Shortcut {
     grant: [Box<str>; 4],
     /// Empty for the whole cluster.
     namespace: Box<str>,
-    reach: Reach,
+    reach: ListPermission,
     /// When the first of the decisions behind it is due to be renewed.
     until: Instant,
 }
 
 impl Shortcuts {
-    pub(super) fn find(&self, question: &Question<'_>) -> Option<Reach> {
+    pub(super) fn find(&self, question: &Question<'_>) -> Option<ListPermission> {
         let (shortcuts, now) = (self.0.lock(), Instant::now());
         question.wider().find_map(|(_, wider)| {
             let (grant, namespace) = wider.scope()?;
@@ -40,7 +40,7 @@ impl Shortcuts {
     }
 
     /// `wider` is one of those that [`Question::wider`] gives.
-    pub(super) fn add(&self, wider: &Question<'_>, reach: Reach, until: Instant) {
+    pub(super) fn add(&self, wider: &Question<'_>, reach: ListPermission, until: Instant) {
         let Some((grant, namespace)) = wider.scope().filter(|_| Instant::now() < until) else {
             return;
         };

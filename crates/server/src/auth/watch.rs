@@ -5,17 +5,17 @@ use crate::call::Call;
 use std::time::{Duration, SystemTime};
 use tokio::time::sleep;
 
-const MOST_FAILURES: usize = 2;
+const MAX_FAILURES: usize = 2;
 
 /// The apiserver takes a token for a while after it has expired. Its holder must not spin.
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+const MIN_WATCH: Duration = Duration::from_secs(1);
 
 impl Auth {
     /// Returns once the watch that `call` opened has to end.
     pub(crate) async fn revocation(&self, call: &Call<'_>) {
         let Some(caller) = &call.caller else { return };
         let mut failures = 0;
-        while failures < MOST_FAILURES {
+        while failures < MAX_FAILURES {
             // At random, so that watches which began together aren't reviewed together.
             let round = self
                 .settings
@@ -30,7 +30,7 @@ impl Auth {
             let left = |expires: SystemTime| {
                 expires
                     .duration_since(SystemTime::now())
-                    .unwrap_or(SHORTEST_WATCH)
+                    .unwrap_or(MIN_WATCH)
             };
             sleep(caller.identity.expires.map_or(round, left).min(round)).await;
 

@@ -4,8 +4,8 @@ use super::Outgoing;
 use crate::{Proxy, call::Call, outcome::Bypass};
 use http::Method;
 use informerd_wire::{
-    Version,
-    options::{self, At},
+    ResourceVersion,
+    options::{self, VersionMatch},
     path::ResourcePath,
     query::Parameters,
 };
@@ -34,17 +34,21 @@ pub(super) fn adjust(proxy: &Proxy, call: &Call<'_>, bypass: Bypass, request: &m
 /// An apiserver's own cache may lag behind a write that it has answered. So a read that would
 /// settle for an old state asks for the latest, which is also one that it allows. Versions above
 /// `newest` may not exist, and are left for upstream to judge.
-fn ask_for_latest(path: &ResourcePath, query: &mut Parameters<'_>, newest: Version) -> bool {
+fn ask_for_latest(
+    path: &ResourcePath,
+    query: &mut Parameters<'_>,
+    newest: ResourceVersion,
+) -> bool {
     let watches = options::is_watch(path, query);
     let lists = !watches && path.name.is_none();
     let matching = query.text("resourceVersionMatch");
     let not_older = matching == Some("NotOlderThan");
     let limited = query.get("limit").map(str::parse::<i64>);
     let settles = match options::version(query) {
-        Some(At::Any) => true,
-        Some(At::Least(version)) if version > newest => false,
-        Some(At::Least(_)) if watches => query.flag("sendInitialEvents") == Some(true),
-        Some(At::Least(_)) => !lists || not_older || !matches!(limited, Some(Ok(1..))),
+        Some(VersionMatch::Any) => true,
+        Some(VersionMatch::Least(version)) if version > newest => false,
+        Some(VersionMatch::Least(_)) if watches => query.flag("sendInitialEvents") == Some(true),
+        Some(VersionMatch::Least(_)) => !lists || not_older || !matches!(limited, Some(Ok(1..))),
         _ => false,
     };
     let valid = query.text("continue").is_none()
@@ -54,7 +58,7 @@ fn ask_for_latest(path: &ResourcePath, query: &mut Parameters<'_>, newest: Versi
         return false;
     }
     // At version 0 the limit is ignored, and clients rely on getting everything.
-    if lists && options::version(query) == Some(At::Any) && !path.resource.is_event() {
+    if lists && options::version(query) == Some(VersionMatch::Any) && !path.resource.is_event() {
         query.remove("limit");
     }
     query.remove("resourceVersion");
@@ -107,7 +111,8 @@ mod tests {
             let (path, query) = target.split_once('?').unwrap();
             let path = ResourcePath::parse(&format!("/api/v1/{path}")).unwrap();
             let mut query = Parameters::parse(query);
-            let changed = ask_for_latest(&path, &mut query, Version(10)).then(|| query.url(""));
+            let changed =
+                ask_for_latest(&path, &mut query, ResourceVersion(10)).then(|| query.url(""));
             assert_eq!(changed, expected.map(|it| format!("?{it}")), "{target}");
         }
     }

@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use informerd_cache::Cache;
 use informerd_upstream as upstream;
 use informerd_wire::{
-    Encoding, Status, Version,
+    Encoding, ResourceVersion, Status,
     event::{self, EventType, Frames},
     options::{Read, Start, Watch},
 };
@@ -91,7 +91,7 @@ struct Relay {
 /// learns that, and tells the next client itself.
 struct Resumption {
     cache: Arc<Cache>,
-    version: Version,
+    version: ResourceVersion,
     encoding: Encoding,
 }
 

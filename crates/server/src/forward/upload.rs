@@ -10,9 +10,9 @@ use tokio::{
 };
 
 /// The apiserver itself takes 3 MiB.
-pub(crate) const LARGEST_BODY: usize = 16 << 20;
+pub(crate) const MAX_BODY: usize = 16 << 20;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Reads a request's whole body, so that it can be sent again with fresh credentials. It counts
 /// against `budget` until the permit is dropped.
@@ -20,7 +20,7 @@ pub(super) async fn read(
     mut body: Body,
     budget: &Arc<Semaphore>,
 ) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
-    if body.size_hint().lower() > LARGEST_BODY as u64 {
+    if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(Refusal::BodyTooLarge);
     }
     let charge = |bytes: usize| {
@@ -36,7 +36,7 @@ pub(super) async fn read(
                 .map_err(|_| Refusal::BodyBroken)?
                 .into_data()
                 .unwrap_or_default();
-            if bytes.len() + data.len() > LARGEST_BODY {
+            if bytes.len() + data.len() > MAX_BODY {
                 return Err(Refusal::BodyTooLarge);
             }
             permit.merge(charge(data.len())?);
@@ -44,7 +44,7 @@ pub(super) async fn read(
         }
         Ok((bytes.into(), permit))
     };
-    timeout(PATIENCE, collect)
+    timeout(TIMEOUT, collect)
         .await
         .map_err(|_| Refusal::BodyTooSlow)?
 }

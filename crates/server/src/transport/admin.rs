@@ -8,13 +8,13 @@ use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use std::time::Duration;
 use tokio::{task::JoinSet, time::timeout};
 
-const MOST_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
 const LIFETIME: Duration = Duration::from_secs(10);
-const LARGEST_HEAD: usize = 16 << 10;
+const MAX_HEAD: usize = 16 << 10;
 
 pub(super) async fn serve(listener: Listener, routes: Router) {
     let (mut connections, mut http) = (JoinSet::new(), http1::Builder::new());
-    http.keep_alive(false).max_buf_size(LARGEST_HEAD);
+    http.keep_alive(false).max_buf_size(MAX_HEAD);
     loop {
         let (socket, _) = listener.accept().await;
         let service = TowerToHyperService::new(routes.clone());
@@ -23,7 +23,7 @@ pub(super) async fn serve(listener: Listener, routes: Router) {
             http.serve_connection(TokioIo::new(socket), service),
         ));
         while connections.try_join_next().is_some() {}
-        if connections.len() >= MOST_CONNECTIONS {
+        if connections.len() >= MAX_CONNECTIONS {
             connections.join_next().await;
         }
     }

@@ -32,19 +32,19 @@ use tokio::{
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-pub(crate) const LARGEST_HEAD: usize = 256 << 10;
+pub(crate) const MAX_HEAD: usize = 256 << 10;
 /// hyper's default of 100 is too few for a caller who impersonates many groups.
 const MAX_HEADERS: usize = 1024;
-/// So that all that hyper gathers of an HTTP/1.1 body, `LARGEST_HEAD` and a chunk, takes one write.
-const LARGEST_WRITE: usize = 384 << 10;
+/// So that all that hyper gathers of an HTTP/1.1 body, `MAX_HEAD` and a chunk, takes one write.
+const MAX_WRITE: usize = 384 << 10;
 /// For the TLS handshake and the head of the first request.
-const GREETING_PATIENCE: Duration = Duration::from_secs(10);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// As in the apiserver. It also bounds the head of each later request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
-const PING_EVERY: Duration = Duration::from_secs(30);
+const PING_INTERVAL: Duration = Duration::from_secs(30);
 const STREAMS_PER_CONNECTION: u32 = 250;
 /// How many connections over the limit are told so. Further ones are closed.
-const MOST_EXCESS: usize = 256;
+const MAX_EXCESS: usize = 256;
 
 /// One type for all, so that hyper's code is in the program once.
 type Io = Either<Socket, Box<Either<TlsStream<Socket>, Corked<TlsStream<Socket>>>>>;
@@ -64,15 +64,15 @@ impl Acceptor {
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_headers(MAX_HEADERS)
-            .max_buf_size(LARGEST_HEAD);
+            .max_buf_size(MAX_HEAD);
         http.http2()
             .timer(TokioTimer::new())
-            .keep_alive_interval(PING_EVERY)
+            .keep_alive_interval(PING_INTERVAL)
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
-            .max_header_list_size(LARGEST_HEAD as u32)
-            .max_send_buf_size(LARGEST_HEAD);
+            .max_header_list_size(MAX_HEAD as u32)
+            .max_send_buf_size(MAX_HEAD);
         Self {
-            excess: Semaphore::new(MOST_EXCESS),
+            excess: Semaphore::new(MAX_EXCESS),
             proxy,
             tls,
             http,
@@ -105,7 +105,7 @@ impl Acceptor {
             .then(|| self.excess.try_acquire())
             .transpose()
             .ok()?;
-        let deadline = Instant::now() + GREETING_PATIENCE;
+        let deadline = Instant::now() + GREETING_TIMEOUT;
         let socket = adopt(socket).ok()?;
         let socket = match &self.tls {
             None => Either::Left(socket),
@@ -121,7 +121,7 @@ impl Acceptor {
                 Either::Right(Box::new(match session.alpn_protocol() {
                     Some(b"h2") => Either::Right(Corked::new(socket)),
                     _ => {
-                        session.set_buffer_limit(Some(LARGEST_WRITE));
+                        session.set_buffer_limit(Some(MAX_WRITE));
                         Either::Left(socket)
                     }
                 }))
@@ -174,7 +174,7 @@ async fn respond(
     let client = proxy.traffic.client(request.headers(), peer.address);
     let response = match peer.place {
         None => turn_away(Refusal::TooManyConnections, request.version()),
-        Some(_) if head > LARGEST_HEAD => turn_away(Refusal::HeadTooLarge, request.version()),
+        Some(_) if head > MAX_HEAD => turn_away(Refusal::HeadTooLarge, request.version()),
         Some(_) => proxy.handle(request.map(Body::new), &peer, &client).await,
     };
     Ok(response.map(|body| Watched { body, client }))

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 const WAVES: usize = 32;
 const SPREAD_PER_CONNECTION: Duration = Duration::from_millis(5);
-const LONGEST_SPREAD: Duration = Duration::from_secs(5);
+const MAX_SPREAD: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Drain([CancellationToken; WAVES]);
@@ -24,7 +24,7 @@ impl Drain {
     pub(super) async fn run(&self, connections: usize) {
         let spread = SPREAD_PER_CONNECTION
             .mul_f64(connections as f64)
-            .min(LONGEST_SPREAD);
+            .min(MAX_SPREAD);
         for wave in &self.0 {
             wave.cancel();
             sleep(spread / WAVES as u32).await;

@@ -19,7 +19,7 @@ use tokio::{task::spawn_blocking, time::sleep};
 use tokio_rustls::TlsAcceptor;
 
 /// Reading the files works on every kind of volume, and through the links that Kubernetes swaps.
-const READ_EVERY: Duration = Duration::from_secs(1);
+const READ_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What the listener proves itself with, and whose client certificates it takes.
 pub struct Tls {
@@ -117,7 +117,7 @@ impl Tls {
     pub(super) async fn follow_files(self: Arc<Self>) {
         let mut reported = None;
         loop {
-            sleep(READ_EVERY).await;
+            sleep(READ_INTERVAL).await;
             let this = self.clone();
             let failure = spawn_blocking(move || this.reload())
                 .await

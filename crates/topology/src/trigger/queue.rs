@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 const AT_ONCE: usize = 6;
 const PER_SECOND: usize = 100;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 /// The index of an adapter, and one of its keys.
 type Entry = (usize, Key);
@@ -62,7 +62,7 @@ impl Queue {
             Ok(()) => tracing::debug!(%key, "triggered"),
             Err(kube::Error::Api(status)) if status.code == 404 => {}
             Err(error) => {
-                let pause = (due.pause * 2).clamp(Duration::from_millis(500), LONGEST_PAUSE);
+                let pause = (due.pause * 2).clamp(Duration::from_millis(500), MAX_PAUSE);
                 tracing::warn!(%key, ?pause, error = ?error.to_string(), "can't set the trigger, and will try again");
                 self.0.lock().insert(
                     entry,

@@ -6,20 +6,24 @@ fn read(url: &str) -> Result<Read, Unsupported> {
     Read::parse(&path, &Parameters::parse(query))
 }
 
-const SEVEN: Version = Version(7);
+const SEVEN: ResourceVersion = ResourceVersion(7);
 
 #[test]
 fn lists_follow_the_version_table() {
     for (url, at, limit) in [
-        ("pods?limit=5&timeout=7m20.5s", At::Latest, 5),
-        ("pods?limit=-1", At::Latest, 0),
-        ("pods?resourceVersion=0&limit=5", At::Any, 0),
-        ("events?resourceVersion=0&limit=5", At::Any, 5),
-        ("pods?resourceVersion=7", At::Least(SEVEN), 0),
-        ("pods?resourceVersion=7&limit=5", At::Exactly(SEVEN), 5),
+        ("pods?limit=5&timeout=7m20.5s", VersionMatch::Latest, 5),
+        ("pods?limit=-1", VersionMatch::Latest, 0),
+        ("pods?resourceVersion=0&limit=5", VersionMatch::Any, 0),
+        ("events?resourceVersion=0&limit=5", VersionMatch::Any, 5),
+        ("pods?resourceVersion=7", VersionMatch::Least(SEVEN), 0),
+        (
+            "pods?resourceVersion=7&limit=5",
+            VersionMatch::Exactly(SEVEN),
+            5,
+        ),
         (
             "pods?resourceVersion=7&limit=5&resourceVersionMatch=NotOlderThan",
-            At::Least(SEVEN),
+            VersionMatch::Least(SEVEN),
             5,
         ),
     ] {
@@ -36,14 +40,23 @@ fn watches_follow_the_version_table() {
     let state = |at, marked| Start::State { at, marked };
     let streaming = "pods?watch&resourceVersionMatch=NotOlderThan&sendInitialEvents";
     for (url, start) in [
-        ("pods?watch", state(At::Latest, false)),
-        ("pods?watch&allowWatchBookmarks", state(At::Latest, true)),
-        ("watch/pods?allowWatchBookmarks", state(At::Latest, false)),
+        ("pods?watch", state(VersionMatch::Latest, false)),
+        (
+            "pods?watch&allowWatchBookmarks",
+            state(VersionMatch::Latest, true),
+        ),
+        (
+            "watch/pods?allowWatchBookmarks",
+            state(VersionMatch::Latest, false),
+        ),
         ("pods?watch&resourceVersion=7", Start::After(SEVEN)),
-        (&format!("{streaming}=false"), Start::Changes(At::Latest)),
+        (
+            &format!("{streaming}=false"),
+            Start::Changes(VersionMatch::Latest),
+        ),
         (
             &format!("{streaming}=true&resourceVersion=7"),
-            state(At::Least(SEVEN), false),
+            state(VersionMatch::Least(SEVEN), false),
         ),
     ] {
         let Ok(Read::Watch(watch)) = read(url) else {

@@ -22,7 +22,7 @@ const SCALE: [(i64, Unit, Option<Unit>); 8] = [
 ];
 
 /// Go's `time.Since` saturates here.
-const LONGEST: i64 = i64::MAX / 1_000_000_000;
+const MAX_SECONDS: i64 = i64::MAX / 1_000_000_000;
 
 /// An age as it stands inside a JSON string of the apiserver's.
 pub(super) struct Age(pub(super) SignedDuration);
@@ -32,7 +32,7 @@ impl fmt::Display for Age {
         if self.0.as_secs() < -1 {
             return f.write_str(r"\u003cinvalid\u003e");
         }
-        let seconds = self.0.as_secs().clamp(0, LONGEST);
+        let seconds = self.0.as_secs().clamp(0, MAX_SECONDS);
         let step = SCALE.iter().find(|(bound, ..)| seconds < *bound);
         let ((major, symbol), minor) = step.map_or((YEAR, None), |step| (step.1, step.2));
         write!(f, "{}{symbol}", seconds / major)?;

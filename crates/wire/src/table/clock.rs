@@ -1,20 +1,20 @@
 //! Which cells of a Table tell an age, and since when. Column types don't say: a built-in's Age is
 //! a `string`, and a Role's `date` is absolute.
 
-use crate::{Resource, json::Node, json_path::JsonPath};
+use crate::{GroupVersionResource, json::Node, json_path::JsonPath};
 use jiff::Timestamp;
 use std::ops::Range;
 
 /// The clock of each column that has one.
 #[derive(Debug)]
-pub struct Clocks {
-    columns: Vec<Option<Clock>>,
+pub struct AgeColumns {
+    columns: Vec<Option<AgeColumn>>,
     /// The integer by which this kind's printer sorts its rows.
     pub(super) ranked_by: Option<&'static str>,
 }
 
 #[derive(Debug)]
-enum Clock {
+enum AgeColumn {
     /// The first of these timestamps that is set.
     Since(&'static [&'static str]),
     /// A CRD's column of type `date`.
@@ -50,20 +50,20 @@ const CHECKED_KINDS: &str = "apiservices certificatesigningrequests clusterroleb
     validatingadmissionpolicybindings validatingwebhookconfigurations volumeattachments \
     volumeattributesclasses";
 
-impl Clocks {
+impl AgeColumns {
     /// Returns `None` for alpha versions and unknown kinds, whose printers have not been checked.
-    pub fn built_in(resource: &Resource, columns: &[String]) -> Option<Self> {
+    pub fn built_in(resource: &GroupVersionResource, columns: &[String]) -> Option<Self> {
         let clock = |column: &String| match (resource.plural.as_str(), column.as_str()) {
-            (_, "Age") => Some(Clock::Since(CREATED)),
-            ("pods", "Restarts") => Some(Clock::PodRestarts),
-            ("events", "First Seen") => Some(Clock::Since(FIRST_SEEN)),
-            ("events", "Last Seen") => Some(Clock::Since(LAST_SEEN)),
-            ("jobs", "Duration") => Some(Clock::JobDuration),
-            ("cronjobs", "Last Schedule") => Some(Clock::Since(&["status.lastScheduleTime"])),
+            (_, "Age") => Some(AgeColumn::Since(CREATED)),
+            ("pods", "Restarts") => Some(AgeColumn::PodRestarts),
+            ("events", "First Seen") => Some(AgeColumn::Since(FIRST_SEEN)),
+            ("events", "Last Seen") => Some(AgeColumn::Since(LAST_SEEN)),
+            ("jobs", "Duration") => Some(AgeColumn::JobDuration),
+            ("cronjobs", "Last Schedule") => Some(AgeColumn::Since(&["status.lastScheduleTime"])),
             _ => None,
         };
         // This kind's rows end in an age for which its printer declares no column.
-        let extra = (resource.plural == "ipaddresses").then_some(Some(Clock::Since(CREATED)));
+        let extra = (resource.plural == "ipaddresses").then_some(Some(AgeColumn::Since(CREATED)));
         let is_checked = CHECKED_KINDS.split(' ').any(|it| it == resource.plural);
         (is_checked && !resource.version.contains("alpha")).then(|| Self {
             columns: columns.iter().map(clock).chain(extra).collect(),
@@ -81,14 +81,14 @@ impl Clocks {
         {
             column.text("name").filter(|it| it == name)?;
             clocks.push(match &*column.text("type")? {
-                "date" => Some(Clock::Custom(JsonPath::of_column(
+                "date" => Some(AgeColumn::Custom(JsonPath::of_column(
                     &column.text("jsonPath")?,
                 )?)),
                 _ => None,
             });
         }
         if clocks.len() == 1 && columns == ["Name", "Age"] {
-            clocks.push(Some(Clock::Since(CREATED)));
+            clocks.push(Some(AgeColumn::Since(CREATED)));
         }
         (clocks.len() == columns.len()).then_some(Self {
             columns: clocks,
@@ -108,11 +108,11 @@ impl Clocks {
         let whole = 1..1 + cell.strip_prefix('"')?.strip_suffix('"')?.len();
         let time = |path: &&str| timestamp(object.at(path)?);
         match clock {
-            Clock::Since(paths) => Some((whole, paths.iter().find_map(time)?)),
-            Clock::Custom(path) => Some((whole, timestamp(path.all(object).first()?)?)),
-            Clock::JobDuration if object.at("status.completionTime").is_some() => None,
-            Clock::JobDuration => Some((whole, time(&"status.startTime")?)),
-            Clock::PodRestarts => {
+            AgeColumn::Since(paths) => Some((whole, paths.iter().find_map(time)?)),
+            AgeColumn::Custom(path) => Some((whole, timestamp(path.all(object).first()?)?)),
+            AgeColumn::JobDuration if object.at("status.completionTime").is_some() => None,
+            AgeColumn::JobDuration => Some((whole, time(&"status.startTime")?)),
+            AgeColumn::PodRestarts => {
                 let count_and_age = cell.strip_suffix(" ago)\"")?;
                 let within = count_and_age.find('(')? + 1..count_and_age.len();
                 Some((within, last_restart(object)?))
@@ -210,7 +210,7 @@ mod tests {
 
     #[test]
     fn an_unknown_kind_has_no_clocks() {
-        let rules = Resource::new("resource.k8s.io", "v1", "devicetaintrules");
-        assert!(Clocks::built_in(&rules, &["TimeAdded".into()]).is_none());
+        let rules = GroupVersionResource::new("resource.k8s.io", "v1", "devicetaintrules");
+        assert!(AgeColumns::built_in(&rules, &["TimeAdded".into()]).is_none());
     }
 }

@@ -2,13 +2,13 @@
 
 use super::{Object, Payload};
 use crate::memory::Charge;
-use informerd_wire::{Encoding, Version, annotations, json::Node, protobuf::Message};
+use informerd_wire::{Encoding, ResourceVersion, annotations, json::Node, protobuf::Message};
 use std::{ops::Range, sync::OnceLock};
 
 impl Object {
     /// The same state under another version, as in a DELETED event or a bookmark.
-    pub fn restamped(&self, version: Version) -> Self {
-        let restamped = self.with_metadata(|metadata| match self.encoding {
+    pub fn with_resource_version(&self, version: ResourceVersion) -> Self {
+        let with_resource_version = self.with_metadata(|metadata| match self.encoding {
             Encoding::Json => Node::from_bytes(metadata)
                 .map(|it| it.with("resourceVersion", Some(&format!("\"{version}\""))))
                 .unwrap_or_default(),
@@ -16,7 +16,7 @@ impl Object {
         });
         Self {
             version,
-            ..restamped
+            ..with_resource_version
         }
     }
 
