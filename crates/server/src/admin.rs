@@ -7,7 +7,10 @@ mod summary;
 
 pub use self::{status::Status, summary::Table};
 
-use crate::{Proxy, Response, auth::Verdict, call::Call, guards, refusal::Refusal};
+use crate::{
+    Proxy, Response, auth::Authorization, auth::shared_mode, request::error::ApiError,
+    request::info::RequestInfo,
+};
 use axum::{
     Router,
     body::Body,
@@ -40,7 +43,7 @@ pub(crate) fn is_probe(path: &str) -> bool {
     matches!(path, LIVEZ | READYZ)
 }
 
-pub(crate) async fn respond(proxy: &Arc<Proxy>, call: &Call<'_>) -> Response {
+pub(crate) async fn respond(proxy: &Arc<Proxy>, call: &RequestInfo<'_>) -> Response {
     let trusted = match admit(proxy, call).await {
         Ok(trusted) => trusted,
         Err(refusal) => return refusal.into_response(),
@@ -84,23 +87,26 @@ fn for_machines() -> Router<Visit> {
         .route(LIVEZ, get("ok\n"))
         .route(READYZ, get(readyz))
         .route("/informerd/metrics", get(metrics))
-        .fallback(async || Refusal::NoSuchPage.into_response())
+        .fallback(async || ApiError::NoSuchPage.into_response())
 }
 
 /// The probes are open to all. Any other page takes the right to get its path.
-async fn admit(proxy: &Proxy, call: &Call<'_>) -> Result<bool, Refusal> {
+async fn admit(proxy: &Proxy, call: &RequestInfo<'_>) -> Result<bool, ApiError> {
     let (Some(auth), Some(caller)) = (&proxy.auth, &call.caller) else {
-        return guards::check_origin(call).map(|()| true);
+        return shared_mode::check_origin(call).map(|()| true);
     };
     let may_get = async |path| {
         auth.upstream_check.passed().await.is_ok()
-            && matches!(auth.authorize_page(caller, path).await, Verdict::Allowed(_))
+            && matches!(
+                auth.authorize_page(caller, path).await,
+                Authorization::Allowed(_)
+            )
     };
     match call.head.uri.path() {
         LIVEZ => Ok(false),
         READYZ => Ok(!caller.is_anonymous() && may_get(STATUS_PATH).await),
         path if may_get(path).await => Ok(true),
-        _ => Err(Refusal::PageForbidden),
+        _ => Err(ApiError::PageForbidden),
     }
 }
 

@@ -4,15 +4,16 @@
 //! the caller, which checks the credential and the right in one step. A request that is not known
 //! to be allowed is forwarded as the caller, and so gets the apiserver's own refusal.
 
+mod attributes;
 mod caller;
 mod certificate;
 mod decisions;
+mod grant_cache;
 mod identity;
 mod impersonation;
 mod names;
-mod question;
 mod review;
-mod shortcuts;
+pub(crate) mod shared_mode;
 mod upstream_check;
 mod watch;
 
@@ -24,20 +25,20 @@ pub(crate) use self::{
 pub use self::{certificate::CREDENTIAL_ID, upstream_check::check_upstream};
 
 use self::{
+    attributes::Attributes,
     certificate::UserFieldsWatch,
-    decisions::{Answer, Decisions, Failure},
+    decisions::{Decision, Decisions, Failure},
     names::Names,
-    question::Question,
     upstream_check::UpstreamCheck,
 };
-use crate::{call::Call, refusal::Refusal, settings::CallerAuth};
+use crate::{request::error::ApiError, request::info::RequestInfo, settings::CallerAuth};
 use informerd_cache::{ListPermission, Registry};
 use informerd_upstream::Upstream;
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
-pub(crate) struct Auth {
+pub(crate) struct Authorizer {
     settings: CallerAuth,
     decisions: Arc<Decisions>,
     user_fields: UserFieldsWatch,
@@ -47,13 +48,13 @@ pub(crate) struct Auth {
 
 /// Whether a request may be answered from a cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Authorization {
     Allowed(Grant),
     Denied,
     /// Upstream could not be asked.
     Failed,
     /// The credential is new, and too many others are waiting for their first review.
-    Crowded,
+    Throttled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,14 +73,14 @@ impl Grant {
 }
 
 /// The questions of one request.
-struct Inquiry<'a> {
+struct AccessCheck<'a> {
     decisions: &'a Arc<Decisions>,
     /// The earliest, and the greatest, of those of its decisions.
     due: Instant,
     stale: Option<Duration>,
 }
 
-impl Auth {
+impl Authorizer {
     pub(crate) fn new(upstream: &Upstream, registry: Arc<Registry>, settings: CallerAuth) -> Self {
         Self {
             decisions: Decisions::new(upstream.clone(), registry, settings),
@@ -110,31 +111,31 @@ impl Auth {
 
     /// Refuses what must not even be forwarded. Upstream checks a token's impersonation itself, but
     /// in that of a certificate it sees only informerd.
-    pub(crate) async fn admit(&self, caller: &Caller) -> Result<(), Refusal> {
+    pub(crate) async fn admit(&self, caller: &Caller) -> Result<(), ApiError> {
         self.upstream_check.passed().await?;
         if caller.impersonation.is_none() || !caller.identity.borrows_credentials() {
             return Ok(());
         }
-        let objection = Box::pin(self.inquiry().objection(caller)).await;
-        objection
-            .unwrap_or(Some(Refusal::ImpersonationUnchecked))
+        let check_impersonation = Box::pin(self.inquiry().check_impersonation(caller)).await;
+        check_impersonation
+            .unwrap_or(Some(ApiError::ImpersonationUnchecked))
             .map_or(Ok(()), Err)
     }
 
     /// Whether the caller may do what `call` asks.
-    pub(crate) async fn authorize(&self, caller: &Caller, call: &Call<'_>) -> Verdict {
-        let (identity, question) = (&caller.identity, Question::of(call));
-        match identity.shortcuts.find(&question) {
+    pub(crate) async fn authorize(&self, caller: &Caller, call: &RequestInfo<'_>) -> Authorization {
+        let (identity, question) = (&caller.identity, Attributes::of(call));
+        match identity.grants.find(&question) {
             Some(reach) if !identity.has_expired() => {
-                Verdict::Allowed(Grant { reach, stale: None })
+                Authorization::Allowed(Grant { reach, stale: None })
             }
             _ => Box::pin(self.decide(caller, &question)).await,
         }
     }
 
     /// Whether the caller may get one of informerd's own pages.
-    pub(crate) async fn authorize_page(&self, caller: &Caller, path: &str) -> Verdict {
-        self.decide(caller, &Question::page(path)).await
+    pub(crate) async fn authorize_page(&self, caller: &Caller, path: &str) -> Authorization {
+        self.decide(caller, &Attributes::page(path)).await
     }
 
     /// Whether upstream has accepted this credential lately.
@@ -150,26 +151,26 @@ impl Auth {
         self.decisions.note_accepted(&caller.identity);
     }
 
-    async fn decide(&self, caller: &Caller, question: &Question<'_>) -> Verdict {
+    async fn decide(&self, caller: &Caller, question: &Attributes<'_>) -> Authorization {
         let mut inquiry = self.inquiry();
-        let reach = match inquiry.objection(caller).await {
+        let reach = match inquiry.check_impersonation(caller).await {
             Ok(None) => inquiry.reach(caller, question).await,
-            Ok(Some(_)) => return Verdict::Denied,
+            Ok(Some(_)) => return Authorization::Denied,
             Err(failure) => Err(failure),
         };
         match reach {
-            Ok(Some(reach)) => Verdict::Allowed(Grant {
+            Ok(Some(reach)) => Authorization::Allowed(Grant {
                 reach,
                 stale: inquiry.stale,
             }),
-            Ok(None) | Err(Failure::Rejected) => Verdict::Denied,
-            Err(Failure::Crowded) if !self.knows(caller) => Verdict::Crowded,
-            Err(_) => Verdict::Failed,
+            Ok(None) | Err(Failure::Rejected) => Authorization::Denied,
+            Err(Failure::Throttled) if !self.knows(caller) => Authorization::Throttled,
+            Err(_) => Authorization::Failed,
         }
     }
 
-    fn inquiry(&self) -> Inquiry<'_> {
-        Inquiry {
+    fn inquiry(&self) -> AccessCheck<'_> {
+        AccessCheck {
             decisions: &self.decisions,
             due: Instant::now() + self.settings.ttl,
             stale: None,
@@ -177,7 +178,7 @@ impl Auth {
     }
 }
 
-impl Inquiry<'_> {
+impl AccessCheck<'_> {
     /// Returns `None` for a denial.
     ///
     /// Wider questions come first, since one answer to them serves many requests. A webhook may
@@ -186,14 +187,14 @@ impl Inquiry<'_> {
     async fn reach(
         &mut self,
         caller: &Caller,
-        question: &Question<'_>,
+        question: &Attributes<'_>,
     ) -> Result<Option<ListPermission>, Failure> {
         let mut listable = ListPermission::Nothing;
         for (reach, wider) in question.wider() {
             if self.allows(caller, &wider.listing()).await? {
                 listable = listable.max(reach);
                 if wider == wider.listing() || self.allows(caller, &wider).await? {
-                    caller.identity.shortcuts.add(&wider, listable, self.due);
+                    caller.identity.grants.add(&wider, listable, self.due);
                     return Ok(Some(listable));
                 }
             }
@@ -201,15 +202,19 @@ impl Inquiry<'_> {
         Ok(self.allows(caller, question).await?.then_some(listable))
     }
 
-    async fn allows(&mut self, caller: &Caller, question: &Question<'_>) -> Result<bool, Failure> {
-        Ok(self.ask(&caller.identity, question).await? == Answer::Allowed)
+    async fn allows(
+        &mut self,
+        caller: &Caller,
+        question: &Attributes<'_>,
+    ) -> Result<bool, Failure> {
+        Ok(self.ask(&caller.identity, question).await? == Decision::Allowed)
     }
 
     async fn ask(
         &mut self,
         who: &Arc<Identity>,
-        question: &Question<'_>,
-    ) -> Result<Answer, Failure> {
+        question: &Attributes<'_>,
+    ) -> Result<Decision, Failure> {
         let decision = self.decisions.get(who, question).await?;
         self.due = self.due.min(decision.due);
         self.stale = self.stale.max(decision.stale);
@@ -220,20 +225,20 @@ impl Inquiry<'_> {
     ///
     /// A review that is sent with a token's `Impersonate-*` doesn't settle this: a cluster may
     /// allow impersonation for reviews and for nothing else.
-    async fn objection(&mut self, caller: &Caller) -> Result<Option<Refusal>, Failure> {
+    async fn check_impersonation(&mut self, caller: &Caller) -> Result<Option<ApiError>, Failure> {
         let Some(impersonation) = &caller.impersonation else {
             return Ok(None);
         };
         let target = match &impersonation.target {
             Ok(target) => target,
-            Err(problem) => return Ok(Some(Refusal::BadImpersonation(problem))),
+            Err(problem) => return Ok(Some(ApiError::BadImpersonation(problem))),
         };
         for attributes in target.rights_needed() {
-            let question = Question::Resource(attributes);
-            if let Answer::Denied(reason) = self.ask(&impersonation.by, &question).await? {
+            let question = Attributes::Resource(attributes);
+            if let Decision::Denied(reason) = self.ask(&impersonation.by, &question).await? {
                 let user = impersonation.by.subject().unwrap_or_default();
                 let status = question.forbidden(user, &reason);
-                return Ok(Some(Refusal::Forbidden(status.into())));
+                return Ok(Some(ApiError::Forbidden(status.into())));
             }
         }
         Ok(None)

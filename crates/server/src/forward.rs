@@ -10,10 +10,10 @@ pub(crate) use self::{outgoing::Outgoing, upload::MAX_BODY};
 
 use crate::{
     Proxy, Response, Settings,
-    auth::Verdict,
-    call::{Call, Kept},
-    outcome::Bypass,
-    refusal::Refusal,
+    auth::Authorization,
+    request::error::ApiError,
+    request::info::{Kept, RequestInfo},
+    request::outcome::Bypass,
 };
 use axum::body::Body;
 use http::{StatusCode, header};
@@ -44,21 +44,21 @@ impl Budgets {
     /// Keeps the readers of a cold or broken cache from all listing upstream at once.
     fn admit_list(
         &self,
-        call: &Call<'_>,
+        call: &RequestInfo<'_>,
         bypass: Bypass,
-    ) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+    ) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
         let limited = bypass.is_stampede() && call.read.as_ref().is_ok_and(Read::lists);
         let permit = limited.then(|| self.lists.clone().try_acquire_owned());
-        permit.transpose().map_err(|_| Refusal::TooManyLists)
+        permit.transpose().map_err(|_| ApiError::TooManyLists)
     }
 }
 
 pub(crate) async fn forward(
     proxy: &Arc<Proxy>,
-    call: &Call<'_>,
+    call: &RequestInfo<'_>,
     body: Body,
     bypass: Bypass,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     let permit = proxy.budgets.admit_list(call, bypass)?;
     let stranger = proxy.auth.as_ref().zip(call.caller.as_ref());
     let stranger = stranger.filter(|(auth, caller)| !auth.knows(caller));
@@ -105,7 +105,7 @@ async fn forward_write(
     kept: &Kept,
     mut request: Outgoing,
     write: PendingWrite,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     request.headers.remove(header::ACCEPT_ENCODING);
     let response = match request.send(&proxy.upstream).await {
         Ok(response) => response,
@@ -132,9 +132,9 @@ async fn forward_write(
     Ok(Response::from_parts(head, body.into()))
 }
 
-async fn is_denied(proxy: &Proxy, call: &Call<'_>) -> bool {
+async fn is_denied(proxy: &Proxy, call: &RequestInfo<'_>) -> bool {
     match (&proxy.auth, &call.caller) {
-        (Some(auth), Some(caller)) => auth.authorize(caller, call).await == Verdict::Denied,
+        (Some(auth), Some(caller)) => auth.authorize(caller, call).await == Authorization::Denied,
         _ => false,
     }
 }

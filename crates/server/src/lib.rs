@@ -5,27 +5,23 @@
 //!
 //! This crate is internal to informerd and has no stable API.
 
-mod access_log;
 mod admin;
-mod answer;
+mod app;
 mod auth;
-mod call;
-mod descriptions;
-mod extension;
+mod discovery;
 mod forward;
-mod guards;
-mod outcome;
-mod proxy;
-mod refusal;
+mod middleware;
+mod read;
+mod request;
 mod settings;
-mod traffic;
+mod stats;
 mod transport;
 
 pub use self::{
-    access_log::ACCESS_LOG,
     admin::{STATUS_PATH, Status, Table},
+    app::{Proxy, REQUEST_LOG},
     auth::{CREDENTIAL_ID, check_upstream},
-    proxy::{Proxy, REQUEST_LOG},
+    middleware::access_log::ACCESS_LOG,
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Tls, TlsError, serve},
 };

@@ -2,8 +2,8 @@
 
 mod admin;
 mod client_chain;
+mod coalesce;
 mod connection;
-mod cork;
 mod drain;
 mod listener;
 mod stall;
@@ -32,7 +32,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The other end of a connection.
-pub(crate) struct Peer {
+pub(crate) struct ConnectionInfo {
     /// `None` on a unix socket.
     pub(crate) address: Option<IpAddr>,
     pub(crate) credentials: Credentials,
@@ -45,7 +45,7 @@ pub(crate) struct Peer {
     _thread: Arc<Handle>,
 }
 
-impl Peer {
+impl ConnectionInfo {
     pub(crate) fn is_local(&self) -> bool {
         self.address
             .is_none_or(|it| it.to_canonical().is_loopback())

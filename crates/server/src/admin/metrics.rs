@@ -1,6 +1,6 @@
 //! `/informerd/metrics`. What is not counted as it happens is gathered at each scrape.
 
-use crate::{Proxy, outcome::Outcome};
+use crate::{Proxy, request::outcome::Outcome};
 use informerd_cache::CacheStatus;
 use informerd_wire::Encoding;
 use prometheus::{

@@ -1,7 +1,7 @@
 //! `/informerd/`. It has no script, and loads nothing.
 
 use super::{Status, Table};
-use crate::traffic::{INTERVALS, Interval};
+use crate::stats::{INTERVALS, Interval};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub(super) const POLICY: &str =

@@ -2,8 +2,8 @@
 
 use crate::{
     Proxy,
-    outcome::{Bypass, Outcome},
-    traffic::{INTERVAL, Interval, Subject, Tally},
+    request::outcome::{Bypass, Outcome},
+    stats::{ClientStats, INTERVAL, Interval, ResourceLabel},
 };
 use informerd_cache::{CacheStatus, Miss};
 use serde::{Deserialize, Serialize};
@@ -77,11 +77,11 @@ impl Status {
     pub(super) async fn of(proxy: &Proxy) -> Self {
         let (registry, traffic, readiness) =
             (&proxy.registry, &proxy.traffic, proxy.readiness(true).await);
-        let forward = |(subject, bypass, requests): (Subject, _, _)| Forward {
-            resource: subject.name().to_owned(),
+        let forward = |(resource, bypass, requests): (ResourceLabel, _, _)| Forward {
+            resource: resource.name().to_owned(),
             reason: Outcome::Forwarded(bypass).name().to_owned(),
             requests,
-            remedy: remedy(proxy, &subject, bypass),
+            remedy: remedy(proxy, &resource, bypass),
         };
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -109,11 +109,11 @@ impl Status {
     }
 }
 
-fn remedy(proxy: &Proxy, subject: &Subject, bypass: Bypass) -> Option<String> {
-    let Subject::Type {
+fn remedy(proxy: &Proxy, resource: &ResourceLabel, bypass: Bypass) -> Option<String> {
+    let ResourceLabel::Type {
         name,
         watchable: true,
-    } = subject
+    } = resource
     else {
         return None;
     };
@@ -149,8 +149,8 @@ impl From<CacheStatus> for Cache {
     }
 }
 
-impl From<&Tally> for Client {
-    fn from(tally: &Tally) -> Self {
+impl From<&ClientStats> for Client {
+    fn from(tally: &ClientStats) -> Self {
         Self {
             user_agent: tally.agent.clone(),
             address: tally.address,

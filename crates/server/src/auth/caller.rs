@@ -5,7 +5,7 @@ use super::{
     identity::Identity,
     impersonation::User,
 };
-use crate::{call::elements, transport::ClientChain};
+use crate::{request::info::elements, transport::ClientChain};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, header};
 use parking_lot::Mutex;

@@ -1,9 +1,9 @@
 //! From a client certificate to the user that the apiserver would see in it.
 
 use super::{
+    attributes::{Attributes, ResourceAttributes},
     identity::Identity,
     impersonation::User,
-    question::{Attributes, Question},
     review,
 };
 use crate::transport::ClientChain;
@@ -73,13 +73,13 @@ impl UserFieldsWatch {
 
 impl UserFields {
     async fn learn(upstream: &Upstream) -> Result<Self, Error> {
-        let right = Question::Resource(Attributes {
+        let right = Attributes::Resource(ResourceAttributes {
             verb: "impersonate",
             group: "authentication.k8s.io",
             version: "v1",
             resource: "userextras",
             subresource: CREDENTIAL_ID,
-            ..Attributes::default()
+            ..ResourceAttributes::default()
         });
         let minor = review::minor_version(upstream).await?.unwrap_or(u32::MAX);
         Ok(Self {

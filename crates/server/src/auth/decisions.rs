@@ -1,8 +1,8 @@
 //! Upstream's answers to access reviews, each held for `--auth-ttl` from when it was asked for.
 
 use super::{
+    attributes::Attributes,
     identity::{Digest, Identity},
-    question::Question,
     review,
 };
 use crate::CallerAuth;
@@ -30,7 +30,7 @@ const KNOWN_FOR: Duration = Duration::from_secs(3600);
 const MAX_KNOWN: u64 = 32_768;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Answer {
+pub(super) enum Decision {
     Allowed,
     /// With the authorizer's reason.
     Denied(Arc<str>),
@@ -41,19 +41,19 @@ pub(super) enum Failure {
     /// Upstream refused the credential, or the review itself.
     Rejected,
     /// No review could start in time.
-    Crowded,
+    Throttled,
     Unanswered,
 }
 
-pub(super) struct Decision {
-    pub(super) answer: Answer,
+pub(super) struct CachedDecision {
+    pub(super) answer: Decision,
     /// When it is to be asked for again.
     pub(super) due: Instant,
     /// Its age, if only an outage makes it last.
     pub(super) stale: Option<Duration>,
 }
 
-type Flight = Shared<BoxFuture<'static, Result<Answer, Failure>>>;
+type InFlight = Shared<BoxFuture<'static, Result<Decision, Failure>>>;
 
 pub(super) struct Decisions {
     upstream: Upstream,
@@ -81,9 +81,9 @@ struct Budget {
 #[derive(Default)]
 struct Entry {
     /// With when it was asked for.
-    answer: Option<(Instant, Answer)>,
+    answer: Option<(Instant, Decision)>,
     failure: Option<(Instant, Failure)>,
-    flight: Option<Flight>,
+    in_flight: Option<InFlight>,
 }
 
 impl Decisions {
@@ -134,8 +134,8 @@ impl Decisions {
     pub(super) async fn get(
         self: &Arc<Self>,
         identity: &Arc<Identity>,
-        question: &Question<'_>,
-    ) -> Result<Decision, Failure> {
+        question: &Attributes<'_>,
+    ) -> Result<CachedDecision, Failure> {
         if identity.has_expired() {
             return Err(Failure::Rejected);
         }
@@ -151,12 +151,12 @@ impl Decisions {
             let task = tokio::spawn(review).map(|it| it.unwrap_or(Err(Failure::Unanswered)));
             task.boxed().shared()
         };
-        let flight = match self.look(&mut entry.lock(), start) {
+        let in_flight = match self.look(&mut entry.lock(), start) {
             ControlFlow::Break(decision) => return decision,
-            ControlFlow::Continue(flight) => flight,
+            ControlFlow::Continue(in_flight) => in_flight,
         };
-        match flight.await {
-            Ok(answer) => Ok(Decision {
+        match in_flight.await {
+            Ok(answer) => Ok(CachedDecision {
                 answer,
                 due: Instant::now(),
                 stale: None,
@@ -179,31 +179,34 @@ impl Decisions {
     fn look(
         &self,
         entry: &mut Entry,
-        start: impl FnOnce() -> Flight,
-    ) -> ControlFlow<Result<Decision, Failure>, Flight> {
+        start: impl FnOnce() -> InFlight,
+    ) -> ControlFlow<Result<CachedDecision, Failure>, InFlight> {
         let age = entry
             .answer
             .as_ref()
             .map_or(Duration::MAX, |(asked, _)| asked.elapsed());
         let paused = entry.failure.filter(|(at, _)| at.elapsed() < PAUSE);
         // Asking again at half time keeps a busy caller from ever waiting.
-        if age > self.ttl / 2 && paused.is_none() && entry.flight.is_none() {
-            entry.flight = Some(start());
+        if age > self.ttl / 2 && paused.is_none() && entry.in_flight.is_none() {
+            entry.in_flight = Some(start());
         }
         let fresh = entry.answer.as_ref().filter(|_| age <= self.ttl);
-        let held = fresh.map(|(asked, answer)| Decision {
+        let held = fresh.map(|(asked, answer)| CachedDecision {
             answer: answer.clone(),
             due: *asked + self.ttl / 2,
             stale: None,
         });
-        match (held.or_else(|| self.through_outage(entry)), &entry.flight) {
+        match (
+            held.or_else(|| self.through_outage(entry)),
+            &entry.in_flight,
+        ) {
             (Some(held), _) => ControlFlow::Break(Ok(held)),
-            (None, Some(flight)) => ControlFlow::Continue(flight.clone()),
+            (None, Some(in_flight)) => ControlFlow::Continue(in_flight.clone()),
             (None, None) => ControlFlow::Break(Err(paused.map_or(Failure::Unanswered, |it| it.1))),
         }
     }
 
-    fn through_outage(&self, entry: &Entry) -> Option<Decision> {
+    fn through_outage(&self, entry: &Entry) -> Option<CachedDecision> {
         let (asked, answer) = entry.answer.as_ref()?;
         let failed = self
             .outage
@@ -214,7 +217,7 @@ impl Decisions {
         let lasts = heard <= failed
             && heard <= *asked + self.oldest_revived
             && heard.elapsed() < self.registry.policy().serve_stale;
-        lasts.then(|| Decision {
+        lasts.then(|| CachedDecision {
             answer: answer.clone(),
             due: *asked,
             stale: Some(asked.elapsed()),
@@ -235,18 +238,18 @@ impl Decisions {
         question: Bytes,
         key: Digest,
         entry: Arc<Mutex<Entry>>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Decision, Failure> {
         let turn = timeout(review::TIMEOUT, self.budget(&identity).reviews.acquire()).await;
         let asked = Instant::now();
         let result = match &turn {
             Ok(_) => self.ask(&identity, &question).await,
-            Err(_) => Err(Failure::Crowded),
+            Err(_) => Err(Failure::Throttled),
         };
         if result.is_ok() && self.knows(&identity) {
             self.known.entries.insert(key, entry.clone());
         }
         let mut entry = entry.lock();
-        entry.flight = None;
+        entry.in_flight = None;
         entry.failure = result
             .as_ref()
             .err()
@@ -259,7 +262,7 @@ impl Decisions {
         result
     }
 
-    async fn ask(&self, identity: &Identity, question: &Bytes) -> Result<Answer, Failure> {
+    async fn ask(&self, identity: &Identity, question: &Bytes) -> Result<Decision, Failure> {
         let began = Instant::now();
         let result = review::access(&self.upstream, identity, question).await;
         // A caller can bring on a 429, and a broken authorizer gives 500. Neither is an outage.
@@ -281,8 +284,8 @@ impl Decisions {
             }
         };
         let label = match result {
-            Ok(Answer::Allowed) => "allowed",
-            Ok(Answer::Denied(_)) | Err(Failure::Rejected) => "denied",
+            Ok(Decision::Allowed) => "allowed",
+            Ok(Decision::Denied(_)) | Err(Failure::Rejected) => "denied",
             Err(_) => "failed",
         };
         self.reviews.with_label_values(&[label]).inc();

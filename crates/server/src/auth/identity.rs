@@ -1,4 +1,4 @@
-use super::shortcuts::Shortcuts;
+use super::grant_cache::GrantCache;
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header};
@@ -18,7 +18,7 @@ pub(crate) struct Identity {
     subject: Option<String>,
     pub(super) digest: Digest,
     pub(super) expires: Option<SystemTime>,
-    pub(super) shortcuts: Shortcuts,
+    pub(super) grants: GrantCache,
 }
 
 impl Digest {
@@ -53,7 +53,7 @@ impl Identity {
             headers,
             subject,
             expires,
-            shortcuts: Shortcuts::default(),
+            grants: GrantCache::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! `Impersonate-*` headers.
 
-use super::question::Attributes;
+use super::attributes::ResourceAttributes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use informerd_wire::path::{is_dns_label, is_dns_subdomain};
 use percent_encoding::percent_decode_str;
@@ -98,25 +98,25 @@ impl User {
     }
 
     /// What someone must be allowed to act as this user, in the order in which upstream checks it.
-    pub(super) fn rights_needed(&self) -> Vec<Attributes<'_>> {
+    pub(super) fn rights_needed(&self) -> Vec<ResourceAttributes<'_>> {
         const AUTHENTICATION: &str = "authentication.k8s.io";
-        let right = |group, resource, name| Attributes {
+        let right = |group, resource, name| ResourceAttributes {
             verb: "impersonate",
             group,
             version: if group == AUTHENTICATION { "v1" } else { "" },
             resource,
             name,
-            ..Attributes::default()
+            ..ResourceAttributes::default()
         };
         let mut rights = vec![match self.service_account() {
-            Some((namespace, name)) => Attributes {
+            Some((namespace, name)) => ResourceAttributes {
                 namespace,
                 ..right("", "serviceaccounts", name)
             },
             None => right("", "users", &self.name),
         }];
         rights.extend(self.groups.iter().map(|it| right("", "groups", it)));
-        rights.extend(self.extra.iter().map(|(key, value)| Attributes {
+        rights.extend(self.extra.iter().map(|(key, value)| ResourceAttributes {
             subresource: key,
             ..right(AUTHENTICATION, "userextras", value)
         }));

@@ -1,6 +1,6 @@
 //! The reviews, as requests to upstream.
 
-use super::{decisions::Answer, identity::Identity, question::Question};
+use super::{attributes::Attributes, decisions::Decision, identity::Identity};
 use bytes::Bytes;
 use http::{Request, header, request};
 use informerd_upstream as upstream;
@@ -32,10 +32,10 @@ struct Access {
 }
 
 impl Access {
-    fn answer(self) -> Answer {
+    fn answer(self) -> Decision {
         match self.allowed {
-            true => Answer::Allowed,
-            false => Answer::Denied(self.reason.into()),
+            true => Decision::Allowed,
+            false => Decision::Denied(self.reason.into()),
         }
     }
 }
@@ -51,12 +51,12 @@ struct UserInfo {
     username: String,
 }
 
-/// `review` is what [`Question::review`](super::Question::review) gives.
+/// `review` is what [`Attributes::review`](super::Question::review) gives.
 pub(super) async fn access(
     upstream: &Upstream,
     identity: &Identity,
     review: &Bytes,
-) -> Result<Answer, Error> {
+) -> Result<Decision, Error> {
     match own_access(upstream, identity, review).await {
         // Anonymous callers may not review themselves. The 403 shows that the cluster takes them.
         Err(error) if error.code() == Some(403) && identity.is_anonymous() => {
@@ -72,7 +72,7 @@ pub(super) async fn own_access(
     upstream: &Upstream,
     identity: &Identity,
     review: &Bytes,
-) -> Result<Answer, Error> {
+) -> Result<Decision, Error> {
     send(upstream, identity.sender(), SELF_ACCESS, review.clone())
         .await
         .map(Access::answer)
@@ -86,7 +86,7 @@ pub(super) async fn username(upstream: &Upstream, identity: &Identity) -> Result
 
 pub(super) async fn informerd_may(
     upstream: &Upstream,
-    question: &Question<'_>,
+    question: &Attributes<'_>,
 ) -> Result<bool, Error> {
     let review = question.own_review();
     match send::<Access>(upstream, Sender::Informerd, SELF_ACCESS, review).await {

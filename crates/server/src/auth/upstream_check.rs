@@ -1,7 +1,7 @@
 //! In front of `kubectl proxy`, or of an informerd in shared mode, every caller would pass.
 
-use super::{identity::Identity, question::Question, review};
-use crate::refusal::Refusal;
+use super::{attributes::Attributes, identity::Identity, review};
+use crate::request::error::ApiError;
 use informerd_upstream::{Error, Upstream};
 use std::time::Duration;
 use tokio::{
@@ -19,7 +19,7 @@ pub enum Unproven {
     #[error(
         "upstream doesn't check who is calling, so --auth caller serves nothing. The kubeconfig must lead to the apiserver, not to a proxy that lends its own identity"
     )]
-    Lax,
+    AcceptsAnyCaller,
     #[error("upstream has yet to show that it checks tokens")]
     Unreached,
     #[error("upstream has yet to tell its version, which decides whom a certificate names")]
@@ -44,7 +44,7 @@ impl UpstreamCheck {
         Self(receiver)
     }
 
-    pub(crate) async fn passed(&self) -> Result<(), Refusal> {
+    pub(crate) async fn passed(&self) -> Result<(), ApiError> {
         if let Some(result) = &*self.0.borrow() {
             return Ok(result.clone()?);
         }
@@ -60,7 +60,7 @@ pub async fn check_upstream(upstream: &Upstream) -> Result<(), Unproven> {
     match review::username(upstream, &Identity::rejected()).await {
         Err(error) if error.code() == Some(401) => {}
         Err(error) if inconclusive(&error) => return Err(Unproven::Unreached),
-        _ => return Err(Unproven::Lax),
+        _ => return Err(Unproven::AcceptsAnyCaller),
     }
     // Some proxies pass a token on, and lend their own to a request that has none. Few clusters
     // let an anonymous caller review itself.
@@ -68,7 +68,7 @@ pub async fn check_upstream(upstream: &Upstream) -> Result<(), Unproven> {
     match review::own_access(
         upstream,
         &anonymous,
-        &Question::page("/").review(&anonymous),
+        &Attributes::page("/").review(&anonymous),
     )
     .await
     {
@@ -79,6 +79,6 @@ pub async fn check_upstream(upstream: &Upstream) -> Result<(), Unproven> {
     match review::username(upstream, &anonymous).await {
         Ok(name) if name == review::ANONYMOUS => Ok(()),
         Err(error) if inconclusive(&error) => Err(Unproven::Unreached),
-        _ => Err(Unproven::Lax),
+        _ => Err(Unproven::AcceptsAnyCaller),
     }
 }

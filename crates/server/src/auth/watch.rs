@@ -1,7 +1,7 @@
 //! The apiserver authorizes a watch once. Here it is reviewed for as long as it is open.
 
-use super::{Auth, Verdict, decisions::PAUSE};
-use crate::call::Call;
+use super::{Authorization, Authorizer, decisions::PAUSE};
+use crate::request::info::RequestInfo;
 use std::time::{Duration, SystemTime};
 use tokio::time::sleep;
 
@@ -10,9 +10,9 @@ const MAX_FAILURES: usize = 2;
 /// The apiserver takes a token for a while after it has expired. Its holder must not spin.
 const MIN_WATCH: Duration = Duration::from_secs(1);
 
-impl Auth {
+impl Authorizer {
     /// Returns once the watch that `call` opened has to end.
-    pub(crate) async fn revocation(&self, call: &Call<'_>) {
+    pub(crate) async fn revocation(&self, call: &RequestInfo<'_>) {
         let Some(caller) = &call.caller else { return };
         let mut failures = 0;
         while failures < MAX_FAILURES {
@@ -42,9 +42,9 @@ impl Auth {
                 break;
             }
             match Box::pin(self.authorize(caller, call)).await {
-                Verdict::Allowed(_) => failures = 0,
-                Verdict::Denied => break,
-                Verdict::Failed | Verdict::Crowded => failures += 1,
+                Authorization::Allowed(_) => failures = 0,
+                Authorization::Denied => break,
+                Authorization::Failed | Authorization::Throttled => failures += 1,
             }
         }
         tracing::debug!(

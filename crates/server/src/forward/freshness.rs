@@ -1,7 +1,7 @@
 //! Keeps the promises for reads that are forwarded.
 
 use super::Outgoing;
-use crate::{Proxy, call::Call, outcome::Bypass};
+use crate::{Proxy, request::info::RequestInfo, request::outcome::Bypass};
 use http::Method;
 use informerd_wire::{
     ResourceVersion,
@@ -10,7 +10,12 @@ use informerd_wire::{
     query::Parameters,
 };
 
-pub(super) fn adjust(proxy: &Proxy, call: &Call<'_>, bypass: Bypass, request: &mut Outgoing) {
+pub(super) fn adjust(
+    proxy: &Proxy,
+    call: &RequestInfo<'_>,
+    bypass: Bypass,
+    request: &mut Outgoing,
+) {
     let Some(path) = call
         .path
         .as_ref()
@@ -22,7 +27,7 @@ pub(super) fn adjust(proxy: &Proxy, call: &Call<'_>, bypass: Bypass, request: &m
     let (registry, resource) = (&proxy.registry, &path.resource);
     let mut changed = (call.says_no_cache() || registry.recently_written(resource))
         && ask_for_latest(path, &mut query, registry.newest_known(resource));
-    if bypass.passes() && call.is_watch() {
+    if bypass.is_transient() && call.is_watch() {
         shorten(&mut query);
         changed = true;
     }

@@ -1,6 +1,6 @@
 use crate::{
     auth::{Identity, subprotocols},
-    call::{Call, elements},
+    request::info::{RequestInfo, elements},
 };
 use bytes::Bytes;
 use http::{
@@ -23,7 +23,7 @@ pub(crate) struct Outgoing {
 }
 
 impl Outgoing {
-    pub(crate) fn new(call: &Call<'_>) -> Self {
+    pub(crate) fn new(call: &RequestInfo<'_>) -> Self {
         let original = &call.head.headers;
         let mut headers = end_to_end(original, |name| {
             let name = name.as_str();
@@ -86,7 +86,7 @@ impl Outgoing {
 }
 
 /// Whether the apiserver would wait any time for a kubelet, a Service or a profile.
-fn is_long_running(call: &Call<'_>) -> bool {
+fn is_long_running(call: &RequestInfo<'_>) -> bool {
     match &call.path {
         Some(path) => matches!(
             path.subresource.as_deref(),

@@ -1,6 +1,6 @@
 //! Streams upstream's body to the client.
 
-use crate::{Proxy, Response, call::Call, proxy::Ending};
+use crate::{Proxy, Response, app::Ending, request::info::RequestInfo};
 use axum::{BoxError, body::Body};
 use bytes::Bytes;
 use futures_util::stream;
@@ -44,7 +44,7 @@ pub(super) fn body(
 /// Holds `permit` through the initial state, and ends between two events when it has to.
 pub(super) fn watch(
     proxy: &Arc<Proxy>,
-    call: &Call<'_>,
+    call: &RequestInfo<'_>,
     response: http::Response<Incoming>,
     permit: Option<OwnedSemaphorePermit>,
 ) -> Response {
@@ -129,7 +129,7 @@ impl Relay {
 }
 
 impl Resumption {
-    fn new(proxy: &Proxy, call: &Call<'_>, encoding: Encoding) -> Option<Self> {
+    fn new(proxy: &Proxy, call: &RequestInfo<'_>, encoding: Encoding) -> Option<Self> {
         let (
             Some(path),
             Ok(Read::Watch(Watch {

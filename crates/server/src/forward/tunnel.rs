@@ -1,4 +1,4 @@
-use crate::{Proxy, Response, call::Call};
+use crate::{Proxy, Response, request::info::RequestInfo};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use std::{future, sync::Arc};
@@ -7,7 +7,7 @@ use tokio::io::copy_bidirectional;
 /// Joins two upgraded connections, whatever their protocol, once the client has upstream's 101.
 pub(super) fn open(
     proxy: &Arc<Proxy>,
-    call: &Call<'_>,
+    call: &RequestInfo<'_>,
     mut response: http::Response<Incoming>,
 ) -> Response {
     let client = call.head.extensions.get::<OnUpgrade>().cloned();

@@ -1,4 +1,4 @@
-use crate::refusal::Refusal;
+use crate::request::error::ApiError;
 use axum::body::Body;
 use bytes::Bytes;
 use http_body::Body as _;
@@ -19,25 +19,25 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) async fn read(
     mut body: Body,
     budget: &Arc<Semaphore>,
-) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
+) -> Result<(Bytes, OwnedSemaphorePermit), ApiError> {
     if body.size_hint().lower() > MAX_BODY as u64 {
-        return Err(Refusal::BodyTooLarge);
+        return Err(ApiError::BodyTooLarge);
     }
     let charge = |bytes: usize| {
         budget
             .clone()
             .try_acquire_many_owned(bytes as u32)
-            .map_err(|_| Refusal::TooManyBodies)
+            .map_err(|_| ApiError::TooManyBodies)
     };
     let collect = async {
         let (mut bytes, mut permit) = (Vec::new(), charge(0)?);
         while let Some(frame) = body.frame().await {
             let data = frame
-                .map_err(|_| Refusal::BodyBroken)?
+                .map_err(|_| ApiError::BodyBroken)?
                 .into_data()
                 .unwrap_or_default();
             if bytes.len() + data.len() > MAX_BODY {
-                return Err(Refusal::BodyTooLarge);
+                return Err(ApiError::BodyTooLarge);
             }
             permit.merge(charge(data.len())?);
             bytes.extend_from_slice(&data);
@@ -46,5 +46,5 @@ pub(super) async fn read(
     };
     timeout(TIMEOUT, collect)
         .await
-        .map_err(|_| Refusal::BodyTooSlow)?
+        .map_err(|_| ApiError::BodyTooSlow)?
 }

@@ -1,10 +1,10 @@
 use super::{
-    Peer, Tls,
-    cork::Corked,
+    ConnectionInfo, Tls,
+    coalesce::CoalescingWriter,
     listener::{Socket, adopt},
-    stall::{Supervisor, Watched, supervise},
+    stall::{StallGuard, Supervisor, supervise},
 };
-use crate::{Proxy, Response, auth::Credentials, refusal::Refusal};
+use crate::{Proxy, Response, auth::Credentials, request::error::ApiError};
 use axum::body::Body;
 use http::{HeaderValue, Request, Version, header};
 use hyper::{body::Incoming, service::service_fn};
@@ -47,7 +47,7 @@ const STREAMS_PER_CONNECTION: u32 = 250;
 const MAX_EXCESS: usize = 256;
 
 /// One type for all, so that hyper's code is in the program once.
-type Io = Either<Socket, Box<Either<TlsStream<Socket>, Corked<TlsStream<Socket>>>>>;
+type Io = Either<Socket, Box<Either<TlsStream<Socket>, CoalescingWriter<TlsStream<Socket>>>>>;
 
 /// Gives each socket a task that speaks HTTP on it.
 pub(super) struct Acceptor {
@@ -85,7 +85,7 @@ impl Acceptor {
         address: Option<IpAddr>,
         thread: Arc<Handle>,
     ) {
-        let peer = Peer {
+        let peer = ConnectionInfo {
             address,
             credentials: Credentials::default(),
             draining: self.proxy.drain.turn(),
@@ -98,7 +98,7 @@ impl Acceptor {
         self.proxy.connections.spawn_on(task, &thread);
     }
 
-    async fn greet(&self, socket: Socket, mut peer: Peer) -> Option<()> {
+    async fn greet(&self, socket: Socket, mut peer: ConnectionInfo) -> Option<()> {
         let _excess = peer
             .place
             .is_none()
@@ -119,7 +119,7 @@ impl Acceptor {
                 let (_, session) = socket.get_mut();
                 peer.credentials = Credentials::new(tls.client_chain(session));
                 Either::Right(Box::new(match session.alpn_protocol() {
-                    Some(b"h2") => Either::Right(Corked::new(socket)),
+                    Some(b"h2") => Either::Right(CoalescingWriter::new(socket)),
                     _ => {
                         session.set_buffer_limit(Some(MAX_WRITE));
                         Either::Left(socket)
@@ -135,7 +135,7 @@ impl Acceptor {
         Some(())
     }
 
-    async fn speak(&self, socket: Io, peer: Peer, deadline: Instant) {
+    async fn speak(&self, socket: Io, peer: ConnectionInfo, deadline: Instant) {
         let peer = Arc::new(peer);
         let service = service_fn(|request| respond(self.proxy.clone(), peer.clone(), request));
         let mut connection = pin!(
@@ -162,9 +162,9 @@ impl Acceptor {
 
 async fn respond(
     proxy: Arc<Proxy>,
-    peer: Arc<Peer>,
+    peer: Arc<ConnectionInfo>,
     request: Request<Incoming>,
-) -> Result<http::Response<Watched>, Infallible> {
+) -> Result<http::Response<StallGuard>, Infallible> {
     peer.has_spoken.store(true, Relaxed);
     // hyper's own limit is that of a buffer, which may have grown to twice what was asked for.
     let headers = request.headers().iter();
@@ -173,14 +173,14 @@ async fn respond(
         .sum();
     let client = proxy.traffic.client(request.headers(), peer.address);
     let response = match peer.place {
-        None => turn_away(Refusal::TooManyConnections, request.version()),
-        Some(_) if head > MAX_HEAD => turn_away(Refusal::HeadTooLarge, request.version()),
+        None => turn_away(ApiError::TooManyConnections, request.version()),
+        Some(_) if head > MAX_HEAD => turn_away(ApiError::HeadTooLarge, request.version()),
         Some(_) => proxy.handle(request.map(Body::new), &peer, &client).await,
     };
-    Ok(response.map(|body| Watched { body, client }))
+    Ok(response.map(|body| StallGuard { body, client }))
 }
 
-fn turn_away(refusal: Refusal, version: Version) -> Response {
+fn turn_away(refusal: ApiError, version: Version) -> Response {
     let mut response = refusal.into_marked_response();
     if version < Version::HTTP_2 {
         response

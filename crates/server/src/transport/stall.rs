@@ -4,7 +4,7 @@
 //! itself. It leaves a note for the task that polls it: the connection's in HTTP/1.1, and the
 //! stream's in HTTP/2, where the connection's other streams carry on.
 
-use crate::traffic::Tally;
+use crate::stats::ClientStats;
 use axum::body::Body;
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
@@ -23,7 +23,7 @@ tokio::task_local! {
     static WAITING: Cell<Option<Instant>>;
 }
 
-/// Runs `task` until it ends, or until a [`Watched`] body in it has waited for `patience`.
+/// Runs `task` until it ends, or until a [`StallGuard`] body in it has waited for `patience`.
 pub(super) async fn supervise(task: impl Future, patience: Duration) {
     let (mut task, mut timer) = (pin!(task), pin!(sleep(patience)));
     let supervised = poll_fn(|cx| {
@@ -52,17 +52,17 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Superv
 }
 
 /// A response's body on its way out.
-pub(super) struct Watched {
+pub(super) struct StallGuard {
     pub(super) body: Body,
     /// Whose bytes these are.
-    pub(super) client: Arc<Tally>,
+    pub(super) client: Arc<ClientStats>,
 }
 
 fn note(waiting: Option<Instant>) {
     let _ = WAITING.try_with(|it| it.set(waiting));
 }
 
-impl http_body::Body for Watched {
+impl http_body::Body for StallGuard {
     type Data = Bytes;
     type Error = axum::Error;
 
@@ -89,7 +89,7 @@ impl http_body::Body for Watched {
     }
 }
 
-impl Drop for Watched {
+impl Drop for StallGuard {
     fn drop(&mut self) {
         note(None);
     }

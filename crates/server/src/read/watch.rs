@@ -5,7 +5,7 @@ use super::{
     chunk::{self, CHUNK},
     render::Renderer,
 };
-use crate::{outcome::Bypass, proxy::Ending};
+use crate::{app::Ending, request::outcome::Bypass};
 use bytes::Bytes;
 use futures_util::{
     FutureExt, Stream, StreamExt,

@@ -1,6 +1,6 @@
 //! Counts of what was asked for, by whom, and who answered. Every table here is bounded.
 
-use crate::outcome::{Bypass, Outcome};
+use crate::request::outcome::{Bypass, Outcome};
 use foldhash::{HashMap, quality::RandomState};
 use http::{HeaderMap, header};
 use parking_lot::Mutex;
@@ -37,7 +37,7 @@ pub struct Interval {
 
 /// What the requests with one `User-Agent` from one address have cost.
 #[derive(Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct ClientStats {
     pub(crate) agent: String,
     pub(crate) address: Option<IpAddr>,
     pub(crate) requests: AtomicU64,
@@ -45,26 +45,26 @@ pub(crate) struct Tally {
     pub(crate) bytes: AtomicU64,
 }
 
-pub(crate) struct Traffic {
+pub(crate) struct RequestStats {
     pub(crate) started: Instant,
     pub(crate) requests: IntCounterVec,
     pub(crate) durations: HistogramVec,
     /// The latest ones, each with its number since the start.
     intervals: Mutex<VecDeque<(u64, Interval)>>,
-    forwards: Mutex<HashMap<(Subject, Bypass), u64>>,
-    clients: Mutex<HashMap<u64, Arc<Tally>>>,
+    forwards: Mutex<HashMap<(ResourceLabel, Bypass), u64>>,
+    clients: Mutex<HashMap<u64, Arc<ClientStats>>>,
     hasher: RandomState,
 }
 
 /// What a request is about. Clients can make up paths, so only a type that exists has a name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Subject {
+pub(crate) enum ResourceLabel {
     Type { name: String, watchable: bool },
     UnknownType,
     NoType,
 }
 
-impl Subject {
+impl ResourceLabel {
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Type { name, .. } => name,
@@ -74,7 +74,7 @@ impl Subject {
     }
 }
 
-impl Traffic {
+impl RequestStats {
     pub(crate) fn new() -> Self {
         const VALID: &str = "its names and buckets are constants";
         let requests = opts!(
@@ -98,7 +98,7 @@ impl Traffic {
         }
     }
 
-    pub(crate) fn client(&self, headers: &HeaderMap, address: Option<IpAddr>) -> Arc<Tally> {
+    pub(crate) fn client(&self, headers: &HeaderMap, address: Option<IpAddr>) -> Arc<ClientStats> {
         let agent = headers
             .get(header::USER_AGENT)
             .map_or(&[][..], |it| it.as_bytes());
@@ -110,10 +110,10 @@ impl Traffic {
             clients.extend(all.into_iter().take(MAX_CLIENTS / 2));
         }
         let new = || {
-            Tally {
+            ClientStats {
                 agent: String::from_utf8_lossy(agent).into(),
                 address,
-                ..Tally::default()
+                ..ClientStats::default()
             }
             .into()
         };
@@ -122,8 +122,8 @@ impl Traffic {
 
     pub(crate) fn record(
         &self,
-        client: &Tally,
-        subject: Subject,
+        client: &ClientStats,
+        resource: ResourceLabel,
         verb: &str,
         outcome: Outcome,
         arrived: Instant,
@@ -144,7 +144,7 @@ impl Traffic {
         drop(intervals);
 
         self.requests
-            .with_label_values(&[subject.name(), verb, label])
+            .with_label_values(&[resource.name(), verb, label])
             .inc();
         self.durations
             .with_label_values(&[verb, label])
@@ -152,7 +152,7 @@ impl Traffic {
         client.requests.fetch_add(1, Relaxed);
         if let Outcome::Forwarded(bypass) = outcome {
             client.forwarded.fetch_add(1, Relaxed);
-            *self.forwards.lock().entry((subject, bypass)).or_default() += 1;
+            *self.forwards.lock().entry((resource, bypass)).or_default() += 1;
         }
     }
 
@@ -171,19 +171,19 @@ impl Traffic {
     }
 
     /// The most frequent first.
-    pub(crate) fn forwards(&self) -> Vec<(Subject, Bypass, u64)> {
+    pub(crate) fn forwards(&self) -> Vec<(ResourceLabel, Bypass, u64)> {
         let mut all = Vec::from_iter(
             self.forwards
                 .lock()
                 .iter()
-                .map(|((subject, bypass), count)| (subject.clone(), *bypass, *count)),
+                .map(|((resource, bypass), count)| (resource.clone(), *bypass, *count)),
         );
         all.sort_by_key(|(.., count)| Reverse(*count));
         all
     }
 
     /// The costliest first.
-    pub(crate) fn clients(&self) -> Vec<Arc<Tally>> {
+    pub(crate) fn clients(&self) -> Vec<Arc<ClientStats>> {
         let mut all = Vec::from_iter(self.clients.lock().values().cloned());
         all.retain(|it| it.requests.load(Relaxed) > 0);
         all.sort_by_cached_key(|it| Reverse(it.cost()));
@@ -195,7 +195,7 @@ impl Traffic {
     }
 }
 
-impl Tally {
+impl ClientStats {
     fn cost(&self) -> u64 {
         self.bytes.load(Relaxed) + self.requests.load(Relaxed) * REQUEST_WEIGHT
     }

@@ -1,10 +1,9 @@
 //! The errors that informerd gives itself. Each reaches the client as a `Status`.
 
 use crate::{
-    Response, auth, call,
-    extension::{Feature, Obstacle},
-    forward,
-    outcome::Outcome,
+    Response, auth, forward, request,
+    request::cache_only::{CacheOnly, Obstacle},
+    request::outcome::Outcome,
     transport,
 };
 use http::{HeaderValue, StatusCode, header};
@@ -12,7 +11,7 @@ use informerd_upstream as upstream;
 use informerd_wire::{Encoding, Status, json_path::BadPath};
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum ApiError {
     #[error("the Host header must name this machine: localhost, or a loopback address")]
     ForeignHost,
     #[error("the {0} header shows that another site's page sent this request")]
@@ -45,10 +44,10 @@ pub(crate) enum Refusal {
     #[error("there is no such index; this type has {0}")]
     NoSuchIndex(String),
     #[error("{0} can only come from the cache, which {1}")]
-    Unanswerable(Feature, Obstacle),
+    Unanswerable(CacheOnly, Obstacle),
     #[error("there is no such page")]
     NoSuchPage,
-    #[error("a selector may have {} bytes at most", call::MAX_SELECTOR)]
+    #[error("a selector may have {} bytes at most", request::info::MAX_SELECTOR)]
     SelectorTooLong,
     #[error("the headers may have {} bytes at most", transport::MAX_HEAD)]
     HeadTooLarge,
@@ -74,7 +73,7 @@ pub(crate) enum Refusal {
     Upstream(#[from] upstream::Error),
 }
 
-impl Refusal {
+impl ApiError {
     fn code(&self) -> (StatusCode, &'static str) {
         match self {
             Self::ForeignHost

@@ -6,12 +6,12 @@ mod render;
 mod watch;
 mod websocket;
 
-use self::{body::Delivery, render::Renderer};
+use self::{body::BodyEncoder, render::Renderer};
 use crate::{
     Consistency, Proxy, Response,
-    call::Call,
-    extension::Feature,
-    outcome::{Bypass, mark_stale},
+    request::cache_only::CacheOnly,
+    request::info::RequestInfo,
+    request::outcome::{Bypass, mark_stale},
 };
 use http::{HeaderValue, header};
 use informerd_cache::{
@@ -33,7 +33,7 @@ struct Source<'a> {
     namespace: Option<&'a str>,
     strict: bool,
     renderer: Renderer,
-    delivery: Delivery,
+    encoder: BodyEncoder,
     errors: Option<ErrorForm>,
     /// The query or the `User-Agent` asks for indented JSON.
     human: bool,
@@ -41,7 +41,7 @@ struct Source<'a> {
 
 pub(crate) async fn answer(
     proxy: &Arc<Proxy>,
-    call: &Call<'_>,
+    call: &RequestInfo<'_>,
     reach: ListPermission,
 ) -> Result<Response, Bypass> {
     let read = call.read.as_ref().map_err(|bypass| *bypass)?;
@@ -82,7 +82,7 @@ pub(crate) async fn answer(
 impl<'a> Source<'a> {
     async fn find(
         proxy: &Proxy,
-        call: &Call<'_>,
+        call: &RequestInfo<'_>,
         path: &'a ResourcePath,
         read: &Read,
         reach: ListPermission,
@@ -112,7 +112,7 @@ impl<'a> Source<'a> {
             return Err(Bypass::Malformed);
         }
         let human = call.wants_pretty();
-        let delivery = Delivery {
+        let encoder = BodyEncoder {
             encoding: choice.shape.encoding(),
             pretty: choice.pretty || human,
             gzip: call.takes_gzip(proxy.settings.gzip),
@@ -129,7 +129,7 @@ impl<'a> Source<'a> {
             namespace,
             strict: demand.strict,
             renderer,
-            delivery,
+            encoder,
             errors: accept.errors(),
             human,
         })
@@ -141,7 +141,7 @@ impl<'a> Source<'a> {
         };
         let mut bytes = Vec::new();
         self.renderer.write_object(object, true, &mut bytes);
-        Ok(self.delivery.document(bytes).await)
+        Ok(self.encoder.document(bytes).await)
     }
 
     async fn not_found(&self, name: &str) -> Result<Response, Bypass> {
@@ -160,13 +160,13 @@ impl<'a> Source<'a> {
             .list(&self.view.snapshot, self.namespace, list)
             .await?;
         let chunks = self.renderer.list(&self.cache, objects, &meta).await;
-        Ok(self.delivery.respond(chunks).await)
+        Ok(self.encoder.respond(chunks).await)
     }
 }
 
 fn demand(
     proxy: &Proxy,
-    call: &Call<'_>,
+    call: &RequestInfo<'_>,
     path: &ResourcePath,
     read: &Read,
     reach: ListPermission,
@@ -197,7 +197,7 @@ fn demand(
 /// Takes the client's first choice where that is held. JSON stands in for protobuf that isn't.
 async fn choose(
     proxy: &Proxy,
-    call: &Call<'_>,
+    call: &RequestInfo<'_>,
     path: &ResourcePath,
     accept: &Accept,
     demand: &ReadOptions,
@@ -209,8 +209,8 @@ async fn choose(
     };
     let feature = call.feature;
     let stand_in = match feature {
-        Some(Feature::Topology | Feature::Projection) => accept.plain_json(),
-        Some(Feature::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
+        Some(CacheOnly::Topology | CacheOnly::Projection) => accept.plain_json(),
+        Some(CacheOnly::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
         None => accept.without_protobuf_objects(),
     };
     if let Some(first) = accept.first(TypeOrigin::BuiltIn)

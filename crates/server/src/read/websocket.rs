@@ -1,6 +1,9 @@
 //! A watch over a WebSocket, with one event in each message.
 
-use crate::{Proxy, Response, auth::subprotocols, call::Call, outcome::Bypass, transport::Peer};
+use crate::{
+    Proxy, Response, auth::subprotocols, request::info::RequestInfo, request::outcome::Bypass,
+    transport::ConnectionInfo,
+};
 use axum::extract::{
     FromRequestParts,
     ws::{CloseFrame, Message, Utf8Bytes, WebSocket, WebSocketUpgrade, close_code},
@@ -16,7 +19,7 @@ use tokio::time::timeout;
 const MAX_MESSAGE: usize = 4096;
 
 /// A handshake that isn't plainly right is left to the apiserver, which also insists on an `Origin`.
-pub(super) async fn accept(call: &Call<'_>) -> Result<WebSocketUpgrade, Bypass> {
+pub(super) async fn accept(call: &RequestInfo<'_>) -> Result<WebSocketUpgrade, Bypass> {
     let upgrade = WebSocketUpgrade::from_request_parts(&mut call.head.clone(), &())
         .await
         .ok();
@@ -38,7 +41,7 @@ pub(super) fn respond(
     events: impl Stream<Item = Bytes> + Send + 'static,
     encoding: Encoding,
     proxy: &Proxy,
-    peer: &Arc<Peer>,
+    peer: &Arc<ConnectionInfo>,
 ) -> Response {
     let (held, patience) = (
         (peer.clone(), proxy.connections.token()),

@@ -1,6 +1,6 @@
 //! `--access-log`. A hit never reaches the apiserver's audit log, so this is its only record.
 
-use crate::{Proxy, auth::Verdict, call::Call, outcome::Outcome};
+use crate::{Proxy, auth::Authorization, request::info::RequestInfo, request::outcome::Outcome};
 use http::StatusCode;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ pub const ACCESS_LOG: &str = "informerd::access";
 /// Leaves out the query, whose selectors and commands may hold anything.
 pub(crate) fn record(
     proxy: &Arc<Proxy>,
-    call: &Call<'_>,
+    call: &RequestInfo<'_>,
     outcome: Option<Outcome>,
     code: StatusCode,
 ) {
@@ -20,7 +20,7 @@ pub(crate) fn record(
     let decision = match (call.verdict.get(), code) {
         (_, StatusCode::UNAUTHORIZED) => "unauthenticated",
         (_, StatusCode::FORBIDDEN) => "denied",
-        (Some(Verdict::Allowed(_)), _) => "allowed",
+        (Some(Authorization::Allowed(_)), _) => "allowed",
         // Other errors may come before the apiserver has looked at the caller.
         _ if matches!(code.as_u16(), 100..=304 | 404 | 409 | 410 | 422) => "allowed",
         _ => "none",

@@ -1,6 +1,8 @@
 //! What informerd adds to the API. The apiserver can't answer these reads, so none is forwarded.
 
-use crate::{Proxy, call::Call, outcome::Bypass, refusal::Refusal};
+use crate::{
+    Proxy, request::error::ApiError, request::info::RequestInfo, request::outcome::Bypass,
+};
 use http::StatusCode;
 use informerd_cache::Miss;
 use informerd_wire::{
@@ -21,7 +23,7 @@ pub(crate) struct Extensions {
 
 /// Of a read that has several, the one that allows the fewest forms of answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Feature {
+pub(crate) enum CacheOnly {
     Topology,
     Projection,
     Index,
@@ -33,7 +35,7 @@ pub(crate) struct Obstacle(Bypass);
 
 impl Extensions {
     /// Leaves `query` with only parameters that the apiserver knows.
-    pub(crate) fn take(path: &ResourcePath, query: &mut Parameters<'_>) -> Result<Self, Refusal> {
+    pub(crate) fn take(path: &ResourcePath, query: &mut Parameters<'_>) -> Result<Self, ApiError> {
         let projection = query
             .get(projection::PARAMETER)
             .map(str::parse)
@@ -50,8 +52,8 @@ impl Extensions {
     }
 }
 
-impl Feature {
-    pub(crate) fn of(proxy: &Proxy, call: &Call<'_>) -> Option<Self> {
+impl CacheOnly {
+    pub(crate) fn of(proxy: &Proxy, call: &RequestInfo<'_>) -> Option<Self> {
         let filtered = |path: &ResourcePath| informerd_topology::filters(&path.resource);
         let reads_a_view = || match &call.path {
             Some(path) if filtered(path) => true,
@@ -68,28 +70,32 @@ impl Feature {
         }
     }
 
-    pub(crate) fn refusal(self, proxy: &Proxy, call: &Call<'_>, bypass: Bypass) -> Refusal {
+    pub(crate) fn refusal(self, proxy: &Proxy, call: &RequestInfo<'_>, bypass: Bypass) -> ApiError {
         match (bypass, &call.path) {
             (Bypass::Cache(Miss::UnknownIndex), Some(path)) => {
-                Refusal::NoSuchIndex(proxy.registry.indexes(&path.resource).join(", "))
+                ApiError::NoSuchIndex(proxy.registry.indexes(&path.resource).join(", "))
             }
-            _ => Refusal::Unanswerable(self, Obstacle(bypass)),
+            _ => ApiError::Unanswerable(self, Obstacle(bypass)),
         }
     }
 }
 
 impl Obstacle {
-    pub(crate) fn code(self, feature: Feature) -> (StatusCode, &'static str) {
+    pub(crate) fn code(self, feature: CacheOnly) -> (StatusCode, &'static str) {
         match (self.0, feature) {
             (Bypass::Cache(Miss::PastVersion), _) => (StatusCode::GONE, "Expired"),
-            (bypass, _) if bypass.passes() => (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests"),
-            (Bypass::MediaType, Feature::Topology) => (StatusCode::NOT_ACCEPTABLE, "NotAcceptable"),
+            (bypass, _) if bypass.is_transient() => {
+                (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")
+            }
+            (Bypass::MediaType, CacheOnly::Topology) => {
+                (StatusCode::NOT_ACCEPTABLE, "NotAcceptable")
+            }
             _ => (StatusCode::BAD_REQUEST, "BadRequest"),
         }
     }
 }
 
-impl fmt::Display for Feature {
+impl fmt::Display for CacheOnly {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Topology => "this node's view of endpoints",
@@ -103,7 +109,7 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cause = match self.0 {
             Bypass::Cache(Miss::PastVersion) => "no longer holds that version; list again",
-            bypass if bypass.passes() => "can't answer yet",
+            bypass if bypass.is_transient() => "can't answer yet",
             Bypass::Cache(Miss::NotCached) => {
                 "lacks a type that this takes; see --resource and /informerd/readyz"
             }

@@ -1,23 +1,23 @@
 //! What the apiserver would ask its authorizer about a request.
 
 use super::{Identity, review::ANONYMOUS};
-use crate::call::Call;
+use crate::request::info::RequestInfo;
 use bytes::Bytes;
 use informerd_cache::ListPermission;
 use informerd_wire::{Status, fields};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(super) enum Question<'a> {
+pub(super) enum Attributes<'a> {
     #[serde(rename = "resourceAttributes")]
-    Resource(Attributes<'a>),
+    Resource(ResourceAttributes<'a>),
     #[serde(rename = "nonResourceAttributes")]
     Path { verb: &'a str, path: &'a str },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Attributes<'a> {
+pub(super) struct ResourceAttributes<'a> {
     pub(super) verb: &'a str,
     pub(super) group: &'a str,
     pub(super) version: &'a str,
@@ -45,7 +45,7 @@ struct Review<'a> {
 #[derive(Serialize)]
 struct Spec<'a> {
     #[serde(flatten)]
-    question: Question<'a>,
+    question: Attributes<'a>,
     /// A review of oneself ignores this.
     #[serde(flatten)]
     subject: Option<Subject>,
@@ -57,7 +57,7 @@ struct Subject {
     groups: [&'static str; 1],
 }
 
-impl<'a> Question<'a> {
+impl<'a> Attributes<'a> {
     /// The body of the access review that asks this about `identity`.
     pub(super) fn review(self, identity: &Identity) -> Bytes {
         let subject = identity.is_anonymous().then_some(Subject {
@@ -86,7 +86,7 @@ impl<'a> Question<'a> {
         Self::Path { verb: "get", path }
     }
 
-    pub(super) fn of(call: &'a Call<'_>) -> Self {
+    pub(super) fn of(call: &'a RequestInfo<'_>) -> Self {
         let Some(path) = &call.path else {
             return Self::page(call.head.uri.path());
         };
@@ -103,7 +103,7 @@ impl<'a> Question<'a> {
             .name
             .as_deref()
             .filter(|_| path.resource.plural == "namespaces");
-        Self::Resource(Attributes {
+        Self::Resource(ResourceAttributes {
             verb: call.verb(),
             group: &path.resource.group,
             version: &path.resource.version,
@@ -134,7 +134,7 @@ impl<'a> Question<'a> {
         let scopes = match *self {
             Self::Resource(narrow) => {
                 let on = |namespace| {
-                    Self::Resource(Attributes {
+                    Self::Resource(ResourceAttributes {
                         namespace,
                         name: "",
                         field_selector: None,

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// What rustls takes at once.
 const CAPACITY: usize = 64 << 10;
 
-pub(super) struct Corked<S> {
+pub(super) struct CoalescingWriter<S> {
     socket: S,
     /// It has no allocation while there is nothing to send.
     buffer: Vec<u8>,
@@ -22,7 +22,7 @@ pub(super) struct Corked<S> {
     just_wrote: bool,
 }
 
-impl<S: AsyncWrite + Unpin> Corked<S> {
+impl<S: AsyncWrite + Unpin> CoalescingWriter<S> {
     pub(super) fn new(socket: S) -> Self {
         Self {
             socket,
@@ -45,7 +45,7 @@ impl<S: AsyncWrite + Unpin> Corked<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for CoalescingWriter<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -93,7 +93,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Corked<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for CoalescingWriter<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

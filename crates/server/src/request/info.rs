@@ -1,10 +1,10 @@
 use crate::{
     Gzip,
-    auth::{Caller, Verdict},
-    extension::{Extensions, Feature},
-    outcome::Bypass,
-    refusal::Refusal,
-    transport::Peer,
+    auth::{Authorization, Caller},
+    request::cache_only::{CacheOnly, Extensions},
+    request::error::ApiError,
+    request::outcome::Bypass,
+    transport::ConnectionInfo,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts};
 use informerd_wire::{
@@ -20,9 +20,9 @@ use std::sync::{Arc, OnceLock};
 pub(crate) const MAX_SELECTOR: usize = 60 << 10;
 
 /// A request, parsed once for all who look at it.
-pub(crate) struct Call<'a> {
+pub(crate) struct RequestInfo<'a> {
     pub(crate) head: &'a Parts,
-    pub(crate) peer: &'a Arc<Peer>,
+    pub(crate) peer: &'a Arc<ConnectionInfo>,
     pub(crate) path: Option<ResourcePath>,
     pub(crate) query: Parameters<'a>,
     /// What it reads, if that is something that a cache could hold.
@@ -31,41 +31,41 @@ pub(crate) struct Call<'a> {
     unread_fields: Option<FieldSelector>,
     pub(crate) extensions: Extensions,
     /// What only informerd can answer of it. Set before it is admitted.
-    pub(crate) feature: Option<Feature>,
+    pub(crate) feature: Option<CacheOnly>,
     /// `None` in shared mode.
     pub(crate) caller: Option<Caller>,
     /// Set once it has been reviewed.
-    pub(crate) verdict: OnceLock<Verdict>,
+    pub(crate) verdict: OnceLock<Authorization>,
 }
 
-/// What a task that outlives a request needs to have its [`Call`] again.
+/// What a task that outlives a request needs to have its [`RequestInfo`] again.
 pub(crate) struct Kept {
     head: Parts,
-    peer: Arc<Peer>,
-    feature: Option<Feature>,
+    peer: Arc<ConnectionInfo>,
+    feature: Option<CacheOnly>,
     caller: Option<Caller>,
 }
 
 impl Kept {
-    pub(crate) fn call(&self) -> Call<'_> {
-        Call {
+    pub(crate) fn call(&self) -> RequestInfo<'_> {
+        RequestInfo {
             feature: self.feature,
             caller: self.caller.clone(),
-            ..Call::new(&self.head, &self.peer).expect("it was parsed before")
+            ..RequestInfo::new(&self.head, &self.peer).expect("it was parsed before")
         }
     }
 }
 
-impl<'a> Call<'a> {
-    pub(crate) fn new(head: &'a Parts, peer: &'a Arc<Peer>) -> Result<Self, Refusal> {
+impl<'a> RequestInfo<'a> {
+    pub(crate) fn new(head: &'a Parts, peer: &'a Arc<ConnectionInfo>) -> Result<Self, ApiError> {
         if !head.uri.path().starts_with('/') {
-            return Err(Refusal::BadTarget);
+            return Err(ApiError::BadTarget);
         }
         let path = ResourcePath::parse(head.uri.path());
         let mut query = Parameters::parse(head.uri.query().unwrap_or_default());
         let selectors = ["labelSelector", "fieldSelector"].map(|name| query.get(name));
         if selectors.iter().flatten().any(|it| it.len() > MAX_SELECTOR) {
-            return Err(Refusal::SelectorTooLong);
+            return Err(ApiError::SelectorTooLong);
         }
         let extensions = match &path {
             Some(path) if head.method.is_safe() => Extensions::take(path, &mut query)?,

@@ -1,15 +1,17 @@
 use crate::{
-    Response, Settings, access_log, admin, answer,
-    auth::{Auth, Grant, Verdict},
-    call::{Call, elements},
-    descriptions::Descriptions,
-    extension::Feature,
+    Response, Settings, admin,
+    auth::shared_mode,
+    auth::{Authorization, Authorizer, Grant},
+    discovery::DiscoveryCache,
     forward::{self, Budgets},
-    guards,
-    outcome::{Bypass, Outcome, mark_stale},
-    refusal::Refusal,
-    traffic::{Subject, Tally, Traffic},
-    transport::{Drain, Peer},
+    middleware::access_log,
+    read,
+    request::cache_only::CacheOnly,
+    request::error::ApiError,
+    request::info::{RequestInfo, elements},
+    request::outcome::{Bypass, Outcome, mark_stale},
+    stats::{ClientStats, RequestStats, ResourceLabel},
+    transport::{ConnectionInfo, Drain},
 };
 use axum::body::Body;
 use futures_util::future::BoxFuture;
@@ -35,11 +37,11 @@ pub struct Proxy {
     pub(crate) upstream: Upstream,
     pub(crate) settings: Settings,
     /// `None` in shared mode.
-    pub(crate) auth: Option<Auth>,
+    pub(crate) auth: Option<Authorizer>,
     pub(crate) topology: Option<Arc<Topology>>,
     pub(crate) budgets: Budgets,
-    descriptions: Descriptions,
-    pub(crate) traffic: Traffic,
+    descriptions: DiscoveryCache,
+    pub(crate) traffic: RequestStats,
     pub(crate) drain: Drain,
     /// A permit for each of `--max-connections`.
     pub(crate) places: Arc<Semaphore>,
@@ -51,7 +53,7 @@ pub struct Proxy {
 /// Returns when a watch has to end.
 pub(crate) type Ending = BoxFuture<'static, ()>;
 
-pub(crate) type Handled = (Outcome, Result<Response, Refusal>);
+pub(crate) type Handled = (Outcome, Result<Response, ApiError>);
 
 /// What becomes of a request that is not refused.
 enum Admission {
@@ -69,15 +71,15 @@ impl Proxy {
         Arc::new(Self {
             auth: settings
                 .caller_auth
-                .map(|it| Auth::new(&upstream, registry.clone(), it)),
+                .map(|it| Authorizer::new(&upstream, registry.clone(), it)),
             registry,
             upstream,
             topology,
             budgets: Budgets::new(&settings),
             places: Arc::new(Semaphore::new(settings.max_connections)),
             settings,
-            descriptions: Descriptions::new(),
-            traffic: Traffic::new(),
+            descriptions: DiscoveryCache::new(),
+            traffic: RequestStats::new(),
             drain: Drain::default(),
             connections: TaskTracker::new(),
             reported_loop: Once::new(),
@@ -88,23 +90,28 @@ impl Proxy {
     pub(crate) async fn handle(
         self: &Arc<Self>,
         request: Request<Body>,
-        peer: &Arc<Peer>,
-        client: &Tally,
+        peer: &Arc<ConnectionInfo>,
+        client: &ClientStats,
     ) -> Response {
         let (arrived, (head, body)) = (Instant::now(), request.into_parts());
-        let mut call = match Call::new(&head, peer) {
+        let mut call = match RequestInfo::new(&head, peer) {
             Ok(call) => call,
             Err(refusal) => {
-                self.traffic
-                    .record(client, Subject::NoType, "other", Outcome::Refused, arrived);
+                self.traffic.record(
+                    client,
+                    ResourceLabel::NoType,
+                    "other",
+                    Outcome::Refused,
+                    arrived,
+                );
                 return refusal.into_marked_response();
             }
         };
-        call.feature = Feature::of(self, &call);
+        call.feature = CacheOnly::of(self, &call);
         if let Some(auth) = &self.auth {
             match auth.identify(&peer.credentials, &head.headers).await {
                 Ok(caller) => call.caller = Some(caller),
-                Err(cause) => return Refusal::from(cause).into_marked_response(),
+                Err(cause) => return ApiError::from(cause).into_marked_response(),
             }
         }
         if admin::owns(head.uri.path()) {
@@ -117,17 +124,17 @@ impl Proxy {
         let (outcome, mut response) = match self.respond(&call, body).await {
             (outcome, Ok(response)) => (outcome, response),
             // A plugin's message is for the operator, who in shared mode is the caller too.
-            (outcome, Err(Refusal::Upstream(upstream::Error::Credentials(_))))
+            (outcome, Err(ApiError::Upstream(upstream::Error::Credentials(_))))
                 if self.auth.is_some() =>
             {
-                (outcome, Refusal::OwnCredentials.into_response())
+                (outcome, ApiError::OwnCredentials.into_response())
             }
-            (outcome, Err(refusal @ Refusal::Upstream(_))) => (outcome, refusal.into_response()),
+            (outcome, Err(refusal @ ApiError::Upstream(_))) => (outcome, refusal.into_response()),
             (_, Err(refusal)) => (Outcome::Refused, refusal.into_response()),
         };
         outcome.mark(&mut response);
         self.traffic
-            .record(client, self.subject(&call), call.verb(), outcome, arrived);
+            .record(client, self.resource(&call), call.verb(), outcome, arrived);
         if self.settings.access_log {
             access_log::record(self, &call, Some(outcome), response.status());
         }
@@ -135,14 +142,14 @@ impl Proxy {
         response
     }
 
-    fn subject(&self, call: &Call<'_>) -> Subject {
-        call.path.as_ref().map_or(Subject::NoType, |path| {
+    fn resource(&self, call: &RequestInfo<'_>) -> ResourceLabel {
+        call.path.as_ref().map_or(ResourceLabel::NoType, |path| {
             match self.registry.is_watchable(&path.resource) {
-                Some(watchable) => Subject::Type {
+                Some(watchable) => ResourceLabel::Type {
                     name: path.resource.qualified(),
                     watchable,
                 },
-                None => Subject::UnknownType,
+                None => ResourceLabel::UnknownType,
             }
         })
     }
@@ -175,7 +182,7 @@ impl Proxy {
         )
     }
 
-    async fn respond(self: &Arc<Self>, call: &Call<'_>, body: Body) -> Handled {
+    async fn respond(self: &Arc<Self>, call: &RequestInfo<'_>, body: Body) -> Handled {
         let bypass = match self.admit(call).await {
             Ok(Admission::Cache(grant)) => match self.answer(call, grant).await {
                 Ok(answered) => return answered,
@@ -199,12 +206,16 @@ impl Proxy {
         }
     }
 
-    async fn answer(self: &Arc<Self>, call: &Call<'_>, grant: Grant) -> Result<Handled, Bypass> {
+    async fn answer(
+        self: &Arc<Self>,
+        call: &RequestInfo<'_>,
+        grant: Grant,
+    ) -> Result<Handled, Bypass> {
         let mut handled = match describes_api(call) {
             true => Box::pin(self.descriptions.answer(self, call)).await,
             false => (
                 Outcome::Hit,
-                Ok(answer::answer(self, call, grant.reach).await?),
+                Ok(read::answer(self, call, grant.reach).await?),
             ),
         };
         if let ((Outcome::Hit, Ok(response)), Some(age)) = (&mut handled, grant.stale) {
@@ -213,19 +224,19 @@ impl Proxy {
         Ok(handled)
     }
 
-    async fn admit(&self, call: &Call<'_>) -> Result<Admission, Refusal> {
+    async fn admit(&self, call: &RequestInfo<'_>) -> Result<Admission, ApiError> {
         if elements(&call.head.headers, header::VIA).any(|hop| self.upstream.via() == hop) {
             self.reported_loop
-                .call_once(|| tracing::error!("{}", Refusal::Loop));
-            return Err(Refusal::Loop);
+                .call_once(|| tracing::error!("{}", ApiError::Loop));
+            return Err(ApiError::Loop);
         }
         // Whatever else the gateway serves, such as other clusters, is not for informerd's callers.
         if !self.upstream.path_prefix().is_empty() && has_parent_segment(call.head.uri.path()) {
-            return Err(Refusal::ParentSegment);
+            return Err(ApiError::ParentSegment);
         }
         let (Some(auth), Some(caller)) = (&self.auth, &call.caller) else {
-            guards::check_origin(call)?;
-            guards::check_access(self, call).await?;
+            shared_mode::check_origin(call)?;
+            shared_mode::check_access(self, call).await?;
             return Ok(Admission::Cache(Grant::FULL));
         };
         auth.admit(caller).await?;
@@ -240,15 +251,15 @@ impl Proxy {
         }
         let verdict = auth.authorize(caller, call).await;
         match *call.verdict.get_or_init(|| verdict) {
-            Verdict::Allowed(grant) => Ok(Admission::Cache(grant)),
-            Verdict::Denied => Ok(Admission::Forward(Bypass::Unauthorized)),
-            Verdict::Failed => Ok(Admission::Forward(Bypass::Unreviewed)),
-            Verdict::Crowded => Err(Refusal::TooManyStrangers),
+            Authorization::Allowed(grant) => Ok(Admission::Cache(grant)),
+            Authorization::Denied => Ok(Admission::Forward(Bypass::Unauthorized)),
+            Authorization::Failed => Ok(Admission::Forward(Bypass::Unreviewed)),
+            Authorization::Throttled => Err(ApiError::TooManyStrangers),
         }
     }
 
     /// When the watch that `call` opens has to end: in a drain, or once its caller may not go on.
-    pub(crate) fn ending(self: &Arc<Self>, call: &Call<'_>) -> Ending {
+    pub(crate) fn ending(self: &Arc<Self>, call: &RequestInfo<'_>) -> Ending {
         let draining = call.peer.draining.child_token();
         if self.auth.is_none() {
             return Box::pin(draining.cancelled_owned());
@@ -266,7 +277,7 @@ impl Proxy {
     }
 }
 
-fn describes_api(call: &Call<'_>) -> bool {
+fn describes_api(call: &RequestInfo<'_>) -> bool {
     call.path.is_none()
         && call.head.method == Method::GET
         && !call.upgrades()

@@ -20,13 +20,13 @@ type Chunk = Result<Bytes, Revoked>;
 type Chunks = Box<dyn Iterator<Item = Chunk> + Send>;
 
 #[derive(Clone, Copy)]
-pub(super) struct Delivery {
+pub(super) struct BodyEncoder {
     pub(super) encoding: Encoding,
     pub(super) pretty: bool,
     pub(super) gzip: bool,
 }
 
-impl Delivery {
+impl BodyEncoder {
     /// The body of a GET.
     pub(super) async fn document(self, mut bytes: Vec<u8>) -> Response {
         if self.encoding == Encoding::Json {
@@ -84,7 +84,7 @@ pub(super) async fn error(status: &Status, form: ErrorForm, human: bool) -> Resp
         bytes.push(b'\n');
     }
     let gzip = false;
-    let mut response = Delivery {
+    let mut response = BodyEncoder {
         encoding,
         pretty,
         gzip,
@@ -175,12 +175,12 @@ mod tests {
         // Advancing takes effect at its first poll.
         let slow = |_: &Chunk| _ = advance(Duration::from_millis(1)).now_or_never();
         let chunks = ["", "", "{}", ""].map(|it| Ok(Bytes::from(it))).into_iter();
-        let delivery = Delivery {
+        let encoder = BodyEncoder {
             encoding: Encoding::Json,
             pretty: false,
             gzip: true,
         };
-        let response = delivery.respond(chunks.inspect(slow)).await;
+        let response = encoder.respond(chunks.inspect(slow)).await;
         assert!(other.is_finished());
         assert_eq!(response.body().size_hint().exact(), Some(2));
     }

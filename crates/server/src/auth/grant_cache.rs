@@ -1,7 +1,7 @@
 //! The wide grants that a connection has used lately, which spare most of its requests the lookup
 //! of their decisions.
 
-use super::question::Question;
+use super::attributes::Attributes;
 use informerd_cache::ListPermission;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
@@ -10,9 +10,9 @@ use tokio::time::Instant;
 const MOST: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Shortcuts(Mutex<VecDeque<Shortcut>>);
+pub(super) struct GrantCache(Mutex<VecDeque<CachedGrant>>);
 
-struct Shortcut {
+struct CachedGrant {
     /// The verb, group, version and resource.
     grant: [Box<str>; 4],
     /// Empty for the whole cluster.
@@ -22,31 +22,26 @@ struct Shortcut {
     until: Instant,
 }
 
-impl Shortcuts {
-    pub(super) fn find(&self, question: &Question<'_>) -> Option<ListPermission> {
-        let (shortcuts, now) = (self.0.lock(), Instant::now());
+impl GrantCache {
+    pub(super) fn find(&self, question: &Attributes<'_>) -> Option<ListPermission> {
+        let (grants, now) = (self.0.lock(), Instant::now());
         question.wider().find_map(|(_, wider)| {
             let (grant, namespace) = wider.scope()?;
-            let is_for = |it: &Shortcut| {
+            let is_for = |it: &CachedGrant| {
                 it.grant.each_ref().map(|it| &**it) == grant && &*it.namespace == namespace
             };
-            Some(
-                shortcuts
-                    .iter()
-                    .find(|it| now < it.until && is_for(it))?
-                    .reach,
-            )
+            Some(grants.iter().find(|it| now < it.until && is_for(it))?.reach)
         })
     }
 
-    /// `wider` is one of those that [`Question::wider`] gives.
-    pub(super) fn add(&self, wider: &Question<'_>, reach: ListPermission, until: Instant) {
+    /// `wider` is one of those that [`Attributes::wider`] gives.
+    pub(super) fn add(&self, wider: &Attributes<'_>, reach: ListPermission, until: Instant) {
         let Some((grant, namespace)) = wider.scope().filter(|_| Instant::now() < until) else {
             return;
         };
-        let mut shortcuts = self.0.lock();
-        shortcuts.truncate(MOST - 1);
-        shortcuts.push_front(Shortcut {
+        let mut grants = self.0.lock();
+        grants.truncate(MOST - 1);
+        grants.push_front(CachedGrant {
             grant: grant.map(Into::into),
             namespace: namespace.into(),
             reach,

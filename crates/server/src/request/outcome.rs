@@ -72,7 +72,7 @@ impl Bypass {
     }
 
     /// Whether the cache is likely to answer the same client a minute later.
-    pub(crate) fn passes(self) -> bool {
+    pub(crate) fn is_transient(self) -> bool {
         use Miss::{FutureVersion, PastVersion, PendingWrite, Unproven};
         self.is_stampede()
             || matches!(

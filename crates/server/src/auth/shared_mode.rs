@@ -1,32 +1,32 @@
 //! The guards of shared mode. Every caller acts as informerd there, and any local process, or any
 //! page in a local browser, can reach the port.
 
-use crate::{Proxy, call::Call, refusal::Refusal};
+use crate::{Proxy, request::error::ApiError, request::info::RequestInfo};
 use http::{Method, header, uri::Authority};
 use informerd_wire::path::{ResourcePath, resolves_ambiguously};
 use std::net::IpAddr;
 
 /// Keeps other sites' pages out. The `Host` gives away one that has rebound its name to this
 /// machine, and CORS doesn't cover WebSockets.
-pub(crate) fn check_origin(call: &Call<'_>) -> Result<(), Refusal> {
+pub(crate) fn check_origin(call: &RequestInfo<'_>) -> Result<(), ApiError> {
     let host = match call.head.uri.authority() {
         Some(authority) => authority.as_str().as_bytes(),
         None => call.header(header::HOST),
     };
     if call.peer.address.is_some() && !is_local(host) {
-        return Err(Refusal::ForeignHost);
+        return Err(ApiError::ForeignHost);
     }
     for origin in call.head.headers.get_all(header::ORIGIN) {
         let site = ["http://", "https://"]
             .iter()
             .find_map(|it| origin.as_bytes().strip_prefix(it.as_bytes()));
         if !site.is_some_and(|site| site.eq_ignore_ascii_case(host)) {
-            return Err(Refusal::ForeignPage("Origin"));
+            return Err(ApiError::ForeignPage("Origin"));
         }
     }
     match call.header("sec-fetch-site") {
         b"" | b"none" | b"same-origin" => Ok(()),
-        _ => Err(Refusal::ForeignPage("Sec-Fetch-Site")),
+        _ => Err(ApiError::ForeignPage("Sec-Fetch-Site")),
     }
 }
 
@@ -39,20 +39,20 @@ fn is_local(host: &[u8]) -> bool {
 }
 
 /// Limits what a caller may do with informerd's identity.
-pub(crate) async fn check_access(proxy: &Proxy, call: &Call<'_>) -> Result<(), Refusal> {
+pub(crate) async fn check_access(proxy: &Proxy, call: &RequestInfo<'_>) -> Result<(), ApiError> {
     if call
         .head
         .headers
         .keys()
         .any(|name| name.as_str().starts_with("impersonate-"))
     {
-        return Err(Refusal::Impersonation);
+        return Err(ApiError::Impersonation);
     }
     if proxy.settings.allow_writes {
         return Ok(());
     }
     if call.upgrades() && !call.is_watch() {
-        return Err(Refusal::NeedsWrites("an upgrade other than a watch"));
+        return Err(ApiError::NeedsWrites("an upgrade other than a watch"));
     }
     check_path(proxy, &call.head.method, call.path.as_ref()).await?;
     if !call.path.as_ref().is_some_and(|path| path.regular) {
@@ -60,7 +60,7 @@ pub(crate) async fn check_access(proxy: &Proxy, call: &Call<'_>) -> Result<(), R
         check_path(proxy, &call.head.method, resolved.as_ref()).await?;
     }
     if resolves_ambiguously(call.head.uri.path()) {
-        return Err(Refusal::ParentSegment);
+        return Err(ApiError::ParentSegment);
     }
     Ok(())
 }
@@ -69,10 +69,10 @@ async fn check_path(
     proxy: &Proxy,
     method: &Method,
     path: Option<&ResourcePath>,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     let reviews = method == Method::POST && path.is_some_and(is_self_review);
     if !matches!(*method, Method::GET | Method::HEAD) && !reviews {
-        return Err(Refusal::NeedsWrites(
+        return Err(ApiError::NeedsWrites(
             "any request but a read or a self review",
         ));
     }
@@ -88,7 +88,7 @@ async fn check_path(
         subresource.as_deref(),
         None | Some("status" | "scale" | "log")
     ) {
-        return Err(Refusal::NeedsWrites(
+        return Err(ApiError::NeedsWrites(
             "any subresource but status, scale and log",
         ));
     }
@@ -96,7 +96,7 @@ async fn check_path(
         && !proxy.settings.allow_secrets
         && !proxy.registry.is_named(resource).await
     {
-        return Err(Refusal::NeedsSecrets);
+        return Err(ApiError::NeedsSecrets);
     }
     Ok(())
 }

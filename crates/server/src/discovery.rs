@@ -2,11 +2,11 @@
 
 use crate::{
     Proxy, Response,
-    call::Call,
+    app::Handled,
     forward,
-    outcome::{Bypass, Outcome, mark_stale},
-    proxy::Handled,
-    refusal::Refusal,
+    request::error::ApiError,
+    request::info::RequestInfo,
+    request::outcome::{Bypass, Outcome, mark_stale},
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -23,7 +23,7 @@ const LIFETIME: Duration = Duration::from_secs(60);
 /// How long upstream gets to answer when there is a stale copy to fall back on.
 const STALE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Descriptions(moka::sync::Cache<Key, Arc<Description>>);
+pub(crate) struct DiscoveryCache(moka::sync::Cache<Key, Arc<Description>>);
 
 /// All that the apiserver's answer depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +41,7 @@ struct Description {
     body: Bytes,
 }
 
-impl Descriptions {
+impl DiscoveryCache {
     pub(crate) fn new() -> Self {
         let weigh = |key: &Key, it: &Arc<Description>| {
             let size = 1024 + key.url.len() + key.accept.len() + it.body.len();
@@ -55,7 +55,7 @@ impl Descriptions {
         )
     }
 
-    pub(crate) async fn answer(&self, proxy: &Proxy, call: &Call<'_>) -> Handled {
+    pub(crate) async fn answer(&self, proxy: &Proxy, call: &RequestInfo<'_>) -> Handled {
         let registry = &proxy.registry;
         let key = Key::new(proxy, call);
         let held = self.0.get(&key).filter(|_| !call.says_no_cache());
@@ -73,7 +73,7 @@ impl Descriptions {
         };
         let outage = match &fetched {
             Ok(fetched) => fetched.status.is_server_error() && !registry.watches_api(),
-            Err(refusal) => matches!(refusal, Refusal::Upstream(error) if error.is_outage()),
+            Err(refusal) => matches!(refusal, ApiError::Upstream(error) if error.is_outage()),
         };
         if let Some(stale) = fallback.filter(|_| outage) {
             let mut response = stale.respond(call);
@@ -102,7 +102,7 @@ impl Descriptions {
 }
 
 impl Key {
-    fn new(proxy: &Proxy, call: &Call<'_>) -> Self {
+    fn new(proxy: &Proxy, call: &RequestInfo<'_>) -> Self {
         let mut query = call.query.clone();
         query.remove("timeout");
         Self {
@@ -115,7 +115,7 @@ impl Key {
 }
 
 impl Description {
-    async fn fetch(proxy: &Proxy, call: &Call<'_>, gzip: bool) -> Result<Self, Refusal> {
+    async fn fetch(proxy: &Proxy, call: &RequestInfo<'_>, gzip: bool) -> Result<Self, ApiError> {
         let requested = Instant::now();
         let mut request = forward::Outgoing::new(call);
         // Others will get this answer, so upstream sees no header that the key doesn't cover.
@@ -168,7 +168,7 @@ impl Description {
             .elapsed()
     }
 
-    fn respond(&self, call: &Call<'_>) -> Response {
+    fn respond(&self, call: &RequestInfo<'_>) -> Response {
         let mut response = Response::new(self.body.clone().into());
         *response.status_mut() = self.status;
         *response.headers_mut() = self.headers.clone();
