@@ -9,7 +9,7 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use informerd_cache::Registry;
-use informerd_server::{Address, Listener, Proxy, Tls};
+use informerd_server::{Address, Cluster, Listener, Listeners, Tls};
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;
 use std::{
@@ -82,8 +82,24 @@ async fn serve(config: Config, mut threads: Threads) -> Result<()> {
     let topology = config
         .topology_node()
         .map(|node| Topology::start(registry.clone(), node));
-    let proxy = Proxy::new(registry, upstream, topology, settings(&config));
-    informerd_server::serve(proxy, listener, tls, admin, &threads.serving, shutdown).await;
+    let cluster = Cluster {
+        upstream,
+        registry,
+        topology,
+    };
+    let listeners = Listeners {
+        api: listener,
+        tls,
+        admin,
+    };
+    informerd_server::serve(
+        cluster,
+        settings(&config),
+        listeners,
+        &threads.serving,
+        shutdown,
+    )
+    .await;
     Ok(())
 }
 

@@ -2,17 +2,19 @@
 
 mod metrics;
 mod page;
+mod state;
 mod status;
 mod summary;
 
+pub(crate) use self::state::AdminState;
 pub use self::{status::Status, summary::Table};
 
 use crate::{
-    Proxy, Response, auth::Authorization, auth::shared_mode, request::error::ApiError,
-    request::info::RequestInfo,
+    auth::{Authorization, Caller, check_origin},
+    request::{ApiError, LIVEZ_PATH, READYZ_PATH, RequestInfo, Response},
 };
 use axum::{
-    Router,
+    Extension, Router,
     body::Body,
     extract::State,
     response::{Html, IntoResponse, Redirect},
@@ -25,114 +27,117 @@ use std::sync::Arc;
 use tower::ServiceExt;
 
 pub const STATUS_PATH: &str = "/informerd/status";
-const LIVEZ: &str = "/informerd/livez";
-const READYZ: &str = "/informerd/readyz";
 
-#[derive(Clone)]
-struct Visit {
-    proxy: Arc<Proxy>,
-    /// The visitor may know which types are cached, and what is wrong with them.
-    trusted: bool,
+pub(crate) struct Admin {
+    state: Arc<AdminState>,
+    router: Router,
 }
 
-pub(crate) fn owns(path: &str) -> bool {
-    path == "/informerd" || path.starts_with("/informerd/")
-}
+/// Marks a request whose caller may know which types are cached, and what is wrong with them.
+#[derive(Clone, Copy)]
+struct MaySeeCaches;
 
-pub(crate) fn is_probe(path: &str) -> bool {
-    matches!(path, LIVEZ | READYZ)
-}
+impl Admin {
+    pub(crate) fn new(state: AdminState) -> Self {
+        let state = Arc::new(state);
+        let router = probes_and_metrics()
+            .route(STATUS_PATH, get(status))
+            .route("/informerd/", get(page))
+            .route("/informerd", get(Redirect::permanent("/informerd/")))
+            .with_state(state.clone());
+        Self { state, router }
+    }
 
-pub(crate) async fn respond(proxy: &Arc<Proxy>, call: &RequestInfo<'_>) -> Response {
-    let trusted = match admit(proxy, call).await {
-        Ok(trusted) => trusted,
-        Err(refusal) => return refusal.into_response(),
-    };
-    let pages = for_machines()
-        .route(STATUS_PATH, get(status))
-        .route("/informerd/", get(page))
-        .route("/informerd", get(Redirect::permanent("/informerd/")));
-    let (proxy, request) = (
-        proxy.clone(),
-        Request::from_parts(call.head.clone(), Body::empty()),
-    );
-    let Ok(mut response) = pages
-        .with_state(Visit { proxy, trusted })
-        .oneshot(request)
-        .await;
-    response.headers_mut().extend([
-        (
-            header::CONTENT_SECURITY_POLICY,
-            HeaderValue::from_static(page::POLICY),
-        ),
-        (
-            header::X_CONTENT_TYPE_OPTIONS,
-            HeaderValue::from_static("nosniff"),
-        ),
-        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
-    ]);
-    response
-}
+    /// The routes that `--admin-listen` serves, to anyone.
+    pub(crate) fn open_routes(&self) -> Router {
+        probes_and_metrics().with_state(self.state.clone())
+    }
 
-/// What `--admin-listen` serves, to anyone.
-pub(crate) fn open_routes(proxy: Arc<Proxy>) -> Router {
-    for_machines().with_state(Visit {
-        proxy,
-        trusted: false,
-    })
-}
+    pub(crate) async fn respond(&self, info: &RequestInfo, caller: Option<&Caller>) -> Response {
+        let mut request = Request::from_parts(info.head.clone(), Body::empty());
+        match self.authorize(info, caller).await {
+            Ok(Some(mark)) => _ = request.extensions_mut().insert(mark),
+            Ok(None) => {}
+            Err(error) => return error.into_response(),
+        }
+        let Ok(mut response) = self.router.clone().oneshot(request).await;
+        for (name, value) in [
+            (header::CONTENT_SECURITY_POLICY, page::POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CACHE_CONTROL, "no-store"),
+        ] {
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
 
-fn for_machines() -> Router<Visit> {
-    Router::new()
-        .route(LIVEZ, get("ok\n"))
-        .route(READYZ, get(readyz))
-        .route("/informerd/metrics", get(metrics))
-        .fallback(async || ApiError::NoSuchPage.into_response())
-}
-
-/// The probes are open to all. Any other page takes the right to get its path.
-async fn admit(proxy: &Proxy, call: &RequestInfo<'_>) -> Result<bool, ApiError> {
-    let (Some(auth), Some(caller)) = (&proxy.auth, &call.caller) else {
-        return shared_mode::check_origin(call).map(|()| true);
-    };
-    let may_get = async |path| {
-        auth.upstream_check.passed().await.is_ok()
-            && matches!(
-                auth.authorize_page(caller, path).await,
-                Authorization::Allowed(_)
-            )
-    };
-    match call.head.uri.path() {
-        LIVEZ => Ok(false),
-        READYZ => Ok(!caller.is_anonymous() && may_get(STATUS_PATH).await),
-        path if may_get(path).await => Ok(true),
-        _ => Err(ApiError::PageForbidden),
+    /// The probes are open to all. Any other page takes the right to get its path.
+    async fn authorize(
+        &self,
+        info: &RequestInfo,
+        caller: Option<&Caller>,
+    ) -> Result<Option<MaySeeCaches>, ApiError> {
+        let Some(authorizer) = &self.state.authorizer else {
+            return check_origin(info).map(|()| Some(MaySeeCaches));
+        };
+        let may_get = async |caller, path| {
+            authorizer.upstream_checks_callers().await.is_ok()
+                && matches!(
+                    authorizer.authorize_page(caller, path).await,
+                    Authorization::Allowed(_)
+                )
+        };
+        match (info.head.uri.path(), caller) {
+            (READYZ_PATH, Some(caller)) if !caller.is_anonymous() => {
+                Ok(may_get(caller, STATUS_PATH).await.then_some(MaySeeCaches))
+            }
+            _ if info.is_probe() => Ok(None),
+            (path, Some(caller)) if may_get(caller, path).await => Ok(Some(MaySeeCaches)),
+            _ => Err(ApiError::forbidden(
+                "this page needs the right to get its path, as a non-resource URL",
+            )),
+        }
     }
 }
 
-async fn readyz(State(Visit { proxy, trusted }): State<Visit>) -> Response {
-    let Readiness { ready, notes } = proxy.readiness(trusted).await;
-    let (code, verdict) = match ready {
-        _ if proxy.drain.has_begun() => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
+fn probes_and_metrics() -> Router<Arc<AdminState>> {
+    let not_found =
+        async || ApiError::new(StatusCode::NOT_FOUND, "there is no such page").into_response();
+    Router::new()
+        .route(LIVEZ_PATH, get("ok\n"))
+        .route(READYZ_PATH, get(readyz))
+        .route("/informerd/metrics", get(metrics))
+        .fallback(not_found)
+}
+
+async fn readyz(
+    State(state): State<Arc<AdminState>>,
+    mark: Option<Extension<MaySeeCaches>>,
+) -> Response {
+    let Readiness { ready, notes } = state.readiness(mark.is_some()).await;
+    let (code, summary) = match ready {
+        _ if state.connections.is_draining() => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
         true => (StatusCode::OK, "ok"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not ready"),
     };
-    let lines = [verdict]
+    let lines = [summary]
         .into_iter()
         .chain(notes.iter().map(String::as_str));
     let text: String = lines.flat_map(|line| [line, "\n"]).collect();
     (code, text).into_response()
 }
 
-async fn metrics(State(Visit { proxy, .. }): State<Visit>) -> Response {
-    let text = metrics::render(&proxy)
+async fn metrics(State(state): State<Arc<AdminState>>) -> Response {
+    let text = metrics::render(&state)
         .await
         .expect("the names are constants");
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response()
 }
 
-async fn status(State(Visit { proxy, .. }): State<Visit>) -> Response {
-    let json = serde_json::to_string_pretty(&Status::of(&proxy).await).expect("it has no map");
+async fn status(State(state): State<Arc<AdminState>>) -> Response {
+    let json = serde_json::to_string_pretty(&Status::of(&state).await).expect("it has no map");
     (
         [(header::CONTENT_TYPE, Encoding::Json.media_type())],
         json + "\n",
@@ -140,6 +145,6 @@ async fn status(State(Visit { proxy, .. }): State<Visit>) -> Response {
         .into_response()
 }
 
-async fn page(State(Visit { proxy, .. }): State<Visit>) -> Html<String> {
-    Html(page::render(&Status::of(&proxy).await).into())
+async fn page(State(state): State<Arc<AdminState>>) -> Html<String> {
+    Html(page::render(&Status::of(&state).await).into())
 }

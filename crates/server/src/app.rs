@@ -1,285 +1,176 @@
+//! Wires the server together. This is the only file that names all its parts.
+//!
+//! ```text
+//! transport → Parse → Observe → Authenticate ┬ /informerd/* → Admin (an axum Router)
+//!                                            └ the rest     → Authorize → Dispatcher
+//! ```
+
 use crate::{
-    Response, Settings, admin,
-    auth::shared_mode,
-    auth::{Authorization, Authorizer, Grant},
+    admin::{Admin, AdminState},
+    auth::{Authenticator, Authorizer, Credentials, SharedModeGuard, UserNames},
     discovery::DiscoveryCache,
-    forward::{self, Budgets},
-    middleware::access_log,
-    read,
-    request::cache_only::CacheOnly,
-    request::error::ApiError,
-    request::info::{RequestInfo, elements},
-    request::outcome::{Bypass, Outcome, mark_stale},
-    stats::{ClientStats, RequestStats, ResourceLabel},
-    transport::{ConnectionInfo, Drain},
+    dispatch::Dispatcher,
+    forward::Forwarder,
+    middleware::{
+        AccessLog, Authenticate, Authenticated, Authorize, Mode, Next, Observe, Observers, Parse,
+        Reply,
+    },
+    read::CacheService,
+    request::ConnectionInfo,
+    settings::Settings,
+    stats::RequestStats,
+    transport::{self, ClientChain, Connections, Listeners},
 };
-use axum::body::Body;
-use futures_util::future::BoxFuture;
-use http::{Method, Request, header};
-use informerd_cache::{Miss, Readiness, Registry};
+use futures_util::FutureExt;
+use informerd_cache::Registry;
 use informerd_topology::Topology;
-use informerd_upstream as upstream;
 use informerd_upstream::Upstream;
-use informerd_wire::path::{has_parent_segment, is_api_description};
-use std::{
-    sync::{Arc, Once},
-    time::Instant,
-};
-use tokio::sync::Semaphore;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use std::sync::Arc;
+use tokio::runtime::Handle;
+use tower::{ServiceBuilder, service_fn};
 
-/// The target of a line for each request.
-pub const REQUEST_LOG: &str = "informerd::request";
-
-/// Answers the Kubernetes API from caches where it can, and from upstream where it can't.
-pub struct Proxy {
-    pub(crate) registry: Arc<Registry>,
-    pub(crate) upstream: Upstream,
-    pub(crate) settings: Settings,
-    /// `None` in shared mode.
-    pub(crate) auth: Option<Authorizer>,
-    pub(crate) topology: Option<Arc<Topology>>,
-    pub(crate) budgets: Budgets,
-    descriptions: DiscoveryCache,
-    pub(crate) traffic: RequestStats,
-    pub(crate) drain: Drain,
-    /// A permit for each of `--max-connections`.
-    pub(crate) places: Arc<Semaphore>,
-    /// Connections, upgraded ones too, which a drain waits for.
-    pub(crate) connections: TaskTracker,
-    reported_loop: Once,
+/// The cluster that is served, and its caches.
+pub struct Cluster {
+    pub upstream: Upstream,
+    pub registry: Arc<Registry>,
+    pub topology: Option<Arc<Topology>>,
 }
 
-/// Returns when a watch has to end.
-pub(crate) type Ending = BoxFuture<'static, ()>;
+/// Serves connections on `threads` until `shutdown`, then ends the watches and lets other requests
+/// finish. The runtime that calls this only accepts connections and serves the admin listener.
+pub async fn serve(
+    cluster: Cluster,
+    settings: Settings,
+    listeners: Listeners,
+    threads: &[Handle],
+    shutdown: impl Future<Output = ()>,
+) {
+    let Cluster {
+        upstream,
+        registry,
+        topology,
+    } = &cluster;
+    let connections = Arc::new(Connections::new(
+        settings.max_connections,
+        settings.stall_timeout,
+    ));
+    let stats = Arc::new(RequestStats::new());
+    let authenticator = settings
+        .caller_auth
+        .map(|_| Arc::new(Authenticator::new(upstream.clone())));
+    let authorizer = settings
+        .caller_auth
+        .map(|auth| Arc::new(Authorizer::new(upstream, registry.clone(), auth)));
 
-pub(crate) type Handled = (Outcome, Result<Response, ApiError>);
+    let admin = Arc::new(Admin::new(AdminState {
+        registry: registry.clone(),
+        stats: stats.clone(),
+        connections: connections.clone(),
+        authorizer: authorizer.clone(),
+        has_protobuf: settings.protobuf,
+    }));
+    let open_routes = admin.open_routes();
+    let routes = route(admin, api(&cluster, &settings, authorizer.clone()));
+    let observers = Arc::new(Observers {
+        stats,
+        access_log: settings.access_log.then(|| AccessLog {
+            users: authorizer
+                .map(|authorizer| (authorizer, Arc::new(UserNames::new(upstream.clone())))),
+        }),
+        registry: registry.clone(),
+    });
 
-/// What becomes of a request that is not refused.
-enum Admission {
-    Cache(Grant),
-    Forward(Bypass),
+    let has_topology = topology.is_some();
+    let for_connection = move |connection: Arc<ConnectionInfo>, chain: Option<ClientChain>| {
+        let credentials = Arc::new(Credentials::new(chain));
+        ServiceBuilder::new()
+            .layer_fn(|inner| Parse {
+                inner,
+                connection: connection.clone(),
+                has_topology,
+            })
+            .layer_fn(|inner| Observe {
+                inner,
+                observers: observers.clone(),
+                address: connection.address,
+            })
+            .layer_fn(|inner| Authenticate {
+                inner,
+                authenticator: authenticator.clone(),
+                credentials: credentials.clone(),
+            })
+            .service(routes.clone())
+    };
+    transport::serve(
+        listeners,
+        connections,
+        threads,
+        for_connection,
+        open_routes,
+        shutdown,
+    )
+    .await;
 }
 
-impl Proxy {
-    pub fn new(
-        registry: Arc<Registry>,
-        upstream: Upstream,
-        topology: Option<Arc<Topology>>,
-        settings: Settings,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            auth: settings
-                .caller_auth
-                .map(|it| Authorizer::new(&upstream, registry.clone(), it)),
-            registry,
-            upstream,
-            topology,
-            budgets: Budgets::new(&settings),
-            places: Arc::new(Semaphore::new(settings.max_connections)),
-            settings,
-            descriptions: DiscoveryCache::new(),
-            traffic: RequestStats::new(),
-            drain: Drain::default(),
-            connections: TaskTracker::new(),
-            reported_loop: Once::new(),
-        })
-    }
-
-    /// The slow paths are boxed, to keep the future of a hit small.
-    pub(crate) async fn handle(
-        self: &Arc<Self>,
-        request: Request<Body>,
-        peer: &Arc<ConnectionInfo>,
-        client: &ClientStats,
-    ) -> Response {
-        let (arrived, (head, body)) = (Instant::now(), request.into_parts());
-        let mut call = match RequestInfo::new(&head, peer) {
-            Ok(call) => call,
-            Err(refusal) => {
-                self.traffic.record(
-                    client,
-                    ResourceLabel::NoType,
-                    "other",
-                    Outcome::Refused,
-                    arrived,
-                );
-                return refusal.into_marked_response();
-            }
-        };
-        call.feature = CacheOnly::of(self, &call);
-        if let Some(auth) = &self.auth {
-            match auth.identify(&peer.credentials, &head.headers).await {
-                Ok(caller) => call.caller = Some(caller),
-                Err(cause) => return ApiError::from(cause).into_marked_response(),
-            }
+/// Sends informerd's own pages to `admin`, and all other requests to `api`.
+fn route(
+    admin: Arc<Admin>,
+    mut api: impl Next<Authenticated> + Sync,
+) -> impl Next<Authenticated> + Sync {
+    service_fn(move |request: Authenticated| {
+        if !request.info.is_admin() {
+            return api.call(request);
         }
-        if admin::owns(head.uri.path()) {
-            let response = Box::pin(admin::respond(self, &call)).await;
-            if self.settings.access_log && !admin::is_probe(head.uri.path()) {
-                access_log::record(self, &call, None, response.status());
-            }
-            return response;
+        let admin = admin.clone();
+        let Authenticated { info, caller, .. } = request;
+        async move {
+            Ok(Reply::new(
+                None,
+                admin.respond(&info, caller.as_ref()).await,
+            ))
         }
-        let (outcome, mut response) = match self.respond(&call, body).await {
-            (outcome, Ok(response)) => (outcome, response),
-            // A plugin's message is for the operator, who in shared mode is the caller too.
-            (outcome, Err(ApiError::Upstream(upstream::Error::Credentials(_))))
-                if self.auth.is_some() =>
-            {
-                (outcome, ApiError::OwnCredentials.into_response())
-            }
-            (outcome, Err(refusal @ ApiError::Upstream(_))) => (outcome, refusal.into_response()),
-            (_, Err(refusal)) => (Outcome::Refused, refusal.into_response()),
-        };
-        outcome.mark(&mut response);
-        self.traffic
-            .record(client, self.resource(&call), call.verb(), outcome, arrived);
-        if self.settings.access_log {
-            access_log::record(self, &call, Some(outcome), response.status());
-        }
-        tracing::debug!(target: REQUEST_LOG, method = %head.method, path = head.uri.path(), code = response.status().as_u16(), ?outcome, "request");
-        response
-    }
-
-    fn resource(&self, call: &RequestInfo<'_>) -> ResourceLabel {
-        call.path.as_ref().map_or(ResourceLabel::NoType, |path| {
-            match self.registry.is_watchable(&path.resource) {
-                Some(watchable) => ResourceLabel::Type {
-                    name: path.resource.qualified(),
-                    watchable,
-                },
-                None => ResourceLabel::UnknownType,
-            }
-        })
-    }
-
-    pub(crate) fn open_connections(&self) -> usize {
-        self.settings.max_connections - self.places.available_permits()
-    }
-
-    /// A caller who isn't `trusted` learns nothing about the caches.
-    pub(crate) async fn readiness(&self, trusted: bool) -> Readiness {
-        let (mut readiness, unproven) = (self.registry.readiness(), self.unproven_upstream().await);
-        if !trusted {
-            readiness.notes.clear();
-        }
-        readiness.ready &= unproven.is_none();
-        readiness.notes.extend(unproven);
-        readiness
-    }
-
-    /// Why no caller is served yet, if that is so.
-    async fn unproven_upstream(&self) -> Option<String> {
-        Some(
-            self.auth
-                .as_ref()?
-                .upstream_check
-                .passed()
-                .await
-                .err()?
-                .to_string(),
-        )
-    }
-
-    async fn respond(self: &Arc<Self>, call: &RequestInfo<'_>, body: Body) -> Handled {
-        let bypass = match self.admit(call).await {
-            Ok(Admission::Cache(grant)) => match self.answer(call, grant).await {
-                Ok(answered) => return answered,
-                Err(bypass) => bypass,
-            },
-            Ok(Admission::Forward(bypass)) => bypass,
-            Err(refusal) => return (Outcome::Refused, Err(refusal)),
-        };
-        let feature = call.feature;
-        if let Some(feature) = feature.filter(|_| bypass != Bypass::Unauthorized) {
-            return (Outcome::Refused, Err(feature.refusal(self, call, bypass)));
-        }
-        let forwarded = Box::pin(forward::forward(self, call, body, bypass)).await;
-        match (feature, forwarded) {
-            // It went upstream only for the 401 or 403. Its caller has just been given the right.
-            (Some(feature), Ok(response)) if !matches!(response.status().as_u16(), 401 | 403) => (
-                Outcome::Refused,
-                Err(feature.refusal(self, call, Bypass::Unreviewed)),
-            ),
-            (_, forwarded) => (Outcome::Forwarded(bypass), forwarded),
-        }
-    }
-
-    async fn answer(
-        self: &Arc<Self>,
-        call: &RequestInfo<'_>,
-        grant: Grant,
-    ) -> Result<Handled, Bypass> {
-        let mut handled = match describes_api(call) {
-            true => Box::pin(self.descriptions.answer(self, call)).await,
-            false => (
-                Outcome::Hit,
-                Ok(read::answer(self, call, grant.reach).await?),
-            ),
-        };
-        if let ((Outcome::Hit, Ok(response)), Some(age)) = (&mut handled, grant.stale) {
-            mark_stale(response, age);
-        }
-        Ok(handled)
-    }
-
-    async fn admit(&self, call: &RequestInfo<'_>) -> Result<Admission, ApiError> {
-        if elements(&call.head.headers, header::VIA).any(|hop| self.upstream.via() == hop) {
-            self.reported_loop
-                .call_once(|| tracing::error!("{}", ApiError::Loop));
-            return Err(ApiError::Loop);
-        }
-        // Whatever else the gateway serves, such as other clusters, is not for informerd's callers.
-        if !self.upstream.path_prefix().is_empty() && has_parent_segment(call.head.uri.path()) {
-            return Err(ApiError::ParentSegment);
-        }
-        let (Some(auth), Some(caller)) = (&self.auth, &call.caller) else {
-            shared_mode::check_origin(call)?;
-            shared_mode::check_access(self, call).await?;
-            return Ok(Admission::Cache(Grant::FULL));
-        };
-        auth.admit(caller).await?;
-        match (&call.path, &call.read) {
-            (Some(path), Ok(_))
-                if !self.registry.may_hold(&path.resource) && call.feature.is_none() =>
-            {
-                return Ok(Admission::Forward(Miss::NotCached.into()));
-            }
-            (_, Err(bypass)) if !describes_api(call) => return Ok(Admission::Forward(*bypass)),
-            _ => {}
-        }
-        let verdict = auth.authorize(caller, call).await;
-        match *call.verdict.get_or_init(|| verdict) {
-            Authorization::Allowed(grant) => Ok(Admission::Cache(grant)),
-            Authorization::Denied => Ok(Admission::Forward(Bypass::Unauthorized)),
-            Authorization::Failed => Ok(Admission::Forward(Bypass::Unreviewed)),
-            Authorization::Throttled => Err(ApiError::TooManyStrangers),
-        }
-    }
-
-    /// When the watch that `call` opens has to end: in a drain, or once its caller may not go on.
-    pub(crate) fn ending(self: &Arc<Self>, call: &RequestInfo<'_>) -> Ending {
-        let draining = call.peer.draining.child_token();
-        if self.auth.is_none() {
-            return Box::pin(draining.cancelled_owned());
-        }
-        // A task of its own, so that a client can't put the reviews off by reading slowly.
-        let (proxy, kept) = (self.clone(), call.keep());
-        let revocation = AbortOnDropHandle::new(tokio::spawn(async move {
-            if let Some(auth) = &proxy.auth {
-                auth.revocation(&kept.call()).await;
-            }
-        }));
-        Box::pin(async move {
-            draining.run_until_cancelled(revocation).await;
-        })
-    }
+        .boxed()
+    })
 }
 
-fn describes_api(call: &RequestInfo<'_>) -> bool {
-    call.path.is_none()
-        && call.head.method == Method::GET
-        && !call.upgrades()
-        && is_api_description(call.head.uri.path())
+/// The service for the Kubernetes API.
+fn api(
+    cluster: &Cluster,
+    settings: &Settings,
+    authorizer: Option<Arc<Authorizer>>,
+) -> impl Next<Authenticated> + Sync + use<> {
+    let Cluster {
+        upstream,
+        registry,
+        topology,
+    } = cluster;
+    let dispatcher = Arc::new(Dispatcher {
+        caches: CacheService {
+            registry: registry.clone(),
+            topology: topology.clone(),
+            consistency: settings.consistency,
+            has_protobuf: settings.protobuf,
+            gzip: settings.gzip,
+        },
+        discovery: DiscoveryCache::new(upstream.clone(), registry.clone(), settings.gzip),
+        forwarder: Forwarder::new(
+            upstream.clone(),
+            registry.clone(),
+            authorizer.clone(),
+            settings.max_forwarded_lists,
+        ),
+    });
+    let dispatch = service_fn(move |request| {
+        let dispatcher = dispatcher.clone();
+        async move { Ok(dispatcher.dispatch(request).await) }.boxed()
+    });
+    let mode = match authorizer {
+        Some(authorizer) => Mode::Caller(authorizer),
+        None => Mode::Shared(SharedModeGuard {
+            registry: registry.clone(),
+            allow_writes: settings.allow_writes,
+            allow_secrets: settings.allow_secrets,
+        }),
+    };
+    Authorize::new(dispatch, mode, registry.clone(), upstream.clone())
 }

@@ -1,21 +1,19 @@
 //! Discovery, `/version` and OpenAPI, held for as long as the API is known not to have changed.
 
 use crate::{
-    Proxy, Response,
-    app::Handled,
-    forward,
-    request::error::ApiError,
-    request::info::RequestInfo,
-    request::outcome::{Bypass, Outcome, mark_stale},
+    auth::Caller,
+    forward::Outgoing,
+    request::{Bypass, Outcome, RequestInfo, Response, mark_stale},
+    settings::Gzip,
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use informerd_cache::Registry;
-use informerd_upstream as upstream;
+use informerd_upstream::{Error, Upstream, collect};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
-const CAPACITY: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 /// An aggregated API server can change what it serves without any event to show for it.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -23,9 +21,15 @@ const LIFETIME: Duration = Duration::from_secs(60);
 /// How long upstream gets to answer when there is a stale copy to fall back on.
 const STALE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct DiscoveryCache(moka::sync::Cache<Key, Arc<Description>>);
+pub(crate) struct DiscoveryCache {
+    documents: moka::sync::Cache<Key, Arc<Document>>,
+    upstream: Upstream,
+    /// Watches the CRDs and APIServices.
+    registry: Arc<Registry>,
+    gzip: Gzip,
+}
 
-/// All that the apiserver's answer depends on.
+/// Everything that the apiserver's answer depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Key {
     url: String,
@@ -34,7 +38,7 @@ struct Key {
     gzip: bool,
 }
 
-struct Description {
+struct Document {
     requested: Instant,
     status: StatusCode,
     headers: HeaderMap,
@@ -42,103 +46,115 @@ struct Description {
 }
 
 impl DiscoveryCache {
-    pub(crate) fn new() -> Self {
-        let weigh = |key: &Key, it: &Arc<Description>| {
+    pub(crate) fn new(upstream: Upstream, registry: Arc<Registry>, gzip: Gzip) -> Self {
+        let weigh = |key: &Key, it: &Arc<Document>| {
             let size = 1024 + key.url.len() + key.accept.len() + it.body.len();
             size.try_into().unwrap_or(u32::MAX)
         };
-        Self(
-            moka::sync::Cache::builder()
-                .max_capacity(CAPACITY)
-                .weigher(weigh)
-                .build(),
-        )
+        let documents = moka::sync::Cache::builder()
+            .max_capacity(MAX_BYTES)
+            .weigher(weigh)
+            .build();
+        Self {
+            documents,
+            upstream,
+            registry,
+            gzip,
+        }
     }
 
-    pub(crate) async fn answer(&self, proxy: &Proxy, call: &RequestInfo<'_>) -> Handled {
-        let registry = &proxy.registry;
-        let key = Key::new(proxy, call);
-        let held = self.0.get(&key).filter(|_| !call.says_no_cache());
-        if let Some(held) = held.as_ref().filter(|it| it.is_current(registry)) {
-            return (Outcome::Hit, Ok(held.respond(call)));
+    pub(crate) async fn answer(
+        &self,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+    ) -> Result<(Outcome, Response), Error> {
+        let registry = &self.registry;
+        let key = Key::new(request, self.gzip);
+        let cached = self
+            .documents
+            .get(&key)
+            .filter(|_| !request.says_no_cache());
+        if let Some(cached) = cached.as_ref().filter(|it| it.is_current(registry)) {
+            return Ok((Outcome::Hit, cached.respond(request)));
         }
-        let fallback = held.filter(|it| it.age(registry) < registry.policy().serve_stale);
-        let fetch = Description::fetch(proxy, call, key.gzip);
+        let fallback = cached.filter(|it| it.age(registry) < registry.policy().serve_stale);
+        let fetch = Document::fetch(&self.upstream, request, caller, key.gzip);
         let fetched = match fallback {
             Some(_) if !registry.watches_api() => {
                 let fetched = timeout(STALE_TIMEOUT, fetch).await;
-                fetched.unwrap_or(Err(upstream::Error::Timeout.into()))
+                fetched.unwrap_or(Err(Error::Timeout))
             }
             _ => fetch.await,
         };
         let outage = match &fetched {
             Ok(fetched) => fetched.status.is_server_error() && !registry.watches_api(),
-            Err(refusal) => matches!(refusal, ApiError::Upstream(error) if error.is_outage()),
+            Err(error) => error.is_outage(),
         };
         if let Some(stale) = fallback.filter(|_| outage) {
-            let mut response = stale.respond(call);
+            let mut response = stale.respond(request);
             mark_stale(&mut response, stale.age(registry));
-            return (Outcome::Hit, Ok(response));
+            return Ok((Outcome::Hit, response));
         }
-        let response = match fetched {
-            Ok(fetched) => {
-                let response = fetched.respond(call);
-                self.keep(key, fetched);
-                Ok(response)
-            }
-            Err(refusal) => Err(refusal),
-        };
-        (Outcome::Forwarded(Bypass::Description), response)
+        let fetched = fetched?;
+        let response = fetched.respond(request);
+        self.keep(key, fetched);
+        Ok((Outcome::Forwarded(Bypass::Discovery), response))
     }
 
-    fn keep(&self, key: Key, fetched: Description) {
+    fn keep(&self, key: Key, fetched: Document) {
         // An `Age` is a chained instance's word that its copy is stale.
         if fetched.status == StatusCode::OK && !fetched.headers.contains_key(header::AGE) {
-            self.0.insert(key, Arc::new(fetched.without_traces()));
+            self.documents
+                .insert(key, Arc::new(fetched.without_traces()));
         } else if fetched.status == StatusCode::NOT_FOUND {
-            self.0.invalidate(&key);
+            self.documents.invalidate(&key);
         }
     }
 }
 
 impl Key {
-    fn new(proxy: &Proxy, call: &RequestInfo<'_>) -> Self {
-        let mut query = call.query.clone();
+    fn new(request: &RequestInfo, gzip: Gzip) -> Self {
+        let mut query = request.query.clone();
         query.remove("timeout");
         Self {
-            url: query.url(call.head.uri.path()),
-            accept: call.header(header::ACCEPT).to_vec(),
-            pretty: call.wants_pretty(),
-            gzip: call.takes_gzip(proxy.settings.gzip),
+            url: query.url(request.head.uri.path()),
+            accept: request.header(header::ACCEPT).to_vec(),
+            pretty: request.wants_pretty(),
+            gzip: gzip.applies_to(request),
         }
     }
 }
 
-impl Description {
-    async fn fetch(proxy: &Proxy, call: &RequestInfo<'_>, gzip: bool) -> Result<Self, ApiError> {
+impl Document {
+    async fn fetch(
+        upstream: &Upstream,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+        gzip: bool,
+    ) -> Result<Self, Error> {
         let requested = Instant::now();
-        let mut request = forward::Outgoing::new(call);
+        let mut outgoing = Outgoing::new(request, caller);
         // Others will get this answer, so upstream sees no header that the key doesn't cover.
-        request.headers.clear();
+        outgoing.headers.clear();
         for name in [header::ACCEPT, header::USER_AGENT, header::CACHE_CONTROL] {
-            request
+            outgoing
                 .headers
-                .extend(call.head.headers.get(&name).map(|it| (name, it.clone())));
+                .extend(request.head.headers.get(&name).map(|it| (name, it.clone())));
         }
-        for hop in call.head.headers.get_all(header::VIA) {
-            request.headers.append(header::VIA, hop.clone());
+        for hop in request.head.headers.get_all(header::VIA) {
+            outgoing.headers.append(header::VIA, hop.clone());
         }
         if gzip {
-            request
+            outgoing
                 .headers
                 .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        let (head, body) = request.send(&proxy.upstream).await?.into_parts();
+        let (head, body) = outgoing.send(upstream).await?.into_parts();
         Ok(Self {
             requested,
             status: head.status,
             headers: head.headers,
-            body: upstream::collect(body).await?.into(),
+            body: collect(body).await?.into(),
         })
     }
 
@@ -158,7 +174,7 @@ impl Description {
                 .is_some_and(|it| it.start <= self.requested)
     }
 
-    /// How long ago it was last known to be right.
+    /// How long ago the document was last known to be right.
     fn age(&self, registry: &Registry) -> Duration {
         let unchanged = registry
             .api_unchanged()
@@ -168,13 +184,13 @@ impl Description {
             .elapsed()
     }
 
-    fn respond(&self, call: &RequestInfo<'_>) -> Response {
+    fn respond(&self, request: &RequestInfo) -> Response {
         let mut response = Response::new(self.body.clone().into());
         *response.status_mut() = self.status;
         *response.headers_mut() = self.headers.clone();
         let etag = self.headers.get(header::ETAG);
         if self.status == StatusCode::OK
-            && etag.is_some_and(|it| it == call.header(header::IF_NONE_MATCH))
+            && etag.is_some_and(|it| it == request.header(header::IF_NONE_MATCH))
         {
             *response.status_mut() = StatusCode::NOT_MODIFIED;
             *response.body_mut() = Default::default();

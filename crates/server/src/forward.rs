@@ -5,136 +5,138 @@ mod outgoing;
 mod relay;
 mod tunnel;
 mod upload;
+mod write;
 
-pub(crate) use self::{outgoing::Outgoing, upload::MAX_BODY};
+pub(crate) use self::outgoing::Outgoing;
 
+use self::upload::MAX_BODY_BYTES;
 use crate::{
-    Proxy, Response, Settings,
-    auth::Authorization,
-    request::error::ApiError,
-    request::info::{Kept, RequestInfo},
-    request::outcome::Bypass,
+    auth::{Authorizer, Caller},
+    request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
 };
 use axum::body::Body;
-use http::{StatusCode, header};
-use informerd_cache::PendingWrite;
-use informerd_upstream as upstream;
-use informerd_wire::{Document, options::Read};
+use http::StatusCode;
+use informerd_cache::Registry;
+use informerd_upstream::{Error, Upstream};
+use informerd_wire::options::Read;
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// What forwarded requests may take up together.
-pub(crate) struct Budgets {
+pub(crate) struct Forwarder {
+    upstream: Upstream,
+    /// Hears of writes, so that reads wait for them.
+    registry: Arc<Registry>,
+    /// `None` in shared mode.
+    authorizer: Option<Arc<Authorizer>>,
     lists: Arc<Semaphore>,
     /// A permit for each byte of request bodies.
     uploads: Arc<Semaphore>,
-    /// The same for credentials that upstream has yet to accept, which anyone can make up.
-    unknown_uploads: Arc<Semaphore>,
+    /// The permits for credentials that upstream has yet to accept, which anyone can make up.
+    unverified_uploads: Arc<Semaphore>,
 }
 
-impl Budgets {
-    pub(crate) fn new(settings: &Settings) -> Self {
+pub(crate) enum ForwardError {
+    /// The request is beyond a limit, and was not sent.
+    Refused(ApiError),
+    Upstream(Error),
+}
+
+impl From<ApiError> for ForwardError {
+    fn from(error: ApiError) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<Error> for ForwardError {
+    fn from(error: Error) -> Self {
+        Self::Upstream(error)
+    }
+}
+
+impl Forwarder {
+    pub(crate) fn new(
+        upstream: Upstream,
+        registry: Arc<Registry>,
+        authorizer: Option<Arc<Authorizer>>,
+        max_lists: usize,
+    ) -> Self {
         Self {
-            lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
-            uploads: Arc::new(Semaphore::new(4 * MAX_BODY)),
-            unknown_uploads: Arc::new(Semaphore::new(MAX_BODY)),
+            upstream,
+            registry,
+            authorizer,
+            lists: Arc::new(Semaphore::new(max_lists)),
+            uploads: Arc::new(Semaphore::new(4 * MAX_BODY_BYTES)),
+            unverified_uploads: Arc::new(Semaphore::new(MAX_BODY_BYTES)),
         }
+    }
+
+    pub(crate) async fn forward(
+        &self,
+        request: &Arc<RequestInfo>,
+        body: Body,
+        caller: Option<&Caller>,
+        bypass: Bypass,
+        watch_end: Option<WatchEnd>,
+    ) -> Result<Response, ForwardError> {
+        let list_permit = self.admit_list(request, bypass)?;
+        let reviewed = self.authorizer.as_ref().zip(caller);
+        let unverified = reviewed.filter(|(authorizer, caller)| !authorizer.knows(caller));
+        let budget = unverified.map_or(&self.uploads, |_| &self.unverified_uploads);
+        let (body, upload_permit) = upload::read(body, budget).await?;
+        let mut outgoing = Outgoing::new(request, caller);
+        outgoing.body = body;
+        freshness::adjust(&self.registry, request, bypass, &mut outgoing);
+
+        let pending = request.path.as_ref().and_then(|path| {
+            self.registry
+                .begin_write(&request.head.method, path, &request.query)
+        });
+        if let Some(pending) = pending {
+            let write = write::Write {
+                upstream: self.upstream.clone(),
+                request: request.clone(),
+                reviewed: reviewed.map(|(authorizer, caller)| (authorizer.clone(), caller.clone())),
+                _upload_permit: upload_permit,
+            };
+            // The write goes on if the client leaves, since an unknown outcome would hold reads back.
+            let task = request
+                .connection
+                .tasks
+                .spawn(write.send(outgoing, pending));
+            let response = task
+                .await
+                .map_err(|error| Error::Broken(error.to_string()))??;
+            if let Some((authorizer, caller)) =
+                unverified.filter(|_| response.status().is_success())
+            {
+                authorizer.note_accepted(caller);
+            }
+            return Ok(response);
+        }
+        let response = outgoing.send(&self.upstream).await?;
+        Ok(match (response.status(), watch_end) {
+            (StatusCode::SWITCHING_PROTOCOLS, watch_end) => {
+                tunnel::open(request, response, watch_end)
+            }
+            (StatusCode::OK, Some(end)) => {
+                relay::watch(&self.registry, request, response, list_permit, end)
+            }
+            _ => relay::body(response, list_permit),
+        })
     }
 
     /// Keeps the readers of a cold or broken cache from all listing upstream at once.
     fn admit_list(
         &self,
-        call: &RequestInfo<'_>,
+        request: &RequestInfo,
         bypass: Bypass,
     ) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
-        let limited = bypass.is_stampede() && call.read.as_ref().is_ok_and(Read::lists);
-        let permit = limited.then(|| self.lists.clone().try_acquire_owned());
-        permit.transpose().map_err(|_| ApiError::TooManyLists)
-    }
-}
-
-pub(crate) async fn forward(
-    proxy: &Arc<Proxy>,
-    call: &RequestInfo<'_>,
-    body: Body,
-    bypass: Bypass,
-) -> Result<Response, ApiError> {
-    let permit = proxy.budgets.admit_list(call, bypass)?;
-    let stranger = proxy.auth.as_ref().zip(call.caller.as_ref());
-    let stranger = stranger.filter(|(auth, caller)| !auth.knows(caller));
-    let budget = match stranger {
-        Some(_) => &proxy.budgets.unknown_uploads,
-        None => &proxy.budgets.uploads,
-    };
-    let (body, charge) = upload::read(body, budget).await?;
-    let mut request = Outgoing::new(call);
-    request.body = body;
-    freshness::adjust(proxy, call, bypass, &mut request);
-
-    let write = call.path.as_ref().and_then(|path| {
-        proxy
-            .registry
-            .begin_write(&call.head.method, path, &call.query)
-    });
-    if let Some(write) = write {
-        // It goes on if the client leaves, since an unknown outcome would hold reads back.
-        let (owned, kept) = (proxy.clone(), call.keep());
-        let task = proxy.connections.spawn(async move {
-            let _held = charge;
-            forward_write(&owned, &kept, request, write).await
-        });
-        let response = task
-            .await
-            .map_err(|error| upstream::Error::Broken(error.to_string()))??;
-        if let Some((auth, caller)) = stranger.filter(|_| response.status().is_success()) {
-            auth.note_accepted(caller);
-        }
-        return Ok(response);
-    }
-    let response = request.send(&proxy.upstream).await?;
-    Ok(match response.status() {
-        StatusCode::SWITCHING_PROTOCOLS => tunnel::open(proxy, call, response),
-        StatusCode::OK if call.is_watch() => relay::watch(proxy, call, response, permit),
-        _ => relay::body(response, permit),
-    })
-}
-
-/// The client hears of the outcome only after the caches have.
-async fn forward_write(
-    proxy: &Proxy,
-    kept: &Kept,
-    mut request: Outgoing,
-    write: PendingWrite,
-) -> Result<Response, ApiError> {
-    request.headers.remove(header::ACCEPT_ENCODING);
-    let response = match request.send(&proxy.upstream).await {
-        Ok(response) => response,
-        Err(error) => {
-            if !error.may_have_arrived() {
-                write.had_no_effect();
-            }
-            return Err(error.into());
-        }
-    };
-    // Anyone can bring on a 5xx before the apiserver has authorized them, and so hold reads back.
-    if write.is_in_doubt(response.status()) && is_denied(proxy, &kept.call()).await {
-        write.had_no_effect();
-        return Ok(relay::body(response, None));
-    }
-    let Some(encoding) = upstream::encoding(response.headers()).filter(|_| write.needs_body())
-    else {
-        write.answered(response.status(), None);
-        return Ok(relay::body(response, None));
-    };
-    let (head, body) = response.into_parts();
-    let body = upstream::collect(body).await?;
-    write.answered(head.status, Document::parse(encoding, &body).ok().as_ref());
-    Ok(Response::from_parts(head, body.into()))
-}
-
-async fn is_denied(proxy: &Proxy, call: &RequestInfo<'_>) -> bool {
-    match (&proxy.auth, &call.caller) {
-        (Some(auth), Some(caller)) => auth.authorize(caller, call).await == Authorization::Denied,
-        _ => false,
+        const FULL: &str =
+            "this type's cache isn't ready, and --max-forwarded-lists lists are already upstream";
+        let is_limited = bypass.is_stampede() && request.read.as_ref().is_ok_and(Read::lists);
+        let permit = is_limited.then(|| self.lists.clone().try_acquire_owned());
+        permit
+            .transpose()
+            .map_err(|_| ApiError::too_many_requests(FULL))
     }
 }

@@ -1,7 +1,7 @@
 //! The HTTP side of informerd.
 //!
-//! A request goes one way: a listener hands it to the [`Proxy`], which parses it, decides what
-//! its caller may do, and then answers it from a cache or forwards it for a named reason.
+//! A request goes one way: it is parsed, observed, authenticated and authorized, and then a cache
+//! answers it or it is forwarded for a named reason. `app.rs` wires those steps together.
 //!
 //! This crate is internal to informerd and has no stable API.
 
@@ -9,6 +9,7 @@ mod admin;
 mod app;
 mod auth;
 mod discovery;
+mod dispatch;
 mod forward;
 mod middleware;
 mod read;
@@ -19,11 +20,9 @@ mod transport;
 
 pub use self::{
     admin::{STATUS_PATH, Status, Table},
-    app::{Proxy, REQUEST_LOG},
+    app::{Cluster, serve},
     auth::{CREDENTIAL_ID, check_upstream},
-    middleware::access_log::ACCESS_LOG,
+    middleware::{ACCESS_LOG, REQUEST_LOG},
     settings::{CallerAuth, Consistency, Gzip, Settings},
-    transport::{Address, Certificate, Listener, Tls, TlsError, serve},
+    transport::{Address, Certificate, Listener, Listeners, Tls, TlsError},
 };
-
-type Response = http::Response<axum::body::Body>;

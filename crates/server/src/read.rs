@@ -8,15 +8,14 @@ mod websocket;
 
 use self::{body::BodyEncoder, render::Renderer};
 use crate::{
-    Consistency, Proxy, Response,
-    request::cache_only::CacheOnly,
-    request::info::RequestInfo,
-    request::outcome::{Bypass, mark_stale},
+    request::{ApiError, Bypass, CacheOnly, RequestInfo, Response, WatchEnd, mark_stale},
+    settings::{Consistency, Gzip},
 };
 use http::{HeaderValue, header};
 use informerd_cache::{
-    Cache, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, WaitPolicy,
+    Cache, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, Registry, WaitPolicy,
 };
+use informerd_topology::Topology;
 use informerd_wire::{
     Encoding, Status, TypeOrigin,
     accept::{Accept, Choice, ErrorForm, Representation},
@@ -26,8 +25,17 @@ use informerd_wire::{
 };
 use std::sync::Arc;
 
-/// A state that a read may be answered from, and the form that the answer takes.
-struct Source<'a> {
+pub(crate) struct CacheService {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) topology: Option<Arc<Topology>>,
+    pub(crate) consistency: Consistency,
+    /// Built-in types are also cached in protobuf.
+    pub(crate) has_protobuf: bool,
+    pub(crate) gzip: Gzip,
+}
+
+/// A snapshot that a read may be answered from, and the form that the answer takes.
+struct Selected<'a> {
     cache: Arc<Cache>,
     view: ReadResult,
     namespace: Option<&'a str>,
@@ -36,71 +44,94 @@ struct Source<'a> {
     encoder: BodyEncoder,
     errors: Option<ErrorForm>,
     /// The query or the `User-Agent` asks for indented JSON.
-    human: bool,
+    wants_pretty: bool,
 }
 
-pub(crate) async fn answer(
-    proxy: &Arc<Proxy>,
-    call: &RequestInfo<'_>,
-    reach: ListPermission,
-) -> Result<Response, Bypass> {
-    let read = call.read.as_ref().map_err(|bypass| *bypass)?;
-    let path = call.path.as_ref().ok_or(Bypass::NonResource)?;
-    let socket = match read {
-        _ if !call.upgrades() => None,
-        Read::Watch(_) => Some(Box::pin(websocket::accept(call)).await?),
-        _ => return Err(Bypass::Malformed),
-    };
-    let source = Source::find(proxy, call, path, read, reach).await?;
-    let mut response = match read {
-        Read::Get(get) => source.get(get).await?,
-        Read::List(list) => Box::pin(source.list(list)).await?,
-        Read::Watch(watch) => {
-            let events = watch::events(&source, watch, socket.is_none(), proxy.ending(call));
-            let events = Box::pin(events).await?;
-            let encoding = source.renderer.encoding();
-            match socket {
-                Some(socket) => websocket::respond(socket, events, encoding, proxy, call.peer),
-                None => body::stream(events, encoding),
+impl CacheService {
+    pub(crate) async fn answer(
+        &self,
+        request: &RequestInfo,
+        reach: ListPermission,
+        watch_end: Option<&WatchEnd>,
+    ) -> Result<Response, Bypass> {
+        let read = request.read.as_ref().map_err(|bypass| *bypass)?;
+        let path = request.path.as_ref().ok_or(Bypass::NonResource)?;
+        let socket = match read {
+            _ if !request.upgrades() => None,
+            Read::Watch(_) => Some(Box::pin(websocket::accept(request)).await?),
+            _ => return Err(Bypass::Malformed),
+        };
+        let selected = self.find(request, path, read, reach).await?;
+        let mut response = match read {
+            Read::Get(get) => selected.get(get).await?,
+            Read::List(list) => Box::pin(selected.list(list)).await?,
+            Read::Watch(watch) => {
+                let end = watch_end.ok_or(Bypass::Malformed)?;
+                let events = watch::events(&selected, watch, socket.is_none(), end.clone());
+                let events = Box::pin(events).await?;
+                let encoding = selected.renderer.encoding();
+                match socket {
+                    Some(socket) => {
+                        websocket::respond(socket, events, encoding, &request.connection)
+                    }
+                    None => body::stream(events, encoding),
+                }
             }
+        };
+        let headers = response.headers_mut();
+        headers.insert(
+            header::CACHE_CONTROL,
+            HeaderValue::from_static("no-cache, private"),
+        );
+        for warning in &selected.view.snapshot.schema().warnings {
+            headers.append(header::WARNING, warning.clone());
         }
-    };
-    let headers = response.headers_mut();
-    headers.insert(
-        header::CACHE_CONTROL,
-        HeaderValue::from_static("no-cache, private"),
-    );
-    for warning in &source.view.snapshot.schema().warnings {
-        headers.append(header::WARNING, warning.clone());
+        if let Some(age) = selected.view.stale {
+            mark_stale(&mut response, age);
+        }
+        Ok(response)
     }
-    if let Some(age) = source.view.stale {
-        mark_stale(&mut response, age);
-    }
-    Ok(response)
-}
 
-impl<'a> Source<'a> {
-    async fn find(
-        proxy: &Proxy,
-        call: &RequestInfo<'_>,
+    /// The error for a read that only a cache can answer, and that this one can't.
+    pub(crate) fn unavailable(
+        &self,
+        request: &RequestInfo,
+        feature: CacheOnly,
+        bypass: Bypass,
+    ) -> ApiError {
+        match (bypass, &request.path) {
+            (Bypass::Cache(Miss::UnknownIndex), Some(path)) => {
+                let indexes = self.registry.indexes(&path.resource).join(", ");
+                ApiError::bad_request(format_args!(
+                    "there is no such index; this type has {indexes}"
+                ))
+            }
+            _ => feature.unavailable(bypass),
+        }
+    }
+
+    async fn find<'a>(
+        &self,
+        request: &RequestInfo,
         path: &'a ResourcePath,
         read: &Read,
         reach: ListPermission,
-    ) -> Result<Self, Bypass> {
-        let accept = str::from_utf8(call.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
-        let accept = Accept::parse(accept, read, &call.query);
+    ) -> Result<Selected<'a>, Bypass> {
+        let accept =
+            str::from_utf8(request.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
+        let accept = Accept::parse(accept, read, &request.query);
         let namespace = path.namespace.as_deref();
-        let demand = demand(proxy, call, path, read, reach);
-        let topology = proxy
+        let options = self.read_options(request, path, read, reach);
+        let topology = self
             .topology
             .as_ref()
             .filter(|_| informerd_topology::filters(&path.resource));
         let mut stale_inputs = None;
         if let Some(topology) = topology {
             accept.plain_json().ok_or(Bypass::MediaType)?;
-            stale_inputs = Box::pin(topology.prepare(demand.strict)).await?;
+            stale_inputs = Box::pin(topology.prepare(options.strict)).await?;
         }
-        let (choice, cache, mut view) = choose(proxy, call, path, &accept, &demand).await?;
+        let (choice, cache, mut view) = self.choose(request, path, &accept, &options).await?;
         view.stale = view.stale.max(stale_inputs);
 
         let schema = view.snapshot.schema();
@@ -111,30 +142,94 @@ impl<'a> Source<'a> {
         if !right_scope {
             return Err(Bypass::Malformed);
         }
-        let human = call.wants_pretty();
+        let wants_pretty = request.wants_pretty();
         let encoder = BodyEncoder {
             encoding: choice.shape.encoding(),
-            pretty: choice.pretty || human,
-            gzip: call.takes_gzip(proxy.settings.gzip),
+            pretty: choice.pretty || wants_pretty,
+            gzip: self.gzip.applies_to(request),
         };
-        let renderer = Renderer::new(
-            schema.clone(),
-            choice.shape,
-            call.extensions.projection.clone(),
-        )
-        .ok_or(Bypass::MediaType)?;
-        Ok(Self {
+        let renderer = Renderer::new(schema.clone(), choice.shape, request.projection.clone())
+            .ok_or(Bypass::MediaType)?;
+        Ok(Selected {
             cache,
             view,
             namespace,
-            strict: demand.strict,
+            strict: options.strict,
             renderer,
             encoder,
             errors: accept.errors(),
-            human,
+            wants_pretty,
         })
     }
 
+    fn read_options(
+        &self,
+        request: &RequestInfo,
+        path: &ResourcePath,
+        read: &Read,
+        reach: ListPermission,
+    ) -> ReadOptions {
+        let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
+        let linearizable =
+            self.consistency == Consistency::Strict && read.at() == Some(VersionMatch::Latest);
+        ReadOptions {
+            scope: KeyFilter {
+                namespace: path
+                    .namespace
+                    .clone()
+                    .or_else(|| selected(fields::NAMESPACE))
+                    .filter(|it| !it.is_empty()),
+                name: path.name.clone().or_else(|| selected(fields::NAME)),
+            },
+            at: read.at(),
+            strict: linearizable || request.says_no_cache(),
+            patience: match (request.cache_only, read) {
+                (Some(_), _) => WaitPolicy::Long,
+                (None, Read::Get(_)) => WaitPolicy::Short,
+                (None, _) => WaitPolicy::Usual,
+            },
+            reach,
+        }
+    }
+
+    /// Takes the client's first choice where that is held. JSON stands in for protobuf that isn't.
+    async fn choose(
+        &self,
+        request: &RequestInfo,
+        path: &ResourcePath,
+        accept: &Accept,
+        options: &ReadOptions,
+    ) -> Result<(Choice, Arc<Cache>, ReadResult), Bypass> {
+        let view = |encoding| {
+            self.registry
+                .view(&path.resource, path.namespace.as_deref(), encoding, options)
+        };
+        let feature = request.cache_only;
+        let in_json = match feature {
+            Some(CacheOnly::Topology | CacheOnly::Projection) => accept.plain_json(),
+            Some(CacheOnly::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
+            None => accept.without_protobuf_objects(),
+        };
+        if let Some(first) = accept.first(TypeOrigin::BuiltIn)
+            && feature.is_none()
+            && first.shape == Representation::Object(Encoding::Protobuf)
+            && self.has_protobuf
+            && path.resource.in_reserved_group()
+        {
+            match view(Encoding::Protobuf).await {
+                Ok((cache, view)) => return Ok((first, cache, view)),
+                Err(Miss::NotCached | Miss::Syncing | Miss::Stale | Miss::Memory)
+                    if in_json.is_some() => {}
+                Err(miss) => return Err(miss.into()),
+            }
+        }
+        let choice = in_json.ok_or(Bypass::MediaType)?;
+        let (cache, view) = view(Encoding::Json).await?;
+        Ok((choice, cache, view))
+    }
+}
+
+impl Selected<'_> {
     async fn get(&self, Get { name, .. }: &Get) -> Result<Response, Bypass> {
         let Some(object) = self.view.snapshot.get(self.namespace, name) else {
             return Box::pin(self.not_found(name)).await;
@@ -151,7 +246,7 @@ impl<'a> Source<'a> {
         }
         let status = Status::not_found(&schema.resource, name).ok_or(Bypass::Malformed)?;
         let form = self.errors.ok_or(Bypass::MediaType)?;
-        Ok(body::error(&status, form, self.human).await)
+        Ok(body::error(&status, form, self.wants_pretty).await)
     }
 
     async fn list(&self, list: &List) -> Result<Response, Bypass> {
@@ -162,71 +257,4 @@ impl<'a> Source<'a> {
         let chunks = self.renderer.list(&self.cache, objects, &meta).await;
         Ok(self.encoder.respond(chunks).await)
     }
-}
-
-fn demand(
-    proxy: &Proxy,
-    call: &RequestInfo<'_>,
-    path: &ResourcePath,
-    read: &Read,
-    reach: ListPermission,
-) -> ReadOptions {
-    let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
-    let linearizable = proxy.settings.consistency == Consistency::Strict
-        && read.at() == Some(VersionMatch::Latest);
-    ReadOptions {
-        scope: KeyFilter {
-            namespace: path
-                .namespace
-                .clone()
-                .or_else(|| selected(fields::NAMESPACE))
-                .filter(|it| !it.is_empty()),
-            name: path.name.clone().or_else(|| selected(fields::NAME)),
-        },
-        at: read.at(),
-        strict: linearizable || call.says_no_cache(),
-        patience: match (call.feature, read) {
-            (Some(_), _) => WaitPolicy::Long,
-            (None, Read::Get(_)) => WaitPolicy::Short,
-            (None, _) => WaitPolicy::Usual,
-        },
-        reach,
-    }
-}
-
-/// Takes the client's first choice where that is held. JSON stands in for protobuf that isn't.
-async fn choose(
-    proxy: &Proxy,
-    call: &RequestInfo<'_>,
-    path: &ResourcePath,
-    accept: &Accept,
-    demand: &ReadOptions,
-) -> Result<(Choice, Arc<Cache>, ReadResult), Bypass> {
-    let view = |encoding| {
-        proxy
-            .registry
-            .view(&path.resource, path.namespace.as_deref(), encoding, demand)
-    };
-    let feature = call.feature;
-    let stand_in = match feature {
-        Some(CacheOnly::Topology | CacheOnly::Projection) => accept.plain_json(),
-        Some(CacheOnly::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
-        None => accept.without_protobuf_objects(),
-    };
-    if let Some(first) = accept.first(TypeOrigin::BuiltIn)
-        && feature.is_none()
-        && first.shape == Representation::Object(Encoding::Protobuf)
-        && proxy.settings.protobuf
-        && path.resource.in_reserved_group()
-    {
-        match view(Encoding::Protobuf).await {
-            Ok((cache, view)) => return Ok((first, cache, view)),
-            Err(Miss::NotCached | Miss::Syncing | Miss::Stale | Miss::Memory)
-                if stand_in.is_some() => {}
-            Err(miss) => return Err(miss.into()),
-        }
-    }
-    let choice = stand_in.ok_or(Bypass::MediaType)?;
-    let (cache, view) = view(Encoding::Json).await?;
-    Ok((choice, cache, view))
 }

@@ -1,7 +1,22 @@
-//! What every step knows about a request, and how each says what became of it. This module
+//! What every step knows about a request, and how a step says what became of it. This module
 //! imports none of its siblings.
 
-pub(crate) mod cache_only;
-pub(crate) mod error;
-pub(crate) mod info;
-pub(crate) mod outcome;
+mod cache_only;
+mod connection;
+mod error;
+mod headers;
+mod info;
+mod outcome;
+mod watch_end;
+
+pub(crate) use self::{
+    cache_only::CacheOnly,
+    connection::ConnectionInfo,
+    error::ApiError,
+    headers::{BEARER_PROTOCOL, elements, subprotocols},
+    info::{LIVEZ_PATH, READYZ_PATH, RequestInfo, Unparsable},
+    outcome::{Bypass, Outcome, mark_stale},
+    watch_end::WatchEnd,
+};
+
+pub(crate) type Response = http::Response<axum::body::Body>;

@@ -1,8 +1,9 @@
+use crate::request::RequestInfo;
 use clap::ValueEnum;
 use serde::Deserialize;
 use std::time::Duration;
 
-/// How requests are answered.
+/// How requests are answered. Only `app.rs` reads these, and gives each part its own.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// `None` in shared mode, where the guards apply instead.
@@ -47,4 +48,15 @@ pub enum Gzip {
     Always,
     /// For none
     Never,
+}
+
+impl Gzip {
+    pub(crate) fn applies_to(self, request: &RequestInfo) -> bool {
+        let is_offered = match self {
+            Self::Remote => !request.connection.is_local(),
+            Self::Always => true,
+            Self::Never => false,
+        };
+        is_offered && request.accepts_gzip()
+    }
 }

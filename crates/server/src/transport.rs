@@ -1,94 +1,61 @@
-//! Sockets, TLS and HTTP connections, and the limits on them.
+//! Sockets, TLS and HTTP connections, and the limits on them. It serves any tower service.
 
 mod admin;
 mod client_chain;
 mod coalesce;
 mod connection;
+mod connections;
 mod drain;
 mod listener;
 mod stall;
 mod threads;
 mod tls;
 
+pub(crate) use self::{client_chain::ClientChain, connections::Connections};
 pub use self::{
     listener::{Address, Listener},
     tls::{Certificate, Tls, TlsError},
 };
 
-pub(crate) use self::{client_chain::ClientChain, connection::MAX_HEAD, drain::Drain};
-
-use self::{connection::Acceptor, threads::Threads};
-use crate::{Proxy, auth::Credentials};
-use std::{
-    net::IpAddr,
-    pin::pin,
-    sync::{Arc, atomic::AtomicBool},
-    time::Duration,
+use self::{
+    connection::{Acceptor, MakeService},
+    threads::Threads,
 };
-use tokio::{runtime::Handle, sync::OwnedSemaphorePermit, time::timeout};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use axum::Router;
+use std::{pin::pin, sync::Arc};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 
-/// After the last wave. That is well within the 30 s that Kubernetes gives a pod.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// The other end of a connection.
-pub(crate) struct ConnectionInfo {
-    /// `None` on a unix socket.
-    pub(crate) address: Option<IpAddr>,
-    pub(crate) credentials: Credentials,
-    /// The connection's own, so that waiting on it contends with no other.
-    pub(crate) draining: CancellationToken,
-    has_spoken: AtomicBool,
-    /// Its place among `--max-connections`. Without one it is only told so.
-    place: Option<OwnedSemaphorePermit>,
-    /// It counts as one of that thread's, after an upgrade too.
-    _thread: Arc<Handle>,
+pub struct Listeners {
+    pub api: Listener,
+    pub tls: Option<Tls>,
+    pub admin: Option<Listener>,
 }
 
-impl ConnectionInfo {
-    pub(crate) fn is_local(&self) -> bool {
-        self.address
-            .is_none_or(|it| it.to_canonical().is_loopback())
-    }
-}
-
-/// Serves until `shutdown`, then ends the watches and lets other requests finish.
-pub async fn serve(
-    proxy: Arc<Proxy>,
-    listener: Listener,
-    tls: Option<Tls>,
-    admin: Option<Listener>,
+/// Accepts connections until `shutdown`, and then drains them.
+pub(crate) async fn serve(
+    Listeners { api, tls, admin }: Listeners,
+    connections: Arc<Connections>,
     threads: &[Handle],
+    make_service: impl MakeService,
+    admin_routes: Router,
     shutdown: impl Future<Output = ()>,
 ) {
     let tls = tls.map(Arc::new);
     let _reloading = tls
         .clone()
-        .map(|it| AbortOnDropHandle::new(tokio::spawn(it.follow_files())));
-    let _admin = admin.map(|it| {
-        let routes = crate::admin::open_routes(proxy.clone());
-        AbortOnDropHandle::new(tokio::spawn(admin::serve(it, routes)))
-    });
-    let acceptor = Arc::new(Acceptor::new(proxy.clone(), tls));
-    let mut shutdown = pin!(shutdown);
+        .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
+    let _admin = admin
+        .map(|listener| AbortOnDropHandle::new(tokio::spawn(admin::serve(listener, admin_routes))));
+    let acceptor = Arc::new(Acceptor::new(make_service, connections.clone(), tls));
     let threads = Threads::new(threads);
+    let mut shutdown = pin!(shutdown);
     loop {
         tokio::select! {
             () = &mut shutdown => break,
-            (socket, address) = listener.accept() => acceptor.spawn(socket, address, threads.assign()),
+            (socket, address) = api.accept() => acceptor.spawn(socket, address, threads.assign()),
         }
     }
-    drop(listener);
-    tracing::info!(connections = proxy.connections.len(), "draining");
-    proxy.drain.run(proxy.open_connections()).await;
-    proxy.connections.close();
-    if timeout(DRAIN_TIMEOUT, proxy.connections.wait())
-        .await
-        .is_err()
-    {
-        tracing::warn!(
-            connections = proxy.connections.len(),
-            "cutting off the rest"
-        );
-    }
+    drop(api);
+    connections.drain().await;
 }

@@ -20,6 +20,18 @@ impl<'a> Parameters<'a> {
         Self { pairs, intact }
     }
 
+    pub fn into_owned(self) -> Parameters<'static> {
+        let own = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        let pairs = self
+            .pairs
+            .into_iter()
+            .map(|(name, value)| (own(name), own(value)));
+        Parameters {
+            pairs: pairs.collect(),
+            intact: self.intact,
+        }
+    }
+
     /// Whether every pair was understood. Go drops those that it can't read.
     pub(crate) fn intact(&self) -> bool {
         self.intact

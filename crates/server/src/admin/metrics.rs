@@ -1,6 +1,7 @@
-//! `/informerd/metrics`. What is not counted as it happens is gathered at each scrape.
+//! `/informerd/metrics`. Values that are not counted as they happen are gathered at each scrape.
 
-use crate::{Proxy, request::outcome::Outcome};
+use super::AdminState;
+use crate::request::Outcome;
 use informerd_cache::CacheStatus;
 use informerd_wire::Encoding;
 use prometheus::{
@@ -45,11 +46,11 @@ const CACHE_GAUGES: [CacheGauge; 5] = [
     ),
 ];
 
-pub(super) async fn render(proxy: &Proxy) -> Result<String> {
+pub(super) async fn render(state: &AdminState) -> Result<String> {
     let metrics = Registry::new();
-    register(&metrics, proxy.traffic.requests.clone())?;
-    register(&metrics, proxy.traffic.durations.clone())?;
-    if let Some(auth) = &proxy.auth {
+    register(&metrics, state.stats.requests.clone())?;
+    register(&metrics, state.stats.durations.clone())?;
+    if let Some(auth) = &state.authorizer {
         register(&metrics, auth.reviews().clone())?;
     }
     let forwards = opts!(
@@ -60,19 +61,19 @@ pub(super) async fn render(proxy: &Proxy) -> Result<String> {
         &metrics,
         IntCounterVec::new(forwards, &["resource", "reason"])?,
     )?;
-    for (subject, bypass, count) in proxy.traffic.forwards() {
+    for (subject, bypass, count) in state.stats.forwards() {
         forwards
             .with_label_values(&[subject.name(), Outcome::Forwarded(bypass).name()])
             .inc_by(count);
     }
-    add_caches(&metrics, proxy.registry.reports())?;
+    add_caches(&metrics, state.registry.reports())?;
 
-    let registry = &proxy.registry;
+    let registry = &state.registry;
     for (name, help, value) in [
         (
             "informerd_ready",
             "1 once it has become ready.",
-            proxy.readiness(true).await.ready.into(),
+            state.readiness(true).await.ready.into(),
         ),
         (
             "informerd_memory_bytes",
@@ -87,7 +88,7 @@ pub(super) async fn render(proxy: &Proxy) -> Result<String> {
         (
             "informerd_connections",
             "Open connections of clients.",
-            proxy.open_connections(),
+            state.connections.open(),
         ),
     ] {
         register(&metrics, Gauge::new(name, help)?)?.set(value as f64);

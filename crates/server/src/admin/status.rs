@@ -1,8 +1,8 @@
 //! `/informerd/status`.
 
+use super::AdminState;
 use crate::{
-    Proxy,
-    request::outcome::{Bypass, Outcome},
+    request::{Bypass, Outcome},
     stats::{ClientStats, INTERVAL, Interval, ResourceLabel},
 };
 use informerd_cache::{CacheStatus, Miss};
@@ -16,14 +16,14 @@ const MAX_ROWS: usize = 20;
 pub struct Status {
     pub version: String,
     pub ready: bool,
-    /// What is wrong, if anything.
+    /// A line for each thing that is wrong.
     pub notes: Vec<String>,
     pub uptime_seconds: u64,
     pub memory_bytes: u64,
     pub memory_limit_bytes: u64,
     pub caches: Vec<Cache>,
     pub interval_seconds: u64,
-    /// The oldest first.
+    /// Oldest first.
     pub intervals: Vec<Interval>,
     /// The costliest first.
     pub clients: Vec<Client>,
@@ -48,9 +48,9 @@ pub struct Cache {
 pub enum State {
     Live,
     Syncing,
-    /// It answers with a warning.
+    /// The cache answers with a warning.
     Stale,
-    /// Its reads are forwarded.
+    /// The type's reads are forwarded.
     Down,
 }
 
@@ -69,37 +69,37 @@ pub struct Forward {
     pub resource: String,
     pub reason: String,
     pub requests: u64,
-    /// What would make hits of them.
+    /// The setting that would turn these requests into hits.
     pub remedy: Option<String>,
 }
 
 impl Status {
-    pub(super) async fn of(proxy: &Proxy) -> Self {
-        let (registry, traffic, readiness) =
-            (&proxy.registry, &proxy.traffic, proxy.readiness(true).await);
+    pub(super) async fn of(state: &AdminState) -> Self {
+        let (registry, stats, readiness) =
+            (&state.registry, &state.stats, state.readiness(true).await);
         let forward = |(resource, bypass, requests): (ResourceLabel, _, _)| Forward {
             resource: resource.name().to_owned(),
             reason: Outcome::Forwarded(bypass).name().to_owned(),
             requests,
-            remedy: remedy(proxy, &resource, bypass),
+            remedy: remedy(state, &resource, bypass),
         };
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             ready: readiness.ready,
             notes: readiness.notes,
-            uptime_seconds: traffic.started.elapsed().as_secs(),
+            uptime_seconds: stats.started.elapsed().as_secs(),
             memory_bytes: registry.memory() as u64,
             memory_limit_bytes: registry.policy().memory_limit as u64,
             caches: registry.reports().into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),
-            intervals: traffic.intervals(),
-            clients: traffic
+            intervals: stats.intervals(),
+            clients: stats
                 .clients()
                 .iter()
                 .take(MAX_ROWS)
                 .map(|it| Client::from(&**it))
                 .collect(),
-            forwards: traffic
+            forwards: stats
                 .forwards()
                 .into_iter()
                 .take(MAX_ROWS)
@@ -109,7 +109,7 @@ impl Status {
     }
 }
 
-fn remedy(proxy: &Proxy, resource: &ResourceLabel, bypass: Bypass) -> Option<String> {
+fn remedy(state: &AdminState, resource: &ResourceLabel, bypass: Bypass) -> Option<String> {
     let ResourceLabel::Type {
         name,
         watchable: true,
@@ -124,7 +124,7 @@ fn remedy(proxy: &Proxy, resource: &ResourceLabel, bypass: Bypass) -> Option<Str
         Bypass::Cache(Miss::PastVersion) => "a longer --history",
         Bypass::Cache(Miss::Unproven) => "--consistency live, and no Cache-Control: no-cache",
         Bypass::Cache(Miss::Stale) => "--serve-stale",
-        Bypass::MediaType if !proxy.settings.protobuf => "--protobuf, if they ask for that",
+        Bypass::MediaType if !state.has_protobuf => "--protobuf, if they ask for that",
         _ => return None,
     };
     Some(remedy.into())
@@ -150,13 +150,13 @@ impl From<CacheStatus> for Cache {
 }
 
 impl From<&ClientStats> for Client {
-    fn from(tally: &ClientStats) -> Self {
+    fn from(client: &ClientStats) -> Self {
         Self {
-            user_agent: tally.agent.clone(),
-            address: tally.address,
-            requests: tally.requests.load(Relaxed),
-            forwarded: tally.forwarded.load(Relaxed),
-            bytes: tally.bytes.load(Relaxed),
+            user_agent: client.agent.clone(),
+            address: client.address,
+            requests: client.requests.load(Relaxed),
+            forwarded: client.forwarded.load(Relaxed),
+            bytes: client.bytes.load(Relaxed),
         }
     }
 }

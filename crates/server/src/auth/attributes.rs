@@ -1,11 +1,12 @@
-//! What the apiserver would ask its authorizer about a request.
+//! The attributes of a request, as the apiserver would give them to its authorizer.
 
-use super::{Identity, review::ANONYMOUS};
-use crate::request::info::RequestInfo;
+use crate::request::RequestInfo;
 use bytes::Bytes;
 use informerd_cache::ListPermission;
 use informerd_wire::{Status, fields};
 use serde::Serialize;
+
+pub(super) const ANONYMOUS: &str = "system:anonymous";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(super) enum Attributes<'a> {
@@ -45,8 +46,8 @@ struct Review<'a> {
 #[derive(Serialize)]
 struct Spec<'a> {
     #[serde(flatten)]
-    question: Attributes<'a>,
-    /// A review of oneself ignores this.
+    attributes: Attributes<'a>,
+    /// A SelfSubjectAccessReview ignores the subject.
     #[serde(flatten)]
     subject: Option<Subject>,
 }
@@ -58,23 +59,15 @@ struct Subject {
 }
 
 impl<'a> Attributes<'a> {
-    /// The body of the access review that asks this about `identity`.
-    pub(super) fn review(self, identity: &Identity) -> Bytes {
-        let subject = identity.is_anonymous().then_some(Subject {
+    /// The body of an access review. An anonymous caller may not review itself, so its review names
+    /// it, and informerd can send that in its place.
+    pub(super) fn review(self, is_anonymous: bool) -> Bytes {
+        let subject = is_anonymous.then_some(Subject {
             user: ANONYMOUS,
             groups: ["system:unauthenticated"],
         });
-        self.encode(subject)
-    }
-
-    /// The body of a review of informerd's own rights.
-    pub(super) fn own_review(self) -> Bytes {
-        self.encode(None)
-    }
-
-    fn encode(self, subject: Option<Subject>) -> Bytes {
         let spec = Spec {
-            question: self,
+            attributes: self,
             subject,
         };
         serde_json::to_vec(&Review { spec })
@@ -86,17 +79,17 @@ impl<'a> Attributes<'a> {
         Self::Path { verb: "get", path }
     }
 
-    pub(super) fn of(call: &'a RequestInfo<'_>) -> Self {
-        let Some(path) = &call.path else {
-            return Self::page(call.head.uri.path());
+    pub(super) fn of(request: &'a RequestInfo) -> Self {
+        let Some(path) = &request.path else {
+            return Self::page(request.head.uri.path());
         };
-        let by_query = path.name.is_none() && !path.legacy_watch && call.verb() != "create";
+        let by_query = path.name.is_none() && !path.legacy_watch && request.verb() != "create";
         let selector = |text: Option<&'a str>| {
-            let raw_selector = text.filter(|it| by_query && !it.is_empty())?;
+            let raw_selector = text.filter(|value| by_query && !value.is_empty())?;
             Some(Selector { raw_selector })
         };
         let selected_name = || {
-            let name = call.field_selector()?.required(fields::NAME)?;
+            let name = request.field_selector()?.required(fields::NAME)?;
             (by_query && !matches!(name, "." | "..") && !name.contains(['/', '%'])).then_some(name)
         };
         let own_namespace = path
@@ -104,7 +97,7 @@ impl<'a> Attributes<'a> {
             .as_deref()
             .filter(|_| path.resource.plural == "namespaces");
         Self::Resource(ResourceAttributes {
-            verb: call.verb(),
+            verb: request.verb(),
             group: &path.resource.group,
             version: &path.resource.version,
             resource: &path.resource.plural,
@@ -120,16 +113,16 @@ impl<'a> Attributes<'a> {
                 .or_else(selected_name)
                 .unwrap_or_default(),
             field_selector: selector(
-                call.extensions
-                    .known_fields
+                request
+                    .fields_without_indexes
                     .as_deref()
-                    .or(call.query.get("fieldSelector")),
+                    .or(request.query.get("fieldSelector")),
             ),
-            label_selector: selector(call.query.get("labelSelector")),
+            label_selector: selector(request.query.get("labelSelector")),
         })
     }
 
-    /// The same verb on each whole scope around it, widest first.
+    /// The same verb on the whole cluster, and then on the whole namespace.
     pub(super) fn wider(&self) -> impl Iterator<Item = (ListPermission, Self)> + use<'a> {
         let scopes = match *self {
             Self::Resource(narrow) => {
@@ -153,12 +146,13 @@ impl<'a> Attributes<'a> {
         scopes.into_iter().flatten()
     }
 
-    /// The verb and the type, and the namespace, of a question that names no object.
+    /// The verb, group, version and resource, and then the namespace.
     pub(super) fn scope(&self) -> Option<([&'a str; 4], &'a str)> {
         match self {
-            Self::Resource(it) if it.subresource.is_empty() => {
-                Some(([it.verb, it.group, it.version, it.resource], it.namespace))
-            }
+            Self::Resource(value) if value.subresource.is_empty() => Some((
+                [value.verb, value.group, value.version, value.resource],
+                value.namespace,
+            )),
             _ => None,
         }
     }
@@ -177,25 +171,25 @@ impl<'a> Attributes<'a> {
         } else {
             format!(": {reason}")
         };
-        let it = match self {
+        let denied = match self {
             Self::Resource(attributes) => attributes,
             Self::Path { verb, path } => {
                 let cause = format!("User {user:?} cannot {verb} path {path:?}{reason}");
                 return Status::new(403, "Forbidden", format!("forbidden: {cause}"));
             }
         };
-        let resource = match it.subresource {
-            "" => it.resource.to_owned(),
-            subresource => format!("{}/{subresource}", it.resource),
+        let resource = match denied.subresource {
+            "" => denied.resource.to_owned(),
+            subresource => format!("{}/{subresource}", denied.resource),
         };
-        let scope = match it.namespace {
+        let scope = match denied.namespace {
             "" => "at the cluster scope".to_owned(),
             namespace => format!("in the namespace {namespace:?}"),
         };
         let cause = format!(
             "User {user:?} cannot {} resource {resource:?} in API group {:?} {scope}{reason}",
-            it.verb, it.group
+            denied.verb, denied.group
         );
-        Status::forbidden(it.group, it.resource, it.name, &cause)
+        Status::forbidden(denied.group, denied.resource, denied.name, &cause)
     }
 }

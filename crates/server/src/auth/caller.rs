@@ -5,7 +5,10 @@ use super::{
     identity::Identity,
     impersonation::User,
 };
-use crate::{request::info::elements, transport::ClientChain};
+use crate::{
+    request::{BEARER_PROTOCOL, elements, subprotocols},
+    transport::ClientChain,
+};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, header};
 use parking_lot::Mutex;
@@ -13,9 +16,6 @@ use std::{
     sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
-
-/// What a WebSocket subprotocol begins with that carries a token, since browsers can't set headers.
-const BEARER_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
 /// A connection may outlive its certificate, and the authority that signed it.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,9 +25,11 @@ static REJECTED: LazyLock<Arc<Identity>> = LazyLock::new(|| Identity::rejected()
 
 #[derive(Clone)]
 pub(crate) struct Caller {
-    /// As whom its requests go upstream.
+    /// The identity under which the caller's requests go upstream.
     pub(crate) identity: Arc<Identity>,
     pub(super) impersonation: Option<Arc<Impersonation>>,
+    credentials: Arc<Credentials>,
+    fields: Option<UserFields>,
 }
 
 pub(super) struct Impersonation {
@@ -35,7 +37,8 @@ pub(super) struct Impersonation {
     pub(super) target: Result<User, &'static str>,
 }
 
-/// What one connection has shown, so that its requests don't each verify or hash it again.
+/// The credentials that one connection has presented. They are kept, so that its requests don't
+/// each verify a certificate or hash a token again.
 #[derive(Default)]
 pub(crate) struct Credentials {
     chain: Option<ClientChain>,
@@ -49,6 +52,16 @@ impl Caller {
         self.impersonation
             .as_ref()
             .map_or(&self.identity, |it| &it.by)
+    }
+
+    /// Whether the same request would still be the same caller's. Its certificate may have expired
+    /// or lost its authority.
+    pub(super) fn is_unchanged(&self, headers: &HeaderMap) -> bool {
+        self.credentials
+            .identify(headers, self.fields)
+            .identity
+            .digest
+            == self.identity.digest
     }
 
     pub(crate) fn impersonates(&self) -> Option<&str> {
@@ -73,7 +86,11 @@ impl Credentials {
     }
 
     /// `fields` are given if there is a certificate.
-    pub(super) fn identify(&self, headers: &HeaderMap, fields: Option<UserFields>) -> Caller {
+    pub(super) fn identify(
+        self: &Arc<Self>,
+        headers: &HeaderMap,
+        fields: Option<UserFields>,
+    ) -> Caller {
         // A good certificate beats any token, and a bad credential is never anonymous.
         let identity = fields
             .and_then(|it| self.certificate(it))
@@ -86,10 +103,12 @@ impl Credentials {
             return Caller {
                 identity: by,
                 impersonation: None,
+                credentials: self.clone(),
+                fields,
             };
         };
         let identity = match &target {
-            // What goes with informerd's credentials is written anew, from what was checked.
+            // Headers that go with informerd's credentials are written anew from the checked values.
             Ok(target) if by.borrows_credentials() => by.impersonating(target.headers()).into(),
             Err(_) if by.borrows_credentials() => by.clone(),
             _ => by.impersonating(User::raw_headers(headers)).into(),
@@ -97,6 +116,8 @@ impl Credentials {
         Caller {
             identity,
             impersonation: Some(Arc::new(Impersonation { by, target })),
+            credentials: self.clone(),
+            fields,
         }
     }
 
@@ -126,7 +147,7 @@ impl Credentials {
             let identity = Identity::authorized_by(value.as_bytes());
             *last = identity.map(Arc::new);
         }
-        // What is no bearer token must not turn a bad certificate into an anonymous caller.
+        // A header that is no bearer token must not turn a bad certificate into an anonymous caller.
         last.clone()
             .filter(|_| self.chain.is_none() || is_bearer(value.as_bytes()))
     }
@@ -151,9 +172,4 @@ fn subprotocol_token(headers: &HeaderMap) -> Option<Arc<Identity>> {
         .filter(|it| sound && it.iter().all(u8::is_ascii_graphic))
         .and_then(|it| Identity::authorized_by(&[b"Bearer ", &*it].concat()));
     Some(identity.map_or_else(|| REJECTED.clone(), Arc::new))
-}
-
-/// The WebSocket subprotocols that a client offers, without the one that is a token.
-pub(crate) fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    elements(headers, header::SEC_WEBSOCKET_PROTOCOL).filter(|it| !it.starts_with(BEARER_PROTOCOL))
 }

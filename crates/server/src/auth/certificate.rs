@@ -29,7 +29,7 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What a certificate's user has besides a name and groups. That depends on the cluster's version.
+/// The fields that a certificate's user has besides a name and groups. They depend on the cluster's version.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct UserFields {
     uid: bool,
@@ -53,8 +53,14 @@ impl UserFieldsWatch {
 
     /// Returns `None` if upstream has yet to answer.
     pub(super) async fn get(&self) -> Option<UserFields> {
-        let mut fields = self.fields.get_or_init(|| self.start()).clone();
-        let _ = timeout(FIRST_ANSWER_TIMEOUT, fields.wait_for(Option::is_some)).await;
+        let fields = self.fields.get_or_init(|| self.start());
+        if fields.borrow().is_none() {
+            let _ = Box::pin(timeout(
+                FIRST_ANSWER_TIMEOUT,
+                fields.clone().wait_for(Option::is_some),
+            ))
+            .await;
+        }
         *fields.borrow()
     }
 

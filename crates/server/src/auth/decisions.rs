@@ -1,11 +1,11 @@
-//! Upstream's answers to access reviews, each held for `--auth-ttl` from when it was asked for.
+//! Upstream's decisions in access reviews, each held for `--auth-ttl` from when it was asked for.
 
 use super::{
     attributes::Attributes,
     identity::{Digest, Identity},
-    review,
+    review::{self, Decision},
 };
-use crate::CallerAuth;
+use crate::settings::CallerAuth;
 use bytes::Bytes;
 use futures_util::{
     FutureExt,
@@ -22,19 +22,12 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-/// After a review fails, the same question waits this long before it is asked again.
+/// After a review fails, the same review waits this long before it is sent again.
 pub(super) const PAUSE: Duration = Duration::from_secs(1);
 
 /// How long a credential counts as known after upstream last accepted it.
 const KNOWN_FOR: Duration = Duration::from_secs(3600);
 const MAX_KNOWN: u64 = 32_768;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Decision {
-    Allowed,
-    /// With the authorizer's reason.
-    Denied(Arc<str>),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Failure {
@@ -46,10 +39,10 @@ pub(super) enum Failure {
 }
 
 pub(super) struct CachedDecision {
-    pub(super) answer: Decision,
-    /// When it is to be asked for again.
+    pub(super) decision: Decision,
+    /// When the decision is to be renewed.
     pub(super) due: Instant,
-    /// Its age, if only an outage makes it last.
+    /// The decision's age, if only an outage makes it last.
     pub(super) stale: Option<Duration>,
 }
 
@@ -59,29 +52,29 @@ pub(super) struct Decisions {
     upstream: Upstream,
     registry: Arc<Registry>,
     ttl: Duration,
-    /// An answer that is older than this when an outage begins doesn't last through it. Nor would
+    /// A decision that is older than this when an outage begins doesn't last through it. Nor would
     /// an open watch have gone unreviewed for longer.
-    oldest_revived: Duration,
+    max_age_in_outage: Duration,
     /// The credentials that upstream has accepted.
     accepted: Cache<Digest, ()>,
-    known: Budget,
-    /// Anyone can make up tokens, so they take nothing from those that are known.
-    unknown: Budget,
+    known: Pool,
+    /// Anyone can make up tokens, so unverified ones get a small pool of their own.
+    unknown: Pool,
     /// When the last review began that found upstream unreachable, unless one has reached it since.
     outage: Mutex<Option<Instant>>,
     pub(super) reviews: IntCounterVec,
 }
 
-struct Budget {
+struct Pool {
     entries: Cache<Digest, Arc<Mutex<Entry>>>,
     reviews: Semaphore,
 }
 
-/// One question of one identity.
+/// The state of one review for one identity.
 #[derive(Default)]
 struct Entry {
-    /// With when it was asked for.
-    answer: Option<(Instant, Decision)>,
+    /// The last decision, and when it was asked for.
+    decision: Option<(Instant, Decision)>,
     failure: Option<(Instant, Failure)>,
     in_flight: Option<InFlight>,
 }
@@ -92,9 +85,9 @@ impl Decisions {
         registry: Arc<Registry>,
         settings: CallerAuth,
     ) -> Arc<Self> {
-        let oldest_revived = settings.ttl + settings.reauthorize_watches + 2 * review::TIMEOUT;
-        let lifetime = oldest_revived + registry.policy().serve_stale;
-        let budget = |entries, reviews| Budget {
+        let max_age_in_outage = settings.ttl + settings.reauthorize_watches + 2 * review::TIMEOUT;
+        let lifetime = max_age_in_outage + registry.policy().serve_stale;
+        let pool = |entries, reviews| Pool {
             entries: Cache::builder()
                 .max_capacity(entries)
                 .time_to_idle(lifetime)
@@ -105,13 +98,13 @@ impl Decisions {
             upstream,
             registry,
             ttl: settings.ttl,
-            oldest_revived,
+            max_age_in_outage,
             accepted: Cache::builder()
                 .max_capacity(MAX_KNOWN)
                 .time_to_live(KNOWN_FOR)
                 .build(),
-            known: budget(65_536, 32),
-            unknown: budget(4096, 8),
+            known: pool(65_536, 32),
+            unknown: pool(4096, 8),
             outage: Mutex::default(),
             reviews: IntCounterVec::new(
                 opts!("informerd_reviews_total", "Access reviews that were sent."),
@@ -134,30 +127,30 @@ impl Decisions {
     pub(super) async fn get(
         self: &Arc<Self>,
         identity: &Arc<Identity>,
-        question: &Attributes<'_>,
+        attributes: &Attributes<'_>,
     ) -> Result<CachedDecision, Failure> {
         if identity.has_expired() {
             return Err(Failure::Rejected);
         }
-        let question = question.review(identity);
-        let key = identity.digest.with(&question);
+        let attributes = attributes.review(identity.is_anonymous());
+        let key = identity.digest.with(&attributes);
         let entry = self.known.entries.get(&key);
         let entry = entry.unwrap_or_else(|| self.first_entry(identity, key));
         let start = || {
             // A task of its own, so that it goes on for the others if this request is dropped.
             let review = self
                 .clone()
-                .review(identity.clone(), question, key, entry.clone());
+                .review(identity.clone(), attributes, key, entry.clone());
             let task = tokio::spawn(review).map(|it| it.unwrap_or(Err(Failure::Unanswered)));
             task.boxed().shared()
         };
-        let in_flight = match self.look(&mut entry.lock(), start) {
+        let in_flight = match self.lookup(&mut entry.lock(), start) {
             ControlFlow::Break(decision) => return decision,
             ControlFlow::Continue(in_flight) => in_flight,
         };
         match in_flight.await {
-            Ok(answer) => Ok(CachedDecision {
-                answer,
+            Ok(decision) => Ok(CachedDecision {
+                decision,
                 due: Instant::now(),
                 stale: None,
             }),
@@ -167,22 +160,22 @@ impl Decisions {
 
     /// A credential becomes known a moment before the entry of its first review is moved.
     fn first_entry(&self, identity: &Identity, key: Digest) -> Arc<Mutex<Entry>> {
-        let budget = self.budget(identity);
+        let pool = self.pool(identity);
         match self.unknown.entries.get(&key) {
             Some(entry) => entry,
             // Unlike `or_default`, this gives requests that come together the same entry.
-            None => budget.entries.get_with(key, Arc::default),
+            None => pool.entries.get_with(key, Arc::default),
         }
     }
 
-    /// Gives what `entry` holds, or else the review to wait for.
-    fn look(
+    /// Returns the decision that `entry` holds, or else the review to wait for.
+    fn lookup(
         &self,
         entry: &mut Entry,
         start: impl FnOnce() -> InFlight,
     ) -> ControlFlow<Result<CachedDecision, Failure>, InFlight> {
         let age = entry
-            .answer
+            .decision
             .as_ref()
             .map_or(Duration::MAX, |(asked, _)| asked.elapsed());
         let paused = entry.failure.filter(|(at, _)| at.elapsed() < PAUSE);
@@ -190,9 +183,9 @@ impl Decisions {
         if age > self.ttl / 2 && paused.is_none() && entry.in_flight.is_none() {
             entry.in_flight = Some(start());
         }
-        let fresh = entry.answer.as_ref().filter(|_| age <= self.ttl);
-        let held = fresh.map(|(asked, answer)| CachedDecision {
-            answer: answer.clone(),
+        let fresh = entry.decision.as_ref().filter(|_| age <= self.ttl);
+        let held = fresh.map(|(asked, decision)| CachedDecision {
+            decision: decision.clone(),
             due: *asked + self.ttl / 2,
             stale: None,
         });
@@ -207,24 +200,24 @@ impl Decisions {
     }
 
     fn through_outage(&self, entry: &Entry) -> Option<CachedDecision> {
-        let (asked, answer) = entry.answer.as_ref()?;
+        let (asked, decision) = entry.decision.as_ref()?;
         let failed = self
             .outage
             .lock()
             .filter(|it| it.elapsed() < PAUSE + 3 * review::TIMEOUT)?;
-        // While the feeds are heard from, it is only the reviews that fail.
+        // While the caches' watches are alive, only the reviews fail, which is no outage.
         let heard = self.registry.last_heard().unwrap_or(*asked);
         let lasts = heard <= failed
-            && heard <= *asked + self.oldest_revived
+            && heard <= *asked + self.max_age_in_outage
             && heard.elapsed() < self.registry.policy().serve_stale;
         lasts.then(|| CachedDecision {
-            answer: answer.clone(),
+            decision: decision.clone(),
             due: *asked,
             stale: Some(asked.elapsed()),
         })
     }
 
-    fn budget(&self, identity: &Identity) -> &Budget {
+    fn pool(&self, identity: &Identity) -> &Pool {
         if self.knows(identity) {
             &self.known
         } else {
@@ -235,14 +228,14 @@ impl Decisions {
     async fn review(
         self: Arc<Self>,
         identity: Arc<Identity>,
-        question: Bytes,
+        attributes: Bytes,
         key: Digest,
         entry: Arc<Mutex<Entry>>,
     ) -> Result<Decision, Failure> {
-        let turn = timeout(review::TIMEOUT, self.budget(&identity).reviews.acquire()).await;
+        let permit = timeout(review::TIMEOUT, self.pool(&identity).reviews.acquire()).await;
         let asked = Instant::now();
-        let result = match &turn {
-            Ok(_) => self.ask(&identity, &question).await,
+        let result = match &permit {
+            Ok(_) => self.ask(&identity, &attributes).await,
             Err(_) => Err(Failure::Throttled),
         };
         if result.is_ok() && self.knows(&identity) {
@@ -255,24 +248,24 @@ impl Decisions {
             .err()
             .map(|failure| (Instant::now(), *failure));
         match &result {
-            Ok(answer) => entry.answer = Some((asked, answer.clone())),
-            Err(Failure::Rejected) => entry.answer = None,
+            Ok(decision) => entry.decision = Some((asked, decision.clone())),
+            Err(Failure::Rejected) => entry.decision = None,
             Err(_) => {}
         }
         result
     }
 
-    async fn ask(&self, identity: &Identity, question: &Bytes) -> Result<Decision, Failure> {
+    async fn ask(&self, identity: &Identity, attributes: &Bytes) -> Result<Decision, Failure> {
         let began = Instant::now();
-        let result = review::access(&self.upstream, identity, question).await;
+        let result = review::access(&self.upstream, identity, attributes).await;
         // A caller can bring on a 429, and a broken authorizer gives 500. Neither is an outage.
         let unreachable =
             |error: &Error| error.is_outage() && !matches!(error.code(), Some(429 | 500));
         *self.outage.lock() = result.as_ref().is_err_and(unreachable).then_some(began);
         let result = match result {
-            Ok(answer) => {
+            Ok(decision) => {
                 self.note_accepted(identity);
-                Ok(answer)
+                Ok(decision)
             }
             Err(error) if matches!(error.code(), Some(401 | 403)) => {
                 self.accepted.invalidate(&identity.digest);

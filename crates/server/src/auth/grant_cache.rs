@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use std::collections::VecDeque;
 use tokio::time::Instant;
 
-const MOST: usize = 16;
+const MAX_GRANTS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct GrantCache(Mutex<VecDeque<CachedGrant>>);
@@ -23,9 +23,9 @@ struct CachedGrant {
 }
 
 impl GrantCache {
-    pub(super) fn find(&self, question: &Attributes<'_>) -> Option<ListPermission> {
+    pub(super) fn find(&self, attributes: &Attributes<'_>) -> Option<ListPermission> {
         let (grants, now) = (self.0.lock(), Instant::now());
-        question.wider().find_map(|(_, wider)| {
+        attributes.wider().find_map(|(_, wider)| {
             let (grant, namespace) = wider.scope()?;
             let is_for = |it: &CachedGrant| {
                 it.grant.each_ref().map(|it| &**it) == grant && &*it.namespace == namespace
@@ -40,7 +40,7 @@ impl GrantCache {
             return;
         };
         let mut grants = self.0.lock();
-        grants.truncate(MOST - 1);
+        grants.truncate(MAX_GRANTS - 1);
         grants.push_front(CachedGrant {
             grant: grant.map(Into::into),
             namespace: namespace.into(),

@@ -6,11 +6,11 @@ use informerd_upstream::Sender;
 use serde::Deserialize;
 use std::time::{Duration, SystemTime};
 
-/// A SHA-256. It stands for a credential wherever that would outlive its connection.
+/// A SHA-256 digest, which stands for a credential wherever that would outlive its connection.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Digest([u8; 32]);
 
-/// Someone as whom a request goes upstream.
+/// An identity under which a request goes upstream.
 pub(crate) struct Identity {
     /// `Authorization` and `Impersonate-*`, and nothing else.
     headers: HeaderMap,
@@ -61,7 +61,7 @@ impl Identity {
         Self::new(HeaderMap::new(), None, None)
     }
 
-    /// The value goes upstream as it came, so that only the apiserver decides what it means.
+    /// The `Authorization` value goes upstream as it came, so that only the apiserver decides what it means.
     pub(super) fn authorized_by(value: &[u8]) -> Option<Self> {
         let mut value = HeaderValue::from_bytes(value).ok()?;
         value.set_sensitive(true);
@@ -118,7 +118,7 @@ impl Identity {
     }
 }
 
-/// The `exp` of a JWT. It needs no signature, since it can only shorten what upstream has granted.
+/// The `exp` of a JWT. The signature is not checked, since `exp` can only shorten what upstream has granted.
 fn expiry(authorization: &[u8]) -> Option<SystemTime> {
     #[derive(Deserialize)]
     struct Claims {

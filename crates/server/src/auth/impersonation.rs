@@ -65,7 +65,7 @@ impl User {
             .ok_or("a value is empty, or begins or ends with a space")
     }
 
-    /// The request's own, for upstream to judge.
+    /// The request's own `Impersonate-*` headers, for upstream to judge.
     pub(super) fn raw_headers(headers: &HeaderMap) -> HeaderMap {
         let own = headers.iter().filter(|(name, _)| is_impersonation(name));
         own.map(|(name, value)| (name.clone(), value.clone()))
@@ -79,7 +79,7 @@ impl User {
         })
     }
 
-    /// Only for one that [fits](Self::fits_headers).
+    /// Panics unless the user [fits](Self::fits_headers) in headers.
     pub(super) fn headers(&self) -> HeaderMap {
         let header = |(name, value)| (name, HeaderValue::from_str(value).expect("it fits"));
         self.lines().map(header).collect()
@@ -97,7 +97,7 @@ impl User {
             .chain(extra)
     }
 
-    /// What someone must be allowed to act as this user, in the order in which upstream checks it.
+    /// The rights that it takes to act as this user, in the order in which upstream checks them.
     pub(super) fn rights_needed(&self) -> Vec<ResourceAttributes<'_>> {
         const AUTHENTICATION: &str = "authentication.k8s.io";
         let right = |group, resource, name| ResourceAttributes {

@@ -1,13 +1,13 @@
 //! The reviews, as requests to upstream.
 
-use super::{attributes::Attributes, decisions::Decision, identity::Identity};
+use super::{attributes::Attributes, identity::Identity};
 use bytes::Bytes;
 use http::{Request, header, request};
 use informerd_upstream as upstream;
 use informerd_upstream::{Error, Sender, Upstream};
 use informerd_wire::{Encoding, Malformed};
 use serde::{Deserialize, de::DeserializeOwned};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
 
 /// After this long it is quicker to forward the request.
@@ -17,7 +17,12 @@ const SELF_ACCESS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreview
 const ACCESS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 const SELF: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
-pub(super) const ANONYMOUS: &str = "system:anonymous";
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Decision {
+    Allowed,
+    /// The text is the authorizer's reason.
+    Denied(Arc<str>),
+}
 
 #[derive(Deserialize)]
 struct Review<T> {
@@ -32,7 +37,7 @@ struct Access {
 }
 
 impl Access {
-    fn answer(self) -> Decision {
+    fn decision(self) -> Decision {
         match self.allowed {
             true => Decision::Allowed,
             false => Decision::Denied(self.reason.into()),
@@ -62,7 +67,7 @@ pub(super) async fn access(
         Err(error) if error.code() == Some(403) && identity.is_anonymous() => {
             send(upstream, Sender::Informerd, ACCESS, review.clone())
                 .await
-                .map(Access::answer)
+                .map(Access::decision)
         }
         result => result,
     }
@@ -75,7 +80,7 @@ pub(super) async fn own_access(
 ) -> Result<Decision, Error> {
     send(upstream, identity.sender(), SELF_ACCESS, review.clone())
         .await
-        .map(Access::answer)
+        .map(Access::decision)
 }
 
 /// Who upstream takes this identity for.
@@ -86,9 +91,9 @@ pub(super) async fn username(upstream: &Upstream, identity: &Identity) -> Result
 
 pub(super) async fn informerd_may(
     upstream: &Upstream,
-    question: &Attributes<'_>,
+    attributes: &Attributes<'_>,
 ) -> Result<bool, Error> {
-    let review = question.own_review();
+    let review = attributes.review(false);
     match send::<Access>(upstream, Sender::Informerd, SELF_ACCESS, review).await {
         Err(error) if error.code() == Some(403) => Ok(false),
         access => Ok(access?.allowed),

@@ -1,32 +1,41 @@
 //! The guards of shared mode. Every caller acts as informerd there, and any local process, or any
 //! page in a local browser, can reach the port.
 
-use crate::{Proxy, request::error::ApiError, request::info::RequestInfo};
-use http::{Method, header, uri::Authority};
+use crate::request::{ApiError, RequestInfo};
+use http::{Method, header, request::Parts, uri::Authority};
+use informerd_cache::Registry;
 use informerd_wire::path::{ResourcePath, resolves_ambiguously};
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
+
+pub(crate) struct SharedModeGuard {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) allow_writes: bool,
+    pub(crate) allow_secrets: bool,
+}
 
 /// Keeps other sites' pages out. The `Host` gives away one that has rebound its name to this
 /// machine, and CORS doesn't cover WebSockets.
-pub(crate) fn check_origin(call: &RequestInfo<'_>) -> Result<(), ApiError> {
-    let host = match call.head.uri.authority() {
+pub(crate) fn check_origin(request: &RequestInfo) -> Result<(), ApiError> {
+    let host = match request.head.uri.authority() {
         Some(authority) => authority.as_str().as_bytes(),
-        None => call.header(header::HOST),
+        None => request.header(header::HOST),
     };
-    if call.peer.address.is_some() && !is_local(host) {
-        return Err(ApiError::ForeignHost);
+    if request.connection.address.is_some() && !is_local(host) {
+        return Err(ApiError::forbidden(
+            "the Host header must name this machine: localhost, or a loopback address",
+        ));
     }
-    for origin in call.head.headers.get_all(header::ORIGIN) {
+    for origin in request.head.headers.get_all(header::ORIGIN) {
         let site = ["http://", "https://"]
             .iter()
             .find_map(|it| origin.as_bytes().strip_prefix(it.as_bytes()));
         if !site.is_some_and(|site| site.eq_ignore_ascii_case(host)) {
-            return Err(ApiError::ForeignPage("Origin"));
+            return Err(foreign_page("Origin"));
         }
     }
-    match call.header("sec-fetch-site") {
+    match request.header("sec-fetch-site") {
         b"" | b"none" | b"same-origin" => Ok(()),
-        _ => Err(ApiError::ForeignPage("Sec-Fetch-Site")),
+        _ => Err(foreign_page("Sec-Fetch-Site")),
     }
 }
 
@@ -38,67 +47,81 @@ fn is_local(host: &[u8]) -> bool {
     })
 }
 
-/// Limits what a caller may do with informerd's identity.
-pub(crate) async fn check_access(proxy: &Proxy, call: &RequestInfo<'_>) -> Result<(), ApiError> {
-    if call
-        .head
-        .headers
-        .keys()
-        .any(|name| name.as_str().starts_with("impersonate-"))
-    {
-        return Err(ApiError::Impersonation);
-    }
-    if proxy.settings.allow_writes {
-        return Ok(());
-    }
-    if call.upgrades() && !call.is_watch() {
-        return Err(ApiError::NeedsWrites("an upgrade other than a watch"));
-    }
-    check_path(proxy, &call.head.method, call.path.as_ref()).await?;
-    if !call.path.as_ref().is_some_and(|path| path.regular) {
-        let resolved = ResourcePath::parse_resolved(call.head.uri.path());
-        check_path(proxy, &call.head.method, resolved.as_ref()).await?;
-    }
-    if resolves_ambiguously(call.head.uri.path()) {
-        return Err(ApiError::ParentSegment);
-    }
-    Ok(())
+fn foreign_page(header: &str) -> ApiError {
+    ApiError::forbidden(format_args!(
+        "the {header} header shows that another site's page sent this request"
+    ))
 }
 
-async fn check_path(
-    proxy: &Proxy,
-    method: &Method,
-    path: Option<&ResourcePath>,
-) -> Result<(), ApiError> {
-    let reviews = method == Method::POST && path.is_some_and(is_self_review);
-    if !matches!(*method, Method::GET | Method::HEAD) && !reviews {
-        return Err(ApiError::NeedsWrites(
-            "any request but a read or a self review",
-        ));
+fn needs_writes(what: &str) -> ApiError {
+    ApiError::forbidden(format_args!("{what} needs --allow-writes"))
+}
+
+pub(crate) fn parent_segment() -> ApiError {
+    ApiError::forbidden("a path with a `..` segment could lead elsewhere behind a gateway")
+}
+
+impl SharedModeGuard {
+    /// Limits what a caller may do with informerd's identity.
+    pub(crate) async fn check(&self, request: &RequestInfo) -> Result<(), ApiError> {
+        check_origin(request)?;
+        let Parts {
+            method,
+            uri,
+            headers,
+            ..
+        } = &request.head;
+        if headers
+            .keys()
+            .any(|name| name.as_str().starts_with("impersonate-"))
+        {
+            return Err(ApiError::forbidden("impersonation needs --auth caller"));
+        }
+        if self.allow_writes {
+            return Ok(());
+        }
+        if request.upgrades() && !request.is_watch() {
+            return Err(needs_writes("an upgrade other than a watch"));
+        }
+        self.check_path(method, request.path.as_ref()).await?;
+        if !request.path.as_ref().is_some_and(|path| path.regular) {
+            let resolved = ResourcePath::parse_resolved(uri.path());
+            self.check_path(method, resolved.as_ref()).await?;
+        }
+        if resolves_ambiguously(uri.path()) {
+            return Err(parent_segment());
+        }
+        Ok(())
     }
-    let Some(ResourcePath {
-        resource,
-        subresource,
-        ..
-    }) = path
-    else {
-        return Ok(());
-    };
-    if !matches!(
-        subresource.as_deref(),
-        None | Some("status" | "scale" | "log")
-    ) {
-        return Err(ApiError::NeedsWrites(
-            "any subresource but status, scale and log",
-        ));
+
+    async fn check_path(
+        &self,
+        method: &Method,
+        path: Option<&ResourcePath>,
+    ) -> Result<(), ApiError> {
+        let is_review = method == Method::POST && path.is_some_and(is_self_review);
+        if !matches!(*method, Method::GET | Method::HEAD) && !is_review {
+            return Err(needs_writes("any request but a read or a self review"));
+        }
+        let Some(path) = path else {
+            return Ok(());
+        };
+        if !matches!(
+            path.subresource.as_deref(),
+            None | Some("status" | "scale" | "log")
+        ) {
+            return Err(needs_writes("any subresource but status, scale and log"));
+        }
+        if path.resource.holds_secrets()
+            && !self.allow_secrets
+            && !self.registry.is_named(&path.resource).await
+        {
+            return Err(ApiError::forbidden(
+                "reading Secrets needs --allow-secrets, or their type named in --resource",
+            ));
+        }
+        Ok(())
     }
-    if resource.holds_secrets()
-        && !proxy.settings.allow_secrets
-        && !proxy.registry.is_named(resource).await
-    {
-        return Err(ApiError::NeedsSecrets);
-    }
-    Ok(())
 }
 
 fn is_self_review(path: &ResourcePath) -> bool {

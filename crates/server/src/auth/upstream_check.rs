@@ -1,7 +1,12 @@
+//! Checks that upstream authenticates callers itself.
+//!
 //! In front of `kubectl proxy`, or of an informerd in shared mode, every caller would pass.
 
-use super::{attributes::Attributes, identity::Identity, review};
-use crate::request::error::ApiError;
+use super::{
+    attributes::{ANONYMOUS, Attributes},
+    identity::Identity,
+    review,
+};
 use informerd_upstream::{Error, Upstream};
 use std::time::Duration;
 use tokio::{
@@ -9,21 +14,19 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-const RETRY: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// `None` until the first attempt has ended.
-pub(crate) struct UpstreamCheck(watch::Receiver<Option<Result<(), Unproven>>>);
+/// The result of the last attempt, which is `None` until the first has ended.
+pub(super) struct UpstreamCheck(watch::Receiver<Option<Result<(), UpstreamUnchecked>>>);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Unproven {
+pub enum UpstreamUnchecked {
     #[error(
         "upstream doesn't check who is calling, so --auth caller serves nothing. The kubeconfig must lead to the apiserver, not to a proxy that lends its own identity"
     )]
     AcceptsAnyCaller,
     #[error("upstream has yet to show that it checks tokens")]
     Unreached,
-    #[error("upstream has yet to tell its version, which decides whom a certificate names")]
-    CertificatesUnknown,
 }
 
 impl UpstreamCheck {
@@ -38,47 +41,47 @@ impl UpstreamCheck {
                     Err(cause) if before != Some(Err(cause.clone())) => tracing::warn!("{cause}"),
                     Err(_) => {}
                 }
-                sleep(RETRY).await;
+                sleep(RETRY_INTERVAL).await;
             }
         });
         Self(receiver)
     }
 
-    pub(crate) async fn passed(&self) -> Result<(), ApiError> {
+    pub(super) async fn passed(&self) -> Result<(), UpstreamUnchecked> {
         if let Some(result) = &*self.0.borrow() {
-            return Ok(result.clone()?);
+            return result.clone();
         }
-        let _ = Box::pin(timeout(RETRY, self.0.clone().wait_for(Option::is_some))).await;
-        let state = self.0.borrow().clone();
-        Ok(state.unwrap_or(Err(Unproven::Unreached))?)
+        let _ = Box::pin(timeout(
+            RETRY_INTERVAL,
+            self.0.clone().wait_for(Option::is_some),
+        ))
+        .await;
+        self.0
+            .borrow()
+            .clone()
+            .unwrap_or(Err(UpstreamUnchecked::Unreached))
     }
 }
 
 /// Whether upstream tells one caller from another.
-pub async fn check_upstream(upstream: &Upstream) -> Result<(), Unproven> {
+pub async fn check_upstream(upstream: &Upstream) -> Result<(), UpstreamUnchecked> {
     let inconclusive = |error: &Error| error.is_outage() || error.code().is_none();
     match review::username(upstream, &Identity::rejected()).await {
         Err(error) if error.code() == Some(401) => {}
-        Err(error) if inconclusive(&error) => return Err(Unproven::Unreached),
-        _ => return Err(Unproven::AcceptsAnyCaller),
+        Err(error) if inconclusive(&error) => return Err(UpstreamUnchecked::Unreached),
+        _ => return Err(UpstreamUnchecked::AcceptsAnyCaller),
     }
     // Some proxies pass a token on, and lend their own to a request that has none. Few clusters
     // let an anonymous caller review itself.
     let anonymous = Identity::anonymous();
-    match review::own_access(
-        upstream,
-        &anonymous,
-        &Attributes::page("/").review(&anonymous),
-    )
-    .await
-    {
+    match review::own_access(upstream, &anonymous, &Attributes::page("/").review(true)).await {
         Err(error) if matches!(error.code(), Some(401 | 403)) => return Ok(()),
-        Err(error) if inconclusive(&error) => return Err(Unproven::Unreached),
+        Err(error) if inconclusive(&error) => return Err(UpstreamUnchecked::Unreached),
         _ => {}
     }
     match review::username(upstream, &anonymous).await {
-        Ok(name) if name == review::ANONYMOUS => Ok(()),
-        Err(error) if inconclusive(&error) => Err(Unproven::Unreached),
-        _ => Err(Unproven::AcceptsAnyCaller),
+        Ok(name) if name == ANONYMOUS => Ok(()),
+        Err(error) if inconclusive(&error) => Err(UpstreamUnchecked::Unreached),
+        _ => Err(UpstreamUnchecked::AcceptsAnyCaller),
     }
 }

@@ -1,8 +1,9 @@
 //! Keeps the promises for reads that are forwarded.
 
 use super::Outgoing;
-use crate::{Proxy, request::info::RequestInfo, request::outcome::Bypass};
+use crate::request::{Bypass, RequestInfo};
 use http::Method;
+use informerd_cache::Registry;
 use informerd_wire::{
     ResourceVersion,
     options::{self, VersionMatch},
@@ -11,28 +12,28 @@ use informerd_wire::{
 };
 
 pub(super) fn adjust(
-    proxy: &Proxy,
-    call: &RequestInfo<'_>,
+    registry: &Registry,
+    request: &RequestInfo,
     bypass: Bypass,
-    request: &mut Outgoing,
+    outgoing: &mut Outgoing,
 ) {
-    let Some(path) = call
+    let Some(path) = request
         .path
         .as_ref()
-        .filter(|_| call.head.method == Method::GET)
+        .filter(|_| request.head.method == Method::GET)
     else {
         return;
     };
-    let mut query = call.query.clone();
-    let (registry, resource) = (&proxy.registry, &path.resource);
-    let mut changed = (call.says_no_cache() || registry.recently_written(resource))
+    let mut query = request.query.clone();
+    let resource = &path.resource;
+    let mut changed = (request.says_no_cache() || registry.recently_written(resource))
         && ask_for_latest(path, &mut query, registry.newest_known(resource));
-    if bypass.is_transient() && call.is_watch() {
+    if bypass.is_transient() && request.is_watch() {
         shorten(&mut query);
         changed = true;
     }
-    if changed && let Ok(target) = query.url(call.head.uri.path()).try_into() {
-        request.target = target;
+    if changed && let Ok(target) = query.url(request.head.uri.path()).try_into() {
+        outgoing.target = target;
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::{
-    auth::{Identity, subprotocols},
-    request::info::{RequestInfo, elements},
+    auth::{Caller, Identity},
+    request::{RequestInfo, elements, subprotocols},
 };
 use bytes::Bytes;
 use http::{
@@ -11,9 +11,9 @@ use hyper::body::Incoming;
 use informerd_upstream::{Body, Error, LongRunning, Sender, Upstream};
 use std::{collections::HashSet, sync::Arc};
 
-/// A client's request as upstream gets it. Of who is calling, it says only what `identity` does.
+/// A client's request as upstream gets it. Only `identity` says who is calling.
 pub(crate) struct Outgoing {
-    /// `None` for informerd's own.
+    /// `None` to send the request as informerd.
     identity: Option<Arc<Identity>>,
     method: Method,
     pub(super) target: PathAndQuery,
@@ -23,8 +23,8 @@ pub(crate) struct Outgoing {
 }
 
 impl Outgoing {
-    pub(crate) fn new(call: &RequestInfo<'_>) -> Self {
-        let original = &call.head.headers;
+    pub(crate) fn new(request: &RequestInfo, caller: Option<&Caller>) -> Self {
+        let original = &request.head.headers;
         let mut headers = end_to_end(original, |name| {
             let name = name.as_str();
             matches!(
@@ -33,7 +33,7 @@ impl Outgoing {
             ) || name.starts_with("x-remote-")
                 || name.starts_with("impersonate-")
         });
-        if call.upgrades() {
+        if request.upgrades() {
             headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
             headers.extend(
                 original
@@ -47,9 +47,9 @@ impl Outgoing {
             headers.extend(protocols.map(|it| (header::SEC_WEBSOCKET_PROTOCOL, it)));
         }
         Self {
-            identity: call.caller.as_ref().map(|it| it.identity.clone()),
-            method: call.head.method.clone(),
-            target: call
+            identity: caller.map(|caller| caller.identity.clone()),
+            method: request.head.method.clone(),
+            target: request
                 .head
                 .uri
                 .path_and_query()
@@ -57,7 +57,7 @@ impl Outgoing {
                 .unwrap_or(PathAndQuery::from_static("/")),
             headers,
             body: Bytes::new(),
-            is_long_running: is_long_running(call),
+            is_long_running: is_long_running(request),
         }
     }
 
@@ -86,13 +86,13 @@ impl Outgoing {
 }
 
 /// Whether the apiserver would wait any time for a kubelet, a Service or a profile.
-fn is_long_running(call: &RequestInfo<'_>) -> bool {
-    match &call.path {
+fn is_long_running(request: &RequestInfo) -> bool {
+    match &request.path {
         Some(path) => matches!(
             path.subresource.as_deref(),
             Some("attach" | "exec" | "log" | "portforward" | "proxy")
         ),
-        None => call.head.uri.path().starts_with("/debug/pprof/"),
+        None => request.head.uri.path().starts_with("/debug/pprof/"),
     }
 }
 

@@ -1,12 +1,12 @@
 //! Streams upstream's body to the client.
 
-use crate::{Proxy, Response, app::Ending, request::info::RequestInfo};
+use crate::request::{RequestInfo, Response, WatchEnd};
 use axum::{BoxError, body::Body};
 use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_cache::Cache;
+use informerd_cache::{Cache, Registry};
 use informerd_upstream as upstream;
 use informerd_wire::{
     Encoding, ResourceVersion, Status,
@@ -20,13 +20,13 @@ use tokio::{
 };
 
 /// A watch that is quiet for this long has sent its initial state.
-const END_OF_STATE: Duration = Duration::from_millis(500);
-/// One that is never quiet, and won't mark the end of that state, is given this long for it.
-const UNMARKED_STATE: Duration = Duration::from_secs(3);
-/// And one that is quiet for this long is between two events.
-const END_OF_EVENT: Duration = Duration::from_millis(20);
-/// One that is never quiet is cut off after this long.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const STATE_SILENCE: Duration = Duration::from_millis(500);
+/// A watch that is never quiet, and won't mark the end of its initial state, gets this long for it.
+const UNMARKED_STATE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A watch that is quiet for this long is between two events.
+const EVENT_SILENCE: Duration = Duration::from_millis(20);
+/// A watch that has to end, and is never quiet, is cut off after this long.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Holds `permit` until the body is sent.
 pub(super) fn body(
@@ -41,22 +41,22 @@ pub(super) fn body(
     })
 }
 
-/// Holds `permit` through the initial state, and ends between two events when it has to.
+/// Holds `permit` through the initial state, and ends the watch between two events.
 pub(super) fn watch(
-    proxy: &Arc<Proxy>,
-    call: &RequestInfo<'_>,
+    registry: &Registry,
+    request: &RequestInfo,
     response: http::Response<Incoming>,
     permit: Option<OwnedSemaphorePermit>,
+    end: WatchEnd,
 ) -> Response {
-    let resumption =
-        upstream::encoding(response.headers()).and_then(|it| Resumption::new(proxy, call, it));
-    let ending = proxy.ending(call);
+    let resumption = upstream::encoding(response.headers())
+        .and_then(|it| Resumption::new(registry, request, it));
     // The mark can't be seen in a compressed stream.
     let marked = !response
         .headers()
         .contains_key(http::header::CONTENT_ENCODING)
         && matches!(
-            &call.read,
+            &request.read,
             Ok(Read::Watch(Watch {
                 start: Start::State { marked: true, .. },
                 ..
@@ -68,7 +68,7 @@ pub(super) fn watch(
             permit,
             unmarked_since: (!marked).then(Instant::now),
             resumption,
-            ending,
+            end,
             ended: None,
         };
         Body::from_stream(stream::unfold(relay, async |mut it| {
@@ -82,8 +82,8 @@ struct Relay {
     permit: Option<OwnedSemaphorePermit>,
     unmarked_since: Option<Instant>,
     resumption: Option<Resumption>,
-    ending: Ending,
-    /// When `ending` returned.
+    end: WatchEnd,
+    /// When the watch was told to end.
     ended: Option<Instant>,
 }
 
@@ -99,21 +99,21 @@ impl Relay {
     async fn next(&mut self) -> Option<Result<Bytes, BoxError>> {
         let frame = loop {
             match self.ended {
-                Some(ended) if ended.elapsed() > LAST_WORDS => {
+                Some(ended) if ended.elapsed() > CLOSE_TIMEOUT => {
                     return Some(Err("the watch has to end".into()));
                 }
-                Some(_) => break timeout(END_OF_EVENT, self.body.frame()).await.ok()?,
+                Some(_) => break timeout(EVENT_SILENCE, self.body.frame()).await.ok()?,
                 None => tokio::select! {
                     biased;
-                    () = &mut self.ending => self.ended = Some(Instant::now()),
+                    () = self.end.wait() => self.ended = Some(Instant::now()),
                     frame = self.body.frame() => break frame,
-                    () = sleep(END_OF_STATE), if self.permit.is_some() => self.permit = None,
+                    () = sleep(STATE_SILENCE), if self.permit.is_some() => self.permit = None,
                 },
             }
         };
         let chunk = frame?.map(|it| it.into_data().unwrap_or_default());
         let state_is_over = |_: &mut _| match self.unmarked_since {
-            Some(since) => since.elapsed() > UNMARKED_STATE,
+            Some(since) => since.elapsed() > UNMARKED_STATE_TIMEOUT,
             None => chunk
                 .as_ref()
                 .is_ok_and(|it| event::mentions_end_of_list(it)),
@@ -129,22 +129,18 @@ impl Relay {
 }
 
 impl Resumption {
-    fn new(proxy: &Proxy, call: &RequestInfo<'_>, encoding: Encoding) -> Option<Self> {
+    fn new(registry: &Registry, request: &RequestInfo, encoding: Encoding) -> Option<Self> {
         let (
             Some(path),
             Ok(Read::Watch(Watch {
                 start: Start::After(version),
                 ..
             })),
-        ) = (&call.path, &call.read)
+        ) = (&request.path, &request.read)
         else {
             return None;
         };
-        let find = |encoding| {
-            proxy
-                .registry
-                .find(&path.resource, path.namespace.as_deref(), encoding)
-        };
+        let find = |encoding| registry.find(&path.resource, path.namespace.as_deref(), encoding);
         let cache = find(encoding).or_else(|| find(Encoding::Json))?;
         Some(Self {
             cache,

@@ -1,29 +1,25 @@
-use crate::{Proxy, Response, request::info::RequestInfo};
+use crate::request::{RequestInfo, Response, WatchEnd};
+use futures_util::future::OptionFuture;
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
-use std::{future, sync::Arc};
 use tokio::io::copy_bidirectional;
 
 /// Joins two upgraded connections, whatever their protocol, once the client has upstream's 101.
 pub(super) fn open(
-    proxy: &Arc<Proxy>,
-    call: &RequestInfo<'_>,
+    request: &RequestInfo,
     mut response: http::Response<Incoming>,
+    watch_end: Option<WatchEnd>,
 ) -> Response {
-    let client = call.head.extensions.get::<OnUpgrade>().cloned();
+    let client = request.head.extensions.get::<OnUpgrade>().cloned();
     let upstream = hyper::upgrade::on(&mut response);
-    let peer = call.peer.clone();
-    let ending = match call.is_watch() {
-        true => proxy.ending(call),
-        false => Box::pin(future::pending()),
-    };
-    proxy.connections.spawn(async move {
-        let _held = peer;
+    let connection = request.connection.clone();
+    request.connection.tasks.spawn(async move {
+        let _counted = connection;
         let (client, upstream) = tokio::try_join!(client?, upstream).ok()?;
         let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
         tokio::select! {
             _ = copy_bidirectional(&mut client, &mut upstream) => None::<()>,
-            () = ending => None,
+            Some(()) = OptionFuture::from(watch_end.as_ref().map(WatchEnd::wait)) => None,
         }
     });
     response.map(|_| Default::default())

@@ -1,6 +1,7 @@
-use crate::request::error::ApiError;
+use crate::request::ApiError;
 use axum::body::Body;
 use bytes::Bytes;
+use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use std::{sync::Arc, time::Duration};
@@ -10,41 +11,50 @@ use tokio::{
 };
 
 /// The apiserver itself takes 3 MiB.
-pub(crate) const MAX_BODY: usize = 16 << 20;
+pub(super) const MAX_BODY_BYTES: usize = 16 << 20;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Reads a request's whole body, so that it can be sent again with fresh credentials. It counts
+/// Reads a request's whole body, so that it can be sent again with fresh credentials. The body
+/// counts
 /// against `budget` until the permit is dropped.
 pub(super) async fn read(
     mut body: Body,
     budget: &Arc<Semaphore>,
 ) -> Result<(Bytes, OwnedSemaphorePermit), ApiError> {
-    if body.size_hint().lower() > MAX_BODY as u64 {
-        return Err(ApiError::BodyTooLarge);
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
     }
     let charge = |bytes: usize| {
         budget
             .clone()
             .try_acquire_many_owned(bytes as u32)
-            .map_err(|_| ApiError::TooManyBodies)
+            .map_err(|_| ApiError::too_many_requests("too many request bodies are on their way"))
     };
     let collect = async {
         let (mut bytes, mut permit) = (Vec::new(), charge(0)?);
         while let Some(frame) = body.frame().await {
             let data = frame
-                .map_err(|_| ApiError::BodyBroken)?
+                .map_err(|_| ApiError::bad_request("the request body was cut short"))?
                 .into_data()
                 .unwrap_or_default();
-            if bytes.len() + data.len() > MAX_BODY {
-                return Err(ApiError::BodyTooLarge);
+            if bytes.len() + data.len() > MAX_BODY_BYTES {
+                return Err(too_large());
             }
             permit.merge(charge(data.len())?);
             bytes.extend_from_slice(&data);
         }
         Ok((bytes.into(), permit))
     };
-    timeout(TIMEOUT, collect)
-        .await
-        .map_err(|_| ApiError::BodyTooSlow)?
+    timeout(READ_TIMEOUT, collect).await.map_err(|_| {
+        ApiError::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the request body didn't arrive in time",
+        )
+    })?
+}
+
+fn too_large() -> ApiError {
+    let message = format!("a request body may have {MAX_BODY_BYTES} bytes at most");
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }

@@ -1,7 +1,7 @@
 //! From chunks of compact bytes to a response: indented, compressed and streamed as they are read.
 
 use super::chunk::CHUNK;
-use crate::Response;
+use crate::request::Response;
 use axum::body::Body;
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
@@ -15,7 +15,7 @@ use std::{convert::Infallible, io::Write, iter, mem};
 /// The apiserver compresses only what is larger.
 const GZIP_THRESHOLD: usize = 128 << 10;
 
-/// An empty one stands for work that has had no result yet, after which others may get a turn.
+/// An empty chunk stands for work without a result yet, after which the task may yield.
 type Chunk = Result<Bytes, Revoked>;
 type Chunks = Box<dyn Iterator<Item = Chunk> + Send>;
 
@@ -72,10 +72,10 @@ impl BodyEncoder {
     }
 }
 
-/// An error as the apiserver would give it. A `human` gets JSON indented.
-pub(super) async fn error(status: &Status, form: ErrorForm, human: bool) -> Response {
+/// An error as the apiserver would give it. With `wants_pretty`, JSON is indented.
+pub(super) async fn error(status: &Status, form: ErrorForm, wants_pretty: bool) -> Response {
     let (encoding, pretty) = match form {
-        ErrorForm::Chosen(choice) => (choice.shape.encoding(), choice.pretty || human),
+        ErrorForm::Chosen(choice) => (choice.shape.encoding(), choice.pretty || wants_pretty),
         ErrorForm::Fallback => (Encoding::Json, true),
     };
     let mut bytes = Vec::new();

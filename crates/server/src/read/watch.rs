@@ -1,21 +1,21 @@
 //! A watch, as a stream of encoded events.
 
 use super::{
-    Source,
+    Selected,
     chunk::{self, CHUNK},
     render::Renderer,
 };
-use crate::{app::Ending, request::outcome::Bypass};
+use crate::request::{Bypass, WatchEnd};
 use bytes::Bytes;
 use futures_util::{
-    FutureExt, Stream, StreamExt,
-    future::{self, Either, poll_fn},
+    Stream, StreamExt,
+    future::{self, BoxFuture, Either},
     stream,
 };
 use informerd_cache::{
     CacheWatcher, Change, Object, PendingItems, Query, Resumed, Revoked, WatchUpdate,
 };
-use informerd_task::{Seldom, YieldBudget};
+use informerd_task::YieldBudget;
 use informerd_wire::{
     ResourceVersion, Status,
     accept::Representation,
@@ -23,7 +23,7 @@ use informerd_wire::{
     options::{Start, Watch},
     table::Timestamp,
 };
-use std::{mem, pin::Pin, sync::Arc, task::Poll, time::Duration, vec};
+use std::{mem, pin::Pin, sync::Arc, time::Duration, vec};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
@@ -35,44 +35,37 @@ struct Watcher {
     subscription: CacheWatcher,
     /// The objects of the initial state that are left.
     initial: Option<PendingItems>,
-    /// Several events of the initial state may go in one item.
+    /// Whether several events of the initial state may share one chunk.
     batches: bool,
     turn: YieldBudget,
-    /// The initial state ends in a bookmark.
+    /// Whether the initial state ends in a bookmark.
     marked: bool,
     changes: vec::IntoIter<Arc<Change>>,
     /// The version that the watch began at.
     start: ResourceVersion,
     bookmarks: bool,
-    /// The next Table carries the column definitions.
+    /// Whether the next Table carries the column definitions.
     columns: bool,
     deadline: Instant,
-    /// Set to the next bookmark, or else to the deadline.
+    /// Fires at the next bookmark, or else at the deadline.
     timer: Pin<Box<Sleep>>,
-    ending: Ending,
-    /// For the timer and the ending.
-    alarms: Seldom,
+    ended: BoxFuture<'static, ()>,
     failed: bool,
 }
 
-enum Alarm {
-    Bookmark,
-    End,
-}
-
 pub(super) async fn events(
-    source: &Source<'_>,
+    selected: &Selected<'_>,
     watch: &Watch,
     batches: bool,
-    ending: Ending,
+    end: WatchEnd,
 ) -> Result<impl Stream<Item = Bytes> + use<>, Bypass> {
-    let Source {
+    let Selected {
         cache,
         view,
         renderer,
         strict,
         ..
-    } = source;
+    } = selected;
     let (snapshot, schema) = (&view.snapshot, renderer.schema());
     let can_stream = schema.end_bookmark().is_some();
     if watch.needs_streaming && !can_stream {
@@ -82,7 +75,7 @@ pub(super) async fn events(
     if marked && !renderer.can_mark_end_of_list() {
         return Err(Bypass::MediaType);
     }
-    let query = Query::new(schema, source.namespace, &watch.selectors)?;
+    let query = Query::new(schema, selected.namespace, &watch.selectors)?;
     let initial = match watch.start {
         Start::State { .. } => Some(cache.lend(snapshot.collect(&query, "", usize::MAX).await)),
         _ => None,
@@ -118,8 +111,7 @@ pub(super) async fn events(
         columns: matches!(renderer.shape(), Representation::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),
-        ending,
-        alarms: Seldom::default(),
+        ended: Box::pin(async move { end.wait().await }),
         failed: false,
     };
     watcher.set_timer();
@@ -144,21 +136,13 @@ impl Watcher {
                     return Some(event);
                 }
             }
-            let alarm = poll_fn(|cx| {
-                self.alarms.poll(cx, |cx| match self.ending.poll_unpin(cx) {
-                    Poll::Ready(()) => Poll::Ready(Alarm::End),
-                    Poll::Pending => self.timer.poll_unpin(cx).map(|()| {
-                        match self.timer.deadline() < self.deadline {
-                            true => Alarm::Bookmark,
-                            false => Alarm::End,
-                        }
-                    }),
-                })
-            });
             tokio::select! {
                 biased;
-                alarm = alarm => {
-                    let Alarm::Bookmark = alarm else { break };
+                () = &mut self.ended => break,
+                () = &mut self.timer => {
+                    if self.timer.deadline() >= self.deadline {
+                        break;
+                    }
                     self.set_timer();
                     if let Some(event) = self.bookmark() {
                         return Some(event);

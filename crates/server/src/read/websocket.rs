@@ -1,9 +1,6 @@
 //! A watch over a WebSocket, with one event in each message.
 
-use crate::{
-    Proxy, Response, auth::subprotocols, request::info::RequestInfo, request::outcome::Bypass,
-    transport::ConnectionInfo,
-};
+use crate::request::{Bypass, ConnectionInfo, RequestInfo, Response, subprotocols};
 use axum::extract::{
     FromRequestParts,
     ws::{CloseFrame, Message, Utf8Bytes, WebSocket, WebSocketUpgrade, close_code},
@@ -19,12 +16,12 @@ use tokio::time::timeout;
 const MAX_MESSAGE: usize = 4096;
 
 /// A handshake that isn't plainly right is left to the apiserver, which also insists on an `Origin`.
-pub(super) async fn accept(call: &RequestInfo<'_>) -> Result<WebSocketUpgrade, Bypass> {
-    let upgrade = WebSocketUpgrade::from_request_parts(&mut call.head.clone(), &())
+pub(super) async fn accept(request: &RequestInfo) -> Result<WebSocketUpgrade, Bypass> {
+    let upgrade = WebSocketUpgrade::from_request_parts(&mut request.head.clone(), &())
         .await
         .ok();
-    let upgrade = upgrade.filter(|_| call.head.headers.contains_key(header::ORIGIN));
-    let mut protocols = subprotocols(&call.head.headers).map(str::to_owned);
+    let upgrade = upgrade.filter(|_| request.head.headers.contains_key(header::ORIGIN));
+    let mut protocols = subprotocols(&request.head.headers).map(str::to_owned);
     // The apiserver agrees to a single subprotocol whatever it is, and refuses several.
     let (Some(upgrade), protocol, None) = (upgrade, protocols.next(), protocols.next()) else {
         return Err(Bypass::Malformed);
@@ -40,16 +37,13 @@ pub(super) fn respond(
     upgrade: WebSocketUpgrade,
     events: impl Stream<Item = Bytes> + Send + 'static,
     encoding: Encoding,
-    proxy: &Proxy,
-    peer: &Arc<ConnectionInfo>,
+    connection: &Arc<ConnectionInfo>,
 ) -> Response {
-    let (held, patience) = (
-        (peer.clone(), proxy.connections.token()),
-        proxy.settings.stall_timeout,
-    );
+    let connection = connection.clone();
+    let delays_shutdown = connection.tasks.token();
     upgrade.on_upgrade(async move |socket| {
-        relay(socket, events, encoding, patience).await;
-        drop(held);
+        relay(socket, events, encoding, connection.stall_timeout).await;
+        drop((connection, delays_shutdown));
     })
 }
 
@@ -57,7 +51,7 @@ async fn relay(
     mut socket: WebSocket,
     events: impl Stream<Item = Bytes>,
     encoding: Encoding,
-    patience: Duration,
+    stall_timeout: Duration,
 ) -> Option<()> {
     let mut events = pin!(events);
     loop {
@@ -73,13 +67,16 @@ async fn relay(
                 continue;
             }
         };
-        timeout(patience, socket.send(message)).await.ok()?.ok()?;
+        timeout(stall_timeout, socket.send(message))
+            .await
+            .ok()?
+            .ok()?;
     }
     let frame = CloseFrame {
         code: close_code::NORMAL,
         reason: Utf8Bytes::default(),
     };
-    timeout(patience, socket.send(Message::Close(Some(frame))))
+    timeout(stall_timeout, socket.send(Message::Close(Some(frame))))
         .await
         .ok()?
         .ok()

@@ -1,124 +1,51 @@
 //! The errors that informerd gives itself. Each reaches the client as a `Status`.
 
-use crate::{
-    Response, auth, forward, request,
-    request::cache_only::{CacheOnly, Obstacle},
-    request::outcome::Outcome,
-    transport,
-};
+use super::Response;
 use http::{HeaderValue, StatusCode, header};
-use informerd_upstream as upstream;
-use informerd_wire::{Encoding, Status, json_path::BadPath};
+use informerd_wire::{Encoding, Status};
+use std::fmt::Display;
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ApiError {
-    #[error("the Host header must name this machine: localhost, or a loopback address")]
-    ForeignHost,
-    #[error("the {0} header shows that another site's page sent this request")]
-    ForeignPage(&'static str),
-    #[error("impersonation needs --auth caller")]
-    Impersonation,
-    #[error("{0} needs --allow-writes")]
-    NeedsWrites(&'static str),
-    #[error("reading Secrets needs --allow-secrets, or their type named in --resource")]
-    NeedsSecrets,
-    #[error("a path with a `..` segment could lead elsewhere behind a gateway")]
-    ParentSegment,
-    #[error("its own credentials for the apiserver can't be used; its log has the cause")]
-    OwnCredentials,
-    #[error("this page needs the right to get its path, as a non-resource URL")]
-    PageForbidden,
-    #[error("the Impersonate-* headers can't be used: {0}")]
-    BadImpersonation(&'static str),
-    #[error("upstream can't say whether this certificate's user may impersonate")]
-    ImpersonationUnchecked,
-    #[error("too many new credentials are waiting for their first review")]
-    TooManyStrangers,
-    #[error(transparent)]
-    Unproven(#[from] auth::Unproven),
-    /// What the apiserver would say, were it to see the request as it came.
-    #[error("{}", .0.message)]
-    Forbidden(Box<Status>),
-    #[error("keepFields can't be used: {0}")]
-    BadProjection(#[from] BadPath),
-    #[error("there is no such index; this type has {0}")]
-    NoSuchIndex(String),
-    #[error("{0} can only come from the cache, which {1}")]
-    Unanswerable(CacheOnly, Obstacle),
-    #[error("there is no such page")]
-    NoSuchPage,
-    #[error("a selector may have {} bytes at most", request::info::MAX_SELECTOR)]
-    SelectorTooLong,
-    #[error("the headers may have {} bytes at most", transport::MAX_HEAD)]
-    HeadTooLarge,
-    #[error("the request's target is no path")]
-    BadTarget,
-    #[error("a request body may have {} bytes at most", forward::MAX_BODY)]
-    BodyTooLarge,
-    #[error("the request body didn't arrive in time")]
-    BodyTooSlow,
-    #[error("the request body was cut short")]
-    BodyBroken,
-    #[error("too many request bodies are on their way")]
-    TooManyBodies,
-    #[error("this type's cache isn't ready, and --max-forwarded-lists lists are already upstream")]
-    TooManyLists,
-    #[error("all of --max-connections are in use")]
-    TooManyConnections,
-    #[error(
-        "the request came back in a loop: the kubeconfig must lead to the cluster, not to informerd itself"
-    )]
-    Loop,
-    #[error(transparent)]
-    Upstream(#[from] upstream::Error),
-}
+#[derive(Debug)]
+pub(crate) struct ApiError(Box<Status>);
 
 impl ApiError {
-    fn code(&self) -> (StatusCode, &'static str) {
-        match self {
-            Self::ForeignHost
-            | Self::ForeignPage(_)
-            | Self::Impersonation
-            | Self::NeedsWrites(_)
-            | Self::ParentSegment
-            | Self::PageForbidden
-            | Self::Forbidden(_)
-            | Self::NeedsSecrets => (StatusCode::FORBIDDEN, "Forbidden"),
-            Self::Unanswerable(feature, obstacle) => obstacle.code(*feature),
-            Self::NoSuchPage => (StatusCode::NOT_FOUND, "NotFound"),
-            Self::SelectorTooLong
-            | Self::BadProjection(_)
-            | Self::NoSuchIndex(_)
-            | Self::BadImpersonation(_)
-            | Self::BadTarget
-            | Self::BodyBroken => (StatusCode::BAD_REQUEST, "BadRequest"),
-            Self::HeadTooLarge => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "BadRequest"),
-            Self::BodyTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
-            Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "Timeout"),
-            Self::TooManyBodies | Self::TooManyLists | Self::TooManyStrangers => {
-                (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")
-            }
-            Self::TooManyConnections | Self::ImpersonationUnchecked | Self::Unproven(_) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable")
-            }
-            Self::Loop => (StatusCode::LOOP_DETECTED, "InternalError"),
-            Self::Upstream(_) | Self::OwnCredentials => (StatusCode::BAD_GATEWAY, "InternalError"),
-        }
-    }
-
-    pub(crate) fn into_marked_response(self) -> Response {
-        let mut response = self.into_response();
-        Outcome::Refused.mark(&mut response);
-        response
-    }
-
-    /// Always JSON, which every client can read an error in.
-    pub(crate) fn into_response(self) -> Response {
-        let (code, reason) = self.code();
-        let mut status = match self {
-            Self::Forbidden(status) => *status,
-            _ => Status::new(code.as_u16(), reason, format!("informerd: {self}")),
+    /// The message gets the prefix `informerd:`, so that clients can tell it from the apiserver's.
+    pub(crate) fn new(code: StatusCode, message: impl Display) -> Self {
+        let reason = match code {
+            StatusCode::BAD_REQUEST | StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE => "BadRequest",
+            StatusCode::FORBIDDEN => "Forbidden",
+            StatusCode::NOT_FOUND => "NotFound",
+            StatusCode::NOT_ACCEPTABLE => "NotAcceptable",
+            StatusCode::REQUEST_TIMEOUT => "Timeout",
+            StatusCode::GONE => "Expired",
+            StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge",
+            StatusCode::TOO_MANY_REQUESTS => "TooManyRequests",
+            StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
+            _ => "InternalError",
         };
+        Status::new(code.as_u16(), reason, format!("informerd: {message}")).into()
+    }
+
+    pub(crate) fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn forbidden(message: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
+    pub(crate) fn too_many_requests(message: impl Display) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    /// The body is always JSON, in which every client can read an error.
+    pub(crate) fn into_response(self) -> Response {
+        let mut status = *self.0;
+        let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let mut response = Response::default();
         let headers = response.headers_mut();
         if matches!(
@@ -144,5 +71,12 @@ impl ApiError {
         *response.status_mut() = code;
         *response.body_mut() = body.into();
         response
+    }
+}
+
+/// Sends a `Status` as it is, such as the one that the apiserver would have sent.
+impl From<Status> for ApiError {
+    fn from(status: Status) -> Self {
+        Self(status.into())
     }
 }

@@ -1,76 +1,66 @@
-use crate::{
-    Gzip,
-    auth::{Authorization, Caller},
-    request::cache_only::{CacheOnly, Extensions},
-    request::error::ApiError,
-    request::outcome::Bypass,
-    transport::ConnectionInfo,
-};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts};
+use super::{ApiError, Bypass, CacheOnly, ConnectionInfo, elements};
+use http::{Method, header, request::Parts};
 use informerd_wire::{
-    fields::FieldSelector,
+    fields::{self, FieldSelector},
     options::{self, Read},
-    path::ResourcePath,
+    path::{ResourcePath, is_api_description},
     pretty,
+    projection::{self, Projection},
     query::Parameters,
 };
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+
+pub(crate) const LIVEZ_PATH: &str = "/informerd/livez";
+pub(crate) const READYZ_PATH: &str = "/informerd/readyz";
 
 /// A watch holds its selectors, parsed, for as long as it lasts.
-pub(crate) const MAX_SELECTOR: usize = 60 << 10;
+const MAX_SELECTOR_BYTES: usize = 60 << 10;
 
-/// A request, parsed once for all who look at it.
-pub(crate) struct RequestInfo<'a> {
-    pub(crate) head: &'a Parts,
-    pub(crate) peer: &'a Arc<ConnectionInfo>,
+/// A request without its body. It is parsed once and never changes.
+pub(crate) struct RequestInfo {
+    pub(crate) head: Parts,
+    pub(crate) connection: Arc<ConnectionInfo>,
+    /// `None` for a path that names no resource, such as `/version`.
     pub(crate) path: Option<ResourcePath>,
-    pub(crate) query: Parameters<'a>,
-    /// What it reads, if that is something that a cache could hold.
+    /// The query without `keepFields`, which the apiserver doesn't know.
+    pub(crate) query: Parameters<'static>,
+    /// The read, if a cache could answer it, or else the reason to forward the request.
     pub(crate) read: Result<Read, Bypass>,
-    /// The field selector of a request that is sound, but has no `read`.
-    unread_fields: Option<FieldSelector>,
-    pub(crate) extensions: Extensions,
-    /// What only informerd can answer of it. Set before it is admitted.
-    pub(crate) feature: Option<CacheOnly>,
-    /// `None` in shared mode.
-    pub(crate) caller: Option<Caller>,
-    /// Set once it has been reviewed.
-    pub(crate) verdict: OnceLock<Authorization>,
+    /// The fields of `keepFields`.
+    pub(crate) projection: Option<Arc<Projection>>,
+    /// If the field selector names an index, the selector's other terms.
+    pub(crate) fields_without_indexes: Option<String>,
+    pub(crate) cache_only: Option<CacheOnly>,
+    /// The field selector of a request that is valid, but that no cache would answer.
+    forwarded_fields: Option<FieldSelector>,
 }
 
-/// What a task that outlives a request needs to have its [`RequestInfo`] again.
-pub(crate) struct Kept {
-    head: Parts,
-    peer: Arc<ConnectionInfo>,
-    feature: Option<CacheOnly>,
-    caller: Option<Caller>,
+/// A request that can't be parsed, and why.
+pub(crate) struct Unparsable {
+    pub(crate) head: Parts,
+    pub(crate) error: ApiError,
 }
 
-impl Kept {
-    pub(crate) fn call(&self) -> RequestInfo<'_> {
-        RequestInfo {
-            feature: self.feature,
-            caller: self.caller.clone(),
-            ..RequestInfo::new(&self.head, &self.peer).expect("it was parsed before")
-        }
-    }
-}
-
-impl<'a> RequestInfo<'a> {
-    pub(crate) fn new(head: &'a Parts, peer: &'a Arc<ConnectionInfo>) -> Result<Self, ApiError> {
-        if !head.uri.path().starts_with('/') {
-            return Err(ApiError::BadTarget);
-        }
+impl RequestInfo {
+    /// `has_topology` says that this instance serves a node's view of endpoints.
+    pub(crate) fn parse(
+        head: Parts,
+        connection: Arc<ConnectionInfo>,
+        has_topology: bool,
+    ) -> Result<Self, Box<Unparsable>> {
         let path = ResourcePath::parse(head.uri.path());
-        let mut query = Parameters::parse(head.uri.query().unwrap_or_default());
-        let selectors = ["labelSelector", "fieldSelector"].map(|name| query.get(name));
-        if selectors.iter().flatten().any(|it| it.len() > MAX_SELECTOR) {
-            return Err(ApiError::SelectorTooLong);
-        }
-        let extensions = match &path {
-            Some(path) if head.method.is_safe() => Extensions::take(path, &mut query)?,
-            _ => Extensions::default(),
+        let mut query = Parameters::parse(head.uri.query().unwrap_or_default()).into_owned();
+        let read_path = path.as_ref().filter(|_| head.method.is_safe());
+        let projection = check_limits(&head, &query).and_then(|()| match read_path {
+            Some(_) => take_projection(&mut query),
+            None => Ok(None),
+        });
+        let projection = match projection {
+            Ok(projection) => projection,
+            Err(error) => return Err(Box::new(Unparsable { head, error })),
         };
+        let fields_without_indexes =
+            read_path.and_then(|path| fields_without_indexes(path, &query));
         let read = match &path {
             _ if !head.method.is_safe() => Err(Bypass::Write),
             None => Err(Bypass::NonResource),
@@ -78,46 +68,33 @@ impl<'a> RequestInfo<'a> {
             Some(_) if head.method != Method::GET => Err(Bypass::Malformed),
             Some(path) => Read::parse(path, &query).map_err(Bypass::from),
         };
-        let unread_fields = match read {
+        let forwarded_fields = match read {
             Err(Bypass::UnknownParameter | Bypass::LongSelector) => {
                 query.get("fieldSelector").and_then(FieldSelector::parse)
             }
             _ => None,
         };
+        let cache_only = if has_topology && reads_endpoints(&head, path.as_ref()) {
+            Some(CacheOnly::Topology)
+        } else if projection.is_some() {
+            Some(CacheOnly::Projection)
+        } else {
+            fields_without_indexes.as_ref().map(|_| CacheOnly::Index)
+        };
         Ok(Self {
             head,
-            peer,
+            connection,
             path,
             query,
             read,
-            unread_fields,
-            extensions,
-            feature: None,
-            caller: None,
-            verdict: OnceLock::new(),
+            projection,
+            fields_without_indexes,
+            cache_only,
+            forwarded_fields,
         })
     }
 
-    pub(crate) fn keep(&self) -> Kept {
-        let mut head = self.head.clone();
-        head.extensions.clear();
-        // These are slices of the connection's read buffer, which would stay allocated.
-        head.uri = head.uri.to_string().parse().unwrap_or(head.uri);
-        for value in head.headers.values_mut() {
-            if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
-                copy.set_sensitive(value.is_sensitive());
-                *value = copy;
-            }
-        }
-        Kept {
-            head,
-            peer: self.peer.clone(),
-            feature: self.feature,
-            caller: self.caller.clone(),
-        }
-    }
-
-    /// As RBAC and the audit log name it.
+    /// The verb, as RBAC and the audit log name it.
     pub(crate) fn verb(&self) -> &'static str {
         let on_collection = self.path.as_ref().is_some_and(|path| path.name.is_none());
         match (self.head.method.as_str(), self.path.is_some()) {
@@ -139,13 +116,16 @@ impl<'a> RequestInfo<'a> {
     pub(crate) fn field_selector(&self) -> Option<&FieldSelector> {
         match &self.read {
             Ok(read) => Some(&read.selectors()?.fields),
-            Err(_) => self.unread_fields.as_ref(),
+            Err(_) => self.forwarded_fields.as_ref(),
         }
     }
 
     /// The first value of a header, or nothing.
-    pub(crate) fn header(&self, name: impl header::AsHeaderName) -> &'a [u8] {
-        self.head.headers.get(name).map_or(&[], |it| it.as_bytes())
+    pub(crate) fn header(&self, name: impl header::AsHeaderName) -> &[u8] {
+        self.head
+            .headers
+            .get(name)
+            .map_or(&[], |value| value.as_bytes())
     }
 
     pub(crate) fn is_watch(&self) -> bool {
@@ -158,34 +138,86 @@ impl<'a> RequestInfo<'a> {
     pub(crate) fn upgrades(&self) -> bool {
         // Java's client offers h2c with every request, which a server is free to ignore.
         let mut offered = elements(&self.head.headers, header::UPGRADE);
-        offered.any(|it| it != "h2c")
+        offered.any(|protocol| protocol != "h2c")
     }
 
     pub(crate) fn says_no_cache(&self) -> bool {
         elements(&self.head.headers, header::CACHE_CONTROL)
-            .any(|it| it.eq_ignore_ascii_case("no-cache"))
+            .any(|directive| directive.eq_ignore_ascii_case("no-cache"))
     }
 
     pub(crate) fn wants_pretty(&self) -> bool {
         pretty::wanted(&self.query, self.header(header::USER_AGENT))
     }
 
-    pub(crate) fn takes_gzip(&self, rule: Gzip) -> bool {
-        let offered = match rule {
-            Gzip::Remote => !self.peer.is_local(),
-            Gzip::Always => true,
-            Gzip::Never => false,
-        };
-        // Like the apiserver, this knows only the bare token.
-        offered && elements(&self.head.headers, header::ACCEPT_ENCODING).any(|it| it == "gzip")
+    /// Like the apiserver, this knows only the bare token.
+    pub(crate) fn accepts_gzip(&self) -> bool {
+        elements(&self.head.headers, header::ACCEPT_ENCODING).any(|coding| coding == "gzip")
+    }
+
+    /// Whether the request is for one of informerd's own pages.
+    pub(crate) fn is_admin(&self) -> bool {
+        let path = self.head.uri.path();
+        path == "/informerd" || path.starts_with("/informerd/")
+    }
+
+    /// Whether the request is a liveness or readiness probe, which anyone may make.
+    pub(crate) fn is_probe(&self) -> bool {
+        matches!(self.head.uri.path(), LIVEZ_PATH | READYZ_PATH)
+    }
+
+    /// Whether the request is for discovery, `/version` or OpenAPI.
+    pub(crate) fn is_discovery(&self) -> bool {
+        self.path.is_none()
+            && self.head.method == Method::GET
+            && !self.upgrades()
+            && is_api_description(self.head.uri.path())
     }
 }
 
-/// The elements of a header that is a comma-separated list.
-pub(crate) fn elements(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    let values = headers
-        .get_all(name)
-        .into_iter()
-        .filter_map(|it| it.to_str().ok());
-    values.flat_map(|it| it.split(',')).map(str::trim)
+fn check_limits(head: &Parts, query: &Parameters<'_>) -> Result<(), ApiError> {
+    if !head.uri.path().starts_with('/') {
+        return Err(ApiError::bad_request("the request's target is no path"));
+    }
+    let selectors = ["labelSelector", "fieldSelector"].map(|name| query.get(name));
+    if selectors
+        .iter()
+        .flatten()
+        .any(|text| text.len() > MAX_SELECTOR_BYTES)
+    {
+        return Err(ApiError::bad_request(format_args!(
+            "a selector may have {MAX_SELECTOR_BYTES} bytes at most"
+        )));
+    }
+    Ok(())
+}
+
+fn take_projection(query: &mut Parameters<'_>) -> Result<Option<Arc<Projection>>, ApiError> {
+    let parsed = query.get(projection::PARAMETER).map(str::parse).transpose();
+    let projection = parsed.map_err(|error| {
+        ApiError::bad_request(format_args!("keepFields can't be used: {error}"))
+    })?;
+    query.remove(projection::PARAMETER);
+    Ok(projection.map(Arc::new))
+}
+
+fn fields_without_indexes(path: &ResourcePath, query: &Parameters<'_>) -> Option<String> {
+    let has_selectors = path.name.is_none() || path.legacy_watch;
+    let text = query
+        .get("fieldSelector")
+        .filter(|text| has_selectors && text.contains(fields::INDEX))?;
+    FieldSelector::parse(text)?.without_indexes()
+}
+
+fn reads_endpoints(head: &Parts, path: Option<&ResourcePath>) -> bool {
+    let is_filtered = |path: &ResourcePath| informerd_topology::filters(&path.resource);
+    head.method.is_safe()
+        && match path {
+            Some(path) if is_filtered(path) => true,
+            Some(path) if path.regular => false,
+            // A gateway may resolve `..` where the apiserver wouldn't.
+            _ => {
+                ResourcePath::parse_resolved(head.uri.path()).is_some_and(|path| is_filtered(&path))
+            }
+        }
 }

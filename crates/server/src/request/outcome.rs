@@ -1,6 +1,6 @@
 //! `Cache-Status` (RFC 9211), and the `Warning` of a stale answer.
 
-use crate::Response;
+use super::Response;
 use http::{HeaderName, HeaderValue, header};
 use informerd_cache::Miss;
 use informerd_wire::options::Unsupported;
@@ -26,17 +26,17 @@ pub(crate) enum Bypass {
     UnknownParameter,
     LongSelector,
     MediaType,
-    /// A description of the API that isn't held.
-    Description,
+    /// A discovery or OpenAPI document that isn't held.
+    Discovery,
     Cache(Miss),
-    /// The caller may not read it.
+    /// The caller may not make the read.
     Unauthorized,
-    /// Whether the caller may is not known.
+    /// Upstream could not say whether the caller may make the read.
     Unreviewed,
 }
 
 impl Bypass {
-    /// RFC 9211's word for it, and ours.
+    /// The `fwd` of RFC 9211, and informerd's own `detail`.
     pub(crate) fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Write => ("method", "write"),
@@ -46,7 +46,7 @@ impl Bypass {
             Self::UnknownParameter => ("request", "unknown-parameter"),
             Self::LongSelector => ("request", "long-selector"),
             Self::MediaType => ("vary-miss", "media-type"),
-            Self::Description => ("miss", "miss"),
+            Self::Discovery => ("miss", "miss"),
             // A caller without rights must not learn which types are cached.
             Self::Cache(Miss::NotCached) | Self::Unauthorized | Self::Unreviewed => {
                 ("bypass", "not-cached")
@@ -128,7 +128,7 @@ impl Outcome {
     }
 }
 
-/// The text leaves the age out, since clients print each distinct warning.
+/// The warning's text leaves the age out, since clients print each distinct warning.
 pub(crate) fn mark_stale(response: &mut Response, age: Duration) {
     let warning =
         r#"299 - "informerd: the apiserver is unreachable, so this answer may be out of date""#;

@@ -4,10 +4,8 @@
 
 use super::Tls;
 use rustls::{
-    DigitallySignedStruct, DistinguishedName, Error, SignatureScheme,
-    client::danger::HandshakeSignatureValid,
+    ServerConnection,
     pki_types::{CertificateDer, UnixTime},
-    server::danger::{ClientCertVerified, ClientCertVerifier},
 };
 use std::sync::Arc;
 
@@ -18,9 +16,12 @@ pub(crate) struct ClientChain {
 }
 
 impl ClientChain {
-    pub(super) fn new(certificates: &[CertificateDer<'static>], tls: Arc<Tls>) -> Self {
-        let certificates = certificates.to_vec();
-        Self { certificates, tls }
+    pub(super) fn of(session: &ServerConnection, tls: &Arc<Tls>) -> Option<Self> {
+        let certificates = session.peer_certificates()?.to_vec();
+        Some(Self {
+            certificates,
+            tls: tls.clone(),
+        })
     }
 
     /// The client's own certificate, if `--client-ca` vouches for it now.
@@ -34,52 +35,5 @@ impl ClientChain {
             .inspect_err(|error| tracing::debug!(%error, "a client's certificate is bad"))
             .ok()?;
         Some(own)
-    }
-}
-
-/// Lets any chain, or none, through the handshake. Signatures are checked as usual.
-#[derive(Debug)]
-pub(super) struct AnyChain(pub(super) Arc<dyn ClientCertVerifier>);
-
-impl ClientCertVerifier for AnyChain {
-    fn client_auth_mandatory(&self) -> bool {
-        false
-    }
-
-    fn verify_client_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
-    ) -> Result<ClientCertVerified, Error> {
-        Ok(ClientCertVerified::assertion())
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.0.root_hint_subjects()
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.0
-            .verify_tls12_signature(message, certificate, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.0
-            .verify_tls13_signature(message, certificate, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_verify_schemes()
     }
 }

@@ -1,21 +1,23 @@
+//! Speaks HTTP on one connection.
+
 use super::{
-    ConnectionInfo, Tls,
+    ClientChain, Connections, Tls,
     coalesce::CoalescingWriter,
     listener::{Socket, adopt},
     stall::{StallGuard, Supervisor, supervise},
 };
-use crate::{Proxy, Response, auth::Credentials, request::error::ApiError};
+use crate::request::{ApiError, ConnectionInfo, Outcome};
 use axum::body::Body;
-use http::{HeaderValue, Request, Version, header};
+use bytes::Bytes;
+use futures_util::{TryFutureExt, future};
+use http::{HeaderValue, Request, Response, StatusCode, Version, header};
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::conn::auto,
 };
-use informerd_task::seldom;
 use std::{
     convert::Infallible,
-    future::pending,
     net::IpAddr,
     pin::pin,
     sync::{
@@ -31,51 +33,91 @@ use tokio::{
 };
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
+use tower::{Service, ServiceExt};
 
-pub(crate) const MAX_HEAD: usize = 256 << 10;
+const MAX_HEAD_BYTES: usize = 256 << 10;
 /// hyper's default of 100 is too few for a caller who impersonates many groups.
 const MAX_HEADERS: usize = 1024;
-/// So that all that hyper gathers of an HTTP/1.1 body, `MAX_HEAD` and a chunk, takes one write.
-const MAX_WRITE: usize = 384 << 10;
-/// For the TLS handshake and the head of the first request.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
-/// As in the apiserver. It also bounds the head of each later request.
+/// hyper gathers up to `MAX_HEAD_BYTES` and a chunk of an HTTP/1.1 body, which should take one write.
+const MAX_WRITE_BYTES: usize = 384 << 10;
+/// The time for the TLS handshake and the head of the first request.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The apiserver's own timeout, which also bounds the head of each later request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
-const STREAMS_PER_CONNECTION: u32 = 250;
+const MAX_STREAMS: u32 = 250;
 /// How many connections over the limit are told so. Further ones are closed.
-const MAX_EXCESS: usize = 256;
+const MAX_EXCESS_CONNECTIONS: usize = 256;
 
-/// One type for all, so that hyper's code is in the program once.
 type Io = Either<Socket, Box<Either<TlsStream<Socket>, CoalescingWriter<TlsStream<Socket>>>>>;
 
+/// Makes the service for one connection, given the certificates that its client has presented.
+pub(crate) trait MakeService: Send + Sync + 'static {
+    type Body: http_body::Body<Data = Bytes, Error = axum::Error>
+        + From<Body>
+        + Send
+        + Unpin
+        + 'static;
+    type Service: Service<Request<Body>, Response = Response<Self::Body>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static;
+
+    fn make(&self, connection: Arc<ConnectionInfo>, chain: Option<ClientChain>) -> Self::Service;
+}
+
+impl<F, S, B> MakeService for F
+where
+    F: Fn(Arc<ConnectionInfo>, Option<ClientChain>) -> S + Send + Sync + 'static,
+    S: Service<Request<Body>, Response = Response<B>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+    B: http_body::Body<Data = Bytes, Error = axum::Error> + From<Body> + Send + Unpin + 'static,
+{
+    type Body = B;
+    type Service = S;
+
+    fn make(&self, connection: Arc<ConnectionInfo>, chain: Option<ClientChain>) -> S {
+        self(connection, chain)
+    }
+}
+
 /// Gives each socket a task that speaks HTTP on it.
-pub(super) struct Acceptor {
-    proxy: Arc<Proxy>,
+pub(super) struct Acceptor<M> {
+    make_service: M,
+    connections: Arc<Connections>,
     tls: Option<Arc<Tls>>,
     http: auto::Builder<Supervisor>,
     excess: Semaphore,
 }
 
-impl Acceptor {
-    pub(super) fn new(proxy: Arc<Proxy>, tls: Option<Arc<Tls>>) -> Self {
-        let mut http = auto::Builder::new(Supervisor(proxy.settings.stall_timeout));
+impl<M: MakeService> Acceptor<M> {
+    pub(super) fn new(
+        make_service: M,
+        connections: Arc<Connections>,
+        tls: Option<Arc<Tls>>,
+    ) -> Self {
+        let mut http = auto::Builder::new(Supervisor(connections.stall_timeout));
         http.http1()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_headers(MAX_HEADERS)
-            .max_buf_size(MAX_HEAD);
+            .max_buf_size(MAX_HEAD_BYTES);
         http.http2()
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
-            .max_concurrent_streams(STREAMS_PER_CONNECTION)
-            .max_header_list_size(MAX_HEAD as u32)
-            .max_send_buf_size(MAX_HEAD);
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(MAX_HEAD_BYTES as u32)
+            .max_send_buf_size(MAX_HEAD_BYTES);
         Self {
-            excess: Semaphore::new(MAX_EXCESS),
-            proxy,
+            make_service,
+            connections,
             tls,
             http,
+            excess: Semaphore::new(MAX_EXCESS_CONNECTIONS),
         }
     }
 
@@ -85,107 +127,134 @@ impl Acceptor {
         address: Option<IpAddr>,
         thread: Arc<Handle>,
     ) {
-        let peer = ConnectionInfo {
+        let permit = self.connections.try_permit();
+        let is_excess = permit.is_none();
+        let connection = Arc::new(ConnectionInfo {
             address,
-            credentials: Credentials::default(),
-            draining: self.proxy.drain.turn(),
-            has_spoken: AtomicBool::new(false),
-            place: self.proxy.places.clone().try_acquire_owned().ok(),
-            _thread: thread.clone(),
-        };
-        let this = self.clone();
-        let task = async move { this.greet(socket, peer).await };
-        self.proxy.connections.spawn_on(task, &thread);
+            draining: self.connections.drain_token(),
+            tasks: self.connections.tasks.clone(),
+            stall_timeout: self.connections.stall_timeout,
+            _permits: Box::new((permit, thread.clone())),
+        });
+        let acceptor = self.clone();
+        let task = async move { acceptor.run(socket, connection, is_excess).await };
+        self.connections.tasks.spawn_on(task, &thread);
     }
 
-    async fn greet(&self, socket: Socket, mut peer: ConnectionInfo) -> Option<()> {
-        let _excess = peer
-            .place
-            .is_none()
+    /// An excess connection is one beyond `--max-connections`. Each of its requests gets 503.
+    async fn run(
+        &self,
+        socket: Socket,
+        connection: Arc<ConnectionInfo>,
+        is_excess: bool,
+    ) -> Option<()> {
+        let _excess = is_excess
             .then(|| self.excess.try_acquire())
             .transpose()
             .ok()?;
-        let deadline = Instant::now() + GREETING_TIMEOUT;
-        let socket = adopt(socket).ok()?;
-        let socket = match &self.tls {
-            None => Either::Left(socket),
-            Some(tls) => {
-                let handshake = Box::pin(timeout_at(deadline, tls.acceptor().accept(socket)));
-                let mut socket = handshake
-                    .await
-                    .ok()?
-                    .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
-                    .ok()?;
-                let (_, session) = socket.get_mut();
-                peer.credentials = Credentials::new(tls.client_chain(session));
-                Either::Right(Box::new(match session.alpn_protocol() {
-                    Some(b"h2") => Either::Right(CoalescingWriter::new(socket)),
-                    _ => {
-                        session.set_buffer_limit(Some(MAX_WRITE));
-                        Either::Left(socket)
-                    }
-                }))
-            }
-        };
-        supervise(
-            Box::pin(self.speak(socket, peer, deadline)),
-            self.proxy.settings.stall_timeout,
-        )
-        .await;
+        let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
+        let handshake = Box::pin(timeout_at(deadline, self.handshake(socket)));
+        let (socket, chain) = handshake.await.ok()??;
+        let service = self.make_service.make(connection.clone(), chain);
+        let http = self.serve_http(
+            socket,
+            &connection,
+            (!is_excess).then_some(service),
+            deadline,
+        );
+        supervise(Box::pin(http), connection.stall_timeout).await;
         Some(())
     }
 
-    async fn speak(&self, socket: Io, peer: ConnectionInfo, deadline: Instant) {
-        let peer = Arc::new(peer);
-        let service = service_fn(|request| respond(self.proxy.clone(), peer.clone(), request));
-        let mut connection = pin!(
+    async fn handshake(&self, socket: Socket) -> Option<(Io, Option<ClientChain>)> {
+        let socket = adopt(socket).ok()?;
+        let Some(tls) = &self.tls else {
+            return Some((Either::Left(socket), None));
+        };
+        let accepted = tls.acceptor().accept(socket).await;
+        let mut socket = accepted
+            .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
+            .ok()?;
+        let (_, session) = socket.get_mut();
+        let chain = ClientChain::of(session, tls);
+        let socket = match session.alpn_protocol() {
+            Some(b"h2") => Either::Right(CoalescingWriter::new(socket)),
+            _ => {
+                session.set_buffer_limit(Some(MAX_WRITE_BYTES));
+                Either::Left(socket)
+            }
+        };
+        Some((Either::Right(Box::new(socket)), chain))
+    }
+
+    /// `service` is `None` for an excess connection, which is closed at `deadline`. So is a
+    /// connection that has sent no request by then.
+    async fn serve_http(
+        &self,
+        socket: Io,
+        connection: &ConnectionInfo,
+        service: Option<M::Service>,
+        deadline: Instant,
+    ) {
+        let saw_request = AtomicBool::new(false);
+        let respond = service_fn(|request: Request<Incoming>| {
+            saw_request.store(true, Relaxed);
+            let response = match admit(service.as_ref(), &request) {
+                Ok(service) => {
+                    future::Either::Left(service.clone().oneshot(request.map(Body::new)))
+                }
+                Err(error) => future::Either::Right(future::ok(refuse(error, request.version()))),
+            };
+            response.map_ok(|response| response.map(StallGuard))
+        });
+        let mut http = pin!(
             self.http
-                .serve_connection_with_upgrades(TokioIo::new(socket), service)
+                .serve_connection_with_upgrades(TokioIo::new(socket), respond)
         );
         let unwanted = async {
             sleep_until(deadline).await;
-            if peer.has_spoken.load(Relaxed) && peer.place.is_some() {
-                pending().await
+            if saw_request.load(Relaxed) && service.is_some() {
+                future::pending().await
             }
         };
         let is_draining = tokio::select! {
             biased;
-            _ = &mut connection => return,
-            ending = seldom(peer.draining.run_until_cancelled(unwanted)) => ending.is_none(),
+            _ = &mut http => return,
+            ended = connection.draining.run_until_cancelled(unwanted) => ended.is_none(),
         };
         if is_draining {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
+            http.as_mut().graceful_shutdown();
+            let _ = http.await;
         }
     }
 }
 
-async fn respond(
-    proxy: Arc<Proxy>,
-    peer: Arc<ConnectionInfo>,
-    request: Request<Incoming>,
-) -> Result<http::Response<StallGuard>, Infallible> {
-    peer.has_spoken.store(true, Relaxed);
+fn admit<'a, S>(service: Option<&'a S>, request: &Request<Incoming>) -> Result<&'a S, ApiError> {
+    let service =
+        service.ok_or_else(|| ApiError::unavailable("all of --max-connections are in use"))?;
     // hyper's own limit is that of a buffer, which may have grown to twice what was asked for.
     let headers = request.headers().iter();
-    let head: usize = headers
+    if headers
         .map(|(name, value)| name.as_str().len() + value.len())
-        .sum();
-    let client = proxy.traffic.client(request.headers(), peer.address);
-    let response = match peer.place {
-        None => turn_away(ApiError::TooManyConnections, request.version()),
-        Some(_) if head > MAX_HEAD => turn_away(ApiError::HeadTooLarge, request.version()),
-        Some(_) => proxy.handle(request.map(Body::new), &peer, &client).await,
-    };
-    Ok(response.map(|body| StallGuard { body, client }))
+        .sum::<usize>()
+        > MAX_HEAD_BYTES
+    {
+        let message = format!("the headers may have {MAX_HEAD_BYTES} bytes at most");
+        return Err(ApiError::new(
+            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            message,
+        ));
+    }
+    Ok(service)
 }
 
-fn turn_away(refusal: ApiError, version: Version) -> Response {
-    let mut response = refusal.into_marked_response();
+fn refuse<B: From<Body>>(error: ApiError, version: Version) -> Response<B> {
+    let mut response = error.into_response();
+    Outcome::Refused.mark(&mut response);
     if version < Version::HTTP_2 {
         response
             .headers_mut()
             .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    response
+    response.map(B::from)
 }

@@ -9,15 +9,15 @@ const SPREAD_PER_CONNECTION: Duration = Duration::from_millis(5);
 const MAX_SPREAD: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(crate) struct Drain([CancellationToken; WAVES]);
+pub(super) struct Drain([CancellationToken; WAVES]);
 
 impl Drain {
-    /// It is cancelled when one connection's turn has come.
-    pub(super) fn turn(&self) -> CancellationToken {
+    /// A token that is cancelled with one of the waves, chosen at random.
+    pub(super) fn token(&self) -> CancellationToken {
         self.0[fastrand::usize(..WAVES)].child_token()
     }
 
-    pub(crate) fn has_begun(&self) -> bool {
+    pub(super) fn has_begun(&self) -> bool {
         self.0[0].is_cancelled()
     }
 
@@ -42,11 +42,11 @@ mod tests {
     async fn many_connections_end_over_five_seconds() {
         fastrand::seed(1);
         let (drain, began) = (Drain::default(), Instant::now());
-        let end = |turn: CancellationToken| async move {
-            turn.cancelled().await;
+        let end = |token: CancellationToken| async move {
+            token.cancelled().await;
             began.elapsed().as_secs()
         };
-        let ends = join_all((0..2000).map(|_| end(drain.turn())));
+        let ends = join_all((0..2000).map(|_| end(drain.token())));
         let (ends, ()) = tokio::join!(ends, drain.run(2000));
         let each_second =
             [0, 1, 2, 3, 4].map(|second| ends.iter().filter(|it| **it == second).count());

@@ -1,18 +1,14 @@
 //! Drops a client that has stopped reading.
 //!
 //! hyper asks a body for more only when the client has taken the last of it, so a body can't end
-//! itself. It leaves a note for the task that polls it: the connection's in HTTP/1.1, and the
+//! itself. The body leaves a note for the task that polls it: the connection's in HTTP/1.1, and the
 //! stream's in HTTP/2, where the connection's other streams carry on.
 
-use crate::stats::ClientStats;
-use axum::body::Body;
-use bytes::Bytes;
-use http_body::{Frame, SizeHint};
+use http_body::{Body, Frame, SizeHint};
 use std::{
     cell::Cell,
     future::poll_fn,
     pin::{Pin, pin},
-    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -23,9 +19,9 @@ tokio::task_local! {
     static WAITING: Cell<Option<Instant>>;
 }
 
-/// Runs `task` until it ends, or until a [`StallGuard`] body in it has waited for `patience`.
-pub(super) async fn supervise(task: impl Future, patience: Duration) {
-    let (mut task, mut timer) = (pin!(task), pin!(sleep(patience)));
+/// Runs `task` until it ends, or until a [`StallGuard`] body in it has waited for `stall_timeout`.
+pub(super) async fn supervise(task: impl Future, stall_timeout: Duration) {
+    let (mut task, mut timer) = (pin!(task), pin!(sleep(stall_timeout)));
     let supervised = poll_fn(|cx| {
         if task.as_mut().poll(cx).is_ready() {
             return Poll::Ready(());
@@ -33,7 +29,7 @@ pub(super) async fn supervise(task: impl Future, patience: Duration) {
         let Some(since) = WAITING.with(Cell::get) else {
             return Poll::Pending;
         };
-        timer.as_mut().reset(since + patience);
+        timer.as_mut().reset(since + stall_timeout);
         ready!(timer.as_mut().poll(cx));
         tracing::debug!("dropped a client that stopped reading");
         Poll::Ready(())
@@ -51,45 +47,36 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Superv
     }
 }
 
-/// A response's body on its way out.
-pub(super) struct StallGuard {
-    pub(super) body: Body,
-    /// Whose bytes these are.
-    pub(super) client: Arc<ClientStats>,
-}
+/// A response's body, which notes when it was last asked for more.
+pub(super) struct StallGuard<B>(pub(super) B);
 
 fn note(waiting: Option<Instant>) {
     let _ = WAITING.try_with(|it| it.set(waiting));
 }
 
-impl http_body::Body for StallGuard {
-    type Data = Bytes;
-    type Error = axum::Error;
+impl<B: Body + Unpin> Body for StallGuard<B> {
+    type Data = B::Data;
+    type Error = B::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(cx);
-        if let Poll::Ready(Some(Ok(frame))) = &frame {
-            self.client
-                .bytes
-                .fetch_add(frame.data_ref().map_or(0, Bytes::len) as u64, Relaxed);
-        }
+    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        let frame = Pin::new(&mut self.0).poll_frame(cx);
         note(frame.is_ready().then(Instant::now));
         frame
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.0.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.0.size_hint()
     }
 }
 
-impl Drop for StallGuard {
+impl<B> Drop for StallGuard<B> {
     fn drop(&mut self) {
         note(None);
     }

@@ -1,10 +1,12 @@
 //! The listener's TLS, which follows its files as they change.
 
-use super::client_chain::{AnyChain, ClientChain};
+mod any_chain;
+
+use self::any_chain::AnyChain;
 use parking_lot::RwLock;
 use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::{
-    RootCertStore, ServerConfig, ServerConnection,
+    RootCertStore, ServerConfig,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
@@ -104,13 +106,6 @@ impl Tls {
 
     pub(super) fn verifier(&self) -> Option<Arc<dyn ClientCertVerifier>> {
         self.current.read().verifier.clone()
-    }
-
-    pub(super) fn client_chain(
-        self: &Arc<Self>,
-        session: &ServerConnection,
-    ) -> Option<ClientChain> {
-        Some(ClientChain::new(session.peer_certificates()?, self.clone()))
     }
 
     /// Files that can't be used, as in the middle of a rotation, leave things as they are.

@@ -1,18 +1,18 @@
 //! Who a token belongs to, which only the access log needs to know.
 
-use super::{Caller, identity::Digest, review};
+use super::{Caller, attributes::ANONYMOUS, identity::Digest, review};
 use informerd_upstream::Upstream;
 use moka::sync::Cache;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::OnceCell;
 
-pub(crate) struct Names {
+pub(crate) struct UserNames {
     upstream: Upstream,
     known: Cache<Digest, Arc<OnceCell<Option<Arc<str>>>>>,
 }
 
-impl Names {
-    pub(super) fn new(upstream: Upstream) -> Self {
+impl UserNames {
+    pub(crate) fn new(upstream: Upstream) -> Self {
         let known = Cache::builder()
             .max_capacity(32_768)
             .time_to_live(Duration::from_secs(600));
@@ -27,13 +27,13 @@ impl Names {
         let identity = caller.own();
         match identity.subject() {
             Some(name) => return Some(name.into()),
-            None if identity.is_anonymous() => return Some(review::ANONYMOUS.into()),
+            None if identity.is_anonymous() => return Some(ANONYMOUS.into()),
             None if !accepted => return self.known.get(&identity.digest)?.get()?.clone(),
             None => {}
         }
         let ask = || async {
             match review::username(&self.upstream, identity).await {
-                // Those who wait for this answer go without, and the next one asks again.
+                // The lines that wait for this answer have no name, and the next one asks again.
                 Err(error) if error.is_outage() => {
                     self.known.invalidate(&identity.digest);
                     None

@@ -1,0 +1,219 @@
+//! Decides whether a caller may have an answer from a cache.
+
+use super::{
+    Caller, Identity,
+    attributes::Attributes,
+    decisions::{Decisions, Failure},
+    review::Decision,
+    upstream_check::{UpstreamCheck, UpstreamUnchecked},
+};
+use crate::{
+    request::{ApiError, RequestInfo},
+    settings::CallerAuth,
+};
+use informerd_cache::{ListPermission, Registry};
+use informerd_upstream::Upstream;
+use prometheus::IntCounterVec;
+use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+pub(crate) struct Authorizer {
+    pub(super) settings: CallerAuth,
+    decisions: Arc<Decisions>,
+    upstream_check: UpstreamCheck,
+}
+
+/// Whether a request may be answered from a cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Authorization {
+    Allowed(Grant),
+    Denied,
+    /// Upstream could not be asked.
+    Failed,
+    /// The credential is new, and too many others are waiting for their first review.
+    Throttled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub(crate) reach: ListPermission,
+    /// How old the decision is, if only `--serve-stale` makes it last.
+    pub(crate) stale: Option<Duration>,
+}
+
+impl Grant {
+    /// Every caller's grant in shared mode.
+    pub(crate) const FULL: Self = Self {
+        reach: ListPermission::Cluster,
+        stale: None,
+    };
+}
+
+/// The reviews for one request.
+struct AccessCheck<'a> {
+    decisions: &'a Arc<Decisions>,
+    /// When the first of the decisions is due to be renewed.
+    due: Instant,
+    /// The greatest age of a decision that only an outage makes last.
+    stale: Option<Duration>,
+}
+
+impl Authorizer {
+    pub(crate) fn new(upstream: &Upstream, registry: Arc<Registry>, settings: CallerAuth) -> Self {
+        Self {
+            decisions: Decisions::new(upstream.clone(), registry, settings),
+            upstream_check: UpstreamCheck::start(upstream.clone()),
+            settings,
+        }
+    }
+
+    /// Fails until upstream has shown that it tells one caller from another.
+    pub(crate) async fn upstream_checks_callers(&self) -> Result<(), UpstreamUnchecked> {
+        self.upstream_check.passed().await
+    }
+
+    /// Refuses a request that must not even be forwarded. Upstream checks a token's impersonation
+    /// itself, but behind a certificate it sees only informerd.
+    pub(crate) async fn admit(&self, caller: &Caller) -> Result<(), ApiError> {
+        self.upstream_checks_callers()
+            .await
+            .map_err(ApiError::unavailable)?;
+        if caller.impersonation.is_none() || !caller.identity.borrows_credentials() {
+            return Ok(());
+        }
+        match Box::pin(self.access_check().check_impersonation(caller)).await {
+            Ok(None) => Ok(()),
+            Ok(Some(refusal)) => Err(refusal),
+            Err(_) => Err(ApiError::unavailable(
+                "upstream can't say whether this certificate's user may impersonate",
+            )),
+        }
+    }
+
+    /// Whether the caller may do what `request` asks.
+    pub(crate) async fn authorize(&self, caller: &Caller, request: &RequestInfo) -> Authorization {
+        let identity = &caller.identity;
+        let attributes = Attributes::of(request);
+        match identity.grants.find(&attributes) {
+            Some(reach) if !identity.has_expired() => {
+                Authorization::Allowed(Grant { reach, stale: None })
+            }
+            _ => Box::pin(self.decide(caller, &attributes)).await,
+        }
+    }
+
+    /// Whether the caller may get one of informerd's own pages.
+    pub(crate) async fn authorize_page(&self, caller: &Caller, path: &str) -> Authorization {
+        self.decide(caller, &Attributes::page(path)).await
+    }
+
+    /// Whether upstream has accepted this credential lately.
+    pub(crate) fn knows(&self, caller: &Caller) -> bool {
+        self.decisions.knows(&caller.identity)
+    }
+
+    pub(crate) fn reviews(&self) -> &IntCounterVec {
+        &self.decisions.reviews
+    }
+
+    pub(crate) fn note_accepted(&self, caller: &Caller) {
+        self.decisions.note_accepted(&caller.identity);
+    }
+
+    async fn decide(&self, caller: &Caller, attributes: &Attributes<'_>) -> Authorization {
+        let mut check = self.access_check();
+        let reach = match check.check_impersonation(caller).await {
+            Ok(None) => check.list_permission(caller, attributes).await,
+            Ok(Some(_)) => return Authorization::Denied,
+            Err(failure) => Err(failure),
+        };
+        match reach {
+            Ok(Some(reach)) => Authorization::Allowed(Grant {
+                reach,
+                stale: check.stale,
+            }),
+            Ok(None) | Err(Failure::Rejected) => Authorization::Denied,
+            Err(Failure::Throttled) if !self.knows(caller) => Authorization::Throttled,
+            Err(_) => Authorization::Failed,
+        }
+    }
+
+    fn access_check(&self) -> AccessCheck<'_> {
+        AccessCheck {
+            decisions: &self.decisions,
+            due: Instant::now() + self.settings.ttl,
+            stale: None,
+        }
+    }
+}
+
+impl AccessCheck<'_> {
+    /// Returns how widely the caller may list the type, or `None` if the request is denied.
+    ///
+    /// Wider scopes are reviewed first, since one decision about them serves many requests. A
+    /// webhook may allow a scope and still deny a name in it. So a wider grant counts only for a
+    /// caller who may list the whole scope, and could read that object anyway.
+    async fn list_permission(
+        &mut self,
+        caller: &Caller,
+        attributes: &Attributes<'_>,
+    ) -> Result<Option<ListPermission>, Failure> {
+        let mut listable = ListPermission::Nothing;
+        for (reach, wider) in attributes.wider() {
+            if self.allows(caller, &wider.listing()).await? {
+                listable = listable.max(reach);
+                if wider == wider.listing() || self.allows(caller, &wider).await? {
+                    caller.identity.grants.add(&wider, listable, self.due);
+                    return Ok(Some(listable));
+                }
+            }
+        }
+        Ok(self.allows(caller, attributes).await?.then_some(listable))
+    }
+
+    async fn allows(
+        &mut self,
+        caller: &Caller,
+        attributes: &Attributes<'_>,
+    ) -> Result<bool, Failure> {
+        Ok(self.ask(&caller.identity, attributes).await? == Decision::Allowed)
+    }
+
+    async fn ask(
+        &mut self,
+        who: &Arc<Identity>,
+        attributes: &Attributes<'_>,
+    ) -> Result<Decision, Failure> {
+        let cached = self.decisions.get(who, attributes).await?;
+        self.due = self.due.min(cached.due);
+        self.stale = self.stale.max(cached.stale);
+        Ok(cached.decision)
+    }
+
+    /// Returns the refusal, if the caller may not impersonate the user that it names.
+    ///
+    /// A review that is sent with a token's `Impersonate-*` doesn't settle this: a cluster may
+    /// allow impersonation for reviews and for nothing else.
+    async fn check_impersonation(&mut self, caller: &Caller) -> Result<Option<ApiError>, Failure> {
+        let Some(impersonation) = &caller.impersonation else {
+            return Ok(None);
+        };
+        let target = match &impersonation.target {
+            Ok(target) => target,
+            Err(problem) => {
+                return Ok(Some(ApiError::bad_request(format_args!(
+                    "the Impersonate-* headers can't be used: {problem}"
+                ))));
+            }
+        };
+        for attributes in target.rights_needed() {
+            let attributes = Attributes::Resource(attributes);
+            if let Decision::Denied(reason) = self.ask(&impersonation.by, &attributes).await? {
+                let user = impersonation.by.subject().unwrap_or_default();
+                let status = attributes.forbidden(user, &reason);
+                return Ok(Some(status.into()));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,102 @@
+//! The end of an API request's way: a cache answers it, or else it is forwarded.
+
+use crate::{
+    auth::{Caller, Grant},
+    discovery::DiscoveryCache,
+    forward::{ForwardError, Forwarder},
+    middleware::{Authorized, Reply},
+    read::CacheService,
+    request::{ApiError, Bypass, Outcome, RequestInfo, WatchEnd, mark_stale},
+};
+use http::StatusCode;
+use informerd_upstream::Error;
+
+pub(crate) struct Dispatcher {
+    pub(crate) caches: CacheService,
+    pub(crate) discovery: DiscoveryCache,
+    pub(crate) forwarder: Forwarder,
+}
+
+impl Dispatcher {
+    /// The slow paths are boxed, to keep the future of a hit small.
+    pub(crate) async fn dispatch(&self, request: Authorized) -> Reply {
+        let bypass = match request.grant {
+            Ok(grant) => match self
+                .answer(
+                    &request.info,
+                    request.caller.as_ref(),
+                    grant,
+                    request.watch_end.as_ref(),
+                )
+                .await
+            {
+                Ok(reply) => return reply,
+                Err(bypass) => bypass,
+            },
+            Err(bypass) => bypass,
+        };
+        Box::pin(self.forward(request, bypass)).await
+    }
+
+    async fn answer(
+        &self,
+        info: &RequestInfo,
+        caller: Option<&Caller>,
+        grant: Grant,
+        watch_end: Option<&WatchEnd>,
+    ) -> Result<Reply, Bypass> {
+        let (outcome, mut response) = if info.is_discovery() {
+            match Box::pin(self.discovery.answer(info, caller)).await {
+                Ok(answered) => answered,
+                Err(error) => return Ok(bad_gateway(error, Bypass::Discovery, caller)),
+            }
+        } else {
+            (
+                Outcome::Hit,
+                self.caches.answer(info, grant.reach, watch_end).await?,
+            )
+        };
+        if let (Outcome::Hit, Some(age)) = (outcome, grant.stale) {
+            mark_stale(&mut response, age);
+        }
+        Ok(Reply::new(Some(outcome), response))
+    }
+
+    async fn forward(&self, request: Authorized, bypass: Bypass) -> Reply {
+        let Authorized {
+            info,
+            body,
+            caller,
+            watch_end,
+            ..
+        } = request;
+        // Of the reads that only a cache can answer, a denied one goes upstream, for its 401 or 403.
+        if let Some(feature) = info.cache_only.filter(|_| bypass != Bypass::Unauthorized) {
+            return Reply::refused(self.caches.unavailable(&info, feature, bypass));
+        }
+        let forwarded = self
+            .forwarder
+            .forward(&info, body, caller.as_ref(), bypass, watch_end);
+        match (forwarded.await, info.cache_only) {
+            // The caller has just been given the right, and upstream's answer is not the one it wants.
+            (Ok(response), Some(feature)) if !matches!(response.status().as_u16(), 401 | 403) => {
+                Reply::refused(feature.unavailable(Bypass::Unreviewed))
+            }
+            (Ok(response), _) => Reply::new(Some(Outcome::Forwarded(bypass)), response),
+            (Err(ForwardError::Refused(error)), _) => Reply::refused(error),
+            (Err(ForwardError::Upstream(error)), _) => bad_gateway(error, bypass, caller.as_ref()),
+        }
+    }
+}
+
+fn bad_gateway(error: Error, bypass: Bypass, caller: Option<&Caller>) -> Reply {
+    let message = match (error, caller) {
+        // A plugin's message is for the operator, who in shared mode is the caller too.
+        (Error::Credentials(_), Some(_)) => {
+            "its own credentials for the apiserver can't be used; its log has the cause".to_owned()
+        }
+        (error, _) => error.to_string(),
+    };
+    let response = ApiError::new(StatusCode::BAD_GATEWAY, message).into_response();
+    Reply::new(Some(Outcome::Forwarded(bypass)), response)
+}

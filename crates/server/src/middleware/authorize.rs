@@ -1,0 +1,152 @@
+use super::{Authenticated, Authorized, Next, Reply, ReplyFuture};
+use crate::{
+    auth::{Authorization, Authorizer, Caller, Grant, SharedModeGuard, parent_segment, revocation},
+    request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
+};
+use http::{StatusCode, header};
+use informerd_cache::{Miss, Registry};
+use informerd_upstream::Upstream;
+use informerd_wire::path::has_parent_segment;
+use std::{
+    convert::Infallible,
+    sync::{Arc, Once},
+    task::{Context, Poll},
+};
+use tower::{Service, ServiceExt};
+
+/// Refuses an API request, or decides whether a cache may answer it.
+#[derive(Clone)]
+pub(crate) struct Authorize<S> {
+    inner: S,
+    rules: Arc<Rules>,
+}
+
+/// The value of `--auth`.
+pub(crate) enum Mode {
+    Shared(SharedModeGuard),
+    Caller(Arc<Authorizer>),
+}
+
+struct Rules {
+    mode: Mode,
+    registry: Arc<Registry>,
+    upstream: Upstream,
+    logged_loop: Once,
+}
+
+impl<S> Authorize<S> {
+    pub(crate) fn new(inner: S, mode: Mode, registry: Arc<Registry>, upstream: Upstream) -> Self {
+        let rules = Arc::new(Rules {
+            mode,
+            registry,
+            upstream,
+            logged_loop: Once::new(),
+        });
+        Self { inner, rules }
+    }
+}
+
+impl<S: Next<Authorized>> Service<Authenticated> for Authorize<S> {
+    type Response = Reply;
+    type Error = Infallible;
+    type Future = ReplyFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, Authenticated { info, body, caller }: Authenticated) -> ReplyFuture {
+        let Self { inner, rules } = self.clone();
+        Box::pin(async move {
+            let grant = match rules.check(&info, caller.as_ref()).await {
+                Ok(grant) => grant,
+                Err(error) => return Ok(Reply::refused(error)),
+            };
+            let is_allowed = caller.is_some() && grant.is_ok();
+            let watch_end = info
+                .is_watch()
+                .then(|| rules.watch_end(&info, caller.as_ref()));
+            let request = Authorized {
+                info,
+                body,
+                caller,
+                grant,
+                watch_end,
+            };
+            Ok(Reply {
+                is_allowed,
+                ..inner.oneshot(request).await?
+            })
+        })
+    }
+}
+
+impl Rules {
+    async fn check(
+        &self,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+    ) -> Result<Result<Grant, Bypass>, ApiError> {
+        self.check_route(request)?;
+        match (&self.mode, caller) {
+            (Mode::Shared(guard), _) => guard.check(request).await.map(|()| Ok(Grant::FULL)),
+            (Mode::Caller(authorizer), Some(caller)) => {
+                self.review(authorizer, caller, request).await
+            }
+            (Mode::Caller(_), None) => Err(ApiError::forbidden("the request has no caller")),
+        }
+    }
+
+    /// Refuses a request that would not end up at the apiserver.
+    fn check_route(&self, request: &RequestInfo) -> Result<(), ApiError> {
+        const LOOP: &str = "the request came back in a loop: the kubeconfig must lead to the cluster, not to informerd itself";
+        if elements(&request.head.headers, header::VIA).any(|hop| self.upstream.via() == hop) {
+            self.logged_loop.call_once(|| tracing::error!("{LOOP}"));
+            return Err(ApiError::new(StatusCode::LOOP_DETECTED, LOOP));
+        }
+        // Whatever else the gateway serves, such as other clusters, is not for informerd's callers.
+        if !self.upstream.path_prefix().is_empty() && has_parent_segment(request.head.uri.path()) {
+            return Err(parent_segment());
+        }
+        Ok(())
+    }
+
+    async fn review(
+        &self,
+        authorizer: &Authorizer,
+        caller: &Caller,
+        request: &RequestInfo,
+    ) -> Result<Result<Grant, Bypass>, ApiError> {
+        authorizer.admit(caller).await?;
+        // A request that is forwarded in any case needs no review: upstream authorizes it.
+        match (&request.path, &request.read) {
+            (Some(path), Ok(_))
+                if !self.registry.may_hold(&path.resource) && request.cache_only.is_none() =>
+            {
+                return Ok(Err(Miss::NotCached.into()));
+            }
+            (_, Err(bypass)) if !request.is_discovery() => return Ok(Err(*bypass)),
+            _ => {}
+        }
+        match authorizer.authorize(caller, request).await {
+            Authorization::Allowed(grant) => Ok(Ok(grant)),
+            Authorization::Denied => Ok(Err(Bypass::Unauthorized)),
+            Authorization::Failed => Ok(Err(Bypass::Unreviewed)),
+            Authorization::Throttled => Err(ApiError::too_many_requests(
+                "too many new credentials are waiting for their first review",
+            )),
+        }
+    }
+
+    fn watch_end(&self, request: &Arc<RequestInfo>, caller: Option<&Caller>) -> WatchEnd {
+        let end = WatchEnd::at_shutdown(&request.connection);
+        match (&self.mode, caller) {
+            (Mode::Caller(authorizer), Some(caller)) => end.or_after(revocation(
+                authorizer.clone(),
+                caller.clone(),
+                request.clone(),
+            )),
+            _ => end,
+        }
+    }
+}
