@@ -2,6 +2,10 @@
 //!
 //! h2 flushes after each frame of data, which takes a system call and two TLS records for 16 KiB.
 //! So a flush that follows a write is put off, and the task is woken to flush again.
+//!
+//! That bends the contract of `poll_flush`, which reports success with bytes still in the buffer.
+//! It works under h2 alone, whose connection flushes each time that it is polled. A caller that
+//! flushes once and then waits for an answer would wait for ever.
 
 use std::{
     io::{self, IoSlice},
@@ -11,12 +15,12 @@ use std::{
 };
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// What rustls takes at once.
+/// rustls takes this much in one write.
 const CAPACITY: usize = 64 << 10;
 
 pub(super) struct CoalescingWriter<S> {
     socket: S,
-    /// It has no allocation while there is nothing to send.
+    /// The buffer is freed while there is nothing to send, so an idle watcher costs nothing here.
     buffer: Vec<u8>,
     sent: usize,
     just_wrote: bool,
@@ -100,5 +104,34 @@ impl<S: AsyncRead + Unpin> AsyncRead for CoalescingWriter<S> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_read(cx, buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tokio::io::AsyncWriteExt;
+
+    #[tokio::test]
+    async fn frames_are_sent_together_at_the_first_flush_that_follows_no_write() {
+        let mut writer = CoalescingWriter::new(Vec::new());
+        for frame in ["one", "two"] {
+            writer.write_all(frame.as_bytes()).await.unwrap();
+            writer.flush().await.unwrap();
+        }
+        assert_eq!(writer.socket, b"");
+        writer.flush().await.unwrap();
+        assert_eq!(writer.socket, b"onetwo");
+        assert_eq!(writer.buffer.capacity(), 0);
+    }
+
+    #[tokio::test]
+    async fn the_buffer_is_bounded_and_a_shutdown_sends_the_rest() {
+        let bytes = Vec::from_iter((0..=u8::MAX).cycle().take(3 * CAPACITY + 1));
+        let mut writer = CoalescingWriter::new(Vec::new());
+        writer.write_all(&bytes).await.unwrap();
+        assert_eq!(writer.socket.len(), 3 * CAPACITY);
+        writer.shutdown().await.unwrap();
+        assert_eq!(writer.socket, bytes);
     }
 }
