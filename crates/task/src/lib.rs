@@ -3,11 +3,9 @@
 //! This crate is internal to informerd and has no stable API.
 
 mod backoff;
-mod seldom;
 mod yielding;
 
 pub use self::{
     backoff::Backoff,
-    seldom::{Seldom, seldom},
     yielding::{YieldBudget, yield_now},
 };

@@ -1,6 +1,5 @@
 //! Keeps long work from holding up the other tasks on its thread.
 
-use crate::seldom;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -27,9 +26,11 @@ impl YieldBudget {
     }
 }
 
-/// Lets the other tasks run. A bare yield is over at its second poll, which hyper makes without a pause.
+/// Lets the other tasks run. tokio's `yield_now` alone won't do in a response body: it ends at its
+/// second poll, and hyper polls a body again at once.
 pub async fn yield_now() {
-    seldom(tokio::task::yield_now()).await;
+    // The spawned task fails only when the runtime shuts down.
+    let _ = tokio::spawn(tokio::task::yield_now()).await;
 }
 
 #[cfg(test)]
@@ -39,7 +40,7 @@ mod tests {
     use std::{future::poll_fn, pin::pin, task::Poll};
     use tokio::time::advance;
 
-    /// Whether `work` lets another task run, once any turn is over. The clock must be paused.
+    /// Whether `work` lets another task run, once a time slice is used up. The clock must be paused.
     async fn gives_way(work: impl Future) -> bool {
         advance(2 * MAX_SLICE).await;
         let other = tokio::spawn(async {});
@@ -48,7 +49,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_turn_ends_only_when_it_is_over_and_however_often_it_is_polled() {
+    async fn a_task_yields_only_after_its_slice_and_however_often_it_is_polled() {
         let mut budget = YieldBudget::default();
         assert!(budget.maybe_yield().now_or_never().is_some());
         let polled_twice = async {

@@ -51,9 +51,9 @@ impl BodyEncoder {
 
     /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
     async fn send(self, mut chunks: Chunks) -> Response {
-        let (mut start, mut length, mut turn) = (Vec::new(), 0, YieldBudget::default());
+        let (mut start, mut length, mut budget) = (Vec::new(), 0, YieldBudget::default());
         while (start.len() < 2 || (self.gzip && length <= GZIP_THRESHOLD))
-            && let Some(chunk) = next(&mut chunks, &mut turn).await
+            && let Some(chunk) = next(&mut chunks, &mut budget).await
         {
             length += chunk.as_ref().map_or(GZIP_THRESHOLD, Bytes::len);
             start.push(chunk);
@@ -115,15 +115,15 @@ fn typed(mut response: Response, media_type: &'static str) -> Response {
 fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
     let chunks = stream::unfold(
         (chunks, YieldBudget::default()),
-        async |(mut chunks, mut turn)| Some((next(&mut chunks, &mut turn).await?, (chunks, turn))),
+        async |(mut chunks, mut budget)| Some((next(&mut chunks, &mut budget).await?, (chunks, budget))),
     );
     Response::new(Body::from_stream(chunks.fuse()))
 }
 
 /// The next chunk that isn't empty.
-async fn next(chunks: &mut impl Iterator<Item = Chunk>, turn: &mut YieldBudget) -> Option<Chunk> {
+async fn next(chunks: &mut impl Iterator<Item = Chunk>, budget: &mut YieldBudget) -> Option<Chunk> {
     loop {
-        turn.maybe_yield().await;
+        budget.maybe_yield().await;
         match chunks.next()? {
             Ok(chunk) if chunk.is_empty() => {}
             chunk => return Some(chunk),

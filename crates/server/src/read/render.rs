@@ -301,6 +301,6 @@ impl Iterator for Chunks {
                 Err(revoked) => return Some(Err(revoked)),
             }
         }
-        Some(Ok(chunk::finish(chunk)))
+        Some(Ok(chunk.into()))
     }
 }

@@ -37,7 +37,7 @@ struct Watcher {
     initial: Option<PendingItems>,
     /// Whether several events of the initial state may share one chunk.
     batches: bool,
-    turn: YieldBudget,
+    budget: YieldBudget,
     /// Whether the initial state ends in a bookmark.
     marked: bool,
     changes: vec::IntoIter<Arc<Change>>,
@@ -103,7 +103,7 @@ pub(super) async fn events(
         subscription,
         initial,
         batches,
-        turn: YieldBudget::default(),
+        budget: YieldBudget::default(),
         marked,
         changes: Vec::new().into_iter(),
         start,
@@ -161,7 +161,7 @@ impl Watcher {
     async fn next_initial(&mut self) -> Option<Bytes> {
         let (initial, mut events) = (self.initial.as_ref()?, Vec::new());
         let next = loop {
-            self.turn.maybe_yield().await;
+            self.budget.maybe_yield().await;
             let next = initial.pop();
             let Ok(Some(object)) = &next else { break next };
             if self.batches && events.is_empty() {
@@ -179,7 +179,7 @@ impl Watcher {
             }
         };
         if !events.is_empty() {
-            return Some(chunk::finish(events));
+            return Some(events.into());
         }
         self.initial = None;
         if let Err(Revoked) = next {
