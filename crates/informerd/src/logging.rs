@@ -22,18 +22,25 @@ pub(crate) enum Format {
     Json,
 }
 
+/// The libraries that log at `--log-level debug`: TLS handshakes and connection attempts. All
+/// others stay silent, because some of them log headers or bodies.
+const CONNECTION_TARGETS: [&str; 2] = ["rustls", "hyper_util::client::legacy::connect"];
+
+/// Logs HTTP/2 frames at `--log-level trace`. At DEBUG it leaves out header fields and payloads.
+const FRAME_TARGET: &str = "h2";
+
 pub(crate) fn start(level: Level, format: Format) {
-    // tracing's own TRACE is left out of the binary.
-    let (level, requests) = match level {
-        Level::Error => (LevelFilter::ERROR, LevelFilter::OFF),
-        Level::Warn => (LevelFilter::WARN, LevelFilter::OFF),
-        Level::Info => (LevelFilter::INFO, LevelFilter::OFF),
-        Level::Debug => (LevelFilter::DEBUG, LevelFilter::OFF),
-        Level::Trace => (LevelFilter::DEBUG, LevelFilter::DEBUG),
+    let (own, connections, requests) = match level {
+        Level::Error => (LevelFilter::ERROR, LevelFilter::OFF, LevelFilter::OFF),
+        Level::Warn => (LevelFilter::WARN, LevelFilter::OFF, LevelFilter::OFF),
+        Level::Info => (LevelFilter::INFO, LevelFilter::OFF, LevelFilter::OFF),
+        Level::Debug => (LevelFilter::DEBUG, LevelFilter::DEBUG, LevelFilter::OFF),
+        Level::Trace => (LevelFilter::DEBUG, LevelFilter::DEBUG, LevelFilter::DEBUG),
     };
-    // Libraries stay silent: some would log headers and bodies.
     let targets = Targets::new()
-        .with_target("informerd", level)
+        .with_target("informerd", own)
+        .with_targets(CONNECTION_TARGETS.map(|target| (target, connections)))
+        .with_target(FRAME_TARGET, requests)
         .with_target(REQUEST_LOG, requests)
         .with_target(ACCESS_LOG, LevelFilter::INFO);
     let lines = fmt::layer().with_writer(io::stderr).with_target(false);
