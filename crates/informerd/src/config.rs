@@ -20,7 +20,7 @@ use informerd_wire::{did_you_mean, path::is_dns_subdomain};
 use serde::Deserialize;
 use std::{
     fs,
-    num::NonZeroU32,
+    num::{NonZeroU16, NonZeroU32},
     path::{Path, PathBuf},
 };
 
@@ -147,6 +147,10 @@ pub(crate) struct Config {
     /// How much of them, for each cache [default: 64MB or a tenth of the cache, whichever is more]
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_HISTORY_SIZE", value_name = "SIZE")]
     pub(crate) history_size: Option<ByteSize>,
+
+    /// How many threads serve connections [default: one for each CPU that informerd may use]
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_THREADS", value_name = "COUNT")]
+    pub(crate) threads: Option<NonZeroU16>,
 
     /// Further connections get 503
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_MAX_CONNECTIONS", value_name = "COUNT", default_value = "16384")]

@@ -18,41 +18,42 @@ use std::{
 };
 use tokio::runtime::Handle;
 
-/// Each keeps some megabytes of buffers, and can send a gigabyte a second.
-const MAX_THREADS: usize = 8;
-
 pub(crate) fn run(config: Config) -> Result<()> {
     logging::start(config.log_level, config.log_format);
     // Each connection is a file, and the usual soft limit is 1024.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    runtime::block_on(serve(config, Threads::start()?))
+    let threads = Threads::start(&config)?;
+    runtime::block_on(serve(config, threads))
 }
 
-/// Those beside the main thread, which serves too.
+/// The threads that do heavy work. The main thread only accepts connections and serves the admin
+/// listener, so a probe there never waits for a list.
 struct Threads {
-    /// So that neither a relist nor a crowd holds up the other.
-    feeds: Handle,
-    /// For its connections. So pings go on beside the parsing of a list, and their buffers, which
-    /// keep changing size, leave no holes in the heap among the objects.
+    /// Runs the reflectors, so that a relist and a crowd of clients don't hold each other up.
+    reflectors: Handle,
+    /// Runs the connections to the apiserver. Pings go on while a list is parsed, and the
+    /// connections' buffers, which keep changing size, leave no holes among the cached objects.
     upstream: Handle,
     serving: Vec<Handle>,
 }
 
 impl Threads {
-    fn start() -> Result<Self> {
-        let further = 1..thread::available_parallelism()?.get().min(MAX_THREADS);
+    fn start(config: &Config) -> Result<Self> {
+        let serving = match config.threads {
+            Some(count) => count.into(),
+            None => thread::available_parallelism()?,
+        };
         Ok(Self {
-            feeds: start_thread("feeds")?,
+            reflectors: start_thread("reflectors")?,
             upstream: start_thread("upstream")?,
-            serving: further
+            serving: (0..serving.get())
                 .map(|_| start_thread("serving"))
                 .collect::<Result<_>>()?,
         })
     }
 }
 
-async fn serve(config: Config, mut threads: Threads) -> Result<()> {
-    threads.serving.insert(0, Handle::current());
+async fn serve(config: Config, threads: Threads) -> Result<()> {
     let tls = tls(&config)?;
     let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
     let upstream = async move { Upstream::new(&source, max_staleness).await };
@@ -78,7 +79,7 @@ async fn serve(config: Config, mut threads: Threads) -> Result<()> {
     if let Some(complaint) = wanted.complaint() {
         tracing::warn!("{complaint}");
     }
-    let registry = Registry::start(upstream.clone(), wanted, policy(&config), threads.feeds);
+    let registry = Registry::start(upstream.clone(), wanted, policy(&config), threads.reflectors);
     let topology = config
         .topology_node()
         .map(|node| Topology::start(registry.clone(), node));

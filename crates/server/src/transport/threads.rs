@@ -1,14 +1,10 @@
-//! Which thread a connection lives on.
+//! Chooses the thread that a connection lives on.
 
 use std::sync::Arc;
 use tokio::runtime::Handle;
 
-/// A thread that mostly sleeps spends a third of a GET's time on being woken. So each is given this
-/// many connections before the next gets any.
-const BATCH: usize = 8;
-
-/// A connection stays on its thread. Sharing tasks among threads would cost more CPU in wake-ups
-/// than a GET does.
+/// The serving threads. A connection stays on its thread, because a work-stealing runtime would
+/// spend more CPU on wake-ups than a GET takes.
 pub(super) struct Threads(Vec<Arc<Handle>>);
 
 impl Threads {
@@ -16,11 +12,11 @@ impl Threads {
         Self(threads.iter().cloned().map(Arc::new).collect())
     }
 
-    /// The connection counts for as long as it holds this.
+    /// Returns the thread with the fewest connections. A connection counts for as long as it holds
+    /// the returned `Arc`.
     pub(super) fn assign(&self) -> Arc<Handle> {
-        let batches = |thread: &&Arc<Handle>| (Arc::strong_count(thread) - 1) / BATCH;
-        let emptiest = self.0.iter().min_by_key(batches);
-        emptiest.expect("there is a thread").clone()
+        let least_loaded = self.0.iter().min_by_key(|thread| Arc::strong_count(thread));
+        least_loaded.expect("there is a thread").clone()
     }
 }
 
@@ -29,16 +25,14 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn few_connections_share_a_thread_and_many_are_spread() {
+    async fn a_connection_goes_to_the_thread_that_has_the_fewest() {
         let threads = Threads::new(&vec![Handle::current(); 3]);
         let open = || Vec::from_iter(threads.0.iter().map(|it| Arc::strong_count(it) - 1));
         let mut connections = Vec::from_iter((0..5).map(|_| threads.assign()));
-        assert_eq!(open(), [5, 0, 0]);
-        connections.extend((5..50).map(|_| threads.assign()));
-        assert_eq!(open(), [18, 16, 16]);
+        assert_eq!(open(), [2, 2, 1]);
 
         connections.retain(|it| !Arc::ptr_eq(it, &threads.0[1]));
-        connections.extend((0..16).map(|_| threads.assign()));
-        assert_eq!(open(), [18, 16, 16]);
+        connections.extend((0..3).map(|_| threads.assign()));
+        assert_eq!(open(), [2, 2, 2]);
     }
 }
