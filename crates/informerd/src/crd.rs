@@ -148,7 +148,7 @@ fn annotation(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
-/// Without the error's source, which only repeats it.
+/// Leaves out the error's source, which only repeats its message.
 fn about(name: &str) -> impl Fn(crd::Error) -> anyhow::Error {
     move |error| anyhow::anyhow!("{name}: {error}")
 }

@@ -1,4 +1,4 @@
-//! `--preset`. Each is a file in the form of the configuration's `resources`.
+//! `--preset`. Each preset is a file in the form of the configuration's `resources`.
 
 use crate::resources::Entry;
 use clap::ValueEnum;

@@ -31,7 +31,7 @@ pub(crate) struct Rbac {
 }
 
 impl Rbac {
-    /// It reads the cluster's discovery, which any user may, to know what the names mean.
+    /// Resolves the types' names through the cluster's discovery, which any user may read.
     pub(crate) fn run(self, config: &Config) -> Result<()> {
         let wanted = wiring::wanted(config);
         let survey = config.cluster().run(async |upstream| {
@@ -66,7 +66,7 @@ impl Rbac {
         Ok(())
     }
 
-    /// ClusterRoles have no namespace, so two apps' must not have one name.
+    /// ClusterRoles have no namespace, so the roles of two applications need different names.
     fn name(&self) -> String {
         let account = self
             .service_account
@@ -116,7 +116,7 @@ impl Rbac {
     }
 }
 
-/// One for each group and set of verbs, and apart from those the rights to single objects.
+/// Makes one rule for each group and set of verbs. Rights to single objects get their own rules.
 fn rules<'a>(rights: impl Iterator<Item = &'a Right>) -> Vec<PolicyRule> {
     let mut verbs = BTreeMap::<_, BTreeSet<_>>::new();
     for right in rights {

@@ -12,7 +12,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 #[derive(Clone, Debug)]
 pub(crate) struct Entry(pub(crate) ResourceConfig);
 
-/// `TYPE:NAME=PATH`. It keeps the type warm too, unless that holds Secrets and isn't named.
+/// `TYPE:NAME=PATH`. An index keeps its type warm too, unless the type holds Secrets.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct TypeIndex(pub(crate) ResourceConfig);
@@ -29,7 +29,7 @@ struct Settings {
     field_selector: String,
     #[serde(default)]
     drop_managed_fields: bool,
-    /// The path of each.
+    /// The path of each index, by its name.
     #[serde(default)]
     indexes: BTreeMap<String, String>,
 }

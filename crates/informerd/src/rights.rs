@@ -1,4 +1,4 @@
-//! The rights that a configuration takes.
+//! The rights that a configuration needs.
 
 use crate::config::{Auth, Config};
 use informerd_cache::{CacheConfig, Preflight, ResourceOptions, Role};
@@ -90,7 +90,7 @@ impl Right {
         }
     }
 
-    /// The rights that one cache takes, given the right to list its whole type.
+    /// The rights that one cache needs, given the right to list its whole type.
     fn for_cache(
         mut self,
         auth: Auth,
@@ -135,7 +135,7 @@ impl Right {
 }
 
 impl Need {
-    /// Whether reads fail, or all miss, without it.
+    /// Whether reads fail, or all miss, without this right.
     pub(crate) fn is_essential(self) -> bool {
         matches!(self, Self::Cache | Self::ForwardedGets)
     }

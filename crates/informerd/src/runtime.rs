@@ -1,4 +1,4 @@
-//! The threads that commands run on. Each has a runtime of its own.
+//! The threads that commands run on. Each thread has a runtime of its own.
 
 use anyhow::{Context, Result};
 use std::{future::pending, io, thread};
@@ -12,8 +12,8 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-/// It runs for as long as the process. Call this outside [`block_on`]: if it fails, it drops a
-/// runtime, and tokio panics if that happens within another.
+/// Starts a thread that lasts as long as the process. Call this outside [`block_on`]: a failure
+/// drops a runtime, and tokio panics if that happens within another runtime.
 pub(crate) fn start_thread(name: &str) -> Result<Handle> {
     let runtime = new()?;
     let handle = runtime.handle().clone();

@@ -1,7 +1,7 @@
 use std::io;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Catches SIGTERM and SIGINT from now on, and returns what waits for either.
+/// Catches SIGTERM and SIGINT from now on, and returns a future that ends at the first of them.
 pub(crate) fn shutdown() -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

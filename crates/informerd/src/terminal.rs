@@ -3,12 +3,12 @@ use std::{
     io::{self, Write},
 };
 
-/// Prints a line. Its reader may have left, as `head` does.
+/// Prints a line, and does not panic if the reader has closed the pipe, as `head` does.
 pub(crate) fn say(line: impl Display) {
     let _ = writeln!(io::stdout(), "{line}");
 }
 
-/// With an escape in place of whatever a terminal would act on, or would not show.
+/// Escapes each character that a terminal would act on, or would not show.
 pub(crate) fn plain(text: impl Display) -> String {
     let escape = |c: char| match c {
         ' '..='~' => c.to_string(),

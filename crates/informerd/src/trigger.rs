@@ -30,7 +30,7 @@ pub(crate) struct Trigger {
 }
 
 impl Trigger {
-    /// What is still queued at a signal is found again by the next start.
+    /// Work that is still queued at a signal is found again at the next start.
     pub(crate) fn run(self) -> Result<()> {
         logging::start(self.log_level, self.log_format);
         self.cluster.run(async |upstream| {

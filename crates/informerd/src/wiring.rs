@@ -1,4 +1,4 @@
-//! From the configuration to what each of the other crates takes.
+//! Turns the configuration into the settings of the other crates.
 
 use crate::config::{Auth, Config};
 use anyhow::{Context, Result};
@@ -23,7 +23,7 @@ pub(crate) fn tls(config: &Config) -> Result<Option<Tls>> {
     Ok(Some(Tls::load(certificate, config.client_ca.clone())?))
 }
 
-/// What the operator wrote comes first, and so wins where two say different things.
+/// The operator's own entries come before the presets, and so win where the two differ.
 pub(crate) fn wanted(config: &Config) -> CacheConfig {
     let named = config.resources.iter().map(|it| it.0.clone());
     let indexed = config.indexes.iter().map(|it| it.0.clone());

@@ -27,14 +27,14 @@ use tower::{BoxError, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
 type Dial<Io> = BoxCloneSyncService<Uri, Io, BoxError>;
 
-/// A way to the server, in TLS if it leads through an `https://` proxy.
+/// A socket to the server, which is in TLS if it leads through an `https://` proxy.
 type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 pub(crate) type Connection = MaybeHttpsStream<Socket>;
 
 pub(crate) type Client = legacy::Client<Dial<Connection>, Body>;
 
-/// For TCP, a proxy's handshake and TLS together.
+/// This timeout covers TCP, a proxy's handshake and TLS together.
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Less than the apiserver's 90 s, so that it never closes a connection that is about to be used.

@@ -21,10 +21,10 @@ pub enum ConfigError {
 /// A request to the apiserver that failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// Nothing was sent.
+    /// The request was not sent.
     #[error("can't get credentials for the apiserver: {0}")]
     Credentials(String),
-    /// Nothing was sent.
+    /// The request was not sent.
     #[error("can't connect to the apiserver: {0}")]
     Connect(String),
     #[error("the connection to the apiserver broke: {0}")]

@@ -45,7 +45,7 @@ pub(crate) struct Pool {
     connector: Connector,
     url: Uri,
     max_staleness: Duration,
-    /// Where connections are dialled and read.
+    /// The runtime on which connections are dialled and read.
     runtime: Handle,
     state: Arc<Mutex<State>>,
 }

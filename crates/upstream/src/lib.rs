@@ -1,4 +1,4 @@
-//! The way to the apiserver: credentials, connections, and what can go wrong with them.
+//! The client for the apiserver: credentials, connections, and their errors.
 
 mod connect;
 mod credentials;
@@ -50,7 +50,7 @@ pub type Body = Full<Bytes>;
 /// The apiserver gives up on a request after 60 s, and its answer says more than ours could.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(70);
 
-/// As whom a request goes upstream. The headers are `Authorization` and `Impersonate-*`.
+/// The identity that a request to the apiserver carries. The headers are `Authorization` and `Impersonate-*`.
 #[derive(Clone, Copy)]
 pub enum Sender<'a> {
     Informerd,
@@ -81,7 +81,7 @@ struct Inner {
 
 impl Upstream {
     /// Reads the configuration and credentials, and connects to nothing yet. The connections of
-    /// feeds will be read on the runtime that this is called in.
+    /// reflectors will be read on the runtime that this is called in.
     pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
         let (origin, config) = Origin::find(source)?;
         Self::start(origin, config, max_staleness).await

@@ -8,7 +8,7 @@ use hyper::body::Body;
 use informerd_wire::{Document, Encoding, Malformed, Status};
 use tokio::time::timeout;
 
-/// Far above what etcd stores, even with every byte escaped.
+/// This is far above the largest object that etcd stores, even with every byte escaped.
 pub(crate) const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 
 pub(crate) const UNKNOWN_ENCODING: Malformed = Malformed("neither JSON nor protobuf");
@@ -41,7 +41,7 @@ impl Fetched {
     }
 }
 
-/// Makes an error of a response that is one.
+/// Turns a response with a failing status code into an error.
 pub async fn success<B>(response: Response<B>) -> Result<Response<B>, Error>
 where
     B: Body<Data = Bytes, Error: Into<Error>> + Unpin,
@@ -69,7 +69,7 @@ pub fn encoding(headers: &HeaderMap) -> Option<Encoding> {
     content_type.and_then(Encoding::of)
 }
 
-/// Reads a body that is one document, and no list of any length.
+/// Reads a whole body into memory. Lists can be larger than the limit, and are streamed instead.
 pub async fn collect<B>(mut incoming: B) -> Result<Vec<u8>, Error>
 where
     B: Body<Data = Bytes, Error: Into<Error>> + Unpin,

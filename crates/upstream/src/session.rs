@@ -29,7 +29,7 @@ pub(crate) struct Session {
     pub(crate) config: Config,
     pub(crate) credentials: Credentials,
     pub(crate) own: Arc<Transport>,
-    /// Has no client certificate, and no TLS session that had one.
+    /// This transport has no client certificate, and resumes no TLS session that had one.
     pub(crate) anonymous: Arc<Transport>,
     /// Upstream has answered a request with something other than 401.
     accepted: AtomicBool,
@@ -40,7 +40,7 @@ pub(crate) struct Sessions {
     max_staleness: Duration,
     runtime: Handle,
     current: RwLock<Arc<Session>>,
-    /// Held through a renewal, so that a plugin runs once however many requests wait for it.
+    /// The lock is held through a renewal, so that a plugin runs once however many requests wait for it.
     renewal: Arc<Mutex<Renewal>>,
 }
 

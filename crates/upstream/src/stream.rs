@@ -42,7 +42,7 @@ impl Stream {
     /// Bookmarks are due every minute, so a watch that is silent for this long may be stuck.
     pub const MAX_SILENCE: Duration = Duration::from_secs(150);
 
-    /// How long to ask a watch to last: at random, so that they don't all end together.
+    /// Picks a watch's `timeoutSeconds` at random, so that the watches don't all end together.
     pub fn long() -> Duration {
         Duration::from_secs(fastrand::u64(1800..3600))
     }
@@ -98,7 +98,7 @@ impl Stream {
 
     /// Returns `None` at a clean end. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<Event>, Error> {
-        // The body of a fast upstream is never pending, and the other feeds are on this thread.
+        // The body of a fast upstream is never pending, and the other reflectors are on this thread.
         self.turn.maybe_yield().await;
         loop {
             if let Some(frame) = self.frames.pop()? {

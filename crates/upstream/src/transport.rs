@@ -19,10 +19,11 @@ use tower::BoxError;
 const MAX_ATTEMPTS: usize = 3;
 
 pub(crate) struct Transport {
-    /// HTTP/1.1, for upgrades and so that a client that stops reading can't stall another.
+    /// Forwarded requests use HTTP/1.1, for upgrades and so that a client that stops reading can't
+    /// stall another client.
     forwarding: Http1,
     http2: http2::Pool,
-    /// For informerd's own reads from a server without HTTP/2.
+    /// This pool takes informerd's own reads if the server has no HTTP/2.
     fallback: Http1,
 }
 

@@ -1,4 +1,4 @@
-//! Keeps config/schema.json in step with the flags. `UPDATE_SCHEMA=1` writes it anew.
+//! Keeps config/schema.json in step with the flags. `UPDATE_SCHEMA=1` rewrites that file.
 
 use super::Config;
 use clap::{Arg, ArgAction, Args, Command};

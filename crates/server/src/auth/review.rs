@@ -56,7 +56,7 @@ struct UserInfo {
     username: String,
 }
 
-/// `review` is what [`Attributes::review`](super::Question::review) gives.
+/// `review` is what `Attributes::review` gives.
 pub(super) async fn access(
     upstream: &Upstream,
     identity: &Identity,

@@ -19,7 +19,7 @@ use tokio::{
 };
 use tower::BoxError;
 
-/// Long enough for a login in a browser.
+/// A plugin gets enough time for a login in a browser.
 const RUN_TIMEOUT: Duration = Duration::from_secs(600);
 /// A browser that the plugin has started may keep its stderr open after it has ended.
 const STDERR_TIMEOUT: Duration = Duration::from_millis(500);
