@@ -31,7 +31,7 @@ impl CacheOnly {
             Bypass::Cache(Miss::PastVersion) => "no longer holds that version; list again",
             bypass if bypass.is_transient() => "can't answer yet",
             Bypass::Cache(Miss::NotCached) => {
-                "lacks a type that this takes; see --resource and /informerd/readyz"
+                "does not hold a type that this request needs; see --resource and /informerd/readyz"
             }
             Bypass::Cache(Miss::OutsideScope) => "holds only some objects of this type",
             Bypass::Cache(Miss::Memory) => "doesn't fit in --memory-limit",
