@@ -102,7 +102,7 @@ impl DiscoveryCache {
     }
 
     fn keep(&self, key: Key, fetched: Document) {
-        // An `Age` is a chained instance's word that its copy is stale.
+        // An `Age` header means that upstream is another informerd, and that its copy is stale.
         if fetched.status == StatusCode::OK && !fetched.headers.contains_key(header::AGE) {
             self.documents
                 .insert(key, Arc::new(fetched.without_traces()));

@@ -7,7 +7,7 @@ use std::time::Duration;
 pub struct Table {
     pub title: &'static str,
     pub columns: &'static [&'static str],
-    /// Their text is as clients and upstream wrote it.
+    /// The cells hold text as clients and upstream wrote it, so whoever shows them must escape it.
     pub rows: Vec<Vec<String>>,
 }
 

@@ -33,7 +33,7 @@ const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct UserFields {
     uid: bool,
-    /// Only if informerd may impersonate it: asking without the right would fail the request.
+    /// The credential's id is sent only if informerd may impersonate it. Else requests would fail.
     credential_id: bool,
 }
 

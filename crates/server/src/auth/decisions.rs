@@ -179,7 +179,7 @@ impl Decisions {
             .as_ref()
             .map_or(Duration::MAX, |(asked, _)| asked.elapsed());
         let paused = entry.failure.filter(|(at, _)| at.elapsed() < PAUSE);
-        // Asking again at half time keeps a busy caller from ever waiting.
+        // Renewing a decision halfway through its life keeps a busy caller from ever waiting.
         if age > self.ttl / 2 && paused.is_none() && entry.in_flight.is_none() {
             entry.in_flight = Some(start());
         }

@@ -10,7 +10,7 @@ const UID: HeaderName = HeaderName::from_static("impersonate-uid");
 const GROUP: HeaderName = HeaderName::from_static("impersonate-group");
 const EXTRA: &str = "impersonate-extra-";
 
-/// Each value takes a review, and each key a header's name.
+/// Impersonation is bounded, because each value costs a review and each key a header.
 const MAX_VALUES: usize = 64;
 const MAX_KEY: usize = 1024;
 

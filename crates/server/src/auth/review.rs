@@ -83,7 +83,7 @@ pub(super) async fn own_access(
         .map(Access::decision)
 }
 
-/// Who upstream takes this identity for.
+/// Asks upstream which user this identity is.
 pub(super) async fn username(upstream: &Upstream, identity: &Identity) -> Result<String, Error> {
     let whoami: Whoami = send(upstream, identity.sender(), SELF, "{}".into()).await?;
     Ok(whoami.user_info.username)
@@ -100,7 +100,7 @@ pub(super) async fn informerd_may(
     }
 }
 
-/// The 34 of Kubernetes 1.34, or `None` if upstream answers without telling.
+/// The minor version, such as 34 for Kubernetes 1.34, or `None` if upstream answers without telling.
 pub(super) async fn minor_version(upstream: &Upstream) -> Result<Option<u32>, Error> {
     #[derive(Deserialize)]
     struct Info {

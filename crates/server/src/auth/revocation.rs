@@ -10,7 +10,8 @@ use tokio::time::sleep;
 
 const MAX_FAILURES: usize = 2;
 
-/// The apiserver takes a token for a while after it has expired, and its holder must not spin.
+/// The apiserver accepts a token for a while after it has expired, so a watch lasts at least this
+/// long. Otherwise the token's holder would reconnect in a tight loop.
 const MIN_WATCH_DURATION: Duration = Duration::from_secs(1);
 
 /// Returns once `caller` may no longer have the watch that `request` opened.
@@ -27,7 +28,7 @@ pub(crate) async fn revocation(
             .reauthorize_watches
             .mul_f64(1.0 - fastrand::f64() / 4.0);
         if failures > 0 {
-            // Any sooner, the same failure would be counted again.
+            // An earlier retry would count the same failure again.
             interval = interval.max(PAUSE);
         }
         if let Some(expires) = caller.identity.expires {

@@ -12,7 +12,7 @@ use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};
 
-/// The apiserver compresses only what is larger.
+/// The apiserver compresses only a body that is larger than this.
 const GZIP_THRESHOLD: usize = 128 << 10;
 
 /// An empty chunk stands for work without a result yet, after which the task may yield.
@@ -172,7 +172,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn work_without_a_result_lets_others_run_and_leaves_a_short_body_whole() {
         let other = tokio::spawn(async {});
-        // Advancing takes effect at its first poll.
+        // The clock advances at the future's first poll.
         let slow = |_: &Chunk| _ = advance(Duration::from_millis(1)).now_or_never();
         let chunks = ["", "", "{}", ""].map(|it| Ok(Bytes::from(it))).into_iter();
         let encoder = BodyEncoder {

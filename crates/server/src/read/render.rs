@@ -20,7 +20,7 @@ use std::{borrow::Cow, mem, sync::Arc};
 pub(super) struct Renderer {
     schema: Arc<TypeInfo>,
     shape: Representation,
-    /// Only with whole objects in JSON.
+    /// A projection applies only to whole objects in JSON.
     projection: Option<Arc<Projection>>,
 }
 
@@ -54,7 +54,7 @@ impl Renderer {
         })
     }
 
-    /// For a bookmark, which keeps all its fields. The mark of one that ends a streaming list is in
+    /// The renderer for a bookmark, which keeps all its fields. The mark that ends a streaming list is in
     /// the metadata of its object.
     pub(super) fn for_bookmark(&self, ends_list: bool) -> Self {
         let shape = match self.shape {
@@ -86,7 +86,7 @@ impl Renderer {
         self.projection.is_some()
     }
 
-    /// Whether the two differ only in their versions, and in fields that the projection leaves out.
+    /// Whether two objects differ only in their versions, and in fields that the projection leaves out.
     pub(super) fn hides_change(&self, before: &Object, after: &Object) -> bool {
         let shown = |object: &Object| {
             let mut out = Vec::new();
@@ -108,7 +108,7 @@ impl Renderer {
         self.shape.encoding()
     }
 
-    /// As a GET or an event has it. Of a watch's Tables, only the first has `columns`.
+    /// Writes one object for a GET or an event. Of a watch's Tables, only the first has `columns`.
     pub(super) fn write_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
         if let Some(projection) = &self.projection {
             let mut whole = Vec::with_capacity(object.item_length() + 128);

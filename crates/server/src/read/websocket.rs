@@ -12,7 +12,7 @@ use informerd_wire::{Encoding, event::LENGTH_PREFIX};
 use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::timeout;
 
-/// A watching client has nothing to say but pings.
+/// Messages can be small, because a watching client sends only pings.
 const MAX_MESSAGE: usize = 4096;
 
 /// A handshake that isn't plainly right is left to the apiserver, which also insists on an `Origin`.

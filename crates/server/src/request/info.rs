@@ -150,7 +150,7 @@ impl RequestInfo {
         pretty::wanted(&self.query, self.header(header::USER_AGENT))
     }
 
-    /// Like the apiserver, this knows only the bare token.
+    /// Like the apiserver, this method knows only the bare token.
     pub(crate) fn accepts_gzip(&self) -> bool {
         elements(&self.head.headers, header::ACCEPT_ENCODING).any(|coding| coding == "gzip")
     }

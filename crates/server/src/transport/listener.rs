@@ -10,7 +10,7 @@ use std::{
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
 use tokio_util::either::Either;
 
-/// Room for the clients that all come back after a restart.
+/// The backlog has room for the clients that all come back after a restart.
 const BACKLOG: u32 = 4096;
 
 pub(super) type Socket = Either<TcpStream, UnixStream>;
@@ -23,14 +23,14 @@ pub enum Address {
     Unix(PathBuf),
 }
 
-/// A unix socket's file is removed with it.
+/// A listening socket. Dropping the listener of a unix socket removes its file.
 pub struct Listener {
     inner: Either<TcpListener, UnixListener>,
     address: Address,
 }
 
 impl Address {
-    /// Whether only this host can reach it.
+    /// Whether only this host can reach the address.
     pub fn is_local(&self) -> bool {
         match self {
             Self::Tcp(address) => address.ip().is_loopback(),
@@ -94,7 +94,7 @@ impl Listener {
                 remove_if_abandoned(path).await?;
                 let socket = UnixSocket::new_stream()?;
                 socket.bind(path)?;
-                // Nobody can connect before it listens, so it is never open to others.
+                // Nobody can connect before the socket listens, so it is never open to other users.
                 fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
                 Ok(Self {
                     inner: Either::Right(socket.listen(BACKLOG)?),
@@ -104,12 +104,12 @@ impl Listener {
         }
     }
 
-    /// With the port that it was given, if it asked for any.
+    /// The bound address. For port 0 it has the port that the kernel chose.
     pub fn address(&self) -> &Address {
         &self.address
     }
 
-    /// Waits out failures, such as having no file left.
+    /// Accepts a connection, and waits out failures such as running out of file descriptors.
     pub(super) async fn accept(&self) -> (Socket, Option<IpAddr>) {
         loop {
             match self.try_accept().await {
