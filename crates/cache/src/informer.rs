@@ -32,8 +32,8 @@
 mod events;
 mod factory;
 mod follow;
+mod indexer;
 mod lister;
-mod mirror;
 
 pub use self::{
     events::Event,
@@ -41,7 +41,7 @@ pub use self::{
     lister::{Lister, NoSuchIndex, NotFound},
 };
 
-use self::mirror::Mirror;
+use self::indexer::Indexer;
 use futures_util::stream::BoxStream;
 use informerd_wire::GroupVersionResource;
 use parking_lot::RwLock;
@@ -88,7 +88,7 @@ struct Shared<K> {
     resource: GroupVersionResource,
     kind: String,
     resync: Option<Duration>,
-    mirror: RwLock<Mirror<K>>,
+    indexer: RwLock<Indexer<K>>,
     phase: watch::Sender<Phase>,
     stopped: CancellationToken,
 }
@@ -126,7 +126,7 @@ impl<K: Kind> Informer<K> {
     ///
     /// The objects that are there already are filed in this call, so a panic on one is the caller's.
     pub fn add_index(&self, name: &str, keys: impl Fn(&K) -> Vec<String> + Send + Sync + 'static) {
-        self.shared.mirror.write().add_index(name, Box::new(keys));
+        self.shared.indexer.write().add_index(name, Box::new(keys));
     }
 
     /// Whether the first list is in. It stays true, so it says nothing about freshness.

@@ -3,38 +3,38 @@
 //! [`informer`] and [`crd`] are this crate's API. The rest is public only for informerd's other
 //! crates, and may change in any release.
 
-// Inside, a `Registry` decides which `Cache`s exist. Each has a feed that lists and watches one
+// Inside, a `Registry` decides which `Cacher`s exist. Each has a feed that lists and watches one
 // resource type, a store of ordered `Snapshot`s, and a history that `CacheWatcher`s follow.
 
-mod cache;
+mod cacher;
 #[warn(missing_docs)]
 pub mod crd;
-mod feed;
 #[warn(missing_docs)]
 pub mod informer;
+mod key_filter;
+mod limits;
 mod memory;
-mod policy;
-mod problem;
+mod options;
+mod reflector;
 mod registry;
-mod schema;
-mod scope;
 mod store;
-mod tuning;
+mod sync_error;
+mod type_info;
 
 #[doc(hidden)]
 pub use self::{
-    cache::{
-        Cache, CacheStatus, CacheWatcher, Filter, Miss, ReadOptions, ReadResult, Resumed,
+    cacher::{
+        CacheStatus, CacheWatcher, Cacher, Filter, Miss, ReadOptions, ReadResult, Resumed,
         WaitPolicy, WatchUpdate,
     },
+    key_filter::{KeyFilter, ListPermission},
+    limits::CacheLimits,
     memory::{PendingItems, Revoked},
-    policy::CacheLimits,
+    options::{Index, ListSelectors, ResourceOptions, Role},
     registry::{
         CacheConfig, PendingWrite, PlannedCache, Preflight, Readiness, Registry, ResourceArg,
         ResourceConfig,
     },
-    schema::TypeInfo,
-    scope::{KeyFilter, ListPermission},
     store::{Change, Object, Query, Snapshot},
-    tuning::{Index, ListSelectors, ResourceOptions, Role},
+    type_info::TypeInfo,
 };

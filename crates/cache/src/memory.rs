@@ -1,6 +1,6 @@
 //! Counts the bytes of every live object, and frees some when there are too many.
 
-use crate::{Cache, Object};
+use crate::{Cacher, Object};
 use parking_lot::Mutex;
 use std::{
     sync::{
@@ -10,9 +10,9 @@ use std::{
     vec,
 };
 
-/// The total of all [`Charge`]s, whether a store, a history or a slow response holds the object.
+/// The total of all [`Reservation`]s, whether a store, a history or a slow response holds the object.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Meter(Arc<Account>);
+pub(crate) struct MemoryPool(Arc<Account>);
 
 #[derive(Debug, Default)]
 struct Account {
@@ -22,19 +22,19 @@ struct Account {
 
 /// Bytes that count until this is dropped. The default counts against nothing.
 #[derive(Debug, Default)]
-pub(crate) struct Charge {
-    meter: Option<Meter>,
+pub(crate) struct Reservation {
+    pool: Option<MemoryPool>,
     bytes: AtomicUsize,
 }
 
-impl Meter {
-    pub(crate) fn charge(&self, bytes: usize) -> Charge {
-        let charge = Charge {
-            meter: Some(self.clone()),
+impl MemoryPool {
+    pub(crate) fn reserve(&self, bytes: usize) -> Reservation {
+        let reservation = Reservation {
+            pool: Some(self.clone()),
             bytes: AtomicUsize::new(0),
         };
-        charge.add(bytes);
-        charge
+        reservation.add(bytes);
+        reservation
     }
 
     pub(crate) fn total(&self) -> usize {
@@ -42,29 +42,29 @@ impl Meter {
     }
 }
 
-impl Charge {
+impl Reservation {
     pub(crate) fn has_room_to_spare(&self) -> bool {
-        self.meter
+        self.pool
             .as_ref()
             .is_some_and(|it| it.total() < it.0.budget / 2)
     }
 
     pub(crate) fn add(&self, bytes: usize) {
-        if let Some(meter) = &self.meter {
-            meter.0.total.fetch_add(bytes, Relaxed);
+        if let Some(pool) = &self.pool {
+            pool.0.total.fetch_add(bytes, Relaxed);
             self.bytes.fetch_add(bytes, Relaxed);
         }
     }
 
     pub(crate) fn release(&self, bytes: usize) {
-        if let Some(meter) = &self.meter {
-            meter.0.total.fetch_sub(bytes, Relaxed);
+        if let Some(pool) = &self.pool {
+            pool.0.total.fetch_sub(bytes, Relaxed);
             self.bytes.fetch_sub(bytes, Relaxed);
         }
     }
 }
 
-impl Drop for Charge {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.release(self.bytes.load(Relaxed));
     }
@@ -72,9 +72,9 @@ impl Drop for Charge {
 
 #[derive(Debug)]
 struct Unsent {
-    of_listed_cache: bool,
+    is_configured: bool,
     /// The charge is for the pointers, of which a stalled full list holds megabytes.
-    objects: Mutex<Option<(vec::IntoIter<Arc<Object>>, Charge)>>,
+    objects: Mutex<Option<(vec::IntoIter<Arc<Object>>, Reservation)>>,
 }
 
 /// The objects that a response has yet to send. They are taken away if memory runs out, since a
@@ -93,9 +93,9 @@ impl PendingItems {
 }
 
 pub(crate) struct Memory {
-    pub(crate) meter: Meter,
-    caches: Mutex<Vec<Weak<Cache>>>,
-    selections: Mutex<Vec<Weak<Unsent>>>,
+    pub(crate) pool: MemoryPool,
+    caches: Mutex<Vec<Weak<Cacher>>>,
+    responses: Mutex<Vec<Weak<Unsent>>>,
 }
 
 /// Of the limit, this much, or a third if that is less, is left to the program and its buffers.
@@ -104,59 +104,59 @@ const RESERVE: usize = 32 << 20;
 impl Memory {
     pub(crate) fn new(limit: usize) -> Self {
         Self {
-            meter: Meter(Arc::new(Account {
+            pool: MemoryPool(Arc::new(Account {
                 total: AtomicUsize::new(0),
                 budget: limit - RESERVE.min(limit / 3),
             })),
             caches: Mutex::default(),
-            selections: Mutex::default(),
+            responses: Mutex::default(),
         }
     }
 
-    pub(crate) fn track(&self, cache: &Arc<Cache>) {
-        remember(&self.caches, cache);
+    pub(crate) fn register(&self, cacher: &Arc<Cacher>) {
+        remember(&self.caches, cacher);
     }
 
-    pub(crate) fn select(&self, from: &Cache, objects: Vec<Arc<Object>>) -> PendingItems {
-        let charge = self
-            .meter
-            .charge(objects.capacity() * size_of::<Arc<Object>>());
+    pub(crate) fn track(&self, from: &Cacher, objects: Vec<Arc<Object>>) -> PendingItems {
+        let reservation = self
+            .pool
+            .reserve(objects.capacity() * size_of::<Arc<Object>>());
         let unsent = Arc::new(Unsent {
-            of_listed_cache: from.listed,
-            objects: Mutex::new(Some((objects.into_iter(), charge))),
+            is_configured: from.configured,
+            objects: Mutex::new(Some((objects.into_iter(), reservation))),
         });
-        remember(&self.selections, &unsent);
+        remember(&self.responses, &unsent);
         PendingItems(unsent)
     }
 
     /// Frees memory, least missed first, until all fits. Returns false if `growing` has to go.
-    pub(crate) fn make_room(&self, growing: &Cache) -> bool {
-        let fits = || self.meter.total() <= self.meter.0.budget;
+    pub(crate) fn make_room(&self, growing: &Cacher) -> bool {
+        let fits = || self.pool.total() <= self.pool.0.budget;
         if fits() {
             return true;
         }
         let mut caches = alive(&self.caches);
-        caches.sort_by_cached_key(|cache| cache.last_used());
-        for cache in caches
+        caches.sort_by_cached_key(|cacher| cacher.last_used());
+        for cacher in caches
             .iter()
-            .filter(|it| !it.listed && !std::ptr::eq(&***it, growing))
+            .filter(|it| !it.configured && !std::ptr::eq(&***it, growing))
         {
-            cache.evict();
+            cacher.evict();
             if fits() {
                 return true;
             }
         }
         // Nothing of a listed cache gives way to one that isn't.
-        let gives_way = |listed: bool| growing.listed || !listed;
-        caches.retain(|it| gives_way(it.listed));
-        while caches.iter().filter(|cache| cache.shed()).count() > 0 {
+        let gives_way = |configured: bool| growing.configured || !configured;
+        caches.retain(|it| gives_way(it.configured));
+        while caches.iter().filter(|cacher| cacher.shrink()).count() > 0 {
             if fits() {
                 return true;
             }
         }
-        for selection in alive(&self.selections) {
-            if gives_way(selection.of_listed_cache) {
-                selection.objects.lock().take();
+        for response in alive(&self.responses) {
+            if gives_way(response.is_configured) {
+                response.objects.lock().take();
                 if fits() {
                     return true;
                 }
@@ -182,53 +182,54 @@ fn alive<T>(known: &Mutex<Vec<Weak<T>>>) -> Vec<Arc<T>> {
 mod tests {
     use super::*;
     use crate::{
-        CacheLimits, cache::Shared, feed::tests::synced, problem::Problem, store::tests::labelled,
+        CacheLimits, cacher::CacheContext, reflector::tests::synced, store::tests::labelled,
+        sync_error::SyncError,
     };
     use informerd_wire::ResourceVersion;
     use tokio::runtime::Handle;
 
     /// The budget has room for the pointers to 250 objects.
-    fn tight() -> Arc<Shared> {
-        let policy = CacheLimits {
+    fn tight() -> Arc<CacheContext> {
+        let limits = CacheLimits {
             memory_limit: 375 * size_of::<usize>(),
             ..CacheLimits::default()
         };
-        Shared::new(policy, Handle::current())
+        CacheContext::new(limits, Handle::current())
     }
 
-    fn stall(cache: &Cache, objects: usize) -> PendingItems {
-        cache.lend(vec![labelled("web", 1); objects])
+    fn stall(cacher: &Cacher, objects: usize) -> PendingItems {
+        cacher.track(vec![labelled("web", 1); objects])
     }
 
     #[tokio::test]
     async fn a_stalled_response_gives_way_before_its_cache() {
-        for listed in [true, false] {
-            let (cache, _silent) = synced(tight(), listed).await;
-            let stalled = stall(&cache, 1000);
-            assert_eq!(cache.apply(ResourceVersion(2), None), Ok(()));
+        for configured in [true, false] {
+            let (cacher, _silent) = synced(tight(), configured).await;
+            let stalled = stall(&cacher, 1000);
+            assert_eq!(cacher.apply(ResourceVersion(2), None), Ok(()));
             assert!(stalled.pop().is_err());
         }
     }
 
     #[tokio::test]
     async fn a_response_of_a_listed_cache_does_not_give_way_to_another_that_is_not() {
-        let shared = tight();
-        let (listed, _silent) = synced(shared.clone(), true).await;
-        let (on_demand, _silent) = synced(shared, false).await;
-        let stalled = stall(&listed, 1000);
+        let context = tight();
+        let (configured, _silent) = synced(context.clone(), true).await;
+        let (on_demand, _silent) = synced(context, false).await;
+        let stalled = stall(&configured, 1000);
         assert_eq!(
             on_demand.apply(ResourceVersion(2), None),
-            Err(Problem::TooLarge)
+            Err(SyncError::TooLarge)
         );
         assert!(stalled.pop().is_ok());
     }
 
     #[tokio::test]
     async fn a_selection_counts_for_as_long_as_it_is_held() {
-        let (cache, _silent) = synced(tight(), true).await;
-        let (memory, selection) = (&cache.shared.memory, stall(&cache, 1000));
-        assert_eq!(memory.meter.total(), 1000 * size_of::<usize>());
-        drop(selection);
-        assert_eq!(memory.meter.total(), 0);
+        let (cacher, _silent) = synced(tight(), true).await;
+        let (memory, response) = (&cacher.context.memory, stall(&cacher, 1000));
+        assert_eq!(memory.pool.total(), 1000 * size_of::<usize>());
+        drop(response);
+        assert_eq!(memory.pool.total(), 0);
     }
 }

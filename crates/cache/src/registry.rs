@@ -1,27 +1,27 @@
-mod api_watch;
-mod catalog;
+mod api_watcher;
+mod config;
 mod inputs;
+mod preflight;
 mod reconcile;
-mod spelling;
-mod survey;
-mod wanted;
+mod resolve;
+mod resource_arg;
 mod writes;
 
 pub use self::{
+    config::{CacheConfig, ResourceConfig},
+    preflight::{PlannedCache, Preflight},
     reconcile::Readiness,
-    spelling::ResourceArg,
-    survey::{PlannedCache, Preflight},
-    wanted::{CacheConfig, ResourceConfig},
+    resource_arg::ResourceArg,
     writes::PendingWrite,
 };
 
-use self::{api_watch::ApiWatch, catalog::Catalog, writes::RecentWrites};
+use self::{api_watcher::ApiWatcher, resolve::Discovery, writes::RecentWrites};
 use crate::{
-    Cache, CacheLimits, CacheStatus, Index, KeyFilter, ListPermission, Miss, ReadOptions,
+    CacheLimits, CacheStatus, Cacher, Index, KeyFilter, ListPermission, Miss, ReadOptions,
     ReadResult, ResourceOptions,
-    cache::{CacheId, Floor, SYNC_TIMEOUT, Shared, Until},
-    feed,
-    problem::Problem,
+    cacher::{CacheContext, CacheId, ClearedBy, SYNC_TIMEOUT, WriteBarrier},
+    reflector,
+    sync_error::SyncError,
 };
 use foldhash::HashMap;
 use informerd_upstream::Upstream;
@@ -40,14 +40,14 @@ const MAX_CACHES: usize = 1024;
 /// The caches of one cluster: it starts them, finds the one for a read, and drops them.
 pub struct Registry {
     upstream: Upstream,
-    wanted: CacheConfig,
-    shared: Arc<Shared>,
+    config: CacheConfig,
+    context: Arc<CacheContext>,
     /// By plural.
-    caches: RwLock<HashMap<String, Vec<Arc<Cache>>>>,
-    catalog: watch::Sender<Catalog>,
+    cachers: RwLock<HashMap<String, Vec<Arc<Cacher>>>>,
+    discovery: watch::Sender<Discovery>,
     /// Asks for discovery to be read again.
     refresh: Notify,
-    api_watch: ApiWatch,
+    api_watcher: ApiWatcher,
     recent_writes: RecentWrites,
     ready: AtomicBool,
 }
@@ -56,72 +56,72 @@ impl Registry {
     /// Starts the feeds on `runtime`, where they run for as long as it does.
     pub fn start(
         upstream: Upstream,
-        wanted: CacheConfig,
-        policy: CacheLimits,
+        config: CacheConfig,
+        limits: CacheLimits,
         runtime: Handle,
     ) -> Arc<Self> {
         let registry = Arc::new(Self {
-            api_watch: ApiWatch::start(&upstream, policy, &runtime),
+            api_watcher: ApiWatcher::start(&upstream, limits, &runtime),
             upstream,
-            wanted,
-            shared: Shared::new(policy, runtime),
-            caches: RwLock::default(),
-            catalog: watch::Sender::default(),
+            config,
+            context: CacheContext::new(limits, runtime),
+            cachers: RwLock::default(),
+            discovery: watch::Sender::default(),
             refresh: Notify::new(),
             recent_writes: RecentWrites::default(),
             ready: AtomicBool::new(false),
         });
-        registry.shared.runtime.spawn(registry.clone().reconcile());
+        registry.context.runtime.spawn(registry.clone().reconcile());
         registry
     }
 
-    pub fn policy(&self) -> &CacheLimits {
-        &self.shared.policy
+    pub fn limits(&self) -> &CacheLimits {
+        &self.context.limits
     }
 
-    /// A state of `resource` that meets `demand`, and the cache that it is from.
-    pub async fn view(
+    /// A state of `resource` that meets `options`, and the cache that it is from.
+    pub async fn read(
         &self,
         resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
-        demand: &ReadOptions,
-    ) -> Result<(Arc<Cache>, ReadResult), Miss> {
-        let cache = match self.find(resource, namespace, encoding) {
-            Some(cache) => cache,
+        options: &ReadOptions,
+    ) -> Result<(Arc<Cacher>, ReadResult), Miss> {
+        let cacher = match self.find(resource, namespace, encoding) {
+            Some(cacher) => cacher,
             None => {
-                self.start_on_demand(resource, namespace, encoding, demand.reach)
+                self.start_on_demand(resource, namespace, encoding, options.permission)
                     .await?
             }
         };
-        let mut view = cache.view(demand).await;
-        if view.is_ok() && self.absorb_narrower(&cache) {
-            view = cache.view(demand).await;
+        let mut read = cacher.read(options).await;
+        if read.is_ok() && self.absorb_narrower(&cacher) {
+            read = cacher.read(options).await;
         }
-        let Err(miss) = view else {
-            return view.map(|view| (cache, view));
+        let Err(miss) = read else {
+            return read.map(|read| (cacher, read));
         };
         // informerd may still be allowed to list the one namespace.
-        let too_wide = !cache.listed
-            && cache.id.namespace.is_none()
-            && !cache.has_synced()
-            && matches!(cache.problem(), Some(Problem::Forbidden(_)))
-            && demand.reach >= ListPermission::Namespace;
+        let too_wide = !cacher.configured
+            && cacher.id.namespace.is_none()
+            && !cacher.has_synced()
+            && matches!(cacher.sync_error(), Some(SyncError::Forbidden(_)))
+            && options.permission >= ListPermission::Namespace;
         let Some(namespace) = namespace.filter(|it| too_wide && is_dns_label(it)) else {
             return Err(miss);
         };
         let id = CacheId {
             namespace: Some(namespace.to_owned()),
-            ..cache.id.clone()
+            ..cacher.id.clone()
         };
-        let cache = self.ensure(id, false, &cache.tuning)?;
-        cache.view(demand).await.map(|view| (cache, view))
+        let cacher = self.ensure(id, false, &cacher.options)?;
+        cacher.read(options).await.map(|read| (cacher, read))
     }
 
     /// Two caches of the same objects would each be ahead of the other at times. So `wide` takes
     /// over from those of single namespaces, once it has all that they had. Returns false if there
     /// are none.
-    fn absorb_narrower(&self, wide: &Arc<Cache>) -> bool {
+    fn absorb_narrower(&self, wide: &Arc<Cacher>) -> bool {
         let CacheId {
             resource,
             namespace: None,
@@ -131,18 +131,18 @@ impl Registry {
         else {
             return false;
         };
-        let narrower = |Cache { id, .. }: &Cache| {
+        let narrower = |Cacher { id, .. }: &Cacher| {
             id.namespace.is_some() && (&id.resource, &id.encoding) == (resource, encoding)
         };
-        let any = |siblings: &Vec<Arc<Cache>>| siblings.iter().any(|it| narrower(it));
-        if wide.listed || !self.caches.read().get(&resource.plural).is_some_and(any) {
+        let any = |siblings: &Vec<Arc<Cacher>>| siblings.iter().any(|it| narrower(it));
+        if wide.configured || !self.cachers.read().get(&resource.plural).is_some_and(any) {
             return false;
         }
-        if let Some(siblings) = self.caches.write().get_mut(&resource.plural) {
+        if let Some(siblings) = self.cachers.write().get_mut(&resource.plural) {
             for narrow in siblings.extract_if(.., |it| narrower(it)) {
-                wide.raise(Floor {
-                    scope: KeyFilter::default(),
-                    until: Until::Version(narrow.retire()),
+                wide.add_barrier(WriteBarrier {
+                    key_filter: KeyFilter::default(),
+                    cleared_by: ClearedBy::Version(narrow.retire()),
                 });
             }
         }
@@ -152,11 +152,11 @@ impl Registry {
     /// Whether a read of `resource` has any chance of being answered from a cache.
     pub fn may_hold(&self, resource: &GroupVersionResource) -> bool {
         self.takes_on_demand(resource)
-            || self.catalog.borrow().admit(resource, false) != Err(Miss::NotCached)
+            || self.discovery.borrow().admit(resource, false) != Err(Miss::NotCached)
     }
 
     fn takes_on_demand(&self, resource: &GroupVersionResource) -> bool {
-        self.wanted.on_demand
+        self.config.on_demand
             && !resource.holds_secrets()
             && !resource.is("coordination.k8s.io", "leases")
     }
@@ -167,10 +167,10 @@ impl Registry {
         resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
-    ) -> Option<Arc<Cache>> {
-        let caches = self.caches.read();
-        let covering = caches.get(&resource.plural)?.iter().filter(|cache| {
-            let id = &cache.id;
+    ) -> Option<Arc<Cacher>> {
+        let cachers = self.cachers.read();
+        let covering = cachers.get(&resource.plural)?.iter().filter(|cacher| {
+            let id = &cacher.id;
             (&id.resource, id.encoding, id.input) == (resource, encoding, false)
                 && id
                     .namespace
@@ -178,17 +178,17 @@ impl Registry {
                     .is_none_or(|it| Some(it) == namespace)
         });
         covering
-            .max_by_key(|cache| cache.id.namespace.is_some())
+            .max_by_key(|cacher| cacher.id.namespace.is_some())
             .cloned()
     }
 
     /// The names of the indexes that `resource` has, or would have if it were cached.
     pub fn indexes(&self, resource: &GroupVersionResource) -> Vec<String> {
-        let catalog = self.catalog.borrow();
-        let own = catalog
-            .plan(resource)
+        let discovery = self.discovery.borrow();
+        let own = discovery
+            .resolved(resource)
             .into_iter()
-            .flat_map(|it| it.tuning.indexes.clone());
+            .flat_map(|it| it.options.indexes.clone());
         [Index::owner()]
             .into_iter()
             .chain(own)
@@ -199,49 +199,53 @@ impl Registry {
     /// Whether the operator asked for this type by its name, not through a wildcard.
     pub async fn is_named(&self, resource: &GroupVersionResource) -> bool {
         self.discovered().await;
-        self.catalog.borrow().is_named(resource)
+        self.discovery.borrow().is_named(resource)
     }
 
     /// Since when the API's description has been the same, and until when that is known.
     pub fn api_unchanged(&self) -> Option<std::ops::Range<Instant>> {
-        self.api_watch.unchanged()
+        self.api_watcher.unchanged()
     }
 
     /// Whether changes to the API's description are being seen as they happen.
     pub fn watches_api(&self) -> bool {
-        self.api_watch.is_live()
+        self.api_watcher.is_live()
     }
 
     /// When any cache was last known to be current.
     pub fn last_heard(&self) -> Option<Instant> {
         self.all()
             .iter()
-            .filter_map(|cache| cache.last_heard())
+            .filter_map(|cacher| cacher.last_heard())
             .max()
     }
 
     /// In the order of their names.
-    pub fn reports(&self) -> Vec<CacheStatus> {
-        let meant = |cache: &&Arc<Cache>| cache.problem() != Some(Problem::NoProtobuf);
-        let mut reports = Vec::from_iter(self.all().iter().filter(meant).map(|it| it.report()));
-        reports.sort_by(|a, b| a.name.cmp(&b.name));
-        reports
+    pub fn statuses(&self) -> Vec<CacheStatus> {
+        let meant = |cacher: &&Arc<Cacher>| cacher.sync_error() != Some(SyncError::NoProtobuf);
+        let mut statuses = Vec::from_iter(self.all().iter().filter(meant).map(|it| it.status()));
+        statuses.sort_by(|a, b| a.name.cmp(&b.name));
+        statuses
     }
 
     /// The bytes that count against the limit.
     pub fn memory(&self) -> usize {
-        self.shared.memory.meter.total()
+        self.context.memory.pool.total()
     }
 
     /// Whether it can be watched, if the cluster serves it at all.
     pub fn is_watchable(&self, resource: &GroupVersionResource) -> Option<bool> {
-        Some(self.catalog.borrow().served(resource)?.watchable)
+        Some(self.discovery.borrow().served(resource)?.watchable)
     }
 
     /// Waits briefly for the first attempt at discovery.
     async fn discovered(&self) {
-        let mut catalog = self.catalog.subscribe();
-        let _ = timeout(SYNC_TIMEOUT, catalog.wait_for(|it| it.attempted.is_some())).await;
+        let mut discovery = self.discovery.subscribe();
+        let _ = timeout(
+            SYNC_TIMEOUT,
+            discovery.wait_for(|it| it.attempted.is_some()),
+        )
+        .await;
     }
 
     async fn start_on_demand(
@@ -249,24 +253,24 @@ impl Registry {
         resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
-        reach: ListPermission,
-    ) -> Result<Arc<Cache>, Miss> {
+        permission: ListPermission,
+    ) -> Result<Arc<Cacher>, Miss> {
         self.discovered().await;
-        let on_demand = self.takes_on_demand(resource) && reach > ListPermission::Nothing;
-        let worth_a_look = |it: &Catalog| it.lacks(resource) && (on_demand || it.awaits_types);
-        if worth_a_look(&self.catalog.borrow()) {
-            let (asked, mut catalog) = (Instant::now(), self.catalog.subscribe());
+        let on_demand = self.takes_on_demand(resource) && permission > ListPermission::Nothing;
+        let worth_a_look = |it: &Discovery| it.lacks(resource) && (on_demand || it.awaits_types);
+        if worth_a_look(&self.discovery.borrow()) {
+            let (asked, mut discovery) = (Instant::now(), self.discovery.subscribe());
             self.refresh.notify_one();
             let _ = timeout(
                 SYNC_TIMEOUT,
-                catalog.wait_for(|it| it.attempted > Some(asked)),
+                discovery.wait_for(|it| it.attempted > Some(asked)),
             )
             .await;
         }
-        let catalog = self.catalog.borrow();
-        let namespaced = catalog.admit(resource, on_demand)?;
-        let plan = catalog.plan(resource);
-        let namespaces = plan.map_or(&self.wanted.namespaces, |it| &it.namespaces);
+        let discovery = self.discovery.borrow();
+        let namespaced = discovery.admit(resource, on_demand)?;
+        let resolved = discovery.resolved(resource);
+        let namespaces = resolved.map_or(&self.config.namespaces, |it| &it.namespaces);
         let namespace = match namespace {
             _ if !namespaced || namespaces.is_empty() => None,
             Some(namespace) if namespaces.iter().any(|it| it == namespace) => {
@@ -274,8 +278,8 @@ impl Registry {
             }
             _ => return Err(Miss::OutsideScope),
         };
-        if namespace.is_none() && reach < ListPermission::Cluster {
-            catalog.admit(resource, false)?;
+        if namespace.is_none() && permission < ListPermission::Cluster {
+            discovery.admit(resource, false)?;
         }
         let id = CacheId {
             resource: resource.clone(),
@@ -286,41 +290,41 @@ impl Registry {
         self.ensure(
             id,
             false,
-            &plan.map(|it| it.tuning.clone()).unwrap_or_default(),
+            &resolved.map(|it| it.options.clone()).unwrap_or_default(),
         )
     }
 
     fn ensure(
         &self,
         id: CacheId,
-        listed: bool,
-        tuning: &Arc<ResourceOptions>,
-    ) -> Result<Arc<Cache>, Miss> {
-        let mut caches = self.caches.write();
-        let full = caches.values().map(Vec::len).sum::<usize>() >= MAX_CACHES;
-        let siblings = caches.entry(id.resource.plural.clone()).or_default();
-        if let Some(at) = siblings.iter().position(|cache| cache.id == id) {
-            if siblings[at].listed || !listed {
+        configured: bool,
+        options: &Arc<ResourceOptions>,
+    ) -> Result<Arc<Cacher>, Miss> {
+        let mut cachers = self.cachers.write();
+        let full = cachers.values().map(Vec::len).sum::<usize>() >= MAX_CACHES;
+        let siblings = cachers.entry(id.resource.plural.clone()).or_default();
+        if let Some(at) = siblings.iter().position(|cacher| cacher.id == id) {
+            if siblings[at].configured || !configured {
                 return Ok(siblings[at].clone());
             }
             siblings.swap_remove(at).stopped.cancel();
         }
-        if full && !listed {
+        if full && !configured {
             return Err(Miss::NotCached);
         }
-        let cache = Cache::new(
+        let cacher = Cacher::new(
             id,
-            listed,
-            tuning.clone(),
-            self.shared.clone(),
+            configured,
+            options.clone(),
+            self.context.clone(),
             self.upstream.clone(),
         );
-        siblings.push(cache.clone());
-        feed::spawn(cache.clone());
-        Ok(cache)
+        siblings.push(cacher.clone());
+        reflector::spawn(cacher.clone());
+        Ok(cacher)
     }
 
-    fn all(&self) -> Vec<Arc<Cache>> {
-        self.caches.read().values().flatten().cloned().collect()
+    fn all(&self) -> Vec<Arc<Cacher>> {
+        self.cachers.read().values().flatten().cloned().collect()
     }
 }

@@ -72,8 +72,8 @@ async fn check_cluster(
     findings: &mut Findings,
 ) -> Result<()> {
     let (wanted, url) = (wiring::wanted(config), upstream.url());
-    let survey = Preflight::take(upstream, &wanted).await;
-    let survey = survey.with_context(|| {
+    let preflight = Preflight::take(upstream, &wanted).await;
+    let preflight = preflight.with_context(|| {
         format!("the connection to {url}, for which see --kubeconfig and --context")
     })?;
     findings.pass(format_args!("the connection to {url}"));
@@ -83,23 +83,23 @@ async fn check_cluster(
             informerd_server::check_upstream(upstream).await,
         );
     }
-    if let Some(complaint) = wanted.complaint() {
-        findings.fail(complaint);
+    if let Some(warning) = wanted.warning() {
+        findings.fail(warning);
     }
-    survey.complaints.iter().for_each(|it| findings.fail(it));
+    preflight.warnings.iter().for_each(|it| findings.fail(it));
     // The caches are filled as `serve` fills them, so whatever would stop `serve` shows here.
     let (policy, runtime) = (wiring::policy(config), Handle::current());
     let registry = Registry::start(upstream.clone(), wanted.clone(), policy, runtime);
     if let Some(node) = config.topology_node() {
         Topology::start(registry.clone(), node);
     }
-    for planned in &survey.planned {
+    for planned in &preflight.planned {
         findings.note(planned, registry.first_sync(planned).await);
     }
 
     let (reviews, rights) = (
         Api::all(upstream.client()),
-        rights::needed(config, &wanted, &survey),
+        rights::needed(config, &wanted, &preflight),
     );
     let mut answers = stream::iter(&rights)
         .map(async |it| (it, is_granted(&reviews, it).await))

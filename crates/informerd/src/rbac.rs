@@ -34,13 +34,13 @@ impl Rbac {
     /// It reads the cluster's discovery, which any user may, to know what the names mean.
     pub(crate) fn run(self, config: &Config) -> Result<()> {
         let wanted = wiring::wanted(config);
-        let survey = config.cluster().run(async |upstream| {
+        let preflight = config.cluster().run(async |upstream| {
             Preflight::take(&upstream, &wanted)
                 .await
                 .context("can't read discovery")
         })?;
-        survey
-            .complaints
+        preflight
+            .warnings
             .iter()
             .for_each(|it| eprintln!("warning: {it}"));
         if wanted.on_demand {
@@ -56,7 +56,7 @@ impl Rbac {
                 "warning: the right to impersonate anyone is the right to be cluster-admin; narrow it with resourceNames"
             );
         }
-        let rights = rights::needed(config, &wanted, &survey);
+        let rights = rights::needed(config, &wanted, &preflight);
         for namespace in BTreeSet::from_iter(rights.iter().map(|it| &it.namespace)) {
             self.print_role(
                 namespace.clone(),

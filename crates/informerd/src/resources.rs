@@ -41,8 +41,8 @@ impl Settings {
             .iter()
             .map(|(name, path)| Index::new(name, path));
         Ok(Entry(ResourceConfig {
-            tuning: ResourceOptions {
-                narrowing: ListSelectors::new(&self.label_selector, &self.field_selector)?,
+            options: ResourceOptions {
+                selectors: ListSelectors::new(&self.label_selector, &self.field_selector)?,
                 drop_managed_fields: self.drop_managed_fields,
                 indexes: indexes.collect::<Result<_, _>>()?,
                 ..ResourceOptions::default()
@@ -103,8 +103,8 @@ impl FromStr for TypeIndex {
         let (of, (name, path)) =
             parts.ok_or("expected TYPE:NAME=PATH, such as pods:image=spec.containers[*].image")?;
         let mut want = ResourceConfig::from(of.parse::<ResourceArg>()?);
-        want.names_it = false;
-        want.tuning.indexes.push(Index::new(name, path)?);
+        want.is_named = false;
+        want.options.indexes.push(Index::new(name, path)?);
         Ok(Self(want))
     }
 }

@@ -36,20 +36,24 @@ pub(crate) enum Need {
     CredentialId,
 }
 
-pub(crate) fn needed(config: &Config, wanted: &CacheConfig, survey: &Preflight) -> BTreeSet<Right> {
+pub(crate) fn needed(
+    config: &Config,
+    wanted: &CacheConfig,
+    preflight: &Preflight,
+) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
-    for planned in &survey.planned {
+    for planned in &preflight.planned {
         let GroupVersionResource { group, plural, .. } = planned.resource();
         let list = Right::new(Need::Cache, "list", (group, plural));
-        rights.extend(list.for_cache(config.auth, planned.namespace(), &planned.tuning));
+        rights.extend(list.for_cache(config.auth, planned.namespace(), &planned.options));
     }
-    for want in &survey.open {
-        let namespaces = wanted.namespaces_of(&want.namespaces, want.tuning.role);
+    for want in &preflight.unresolved {
+        let namespaces = wanted.namespaces_of(&want.namespaces, want.options.role);
         let everywhere = namespaces.is_empty().then_some(None);
         for namespace in namespaces.iter().map(|it| Some(&**it)).chain(everywhere) {
-            if let Some(resource) = want.spelling.group_and_name() {
+            if let Some(resource) = want.arg.group_and_name() {
                 let list = Right::new(Need::LaterCache, "list", resource);
-                rights.extend(list.for_cache(config.auth, namespace, &want.tuning));
+                rights.extend(list.for_cache(config.auth, namespace, &want.options));
             }
         }
     }
@@ -95,19 +99,19 @@ impl Right {
         mut self,
         auth: Auth,
         namespace: Option<&str>,
-        tuning: &ResourceOptions,
+        options: &ResourceOptions,
     ) -> Vec<Self> {
-        let narrowing = &tuning.narrowing;
+        let selectors = &options.selectors;
         self.namespace = namespace.map(str::to_owned);
-        self.name = narrowing.name().map(str::to_owned);
+        self.name = selectors.name().map(str::to_owned);
         let selecting = |verb| Self {
             verb,
-            field_selector: narrowing.fields().to_owned(),
-            label_selector: narrowing.labels().to_owned(),
+            field_selector: selectors.fields().to_owned(),
+            label_selector: selectors.labels().to_owned(),
             ..self.clone()
         };
         let mut rights = vec![selecting("list"), selecting("watch")];
-        if tuning.role != Role::Served {
+        if options.role != Role::Served {
             return rights;
         }
         let resource = GroupVersionResource::new(&self.group, "", &self.resource);
@@ -120,7 +124,7 @@ impl Right {
         }
         if auth == Auth::Shared {
             let need = match self.need {
-                Need::Cache if narrowing.is_none() => Need::ForwardedGets,
+                Need::Cache if selectors.is_none() => Need::ForwardedGets,
                 Need::Cache => Need::ForwardedGetsBySelector,
                 later => later,
             };

@@ -75,8 +75,8 @@ async fn serve(config: Config, mut threads: Threads) -> Result<()> {
     tracing::info!(%url, upstream = %upstream.url(), version = env!("CARGO_PKG_VERSION"), "listening");
 
     let wanted = wanted(&config);
-    if let Some(complaint) = wanted.complaint() {
-        tracing::warn!("{complaint}");
+    if let Some(warning) = wanted.warning() {
+        tracing::warn!("{warning}");
     }
     let registry = Registry::start(upstream.clone(), wanted, policy(&config), threads.feeds);
     let topology = config

@@ -15,7 +15,7 @@ use crate::{
 };
 use http::{HeaderValue, header};
 use informerd_cache::{
-    Cache, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, WaitPolicy,
+    Cacher, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, WaitPolicy,
 };
 use informerd_wire::{
     Encoding, Status, TypeOrigin,
@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 /// A state that a read may be answered from, and the form that the answer takes.
 struct Source<'a> {
-    cache: Arc<Cache>,
+    cache: Arc<Cacher>,
     view: ReadResult,
     namespace: Option<&'a str>,
     strict: bool,
@@ -42,7 +42,7 @@ struct Source<'a> {
 pub(crate) async fn answer(
     proxy: &Arc<Proxy>,
     call: &Call<'_>,
-    reach: ListPermission,
+    permission: ListPermission,
 ) -> Result<Response, Bypass> {
     let read = call.read.as_ref().map_err(|bypass| *bypass)?;
     let path = call.path.as_ref().ok_or(Bypass::NonResource)?;
@@ -51,7 +51,7 @@ pub(crate) async fn answer(
         Read::Watch(_) => Some(Box::pin(websocket::accept(call)).await?),
         _ => return Err(Bypass::Malformed),
     };
-    let source = Source::find(proxy, call, path, read, reach).await?;
+    let source = Source::find(proxy, call, path, read, permission).await?;
     let mut response = match read {
         Read::Get(get) => source.get(get).await?,
         Read::List(list) => Box::pin(source.list(list)).await?,
@@ -70,7 +70,7 @@ pub(crate) async fn answer(
         header::CACHE_CONTROL,
         HeaderValue::from_static("no-cache, private"),
     );
-    for warning in &source.view.snapshot.schema().warnings {
+    for warning in &source.view.snapshot.type_info().warnings {
         headers.append(header::WARNING, warning.clone());
     }
     if let Some(age) = source.view.stale {
@@ -85,12 +85,12 @@ impl<'a> Source<'a> {
         call: &Call<'_>,
         path: &'a ResourcePath,
         read: &Read,
-        reach: ListPermission,
+        permission: ListPermission,
     ) -> Result<Self, Bypass> {
         let accept = str::from_utf8(call.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
         let accept = Accept::parse(accept, read, &call.query);
         let namespace = path.namespace.as_deref();
-        let demand = demand(proxy, call, path, read, reach);
+        let demand = demand(proxy, call, path, read, permission);
         let topology = proxy
             .topology
             .as_ref()
@@ -103,10 +103,10 @@ impl<'a> Source<'a> {
         let (choice, cache, mut view) = choose(proxy, call, path, &accept, &demand).await?;
         view.stale = view.stale.max(stale_inputs);
 
-        let schema = view.snapshot.schema();
+        let type_info = view.snapshot.type_info();
         let right_scope = match namespace {
-            Some(_) => schema.namespaced,
-            None => !schema.namespaced || path.name.is_none(),
+            Some(_) => type_info.namespaced,
+            None => !type_info.namespaced || path.name.is_none(),
         };
         if !right_scope {
             return Err(Bypass::Malformed);
@@ -118,7 +118,7 @@ impl<'a> Source<'a> {
             gzip: call.takes_gzip(proxy.settings.gzip),
         };
         let renderer = Renderer::new(
-            schema.clone(),
+            type_info.clone(),
             choice.shape,
             call.extensions.projection.clone(),
         )
@@ -145,11 +145,11 @@ impl<'a> Source<'a> {
     }
 
     async fn not_found(&self, name: &str) -> Result<Response, Bypass> {
-        let schema = self.view.snapshot.schema();
-        if schema.is_narrowed() {
+        let type_info = self.view.snapshot.type_info();
+        if type_info.is_narrowed() {
             return Err(Miss::OutsideScope.into());
         }
-        let status = Status::not_found(&schema.resource, name).ok_or(Bypass::Malformed)?;
+        let status = Status::not_found(&type_info.resource, name).ok_or(Bypass::Malformed)?;
         let form = self.errors.ok_or(Bypass::MediaType)?;
         Ok(body::error(&status, form, self.human).await)
     }
@@ -169,13 +169,13 @@ fn demand(
     call: &Call<'_>,
     path: &ResourcePath,
     read: &Read,
-    reach: ListPermission,
+    permission: ListPermission,
 ) -> ReadOptions {
     let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
     let linearizable = proxy.settings.consistency == Consistency::Strict
         && read.at() == Some(VersionMatch::Latest);
     ReadOptions {
-        scope: KeyFilter {
+        key_filter: KeyFilter {
             namespace: path
                 .namespace
                 .clone()
@@ -185,12 +185,12 @@ fn demand(
         },
         at: read.at(),
         strict: linearizable || call.says_no_cache(),
-        patience: match (call.feature, read) {
+        wait_policy: match (call.feature, read) {
             (Some(_), _) => WaitPolicy::Long,
             (None, Read::Get(_)) => WaitPolicy::Short,
             (None, _) => WaitPolicy::Usual,
         },
-        reach,
+        permission,
     }
 }
 
@@ -201,11 +201,11 @@ async fn choose(
     path: &ResourcePath,
     accept: &Accept,
     demand: &ReadOptions,
-) -> Result<(Choice, Arc<Cache>, ReadResult), Bypass> {
+) -> Result<(Choice, Arc<Cacher>, ReadResult), Bypass> {
     let view = |encoding| {
         proxy
             .registry
-            .view(&path.resource, path.namespace.as_deref(), encoding, demand)
+            .read(&path.resource, path.namespace.as_deref(), encoding, demand)
     };
     let feature = call.feature;
     let stand_in = match feature {

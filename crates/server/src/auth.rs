@@ -58,7 +58,7 @@ pub(crate) enum Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Grant {
-    pub(crate) reach: ListPermission,
+    pub(crate) permission: ListPermission,
     /// How old the decision is, if only `--serve-stale` makes it last.
     pub(crate) stale: Option<Duration>,
 }
@@ -66,7 +66,7 @@ pub(crate) struct Grant {
 impl Grant {
     /// What everyone has in shared mode.
     pub(crate) const FULL: Self = Self {
-        reach: ListPermission::Cluster,
+        permission: ListPermission::Cluster,
         stale: None,
     };
 }
@@ -119,9 +119,10 @@ impl Auth {
     pub(crate) async fn authorize(&self, caller: &Caller, call: &Call<'_>) -> Verdict {
         let (identity, question) = (&caller.identity, Question::of(call));
         match identity.shortcuts.find(&question) {
-            Some(reach) if !identity.has_expired() => {
-                Verdict::Allowed(Grant { reach, stale: None })
-            }
+            Some(permission) if !identity.has_expired() => Verdict::Allowed(Grant {
+                permission,
+                stale: None,
+            }),
             _ => Box::pin(self.decide(caller, &question)).await,
         }
     }
@@ -146,14 +147,14 @@ impl Auth {
 
     async fn decide(&self, caller: &Caller, question: &Question<'_>) -> Verdict {
         let mut inquiry = self.inquiry();
-        let reach = match inquiry.objection(caller).await {
-            Ok(None) => inquiry.reach(caller, question).await,
+        let permission = match inquiry.objection(caller).await {
+            Ok(None) => inquiry.permission(caller, question).await,
             Ok(Some(_)) => return Verdict::Denied,
             Err(failure) => Err(failure),
         };
-        match reach {
-            Ok(Some(reach)) => Verdict::Allowed(Grant {
-                reach,
+        match permission {
+            Ok(Some(permission)) => Verdict::Allowed(Grant {
+                permission,
                 stale: inquiry.stale,
             }),
             Ok(None) | Err(Failure::Rejected) => Verdict::Denied,
@@ -177,15 +178,15 @@ impl Inquiry<'_> {
     /// Wider questions come first, since one answer to them serves many requests. A webhook may
     /// allow a scope and still deny a name in it. So a wider grant counts only for a caller who
     /// may list the whole scope, and could read that object anyway.
-    async fn reach(
+    async fn permission(
         &mut self,
         caller: &Caller,
         question: &Question<'_>,
     ) -> Result<Option<ListPermission>, Failure> {
         let mut listable = ListPermission::Nothing;
-        for (reach, wider) in question.wider() {
+        for (permission, wider) in question.wider() {
             if self.allows(caller, &wider.listing()).await? {
-                listable = listable.max(reach);
+                listable = listable.max(permission);
                 if wider == wider.listing() || self.allows(caller, &wider).await? {
                     caller.identity.shortcuts.add(&wider, listable, self.due);
                     return Ok(Some(listable));

@@ -62,7 +62,7 @@ impl Descriptions {
         if let Some(held) = held.as_ref().filter(|it| it.is_current(registry)) {
             return (Outcome::Hit, Ok(held.respond(call)));
         }
-        let fallback = held.filter(|it| it.age(registry) < registry.policy().serve_stale);
+        let fallback = held.filter(|it| it.age(registry) < registry.limits().serve_stale);
         let fetch = Description::fetch(proxy, call, key.gzip);
         let fetched = match fallback {
             Some(_) if !registry.watches_api() => {

@@ -201,7 +201,7 @@ impl Proxy {
             true => Box::pin(self.descriptions.answer(self, call)).await,
             false => (
                 Outcome::Hit,
-                Ok(answer::answer(self, call, grant.reach).await?),
+                Ok(answer::answer(self, call, grant.permission).await?),
             ),
         };
         if let ((Outcome::Hit, Ok(response)), Some(age)) = (&mut handled, grant.stale) {

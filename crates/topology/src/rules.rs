@@ -45,7 +45,7 @@ impl Inputs {
 
     fn members(&self, pool: &str) -> Option<BTreeSet<String>> {
         let pools = self.pools.as_ref()?;
-        let json = to_json(pools.schema(), pools.get(None, pool)?);
+        let json = to_json(pools.type_info(), pools.get(None, pool)?);
         let pool = Node::from_bytes(&json)?;
         Some(
             pool.each("status.nodes")
@@ -76,19 +76,19 @@ impl Rules {
     }
 
     /// The object without the endpoints that this node doesn't see, unless it sees them all.
-    pub(crate) fn apply(&self, schema: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
-        let visible = match self.mode(&service_of(schema, object)?)? {
+    pub(crate) fn apply(&self, type_info: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
+        let visible = match self.mode(&service_of(type_info, object)?)? {
             Mode::Node => &self.own,
             Mode::Pool => self.pool.as_ref()?,
         };
-        let json = to_json(schema, object);
+        let json = to_json(type_info, object);
         let whole = Node::from_bytes(&json)?;
         let is_visible = |node: Option<&Node<'_>>| {
             node.and_then(Node::string)
                 .is_some_and(|it| visible.contains(&*it))
         };
         let by_name = |it: &Node<'_>| is_visible(it.get("nodeName"));
-        let edited = match (&*schema.resource.plural, &*schema.resource.version) {
+        let edited = match (&*type_info.resource.plural, &*type_info.resource.version) {
             ("endpoints", _) => keep_addresses(&whole, by_name)?,
             (_, "v1beta1") => keep_endpoints(&whole, |it| {
                 is_visible(it.get("topology").and_then(|it| it.get(HOSTNAME)))
@@ -99,8 +99,8 @@ impl Rules {
     }
 }
 
-pub(crate) fn service_of(schema: &TypeInfo, object: &Object) -> Option<Key> {
-    let name = match &*schema.resource.plural {
+pub(crate) fn service_of(type_info: &TypeInfo, object: &Object) -> Option<Key> {
+    let name = match &*type_info.resource.plural {
         "endpoints" => object.name(),
         _ => object.label(SERVICE_NAME)?,
     };
@@ -122,9 +122,9 @@ pub(crate) fn annotation(object: &Object, key: &str) -> Option<String> {
     })
 }
 
-fn to_json(schema: &TypeInfo, object: &Object) -> Vec<u8> {
+fn to_json(type_info: &TypeInfo, object: &Object) -> Vec<u8> {
     let mut json = Vec::new();
-    object.put(schema, &mut json);
+    object.write(type_info, &mut json);
     json
 }
 

@@ -7,7 +7,7 @@ use crate::{
 };
 use futures_util::future::{BoxFuture, try_join_all};
 use informerd_cache::{
-    Cache, Filter, KeyFilter, ListPermission, ListSelectors, Miss, Object, ReadOptions, Registry,
+    Cacher, Filter, KeyFilter, ListPermission, ListSelectors, Miss, Object, ReadOptions, Registry,
     ResourceConfig, ResourceOptions, Role, TypeInfo, WaitPolicy,
 };
 use informerd_upstream::Error;
@@ -45,8 +45,8 @@ pub fn filters(resource: &GroupVersionResource) -> bool {
 /// The caches that the view of `node` takes. The name must be a valid one.
 pub fn wants(node: &str) -> Vec<ResourceConfig> {
     let want = |(group, plural), role, fields: &str| ResourceConfig {
-        tuning: ResourceOptions {
-            narrowing: ListSelectors::new("", fields).expect("a name needs no escape"),
+        options: ResourceOptions {
+            selectors: ListSelectors::new("", fields).expect("a name needs no escape"),
             drop_managed_fields: role == Role::Input,
             role,
             ..ResourceOptions::default()
@@ -88,18 +88,18 @@ impl Topology {
 
     /// Makes the view as fresh as a read of its inputs would be. Returns their age if they are stale.
     pub async fn prepare(self: &Arc<Self>, strict: bool) -> Result<Option<Duration>, Miss> {
-        let demand = ReadOptions {
-            scope: KeyFilter::default(),
+        let options = ReadOptions {
+            key_filter: KeyFilter::default(),
             at: Some(VersionMatch::Latest),
             strict,
-            patience: WaitPolicy::Long,
-            reach: ListPermission::Nothing,
+            wait_policy: WaitPolicy::Long,
+            permission: ListPermission::Nothing,
         };
         let mut caches = Vec::new();
         for (group, plural) in [SERVICES, NODES, POOLS] {
             caches.extend(self.registry.input(group, plural)?);
         }
-        let views = try_join_all(caches.iter().map(|cache| cache.view(&demand))).await?;
+        let views = try_join_all(caches.iter().map(|cacher| cacher.read(&options))).await?;
         self.refresh().ok_or(Miss::Syncing)?;
         Ok(views.iter().filter_map(|view| view.stale).max())
     }
@@ -111,7 +111,7 @@ impl Topology {
             services: self.input(SERVICES)?.snapshot()?,
             nodes: self.input(NODES)?.snapshot()?,
             pools: match self.registry.input(POOLS.0, POOLS.1).ok()? {
-                Some(cache) => Some(cache.snapshot()?),
+                Some(cacher) => Some(cacher.snapshot()?),
                 None => None,
             },
         };
@@ -129,7 +129,7 @@ impl Topology {
         Some(current.insert((inputs, rules)).clone())
     }
 
-    fn input(&self, (group, plural): (&str, &str)) -> Option<Arc<Cache>> {
+    fn input(&self, (group, plural): (&str, &str)) -> Option<Arc<Cacher>> {
         self.registry.input(group, plural).ok()?
     }
 
@@ -141,8 +141,8 @@ impl Topology {
     ) -> Result<(), Error> {
         let refreshed = || self.refresh().ok_or(Error::Timeout);
         let catch_up = async |input, namespace, name| match self.input(input) {
-            Some(cache) if cache.snapshot().is_none_or(|it| it.version() < version) => {
-                cache.catch_up(namespace, name).await
+            Some(cacher) if cacher.snapshot().is_none_or(|it| it.version() < version) => {
+                cacher.catch_up(namespace, name).await
             }
             _ => Ok(version),
         };
@@ -164,15 +164,15 @@ impl Topology {
 }
 
 impl Filter for View {
-    fn apply(&self, schema: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
-        self.rules.apply(schema, object)
+    fn apply(&self, type_info: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
+        self.rules.apply(type_info, object)
     }
 
     /// client-go hands an object to its handlers once for each version. So the event of a trigger
     /// must not outrun the change that the view is to show.
     fn barrier(
         &self,
-        schema: &TypeInfo,
+        type_info: &TypeInfo,
         before: Option<&Object>,
         after: &Object,
     ) -> Option<BoxFuture<'static, Result<(), Error>>> {
@@ -180,7 +180,7 @@ impl Filter for View {
         if before.and_then(trigger) == trigger(after) {
             return None;
         }
-        let (topology, service) = (self.topology.upgrade()?, service_of(schema, after)?);
+        let (topology, service) = (self.topology.upgrade()?, service_of(type_info, after)?);
         Some(Box::pin(topology.catch_up(service, after.version())))
     }
 }

@@ -1,4 +1,4 @@
-use super::{Informer, Kind, mirror::Key};
+use super::{Informer, Kind, indexer::Key};
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
@@ -60,7 +60,7 @@ pub(super) fn stream<K: Kind>(
     informer: Informer<K>,
     resync: Option<Duration>,
 ) -> BoxStream<'static, Event<K>> {
-    let queue = informer.shared.mirror.write().subscribe();
+    let queue = informer.shared.indexer.write().subscribe();
     let resync = resync.filter(|it| !it.is_zero());
     let period = resync.map_or(MAX_RESYNC, |it| it.clamp(MIN_RESYNC, MAX_RESYNC));
     let state = (informer, queue, Instant::now() + period);
@@ -69,7 +69,7 @@ pub(super) fn stream<K: Kind>(
             if due <= Instant::now() {
                 due = Instant::now() + period;
                 if resync.is_some() {
-                    informer.shared.mirror.read().repeat(&queue, Event::Resync);
+                    informer.shared.indexer.read().repeat(&queue, Event::Resync);
                 }
             }
             if let Some(event) = queue.pop() {
@@ -165,13 +165,13 @@ impl<K> Pending<K> {
     /// Leaves one or two events for each object, in the place of its first.
     fn merge(&mut self) {
         let mut spans = BTreeMap::new();
-        for (place, (key, event)) in mem::take(&mut self.events).into_iter().enumerate() {
+        for (cursor, (key, event)) in mem::take(&mut self.events).into_iter().enumerate() {
             match spans.get_mut(&key) {
                 Some((_, _, last)) => *last = Some(event),
-                None => drop(spans.insert(key, (place, event, None))),
+                None => drop(spans.insert(key, (cursor, event, None))),
             }
         }
-        let spans = spans.into_iter().sorted_by_key(|(_, (place, ..))| *place);
+        let spans = spans.into_iter().sorted_by_key(|(_, (cursor, ..))| *cursor);
         for (key, (_, first, last)) in spans {
             let merged = match last {
                 Some(last) => Event::merged(first, last),

@@ -1,5 +1,5 @@
-use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, mirror::Mirror};
-use crate::{CacheLimits, ListSelectors, cache};
+use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, indexer::Indexer};
+use crate::{CacheLimits, ListSelectors, cacher};
 use futures_util::{
     FutureExt, StreamExt,
     future::{self, BoxFuture},
@@ -24,7 +24,7 @@ pub struct Factory(Arc<Inner>);
 
 struct Inner {
     upstream: Upstream,
-    caches: Arc<cache::Shared>,
+    context: Arc<cacher::CacheContext>,
     options: Options,
     informers: Mutex<HashMap<(TypeId, GroupVersionResource), Entry>>,
     stopped: CancellationToken,
@@ -45,7 +45,7 @@ type Synced = future::Shared<BoxFuture<'static, bool>>;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     namespace: Option<String>,
-    narrowing: ListSelectors,
+    selectors: ListSelectors,
     resync: Option<Duration>,
 }
 
@@ -67,7 +67,7 @@ impl Options {
     /// Adds a label and a field selector, either of which may be empty, to every list and watch.
     /// Objects that they don't match look absent.
     pub fn selectors(mut self, labels: &str, fields: &str) -> Result<Self, Error> {
-        self.narrowing = ListSelectors::new(labels, fields).map_err(Error)?;
+        self.selectors = ListSelectors::new(labels, fields).map_err(Error)?;
         Ok(self)
     }
 
@@ -91,14 +91,14 @@ impl Factory {
     #[doc(hidden)]
     pub fn on(upstream: Upstream, options: Options) -> Self {
         // An informer takes changes as they come, and never stops answering.
-        let policy = CacheLimits {
+        let limits = CacheLimits {
             serve_stale: Duration::MAX,
             history: Duration::from_secs(30),
             ..CacheLimits::default()
         };
         Self(Arc::new(Inner {
             upstream,
-            caches: cache::Shared::new(policy, Handle::current()),
+            context: cacher::CacheContext::new(limits, Handle::current()),
             options,
             informers: Mutex::default(),
             stopped: CancellationToken::new(),
@@ -187,21 +187,21 @@ impl Factory {
             resource: resource::<K>(of),
             kind: K::kind(of).into_owned(),
             resync: options.resync,
-            mirror: RwLock::new(Mirror::default()),
+            indexer: RwLock::new(Indexer::default()),
             phase: watch::Sender::new(Phase::Unsynced),
             stopped: stopped.clone(),
         });
         let source = Source {
             upstream: self.0.upstream.clone(),
-            caches: self.0.caches.clone(),
+            context: self.0.context.clone(),
             namespace: options.namespace,
-            narrowing: options.narrowing,
+            selectors: options.selectors,
         };
-        let (token, feeding) = (stopped.clone(), source.feed(shared.clone()));
+        let (token, running) = (stopped.clone(), source.run(shared.clone()));
         let task = async move {
             // The user's code runs in here. After its panic, streams must end and not fall silent.
             let _stops = token.drop_guard_ref();
-            token.run_until_cancelled(feeding).await;
+            token.run_until_cancelled(running).await;
         };
         let _running = Arc::new(stopped.drop_guard());
         (Informer { shared, _running }, Box::pin(task))
@@ -209,7 +209,7 @@ impl Factory {
 
     fn launch(&self, task: Option<BoxFuture<'static, ()>>) {
         if let Some(task) = task {
-            self.0.caches.runtime.spawn(task);
+            self.0.context.runtime.spawn(task);
         }
     }
 }

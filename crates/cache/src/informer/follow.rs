@@ -1,13 +1,13 @@
-//! Keeps an informer's typed objects in step with a [`Cache`].
+//! Keeps an informer's typed objects in step with a [`Cacher`].
 
 use super::{
     Kind, Phase, Shared,
-    mirror::{Held, Objects},
+    indexer::{Entry, Objects},
 };
 use crate::{
-    Cache, ListSelectors, Object, Query, ResourceOptions, Role, Snapshot, TypeInfo, WatchUpdate,
-    cache::{self, CacheId},
-    feed,
+    Cacher, ListSelectors, Object, Query, ResourceOptions, Role, Snapshot, TypeInfo, WatchUpdate,
+    cacher::{self, CacheId},
+    reflector,
 };
 use informerd_task::Backoff;
 use informerd_upstream::{Upstream, discovery};
@@ -17,16 +17,16 @@ use tokio::task::{JoinError, spawn_blocking};
 
 pub(super) struct Source {
     pub(super) upstream: Upstream,
-    pub(super) caches: Arc<cache::Shared>,
+    pub(super) context: Arc<cacher::CacheContext>,
     pub(super) namespace: Option<String>,
-    pub(super) narrowing: ListSelectors,
+    pub(super) selectors: ListSelectors,
 }
 
 impl Source {
-    pub(super) async fn feed<K: Kind>(self, informer: Arc<Shared<K>>) {
+    pub(super) async fn run<K: Kind>(self, informer: Arc<Shared<K>>) {
         let upstream = self.upstream.clone();
-        let tuning = Arc::new(ResourceOptions {
-            narrowing: self.narrowing,
+        let options = Arc::new(ResourceOptions {
+            selectors: self.selectors,
             role: Role::Embedded,
             ..ResourceOptions::default()
         });
@@ -38,20 +38,20 @@ impl Source {
                 encoding: Encoding::Json,
                 input: false,
             };
-            let cache = Cache::new(
+            let cacher = Cacher::new(
                 id,
                 true,
-                tuning.clone(),
-                self.caches.clone(),
+                options.clone(),
+                self.context.clone(),
                 upstream.clone(),
             );
-            let _running = cache.stopped.clone().drop_guard();
-            feed::spawn(cache.clone());
-            while let Some(snapshot) = cache.live().await {
-                follow(&cache, snapshot, &informer).await;
+            let _running = cacher.stopped.clone().drop_guard();
+            reflector::spawn(cacher.clone());
+            while let Some(snapshot) = cacher.live().await {
+                follow(&cacher, snapshot, &informer).await;
             }
             if *informer.phase.borrow() == Phase::Synced {
-                informer.mirror.write().replace(Objects::new());
+                informer.indexer.write().replace(Objects::new());
                 informer.phase.send_replace(Phase::Removed);
             }
             Backoff::new().pause(Duration::from_secs(1)).await;
@@ -81,48 +81,48 @@ async fn discover(upstream: &Upstream, resource: &GroupVersionResource) -> bool 
 }
 
 /// Takes `snapshot`, and then each change, for as long as none is lost.
-async fn follow<K: Kind>(cache: &Arc<Cache>, snapshot: Snapshot, informer: &Arc<Shared<K>>) {
-    let schema = snapshot.schema().clone();
-    let mut changes = cache.subscribe(&snapshot, Query::default(), false);
+async fn follow<K: Kind>(cacher: &Arc<Cacher>, snapshot: Snapshot, informer: &Arc<Shared<K>>) {
+    let type_info = snapshot.type_info().clone();
+    let mut changes = cacher.subscribe(&snapshot, Query::default(), false);
     let shared = informer.clone();
     let listed = spawn_blocking(move || {
-        let held = |object: &Arc<Object>| {
-            let unchanged = shared.mirror.read().unchanged(object);
+        let entry = |object: &Arc<Object>| {
+            let unchanged = shared.indexer.read().unchanged(object);
             Some((
                 object.shared_key(),
-                unchanged.or_else(|| decode(snapshot.schema(), object))?,
+                unchanged.or_else(|| decode(snapshot.type_info(), object))?,
             ))
         };
-        snapshot.iter().filter_map(held).collect()
+        snapshot.iter().filter_map(entry).collect()
     });
     let listed = match listed.await.map_err(JoinError::try_into_panic) {
         Ok(listed) => listed,
         Err(Ok(panic)) => resume_unwind(panic),
         Err(Err(_)) => return,
     };
-    informer.mirror.write().replace(listed);
+    informer.indexer.write().replace(listed);
     informer.phase.send_replace(Phase::Synced);
-    informer.mirror.write().announce_sync();
+    informer.indexer.write().announce_sync();
 
     while let WatchUpdate::Changes(batch) = changes.next().await {
         for change in batch {
-            let after = change.after.as_ref().and_then(|it| decode(&schema, it));
+            let after = change.after.as_ref().and_then(|it| decode(&type_info, it));
             if let Some(object) = change.objects().next() {
-                informer.mirror.write().apply(object.shared_key(), after);
+                informer.indexer.write().apply(object.shared_key(), after);
             }
         }
     }
 }
 
-fn decode<K: Kind>(schema: &TypeInfo, raw: &Arc<Object>) -> Option<Held<K>> {
+fn decode<K: Kind>(type_info: &TypeInfo, raw: &Arc<Object>) -> Option<Entry<K>> {
     let mut json = Vec::new();
-    raw.put(schema, &mut json);
+    raw.write(type_info, &mut json);
     // The error's own text may quote the object.
     let report = |error: &serde_json::Error| {
-        let (resource, key, byte) = (&schema.resource, raw.key(), error.column());
+        let (resource, key, byte) = (&type_info.resource, raw.key(), error.column());
         tracing::error!(%resource, key, byte, "an object doesn't fit its Rust type, and is left out");
     };
-    Some(Held {
+    Some(Entry {
         typed: Arc::new(serde_json::from_slice(&json).inspect_err(report).ok()?),
         raw: raw.clone(),
     })

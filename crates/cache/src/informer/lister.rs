@@ -60,9 +60,9 @@ impl<K: Kind> Lister<K> {
     /// An object of a namespaced type is found only through [`namespace`](Self::namespace).
     pub fn get(&self, name: &str) -> Result<Arc<K>, NotFound> {
         let shared = &self.informer.shared;
-        let mirror = shared.mirror.read();
-        let held = mirror.objects.get(&*key(self.namespace.as_deref(), name));
-        held.map(|it| it.typed.clone()).ok_or_else(|| {
+        let indexer = shared.indexer.read();
+        let entry = indexer.objects.get(&*key(self.namespace.as_deref(), name));
+        entry.map(|it| it.typed.clone()).ok_or_else(|| {
             let parts = [&*shared.kind.to_lowercase(), &shared.resource.group].join(".");
             NotFound {
                 resource: parts.trim_end_matches('.').to_owned(),
@@ -73,11 +73,12 @@ impl<K: Kind> Lister<K> {
 
     /// `Selector::default()` matches all.
     pub fn list(&self, selector: &Selector) -> Vec<Arc<K>> {
-        let (mirror, prefix) = (self.informer.shared.mirror.read(), self.prefix());
-        let from = mirror
+        let (indexer, prefix) = (self.informer.shared.indexer.read(), self.prefix());
+        let from = indexer
             .objects
             .range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded));
-        let within = from.map_while(|(key, held)| key.starts_with(&prefix).then_some(&held.typed));
+        let within =
+            from.map_while(|(key, entry)| key.starts_with(&prefix).then_some(&entry.typed));
         within
             .filter(|it| selector.matches(it.labels()))
             .cloned()
@@ -86,16 +87,16 @@ impl<K: Kind> Lister<K> {
 
     /// The objects that an [index](Informer::add_index) has filed under `value`.
     pub fn by_index(&self, index: &str, value: &str) -> Result<Vec<Arc<K>>, NoSuchIndex> {
-        let (mirror, prefix) = (self.informer.shared.mirror.read(), self.prefix());
-        let index = mirror
+        let (indexer, prefix) = (self.informer.shared.indexer.read(), self.prefix());
+        let index = indexer
             .indexes
             .get(index)
             .ok_or_else(|| NoSuchIndex(index.to_owned()))?;
         let keys = index
-            .filed_under(value)
+            .keys_with(value)
             .filter(|key| key.starts_with(&prefix));
         Ok(keys
-            .filter_map(|key| Some(mirror.objects.get(key)?.typed.clone()))
+            .filter_map(|key| Some(indexer.objects.get(key)?.typed.clone()))
             .collect())
     }
 

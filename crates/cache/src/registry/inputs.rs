@@ -1,43 +1,43 @@
 //! What a [`Filter`] needs of the registry.
 
 use super::Registry;
-use crate::{Cache, Filter, Miss, Role, problem::Problem};
+use crate::{Cacher, Filter, Miss, Role, sync_error::SyncError};
 use informerd_wire::GroupVersionResource;
 use std::sync::Arc;
 
 impl Registry {
     /// The cache of a type that is wanted as an input, or `None` if the cluster doesn't serve it.
-    pub fn input(&self, group: &str, plural: &str) -> Result<Option<Arc<Cache>>, Miss> {
+    pub fn input(&self, group: &str, plural: &str) -> Result<Option<Arc<Cacher>>, Miss> {
         let resource = GroupVersionResource::new(group, "", plural);
-        let catalog = self.catalog.borrow();
-        let Some(wanted) = catalog.input(&resource) else {
-            return catalog.is_loaded().then_some(None).ok_or(Miss::Syncing);
+        let discovery = self.discovery.borrow();
+        let Some(config) = discovery.input(&resource) else {
+            return discovery.is_loaded().then_some(None).ok_or(Miss::Syncing);
         };
-        let caches = self.caches.read();
-        let mut siblings = caches.get(plural).into_iter().flatten();
-        let cache = siblings.find(|it| it.id.input && it.id.resource == *wanted);
-        let cache = cache.ok_or(Miss::Syncing)?;
-        if cache.problem() == Some(Problem::Absent) {
+        let cachers = self.cachers.read();
+        let mut siblings = cachers.get(plural).into_iter().flatten();
+        let cacher = siblings.find(|it| it.id.input && it.id.resource == *config);
+        let cacher = cacher.ok_or(Miss::Syncing)?;
+        if cacher.sync_error() == Some(SyncError::Absent) {
             // Only discovery can tell whether the type is gone, or just this version of it.
             self.refresh.notify_one();
             return Err(Miss::Syncing);
         }
-        Ok(Some(cache.clone()))
+        Ok(Some(cacher.clone()))
     }
 
     /// Returns when an input may have changed since this last returned. It is for one caller.
     pub async fn inputs_changed(&self) {
-        self.shared.inputs_changed.notified().await;
+        self.context.inputs_changed.notified().await;
     }
 
     pub fn set_filter(&self, filter: Arc<dyn Filter>) {
-        self.shared.filter.send_replace(Some(filter));
-        for cache in self
+        self.context.filter.send_replace(Some(filter));
+        for cacher in self
             .all()
             .iter()
-            .filter(|it| it.tuning.role == Role::Filtered)
+            .filter(|it| it.options.role == Role::Filtered)
         {
-            cache.refilter();
+            cacher.refilter();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps the set of caches in step with discovery, and says when the listed ones are warm.
 
-use super::{Registry, catalog::Catalog};
-use crate::problem::Problem;
+use super::{Registry, resolve::Discovery};
+use crate::sync_error::SyncError;
 use informerd_task::Backoff;
 use informerd_upstream::discovery;
 use std::{
@@ -11,7 +11,7 @@ use std::{
 use tokio::time::{Instant, sleep};
 
 /// A cache that nobody listed is dropped after this long without a reader.
-const IDLE: Duration = Duration::from_secs(600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -28,21 +28,22 @@ pub struct Readiness {
 
 impl Registry {
     pub fn readiness(&self) -> Readiness {
-        let catalog = self.catalog.borrow();
-        let (mut ready, mut notes) = (catalog.is_loaded(), catalog.complaints.clone());
-        match &catalog.error {
+        let discovery = self.discovery.borrow();
+        let (mut ready, mut notes) = (discovery.is_loaded(), discovery.warnings.clone());
+        match &discovery.error {
             Some(error) => notes.push(format!("discovery: {error}")),
             None if !ready => notes.push("discovery: waiting for the apiserver".into()),
             None => {}
         }
-        for cache in self.all() {
-            let problem = cache.problem();
-            let settled = cache.has_synced() || problem.as_ref().is_some_and(Problem::is_final);
-            ready &= settled || !cache.listed;
-            match problem {
-                Some(Problem::NoProtobuf) => {}
-                Some(problem) => notes.push(format!("{}: {problem}", cache.id)),
-                None if !settled => notes.push(format!("{}: syncing", cache.id)),
+        for cacher in self.all() {
+            let sync_error = cacher.sync_error();
+            let settled =
+                cacher.has_synced() || sync_error.as_ref().is_some_and(SyncError::is_permanent);
+            ready &= settled || !cacher.configured;
+            match sync_error {
+                Some(SyncError::NoProtobuf) => {}
+                Some(sync_error) => notes.push(format!("{}: {sync_error}", cacher.id)),
+                None if !settled => notes.push(format!("{}: syncing", cacher.id)),
                 None => {}
             }
         }
@@ -60,16 +61,16 @@ impl Registry {
             match discovery::catalog(&upstream).await {
                 Ok(served) => {
                     backoff = Backoff::new();
-                    self.adopt(Catalog::new(served, &self.wanted, attempted));
+                    self.adopt(Discovery::new(served, &self.config, attempted));
                     sleep(MIN_PAUSE).await;
                     self.sweep_until_outdated(attempted).await;
                 }
                 Err(error) => {
-                    if self.catalog.borrow().error.as_ref() != Some(&error) {
+                    if self.discovery.borrow().error.as_ref() != Some(&error) {
                         tracing::warn!("can't read discovery, and will keep trying: {error}");
                     }
                     let pause = error.retry_after();
-                    self.catalog.send_modify(|it| {
+                    self.discovery.send_modify(|it| {
                         (it.error, it.attempted) = (Some(error), Some(attempted))
                     });
                     backoff.pause(pause).await;
@@ -78,53 +79,53 @@ impl Registry {
         }
     }
 
-    fn adopt(&self, catalog: Catalog) {
-        let reported = self.catalog.borrow().complaints.clone();
-        for message in catalog
-            .complaints
+    fn adopt(&self, discovery: Discovery) {
+        let reported = self.discovery.borrow().warnings.clone();
+        for message in discovery
+            .warnings
             .iter()
             .filter(|it| !reported.contains(it))
         {
             tracing::warn!("{message}");
         }
-        self.sweep(&catalog);
-        self.catalog.send_replace(catalog);
-        self.shared.inputs_changed.notify_one();
+        self.sweep(&discovery);
+        self.discovery.send_replace(discovery);
+        self.context.inputs_changed.notify_one();
     }
 
     async fn sweep_until_outdated(&self, read_at: Instant) {
         loop {
             tokio::select! {
                 () = self.refresh.notified() => return,
-                () = self.api_watch.outdates(read_at) => return,
+                () = self.api_watcher.outdates(read_at) => return,
                 () = sleep(SWEEP_INTERVAL) => {}
             }
-            let catalog = self.catalog.borrow();
-            self.sweep(&catalog);
-            if !self.api_watch.is_live() && catalog.awaits_types {
+            let discovery = self.discovery.borrow();
+            self.sweep(&discovery);
+            if !self.api_watcher.is_live() && discovery.awaits_types {
                 return;
             }
         }
     }
 
     /// Drops the caches that are idle or whose type is gone, and starts those that are listed.
-    fn sweep(&self, catalog: &Catalog) {
-        self.caches.write().retain(|_, siblings| {
-            let dropped = siblings.extract_if(.., |cache| {
-                cache.problem() == Some(Problem::Absent)
-                    || (cache.id.input
-                        && catalog.input(&cache.id.resource) != Some(&cache.id.resource))
-                    || (!cache.listed && cache.last_used().elapsed() > IDLE)
+    fn sweep(&self, discovery: &Discovery) {
+        self.cachers.write().retain(|_, siblings| {
+            let dropped = siblings.extract_if(.., |cacher| {
+                cacher.sync_error() == Some(SyncError::Absent)
+                    || (cacher.id.input
+                        && discovery.input(&cacher.id.resource) != Some(&cacher.id.resource))
+                    || (!cacher.configured && cacher.last_used().elapsed() > IDLE_TIMEOUT)
             });
-            for cache in dropped {
-                tracing::info!(resource = %cache.id, "dropped");
-                cache.stopped.cancel();
+            for cacher in dropped {
+                tracing::info!(resource = %cacher.id, "dropped");
+                cacher.stopped.cancel();
             }
             !siblings.is_empty()
         });
-        for plan in &catalog.plans {
-            for id in plan.caches() {
-                let _ = self.ensure(id, true, &plan.tuning);
+        for resolved in &discovery.resolved {
+            for id in resolved.cache_ids() {
+                let _ = self.ensure(id, true, &resolved.options);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Turns the response to a write into a floor for each cache that the write concerns.
 
-use super::{Registry, api_watch::SETTLING};
+use super::{Registry, api_watcher::SETTLE_TIME};
 use crate::{
     KeyFilter,
-    cache::{Floor, Until},
+    cacher::{ClearedBy, WriteBarrier},
 };
 use foldhash::HashMap;
 use http::{Method, StatusCode};
@@ -16,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// How long an apiserver's own cache is assumed to lag at worst.
-const RECENT: Duration = Duration::from_secs(300);
+const MAX_APISERVER_LAG: Duration = Duration::from_secs(300);
 
 /// For each plural, when it was last written, and the highest version that a write returned.
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub struct PendingWrite {
     deletes: bool,
     succeeded: bool,
     /// `None` once it is known to have changed nothing.
-    floor: Option<Floor>,
+    barrier: Option<WriteBarrier>,
 }
 
 impl Registry {
@@ -54,7 +54,7 @@ impl Registry {
         if resource.is("", "bindings") {
             resource.plural = "pods".into();
         }
-        let scope = KeyFilter {
+        let key_filter = KeyFilter {
             namespace: path.namespace.clone(),
             name: path.name.clone(),
         };
@@ -63,9 +63,9 @@ impl Registry {
             resource,
             deletes,
             succeeded: false,
-            floor: Some(Floor {
-                scope,
-                until: Until::Unknown,
+            barrier: Some(WriteBarrier {
+                key_filter,
+                cleared_by: ClearedBy::Unknown,
             }),
         })
     }
@@ -75,7 +75,7 @@ impl Registry {
         let writes = self.recent_writes.0.lock();
         writes
             .get(&resource.plural)
-            .is_some_and(|(at, _)| at.elapsed() < RECENT)
+            .is_some_and(|(at, _)| at.elapsed() < MAX_APISERVER_LAG)
     }
 
     /// The highest version that a write to `resource`, or a cache of it, has shown to exist.
@@ -86,23 +86,23 @@ impl Registry {
             .lock()
             .get(&resource.plural)
             .map(|it| it.1);
-        let caches = self.caches.read();
-        let caches = caches.get(&resource.plural).into_iter().flatten();
-        let cached = caches
+        let cachers = self.cachers.read();
+        let cachers = cachers.get(&resource.plural).into_iter().flatten();
+        let cached = cachers
             .filter(|it| it.id.resource.shares_storage(resource))
             .filter_map(|it| Some(it.snapshot()?.version()));
         cached.chain(written).max().unwrap_or_default()
     }
 
-    fn raise(&self, resource: &GroupVersionResource, floor: &Floor) {
-        let caches = self.caches.read();
-        for cache in caches.get(&resource.plural).into_iter().flatten() {
+    fn add_barrier(&self, resource: &GroupVersionResource, barrier: &WriteBarrier) {
+        let cachers = self.cachers.read();
+        for cacher in cachers.get(&resource.plural).into_iter().flatten() {
             let held = KeyFilter {
-                namespace: cache.id.namespace.clone(),
-                name: cache.tuning.narrowing.name().map(str::to_owned),
+                namespace: cacher.id.namespace.clone(),
+                name: cacher.options.selectors.name().map(str::to_owned),
             };
-            if cache.id.resource.shares_storage(resource) && held.overlaps(&floor.scope) {
-                cache.raise(floor.clone());
+            if cacher.id.resource.shares_storage(resource) && held.overlaps(&barrier.key_filter) {
+                cacher.add_barrier(barrier.clone());
             }
         }
     }
@@ -118,9 +118,9 @@ impl PendingWrite {
     fn deletes_collection(&self) -> bool {
         self.deletes
             && self
-                .floor
+                .barrier
                 .as_ref()
-                .is_some_and(|it| it.scope.name.is_none())
+                .is_some_and(|it| it.key_filter.name.is_none())
     }
 
     /// Whether a write that failed with `status` may have changed something. A collection is
@@ -134,22 +134,22 @@ impl PendingWrite {
     }
 
     pub fn had_no_effect(mut self) {
-        self.floor = None;
+        self.barrier = None;
     }
 
     pub fn answered(mut self, status: StatusCode, body: Option<&Document<'_>>) {
         self.succeeded = status.is_success();
         // After a conflict the client reads again, and must see what it conflicted with.
         if !self.succeeded && status != StatusCode::CONFLICT && !self.is_in_doubt(status) {
-            self.floor = None;
+            self.barrier = None;
         }
-        let (Some(floor), Some(body)) = (&mut self.floor, body) else {
+        let (Some(barrier), Some(body)) = (&mut self.barrier, body) else {
             return;
         };
         let name = if let Some(status) = Status::read(body) {
             let details = status.details.unwrap_or_default();
             if self.succeeded && self.deletes && !details.uid.is_empty() {
-                floor.until = Until::Deleted(details.uid, None);
+                barrier.cleared_by = ClearedBy::Deleted(details.uid, None);
             }
             // Only a conflict's details are sure to be about the object that was written.
             Some(details.name).filter(|_| status.reason == "AlreadyExists")
@@ -158,18 +158,22 @@ impl PendingWrite {
             && !object.name.is_empty()
         {
             // An update that lifts the last finalizer deletes the object, and returns the old version.
-            floor.until = match object.version {
+            barrier.cleared_by = match object.version {
                 _ if (self.deletes || object.deleting) && !object.held => {
-                    Until::Deleted(object.uid.into_owned(), None)
+                    ClearedBy::Deleted(object.uid.into_owned(), None)
                 }
-                Some(version) => Until::Version(version),
-                None => Until::Unknown,
+                Some(version) => ClearedBy::Version(version),
+                None => ClearedBy::Unknown,
             };
             Some(object.name.into_owned())
         } else {
             None
         };
-        floor.scope.name = floor.scope.name.take().or(name.filter(|it| !it.is_empty()));
+        barrier.key_filter.name = barrier
+            .key_filter
+            .name
+            .take()
+            .or(name.filter(|it| !it.is_empty()));
     }
 }
 
@@ -178,33 +182,36 @@ impl Drop for PendingWrite {
         let Self {
             registry, resource, ..
         } = &*self;
-        let Some(floor) = &self.floor else {
+        let Some(barrier) = &self.barrier else {
             return;
         };
         // Any path can fail, so only real types are remembered.
-        if self.succeeded || registry.catalog.borrow().served(resource).is_some() {
+        if self.succeeded || registry.discovery.borrow().served(resource).is_some() {
             let mut recent = registry.recent_writes.0.lock();
             let (at, newest) = recent
                 .entry(resource.plural.clone())
                 .or_insert((Instant::now(), ResourceVersion::default()));
             *at = Instant::now();
-            if let Until::Version(version) = floor.until {
+            if let ClearedBy::Version(version) = barrier.cleared_by {
                 *newest = version.max(*newest);
             }
         }
-        registry.raise(resource, floor);
+        registry.add_barrier(resource, barrier);
         if DEFINING.contains(&(&resource.group, &resource.plural)) {
-            registry.api_watch.note_change();
+            registry.api_watcher.note_change();
             // A CRD is named after the type that it defines, whose watch upstream is about to end.
-            if let Some((plural, group)) =
-                floor.scope.name.as_ref().and_then(|it| it.split_once('.'))
+            if let Some((plural, group)) = barrier
+                .key_filter
+                .name
+                .as_ref()
+                .and_then(|it| it.split_once('.'))
             {
-                let until = Until::Time(Instant::now() + SETTLING);
-                registry.raise(
+                let cleared_by = ClearedBy::Time(Instant::now() + SETTLE_TIME);
+                registry.add_barrier(
                     &GroupVersionResource::new(group, "", plural),
-                    &Floor {
-                        scope: KeyFilter::default(),
-                        until,
+                    &WriteBarrier {
+                        key_filter: KeyFilter::default(),
+                        cleared_by,
                     },
                 );
             }

@@ -12,7 +12,7 @@ pub struct Change {
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
     /// A filter made it, at the version that the cache happened to have.
-    reissued: bool,
+    synthetic: bool,
     at: Instant,
     /// `None` once the change is too old for many watchers to want it.
     frames: Mutex<Option<Vec<Frame>>>,
@@ -39,20 +39,20 @@ impl Change {
             version,
             before,
             after,
-            reissued: false,
+            synthetic: false,
             at: Instant::now(),
             frames: Mutex::new(Some(Vec::new())),
         }
     }
 
-    pub(crate) fn reissued(mut self) -> Self {
-        self.reissued = true;
+    pub(crate) fn synthetic(mut self) -> Self {
+        self.synthetic = true;
         self
     }
 
     /// The earliest version whose holder is sure to have this change.
     pub(crate) fn known_from(&self) -> ResourceVersion {
-        ResourceVersion(self.version.0.saturating_add(self.reissued.into()))
+        ResourceVersion(self.version.0.saturating_add(self.synthetic.into()))
     }
 
     /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event

@@ -1,9 +1,9 @@
 mod edit;
 
-use super::{packer::Dictionary, payload::Payload, strings::Strings};
+use super::{compressor::Dictionary, payload::Payload, strings::Strings};
 use crate::{
     TypeInfo,
-    memory::{Charge, Meter},
+    memory::{MemoryPool, Reservation},
 };
 use bytes::Bytes;
 use informerd_wire::{
@@ -34,7 +34,7 @@ pub struct Object {
     transcoded: OnceLock<Box<Transcoded>>,
     /// What upstream sent, if this is what a filter made of it.
     original: Option<Arc<Self>>,
-    charge: Charge,
+    reservation: Reservation,
 }
 
 /// What is asked of an object apart from its bytes. Most changes leave it as it was.
@@ -71,21 +71,21 @@ pub(super) fn end_of(namespace: &str) -> String {
 
 impl Object {
     pub(crate) fn new(
-        schema: &TypeInfo,
+        type_info: &TypeInfo,
         document: &Document<'_>,
         row: Option<Row>,
-        meter: &Meter,
+        pool: &MemoryPool,
     ) -> Result<Self, Malformed> {
         let metadata = document.metadata()?;
         let key = key(Some(&metadata.namespace), &metadata.name);
-        let fields: Vec<_> = schema
+        let fields: Vec<_> = type_info
             .fields
             .iter()
             .map(|field| field.read(document))
             .collect();
         let mut indexed = Vec::new();
         if let Document::Json(object) = document {
-            for index in &schema.indexes {
+            for index in &type_info.indexes {
                 let values = index.values(object).into_iter();
                 indexed.extend(values.flat_map(|value| [Cow::from(&index.name), value]));
             }
@@ -96,7 +96,7 @@ impl Object {
             .chain(&indexed)
             .chain(labels)
             .map(|text| &**text);
-        let (payload, within) = split(schema, document)?;
+        let (payload, within) = split(type_info, document)?;
         let mut object = Self {
             version: metadata.required_version()?,
             name_at: (key.len() - metadata.name.len()) as u32,
@@ -107,22 +107,25 @@ impl Object {
                 first_label: FIRST_FIELD + fields.len() + indexed.len(),
                 row,
             }),
-            encoding: schema.encoding,
+            encoding: type_info.encoding,
             payload: Payload::new(payload),
             metadata: within,
             transcoded: OnceLock::new(),
             original: None,
-            charge: Charge::default(),
+            reservation: Reservation::default(),
         };
-        if schema.tuning.drop_managed_fields {
+        if type_info.options.drop_managed_fields {
             object = object.without_managed_fields();
         }
-        let charge = meter.charge(object.size());
-        Ok(Self { charge, ..object })
+        let reservation = pool.reserve(object.size());
+        Ok(Self {
+            reservation,
+            ..object
+        })
     }
 
     /// Shares what it has in common with the version before it.
-    pub(crate) fn succeeding(mut self, before: &Self) -> Self {
+    pub(crate) fn share_with_previous(mut self, before: &Self) -> Self {
         self.key = before.key.clone();
         if self.summary == before.summary {
             self.summary = before.summary.clone();
@@ -193,24 +196,24 @@ impl Object {
     /// kept only while memory is plentiful, since nothing would free it.
     pub fn transcoded(&self, transcode: impl FnOnce(&[u8]) -> Transcoded) -> Cow<'_, Transcoded> {
         if self.transcoded.get().is_none()
-            && (self.payload.plain().is_none() || !self.charge.has_room_to_spare())
+            && (self.payload.plain().is_none() || !self.reservation.has_room_to_spare())
         {
             return Cow::Owned(self.metadata(transcode));
         }
         Cow::Borrowed(self.transcoded.get_or_init(|| {
             let transcoded = self.metadata(transcode);
-            self.charge.add(transcoded.size());
+            self.reservation.add(transcoded.size());
             transcoded.into()
         }))
     }
 
     /// Writes it as a GET or a watch event has it.
-    pub fn put(&self, schema: &TypeInfo, out: &mut Vec<u8>) {
+    pub fn write(&self, type_info: &TypeInfo, out: &mut Vec<u8>) {
         let TypeInfo {
             api_version, kind, ..
-        } = schema;
+        } = type_info;
         self.payload.read(|bytes| {
-            match (self.encoding, schema.origin) {
+            match (self.encoding, type_info.origin) {
                 (Encoding::Protobuf, _) => {
                     return protobuf::write_envelope(out, api_version, kind, bytes);
                 }
@@ -272,16 +275,16 @@ impl Object {
         &self.payload
     }
 
-    pub(super) fn set_packed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
-        self.payload.set_packed(bytes, dictionary);
-        self.charge.release(self.payload.len() - bytes.len());
+    pub(super) fn set_compressed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
+        self.payload.set_compressed(bytes, dictionary);
+        self.reservation.release(self.payload.len() - bytes.len());
     }
 
     pub(crate) fn original(&self) -> Option<Arc<Self>> {
         self.original.clone()
     }
 
-    pub(crate) fn standing_for(mut self, original: Arc<Self>) -> Self {
+    pub(crate) fn with_original(mut self, original: Arc<Self>) -> Self {
         self.original = Some(original);
         self
     }
@@ -296,10 +299,10 @@ impl PartialEq for Object {
 
 /// The payload within a document, and where its metadata lies in that.
 fn split<'a>(
-    schema: &TypeInfo,
+    type_info: &TypeInfo,
     document: &Document<'a>,
 ) -> Result<(&'a [u8], Range<usize>), Malformed> {
-    let object = match (document, schema.encoding) {
+    let object = match (document, type_info.encoding) {
         (Document::Json(object), Encoding::Json) => object,
         (Document::Protobuf { message, .. }, Encoding::Protobuf) => {
             return Ok((message.0, message.span_of(1)));
@@ -311,8 +314,8 @@ fn split<'a>(
         }
     };
     let mut opening = Vec::new();
-    if schema.origin == TypeOrigin::BuiltIn && object.get("kind").is_some() {
-        write_type_header(&mut opening, &schema.api_version, &schema.kind);
+    if type_info.origin == TypeOrigin::BuiltIn && object.get("kind").is_some() {
+        write_type_header(&mut opening, &type_info.api_version, &type_info.kind);
     } else {
         opening.push(b'{');
     }

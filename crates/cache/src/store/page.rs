@@ -18,7 +18,7 @@ impl Snapshot {
         namespace: Option<&str>,
         list: &List,
     ) -> Result<(Vec<Arc<Object>>, ListMeta), Miss> {
-        let query = Query::new(self.schema(), namespace, &list.selectors)?;
+        let query = Query::new(self.type_info(), namespace, &list.selectors)?;
         let scope = namespace.or_else(|| self.selected_namespace(list));
         let from = list.token.as_ref().map(|token| key(scope, token.key()));
         let limit = list.limit.map_or(usize::MAX, usize::from);
@@ -34,8 +34,8 @@ impl Snapshot {
             if self.select(&scanned, &next).next().is_some() {
                 // A token begins with a slash if the apiserver's watch cache gave it out. That
                 // learned to page at about the time when it learned to stream.
-                let schema = self.schema();
-                let cached = schema.end_bookmark().is_some() && !schema.resource.is_event();
+                let type_info = self.type_info();
+                let cached = type_info.end_bookmark().is_some() && !type_info.resource.is_event();
                 let slash = if cached { "/" } else { "" };
                 let start = [slash, &next[key(scope, "").len()..]].concat();
                 meta.token = ContinueToken {
@@ -53,24 +53,24 @@ impl Snapshot {
     /// The apiserver narrows a first page, and no later one, to the namespace in its selector.
     fn selected_namespace<'a>(&self, list: &'a List) -> Option<&'a str> {
         let selected = list.selectors.fields.required(fields::NAMESPACE)?;
-        (self.schema().namespaced && list.token.is_none() && is_dns_label(selected))
+        (self.type_info().namespaced && list.token.is_none() && is_dns_label(selected))
             .then_some(selected)
     }
 
     /// What the apiserver walks through before it applies the selectors. It gives a token if any
     /// of that follows a full page, matching or not.
     fn scanned_upstream(&self, scope: Option<&str>, list: &List) -> Result<Query, Miss> {
-        let (schema, selected) = (self.schema(), &list.selectors.fields);
-        let by_key = list.token.is_none() && (scope.is_some() || !schema.namespaced);
+        let (type_info, selected) = (self.type_info(), &list.selectors.fields);
+        let by_key = list.token.is_none() && (scope.is_some() || !type_info.namespaced);
         let by_node =
-            !matches!(list.at, VersionMatch::Exactly(_)) && schema.resource.is("", "pods");
+            !matches!(list.at, VersionMatch::Exactly(_)) && type_info.resource.is("", "pods");
         let fields = match [fields::NAME, NODE_NAME].map(|field| selected.required(field)) {
             [Some(name), _] if by_key => FieldSelector::requiring(fields::NAME, name),
             [_, Some(node)] if by_node => FieldSelector::requiring(NODE_NAME, node),
             _ => FieldSelector::default(),
         };
         Query::within(
-            schema,
+            type_info,
             scope,
             &Selectors {
                 fields,

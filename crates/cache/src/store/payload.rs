@@ -1,6 +1,6 @@
 //! An object's bytes, which can be compressed while they are shared.
 
-use super::packer::Dictionary;
+use super::compressor::Dictionary;
 use parking_lot::RwLock;
 use std::sync::Arc;
 
@@ -8,11 +8,11 @@ use std::sync::Arc;
 #[derive(Debug)]
 pub(super) struct Payload {
     length: usize,
-    held: RwLock<Held>,
+    held: RwLock<Stored>,
 }
 
 #[derive(Debug)]
-struct Held {
+struct Stored {
     bytes: Arc<[u8]>,
     /// What they are compressed with.
     dictionary: Option<Arc<Dictionary>>,
@@ -22,7 +22,7 @@ impl Payload {
     pub(super) fn new(bytes: &[u8]) -> Self {
         Self {
             length: bytes.len(),
-            held: RwLock::new(Held {
+            held: RwLock::new(Stored {
                 bytes: bytes.into(),
                 dictionary: None,
             }),
@@ -38,7 +38,7 @@ impl Payload {
         let held = self.held.read_recursive();
         match &held.dictionary {
             None => take(&held.bytes),
-            Some(dictionary) => take(&dictionary.unpack(&held.bytes, self.length)),
+            Some(dictionary) => take(&dictionary.decompress(&held.bytes, self.length)),
         }
     }
 
@@ -47,8 +47,8 @@ impl Payload {
         held.dictionary.is_none().then(|| held.bytes.clone())
     }
 
-    pub(super) fn set_packed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
-        *self.held.write() = Held {
+    pub(super) fn set_compressed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
+        *self.held.write() = Stored {
             bytes: bytes.into(),
             dictionary: Some(dictionary),
         };

@@ -1,7 +1,7 @@
 use super::{
+    index_key::{IndexHash, IndexKey},
     key,
     object::end_of,
-    term::{Fact, Term},
 };
 use crate::{Miss, Object, TypeInfo};
 use informerd_wire::{
@@ -18,9 +18,9 @@ pub struct Query {
     labels: LabelSelector,
     fields: Vec<Comparison>,
     /// One for each requirement that the index can answer, the likely narrowest first.
-    pub(super) leads: Vec<Lead>,
+    pub(super) index_scans: Vec<IndexScan>,
     /// Whatever lies in its range of keys and follows its lead, if it has one, is a match.
-    is_settled_by_lead: bool,
+    is_settled_by_index: bool,
 }
 
 /// Counting the objects under more terms would cost more than it saves.
@@ -28,11 +28,11 @@ const MAX_EXCLUDED: usize = 16;
 
 /// What the index knows of every match.
 #[derive(Clone, Debug)]
-pub(super) enum Lead {
+pub(super) enum IndexScan {
     /// It has one of these terms.
-    Any(Vec<Term>),
+    Any(Vec<IndexHash>),
     /// It has none. This points to some other objects too.
-    None(Vec<Term>),
+    None(Vec<IndexHash>),
 }
 
 #[derive(Clone, Debug)]
@@ -52,36 +52,36 @@ enum Field {
 
 impl Query {
     pub fn new(
-        schema: &TypeInfo,
+        type_info: &TypeInfo,
         namespace: Option<&str>,
         selectors: &Selectors,
     ) -> Result<Self, Miss> {
-        if !selectors.implies(&schema.tuning.narrowing.selectors) {
+        if !selectors.implies(&type_info.options.selectors.parsed) {
             return Err(Miss::OutsideScope);
         }
-        Self::within(schema, namespace, selectors)
+        Self::within(type_info, namespace, selectors)
     }
 
     /// Selects among the objects that are held, which may be fewer than upstream's.
     pub(super) fn within(
-        schema: &TypeInfo,
+        type_info: &TypeInfo,
         namespace: Option<&str>,
         selectors: &Selectors,
     ) -> Result<Self, Miss> {
-        let mut leads = Vec::new();
+        let mut index_scans = Vec::new();
         let mut comparisons = Vec::new();
         for term in selectors.fields.terms() {
-            let field = Field::find(schema, &term.field)?;
-            let fact = match &field {
-                Field::Selectable(index) if schema.indexed_fields().any(|it| it == *index) => {
-                    Some(Fact::Field(*index, &term.value))
+            let field = Field::find(type_info, &term.field)?;
+            let index_key = match &field {
+                Field::Selectable(index) if type_info.indexed_fields().any(|it| it == *index) => {
+                    Some(IndexKey::Field(*index, &term.value))
                 }
-                Field::Indexed(name) => Some(Fact::Indexed(name, &term.value)),
+                Field::Indexed(name) => Some(IndexKey::Indexed(name, &term.value)),
                 _ => None,
             };
-            leads.extend(fact.map(|fact| match term.equal {
-                true => Lead::Any(vec![fact.into()]),
-                false => Lead::None(vec![fact.into()]),
+            index_scans.extend(index_key.map(|index_key| match term.equal {
+                true => IndexScan::Any(vec![index_key.into()]),
+                false => IndexScan::None(vec![index_key.into()]),
             }));
             let (equal, value) = (term.equal, term.value.clone());
             comparisons.push(Comparison {
@@ -90,35 +90,39 @@ impl Query {
                 value,
             });
         }
-        let mut is_settled_by_lead = leads.len() == comparisons.len() && namespace != Some("");
+        let mut is_settled_by_index =
+            index_scans.len() == comparisons.len() && namespace != Some("");
         let mut presence = Vec::new();
         for Requirement { key, test } in selectors.labels.requirements() {
-            let label = |value: &String| Fact::Label(key, value).into();
-            let any_value = || vec![Fact::HasLabel(key).into()];
+            let label = |value: &String| IndexKey::Label(key, value).into();
+            let any_value = || vec![IndexKey::HasLabel(key).into()];
             match test {
-                Test::In(values) => leads.push(Lead::Any(values.iter().map(label).collect())),
+                Test::In(values) => {
+                    index_scans.push(IndexScan::Any(values.iter().map(label).collect()))
+                }
                 Test::NotIn(values) => {
                     let values = values.iter().take(MAX_EXCLUDED);
-                    leads.push(Lead::None(values.map(label).collect()));
+                    index_scans.push(IndexScan::None(values.map(label).collect()));
                 }
-                Test::Absent => leads.push(Lead::None(any_value())),
+                Test::Absent => index_scans.push(IndexScan::None(any_value())),
                 Test::Present | Test::Above(_) | Test::Below(_) => {
-                    is_settled_by_lead &= *test == Test::Present;
-                    presence.push(Lead::Any(any_value()));
+                    is_settled_by_index &= *test == Test::Present;
+                    presence.push(IndexScan::Any(any_value()));
                 }
             }
         }
-        leads.extend(presence);
+        index_scans.extend(presence);
         let selected = selectors.fields.required(fields::NAMESPACE);
         Ok(Self {
             namespace: namespace
-                .or(selected.filter(|_| schema.namespaced))
+                .or(selected.filter(|_| type_info.namespaced))
                 .map(str::to_owned),
             name: selectors.fields.required(fields::NAME).map(str::to_owned),
             labels: selectors.labels.clone(),
             fields: comparisons,
-            is_settled_by_lead: is_settled_by_lead && matches!(leads[..], [] | [Lead::Any(_)]),
-            leads,
+            is_settled_by_index: is_settled_by_index
+                && matches!(index_scans[..], [] | [IndexScan::Any(_)]),
+            index_scans,
         })
     }
 
@@ -139,7 +143,7 @@ impl Query {
 
     /// Whether an object in the range of keys, to which a lead has pointed, is a match.
     pub(super) fn confirms(&self, candidate: &Object) -> bool {
-        self.is_settled_by_lead || self.matches(candidate)
+        self.is_settled_by_index || self.matches(candidate)
     }
 
     /// The first key that a match may have, and the first after that which none has.
@@ -156,29 +160,34 @@ impl Query {
     }
 
     /// Terms of which every match has one, as few objects as possible having any.
-    pub(crate) fn watched_terms(&self) -> Vec<Term> {
-        let lead = self.leads.iter().find_map(|lead| match lead {
-            Lead::Any(terms) => Some(terms),
-            Lead::None(_) => None,
-        });
-        let fact = match (&self.name, lead, &self.namespace) {
-            (Some(name), ..) => Fact::Name(name),
-            (_, Some(lead), _) => return lead.clone(),
-            (.., Some(namespace)) => Fact::Namespace(namespace),
-            _ => Fact::Exists,
+    pub(crate) fn watched_hashes(&self) -> Vec<IndexHash> {
+        let index_scan = self
+            .index_scans
+            .iter()
+            .find_map(|index_scan| match index_scan {
+                IndexScan::Any(hashes) => Some(hashes),
+                IndexScan::None(_) => None,
+            });
+        let index_key = match (&self.name, index_scan, &self.namespace) {
+            (Some(name), ..) => IndexKey::Name(name),
+            (_, Some(index_scan), _) => return index_scan.clone(),
+            (.., Some(namespace)) => IndexKey::Namespace(namespace),
+            _ => IndexKey::Exists,
         };
-        vec![fact.into()]
+        vec![index_key.into()]
     }
 }
 
 impl Field {
-    fn find(schema: &TypeInfo, name: &str) -> Result<Self, Miss> {
-        let selectable = schema.fields.iter().position(|it| it.name == name);
+    fn find(type_info: &TypeInfo, name: &str) -> Result<Self, Miss> {
+        let selectable = type_info.fields.iter().position(|it| it.name == name);
         match (name, selectable, name.strip_prefix(fields::INDEX)) {
             (fields::NAME, ..) => Ok(Self::Name),
-            (fields::NAMESPACE, ..) if schema.accepts_namespace_selector() => Ok(Self::Namespace),
+            (fields::NAMESPACE, ..) if type_info.accepts_namespace_selector() => {
+                Ok(Self::Namespace)
+            }
             (_, Some(index), _) => Ok(Self::Selectable(index)),
-            (.., Some(name)) if schema.indexes.iter().any(|it| it.name == name) => {
+            (.., Some(name)) if type_info.indexes.iter().any(|it| it.name == name) => {
                 Ok(Self::Indexed(name.to_owned()))
             }
             (.., Some(_)) => Err(Miss::UnknownIndex),

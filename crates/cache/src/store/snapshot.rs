@@ -1,9 +1,10 @@
 use super::{
-    Term, key,
+    IndexHash,
+    index_key::IndexKey,
+    key,
     object::end_of,
-    query::Lead,
-    sorted::{Keys, SPARSE, Sorted},
-    term::Fact,
+    query::IndexScan,
+    ranked_set::{Keys, RankedSet, SPARSE},
 };
 use crate::{Object, Query, TypeInfo};
 use imbl::OrdMap;
@@ -14,18 +15,18 @@ use std::{iter, sync::Arc};
 
 /// Holding this many objects against one requirement takes half a millisecond if none is in the
 /// CPU's cache.
-const CHECKS_PER_TURN: usize = 2000;
+const CHECKS_PER_STEP: usize = 2000;
 
 /// The objects of one type at one version, in the apiserver's order.
 ///
 /// A clone costs a few reference counts and never changes, so readers need no lock.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
-    schema: Arc<TypeInfo>,
-    objects: Sorted,
+    type_info: Arc<TypeInfo>,
+    objects: RankedSet,
     /// A search of this compares hashes, where one of `objects` would fetch each key on its way.
-    by_key: OrdMap<Term, Arc<Object>>,
-    index: OrdMap<Term, Sorted>,
+    by_key: OrdMap<IndexHash, Arc<Object>>,
+    index: OrdMap<IndexHash, RankedSet>,
     pub(crate) version: ResourceVersion,
     /// The earliest version at which the objects were the same.
     pub(crate) unchanged_since: ResourceVersion,
@@ -35,10 +36,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn new(schema: Arc<TypeInfo>) -> Self {
+    pub(crate) fn new(type_info: Arc<TypeInfo>) -> Self {
         Self {
-            schema,
-            objects: Sorted::default(),
+            type_info,
+            objects: RankedSet::default(),
             by_key: OrdMap::new(),
             index: OrdMap::new(),
             version: ResourceVersion::default(),
@@ -48,8 +49,8 @@ impl Snapshot {
         }
     }
 
-    pub fn schema(&self) -> &Arc<TypeInfo> {
-        &self.schema
+    pub fn type_info(&self) -> &Arc<TypeInfo> {
+        &self.type_info
     }
 
     pub fn version(&self) -> ResourceVersion {
@@ -65,8 +66,8 @@ impl Snapshot {
     }
 
     /// Whether both come from the same list, with an unbroken watch in between.
-    pub(crate) fn continues(&self, schema: &Arc<TypeInfo>) -> bool {
-        Arc::ptr_eq(&self.schema, schema)
+    pub(crate) fn continues(&self, type_info: &Arc<TypeInfo>) -> bool {
+        Arc::ptr_eq(&self.type_info, type_info)
     }
 
     /// This state under another of its versions.
@@ -83,7 +84,7 @@ impl Snapshot {
     }
 
     pub(crate) fn by_key(&self, key: &str) -> Option<&Arc<Object>> {
-        self.by_key.get(&Term::from(Fact::Key(key)))
+        self.by_key.get(&IndexHash::from(IndexKey::Key(key)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
@@ -92,7 +93,7 @@ impl Snapshot {
 
     /// Whether both are known to hold the same objects.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.continues(&other.schema) && self.sequence == other.sequence
+        self.continues(&other.type_info) && self.sequence == other.sequence
     }
 
     /// The matches of `query` whose keys aren't below `from`.
@@ -107,9 +108,9 @@ impl Snapshot {
 
     /// Up to `limit` of what [`Self::select`] gives. It lets other tasks run on the way.
     pub async fn collect(&self, query: &Query, from: &str, limit: usize) -> Vec<Arc<Object>> {
-        let (mut found, turn) = (
+        let (mut found, step) = (
             Vec::new(),
-            CHECKS_PER_TURN.div_ceil(query.requirements().max(1)),
+            CHECKS_PER_STEP.div_ceil(query.requirements().max(1)),
         );
         for (object, seen) in self.candidates(query, from).zip(1..) {
             if found.len() == limit {
@@ -118,7 +119,7 @@ impl Snapshot {
             if query.confirms(object) {
                 found.push(object.clone());
             }
-            if seen % turn == 0 {
+            if seen % step == 0 {
                 yield_now().await;
             }
         }
@@ -131,21 +132,26 @@ impl Snapshot {
         query: &Query,
         from: &str,
     ) -> Box<dyn Iterator<Item = &Arc<Object>> + Send + '_> {
-        let (first, below) = query.keys(self.schema.namespaced);
+        let (first, below) = query.keys(self.type_info.namespaced);
         let keys = Keys {
             from: from.max(&first),
             below: below.as_deref(),
         };
-        let leads = query.leads.iter().map(|lead| (self.cost(lead), lead));
-        match leads.min_by_key(|(cost, _)| *cost) {
+        let index_scans = query
+            .index_scans
+            .iter()
+            .map(|index_scan| (self.cost(index_scan), index_scan));
+        match index_scans.min_by_key(|(cost, _)| *cost) {
             None => Box::new(self.objects.range(self.objects.ranks(keys))),
             Some((0, _)) => Box::new(iter::empty()),
-            Some((_, Lead::Any(terms))) => {
-                let each = self.filed_under(terms).map(|it| it.range(it.ranks(keys)));
+            Some((_, IndexScan::Any(hashes))) => {
+                let each = self
+                    .indexed_under(hashes)
+                    .map(|it| it.range(it.ranks(keys)));
                 Box::new(each.kmerge_by(|a, b| a.key() < b.key()))
             }
-            Some((_, Lead::None(terms))) => {
-                let excluded = self.filed_under(terms).collect();
+            Some((_, IndexScan::None(hashes))) => {
+                let excluded = self.indexed_under(hashes).collect();
                 let parts = self.objects.outside(excluded, self.objects.ranks(keys));
                 Box::new(parts.flat_map(|part| self.objects.range(part)))
             }
@@ -161,33 +167,33 @@ impl Snapshot {
     }
 
     /// At most how many objects it points to. None has two terms of one lead.
-    fn cost(&self, lead: &Lead) -> usize {
-        let (Lead::Any(terms) | Lead::None(terms)) = lead;
-        let filed = self.filed_under(terms).map(Sorted::len).sum();
-        match lead {
-            Lead::Any(_) => filed,
-            Lead::None(_) => self
+    fn cost(&self, index_scan: &IndexScan) -> usize {
+        let (IndexScan::Any(hashes) | IndexScan::None(hashes)) = index_scan;
+        let indexed = self.indexed_under(hashes).map(RankedSet::len).sum();
+        match index_scan {
+            IndexScan::Any(_) => indexed,
+            IndexScan::None(_) => self
                 .len()
-                .saturating_sub(filed)
+                .saturating_sub(indexed)
                 .saturating_mul(SPARSE)
                 .min(self.len()),
         }
     }
 
-    fn filed_under(&self, terms: &[Term]) -> impl Iterator<Item = &Sorted> {
-        terms.iter().filter_map(|term| self.index.get(term))
+    fn indexed_under(&self, hashes: &[IndexHash]) -> impl Iterator<Item = &RankedSet> {
+        hashes.iter().filter_map(|hash| self.index.get(hash))
     }
 
     /// Returns the object that it replaces.
     pub(crate) fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
-        let terms = Term::indexed(&self.schema, &object).sorted_unstable();
-        let key = Fact::Key(object.key()).into();
+        let hashes = IndexHash::indexed(&self.type_info, &object).sorted_unstable();
+        let key = IndexKey::Key(object.key()).into();
         let before = self.by_key.insert(key, object.clone());
         if let Some(before) = &before {
-            self.unfile(before, terms.as_slice());
+            self.unindex(before, hashes.as_slice());
         }
-        for term in terms {
-            self.index.entry(term).or_default().insert(object.clone());
+        for hash in hashes {
+            self.index.entry(hash).or_default().insert(object.clone());
         }
         self.size += object.size();
         self.objects.insert(object);
@@ -195,21 +201,21 @@ impl Snapshot {
     }
 
     pub(crate) fn remove(&mut self, key: &str) -> Option<Arc<Object>> {
-        let object = self.by_key.remove(&Term::from(Fact::Key(key)))?;
+        let object = self.by_key.remove(&IndexHash::from(IndexKey::Key(key)))?;
         self.objects.remove(key);
-        self.unfile(&object, &[]);
+        self.unindex(&object, &[]);
         Some(object)
     }
 
     /// Under the `kept` terms, which are sorted, its successor is about to take its place.
-    fn unfile(&mut self, object: &Object, kept: &[Term]) {
-        for term in Term::indexed(&self.schema, object) {
-            if kept.binary_search(&term).is_err()
-                && let Some(filed) = self.index.get_mut(&term)
+    fn unindex(&mut self, object: &Object, kept: &[IndexHash]) {
+        for hash in IndexHash::indexed(&self.type_info, object) {
+            if kept.binary_search(&hash).is_err()
+                && let Some(indexed) = self.index.get_mut(&hash)
             {
-                filed.remove(object.key());
-                if filed.len() == 0 {
-                    self.index.remove(&term);
+                indexed.remove(object.key());
+                if indexed.len() == 0 {
+                    self.index.remove(&hash);
                 }
             }
         }

@@ -2,9 +2,9 @@
 
 use super::{
     History,
-    sorted::{Keys, SPARSE, Sorted},
+    ranked_set::{Keys, RankedSet, SPARSE},
 };
-use crate::{Change, Object, Query, Snapshot, TypeInfo, memory::Meter};
+use crate::{Change, Object, Query, Snapshot, TypeInfo, memory::MemoryPool};
 use futures_util::FutureExt;
 use informerd_wire::{
     Document, Encoding, GroupVersionResource, ResourceVersion, TypeOrigin,
@@ -72,7 +72,7 @@ const FIELDS: [Requirement; 7] = [
 /// `a-b` sorts before `a/`, and `ab` after it.
 const NAMESPACES: [&str; 3] = ["a", "a-b", "ab"];
 
-pub(crate) fn schema() -> Arc<TypeInfo> {
+pub(crate) fn type_info() -> Arc<TypeInfo> {
     let resource = GroupVersionResource::new("", "v1", "pods");
     Arc::new(TypeInfo {
         fields: selectable::built_in(&resource),
@@ -86,7 +86,7 @@ pub(crate) fn schema() -> Arc<TypeInfo> {
         origin: TypeOrigin::BuiltIn,
         warnings: Vec::new(),
         table: None,
-        tuning: Arc::default(),
+        options: Arc::default(),
         indexes: Vec::new(),
         bookmark: Default::default(),
         end_bookmark: Default::default(),
@@ -98,7 +98,7 @@ impl Pod {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    fn object(&self, version: u64, meter: &Meter) -> Arc<Object> {
+    fn object(&self, version: u64, pool: &MemoryPool) -> Arc<Object> {
         let labels = BTreeMap::from_iter(self.app.map(|app| ("app", app)));
         let text = json!({
             "metadata": {
@@ -111,7 +111,7 @@ impl Pod {
         })
         .to_string();
         let document = Document::Json(Node::new(&text));
-        Arc::new(Object::new(&schema(), &document, None, meter).unwrap())
+        Arc::new(Object::new(&type_info(), &document, None, pool).unwrap())
     }
 }
 
@@ -131,13 +131,13 @@ fn pod() -> impl Strategy<Value = Pod> {
 }
 
 /// Each pod is put, or with `false` removed.
-fn apply(edits: &[(Pod, bool)], meter: &Meter) -> (Snapshot, BTreeMap<String, Pod>) {
-    let (mut snapshot, mut model) = (Snapshot::new(schema()), BTreeMap::new());
+fn apply(edits: &[(Pod, bool)], pool: &MemoryPool) -> (Snapshot, BTreeMap<String, Pod>) {
+    let (mut snapshot, mut model) = (Snapshot::new(type_info()), BTreeMap::new());
     snapshot.version = ResourceVersion(1);
     for (pod, put) in edits {
         let (before, expected) = match put {
             true => (
-                snapshot.insert(pod.object(1, meter)),
+                snapshot.insert(pod.object(1, pool)),
                 model.insert(pod.key(), pod.clone()),
             ),
             false => (snapshot.remove(&pod.key()), model.remove(&pod.key())),
@@ -156,7 +156,7 @@ fn query(namespace: Option<&str>, labels: &str, fields: &str) -> Query {
         labels: LabelSelector::parse(labels).unwrap(),
         fields: FieldSelector::parse(fields).unwrap(),
     };
-    Query::new(&schema(), namespace, &selectors).unwrap()
+    Query::new(&type_info(), namespace, &selectors).unwrap()
 }
 
 fn edits() -> impl Strategy<Value = Vec<(Pod, bool)>> {
@@ -179,7 +179,7 @@ proptest! {
         fields in subsequence(&FIELDS[..], 0..3),
         from in select(&["", "", "a-b/p1", "a/p", "a/p\0", "ab/q", "b"][..]),
     ) {
-        let (snapshot, mut model) = apply(&edits, &Meter::default());
+        let (snapshot, mut model) = apply(&edits, &MemoryPool::default());
         model.retain(|_, pod| {
             namespace.is_none_or(|it| it == pod.namespace)
                 && labels.iter().chain(&fields).all(|(_, holds)| holds(pod))
@@ -195,7 +195,7 @@ proptest! {
         labels in subsequence(&LABELS[..], 0..2),
         limit in 1..5usize,
     ) {
-        let (snapshot, mut model) = apply(&edits, &Meter::default());
+        let (snapshot, mut model) = apply(&edits, &MemoryPool::default());
         model.retain(|_, pod| labels.iter().all(|(_, holds)| holds(pod)));
         let path = ResourcePath::parse("/api/v1/pods").unwrap();
         let mut parameters = Parameters::parse("");
@@ -216,12 +216,12 @@ proptest! {
 
     #[test]
     fn later_edits_leave_a_clone_as_it_was(earlier in edits(), later in edits()) {
-        let meter = Meter::default();
-        let (mut snapshot, model) = apply(&earlier, &meter);
+        let pool = MemoryPool::default();
+        let (mut snapshot, model) = apply(&earlier, &pool);
         let clone = snapshot.clone();
         for (pod, put) in later {
             match put {
-                true => snapshot.insert(pod.object(2, &meter)),
+                true => snapshot.insert(pod.object(2, &pool)),
                 false => snapshot.remove(&pod.key()),
             };
         }
@@ -244,10 +244,10 @@ proptest! {
     ) {
         static ALL: LazyLock<Vec<Arc<Object>>> = LazyLock::new(|| {
             let pod = |it| Pod { name: format!("{it:03}").leak(), ..Pod::default() };
-            (0..200).map(|it| pod(it).object(1, &Meter::default())).collect()
+            (0..200).map(|it| pod(it).object(1, &MemoryPool::default())).collect()
         });
         let object = |number: u8| &ALL[usize::from(number)];
-        let (mut all, mut most, mut model) = (Sorted::default(), Sorted::default(), BTreeSet::new());
+        let (mut all, mut most, mut model) = (RankedSet::default(), RankedSet::default(), BTreeSet::new());
         for (number, put) in edits.into_iter().chain((0..emptied).map(|it| (it, false))) {
             for set in [&mut all].into_iter().chain((number % 7 != 0).then_some(&mut most)) {
                 match put {
@@ -271,11 +271,11 @@ proptest! {
 
     #[test]
     fn only_held_objects_count_against_memory(edits in edits()) {
-        let meter = Meter::default();
-        let (snapshot, _) = apply(&edits, &meter);
-        prop_assert_eq!(meter.total(), snapshot.size());
+        let pool = MemoryPool::default();
+        let (snapshot, _) = apply(&edits, &pool);
+        prop_assert_eq!(pool.total(), snapshot.size());
         drop(snapshot);
-        prop_assert_eq!(meter.total(), 0);
+        prop_assert_eq!(pool.total(), 0);
     }
 }
 
@@ -285,12 +285,12 @@ pub(crate) fn labelled(app: &'static str, version: u64) -> Arc<Object> {
         app: Some(app),
         ..Pod::default()
     };
-    pod.object(version, &Meter::default())
+    pod.object(version, &MemoryPool::default())
 }
 
 /// `pod` gets a number, and needs no name.
 fn store_of(count: usize, pod: impl Fn(usize) -> Pod) -> Snapshot {
-    let (mut snapshot, meter) = (Snapshot::new(schema()), Meter::default());
+    let (mut snapshot, pool) = (Snapshot::new(type_info()), MemoryPool::default());
     for number in 0..count {
         let name = format!("p{number}").leak();
         snapshot.insert(
@@ -298,7 +298,7 @@ fn store_of(count: usize, pod: impl Fn(usize) -> Pod) -> Snapshot {
                 name,
                 ..pod(number)
             }
-            .object(1, &meter),
+            .object(1, &pool),
         );
     }
     snapshot
@@ -312,7 +312,7 @@ async fn a_scan_of_many_objects_or_for_many_requirements_lets_other_tasks_run() 
         let failed = query(None, "", &fields);
         let scan = async { assert!(snapshot.collect(&failed, "", usize::MAX).await.is_empty()) };
         assert_eq!(
-            crate::feed::tests::gives_way(scan).await,
+            crate::reflector::tests::gives_way(scan).await,
             is_long,
             "{objects}, {requirements}"
         );

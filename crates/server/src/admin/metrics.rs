@@ -65,7 +65,7 @@ pub(super) async fn render(proxy: &Proxy) -> Result<String> {
             .with_label_values(&[subject.name(), Outcome::Forwarded(bypass).name()])
             .inc_by(count);
     }
-    add_caches(&metrics, proxy.registry.reports())?;
+    add_caches(&metrics, proxy.registry.statuses())?;
 
     let registry = &proxy.registry;
     for (name, help, value) in [
@@ -82,7 +82,7 @@ pub(super) async fn render(proxy: &Proxy) -> Result<String> {
         (
             "informerd_memory_limit_bytes",
             "--memory-limit.",
-            registry.policy().memory_limit,
+            registry.limits().memory_limit,
         ),
         (
             "informerd_connections",

@@ -89,8 +89,8 @@ impl Status {
             notes: readiness.notes,
             uptime_seconds: traffic.started.elapsed().as_secs(),
             memory_bytes: registry.memory() as u64,
-            memory_limit_bytes: registry.policy().memory_limit as u64,
-            caches: registry.reports().into_iter().map(Cache::from).collect(),
+            memory_limit_bytes: registry.limits().memory_limit as u64,
+            caches: registry.statuses().into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),
             intervals: traffic.intervals(),
             clients: traffic

@@ -2,7 +2,7 @@
 
 use super::chunk::{self, CHUNK};
 use bytes::Bytes;
-use informerd_cache::{Cache, Object, PendingItems, Revoked, TypeInfo};
+use informerd_cache::{Cacher, Object, PendingItems, Revoked, TypeInfo};
 use informerd_task::YieldBudget;
 use informerd_wire::{
     Encoding, TypeOrigin,
@@ -18,7 +18,7 @@ use std::{borrow::Cow, mem, sync::Arc};
 
 #[derive(Clone)]
 pub(super) struct Renderer {
-    schema: Arc<TypeInfo>,
+    type_info: Arc<TypeInfo>,
     shape: Representation,
     /// Only with whole objects in JSON.
     projection: Option<Arc<Projection>>,
@@ -43,12 +43,12 @@ pub(super) struct Chunks {
 impl Renderer {
     /// Returns `None` for a Table that can't be reproduced.
     pub(super) fn new(
-        schema: Arc<TypeInfo>,
+        type_info: Arc<TypeInfo>,
         shape: Representation,
         projection: Option<Arc<Projection>>,
     ) -> Option<Self> {
-        (schema.table.is_some() || !matches!(shape, Representation::Table(_))).then_some(Self {
-            schema,
+        (type_info.table.is_some() || !matches!(shape, Representation::Table(_))).then_some(Self {
+            type_info,
             shape,
             projection,
         })
@@ -64,7 +64,7 @@ impl Renderer {
             shape => shape,
         };
         Self {
-            schema: self.schema.clone(),
+            type_info: self.type_info.clone(),
             shape,
             projection: None,
         }
@@ -73,7 +73,7 @@ impl Renderer {
     /// Whether the bookmark that ends a streaming list can be written in this shape. Before 1.34
     /// it has no Table row, and it embeds an empty list in the shape that was asked for.
     pub(super) fn can_mark_end_of_list(&self) -> bool {
-        self.schema
+        self.type_info
             .end_bookmark()
             .is_some_and(|bookmark| match self.shape {
                 Representation::Object(_) => true,
@@ -96,8 +96,8 @@ impl Renderer {
         self.projects() && shown(&before.with_resource_version(after.version())) == shown(after)
     }
 
-    pub(super) fn schema(&self) -> &TypeInfo {
-        &self.schema
+    pub(super) fn type_info(&self) -> &TypeInfo {
+        &self.type_info
     }
 
     pub(super) fn shape(&self) -> Representation {
@@ -112,10 +112,10 @@ impl Renderer {
     pub(super) fn write_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
         if let Some(projection) = &self.projection {
             let mut whole = Vec::with_capacity(object.item_length() + 128);
-            object.put(&self.schema, &mut whole);
+            object.write(&self.type_info, &mut whole);
             return projection.put(&whole, out);
         }
-        match (self.shape, &self.schema.table) {
+        match (self.shape, &self.type_info.table) {
             (Representation::Table(_), Some(layout)) => {
                 let meta = ListMeta {
                     version: Some(object.version()),
@@ -134,13 +134,13 @@ impl Renderer {
             }
             _ => {
                 out.reserve(object.item_length() + 128);
-                object.put(&self.schema, out);
+                object.write(&self.type_info, out);
             }
         }
     }
 
     fn shown<'a>(&self, metadata: &'a [u8]) -> Cow<'a, [u8]> {
-        let unwanted = annotations::from_conversion(&self.schema.resource);
+        let unwanted = annotations::from_conversion(&self.type_info.resource);
         annotations::without(Encoding::Json, metadata, unwanted)
     }
 
@@ -152,14 +152,14 @@ impl Renderer {
 
     fn write_item(&self, object: &Object, out: &mut Vec<u8>) {
         let write_metadata = |out: &mut _| {
-            object.metadata(|it| partial::write_json(self.schema.origin, &self.shown(it), out))
+            object.metadata(|it| partial::write_json(self.type_info.origin, &self.shown(it), out))
         };
         match (self.shape, object.row()) {
             (Representation::Table(include), Some(row)) => {
                 row.put(Timestamp::now(), out, |out| match include {
                     Include::Nothing => out.extend_from_slice(b"null"),
                     Include::Metadata => write_metadata(out),
-                    Include::Object => object.put(&self.schema, out),
+                    Include::Object => object.write(&self.type_info, out),
                 })
             }
             (Representation::Metadata(Encoding::Json), _) => write_metadata(out),
@@ -175,7 +175,7 @@ impl Renderer {
 
     pub(super) async fn list(
         &self,
-        cache: &Cache,
+        cache: &Cacher,
         mut objects: Vec<Arc<Object>>,
         meta: &ListMeta,
     ) -> Chunks {
@@ -184,8 +184,8 @@ impl Renderer {
             list_kind,
             origin,
             ..
-        } = &*self.schema;
-        let (mut envelope, no_items) = match (self.shape, &self.schema.table) {
+        } = &*self.type_info;
+        let (mut envelope, no_items) = match (self.shape, &self.type_info.table) {
             (Representation::Table(_), Some(layout)) => {
                 if layout.is_ranked() {
                     objects.sort_by_key(|it| it.row().map(|row| row.rank));
@@ -216,7 +216,7 @@ impl Renderer {
                     "",
                 )
             }
-            _ if objects.is_empty() && self.schema.omits_empty_items => (
+            _ if objects.is_empty() && self.type_info.omits_empty_items => (
                 ListEnvelope::without_items(api_version, list_kind, meta),
                 "",
             ),
@@ -241,7 +241,7 @@ impl Renderer {
             expected: expected.unwrap_or(CHUNK),
             begun: Vec::new(),
             envelope,
-            objects: Some(cache.lend(objects)),
+            objects: Some(cache.track(objects)),
             separator: b"",
             large: None,
         }

@@ -73,8 +73,8 @@ pub(super) async fn events(
         strict,
         ..
     } = source;
-    let (snapshot, schema) = (&view.snapshot, renderer.schema());
-    let can_stream = schema.end_bookmark().is_some();
+    let (snapshot, type_info) = (&view.snapshot, renderer.type_info());
+    let can_stream = type_info.end_bookmark().is_some();
     if watch.needs_streaming && !can_stream {
         return Err(Bypass::Malformed);
     }
@@ -82,9 +82,9 @@ pub(super) async fn events(
     if marked && !renderer.can_mark_end_of_list() {
         return Err(Bypass::MediaType);
     }
-    let query = Query::new(schema, source.namespace, &watch.selectors)?;
+    let query = Query::new(type_info, source.namespace, &watch.selectors)?;
     let initial = match watch.start {
-        Start::State { .. } => Some(cache.lend(snapshot.collect(&query, "", usize::MAX).await)),
+        Start::State { .. } => Some(cache.track(snapshot.collect(&query, "", usize::MAX).await)),
         _ => None,
     };
     let (start, subscription) = match watch.start {
@@ -114,7 +114,7 @@ pub(super) async fn events(
         marked,
         changes: Vec::new().into_iter(),
         start,
-        bookmarks: watch.bookmarks && !schema.resource.is_event(),
+        bookmarks: watch.bookmarks && !type_info.resource.is_event(),
         columns: matches!(renderer.shape(), Representation::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),
@@ -203,7 +203,7 @@ impl Watcher {
         }
         let marker = self
             .renderer
-            .schema()
+            .type_info()
             .end_bookmark()
             .filter(|_| self.marked)?;
         let marker = marker.with_resource_version(self.start);
@@ -238,7 +238,7 @@ impl Watcher {
         let position = self.subscription.position();
         let template = self
             .renderer
-            .schema()
+            .type_info()
             .bookmark()
             .filter(|_| position > self.start)?;
         Some(self.bookmark_event(&template.with_resource_version(position), false))

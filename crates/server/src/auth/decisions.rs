@@ -93,7 +93,7 @@ impl Decisions {
         settings: CallerAuth,
     ) -> Arc<Self> {
         let oldest_revived = settings.ttl + settings.reauthorize_watches + 2 * review::TIMEOUT;
-        let lifetime = oldest_revived + registry.policy().serve_stale;
+        let lifetime = oldest_revived + registry.limits().serve_stale;
         let budget = |entries, reviews| Budget {
             entries: Cache::builder()
                 .max_capacity(entries)
@@ -213,7 +213,7 @@ impl Decisions {
         let heard = self.registry.last_heard().unwrap_or(*asked);
         let lasts = heard <= failed
             && heard <= *asked + self.oldest_revived
-            && heard.elapsed() < self.registry.policy().serve_stale;
+            && heard.elapsed() < self.registry.limits().serve_stale;
         lasts.then(|| Decision {
             answer: answer.clone(),
             due: *asked,

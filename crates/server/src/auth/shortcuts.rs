@@ -17,7 +17,7 @@ struct Shortcut {
     grant: [Box<str>; 4],
     /// Empty for the whole cluster.
     namespace: Box<str>,
-    reach: ListPermission,
+    permission: ListPermission,
     /// When the first of the decisions behind it is due to be renewed.
     until: Instant,
 }
@@ -34,13 +34,13 @@ impl Shortcuts {
                 shortcuts
                     .iter()
                     .find(|it| now < it.until && is_for(it))?
-                    .reach,
+                    .permission,
             )
         })
     }
 
     /// `wider` is one of those that [`Question::wider`] gives.
-    pub(super) fn add(&self, wider: &Question<'_>, reach: ListPermission, until: Instant) {
+    pub(super) fn add(&self, wider: &Question<'_>, permission: ListPermission, until: Instant) {
         let Some((grant, namespace)) = wider.scope().filter(|_| Instant::now() < until) else {
             return;
         };
@@ -49,7 +49,7 @@ impl Shortcuts {
         shortcuts.push_front(Shortcut {
             grant: grant.map(Into::into),
             namespace: namespace.into(),
-            reach,
+            permission,
             until,
         });
     }

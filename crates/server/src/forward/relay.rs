@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_cache::Cache;
+use informerd_cache::Cacher;
 use informerd_upstream as upstream;
 use informerd_wire::{
     Encoding, ResourceVersion, Status,
@@ -90,7 +90,7 @@ struct Relay {
 /// A watch from a version that the cache no longer has. If upstream hasn't either, the cache
 /// learns that, and tells the next client itself.
 struct Resumption {
-    cache: Arc<Cache>,
+    cache: Arc<Cacher>,
     version: ResourceVersion,
     encoding: Encoding,
 }

@@ -1,7 +1,7 @@
 //! Copies of an object with other metadata. They count against no limit.
 
 use super::{Object, Payload};
-use crate::memory::Charge;
+use crate::memory::Reservation;
 use informerd_wire::{Encoding, ResourceVersion, annotations, json::Node, protobuf::Message};
 use std::{ops::Range, sync::OnceLock};
 
@@ -56,7 +56,7 @@ impl Object {
             metadata,
             transcoded: OnceLock::new(),
             original: None,
-            charge: Charge::default(),
+            reservation: Reservation::default(),
             ..*self
         }
     }

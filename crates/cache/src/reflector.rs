@@ -8,13 +8,13 @@ mod pacing;
 pub(crate) mod probe;
 
 use self::{
-    describe::Description,
+    describe::DiscoveredType,
     pacing::{Checkpoints, RelistBackoff, WatchTimeout},
 };
 use crate::{
-    Cache,
-    cache::{Edit, Health},
-    problem::Problem,
+    Cacher,
+    cacher::{Edit, SyncState},
+    sync_error::SyncError,
 };
 use futures_util::FutureExt;
 use informerd_task::Backoff;
@@ -43,29 +43,29 @@ enum Step {
     List,
     /// Check that upstream is still what was listed, then watch from the last version.
     Resume {
-        known: Description,
+        discovered: DiscoveredType,
         short: bool,
     },
     /// `behind` is the revision to reach before a cache that had failed is current again.
     Watch {
-        known: Description,
+        discovered: DiscoveredType,
         stream: Box<Stream>,
         behind: Option<ResourceVersion>,
     },
     /// The last version has expired, and no change came up to `revision`. If a list agrees, the
     /// watch goes on from there, and clients' watches with it.
     Confirm {
-        known: Description,
+        discovered: DiscoveredType,
         revision: ResourceVersion,
     },
 }
 
-struct Feed<'a> {
-    cache: &'a Cache,
+struct Reflector<'a> {
+    cacher: &'a Cacher,
     backoff: Backoff,
     /// The last failure, until the cache is live again. While there is one, a watch has to catch up
     /// first, and the same problem isn't logged twice.
-    failure: Option<Problem>,
+    failure: Option<SyncError>,
     /// The last list was a streaming one, so the next needs no trial.
     streamed: bool,
     relists: RelistBackoff,
@@ -77,15 +77,15 @@ struct Feed<'a> {
     complete_until: Option<ResourceVersion>,
 }
 
-/// Feeds `cache` until it is stopped.
-pub(crate) fn spawn(cache: Arc<Cache>) {
-    let span = tracing::info_span!("feed", resource = %cache.id);
-    let runtime = cache.shared.runtime.clone();
+/// Feeds `cacher` until it is stopped.
+pub(crate) fn spawn(cacher: Arc<Cacher>) {
+    let span = tracing::info_span!("feed", resource = %cacher.id);
+    let runtime = cacher.context.runtime.clone();
     let task = async move {
         tokio::select! {
-            () = outliving_panics(|| Feed::new(&cache).run()) => {}
-            () = keep_time(&cache) => {}
-            () = cache.stopped.cancelled() => {}
+            () = outliving_panics(|| Reflector::new(&cacher).run()) => {}
+            () = keep_time(&cacher) => {}
+            () = cacher.stopped.cancelled() => {}
         }
     };
     runtime.spawn(task.instrument(span));
@@ -99,29 +99,30 @@ async fn outliving_panics<F: Future>(mut run: impl FnMut() -> F) {
 }
 
 /// Its connection's pings go on, so after a panic the cache would pass for current.
-impl Drop for Feed<'_> {
+impl Drop for Reflector<'_> {
     fn drop(&mut self) {
-        let problem = match self.cache.stopped.is_cancelled() {
-            true => Problem::Absent,
+        let sync_error = match self.cacher.stopped.is_cancelled() {
+            true => SyncError::Absent,
             false => Error::Broken("its feed has ended".into()).into(),
         };
-        self.cache.abandon(problem);
+        self.cacher.abandon(sync_error);
     }
 }
 
-async fn keep_time(cache: &Cache) {
-    let mut ticks = interval((cache.shared.policy.max_staleness / 10).min(Duration::from_secs(1)));
+async fn keep_time(cacher: &Cacher) {
+    let mut ticks =
+        interval((cacher.context.limits.max_staleness / 10).min(Duration::from_secs(1)));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;
-        cache.tick();
+        cacher.tick();
     }
 }
 
-impl<'a> Feed<'a> {
-    fn new(cache: &'a Cache) -> Self {
+impl<'a> Reflector<'a> {
+    fn new(cacher: &'a Cacher) -> Self {
         Self {
-            cache,
+            cacher,
             backoff: Backoff::new(),
             failure: None,
             streamed: false,
@@ -134,101 +135,106 @@ impl<'a> Feed<'a> {
     }
 
     async fn run(mut self) {
-        self.cache.wait_for_filter().await;
+        self.cacher.wait_for_filter().await;
         let mut step = Step::List;
         loop {
             let retry = match &step {
                 Step::List => None,
-                Step::Resume { known, .. }
-                | Step::Watch { known, .. }
-                | Step::Confirm { known, .. } => Some(known.clone()),
+                Step::Resume { discovered, .. }
+                | Step::Watch { discovered, .. }
+                | Step::Confirm { discovered, .. } => Some(discovered.clone()),
             };
             let result = tokio::select! {
                 biased;
-                () = self.cache.evicted.notified() => Err(Problem::TooLarge),
+                () = self.cacher.evicted.notified() => Err(SyncError::TooLarge),
                 result = self.take(step) => result,
             };
             step = match result {
                 Ok(next) => next,
-                Err(problem) => self.recover(problem, retry).await,
+                Err(sync_error) => self.recover(sync_error, retry).await,
             };
         }
     }
 
-    async fn take(&mut self, step: Step) -> Result<Step, Problem> {
+    async fn take(&mut self, step: Step) -> Result<Step, SyncError> {
         match step {
             Step::List => self.list().await,
-            Step::Resume { known, short } => self.resume(known, short).await,
+            Step::Resume { discovered, short } => self.resume(discovered, short).await,
             Step::Watch {
-                known,
+                discovered,
                 stream,
                 behind,
-            } => self.watch(known, *stream, behind).await,
-            Step::Confirm { known, revision } => {
-                if !list::is_unchanged_at(self.cache, revision).await? {
+            } => self.watch(discovered, *stream, behind).await,
+            Step::Confirm {
+                discovered,
+                revision,
+            } => {
+                if !list::is_unchanged_at(self.cacher, revision).await? {
                     return Ok(self.relist());
                 }
-                self.cache.apply(revision, None)?;
+                self.cacher.apply(revision, None)?;
                 self.checkpoints = Checkpoints::new(revision);
                 Ok(Step::Resume {
-                    known,
+                    discovered,
                     short: false,
                 })
             }
         }
     }
 
-    async fn list(&mut self) -> Result<Step, Problem> {
+    async fn list(&mut self) -> Result<Step, SyncError> {
         sleep(self.relists.next_pause()).await;
         let started = Instant::now();
-        let known = describe::describe(self.cache).await?;
-        let duration = self.timeout.next(!self.cache.id.resource.is_event());
+        let discovered = describe::describe(self.cacher).await?;
+        let duration = self.timeout.next(!self.cacher.id.resource.is_event());
         let streamed = std::mem::take(&mut self.streamed);
-        let stream = list::list(self.cache, &known.schema, duration, streamed).await?;
+        let stream = list::list(self.cacher, &discovered.type_info, duration, streamed).await?;
         self.streamed = stream.is_some();
-        self.relists.listed(started.elapsed());
+        self.relists.note_list(started.elapsed());
         self.checkpoints = Checkpoints::new(self.version()?);
         (self.rewound_to, self.complete_until) = (None, None);
         Ok(match stream {
             Some(stream) => Step::Watch {
-                known,
+                discovered,
                 stream: Box::new(stream),
                 behind: None,
             },
             // A short watch brings the first bookmark, which later ones are copied from.
             None => Step::Resume {
-                short: known.schema.bookmark().is_none(),
-                known,
+                short: discovered.type_info.bookmark().is_none(),
+                discovered,
             },
         })
     }
 
-    async fn resume(&mut self, known: Description, short: bool) -> Result<Step, Problem> {
-        let short = self.cache.reopen.notified().now_or_never().is_some() || short;
+    async fn resume(&mut self, discovered: DiscoveredType, short: bool) -> Result<Step, SyncError> {
+        let short = self.cacher.reopen.notified().now_or_never().is_some() || short;
         let held = self.version()?;
-        let revision = probe::revision(self.cache, known.schema.namespaced).await?;
+        let revision = probe::revision(self.cacher, discovered.type_info.namespaced).await?;
         if revision < held {
             tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
-            self.cache.note_restore(held);
+            self.cacher.note_restore(held);
             return Ok(self.relist());
         }
-        if !known.still_holds(self.cache).await? {
+        if !discovered.still_holds(self.cacher).await? {
             tracing::info!("its CRD changed");
             return Ok(self.relist());
         }
-        let rewound_to = known
+        let rewound_to = discovered
             .has_unreadable_crd()
             .then(|| self.checkpoints.before_any_edit());
         self.rewound_to = rewound_to.filter(|it| *it < held);
-        let mut query = decode::query(&known.schema);
+        let mut query = decode::query(&discovered.type_info);
         query.set("resourceVersion", self.rewound_to.unwrap_or(held));
         let duration = match short {
             true => SHORT_WATCH,
-            false => self.timeout.next(known.schema.has_periodic_bookmarks()),
+            false => self
+                .timeout
+                .next(discovered.type_info.has_periodic_bookmarks()),
         };
-        let (path, accept) = (self.cache.id.path(), decode::accept(&known.schema));
+        let (path, accept) = (self.cacher.id.path(), decode::accept(&discovered.type_info));
         let stream = self
-            .cache
+            .cacher
             .upstream
             .watch(&path, query, accept, duration)
             .await?;
@@ -239,7 +245,7 @@ impl<'a> Feed<'a> {
             .then_some(revision)
             .filter(|it| *it > held);
         Ok(Step::Watch {
-            known,
+            discovered,
             stream: Box::new(stream),
             behind,
         })
@@ -247,13 +253,13 @@ impl<'a> Feed<'a> {
 
     async fn watch(
         &mut self,
-        known: Description,
+        discovered: DiscoveredType,
         mut stream: Stream,
         behind: Option<ResourceVersion>,
-    ) -> Result<Step, Problem> {
+    ) -> Result<Step, SyncError> {
         let started_at = self.version()?;
-        let ended = match self.follow(&known, &mut stream, behind).await {
-            Err(Problem::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
+        let ended = match self.follow(&discovered, &mut stream, behind).await {
+            Err(SyncError::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
             ended => ended?,
         };
         let worked = stream.age() >= MIN_WATCH || self.version()? > started_at;
@@ -262,41 +268,42 @@ impl<'a> Feed<'a> {
             Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
             Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
             Ended::OnTime { probed } => self.complete_until = *probed,
-            Ended::Silent | Ended::Nudged => {}
+            Ended::Silent | Ended::BookmarkRequested => {}
         }
         if worked {
             self.backoff = Backoff::new();
         }
         if self.failure.is_none() {
-            self.cache.set_health(Health::Resuming);
+            self.cacher.set_sync_state(SyncState::Resuming);
         }
         Ok(Step::Resume {
-            known,
-            short: matches!(ended, Ended::Nudged),
+            discovered,
+            short: matches!(ended, Ended::BookmarkRequested),
         })
     }
 
     async fn follow(
         &mut self,
-        known: &Description,
+        discovered: &DiscoveredType,
         stream: &mut Stream,
         behind: Option<ResourceVersion>,
-    ) -> Result<Ended, Problem> {
+    ) -> Result<Ended, SyncError> {
         while let Some(revision) = behind
             && self.version()? < revision
             && let Ok(event) = timeout(REPLAY_PAUSE, stream.next()).await
         {
             match event? {
-                Some(event) => self.apply(known, &event).await?,
+                Some(event) => self.apply(discovered, &event).await?,
                 None => return Ok(Ended::closed(stream, None)),
             }
         }
-        self.cache.set_health(Health::Live(stream.heartbeat()));
+        self.cacher
+            .set_sync_state(SyncState::Live(stream.heartbeat()));
         if self.failure.take().is_some() {
             tracing::info!("current again");
         }
         let is_long = stream.remaining() > SHORT_WATCH;
-        let has_bookmarks = known.schema.has_periodic_bookmarks();
+        let has_bookmarks = discovered.type_info.has_periodic_bookmarks();
         let (mut needs_probe, mut probed) = (is_long && !has_bookmarks, None);
         let probe_in = stream.remaining() - LAST_PROBE_LEAD.min(stream.remaining() / 2);
         let mut time_to_probe = std::pin::pin!(sleep(probe_in));
@@ -309,14 +316,14 @@ impl<'a> Feed<'a> {
             tokio::select! {
                 event = timeout(max_silence, stream.next()) => match event {
                     Ok(event) => match event? {
-                        Some(event) => self.apply(known, &event).await?,
+                        Some(event) => self.apply(discovered, &event).await?,
                         None => return Ok(Ended::closed(stream, probed)),
                     },
                     Err(_) => return Ok(Ended::Silent),
                 },
-                () = self.cache.reopen.notified(), if is_long => return Ok(Ended::Nudged),
+                () = self.cacher.reopen.notified(), if is_long => return Ok(Ended::BookmarkRequested),
                 () = &mut time_to_probe, if needs_probe => {
-                    let revision = probe::revision(self.cache, known.schema.namespaced);
+                    let revision = probe::revision(self.cacher, discovered.type_info.namespaced);
                     // The watch must have time left to bring the changes before that revision.
                     let revision = timeout(stream.remaining() / 2, revision).await;
                     (needs_probe, probed) = (false, revision.ok().and_then(Result::ok));
@@ -325,61 +332,65 @@ impl<'a> Feed<'a> {
         }
     }
 
-    async fn apply(&mut self, known: &Description, event: &Event) -> Result<(), Problem> {
-        let decoded = decode::event(self.cache, &known.schema, event)?;
+    async fn apply(&mut self, discovered: &DiscoveredType, event: &Event) -> Result<(), SyncError> {
+        let decoded = decode::event(self.cacher, &discovered.type_info, event)?;
         if let Some(Edit::Put(object)) = &decoded.edit {
-            self.cache.pass_barrier(object).await?;
+            self.cacher.pass_barrier(object).await?;
         }
         self.checkpoints.advance(decoded.version);
-        self.cache.apply(decoded.version, decoded.edit)
+        self.cacher.apply(decoded.version, decoded.edit)
     }
 
-    fn version(&self) -> Result<ResourceVersion, Problem> {
-        Ok(self.cache.snapshot().ok_or(Problem::TooLarge)?.version())
+    fn version(&self) -> Result<ResourceVersion, SyncError> {
+        Ok(self.cacher.snapshot().ok_or(SyncError::TooLarge)?.version())
     }
 
     fn relist(&self) -> Step {
-        self.cache.set_health(Health::Syncing);
+        self.cacher.set_sync_state(SyncState::Syncing);
         Step::List
     }
 
     /// Chooses the step after upstream has answered a watch with 410.
-    fn after_expiry(&mut self, known: Description) -> Step {
+    fn after_expiry(&mut self, discovered: DiscoveredType) -> Step {
         let held = self.version().unwrap_or_default();
-        self.cache.note_expired(self.rewound_to.unwrap_or(held));
+        self.cacher.note_expired(self.rewound_to.unwrap_or(held));
         if let Some(revision) = self.complete_until.take().filter(|it| *it > held) {
-            self.cache.set_health(Health::Resuming);
-            return Step::Confirm { known, revision };
+            self.cacher.set_sync_state(SyncState::Resuming);
+            return Step::Confirm {
+                discovered,
+                revision,
+            };
         }
         tracing::info!(version = %held, "listing again, since upstream has expired the version");
         self.relist()
     }
 
-    async fn recover(&mut self, problem: Problem, retry: Option<Description>) -> Step {
-        self.cache.abandon_list();
-        let code = match &problem {
-            Problem::Upstream(error) => error.code(),
+    async fn recover(&mut self, sync_error: SyncError, retry: Option<DiscoveredType>) -> Step {
+        self.cacher.abandon_list();
+        let code = match &sync_error {
+            SyncError::Upstream(error) => error.code(),
             _ => None,
         };
-        if let Some(known) = retry.clone() {
+        if let Some(discovered) = retry.clone() {
             if code == Some(410) {
-                return self.after_expiry(known);
+                return self.after_expiry(discovered);
             }
-            if problem == decode::OTHER_COLUMNS.into() {
-                tracing::info!(%problem, "listing again");
+            if sync_error == decode::OTHER_COLUMNS.into() {
+                tracing::info!(problem = %sync_error, "listing again");
                 return self.relist();
             }
         }
-        if self.failure.as_ref() != Some(&problem) && problem != Problem::NoProtobuf {
-            tracing::warn!("not caching {}: {problem}", self.cache.id);
+        if self.failure.as_ref() != Some(&sync_error) && sync_error != SyncError::NoProtobuf {
+            tracing::warn!("not caching {}: {sync_error}", self.cacher.id);
         }
-        self.cache.set_health(Health::Failed(problem.clone()));
+        self.cacher
+            .set_sync_state(SyncState::Failed(sync_error.clone()));
         self.timeout = WatchTimeout::default();
-        self.backoff.pause(problem.pause()).await;
-        let retry = retry.filter(|_| !problem.is_final());
-        self.failure = Some(problem);
-        retry.map_or(Step::List, |known| Step::Resume {
-            known,
+        self.backoff.pause(sync_error.pause()).await;
+        let retry = retry.filter(|_| !sync_error.is_permanent());
+        self.failure = Some(sync_error);
+        retry.map_or(Step::List, |discovered| Step::Resume {
+            discovered,
             short: false,
         })
     }
@@ -393,7 +404,7 @@ enum Ended {
     },
     Cut(String),
     Silent,
-    Nudged,
+    BookmarkRequested,
 }
 
 impl Ended {
@@ -410,8 +421,8 @@ pub(crate) mod tests {
     use super::*;
     use crate::{
         CacheLimits, Query, WatchUpdate,
-        cache::{CacheId, Shared},
-        store::tests::{labelled, schema},
+        cacher::{CacheContext, CacheId},
+        store::tests::{labelled, type_info},
     };
     use informerd_upstream::Upstream;
     use informerd_wire::{Encoding, GroupVersionResource};
@@ -425,16 +436,23 @@ pub(crate) mod tests {
         other.is_finished()
     }
 
-    async fn listed() -> (Arc<Cache>, TcpListener) {
-        synced(Shared::new(CacheLimits::default(), Handle::current()), true).await
+    async fn configured() -> (Arc<Cacher>, TcpListener) {
+        synced(
+            CacheContext::new(CacheLimits::default(), Handle::current()),
+            true,
+        )
+        .await
     }
 
     /// It is empty, at version 1, and its upstream never answers.
-    pub(crate) async fn synced(shared: Arc<Shared>, listed: bool) -> (Arc<Cache>, TcpListener) {
+    pub(crate) async fn synced(
+        context: Arc<CacheContext>,
+        configured: bool,
+    ) -> (Arc<Cacher>, TcpListener) {
         let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", silent.local_addr().unwrap());
         let config = kube::Config::new(url.parse().unwrap());
-        let upstream = Upstream::from_config(config, shared.policy.max_staleness)
+        let upstream = Upstream::from_config(config, context.limits.max_staleness)
             .await
             .unwrap();
         let id = CacheId {
@@ -443,26 +461,26 @@ pub(crate) mod tests {
             encoding: Encoding::Json,
             input: false,
         };
-        let cache = Cache::new(id, listed, Arc::default(), shared, upstream);
-        cache
-            .finish_list(cache.begin_list(schema()), ResourceVersion(1))
+        let cacher = Cacher::new(id, configured, Arc::default(), context, upstream);
+        cacher
+            .finish_list(cacher.begin_list(type_info()), ResourceVersion(1))
             .unwrap();
-        (cache, silent)
+        (cacher, silent)
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_cache_and_its_watches_end_with_its_feed() {
-        let (cache, _silent) = listed().await;
-        let mut watch = cache.subscribe(&cache.snapshot().unwrap(), Query::default(), false);
+        let (cacher, _silent) = configured().await;
+        let mut watch = cacher.subscribe(&cacher.snapshot().unwrap(), Query::default(), false);
         assert!(watch.next().now_or_never().is_none());
 
-        let mut feeding = Box::pin(Feed::new(&cache).run());
+        let mut running = Box::pin(Reflector::new(&cacher).run());
         assert_eq!(
-            (feeding.as_mut().now_or_never(), cache.problem()),
+            (running.as_mut().now_or_never(), cacher.sync_error()),
             (None, None)
         );
-        drop(feeding);
-        assert!(matches!(cache.problem(), Some(Problem::Upstream(_))));
+        drop(running);
+        assert!(matches!(cacher.sync_error(), Some(SyncError::Upstream(_))));
         assert!(matches!(
             watch.next().now_or_never(),
             Some(WatchUpdate::Closed)
@@ -482,12 +500,12 @@ pub(crate) mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_watch_that_is_behind_lets_other_tasks_run_and_one_that_is_woken_does_not() {
-        let (cache, _silent) = listed().await;
-        let mut watch = cache.subscribe(&cache.snapshot().unwrap(), Query::default(), false);
+        let (cacher, _silent) = configured().await;
+        let mut watch = cacher.subscribe(&cacher.snapshot().unwrap(), Query::default(), false);
         let write = |version| {
             let object = Arc::into_inner(labelled("web", version)).unwrap();
             let edit = Some(Edit::Put(object));
-            cache.apply(ResourceVersion(version), edit).unwrap();
+            cacher.apply(ResourceVersion(version), edit).unwrap();
         };
         (2..100).for_each(write);
         assert!(gives_way(watch.next()).await && gives_way(watch.next()).await);

@@ -14,7 +14,7 @@ use std::borrow::Cow;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResourceOptions {
-    pub narrowing: ListSelectors,
+    pub selectors: ListSelectors,
     pub drop_managed_fields: bool,
     pub indexes: Vec<Index>,
     pub role: Role,
@@ -39,7 +39,7 @@ pub enum Role {
 pub struct ListSelectors {
     labels: String,
     fields: String,
-    pub(crate) selectors: Selectors,
+    pub(crate) parsed: Selectors,
 }
 
 /// Files an object under each value at a path, for `fieldSelector=index.NAME=VALUE`.
@@ -51,7 +51,7 @@ pub struct Index {
 
 impl ListSelectors {
     pub fn new(labels: &str, fields: &str) -> Result<Self, String> {
-        let selectors = Selectors {
+        let parsed = Selectors {
             labels: LabelSelector::parse(labels)
                 .ok_or(format!("{labels:?} is no label selector"))?,
             fields: FieldSelector::parse(fields)
@@ -61,7 +61,7 @@ impl ListSelectors {
         Ok(Self {
             labels,
             fields,
-            selectors,
+            parsed,
         })
     }
 
@@ -75,11 +75,11 @@ impl ListSelectors {
 
     /// The one name that the field selector allows, which authorizers take for the request's.
     pub fn name(&self) -> Option<&str> {
-        self.selectors.fields.required(fields::NAME)
+        self.parsed.fields.required(fields::NAME)
     }
 
     pub fn is_none(&self) -> bool {
-        self.selectors == Selectors::default()
+        self.parsed == Selectors::default()
     }
 
     pub(crate) fn add_to(&self, query: &mut Parameters<'_>) {

@@ -12,7 +12,7 @@ pub struct ResourceArg(String);
 
 /// A type that a [`ResourceArg`] stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Listed {
+pub(super) struct MatchedType {
     pub(super) api: ApiResource,
     /// The spelling gave a version, so the others aren't wanted.
     pub(super) pinned: bool,
@@ -39,7 +39,7 @@ impl ResourceArg {
     }
 
     /// Fails with a message that says what to do.
-    pub(super) fn resolve(&self, catalog: &[ApiResource]) -> Result<Vec<Listed>, String> {
+    pub(super) fn resolve(&self, served: &[ApiResource]) -> Result<Vec<MatchedType>, String> {
         let (name, qualifier) = match self.0.split_once('.') {
             Some((name, qualifier)) => (name, Some(qualifier)),
             None => (&*self.0, None),
@@ -48,10 +48,10 @@ impl ResourceArg {
             qualifier.and_then(|it| it.split_once('.'))
                 == Some((&api.resource.version, &api.resource.group))
         };
-        let qualified = catalog
+        let qualified = served
             .iter()
             .filter(|api| qualifier.is_none_or(|it| it == api.resource.group) || in_version(api));
-        let listed = |api: &ApiResource| Listed {
+        let matched = |api: &ApiResource| MatchedType {
             api: api.clone(),
             pinned: in_version(api),
             named: name != "*",
@@ -74,17 +74,17 @@ impl ResourceArg {
         match found[..] {
             [] => Err(format!(
                 "the cluster doesn't serve {self}{}",
-                self.remedy(catalog)
+                self.remedy(served)
             )),
             [api] if !api.watchable => Err(format!(
                 "{self} can't be watched, so its reads are forwarded. Take it off the list"
             )),
-            _ => Ok(found.into_iter().map(listed).collect()),
+            _ => Ok(found.into_iter().map(matched).collect()),
         }
     }
 
-    fn remedy(&self, catalog: &[ApiResource]) -> String {
-        let names = catalog.iter().filter(|api| api.watchable).flat_map(
+    fn remedy(&self, served: &[ApiResource]) -> String {
+        let names = served.iter().filter(|api| api.watchable).flat_map(
             |ApiResource { resource, .. }| {
                 [
                     resource.plural.clone(),
@@ -137,27 +137,27 @@ mod tests {
     use super::*;
     use informerd_wire::GroupVersionResource;
 
-    fn resolve(spelling: &str) -> Result<String, String> {
-        let catalog = [
+    fn resolve(arg: &str) -> Result<String, String> {
+        let served = [
             ("", "v1", "pods", "Pod", "po"),
             ("x.io", "v2", "pods", "Pod", "xp"),
             ("x.io", "v2", "jobs", "Job", "pod"),
             ("x.io", "v1", "jobs", "Job", "pod"),
         ];
-        let catalog = catalog.map(|(group, version, plural, kind, alias)| ApiResource {
+        let served = served.map(|(group, version, plural, kind, alias)| ApiResource {
             resource: GroupVersionResource::new(group, version, plural),
             kind: kind.into(),
             aliases: vec![alias.into()],
             namespaced: true,
             watchable: true,
         });
-        let listed = spelling.parse::<ResourceArg>()?.resolve(&catalog)?;
-        Ok(listed.iter().map(|it| &it.api.resource).join(" "))
+        let matched = arg.parse::<ResourceArg>()?.resolve(&served)?;
+        Ok(matched.iter().map(|it| &it.api.resource).join(" "))
     }
 
     #[test]
     fn resolves_as_kubectl_does() {
-        for (spelling, expected) in [
+        for (arg, expected) in [
             ("po", "pods"),
             ("Pod", "pods"),
             ("pods.v1.", "pods"),
@@ -166,7 +166,7 @@ mod tests {
             ("job.v1.x.io", "jobs.v1.x.io"),
             ("*.x.io", "pods.v2.x.io jobs.v2.x.io"),
         ] {
-            assert_eq!(resolve(spelling).as_deref(), Ok(expected), "{spelling}");
+            assert_eq!(resolve(arg).as_deref(), Ok(expected), "{arg}");
         }
     }
 

@@ -1,7 +1,7 @@
 //! The way in for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
-use super::{Cache, Health, floors::Ticket, state::State};
-use crate::{KeyFilter, ListPermission, Object, PendingItems, Snapshot, problem::Problem};
+use super::{Cacher, SyncState, barriers::BarrierSeq, state::State};
+use crate::{KeyFilter, ListPermission, Object, PendingItems, Snapshot, sync_error::SyncError};
 use informerd_wire::{
     ResourceVersion,
     list::ListMeta,
@@ -41,14 +41,14 @@ pub enum Miss {
 /// What a reader needs of the state that it is given.
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
-    pub scope: KeyFilter,
+    pub key_filter: KeyFilter,
     /// `None` for a watch that resumes, which starts from no state.
     pub at: Option<VersionMatch>,
     /// It must have every change that was committed before the read arrived.
     pub strict: bool,
-    pub patience: WaitPolicy,
+    pub wait_policy: WaitPolicy,
     /// A read starts a cache on demand only within this.
-    pub reach: ListPermission,
+    pub permission: ListPermission,
 }
 
 /// How much a read should rather wait than be forwarded.
@@ -69,26 +69,26 @@ pub struct ReadResult {
     pub stale: Option<Duration>,
 }
 
-impl Cache {
-    pub async fn view(self: &Arc<Self>, demand: &ReadOptions) -> Result<ReadResult, Miss> {
+impl Cacher {
+    pub async fn read(self: &Arc<Self>, options: &ReadOptions) -> Result<ReadResult, Miss> {
         let mut arrival = None;
         self.wait(SYNC_TIMEOUT, |state| {
             state.last_read = Instant::now();
-            arrival.get_or_insert(state.floors.now());
-            match state.health {
-                Health::Syncing
-                    if demand.patience == WaitPolicy::Short && state.snapshot.is_some() =>
+            arrival.get_or_insert(state.barriers.now());
+            match state.sync_state {
+                SyncState::Syncing
+                    if options.wait_policy == WaitPolicy::Short && state.snapshot.is_some() =>
                 {
                     ControlFlow::Break(Err(Miss::Syncing))
                 }
-                Health::Syncing => ControlFlow::Continue(Err(Miss::Syncing)),
-                _ => ControlFlow::Break(state.servable(demand.strict).map(drop)),
+                SyncState::Syncing => ControlFlow::Continue(Err(Miss::Syncing)),
+                _ => ControlFlow::Break(state.servable(options.strict).map(drop)),
             }
         })
         .await?;
-        let revision = match demand.at {
+        let revision = match options.at {
             Some(VersionMatch::Latest | VersionMatch::Any | VersionMatch::Least(_))
-                if demand.strict =>
+                if options.strict =>
             {
                 let revision = timeout(PROBE_TIMEOUT, self.revision()).await;
                 revision.ok().flatten().ok_or(Miss::Unproven)?
@@ -96,19 +96,19 @@ impl Cache {
             _ => ResourceVersion::default(),
         };
         let look =
-            |state: &mut State| match state.view(demand, arrival.unwrap_or_default(), revision) {
+            |state: &mut State| match state.read(options, arrival.unwrap_or_default(), revision) {
                 miss @ Err(Miss::PendingWrite | Miss::FutureVersion | Miss::Unproven) => {
                     ControlFlow::Continue(miss)
                 }
                 result => ControlFlow::Break(result),
             };
         let miss = match self.wait(EVENT_TIMEOUT, look).await {
-            Ok(view) => return Ok(view),
+            Ok(read) => return Ok(read),
             Err(miss) => miss,
         };
-        let patient = demand.patience == WaitPolicy::Long;
+        let patient = options.wait_policy == WaitPolicy::Long;
         if miss == Miss::Unproven || (patient && miss == Miss::FutureVersion) {
-            self.nudge();
+            self.request_bookmark();
         }
         match patient {
             true => self.wait(BOOKMARK_TIMEOUT, look).await,
@@ -119,11 +119,11 @@ impl Cache {
     /// Waits until it is watching. Returns `None` once its type is gone.
     pub(crate) async fn live(&self) -> Option<Snapshot> {
         loop {
-            let look = |state: &mut State| match (&state.health, &state.snapshot) {
-                (Health::Live(_), Some(snapshot)) => {
+            let look = |state: &mut State| match (&state.sync_state, &state.snapshot) {
+                (SyncState::Live(_), Some(snapshot)) => {
                     ControlFlow::Break(Some(Some(snapshot.clone())))
                 }
-                (Health::Failed(Problem::Absent), _) => ControlFlow::Break(Some(None)),
+                (SyncState::Failed(SyncError::Absent), _) => ControlFlow::Break(Some(None)),
                 _ => ControlFlow::Continue(None),
             };
             if let Some(outcome) = self.wait(Duration::from_secs(3600), look).await {
@@ -133,16 +133,16 @@ impl Cache {
     }
 
     /// Waits until the cache is watching, or has failed in a way that doesn't pass at once.
-    pub(crate) async fn first_sync(&self) -> Result<(), Problem> {
+    pub(crate) async fn first_sync(&self) -> Result<(), SyncError> {
         const OUTAGE_TIMEOUT: Duration = Duration::from_secs(5);
         let look = |waits_out_outage| {
-            move |state: &mut State| match &state.health {
-                Health::Live(_) => ControlFlow::Break(Some(Ok(()))),
-                Health::Failed(problem) if waits_out_outage && problem.is_outage() => {
-                    ControlFlow::Continue(Some(Err(problem.clone())))
+            move |state: &mut State| match &state.sync_state {
+                SyncState::Live(_) => ControlFlow::Break(Some(Ok(()))),
+                SyncState::Failed(sync_error) if waits_out_outage && sync_error.is_outage() => {
+                    ControlFlow::Continue(Some(Err(sync_error.clone())))
                 }
-                Health::Failed(problem) => ControlFlow::Break(Some(Err(problem.clone()))),
-                Health::Syncing | Health::Resuming => ControlFlow::Continue(None),
+                SyncState::Failed(sync_error) => ControlFlow::Break(Some(Err(sync_error.clone()))),
+                SyncState::Syncing | SyncState::Resuming => ControlFlow::Continue(None),
             }
         };
         loop {
@@ -168,8 +168,8 @@ impl Cache {
     }
 
     /// Holds `objects` for a response that may be slow to take them.
-    pub fn lend(&self, objects: Vec<Arc<Object>>) -> PendingItems {
-        self.shared.memory.select(self, objects)
+    pub fn track(&self, objects: Vec<Arc<Object>>) -> PendingItems {
+        self.context.memory.track(self, objects)
     }
 
     /// The objects as they are, however stale.
@@ -179,14 +179,14 @@ impl Cache {
 }
 
 impl State {
-    fn view(
+    fn read(
         &self,
-        demand: &ReadOptions,
-        arrival: Ticket,
+        options: &ReadOptions,
+        arrival: BarrierSeq,
         revision: ResourceVersion,
     ) -> Result<ReadResult, Miss> {
-        let (current, stale) = self.servable(demand.strict)?;
-        let snapshot = match demand.at {
+        let (current, stale) = self.servable(options.strict)?;
+        let snapshot = match options.at {
             Some(VersionMatch::Least(version) | VersionMatch::Exactly(version))
                 if current.version < version =>
             {
@@ -202,8 +202,8 @@ impl State {
             Some(_) if current.version < revision => return Err(Miss::Unproven),
             Some(_)
                 if self
-                    .floors
-                    .hold_back(arrival, &demand.scope, current.version) =>
+                    .barriers
+                    .blocks_read(arrival, &options.key_filter, current.version) =>
             {
                 return Err(Miss::PendingWrite);
             }

@@ -1,7 +1,7 @@
 //! Asks upstream how far a cache has to get: for strict reads, and for floors without a version.
 
-use super::{Cache, Floor, Health, Until, floors::Ticket, state::State};
-use crate::{Snapshot, feed::probe};
+use super::{Cacher, ClearedBy, SyncState, WriteBarrier, barriers::BarrierSeq, state::State};
+use crate::{Snapshot, reflector::probe};
 use informerd_task::Backoff;
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
@@ -14,7 +14,7 @@ use tokio::{
 /// An event trails its write's response by about a millisecond.
 const EVENT_LAG: Duration = Duration::from_millis(30);
 
-pub(super) struct Prover {
+pub(super) struct RevisionProbe {
     last_probe: Arc<Mutex<Option<Probe>>>,
     lookups: Semaphore,
 }
@@ -26,7 +26,7 @@ struct Probe {
     revision: Option<ResourceVersion>,
 }
 
-impl Default for Prover {
+impl Default for RevisionProbe {
     fn default() -> Self {
         Self {
             last_probe: Arc::default(),
@@ -35,20 +35,20 @@ impl Default for Prover {
     }
 }
 
-impl Cache {
+impl Cacher {
     /// etcd's revision as of some moment after this call. One probe serves all who waited for it.
     pub(super) async fn revision(self: &Arc<Self>) -> Option<ResourceVersion> {
         let asked = Instant::now();
-        let mut last = self.prover.last_probe.clone().lock_owned().await;
+        let mut last = self.revision_probe.last_probe.clone().lock_owned().await;
         if let Some(Probe { sent, revision }) = *last
             && sent > asked
         {
             return revision;
         }
         // It goes on if this reader gives up. Else each in the queue would send its own too late.
-        let cache = self.clone();
+        let cacher = self.clone();
         let task = tokio::spawn(async move {
-            let (sent, revision) = (Instant::now(), cache.probe().await);
+            let (sent, revision) = (Instant::now(), cacher.probe().await);
             *last = Some(Probe { sent, revision });
             revision
         });
@@ -58,7 +58,7 @@ impl Cache {
     async fn probe(&self) -> Option<ResourceVersion> {
         let held = self
             .snapshot()
-            .map(|it| (it.schema().namespaced, it.version));
+            .map(|it| (it.type_info().namespaced, it.version));
         let (namespaced, version) = held?;
         let revision = probe::revision(self, namespaced).await.ok()?;
         if revision < version {
@@ -84,103 +84,108 @@ impl Cache {
             true => ControlFlow::Break(Ok(revision)),
             false => ControlFlow::Continue(Err(Error::Timeout)),
         };
-        self.wait(self.shared.policy.max_staleness, look).await
+        self.wait(self.context.limits.max_staleness, look).await
     }
 
     /// Gets a quiet type a bookmark within about two seconds.
-    pub(super) fn nudge(&self) {
+    pub(super) fn request_bookmark(&self) {
         if !self.id.resource.is_event() {
             self.reopen.notify_one();
         }
     }
 
     /// Holds back the reads that overlap a write until the cache has it.
-    pub(crate) fn raise(self: &Arc<Self>, floor: Floor) {
+    pub(crate) fn add_barrier(self: &Arc<Self>, barrier: WriteBarrier) {
         let mut state = self.state.lock();
-        let met = match (&floor.until, &state.health, &state.snapshot) {
+        let met = match (&barrier.cleared_by, &state.sync_state, &state.snapshot) {
             // The next list has yet to begin, so it will have the write.
-            (_, Health::Failed(_), None) if state.incoming.is_none() => true,
-            (Until::Deleted(uid, _), ..) => state.history.saw_deletion(uid),
+            (_, SyncState::Failed(_), None) if state.incoming.is_none() => true,
+            (ClearedBy::Deleted(uid, _), ..) => state.history.saw_deletion(uid),
             // Any other state may be from before an etcd restore, and its version too high.
-            (_, Health::Live(_), Some(snapshot)) => floor.is_met_at(snapshot.version),
+            (_, SyncState::Live(_), Some(snapshot)) => barrier.is_met_at(snapshot.version),
             _ => false,
         };
         if met {
             return;
         }
-        let ticket = state.floors.add(floor);
-        let needs_help = |it: &mut Floor| match it.until {
-            Until::Deleted(..) | Until::Unknown => true,
-            Until::Version(_) => !self.tuning.narrowing.is_none(),
-            Until::Time(_) => false,
+        let seq = state.barriers.add(barrier);
+        let needs_help = |it: &mut WriteBarrier| match it.cleared_by {
+            ClearedBy::Deleted(..) | ClearedBy::Unknown => true,
+            ClearedBy::Version(_) => !self.options.selectors.is_none(),
+            ClearedBy::Time(_) => false,
         };
-        if state.floors.get(ticket).is_some_and(needs_help) {
-            let cache = self.clone();
-            let settle = async move { cache.settle(ticket).await };
-            self.shared
-                .runtime
-                .spawn(self.stopped.clone().run_until_cancelled_owned(settle));
+        if state.barriers.get(seq).is_some_and(needs_help) {
+            let cacher = self.clone();
+            let resolve_version = async move { cacher.resolve_version(seq).await };
+            self.context.runtime.spawn(
+                self.stopped
+                    .clone()
+                    .run_until_cancelled_owned(resolve_version),
+            );
         }
     }
 
     /// Finds a floor its version, as narrowly as upstream can tell. Each `?` stops once it is gone.
-    async fn settle(self: &Arc<Self>, ticket: Ticket) -> Option<()> {
-        let floor = || self.state.lock().floors.get(ticket).cloned();
-        if floor()?.until != Until::Unknown {
-            self.wait_for_floor(ticket).await;
+    async fn resolve_version(self: &Arc<Self>, seq: BarrierSeq) -> Option<()> {
+        let barrier = || self.state.lock().barriers.get(seq).cloned();
+        if barrier()?.cleared_by != ClearedBy::Unknown {
+            self.wait_for_barrier(seq).await;
         }
-        let Floor { scope, until } = floor()?;
-        if !matches!(until, Until::Version(_)) {
-            if let Some(name) = &scope.name {
-                let _permit = self.prover.lookups.acquire().await;
-                floor()?;
+        let WriteBarrier {
+            key_filter,
+            cleared_by,
+        } = barrier()?;
+        if !matches!(cleared_by, ClearedBy::Version(_)) {
+            if let Some(name) = &key_filter.name {
+                let _permit = self.revision_probe.lookups.acquire().await;
+                barrier()?;
                 if let Ok(version) =
-                    probe::object_version(self, scope.namespace.as_deref(), name).await
+                    probe::object_version(self, key_filter.namespace.as_deref(), name).await
                 {
-                    self.settle_at(ticket, version)?;
-                    if self.tuning.narrowing.is_none() {
+                    self.set_barrier_version(seq, version)?;
+                    if self.options.selectors.is_none() {
                         return Some(());
                     }
                 }
             }
             let mut backoff = Backoff::new();
             while !matches!(
-                floor()?.until,
-                Until::Version(_) | Until::Deleted(_, Some(_))
+                barrier()?.cleared_by,
+                ClearedBy::Version(_) | ClearedBy::Deleted(_, Some(_))
             ) {
                 match self.revision().await {
-                    Some(revision) => self.settle_at(ticket, revision)?,
+                    Some(revision) => self.set_barrier_version(seq, revision)?,
                     None => backoff.pause(Duration::ZERO).await,
                 }
             }
         }
         // That version may have no event in this cache, and then takes a bookmark.
-        if !self.wait_for_floor(ticket).await {
-            self.nudge();
+        if !self.wait_for_barrier(seq).await {
+            self.request_bookmark();
         }
         Some(())
     }
 
-    fn settle_at(&self, ticket: Ticket, version: ResourceVersion) -> Option<()> {
+    fn set_barrier_version(&self, seq: BarrierSeq, version: ResourceVersion) -> Option<()> {
         self.update(|state| {
-            match &mut state.floors.get(ticket)?.until {
-                Until::Deleted(_, or_else) => *or_else = Some(version),
-                until => *until = Until::Version(version),
+            match &mut state.barriers.get(seq)?.cleared_by {
+                ClearedBy::Deleted(_, or_else) => *or_else = Some(version),
+                cleared_by => *cleared_by = ClearedBy::Version(version),
             }
-            state.advance_floors(None);
+            state.advance_barriers(None);
             Some(())
         })
     }
 
     /// Whether it is met within [`EVENT_LAG`].
-    async fn wait_for_floor(&self, ticket: Ticket) -> bool {
+    async fn wait_for_barrier(&self, seq: BarrierSeq) -> bool {
         self.wait(
             EVENT_LAG,
             |State {
-                 floors, snapshot, ..
-             }| match (floors.get(ticket), snapshot) {
+                 barriers, snapshot, ..
+             }| match (barriers.get(seq), snapshot) {
                 (None, _) => ControlFlow::Break(true),
-                (Some(floor), Some(snapshot)) if floor.is_met_at(snapshot.version) => {
+                (Some(barrier), Some(snapshot)) if barrier.is_met_at(snapshot.version) => {
                     ControlFlow::Break(true)
                 }
                 _ => ControlFlow::Continue(false),

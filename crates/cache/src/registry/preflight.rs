@@ -1,7 +1,7 @@
 //! What a registry would cache, and whether it can.
 
-use super::{CacheConfig, Registry, ResourceConfig, catalog::Catalog};
-use crate::{ResourceOptions, Role, cache::CacheId};
+use super::{CacheConfig, Registry, ResourceConfig, resolve::Discovery};
+use crate::{ResourceOptions, Role, cacher::CacheId};
 use informerd_upstream::{Error, Upstream, discovery};
 use informerd_wire::GroupVersionResource;
 use itertools::Itertools;
@@ -11,35 +11,40 @@ use tokio::time::Instant;
 pub struct Preflight {
     pub planned: Vec<PlannedCache>,
     /// Those that the cluster doesn't serve, and wildcards, which may come to mean more.
-    pub open: Vec<ResourceConfig>,
+    pub unresolved: Vec<ResourceConfig>,
     /// What is wrong with the operator's list, and what to do about it.
-    pub complaints: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// A cache that would be kept warm.
 pub struct PlannedCache {
     id: CacheId,
-    pub tuning: Arc<ResourceOptions>,
+    pub options: Arc<ResourceOptions>,
 }
 
 impl Preflight {
-    pub async fn take(upstream: &Upstream, wanted: &CacheConfig) -> Result<Self, Error> {
+    pub async fn take(upstream: &Upstream, config: &CacheConfig) -> Result<Self, Error> {
         let served = discovery::catalog(upstream).await?;
-        let is_open = |want: &&ResourceConfig| {
-            want.spelling.is_wildcard() || want.spelling.resolve(&served).is_err()
+        let is_unresolved = |requested: &&ResourceConfig| {
+            requested.arg.is_wildcard() || requested.arg.resolve(&served).is_err()
         };
-        let open = wanted.resources.iter().filter(is_open).cloned().collect();
-        let catalog = Catalog::new(served, wanted, Instant::now());
-        let planned = catalog.plans.iter().flat_map(|plan| {
-            plan.caches().unique().map(|id| PlannedCache {
+        let unresolved = config
+            .resources
+            .iter()
+            .filter(is_unresolved)
+            .cloned()
+            .collect();
+        let discovery = Discovery::new(served, config, Instant::now());
+        let planned = discovery.resolved.iter().flat_map(|resolved| {
+            resolved.cache_ids().unique().map(|id| PlannedCache {
                 id,
-                tuning: plan.tuning.clone(),
+                options: resolved.options.clone(),
             })
         });
         Ok(Self {
             planned: planned.collect(),
-            open,
-            complaints: catalog.complaints,
+            unresolved,
+            warnings: discovery.warnings,
         })
     }
 }
@@ -63,20 +68,20 @@ impl fmt::Display for PlannedCache {
 impl Registry {
     /// Waits until a planned cache is filled and watching. Fails with a message that says what to do.
     pub async fn first_sync(&self, planned: &PlannedCache) -> Result<(), String> {
-        let mut catalog = self.catalog.subscribe();
-        let _ = catalog.wait_for(|it| it.attempted.is_some()).await;
-        let caches = self.all();
-        if planned.tuning.role == Role::Filtered {
-            for input in caches.iter().filter(|it| it.id.input) {
+        let mut discovery = self.discovery.subscribe();
+        let _ = discovery.wait_for(|it| it.attempted.is_some()).await;
+        let cachers = self.all();
+        if planned.options.role == Role::Filtered {
+            for input in cachers.iter().filter(|it| it.id.input) {
                 input
                     .first_sync()
                     .await
                     .map_err(|_| format!("it waits for {}", input.id))?;
             }
         }
-        match caches.iter().find(|it| it.id == planned.id) {
-            Some(cache) => cache.first_sync().await.map_err(|it| it.to_string()),
-            None => Err(catalog
+        match cachers.iter().find(|it| it.id == planned.id) {
+            Some(cacher) => cacher.first_sync().await.map_err(|it| it.to_string()),
+            None => Err(discovery
                 .borrow()
                 .error
                 .as_ref()

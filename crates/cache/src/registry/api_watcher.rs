@@ -16,13 +16,13 @@ use tokio::{
 
 /// The apiserver's controllers take a moment to carry a change into discovery, OpenAPI and the
 /// handlers of custom resources, and nothing says when they have.
-pub(super) const SETTLING: Duration = Duration::from_secs(3);
+pub(super) const SETTLE_TIME: Duration = Duration::from_secs(3);
 
 /// How often discovery is worth reading while a change settles.
-const SETTLING_STEP: Duration = Duration::from_millis(500);
+const SETTLE_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub(super) struct ApiWatch {
+pub(super) struct ApiWatcher {
     changed: watch::Sender<Instant>,
     watches: watch::Sender<[Option<Watch>; 2]>,
     max_staleness: Duration,
@@ -35,12 +35,12 @@ struct Watch {
     failed: Option<Instant>,
 }
 
-impl ApiWatch {
-    pub(super) fn start(upstream: &Upstream, policy: CacheLimits, runtime: &Handle) -> Self {
+impl ApiWatcher {
+    pub(super) fn start(upstream: &Upstream, limits: CacheLimits, runtime: &Handle) -> Self {
         let this = Self {
             changed: watch::Sender::new(Instant::now()),
             watches: watch::Sender::default(),
-            max_staleness: policy.max_staleness,
+            max_staleness: limits.max_staleness,
         };
         for index in 0..DEFINING.len() {
             runtime.spawn(this.clone().run(upstream.clone(), index));
@@ -60,7 +60,7 @@ impl ApiWatch {
             .iter()
             .map(|it| it.as_ref().map(heard))
             .min()??;
-        Some(*self.changed.borrow() + SETTLING..until)
+        Some(*self.changed.borrow() + SETTLE_TIME..until)
     }
 
     pub(super) fn is_live(&self) -> bool {
@@ -75,8 +75,8 @@ impl ApiWatch {
     /// Returns when discovery that was read at `read_at` is worth reading again.
     pub(super) async fn outdates(&self, read_at: Instant) {
         let mut changed = self.changed.subscribe();
-        if read_at < *changed.borrow_and_update() + SETTLING {
-            sleep(SETTLING_STEP).await;
+        if read_at < *changed.borrow_and_update() + SETTLE_TIME {
+            sleep(SETTLE_INTERVAL).await;
         } else {
             let _ = changed.changed().await;
         }

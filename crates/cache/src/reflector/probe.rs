@@ -1,6 +1,6 @@
 //! Small reads that ask upstream where it stands.
 
-use crate::Cache;
+use crate::Cacher;
 use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
     Encoding, ResourceVersion, fields,
@@ -18,19 +18,19 @@ const UNUSED: &str = "informerd-probe";
 ///
 /// The read has the cache's own selectors and name, so whoever may fill the cache may make it.
 pub(super) fn empty_read(
-    cache: &Cache,
+    cacher: &Cacher,
     namespaced: bool,
     terms: &str,
 ) -> (String, Parameters<'static>) {
-    let namespace = cache.id.namespace.as_deref().unwrap_or(UNUSED);
-    let path = cache
+    let namespace = cacher.id.namespace.as_deref().unwrap_or(UNUSED);
+    let path = cacher
         .id
         .resource
         .collection_path(namespaced.then_some(namespace));
-    let narrowing = &cache.tuning.narrowing;
-    let name = fields::escape(narrowing.name().unwrap_or(UNUSED));
+    let selectors = &cacher.options.selectors;
+    let name = fields::escape(selectors.name().unwrap_or(UNUSED));
     let mut query = Parameters::default();
-    narrowing.add_to(&mut query);
+    selectors.add_to(&mut query);
     // The second term keeps the list empty even if an object has the name.
     let mut selector = format!("metadata.name={name},metadata.name!={name}{terms}");
     if let Some(own) = query.get("fieldSelector") {
@@ -42,45 +42,45 @@ pub(super) fn empty_read(
 
 /// A linearizable list of an [`empty_read`].
 pub(super) async fn empty_list(
-    cache: &Cache,
+    cacher: &Cacher,
     namespaced: bool,
     terms: &str,
     accept: &str,
 ) -> Result<Fetched, Error> {
-    let (path, query) = empty_read(cache, namespaced, terms);
-    cache.upstream.fetch(&query.url(&path), accept).await
+    let (path, query) = empty_read(cacher, namespaced, terms);
+    cacher.upstream.fetch(&query.url(&path), accept).await
 }
 
 /// etcd's current revision. Asking also drives the apiserver's own cache up to it.
-pub(crate) async fn revision(cache: &Cache, namespaced: bool) -> Result<ResourceVersion, Error> {
-    let list = empty_list(cache, namespaced, "", Encoding::Json.media_type()).await?;
+pub(crate) async fn revision(cacher: &Cacher, namespaced: bool) -> Result<ResourceVersion, Error> {
+    let list = empty_list(cacher, namespaced, "", Encoding::Json.media_type()).await?;
     Ok(ListMeta::read(&list.document()?).required_version()?)
 }
 
 pub(crate) async fn object_version(
-    cache: &Cache,
+    cacher: &Cacher,
     namespace: Option<&str>,
     name: &str,
 ) -> Result<ResourceVersion, Error> {
     let path = format!(
         "{}/{}",
-        cache.id.resource.collection_path(namespace),
+        cacher.id.resource.collection_path(namespace),
         escape_segment(name)
     );
-    let object = cache.upstream.fetch(&path, partial::ACCEPT).await?;
+    let object = cacher.upstream.fetch(&path, partial::ACCEPT).await?;
     Ok(object.document()?.metadata()?.required_version()?)
 }
 
 /// etcd's revision and the object's version at it, for the right to list alone.
 pub(crate) async fn by_name(
-    cache: &Cache,
+    cacher: &Cacher,
     namespace: Option<&str>,
     name: &str,
 ) -> Result<(ResourceVersion, Option<ResourceVersion>), Error> {
     let mut query = Parameters::default();
     query.set("fieldSelector", format!("metadata.name={name}"));
-    let url = query.url(&cache.id.resource.collection_path(namespace));
-    let fetched = cache.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
+    let url = query.url(&cacher.id.resource.collection_path(namespace));
+    let fetched = cacher.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
     let found = fetched.document()?;
     let version = list::items(&found)
         .next()

@@ -1,6 +1,6 @@
 //! The open watches of one cache, indexed so that a change costs only those that it concerns.
 
-use crate::{Change, Query, TypeInfo, store::Term};
+use crate::{Change, Query, TypeInfo, store::IndexHash};
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
 use tokio::sync::Notify;
@@ -8,15 +8,15 @@ use tokio::sync::Notify;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct WatcherId(u64);
 
-pub(super) struct Interest {
+pub(super) struct WatchFilter {
     pub(super) query: Query,
     /// The one that `query` is bound to.
-    pub(super) schema: Arc<TypeInfo>,
+    pub(super) type_info: Arc<TypeInfo>,
     pub(super) wake: Notify,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Cursor {
     /// Nothing since has concerned it, however long it has slept.
     Head,
     /// The sequence of the next change to look at.
@@ -24,18 +24,18 @@ pub(super) enum Place {
 }
 
 struct Watcher {
-    interest: Arc<Interest>,
-    place: Place,
+    filter: Arc<WatchFilter>,
+    cursor: Cursor,
 }
 
 #[derive(Default)]
-pub(super) struct Watchers {
+pub(super) struct WatcherIndex {
     all: HashMap<WatcherId, Watcher>,
-    by_term: HashMap<Term, HashSet<WatcherId>>,
+    by_hash: HashMap<IndexHash, HashSet<WatcherId>>,
     next: WatcherId,
 }
 
-impl Watchers {
+impl WatcherIndex {
     pub(super) fn len(&self) -> usize {
         self.all.len()
     }
@@ -44,12 +44,12 @@ impl Watchers {
         self.all.is_empty()
     }
 
-    pub(super) fn add(&mut self, interest: Arc<Interest>, place: Place) -> WatcherId {
+    pub(super) fn add(&mut self, filter: Arc<WatchFilter>, cursor: Cursor) -> WatcherId {
         self.next.0 += 1;
-        for term in interest.query.watched_terms() {
-            self.by_term.entry(term).or_default().insert(self.next);
+        for hash in filter.query.watched_hashes() {
+            self.by_hash.entry(hash).or_default().insert(self.next);
         }
-        self.all.insert(self.next, Watcher { interest, place });
+        self.all.insert(self.next, Watcher { filter, cursor });
         self.next
     }
 
@@ -57,62 +57,58 @@ impl Watchers {
         let Some(watcher) = self.all.remove(&id) else {
             return;
         };
-        for term in watcher.interest.query.watched_terms() {
-            if let Some(ids) = self.by_term.get_mut(&term)
+        for hash in watcher.filter.query.watched_hashes() {
+            if let Some(ids) = self.by_hash.get_mut(&hash)
                 && ids.remove(&id)
                 && ids.is_empty()
             {
-                self.by_term.remove(&term);
+                self.by_hash.remove(&hash);
             }
         }
     }
 
     /// A subscription is a watcher until it is dropped.
-    pub(super) fn place(&mut self, id: WatcherId) -> &mut Place {
-        &mut self.all.get_mut(&id).expect("it is subscribed").place
+    pub(super) fn cursor(&mut self, id: WatcherId) -> &mut Cursor {
+        &mut self.all.get_mut(&id).expect("it is subscribed").cursor
     }
 
     /// Marks the watchers that `change` concerns, and returns those to wake once the lock is free.
     pub(super) fn mark(
         &mut self,
-        schema: &Arc<TypeInfo>,
+        type_info: &Arc<TypeInfo>,
         change: &Change,
         sequence: u64,
-    ) -> Vec<Arc<Interest>> {
+    ) -> Vec<Arc<WatchFilter>> {
         if self.all.is_empty() {
             return Vec::new();
         }
-        let mut terms: Vec<_> = change
+        let mut hashes: Vec<_> = change
             .objects()
-            .flat_map(|it| Term::all(schema, it))
+            .flat_map(|it| IndexHash::all(type_info, it))
             .collect();
-        terms.sort_unstable();
-        terms.dedup();
+        hashes.sort_unstable();
+        hashes.dedup();
         let mut marked = Vec::new();
-        for id in terms
+        for id in hashes
             .iter()
-            .filter_map(|term| self.by_term.get(term))
+            .filter_map(|hash| self.by_hash.get(hash))
             .flatten()
         {
             if let Some(Watcher {
-                interest,
-                place: place @ Place::Head,
+                filter,
+                cursor: cursor @ Cursor::Head,
             }) = self.all.get_mut(id)
-                && Arc::ptr_eq(&interest.schema, schema)
-                && change
-                    .objects()
-                    .any(|object| interest.query.matches(object))
+                && Arc::ptr_eq(&filter.type_info, type_info)
+                && change.objects().any(|object| filter.query.matches(object))
             {
-                *place = Place::Behind(sequence);
-                marked.push(interest.clone());
+                *cursor = Cursor::Behind(sequence);
+                marked.push(filter.clone());
             }
         }
         marked
     }
 
     pub(super) fn wake_all(&self) {
-        self.all
-            .values()
-            .for_each(|it| it.interest.wake.notify_one());
+        self.all.values().for_each(|it| it.filter.wake.notify_one());
     }
 }

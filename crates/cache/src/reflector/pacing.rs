@@ -35,7 +35,7 @@ impl RelistBackoff {
     const MIN_PAUSE: Duration = Duration::from_millis(250);
     const MAX_PAUSE: Duration = Duration::from_secs(30);
 
-    pub(super) fn listed(&mut self, took: Duration) {
+    pub(super) fn note_list(&mut self, took: Duration) {
         self.too_soon_until = Some(Instant::now() + Duration::from_secs(3) + took);
     }
 
@@ -135,14 +135,14 @@ mod tests {
         let mut backoff = RelistBackoff::default();
         assert_eq!(backoff.next_pause(), Duration::ZERO);
         for least in [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0] {
-            backoff.listed(SECOND);
+            backoff.note_list(SECOND);
             let pause = backoff.next_pause().as_secs_f64();
             assert!(
                 (least..=least * 1.25).contains(&pause),
                 "{pause} for {least}"
             );
         }
-        backoff.listed(SECOND);
+        backoff.note_list(SECOND);
         advance(4 * SECOND).await;
         assert_eq!(backoff.next_pause(), Duration::ZERO);
     }

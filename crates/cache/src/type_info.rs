@@ -22,7 +22,7 @@ pub struct TypeInfo {
     /// `None` if its Tables can't be reproduced.
     pub table: Option<Layout>,
     pub(crate) fields: Vec<Field>,
-    pub(crate) tuning: Arc<ResourceOptions>,
+    pub(crate) options: Arc<ResourceOptions>,
     pub(crate) indexes: Vec<Index>,
     pub(crate) bookmark: OnceLock<Object>,
     pub(crate) end_bookmark: OnceLock<Object>,
@@ -46,7 +46,7 @@ impl TypeInfo {
 
     /// Whether an object that the cache lacks may exist all the same.
     pub fn is_narrowed(&self) -> bool {
-        !self.tuning.narrowing.is_none()
+        !self.options.selectors.is_none()
     }
 
     pub(crate) fn accepts_namespace_selector(&self) -> bool {

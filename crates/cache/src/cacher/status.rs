@@ -1,4 +1,4 @@
-use super::{Cache, Miss};
+use super::{Cacher, Miss};
 use crate::Snapshot;
 use informerd_wire::{Encoding, GroupVersionResource};
 use std::time::Duration;
@@ -21,9 +21,9 @@ pub struct CacheStatus {
     pub relists: u64,
 }
 
-impl Cache {
-    pub(crate) fn report(&self) -> CacheStatus {
-        let problem = self.problem().map(|it| it.to_string());
+impl Cacher {
+    pub(crate) fn status(&self) -> CacheStatus {
+        let problem = self.sync_error().map(|it| it.to_string());
         let state = self.state.lock();
         CacheStatus {
             name: self.id.to_string(),

@@ -15,17 +15,17 @@ pub struct CacheConfig {
 /// One reason to keep a type warm. Those for the same type add up.
 #[derive(Clone, Debug)]
 pub struct ResourceConfig {
-    pub spelling: ResourceArg,
+    pub arg: ResourceArg,
     pub namespaces: Vec<String>,
-    pub tuning: ResourceOptions,
+    pub options: ResourceOptions,
     /// A cluster need not serve it, so its absence is not reported.
     pub optional: bool,
     /// It counts as the operator's word that the type may be held, even if it holds Secrets.
-    pub names_it: bool,
+    pub is_named: bool,
 }
 
 impl CacheConfig {
-    pub fn complaint(&self) -> Option<&'static str> {
+    pub fn warning(&self) -> Option<&'static str> {
         let nothing = self.resources.is_empty() && !self.on_demand;
         nothing.then_some("no type is cached; name some with --resource, or pass --on-demand")
     }
@@ -40,13 +40,13 @@ impl CacheConfig {
 }
 
 impl From<ResourceArg> for ResourceConfig {
-    fn from(spelling: ResourceArg) -> Self {
+    fn from(arg: ResourceArg) -> Self {
         Self {
-            spelling,
+            arg,
             namespaces: Vec::new(),
-            tuning: ResourceOptions::default(),
+            options: ResourceOptions::default(),
             optional: false,
-            names_it: true,
+            is_named: true,
         }
     }
 }

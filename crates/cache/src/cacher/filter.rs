@@ -1,6 +1,6 @@
 //! Caches that hold a view of their objects, which can change while the objects don't.
 
-use super::Cache;
+use super::Cacher;
 use crate::{Object, Role, Snapshot, TypeInfo};
 use futures_util::future::BoxFuture;
 use informerd_upstream::Error;
@@ -11,27 +11,27 @@ use std::sync::Arc;
 /// would, another takes its place.
 pub trait Filter: Send + Sync {
     /// The JSON that clients get in place of `object`'s, unless they get that.
-    fn apply(&self, schema: &TypeInfo, object: &Object) -> Option<Vec<u8>>;
+    fn apply(&self, type_info: &TypeInfo, object: &Object) -> Option<Vec<u8>>;
 
     /// What has to be done before this change is applied, if anything.
     fn barrier(
         &self,
-        schema: &TypeInfo,
+        type_info: &TypeInfo,
         before: Option<&Object>,
         after: &Object,
     ) -> Option<BoxFuture<'static, Result<(), Error>>>;
 }
 
-impl Cache {
+impl Cacher {
     fn filter(&self) -> Option<Arc<dyn Filter>> {
-        (self.tuning.role == Role::Filtered).then(|| self.shared.filter.borrow().clone())?
+        (self.options.role == Role::Filtered).then(|| self.context.filter.borrow().clone())?
     }
 
     /// Nothing may enter a filtered cache, or its history, before there is a filter.
     pub(crate) async fn wait_for_filter(&self) {
-        if self.tuning.role == Role::Filtered {
+        if self.options.role == Role::Filtered {
             let _ = self
-                .shared
+                .context
                 .filter
                 .subscribe()
                 .wait_for(Option::is_some)
@@ -43,7 +43,7 @@ impl Cache {
         let barrier = self.filter().and_then(|filter| {
             let snapshot = self.snapshot()?;
             filter.barrier(
-                snapshot.schema(),
+                snapshot.type_info(),
                 snapshot.by_key(after.key()).map(|it| &**it),
                 after,
             )
@@ -55,19 +55,19 @@ impl Cache {
     }
 
     /// The state must be locked, or [`Self::refilter`] could pass before the object is in it.
-    pub(super) fn filtered(&self, schema: &TypeInfo, object: Arc<Object>) -> Arc<Object> {
+    pub(super) fn filtered(&self, type_info: &TypeInfo, object: Arc<Object>) -> Arc<Object> {
         let Some(filter) = self.filter() else {
             return object;
         };
         let original = object.original().unwrap_or(object);
-        let Some(json) = filter.apply(schema, &original) else {
+        let Some(json) = filter.apply(type_info, &original) else {
             return original;
         };
         let document = Document::Json(Node::from_bytes(&json).expect("it was edited as text"));
-        let edited = Object::new(schema, &document, None, &self.shared.memory.meter);
+        let edited = Object::new(type_info, &document, None, &self.context.memory.pool);
         edited
             .expect("a filter leaves metadata alone")
-            .standing_for(original)
+            .with_original(original)
             .into()
     }
 
@@ -76,7 +76,7 @@ impl Cache {
         let changed = |snapshot: &Snapshot| {
             let pairs = snapshot
                 .iter()
-                .map(|it| (it, self.filtered(snapshot.schema(), it.clone())));
+                .map(|it| (it, self.filtered(snapshot.type_info(), it.clone())));
             pairs
                 .filter(|(old, new)| *old != new)
                 .map(|(_, new)| new)
@@ -90,13 +90,13 @@ impl Cache {
             }
             let objects = state.snapshot.as_ref().map(changed).unwrap_or_default();
             for object in &objects {
-                state.reissue(object.clone());
+                state.record_synthetic(object.clone());
             }
             !objects.is_empty()
         });
         if any {
             // A watch from the present version gets these again, until a bookmark has passed it.
-            self.nudge();
+            self.request_bookmark();
         }
     }
 }

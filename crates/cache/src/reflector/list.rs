@@ -1,7 +1,7 @@
 //! Fills a cache with a consistent list, holding at most an event or a page of it at a time.
 
 use super::{decode, pacing::retry_throttled, probe};
-use crate::{Cache, TypeInfo, cache::Edit, problem::Problem, store::key};
+use crate::{Cacher, TypeInfo, cacher::Edit, store::key, sync_error::SyncError};
 use informerd_task::YieldBudget;
 use informerd_upstream::{Error, Fetched, Stream};
 use informerd_wire::{
@@ -24,29 +24,29 @@ const FIRST_PAGE_LIMIT: usize = 20;
 const MAX_PAGE_LIMIT: usize = 2000;
 
 struct Listing<'a> {
-    cache: &'a Cache,
-    schema: &'a TypeInfo,
+    cacher: &'a Cacher,
+    type_info: &'a TypeInfo,
     objects: usize,
     reported: Instant,
 }
 
 /// Returns the watch that a streaming list goes on as, which upstream ends after `duration`.
 pub(super) async fn list(
-    cache: &Cache,
-    schema: &Arc<TypeInfo>,
+    cacher: &Cacher,
+    type_info: &Arc<TypeInfo>,
     duration: Duration,
     streamed_before: bool,
-) -> Result<Option<Stream>, Problem> {
+) -> Result<Option<Stream>, SyncError> {
     let started = Instant::now();
     let mut listing = Listing {
-        cache,
-        schema,
+        cacher,
+        type_info,
         objects: 0,
         reported: started,
     };
-    let try_out = || retry_throttled(|| can_stream(cache, schema));
-    let can_stream = streamed_before || try_out().await?;
-    let mut began = cache.begin_list(schema.clone());
+    let dry_run = || retry_throttled(|| can_stream(cacher, type_info));
+    let can_stream = streamed_before || dry_run().await?;
+    let mut began = cacher.begin_list(type_info.clone());
     let streamed = match can_stream {
         true => listing.streamed(duration).await?,
         false => None,
@@ -56,13 +56,13 @@ pub(super) async fn list(
         None => {
             if streamed_before {
                 // Clients' streaming lists need the bookmark that this one did not reach.
-                try_out().await?;
+                dry_run().await?;
             }
-            (began, listing.objects) = (cache.begin_list(schema.clone()), 0);
+            (began, listing.objects) = (cacher.begin_list(type_info.clone()), 0);
             (listing.paged().await?, None)
         }
     };
-    cache.finish_list(began, version)?;
+    cacher.finish_list(began, version)?;
     let elapsed = format_args!("{:.1?}", started.elapsed());
     tracing::info!(objects = listing.objects, %version, %elapsed, "synced");
     Ok(stream)
@@ -70,15 +70,15 @@ pub(super) async fn list(
 
 /// Whether upstream had exactly the cache's objects at `version`. It lists only their metadata.
 pub(super) async fn is_unchanged_at(
-    cache: &Cache,
+    cacher: &Cacher,
     version: ResourceVersion,
-) -> Result<bool, Problem> {
-    let snapshot = cache.snapshot().ok_or(Problem::TooLarge)?;
+) -> Result<bool, SyncError> {
+    let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
     let mut query = Parameters::default();
-    cache.tuning.narrowing.add_to(&mut query);
+    cacher.options.selectors.add_to(&mut query);
     query.set("resourceVersion", version);
     query.set("resourceVersionMatch", "Exact");
-    let (mut pages, mut unchanged) = (Pages::new(cache, query, partial::ACCEPT_LIST), 0);
+    let (mut pages, mut unchanged) = (Pages::new(cacher, query, partial::ACCEPT_LIST), 0);
     while let Some(page) = pages.next().await? {
         let document = page.document()?;
         for item in list::items(&document) {
@@ -95,15 +95,21 @@ pub(super) async fn is_unchanged_at(
 }
 
 /// Tries a streaming list of nothing, which shows what a full one would do at almost no cost.
-async fn can_stream(cache: &Cache, schema: &TypeInfo) -> Result<bool, Error> {
-    let (path, mut query) = probe::empty_read(cache, schema.namespaced, "");
-    decode::include_objects(schema, &mut query);
+async fn can_stream(cacher: &Cacher, type_info: &TypeInfo) -> Result<bool, Error> {
+    let (path, mut query) = probe::empty_read(cacher, type_info.namespaced, "");
+    decode::include_objects(type_info, &mut query);
     let attempt = async {
-        let mut stream =
-            open_stream(cache, schema, &path, query, 2 * END_OF_EMPTY_LIST_TIMEOUT).await?;
+        let mut stream = open_stream(
+            cacher,
+            type_info,
+            &path,
+            query,
+            2 * END_OF_EMPTY_LIST_TIMEOUT,
+        )
+        .await?;
         match timeout(END_OF_EMPTY_LIST_TIMEOUT, stream.next()).await {
             Ok(event) => event?.map_or(Ok(false), |it| {
-                decode::end_of_empty_list(cache, schema, &it)
+                decode::end_of_empty_list(cacher, type_info, &it)
             }),
             Err(_) => Ok(false),
         }
@@ -116,23 +122,23 @@ async fn can_stream(cache: &Cache, schema: &TypeInfo) -> Result<bool, Error> {
 }
 
 async fn open_stream(
-    cache: &Cache,
-    schema: &TypeInfo,
+    cacher: &Cacher,
+    type_info: &TypeInfo,
     path: &str,
     mut query: Parameters<'_>,
     duration: Duration,
 ) -> Result<Stream, Error> {
     query.set("sendInitialEvents", true);
     query.set("resourceVersionMatch", "NotOlderThan");
-    cache
+    cacher
         .upstream
-        .watch(path, query, decode::accept(schema), duration)
+        .watch(path, query, decode::accept(type_info), duration)
         .await
 }
 
 /// The pages of one list.
 struct Pages<'a> {
-    cache: &'a Cache,
+    cacher: &'a Cacher,
     query: Parameters<'static>,
     accept: &'static str,
     limit: usize,
@@ -141,9 +147,9 @@ struct Pages<'a> {
 }
 
 impl<'a> Pages<'a> {
-    fn new(cache: &'a Cache, query: Parameters<'static>, accept: &'static str) -> Self {
+    fn new(cacher: &'a Cacher, query: Parameters<'static>, accept: &'static str) -> Self {
         Self {
-            cache,
+            cacher,
             query,
             accept,
             limit: FIRST_PAGE_LIMIT,
@@ -155,8 +161,8 @@ impl<'a> Pages<'a> {
     async fn next(&mut self) -> Result<Option<Fetched>, Error> {
         while self.version.is_none() {
             self.query.set("limit", self.limit);
-            let url = self.query.url(&self.cache.id.path());
-            match retry_throttled(|| self.cache.upstream.fetch(&url, self.accept)).await {
+            let url = self.query.url(&self.cacher.id.path());
+            match retry_throttled(|| self.cacher.upstream.fetch(&url, self.accept)).await {
                 Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
                     self.limit = self.limit.div_ceil(8);
                 }
@@ -186,10 +192,12 @@ impl Listing<'_> {
     async fn streamed(
         &mut self,
         duration: Duration,
-    ) -> Result<Option<(ResourceVersion, Stream)>, Problem> {
-        let Self { cache, schema, .. } = *self;
-        let path = cache.id.path();
-        let open = || open_stream(cache, schema, &path, decode::query(schema), duration);
+    ) -> Result<Option<(ResourceVersion, Stream)>, SyncError> {
+        let Self {
+            cacher, type_info, ..
+        } = *self;
+        let path = cacher.id.path();
+        let open = || open_stream(cacher, type_info, &path, decode::query(type_info), duration);
         let mut stream = retry_throttled(open).await?;
         loop {
             let event = match timeout(Stream::MAX_SILENCE, stream.next()).await {
@@ -203,7 +211,7 @@ impl Listing<'_> {
                 }
                 Ok(Err(error)) => return Err(error.into()),
             };
-            let decoded = decode::event(cache, schema, &event)?;
+            let decoded = decode::event(cacher, type_info, &event)?;
             match decoded.edit {
                 Some(edit) => self.add(edit)?,
                 None if decoded.ends_initial_events => return Ok(Some((decoded.version, stream))),
@@ -212,23 +220,25 @@ impl Listing<'_> {
         }
     }
 
-    async fn paged(&mut self) -> Result<ResourceVersion, Problem> {
-        let Self { cache, schema, .. } = *self;
-        let mut pages = Pages::new(cache, decode::query(schema), decode::accept(schema));
+    async fn paged(&mut self) -> Result<ResourceVersion, SyncError> {
+        let Self {
+            cacher, type_info, ..
+        } = *self;
+        let mut pages = Pages::new(cacher, decode::query(type_info), decode::accept(type_info));
         while let Some(page) = pages.next().await? {
-            let (mut turn, document) = (YieldBudget::default(), page.document()?);
-            let entries = decode::entries(schema, &document)?;
+            let (mut budget, document) = (YieldBudget::default(), page.document()?);
+            let entries = decode::entries(type_info, &document)?;
             for entry in entries {
-                turn.maybe_yield().await;
-                self.add(Edit::Put(decode::object(cache, schema, entry)?))?;
+                budget.maybe_yield().await;
+                self.add(Edit::Put(decode::object(cacher, type_info, entry)?))?;
             }
             pages.advance(&page, &document)?;
         }
         Ok(pages.version.expect("the last page has been read"))
     }
 
-    fn add(&mut self, edit: Edit) -> Result<(), Problem> {
-        self.objects = self.cache.add_to_list(edit)?;
+    fn add(&mut self, edit: Edit) -> Result<(), SyncError> {
+        self.objects = self.cacher.add_to_list(edit)?;
         if self.reported.elapsed() >= PROGRESS_INTERVAL {
             self.reported = Instant::now();
             tracing::info!(objects = self.objects, "syncing");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Why a cache is not being fed. Each message names the remedy, where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Problem {
+pub(crate) enum SyncError {
     #[error(transparent)]
     Upstream(upstream::Error),
     #[error(
@@ -27,14 +27,14 @@ pub(crate) enum Problem {
     TooLarge,
 }
 
-impl Problem {
+impl SyncError {
     /// Whether upstream is out of reach, as opposed to saying no.
     pub(crate) fn is_outage(&self) -> bool {
         matches!(self, Self::Upstream(error) if error.is_outage())
     }
 
     /// Whether the cached objects are of no more use.
-    pub(crate) fn is_final(&self) -> bool {
+    pub(crate) fn is_permanent(&self) -> bool {
         !matches!(self, Self::Upstream(_) | Self::Forbidden(_))
     }
 
@@ -50,7 +50,7 @@ impl Problem {
     }
 }
 
-impl From<upstream::Error> for Problem {
+impl From<upstream::Error> for SyncError {
     fn from(error: upstream::Error) -> Self {
         match error {
             upstream::Error::Status(status) if status.code == 403 => Self::Forbidden(status),
@@ -60,7 +60,7 @@ impl From<upstream::Error> for Problem {
     }
 }
 
-impl From<Malformed> for Problem {
+impl From<Malformed> for SyncError {
     fn from(malformed: Malformed) -> Self {
         Self::Upstream(malformed.into())
     }

@@ -1,7 +1,7 @@
 use super::{
-    Cache, Health,
+    Cacher, SyncState,
     state::State,
-    watchers::{Interest, Place, WatcherId},
+    watcher_index::{Cursor, WatchFilter, WatcherId},
 };
 use crate::{Change, Miss, Query, Snapshot};
 use informerd_task::YieldBudget;
@@ -13,8 +13,8 @@ use tokio::{
 };
 
 /// The most that a subscriber holds at once, however slowly its client reads.
-const BATCH_CHANGES: usize = 64;
-const BATCH_SIZE: usize = 64 << 10;
+const MAX_BATCH_CHANGES: usize = 64;
+const MAX_BATCH_BYTES: usize = 64 << 10;
 
 /// After a relist, watches end over this long for each of them, and over five seconds at most.
 const SPREAD_PER_WATCHER: Duration = Duration::from_millis(5);
@@ -22,16 +22,16 @@ const SPREAD_PER_WATCHER: Duration = Duration::from_millis(5);
 /// A place in a cache's history. It holds no changes itself, so a slow subscriber costs nothing
 /// until history has moved past it.
 pub struct CacheWatcher {
-    cache: Arc<Cache>,
+    cacher: Arc<Cacher>,
     id: WatcherId,
-    interest: Arc<Interest>,
+    filter: Arc<WatchFilter>,
     /// Every change up to here has been given out, or was not wanted.
     position: ResourceVersion,
     strict: bool,
     ends: Option<Instant>,
     /// Nothing was left at the last look, so anything new comes with a wake-up.
     caught_up: bool,
-    turn: YieldBudget,
+    budget: YieldBudget,
 }
 
 pub enum WatchUpdate {
@@ -50,7 +50,7 @@ pub enum Resumed {
     Expired(Status),
 }
 
-impl Cache {
+impl Cacher {
     /// Follows the changes after `snapshot`. A `strict` subscriber isn't held through an outage.
     pub fn subscribe(
         self: &Arc<Self>,
@@ -81,7 +81,7 @@ impl Cache {
         if !state
             .snapshot
             .as_ref()
-            .is_some_and(|it| it.continues(snapshot.schema()))
+            .is_some_and(|it| it.continues(snapshot.type_info()))
         {
             return Err(Miss::Syncing);
         }
@@ -117,50 +117,50 @@ impl Cache {
 
 impl CacheWatcher {
     fn new(
-        cache: &Arc<Cache>,
+        cacher: &Arc<Cacher>,
         state: &mut State,
         snapshot: &Snapshot,
         query: Query,
         (sequence, position): (u64, ResourceVersion),
         strict: bool,
     ) -> Self {
-        let schema = snapshot.schema().clone();
-        let interest = Arc::new(Interest {
+        let type_info = snapshot.type_info().clone();
+        let filter = Arc::new(WatchFilter {
             query,
-            schema,
+            type_info,
             wake: Notify::new(),
         });
         let at_head = state
             .snapshot
             .as_ref()
             .is_some_and(|it| it.sequence == sequence);
-        let place = if at_head {
-            Place::Head
+        let cursor = if at_head {
+            Cursor::Head
         } else {
-            Place::Behind(sequence)
+            Cursor::Behind(sequence)
         };
         Self {
-            cache: cache.clone(),
-            id: state.watchers.add(interest.clone(), place),
-            interest,
+            cacher: cacher.clone(),
+            id: state.watchers.add(filter.clone(), cursor),
+            filter,
             position,
             strict,
             ends: None,
             caught_up: false,
-            turn: YieldBudget::default(),
+            budget: YieldBudget::default(),
         }
     }
 
     pub fn query(&self) -> &Query {
-        &self.interest.query
+        &self.filter.query
     }
 
     /// The latest version from which a new watch would miss nothing that this one has yet to give.
     pub fn position(&mut self) -> ResourceVersion {
-        let mut state = self.cache.state.lock();
-        let idle = *state.watchers.place(self.id) == Place::Head;
+        let mut state = self.cacher.state.lock();
+        let idle = *state.watchers.cursor(self.id) == Cursor::Head;
         if let Some(snapshot) = &state.snapshot
-            && snapshot.continues(&self.interest.schema)
+            && snapshot.continues(&self.filter.type_info)
             && idle
         {
             self.position = self.position.max(snapshot.version);
@@ -173,13 +173,13 @@ impl CacheWatcher {
         loop {
             if let Some(ends) = self.ends {
                 sleep_until(ends).await;
-                return self.expired(&self.cache.state.lock());
+                return self.expired(&self.cacher.state.lock());
             }
             if self.caught_up {
-                self.interest.wake.notified().await;
+                self.filter.wake.notified().await;
                 self.caught_up = false;
             } else {
-                self.turn.maybe_yield().await;
+                self.budget.maybe_yield().await;
             }
             match self.take() {
                 Some(next) => return next,
@@ -190,18 +190,18 @@ impl CacheWatcher {
 
     /// Returns `None` if there is nothing yet, or if it has set when the subscription `ends`.
     fn take(&mut self) -> Option<WatchUpdate> {
-        let state = &mut *self.cache.state.lock();
+        let state = &mut *self.cacher.state.lock();
         let relisted = match &state.snapshot {
-            Some(snapshot) => !snapshot.continues(&self.interest.schema),
-            None => matches!(state.health, Health::Syncing),
+            Some(snapshot) => !snapshot.continues(&self.filter.type_info),
+            None => matches!(state.sync_state, SyncState::Syncing),
         };
         let overdue = !state.holds_watches(self.strict);
-        if relisted || (overdue && matches!(state.health, Health::Syncing)) {
+        if relisted || (overdue && matches!(state.sync_state, SyncState::Syncing)) {
             let spread = SPREAD_PER_WATCHER * state.watchers.len().min(1000) as u32;
             self.ends = Some(Instant::now() + spread.mul_f64(fastrand::f64()));
             return None;
         }
-        let (Place::Behind(from), Some(_)) = (*state.watchers.place(self.id), &state.snapshot)
+        let (Cursor::Behind(from), Some(_)) = (*state.watchers.cursor(self.id), &state.snapshot)
         else {
             return overdue.then_some(WatchUpdate::Closed);
         };
@@ -209,8 +209,8 @@ impl CacheWatcher {
             return Some(self.expired(state));
         };
         let (mut batch, mut size, mut next) = (Vec::new(), 0, from);
-        while size < BATCH_SIZE
-            && batch.len() < BATCH_CHANGES
+        while size < MAX_BATCH_BYTES
+            && batch.len() < MAX_BATCH_CHANGES
             && let Some(change) = changes.next()
         {
             next += 1;
@@ -221,9 +221,9 @@ impl CacheWatcher {
             }
         }
         self.caught_up = changes.len() == 0 && !overdue;
-        *state.watchers.place(self.id) = match changes.len() {
-            0 => Place::Head,
-            _ => Place::Behind(next),
+        *state.watchers.cursor(self.id) = match changes.len() {
+            0 => Cursor::Head,
+            _ => Cursor::Behind(next),
         };
         Some(WatchUpdate::Changes(batch))
     }
@@ -235,7 +235,7 @@ impl CacheWatcher {
 
 impl Drop for CacheWatcher {
     fn drop(&mut self) {
-        let mut state = self.cache.state.lock();
+        let mut state = self.cacher.state.lock();
         state.watchers.remove(self.id);
         state.last_read = Instant::now();
     }

@@ -1,6 +1,6 @@
 //! From what upstream sends to what the store holds.
 
-use crate::{Cache, Object, TypeInfo, cache::Edit};
+use crate::{Cacher, Object, TypeInfo, cacher::Edit};
 use informerd_upstream::{Error, Event};
 use informerd_wire::{
     Document, Malformed, ResourceVersion, annotations,
@@ -21,47 +21,51 @@ pub(super) struct Decoded {
 }
 
 /// The parameters of every list and watch.
-pub(super) fn query(schema: &TypeInfo) -> Parameters<'static> {
+pub(super) fn query(type_info: &TypeInfo) -> Parameters<'static> {
     let mut query = Parameters::default();
-    schema.tuning.narrowing.add_to(&mut query);
-    include_objects(schema, &mut query);
+    type_info.options.selectors.add_to(&mut query);
+    include_objects(type_info, &mut query);
     query
 }
 
 /// A Table brings each object's exact bytes beside its row.
-pub(super) fn include_objects(schema: &TypeInfo, query: &mut Parameters<'_>) {
-    if schema.table.is_some() {
+pub(super) fn include_objects(type_info: &TypeInfo, query: &mut Parameters<'_>) {
+    if type_info.table.is_some() {
         query.set("includeObject", "Object");
     }
 }
 
-pub(super) fn accept(schema: &TypeInfo) -> &'static str {
-    match schema.table {
+pub(super) fn accept(type_info: &TypeInfo) -> &'static str {
+    match type_info.table {
         Some(_) => table::ACCEPT,
-        None => schema.encoding.media_type(),
+        None => type_info.encoding.media_type(),
     }
 }
 
-pub(super) fn event(cache: &Cache, schema: &TypeInfo, event: &Event) -> Result<Decoded, Error> {
+pub(super) fn event(
+    cacher: &Cacher,
+    type_info: &TypeInfo,
+    event: &Event,
+) -> Result<Decoded, Error> {
     let (event, document) = event.decode()?;
-    let entry = match &schema.table {
-        Some(_) => entries(schema, &document)?
+    let entry = match &type_info.table {
+        Some(_) => entries(type_info, &document)?
             .pop()
             .ok_or(Malformed("an event without a row"))?,
         None => document,
     };
-    let object = object(cache, schema, entry)?;
+    let object = object(cacher, type_info, entry)?;
     let version = object.version();
-    let is_marked = || object.metadata(|it| ends_initial_events(schema.encoding, it));
+    let is_marked = || object.metadata(|it| ends_initial_events(type_info.encoding, it));
     let ends_initial_events = event == EventType::Bookmark && is_marked();
     let edit = match event {
         EventType::Deleted => Some(Edit::Delete(object)),
         EventType::Bookmark => {
-            schema
+            type_info
                 .bookmark
                 .get_or_init(|| object.without_annotations(annotations::END_OF_LIST));
             if ends_initial_events {
-                schema.end_bookmark.get_or_init(|| object);
+                type_info.end_bookmark.get_or_init(|| object);
             }
             None
         }
@@ -77,31 +81,31 @@ pub(super) fn event(cache: &Cache, schema: &TypeInfo, event: &Event) -> Result<D
 /// Learns from the only event of an empty streaming list how upstream ends those. Returns whether
 /// the feed can use a streaming list itself.
 pub(super) fn end_of_empty_list(
-    cache: &Cache,
-    schema: &TypeInfo,
+    cacher: &Cacher,
+    type_info: &TypeInfo,
     event: &Event,
 ) -> Result<bool, Error> {
     let (kind, document) = event.decode()?;
     let is_table = matches!(&document, Document::Json(json) if table::is_table(json));
-    if schema.table.is_none() || is_table {
-        return Ok(self::event(cache, schema, event)?.ends_initial_events);
+    if type_info.table.is_none() || is_table {
+        return Ok(self::event(cacher, type_info, event)?.ends_initial_events);
     }
     // Before 1.34 a streaming list is never a Table. Clients' plain ones can still be served.
-    let bookmark = Object::new(schema, &document, None, &cache.shared.memory.meter)?;
+    let bookmark = Object::new(type_info, &document, None, &cacher.context.memory.pool)?;
     if kind == EventType::Bookmark
-        && bookmark.metadata(|it| ends_initial_events(schema.encoding, it))
+        && bookmark.metadata(|it| ends_initial_events(type_info.encoding, it))
     {
-        schema.end_bookmark.get_or_init(|| bookmark);
+        type_info.end_bookmark.get_or_init(|| bookmark);
     }
     Ok(false)
 }
 
 /// The items or rows of a list or a Table, each for [`object`].
 pub(super) fn entries<'a>(
-    schema: &TypeInfo,
+    type_info: &TypeInfo,
     page: &Document<'a>,
 ) -> Result<Vec<Document<'a>>, Malformed> {
-    match (&schema.table, page) {
+    match (&type_info.table, page) {
         (None, _) => Ok(list::items(page).collect()),
         (Some(layout), Document::Json(table))
             if table::is_table(table) && layout.describes(table) =>
@@ -114,18 +118,18 @@ pub(super) fn entries<'a>(
 }
 
 pub(super) fn object(
-    cache: &Cache,
-    schema: &TypeInfo,
+    cacher: &Cacher,
+    type_info: &TypeInfo,
     entry: Document<'_>,
 ) -> Result<Object, Malformed> {
-    let meter = &cache.shared.memory.meter;
-    let (Some(layout), Document::Json(row)) = (&schema.table, &entry) else {
-        return Object::new(schema, &entry, None, meter);
+    let pool = &cacher.context.memory.pool;
+    let (Some(layout), Document::Json(row)) = (&type_info.table, &entry) else {
+        return Object::new(type_info, &entry, None, pool);
     };
     let object = row
         .get("object")
         .ok_or(Malformed("a row without its object"))?;
     let object = Node::new(object.raw());
     let row = layout.row(row, &object)?;
-    Object::new(schema, &Document::Json(object), Some(row), meter)
+    Object::new(type_info, &Document::Json(object), Some(row), pool)
 }

@@ -1,10 +1,10 @@
 use super::{
-    Health, Miss,
-    floors::Floors,
+    Miss, SyncState,
+    barriers::WriteBarriers,
     restore::Restore,
-    watchers::{Interest, Watchers},
+    watcher_index::{WatchFilter, WatcherIndex},
 };
-use crate::{CacheLimits, Change, Object, Snapshot, problem::Problem, store::History};
+use crate::{CacheLimits, Change, Object, Snapshot, store::History, sync_error::SyncError};
 use informerd_wire::ResourceVersion;
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -15,8 +15,8 @@ const MAX_PAGING_SNAPSHOTS: usize = 1024;
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
 /// watchers that a change may concern. Only a new filter scans under it.
 pub(super) struct State {
-    policy: CacheLimits,
-    pub(super) health: Health,
+    limits: CacheLimits,
+    pub(super) sync_state: SyncState,
     /// While the cache isn't live, when it last was.
     pub(super) last_live: Instant,
     pub(super) last_read: Instant,
@@ -28,8 +28,8 @@ pub(super) struct State {
     pub(super) history: History,
     /// The snapshots for which a token was given out, and when.
     pub(super) paging: VecDeque<(Snapshot, Instant)>,
-    pub(super) watchers: Watchers,
-    pub(super) floors: Floors,
+    pub(super) watchers: WatcherIndex,
+    pub(super) barriers: WriteBarriers,
     /// Upstream has refused to watch from this version, and so from any before it.
     pub(super) expired: ResourceVersion,
     pub(super) restore: Option<Restore>,
@@ -40,10 +40,10 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(policy: CacheLimits) -> Self {
+    pub(super) fn new(limits: CacheLimits) -> Self {
         Self {
-            policy,
-            health: Health::Syncing,
+            limits,
+            sync_state: SyncState::Syncing,
             last_live: Instant::now(),
             last_read: Instant::now(),
             snapshot: None,
@@ -51,8 +51,8 @@ impl State {
             discarded: Vec::new(),
             history: History::default(),
             paging: VecDeque::new(),
-            watchers: Watchers::default(),
-            floors: Floors::default(),
+            watchers: WatcherIndex::default(),
+            barriers: WriteBarriers::default(),
             expired: ResourceVersion::default(),
             restore: None,
             last_tick: Instant::now(),
@@ -60,34 +60,37 @@ impl State {
         }
     }
 
-    pub(super) fn set_health(&mut self, health: Health) {
-        if let Health::Live(heartbeat) = &self.health {
+    pub(super) fn set_sync_state(&mut self, sync_state: SyncState) {
+        if let SyncState::Live(heartbeat) = &self.sync_state {
             self.last_live = heartbeat.last();
         }
-        if matches!(&health, Health::Failed(problem) if problem.is_final()) {
+        if matches!(&sync_state, SyncState::Failed(sync_error) if sync_error.is_permanent()) {
             self.clear();
         }
-        self.health = health;
+        self.sync_state = sync_state;
     }
 
     pub(super) fn last_heard(&self) -> Instant {
-        match &self.health {
-            Health::Live(heartbeat) => heartbeat.last().min(self.last_tick),
+        match &self.sync_state {
+            SyncState::Live(heartbeat) => heartbeat.last().min(self.last_tick),
             _ => self.last_live,
         }
     }
 
     /// The snapshot if it may be served, with its age if that takes a warning.
     pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
-        let snapshot = match (&self.health, &self.snapshot) {
-            (Health::Failed(Problem::TooLarge), _) => return Err(Miss::Memory),
-            (Health::Failed(Problem::Forbidden(_)), None) => return Err(Miss::NotCached),
-            (Health::Failed(problem), _) if problem.is_final() => return Err(Miss::NotCached),
-            (Health::Syncing, _) | (_, None) => return Err(Miss::Syncing),
+        let snapshot = match (&self.sync_state, &self.snapshot) {
+            (SyncState::Failed(SyncError::TooLarge), _) => return Err(Miss::Memory),
+            (SyncState::Failed(SyncError::Forbidden(_)), None) => return Err(Miss::NotCached),
+            (SyncState::Failed(sync_error), _) if sync_error.is_permanent() => {
+                return Err(Miss::NotCached);
+            }
+            (SyncState::Syncing, _) | (_, None) => return Err(Miss::Syncing),
             (_, Some(snapshot)) => snapshot,
         };
         let silence = self.last_heard().elapsed();
-        if !matches!(self.health, Health::Failed(_)) && silence <= self.policy.max_staleness {
+        if !matches!(self.sync_state, SyncState::Failed(_)) && silence <= self.limits.max_staleness
+        {
             Ok((snapshot, None))
         } else if self.may_serve_stale(strict, silence) {
             Ok((snapshot, Some(silence)))
@@ -100,28 +103,29 @@ impl State {
     pub(super) fn holds_watches(&self, strict: bool) -> bool {
         let silence = self.last_heard().elapsed();
         self.snapshot.is_some()
-            && (silence <= self.policy.max_staleness || self.may_serve_stale(strict, silence))
+            && (silence <= self.limits.max_staleness || self.may_serve_stale(strict, silence))
     }
 
     fn may_serve_stale(&self, strict: bool, silence: Duration) -> bool {
-        let refused = matches!(&self.health, Health::Failed(problem) if !problem.is_outage());
-        !strict && !refused && silence < self.policy.serve_stale
+        let refused =
+            matches!(&self.sync_state, SyncState::Failed(sync_error) if !sync_error.is_outage());
+        !strict && !refused && silence < self.limits.serve_stale
     }
 
-    pub(super) fn advance_floors(&mut self, deleted: Option<&str>) {
-        if let (Health::Live(_), Some(snapshot)) = (&self.health, &self.snapshot) {
-            self.floors.advance(snapshot.version, deleted);
+    pub(super) fn advance_barriers(&mut self, deleted: Option<&str>) {
+        if let (SyncState::Live(_), Some(snapshot)) = (&self.sync_state, &self.snapshot) {
+            self.barriers.advance(snapshot.version, deleted);
         }
     }
 
     /// Adds a change of the snapshot to history. Returns the watchers to wake.
-    pub(super) fn record(&mut self, change: Change) -> Vec<Arc<Interest>> {
+    pub(super) fn record(&mut self, change: Change) -> Vec<Arc<WatchFilter>> {
         let Some(snapshot) = &mut self.snapshot else {
             return Vec::new();
         };
         let marked = self
             .watchers
-            .mark(snapshot.schema(), &change, snapshot.sequence);
+            .mark(snapshot.type_info(), &change, snapshot.sequence);
         snapshot.sequence += 1;
         self.history.push(change.into());
         self.trim();
@@ -129,14 +133,14 @@ impl State {
     }
 
     /// Replaces an object that upstream has not changed.
-    pub(super) fn reissue(&mut self, object: Arc<Object>) {
+    pub(super) fn record_synthetic(&mut self, object: Arc<Object>) {
         if let Some(snapshot) = &mut self.snapshot {
             let change = Change::new(
                 snapshot.version,
                 snapshot.insert(object.clone()),
                 Some(object),
             );
-            self.record(change.reissued())
+            self.record(change.synthetic())
                 .iter()
                 .for_each(|it| it.wake.notify_one());
         }
@@ -146,7 +150,7 @@ impl State {
         if self
             .snapshot
             .as_ref()
-            .is_some_and(|it| it.continues(snapshot.schema()))
+            .is_some_and(|it| it.continues(snapshot.type_info()))
         {
             self.paging
                 .retain(|(held, _)| held.version != snapshot.version);
@@ -158,12 +162,12 @@ impl State {
 
     pub(super) fn trim(&mut self) {
         let size = self.snapshot.as_ref().map_or(0, Snapshot::size);
-        self.trim_to(self.policy.history_budget(size));
+        self.trim_to(self.limits.history_budget(size));
     }
 
     /// A snapshot goes with the first change after it, so it keeps no object that history doesn't.
     pub(super) fn trim_to(&mut self, budget: usize) {
-        let age = self.policy.history;
+        let age = self.limits.history;
         let current = self.snapshot.as_ref().map(Snapshot::version);
         self.history.trim(age, budget, current.unwrap_or_default());
         let first = self.history.first();

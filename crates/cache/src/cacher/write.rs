@@ -1,7 +1,7 @@
 //! The way in for the feed, which is a cache's only writer.
 
-use super::{Cache, Health, floors::Ticket, restore::Restore, state::State};
-use crate::{Change, Object, Snapshot, TypeInfo, problem::Problem};
+use super::{Cacher, SyncState, barriers::BarrierSeq, restore::Restore, state::State};
+use crate::{Change, Object, Snapshot, TypeInfo, sync_error::SyncError};
 use informerd_wire::ResourceVersion;
 use std::sync::Arc;
 
@@ -14,18 +14,18 @@ pub(crate) enum Edit {
     Delete(Object),
 }
 
-impl Cache {
-    pub(crate) fn set_health(&self, health: Health) {
+impl Cacher {
+    pub(crate) fn set_sync_state(&self, sync_state: SyncState) {
         self.update(|state| {
-            state.set_health(health);
-            state.advance_floors(None);
+            state.set_sync_state(sync_state);
+            state.advance_barriers(None);
         });
     }
 
     /// Drops every object and ends every watch, since nothing will keep them current.
-    pub(crate) fn abandon(&self, problem: Problem) {
+    pub(crate) fn abandon(&self, sync_error: SyncError) {
         self.update(|state| {
-            state.set_health(Health::Failed(problem));
+            state.set_sync_state(SyncState::Failed(sync_error));
             state.clear();
         });
     }
@@ -36,27 +36,27 @@ impl Cache {
     }
 
     /// Begins a list beside the current objects. Upstream must be asked for it after this.
-    pub(crate) fn begin_list(&self, schema: Arc<TypeInfo>) -> Ticket {
+    pub(crate) fn begin_list(&self, type_info: Arc<TypeInfo>) -> BarrierSeq {
         self.update(|state| {
-            let abandoned = state.incoming.replace(Snapshot::new(schema));
+            let abandoned = state.incoming.replace(Snapshot::new(type_info));
             state.discarded.push(Box::new(abandoned));
             // The list ends every watch, and can use the memory.
             state.trim_to(MIN_HISTORY);
-            state.floors.now()
+            state.barriers.now()
         })
     }
 
     /// Returns how many objects the list has so far.
-    pub(crate) fn add_to_list(&self, edit: Edit) -> Result<usize, Problem> {
+    pub(crate) fn add_to_list(&self, edit: Edit) -> Result<usize, SyncError> {
         let mut state = self.state.lock();
         let State {
             incoming, snapshot, ..
         } = &mut *state;
-        let incoming = incoming.as_mut().ok_or(Problem::TooLarge)?;
+        let incoming = incoming.as_mut().ok_or(SyncError::TooLarge)?;
         let added = match edit {
             Edit::Put(object) => {
                 // An unchanged object is shared, so a relist takes memory only for what changed.
-                let object = self.filtered(incoming.schema(), object.into());
+                let object = self.filtered(incoming.type_info(), object.into());
                 let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
                 let held = held.filter(|held| **held == object);
                 incoming.insert(held.unwrap_or(&object).clone());
@@ -69,7 +69,7 @@ impl Cache {
         };
         let count = incoming.len();
         drop(state);
-        self.pack(None, added);
+        self.compress(None, added);
         self.check_memory().map(|()| count)
     }
 
@@ -81,21 +81,21 @@ impl Cache {
     /// Swaps the list in whole.
     pub(crate) fn finish_list(
         &self,
-        began: Ticket,
+        began: BarrierSeq,
         version: ResourceVersion,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), SyncError> {
         self.update(|state| {
-            let mut listed = state.incoming.take().ok_or(Problem::TooLarge)?;
-            (listed.version, listed.unchanged_since) = (version, version);
+            let mut incoming = state.incoming.take().ok_or(SyncError::TooLarge)?;
+            (incoming.version, incoming.unchanged_since) = (version, version);
             if state.expired >= version {
                 state.expired = ResourceVersion::default();
             }
-            state.replace(Some(listed));
+            state.replace(Some(incoming));
             state.restore.iter_mut().for_each(|it| it.reached(version));
-            state.floors.relisted(began);
+            state.barriers.relisted(began);
             state.lists += 1;
             state.last_live = tokio::time::Instant::now();
-            state.health = Health::Resuming;
+            state.sync_state = SyncState::Resuming;
             Ok(())
         })
     }
@@ -105,9 +105,9 @@ impl Cache {
         &self,
         version: ResourceVersion,
         edit: Option<Edit>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), SyncError> {
         let (marked, before, after) = self.update(|state| {
-            let snapshot = state.snapshot.as_mut().ok_or(Problem::TooLarge)?;
+            let snapshot = state.snapshot.as_mut().ok_or(SyncError::TooLarge)?;
             if version <= snapshot.version {
                 return Ok(Default::default());
             }
@@ -116,10 +116,10 @@ impl Cache {
             let (before, after) = match edit {
                 Some(Edit::Put(object)) => {
                     let object = match snapshot.by_key(object.key()) {
-                        Some(before) => object.succeeding(before),
+                        Some(before) => object.share_with_previous(before),
                         None => object,
                     };
-                    let object = self.filtered(snapshot.schema(), object.into());
+                    let object = self.filtered(snapshot.type_info(), object.into());
                     (snapshot.insert(object.clone()), Some(object))
                 }
                 Some(Edit::Delete(object)) => (snapshot.remove(object.key()), None),
@@ -131,24 +131,22 @@ impl Cache {
                 marked = state.record(Change::new(version, before.clone(), after.clone()));
             }
             let deleted = before.as_deref().filter(|_| after.is_none());
-            state.advance_floors(deleted.map(Object::uid));
-            Ok::<_, Problem>((marked, before, after))
+            state.advance_barriers(deleted.map(Object::uid));
+            Ok::<_, SyncError>((marked, before, after))
         })?;
-        marked
-            .iter()
-            .for_each(|interest| interest.wake.notify_one());
-        self.pack(before, after);
+        marked.iter().for_each(|filter| filter.wake.notify_one());
+        self.compress(before, after);
         self.check_memory()
     }
 
     /// An object that only history holds is seldom read, so it is compressed in any case.
-    fn pack(&self, replaced: Option<Arc<Object>>, new: Option<Arc<Object>>) {
-        let object = if self.shared.policy.compact {
+    fn compress(&self, replaced: Option<Arc<Object>>, new: Option<Arc<Object>>) {
+        let object = if self.context.limits.compact {
             new
         } else {
             replaced
         };
-        object.iter().for_each(|it| self.packer.pack(it));
+        object.iter().for_each(|it| self.compressor.compress(it));
     }
 
     /// Does what depends on the time alone.
@@ -157,18 +155,18 @@ impl Cache {
         state.last_tick = tokio::time::Instant::now();
         state.restore.take_if(|it| it.is_over());
         state.trim();
-        state.advance_floors(None);
+        state.advance_barriers(None);
         if !state.holds_watches(true) {
             state.watchers.wake_all();
         }
     }
 
-    fn check_memory(&self) -> Result<(), Problem> {
-        self.shared
+    fn check_memory(&self) -> Result<(), SyncError> {
+        self.context
             .memory
             .make_room(self)
             .then_some(())
-            .ok_or(Problem::TooLarge)
+            .ok_or(SyncError::TooLarge)
     }
 
     /// Stops it for good, and returns the last version that it could have answered with.
@@ -176,7 +174,7 @@ impl Cache {
         self.stopped.cancel();
         self.update(|state| {
             let version = state.snapshot.as_ref().map(Snapshot::version);
-            state.set_health(Health::Failed(Problem::Absent));
+            state.set_sync_state(SyncState::Failed(SyncError::Absent));
             version.unwrap_or_default()
         })
     }
@@ -185,14 +183,14 @@ impl Cache {
     pub(crate) fn evict(&self) {
         self.update(|state| {
             if state.snapshot.is_some() || state.incoming.is_some() {
-                state.set_health(Health::Failed(Problem::TooLarge));
+                state.set_sync_state(SyncState::Failed(SyncError::TooLarge));
                 self.evicted.notify_waiters();
             }
         });
     }
 
     /// Frees some memory that the cache can do without. Returns false if there is none.
-    pub(crate) fn shed(&self) -> bool {
+    pub(crate) fn shrink(&self) -> bool {
         self.update(|state| {
             if state.incoming.is_some() && state.snapshot.is_some() {
                 state.replace(None);

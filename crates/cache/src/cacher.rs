@@ -1,30 +1,32 @@
+mod barriers;
 mod filter;
-mod floors;
-mod health;
-mod proof;
 mod read;
-mod report;
 mod restore;
+mod revision;
 mod state;
-mod subscription;
-mod watchers;
+mod status;
+mod sync_state;
+mod watcher;
+mod watcher_index;
 mod write;
 
+pub(crate) use self::{
+    barriers::{ClearedBy, WriteBarrier},
+    read::SYNC_TIMEOUT,
+    sync_state::SyncState,
+    write::Edit,
+};
 pub use self::{
     filter::Filter,
     read::{Miss, ReadOptions, ReadResult, WaitPolicy},
-    report::CacheStatus,
-    subscription::{CacheWatcher, Resumed, WatchUpdate},
-};
-pub(crate) use self::{
-    floors::{Floor, Until},
-    health::Health,
-    read::SYNC_TIMEOUT,
-    write::Edit,
+    status::CacheStatus,
+    watcher::{CacheWatcher, Resumed, WatchUpdate},
 };
 
-use self::{proof::Prover, state::State};
-use crate::{CacheLimits, ResourceOptions, memory::Memory, problem::Problem, store::Packer};
+use self::{revision::RevisionProbe, state::State};
+use crate::{
+    CacheLimits, ResourceOptions, memory::Memory, store::Compressor, sync_error::SyncError,
+};
 use informerd_upstream::Upstream;
 use informerd_wire::{Encoding, GroupVersionResource};
 use parking_lot::Mutex;
@@ -44,18 +46,18 @@ use tokio_util::sync::CancellationToken;
 ///   heard from upstream for [`CacheLimits::max_staleness`].
 /// - A [`CacheWatcher`] sees every change once, in order, or is told that it can't.
 /// - The feed and the other readers never wait for a slow reader.
-pub struct Cache {
+pub struct Cacher {
     pub(crate) id: CacheId,
     /// The operator asked for it, so it is kept however idle.
-    pub(crate) listed: bool,
-    pub(crate) tuning: Arc<ResourceOptions>,
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) configured: bool,
+    pub(crate) options: Arc<ResourceOptions>,
+    pub(crate) context: Arc<CacheContext>,
     pub(crate) upstream: Upstream,
     state: Mutex<State>,
     /// Wakes the readers that wait for the state to change.
     changed: Notify,
-    prover: Prover,
-    packer: Packer,
+    revision_probe: RevisionProbe,
+    compressor: Compressor,
     /// Asks the feed for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
     /// Tells the feed that the objects were dropped to free memory.
@@ -74,8 +76,8 @@ pub(crate) struct CacheId {
 }
 
 /// What all caches of one registry have in common.
-pub(crate) struct Shared {
-    pub(crate) policy: CacheLimits,
+pub(crate) struct CacheContext {
+    pub(crate) limits: CacheLimits,
     pub(crate) memory: Memory,
     /// Where feeds run.
     pub(crate) runtime: Handle,
@@ -83,11 +85,11 @@ pub(crate) struct Shared {
     pub(crate) inputs_changed: Notify,
 }
 
-impl Shared {
-    pub(crate) fn new(policy: CacheLimits, runtime: Handle) -> Arc<Self> {
+impl CacheContext {
+    pub(crate) fn new(limits: CacheLimits, runtime: Handle) -> Arc<Self> {
         Arc::new(Self {
-            memory: Memory::new(policy.memory_limit),
-            policy,
+            memory: Memory::new(limits.memory_limit),
+            limits,
             runtime,
             filter: watch::Sender::new(None),
             inputs_changed: Notify::new(),
@@ -95,36 +97,36 @@ impl Shared {
     }
 }
 
-impl Cache {
+impl Cacher {
     /// It stays empty until a feed runs for it.
     pub(crate) fn new(
         id: CacheId,
-        listed: bool,
-        tuning: Arc<ResourceOptions>,
-        shared: Arc<Shared>,
+        configured: bool,
+        options: Arc<ResourceOptions>,
+        context: Arc<CacheContext>,
         upstream: Upstream,
     ) -> Arc<Self> {
-        let cache = Arc::new(Self {
+        let cacher = Arc::new(Self {
             id,
-            listed,
-            tuning,
-            state: Mutex::new(State::new(shared.policy)),
-            shared,
+            configured,
+            options,
+            state: Mutex::new(State::new(context.limits)),
+            context,
             upstream,
             changed: Notify::new(),
-            prover: Prover::default(),
-            packer: Packer::default(),
+            revision_probe: RevisionProbe::default(),
+            compressor: Compressor::default(),
             reopen: Notify::new(),
             evicted: Notify::new(),
             stopped: CancellationToken::new(),
         });
-        cache.shared.memory.track(&cache);
-        cache
+        cacher.context.memory.register(&cacher);
+        cacher
     }
 
-    pub(crate) fn problem(&self) -> Option<Problem> {
-        match &self.state.lock().health {
-            Health::Failed(problem) => Some(problem.clone()),
+    pub(crate) fn sync_error(&self) -> Option<SyncError> {
+        match &self.state.lock().sync_state {
+            SyncState::Failed(sync_error) => Some(sync_error.clone()),
             _ => None,
         }
     }
@@ -154,15 +156,15 @@ impl Cache {
         drop(state);
         self.changed.notify_waiters();
         if self.id.input {
-            self.shared.inputs_changed.notify_one();
+            self.context.inputs_changed.notify_one();
         }
         result
     }
 
-    /// Looks at the state after each change, until `look` breaks or `patience` is over.
+    /// Looks at the state after each change, until `look` breaks or `limit` is over.
     async fn wait<T>(
         &self,
-        patience: Duration,
+        limit: Duration,
         mut look: impl FnMut(&mut State) -> ControlFlow<T, T>,
     ) -> T {
         let mut deadline = None;
@@ -172,7 +174,7 @@ impl Cache {
                 ControlFlow::Break(result) => return result,
                 ControlFlow::Continue(so_far) => so_far,
             };
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + patience);
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + limit);
             if Instant::now() >= deadline || timeout_at(deadline, changed).await.is_err() {
                 return so_far;
             }

@@ -1,5 +1,5 @@
-use super::{CacheConfig, ResourceConfig, spelling::Listed};
-use crate::{Miss, ResourceOptions, Role, cache::CacheId};
+use super::{CacheConfig, ResourceConfig, resource_arg::MatchedType};
+use crate::{Miss, ResourceOptions, Role, cacher::CacheId};
 use foldhash::HashMap;
 use informerd_upstream::{Error, discovery::ApiResource};
 use informerd_wire::{Encoding, GroupVersionResource};
@@ -8,12 +8,12 @@ use tokio::time::Instant;
 
 /// What discovery last said, and what the operator's list comes to by it.
 #[derive(Debug, Default)]
-pub(super) struct Catalog {
+pub(super) struct Discovery {
     /// `None` until discovery has been read.
     served: Option<HashMap<GroupVersionResource, ApiResource>>,
-    pub(super) plans: Vec<Plan>,
+    pub(super) resolved: Vec<ResolvedResource>,
     /// What is wrong with the operator's list, and what to do about it.
-    pub(super) complaints: Vec<String>,
+    pub(super) warnings: Vec<String>,
     /// Some of it may yet be installed.
     pub(super) awaits_types: bool,
     /// When the last attempt to read discovery began.
@@ -23,84 +23,88 @@ pub(super) struct Catalog {
 
 /// All that is wanted of one type, in any of its versions.
 #[derive(Debug)]
-pub(super) struct Plan {
+pub(super) struct ResolvedResource {
     /// The versions to keep warm.
-    pub(super) listed: Vec<Listed>,
+    pub(super) versions: Vec<MatchedType>,
     /// Empty for all.
     pub(super) namespaces: Vec<String>,
-    pub(super) tuning: Arc<ResourceOptions>,
+    pub(super) options: Arc<ResourceOptions>,
 }
 
-impl Catalog {
-    pub(super) fn new(served: Vec<ApiResource>, wanted: &CacheConfig, attempted: Instant) -> Self {
-        let mut catalog = Self {
+impl Discovery {
+    pub(super) fn new(served: Vec<ApiResource>, config: &CacheConfig, attempted: Instant) -> Self {
+        let mut discovery = Self {
             attempted: Some(attempted),
             ..Self::default()
         };
-        for want in &wanted.resources {
-            match want.spelling.resolve(&served) {
-                Ok(listed) => listed.into_iter().for_each(|it| catalog.add(want, it)),
-                Err(_) if want.optional => catalog.awaits_types = true,
-                Err(complaint) => {
-                    catalog.awaits_types = true;
-                    catalog.complaints.push(complaint);
+        for requested in &config.resources {
+            match requested.arg.resolve(&served) {
+                Ok(matched) => matched
+                    .into_iter()
+                    .for_each(|it| discovery.add(requested, it)),
+                Err(_) if requested.optional => discovery.awaits_types = true,
+                Err(warning) => {
+                    discovery.awaits_types = true;
+                    discovery.warnings.push(warning);
                 }
             }
         }
-        catalog.complaints.dedup();
-        catalog
-            .plans
-            .retain(|plan| plan.is_named() || !plan.resource().holds_secrets());
-        for plan in &mut catalog.plans {
-            plan.namespaces = wanted
-                .namespaces_of(&plan.namespaces, plan.tuning.role)
+        discovery.warnings.dedup();
+        discovery
+            .resolved
+            .retain(|resolved| resolved.is_named() || !resolved.resource().holds_secrets());
+        for resolved in &mut discovery.resolved {
+            resolved.namespaces = config
+                .namespaces_of(&resolved.namespaces, resolved.options.role)
                 .to_vec();
         }
-        catalog.served = Some(
+        discovery.served = Some(
             served
                 .into_iter()
                 .map(|it| (it.resource.clone(), it))
                 .collect(),
         );
-        catalog
+        discovery
     }
 
-    fn add(&mut self, want: &ResourceConfig, mut listed: Listed) {
-        listed.named &= want.names_it;
-        let (resource, is_input) = (&listed.api.resource, want.tuning.role == Role::Input);
-        let Some(plan) = self
-            .plans
+    fn add(&mut self, requested: &ResourceConfig, mut matched: MatchedType) {
+        matched.named &= requested.is_named;
+        let (resource, is_input) = (&matched.api.resource, requested.options.role == Role::Input);
+        let Some(resolved) = self
+            .resolved
             .iter_mut()
             .find(|it| it.is_for(resource, is_input))
         else {
-            return self.plans.push(Plan {
-                listed: vec![listed],
-                namespaces: want.namespaces.clone(),
-                tuning: want.tuning.clone().into(),
+            return self.resolved.push(ResolvedResource {
+                versions: vec![matched],
+                namespaces: requested.namespaces.clone(),
+                options: requested.options.clone().into(),
             });
         };
-        let (tuning, more) = (Arc::make_mut(&mut plan.tuning), &want.tuning);
-        if !more.narrowing.is_none() || !want.namespaces.is_empty() {
-            if tuning.narrowing.is_none() && plan.namespaces.is_empty() {
-                (tuning.narrowing, plan.namespaces) =
-                    (more.narrowing.clone(), want.namespaces.clone());
-            } else if (&tuning.narrowing, &plan.namespaces) != (&more.narrowing, &want.namespaces) {
+        let (options, more) = (Arc::make_mut(&mut resolved.options), &requested.options);
+        if !more.selectors.is_none() || !requested.namespaces.is_empty() {
+            if options.selectors.is_none() && resolved.namespaces.is_empty() {
+                (options.selectors, resolved.namespaces) =
+                    (more.selectors.clone(), requested.namespaces.clone());
+            } else if (&options.selectors, &resolved.namespaces)
+                != (&more.selectors, &requested.namespaces)
+            {
                 let name = resource.qualified();
-                self.complaints.push(format!(
+                self.warnings.push(format!(
                     "{name} is narrowed twice, and only the first counts"
                 ));
             }
         }
-        tuning.drop_managed_fields |= more.drop_managed_fields;
+        options.drop_managed_fields |= more.drop_managed_fields;
         if more.role == Role::Filtered {
-            tuning.role = Role::Filtered;
+            options.role = Role::Filtered;
         }
         for index in &more.indexes {
-            if tuning.indexes.iter().all(|it| it.name != index.name) {
-                tuning.indexes.push(index.clone());
+            if options.indexes.iter().all(|it| it.name != index.name) {
+                options.indexes.push(index.clone());
             }
         }
-        plan.listed.push(listed);
+        resolved.versions.push(matched);
     }
 
     pub(super) fn is_loaded(&self) -> bool {
@@ -117,22 +121,22 @@ impl Catalog {
     }
 
     pub(super) fn is_named(&self, resource: &GroupVersionResource) -> bool {
-        self.plans
+        self.resolved
             .iter()
             .any(|it| it.is_named() && it.resource().shares_storage(resource))
     }
 
     /// That of the caches which clients read.
-    pub(super) fn plan(&self, resource: &GroupVersionResource) -> Option<&Plan> {
-        self.plans.iter().find(|it| it.is_for(resource, false))
+    pub(super) fn resolved(&self, resource: &GroupVersionResource) -> Option<&ResolvedResource> {
+        self.resolved.iter().find(|it| it.is_for(resource, false))
     }
 
     /// The version of a type that is wanted as an input.
     pub(super) fn input(&self, resource: &GroupVersionResource) -> Option<&GroupVersionResource> {
-        self.plans
+        self.resolved
             .iter()
             .find(|it| it.is_for(resource, true))
-            .map(Plan::resource)
+            .map(ResolvedResource::resource)
     }
 
     /// Decides whether a read may start a cache of `resource`, and says whether it is namespaced.
@@ -143,19 +147,22 @@ impl Catalog {
         on_demand: bool,
     ) -> Result<bool, Miss> {
         let served = self.served.as_ref().ok_or(Miss::Syncing)?;
-        let mut versions = self.plan(resource).into_iter().flat_map(|it| &it.listed);
-        let listed = versions.any(|it| !it.pinned || it.api.resource == *resource);
+        let mut versions = self
+            .resolved(resource)
+            .into_iter()
+            .flat_map(|it| &it.versions);
+        let is_configured = versions.any(|it| !it.pinned || it.api.resource == *resource);
         let api = served
             .get(resource)
-            .filter(|api| api.watchable && (listed || on_demand));
+            .filter(|api| api.watchable && (is_configured || on_demand));
         api.map(|api| api.namespaced).ok_or(Miss::NotCached)
     }
 }
 
-impl Plan {
+impl ResolvedResource {
     /// The caches to keep warm.
-    pub(super) fn caches(&self) -> impl Iterator<Item = CacheId> {
-        self.listed.iter().flat_map(|Listed { api, .. }| {
+    pub(super) fn cache_ids(&self) -> impl Iterator<Item = CacheId> {
+        self.versions.iter().flat_map(|MatchedType { api, .. }| {
             let mut namespaces: Vec<_> = self.namespaces.iter().cloned().map(Some).collect();
             if namespaces.is_empty() || !api.namespaced {
                 namespaces = vec![None];
@@ -164,21 +171,21 @@ impl Plan {
                 resource: api.resource.clone(),
                 namespace,
                 encoding: Encoding::Json,
-                input: self.tuning.role == Role::Input,
+                input: self.options.role == Role::Input,
             })
         })
     }
 
     fn resource(&self) -> &GroupVersionResource {
-        &self.listed[0].api.resource
+        &self.versions[0].api.resource
     }
 
     fn is_for(&self, resource: &GroupVersionResource, as_input: bool) -> bool {
         self.resource().is(&resource.group, &resource.plural)
-            && (self.tuning.role == Role::Input) == as_input
+            && (self.options.role == Role::Input) == as_input
     }
 
     fn is_named(&self) -> bool {
-        self.listed.iter().any(|it| it.named)
+        self.versions.iter().any(|it| it.named)
     }
 }

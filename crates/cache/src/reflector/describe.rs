@@ -1,7 +1,7 @@
 //! Learns a type's [`TypeInfo`] from upstream's own answers, so that no kind needs code of its own.
 
 use super::{pacing::retry_throttled, probe};
-use crate::{Cache, Index, Role, TypeInfo, problem::Problem};
+use crate::{Cacher, Index, Role, TypeInfo, sync_error::SyncError};
 use http::header;
 use informerd_upstream::{Error, Fetched, discovery};
 use informerd_wire::{
@@ -16,42 +16,42 @@ use std::sync::{Arc, OnceLock};
 const JSON: &str = Encoding::Json.media_type();
 
 #[derive(Clone)]
-pub(super) struct Description {
-    pub(super) schema: Arc<TypeInfo>,
+pub(super) struct DiscoveredType {
+    pub(super) type_info: Arc<TypeInfo>,
     /// The uid and generation of its CRD, if it has one that informerd may read.
     definition: Option<(String, i64)>,
 }
 
-pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
-    let (resource, role) = (&cache.id.resource, cache.tuning.role);
-    let served = || discovery::served(&cache.upstream, &resource.group, &resource.version);
+pub(super) async fn describe(cacher: &Cacher) -> Result<DiscoveredType, SyncError> {
+    let (resource, role) = (&cacher.id.resource, cacher.options.role);
+    let served = || discovery::served(&cacher.upstream, &resource.group, &resource.version);
     let served = retry_throttled(served).await?;
     let api = served
         .into_iter()
         .find(|it| it.resource == *resource && it.watchable);
     let api = api
-        .filter(|it| it.namespaced || cache.id.namespace.is_none())
-        .ok_or(Problem::Absent)?;
+        .filter(|it| it.namespaced || cacher.id.namespace.is_none())
+        .ok_or(SyncError::Absent)?;
 
     // Read first, so that an edit in between shows as another generation later.
     let crd = match resource.group.contains('.') {
-        true => retry_throttled(|| definition(cache, JSON)).await?,
+        true => retry_throttled(|| definition(cacher, JSON)).await?,
         false => None,
     };
-    let empty = match empty_list(cache, api.namespaced, "", JSON).await {
-        Err(Error::Status(status)) if status.code == 400 && !cache.tuning.narrowing.is_none() => {
-            return Err(Problem::Selector(status));
+    let empty = match empty_list(cacher, api.namespaced, "", JSON).await {
+        Err(Error::Status(status)) if status.code == 400 && !cacher.options.selectors.is_none() => {
+            return Err(SyncError::Selector(status));
         }
         empty => empty?,
     };
     let list = json(&empty)?;
     let origin = match list.members().first() {
-        Some((key, _)) if key != "kind" && cache.id.encoding == Encoding::Protobuf => {
-            return Err(Problem::NoProtobuf);
+        Some((key, _)) if key != "kind" && cacher.id.encoding == Encoding::Protobuf => {
+            return Err(SyncError::NoProtobuf);
         }
         Some((key, _)) if key != "kind" => TypeOrigin::Custom,
         _ if resource.in_reserved_group() || role == Role::Embedded => TypeOrigin::BuiltIn,
-        _ => return Err(Problem::Aggregated),
+        _ => return Err(SyncError::Aggregated),
     };
     let crd = crd
         .as_ref()
@@ -77,27 +77,27 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
         None if origin == TypeOrigin::BuiltIn => selectable::built_in(resource),
         None => Vec::new(),
     };
-    let in_json = cache.id.encoding == Encoding::Json;
+    let in_json = cacher.id.encoding == Encoding::Json;
     let table = match role {
         Role::Served if in_json => {
-            layout(cache, api.namespaced, origin, version.as_deref()).await?
+            layout(cacher, api.namespaced, origin, version.as_deref()).await?
         }
         _ => None,
     };
     let indexes = match role {
         Role::Served | Role::Filtered if in_json => {
-            [&[Index::owner()], &cache.tuning.indexes[..]].concat()
+            [&[Index::owner()], &cacher.options.indexes[..]].concat()
         }
         _ => Vec::new(),
     };
-    let schema = TypeInfo {
+    let type_info = TypeInfo {
         resource: resource.clone(),
         api_version: resource.api_version(),
         kind: api.kind,
         list_kind,
         omits_empty_items,
         namespaced: api.namespaced,
-        encoding: cache.id.encoding,
+        encoding: cacher.id.encoding,
         origin,
         warnings: empty
             .headers
@@ -106,30 +106,30 @@ pub(super) async fn describe(cache: &Cache) -> Result<Description, Problem> {
             .cloned()
             .collect(),
         table,
-        tuning: cache.tuning.clone(),
+        options: cacher.options.clone(),
         indexes,
-        fields: accepted(cache, api.namespaced, fields).await?,
+        fields: accepted(cacher, api.namespaced, fields).await?,
         bookmark: OnceLock::new(),
         end_bookmark: OnceLock::new(),
     };
-    Ok(Description {
-        schema: Arc::new(schema),
+    Ok(DiscoveredType {
+        type_info: Arc::new(type_info),
         definition,
     })
 }
 
-impl Description {
+impl DiscoveredType {
     /// Whether the type has a CRD that informerd may not read.
     pub(super) fn has_unreadable_crd(&self) -> bool {
-        self.schema.origin == TypeOrigin::Custom && self.definition.is_none()
+        self.type_info.origin == TypeOrigin::Custom && self.definition.is_none()
     }
 
     /// False if its CRD is known to have changed.
-    pub(super) async fn still_holds(&self, cache: &Cache) -> Result<bool, Error> {
+    pub(super) async fn still_holds(&self, cacher: &Cacher) -> Result<bool, Error> {
         if self.definition.is_none() {
             return Ok(true);
         }
-        let crd = definition(cache, partial::ACCEPT).await?;
+        let crd = definition(cacher, partial::ACCEPT).await?;
         Ok(crd
             .as_ref()
             .map(json)
@@ -141,19 +141,19 @@ impl Description {
 }
 
 async fn empty_list(
-    cache: &Cache,
+    cacher: &Cacher,
     namespaced: bool,
     terms: &str,
     accept: &str,
 ) -> Result<Fetched, Error> {
-    retry_throttled(|| probe::empty_list(cache, namespaced, terms, accept)).await
+    retry_throttled(|| probe::empty_list(cacher, namespaced, terms, accept)).await
 }
 
-async fn definition(cache: &Cache, accept: &str) -> Result<Option<Fetched>, Error> {
-    let name = cache.id.resource.qualified();
+async fn definition(cacher: &Cacher, accept: &str) -> Result<Option<Fetched>, Error> {
+    let name = cacher.id.resource.qualified();
     let all = GroupVersionResource::new(CRDS.0, "v1", CRDS.1).collection_path(None);
     let path = format!("{all}/{name}");
-    match cache.upstream.fetch(&path, accept).await {
+    match cacher.upstream.fetch(&path, accept).await {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
         result => result.map(Some),
     }
@@ -175,28 +175,28 @@ fn custom_fields(version: &Node<'_>) -> Vec<Field> {
 
 /// Those of `fields` that this apiserver knows.
 async fn accepted(
-    cache: &Cache,
+    cacher: &Cacher,
     namespaced: bool,
     fields: Vec<Field>,
 ) -> Result<Vec<Field>, Error> {
-    if fields.is_empty() || accepts(cache, namespaced, &fields).await? {
+    if fields.is_empty() || accepts(cacher, namespaced, &fields).await? {
         return Ok(fields);
     }
     let mut known = Vec::new();
     for field in fields {
-        if accepts(cache, namespaced, std::slice::from_ref(&field)).await? {
+        if accepts(cacher, namespaced, std::slice::from_ref(&field)).await? {
             known.push(field);
         }
     }
     Ok(known)
 }
 
-async fn accepts(cache: &Cache, namespaced: bool, fields: &[Field]) -> Result<bool, Error> {
+async fn accepts(cacher: &Cacher, namespaced: bool, fields: &[Field]) -> Result<bool, Error> {
     let terms: String = fields
         .iter()
         .flat_map(|field| [",", &field.name, "!="])
         .collect();
-    match empty_list(cache, namespaced, &terms, JSON).await {
+    match empty_list(cacher, namespaced, &terms, JSON).await {
         Err(error) if error.code() == Some(400) => Ok(false),
         result => result.map(|_| true),
     }
@@ -204,17 +204,17 @@ async fn accepts(cache: &Cache, namespaced: bool, fields: &[Field]) -> Result<bo
 
 /// `version` is the JSON of the CRD's entry for this version.
 async fn layout(
-    cache: &Cache,
+    cacher: &Cacher,
     namespaced: bool,
     origin: TypeOrigin,
     version: Option<&str>,
 ) -> Result<Option<Layout>, Error> {
-    let empty = match empty_list(cache, namespaced, "", table::ACCEPT).await {
+    let empty = match empty_list(cacher, namespaced, "", table::ACCEPT).await {
         Err(error) if error.code() == Some(406) => return Ok(None),
         result => result?,
     };
     Ok(Layout::new(&json(&empty)?, |columns| match origin {
-        TypeOrigin::BuiltIn => AgeColumns::built_in(&cache.id.resource, columns),
+        TypeOrigin::BuiltIn => AgeColumns::built_in(&cacher.id.resource, columns),
         TypeOrigin::Custom => AgeColumns::custom(&Node::new(version?), columns),
     }))
 }

@@ -8,21 +8,21 @@ use std::{
     sync::{Arc, Weak},
 };
 use zstd::{
-    bulk::Compressor,
+    bulk,
     zstd_safe::{DCtx, DDict},
 };
 
 /// Fewer bytes than this would not pay for a dictionary, and stay as they are.
 const SAMPLE_SIZE: usize = 1 << 20;
 /// A larger object is lent to responses as it is. Unpacked, each stalled client would hold a copy.
-const LARGEST: usize = 60 << 10;
+const MAX_OBJECT_SIZE: usize = 60 << 10;
 const DICTIONARY_SIZE: usize = 32 << 10;
 const LEVEL: i32 = 3;
 
 pub(super) struct Dictionary(DDict<'static>);
 
 #[derive(Default)]
-pub(crate) struct Packer(Mutex<State>);
+pub(crate) struct Compressor(Mutex<State>);
 
 enum State {
     Untrained {
@@ -30,20 +30,20 @@ enum State {
         size: usize,
     },
     Trained {
-        compressor: Compressor<'static>,
+        compressor: bulk::Compressor<'static>,
         dictionary: Arc<Dictionary>,
     },
 }
 
-impl Packer {
+impl Compressor {
     /// Compresses `object`, now or once there is a dictionary.
-    pub(crate) fn pack(&self, object: &Arc<Object>) {
-        if object.payload().len() > LARGEST {
+    pub(crate) fn compress(&self, object: &Arc<Object>) {
+        if object.payload().len() > MAX_OBJECT_SIZE {
             return;
         }
         let state = &mut *self.0.lock();
         let State::Untrained { waiting, size } = state else {
-            return state.pack(object);
+            return state.compress(object);
         };
         waiting.push(Arc::downgrade(object));
         *size += object.payload().len();
@@ -55,7 +55,7 @@ impl Packer {
         *size = samples.iter().map(|it| it.payload().len()).sum();
         if *size >= SAMPLE_SIZE / 2 {
             *state = State::trained_on(&samples);
-            samples.iter().for_each(|it| state.pack(it));
+            samples.iter().for_each(|it| state.compress(it));
             tracing::debug!(objects = samples.len(), "trained a dictionary");
         }
     }
@@ -69,35 +69,35 @@ impl State {
         // If they are too few to train on, they are large, and compress well without a dictionary.
         let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
         Self::Trained {
-            compressor: Compressor::with_dictionary(LEVEL, &trained)
+            compressor: bulk::Compressor::with_dictionary(LEVEL, &trained)
                 .expect("zstd made the dictionary"),
             dictionary: Arc::new(Dictionary(DDict::create(&trained))),
         }
     }
 
-    fn pack(&mut self, object: &Object) {
+    fn compress(&mut self, object: &Object) {
         if let Self::Trained {
             compressor,
             dictionary,
         } = self
             && let Some(plain) = object.payload().plain()
-            && let Ok(packed) = compressor.compress(&plain)
-            && packed.len() < plain.len()
+            && let Ok(compressed) = compressor.compress(&plain)
+            && compressed.len() < plain.len()
         {
-            object.set_packed(&packed, dictionary.clone());
+            object.set_compressed(&compressed, dictionary.clone());
         }
     }
 }
 
 impl Dictionary {
-    pub(super) fn unpack(&self, packed: &[u8], length: usize) -> Vec<u8> {
+    pub(super) fn decompress(&self, compressed: &[u8], length: usize) -> Vec<u8> {
         thread_local! {
             static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
         }
         let mut plain = Vec::with_capacity(length);
-        let unpacked =
-            CONTEXT.with_borrow_mut(|it| it.decompress_using_ddict(&mut plain, packed, &self.0));
-        unpacked.expect("it was packed with this dictionary");
+        let decompressed = CONTEXT
+            .with_borrow_mut(|it| it.decompress_using_ddict(&mut plain, compressed, &self.0));
+        decompressed.expect("it was packed with this dictionary");
         plain
     }
 }

@@ -4,7 +4,7 @@ use crate::Object;
 use std::{iter, ops::Range, sync::Arc};
 
 /// A write copies the nodes on its path that a snapshot shares.
-const WIDEST: usize = if cfg!(test) { 3 } else { 64 };
+const MAX_NODE_WIDTH: usize = if cfg!(test) { 3 } else { 64 };
 
 /// Passing over objects pays only where fewer than one in this many is wanted.
 pub(super) const SPARSE: usize = if cfg!(test) { 2 } else { 64 };
@@ -12,7 +12,7 @@ pub(super) const SPARSE: usize = if cfg!(test) { 2 } else { 64 };
 /// A B-tree that counts its objects, so that each has a rank. Unlike in a map, an object takes only
 /// a pointer, and most objects are in ten of these sets. A node goes when it is empty, not before.
 #[derive(Clone, Debug)]
-pub(super) struct Sorted {
+pub(super) struct RankedSet {
     len: usize,
     node: Arc<Node>,
 }
@@ -27,7 +27,7 @@ enum Node {
 #[derive(Clone, Debug)]
 struct Child {
     bound: Arc<str>,
-    set: Sorted,
+    set: RankedSet,
 }
 
 /// The keys from one on, and up to another.
@@ -37,7 +37,7 @@ pub(super) struct Keys<'a> {
     pub(super) below: Option<&'a str>,
 }
 
-impl Sorted {
+impl RankedSet {
     pub(super) fn len(&self) -> usize {
         self.len
     }
@@ -186,7 +186,7 @@ impl Node {
     }
 }
 
-impl From<Node> for Sorted {
+impl From<Node> for RankedSet {
     fn from(node: Node) -> Self {
         Self {
             len: node.len(),
@@ -195,7 +195,7 @@ impl From<Node> for Sorted {
     }
 }
 
-impl Default for Sorted {
+impl Default for RankedSet {
     fn default() -> Self {
         Node::Leaf(Vec::new()).into()
     }
@@ -227,7 +227,7 @@ fn put<T>(items: &mut Vec<T>, at: usize, item: T) {
 }
 
 fn halve<T>(items: &mut Vec<T>) -> Option<Vec<T>> {
-    let upper = (items.len() > WIDEST).then(|| items.split_off(items.len() / 2))?;
+    let upper = (items.len() > MAX_NODE_WIDTH).then(|| items.split_off(items.len() / 2))?;
     items.shrink_to_fit();
     Some(upper)
 }

@@ -9,15 +9,15 @@ use std::{
 
 /// `NAMESPACE/NAME`, or the bare name.
 pub(super) type Key = Arc<str>;
-pub(super) type Objects<K> = BTreeMap<Key, Held<K>>;
+pub(super) type Objects<K> = BTreeMap<Key, Entry<K>>;
 type Keys<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 
-pub(super) struct Held<K> {
+pub(super) struct Entry<K> {
     pub(super) raw: Arc<Object>,
     pub(super) typed: Arc<K>,
 }
 
-pub(super) struct Mirror<K> {
+pub(super) struct Indexer<K> {
     pub(super) objects: Objects<K>,
     pub(super) indexes: HashMap<String, Index<K>>,
     queues: Vec<Weak<Queue<K>>>,
@@ -29,7 +29,7 @@ pub(super) struct Index<K> {
     entries: BTreeSet<(String, Key)>,
 }
 
-impl<K> Default for Mirror<K> {
+impl<K> Default for Indexer<K> {
     fn default() -> Self {
         Self {
             objects: Objects::new(),
@@ -40,16 +40,16 @@ impl<K> Default for Mirror<K> {
     }
 }
 
-impl<K> Mirror<K> {
+impl<K> Indexer<K> {
     /// What is held of `object`, if that is the same. A relist then decodes only what changed.
-    pub(super) fn unchanged(&self, object: &Arc<Object>) -> Option<Held<K>> {
-        let held = self
+    pub(super) fn unchanged(&self, object: &Arc<Object>) -> Option<Entry<K>> {
+        let entry = self
             .objects
             .get(object.key())
             .filter(|it| it.raw == *object)?;
-        Some(Held {
+        Some(Entry {
             raw: object.clone(),
-            typed: held.typed.clone(),
+            typed: entry.typed.clone(),
         })
     }
 
@@ -59,16 +59,16 @@ impl<K> Mirror<K> {
         for key in gone.cloned().collect::<Vec<_>>() {
             self.change(key, None, Event::Tombstone);
         }
-        for (key, held) in listed {
-            self.apply(key, Some(held));
+        for (key, entry) in listed {
+            self.apply(key, Some(entry));
         }
     }
 
-    pub(super) fn apply(&mut self, key: Key, after: Option<Held<K>>) {
+    pub(super) fn apply(&mut self, key: Key, after: Option<Entry<K>>) {
         self.change(key, after, Event::Deleted);
     }
 
-    fn change(&mut self, key: Key, after: Option<Held<K>>, removal: fn(Arc<K>) -> Event<K>) {
+    fn change(&mut self, key: Key, after: Option<Entry<K>>, removal: fn(Arc<K>) -> Event<K>) {
         let new = after.as_ref().map(|it| it.typed.clone());
         let old = self.objects.get(&key).map(|it| it.typed.clone());
         if let Some(event) = Event::between(old.clone(), new.clone(), removal) {
@@ -78,12 +78,12 @@ impl<K> Mirror<K> {
                 (index, values.map(Option::unwrap_or_default))
             }));
             for (index, [from, to]) in moves {
-                index.refile(&key, from, to);
+                index.reindex(&key, from, to);
             }
-            self.tell(&key, &event);
+            self.notify(&key, &event);
         }
         match after {
-            Some(held) => self.objects.insert(key, held),
+            Some(entry) => self.objects.insert(key, entry),
             None => self.objects.remove(&key),
         };
     }
@@ -91,11 +91,11 @@ impl<K> Mirror<K> {
     /// Only the first call counts.
     pub(super) fn announce_sync(&mut self) {
         if !std::mem::replace(&mut self.synced, true) {
-            self.tell(&Key::default(), &Event::Synced);
+            self.notify(&Key::default(), &Event::Synced);
         }
     }
 
-    fn tell(&mut self, key: &Key, event: &Event<K>) {
+    fn notify(&mut self, key: &Key, event: &Event<K>) {
         self.queues.retain(|queue| {
             let queue = queue.upgrade();
             queue.inspect(|it| it.push(key, event.clone())).is_some()
@@ -113,28 +113,28 @@ impl<K> Mirror<K> {
     }
 
     pub(super) fn repeat(&self, queue: &Queue<K>, event: fn(Arc<K>) -> Event<K>) {
-        for (key, held) in &self.objects {
-            queue.push(key, event(held.typed.clone()));
+        for (key, entry) in &self.objects {
+            queue.push(key, event(entry.typed.clone()));
         }
     }
 
     pub(super) fn add_index(&mut self, name: &str, keys: Keys<K>) {
         let entries = BTreeSet::new();
         let mut index = Index { keys, entries };
-        for (key, held) in &self.objects {
-            index.refile(key, Vec::new(), (index.keys)(&held.typed));
+        for (key, entry) in &self.objects {
+            index.reindex(key, Vec::new(), (index.keys)(&entry.typed));
         }
         self.indexes.insert(name.to_owned(), index);
     }
 }
 
 impl<K> Index<K> {
-    pub(super) fn filed_under(&self, value: &str) -> impl Iterator<Item = &Key> {
+    pub(super) fn keys_with(&self, value: &str) -> impl Iterator<Item = &Key> {
         let entries = self.entries.range((value.to_owned(), Key::default())..);
-        entries.map_while(move |(filed, key)| (filed == value).then_some(key))
+        entries.map_while(move |(indexed, key)| (indexed == value).then_some(key))
     }
 
-    fn refile(&mut self, key: &Key, from: Vec<String>, to: Vec<String>) {
+    fn reindex(&mut self, key: &Key, from: Vec<String>, to: Vec<String>) {
         for value in from {
             self.entries.remove(&(value, key.clone()));
         }
