@@ -9,7 +9,7 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
-use informerd_cache::{Preflight, Registry};
+use informerd_cacher::{Preflight, Registry};
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;
 use k8s_openapi::api::authorization::v1::{

@@ -3,7 +3,7 @@
 use crate::runtime;
 use anyhow::Result;
 use clap::Args;
-use informerd_cache::CacheLimits;
+use informerd_cacher::CacheLimits;
 use informerd_upstream::{Source, Upstream};
 use std::path::PathBuf;
 

@@ -2,7 +2,7 @@
 
 use crate::resources::Entry;
 use clap::ValueEnum;
-use informerd_cache::ResourceConfig;
+use informerd_cacher::ResourceConfig;
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]

@@ -1,7 +1,8 @@
 //! The types to cache, as flags, the configuration file and presets write them.
 
 use crate::values::Namespace;
-use informerd_cache::{Index, ListSelectors, ResourceArg, ResourceConfig, ResourceOptions};
+use informerd_cacher::{ResourceArg, ResourceConfig, ResourceOptions};
+use informerd_store::{Index, ListSelectors};
 use serde::{
     Deserialize, Deserializer,
     de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},

@@ -1,7 +1,7 @@
 //! The rights that a configuration takes.
 
 use crate::config::{Auth, Config};
-use informerd_cache::{CacheConfig, Preflight, ResourceOptions, Role};
+use informerd_cacher::{CacheConfig, Preflight, ResourceOptions, Role};
 use informerd_server::CREDENTIAL_ID;
 use informerd_wire::{CRDS, DEFINING, GroupVersionResource};
 use std::{collections::BTreeSet, fmt};

@@ -8,7 +8,7 @@ use crate::{
     wiring::{policy, settings, tls, wanted},
 };
 use anyhow::{Context, Result};
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_server::{Address, Listener, Proxy, Tls};
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;

@@ -2,7 +2,7 @@
 
 use crate::config::{Auth, Config};
 use anyhow::{Context, Result};
-use informerd_cache::{CacheConfig, CacheLimits};
+use informerd_cacher::{CacheConfig, CacheLimits};
 use informerd_server::{Address, CallerAuth, Certificate, Settings, Tls};
 use std::time::Duration;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};

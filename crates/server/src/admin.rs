@@ -16,7 +16,7 @@ use axum::{
     routing::get,
 };
 use http::{HeaderValue, Request, StatusCode, header};
-use informerd_cache::Readiness;
+use informerd_cacher::Readiness;
 use informerd_wire::Encoding;
 use std::sync::Arc;
 use tower::ServiceExt;

@@ -14,7 +14,7 @@ use crate::{
     outcome::{Bypass, mark_stale},
 };
 use http::{HeaderValue, header};
-use informerd_cache::{
+use informerd_cacher::{
     Cacher, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, WaitPolicy,
 };
 use informerd_wire::{

@@ -31,7 +31,7 @@ use self::{
     upstream_check::UpstreamCheck,
 };
 use crate::{call::Call, refusal::Refusal, settings::CallerAuth};
-use informerd_cache::{ListPermission, Registry};
+use informerd_cacher::{ListPermission, Registry};
 use informerd_upstream::Upstream;
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};

@@ -10,7 +10,7 @@ use crate::{
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_upstream as upstream;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};

@@ -2,7 +2,7 @@
 
 use crate::{Proxy, call::Call, outcome::Bypass, refusal::Refusal};
 use http::StatusCode;
-use informerd_cache::Miss;
+use informerd_cacher::Miss;
 use informerd_wire::{
     fields::{self, FieldSelector},
     path::ResourcePath,

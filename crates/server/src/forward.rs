@@ -17,7 +17,7 @@ use crate::{
 };
 use axum::body::Body;
 use http::{StatusCode, header};
-use informerd_cache::PendingWrite;
+use informerd_cacher::PendingWrite;
 use informerd_upstream as upstream;
 use informerd_wire::{Document, options::Read};
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use crate::Response;
 use http::{HeaderName, HeaderValue, header};
-use informerd_cache::Miss;
+use informerd_cacher::Miss;
 use informerd_wire::options::Unsupported;
 use std::time::Duration;
 

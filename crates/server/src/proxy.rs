@@ -14,7 +14,7 @@ use crate::{
 use axum::body::Body;
 use futures_util::future::BoxFuture;
 use http::{Method, Request, header};
-use informerd_cache::{Miss, Readiness, Registry};
+use informerd_cacher::{Miss, Readiness, Registry};
 use informerd_topology::Topology;
 use informerd_upstream as upstream;
 use informerd_upstream::Upstream;

@@ -4,7 +4,7 @@ use crate::{
     adapter::{Key, Mode},
     names::{HOSTNAME, NODE_POOL, SERVICE_NAME, TOPOLOGY_KEYS},
 };
-use informerd_cache::{Object, Snapshot, TypeInfo};
+use informerd_store::{Object, Snapshot, TypeInfo};
 use informerd_wire::json::Node;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -6,10 +6,11 @@ use crate::{
     rules::{Inputs, Rules, annotation, service_of},
 };
 use futures_util::future::{BoxFuture, try_join_all};
-use informerd_cache::{
-    Cacher, Filter, KeyFilter, ListPermission, ListSelectors, Miss, Object, ReadOptions, Registry,
-    ResourceConfig, ResourceOptions, Role, TypeInfo, WaitPolicy,
+use informerd_cacher::{
+    Cacher, Filter, KeyFilter, ListPermission, Miss, ReadOptions, Registry, ResourceArg,
+    ResourceConfig, ResourceOptions, Role, WaitPolicy,
 };
+use informerd_store::{ListSelectors, Object, TypeInfo};
 use informerd_upstream::Error;
 use informerd_wire::{GroupVersionResource, ResourceVersion, options::VersionMatch};
 use parking_lot::Mutex;
@@ -54,7 +55,7 @@ pub fn wants(node: &str) -> Vec<ResourceConfig> {
         optional: (group, plural) == POOLS,
         ..ResourceConfig::from(
             format!("{plural}.{group}")
-                .parse::<informerd_cache::ResourceArg>()
+                .parse::<ResourceArg>()
                 .expect("it is a type"),
         )
     };

@@ -1,10 +1,11 @@
 use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, indexer::Indexer};
-use crate::{CacheLimits, ListSelectors, cacher};
 use futures_util::{
     FutureExt, StreamExt,
     future::{self, BoxFuture},
     stream::FuturesUnordered,
 };
+use informerd_cacher::{CacheContext, CacheLimits};
+use informerd_store::ListSelectors;
 use informerd_upstream::Upstream;
 use informerd_wire::{GroupVersionResource, path::is_dns_label};
 use parking_lot::{Mutex, RwLock};
@@ -24,7 +25,7 @@ pub struct Factory(Arc<Inner>);
 
 struct Inner {
     upstream: Upstream,
-    context: Arc<cacher::CacheContext>,
+    context: Arc<CacheContext>,
     options: Options,
     informers: Mutex<HashMap<(TypeId, GroupVersionResource), Entry>>,
     stopped: CancellationToken,
@@ -98,7 +99,7 @@ impl Factory {
         };
         Self(Arc::new(Inner {
             upstream,
-            context: cacher::CacheContext::new(limits, Handle::current()),
+            context: CacheContext::new(limits, Handle::current()),
             options,
             informers: Mutex::default(),
             stopped: CancellationToken::new(),

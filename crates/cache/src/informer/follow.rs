@@ -4,11 +4,10 @@ use super::{
     Kind, Phase, Shared,
     indexer::{Entry, Objects},
 };
-use crate::{
-    Cacher, ListSelectors, Object, Query, ResourceOptions, Role, Snapshot, TypeInfo, WatchUpdate,
-    cacher::{self, CacheId},
-    reflector,
+use informerd_cacher::{
+    CacheContext, CacheId, Cacher, ResourceOptions, Role, WatchUpdate, start_cacher,
 };
+use informerd_store::{ListSelectors, Object, Query, Snapshot, TypeInfo};
 use informerd_task::Backoff;
 use informerd_upstream::{Upstream, discovery};
 use informerd_wire::{Encoding, GroupVersionResource};
@@ -17,7 +16,7 @@ use tokio::task::{JoinError, spawn_blocking};
 
 pub(super) struct Source {
     pub(super) upstream: Upstream,
-    pub(super) context: Arc<cacher::CacheContext>,
+    pub(super) context: Arc<CacheContext>,
     pub(super) namespace: Option<String>,
     pub(super) selectors: ListSelectors,
 }
@@ -38,15 +37,15 @@ impl Source {
                 encoding: Encoding::Json,
                 input: false,
             };
-            let cacher = Cacher::new(
+            let cacher = start_cacher(
+                upstream.clone(),
                 id,
                 true,
                 options.clone(),
                 self.context.clone(),
-                upstream.clone(),
             );
-            let _running = cacher.stopped.clone().drop_guard();
-            reflector::spawn(cacher.clone());
+            let _running = cacher.stop_on_drop();
+
             while let Some(snapshot) = cacher.live().await {
                 follow(&cacher, snapshot, &informer).await;
             }

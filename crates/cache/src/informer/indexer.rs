@@ -1,7 +1,7 @@
 //! An informer's typed objects, their indexes, and who is told of changes. All change together.
 
 use super::{Event, events::Queue};
-use crate::Object;
+use informerd_store::Object;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, Weak},

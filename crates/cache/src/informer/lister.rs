@@ -1,5 +1,5 @@
 use super::{Informer, Kind};
-use crate::store::key;
+use informerd_store::key;
 use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},

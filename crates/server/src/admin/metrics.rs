@@ -1,7 +1,7 @@
 //! `/informerd/metrics`. What is not counted as it happens is gathered at each scrape.
 
 use crate::{Proxy, outcome::Outcome};
-use informerd_cache::CacheStatus;
+use informerd_cacher::CacheStatus;
 use informerd_wire::Encoding;
 use prometheus::{
     Gauge, GaugeVec, IntCounterVec, Registry, Result, TextEncoder, core::Collector, opts,

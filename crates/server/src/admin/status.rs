@@ -5,7 +5,7 @@ use crate::{
     outcome::{Bypass, Outcome},
     traffic::{INTERVAL, Interval, Subject, Tally},
 };
-use informerd_cache::{CacheStatus, Miss};
+use informerd_cacher::{CacheStatus, Miss};
 use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, sync::atomic::Ordering::Relaxed};
 

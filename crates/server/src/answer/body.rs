@@ -7,7 +7,7 @@ use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
-use informerd_cache::Revoked;
+use informerd_cacher::Revoked;
 use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};

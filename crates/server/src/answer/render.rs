@@ -2,7 +2,8 @@
 
 use super::chunk::{self, CHUNK};
 use bytes::Bytes;
-use informerd_cache::{Cacher, Object, PendingItems, Revoked, TypeInfo};
+use informerd_cacher::{Cacher, PendingItems, Revoked};
+use informerd_store::{Object, TypeInfo};
 use informerd_task::YieldBudget;
 use informerd_wire::{
     Encoding, TypeOrigin,

@@ -12,9 +12,8 @@ use futures_util::{
     future::{self, Either, poll_fn},
     stream,
 };
-use informerd_cache::{
-    CacheWatcher, Change, Object, PendingItems, Query, Resumed, Revoked, WatchUpdate,
-};
+use informerd_cacher::{CacheWatcher, Miss, PendingItems, Resumed, Revoked, WatchUpdate};
+use informerd_store::{Change, Object, Query};
 use informerd_task::{Seldom, YieldBudget};
 use informerd_wire::{
     ResourceVersion, Status,
@@ -82,9 +81,9 @@ pub(super) async fn events(
     if marked && !renderer.can_mark_end_of_list() {
         return Err(Bypass::MediaType);
     }
-    let query = Query::new(type_info, source.namespace, &watch.selectors)?;
+    let query = Query::new(type_info, source.namespace, &watch.selectors).map_err(Miss::from)?;
     let initial = match watch.start {
-        Start::State { .. } => Some(cache.track(snapshot.collect(&query, "", usize::MAX).await)),
+        Start::State { .. } => Some(cache.select(snapshot, &query).await),
         _ => None,
     };
     let (start, subscription) = match watch.start {

@@ -11,7 +11,7 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_upstream::{Error, Upstream};
 use moka::sync::Cache;
 use parking_lot::Mutex;

@@ -3,7 +3,7 @@
 use super::{Identity, review::ANONYMOUS};
 use crate::call::Call;
 use bytes::Bytes;
-use informerd_cache::ListPermission;
+use informerd_cacher::ListPermission;
 use informerd_wire::{Status, fields};
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 //! of their decisions.
 
 use super::question::Question;
-use informerd_cache::ListPermission;
+use informerd_cacher::ListPermission;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use tokio::time::Instant;

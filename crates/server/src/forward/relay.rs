@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_cache::Cacher;
+use informerd_cacher::Cacher;
 use informerd_upstream as upstream;
 use informerd_wire::{
     Encoding, ResourceVersion, Status,

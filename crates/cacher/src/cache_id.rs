@@ -1,0 +1,33 @@
+use informerd_wire::{Encoding, GroupVersionResource};
+use std::fmt;
+
+/// Which objects a cacher holds. A registry has at most one cacher for each id.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CacheId {
+    pub resource: GroupVersionResource,
+    /// `None` for all namespaces, and for a cluster-scoped type.
+    pub namespace: Option<String>,
+    pub encoding: Encoding,
+    /// Its role is [`Role::Input`](crate::Role::Input), so clients may have another of the type.
+    pub input: bool,
+}
+
+impl CacheId {
+    pub(crate) fn path(&self) -> String {
+        self.resource.collection_path(self.namespace.as_deref())
+    }
+}
+
+impl fmt::Display for CacheId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.resource.fmt(f)?;
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in {namespace}")?;
+        }
+        match self.encoding {
+            Encoding::Json if self.input => f.write_str(" (for the view)"),
+            Encoding::Json => Ok(()),
+            Encoding::Protobuf => f.write_str(" (protobuf)"),
+        }
+    }
+}

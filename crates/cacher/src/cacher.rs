@@ -1,0 +1,150 @@
+mod barriers;
+mod eviction;
+mod filter;
+mod read;
+mod restore;
+mod revision;
+mod state;
+mod status;
+mod sync_state;
+#[cfg(test)]
+mod tests;
+mod watcher;
+mod watcher_index;
+mod write;
+
+pub(crate) use self::{
+    barriers::{ClearedBy, WriteBarrier},
+    read::SYNC_TIMEOUT,
+    revision::{ObjectRevision, RevisionSource},
+    sync_state::SyncState,
+    write::Edit,
+};
+pub use self::{
+    filter::Filter,
+    read::{ReadOptions, ReadResult, WaitPolicy},
+    status::CacheStatus,
+    watcher::{CacheWatcher, Resumed, WatchUpdate},
+};
+
+use self::{revision::RevisionProbe, state::State};
+use crate::{CacheContext, CacheId, ResourceOptions, sync_error::SyncError};
+use informerd_store::Compressor;
+use parking_lot::Mutex;
+use std::{mem, ops::ControlFlow, sync::Arc, time::Duration};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// The objects of one resource type, in one encoding, kept current by a watch.
+///
+/// - Its answers never get older, short of an etcd restore.
+/// - They reflect every write that has been reported to it.
+/// - Otherwise they trail upstream by the watch's lag, and it stops answering once it has not
+///   heard from upstream for [`CacheLimits::max_staleness`].
+/// - A [`CacheWatcher`] sees every change once, in order, or is told that it can't.
+/// - The feed and the other readers never wait for a slow reader.
+pub struct Cacher {
+    pub(crate) id: CacheId,
+    /// The operator asked for it, so it is kept however idle.
+    pub(crate) configured: bool,
+    pub(crate) options: Arc<ResourceOptions>,
+    pub(crate) context: Arc<CacheContext>,
+    revisions: Arc<dyn RevisionSource>,
+    state: Mutex<State>,
+    /// Wakes the readers that wait for the state to change.
+    changed: Notify,
+    revision_probe: RevisionProbe,
+    compressor: Compressor,
+    /// Asks the feed for a new, short watch: the only way to get a bookmark soon.
+    pub(crate) reopen: Notify,
+    /// Tells the feed that the objects were dropped to free memory.
+    pub(crate) evicted: Notify,
+    pub(crate) stopped: CancellationToken,
+}
+
+impl Cacher {
+    /// It stays empty until a feed runs for it.
+    pub(crate) fn new(
+        id: CacheId,
+        configured: bool,
+        options: Arc<ResourceOptions>,
+        context: Arc<CacheContext>,
+        revisions: Arc<dyn RevisionSource>,
+    ) -> Arc<Self> {
+        let cacher = Arc::new(Self {
+            id,
+            configured,
+            options,
+            state: Mutex::new(State::new(context.limits)),
+            context,
+            revisions,
+            changed: Notify::new(),
+            revision_probe: RevisionProbe::default(),
+            compressor: Compressor::default(),
+            reopen: Notify::new(),
+            evicted: Notify::new(),
+            stopped: CancellationToken::new(),
+        });
+        cacher
+            .context
+            .memory
+            .register(Arc::<Self>::downgrade(&cacher));
+        cacher
+    }
+
+    /// Stops the reflector when the guard is dropped.
+    pub fn stop_on_drop(&self) -> DropGuard {
+        self.stopped.clone().drop_guard()
+    }
+
+    pub(crate) fn sync_error(&self) -> Option<SyncError> {
+        match &self.state.lock().sync_state {
+            SyncState::Failed(sync_error) => Some(sync_error.clone()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn has_synced(&self) -> bool {
+        self.state.lock().snapshot.is_some()
+    }
+
+    pub(crate) fn last_heard(&self) -> Option<Instant> {
+        let state = self.state.lock();
+        state.snapshot.is_some().then(|| state.last_heard())
+    }
+
+    /// Changes the state, and lets waiting readers look again.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let (result, _discarded) = (change(&mut state), mem::take(&mut state.discarded));
+        drop(state);
+        self.changed.notify_waiters();
+        if self.id.input {
+            self.context.inputs_changed.notify_one();
+        }
+        result
+    }
+
+    /// Looks at the state after each change, until `look` breaks or `limit` is over.
+    async fn wait<T>(
+        &self,
+        limit: Duration,
+        mut look: impl FnMut(&mut State) -> ControlFlow<T, T>,
+    ) -> T {
+        let mut deadline = None;
+        loop {
+            let changed = self.changed.notified();
+            let so_far = match look(&mut self.state.lock()) {
+                ControlFlow::Break(result) => return result,
+                ControlFlow::Continue(so_far) => so_far,
+            };
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + limit);
+            if Instant::now() >= deadline || timeout_at(deadline, changed).await.is_err() {
+                return so_far;
+            }
+        }
+    }
+}

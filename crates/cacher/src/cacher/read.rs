@@ -1,0 +1,215 @@
+//! The way in for readers: wait briefly for what they need, then get a snapshot or a reason why not.
+
+use super::{Cacher, SyncState, barriers::BarrierSeq, state::State};
+use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
+use informerd_store::{Object, PageQuery, Query, Scan, Snapshot};
+use informerd_task::yield_now;
+use informerd_wire::{
+    ResourceVersion,
+    list::ListMeta,
+    options::{List, VersionMatch},
+};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use tokio::time::{Instant, timeout};
+
+/// How long a read waits for a cache that is listing.
+pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long it waits for a probe.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long it waits for an event.
+const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
+/// Or, if it has to, for a bookmark.
+const BOOKMARK_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What a reader needs of the state that it is given.
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    pub key_filter: KeyFilter,
+    /// `None` for a watch that resumes, which starts from no state.
+    pub at: Option<VersionMatch>,
+    /// It must have every change that was committed before the read arrived.
+    pub strict: bool,
+    pub wait_policy: WaitPolicy,
+    /// A read starts a cache on demand only within this.
+    pub permission: ListPermission,
+}
+
+/// How much a read should rather wait than be forwarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitPolicy {
+    /// It costs upstream little, so it doesn't wait out a relist.
+    Short,
+    Usual,
+    /// Upstream can't answer in its place.
+    Long,
+}
+
+/// A state that meets a [`ReadOptions`].
+#[derive(Clone, Debug)]
+pub struct ReadResult {
+    pub snapshot: Snapshot,
+    /// For how long upstream has been unreachable, if it is.
+    pub stale: Option<Duration>,
+}
+
+impl Cacher {
+    pub async fn read(self: &Arc<Self>, options: &ReadOptions) -> Result<ReadResult, Miss> {
+        let mut arrival = None;
+        self.wait(SYNC_TIMEOUT, |state| {
+            state.last_read = Instant::now();
+            arrival.get_or_insert(state.barriers.now());
+            match state.sync_state {
+                SyncState::Syncing
+                    if options.wait_policy == WaitPolicy::Short && state.snapshot.is_some() =>
+                {
+                    ControlFlow::Break(Err(Miss::Syncing))
+                }
+                SyncState::Syncing => ControlFlow::Continue(Err(Miss::Syncing)),
+                _ => ControlFlow::Break(state.servable(options.strict).map(drop)),
+            }
+        })
+        .await?;
+        let revision = match options.at {
+            Some(VersionMatch::Latest | VersionMatch::Any | VersionMatch::Least(_))
+                if options.strict =>
+            {
+                let revision = timeout(PROBE_TIMEOUT, self.revision()).await;
+                revision.ok().flatten().ok_or(Miss::Unproven)?
+            }
+            _ => ResourceVersion::default(),
+        };
+        let look =
+            |state: &mut State| match state.read(options, arrival.unwrap_or_default(), revision) {
+                miss @ Err(Miss::PendingWrite | Miss::FutureVersion | Miss::Unproven) => {
+                    ControlFlow::Continue(miss)
+                }
+                result => ControlFlow::Break(result),
+            };
+        let miss = match self.wait(EVENT_TIMEOUT, look).await {
+            Ok(read) => return Ok(read),
+            Err(miss) => miss,
+        };
+        let patient = options.wait_policy == WaitPolicy::Long;
+        if miss == Miss::Unproven || (patient && miss == Miss::FutureVersion) {
+            self.request_bookmark();
+        }
+        match patient {
+            true => self.wait(BOOKMARK_TIMEOUT, look).await,
+            false => Err(miss),
+        }
+    }
+
+    /// Waits until it is watching. Returns `None` once its type is gone.
+    pub async fn live(&self) -> Option<Snapshot> {
+        loop {
+            let look = |state: &mut State| match (&state.sync_state, &state.snapshot) {
+                (SyncState::Live(_), Some(snapshot)) => {
+                    ControlFlow::Break(Some(Some(snapshot.clone())))
+                }
+                (SyncState::Failed(SyncError::Absent), _) => ControlFlow::Break(Some(None)),
+                _ => ControlFlow::Continue(None),
+            };
+            if let Some(outcome) = self.wait(Duration::from_secs(3600), look).await {
+                return outcome;
+            }
+        }
+    }
+
+    /// Waits until the cache is watching, or has failed in a way that doesn't pass at once.
+    pub(crate) async fn first_sync(&self) -> Result<(), SyncError> {
+        const OUTAGE_TIMEOUT: Duration = Duration::from_secs(5);
+        let look = |waits_out_outage| {
+            move |state: &mut State| match &state.sync_state {
+                SyncState::Live(_) => ControlFlow::Break(Some(Ok(()))),
+                SyncState::Failed(sync_error) if waits_out_outage && sync_error.is_outage() => {
+                    ControlFlow::Continue(Some(Err(sync_error.clone())))
+                }
+                SyncState::Failed(sync_error) => ControlFlow::Break(Some(Err(sync_error.clone()))),
+                SyncState::Syncing | SyncState::Resuming => ControlFlow::Continue(None),
+            }
+        };
+        loop {
+            self.wait(Duration::from_secs(3600), look(false)).await;
+            if let Some(outcome) = self.wait(OUTAGE_TIMEOUT, look(true)).await {
+                return outcome;
+            }
+        }
+    }
+
+    /// One page of `snapshot`, which is kept for the next if there is one.
+    pub async fn list(
+        &self,
+        snapshot: &Snapshot,
+        namespace: Option<&str>,
+        list: &List,
+    ) -> Result<(Vec<Arc<Object>>, ListMeta), Miss> {
+        let page = PageQuery::new(snapshot, namespace, list)?;
+        let objects = finish(page.scan()).await;
+        let meta = page.meta(&objects)?;
+        if !meta.token.is_empty() {
+            self.state.lock().hold_for_paging(snapshot);
+        }
+        Ok((objects, meta))
+    }
+
+    /// Every match of `query` in `snapshot`, for a watch that begins with the current state.
+    pub async fn select(&self, snapshot: &Snapshot, query: &Query) -> PendingItems {
+        self.track(finish(Scan::new(snapshot, query, "", usize::MAX)).await)
+    }
+
+    /// Holds `objects` for a response that may be slow to take them.
+    pub fn track(&self, objects: Vec<Arc<Object>>) -> PendingItems {
+        self.context.memory.track(self.configured, objects)
+    }
+
+    /// The objects as they are, however stale.
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        self.state.lock().snapshot.clone()
+    }
+}
+
+/// Runs a scan to its end, and lets the thread's other tasks run between its steps.
+async fn finish(mut scan: Scan<'_>) -> Vec<Arc<Object>> {
+    loop {
+        match scan.step() {
+            ControlFlow::Break(found) => return found,
+            ControlFlow::Continue(rest) => scan = rest,
+        }
+        yield_now().await;
+    }
+}
+
+impl State {
+    fn read(
+        &self,
+        options: &ReadOptions,
+        arrival: BarrierSeq,
+        revision: ResourceVersion,
+    ) -> Result<ReadResult, Miss> {
+        let (current, stale) = self.servable(options.strict)?;
+        let snapshot = match options.at {
+            Some(VersionMatch::Least(version) | VersionMatch::Exactly(version))
+                if current.version < version =>
+            {
+                return Err(Miss::FutureVersion);
+            }
+            Some(VersionMatch::Exactly(version)) => {
+                let held = self.paging.iter().rev().map(|(snapshot, _)| snapshot);
+                let mut candidates = [current].into_iter().chain(held);
+                candidates
+                    .find_map(|it| it.at(version))
+                    .ok_or(Miss::PastVersion)?
+            }
+            Some(_) if current.version < revision => return Err(Miss::Unproven),
+            Some(_)
+                if self
+                    .barriers
+                    .blocks_read(arrival, &options.key_filter, current.version) =>
+            {
+                return Err(Miss::PendingWrite);
+            }
+            _ => current.clone(),
+        };
+        Ok(ReadResult { snapshot, stale })
+    }
+}

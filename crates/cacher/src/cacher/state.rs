@@ -1,0 +1,203 @@
+use super::{
+    SyncState,
+    barriers::WriteBarriers,
+    restore::Restore,
+    watcher_index::{WatchFilter, WatcherIndex},
+};
+use crate::{CacheLimits, Miss, sync_error::SyncError};
+use informerd_store::{Change, History, Object, Snapshot};
+use informerd_wire::ResourceVersion;
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// What is left of history in a relist or under memory pressure. It rides out a burst of changes.
+pub(super) const MIN_HISTORY: usize = 1 << 20;
+
+/// Each holds its own copy of the tree's nodes that changed since.
+const MAX_PAGING_SNAPSHOTS: usize = 1024;
+
+/// All of a cache that changes. Its lock is held for a few tree operations and a look at the
+/// watchers that a change may concern. Only a new filter scans under it.
+pub(super) struct State {
+    limits: CacheLimits,
+    pub(super) sync_state: SyncState,
+    /// While the cache isn't live, when it last was.
+    pub(super) last_live: Instant,
+    pub(super) last_read: Instant,
+    pub(super) snapshot: Option<Snapshot>,
+    /// A list in progress, which no reader sees.
+    pub(super) incoming: Option<Snapshot>,
+    /// Freeing a store or a history takes long, so that waits until the lock is free.
+    pub(super) discarded: Vec<Box<dyn Send>>,
+    pub(super) history: History,
+    /// The snapshots for which a token was given out, and when.
+    pub(super) paging: VecDeque<(Snapshot, Instant)>,
+    pub(super) watchers: WatcherIndex,
+    pub(super) barriers: WriteBarriers,
+    /// Upstream has refused to watch from this version, and so from any before it.
+    pub(super) expired: ResourceVersion,
+    pub(super) restore: Option<Restore>,
+    /// When the feed's task last ran. Pings go on while its thread is blocked.
+    pub(super) last_tick: Instant,
+    /// How many have been swapped in.
+    pub(super) lists: u64,
+}
+
+impl State {
+    pub(super) fn new(limits: CacheLimits) -> Self {
+        Self {
+            limits,
+            sync_state: SyncState::Syncing,
+            last_live: Instant::now(),
+            last_read: Instant::now(),
+            snapshot: None,
+            incoming: None,
+            discarded: Vec::new(),
+            history: History::default(),
+            paging: VecDeque::new(),
+            watchers: WatcherIndex::default(),
+            barriers: WriteBarriers::default(),
+            expired: ResourceVersion::default(),
+            restore: None,
+            last_tick: Instant::now(),
+            lists: 0,
+        }
+    }
+
+    pub(super) fn set_sync_state(&mut self, sync_state: SyncState) {
+        if let SyncState::Live(liveness) = &self.sync_state {
+            self.last_live = liveness.last_heard();
+        }
+        if matches!(&sync_state, SyncState::Failed(sync_error) if sync_error.is_permanent()) {
+            self.clear();
+        }
+        self.sync_state = sync_state;
+    }
+
+    pub(super) fn last_heard(&self) -> Instant {
+        match &self.sync_state {
+            SyncState::Live(liveness) => liveness.last_heard().min(self.last_tick),
+            _ => self.last_live,
+        }
+    }
+
+    /// The snapshot if it may be served, with its age if that takes a warning.
+    pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
+        let snapshot = match (&self.sync_state, &self.snapshot) {
+            (SyncState::Failed(SyncError::TooLarge), _) => return Err(Miss::Memory),
+            (SyncState::Failed(SyncError::Forbidden(_)), None) => return Err(Miss::NotCached),
+            (SyncState::Failed(sync_error), _) if sync_error.is_permanent() => {
+                return Err(Miss::NotCached);
+            }
+            (SyncState::Syncing, _) | (_, None) => return Err(Miss::Syncing),
+            (_, Some(snapshot)) => snapshot,
+        };
+        let silence = self.last_heard().elapsed();
+        if !matches!(self.sync_state, SyncState::Failed(_)) && silence <= self.limits.max_staleness
+        {
+            Ok((snapshot, None))
+        } else if self.may_serve_stale(strict, silence) {
+            Ok((snapshot, Some(silence)))
+        } else {
+            Err(Miss::Stale)
+        }
+    }
+
+    /// Whether a watch may stay open. It outlasts a failure, which mostly passes in a moment.
+    pub(super) fn holds_watches(&self, strict: bool) -> bool {
+        let silence = self.last_heard().elapsed();
+        self.snapshot.is_some()
+            && (silence <= self.limits.max_staleness || self.may_serve_stale(strict, silence))
+    }
+
+    fn may_serve_stale(&self, strict: bool, silence: Duration) -> bool {
+        let refused =
+            matches!(&self.sync_state, SyncState::Failed(sync_error) if !sync_error.is_outage());
+        !strict && !refused && silence < self.limits.serve_stale
+    }
+
+    pub(super) fn advance_barriers(&mut self, deleted: Option<&str>) {
+        if let (SyncState::Live(_), Some(snapshot)) = (&self.sync_state, &self.snapshot) {
+            self.barriers.advance(snapshot.version, deleted);
+        }
+    }
+
+    /// Adds a change of the snapshot to history. Returns the watchers to wake.
+    pub(super) fn record(&mut self, change: Change) -> Vec<Arc<WatchFilter>> {
+        let Some(snapshot) = &mut self.snapshot else {
+            return Vec::new();
+        };
+        let marked = self
+            .watchers
+            .mark(snapshot.type_info(), &change, snapshot.sequence);
+        snapshot.sequence += 1;
+        self.history.push(change.into());
+        self.trim();
+        marked
+    }
+
+    /// Replaces an object that upstream has not changed.
+    pub(super) fn record_synthetic(&mut self, object: Arc<Object>) {
+        if let Some(snapshot) = &mut self.snapshot {
+            let change = Change::new(
+                snapshot.version,
+                snapshot.insert(object.clone()),
+                Some(object),
+                Instant::now().into_std(),
+            );
+            self.record(change.synthetic())
+                .iter()
+                .for_each(|it| it.wake.notify_one());
+        }
+    }
+
+    pub(super) fn hold_for_paging(&mut self, snapshot: &Snapshot) {
+        if self
+            .snapshot
+            .as_ref()
+            .is_some_and(|it| it.continues(snapshot.type_info()))
+        {
+            self.paging
+                .retain(|(held, _)| held.version != snapshot.version);
+            self.paging.push_back((snapshot.clone(), Instant::now()));
+            self.paging
+                .drain(..self.paging.len().saturating_sub(MAX_PAGING_SNAPSHOTS));
+        }
+    }
+
+    pub(super) fn trim(&mut self) {
+        let size = self.snapshot.as_ref().map_or(0, Snapshot::size);
+        self.trim_to(self.limits.history_budget(size));
+    }
+
+    /// A snapshot goes with the first change after it, so it keeps no object that history doesn't.
+    pub(super) fn trim_to(&mut self, budget: usize) {
+        let age = self.limits.history;
+        let current = self.snapshot.as_ref().map(Snapshot::version);
+        self.history.trim(
+            Instant::now().into_std(),
+            age,
+            budget,
+            current.unwrap_or_default(),
+        );
+        let first = self.history.first();
+        self.paging
+            .retain(|(held, since)| held.sequence >= first && since.elapsed() <= age);
+    }
+
+    /// Drops every object, and with them the watchers' place.
+    pub(super) fn clear(&mut self) {
+        self.discarded.push(Box::new(self.incoming.take()));
+        self.replace(None);
+    }
+
+    pub(super) fn replace(&mut self, snapshot: Option<Snapshot>) {
+        let history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default());
+        self.discarded.push(Box::new((
+            mem::replace(&mut self.history, history),
+            mem::take(&mut self.paging),
+            mem::replace(&mut self.snapshot, snapshot),
+        )));
+        self.watchers.wake_all();
+    }
+}

@@ -1,0 +1,13 @@
+use crate::{Liveness, sync_error::SyncError};
+use std::sync::Arc;
+
+/// What a cache's feed is doing.
+pub(crate) enum SyncState {
+    /// Listing, for the first time or because the watch could not go on.
+    Syncing,
+    /// Watching, on this connection.
+    Live(Arc<dyn Liveness>),
+    /// Between two watches, and no attempt at the next has failed.
+    Resuming,
+    Failed(SyncError),
+}

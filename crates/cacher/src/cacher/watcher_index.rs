@@ -1,0 +1,114 @@
+//! The open watches of one cache, indexed so that a change costs only those that it concerns.
+
+use foldhash::{HashMap, HashSet};
+use informerd_store::{Change, IndexHash, Query, TypeInfo};
+use std::sync::Arc;
+use tokio::sync::Notify;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct WatcherId(u64);
+
+pub(super) struct WatchFilter {
+    pub(super) query: Query,
+    /// The one that `query` is bound to.
+    pub(super) type_info: Arc<TypeInfo>,
+    pub(super) wake: Notify,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cursor {
+    /// Nothing since has concerned it, however long it has slept.
+    Head,
+    /// The sequence of the next change to look at.
+    Behind(u64),
+}
+
+struct Watcher {
+    filter: Arc<WatchFilter>,
+    cursor: Cursor,
+}
+
+#[derive(Default)]
+pub(super) struct WatcherIndex {
+    all: HashMap<WatcherId, Watcher>,
+    by_hash: HashMap<IndexHash, HashSet<WatcherId>>,
+    next: WatcherId,
+}
+
+impl WatcherIndex {
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(super) fn add(&mut self, filter: Arc<WatchFilter>, cursor: Cursor) -> WatcherId {
+        self.next.0 += 1;
+        for hash in filter.query.watched_hashes() {
+            self.by_hash.entry(hash).or_default().insert(self.next);
+        }
+        self.all.insert(self.next, Watcher { filter, cursor });
+        self.next
+    }
+
+    pub(super) fn remove(&mut self, id: WatcherId) {
+        let Some(watcher) = self.all.remove(&id) else {
+            return;
+        };
+        for hash in watcher.filter.query.watched_hashes() {
+            if let Some(ids) = self.by_hash.get_mut(&hash)
+                && ids.remove(&id)
+                && ids.is_empty()
+            {
+                self.by_hash.remove(&hash);
+            }
+        }
+    }
+
+    /// A subscription is a watcher until it is dropped.
+    pub(super) fn cursor(&mut self, id: WatcherId) -> &mut Cursor {
+        &mut self.all.get_mut(&id).expect("it is subscribed").cursor
+    }
+
+    /// Marks the watchers that `change` concerns, and returns those to wake once the lock is free.
+    pub(super) fn mark(
+        &mut self,
+        type_info: &Arc<TypeInfo>,
+        change: &Change,
+        sequence: u64,
+    ) -> Vec<Arc<WatchFilter>> {
+        if self.all.is_empty() {
+            return Vec::new();
+        }
+        let mut hashes: Vec<_> = change
+            .objects()
+            .flat_map(|it| IndexHash::all(type_info, it))
+            .collect();
+        hashes.sort_unstable();
+        hashes.dedup();
+        let mut marked = Vec::new();
+        for id in hashes
+            .iter()
+            .filter_map(|hash| self.by_hash.get(hash))
+            .flatten()
+        {
+            if let Some(Watcher {
+                filter,
+                cursor: cursor @ Cursor::Head,
+            }) = self.all.get_mut(id)
+                && Arc::ptr_eq(&filter.type_info, type_info)
+                && change.objects().any(|object| filter.query.matches(object))
+            {
+                *cursor = Cursor::Behind(sequence);
+                marked.push(filter.clone());
+            }
+        }
+        marked
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.all.values().for_each(|it| it.filter.wake.notify_one());
+    }
+}

@@ -1,0 +1,190 @@
+//! The way in for the feed, which is a cache's only writer.
+
+use super::{
+    Cacher, SyncState,
+    barriers::BarrierSeq,
+    restore::Restore,
+    state::{MIN_HISTORY, State},
+};
+use crate::sync_error::SyncError;
+use informerd_store::{Change, Object, Snapshot, TypeInfo};
+use informerd_wire::ResourceVersion;
+use std::sync::Arc;
+use tokio::time::Instant;
+
+/// What an event does to the store.
+pub(crate) enum Edit {
+    Put(Object),
+    Delete(Object),
+}
+
+impl Cacher {
+    pub(crate) fn set_sync_state(&self, sync_state: SyncState) {
+        self.update(|state| {
+            state.set_sync_state(sync_state);
+            state.advance_barriers(None);
+        });
+    }
+
+    /// Drops every object and ends every watch, since nothing will keep them current.
+    pub(crate) fn abandon(&self, sync_error: SyncError) {
+        self.update(|state| {
+            state.set_sync_state(SyncState::Failed(sync_error));
+            state.clear();
+        });
+    }
+
+    /// Notes that etcd has gone back to before `held`, the cache's version.
+    pub(crate) fn note_restore(&self, held: ResourceVersion) {
+        self.state.lock().restore = Some(Restore::new(held));
+    }
+
+    /// Begins a list beside the current objects. Upstream must be asked for it after this.
+    pub(crate) fn begin_list(&self, type_info: Arc<TypeInfo>) -> BarrierSeq {
+        self.update(|state| {
+            let abandoned = state.incoming.replace(Snapshot::new(type_info));
+            state.discarded.push(Box::new(abandoned));
+            // The list ends every watch, and can use the memory.
+            state.trim_to(MIN_HISTORY);
+            state.barriers.now()
+        })
+    }
+
+    /// Returns how many objects the list has so far.
+    pub(crate) fn add_to_list(&self, edit: Edit) -> Result<usize, SyncError> {
+        let mut state = self.state.lock();
+        let State {
+            incoming, snapshot, ..
+        } = &mut *state;
+        let incoming = incoming.as_mut().ok_or(SyncError::TooLarge)?;
+        let added = match edit {
+            Edit::Put(object) => {
+                // An unchanged object is shared, so a relist takes memory only for what changed.
+                let object = self.filtered(incoming.type_info(), object.into());
+                let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
+                let held = held.filter(|held| **held == object);
+                incoming.insert(held.unwrap_or(&object).clone());
+                held.is_none().then_some(object)
+            }
+            Edit::Delete(object) => {
+                incoming.remove(object.key());
+                None
+            }
+        };
+        let count = incoming.len();
+        drop(state);
+        self.compress(None, added);
+        self.check_memory().map(|()| count)
+    }
+
+    pub(crate) fn abandon_list(&self) {
+        let incoming = self.state.lock().incoming.take();
+        drop(incoming);
+    }
+
+    /// Swaps the list in whole.
+    pub(crate) fn finish_list(
+        &self,
+        began: BarrierSeq,
+        version: ResourceVersion,
+    ) -> Result<(), SyncError> {
+        self.update(|state| {
+            let mut incoming = state.incoming.take().ok_or(SyncError::TooLarge)?;
+            (incoming.version, incoming.unchanged_since) = (version, version);
+            if state.expired >= version {
+                state.expired = ResourceVersion::default();
+            }
+            state.replace(Some(incoming));
+            state.restore.iter_mut().for_each(|it| it.reached(version));
+            state.barriers.relisted(began);
+            state.lists += 1;
+            state.last_live = Instant::now();
+            state.sync_state = SyncState::Resuming;
+            Ok(())
+        })
+    }
+
+    /// Applies an event, or with no edit a bookmark. One that isn't news is ignored.
+    pub(crate) fn apply(
+        &self,
+        version: ResourceVersion,
+        edit: Option<Edit>,
+    ) -> Result<(), SyncError> {
+        let (marked, before, after) = self.update(|state| {
+            let snapshot = state.snapshot.as_mut().ok_or(SyncError::TooLarge)?;
+            if version <= snapshot.version {
+                return Ok(Default::default());
+            }
+            snapshot.version = version;
+            state.restore.iter_mut().for_each(|it| it.reached(version));
+            let (before, after) = match edit {
+                Some(Edit::Put(object)) => {
+                    let object = match snapshot.by_key(object.key()) {
+                        Some(before) => object.share_with_previous(before),
+                        None => object,
+                    };
+                    let object = self.filtered(snapshot.type_info(), object.into());
+                    (snapshot.insert(object.clone()), Some(object))
+                }
+                Some(Edit::Delete(object)) => (snapshot.remove(object.key()), None),
+                None => (None, None),
+            };
+            let mut marked = Vec::new();
+            if before.is_some() || after.is_some() {
+                snapshot.unchanged_since = version;
+                marked = state.record(Change::new(
+                    version,
+                    before.clone(),
+                    after.clone(),
+                    Instant::now().into_std(),
+                ));
+            }
+            let deleted = before.as_deref().filter(|_| after.is_none());
+            state.advance_barriers(deleted.map(Object::uid));
+            Ok::<_, SyncError>((marked, before, after))
+        })?;
+        marked.iter().for_each(|filter| filter.wake.notify_one());
+        self.compress(before, after);
+        self.check_memory()
+    }
+
+    /// An object that only history holds is seldom read, so it is compressed in any case.
+    fn compress(&self, replaced: Option<Arc<Object>>, new: Option<Arc<Object>>) {
+        let object = if self.context.limits.compact {
+            new
+        } else {
+            replaced
+        };
+        object.iter().for_each(|it| self.compressor.compress(it));
+    }
+
+    /// Does what depends on the time alone.
+    pub(crate) fn tick(&self) {
+        let mut state = self.state.lock();
+        state.last_tick = Instant::now();
+        state.restore.take_if(|it| it.is_over());
+        state.trim();
+        state.advance_barriers(None);
+        if !state.holds_watches(true) {
+            state.watchers.wake_all();
+        }
+    }
+
+    fn check_memory(&self) -> Result<(), SyncError> {
+        self.context
+            .memory
+            .make_room(self)
+            .then_some(())
+            .ok_or(SyncError::TooLarge)
+    }
+
+    /// Stops it for good, and returns the last version that it could have answered with.
+    pub(crate) fn retire(&self) -> ResourceVersion {
+        self.stopped.cancel();
+        self.update(|state| {
+            let version = state.snapshot.as_ref().map(Snapshot::version);
+            state.set_sync_state(SyncState::Failed(SyncError::Absent));
+            version.unwrap_or_default()
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! The objects that one cacher holds, as upstream serves them, and small reads that probe them.
+
+use crate::{
+    CacheId, ListWatch,
+    cacher::{ObjectRevision, RevisionSource},
+};
+use futures_util::future::BoxFuture;
+use informerd_store::ListSelectors;
+use informerd_upstream::{Error, Fetched};
+use informerd_wire::{
+    Encoding, ResourceVersion, fields,
+    list::{self, ListMeta},
+    partial,
+    path::escape_segment,
+    query::Parameters,
+};
+
+/// No object is expected to have this name, or to be in a namespace that has it.
+const UNUSED: &str = "informerd-probe";
+
+pub(crate) struct Collection<L> {
+    pub(crate) upstream: L,
+    pub(crate) id: CacheId,
+    pub(crate) selectors: ListSelectors,
+}
+
+impl<L: ListWatch> Collection<L> {
+    /// The path and query of a read that costs upstream one key lookup and finds nothing. `terms`
+    /// are further field selectors, each after a comma.
+    ///
+    /// The read has the cache's own selectors and name, so whoever may fill the cache may make it.
+    pub(crate) fn empty_read(
+        &self,
+        namespaced: bool,
+        terms: &str,
+    ) -> (String, Parameters<'static>) {
+        let namespace = self.id.namespace.as_deref().unwrap_or(UNUSED);
+        let path = self
+            .id
+            .resource
+            .collection_path(namespaced.then_some(namespace));
+        let name = fields::escape(self.selectors.name().unwrap_or(UNUSED));
+        let mut query = Parameters::default();
+        self.selectors.add_to(&mut query);
+        // The second term keeps the list empty even if an object has the name.
+        let mut selector = format!("metadata.name={name},metadata.name!={name}{terms}");
+        if let Some(own) = query.get("fieldSelector") {
+            selector = format!("{own},{selector}");
+        }
+        query.set("fieldSelector", selector);
+        (path, query)
+    }
+
+    /// A linearizable list of an [`empty_read`](Self::empty_read).
+    pub(crate) async fn empty_list(
+        &self,
+        namespaced: bool,
+        terms: &str,
+        accept: &str,
+    ) -> Result<Fetched, Error> {
+        let (path, query) = self.empty_read(namespaced, terms);
+        self.upstream.fetch(&query.url(&path), accept).await
+    }
+}
+
+impl<L: ListWatch> RevisionSource for Collection<L> {
+    fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>> {
+        Box::pin(async move {
+            let list = self
+                .empty_list(namespaced, "", Encoding::Json.media_type())
+                .await?;
+            Ok(ListMeta::read(&list.document()?).required_version()?)
+        })
+    }
+
+    fn object_version<'a>(
+        &'a self,
+        namespace: Option<&'a str>,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<ResourceVersion, Error>> {
+        Box::pin(async move {
+            let collection = self.id.resource.collection_path(namespace);
+            let path = format!("{collection}/{}", escape_segment(name));
+            let object = self.upstream.fetch(&path, partial::ACCEPT).await?;
+            Ok(object.document()?.metadata()?.required_version()?)
+        })
+    }
+
+    fn object_revision<'a>(
+        &'a self,
+        namespace: Option<&'a str>,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<ObjectRevision, Error>> {
+        Box::pin(async move {
+            let mut query = Parameters::default();
+            query.set("fieldSelector", format!("metadata.name={name}"));
+            let url = query.url(&self.id.resource.collection_path(namespace));
+            let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
+            let found = fetched.document()?;
+            let version = list::items(&found)
+                .next()
+                .map(|item| item.metadata()?.required_version());
+            Ok(ObjectRevision {
+                revision: ListMeta::read(&found).required_version()?,
+                version: version.transpose()?,
+            })
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! Caches of Kubernetes objects, kept current by list and watch.
+//!
+//! A [`Cacher`] holds the objects of one type and answers reads and watches. Its reflector lists and
+//! watches upstream, and is its only writer. A [`Registry`] decides which cachers exist.
+//!
+//! This crate is internal to informerd and has no stable API.
+
+mod cache_id;
+mod cacher;
+mod collection;
+mod context;
+mod key_filter;
+mod limits;
+mod list_watch;
+mod memory;
+mod miss;
+mod options;
+mod pending_items;
+mod reflector;
+mod registry;
+mod sync_error;
+#[cfg(test)]
+mod testing;
+
+pub use self::{
+    cache_id::CacheId,
+    cacher::{
+        CacheStatus, CacheWatcher, Cacher, Filter, ReadOptions, ReadResult, Resumed, WaitPolicy,
+        WatchUpdate,
+    },
+    context::CacheContext,
+    key_filter::{KeyFilter, ListPermission},
+    limits::CacheLimits,
+    list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},
+    miss::Miss,
+    options::{ResourceOptions, Role},
+    pending_items::{PendingItems, Revoked},
+    reflector::start_cacher,
+    registry::{
+        CacheConfig, PendingWrite, PlannedCache, Preflight, Readiness, Registry, ResourceArg,
+        ResourceConfig,
+    },
+};

@@ -1,0 +1,134 @@
+//! The requests that a reflector makes, as traits, so that tests can script the apiserver.
+
+use futures_util::future::BoxFuture;
+use informerd_upstream::{
+    Error, Event, Fetched, Heartbeat, Stream, Upstream,
+    discovery::{self, ApiResource},
+};
+use informerd_wire::{Document, event::EventType, query::Parameters};
+use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// An apiserver that can be listed and watched.
+pub trait ListWatch: Send + Sync + 'static {
+    type Watch: WatchStream;
+
+    /// The types of one version of one API group.
+    fn served<'a>(
+        &'a self,
+        group: &'a str,
+        version: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<ApiResource>, Error>>;
+
+    /// Gets an object or one page of a list.
+    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>>;
+
+    /// Opens a watch with bookmarks, which the apiserver ends after `duration`.
+    fn watch<'a>(
+        &'a self,
+        path: &'a str,
+        query: Parameters<'a>,
+        accept: &'a str,
+        duration: Duration,
+    ) -> BoxFuture<'a, Result<Self::Watch, Error>>;
+}
+
+/// An open watch.
+pub trait WatchStream: Send {
+    type Event: WatchEvent;
+
+    /// Returns `None` at a clean end. Cancelling the future must lose nothing.
+    fn next(&mut self) -> impl Future<Output = Result<Option<Self::Event>, Error>> + Send;
+
+    /// Shows that the apiserver is still there while the watch is quiet.
+    fn liveness(&self) -> Arc<dyn Liveness>;
+
+    /// The time since the watch was opened.
+    fn age(&self) -> Duration;
+
+    /// The time until the apiserver is to end the watch.
+    fn remaining(&self) -> Duration;
+
+    /// The time since the watch last delivered any bytes.
+    fn silence(&self) -> Duration;
+
+    /// The silence after which a watch with periodic bookmarks counts as stuck.
+    fn max_silence(&self) -> Duration;
+}
+
+/// One undecoded event of a watch.
+pub trait WatchEvent: Send + Sync {
+    /// Fails for an ERROR event.
+    fn decode(&self) -> Result<(EventType, Document<'_>), Error>;
+}
+
+/// The evidence that a watch's apiserver is alive.
+pub trait Liveness: Send + Sync {
+    fn last_heard(&self) -> Instant;
+}
+
+impl ListWatch for Upstream {
+    type Watch = Stream;
+
+    fn served<'a>(
+        &'a self,
+        group: &'a str,
+        version: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<ApiResource>, Error>> {
+        Box::pin(discovery::served(self, group, version))
+    }
+
+    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>> {
+        Box::pin(Upstream::fetch(self, url, accept))
+    }
+
+    fn watch<'a>(
+        &'a self,
+        path: &'a str,
+        query: Parameters<'a>,
+        accept: &'a str,
+        duration: Duration,
+    ) -> BoxFuture<'a, Result<Stream, Error>> {
+        Box::pin(Upstream::watch(self, path, query, accept, duration))
+    }
+}
+
+impl WatchStream for Stream {
+    type Event = Event;
+
+    fn next(&mut self) -> impl Future<Output = Result<Option<Event>, Error>> + Send {
+        Stream::next(self)
+    }
+
+    fn liveness(&self) -> Arc<dyn Liveness> {
+        Arc::new(self.heartbeat())
+    }
+
+    fn age(&self) -> Duration {
+        Stream::age(self)
+    }
+
+    fn remaining(&self) -> Duration {
+        Stream::remaining(self)
+    }
+
+    fn silence(&self) -> Duration {
+        Stream::silence(self)
+    }
+
+    fn max_silence(&self) -> Duration {
+        Stream::max_silence(self)
+    }
+}
+
+impl WatchEvent for Event {
+    fn decode(&self) -> Result<(EventType, Document<'_>), Error> {
+        Event::decode(self)
+    }
+}
+
+impl Liveness for Heartbeat {
+    fn last_heard(&self) -> Instant {
+        self.last()
+    }
+}

@@ -1,0 +1,462 @@
+//! The list-and-watch loop. `kube::runtime::watcher` hides what a server needs: bookmarks, the
+//! list's version, and the objects' own bytes.
+
+mod decode;
+mod describe;
+mod list;
+mod pacing;
+#[cfg(test)]
+mod tests;
+
+use self::{
+    describe::DiscoveredType,
+    pacing::{Checkpoints, RelistBackoff, WatchTimeout},
+};
+use crate::{
+    CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, WatchEvent, WatchStream,
+    cacher::{Edit, RevisionSource, SyncState},
+    collection::Collection,
+    sync_error::SyncError,
+};
+use futures_util::FutureExt;
+use informerd_task::Backoff;
+use informerd_upstream::Error;
+use informerd_wire::ResourceVersion;
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use tokio::time::{Instant, interval, sleep, timeout};
+use tracing::Instrument;
+
+/// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.
+const SHORT_WATCH: Duration = Duration::from_secs(3);
+
+/// No event says that a watch has replayed what was missed, but a pause this long does.
+const REPLAY_PAUSE: Duration = Duration::from_millis(500);
+
+/// A watch that ends sooner than this, without an event, has failed.
+const MIN_WATCH: Duration = Duration::from_secs(1);
+
+/// A watch without bookmarks asks for etcd's revision this long before its end.
+const LAST_PROBE_LEAD: Duration = Duration::from_secs(5);
+
+/// The next list may well end the same way.
+const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(60);
+
+enum Step<W> {
+    List,
+    /// Check that upstream is still what was listed, then watch from the last version.
+    Resume {
+        discovered: DiscoveredType,
+        short: bool,
+    },
+    /// `behind` is the revision to reach before a cache that had failed is current again.
+    Watch {
+        discovered: DiscoveredType,
+        stream: Box<W>,
+        behind: Option<ResourceVersion>,
+    },
+    /// The last version has expired, and no change came up to `revision`. If a list agrees, the
+    /// watch goes on from there, and clients' watches with it.
+    Confirm {
+        discovered: DiscoveredType,
+        revision: ResourceVersion,
+    },
+}
+
+/// Lists and watches one collection, and writes what it sees to one cacher.
+struct Reflector<'a, L> {
+    cacher: &'a Cacher,
+    collection: &'a Collection<L>,
+    backoff: Backoff,
+    /// The last failure, until the cache is live again. While there is one, a watch has to catch up
+    /// first, and the same problem isn't logged twice.
+    failure: Option<SyncError>,
+    /// The last list was a streaming one, so the next needs no trial.
+    streamed: bool,
+    relists: RelistBackoff,
+    timeout: WatchTimeout,
+    checkpoints: Checkpoints,
+    /// The version that the open watch began at, if that is before the cache's own.
+    rewound_to: Option<ResourceVersion>,
+    /// A revision up to which the last watch is known to have brought every change.
+    complete_until: Option<ResourceVersion>,
+}
+
+/// Makes a cacher, and spawns the reflector that keeps it current until it is stopped.
+pub fn start_cacher(
+    upstream: impl ListWatch,
+    id: CacheId,
+    configured: bool,
+    options: Arc<ResourceOptions>,
+    context: Arc<CacheContext>,
+) -> Arc<Cacher> {
+    let collection = Arc::new(Collection {
+        upstream,
+        id: id.clone(),
+        selectors: options.selectors.clone(),
+    });
+    let cacher = Cacher::new(id, configured, options, context, collection.clone());
+    spawn(cacher.clone(), collection);
+    cacher
+}
+
+fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
+    // The span's name appears in log lines, which operators match on.
+    let span = tracing::info_span!("feed", resource = %cacher.id);
+    let runtime = cacher.context.runtime.clone();
+    let task = async move {
+        tokio::select! {
+            () = outliving_panics(|| Reflector::new(&cacher, &collection).run()) => {}
+            () = keep_time(&cacher) => {}
+            () = cacher.stopped.cancelled() => {}
+        }
+    };
+    runtime.spawn(task.instrument(span));
+}
+
+/// Without this, a panic would leave the type uncached until the next start of the program.
+async fn outliving_panics<F: Future>(mut run: impl FnMut() -> F) {
+    while AssertUnwindSafe(run()).catch_unwind().await.is_err() {
+        sleep(PAUSE_AFTER_PANIC).await;
+    }
+}
+
+/// Its connection's pings go on, so after a panic the cache would pass for current.
+impl<L> Drop for Reflector<'_, L> {
+    fn drop(&mut self) {
+        let sync_error = match self.cacher.stopped.is_cancelled() {
+            true => SyncError::Absent,
+            false => Error::Broken("its feed has ended".into()).into(),
+        };
+        self.cacher.abandon(sync_error);
+    }
+}
+
+async fn keep_time(cacher: &Cacher) {
+    let mut ticks =
+        interval((cacher.context.limits.max_staleness / 10).min(Duration::from_secs(1)));
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+    loop {
+        ticks.tick().await;
+        cacher.tick();
+    }
+}
+
+impl<'a, L: ListWatch> Reflector<'a, L> {
+    fn new(cacher: &'a Cacher, collection: &'a Collection<L>) -> Self {
+        Self {
+            cacher,
+            collection,
+            backoff: Backoff::new(),
+            failure: None,
+            streamed: false,
+            relists: RelistBackoff::default(),
+            timeout: WatchTimeout::default(),
+            checkpoints: Checkpoints::new(ResourceVersion::default()),
+            rewound_to: None,
+            complete_until: None,
+        }
+    }
+
+    async fn run(mut self) {
+        self.cacher.wait_for_filter().await;
+        let mut step = Step::List;
+        loop {
+            let retry = match &step {
+                Step::List => None,
+                Step::Resume { discovered, .. }
+                | Step::Watch { discovered, .. }
+                | Step::Confirm { discovered, .. } => Some(discovered.clone()),
+            };
+            let result = tokio::select! {
+                biased;
+                () = self.cacher.evicted.notified() => Err(SyncError::TooLarge),
+                result = self.take(step) => result,
+            };
+            step = match result {
+                Ok(next) => next,
+                Err(sync_error) => self.recover(sync_error, retry).await,
+            };
+        }
+    }
+
+    async fn take(&mut self, step: Step<L::Watch>) -> Result<Step<L::Watch>, SyncError> {
+        match step {
+            Step::List => self.list().await,
+            Step::Resume { discovered, short } => self.resume(discovered, short).await,
+            Step::Watch {
+                discovered,
+                stream,
+                behind,
+            } => self.watch(discovered, *stream, behind).await,
+            Step::Confirm {
+                discovered,
+                revision,
+            } => {
+                if !list::is_unchanged_at(self.cacher, self.collection, revision).await? {
+                    return Ok(self.relist());
+                }
+                self.cacher.apply(revision, None)?;
+                self.checkpoints = Checkpoints::new(revision);
+                Ok(Step::Resume {
+                    discovered,
+                    short: false,
+                })
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<Step<L::Watch>, SyncError> {
+        sleep(self.relists.next_pause()).await;
+        let started = Instant::now();
+        let discovered = describe::describe(self.collection, &self.cacher.options).await?;
+        let duration = self.timeout.next(!self.cacher.id.resource.is_event());
+        let streamed = std::mem::take(&mut self.streamed);
+        let stream = list::list(
+            self.cacher,
+            self.collection,
+            &discovered.type_info,
+            duration,
+            streamed,
+        )
+        .await?;
+        self.streamed = stream.is_some();
+        self.relists.note_list(started.elapsed());
+        self.checkpoints = Checkpoints::new(self.version()?);
+        (self.rewound_to, self.complete_until) = (None, None);
+        Ok(match stream {
+            Some(stream) => Step::Watch {
+                discovered,
+                stream: Box::new(stream),
+                behind: None,
+            },
+            // A short watch brings the first bookmark, which later ones are copied from.
+            None => Step::Resume {
+                short: discovered.type_info.bookmark().is_none(),
+                discovered,
+            },
+        })
+    }
+
+    async fn resume(
+        &mut self,
+        discovered: DiscoveredType,
+        short: bool,
+    ) -> Result<Step<L::Watch>, SyncError> {
+        let short = self.cacher.reopen.notified().now_or_never().is_some() || short;
+        let held = self.version()?;
+        let revision = self
+            .collection
+            .revision(discovered.type_info.namespaced)
+            .await?;
+        if revision < held {
+            tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
+            self.cacher.note_restore(held);
+            return Ok(self.relist());
+        }
+        if !discovered.still_holds(self.collection).await? {
+            tracing::info!("its CRD changed");
+            return Ok(self.relist());
+        }
+        let rewound_to = discovered
+            .has_unreadable_crd()
+            .then(|| self.checkpoints.before_any_edit());
+        self.rewound_to = rewound_to.filter(|it| *it < held);
+        let mut query = decode::query(&discovered.type_info);
+        query.set("resourceVersion", self.rewound_to.unwrap_or(held));
+        let duration = match short {
+            true => SHORT_WATCH,
+            false => self
+                .timeout
+                .next(discovered.type_info.has_periodic_bookmarks()),
+        };
+        let (path, accept) = (self.cacher.id.path(), decode::accept(&discovered.type_info));
+        let stream = self
+            .collection
+            .upstream
+            .watch(&path, query, accept, duration)
+            .await?;
+        self.checkpoints = Checkpoints::new(held);
+        let behind = self
+            .failure
+            .is_some()
+            .then_some(revision)
+            .filter(|it| *it > held);
+        Ok(Step::Watch {
+            discovered,
+            stream: Box::new(stream),
+            behind,
+        })
+    }
+
+    async fn watch(
+        &mut self,
+        discovered: DiscoveredType,
+        mut stream: L::Watch,
+        behind: Option<ResourceVersion>,
+    ) -> Result<Step<L::Watch>, SyncError> {
+        let started_at = self.version()?;
+        let ended = match self.follow(&discovered, &mut stream, behind).await {
+            Err(SyncError::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
+            ended => ended?,
+        };
+        let worked = stream.age() >= MIN_WATCH || self.version()? > started_at;
+        self.complete_until = None;
+        match &ended {
+            Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
+            Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
+            Ended::OnTime { probed } => self.complete_until = *probed,
+            Ended::Silent | Ended::BookmarkRequested => {}
+        }
+        if worked {
+            self.backoff = Backoff::new();
+        }
+        if self.failure.is_none() {
+            self.cacher.set_sync_state(SyncState::Resuming);
+        }
+        Ok(Step::Resume {
+            discovered,
+            short: matches!(ended, Ended::BookmarkRequested),
+        })
+    }
+
+    async fn follow(
+        &mut self,
+        discovered: &DiscoveredType,
+        stream: &mut L::Watch,
+        behind: Option<ResourceVersion>,
+    ) -> Result<Ended, SyncError> {
+        while let Some(revision) = behind
+            && self.version()? < revision
+            && let Ok(event) = timeout(REPLAY_PAUSE, stream.next()).await
+        {
+            match event? {
+                Some(event) => self.apply(discovered, &event).await?,
+                None => return Ok(Ended::closed(stream, None)),
+            }
+        }
+        self.cacher
+            .set_sync_state(SyncState::Live(stream.liveness()));
+        if self.failure.take().is_some() {
+            tracing::info!("current again");
+        }
+        let is_long = stream.remaining() > SHORT_WATCH;
+        let has_bookmarks = discovered.type_info.has_periodic_bookmarks();
+        let (mut needs_probe, mut probed) = (is_long && !has_bookmarks, None);
+        let probe_in = stream.remaining() - LAST_PROBE_LEAD.min(stream.remaining() / 2);
+        let mut time_to_probe = std::pin::pin!(sleep(probe_in));
+        loop {
+            let overdue = stream.remaining() + LAST_PROBE_LEAD;
+            let max_silence = match has_bookmarks {
+                true => stream.max_silence().min(overdue),
+                false => overdue,
+            };
+            tokio::select! {
+                event = timeout(max_silence, stream.next()) => match event {
+                    Ok(event) => match event? {
+                        Some(event) => self.apply(discovered, &event).await?,
+                        None => return Ok(Ended::closed(stream, probed)),
+                    },
+                    Err(_) => return Ok(Ended::Silent),
+                },
+                () = self.cacher.reopen.notified(), if is_long => return Ok(Ended::BookmarkRequested),
+                () = &mut time_to_probe, if needs_probe => {
+                    let revision = self.collection.revision( discovered.type_info.namespaced);
+                    // The watch must have time left to bring the changes before that revision.
+                    let revision = timeout(stream.remaining() / 2, revision).await;
+                    (needs_probe, probed) = (false, revision.ok().and_then(Result::ok));
+                }
+            }
+        }
+    }
+
+    async fn apply(
+        &mut self,
+        discovered: &DiscoveredType,
+        event: &impl WatchEvent,
+    ) -> Result<(), SyncError> {
+        let decoded = decode::event(self.cacher, &discovered.type_info, event)?;
+        if let Some(Edit::Put(object)) = &decoded.edit {
+            self.cacher.pass_barrier(object).await?;
+        }
+        self.checkpoints.advance(decoded.version);
+        self.cacher.apply(decoded.version, decoded.edit)
+    }
+
+    fn version(&self) -> Result<ResourceVersion, SyncError> {
+        Ok(self.cacher.snapshot().ok_or(SyncError::TooLarge)?.version())
+    }
+
+    fn relist(&self) -> Step<L::Watch> {
+        self.cacher.set_sync_state(SyncState::Syncing);
+        Step::List
+    }
+
+    /// Chooses the step after upstream has answered a watch with 410.
+    fn after_expiry(&mut self, discovered: DiscoveredType) -> Step<L::Watch> {
+        let held = self.version().unwrap_or_default();
+        self.cacher.note_expired(self.rewound_to.unwrap_or(held));
+        if let Some(revision) = self.complete_until.take().filter(|it| *it > held) {
+            self.cacher.set_sync_state(SyncState::Resuming);
+            return Step::Confirm {
+                discovered,
+                revision,
+            };
+        }
+        tracing::info!(version = %held, "listing again, since upstream has expired the version");
+        self.relist()
+    }
+
+    async fn recover(
+        &mut self,
+        sync_error: SyncError,
+        retry: Option<DiscoveredType>,
+    ) -> Step<L::Watch> {
+        self.cacher.abandon_list();
+        let code = match &sync_error {
+            SyncError::Upstream(error) => error.code(),
+            _ => None,
+        };
+        if let Some(discovered) = retry.clone() {
+            if code == Some(410) {
+                return self.after_expiry(discovered);
+            }
+            if sync_error == decode::OTHER_COLUMNS.into() {
+                tracing::info!(problem = %sync_error, "listing again");
+                return self.relist();
+            }
+        }
+        if self.failure.as_ref() != Some(&sync_error) && sync_error != SyncError::NoProtobuf {
+            tracing::warn!("not caching {}: {sync_error}", self.cacher.id);
+        }
+        self.cacher
+            .set_sync_state(SyncState::Failed(sync_error.clone()));
+        self.timeout = WatchTimeout::default();
+        self.backoff.pause(sync_error.pause()).await;
+        let retry = retry.filter(|_| !sync_error.is_permanent());
+        self.failure = Some(sync_error);
+        retry.map_or(Step::List, |discovered| Step::Resume {
+            discovered,
+            short: false,
+        })
+    }
+}
+
+/// How a watch ended, short of an error from upstream.
+enum Ended {
+    /// At its timeout. `probed` was etcd's revision a few seconds before.
+    OnTime {
+        probed: Option<ResourceVersion>,
+    },
+    Cut(String),
+    Silent,
+    BookmarkRequested,
+}
+
+impl Ended {
+    fn closed(stream: &impl WatchStream, probed: Option<ResourceVersion>) -> Self {
+        match stream.remaining() <= MIN_WATCH {
+            true => Self::OnTime { probed },
+            false => Self::Cut("the watch ended early".into()),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! From what upstream sends to what the store holds.
+
+use crate::{Cacher, WatchEvent, cacher::Edit};
+use informerd_store::{Object, TypeInfo};
+use informerd_upstream::Error;
+use informerd_wire::{
+    Document, Malformed, ResourceVersion, annotations,
+    event::{EventType, ends_initial_events},
+    json::Node,
+    list,
+    query::Parameters,
+    table,
+};
+
+pub(super) const OTHER_COLUMNS: Malformed = Malformed("a Table with other columns than before");
+
+pub(super) struct Decoded {
+    pub(super) version: ResourceVersion,
+    /// `None` for a bookmark.
+    pub(super) edit: Option<Edit>,
+    pub(super) ends_initial_events: bool,
+}
+
+/// The parameters of every list and watch.
+pub(super) fn query(type_info: &TypeInfo) -> Parameters<'static> {
+    let mut query = Parameters::default();
+    type_info.selectors.add_to(&mut query);
+    include_objects(type_info, &mut query);
+    query
+}
+
+/// A Table brings each object's exact bytes beside its row.
+pub(super) fn include_objects(type_info: &TypeInfo, query: &mut Parameters<'_>) {
+    if type_info.table.is_some() {
+        query.set("includeObject", "Object");
+    }
+}
+
+pub(super) fn accept(type_info: &TypeInfo) -> &'static str {
+    match type_info.table {
+        Some(_) => table::ACCEPT,
+        None => type_info.encoding.media_type(),
+    }
+}
+
+pub(super) fn event(
+    cacher: &Cacher,
+    type_info: &TypeInfo,
+    event: &impl WatchEvent,
+) -> Result<Decoded, Error> {
+    let (event, document) = event.decode()?;
+    let entry = match &type_info.table {
+        Some(_) => entries(type_info, &document)?
+            .pop()
+            .ok_or(Malformed("an event without a row"))?,
+        None => document,
+    };
+    let object = object(cacher, type_info, entry)?;
+    let version = object.version();
+    let is_marked = || object.metadata(|it| ends_initial_events(type_info.encoding, it));
+    let ends_initial_events = event == EventType::Bookmark && is_marked();
+    let edit = match event {
+        EventType::Deleted => Some(Edit::Delete(object)),
+        EventType::Bookmark => {
+            type_info
+                .bookmark
+                .get_or_init(|| object.without_annotations(annotations::END_OF_LIST));
+            if ends_initial_events {
+                type_info.end_bookmark.get_or_init(|| object);
+            }
+            None
+        }
+        _ => Some(Edit::Put(object)),
+    };
+    Ok(Decoded {
+        version,
+        edit,
+        ends_initial_events,
+    })
+}
+
+/// Learns from the only event of an empty streaming list how upstream ends those. Returns whether
+/// the feed can use a streaming list itself.
+pub(super) fn end_of_empty_list(
+    cacher: &Cacher,
+    type_info: &TypeInfo,
+    event: &impl WatchEvent,
+) -> Result<bool, Error> {
+    let (kind, document) = event.decode()?;
+    let is_table = matches!(&document, Document::Json(json) if table::is_table(json));
+    if type_info.table.is_none() || is_table {
+        return Ok(self::event(cacher, type_info, event)?.ends_initial_events);
+    }
+    // Before 1.34 a streaming list is never a Table. Clients' plain ones can still be served.
+    let bookmark = Object::new(type_info, &document, None, &cacher.context.memory.pool)?;
+    if kind == EventType::Bookmark
+        && bookmark.metadata(|it| ends_initial_events(type_info.encoding, it))
+    {
+        type_info.end_bookmark.get_or_init(|| bookmark);
+    }
+    Ok(false)
+}
+
+/// The items or rows of a list or a Table, each for [`object`].
+pub(super) fn entries<'a>(
+    type_info: &TypeInfo,
+    page: &Document<'a>,
+) -> Result<Vec<Document<'a>>, Malformed> {
+    match (&type_info.table, page) {
+        (None, _) => Ok(list::items(page).collect()),
+        (Some(layout), Document::Json(table))
+            if table::is_table(table) && layout.describes(table) =>
+        {
+            let rows = table.each("rows");
+            Ok(rows.map(|it| Document::Json(Node::new(it.raw()))).collect())
+        }
+        (Some(_), _) => Err(OTHER_COLUMNS),
+    }
+}
+
+pub(super) fn object(
+    cacher: &Cacher,
+    type_info: &TypeInfo,
+    entry: Document<'_>,
+) -> Result<Object, Malformed> {
+    let pool = &cacher.context.memory.pool;
+    let (Some(layout), Document::Json(row)) = (&type_info.table, &entry) else {
+        return Object::new(type_info, &entry, None, pool);
+    };
+    let object = row
+        .get("object")
+        .ok_or(Malformed("a row without its object"))?;
+    let object = Node::new(object.raw());
+    let row = layout.row(row, &object)?;
+    Object::new(type_info, &Document::Json(object), Some(row), pool)
+}

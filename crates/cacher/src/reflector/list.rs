@@ -1,0 +1,282 @@
+//! Fills a cache with a consistent list, holding at most an event or a page of it at a time.
+
+use super::{decode, pacing::retry_throttled};
+use crate::{
+    Cacher, ListWatch, WatchStream, cacher::Edit, collection::Collection, sync_error::SyncError,
+};
+use informerd_store::{TypeInfo, key};
+use informerd_task::YieldBudget;
+use informerd_upstream::{Error, Fetched, Stream};
+use informerd_wire::{
+    Document, ResourceVersion,
+    list::{self, ListMeta},
+    partial,
+    query::Parameters,
+};
+use std::{sync::Arc, time::Duration};
+use tokio::time::{Instant, timeout};
+
+/// The apiserver ends an empty streaming list at once. A gateway may drop that bookmark.
+const END_OF_EMPTY_LIST_TIMEOUT: Duration = Duration::from_secs(3);
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Pages grow towards this many bytes, from a size that is safe for the largest objects.
+const PAGE_SIZE: usize = 2 << 20;
+const FIRST_PAGE_LIMIT: usize = 20;
+const MAX_PAGE_LIMIT: usize = 2000;
+
+/// One list in progress.
+struct Listing<'a, L> {
+    cacher: &'a Cacher,
+    collection: &'a Collection<L>,
+    type_info: &'a TypeInfo,
+    objects: usize,
+    reported: Instant,
+}
+
+/// Returns the watch that a streaming list goes on as, which upstream ends after `duration`.
+pub(super) async fn list<L: ListWatch>(
+    cacher: &Cacher,
+    collection: &Collection<L>,
+    type_info: &Arc<TypeInfo>,
+    duration: Duration,
+    streamed_before: bool,
+) -> Result<Option<L::Watch>, SyncError> {
+    let started = Instant::now();
+    let mut listing = Listing {
+        cacher,
+        collection,
+        type_info,
+        objects: 0,
+        reported: started,
+    };
+    let dry_run = || retry_throttled(|| can_stream(cacher, collection, type_info));
+    let can_stream = streamed_before || dry_run().await?;
+    let mut began = cacher.begin_list(type_info.clone());
+    let streamed = match can_stream {
+        true => listing.streamed(duration).await?,
+        false => None,
+    };
+    let (version, stream) = match streamed {
+        Some((version, stream)) => (version, Some(stream)),
+        None => {
+            if streamed_before {
+                // Clients' streaming lists need the bookmark that this one did not reach.
+                dry_run().await?;
+            }
+            (began, listing.objects) = (cacher.begin_list(type_info.clone()), 0);
+            (listing.paged().await?, None)
+        }
+    };
+    cacher.finish_list(began, version)?;
+    let elapsed = format_args!("{:.1?}", started.elapsed());
+    tracing::info!(objects = listing.objects, %version, %elapsed, "synced");
+    Ok(stream)
+}
+
+/// Whether upstream had exactly the cache's objects at `version`. It lists only their metadata.
+pub(super) async fn is_unchanged_at(
+    cacher: &Cacher,
+    collection: &Collection<impl ListWatch>,
+    version: ResourceVersion,
+) -> Result<bool, SyncError> {
+    let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
+    let mut query = Parameters::default();
+    collection.selectors.add_to(&mut query);
+    query.set("resourceVersion", version);
+    query.set("resourceVersionMatch", "Exact");
+    let (mut pages, mut unchanged) = (Pages::new(collection, query, partial::ACCEPT_LIST), 0);
+    while let Some(page) = pages.next().await? {
+        let document = page.document()?;
+        for item in list::items(&document) {
+            let metadata = item.metadata()?;
+            let held = snapshot.by_key(&key(Some(&metadata.namespace), &metadata.name));
+            if held.is_none_or(|held| Some(held.version()) != metadata.version) {
+                return Ok(false);
+            }
+            unchanged += 1;
+        }
+        pages.advance(&page, &document)?;
+    }
+    Ok(unchanged == snapshot.len())
+}
+
+/// Tries a streaming list of nothing, which shows what a full one would do at almost no cost.
+async fn can_stream(
+    cacher: &Cacher,
+    collection: &Collection<impl ListWatch>,
+    type_info: &TypeInfo,
+) -> Result<bool, Error> {
+    let (path, mut query) = collection.empty_read(type_info.namespaced, "");
+    decode::include_objects(type_info, &mut query);
+    let attempt = async {
+        let mut stream = open_stream(
+            collection,
+            type_info,
+            &path,
+            query,
+            2 * END_OF_EMPTY_LIST_TIMEOUT,
+        )
+        .await?;
+        match timeout(END_OF_EMPTY_LIST_TIMEOUT, stream.next()).await {
+            Ok(event) => event?.map_or(Ok(false), |it| {
+                decode::end_of_empty_list(cacher, type_info, &it)
+            }),
+            Err(_) => Ok(false),
+        }
+    };
+    match attempt.await {
+        // An older apiserver rejects the option, and one on an older etcd fails the watch.
+        Err(error) if matches!(error.code(), Some(400 | 406 | 422 | 500)) => Ok(false),
+        result => result,
+    }
+}
+
+async fn open_stream<L: ListWatch>(
+    collection: &Collection<L>,
+    type_info: &TypeInfo,
+    path: &str,
+    mut query: Parameters<'_>,
+    duration: Duration,
+) -> Result<L::Watch, Error> {
+    query.set("sendInitialEvents", true);
+    query.set("resourceVersionMatch", "NotOlderThan");
+    collection
+        .upstream
+        .watch(path, query, decode::accept(type_info), duration)
+        .await
+}
+
+/// The pages of one list.
+struct Pages<'a, L> {
+    collection: &'a Collection<L>,
+    query: Parameters<'static>,
+    accept: &'static str,
+    limit: usize,
+    /// The list's version, once its last page has been read.
+    version: Option<ResourceVersion>,
+}
+
+impl<'a, L: ListWatch> Pages<'a, L> {
+    fn new(
+        collection: &'a Collection<L>,
+        query: Parameters<'static>,
+        accept: &'static str,
+    ) -> Self {
+        Self {
+            collection,
+            query,
+            accept,
+            limit: FIRST_PAGE_LIMIT,
+            version: None,
+        }
+    }
+
+    /// Pass each page to [`Self::advance`] before asking for the next.
+    async fn next(&mut self) -> Result<Option<Fetched>, Error> {
+        while self.version.is_none() {
+            self.query.set("limit", self.limit);
+            let url = self.query.url(&self.collection.id.path());
+            match retry_throttled(|| self.collection.upstream.fetch(&url, self.accept)).await {
+                Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
+                    self.limit = self.limit.div_ceil(8);
+                }
+                page => return page.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    fn advance(&mut self, page: &Fetched, document: &Document<'_>) -> Result<(), Error> {
+        let meta = ListMeta::read(document);
+        if meta.token.is_empty() {
+            self.version = Some(meta.required_version()?);
+        }
+        // The token holds the version.
+        self.query.remove("resourceVersion");
+        self.query.remove("resourceVersionMatch");
+        self.query.set("continue", meta.token);
+        self.limit = (self.limit * PAGE_SIZE / page.body.len().max(1)).clamp(1, MAX_PAGE_LIMIT);
+        Ok(())
+    }
+}
+
+impl<L: ListWatch> Listing<'_, L> {
+    /// Returns `None` if the list was cut short. The apiserver does that when a busy type's events
+    /// pile up behind the initial state, and would do it again.
+    async fn streamed(
+        &mut self,
+        duration: Duration,
+    ) -> Result<Option<(ResourceVersion, L::Watch)>, SyncError> {
+        let Self {
+            cacher,
+            collection,
+            type_info,
+            ..
+        } = *self;
+        let path = collection.id.path();
+        let open = || {
+            open_stream(
+                collection,
+                type_info,
+                &path,
+                decode::query(type_info),
+                duration,
+            )
+        };
+        let mut stream = retry_throttled(open).await?;
+        loop {
+            let event = match timeout(Stream::MAX_SILENCE, stream.next()).await {
+                Ok(Ok(Some(event))) => event,
+                Ok(Ok(None) | Err(Error::Broken(_))) | Err(_) => {
+                    tracing::info!(
+                        objects = self.objects,
+                        "the list was cut short, so listing in pages"
+                    );
+                    return Ok(None);
+                }
+                Ok(Err(error)) => return Err(error.into()),
+            };
+            let decoded = decode::event(cacher, type_info, &event)?;
+            match decoded.edit {
+                Some(edit) => self.add(edit)?,
+                None if decoded.ends_initial_events => return Ok(Some((decoded.version, stream))),
+                None => {}
+            }
+        }
+    }
+
+    async fn paged(&mut self) -> Result<ResourceVersion, SyncError> {
+        let Self {
+            cacher,
+            collection,
+            type_info,
+            ..
+        } = *self;
+        let mut pages = Pages::new(
+            collection,
+            decode::query(type_info),
+            decode::accept(type_info),
+        );
+        while let Some(page) = pages.next().await? {
+            let (mut budget, document) = (YieldBudget::default(), page.document()?);
+            let entries = decode::entries(type_info, &document)?;
+            for entry in entries {
+                budget.maybe_yield().await;
+                self.add(Edit::Put(decode::object(cacher, type_info, entry)?))?;
+            }
+            pages.advance(&page, &document)?;
+        }
+        Ok(pages.version.expect("the last page has been read"))
+    }
+
+    fn add(&mut self, edit: Edit) -> Result<(), SyncError> {
+        self.objects = self.cacher.add_to_list(edit)?;
+        if self.reported.elapsed() >= PROGRESS_INTERVAL {
+            self.reported = Instant::now();
+            tracing::info!(objects = self.objects, "syncing");
+        }
+        Ok(())
+    }
+}

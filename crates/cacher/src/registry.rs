@@ -1,0 +1,331 @@
+mod api_watcher;
+mod config;
+mod inputs;
+mod preflight;
+mod reconcile;
+mod resolve;
+mod resource_arg;
+mod writes;
+
+pub use self::{
+    config::{CacheConfig, ResourceConfig},
+    preflight::{PlannedCache, Preflight},
+    reconcile::Readiness,
+    resource_arg::ResourceArg,
+    writes::PendingWrite,
+};
+
+use self::{api_watcher::ApiWatcher, resolve::Discovery, writes::RecentWrites};
+use crate::{
+    CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, Miss,
+    ReadOptions, ReadResult, ResourceOptions,
+    cacher::{ClearedBy, SYNC_TIMEOUT, WriteBarrier},
+    start_cacher,
+    sync_error::SyncError,
+};
+use foldhash::HashMap;
+use informerd_store::Index;
+use informerd_upstream::Upstream;
+use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
+use parking_lot::RwLock;
+use std::sync::{Arc, atomic::AtomicBool};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, watch},
+    time::{Instant, timeout},
+};
+
+/// Clients choose which caches start on demand, so their number needs a bound.
+const MAX_CACHES: usize = 1024;
+
+/// The caches of one cluster: it starts them, finds the one for a read, and drops them.
+pub struct Registry {
+    upstream: Upstream,
+    config: CacheConfig,
+    context: Arc<CacheContext>,
+    /// By plural.
+    cachers: RwLock<HashMap<String, Vec<Arc<Cacher>>>>,
+    discovery: watch::Sender<Discovery>,
+    /// Asks for discovery to be read again.
+    refresh: Notify,
+    api_watcher: ApiWatcher,
+    recent_writes: RecentWrites,
+    ready: AtomicBool,
+}
+
+impl Registry {
+    /// Starts the feeds on `runtime`, where they run for as long as it does.
+    pub fn start(
+        upstream: Upstream,
+        config: CacheConfig,
+        limits: CacheLimits,
+        runtime: Handle,
+    ) -> Arc<Self> {
+        let registry = Arc::new(Self {
+            api_watcher: ApiWatcher::start(&upstream, limits, &runtime),
+            upstream,
+            config,
+            context: CacheContext::new(limits, runtime),
+            cachers: RwLock::default(),
+            discovery: watch::Sender::default(),
+            refresh: Notify::new(),
+            recent_writes: RecentWrites::default(),
+            ready: AtomicBool::new(false),
+        });
+        registry.context.runtime.spawn(registry.clone().reconcile());
+        registry
+    }
+
+    pub fn limits(&self) -> &CacheLimits {
+        &self.context.limits
+    }
+
+    /// A state of `resource` that meets `options`, and the cache that it is from.
+    pub async fn read(
+        &self,
+        resource: &GroupVersionResource,
+        namespace: Option<&str>,
+        encoding: Encoding,
+        options: &ReadOptions,
+    ) -> Result<(Arc<Cacher>, ReadResult), Miss> {
+        let cacher = match self.find(resource, namespace, encoding) {
+            Some(cacher) => cacher,
+            None => {
+                self.start_on_demand(resource, namespace, encoding, options.permission)
+                    .await?
+            }
+        };
+        let mut read = cacher.read(options).await;
+        if read.is_ok() && self.absorb_narrower(&cacher) {
+            read = cacher.read(options).await;
+        }
+        let Err(miss) = read else {
+            return read.map(|read| (cacher, read));
+        };
+        // informerd may still be allowed to list the one namespace.
+        let too_wide = !cacher.configured
+            && cacher.id.namespace.is_none()
+            && !cacher.has_synced()
+            && matches!(cacher.sync_error(), Some(SyncError::Forbidden(_)))
+            && options.permission >= ListPermission::Namespace;
+        let Some(namespace) = namespace.filter(|it| too_wide && is_dns_label(it)) else {
+            return Err(miss);
+        };
+        let id = CacheId {
+            namespace: Some(namespace.to_owned()),
+            ..cacher.id.clone()
+        };
+        let cacher = self.ensure(id, false, &cacher.options)?;
+        cacher.read(options).await.map(|read| (cacher, read))
+    }
+
+    /// Two caches of the same objects would each be ahead of the other at times. So `wide` takes
+    /// over from those of single namespaces, once it has all that they had. Returns false if there
+    /// are none.
+    fn absorb_narrower(&self, wide: &Arc<Cacher>) -> bool {
+        let CacheId {
+            resource,
+            namespace: None,
+            encoding,
+            ..
+        } = &wide.id
+        else {
+            return false;
+        };
+        let narrower = |Cacher { id, .. }: &Cacher| {
+            id.namespace.is_some() && (&id.resource, &id.encoding) == (resource, encoding)
+        };
+        let any = |siblings: &Vec<Arc<Cacher>>| siblings.iter().any(|it| narrower(it));
+        if wide.configured || !self.cachers.read().get(&resource.plural).is_some_and(any) {
+            return false;
+        }
+        if let Some(siblings) = self.cachers.write().get_mut(&resource.plural) {
+            for narrow in siblings.extract_if(.., |it| narrower(it)) {
+                wide.add_barrier(WriteBarrier {
+                    key_filter: KeyFilter::default(),
+                    cleared_by: ClearedBy::Version(narrow.retire()),
+                });
+            }
+        }
+        true
+    }
+
+    /// Whether a read of `resource` has any chance of being answered from a cache.
+    pub fn may_hold(&self, resource: &GroupVersionResource) -> bool {
+        self.takes_on_demand(resource)
+            || self.discovery.borrow().admit(resource, false) != Err(Miss::NotCached)
+    }
+
+    fn takes_on_demand(&self, resource: &GroupVersionResource) -> bool {
+        self.config.on_demand
+            && !resource.holds_secrets()
+            && !resource.is("coordination.k8s.io", "leases")
+    }
+
+    /// The narrowest running cache that covers a read.
+    pub fn find(
+        &self,
+        resource: &GroupVersionResource,
+        namespace: Option<&str>,
+        encoding: Encoding,
+    ) -> Option<Arc<Cacher>> {
+        let cachers = self.cachers.read();
+        let covering = cachers.get(&resource.plural)?.iter().filter(|cacher| {
+            let id = &cacher.id;
+            (&id.resource, id.encoding, id.input) == (resource, encoding, false)
+                && id
+                    .namespace
+                    .as_deref()
+                    .is_none_or(|it| Some(it) == namespace)
+        });
+        covering
+            .max_by_key(|cacher| cacher.id.namespace.is_some())
+            .cloned()
+    }
+
+    /// The names of the indexes that `resource` has, or would have if it were cached.
+    pub fn indexes(&self, resource: &GroupVersionResource) -> Vec<String> {
+        let discovery = self.discovery.borrow();
+        let own = discovery
+            .resolved(resource)
+            .into_iter()
+            .flat_map(|it| it.options.indexes.clone());
+        [Index::owner()]
+            .into_iter()
+            .chain(own)
+            .map(|it| it.name)
+            .collect()
+    }
+
+    /// Whether the operator asked for this type by its name, not through a wildcard.
+    pub async fn is_named(&self, resource: &GroupVersionResource) -> bool {
+        self.discovered().await;
+        self.discovery.borrow().is_named(resource)
+    }
+
+    /// Since when the API's description has been the same, and until when that is known.
+    pub fn api_unchanged(&self) -> Option<std::ops::Range<Instant>> {
+        self.api_watcher.unchanged()
+    }
+
+    /// Whether changes to the API's description are being seen as they happen.
+    pub fn watches_api(&self) -> bool {
+        self.api_watcher.is_live()
+    }
+
+    /// When any cache was last known to be current.
+    pub fn last_heard(&self) -> Option<Instant> {
+        self.all()
+            .iter()
+            .filter_map(|cacher| cacher.last_heard())
+            .max()
+    }
+
+    /// In the order of their names.
+    pub fn statuses(&self) -> Vec<CacheStatus> {
+        let meant = |cacher: &&Arc<Cacher>| cacher.sync_error() != Some(SyncError::NoProtobuf);
+        let mut statuses = Vec::from_iter(self.all().iter().filter(meant).map(|it| it.status()));
+        statuses.sort_by(|a, b| a.name.cmp(&b.name));
+        statuses
+    }
+
+    /// The bytes that count against the limit.
+    pub fn memory(&self) -> usize {
+        self.context.memory.pool.total()
+    }
+
+    /// Whether it can be watched, if the cluster serves it at all.
+    pub fn is_watchable(&self, resource: &GroupVersionResource) -> Option<bool> {
+        Some(self.discovery.borrow().served(resource)?.watchable)
+    }
+
+    /// Waits briefly for the first attempt at discovery.
+    async fn discovered(&self) {
+        let mut discovery = self.discovery.subscribe();
+        let _ = timeout(
+            SYNC_TIMEOUT,
+            discovery.wait_for(|it| it.attempted.is_some()),
+        )
+        .await;
+    }
+
+    async fn start_on_demand(
+        &self,
+        resource: &GroupVersionResource,
+        namespace: Option<&str>,
+        encoding: Encoding,
+        permission: ListPermission,
+    ) -> Result<Arc<Cacher>, Miss> {
+        self.discovered().await;
+        let on_demand = self.takes_on_demand(resource) && permission > ListPermission::Nothing;
+        let worth_a_look = |it: &Discovery| it.lacks(resource) && (on_demand || it.awaits_types);
+        if worth_a_look(&self.discovery.borrow()) {
+            let (asked, mut discovery) = (Instant::now(), self.discovery.subscribe());
+            self.refresh.notify_one();
+            let _ = timeout(
+                SYNC_TIMEOUT,
+                discovery.wait_for(|it| it.attempted > Some(asked)),
+            )
+            .await;
+        }
+        let discovery = self.discovery.borrow();
+        let namespaced = discovery.admit(resource, on_demand)?;
+        let resolved = discovery.resolved(resource);
+        let namespaces = resolved.map_or(&self.config.namespaces, |it| &it.namespaces);
+        let namespace = match namespace {
+            _ if !namespaced || namespaces.is_empty() => None,
+            Some(namespace) if namespaces.iter().any(|it| it == namespace) => {
+                Some(namespace.to_owned())
+            }
+            _ => return Err(Miss::OutsideScope),
+        };
+        if namespace.is_none() && permission < ListPermission::Cluster {
+            discovery.admit(resource, false)?;
+        }
+        let id = CacheId {
+            resource: resource.clone(),
+            namespace,
+            encoding,
+            input: false,
+        };
+        self.ensure(
+            id,
+            false,
+            &resolved.map(|it| it.options.clone()).unwrap_or_default(),
+        )
+    }
+
+    fn ensure(
+        &self,
+        id: CacheId,
+        configured: bool,
+        options: &Arc<ResourceOptions>,
+    ) -> Result<Arc<Cacher>, Miss> {
+        let mut cachers = self.cachers.write();
+        let full = cachers.values().map(Vec::len).sum::<usize>() >= MAX_CACHES;
+        let siblings = cachers.entry(id.resource.plural.clone()).or_default();
+        if let Some(at) = siblings.iter().position(|cacher| cacher.id == id) {
+            if siblings[at].configured || !configured {
+                return Ok(siblings[at].clone());
+            }
+            siblings.swap_remove(at).stopped.cancel();
+        }
+        if full && !configured {
+            return Err(Miss::NotCached);
+        }
+        let cacher = start_cacher(
+            self.upstream.clone(),
+            id,
+            configured,
+            options.clone(),
+            self.context.clone(),
+        );
+        siblings.push(cacher.clone());
+
+        Ok(cacher)
+    }
+
+    fn all(&self) -> Vec<Arc<Cacher>> {
+        self.cachers.read().values().flatten().cloned().collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! Keeps the set of caches in step with discovery, and says when the listed ones are warm.
+
+use super::{Registry, resolve::Discovery};
+use crate::{memory::Evictable, sync_error::SyncError};
+use informerd_task::Backoff;
+use informerd_upstream::discovery;
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+use tokio::time::{Instant, sleep};
+
+/// A cache that nobody listed is dropped after this long without a reader.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Discovery is read at most this often, whatever clients ask for.
+const MIN_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Readiness {
+    /// Each listed type that exists has synced, now or earlier.
+    pub ready: bool,
+    /// A line for each type that is not being served from its cache.
+    pub notes: Vec<String>,
+}
+
+impl Registry {
+    pub fn readiness(&self) -> Readiness {
+        let discovery = self.discovery.borrow();
+        let (mut ready, mut notes) = (discovery.is_loaded(), discovery.warnings.clone());
+        match &discovery.error {
+            Some(error) => notes.push(format!("discovery: {error}")),
+            None if !ready => notes.push("discovery: waiting for the apiserver".into()),
+            None => {}
+        }
+        for cacher in self.all() {
+            let sync_error = cacher.sync_error();
+            let settled =
+                cacher.has_synced() || sync_error.as_ref().is_some_and(SyncError::is_permanent);
+            ready &= settled || !cacher.configured;
+            match sync_error {
+                Some(SyncError::NoProtobuf) => {}
+                Some(sync_error) => notes.push(format!("{}: {sync_error}", cacher.id)),
+                None if !settled => notes.push(format!("{}: syncing", cacher.id)),
+                None => {}
+            }
+        }
+        notes.sort();
+        // A CRD that appears later must not take a serving instance out of its Service.
+        let ready = self.ready.fetch_or(ready, Relaxed) || ready;
+        Readiness { ready, notes }
+    }
+
+    pub(super) async fn reconcile(self: Arc<Self>) {
+        let upstream = self.upstream.clone();
+        let mut backoff = Backoff::new();
+        loop {
+            let attempted = Instant::now();
+            match discovery::catalog(&upstream).await {
+                Ok(served) => {
+                    backoff = Backoff::new();
+                    self.adopt(Discovery::new(served, &self.config, attempted));
+                    sleep(MIN_PAUSE).await;
+                    self.sweep_until_outdated(attempted).await;
+                }
+                Err(error) => {
+                    if self.discovery.borrow().error.as_ref() != Some(&error) {
+                        tracing::warn!("can't read discovery, and will keep trying: {error}");
+                    }
+                    let pause = error.retry_after();
+                    self.discovery.send_modify(|it| {
+                        (it.error, it.attempted) = (Some(error), Some(attempted))
+                    });
+                    backoff.pause(pause).await;
+                }
+            }
+        }
+    }
+
+    fn adopt(&self, discovery: Discovery) {
+        let reported = self.discovery.borrow().warnings.clone();
+        for message in discovery
+            .warnings
+            .iter()
+            .filter(|it| !reported.contains(it))
+        {
+            tracing::warn!("{message}");
+        }
+        self.sweep(&discovery);
+        self.discovery.send_replace(discovery);
+        self.context.inputs_changed.notify_one();
+    }
+
+    async fn sweep_until_outdated(&self, read_at: Instant) {
+        loop {
+            tokio::select! {
+                () = self.refresh.notified() => return,
+                () = self.api_watcher.outdates(read_at) => return,
+                () = sleep(SWEEP_INTERVAL) => {}
+            }
+            let discovery = self.discovery.borrow();
+            self.sweep(&discovery);
+            if !self.api_watcher.is_live() && discovery.awaits_types {
+                return;
+            }
+        }
+    }
+
+    /// Drops the caches that are idle or whose type is gone, and starts those that are listed.
+    fn sweep(&self, discovery: &Discovery) {
+        self.cachers.write().retain(|_, siblings| {
+            let dropped = siblings.extract_if(.., |cacher| {
+                cacher.sync_error() == Some(SyncError::Absent)
+                    || (cacher.id.input
+                        && discovery.input(&cacher.id.resource) != Some(&cacher.id.resource))
+                    || (!cacher.configured && cacher.last_used().elapsed() > IDLE_TIMEOUT)
+            });
+            for cacher in dropped {
+                tracing::info!(resource = %cacher.id, "dropped");
+                cacher.stopped.cancel();
+            }
+            !siblings.is_empty()
+        });
+        for resolved in &discovery.resolved {
+            for id in resolved.cache_ids() {
+                let _ = self.ensure(id, true, &resolved.options);
+            }
+        }
+    }
+}

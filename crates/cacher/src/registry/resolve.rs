@@ -1,0 +1,191 @@
+use super::{CacheConfig, ResourceConfig, resource_arg::MatchedType};
+use crate::{CacheId, Miss, ResourceOptions, Role};
+use foldhash::HashMap;
+use informerd_upstream::{Error, discovery::ApiResource};
+use informerd_wire::{Encoding, GroupVersionResource};
+use std::sync::Arc;
+use tokio::time::Instant;
+
+/// What discovery last said, and what the operator's list comes to by it.
+#[derive(Debug, Default)]
+pub(super) struct Discovery {
+    /// `None` until discovery has been read.
+    served: Option<HashMap<GroupVersionResource, ApiResource>>,
+    pub(super) resolved: Vec<ResolvedResource>,
+    /// What is wrong with the operator's list, and what to do about it.
+    pub(super) warnings: Vec<String>,
+    /// Some of it may yet be installed.
+    pub(super) awaits_types: bool,
+    /// When the last attempt to read discovery began.
+    pub(super) attempted: Option<Instant>,
+    pub(super) error: Option<Error>,
+}
+
+/// All that is wanted of one type, in any of its versions.
+#[derive(Debug)]
+pub(super) struct ResolvedResource {
+    /// The versions to keep warm.
+    pub(super) versions: Vec<MatchedType>,
+    /// Empty for all.
+    pub(super) namespaces: Vec<String>,
+    pub(super) options: Arc<ResourceOptions>,
+}
+
+impl Discovery {
+    pub(super) fn new(served: Vec<ApiResource>, config: &CacheConfig, attempted: Instant) -> Self {
+        let mut discovery = Self {
+            attempted: Some(attempted),
+            ..Self::default()
+        };
+        for requested in &config.resources {
+            match requested.arg.resolve(&served) {
+                Ok(matched) => matched
+                    .into_iter()
+                    .for_each(|it| discovery.add(requested, it)),
+                Err(_) if requested.optional => discovery.awaits_types = true,
+                Err(warning) => {
+                    discovery.awaits_types = true;
+                    discovery.warnings.push(warning);
+                }
+            }
+        }
+        discovery.warnings.dedup();
+        discovery
+            .resolved
+            .retain(|resolved| resolved.is_named() || !resolved.resource().holds_secrets());
+        for resolved in &mut discovery.resolved {
+            resolved.namespaces = config
+                .namespaces_of(&resolved.namespaces, resolved.options.role)
+                .to_vec();
+        }
+        discovery.served = Some(
+            served
+                .into_iter()
+                .map(|it| (it.resource.clone(), it))
+                .collect(),
+        );
+        discovery
+    }
+
+    fn add(&mut self, requested: &ResourceConfig, mut matched: MatchedType) {
+        matched.named &= requested.is_named;
+        let (resource, is_input) = (&matched.api.resource, requested.options.role == Role::Input);
+        let Some(resolved) = self
+            .resolved
+            .iter_mut()
+            .find(|it| it.is_for(resource, is_input))
+        else {
+            return self.resolved.push(ResolvedResource {
+                versions: vec![matched],
+                namespaces: requested.namespaces.clone(),
+                options: requested.options.clone().into(),
+            });
+        };
+        let (options, more) = (Arc::make_mut(&mut resolved.options), &requested.options);
+        if !more.selectors.is_none() || !requested.namespaces.is_empty() {
+            if options.selectors.is_none() && resolved.namespaces.is_empty() {
+                (options.selectors, resolved.namespaces) =
+                    (more.selectors.clone(), requested.namespaces.clone());
+            } else if (&options.selectors, &resolved.namespaces)
+                != (&more.selectors, &requested.namespaces)
+            {
+                let name = resource.qualified();
+                self.warnings.push(format!(
+                    "{name} is narrowed twice, and only the first counts"
+                ));
+            }
+        }
+        options.drop_managed_fields |= more.drop_managed_fields;
+        if more.role == Role::Filtered {
+            options.role = Role::Filtered;
+        }
+        for index in &more.indexes {
+            if options.indexes.iter().all(|it| it.name != index.name) {
+                options.indexes.push(index.clone());
+            }
+        }
+        resolved.versions.push(matched);
+    }
+
+    pub(super) fn is_loaded(&self) -> bool {
+        self.served.is_some()
+    }
+
+    pub(super) fn served(&self, resource: &GroupVersionResource) -> Option<&ApiResource> {
+        self.served.as_ref()?.get(resource)
+    }
+
+    /// Whether discovery works, and doesn't know `resource`.
+    pub(super) fn lacks(&self, resource: &GroupVersionResource) -> bool {
+        self.is_loaded() && self.error.is_none() && self.served(resource).is_none()
+    }
+
+    pub(super) fn is_named(&self, resource: &GroupVersionResource) -> bool {
+        self.resolved
+            .iter()
+            .any(|it| it.is_named() && it.resource().shares_storage(resource))
+    }
+
+    /// That of the caches which clients read.
+    pub(super) fn resolved(&self, resource: &GroupVersionResource) -> Option<&ResolvedResource> {
+        self.resolved.iter().find(|it| it.is_for(resource, false))
+    }
+
+    /// The version of a type that is wanted as an input.
+    pub(super) fn input(&self, resource: &GroupVersionResource) -> Option<&GroupVersionResource> {
+        self.resolved
+            .iter()
+            .find(|it| it.is_for(resource, true))
+            .map(ResolvedResource::resource)
+    }
+
+    /// Decides whether a read may start a cache of `resource`, and says whether it is namespaced.
+    /// Other versions and encodings of a listed type may.
+    pub(super) fn admit(
+        &self,
+        resource: &GroupVersionResource,
+        on_demand: bool,
+    ) -> Result<bool, Miss> {
+        let served = self.served.as_ref().ok_or(Miss::Syncing)?;
+        let mut versions = self
+            .resolved(resource)
+            .into_iter()
+            .flat_map(|it| &it.versions);
+        let is_configured = versions.any(|it| !it.pinned || it.api.resource == *resource);
+        let api = served
+            .get(resource)
+            .filter(|api| api.watchable && (is_configured || on_demand));
+        api.map(|api| api.namespaced).ok_or(Miss::NotCached)
+    }
+}
+
+impl ResolvedResource {
+    /// The caches to keep warm.
+    pub(super) fn cache_ids(&self) -> impl Iterator<Item = CacheId> {
+        self.versions.iter().flat_map(|MatchedType { api, .. }| {
+            let mut namespaces: Vec<_> = self.namespaces.iter().cloned().map(Some).collect();
+            if namespaces.is_empty() || !api.namespaced {
+                namespaces = vec![None];
+            }
+            namespaces.into_iter().map(|namespace| CacheId {
+                resource: api.resource.clone(),
+                namespace,
+                encoding: Encoding::Json,
+                input: self.options.role == Role::Input,
+            })
+        })
+    }
+
+    fn resource(&self) -> &GroupVersionResource {
+        &self.versions[0].api.resource
+    }
+
+    fn is_for(&self, resource: &GroupVersionResource, as_input: bool) -> bool {
+        self.resource().is(&resource.group, &resource.plural)
+            && (self.options.role == Role::Input) == as_input
+    }
+
+    fn is_named(&self) -> bool {
+        self.versions.iter().any(|it| it.named)
+    }
+}

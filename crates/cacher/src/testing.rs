@@ -1,0 +1,140 @@
+//! Fixtures for the tests of this crate. Each test's type is `pods`, in JSON.
+
+mod apiserver;
+
+pub(crate) use self::apiserver::{Apiserver, Request, status};
+
+use crate::{
+    CacheContext, CacheId, CacheLimits, CacheWatcher, Cacher, KeyFilter, ListPermission, Miss,
+    ReadOptions, WaitPolicy, WatchUpdate,
+};
+use informerd_store::{MemoryPool, Object, Query, Snapshot, TypeInfo};
+use informerd_wire::{
+    Document, Encoding, GroupVersionResource, ResourceVersion, TypeOrigin, json::Node,
+    options::VersionMatch,
+};
+use serde_json::{Value, json};
+use std::{sync::Arc, time::Duration};
+use tokio::{
+    runtime::Handle,
+    time::{advance, sleep, timeout},
+};
+
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
+
+pub(crate) fn context(limits: CacheLimits) -> Arc<CacheContext> {
+    CacheContext::new(limits, Handle::current())
+}
+
+pub(crate) fn cache_id() -> CacheId {
+    CacheId {
+        resource: GroupVersionResource::new("", "v1", "pods"),
+        namespace: None,
+        encoding: Encoding::Json,
+        input: false,
+    }
+}
+
+fn type_info() -> Arc<TypeInfo> {
+    Arc::new(TypeInfo {
+        resource: cache_id().resource,
+        api_version: "v1".into(),
+        kind: "Pod".into(),
+        list_kind: "PodList".into(),
+        omits_empty_items: false,
+        namespaced: true,
+        encoding: Encoding::Json,
+        origin: TypeOrigin::BuiltIn,
+        warnings: Vec::new(),
+        table: None,
+        fields: Vec::new(),
+        selectors: Default::default(),
+        drop_managed_fields: false,
+        indexes: Vec::new(),
+        bookmark: Default::default(),
+        end_bookmark: Default::default(),
+    })
+}
+
+/// A pod in the namespace `shop`, whose uid is its name.
+fn pod_json(name: &str, version: u64) -> Value {
+    let version = version.to_string();
+    json!({"metadata": {"namespace": "shop", "name": name, "uid": name, "resourceVersion": version}})
+}
+
+pub(crate) fn pod_object(name: &str, version: u64) -> Object {
+    let text = pod_json(name, version).to_string();
+    let document = Document::Json(Node::new(&text));
+    Object::new(&type_info(), &document, None, &MemoryPool::default()).unwrap()
+}
+
+/// An empty cacher at version 1. It has no reflector, and its upstream never answers.
+pub(crate) fn synced(context: Arc<CacheContext>, configured: bool) -> Arc<Cacher> {
+    let revisions = Arc::new(Apiserver::silent().collection());
+    let cacher = Cacher::new(cache_id(), configured, Arc::default(), context, revisions);
+    cacher
+        .finish_list(cacher.begin_list(type_info()), ResourceVersion(1))
+        .unwrap();
+    cacher
+}
+
+/// Lets the other tasks do all that they can do without waiting for a timer.
+pub(crate) async fn run_pending() {
+    sleep(Duration::from_millis(2)).await;
+}
+
+/// Whether `work` lets another task run, once its time slice is over. The clock must be paused.
+pub(crate) async fn yields(work: impl Future) -> bool {
+    advance(Duration::from_millis(1)).await;
+    let other = tokio::spawn(async {});
+    work.await;
+    other.is_finished()
+}
+
+/// The options of a plain list of all pods.
+pub(crate) fn latest() -> ReadOptions {
+    ReadOptions {
+        key_filter: KeyFilter::default(),
+        at: Some(VersionMatch::Latest),
+        strict: false,
+        wait_policy: WaitPolicy::Usual,
+        permission: ListPermission::Cluster,
+    }
+}
+
+/// Reads the cacher, and describes the objects as in `a@2 b@3`.
+pub(crate) async fn read(cacher: &Arc<Cacher>, options: ReadOptions) -> Result<String, Miss> {
+    Ok(describe(&cacher.read(&options).await?.snapshot))
+}
+
+fn describe(snapshot: &Snapshot) -> String {
+    let objects = snapshot
+        .iter()
+        .map(|pod| format!("{}@{}", pod.name(), pod.version()));
+    Vec::from_iter(objects).join(" ")
+}
+
+pub(crate) fn subscribe(cacher: &Arc<Cacher>) -> CacheWatcher {
+    cacher.subscribe(&cacher.snapshot().unwrap(), Query::default(), false)
+}
+
+/// Describes all that a watcher gets until it is quiet for a second, as in `Added a@2, expired`.
+pub(crate) async fn drain(watcher: &mut CacheWatcher) -> String {
+    let mut seen = Vec::new();
+    while let Ok(update) = timeout(SECOND, watcher.next()).await {
+        let end = match update {
+            WatchUpdate::Changes(changes) => {
+                seen.extend(changes.iter().filter_map(|change| {
+                    let (event, pod) = change.seen_by(watcher.query())?;
+                    Some(format!("{event:?} {}@{}", pod.name(), change.version))
+                }));
+                continue;
+            }
+            WatchUpdate::Expired(_) => "expired",
+            WatchUpdate::Closed => "closed",
+        };
+        seen.push(end.into());
+        break;
+    }
+    seen.join(", ")
+}

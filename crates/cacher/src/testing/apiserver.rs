@@ -1,0 +1,457 @@
+//! An apiserver in memory, which serves pods and fails as a test tells it to.
+
+use super::{SECOND, cache_id, context, pod_json, run_pending};
+use crate::{
+    CacheLimits, Cacher, ListWatch, Liveness, WatchEvent, WatchStream, collection::Collection,
+    start_cacher,
+};
+use futures_util::future::{self, BoxFuture};
+use http::{HeaderMap, HeaderValue, header};
+use informerd_upstream::{Error, Fetched, Stream, discovery::ApiResource};
+use informerd_wire::{Document, Status, event::EventType, json::Node, query::Parameters, table};
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout_at},
+};
+
+#[derive(Clone, Default)]
+pub(crate) struct Apiserver {
+    script: Arc<Mutex<Script>>,
+    changed: Arc<Notify>,
+}
+
+/// The apiserver's data, and how it behaves.
+#[derive(Default)]
+pub(crate) struct Script {
+    pub(crate) rejects_streaming_lists: bool,
+    /// A streaming list breaks after this many objects.
+    pub(crate) cuts_streaming_lists_after: Option<usize>,
+    pub(crate) omits_bookmarks: bool,
+    /// Each probe takes 10 ms, so that others can be asked for meanwhile.
+    pub(crate) delays_probes: bool,
+    /// Every new request fails with this error.
+    pub(crate) error: Option<Error>,
+    /// This many pages are refused with 429 and `Retry-After: 2`.
+    pub(crate) throttled_pages: usize,
+    /// Watches deliver no events, though their connections stay alive.
+    pub(crate) holds_events: bool,
+    /// Nothing has been answered since this time, not even a ping.
+    pub(crate) silent_since: Option<Instant>,
+    /// etcd's revision. Raising it stands for a write to another type.
+    pub(crate) revision: u64,
+    /// A watch from before this revision gets 410.
+    pub(crate) compacted: u64,
+    pub(crate) requests: Vec<(Request, Instant)>,
+    /// Every change, with its revision and the pod's name.
+    log: Vec<(u64, EventType, String)>,
+    /// Watches that were opened at a lower count are broken.
+    cuts: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    Discovery,
+    /// A list or a watch that selects nothing.
+    Probe,
+    Get,
+    Page,
+    StreamingList,
+    Watch {
+        from: u64,
+    },
+}
+
+impl Apiserver {
+    /// Creates these pods, at versions from 2 on.
+    pub(crate) fn with_pods(names: &[&str]) -> Self {
+        let server = Self::default();
+        server.script().revision = 1;
+        for name in names {
+            server.put(name);
+        }
+        server
+    }
+
+    pub(crate) fn silent() -> Self {
+        let server = Self::default();
+        server.script().silent_since = Some(Instant::now());
+        server
+    }
+
+    /// Open watches look at the script again once the test next waits.
+    pub(crate) fn script(&self) -> MutexGuard<'_, Script> {
+        self.changed.notify_waiters();
+        self.script.lock()
+    }
+
+    pub(crate) fn collection(&self) -> Collection<Self> {
+        Collection {
+            upstream: self.clone(),
+            id: cache_id(),
+            selectors: Default::default(),
+        }
+    }
+
+    /// Starts a cacher of the pods, and lets its reflector run.
+    pub(crate) async fn cacher(&self) -> Arc<Cacher> {
+        self.cacher_with(CacheLimits::default()).await
+    }
+
+    pub(crate) async fn cacher_with(&self, limits: CacheLimits) -> Arc<Cacher> {
+        let cacher = start_cacher(
+            self.clone(),
+            cache_id(),
+            true,
+            Arc::default(),
+            context(limits),
+        );
+        run_pending().await;
+        cacher
+    }
+
+    /// Creates or updates a pod, and returns its version.
+    pub(crate) fn put(&self, name: &str) -> u64 {
+        let exists = self.script().pods_at(u64::MAX).contains_key(name);
+        self.commit(
+            if exists {
+                EventType::Modified
+            } else {
+                EventType::Added
+            },
+            name,
+        )
+    }
+
+    pub(crate) fn delete(&self, name: &str) -> u64 {
+        self.commit(EventType::Deleted, name)
+    }
+
+    fn commit(&self, event: EventType, name: &str) -> u64 {
+        let script = &mut *self.script();
+        script.revision += 1;
+        script.log.push((script.revision, event, name.into()));
+        script.revision
+    }
+
+    /// Takes etcd back to `revision`, and leaves the watches open.
+    pub(crate) fn restore(&self, revision: u64) {
+        let mut script = self.script();
+        script.revision = revision;
+        script.log.retain(|(version, ..)| *version <= revision);
+    }
+
+    pub(crate) fn cut_watches(&self) {
+        self.script().cuts += 1;
+    }
+
+    /// The requests since the last call.
+    pub(crate) fn take_requests(&self) -> Vec<Request> {
+        self.script()
+            .requests
+            .drain(..)
+            .map(|(request, _)| request)
+            .collect()
+    }
+
+    /// The requests since the last call, without discovery and probes.
+    pub(crate) fn take_reads(&self) -> Vec<Request> {
+        let mut requests = self.take_requests();
+        requests.retain(|request| !matches!(request, Request::Discovery | Request::Probe));
+        requests
+    }
+
+    async fn receive(&self, request: Request) -> Result<(), Error> {
+        self.script.lock().requests.push((request, Instant::now()));
+        if self.script.lock().silent_since.is_some() {
+            future::pending::<()>().await;
+        }
+        if request == Request::Probe && self.script.lock().delays_probes {
+            sleep(SECOND / 100).await;
+        }
+        self.script.lock().error.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl Script {
+    /// The version of each pod.
+    fn pods_at(&self, revision: u64) -> BTreeMap<String, u64> {
+        let mut pods = BTreeMap::new();
+        for (version, event, name) in self.log.iter().filter(|(version, ..)| *version <= revision) {
+            match event {
+                EventType::Deleted => pods.remove(name),
+                _ => pods.insert(name.clone(), *version),
+            };
+        }
+        pods
+    }
+
+    /// A continue token is the list's revision and the number of pods sent so far.
+    fn page(&mut self, query: &Parameters<'_>) -> Result<String, Error> {
+        if self.throttled_pages > 0 {
+            self.throttled_pages -= 1;
+            return Err(Error::Status(
+                Status::new(429, "", "throttled").retry_after(2),
+            ));
+        }
+        let (revision, sent) = match query
+            .get("continue")
+            .and_then(|token| token.split_once('-'))
+        {
+            Some((revision, sent)) => (revision.parse().unwrap(), sent.parse().unwrap()),
+            None => (number(query, "resourceVersion").unwrap_or(self.revision), 0),
+        };
+        let limit = number(query, "limit").unwrap() as usize;
+        let pods = self.pods_at(revision);
+        let items = pods
+            .iter()
+            .skip(sent)
+            .take(limit)
+            .map(|(name, version)| pod_json(name, *version));
+        let token = (sent + limit < pods.len()).then(|| format!("{revision}-{}", sent + limit));
+        Ok(list_json(
+            revision,
+            &token.unwrap_or_default(),
+            items.collect(),
+        ))
+    }
+}
+
+impl ListWatch for Apiserver {
+    type Watch = Watch;
+
+    fn served<'a>(
+        &'a self,
+        _: &'a str,
+        _: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<ApiResource>, Error>> {
+        Box::pin(async move {
+            self.receive(Request::Discovery).await?;
+            Ok(vec![ApiResource {
+                resource: cache_id().resource,
+                kind: "Pod".into(),
+                aliases: Vec::new(),
+                namespaced: true,
+                watchable: true,
+            }])
+        })
+    }
+
+    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>> {
+        Box::pin(async move {
+            let body = match url
+                .split_once('?')
+                .map(|(_, query)| Parameters::parse(query))
+            {
+                _ if accept == table::ACCEPT => return Err(status(406)),
+                Some(query) if query.get("fieldSelector").is_some() => {
+                    let revision = self.script.lock().revision;
+                    self.receive(Request::Probe).await?;
+                    list_json(revision, "", Vec::new())
+                }
+                Some(query) => {
+                    self.receive(Request::Page).await?;
+                    self.script.lock().page(&query)?
+                }
+                None => {
+                    self.receive(Request::Get).await?;
+                    let (_, name) = url.rsplit_once('/').unwrap();
+                    let pods = self.script.lock().pods_at(u64::MAX);
+                    pod_json(name, *pods.get(name).ok_or(status(404))?).to_string()
+                }
+            };
+            let json = HeaderValue::from_static("application/json");
+            Ok(Fetched {
+                headers: HeaderMap::from_iter([(header::CONTENT_TYPE, json)]),
+                body: body.into(),
+            })
+        })
+    }
+
+    fn watch<'a>(
+        &'a self,
+        _: &'a str,
+        query: Parameters<'a>,
+        _: &'a str,
+        duration: Duration,
+    ) -> BoxFuture<'a, Result<Watch, Error>> {
+        Box::pin(async move {
+            let from = number(&query, "resourceVersion");
+            let request = match from {
+                Some(from) => Request::Watch { from },
+                None if query.get("fieldSelector").is_some() => Request::Probe,
+                None => Request::StreamingList,
+            };
+            self.receive(request).await?;
+            let script = self.script.lock();
+            let mut queued = VecDeque::new();
+            match from {
+                Some(from) if from < script.compacted => return Err(status(410)),
+                Some(_) => {}
+                None if script.rejects_streaming_lists => return Err(status(422)),
+                None => {
+                    if request == Request::StreamingList {
+                        let pods = script.pods_at(u64::MAX).into_iter();
+                        queued.extend(pods.map(|(name, version)| {
+                            Ok(Event::new(EventType::Added, &pod_json(&name, version)))
+                        }));
+                        if let Some(count) = script.cuts_streaming_lists_after {
+                            queued.insert(count, Err(Error::Broken("cut".into())));
+                        }
+                    }
+                    let annotations = json!({"k8s.io/initial-events-end": "true"});
+                    queued.push_back(Ok(Event::bookmark(script.revision, &annotations)));
+                }
+            }
+            Ok(Watch {
+                server: self.clone(),
+                queued,
+                position: from.unwrap_or(script.revision),
+                cuts: script.cuts,
+                opened: Instant::now(),
+                last_event: Instant::now(),
+                duration,
+                next_bookmark: Watch::bookmark_after(Duration::ZERO, duration),
+            })
+        })
+    }
+}
+
+impl Liveness for Apiserver {
+    fn last_heard(&self) -> Instant {
+        self.script.lock().silent_since.unwrap_or_else(Instant::now)
+    }
+}
+
+pub(crate) struct Watch {
+    server: Apiserver,
+    /// The initial events of a streaming list.
+    queued: VecDeque<Result<Event, Error>>,
+    /// Every change up to this revision has been sent.
+    position: u64,
+    cuts: usize,
+    opened: Instant,
+    last_event: Instant,
+    duration: Duration,
+    /// The age at which the next bookmark is due.
+    next_bookmark: Duration,
+}
+
+impl Watch {
+    /// As in kube-apiserver, bookmarks come every minute, and two seconds before the end.
+    fn bookmark_after(age: Duration, duration: Duration) -> Duration {
+        let last = duration - 2 * SECOND;
+        if age < last {
+            last.min(age + 60 * SECOND)
+        } else {
+            duration
+        }
+    }
+
+    fn pending_event(&mut self) -> Option<Result<Event, Error>> {
+        let script = self.server.script.lock();
+        if script.cuts > self.cuts {
+            return Some(Err(Error::Broken("cut".into())));
+        }
+        let is_bookmark_due = self.opened.elapsed() >= self.next_bookmark;
+        if is_bookmark_due {
+            self.next_bookmark = Self::bookmark_after(self.opened.elapsed(), self.duration);
+        }
+        if script.holds_events || script.silent_since.is_some() {
+            return None;
+        }
+        if let Some((version, event, name)) = script
+            .log
+            .iter()
+            .find(|(version, ..)| *version > self.position)
+        {
+            self.position = *version;
+            return Some(Ok(Event::new(*event, &pod_json(name, *version))));
+        }
+        (is_bookmark_due && !script.omits_bookmarks)
+            .then(|| Ok(Event::bookmark(script.revision, &json!({}))))
+    }
+}
+
+impl WatchStream for Watch {
+    type Event = Event;
+
+    async fn next(&mut self) -> Result<Option<Event>, Error> {
+        let changed = self.server.changed.clone();
+        while !self.remaining().is_zero() {
+            let changed = changed.notified();
+            if let Some(event) = self.queued.pop_front().or_else(|| self.pending_event()) {
+                self.last_event = Instant::now();
+                return event.map(Some);
+            }
+            let _ = timeout_at(self.opened + self.next_bookmark, changed).await;
+        }
+        Ok(None)
+    }
+
+    fn liveness(&self) -> Arc<dyn Liveness> {
+        Arc::new(self.server.clone())
+    }
+
+    fn age(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
+    fn remaining(&self) -> Duration {
+        self.duration.saturating_sub(self.age())
+    }
+
+    fn silence(&self) -> Duration {
+        self.last_event.elapsed()
+    }
+
+    fn max_silence(&self) -> Duration {
+        Stream::MAX_SILENCE
+    }
+}
+
+pub(crate) struct Event {
+    kind: EventType,
+    json: String,
+}
+
+impl Event {
+    fn new(kind: EventType, object: &Value) -> Self {
+        Self {
+            kind,
+            json: object.to_string(),
+        }
+    }
+
+    fn bookmark(revision: u64, annotations: &Value) -> Self {
+        let metadata = json!({"resourceVersion": revision.to_string(), "annotations": annotations});
+        Self::new(EventType::Bookmark, &json!({"metadata": metadata}))
+    }
+}
+
+impl WatchEvent for Event {
+    fn decode(&self) -> Result<(EventType, Document<'_>), Error> {
+        Ok((self.kind, Document::Json(Node::new(&self.json))))
+    }
+}
+
+/// `kind` comes first, as in the lists of every built-in type.
+fn list_json(revision: u64, token: &str, items: Vec<Value>) -> String {
+    let metadata = json!({"resourceVersion": revision.to_string(), "continue": token});
+    let items = Value::from(items);
+    format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{metadata},"items":{items}}}"#)
+}
+
+fn number(query: &Parameters<'_>, name: &str) -> Option<u64> {
+    Some(query.get(name)?.parse().unwrap())
+}
+
+pub(crate) fn status(code: u16) -> Error {
+    Error::Status(Status::new(code, "", "scripted"))
+}

@@ -1,0 +1,199 @@
+use crate::{Object, Query};
+use bytes::Bytes;
+use informerd_wire::{ResourceVersion, accept::Representation, event::EventType};
+use parking_lot::Mutex;
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// An object that was added, modified or deleted.
+#[derive(Debug)]
+pub struct Change {
+    pub version: ResourceVersion,
+    pub before: Option<Arc<Object>>,
+    pub after: Option<Arc<Object>>,
+    /// A filter made it, at the version that the cache happened to have.
+    synthetic: bool,
+    at: Instant,
+    /// `None` once the change is too old for many watchers to want it.
+    frames: Mutex<Option<Vec<Frame>>>,
+}
+
+#[derive(Debug)]
+struct Frame {
+    form: (Representation, EventType),
+    second: i64,
+    bytes: Bytes,
+}
+
+/// Frames are kept for changes of this age and total size, which covers a burst of them.
+const FRAME_LIFETIME: Duration = Duration::from_secs(2);
+const FRAME_BUDGET: usize = 4 << 20;
+
+impl Change {
+    pub fn new(
+        version: ResourceVersion,
+        before: Option<Arc<Object>>,
+        after: Option<Arc<Object>>,
+        at: Instant,
+    ) -> Self {
+        Self {
+            version,
+            before,
+            after,
+            synthetic: false,
+            at,
+            frames: Mutex::new(Some(Vec::new())),
+        }
+    }
+
+    pub fn synthetic(mut self) -> Self {
+        self.synthetic = true;
+        self
+    }
+
+    /// The earliest version whose holder is sure to have this change.
+    pub fn known_from(&self) -> ResourceVersion {
+        ResourceVersion(self.version.0.saturating_add(self.synthetic.into()))
+    }
+
+    /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event
+    /// has yet to be restamped with this change's version.
+    pub fn seen_by(&self, query: &Query) -> Option<(EventType, &Arc<Object>)> {
+        let [before, after] =
+            [&self.before, &self.after].map(|it| it.as_ref().filter(|it| query.matches(it)));
+        match (before, after) {
+            (None, Some(after)) => Some((EventType::Added, after)),
+            (Some(_), Some(after)) => Some((EventType::Modified, after)),
+            (Some(before), None) => Some((EventType::Deleted, before)),
+            (None, None) => None,
+        }
+    }
+
+    /// Encodes an event once for all watchers that take it in this form. A form whose bytes
+    /// depend on the time gives the `second` for which they hold.
+    pub fn frame(
+        &self,
+        form: (Representation, EventType),
+        second: i64,
+        encode: impl FnOnce() -> Bytes,
+    ) -> Bytes {
+        let mut frames = self.frames.lock();
+        let Some(frames) = frames.as_mut() else {
+            return encode();
+        };
+        if let Some(frame) = frames
+            .iter()
+            .find(|it| (it.form, it.second) == (form, second))
+        {
+            return frame.bytes.clone();
+        }
+        let bytes = encode();
+        frames.retain(|frame| frame.form != form);
+        frames.push(Frame {
+            form,
+            second,
+            bytes: bytes.clone(),
+        });
+        bytes
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.before.iter().chain(&self.after)
+    }
+
+    /// The object after it is counted by the store, or by the next change.
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.before.as_ref().map_or(0, |it| it.size())
+    }
+
+    fn frame_size(&self) -> usize {
+        self.objects().last().map_or(0, |it| it.size())
+    }
+}
+
+/// The latest changes, addressed by how many came before them since the last list.
+#[derive(Debug, Default)]
+pub struct History {
+    changes: VecDeque<Arc<Change>>,
+    /// The sequence of the first change.
+    first: u64,
+    /// Every change after this version is here.
+    base: ResourceVersion,
+    size: usize,
+    /// The changes at the end that may hold frames.
+    framed: VecDeque<Arc<Change>>,
+    framed_size: usize,
+}
+
+impl History {
+    pub fn new(base: ResourceVersion) -> Self {
+        Self {
+            base,
+            ..Self::default()
+        }
+    }
+
+    pub fn base(&self) -> ResourceVersion {
+        self.base
+    }
+
+    pub fn first(&self) -> u64 {
+        self.first
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn push(&mut self, change: Arc<Change>) {
+        self.size += change.size();
+        self.framed_size += change.frame_size();
+        self.framed.push_back(change.clone());
+        self.changes.push_back(change);
+    }
+
+    /// Forgets changes until the rest are within both bounds. The last one stays until it is old,
+    /// so that even an object larger than the budget reaches its watchers. So do those that a watch
+    /// from the `current` version would get.
+    pub fn trim(&mut self, now: Instant, age: Duration, budget: usize, current: ResourceVersion) {
+        while let Some(oldest) = self.framed.front()
+            && (self.framed_size > FRAME_BUDGET || now - oldest.at > FRAME_LIFETIME)
+        {
+            *oldest.frames.lock() = None;
+            self.framed_size -= oldest.frame_size();
+            self.framed.pop_front();
+        }
+        while let Some(oldest) = self.changes.front()
+            && ((self.size > budget && self.changes.len() > 1) || now - oldest.at > age)
+            && oldest.known_from() <= current
+        {
+            self.size -= oldest.size();
+            self.base = oldest.known_from();
+            self.first += 1;
+            self.changes.pop_front();
+        }
+    }
+
+    /// The sequence of the first change after `version`, unless some are forgotten.
+    pub fn after(&self, version: ResourceVersion) -> Option<u64> {
+        let skipped = self
+            .changes
+            .partition_point(|it| it.known_from() <= version);
+        (version >= self.base).then_some(self.first + skipped as u64)
+    }
+
+    /// The changes from `sequence` on, unless some are forgotten.
+    pub fn from(&self, sequence: u64) -> Option<impl ExactSizeIterator<Item = &Arc<Change>>> {
+        let skipped = usize::try_from(sequence.checked_sub(self.first)?).ok()?;
+        Some(self.changes.range(skipped.min(self.changes.len())..))
+    }
+
+    /// Whether one of the latest changes deleted the object with this uid.
+    pub fn saw_deletion(&self, uid: &str) -> bool {
+        let mut latest = self.changes.iter().rev().take(256);
+        latest.any(|it| it.after.is_none() && it.objects().any(|object| object.uid() == uid))
+    }
+}

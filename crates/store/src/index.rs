@@ -1,0 +1,59 @@
+use informerd_wire::{json::Node, json_path::JsonPath, path::is_dns_label};
+use itertools::Itertools;
+use std::borrow::Cow;
+
+/// Files an object under each value at a path, for `fieldSelector=index.NAME=VALUE`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Index {
+    pub name: String,
+    path: JsonPath,
+}
+
+impl Index {
+    const OWNER: &str = "owner";
+
+    pub fn new(name: &str, path: &str) -> Result<Self, String> {
+        if name == Self::OWNER {
+            return Err("the index owner is built in; choose another name".into());
+        }
+        if !is_dns_label(&name.to_ascii_lowercase()) {
+            return Err(format!(
+                "{name:?} can't name an index: use letters, digits and dashes"
+            ));
+        }
+        let path = path
+            .parse::<JsonPath>()
+            .map_err(|error| error.to_string())?;
+        Ok(Self {
+            name: name.to_owned(),
+            path,
+        })
+    }
+
+    /// By the uid of each owner.
+    pub fn owner() -> Self {
+        Self {
+            name: Self::OWNER.into(),
+            path: "metadata.ownerReferences[*].uid"
+                .parse()
+                .expect("it is a path"),
+        }
+    }
+
+    /// Strings, numbers and booleans count, also as the items of an array.
+    pub(crate) fn values<'a>(&self, object: &Node<'a>) -> Vec<Cow<'a, str>> {
+        let found =
+            self.path
+                .all(object)
+                .into_iter()
+                .flat_map(|node| match node.raw().starts_with('[') {
+                    true => node.items().collect(),
+                    false => vec![node],
+                });
+        let scalars = found.filter(|it| !it.raw().starts_with(['{', '[', 'n']));
+        scalars
+            .map(|it| it.string().unwrap_or(it.raw().into()))
+            .unique()
+            .collect()
+    }
+}

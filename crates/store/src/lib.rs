@@ -1,0 +1,42 @@
+//! Kubernetes objects, and the structures that hold them.
+//!
+//! An [`Object`] is the apiserver's own bytes. A [`Snapshot`] holds the objects of one type at one
+//! version, with indexes that a [`Query`] uses. A [`History`] holds the latest changes. Nothing here
+//! does I/O, waits or reads the clock.
+//!
+//! This crate is internal to informerd and has no stable API.
+
+mod codec;
+mod compressor;
+mod dictionary;
+mod history;
+mod index;
+mod index_key;
+mod list_selectors;
+mod memory;
+mod object;
+mod page;
+mod payload;
+mod query;
+mod ranked_set;
+mod scan;
+mod snapshot;
+mod strings;
+#[cfg(test)]
+mod tests;
+mod type_info;
+
+pub use self::{
+    compressor::Compressor,
+    history::{Change, History},
+    index::Index,
+    index_key::IndexHash,
+    list_selectors::ListSelectors,
+    memory::{MemoryPool, Reservation},
+    object::{Object, key},
+    page::PageQuery,
+    query::{Query, QueryError},
+    scan::Scan,
+    snapshot::Snapshot,
+    type_info::TypeInfo,
+};

@@ -1,0 +1,202 @@
+use crate::{
+    IndexHash, Object, Query, TypeInfo,
+    index_key::IndexKey,
+    key,
+    object::end_of,
+    query::IndexScan,
+    ranked_set::{Keys, RankedSet, SPARSE},
+};
+use imbl::OrdMap;
+use informerd_wire::ResourceVersion;
+use itertools::Itertools;
+use std::{iter, sync::Arc};
+
+/// The objects of one type at one version, in the apiserver's order.
+///
+/// A clone costs a few reference counts and never changes, so readers need no lock.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    type_info: Arc<TypeInfo>,
+    objects: RankedSet,
+    /// A search of this compares hashes, where one of `objects` would fetch each key on its way.
+    by_key: OrdMap<IndexHash, Arc<Object>>,
+    index: OrdMap<IndexHash, RankedSet>,
+    pub version: ResourceVersion,
+    /// The earliest version at which the objects were the same.
+    pub unchanged_since: ResourceVersion,
+    /// How many changes the cache had applied since it was listed.
+    pub sequence: u64,
+    size: usize,
+}
+
+impl Snapshot {
+    pub fn new(type_info: Arc<TypeInfo>) -> Self {
+        Self {
+            type_info,
+            objects: RankedSet::default(),
+            by_key: OrdMap::new(),
+            index: OrdMap::new(),
+            version: ResourceVersion::default(),
+            unchanged_since: ResourceVersion::default(),
+            sequence: 0,
+            size: 0,
+        }
+    }
+
+    pub fn type_info(&self) -> &Arc<TypeInfo> {
+        &self.type_info
+    }
+
+    pub fn version(&self) -> ResourceVersion {
+        self.version
+    }
+
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Whether both come from the same list, with an unbroken watch in between.
+    pub fn continues(&self, type_info: &Arc<TypeInfo>) -> bool {
+        Arc::ptr_eq(&self.type_info, type_info)
+    }
+
+    /// This state under another of its versions.
+    pub fn at(&self, version: ResourceVersion) -> Option<Self> {
+        let same = (self.unchanged_since..=self.version).contains(&version);
+        same.then(|| Self {
+            version,
+            ..self.clone()
+        })
+    }
+
+    pub fn get(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Object>> {
+        self.by_key(&key(namespace, name))
+    }
+
+    pub fn by_key(&self, key: &str) -> Option<&Arc<Object>> {
+        self.by_key.get(&IndexHash::from(IndexKey::Key(key)))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.range(0..self.len())
+    }
+
+    /// Whether both are known to hold the same objects.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.continues(&other.type_info) && self.sequence == other.sequence
+    }
+
+    /// The matches of `query` whose keys aren't below `from`.
+    pub fn select<'a>(
+        &'a self,
+        query: &'a Query,
+        from: &str,
+    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.candidates(query, from)
+            .filter(|object| query.confirms(object))
+    }
+
+    /// Those in the query's range of keys to which its narrowest lead points.
+    pub(crate) fn candidates(
+        &self,
+        query: &Query,
+        from: &str,
+    ) -> Box<dyn Iterator<Item = &Arc<Object>> + Send + '_> {
+        let (first, below) = query.keys(self.type_info.namespaced);
+        let keys = Keys {
+            from: from.max(&first),
+            below: below.as_deref(),
+        };
+        let index_scans = query
+            .index_scans
+            .iter()
+            .map(|index_scan| (self.cost(index_scan), index_scan));
+        match index_scans.min_by_key(|(cost, _)| *cost) {
+            None => Box::new(self.objects.range(self.objects.ranks(keys))),
+            Some((0, _)) => Box::new(iter::empty()),
+            Some((_, IndexScan::Any(hashes))) => {
+                let each = self
+                    .indexed_under(hashes)
+                    .map(|it| it.range(it.ranks(keys)));
+                Box::new(each.kmerge_by(|a, b| a.key() < b.key()))
+            }
+            Some((_, IndexScan::None(hashes))) => {
+                let excluded = self.indexed_under(hashes).collect();
+                let parts = self.objects.outside(excluded, self.objects.ranks(keys));
+                Box::new(parts.flat_map(|part| self.objects.range(part)))
+            }
+        }
+    }
+
+    /// How many objects have this key or a later one. It looks at none of them, since each page of a
+    /// list asks this.
+    pub(crate) fn count_from(&self, from: &str, namespace: Option<&str>) -> usize {
+        let below = namespace.map(end_of);
+        let below = below.as_deref();
+        self.objects.ranks(Keys { from, below }).len()
+    }
+
+    /// At most how many objects it points to. None has two terms of one lead.
+    fn cost(&self, index_scan: &IndexScan) -> usize {
+        let (IndexScan::Any(hashes) | IndexScan::None(hashes)) = index_scan;
+        let indexed = self.indexed_under(hashes).map(RankedSet::len).sum();
+        match index_scan {
+            IndexScan::Any(_) => indexed,
+            IndexScan::None(_) => self
+                .len()
+                .saturating_sub(indexed)
+                .saturating_mul(SPARSE)
+                .min(self.len()),
+        }
+    }
+
+    fn indexed_under(&self, hashes: &[IndexHash]) -> impl Iterator<Item = &RankedSet> {
+        hashes.iter().filter_map(|hash| self.index.get(hash))
+    }
+
+    /// Returns the object that it replaces.
+    pub fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
+        let hashes = IndexHash::indexed(&self.type_info, &object).sorted_unstable();
+        let key = IndexKey::Key(object.key()).into();
+        let before = self.by_key.insert(key, object.clone());
+        if let Some(before) = &before {
+            self.unindex(before, hashes.as_slice());
+        }
+        for hash in hashes {
+            self.index.entry(hash).or_default().insert(object.clone());
+        }
+        self.size += object.size();
+        self.objects.insert(object);
+        before
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Arc<Object>> {
+        let object = self.by_key.remove(&IndexHash::from(IndexKey::Key(key)))?;
+        self.objects.remove(key);
+        self.unindex(&object, &[]);
+        Some(object)
+    }
+
+    /// Under the `kept` terms, which are sorted, its successor is about to take its place.
+    fn unindex(&mut self, object: &Object, kept: &[IndexHash]) {
+        for hash in IndexHash::indexed(&self.type_info, object) {
+            if kept.binary_search(&hash).is_err()
+                && let Some(indexed) = self.index.get_mut(&hash)
+            {
+                indexed.remove(object.key());
+                if indexed.len() == 0 {
+                    self.index.remove(&hash);
+                }
+            }
+        }
+        self.size -= object.size();
+    }
+}
