@@ -1,3 +1,4 @@
+use crate::Component;
 use informerd_wire::{Encoding, GroupVersionResource};
 use std::fmt;
 
@@ -8,8 +9,8 @@ pub struct CacheId {
     /// `None` for all namespaces, and for a cluster-scoped type.
     pub namespace: Option<String>,
     pub encoding: Encoding,
-    /// Its role is [`Role::Input`](crate::Role::Input), so clients may have another of the type.
-    pub input: bool,
+    /// The only reader, if clients may not read the cache.
+    pub private_to: Option<Component>,
 }
 
 impl CacheId {
@@ -24,10 +25,10 @@ impl fmt::Display for CacheId {
         if let Some(namespace) = &self.namespace {
             write!(f, " in {namespace}")?;
         }
-        match self.encoding {
-            Encoding::Json if self.input => f.write_str(" (for the view)"),
-            Encoding::Json => Ok(()),
-            Encoding::Protobuf => f.write_str(" (protobuf)"),
+        match (self.encoding, self.private_to) {
+            (Encoding::Json, Some(component)) => write!(f, " (for {component})"),
+            (Encoding::Json, None) => Ok(()),
+            (Encoding::Protobuf, _) => f.write_str(" (protobuf)"),
         }
     }
 }

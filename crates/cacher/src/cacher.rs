@@ -1,6 +1,5 @@
 mod barriers;
 mod eviction;
-mod filter;
 mod read;
 mod restore;
 mod revision;
@@ -9,6 +8,7 @@ mod status;
 mod sync_state;
 #[cfg(test)]
 mod tests;
+mod transform;
 mod watcher;
 mod watcher_index;
 mod write;
@@ -21,9 +21,9 @@ pub(crate) use self::{
     write::Edit,
 };
 pub use self::{
-    filter::Filter,
     read::{ReadOptions, ReadResult, WaitPolicy},
     status::CacheStatus,
+    transform::Transform,
     watcher::{CacheWatcher, Resumed, WatchUpdate},
 };
 
@@ -33,7 +33,7 @@ use informerd_store::Compressor;
 use parking_lot::Mutex;
 use std::{mem, ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::{
-    sync::Notify,
+    sync::{Notify, futures::Notified, watch},
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -58,6 +58,8 @@ pub struct Cacher {
     changed: Notify,
     revision_probe: RevisionProbe,
     compressor: Compressor,
+    /// `None` until one is set, and always unless the options ask for one.
+    transform: watch::Sender<Option<Arc<dyn Transform>>>,
     /// Asks the feed for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
     /// Tells the feed that the objects were dropped to free memory.
@@ -84,6 +86,7 @@ impl Cacher {
             changed: Notify::new(),
             revision_probe: RevisionProbe::default(),
             compressor: Compressor::default(),
+            transform: watch::Sender::new(None),
             reopen: Notify::new(),
             evicted: Notify::new(),
             stopped: CancellationToken::new(),
@@ -93,6 +96,11 @@ impl Cacher {
             .memory
             .register(Arc::<Self>::downgrade(&cacher));
         cacher
+    }
+
+    /// Resolves at the first change of the cacher's state after this call.
+    pub fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
     }
 
     /// Stops the reflector when the guard is dropped.
@@ -122,9 +130,6 @@ impl Cacher {
         let (result, _discarded) = (change(&mut state), mem::take(&mut state.discarded));
         drop(state);
         self.changed.notify_waiters();
-        if self.id.input {
-            self.context.inputs_changed.notify_one();
-        }
         result
     }
 

@@ -1,9 +1,6 @@
-use crate::{CacheLimits, Filter, memory::Memory};
+use crate::{CacheLimits, memory::Memory};
 use std::sync::Arc;
-use tokio::{
-    runtime::Handle,
-    sync::{Notify, watch},
-};
+use tokio::runtime::Handle;
 
 /// What all caches of one registry have in common.
 pub struct CacheContext {
@@ -11,8 +8,6 @@ pub struct CacheContext {
     pub(crate) memory: Memory,
     /// Where feeds run.
     pub runtime: Handle,
-    pub(crate) filter: watch::Sender<Option<Arc<dyn Filter>>>,
-    pub(crate) inputs_changed: Notify,
 }
 
 impl CacheContext {
@@ -21,8 +16,6 @@ impl CacheContext {
             memory: Memory::new(limits.memory_limit),
             limits,
             runtime,
-            filter: watch::Sender::new(None),
-            inputs_changed: Notify::new(),
         })
     }
 }

@@ -25,7 +25,7 @@ mod testing;
 pub use self::{
     cache_id::CacheId,
     cacher::{
-        CacheStatus, CacheWatcher, Cacher, Filter, ReadOptions, ReadResult, Resumed, WaitPolicy,
+        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Resumed, Transform, WaitPolicy,
         WatchUpdate,
     },
     context::CacheContext,
@@ -33,7 +33,7 @@ pub use self::{
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},
     miss::Miss,
-    options::{ResourceOptions, Role},
+    options::{Component, ResourceOptions, Role},
     pending_items::{PendingItems, Revoked},
     reflector::start_cacher,
     registry::{

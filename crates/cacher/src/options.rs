@@ -8,18 +8,38 @@ pub struct ResourceOptions {
     pub drop_managed_fields: bool,
     pub indexes: Vec<Index>,
     pub role: Role,
+    /// The component that will give the type a [`Transform`](crate::Transform). The type isn't
+    /// listed until then.
+    pub transformed_by: Option<Component>,
 }
 
-/// What a cache is for.
+/// The name of a component that builds on the registry, as messages print it.
+pub type Component = &'static str;
+
+/// Who reads a cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
-    /// Answering clients.
+    /// The proxy's clients.
     #[default]
     Served,
-    /// Answering clients with what the registry's [`Filter`](crate::Filter) leaves of each object.
-    Filtered,
-    /// Telling that filter what to do. No client reads it.
-    Input,
-    /// Feeding an informer of the library.
+    /// One component alone. Clients may have another cache of the same type.
+    Private(Component),
+    /// An informer of the library.
     Embedded,
+}
+
+impl ResourceOptions {
+    /// Whether clients read the objects as upstream has them, so that upstream can answer too.
+    pub fn is_served_unchanged(&self) -> bool {
+        self.role == Role::Served && self.transformed_by.is_none()
+    }
+}
+
+impl Role {
+    pub(crate) fn private_to(self) -> Option<Component> {
+        match self {
+            Self::Private(component) => Some(component),
+            Self::Served | Self::Embedded => None,
+        }
+    }
 }

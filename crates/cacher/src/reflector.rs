@@ -158,7 +158,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     }
 
     async fn run(mut self) {
-        self.cacher.wait_for_filter().await;
+        self.cacher.wait_for_transform().await;
         let mut step = Step::List;
         loop {
             let retry = match &step {
@@ -376,7 +376,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     ) -> Result<(), SyncError> {
         let decoded = decode::event(self.cacher, &discovered.type_info, event)?;
         if let Some(Edit::Put(object)) = &decoded.edit {
-            self.cacher.pass_barrier(object).await?;
+            self.cacher.before_change(object).await?;
         }
         self.checkpoints.advance(decoded.version);
         self.cacher.apply(decoded.version, decoded.edit)

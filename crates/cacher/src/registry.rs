@@ -1,10 +1,10 @@
 mod api_watcher;
 mod config;
-mod inputs;
 mod preflight;
 mod reconcile;
 mod resolve;
 mod resource_arg;
+mod transforms;
 mod writes;
 
 pub use self::{
@@ -15,7 +15,9 @@ pub use self::{
     writes::PendingWrite,
 };
 
-use self::{api_watcher::ApiWatcher, resolve::Discovery, writes::RecentWrites};
+use self::{
+    api_watcher::ApiWatcher, resolve::Discovery, transforms::Transforms, writes::RecentWrites,
+};
 use crate::{
     CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, Miss,
     ReadOptions, ReadResult, ResourceOptions,
@@ -48,6 +50,9 @@ pub struct Registry {
     discovery: watch::Sender<Discovery>,
     /// Asks for discovery to be read again.
     refresh: Notify,
+    /// Says that discovery was read, or that a private cacher was started.
+    changed: Notify,
+    transforms: Transforms,
     api_watcher: ApiWatcher,
     recent_writes: RecentWrites,
     ready: AtomicBool,
@@ -69,6 +74,8 @@ impl Registry {
             cachers: RwLock::default(),
             discovery: watch::Sender::default(),
             refresh: Notify::new(),
+            changed: Notify::new(),
+            transforms: Transforms::default(),
             recent_writes: RecentWrites::default(),
             ready: AtomicBool::new(false),
         });
@@ -172,7 +179,7 @@ impl Registry {
         let cachers = self.cachers.read();
         let covering = cachers.get(&resource.plural)?.iter().filter(|cacher| {
             let id = &cacher.id;
-            (&id.resource, id.encoding, id.input) == (resource, encoding, false)
+            (&id.resource, id.encoding, id.private_to) == (resource, encoding, None)
                 && id
                     .namespace
                     .as_deref()
@@ -286,7 +293,7 @@ impl Registry {
             resource: resource.clone(),
             namespace,
             encoding,
-            input: false,
+            private_to: None,
         };
         self.ensure(
             id,
@@ -320,7 +327,13 @@ impl Registry {
             options.clone(),
             self.context.clone(),
         );
+        if let Some(transform) = self.transforms.of(&cacher) {
+            cacher.set_transform(transform);
+        }
         siblings.push(cacher.clone());
+        if cacher.id.private_to.is_some() {
+            self.changed.notify_waiters();
+        }
 
         Ok(cacher)
     }

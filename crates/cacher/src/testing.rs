@@ -31,7 +31,7 @@ pub(crate) fn cache_id() -> CacheId {
         resource: GroupVersionResource::new("", "v1", "pods"),
         namespace: None,
         encoding: Encoding::Json,
-        input: false,
+        private_to: None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! The rights that a configuration takes.
 
 use crate::config::{Auth, Config};
-use informerd_cacher::{CacheConfig, Preflight, ResourceOptions, Role};
+use informerd_cacher::{CacheConfig, Preflight, ResourceOptions};
 use informerd_server::CREDENTIAL_ID;
 use informerd_wire::{CRDS, DEFINING, GroupVersionResource};
 use std::{collections::BTreeSet, fmt};
@@ -111,7 +111,7 @@ impl Right {
             ..self.clone()
         };
         let mut rights = vec![selecting("list"), selecting("watch")];
-        if options.role != Role::Served {
+        if !options.is_served_unchanged() {
             return rights;
         }
         let resource = GroupVersionResource::new(&self.group, "", &self.resource);

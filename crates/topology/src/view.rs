@@ -1,14 +1,14 @@
-//! Keeps the registry's filter in step with the Services, the Node and the NodePools.
+//! Keeps the transform of Endpoints and EndpointSlices in step with the Services, the Node and the NodePools.
 
 use crate::{
     adapter::{Key, Mode},
     names::{POOLS_GROUP, SLICES_GROUP, UPDATE_TRIGGER},
     rules::{Inputs, Rules, annotation, service_of},
 };
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::{BoxFuture, select_all, try_join_all};
 use informerd_cacher::{
-    Cacher, Filter, KeyFilter, ListPermission, Miss, ReadOptions, Registry, ResourceArg,
-    ResourceConfig, ResourceOptions, Role, WaitPolicy,
+    Cacher, Component, KeyFilter, ListPermission, Miss, ReadOptions, Registry, ResourceArg,
+    ResourceConfig, ResourceOptions, Role, Transform, WaitPolicy,
 };
 use informerd_store::{ListSelectors, Object, TypeInfo};
 use informerd_upstream::Error;
@@ -19,6 +19,12 @@ use std::{
     time::Duration,
 };
 
+/// Names the view in messages, as in `services (for the view)`.
+const VIEW: Component = "the view";
+
+/// The types whose objects the view rewrites.
+const TRANSFORMED: [(&str, &str); 2] = [("", "endpoints"), (SLICES_GROUP, "endpointslices")];
+
 const SERVICES: (&str, &str) = ("", "services");
 const NODES: (&str, &str) = ("", "nodes");
 const POOLS: (&str, &str) = (POOLS_GROUP, "nodepools");
@@ -27,7 +33,7 @@ const POOLS: (&str, &str) = (POOLS_GROUP, "nodepools");
 pub struct Topology {
     registry: Arc<Registry>,
     node: String,
-    /// What the registry's filter was made from.
+    /// The inputs and rules of the current transform.
     current: Mutex<Option<(Inputs, Arc<Rules>)>>,
     /// The Node and its pool are known to be at least as new as this revision.
     pool_checked: Mutex<ResourceVersion>,
@@ -40,7 +46,9 @@ struct View {
 
 /// Whether a view changes objects of this type.
 pub fn filters(resource: &GroupVersionResource) -> bool {
-    resource.is("", "endpoints") || resource.is(SLICES_GROUP, "endpointslices")
+    TRANSFORMED
+        .iter()
+        .any(|(group, plural)| resource.is(group, plural))
 }
 
 /// The caches that the view of `node` takes. The name must be a valid one.
@@ -48,7 +56,8 @@ pub fn wants(node: &str) -> Vec<ResourceConfig> {
     let want = |(group, plural), role, fields: &str| ResourceConfig {
         options: ResourceOptions {
             selectors: ListSelectors::new("", fields).expect("a name needs no escape"),
-            drop_managed_fields: role == Role::Input,
+            drop_managed_fields: role != Role::Served,
+            transformed_by: (role == Role::Served).then_some(VIEW),
             role,
             ..ResourceOptions::default()
         },
@@ -60,11 +69,11 @@ pub fn wants(node: &str) -> Vec<ResourceConfig> {
         )
     };
     vec![
-        want(("", "endpoints"), Role::Filtered, ""),
-        want((SLICES_GROUP, "endpointslices"), Role::Filtered, ""),
-        want(SERVICES, Role::Input, ""),
-        want(NODES, Role::Input, &format!("metadata.name={node}")),
-        want(POOLS, Role::Input, ""),
+        want(TRANSFORMED[0], Role::Served, ""),
+        want(TRANSFORMED[1], Role::Served, ""),
+        want(SERVICES, Role::Private(VIEW), ""),
+        want(NODES, Role::Private(VIEW), &format!("metadata.name={node}")),
+        want(POOLS, Role::Private(VIEW), ""),
     ]
 }
 
@@ -77,14 +86,21 @@ impl Topology {
             current: Mutex::default(),
             pool_checked: Mutex::default(),
         });
-        let this = topology.clone();
-        tokio::spawn(async move {
-            loop {
-                this.refresh();
-                this.registry.inputs_changed().await;
-            }
-        });
+        tokio::spawn(topology.clone().follow_inputs());
         topology
+    }
+
+    /// Refreshes the view whenever one of its private caches changes.
+    async fn follow_inputs(self: Arc<Self>) {
+        loop {
+            // Subscribing before the refresh means that no change falls between two refreshes.
+            let registry_changed = self.registry.changed();
+            let inputs = self.registry.private_cachers(VIEW);
+            let changes = inputs.iter().map(|cacher| cacher.changed());
+            let changes = Vec::from_iter(changes.chain([registry_changed]).map(Box::pin));
+            self.refresh();
+            select_all(changes).await;
+        }
     }
 
     /// Makes the view as fresh as a read of its inputs would be. Returns their age if they are stale.
@@ -98,20 +114,20 @@ impl Topology {
         };
         let mut caches = Vec::new();
         for (group, plural) in [SERVICES, NODES, POOLS] {
-            caches.extend(self.registry.input(group, plural)?);
+            caches.extend(self.registry.private_cacher(VIEW, group, plural)?);
         }
         let views = try_join_all(caches.iter().map(|cacher| cacher.read(&options))).await?;
         self.refresh().ok_or(Miss::Syncing)?;
         Ok(views.iter().filter_map(|view| view.stale).max())
     }
 
-    /// Returns `None`, and leaves the filter as it is, while an input has no objects to go by.
+    /// Returns `None`, and leaves the transform as it is, while an input has no objects to go by.
     fn refresh(self: &Arc<Self>) -> Option<(Inputs, Arc<Rules>)> {
         let mut current = self.current.lock();
         let inputs = Inputs {
             services: self.input(SERVICES)?.snapshot()?,
             nodes: self.input(NODES)?.snapshot()?,
-            pools: match self.registry.input(POOLS.0, POOLS.1).ok()? {
+            pools: match self.registry.private_cacher(VIEW, POOLS.0, POOLS.1).ok()? {
                 Some(cacher) => Some(cacher.snapshot()?),
                 None => None,
             },
@@ -121,8 +137,13 @@ impl Topology {
             before => {
                 let rules = Arc::new(Rules::new(&self.node, &inputs));
                 if before.is_none_or(|(_, before)| before != rules) {
-                    let (rules, topology) = (rules.clone(), Arc::downgrade(self));
-                    self.registry.set_filter(Arc::new(View { rules, topology }));
+                    let view = Arc::new(View {
+                        rules: rules.clone(),
+                        topology: Arc::downgrade(self),
+                    });
+                    for (group, plural) in TRANSFORMED {
+                        self.registry.set_transform(group, plural, view.clone());
+                    }
                 }
                 rules
             }
@@ -131,7 +152,7 @@ impl Topology {
     }
 
     fn input(&self, (group, plural): (&str, &str)) -> Option<Arc<Cacher>> {
-        self.registry.input(group, plural).ok()?
+        self.registry.private_cacher(VIEW, group, plural).ok()?
     }
 
     /// Waits until the view of `service` has every change that was made before `version`.
@@ -164,14 +185,14 @@ impl Topology {
     }
 }
 
-impl Filter for View {
+impl Transform for View {
     fn apply(&self, type_info: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
         self.rules.apply(type_info, object)
     }
 
     /// client-go hands an object to its handlers once for each version. So the event of a trigger
     /// must not outrun the change that the view is to show.
-    fn barrier(
+    fn before_change(
         &self,
         type_info: &TypeInfo,
         before: Option<&Object>,

@@ -35,7 +35,7 @@ impl Source {
                 resource: informer.resource.clone(),
                 namespace: self.namespace.clone().filter(|_| namespaced),
                 encoding: Encoding::Json,
-                input: false,
+                private_to: None,
             };
             let cacher = start_cacher(
                 upstream.clone(),

@@ -60,7 +60,7 @@ impl Cacher {
         let added = match edit {
             Edit::Put(object) => {
                 // An unchanged object is shared, so a relist takes memory only for what changed.
-                let object = self.filtered(incoming.type_info(), object.into());
+                let object = self.transformed(incoming.type_info(), object.into());
                 let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
                 let held = held.filter(|held| **held == object);
                 incoming.insert(held.unwrap_or(&object).clone());
@@ -123,7 +123,7 @@ impl Cacher {
                         Some(before) => object.share_with_previous(before),
                         None => object,
                     };
-                    let object = self.filtered(snapshot.type_info(), object.into());
+                    let object = self.transformed(snapshot.type_info(), object.into());
                     (snapshot.insert(object.clone()), Some(object))
                 }
                 Some(Edit::Delete(object)) => (snapshot.remove(object.key()), None),

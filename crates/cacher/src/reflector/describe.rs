@@ -88,15 +88,13 @@ pub(super) async fn describe(
     };
     let in_json = collection.id.encoding == Encoding::Json;
     let table = match role {
-        Role::Served if in_json => {
+        Role::Served if in_json && options.is_served_unchanged() => {
             layout(collection, api.namespaced, origin, version.as_deref()).await?
         }
         _ => None,
     };
     let indexes = match role {
-        Role::Served | Role::Filtered if in_json => {
-            [&[Index::owner()], &options.indexes[..]].concat()
-        }
+        Role::Served if in_json => [&[Index::owner()], &options.indexes[..]].concat(),
         _ => Vec::new(),
     };
     let type_info = TypeInfo {

@@ -33,7 +33,7 @@ impl CacheConfig {
     /// Those in which a type is cached, given its own. Empty for all.
     pub fn namespaces_of<'a>(&'a self, own: &'a [String], role: Role) -> &'a [String] {
         match own {
-            [] if role != Role::Input => &self.namespaces,
+            [] if role.private_to().is_none() => &self.namespaces,
             own => own,
         }
     }

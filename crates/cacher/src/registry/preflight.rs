@@ -1,7 +1,7 @@
 //! What a registry would cache, and whether it can.
 
 use super::{CacheConfig, Registry, ResourceConfig, resolve::Discovery};
-use crate::{CacheId, ResourceOptions, Role};
+use crate::{CacheId, ResourceOptions};
 use informerd_upstream::{Error, Upstream, discovery};
 use informerd_wire::GroupVersionResource;
 use itertools::Itertools;
@@ -71,8 +71,8 @@ impl Registry {
         let mut discovery = self.discovery.subscribe();
         let _ = discovery.wait_for(|it| it.attempted.is_some()).await;
         let cachers = self.all();
-        if planned.options.role == Role::Filtered {
-            for input in cachers.iter().filter(|it| it.id.input) {
+        if let Some(component) = planned.options.transformed_by {
+            for input in self.private_cachers(component) {
                 input
                     .first_sync()
                     .await

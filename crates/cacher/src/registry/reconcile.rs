@@ -90,7 +90,7 @@ impl Registry {
         }
         self.sweep(&discovery);
         self.discovery.send_replace(discovery);
-        self.context.inputs_changed.notify_one();
+        self.changed.notify_waiters();
     }
 
     async fn sweep_until_outdated(&self, read_at: Instant) {
@@ -113,8 +113,10 @@ impl Registry {
         self.cachers.write().retain(|_, siblings| {
             let dropped = siblings.extract_if(.., |cacher| {
                 cacher.sync_error() == Some(SyncError::Absent)
-                    || (cacher.id.input
-                        && discovery.input(&cacher.id.resource) != Some(&cacher.id.resource))
+                    || cacher.id.private_to.is_some_and(|component| {
+                        discovery.private_version(component, &cacher.id.resource)
+                            != Some(&cacher.id.resource)
+                    })
                     || (!cacher.configured && cacher.last_used().elapsed() > IDLE_TIMEOUT)
             });
             for cacher in dropped {

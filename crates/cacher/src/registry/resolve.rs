@@ -1,5 +1,5 @@
 use super::{CacheConfig, ResourceConfig, resource_arg::MatchedType};
-use crate::{CacheId, Miss, ResourceOptions, Role};
+use crate::{CacheId, Component, Miss, ResourceOptions};
 use foldhash::HashMap;
 use informerd_upstream::{Error, discovery::ApiResource};
 use informerd_wire::{Encoding, GroupVersionResource};
@@ -69,11 +69,12 @@ impl Discovery {
 
     fn add(&mut self, requested: &ResourceConfig, mut matched: MatchedType) {
         matched.named &= requested.is_named;
-        let (resource, is_input) = (&matched.api.resource, requested.options.role == Role::Input);
+        let resource = &matched.api.resource;
+        let private_to = requested.options.role.private_to();
         let Some(resolved) = self
             .resolved
             .iter_mut()
-            .find(|it| it.is_for(resource, is_input))
+            .find(|it| it.is_for(resource, private_to))
         else {
             return self.resolved.push(ResolvedResource {
                 versions: vec![matched],
@@ -96,9 +97,7 @@ impl Discovery {
             }
         }
         options.drop_managed_fields |= more.drop_managed_fields;
-        if more.role == Role::Filtered {
-            options.role = Role::Filtered;
-        }
+        options.transformed_by = options.transformed_by.or(more.transformed_by);
         for index in &more.indexes {
             if options.indexes.iter().all(|it| it.name != index.name) {
                 options.indexes.push(index.clone());
@@ -128,14 +127,18 @@ impl Discovery {
 
     /// That of the caches which clients read.
     pub(super) fn resolved(&self, resource: &GroupVersionResource) -> Option<&ResolvedResource> {
-        self.resolved.iter().find(|it| it.is_for(resource, false))
+        self.resolved.iter().find(|it| it.is_for(resource, None))
     }
 
-    /// The version of a type that is wanted as an input.
-    pub(super) fn input(&self, resource: &GroupVersionResource) -> Option<&GroupVersionResource> {
+    /// The API version in which `component` has a private cache of a type.
+    pub(super) fn private_version(
+        &self,
+        component: Component,
+        resource: &GroupVersionResource,
+    ) -> Option<&GroupVersionResource> {
         self.resolved
             .iter()
-            .find(|it| it.is_for(resource, true))
+            .find(|it| it.is_for(resource, Some(component)))
             .map(ResolvedResource::resource)
     }
 
@@ -171,7 +174,7 @@ impl ResolvedResource {
                 resource: api.resource.clone(),
                 namespace,
                 encoding: Encoding::Json,
-                input: self.options.role == Role::Input,
+                private_to: self.options.role.private_to(),
             })
         })
     }
@@ -180,9 +183,9 @@ impl ResolvedResource {
         &self.versions[0].api.resource
     }
 
-    fn is_for(&self, resource: &GroupVersionResource, as_input: bool) -> bool {
+    fn is_for(&self, resource: &GroupVersionResource, private_to: Option<Component>) -> bool {
         self.resource().is(&resource.group, &resource.plural)
-            && (self.options.role == Role::Input) == as_input
+            && self.options.role.private_to() == private_to
     }
 
     fn is_named(&self) -> bool {

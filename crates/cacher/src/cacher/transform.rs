@@ -1,21 +1,20 @@
 //! Caches that hold a view of their objects, which can change while the objects don't.
 
 use super::Cacher;
-use crate::Role;
 use futures_util::future::BoxFuture;
 use informerd_store::{Object, Snapshot, TypeInfo};
 use informerd_upstream::Error;
 use informerd_wire::{Document, json::Node};
 use std::sync::Arc;
 
-/// Edits the objects of each cache whose role is [`Role::Filtered`]. It never changes: when it
-/// would, another takes its place.
-pub trait Filter: Send + Sync {
-    /// The JSON that clients get in place of `object`'s, unless they get that.
+/// Rewrites each object on its way into one cache. A transform is immutable: to change the view,
+/// set another.
+pub trait Transform: Send + Sync {
+    /// Returns the rewritten JSON, or `None` to serve the object unchanged.
     fn apply(&self, type_info: &TypeInfo, object: &Object) -> Option<Vec<u8>>;
 
-    /// What has to be done before this change is applied, if anything.
-    fn barrier(
+    /// Returns the work, if any, that must finish before the reflector applies this change.
+    fn before_change(
         &self,
         type_info: &TypeInfo,
         before: Option<&Object>,
@@ -24,60 +23,57 @@ pub trait Filter: Send + Sync {
 }
 
 impl Cacher {
-    fn filter(&self) -> Option<Arc<dyn Filter>> {
-        (self.options.role == Role::Filtered).then(|| self.context.filter.borrow().clone())?
+    fn transform(&self) -> Option<Arc<dyn Transform>> {
+        self.options.transformed_by?;
+        self.transform.borrow().clone()
     }
 
-    /// Nothing may enter a filtered cache, or its history, before there is a filter.
-    pub(crate) async fn wait_for_filter(&self) {
-        if self.options.role == Role::Filtered {
-            let _ = self
-                .context
-                .filter
-                .subscribe()
-                .wait_for(Option::is_some)
-                .await;
+    /// Nothing may enter a transformed cache, or its history, before its transform is set.
+    pub(crate) async fn wait_for_transform(&self) {
+        if self.options.transformed_by.is_some() {
+            let _ = self.transform.subscribe().wait_for(Option::is_some).await;
         }
     }
 
-    pub(crate) async fn pass_barrier(&self, after: &Object) -> Result<(), Error> {
-        let barrier = self.filter().and_then(|filter| {
+    pub(crate) async fn before_change(&self, after: &Object) -> Result<(), Error> {
+        let work = self.transform().and_then(|transform| {
             let snapshot = self.snapshot()?;
-            filter.barrier(
+            transform.before_change(
                 snapshot.type_info(),
                 snapshot.by_key(after.key()).map(|it| &**it),
                 after,
             )
         });
-        match barrier {
-            Some(barrier) => barrier.await,
+        match work {
+            Some(work) => work.await,
             None => Ok(()),
         }
     }
 
-    /// The state must be locked, or [`Self::refilter`] could pass before the object is in it.
-    pub(super) fn filtered(&self, type_info: &TypeInfo, object: Arc<Object>) -> Arc<Object> {
-        let Some(filter) = self.filter() else {
+    /// The state must be locked, or [`Self::set_transform`] could pass before the object is in it.
+    pub(super) fn transformed(&self, type_info: &TypeInfo, object: Arc<Object>) -> Arc<Object> {
+        let Some(transform) = self.transform() else {
             return object;
         };
         let original = object.original().unwrap_or(object);
-        let Some(json) = filter.apply(type_info, &original) else {
+        let Some(json) = transform.apply(type_info, &original) else {
             return original;
         };
         let document = Document::Json(Node::from_bytes(&json).expect("it was edited as text"));
         let edited = Object::new(type_info, &document, None, &self.context.memory.pool);
         edited
-            .expect("a filter leaves metadata alone")
+            .expect("a transform leaves metadata alone")
             .with_original(original)
             .into()
     }
 
-    /// Applies a new filter. Watchers get the objects that it changes, at the versions they had.
-    pub(crate) fn refilter(&self) {
+    /// Applies a new transform. Watchers get the objects that it changes, at the versions they had.
+    pub fn set_transform(&self, transform: Arc<dyn Transform>) {
+        self.transform.send_replace(Some(transform));
         let changed = |snapshot: &Snapshot| {
             let pairs = snapshot
                 .iter()
-                .map(|it| (it, self.filtered(snapshot.type_info(), it.clone())));
+                .map(|it| (it, self.transformed(snapshot.type_info(), it.clone())));
             pairs
                 .filter(|(old, new)| *old != new)
                 .map(|(_, new)| new)
