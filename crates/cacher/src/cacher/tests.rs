@@ -1,10 +1,11 @@
 //! Reads, barriers and watchers of a cacher, on a paused clock.
 
-use super::Edit;
-use crate::testing::*;
-use futures_util::FutureExt;
+use super::{ClearedBy, Edit, WriteBarrier};
+use crate::{CacheLimits, KeyFilter, Miss, ReadOptions, Resumed, WaitPolicy, testing::*};
+use futures_util::{FutureExt, future::join_all};
 use informerd_store::Query;
 use informerd_wire::ResourceVersion;
+use tokio::time::sleep;
 
 #[tokio::test(start_paused = true)]
 async fn a_watcher_that_is_behind_lets_other_tasks_run_and_one_that_is_woken_does_not() {
@@ -35,4 +36,147 @@ async fn only_a_long_scan_lets_other_tasks_run() {
             is_long
         );
     }
+}
+
+fn named(name: &str) -> KeyFilter {
+    KeyFilter {
+        namespace: Some("shop".into()),
+        name: Some(name.into()),
+    }
+}
+
+fn get(name: &str) -> ReadOptions {
+    ReadOptions {
+        key_filter: named(name),
+        ..latest()
+    }
+}
+
+fn strict() -> ReadOptions {
+    ReadOptions {
+        strict: true,
+        ..latest()
+    }
+}
+
+fn barrier(name: &str, cleared_by: ClearedBy) -> WriteBarrier {
+    WriteBarrier {
+        key_filter: named(name),
+        cleared_by,
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_barrier_blocks_only_overlapping_reads_until_its_event() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.script().holds_events = true;
+    let version = ResourceVersion(server.put("b"));
+    cacher.add_barrier(barrier("b", ClearedBy::Version(version)));
+    assert_eq!(read(&cacher, get("b")).await, Err(Miss::PendingWrite));
+    assert_eq!(read(&cacher, latest()).await, Err(Miss::PendingWrite));
+    assert!(read(&cacher, get("a")).await.is_ok());
+    server.script().holds_events = false;
+    assert_eq!(read(&cacher, get("b")).await.unwrap(), "a@2 b@3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_barrier_without_a_version_gets_the_object_once() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.take_requests();
+    server.script().holds_events = true;
+    server.put("a");
+    cacher.add_barrier(barrier("a", ClearedBy::Unknown));
+    assert_eq!(read(&cacher, get("a")).await, Err(Miss::PendingWrite));
+    server.script().holds_events = false;
+    assert_eq!(read(&cacher, get("a")).await.unwrap(), "a@3");
+    assert_eq!(server.take_requests(), [Request::Get]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_blocks_reads_even_if_the_cache_never_had_the_object() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.script().holds_events = true;
+    server.put("b");
+    server.delete("b");
+    cacher.add_barrier(barrier("b", ClearedBy::Deleted("b".into(), None)));
+    assert_eq!(read(&cacher, get("b")).await, Err(Miss::PendingWrite));
+    server.script().holds_events = false;
+    run_pending().await;
+    assert_eq!(read(&cacher, get("b")).await.unwrap(), "a@2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_strict_read_misses_while_the_watch_is_behind() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    assert_eq!(read(&cacher, strict()).await.unwrap(), "a@2");
+    server.script().holds_events = true;
+    server.put("b");
+    run_pending().await;
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2");
+    assert_eq!(read(&cacher, strict()).await, Err(Miss::Unproven));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_strict_read_that_may_wait_gets_a_quiet_type_a_bookmark() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.script().revision = 50;
+    let options = ReadOptions {
+        wait_policy: WaitPolicy::Long,
+        ..strict()
+    };
+    assert_eq!(
+        cacher.read(&options).await.unwrap().snapshot.version(),
+        ResourceVersion(50)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn strict_reads_that_arrive_during_a_probe_share_the_next() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.take_requests();
+    server.script().delays_probes = true;
+    let reads = join_all((0..10).map(|_| read(&cacher, strict()))).await;
+    assert!(reads.iter().all(Result::is_ok));
+    assert_eq!(server.take_requests(), [Request::Probe; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watcher_that_history_has_left_behind_expires() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server
+        .cacher_with(CacheLimits {
+            history: 5 * SECOND,
+            ..Default::default()
+        })
+        .await;
+    let mut prompt = subscribe(&cacher);
+    let mut slow = subscribe(&cacher);
+    server.put("b");
+    assert_eq!(drain(&mut prompt).await, "Added b@3");
+    sleep(10 * SECOND).await;
+    assert_eq!(drain(&mut slow).await, "expired");
+    assert_eq!(drain(&mut prompt).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watcher_resumes_from_history_but_not_from_before_the_list() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.put("b");
+    server.put("c");
+    run_pending().await;
+    let snapshot = cacher.snapshot().unwrap();
+    let resume =
+        |version| cacher.resume(&snapshot, Query::default(), ResourceVersion(version), false);
+    assert!(matches!(resume(1), Err(Miss::PastVersion)));
+    let Ok(Resumed::Watching(mut watcher)) = resume(3) else {
+        panic!("history has version 3")
+    };
+    assert_eq!(drain(&mut watcher).await, "Added c@4");
 }

@@ -1,9 +1,12 @@
 //! A reflector against a scripted apiserver, on a paused clock.
 
 use super::{Reflector, outliving_panics};
-use crate::{WatchUpdate, sync_error::SyncError, testing::*};
+use crate::{CacheLimits, Miss, Resumed, WatchUpdate, sync_error::SyncError, testing::*};
 use futures_util::FutureExt;
-use tokio::time::Instant;
+use informerd_store::Query;
+use informerd_upstream::Error;
+use informerd_wire::ResourceVersion;
+use tokio::time::{Instant, sleep};
 
 #[tokio::test(start_paused = true)]
 async fn a_cacher_and_its_watchers_end_with_its_reflector() {
@@ -35,4 +38,178 @@ async fn a_reflector_begins_again_a_minute_after_a_panic() {
     })
     .await;
     assert_eq!(started.elapsed(), 120 * SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_streaming_list_goes_on_as_the_watch() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    server.put("b");
+    server.put("b");
+    server.delete("a");
+    assert_eq!(
+        drain(&mut watcher).await,
+        "Added b@3, Modified b@4, Deleted a@5"
+    );
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "b@4");
+    assert_eq!(server.take_reads(), [Request::StreamingList]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_streaming_lists_it_pages_and_then_watches() {
+    let server = Apiserver::with_pods(&[]);
+    for number in 0..30 {
+        server.put(&format!("p{number}"));
+    }
+    server.script().rejects_streaming_lists = true;
+    let cacher = server.cacher().await;
+    assert_eq!(cacher.status().objects, 30);
+    assert_eq!(
+        server.take_reads(),
+        [Request::Page, Request::Page, Request::Watch { from: 31 }]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_streaming_list_that_is_cut_is_repeated_in_pages() {
+    let server = Apiserver::with_pods(&["a", "b"]);
+    server.script().cuts_streaming_lists_after = Some(1);
+    let cacher = server.cacher().await;
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2 b@3");
+    assert_eq!(
+        server.take_reads(),
+        [
+            Request::StreamingList,
+            Request::Page,
+            Request::Watch { from: 3 }
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_page_is_repeated_after_retry_after() {
+    let server = Apiserver::with_pods(&["a"]);
+    server.script().rejects_streaming_lists = true;
+    server.script().throttled_pages = 1;
+    let cacher = server.cacher().await;
+    server.take_requests();
+    sleep(2 * SECOND).await;
+    assert_eq!(server.take_requests(), []);
+    sleep(SECOND).await;
+    assert_eq!(server.take_requests()[0], Request::Page);
+    assert!(cacher.has_synced());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_watch_resumes_without_a_list_or_a_gap() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    sleep(5 * SECOND).await;
+    server.take_requests();
+    server.cut_watches();
+    server.put("b");
+    assert_eq!(drain(&mut watcher).await, "Added b@3");
+    assert_eq!(server.take_reads(), [Request::Watch { from: 2 }]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_expired_version_causes_a_relist_that_expires_watchers() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    sleep(5 * SECOND).await;
+    server.cut_watches();
+    server.put("b");
+    server.script().compacted = 3;
+    assert_eq!(drain(&mut watcher).await, "expired");
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2 b@3");
+    assert_eq!(cacher.status().relists, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn attempts_back_off_until_upstream_is_back() {
+    let server = Apiserver::with_pods(&["a"]);
+    server.script().error = Some(status(503));
+    let cacher = server.cacher().await;
+    sleep(60 * SECOND).await;
+    let attempts = server.take_requests().len();
+    assert!((10..=26).contains(&attempts), "{attempts}");
+    server.script().error = None;
+    sleep(7 * SECOND).await;
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forbidden_type_is_not_cached() {
+    let server = Apiserver::with_pods(&["a"]);
+    server.script().error = Some(status(403));
+    let cacher = server.cacher().await;
+    assert_eq!(read(&cacher, latest()).await, Err(Miss::NotCached));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_causes_a_relist_and_expires_the_lost_versions() {
+    let server = Apiserver::with_pods(&["a", "b", "c"]);
+    let cacher = server.cacher().await;
+    sleep(5 * SECOND).await;
+    server.restore(2);
+    server.cut_watches();
+    run_pending().await;
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2");
+    let snapshot = cacher.snapshot().unwrap();
+    let resume =
+        |version| cacher.resume(&snapshot, Query::default(), ResourceVersion(version), false);
+    assert!(matches!(resume(3), Ok(Resumed::Expired(_))));
+    assert!(matches!(resume(2), Ok(Resumed::Watching(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_upstream_ends_reads_and_watches_after_max_staleness() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    server.script().silent_since = Some(Instant::now());
+    sleep(8 * SECOND).await;
+    assert!(read(&cacher, latest()).await.is_ok());
+    assert_eq!(drain(&mut watcher).await, "");
+    sleep(3 * SECOND).await;
+    assert_eq!(read(&cacher, latest()).await, Err(Miss::Stale));
+    assert_eq!(drain(&mut watcher).await, "closed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn serve_stale_covers_an_outage_for_a_limited_time() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server
+        .cacher_with(CacheLimits {
+            serve_stale: 60 * SECOND,
+            ..Default::default()
+        })
+        .await;
+    server.script().error = Some(Error::Connect("refused".into()));
+    server.cut_watches();
+    sleep(30 * SECOND).await;
+    let age = cacher.read(&latest()).await.unwrap().stale;
+    assert_eq!(age.map(|age| age.as_secs()), Some(30));
+    sleep(31 * SECOND).await;
+    assert_eq!(read(&cacher, latest()).await, Err(Miss::Stale));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_type_without_bookmarks_outlasts_a_compaction_without_a_relist() {
+    let server = Apiserver::with_pods(&["a"]);
+    server.script().rejects_streaming_lists = true;
+    server.script().omits_bookmarks = true;
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    sleep(10 * SECOND).await;
+    server.script().revision = 50;
+    server.script().compacted = 40;
+    sleep(160 * SECOND).await;
+    assert_eq!(cacher.snapshot().unwrap().version(), ResourceVersion(50));
+    server.put("b");
+    assert_eq!(drain(&mut watcher).await, "Added b@51");
+    assert_eq!(cacher.status().relists, 0);
 }
