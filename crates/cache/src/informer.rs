@@ -83,6 +83,9 @@ pub struct Informer<K> {
 #[derive(Debug)]
 pub struct LazyInformer<K>(Informer<K>);
 
+/// `NAMESPACE/NAME`, or the bare name.
+type Key = Arc<str>;
+
 /// What an informer's task and its handles have in common.
 struct Shared<K> {
     resource: GroupVersionResource,

@@ -25,6 +25,7 @@ pub mod projection;
 pub mod protobuf;
 pub mod query;
 mod resource;
+mod segment;
 pub mod selectable;
 mod status;
 pub mod table;

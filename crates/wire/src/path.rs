@@ -1,8 +1,10 @@
 //! Request paths, split as the apiserver splits them.
 
+pub use crate::segment::escape_segment;
+
 use crate::GroupVersionResource;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use std::{borrow::Cow, fmt};
+use percent_encoding::percent_decode_str;
+use std::borrow::Cow;
 
 /// `(/api/V | /apis/G/V) [/watch] [/namespaces/NS] /RESOURCE [/NAME [/SUBRESOURCE...]]`
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,11 +98,6 @@ pub fn resolves_ambiguously(path: &str) -> bool {
 fn is_legal_segment(segment: &str) -> bool {
     !matches!(segment, "" | "." | "..")
         && !segment.contains(|c: char| c == '%' || c == '\u{fffd}' || c.is_control())
-}
-
-pub fn escape_segment(segment: &str) -> impl fmt::Display {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-    utf8_percent_encode(segment, ESCAPED)
 }
 
 /// Whether `name` may name a namespace.

@@ -1,4 +1,4 @@
-use crate::path::escape_segment;
+use crate::segment::escape_segment;
 use std::fmt;
 
 /// One served version of a resource type.

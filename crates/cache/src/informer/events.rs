@@ -1,4 +1,4 @@
-use super::{Informer, Kind, indexer::Key};
+use super::{Informer, Key, Kind};
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},

@@ -1,14 +1,12 @@
 //! An informer's typed objects, their indexes, and who is told of changes. All change together.
 
-use super::{Event, events::Queue};
+use super::{Event, Key, events::Queue};
 use informerd_store::Object;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, Weak},
 };
 
-/// `NAMESPACE/NAME`, or the bare name.
-pub(super) type Key = Arc<str>;
 pub(super) type Objects<K> = BTreeMap<Key, Entry<K>>;
 type Keys<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 
