@@ -32,23 +32,23 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 pub enum State {
     /// There is none of that name.
     Absent,
-    /// It exists, and its type is not served. This has the apiserver's reason, if it gives one.
+    /// The CRD exists, but its type is not served. This has the apiserver's reason, if it gives one.
     Pending(Option<String>),
-    /// It is being deleted.
+    /// The CRD is being deleted.
     Terminating,
-    /// Its type is served.
+    /// The CRD's type is served.
     Established,
 }
 
-/// What [`ensure`] had to do.
+/// The change that [`ensure`] had to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// It was absent.
+    /// The CRD was absent.
     Created,
-    /// It differed.
+    /// The CRD differed.
     Upgraded,
-    /// It matched, and nothing was written.
+    /// The CRD matched, and nothing was written.
     Unchanged,
 }
 
@@ -119,7 +119,7 @@ async fn install(client: &Client, desired: &CustomResourceDefinition) -> Result<
     );
     let Some(live) = get(client, &name).await? else {
         let mut fresh = desired.clone();
-        // It may have been saved from another cluster.
+        // The definition may have been saved from another cluster.
         (
             fresh.metadata.resource_version,
             fresh.metadata.managed_fields,

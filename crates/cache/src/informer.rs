@@ -1,6 +1,6 @@
 //! Informers and listers, for a controller that runs in its own process.
 //!
-//! They work as client-go's do, on the feed and the store that informerd itself runs on. Any
+//! They work as client-go's do, on the reflector and the store that informerd itself runs on. Any
 //! [`kube::Resource`] will do, typed or dynamic.
 //!
 //! ```no_run
@@ -57,7 +57,7 @@ impl<K: kube::Resource + DeserializeOwned + Send + Sync + 'static> Kind for K {}
 
 /// The objects of one type, kept current by a watch.
 ///
-/// It runs until its factory is [stopped](Factory::stop), or until the last thing that refers to it
+/// An informer runs until its factory is [stopped](Factory::stop), or the last thing that refers to it
 /// is dropped: its factory if it is shared, its clones, its listers and its event streams. Failures
 /// are logged through `tracing` and retried, and the objects stay readable meanwhile. An object that
 /// doesn't deserialize as `K` is logged, and treated as absent. A panic in an index's function
@@ -86,7 +86,7 @@ pub struct LazyInformer<K>(Informer<K>);
 /// `NAMESPACE/NAME`, or the bare name.
 type Key = Arc<str>;
 
-/// What an informer's task and its handles have in common.
+/// The state that an informer's task and its handles share.
 struct Shared<K> {
     resource: GroupVersionResource,
     kind: String,
@@ -100,7 +100,7 @@ struct Shared<K> {
 enum Phase {
     Unsynced,
     Synced,
-    /// It had synced, and then its type was removed.
+    /// The informer had synced, and then its type was removed.
     Removed,
 }
 

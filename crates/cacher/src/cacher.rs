@@ -45,10 +45,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 /// - Otherwise they trail upstream by the watch's lag, and it stops answering once it has not
 ///   heard from upstream for [`CacheLimits::max_staleness`].
 /// - A [`CacheWatcher`] sees every change once, in order, or is told that it can't.
-/// - The feed and the other readers never wait for a slow reader.
+/// - The reflector and the other readers never wait for a slow reader.
 pub struct Cacher {
     pub(crate) id: CacheId,
-    /// The operator asked for it, so it is kept however idle.
+    /// The operator asked for this cache, so it is kept however idle.
     pub(crate) configured: bool,
     pub(crate) options: Arc<ResourceOptions>,
     pub(crate) context: Arc<CacheContext>,
@@ -60,15 +60,15 @@ pub struct Cacher {
     compressor: Compressor,
     /// `None` until one is set, and always unless the options ask for one.
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
-    /// Asks the feed for a new, short watch: the only way to get a bookmark soon.
+    /// Asks the reflector for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
-    /// Tells the feed that the objects were dropped to free memory.
+    /// Tells the reflector that the objects were dropped to free memory.
     pub(crate) evicted: Notify,
     pub(crate) stopped: CancellationToken,
 }
 
 impl Cacher {
-    /// It stays empty until a feed runs for it.
+    /// The cacher stays empty until a reflector runs for it.
     pub(crate) fn new(
         id: CacheId,
         configured: bool,
@@ -127,7 +127,8 @@ impl Cacher {
     /// Changes the state, and lets waiting readers look again.
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
-        let (result, _discarded) = (change(&mut state), mem::take(&mut state.discarded));
+        let result = change(&mut state);
+        let _discarded = mem::take(&mut state.discarded);
         drop(state);
         self.changed.notify_waiters();
         result

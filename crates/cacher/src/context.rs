@@ -2,11 +2,11 @@ use crate::{CacheLimits, memory::Memory};
 use std::sync::Arc;
 use tokio::runtime::Handle;
 
-/// What all caches of one registry have in common.
+/// The limits, memory and runtime that the cachers of one registry share.
 pub struct CacheContext {
     pub(crate) limits: CacheLimits,
     pub(crate) memory: Memory,
-    /// Where feeds run.
+    /// Where reflectors run.
     pub runtime: Handle,
 }
 

@@ -70,7 +70,7 @@ impl Memory {
                 return true;
             }
         }
-        // Nothing of a listed cache gives way to one that isn't.
+        // Nothing of a configured cache gives way to one that isn't.
         let gives_way = |configured: bool| growing.is_configured() || !configured;
         cachers.retain(|cacher| gives_way(cacher.is_configured()));
         while cachers.iter().filter(|cacher| cacher.shrink()).count() > 0 {
@@ -93,7 +93,7 @@ impl Memory {
 fn remember<T: ?Sized>(known: &Mutex<Vec<Weak<T>>>, new: Weak<T>) {
     let mut known = known.lock();
     if known.len() == known.capacity() {
-        known.retain(|it| it.strong_count() > 0);
+        known.retain(|weak| weak.strong_count() > 0);
     }
     known.push(new);
 }

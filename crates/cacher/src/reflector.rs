@@ -120,7 +120,7 @@ async fn outliving_panics<F: Future>(mut run: impl FnMut() -> F) {
     }
 }
 
-/// Its connection's pings go on, so after a panic the cache would pass for current.
+/// The connection's pings go on, so after a panic the cache would pass for current.
 impl<L> Drop for Reflector<'_, L> {
     fn drop(&mut self) {
         let sync_error = match self.cacher.stopped.is_cancelled() {

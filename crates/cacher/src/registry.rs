@@ -59,7 +59,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// Starts the feeds on `runtime`, where they run for as long as it does.
+    /// Starts the reflectors on `runtime`, where they run for as long as it does.
     pub fn start(
         upstream: Upstream,
         config: CacheConfig,
@@ -231,7 +231,12 @@ impl Registry {
     /// In the order of their names.
     pub fn statuses(&self) -> Vec<CacheStatus> {
         let meant = |cacher: &&Arc<Cacher>| cacher.sync_error() != Some(SyncError::NoProtobuf);
-        let mut statuses = Vec::from_iter(self.all().iter().filter(meant).map(|it| it.status()));
+        let mut statuses = Vec::from_iter(
+            self.all()
+                .iter()
+                .filter(meant)
+                .map(|cacher| cacher.status()),
+        );
         statuses.sort_by(|a, b| a.name.cmp(&b.name));
         statuses
     }
@@ -241,7 +246,7 @@ impl Registry {
         self.context.memory.pool.total()
     }
 
-    /// Whether it can be watched, if the cluster serves it at all.
+    /// Whether `resource` can be watched, if the cluster serves it at all.
     pub fn is_watchable(&self, resource: &GroupVersionResource) -> Option<bool> {
         Some(self.discovery.borrow().served(resource)?.watchable)
     }
@@ -251,7 +256,7 @@ impl Registry {
         let mut discovery = self.discovery.subscribe();
         let _ = timeout(
             SYNC_TIMEOUT,
-            discovery.wait_for(|it| it.attempted.is_some()),
+            discovery.wait_for(|discovery| discovery.attempted.is_some()),
         )
         .await;
     }
@@ -265,13 +270,16 @@ impl Registry {
     ) -> Result<Arc<Cacher>, Miss> {
         self.discovered().await;
         let on_demand = self.takes_on_demand(resource) && permission > ListPermission::Nothing;
-        let worth_a_look = |it: &Discovery| it.lacks(resource) && (on_demand || it.awaits_types);
+        let worth_a_look = |discovery: &Discovery| {
+            discovery.lacks(resource) && (on_demand || discovery.awaits_types)
+        };
         if worth_a_look(&self.discovery.borrow()) {
-            let (asked, mut discovery) = (Instant::now(), self.discovery.subscribe());
+            let asked = Instant::now();
+            let mut discovery = self.discovery.subscribe();
             self.refresh.notify_one();
             let _ = timeout(
                 SYNC_TIMEOUT,
-                discovery.wait_for(|it| it.attempted > Some(asked)),
+                discovery.wait_for(|discovery| discovery.attempted > Some(asked)),
             )
             .await;
         }

@@ -2,7 +2,7 @@ use informerd_upstream as upstream;
 use informerd_wire::Malformed;
 use std::time::Duration;
 
-/// Why a cache is not being fed. Each message names the remedy, where there is one.
+/// Why a reflector can't keep its cache current. Each message names the remedy, where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum SyncError {
     #[error(transparent)]

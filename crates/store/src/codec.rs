@@ -70,7 +70,7 @@ impl Object {
         })
     }
 
-    /// Writes it as a GET or a watch event has it.
+    /// Writes the object as a GET or a watch event has it.
     pub fn write(&self, type_info: &TypeInfo, out: &mut Vec<u8>) {
         let TypeInfo {
             api_version, kind, ..

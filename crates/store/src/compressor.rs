@@ -41,9 +41,9 @@ impl Compressor {
         if *size < SAMPLE_SIZE {
             return;
         }
-        waiting.retain(|it| it.strong_count() > 0);
+        waiting.retain(|weak| weak.strong_count() > 0);
         let samples = Vec::from_iter(waiting.iter().filter_map(Weak::upgrade));
-        *size = samples.iter().map(|it| it.payload().len()).sum();
+        *size = samples.iter().map(|object| object.payload().len()).sum();
         if *size >= SAMPLE_SIZE / 2 {
             *state = State::trained_on(&samples);
             samples.iter().for_each(|it| state.compress(it));
@@ -53,10 +53,10 @@ impl Compressor {
 }
 
 impl State {
-    /// This holds the feeds up for some milliseconds, once. On another thread, the megabytes that it
+    /// This holds the reflectors up for some milliseconds, once. On another thread, the megabytes that it
     /// takes would stay with that thread's allocator.
     fn trained_on(samples: &[Arc<Object>]) -> Self {
-        let samples = Vec::from_iter(samples.iter().filter_map(|it| it.payload().plain()));
+        let samples = Vec::from_iter(samples.iter().filter_map(|object| object.payload().plain()));
         // If they are too few to train on, they are large, and compress well without a dictionary.
         let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
         Self::Trained {

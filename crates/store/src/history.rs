@@ -14,7 +14,7 @@ pub struct Change {
     pub version: ResourceVersion,
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
-    /// A filter made it, at the version that the cache happened to have.
+    /// A transform made this change, at the version that the cache happened to have.
     synthetic: bool,
     at: Instant,
     /// `None` once the change is too old for many watchers to want it.
@@ -60,7 +60,7 @@ impl Change {
     }
 
     /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event
-    /// has yet to be restamped with this change's version.
+    /// has yet to be given this change's version.
     pub fn seen_by(&self, query: &Query) -> Option<(EventType, &Arc<Object>)> {
         let [before, after] =
             [&self.before, &self.after].map(|it| it.as_ref().filter(|it| query.matches(it)));
@@ -86,7 +86,7 @@ impl Change {
         };
         if let Some(frame) = frames
             .iter()
-            .find(|it| (it.form, it.second) == (form, second))
+            .find(|frame| (frame.form, frame.second) == (form, second))
         {
             return frame.bytes.clone();
         }
@@ -181,7 +181,7 @@ impl History {
     pub fn after(&self, version: ResourceVersion) -> Option<u64> {
         let skipped = self
             .changes
-            .partition_point(|it| it.known_from() <= version);
+            .partition_point(|change| change.known_from() <= version);
         (version >= self.base).then_some(self.first + skipped as u64)
     }
 

@@ -2,7 +2,7 @@ use informerd_wire::{json::Node, json_path::JsonPath, path::is_dns_label};
 use itertools::Itertools;
 use std::borrow::Cow;
 
-/// Files an object under each value at a path, for `fieldSelector=index.NAME=VALUE`.
+/// Indexes an object under each value at a path, for `fieldSelector=index.NAME=VALUE`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Index {
     pub name: String,
@@ -52,7 +52,7 @@ impl Index {
                 });
         let scalars = found.filter(|it| !it.raw().starts_with(['{', '[', 'n']));
         scalars
-            .map(|it| it.string().unwrap_or(it.raw().into()))
+            .map(|node| node.string().unwrap_or(node.raw().into()))
             .unique()
             .collect()
     }

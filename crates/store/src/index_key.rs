@@ -4,8 +4,8 @@ use std::{
     sync::LazyLock,
 };
 
-/// The hash of a fact about an object, under which objects and watchers are indexed. It has 128
-/// bits and a secret key, so that no two facts share one, by chance or by design.
+/// The hash of an [`IndexKey`], under which objects and watchers are indexed. It has 128
+/// bits and a secret key, so that no two keys share one, by chance or by design.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IndexHash(u64, u64);
 
@@ -32,7 +32,7 @@ impl From<IndexKey<'_>> for IndexHash {
 }
 
 impl IndexHash {
-    /// Those under which a store indexes `object`. Its order already covers the namespace.
+    /// The hashes under which a store indexes `object`. The store's order covers the namespace.
     pub(crate) fn indexed(type_info: &TypeInfo, object: &Object) -> impl Iterator<Item = Self> {
         let labels = object.labels();
         let labels =
@@ -46,7 +46,7 @@ impl IndexHash {
         labels.chain(fields).chain(indexed).map(Self::from)
     }
 
-    /// Those under which a watcher of `object` may be waiting.
+    /// The hashes under which a watcher of `object` may be waiting.
     pub fn all(type_info: &TypeInfo, object: &Object) -> impl Iterator<Item = Self> {
         let identity = [
             IndexKey::Exists,

@@ -25,12 +25,12 @@ pub struct Object {
     pub(crate) metadata: Range<usize>,
     /// Made when a client first asks for the metadata alone in protobuf.
     pub(crate) transcoded: OnceLock<Box<Transcoded>>,
-    /// What upstream sent, if this is what a filter made of it.
+    /// The object as upstream sent it, if a transform rewrote it into this one.
     pub(crate) original: Option<Arc<Self>>,
     pub(crate) reservation: Reservation,
 }
 
-/// What is asked of an object apart from its bytes. Most changes leave it as it was.
+/// The values that selectors and Tables read. Most changes leave them as they were.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Summary {
     /// The uid, each selectable field, each index's name and value, then each label's key and value.
@@ -103,7 +103,7 @@ impl Object {
             .pairs(self.summary.first_label..self.summary.strings.len())
     }
 
-    /// Each value that it is filed under, with the name of the index.
+    /// Each value that the object is indexed under, with the name of the index.
     pub(crate) fn indexed(&self) -> impl Iterator<Item = (&str, &str)> {
         self.summary
             .strings
@@ -115,12 +115,12 @@ impl Object {
             .find_map(|label| (label.0 == key).then_some(label.1))
     }
 
-    /// The value of the schema's field at `index`.
+    /// The value of the type's field at `index`.
     pub(crate) fn field(&self, index: usize) -> &str {
         self.summary.strings.get(FIRST_FIELD + index)
     }
 
-    /// Present if the schema has a Table layout.
+    /// Present if the type has a Table layout.
     pub fn row(&self) -> Option<&Row> {
         self.summary.row.as_ref()
     }
@@ -146,7 +146,7 @@ impl Object {
         }))
     }
 
-    /// Writes it as a list has it.
+    /// Writes the object as a list has it.
     pub fn write_item(&self, out: &mut Vec<u8>) {
         self.begin_item(out);
         self.payload.read(|bytes| out.extend_from_slice(bytes));

@@ -86,7 +86,7 @@ impl<'a> PageQuery<'a> {
         self.list.limit.map_or(usize::MAX, usize::from)
     }
 
-    /// What the apiserver walks through before it applies the selectors. It gives a token if any
+    /// The objects that the apiserver scans before it applies selectors. It gives a token if any
     /// of that follows a full page, matching or not.
     fn scanned_upstream(&self) -> Result<Query, QueryError> {
         let Self {

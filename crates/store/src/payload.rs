@@ -14,7 +14,7 @@ pub(crate) struct Payload {
 #[derive(Debug)]
 struct Stored {
     bytes: Arc<[u8]>,
-    /// What they are compressed with.
+    /// The dictionary that `bytes` are compressed with, if any.
     dictionary: Option<Arc<Dictionary>>,
 }
 

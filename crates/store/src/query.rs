@@ -19,7 +19,7 @@ pub struct Query {
     fields: Vec<Comparison>,
     /// One for each requirement that the index can answer, the likely narrowest first.
     pub(crate) index_scans: Vec<IndexScan>,
-    /// Whatever lies in its range of keys and follows its lead, if it has one, is a match.
+    /// Whatever lies in its range of keys and comes from its index scan, if it has one, is a match.
     is_settled_by_index: bool,
 }
 
@@ -34,15 +34,15 @@ pub enum QueryError {
     UnknownIndex,
 }
 
-/// Counting the objects under more terms would cost more than it saves.
+/// Counting the objects under more index entries would cost more than it saves.
 const MAX_EXCLUDED: usize = 16;
 
-/// What the index knows of every match.
+/// A way to find a query's candidates in the index.
 #[derive(Clone, Debug)]
 pub(crate) enum IndexScan {
-    /// It has one of these terms.
+    /// A match is in one of these index entries.
     Any(Vec<IndexHash>),
-    /// It has none. This points to some other objects too.
+    /// A match is in none of these entries. The scan may yield non-matches, so check each.
     None(Vec<IndexHash>),
 }
 
@@ -141,10 +141,9 @@ impl Query {
         self.namespace
             .as_ref()
             .is_none_or(|it| it == object.namespace())
-            && self
-                .fields
-                .iter()
-                .all(|it| it.field.has(object, &it.value) == it.equal)
+            && self.fields.iter().all(|comparison| {
+                comparison.field.has(object, &comparison.value) == comparison.equal
+            })
             && self.labels.matches(|key| object.label(key))
     }
 
@@ -152,7 +151,7 @@ impl Query {
         self.fields.len() + self.labels.requirements().len()
     }
 
-    /// Whether an object in the range of keys, to which a lead has pointed, is a match.
+    /// Whether an object in the range of keys, which an index scan has yielded, is a match.
     pub(crate) fn confirms(&self, candidate: &Object) -> bool {
         self.is_settled_by_index || self.matches(candidate)
     }
@@ -170,7 +169,7 @@ impl Query {
         }
     }
 
-    /// Terms of which every match has one, as few objects as possible having any.
+    /// Index hashes of which every match has one, as few objects as possible having any.
     pub fn watched_hashes(&self) -> Vec<IndexHash> {
         let index_scan = self
             .index_scans

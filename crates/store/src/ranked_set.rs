@@ -23,7 +23,7 @@ enum Node {
     Branch(Vec<Child>),
 }
 
-/// It holds the keys from its bound up to the next child's. The first also holds any lower ones.
+/// A subtree with the keys from its bound up to the next child's. The first also holds any lower ones.
 #[derive(Clone, Debug)]
 struct Child {
     bound: Arc<str>,
@@ -66,7 +66,7 @@ impl RankedSet {
         ranks: Range<usize>,
     ) -> impl Iterator<Item = Range<usize>> {
         let outside_below = move |rank: usize| {
-            let key = self.leaf_from(rank).first().map(|it| it.key());
+            let key = self.leaf_from(rank).first().map(|object| object.key());
             let inside = subsets
                 .iter()
                 .map(|it| key.map_or(it.len, |key| it.rank(key)));
@@ -92,7 +92,7 @@ impl RankedSet {
     /// How many objects have lower keys.
     fn rank(&self, key: &str) -> usize {
         match &*self.node {
-            Node::Leaf(objects) => objects.partition_point(|it| it.key() < key),
+            Node::Leaf(objects) => objects.partition_point(|object| object.key() < key),
             Node::Branch(children) => {
                 let at = holder(children, key);
                 count(&children[..at]) + children[at].set.rank(key)
@@ -116,7 +116,7 @@ impl RankedSet {
         }
     }
 
-    /// It takes the place of any with the same key.
+    /// Inserts `object`, replacing any with the same key.
     pub(crate) fn insert(&mut self, object: Arc<Object>) {
         if let Some(upper) = self.insert_or_split(object) {
             let lower = Child {
@@ -202,19 +202,19 @@ impl Default for RankedSet {
 }
 
 fn count(children: &[Child]) -> usize {
-    children.iter().map(|it| it.set.len).sum()
+    children.iter().map(|child| child.set.len).sum()
 }
 
 /// The child that would hold `key`. A branch has two at least.
 fn holder(children: &[Child], key: &str) -> usize {
-    children[1..].partition_point(|it| *it.bound <= *key)
+    children[1..].partition_point(|child| *child.bound <= *key)
 }
 
 fn find(objects: &[Arc<Object>], key: &str) -> Result<usize, usize> {
     match objects.last() {
         // A list arrives in order.
         Some(last) if last.key() < key => Err(objects.len()),
-        _ => objects.binary_search_by(|it| it.key().cmp(key)),
+        _ => objects.binary_search_by(|object| object.key().cmp(key)),
     }
 }
 

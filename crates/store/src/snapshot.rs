@@ -104,7 +104,7 @@ impl Snapshot {
             .filter(|object| query.confirms(object))
     }
 
-    /// Those in the query's range of keys to which its narrowest lead points.
+    /// The objects in the query's range of keys that its narrowest index scan yields.
     pub(crate) fn candidates(
         &self,
         query: &Query,
@@ -144,7 +144,7 @@ impl Snapshot {
         self.objects.ranks(Keys { from, below }).len()
     }
 
-    /// At most how many objects it points to. None has two terms of one lead.
+    /// At most how many objects an index scan yields. No object is in two of its entries.
     fn cost(&self, index_scan: &IndexScan) -> usize {
         let (IndexScan::Any(hashes) | IndexScan::None(hashes)) = index_scan;
         let indexed = self.indexed_under(hashes).map(RankedSet::len).sum();
@@ -185,7 +185,7 @@ impl Snapshot {
         Some(object)
     }
 
-    /// Under the `kept` terms, which are sorted, its successor is about to take its place.
+    /// Under the `kept` hashes, which are sorted, its successor is about to take its place.
     fn unindex(&mut self, object: &Object, kept: &[IndexHash]) {
         for hash in IndexHash::indexed(&self.type_info, object) {
             if kept.binary_search(&hash).is_err()

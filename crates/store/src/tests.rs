@@ -185,7 +185,7 @@ proptest! {
                 && labels.iter().chain(&fields).all(|(_, holds)| holds(pod))
         });
         let query = query(namespace, &text(&labels), &text(&fields));
-        let found = Vec::from_iter(snapshot.select(&query, from).map(|it| it.key()));
+        let found = Vec::from_iter(snapshot.select(&query, from).map(|object| object.key()));
         prop_assert_eq!(found, Vec::from_iter(model.keys().filter(|it| &it[..] >= from)));
     }
 
@@ -207,7 +207,7 @@ proptest! {
             let (page, _) = finish(page_query.scan());
             let meta = page_query.meta(&page).unwrap();
             prop_assert!(page.len() <= limit);
-            found.extend(page.iter().map(|it| it.key().to_owned()));
+            found.extend(page.iter().map(|object| object.key().to_owned()));
             if meta.token.is_empty() {
                 break;
             }
@@ -229,7 +229,7 @@ proptest! {
         }
         for (labels, holds) in LABELS {
             let query = query(None, labels, "");
-            let found = clone.select(&query, "").map(|it| (it.key(), it.version()));
+            let found = clone.select(&query, "").map(|object| (object.key(), object.version()));
             let held = model.iter().filter(|(_, pod)| holds(pod));
             prop_assert_eq!(
                 Vec::from_iter(found),
@@ -262,7 +262,7 @@ proptest! {
         prop_assert_eq!(all.len(), model.len());
 
         model.retain(|it| (from..below).contains(it));
-        let numbers = |ranks| all.range(ranks).map(|it| it.key().parse::<u8>().unwrap());
+        let numbers = |ranks| all.range(ranks).map(|object| object.key().parse::<u8>().unwrap());
         let ranks = all.ranks(Keys { from: object(from).key(), below: Some(object(below).key()) });
         prop_assert!(numbers(ranks.clone()).eq(model.iter().copied()));
         let found = Vec::from_iter(all.outside(vec![&most], ranks).flat_map(numbers));

@@ -5,7 +5,7 @@ use informerd_wire::{
 };
 use std::sync::OnceLock;
 
-/// What upstream has shown about a type. It is learned anew with each list, since a CRD can change.
+/// The facts about a type, learned from upstream anew with each list, since a CRD can change.
 #[derive(Debug)]
 pub struct TypeInfo {
     pub resource: GroupVersionResource,

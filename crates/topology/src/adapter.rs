@@ -43,9 +43,9 @@ const BY_SERVICE: &str = "openyurt.io/service";
 /// A namespaced object. It is displayed as `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    /// Its namespace.
+    /// The object's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The object's name.
     pub name: String,
 }
 
@@ -53,18 +53,18 @@ pub struct Key {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// Its own.
+    /// A node sees its own endpoints.
     Node,
-    /// Those of its pool.
+    /// A node sees the endpoints of its pool.
     Pool,
 }
 
 /// The objects of one type that hold Services' endpoints. Only this crate implements it.
 pub trait Adapter: Follow + Send + Sync {
-    /// Those of one Service.
+    /// The keys of one Service's objects.
     fn keys_by_service(&self, service: &Key) -> Vec<Key>;
 
-    /// Those whose Service is in [`Mode::Pool`] by `services`, and which have an endpoint on one of
+    /// The objects whose Service is in [`Mode::Pool`] by `services`, with an endpoint on one of
     /// `nodes`, ready or not.
     fn keys_by_node_pool(
         &self,
@@ -166,7 +166,7 @@ impl Informed {
 impl Adapter for Informed {
     fn keys_by_service(&self, service: &Key) -> Vec<Key> {
         match self.flavor {
-            // It may exist although the informer has yet to see it.
+            // The object may exist although the informer has yet to see it.
             Flavor::Endpoints => vec![service.clone()],
             _ => self
                 .of_service(service)

@@ -32,7 +32,7 @@ const LOOK_FOR_POOLS: Duration = Duration::from_secs(2);
 /// this soon after a change may have been missed by it, or be shown without it.
 const MAX_LAG: Duration = Duration::from_secs(30);
 
-/// Its versions differ, but all have `status.nodes`.
+/// NodePool's API versions differ, but all have `status.nodes`.
 type NodePool = DynamicObject;
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,7 @@ struct Controller<'a> {
 /// Which views have changed.
 enum Change {
     Service(Key),
-    /// Those in pool mode that have an endpoint on one of these nodes, or with `None` all.
+    /// The objects in pool mode that have an endpoint on one of these nodes, or with `None` all.
     Pools(Option<BTreeSet<String>>),
 }
 
@@ -250,7 +250,7 @@ async fn slice_version(client: &Client) -> Result<String, TriggerError> {
     }
 }
 
-/// Those of the newest version that is served, and of another when that goes.
+/// The events of the newest version that is served, and of another when that goes.
 fn pool_events(factory: &Factory, client: Client) -> BoxStream<'_, Event<NodePool>> {
     let newest = async |client: &Client| {
         served_version(

@@ -11,7 +11,7 @@ pub enum Representation {
     Table(Include),
 }
 
-/// What a Table's rows carry besides their cells.
+/// The part of each object that a Table's rows carry besides their cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Include {
     Nothing,
@@ -87,7 +87,7 @@ impl Accept {
         self.errors
     }
 
-    /// What the apiserver would choose.
+    /// The apiserver's own choice.
     pub fn first(&self, origin: TypeOrigin) -> Option<Choice> {
         match origin {
             TypeOrigin::BuiltIn => self.choices.first().copied(),

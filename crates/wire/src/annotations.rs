@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 const FIELD: u32 = 12;
 
-/// Those of the bookmark that ends a streaming list.
+/// The annotations of the bookmark that ends a streaming list.
 pub const END_OF_LIST: &[&str] = &["k8s.io/initial-events-end", LIST_BLUEPRINT];
 
 const LIST_BLUEPRINT: &str = "kubernetes.io/initial-events-list-blueprint";
@@ -19,7 +19,7 @@ pub fn has_list_blueprint(metadata: &[u8]) -> bool {
     })
 }
 
-/// Those that stand for a field which this version lacks. Metadata-only answers are made before
+/// Annotations that stand for a field this version lacks. Metadata-only answers are made before
 /// the conversion to it, and so don't have them.
 pub fn from_conversion(resource: &GroupVersionResource) -> &'static [&'static str] {
     match (&*resource.group, &*resource.version, &*resource.plural) {

@@ -50,7 +50,7 @@ pub struct Metadata<'a> {
     pub uid: Cow<'a, str>,
     pub version: Option<ResourceVersion>,
     pub labels: Vec<(Cow<'a, str>, Cow<'a, str>)>,
-    /// It has a `deletionTimestamp`.
+    /// The object has a `deletionTimestamp`.
     pub deleting: bool,
     /// A finalizer or a grace period keeps a deletion from taking effect at once.
     pub held: bool,

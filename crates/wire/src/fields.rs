@@ -2,7 +2,7 @@
 
 pub const NAME: &str = "metadata.name";
 pub const NAMESPACE: &str = "metadata.namespace";
-/// What a field begins with that stands for one of informerd's indexes.
+/// The prefix of a field that stands for one of informerd's indexes.
 pub const INDEX: &str = "index.";
 
 /// Terms that must all hold, in the sorted order in which the apiserver considers them.

@@ -1,4 +1,4 @@
-//! What surrounds the items of a list.
+//! The envelope around the items of a list.
 
 use crate::{
     Document, Malformed, ResourceVersion, TypeOrigin,

@@ -1,4 +1,4 @@
-//! What a GET asks for: its path and query, as one validated value.
+//! The path and query of a GET, as one validated value.
 
 use crate::{
     ContinueToken, ResourceVersion,
@@ -84,7 +84,7 @@ pub enum Start {
 pub enum Unsupported {
     Malformed,
     UnknownParameter,
-    /// It has more than [`MAX_REQUIREMENTS`].
+    /// The selector has more than [`MAX_REQUIREMENTS`].
     LongSelector,
 }
 

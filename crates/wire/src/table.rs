@@ -17,7 +17,7 @@ use std::io::Write;
 /// Asks for a Table, and settles for plain objects.
 pub const ACCEPT: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
 
-/// What all Tables of one type have in common.
+/// The columns and framing that all Tables of one type share.
 #[derive(Debug)]
 pub struct Layout {
     columns: String,

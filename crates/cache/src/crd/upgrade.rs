@@ -1,4 +1,4 @@
-//! What it takes to bring a CRD to a definition, and leave the rest of it alone.
+//! The patch that brings a CRD to a definition, and leaves the rest of it alone.
 
 use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -22,22 +22,22 @@ const LONG: usize = 1024;
 const MIN_RESYNC: Duration = Duration::from_secs(1);
 const MAX_RESYNC: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// What happened to an informer's objects. Those of one object come in order.
+/// A change to an informer's objects. The events of one object come in order.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event<K> {
-    /// It is new to this stream.
+    /// The object is new to this stream.
     Added(Arc<K>),
-    /// It changed. If it was deleted and created again unseen, the uids differ.
+    /// The object changed. If it was deleted and created again unseen, the uids differ.
     Updated {
         /// As this stream last had it.
         old: Arc<K>,
         /// As it is now.
         new: Arc<K>,
     },
-    /// It was deleted, or no longer matches the selectors. This is its last state.
+    /// The object was deleted, or no longer matches the selectors. This is its last state.
     Deleted(Arc<K>),
-    /// It went while the watch was down. This is the last state that was seen, maybe not its last.
+    /// The object went while the watch was down. This is the last state seen, maybe not its last.
     Tombstone(Arc<K>),
     /// Nothing happened, and the resync period has passed.
     Resync(Arc<K>),
@@ -114,7 +114,7 @@ impl<K> Event<K> {
             }
             Self::Updated { old, .. } | Self::Resync(old) => vec![Self::Updated { old, new }],
             Self::Added(_) => vec![Self::Added(new)],
-            // Its state may be a later one than the reader has had, so it can't begin an update.
+            // The object's state may be later than the reader has had, so it can't begin an update.
             removal => vec![removal, Self::Added(new)],
         }
     }

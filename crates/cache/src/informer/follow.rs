@@ -60,7 +60,8 @@ impl Source {
 
 /// Waits until the cluster serves `resource`, and says whether it is namespaced.
 async fn discover(upstream: &Upstream, resource: &GroupVersionResource) -> bool {
-    let (mut backoff, mut logged) = (Backoff::new(), None);
+    let mut backoff = Backoff::new();
+    let mut logged = None;
     loop {
         let problem = match discovery::served(upstream, &resource.group, &resource.version).await {
             Ok(served) => match served.iter().find(|it| it.resource == *resource) {

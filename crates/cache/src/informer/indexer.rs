@@ -39,7 +39,7 @@ impl<K> Default for Indexer<K> {
 }
 
 impl<K> Indexer<K> {
-    /// What is held of `object`, if that is the same. A relist then decodes only what changed.
+    /// The entry of `object`, if that is unchanged. A relist then decodes only what changed.
     pub(super) fn unchanged(&self, object: &Arc<Object>) -> Option<Entry<K>> {
         let entry = self
             .objects

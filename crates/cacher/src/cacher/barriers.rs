@@ -4,7 +4,7 @@ use crate::KeyFilter;
 use informerd_wire::ResourceVersion;
 use tokio::time::Instant;
 
-/// Beyond this many they are merged into one.
+/// Beyond this many, barriers are merged into one.
 const MAX_BARRIERS: usize = 1024;
 
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub(crate) struct WriteBarrier {
     pub(crate) cleared_by: ClearedBy,
 }
 
-/// What shows that the cache has a write.
+/// The evidence that the cache has a write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum ClearedBy {
     Version(ResourceVersion),
@@ -26,7 +26,7 @@ pub(crate) enum ClearedBy {
     Time(Instant),
 }
 
-/// Orders floors, reads and lists by when they began.
+/// Orders barriers, reads and lists by when they began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BarrierSeq(u64);
 
@@ -45,7 +45,7 @@ pub(super) struct WriteBarriers {
 }
 
 impl WriteBarriers {
-    /// After every floor that exists, and before every later one.
+    /// After every barrier that exists, and before every later one.
     pub(super) fn now(&self) -> BarrierSeq {
         self.next
     }
@@ -58,7 +58,7 @@ impl WriteBarriers {
             earliest = self
                 .entries
                 .drain(..)
-                .map(|it| it.earliest)
+                .map(|entry| entry.earliest)
                 .fold(seq, Ord::min);
             barrier = WriteBarrier {
                 key_filter: KeyFilter::default(),
@@ -74,7 +74,13 @@ impl WriteBarriers {
     }
 
     pub(super) fn get(&mut self, seq: BarrierSeq) -> Option<&mut WriteBarrier> {
-        Some(&mut self.entries.iter_mut().find(|it| it.seq == seq)?.barrier)
+        Some(
+            &mut self
+                .entries
+                .iter_mut()
+                .find(|entry| entry.seq == seq)?
+                .barrier,
+        )
     }
 
     /// Whether a write that returned before `arrival` may be missing from `key_filter` at `version`.
@@ -84,22 +90,24 @@ impl WriteBarriers {
         key_filter: &KeyFilter,
         version: ResourceVersion,
     ) -> bool {
-        let mut earlier = self.entries.iter().filter(|it| it.earliest < arrival);
-        earlier
-            .any(|it| it.barrier.key_filter.overlaps(key_filter) && !it.barrier.is_met_at(version))
+        let mut earlier = self.entries.iter().filter(|entry| entry.earliest < arrival);
+        earlier.any(|entry| {
+            entry.barrier.key_filter.overlaps(key_filter) && !entry.barrier.is_met_at(version)
+        })
     }
 
-    /// Drops those that `version`, and the deletion of the object with this uid, have cleared.
+    /// Drops the barriers that `version`, and the deletion of the object with this uid, have cleared.
     pub(super) fn advance(&mut self, version: ResourceVersion, deleted: Option<&str>) {
         let is_deleted = |barrier: &WriteBarrier| matches!(&barrier.cleared_by, ClearedBy::Deleted(uid, _) if deleted == Some(uid));
         self.entries
-            .retain(|it| !it.barrier.is_met_at(version) && !is_deleted(&it.barrier));
+            .retain(|entry| !entry.barrier.is_met_at(version) && !is_deleted(&entry.barrier));
     }
 
     /// A consistent list has every write that returned before it began.
     pub(super) fn relisted(&mut self, began: BarrierSeq) {
-        self.entries
-            .retain(|it| it.seq >= began || matches!(it.barrier.cleared_by, ClearedBy::Time(_)));
+        self.entries.retain(|entry| {
+            entry.seq >= began || matches!(entry.barrier.cleared_by, ClearedBy::Time(_))
+        });
     }
 }
 

@@ -1,4 +1,4 @@
-//! The way in for readers: wait briefly for what they need, then get a snapshot or a reason why not.
+//! The methods for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
 use super::{Cacher, SyncState, barriers::BarrierSeq, state::State};
 use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
@@ -14,20 +14,20 @@ use tokio::time::{Instant, timeout};
 
 /// How long a read waits for a cache that is listing.
 pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long it waits for a probe.
+/// How long a read waits for a probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long it waits for an event.
+/// How long a read waits for an event.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
-/// Or, if it has to, for a bookmark.
+/// How long a read with [`WaitPolicy::Long`] waits for a bookmark.
 const BOOKMARK_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What a reader needs of the state that it is given.
+/// The requirements that a snapshot must meet to answer a read.
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
     pub key_filter: KeyFilter,
     /// `None` for a watch that resumes, which starts from no state.
     pub at: Option<VersionMatch>,
-    /// It must have every change that was committed before the read arrived.
+    /// The snapshot must have every change that was committed before the read arrived.
     pub strict: bool,
     pub wait_policy: WaitPolicy,
     /// A read starts a cache on demand only within this.
@@ -37,7 +37,7 @@ pub struct ReadOptions {
 /// How much a read should rather wait than be forwarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitPolicy {
-    /// It costs upstream little, so it doesn't wait out a relist.
+    /// The read costs upstream little, so it doesn't wait out a relist.
     Short,
     Usual,
     /// Upstream can't answer in its place.
@@ -99,7 +99,7 @@ impl Cacher {
         }
     }
 
-    /// Waits until it is watching. Returns `None` once its type is gone.
+    /// Waits until the reflector is watching. Returns `None` once its type is gone.
     pub async fn live(&self) -> Option<Snapshot> {
         loop {
             let look = |state: &mut State| match (&state.sync_state, &state.snapshot) {

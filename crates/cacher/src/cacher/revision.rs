@@ -1,4 +1,4 @@
-//! Asks upstream how far a cache has to get: for strict reads, and for floors without a version.
+//! Asks upstream how far a cache has to get: for strict reads, and for barriers without a version.
 
 use super::{Cacher, ClearedBy, SyncState, WriteBarrier, barriers::BarrierSeq, state::State};
 use futures_util::future::BoxFuture;
@@ -73,10 +73,11 @@ impl Cacher {
         {
             return revision;
         }
-        // It goes on if this reader gives up. Else each in the queue would send its own too late.
+        // The probe outlives this reader. Else each queued reader would send its own, too late.
         let cacher = self.clone();
         let task = tokio::spawn(async move {
-            let (sent, revision) = (Instant::now(), cacher.probe().await);
+            let sent = Instant::now();
+            let revision = cacher.probe().await;
             *last = Some(Probe { sent, revision });
             revision
         });
@@ -90,14 +91,14 @@ impl Cacher {
         let (namespaced, version) = held?;
         let revision = self.revisions.revision(namespaced).await.ok()?;
         if revision < version {
-            // etcd was restored under the open watch. The feed checks for that when it reconnects.
+            // etcd was restored under the open watch. The reflector checks for that when it reconnects.
             self.reopen.notify_one();
             return None;
         }
         Some(revision)
     }
 
-    /// Waits until it has all that upstream now has of one object. Returns etcd's revision.
+    /// Waits until the cache has all that upstream now has of one object. Returns etcd's revision.
     pub async fn catch_up(
         &self,
         namespace: Option<&str>,
@@ -138,7 +139,7 @@ impl Cacher {
             return;
         }
         let seq = state.barriers.add(barrier);
-        let needs_help = |it: &mut WriteBarrier| match it.cleared_by {
+        let needs_help = |barrier: &mut WriteBarrier| match barrier.cleared_by {
             ClearedBy::Deleted(..) | ClearedBy::Unknown => true,
             ClearedBy::Version(_) => !self.options.selectors.is_none(),
             ClearedBy::Time(_) => false,
@@ -154,7 +155,8 @@ impl Cacher {
         }
     }
 
-    /// Finds a floor its version, as narrowly as upstream can tell. Each `?` stops once it is gone.
+    /// Finds the resourceVersion that a barrier must wait for: the object's, else etcd's revision.
+    /// Returns early, at any `?`, if the barrier clears meanwhile.
     async fn resolve_version(self: &Arc<Self>, seq: BarrierSeq) -> Option<()> {
         let barrier = || self.state.lock().barriers.get(seq).cloned();
         if barrier()?.cleared_by != ClearedBy::Unknown {
@@ -190,7 +192,7 @@ impl Cacher {
                 }
             }
         }
-        // That version may have no event in this cache, and then takes a bookmark.
+        // The barrier's version may have no event in this cache, and then takes a bookmark.
         if !self.wait_for_barrier(seq).await {
             self.request_bookmark();
         }
@@ -208,7 +210,7 @@ impl Cacher {
         })
     }
 
-    /// Whether it is met within [`EVENT_LAG`].
+    /// Whether the barrier is cleared within [`EVENT_LAG`].
     async fn wait_for_barrier(&self, seq: BarrierSeq) -> bool {
         self.wait(
             EVENT_LAG,

@@ -10,14 +10,14 @@ use informerd_wire::ResourceVersion;
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
-/// What is left of history in a relist or under memory pressure. It rides out a burst of changes.
+/// The bytes of history kept in a relist or under memory pressure, enough for a burst of changes.
 pub(super) const MIN_HISTORY: usize = 1 << 20;
 
-/// Each holds its own copy of the tree's nodes that changed since.
+/// Each paging snapshot holds its own copy of the tree's nodes that changed since.
 const MAX_PAGING_SNAPSHOTS: usize = 1024;
 
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
-/// watchers that a change may concern. Only a new filter scans under it.
+/// watchers that a change may concern. Only a new transform scans under it.
 pub(super) struct State {
     limits: CacheLimits,
     pub(super) sync_state: SyncState,
@@ -37,9 +37,9 @@ pub(super) struct State {
     /// Upstream has refused to watch from this version, and so from any before it.
     pub(super) expired: ResourceVersion,
     pub(super) restore: Option<Restore>,
-    /// When the feed's task last ran. Pings go on while its thread is blocked.
+    /// When the reflector's task last ran. Pings go on while its thread is blocked.
     pub(super) last_tick: Instant,
-    /// How many have been swapped in.
+    /// How many lists have been swapped in.
     pub(super) lists: u64,
 }
 
@@ -147,7 +147,7 @@ impl State {
             );
             self.record(change.synthetic())
                 .iter()
-                .for_each(|it| it.wake.notify_one());
+                .for_each(|filter| filter.wake.notify_one());
         }
     }
 

@@ -1,7 +1,7 @@
 use crate::{Liveness, sync_error::SyncError};
 use std::sync::Arc;
 
-/// What a cache's feed is doing.
+/// The progress of a cacher's reflector.
 pub(crate) enum SyncState {
     /// Listing, for the first time or because the watch could not go on.
     Syncing,

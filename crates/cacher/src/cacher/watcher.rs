@@ -13,14 +13,14 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// The most that a subscriber holds at once, however slowly its client reads.
+/// The most that a watcher holds at once, however slowly its client reads.
 const MAX_BATCH_CHANGES: usize = 64;
 const MAX_BATCH_BYTES: usize = 64 << 10;
 
 /// After a relist, watches end over this long for each of them, and over five seconds at most.
 const SPREAD_PER_WATCHER: Duration = Duration::from_millis(5);
 
-/// A place in a cache's history. It holds no changes itself, so a slow subscriber costs nothing
+/// A position in a cache's history. It holds no changes itself, so a slow watcher costs nothing
 /// until history has moved past it.
 pub struct CacheWatcher {
     cacher: Arc<Cacher>,
@@ -38,7 +38,7 @@ pub struct CacheWatcher {
 pub enum WatchUpdate {
     /// In order. Some may not concern the query.
     Changes(Vec<Arc<Change>>),
-    /// Changes were lost, so the subscriber has to list again.
+    /// Changes were lost, so the watcher has to list again.
     Expired(Status),
     /// The cache is no longer current. Nothing was lost so far.
     Closed,
@@ -52,7 +52,7 @@ pub enum Resumed {
 }
 
 impl Cacher {
-    /// Follows the changes after `snapshot`. A `strict` subscriber isn't held through an outage.
+    /// Follows the changes after `snapshot`. A `strict` watcher isn't held through an outage.
     pub fn subscribe(
         self: &Arc<Self>,
         snapshot: &Snapshot,
@@ -87,7 +87,7 @@ impl Cacher {
             return Err(Miss::Syncing);
         }
         let restore = state.restore.as_ref();
-        if restore.is_some_and(|it| it.may_have_lost(version, snapshot.version)) {
+        if restore.is_some_and(|restore| restore.may_have_lost(version, snapshot.version)) {
             let message =
                 format!("resource version {version} may have been lost in a restore of etcd");
             return Ok(Resumed::Expired(Status::new(410, "Expired", message)));
@@ -134,7 +134,7 @@ impl CacheWatcher {
         let at_head = state
             .snapshot
             .as_ref()
-            .is_some_and(|it| it.sequence == sequence);
+            .is_some_and(|snapshot| snapshot.sequence == sequence);
         let cursor = if at_head {
             Cursor::Head
         } else {
@@ -189,7 +189,7 @@ impl CacheWatcher {
         }
     }
 
-    /// Returns `None` if there is nothing yet, or if it has set when the subscription `ends`.
+    /// Returns `None` if there is nothing yet, or if it has set when the watcher `ends`.
     fn take(&mut self) -> Option<WatchUpdate> {
         let state = &mut *self.cacher.state.lock();
         let relisted = match &state.snapshot {
@@ -209,7 +209,9 @@ impl CacheWatcher {
         let Some(mut changes) = state.history.from(from) else {
             return Some(self.expired(state));
         };
-        let (mut batch, mut size, mut next) = (Vec::new(), 0, from);
+        let mut batch = Vec::new();
+        let mut size = 0;
+        let mut next = from;
         while size < MAX_BATCH_BYTES
             && batch.len() < MAX_BATCH_CHANGES
             && let Some(change) = changes.next()

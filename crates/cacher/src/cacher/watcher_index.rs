@@ -67,7 +67,7 @@ impl WatcherIndex {
         }
     }
 
-    /// A subscription is a watcher until it is dropped.
+    /// A watcher stays in the index until its `CacheWatcher` is dropped.
     pub(super) fn cursor(&mut self, id: WatcherId) -> &mut Cursor {
         &mut self.all.get_mut(&id).expect("it is subscribed").cursor
     }

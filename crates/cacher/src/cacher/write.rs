@@ -1,4 +1,4 @@
-//! The way in for the feed, which is a cache's only writer.
+//! The methods for the reflector, which is a cache's only writer.
 
 use super::{
     Cacher, SyncState,
@@ -12,7 +12,7 @@ use informerd_wire::ResourceVersion;
 use std::sync::Arc;
 use tokio::time::Instant;
 
-/// What an event does to the store.
+/// The effect of an event on the store.
 pub(crate) enum Edit {
     Put(Object),
     Delete(Object),
@@ -95,7 +95,10 @@ impl Cacher {
                 state.expired = ResourceVersion::default();
             }
             state.replace(Some(incoming));
-            state.restore.iter_mut().for_each(|it| it.reached(version));
+            state
+                .restore
+                .iter_mut()
+                .for_each(|restore| restore.reached(version));
             state.barriers.relisted(began);
             state.lists += 1;
             state.last_live = Instant::now();
@@ -116,7 +119,10 @@ impl Cacher {
                 return Ok(Default::default());
             }
             snapshot.version = version;
-            state.restore.iter_mut().for_each(|it| it.reached(version));
+            state
+                .restore
+                .iter_mut()
+                .for_each(|restore| restore.reached(version));
             let (before, after) = match edit {
                 Some(Edit::Put(object)) => {
                     let object = match snapshot.by_key(object.key()) {
@@ -162,7 +168,7 @@ impl Cacher {
     pub(crate) fn tick(&self) {
         let mut state = self.state.lock();
         state.last_tick = Instant::now();
-        state.restore.take_if(|it| it.is_over());
+        state.restore.take_if(|restore| restore.is_over());
         state.trim();
         state.advance_barriers(None);
         if !state.holds_watches(true) {
@@ -178,7 +184,7 @@ impl Cacher {
             .ok_or(SyncError::TooLarge)
     }
 
-    /// Stops it for good, and returns the last version that it could have answered with.
+    /// Stops the cacher for good, and returns the last version that it could have answered with.
     pub(crate) fn retire(&self) -> ResourceVersion {
         self.stopped.cancel();
         self.update(|state| {

@@ -80,7 +80,7 @@ pub(super) fn event(
 }
 
 /// Learns from the only event of an empty streaming list how upstream ends those. Returns whether
-/// the feed can use a streaming list itself.
+/// the reflector can use a streaming list itself.
 pub(super) fn end_of_empty_list(
     cacher: &Cacher,
     type_info: &TypeInfo,
@@ -112,7 +112,9 @@ pub(super) fn entries<'a>(
             if table::is_table(table) && layout.describes(table) =>
         {
             let rows = table.each("rows");
-            Ok(rows.map(|it| Document::Json(Node::new(it.raw()))).collect())
+            Ok(rows
+                .map(|node| Document::Json(Node::new(node.raw())))
+                .collect())
         }
         (Some(_), _) => Err(OTHER_COLUMNS),
     }

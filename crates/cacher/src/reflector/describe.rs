@@ -39,7 +39,7 @@ pub(super) async fn describe(
         .into_iter()
         .find(|it| it.resource == *resource && it.watchable);
     let api = api
-        .filter(|it| it.namespaced || collection.id.namespace.is_none())
+        .filter(|api| api.namespaced || collection.id.namespace.is_none())
         .ok_or(SyncError::Absent)?;
 
     // Read first, so that an edit in between shows as another generation later.
@@ -72,7 +72,7 @@ pub(super) async fn describe(
         .as_ref()
         .and_then(|crd| crd.each("spec.versions").find(is_this_version));
     // A `Node` can't be held across an await.
-    let version = version.map(|it| it.raw().to_owned());
+    let version = version.map(|node| node.raw().to_owned());
     let definition = crd.as_ref().and_then(identity);
     let list_kind = list
         .text("kind")
@@ -187,7 +187,7 @@ fn custom_fields(version: &Node<'_>) -> Vec<Field> {
         .collect()
 }
 
-/// Those of `fields` that this apiserver knows.
+/// Keeps the `fields` that this apiserver knows.
 async fn accepted(
     collection: &Collection<impl ListWatch>,
     namespaced: bool,

@@ -86,7 +86,8 @@ pub(super) async fn is_unchanged_at(
     collection.selectors.add_to(&mut query);
     query.set("resourceVersion", version);
     query.set("resourceVersionMatch", "Exact");
-    let (mut pages, mut unchanged) = (Pages::new(collection, query, partial::ACCEPT_LIST), 0);
+    let mut pages = Pages::new(collection, query, partial::ACCEPT_LIST);
+    let mut unchanged = 0;
     while let Some(page) = pages.next().await? {
         let document = page.document()?;
         for item in list::items(&document) {
@@ -260,7 +261,8 @@ impl<L: ListWatch> Listing<'_, L> {
             decode::accept(type_info),
         );
         while let Some(page) = pages.next().await? {
-            let (mut budget, document) = (YieldBudget::default(), page.document()?);
+            let mut budget = YieldBudget::default();
+            let document = page.document()?;
             let entries = decode::entries(type_info, &document)?;
             for entry in entries {
                 budget.maybe_yield().await;

@@ -1,4 +1,4 @@
-//! When a feed asks upstream again, for how long, and from which version.
+//! When a reflector asks upstream again, for how long, and from which version.
 
 use informerd_task::Backoff;
 use informerd_upstream::{Error, Stream};
@@ -87,7 +87,7 @@ impl WatchTimeout {
 ///
 /// An edit of a CRD can change objects, through defaults, and leave their versions as they were.
 /// The apiserver ends the type's watches a second later, and refuses to watch from any version
-/// before the edit. So a feed that may not read the CRD resumes from before any such edit: it gets
+/// before the edit. So a reflector that may not read the CRD resumes from before any such edit: it gets
 /// 410 if there was one, and otherwise a few events that it has already.
 pub(super) struct Checkpoints {
     older: ResourceVersion,

@@ -53,7 +53,7 @@ impl ApiWatcher {
     }
 
     pub(super) fn unchanged(&self) -> Option<Range<Instant>> {
-        let heard = |it: &Watch| it.failed.unwrap_or_else(|| it.heartbeat.last());
+        let heard = |watch: &Watch| watch.failed.unwrap_or_else(|| watch.heartbeat.last());
         let until = self
             .watches
             .borrow()
@@ -64,8 +64,9 @@ impl ApiWatcher {
     }
 
     pub(super) fn is_live(&self) -> bool {
-        let live =
-            |it: &Watch| it.failed.is_none() && it.heartbeat.last().elapsed() <= self.max_staleness;
+        let live = |watch: &Watch| {
+            watch.failed.is_none() && watch.heartbeat.last().elapsed() <= self.max_staleness
+        };
         self.watches
             .borrow()
             .iter()

@@ -20,7 +20,7 @@ pub struct ResourceConfig {
     pub options: ResourceOptions,
     /// A cluster need not serve it, so its absence is not reported.
     pub optional: bool,
-    /// It counts as the operator's word that the type may be held, even if it holds Secrets.
+    /// True if the operator named this type. Secret types are cached only then.
     pub is_named: bool,
 }
 
@@ -30,7 +30,7 @@ impl CacheConfig {
         nothing.then_some("no type is cached; name some with --resource, or pass --on-demand")
     }
 
-    /// Those in which a type is cached, given its own. Empty for all.
+    /// The namespaces in which a type is cached, given its `own`. Empty for all.
     pub fn namespaces_of<'a>(&'a self, own: &'a [String], role: Role) -> &'a [String] {
         match own {
             [] if role.private_to().is_none() => &self.namespaces,

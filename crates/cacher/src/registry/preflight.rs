@@ -1,4 +1,4 @@
-//! What a registry would cache, and whether it can.
+//! Works out which caches a registry would start, and whether they sync.
 
 use super::{CacheConfig, Registry, ResourceConfig, resolve::Discovery};
 use crate::{CacheId, ResourceOptions};
@@ -10,9 +10,9 @@ use tokio::time::Instant;
 
 pub struct Preflight {
     pub planned: Vec<PlannedCache>,
-    /// Those that the cluster doesn't serve, and wildcards, which may come to mean more.
+    /// The types that the cluster doesn't serve, and wildcards, which may come to mean more.
     pub unresolved: Vec<ResourceConfig>,
-    /// What is wrong with the operator's list, and what to do about it.
+    /// Mistakes in the configured types, each with its remedy.
     pub warnings: Vec<String>,
 }
 
@@ -69,7 +69,9 @@ impl Registry {
     /// Waits until a planned cache is filled and watching. Fails with a message that says what to do.
     pub async fn first_sync(&self, planned: &PlannedCache) -> Result<(), String> {
         let mut discovery = self.discovery.subscribe();
-        let _ = discovery.wait_for(|it| it.attempted.is_some()).await;
+        let _ = discovery
+            .wait_for(|discovery| discovery.attempted.is_some())
+            .await;
         let cachers = self.all();
         if let Some(component) = planned.options.transformed_by {
             for input in self.private_cachers(component) {
@@ -79,7 +81,7 @@ impl Registry {
                     .map_err(|_| format!("it waits for {}", input.id))?;
             }
         }
-        match cachers.iter().find(|it| it.id == planned.id) {
+        match cachers.iter().find(|cacher| cacher.id == planned.id) {
             Some(cacher) => cacher.first_sync().await.map_err(|it| it.to_string()),
             None => Err(discovery
                 .borrow()

@@ -1,4 +1,4 @@
-//! Keeps the set of caches in step with discovery, and says when the listed ones are warm.
+//! Keeps the set of caches in step with discovery, and says when the configured ones are warm.
 
 use super::{Registry, resolve::Discovery};
 use crate::{memory::Evictable, sync_error::SyncError};
@@ -10,7 +10,7 @@ use std::{
 };
 use tokio::time::{Instant, sleep};
 
-/// A cache that nobody listed is dropped after this long without a reader.
+/// A cache that nobody configured is dropped after this long without a reader.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
@@ -20,7 +20,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Readiness {
-    /// Each listed type that exists has synced, now or earlier.
+    /// Each configured type that exists has synced, now or earlier.
     pub ready: bool,
     /// A line for each type that is not being served from its cache.
     pub notes: Vec<String>,
@@ -29,7 +29,8 @@ pub struct Readiness {
 impl Registry {
     pub fn readiness(&self) -> Readiness {
         let discovery = self.discovery.borrow();
-        let (mut ready, mut notes) = (discovery.is_loaded(), discovery.warnings.clone());
+        let mut ready = discovery.is_loaded();
+        let mut notes = discovery.warnings.clone();
         match &discovery.error {
             Some(error) => notes.push(format!("discovery: {error}")),
             None if !ready => notes.push("discovery: waiting for the apiserver".into()),
@@ -108,7 +109,7 @@ impl Registry {
         }
     }
 
-    /// Drops the caches that are idle or whose type is gone, and starts those that are listed.
+    /// Drops the caches that are idle or whose type is gone, and starts those that are configured.
     fn sweep(&self, discovery: &Discovery) {
         self.cachers.write().retain(|_, siblings| {
             let dropped = siblings.extract_if(.., |cacher| {

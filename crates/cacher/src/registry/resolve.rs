@@ -6,22 +6,22 @@ use informerd_wire::{Encoding, GroupVersionResource};
 use std::sync::Arc;
 use tokio::time::Instant;
 
-/// What discovery last said, and what the operator's list comes to by it.
+/// The types that the cluster serves, and the configured types resolved against them.
 #[derive(Debug, Default)]
 pub(super) struct Discovery {
     /// `None` until discovery has been read.
     served: Option<HashMap<GroupVersionResource, ApiResource>>,
     pub(super) resolved: Vec<ResolvedResource>,
-    /// What is wrong with the operator's list, and what to do about it.
+    /// Mistakes in the configured types, each with its remedy.
     pub(super) warnings: Vec<String>,
-    /// Some of it may yet be installed.
+    /// Some configured types may yet be installed.
     pub(super) awaits_types: bool,
     /// When the last attempt to read discovery began.
     pub(super) attempted: Option<Instant>,
     pub(super) error: Option<Error>,
 }
 
-/// All that is wanted of one type, in any of its versions.
+/// The whole configuration of one type, in any of its versions.
 #[derive(Debug)]
 pub(super) struct ResolvedResource {
     /// The versions to keep warm.
@@ -74,7 +74,7 @@ impl Discovery {
         let Some(resolved) = self
             .resolved
             .iter_mut()
-            .find(|it| it.is_for(resource, private_to))
+            .find(|resolved| resolved.is_for(resource, private_to))
         else {
             return self.resolved.push(ResolvedResource {
                 versions: vec![matched],
@@ -122,12 +122,14 @@ impl Discovery {
     pub(super) fn is_named(&self, resource: &GroupVersionResource) -> bool {
         self.resolved
             .iter()
-            .any(|it| it.is_named() && it.resource().shares_storage(resource))
+            .any(|resolved| resolved.is_named() && resolved.resource().shares_storage(resource))
     }
 
-    /// That of the caches which clients read.
+    /// The configuration of the caches of `resource` that clients read.
     pub(super) fn resolved(&self, resource: &GroupVersionResource) -> Option<&ResolvedResource> {
-        self.resolved.iter().find(|it| it.is_for(resource, None))
+        self.resolved
+            .iter()
+            .find(|resolved| resolved.is_for(resource, None))
     }
 
     /// The API version in which `component` has a private cache of a type.
@@ -138,12 +140,12 @@ impl Discovery {
     ) -> Option<&GroupVersionResource> {
         self.resolved
             .iter()
-            .find(|it| it.is_for(resource, Some(component)))
+            .find(|resolved| resolved.is_for(resource, Some(component)))
             .map(ResolvedResource::resource)
     }
 
     /// Decides whether a read may start a cache of `resource`, and says whether it is namespaced.
-    /// Other versions and encodings of a listed type may.
+    /// Other versions and encodings of a configured type may.
     pub(super) fn admit(
         &self,
         resource: &GroupVersionResource,
@@ -154,7 +156,8 @@ impl Discovery {
             .resolved(resource)
             .into_iter()
             .flat_map(|it| &it.versions);
-        let is_configured = versions.any(|it| !it.pinned || it.api.resource == *resource);
+        let is_configured =
+            versions.any(|matched| !matched.pinned || matched.api.resource == *resource);
         let api = served
             .get(resource)
             .filter(|api| api.watchable && (is_configured || on_demand));
@@ -189,6 +192,6 @@ impl ResolvedResource {
     }
 
     fn is_named(&self) -> bool {
-        self.versions.iter().any(|it| it.named)
+        self.versions.iter().any(|matched| matched.named)
     }
 }

@@ -14,9 +14,9 @@ pub struct ResourceArg(String);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct MatchedType {
     pub(super) api: ApiResource,
-    /// The spelling gave a version, so the others aren't wanted.
+    /// The argument gave a version, so the others aren't wanted.
     pub(super) pinned: bool,
-    /// It was no wildcard.
+    /// The argument was no wildcard.
     pub(super) named: bool,
 }
 
@@ -152,7 +152,10 @@ mod tests {
             watchable: true,
         });
         let matched = arg.parse::<ResourceArg>()?.resolve(&served)?;
-        Ok(matched.iter().map(|it| &it.api.resource).join(" "))
+        Ok(matched
+            .iter()
+            .map(|matched| &matched.api.resource)
+            .join(" "))
     }
 
     #[test]

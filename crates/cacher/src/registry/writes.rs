@@ -1,4 +1,4 @@
-//! Turns the response to a write into a floor for each cache that the write concerns.
+//! Turns the response to a write into a barrier for each cache that the write concerns.
 
 use super::{Registry, api_watcher::SETTLE_TIME};
 use crate::{
@@ -89,7 +89,7 @@ impl Registry {
         let cachers = self.cachers.read();
         let cachers = cachers.get(&resource.plural).into_iter().flatten();
         let cached = cachers
-            .filter(|it| it.id.resource.shares_storage(resource))
+            .filter(|cacher| cacher.id.resource.shares_storage(resource))
             .filter_map(|it| Some(it.snapshot()?.version()));
         cached.chain(written).max().unwrap_or_default()
     }
@@ -109,7 +109,7 @@ impl Registry {
 }
 
 impl PendingWrite {
-    /// Whether the response's body can narrow the floor. A deleted collection's can't: its
+    /// Whether the response's body can narrow the barrier. A deleted collection's can't: its
     /// versions are from before the deletions.
     pub fn needs_body(&self) -> bool {
         !self.deletes_collection()

@@ -1,4 +1,4 @@
-//! What only the trigger controller asks of an adapter. No other crate can name it.
+//! The adapter methods that only the trigger controller uses. No other crate can name them.
 
 use super::Key;
 use futures_util::stream::BoxStream;

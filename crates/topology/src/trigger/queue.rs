@@ -47,7 +47,7 @@ impl Queue {
         }
     }
 
-    /// Those that have waited longest.
+    /// The entries that have waited longest.
     fn take_due(&self) -> Vec<(Entry, Due)> {
         let (mut all, now) = (self.0.lock(), Instant::now());
         let mut due = Vec::from_iter(all.extract_if(.., |_, due| due.at <= now));
