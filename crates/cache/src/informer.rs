@@ -1,6 +1,6 @@
 //! Informers and listers, for a controller that runs in its own process.
 //!
-//! They work as client-go's do, on the feed and the store that informerd itself runs on. Any
+//! They work as client-go's do, on the reflector and the store that informerd itself runs on. Any
 //! [`kube::Resource`] will do, typed or dynamic.
 //!
 //! ```no_run
@@ -32,8 +32,8 @@
 mod events;
 mod factory;
 mod follow;
+mod indexer;
 mod lister;
-mod mirror;
 
 pub use self::{
     events::Event,
@@ -41,7 +41,7 @@ pub use self::{
     lister::{Lister, NoSuchIndex, NotFound},
 };
 
-use self::mirror::Mirror;
+use self::indexer::Indexer;
 use futures_util::stream::BoxStream;
 use informerd_wire::GroupVersionResource;
 use parking_lot::RwLock;
@@ -57,7 +57,7 @@ impl<K: kube::Resource + DeserializeOwned + Send + Sync + 'static> Kind for K {}
 
 /// The objects of one type, kept current by a watch.
 ///
-/// It runs until its factory is [stopped](Factory::stop), or until the last thing that refers to it
+/// An informer runs until its factory is [stopped](Factory::stop), or the last thing that refers to it
 /// is dropped: its factory if it is shared, its clones, its listers and its event streams. Failures
 /// are logged through `tracing` and retried, and the objects stay readable meanwhile. An object that
 /// doesn't deserialize as `K` is logged, and treated as absent. A panic in an index's function
@@ -83,12 +83,15 @@ pub struct Informer<K> {
 #[derive(Debug)]
 pub struct LazyInformer<K>(Informer<K>);
 
-/// What an informer's task and its handles have in common.
+/// `NAMESPACE/NAME`, or the bare name.
+type Key = Arc<str>;
+
+/// The state that an informer's task and its handles share.
 struct Shared<K> {
     resource: GroupVersionResource,
     kind: String,
     resync: Option<Duration>,
-    mirror: RwLock<Mirror<K>>,
+    indexer: RwLock<Indexer<K>>,
     phase: watch::Sender<Phase>,
     stopped: CancellationToken,
 }
@@ -97,7 +100,7 @@ struct Shared<K> {
 enum Phase {
     Unsynced,
     Synced,
-    /// It had synced, and then its type was removed.
+    /// The informer had synced, and then its type was removed.
     Removed,
 }
 
@@ -126,7 +129,7 @@ impl<K: Kind> Informer<K> {
     ///
     /// The objects that are there already are filed in this call, so a panic on one is the caller's.
     pub fn add_index(&self, name: &str, keys: impl Fn(&K) -> Vec<String> + Send + Sync + 'static) {
-        self.shared.mirror.write().add_index(name, Box::new(keys));
+        self.shared.indexer.write().add_index(name, Box::new(keys));
     }
 
     /// Whether the first list is in. It stays true, so it says nothing about freshness.

@@ -8,7 +8,7 @@ use crate::{
     wiring::{policy, settings, tls, wanted},
 };
 use anyhow::{Context, Result};
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_server::{Address, Cluster, Listener, Listeners, Tls};
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;
@@ -76,10 +76,15 @@ async fn serve(config: Config, threads: Threads) -> Result<()> {
     tracing::info!(%url, upstream = %upstream.url(), version = env!("CARGO_PKG_VERSION"), "listening");
 
     let wanted = wanted(&config);
-    if let Some(complaint) = wanted.complaint() {
-        tracing::warn!("{complaint}");
+    if let Some(warning) = wanted.warning() {
+        tracing::warn!("{warning}");
     }
-    let registry = Registry::start(upstream.clone(), wanted, policy(&config), threads.reflectors);
+    let registry = Registry::start(
+        upstream.clone(),
+        wanted,
+        policy(&config),
+        threads.reflectors,
+    );
     let topology = config
         .topology_node()
         .map(|node| Topology::start(registry.clone(), node));

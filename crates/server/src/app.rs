@@ -22,7 +22,7 @@ use crate::{
     transport::{self, ClientChain, Connections, Listeners},
 };
 use futures_util::FutureExt;
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use crate::{
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_upstream::{Error, Upstream, collect};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
@@ -77,7 +77,7 @@ impl DiscoveryCache {
         if let Some(cached) = cached.as_ref().filter(|it| it.is_current(registry)) {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
-        let fallback = cached.filter(|it| it.age(registry) < registry.policy().serve_stale);
+        let fallback = cached.filter(|it| it.age(registry) < registry.limits().serve_stale);
         let fetch = Document::fetch(&self.upstream, request, caller, key.gzip);
         let fetched = match fallback {
             Some(_) if !registry.watches_api() => {

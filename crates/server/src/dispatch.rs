@@ -53,7 +53,9 @@ impl Dispatcher {
         } else {
             (
                 Outcome::Hit,
-                self.caches.answer(info, grant.reach, watch_end).await?,
+                self.caches
+                    .answer(info, grant.permission, watch_end)
+                    .await?,
             )
         };
         if let (Outcome::Hit, Some(age)) = (outcome, grant.stale) {

@@ -16,7 +16,7 @@ use crate::{
 };
 use axum::body::Body;
 use http::StatusCode;
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_upstream::{Error, Upstream};
 use informerd_wire::options::Read;
 use std::sync::Arc;

@@ -12,8 +12,8 @@ use crate::{
     settings::{Consistency, Gzip},
 };
 use http::{HeaderValue, header};
-use informerd_cache::{
-    Cache, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, Registry, WaitPolicy,
+use informerd_cacher::{
+    Cacher, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, Registry, WaitPolicy,
 };
 use informerd_topology::Topology;
 use informerd_wire::{
@@ -36,7 +36,7 @@ pub(crate) struct CacheService {
 
 /// A snapshot that a read may be answered from, and the form that the answer takes.
 struct Selected<'a> {
-    cache: Arc<Cache>,
+    cache: Arc<Cacher>,
     view: ReadResult,
     namespace: Option<&'a str>,
     strict: bool,
@@ -51,7 +51,7 @@ impl CacheService {
     pub(crate) async fn answer(
         &self,
         request: &RequestInfo,
-        reach: ListPermission,
+        permission: ListPermission,
         watch_end: Option<&WatchEnd>,
     ) -> Result<Response, Bypass> {
         let read = request.read.as_ref().map_err(|bypass| *bypass)?;
@@ -61,7 +61,7 @@ impl CacheService {
             Read::Watch(_) => Some(Box::pin(websocket::accept(request)).await?),
             _ => return Err(Bypass::Malformed),
         };
-        let selected = self.find(request, path, read, reach).await?;
+        let selected = self.find(request, path, read, permission).await?;
         let mut response = match read {
             Read::Get(get) => selected.get(get).await?,
             Read::List(list) => Box::pin(selected.list(list)).await?,
@@ -83,7 +83,7 @@ impl CacheService {
             header::CACHE_CONTROL,
             HeaderValue::from_static("no-cache, private"),
         );
-        for warning in &selected.view.snapshot.schema().warnings {
+        for warning in &selected.view.snapshot.type_info().warnings {
             headers.append(header::WARNING, warning.clone());
         }
         if let Some(age) = selected.view.stale {
@@ -115,13 +115,13 @@ impl CacheService {
         request: &RequestInfo,
         path: &'a ResourcePath,
         read: &Read,
-        reach: ListPermission,
+        permission: ListPermission,
     ) -> Result<Selected<'a>, Bypass> {
         let accept =
             str::from_utf8(request.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
         let accept = Accept::parse(accept, read, &request.query);
         let namespace = path.namespace.as_deref();
-        let options = self.read_options(request, path, read, reach);
+        let options = self.read_options(request, path, read, permission);
         let topology = self
             .topology
             .as_ref()
@@ -134,10 +134,10 @@ impl CacheService {
         let (choice, cache, mut view) = self.choose(request, path, &accept, &options).await?;
         view.stale = view.stale.max(stale_inputs);
 
-        let schema = view.snapshot.schema();
+        let type_info = view.snapshot.type_info();
         let right_scope = match namespace {
-            Some(_) => schema.namespaced,
-            None => !schema.namespaced || path.name.is_none(),
+            Some(_) => type_info.namespaced,
+            None => !type_info.namespaced || path.name.is_none(),
         };
         if !right_scope {
             return Err(Bypass::Malformed);
@@ -148,7 +148,7 @@ impl CacheService {
             pretty: choice.pretty || wants_pretty,
             gzip: self.gzip.applies_to(request),
         };
-        let renderer = Renderer::new(schema.clone(), choice.shape, request.projection.clone())
+        let renderer = Renderer::new(type_info.clone(), choice.shape, request.projection.clone())
             .ok_or(Bypass::MediaType)?;
         Ok(Selected {
             cache,
@@ -167,13 +167,13 @@ impl CacheService {
         request: &RequestInfo,
         path: &ResourcePath,
         read: &Read,
-        reach: ListPermission,
+        permission: ListPermission,
     ) -> ReadOptions {
         let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
         let linearizable =
             self.consistency == Consistency::Strict && read.at() == Some(VersionMatch::Latest);
         ReadOptions {
-            scope: KeyFilter {
+            key_filter: KeyFilter {
                 namespace: path
                     .namespace
                     .clone()
@@ -183,12 +183,12 @@ impl CacheService {
             },
             at: read.at(),
             strict: linearizable || request.says_no_cache(),
-            patience: match (request.cache_only, read) {
+            wait_policy: match (request.cache_only, read) {
                 (Some(_), _) => WaitPolicy::Long,
                 (None, Read::Get(_)) => WaitPolicy::Short,
                 (None, _) => WaitPolicy::Usual,
             },
-            reach,
+            permission,
         }
     }
 
@@ -199,10 +199,10 @@ impl CacheService {
         path: &ResourcePath,
         accept: &Accept,
         options: &ReadOptions,
-    ) -> Result<(Choice, Arc<Cache>, ReadResult), Bypass> {
+    ) -> Result<(Choice, Arc<Cacher>, ReadResult), Bypass> {
         let view = |encoding| {
             self.registry
-                .view(&path.resource, path.namespace.as_deref(), encoding, options)
+                .read(&path.resource, path.namespace.as_deref(), encoding, options)
         };
         let feature = request.cache_only;
         let in_json = match feature {
@@ -240,11 +240,11 @@ impl Selected<'_> {
     }
 
     async fn not_found(&self, name: &str) -> Result<Response, Bypass> {
-        let schema = self.view.snapshot.schema();
-        if schema.is_narrowed() {
+        let type_info = self.view.snapshot.type_info();
+        if type_info.is_narrowed() {
             return Err(Miss::OutsideScope.into());
         }
-        let status = Status::not_found(&schema.resource, name).ok_or(Bypass::Malformed)?;
+        let status = Status::not_found(&type_info.resource, name).ok_or(Bypass::Malformed)?;
         let form = self.errors.ok_or(Bypass::MediaType)?;
         Ok(body::error(&status, form, self.wants_pretty).await)
     }

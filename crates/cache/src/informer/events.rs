@@ -1,4 +1,4 @@
-use super::{Informer, Kind, mirror::Key};
+use super::{Informer, Key, Kind};
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
@@ -22,22 +22,22 @@ const LONG: usize = 1024;
 const MIN_RESYNC: Duration = Duration::from_secs(1);
 const MAX_RESYNC: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// What happened to an informer's objects. Those of one object come in order.
+/// A change to an informer's objects. The events of one object come in order.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event<K> {
-    /// It is new to this stream.
+    /// The object is new to this stream.
     Added(Arc<K>),
-    /// It changed. If it was deleted and created again unseen, the uids differ.
+    /// The object changed. If it was deleted and created again unseen, the uids differ.
     Updated {
         /// As this stream last had it.
         old: Arc<K>,
         /// As it is now.
         new: Arc<K>,
     },
-    /// It was deleted, or no longer matches the selectors. This is its last state.
+    /// The object was deleted, or no longer matches the selectors. This is its last state.
     Deleted(Arc<K>),
-    /// It went while the watch was down. This is the last state that was seen, maybe not its last.
+    /// The object went while the watch was down. This is the last state seen, maybe not its last.
     Tombstone(Arc<K>),
     /// Nothing happened, and the resync period has passed.
     Resync(Arc<K>),
@@ -60,7 +60,7 @@ pub(super) fn stream<K: Kind>(
     informer: Informer<K>,
     resync: Option<Duration>,
 ) -> BoxStream<'static, Event<K>> {
-    let queue = informer.shared.mirror.write().subscribe();
+    let queue = informer.shared.indexer.write().subscribe();
     let resync = resync.filter(|it| !it.is_zero());
     let period = resync.map_or(MAX_RESYNC, |it| it.clamp(MIN_RESYNC, MAX_RESYNC));
     let state = (informer, queue, Instant::now() + period);
@@ -69,7 +69,7 @@ pub(super) fn stream<K: Kind>(
             if due <= Instant::now() {
                 due = Instant::now() + period;
                 if resync.is_some() {
-                    informer.shared.mirror.read().repeat(&queue, Event::Resync);
+                    informer.shared.indexer.read().repeat(&queue, Event::Resync);
                 }
             }
             if let Some(event) = queue.pop() {
@@ -114,7 +114,7 @@ impl<K> Event<K> {
             }
             Self::Updated { old, .. } | Self::Resync(old) => vec![Self::Updated { old, new }],
             Self::Added(_) => vec![Self::Added(new)],
-            // Its state may be a later one than the reader has had, so it can't begin an update.
+            // The object's state may be later than the reader has had, so it can't begin an update.
             removal => vec![removal, Self::Added(new)],
         }
     }
@@ -165,13 +165,13 @@ impl<K> Pending<K> {
     /// Leaves one or two events for each object, in the place of its first.
     fn merge(&mut self) {
         let mut spans = BTreeMap::new();
-        for (place, (key, event)) in mem::take(&mut self.events).into_iter().enumerate() {
+        for (cursor, (key, event)) in mem::take(&mut self.events).into_iter().enumerate() {
             match spans.get_mut(&key) {
                 Some((_, _, last)) => *last = Some(event),
-                None => drop(spans.insert(key, (place, event, None))),
+                None => drop(spans.insert(key, (cursor, event, None))),
             }
         }
-        let spans = spans.into_iter().sorted_by_key(|(_, (place, ..))| *place);
+        let spans = spans.into_iter().sorted_by_key(|(_, (cursor, ..))| *cursor);
         for (key, (_, first, last)) in spans {
             let merged = match last {
                 Some(last) => Event::merged(first, last),

@@ -2,7 +2,7 @@
 
 use super::AdminState;
 use crate::request::Outcome;
-use informerd_cache::CacheStatus;
+use informerd_cacher::CacheStatus;
 use informerd_wire::Encoding;
 use prometheus::{
     Gauge, GaugeVec, IntCounterVec, Registry, Result, TextEncoder, core::Collector, opts,
@@ -66,7 +66,7 @@ pub(super) async fn render(state: &AdminState) -> Result<String> {
             .with_label_values(&[subject.name(), Outcome::Forwarded(bypass).name()])
             .inc_by(count);
     }
-    add_caches(&metrics, state.registry.reports())?;
+    add_caches(&metrics, state.registry.statuses())?;
 
     let registry = &state.registry;
     for (name, help, value) in [
@@ -83,7 +83,7 @@ pub(super) async fn render(state: &AdminState) -> Result<String> {
         (
             "informerd_memory_limit_bytes",
             "--memory-limit.",
-            registry.policy().memory_limit,
+            registry.limits().memory_limit,
         ),
         (
             "informerd_connections",

@@ -1,5 +1,5 @@
 use crate::{auth::Authorizer, stats::RequestStats, transport::Connections};
-use informerd_cache::{Readiness, Registry};
+use informerd_cacher::{Readiness, Registry};
 use std::sync::Arc;
 
 /// The parts that informerd's own pages report on. The pages only read them.

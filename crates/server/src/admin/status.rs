@@ -5,7 +5,7 @@ use crate::{
     request::{Bypass, Outcome},
     stats::{ClientStats, INTERVAL, Interval, ResourceLabel},
 };
-use informerd_cache::{CacheStatus, Miss};
+use informerd_cacher::{CacheStatus, Miss};
 use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, sync::atomic::Ordering::Relaxed};
 
@@ -89,8 +89,8 @@ impl Status {
             notes: readiness.notes,
             uptime_seconds: stats.started.elapsed().as_secs(),
             memory_bytes: registry.memory() as u64,
-            memory_limit_bytes: registry.policy().memory_limit as u64,
-            caches: registry.reports().into_iter().map(Cache::from).collect(),
+            memory_limit_bytes: registry.limits().memory_limit as u64,
+            caches: registry.statuses().into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),
             intervals: stats.intervals(),
             clients: stats

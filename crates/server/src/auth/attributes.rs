@@ -2,7 +2,7 @@
 
 use crate::request::RequestInfo;
 use bytes::Bytes;
-use informerd_cache::ListPermission;
+use informerd_cacher::ListPermission;
 use informerd_wire::{Status, fields};
 use serde::Serialize;
 

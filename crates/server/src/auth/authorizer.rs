@@ -11,7 +11,7 @@ use crate::{
     request::{ApiError, RequestInfo},
     settings::CallerAuth,
 };
-use informerd_cache::{ListPermission, Registry};
+use informerd_cacher::{ListPermission, Registry};
 use informerd_upstream::Upstream;
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
@@ -36,7 +36,7 @@ pub(crate) enum Authorization {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Grant {
-    pub(crate) reach: ListPermission,
+    pub(crate) permission: ListPermission,
     /// How old the decision is, if only `--serve-stale` makes it last.
     pub(crate) stale: Option<Duration>,
 }
@@ -44,7 +44,7 @@ pub(crate) struct Grant {
 impl Grant {
     /// Every caller's grant in shared mode.
     pub(crate) const FULL: Self = Self {
-        reach: ListPermission::Cluster,
+        permission: ListPermission::Cluster,
         stale: None,
     };
 }
@@ -95,9 +95,10 @@ impl Authorizer {
         let identity = &caller.identity;
         let attributes = Attributes::of(request);
         match identity.grants.find(&attributes) {
-            Some(reach) if !identity.has_expired() => {
-                Authorization::Allowed(Grant { reach, stale: None })
-            }
+            Some(permission) if !identity.has_expired() => Authorization::Allowed(Grant {
+                permission,
+                stale: None,
+            }),
             _ => Box::pin(self.decide(caller, &attributes)).await,
         }
     }
@@ -122,14 +123,14 @@ impl Authorizer {
 
     async fn decide(&self, caller: &Caller, attributes: &Attributes<'_>) -> Authorization {
         let mut check = self.access_check();
-        let reach = match check.check_impersonation(caller).await {
+        let permission = match check.check_impersonation(caller).await {
             Ok(None) => check.list_permission(caller, attributes).await,
             Ok(Some(_)) => return Authorization::Denied,
             Err(failure) => Err(failure),
         };
-        match reach {
-            Ok(Some(reach)) => Authorization::Allowed(Grant {
-                reach,
+        match permission {
+            Ok(Some(permission)) => Authorization::Allowed(Grant {
+                permission,
                 stale: check.stale,
             }),
             Ok(None) | Err(Failure::Rejected) => Authorization::Denied,
@@ -159,9 +160,9 @@ impl AccessCheck<'_> {
         attributes: &Attributes<'_>,
     ) -> Result<Option<ListPermission>, Failure> {
         let mut listable = ListPermission::Nothing;
-        for (reach, wider) in attributes.wider() {
+        for (permission, wider) in attributes.wider() {
             if self.allows(caller, &wider.listing()).await? {
-                listable = listable.max(reach);
+                listable = listable.max(permission);
                 if wider == wider.listing() || self.allows(caller, &wider).await? {
                     caller.identity.grants.add(&wider, listable, self.due);
                     return Ok(Some(listable));

@@ -11,7 +11,7 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_upstream::{Error, Upstream};
 use moka::sync::Cache;
 use parking_lot::Mutex;
@@ -86,7 +86,7 @@ impl Decisions {
         settings: CallerAuth,
     ) -> Arc<Self> {
         let max_age_in_outage = settings.ttl + settings.reauthorize_watches + 2 * review::TIMEOUT;
-        let lifetime = max_age_in_outage + registry.policy().serve_stale;
+        let lifetime = max_age_in_outage + registry.limits().serve_stale;
         let pool = |entries, reviews| Pool {
             entries: Cache::builder()
                 .max_capacity(entries)
@@ -209,7 +209,7 @@ impl Decisions {
         let heard = self.registry.last_heard().unwrap_or(*asked);
         let lasts = heard <= failed
             && heard <= *asked + self.max_age_in_outage
-            && heard.elapsed() < self.registry.policy().serve_stale;
+            && heard.elapsed() < self.registry.limits().serve_stale;
         lasts.then(|| CachedDecision {
             decision: decision.clone(),
             due: *asked,

@@ -2,7 +2,7 @@
 //! of their decisions.
 
 use super::attributes::Attributes;
-use informerd_cache::ListPermission;
+use informerd_cacher::ListPermission;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use tokio::time::Instant;
@@ -17,7 +17,7 @@ struct CachedGrant {
     grant: [Box<str>; 4],
     /// Empty for the whole cluster.
     namespace: Box<str>,
-    reach: ListPermission,
+    permission: ListPermission,
     /// When the first of the decisions behind it is due to be renewed.
     until: Instant,
 }
@@ -30,12 +30,17 @@ impl GrantCache {
             let is_for = |it: &CachedGrant| {
                 it.grant.each_ref().map(|it| &**it) == grant && &*it.namespace == namespace
             };
-            Some(grants.iter().find(|it| now < it.until && is_for(it))?.reach)
+            Some(
+                grants
+                    .iter()
+                    .find(|it| now < it.until && is_for(it))?
+                    .permission,
+            )
         })
     }
 
     /// `wider` is one of those that [`Attributes::wider`] gives.
-    pub(super) fn add(&self, wider: &Attributes<'_>, reach: ListPermission, until: Instant) {
+    pub(super) fn add(&self, wider: &Attributes<'_>, permission: ListPermission, until: Instant) {
         let Some((grant, namespace)) = wider.scope().filter(|_| Instant::now() < until) else {
             return;
         };
@@ -44,7 +49,7 @@ impl GrantCache {
         grants.push_front(CachedGrant {
             grant: grant.map(Into::into),
             namespace: namespace.into(),
-            reach,
+            permission,
             until,
         });
     }

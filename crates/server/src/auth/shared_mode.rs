@@ -3,7 +3,7 @@
 
 use crate::request::{ApiError, RequestInfo};
 use http::{Method, header, request::Parts, uri::Authority};
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_wire::path::{ResourcePath, resolves_ambiguously};
 use std::{net::IpAddr, sync::Arc};
 

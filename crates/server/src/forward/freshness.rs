@@ -3,7 +3,7 @@
 use super::Outgoing;
 use crate::request::{Bypass, RequestInfo};
 use http::Method;
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use informerd_wire::{
     ResourceVersion,
     options::{self, VersionMatch},

@@ -6,7 +6,7 @@ use crate::{
     request::{RequestInfo, Response},
 };
 use http::header;
-use informerd_cache::PendingWrite;
+use informerd_cacher::PendingWrite;
 use informerd_upstream::{Error, Upstream, collect, encoding};
 use informerd_wire::Document;
 use std::sync::Arc;

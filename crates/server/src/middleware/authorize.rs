@@ -4,7 +4,7 @@ use crate::{
     request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
 };
 use http::{StatusCode, header};
-use informerd_cache::{Miss, Registry};
+use informerd_cacher::{Miss, Registry};
 use informerd_upstream::Upstream;
 use informerd_wire::path::has_parent_segment;
 use std::{

@@ -5,7 +5,7 @@ use crate::{
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use http::Response;
-use informerd_cache::Registry;
+use informerd_cacher::Registry;
 use std::{
     convert::Infallible,
     future::ready,

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
-use informerd_cache::Revoked;
+use informerd_cacher::Revoked;
 use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};
@@ -115,7 +115,9 @@ fn typed(mut response: Response, media_type: &'static str) -> Response {
 fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
     let chunks = stream::unfold(
         (chunks, YieldBudget::default()),
-        async |(mut chunks, mut budget)| Some((next(&mut chunks, &mut budget).await?, (chunks, budget))),
+        async |(mut chunks, mut budget)| {
+            Some((next(&mut chunks, &mut budget).await?, (chunks, budget)))
+        },
     );
     Response::new(Body::from_stream(chunks.fuse()))
 }

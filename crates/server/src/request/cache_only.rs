@@ -2,7 +2,7 @@
 
 use super::{ApiError, Bypass};
 use http::StatusCode;
-use informerd_cache::Miss;
+use informerd_cacher::Miss;
 
 /// A feature that only the cache can serve. A request that uses several counts as the first of
 /// them, which allows the fewest forms of answer.

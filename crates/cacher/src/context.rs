@@ -1,0 +1,21 @@
+use crate::{CacheLimits, memory::Memory};
+use std::sync::Arc;
+use tokio::runtime::Handle;
+
+/// The limits, memory and runtime that the cachers of one registry share.
+pub struct CacheContext {
+    pub(crate) limits: CacheLimits,
+    pub(crate) memory: Memory,
+    /// Where reflectors run.
+    pub runtime: Handle,
+}
+
+impl CacheContext {
+    pub fn new(limits: CacheLimits, runtime: Handle) -> Arc<Self> {
+        Arc::new(Self {
+            memory: Memory::new(limits.memory_limit),
+            limits,
+            runtime,
+        })
+    }
+}

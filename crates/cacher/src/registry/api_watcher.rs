@@ -1,0 +1,165 @@
+//! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
+
+use crate::CacheLimits;
+use informerd_task::Backoff;
+use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
+use informerd_wire::{
+    DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta, partial,
+    query::Parameters,
+};
+use std::{ops::Range, time::Duration};
+use tokio::{
+    runtime::Handle,
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+/// The apiserver's controllers take a moment to carry a change into discovery, OpenAPI and the
+/// handlers of custom resources, and nothing says when they have.
+pub(super) const SETTLE_TIME: Duration = Duration::from_secs(3);
+
+/// How often discovery is worth reading while a change settles.
+const SETTLE_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub(super) struct ApiWatcher {
+    changed: watch::Sender<Instant>,
+    watches: watch::Sender<[Option<Watch>; 2]>,
+    max_staleness: Duration,
+}
+
+/// The last watch of one type.
+struct Watch {
+    heartbeat: Heartbeat,
+    /// When it was last heard from, if it has failed since.
+    failed: Option<Instant>,
+}
+
+impl ApiWatcher {
+    pub(super) fn start(upstream: &Upstream, limits: CacheLimits, runtime: &Handle) -> Self {
+        let this = Self {
+            changed: watch::Sender::new(Instant::now()),
+            watches: watch::Sender::default(),
+            max_staleness: limits.max_staleness,
+        };
+        for index in 0..DEFINING.len() {
+            runtime.spawn(this.clone().run(upstream.clone(), index));
+        }
+        this
+    }
+
+    pub(super) fn note_change(&self) {
+        self.changed.send_replace(Instant::now());
+    }
+
+    pub(super) fn unchanged(&self) -> Option<Range<Instant>> {
+        let heard = |watch: &Watch| watch.failed.unwrap_or_else(|| watch.heartbeat.last());
+        let until = self
+            .watches
+            .borrow()
+            .iter()
+            .map(|it| it.as_ref().map(heard))
+            .min()??;
+        Some(*self.changed.borrow() + SETTLE_TIME..until)
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        let live = |watch: &Watch| {
+            watch.failed.is_none() && watch.heartbeat.last().elapsed() <= self.max_staleness
+        };
+        self.watches
+            .borrow()
+            .iter()
+            .all(|it| it.as_ref().is_some_and(live))
+    }
+
+    /// Returns when discovery that was read at `read_at` is worth reading again.
+    pub(super) async fn outdates(&self, read_at: Instant) {
+        let mut changed = self.changed.subscribe();
+        if read_at < *changed.borrow_and_update() + SETTLE_TIME {
+            sleep(SETTLE_INTERVAL).await;
+        } else {
+            let _ = changed.changed().await;
+        }
+    }
+
+    async fn run(self, upstream: Upstream, index: usize) {
+        let (group, plural) = DEFINING[index];
+        let path = GroupVersionResource::new(group, "v1", plural).collection_path(None);
+        let mut backoff = Backoff::new();
+        loop {
+            let began = Instant::now();
+            let Err(error) = self.follow(&upstream, &path, index).await;
+            self.watches.send_modify(|watches| {
+                if let Some(watch) = &mut watches[index] {
+                    watch.failed.get_or_insert(watch.heartbeat.last());
+                }
+            });
+            if began.elapsed() > Duration::from_secs(60) {
+                backoff = Backoff::new();
+            }
+            tracing::debug!(%error, "can't watch {plural}, so discovery is forwarded");
+            let forbidden = matches!(error.code(), Some(403 | 404));
+            backoff
+                .pause(if forbidden {
+                    Duration::from_secs(60)
+                } else {
+                    error.retry_after()
+                })
+                .await;
+        }
+    }
+
+    async fn follow(
+        &self,
+        upstream: &Upstream,
+        path: &str,
+        index: usize,
+    ) -> Result<std::convert::Infallible, Error> {
+        let url = format!("{path}?fieldSelector=metadata.name%3Dinformerd-probe");
+        let list = upstream.fetch(&url, "application/json").await?;
+        let mut version = ListMeta::read(&list.document()?).required_version()?;
+        let mut missed_some = true;
+        loop {
+            let mut query = Parameters::default();
+            query.set("resourceVersion", version);
+            let mut stream = upstream
+                .watch(path, query, partial::ACCEPT, Stream::long())
+                .await?;
+            if std::mem::take(&mut missed_some) {
+                self.note_change();
+            }
+            let watch = Watch {
+                heartbeat: stream.heartbeat(),
+                failed: None,
+            };
+            self.watches
+                .send_modify(|watches| watches[index] = Some(watch));
+            version = self.drain(&mut stream, version).await?;
+        }
+    }
+
+    /// Returns the version to go on from.
+    async fn drain(
+        &self,
+        stream: &mut Stream,
+        mut version: ResourceVersion,
+    ) -> Result<ResourceVersion, Error> {
+        while let Ok(event) = timeout(stream.max_silence(), stream.next()).await {
+            // A gateway cuts a quiet watch, and the next one goes on from the same version.
+            let has_worked = stream.age() >= Duration::from_secs(1);
+            let event = match event {
+                Ok(Some(event)) => event,
+                Ok(None) | Err(Error::Broken(_)) if has_worked => break,
+                Ok(None) => return Err(Error::Broken("the watch ended at once".into())),
+                Err(error) => return Err(error),
+            };
+            let (event, object) = event.decode()?;
+            version = object.metadata()?.required_version()?;
+            if event != EventType::Bookmark {
+                self.note_change();
+            }
+        }
+        Ok(version)
+    }
+}

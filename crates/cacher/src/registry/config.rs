@@ -1,0 +1,52 @@
+use super::ResourceArg;
+use crate::{ResourceOptions, Role};
+
+/// Which types to cache.
+#[derive(Clone, Debug, Default)]
+pub struct CacheConfig {
+    /// Kept warm.
+    pub resources: Vec<ResourceConfig>,
+    /// Of namespaced types, only these, unless a type has its own. Empty for all.
+    pub namespaces: Vec<String>,
+    /// Also any type that is read, until it is idle.
+    pub on_demand: bool,
+}
+
+/// One reason to keep a type warm. Those for the same type add up.
+#[derive(Clone, Debug)]
+pub struct ResourceConfig {
+    pub arg: ResourceArg,
+    pub namespaces: Vec<String>,
+    pub options: ResourceOptions,
+    /// A cluster need not serve it, so its absence is not reported.
+    pub optional: bool,
+    /// True if the operator named this type. Secret types are cached only then.
+    pub is_named: bool,
+}
+
+impl CacheConfig {
+    pub fn warning(&self) -> Option<&'static str> {
+        let nothing = self.resources.is_empty() && !self.on_demand;
+        nothing.then_some("no type is cached; name some with --resource, or pass --on-demand")
+    }
+
+    /// The namespaces in which a type is cached, given its `own`. Empty for all.
+    pub fn namespaces_of<'a>(&'a self, own: &'a [String], role: Role) -> &'a [String] {
+        match own {
+            [] if role.private_to().is_none() => &self.namespaces,
+            own => own,
+        }
+    }
+}
+
+impl From<ResourceArg> for ResourceConfig {
+    fn from(arg: ResourceArg) -> Self {
+        Self {
+            arg,
+            namespaces: Vec::new(),
+            options: ResourceOptions::default(),
+            optional: false,
+            is_named: true,
+        }
+    }
+}
