@@ -56,7 +56,11 @@ async fn bad_options() -> Result<()> {
         (&watched_page, 422),
     ];
     for path in collections {
-        for (query, code) in cases {
+        // Without streaming lists, the apiserver ignores the token of a watch.
+        for (query, code) in cases
+            .into_iter()
+            .filter(|it| served.streams() || it.0 != watched_page)
+        {
             served
                 .forwarded(&format!("{path}?{query}"), "malformed")
                 .await?

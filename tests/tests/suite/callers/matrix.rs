@@ -135,7 +135,8 @@ async fn rows(bed: &Bed, served: &Served, node: &str) -> Result<Vec<Row>> {
         row(
             "node",
             bed.certificate(&format!("system:node:{node}"), "system:nodes")?,
-            DESCRIPTIONS + 3,
+            // Before 1.32 a node may list the pods of other nodes too.
+            DESCRIPTIONS + 3 + usize::from(bed.control_plane.minor() < 32),
         )?,
         row(
             "certificate",

@@ -67,7 +67,7 @@ async fn every_form_is_the_same_from_a_compact_cache() -> Result<()> {
                 one.state_query()
             ))
             .await?;
-        for _ in 0..25 {
+        for _ in 0..COUNT / 2 {
             watch.next().await?.context("it ended")?;
         }
         watch.expect_state(&[]).await?;
