@@ -184,7 +184,11 @@ impl<'a> Feed<'a> {
         let known = describe::describe(self.cache).await?;
         let duration = self.timeout.next(!self.cache.id.resource.is_event());
         let streamed = std::mem::take(&mut self.streamed);
-        let stream = list::list(self.cache, &known.schema, duration, streamed).await?;
+        let stream = list::list(self.cache, &known.schema, duration, streamed).await;
+        if stream.is_err() && self.cache.has_partial_list() {
+            self.relists.failed_midway();
+        }
+        let stream = stream?;
         self.streamed = stream.is_some();
         self.relists.listed(started.elapsed());
         self.checkpoints = Checkpoints::new(self.version()?);
@@ -232,7 +236,6 @@ impl<'a> Feed<'a> {
             .upstream
             .watch(&path, query, accept, duration)
             .await?;
-        self.checkpoints = Checkpoints::new(held);
         let behind = self
             .failure
             .is_some()
@@ -257,7 +260,6 @@ impl<'a> Feed<'a> {
             ended => ended?,
         };
         let worked = stream.age() >= SHORTEST_WATCH || self.version()? > started_at;
-        self.complete_until = None;
         match &ended {
             Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
             Ended::Cut(_) => self.timeout.cut_after(stream.silence()),

@@ -89,16 +89,22 @@ impl Auth {
         }
     }
 
+    /// Fails for a certificate while it is not known what upstream would read in it. An authorizer
+    /// that revokes by the credential's id would otherwise not be obeyed.
     pub(crate) async fn identify(
         &self,
         credentials: &Credentials,
         headers: &http::HeaderMap,
-    ) -> Caller {
+    ) -> Result<Caller, Unproven> {
         let fields = match credentials.has_certificate() {
-            true => Some(Box::pin(self.user_fields.get()).await),
+            true => Some(
+                Box::pin(self.user_fields.get())
+                    .await
+                    .ok_or(Unproven::CertificatesUnknown)?,
+            ),
             false => None,
         };
-        credentials.identify(headers, fields)
+        Ok(credentials.identify(headers, fields))
     }
 
     /// Refuses what must not even be forwarded. Upstream checks a token's impersonation itself, but

@@ -100,7 +100,10 @@ impl Proxy {
         };
         call.feature = Feature::of(self, &call);
         if let Some(auth) = &self.auth {
-            call.caller = Some(auth.identify(&peer.credentials, &head.headers).await);
+            match auth.identify(&peer.credentials, &head.headers).await {
+                Ok(caller) => call.caller = Some(caller),
+                Err(cause) => return Refusal::from(cause).into_marked_response(),
+            }
         }
         if admin::owns(head.uri.path()) {
             let response = Box::pin(admin::respond(self, &call)).await;

@@ -56,7 +56,7 @@ async fn a_restore_is_noticed_although_nothing_reports_it() -> Result<()> {
     );
     original.etcd().signal("CONT")?;
 
-    let (_informerd, client) = bed.start(&["--allow-writes", "--max-staleness=1m"]).await?;
+    let (informerd, client) = bed.start(&["--allow-writes", "--max-staleness=1m"]).await?;
     client.delete(&bed.object("deleted")).await?;
     bed.add("lost").await?;
     for _ in 0..200 {
@@ -77,8 +77,16 @@ async fn a_restore_is_noticed_although_nothing_reports_it() -> Result<()> {
     let restored = ControlPlane::builder().etcd_data(&backup).start().await?;
     bed.admin = restored.admin();
     bed.relay.move_to(restored.admin());
+    bed.relay.hold("configmaps");
     bed.relay.cable.mend();
 
+    // Clients come back while the new list is still on its way.
+    informerd.logged(&["versions went backwards"]).await?;
+    informerd_tests::eventually("a 410", || async {
+        expect::expiry(client.watch(&bed.since(before)).await?.hit()?).await
+    })
+    .await?;
+    bed.relay.release();
     let after = bed.settle(&client).await?;
     ensure!(after < before, "version {after} is not before {before}");
     assert_eq!(

@@ -71,6 +71,14 @@ pub struct View {
 
 impl Cache {
     pub async fn view(self: &Arc<Self>, demand: &Demand) -> Result<View, Miss> {
+        if demand.at.is_none()
+            && let Some(snapshot) = self.state.lock().while_relisting_after_restore()
+        {
+            return Ok(View {
+                snapshot,
+                stale: None,
+            });
+        }
         let mut arrival = None;
         self.wait(SYNC_PATIENCE, |state| {
             state.last_read = Instant::now();
@@ -177,6 +185,13 @@ impl Cache {
 }
 
 impl State {
+    /// The old snapshot, so that a watch which resumes gets its 410 here. Upstream would accept a
+    /// lost version as one of the future.
+    fn while_relisting_after_restore(&self) -> Option<Snapshot> {
+        let restore = self.restore.as_ref()?;
+        self.snapshot.clone().filter(|_| restore.awaits_list())
+    }
+
     fn view(&self, demand: &Demand, arrival: Ticket, revision: Version) -> Result<View, Miss> {
         let (current, stale) = self.servable(demand.strict)?;
         let snapshot = match demand.at {

@@ -17,6 +17,7 @@ pub(super) struct Restore {
     last_lost: Version,
     /// The versions up to `last_lost` that the cache has had since.
     reused: HashSet<Version>,
+    awaits_list: bool,
 }
 
 impl Restore {
@@ -25,6 +26,7 @@ impl Restore {
             noticed: Instant::now(),
             last_lost,
             reused: HashSet::new(),
+            awaits_list: true,
         }
     }
 
@@ -32,7 +34,12 @@ impl Restore {
         self.noticed.elapsed() > LIFETIME
     }
 
+    pub(super) fn awaits_list(&self) -> bool {
+        self.awaits_list
+    }
+
     pub(super) fn reached(&mut self, version: Version) {
+        self.awaits_list = false;
         if version <= self.last_lost {
             self.reused.insert(version);
         }

@@ -77,18 +77,19 @@ impl Cache {
         strict: bool,
     ) -> Result<Resumed, Miss> {
         let state = &mut self.state.lock();
+        let current = state.snapshot.as_ref().unwrap_or(snapshot).version;
+        let restore = state.restore.as_ref();
+        if restore.is_some_and(|it| it.may_have_lost(version, current)) {
+            let message =
+                format!("resource version {version} may have been lost in a restore of etcd");
+            return Ok(Resumed::Expired(Status::new(410, "Expired", message)));
+        }
         if !state
             .snapshot
             .as_ref()
             .is_some_and(|it| it.continues(snapshot.schema()))
         {
             return Err(Miss::Syncing);
-        }
-        let restore = state.restore.as_ref();
-        if restore.is_some_and(|it| it.may_have_lost(version, snapshot.version)) {
-            let message =
-                format!("resource version {version} may have been lost in a restore of etcd");
-            return Ok(Resumed::Expired(Status::new(410, "Expired", message)));
         }
         match state.history.after(version) {
             Some(sequence) => Ok(Resumed::Watching(Subscription::new(

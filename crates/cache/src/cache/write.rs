@@ -73,6 +73,14 @@ impl Cache {
         self.check_memory().map(|()| count)
     }
 
+    pub(crate) fn has_partial_list(&self) -> bool {
+        self.state
+            .lock()
+            .incoming
+            .as_ref()
+            .is_some_and(|it| it.len() > 0)
+    }
+
     pub(crate) fn abandon_list(&self) {
         let incoming = self.state.lock().incoming.take();
         drop(incoming);

@@ -41,6 +41,10 @@ impl RelistBackoff {
         self.too_soon_until = Some(Instant::now() + Duration::from_secs(3) + took);
     }
 
+    pub(super) fn failed_midway(&mut self) {
+        self.too_soon_until = Some(Instant::now() + 2 * Self::MAX_PAUSE);
+    }
+
     pub(super) fn next_pause(&mut self) -> Duration {
         let is_too_soon = self
             .too_soon_until
@@ -58,9 +62,11 @@ impl RelistBackoff {
 /// that a gateway cuts for being idle doesn't. So after such a cut, watches end just before it.
 #[derive(Default)]
 pub(super) struct WatchTimeout {
-    limit: Duration,
-    /// After this many more watches a long one is tried, since the cut may have had another cause.
-    watches_left: u8,
+    /// For how long the last watch that was cut had been silent.
+    last_cut: Duration,
+    shortens_next: bool,
+    /// Two cuts came after about the same silence. A single one may have had any cause.
+    shortens_all: bool,
 }
 
 impl WatchTimeout {
@@ -70,18 +76,25 @@ impl WatchTimeout {
             true => Stream::long(),
             false => Duration::from_secs(fastrand::u64(120..=Stream::MAX_SILENCE.as_secs())),
         };
-        let Some(left) = self.watches_left.checked_sub(1) else {
-            return usual;
-        };
-        self.watches_left = left;
-        usual.min(self.limit)
+        let limit = Self::limit(self.last_cut);
+        match std::mem::take(&mut self.shortens_next) || self.shortens_all {
+            true => usual.min(limit),
+            false => usual,
+        }
     }
 
     pub(super) fn cut_after(&mut self, silence: Duration) {
-        let limit = Duration::from_secs(silence.mul_f64(0.9).as_secs());
-        if limit > super::SHORT_WATCH {
-            (self.limit, self.watches_left) = (limit, 20);
+        if Self::limit(silence) > super::SHORT_WATCH {
+            *self = Self {
+                last_cut: silence,
+                shortens_next: true,
+                shortens_all: silence.abs_diff(self.last_cut) < silence / 20,
+            };
         }
+    }
+
+    fn limit(silence: Duration) -> Duration {
+        Duration::from_secs(silence.mul_f64(0.9).as_secs())
     }
 }
 
@@ -147,17 +160,24 @@ mod tests {
         backoff.listed(SECOND);
         advance(4 * SECOND).await;
         assert_eq!(backoff.next_pause(), Duration::ZERO);
+        backoff.failed_midway();
+        advance(6 * SECOND).await;
+        assert!(backoff.next_pause() > Duration::ZERO);
     }
 
     #[test]
-    fn watches_end_before_a_gateway_cuts_them_until_a_long_one_is_tried_again() {
+    fn watches_end_before_a_gateway_cuts_them_once_it_has_done_so_twice() {
         let mut timeout = WatchTimeout::default();
         timeout.cut_after(SECOND);
         assert!(timeout.next(true) >= 1800 * SECOND);
+        for (silence, limit) in [(10, 9), (60, 54)] {
+            timeout.cut_after(silence * SECOND);
+            assert_eq!(timeout.next(true), limit * SECOND);
+            assert!(timeout.next(true) >= 1800 * SECOND);
+            assert!((120 * SECOND..=150 * SECOND).contains(&timeout.next(false)));
+        }
         timeout.cut_after(60 * SECOND);
-        assert!((0..20).all(|_| timeout.next(true) == 54 * SECOND));
-        assert!(timeout.next(true) >= 1800 * SECOND);
-        assert!(timeout.next(false) <= 150 * SECOND);
+        assert!((0..100).all(|_| timeout.next(true) == 54 * SECOND));
     }
 
     #[tokio::test(start_paused = true)]

@@ -54,7 +54,7 @@ pub(super) struct Pool {
 struct State {
     connections: Vec<Arc<Connection>>,
     /// The dial in progress, which all who need a stream wait for.
-    dialing: Option<Shared<BoxFuture<'static, Result<(), Error>>>>,
+    dialing: Option<Shared<BoxFuture<'static, Result<CancellationToken, Error>>>>,
     server_lacks_http2: bool,
 }
 
@@ -103,11 +103,14 @@ impl Pool {
                         .clone(),
                 }
             };
-            dialing.await?;
+            if dialing.await?.is_cancelled() {
+                return Err(Error::Connect("the server closed a new connection".into()));
+            }
         }
     }
 
-    fn dial(&self) -> BoxFuture<'static, Result<(), Error>> {
+    /// Returns the token that says whether the new connection has been retired.
+    fn dial(&self) -> BoxFuture<'static, Result<CancellationToken, Error>> {
         let socket = self
             .connector
             .dial(Version::HTTP_2)
@@ -128,11 +131,10 @@ impl Pool {
             let connected = connect.await.map_err(Error::Connect);
             let mut state = state.lock();
             state.dialing = None;
-            match connected? {
-                Some(connection) => state.connections.push(connection),
-                None => state.server_lacks_http2 = true,
-            }
-            Ok(())
+            let connection = connected?;
+            state.server_lacks_http2 = connection.is_none();
+            state.connections.extend(connection.clone());
+            Ok(connection.map(|it| it.retired.clone()).unwrap_or_default())
         });
         let ended = |error: tokio::task::JoinError| Err(Error::Connect(error.to_string()));
         task.map(move |result| result.unwrap_or_else(ended)).boxed()

@@ -46,13 +46,7 @@ impl Upstream {
     }
 
     async fn get(&self, url: &str, accept: &str) -> Result<Response<ResponseBody>, Error> {
-        let request = Request::get(url)
-            .header(header::ACCEPT, accept)
-            .header(header::USER_AGENT, USER_AGENT)
-            // Upstream may be another informerd, which must not answer from a doubtful cache.
-            .header(header::CACHE_CONTROL, "no-cache")
-            .body(Body::default())
-            .map_err(|_| Malformed("a name that can't be part of a URL"))?;
+        let request = get_request(url, accept)?;
         let response = self.send(request, Sender::Informerd, Transport::read);
         let response = timeout(RESPONSE_TIMEOUT, response).await;
         let response = response.unwrap_or(Err(Error::Timeout));
@@ -83,11 +77,29 @@ impl Upstream {
         started
     }
 
-    /// A gateway that has lost the apiserver answers with a 5xx, or not at all.
+    /// A gateway that has lost the apiserver answers with a 5xx, or not at all. The request doesn't
+    /// wait for new credentials, since a slow login says nothing about the open watches.
     async fn is_alive(self) -> bool {
-        match self.fetch("/version", Encoding::Json.media_type()).await {
+        let session = self.0.sessions.renewing_in_background();
+        let response = async {
+            let mut request = get_request("/version", Encoding::Json.media_type())?;
+            self.address(&mut request)?;
+            session.credentials.add_to(&mut request, None);
+            Fetched::read(success(session.own.clone().read(request).await?).await?).await
+        };
+        match response.await {
             Ok(_) => true,
             Err(error) => error.code().is_some_and(|code| code < 500),
         }
     }
+}
+
+fn get_request(url: &str, accept: &str) -> Result<Request<Body>, Malformed> {
+    Request::get(url)
+        .header(header::ACCEPT, accept)
+        .header(header::USER_AGENT, USER_AGENT)
+        // Upstream may be another informerd, which must not answer from a doubtful cache.
+        .header(header::CACHE_CONTROL, "no-cache")
+        .body(Body::default())
+        .map_err(|_| Malformed("a name that can't be part of a URL"))
 }

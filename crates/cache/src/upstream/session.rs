@@ -126,14 +126,24 @@ impl Sessions {
         if session.credentials.has_expired() {
             return self.wait_for_renewal(session, false).await;
         }
-        let is_due = |time| time <= SystemTime::now();
-        if session.credentials.reread_at.is_some_and(is_due)
+        Ok(self.renewing_in_background())
+    }
+
+    /// The current session, expired or not. If it is due to be replaced, that has begun.
+    pub(super) fn renewing_in_background(self: &Arc<Self>) -> Arc<Session> {
+        let session = self.current();
+        let Credentials {
+            reread_at, expires, ..
+        } = session.credentials;
+        if reread_at
+            .or(expires)
+            .is_some_and(|due| due <= SystemTime::now())
             && let Ok(renewal) = self.renewal.clone().try_lock_owned()
         {
             self.runtime
                 .spawn(self.clone().renew(renewal, session.clone(), false));
         }
-        Ok(session)
+        session
     }
 
     /// Returns a session with other credentials than those which upstream has refused, if any.

@@ -26,7 +26,8 @@ const AUTHENTICATED: &str = "system:authenticated";
 
 /// An upgrade of the cluster, or a change to informerd's role, shows after this long.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
-const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What a certificate's user has besides a name and groups. That depends on the cluster's version.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,10 +51,11 @@ impl UserFieldsWatch {
         }
     }
 
-    pub(super) async fn get(&self) -> UserFields {
+    /// Returns `None` if upstream has yet to answer.
+    pub(super) async fn get(&self) -> Option<UserFields> {
         let mut fields = self.fields.get_or_init(|| self.start()).clone();
-        let _ = timeout(2 * review::PATIENCE, fields.wait_for(Option::is_some)).await;
-        fields.borrow().unwrap_or(UserFields::UNKNOWN)
+        let _ = timeout(FIRST_ANSWER_TIMEOUT, fields.wait_for(Option::is_some)).await;
+        *fields.borrow()
     }
 
     fn start(&self) -> watch::Receiver<Option<UserFields>> {
@@ -61,7 +63,7 @@ impl UserFieldsWatch {
         tokio::spawn(async move {
             loop {
                 let learned = UserFields::learn(&upstream).await.ok();
-                sender.send_modify(|it| *it = learned.or(*it).or(Some(UserFields::UNKNOWN)));
+                sender.send_modify(|fields| *fields = learned.or(*fields));
                 sleep(learned.map_or(RETRY_INTERVAL, |_| REFRESH_INTERVAL)).await;
             }
         });
@@ -70,12 +72,6 @@ impl UserFieldsWatch {
 }
 
 impl UserFields {
-    /// Until upstream has answered.
-    const UNKNOWN: Self = Self {
-        uid: true,
-        credential_id: false,
-    };
-
     async fn learn(upstream: &Upstream) -> Result<Self, Error> {
         let right = Question::Resource(Attributes {
             verb: "impersonate",
@@ -85,7 +81,7 @@ impl UserFields {
             subresource: CREDENTIAL_ID,
             ..Attributes::default()
         });
-        let minor = review::minor_version(upstream).await?;
+        let minor = review::minor_version(upstream).await?.unwrap_or(u32::MAX);
         Ok(Self {
             uid: minor >= 33,
             credential_id: minor >= 32 && review::informerd_may(upstream, &right).await?,

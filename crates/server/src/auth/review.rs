@@ -2,7 +2,7 @@
 
 use super::{decisions::Answer, identity::Identity, question::Question};
 use bytes::Bytes;
-use http::{Request, header};
+use http::{Request, header, request};
 use informerd_cache::{
     Upstream,
     upstream::{self, Error, Sender},
@@ -91,17 +91,33 @@ pub(super) async fn informerd_may(
     question: &Question<'_>,
 ) -> Result<bool, Error> {
     let review = question.own_review();
-    let access: Access = send(upstream, Sender::Informerd, SELF_ACCESS, review).await?;
-    Ok(access.allowed)
+    match send::<Access>(upstream, Sender::Informerd, SELF_ACCESS, review).await {
+        Err(error) if error.code() == Some(403) => Ok(false),
+        access => Ok(access?.allowed),
+    }
 }
 
-/// The 34 of Kubernetes 1.34.
-pub(super) async fn minor_version(upstream: &Upstream) -> Result<u32, Error> {
-    let version = timeout(PATIENCE, upstream.client().apiserver_version()).await?;
-    let minor = version
-        .ok()
-        .and_then(|it| it.minor.trim_end_matches('+').parse().ok());
-    Ok(minor.ok_or(Malformed("no version"))?)
+/// The 34 of Kubernetes 1.34, or `None` if upstream answers without telling.
+pub(super) async fn minor_version(upstream: &Upstream) -> Result<Option<u32>, Error> {
+    #[derive(Deserialize)]
+    struct Info {
+        minor: String,
+    }
+    match exchange(
+        upstream,
+        Sender::Informerd,
+        Request::get("/version"),
+        Bytes::new(),
+    )
+    .await
+    {
+        Ok(body) => {
+            let info = serde_json::from_slice::<Info>(&body).ok();
+            Ok(info.and_then(|info| info.minor.trim_end_matches('+').parse().ok()))
+        }
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 async fn send<T: DeserializeOwned>(
@@ -110,18 +126,27 @@ async fn send<T: DeserializeOwned>(
     path: &'static str,
     body: Bytes,
 ) -> Result<T, Error> {
-    let request = Request::post(path)
+    let body = exchange(upstream, sender, Request::post(path), body).await?;
+    let review =
+        serde_json::from_slice(&body).map_err(|_| Malformed("a review that can't be read"));
+    Ok(review.map(|Review { status }| status)?)
+}
+
+async fn exchange(
+    upstream: &Upstream,
+    sender: Sender<'_>,
+    request: request::Builder,
+    body: Bytes,
+) -> Result<Vec<u8>, Error> {
+    let request = request
         .header(header::CONTENT_TYPE, Encoding::Json.media_type())
         .header(header::ACCEPT, Encoding::Json.media_type())
         .header(header::USER_AGENT, upstream::USER_AGENT)
         .body(body.into())
         .expect("the path and the headers are constants");
-    let exchange = async {
+    let response = async {
         let response = upstream::success(upstream.forward(request, sender).await?).await?;
         upstream::collect(response.into_body()).await
     };
-    let body = timeout(PATIENCE, exchange).await??;
-    let review =
-        serde_json::from_slice(&body).map_err(|_| Malformed("a review that can't be read"));
-    Ok(review.map(|Review { status }| status)?)
+    timeout(PATIENCE, response).await?
 }

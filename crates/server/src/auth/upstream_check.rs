@@ -22,6 +22,8 @@ pub enum Unproven {
     Lax,
     #[error("upstream has yet to show that it checks tokens")]
     Unreached,
+    #[error("upstream has yet to tell its version, which decides whom a certificate names")]
+    CertificatesUnknown,
 }
 
 impl UpstreamCheck {

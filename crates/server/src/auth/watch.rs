@@ -38,7 +38,7 @@ impl Auth {
             let now = self
                 .identify(&call.peer.credentials, &call.head.headers)
                 .await;
-            if now.identity.digest != caller.identity.digest {
+            if !now.is_ok_and(|now| now.identity.digest == caller.identity.digest) {
                 break;
             }
             match Box::pin(self.authorize(caller, call)).await {

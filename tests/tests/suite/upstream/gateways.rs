@@ -239,3 +239,32 @@ async fn a_proxy_may_speak_tls() -> Result<()> {
     assert_eq!(whoami(&served.proxy).await?["username"], "informerd");
     Ok(())
 }
+
+#[tokio::test]
+async fn open_watches_outlast_a_login_that_fails() -> Result<()> {
+    let (bed, dir) = (Bed::new().await?, Scratch::new()?);
+    let path = bed.config_maps(&["a"]).await?;
+    let mut gateway = Gateway::start(bed.control_plane, "", "").await?;
+    let token = bed.control_plane.token(User::Informerd);
+    let status = json!({"token": token, "expirationTimestamp": "2020-01-01T00:00:00Z"});
+    let file = dir.write("credential", json!({"status": status}).to_string())?;
+    gateway.kubeconfig.credentials = Credentials::Exec {
+        command: "cat".into(),
+        args: vec![file.display().to_string()],
+    };
+    let served = bed
+        .start(behind(&bed, &gateway).arg("--max-staleness=4s"))
+        .await?;
+    fs::remove_file(file)?;
+    served
+        .informerd
+        .logged(&["can't renew the credentials"])
+        .await?;
+    let checks = gateway.ended(&["/version"]);
+    eventually("two more health checks", || async {
+        ensure!(gateway.ended(&["/version"]) >= checks + 2, "too few");
+        Ok(())
+    })
+    .await?;
+    served.hit(&path).await.map(drop)
+}

@@ -164,7 +164,6 @@ async fn a_caller_is_not_told_what_it_says() -> Result<()> {
         .for_callers(control_plane)?
         .start()
         .await?;
-    fs::remove_file(plugin.dir.join("credential"))?;
     let client = Client::builder(informerd.url()).trust(control_plane.authority().pem());
     let client = client
         .identity(
@@ -173,6 +172,8 @@ async fn a_caller_is_not_told_what_it_says() -> Result<()> {
                 .client("caller", "system:masters")?,
         )
         .build()?;
+    eventually("a first answer", || client.read("/api/v1/nodes")).await?;
+    fs::remove_file(plugin.dir.join("credential"))?;
     let response = eventually("a failure", || async {
         client.get("/api/v1/nodes").await?.code(502)
     })

@@ -12,12 +12,11 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::{
     collections::HashMap,
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 use tokio::{task::spawn_blocking, time::timeout};
 use tower::BoxError;
 
@@ -177,38 +176,47 @@ async fn call<T: DeserializeOwned>(
     Ok(serde_json::from_slice(&body).map_err(|_| format!("{url} sent JSON that can't be read"))?)
 }
 
-/// Edits the text of `file`, so that its comments and layout stay. Returns false if the old
-/// refresh token is not in it.
+/// Edits the text of `file` in place, so that its comments, layout and owner stay. Returns false if
+/// the old refresh token is not in it.
 fn replace_tokens(file: &Path, old: &Tokens, new: &Tokens) -> io::Result<bool> {
-    let file = fs::canonicalize(file)?;
-    let mut text = fs::read_to_string(&file)?;
-    if !text.contains(&old.refresh_token) {
+    if !fs::read_to_string(file)?.contains(&old.refresh_token) {
         return Ok(false);
     }
     // kubectl takes the same lock.
-    let mut lock = file.clone().into_os_string();
-    lock.push(".lock");
+    let lock = file.with_added_extension("lock");
     fs::File::create_new(&lock)?;
-    let _lock = tempfile::TempPath::try_from_path(lock)?;
-    text = fs::read_to_string(&file)?;
+    let _lock = TempPath::try_from_path(lock)?;
+    let mut text = fs::read_to_string(file)?;
     for (old, new) in [
         (&old.id_token, &new.id_token),
         (&old.refresh_token, &new.refresh_token),
     ] {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~+/=".contains(c);
-        match old.as_str() {
-            "" => {}
-            old if text.matches(old).count() == 1 && new.chars().all(is_plain) => {
-                text = text.replace(old, new)
-            }
-            _ => return Err(io::Error::other("a token can't be replaced in its text")),
+        if !old.is_empty() {
+            let replaced = replace_scalar(&text, old, new);
+            text = replaced.ok_or(io::Error::other("a token is not in it exactly once"))?;
         }
     }
-    let mut temporary = NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
-    temporary.write_all(text.as_bytes())?;
-    temporary
-        .as_file()
-        .set_permissions(fs::metadata(&file)?.permissions())?;
-    temporary.persist(file)?;
-    Ok(true)
+    fs::write(file, text).map(|()| true)
+}
+
+/// Replaces the one scalar `old`, quoted or not, with `new` as a string of JSON and YAML.
+fn replace_scalar(text: &str, old: &str, new: &str) -> Option<String> {
+    let spellings = [format!("\"{old}\""), format!("'{old}'"), old.to_owned()];
+    let spelling = spellings.iter().find(|it| text.contains(*it))?;
+    let quoted = serde_json::to_string(new).ok()?;
+    (text.matches(old).count() == 1).then(|| text.replace(spelling, &quoted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_of_any_characters_replaces_one_in_any_quotes() {
+        for old in ["old", "'old'", "\"old\""] {
+            let replaced = replace_scalar(&format!("token: {old} # c"), "old", "*a!\"");
+            assert_eq!(replaced.as_deref(), Some(r#"token: "*a!\"" # c"#));
+        }
+        assert_eq!(replace_scalar("old: old", "old", "new"), None);
+    }
 }
