@@ -10,6 +10,7 @@ use http::{Request, header};
 use kube::Config;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
 use std::{
     collections::HashMap,
     fs, io,
@@ -191,20 +192,29 @@ fn replace_tokens(file: &Path, old: &Tokens, new: &Tokens) -> io::Result<bool> {
         (&old.id_token, &new.id_token),
         (&old.refresh_token, &new.refresh_token),
     ] {
-        if !old.is_empty() {
+        if !old.is_empty() && old != new {
             let replaced = replace_scalar(&text, old, new);
-            text = replaced.ok_or(io::Error::other("a token is not in it exactly once"))?;
+            text = replaced.ok_or(io::Error::other("a token can't be replaced in its text"))?;
         }
     }
     fs::write(file, text).map(|()| true)
 }
 
-/// Replaces the one scalar `old`, quoted or not, with `new` as a string of JSON and YAML.
+/// Replaces the one scalar `old` in a YAML document. Whether `new` needs quotes depends on its
+/// characters and on the scalar's style, so each edit is read back.
 fn replace_scalar(text: &str, old: &str, new: &str) -> Option<String> {
-    let spellings = [format!("\"{old}\""), format!("'{old}'"), old.to_owned()];
-    let spelling = spellings.iter().find(|it| text.contains(*it))?;
     let quoted = serde_json::to_string(new).ok()?;
-    (text.matches(old).count() == 1).then(|| text.replace(spelling, &quoted))
+    let as_json = |yaml: &str| Some(serde_saphyr::from_str::<Value>(yaml).ok()?.to_string());
+    let old_quoted = serde_json::to_string(old).ok()?;
+    let expected = as_json(text)?.replacen(&old_quoted, &quoted, 1);
+    let edits = [
+        (old, new),
+        (&old_quoted, &quoted),
+        (&format!("'{old}'"), &quoted),
+        (old, &quoted),
+    ];
+    let mut edited = edits.into_iter().map(|(from, to)| text.replace(from, to));
+    edited.find(|edited| edited != text && as_json(edited).as_ref() == Some(&expected))
 }
 
 #[cfg(test)]
@@ -212,11 +222,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_token_of_any_characters_replaces_one_in_any_quotes() {
-        for old in ["old", "'old'", "\"old\""] {
-            let replaced = replace_scalar(&format!("token: {old} # c"), "old", "*a!\"");
-            assert_eq!(replaced.as_deref(), Some(r#"token: "*a!\"" # c"#));
+    fn a_token_of_any_characters_replaces_one_in_any_style() {
+        for old in ["old", "'old'", "\"old\"", ">-\n  old"] {
+            for new in ["a.b-c", "*a!'\"", "123"] {
+                let replaced = replace_scalar(&format!("# c\ntoken: {old}\n"), "old", new).unwrap();
+                let read: Value = serde_saphyr::from_str(&replaced).unwrap();
+                assert!(
+                    replaced.starts_with("# c") && read["token"] == new,
+                    "{replaced}"
+                );
+            }
         }
-        assert_eq!(replace_scalar("old: old", "old", "new"), None);
+        assert_eq!(replace_scalar("older: old", "old", "new"), None);
     }
 }
