@@ -133,7 +133,7 @@ impl Merged {
             let known: Vec<_> = self.entries("contexts").map(|entry| entry.0).collect();
             ConfigError::UnknownContext {
                 name: name.to_owned(),
-                hint: informerd_wire::did_you_mean(name, known.into_iter()),
+                hint: informerd_wire::did_you_mean(name, known),
             }
         })?;
         let (file, mut cluster) = self

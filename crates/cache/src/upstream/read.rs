@@ -67,7 +67,7 @@ impl Upstream {
             return running;
         }
         let upstream = self.clone();
-        let is_alive = move || upstream.clone().is_alive();
+        let is_alive = move || upstream.clone().answers();
         let started = Arc::new(HealthCheck::start(
             &self.0.runtime,
             self.0.max_staleness,
@@ -79,7 +79,7 @@ impl Upstream {
 
     /// A gateway that has lost the apiserver answers with a 5xx, or not at all. The request doesn't
     /// wait for new credentials, since a slow login says nothing about the open watches.
-    async fn is_alive(self) -> bool {
+    async fn answers(self) -> bool {
         let session = self.0.sessions.renewing_in_background();
         let response = async {
             let mut request = get_request("/version", Encoding::Json.media_type())?;
