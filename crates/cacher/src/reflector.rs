@@ -218,7 +218,11 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             duration,
             streamed,
         )
-        .await?;
+        .await;
+        if stream.is_err() && self.cacher.has_partial_list() {
+            self.relists.failed_midway();
+        }
+        let stream = stream?;
         self.streamed = stream.is_some();
         self.relists.note_list(started.elapsed());
         self.checkpoints = Checkpoints::new(self.version()?);
@@ -275,7 +279,6 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             .upstream
             .watch(&path, query, accept, duration)
             .await?;
-        self.checkpoints = Checkpoints::new(held);
         let behind = self
             .failure
             .is_some()
@@ -300,7 +303,6 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             ended => ended?,
         };
         let worked = stream.age() >= MIN_WATCH || self.version()? > started_at;
-        self.complete_until = None;
         match &ended {
             Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
             Ended::Cut(_) => self.timeout.cut_after(stream.silence()),

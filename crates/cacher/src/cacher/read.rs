@@ -54,6 +54,14 @@ pub struct ReadResult {
 
 impl Cacher {
     pub async fn read(self: &Arc<Self>, options: &ReadOptions) -> Result<ReadResult, Miss> {
+        if options.at.is_none()
+            && let Some(snapshot) = self.state.lock().while_relisting_after_restore()
+        {
+            return Ok(ReadResult {
+                snapshot,
+                stale: None,
+            });
+        }
         let mut arrival = None;
         self.wait(SYNC_TIMEOUT, |state| {
             state.last_read = Instant::now();
@@ -180,6 +188,13 @@ async fn finish(mut scan: Scan<'_>) -> Vec<Arc<Object>> {
 }
 
 impl State {
+    /// Returns the old snapshot, so that a watch which resumes gets its 410 here. Upstream would
+    /// take a lost version for one of the future.
+    fn while_relisting_after_restore(&self) -> Option<Snapshot> {
+        let restore = self.restore.as_ref()?;
+        self.snapshot.clone().filter(|_| restore.awaits_list())
+    }
+
     fn read(
         &self,
         options: &ReadOptions,
