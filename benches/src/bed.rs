@@ -10,7 +10,10 @@ use informerd_tests::{
     Client, ControlPlane, Informerd,
     rbac::{self, Account, Grant},
 };
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 pub(crate) const PODS: usize = 10_000;
 pub(crate) const ALL_PODS: &str = "/api/v1/pods";
@@ -58,8 +61,19 @@ impl Bed {
     }
 
     pub(crate) async fn informerd(&self, flags: &[&str]) -> Result<Instance> {
+        self.instance(Kind::Informerd, &Informerd::binary()?, flags)
+            .await
+    }
+
+    pub(crate) async fn instance(
+        &self,
+        kind: Kind,
+        binary: &Path,
+        flags: &[&str],
+    ) -> Result<Instance> {
         let plane = self.control_plane();
-        let builder = Informerd::builder(plane).for_callers(plane)?.args(flags);
+        let builder = Informerd::builder(plane).binary(binary);
+        let builder = builder.for_callers(plane)?.args(flags);
         let started = Instant::now();
         let mut informerd = builder.spawn().await?;
         informerd.prints_log = false;
@@ -67,11 +81,7 @@ impl Bed {
         until_answered(&client, "/informerd/readyz").await?;
         Ok(Instance {
             sync_time: started.elapsed(),
-            server: self.server(
-                Kind::Informerd,
-                informerd.url().into(),
-                vec![informerd.pid()],
-            ),
+            server: self.server(kind, informerd.url().into(), vec![informerd.pid()]),
             informerd,
         })
     }

@@ -52,7 +52,7 @@ pub(crate) fn draw(requests: &[Request]) -> String {
         let ratios = [
             Some(1.0),
             request.of_nginx.map(|it| 1.0 / it.value),
-            Some(request.less_than_apiserver.value),
+            request.less_than_apiserver.map(|it| it.value),
         ];
         marks.extend(
             ratios

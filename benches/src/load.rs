@@ -81,12 +81,19 @@ pub(crate) async fn measure(
         .map(|it| Meter::start(&it.server))
         .collect::<Result<Vec<_>>>()?;
     let sent = vec![Cell::new(0); servers.len()];
+    let mut order = Vec::from_iter(servers.iter().zip(&sent));
+    let position = |kind| servers.iter().position(|it| it.server.kind == kind);
+    let builds = position(Kind::Informerd).zip(position(Kind::Baseline));
     for _ in 0..rounds {
-        for (Rested { server, .. }, sent) in servers.iter().zip(&sent) {
+        // The two builds change places, so that neither is always the one after the apiserver.
+        if let Some((this, baseline)) = builds {
+            order.swap(this, baseline);
+        }
+        for &(Rested { server, .. }, sent) in &order {
             let turn = Duration::from_millis(match server.kind {
                 // Long enough for the rounds to span several garbage collections.
                 Kind::Apiserver => 500,
-                Kind::Informerd | Kind::Nginx => 250,
+                Kind::Informerd | Kind::Baseline | Kind::Nginx => 250,
             });
             let deadline = Instant::now() + turn;
             let connection = async |_| {

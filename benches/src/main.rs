@@ -15,20 +15,22 @@ mod server;
 mod usage;
 mod writer;
 
-use crate::{parts::Part, report::Report};
+use crate::{
+    parts::{Part, RequestOptions},
+    report::Report,
+};
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use std::{fs, path::PathBuf, process::ExitCode};
 
 #[derive(Parser)]
 struct Flags {
-    /// What to measure [default: all]
+    /// What to measure [default: all, or only the requests with --baseline-only]
     parts: Vec<Part>,
-    /// Of the requests, only those whose names hold this
-    #[arg(long, value_name = "TEXT", default_value = "")]
-    only: String,
+    #[command(flatten)]
+    requests: RequestOptions,
     /// Draw the requests' figures into this SVG file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline_only")]
     chart: Option<PathBuf>,
 }
 
@@ -51,10 +53,13 @@ async fn run(flags: Flags, report: &mut Report) -> Result<()> {
     report.machine = usage::machine()?;
     // Each of 5,000 watchers is a file.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let wanted = |part: &&Part| flags.parts.is_empty() || flags.parts.contains(part);
+    let wanted = |part: &&Part| match flags.parts[..] {
+        [] => !flags.requests.baseline_only || **part == Part::Requests,
+        _ => flags.parts.contains(part),
+    };
     for part in Part::value_variants().iter().filter(wanted) {
         eprintln!("{part:?}");
-        part.measure(report, &flags.only).await?;
+        part.measure(report, &flags.requests).await?;
         if let (Part::Requests, Some(file)) = (part, &flags.chart) {
             fs::write(file, chart::draw(&report.requests))?;
         }

@@ -7,6 +7,7 @@ mod stalls;
 mod users;
 mod watches;
 
+pub(crate) use self::requests::RequestOptions;
 use crate::report::Report;
 use anyhow::Result;
 use clap::ValueEnum;
@@ -32,9 +33,9 @@ pub(crate) enum Part {
 }
 
 impl Part {
-    pub(crate) async fn measure(self, report: &mut Report, only: &str) -> Result<()> {
+    pub(crate) async fn measure(self, report: &mut Report, options: &RequestOptions) -> Result<()> {
         match self {
-            Self::Requests => requests::measure(report, only).await,
+            Self::Requests => requests::measure(report, options).await,
             Self::Watches => watches::measure(report).await,
             Self::Memory => memory::under_churn(report).await,
             Self::Sidecar => memory::of_a_sidecar(report).await,

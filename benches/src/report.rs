@@ -1,6 +1,6 @@
 //! The figures of one run, the targets that they must meet, and their tables in Markdown.
 
-use std::fmt;
+use std::{fmt, slice};
 
 pub(crate) const MB: f64 = 1e6;
 
@@ -19,8 +19,44 @@ pub(crate) struct Request {
     pub(crate) bytes: f64,
     /// Of CPU, in microseconds.
     pub(crate) informerd: f64,
-    pub(crate) less_than_apiserver: Figure,
+    pub(crate) less_than_apiserver: Option<Figure>,
     pub(crate) of_nginx: Option<Figure>,
+    pub(crate) of_baseline: Option<Figure>,
+}
+
+impl Request {
+    const HEADINGS: [&str; 3] = [
+        "Less than the apiserver's",
+        "Of nginx's",
+        "Of the baseline's",
+    ];
+
+    /// The comparisons with other servers, in the order of [`Self::HEADINGS`].
+    fn ratios(&self) -> [Option<Figure>; 3] {
+        [self.less_than_apiserver, self.of_nginx, self.of_baseline]
+    }
+
+    /// A row of the table, with the ratios that have these indexes.
+    fn row(&self, columns: &[usize]) -> String {
+        let Self { query, form, .. } = self;
+        let (size, cpu) = (number(self.bytes / 1e3), number(self.informerd));
+        let mut row = format!("| {form} | {query} | {size} | {cpu} |");
+        for &column in columns {
+            let ratio = self.ratios()[column].map(|ratio| ratio.to_string());
+            row += &format!(" {} |", ratio.unwrap_or_default());
+        }
+        row
+    }
+}
+
+/// The indexes of the ratios that any of `requests` has.
+fn filled_columns(requests: &[Request]) -> Vec<usize> {
+    let is_filled = |&column: &usize| {
+        requests
+            .iter()
+            .any(|request| request.ratios()[column].is_some())
+    };
+    (0..Request::HEADINGS.len()).filter(is_filled).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -80,13 +116,9 @@ impl Report {
     }
 
     pub(crate) fn meets_targets(&self) -> bool {
-        let requests = self
-            .requests
-            .iter()
-            .flat_map(|it| [&it.less_than_apiserver].into_iter().chain(&it.of_nginx));
-        requests
-            .chain(self.figures.iter().map(|it| &it.1))
-            .all(Figure::is_met)
+        let ratios = self.requests.iter().flat_map(Request::ratios).flatten();
+        let mut figures = ratios.chain(self.figures.iter().map(|it| it.1));
+        figures.all(|figure| figure.is_met())
     }
 }
 
@@ -107,18 +139,7 @@ impl fmt::Display for Figure {
 
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            query,
-            form,
-            less_than_apiserver,
-            ..
-        } = self;
-        let (size, cpu) = (number(self.bytes / 1e3), number(self.informerd));
-        let of_nginx = self.of_nginx.map(|it| it.to_string()).unwrap_or_default();
-        write!(
-            f,
-            "| {form} | {query} | {size} | {cpu} | {less_than_apiserver} | {of_nginx} |"
-        )
+        f.write_str(&self.row(&filled_columns(slice::from_ref(self))))
     }
 }
 
@@ -126,14 +147,15 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Measured on {}. Targets are in brackets.", self.machine)?;
         if !self.requests.is_empty() {
-            writeln!(
-                f,
-                "\n| Form | Request | KB | informerd's CPU, µs | Less than the apiserver's | Of nginx's |"
-            )?;
-            writeln!(f, "|---|---|--:|--:|--:|--:|")?;
-            self.requests
-                .iter()
-                .try_for_each(|it| writeln!(f, "{it}"))?;
+            let columns = filled_columns(&self.requests);
+            write!(f, "\n| Form | Request | KB | informerd's CPU, µs |")?;
+            for &column in &columns {
+                write!(f, " {} |", Request::HEADINGS[column])?;
+            }
+            writeln!(f, "\n|---|---|--:|--:|{}", "--:|".repeat(columns.len()))?;
+            for request in &self.requests {
+                writeln!(f, "{}", request.row(&columns))?;
+            }
         }
         if !self.figures.is_empty() {
             writeln!(f, "\n| Work | informerd | Note |\n|---|--:|---|")?;
@@ -160,6 +182,25 @@ pub(crate) fn number(value: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_request_that_is_slower_than_the_baseline_fails_the_run() {
+        let mut report = Report::default();
+        report.requests.push(Request {
+            query: "GET",
+            form: "JSON",
+            bytes: 2e3,
+            informerd: 60.0,
+            less_than_apiserver: None,
+            of_nginx: None,
+            of_baseline: Some(Figure::ratio(60.0, 50.0).at_most(1.1)),
+        });
+        let table = "| Form | Request | KB | informerd's CPU, µs | Of the baseline's |\n\
+            |---|---|--:|--:|--:|\n\
+            | JSON | GET | 2 | 60 | **1.2x, missed** (≤ 1.1) |\n";
+        assert!(report.to_string().ends_with(table), "{report}");
+        assert!(!report.meets_targets());
+    }
 
     #[test]
     fn a_miss_shows_and_fails_the_run() {

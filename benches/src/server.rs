@@ -14,6 +14,8 @@ use std::time::Duration;
 pub(crate) enum Kind {
     Apiserver,
     Informerd,
+    /// The informerd binary that `--baseline` names.
+    Baseline,
     Nginx,
 }
 
@@ -81,8 +83,9 @@ impl Server {
         ensure!(head.status == 200, "{kind:?} {path}: {}", head.status);
         let cache = head.headers.get("cache-status");
         ensure!(
-            kind != Kind::Informerd || cache.is_some_and(|value| value == "informerd; hit"),
-            "{path} was not a hit: {cache:?}"
+            !matches!(kind, Kind::Informerd | Kind::Baseline)
+                || cache.is_some_and(|value| value == "informerd; hit"),
+            "{kind:?} {path} was not a hit: {cache:?}"
         );
         Ok(body)
     }

@@ -21,6 +21,7 @@ pub struct Informerd {
 }
 
 pub struct InformerdBuilder {
+    binary: Option<PathBuf>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     kubeconfig: Option<Kubeconfig>,
@@ -51,6 +52,12 @@ impl Ran {
 }
 
 impl InformerdBuilder {
+    /// Runs this file in place of [`Informerd::binary`].
+    pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
+        self.binary = Some(path.into());
+        self
+    }
+
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.args.push(arg.as_ref().to_owned());
         self
@@ -164,7 +171,7 @@ impl InformerdBuilder {
     /// Starts any command. Its files last as long as the folder.
     pub fn launch(&self, subcommand: &[&str]) -> Result<(Process, Scratch)> {
         let dir = Scratch::new()?;
-        let mut command = Command::new(Informerd::binary()?);
+        let mut command = Command::new(self.binary.clone().map_or_else(Informerd::binary, Ok)?);
         // Nothing of the developer's gets in, least of all the way to a real cluster.
         command
             .env_clear()
@@ -206,6 +213,7 @@ impl Informerd {
         let identity = authority.client(&user, "system:masters");
         let credentials = Credentials::Certificate(identity.expect("the name is valid"));
         InformerdBuilder {
+            binary: None,
             args: Vec::new(),
             env: Vec::new(),
             kubeconfig: Some(control_plane.kubeconfig(credentials)),

@@ -5,15 +5,34 @@ pub(super) mod query;
 
 use self::query::Query;
 use crate::{
-    bed::Bed,
+    bed::{Bed, Instance},
     load::{self, ROUNDS, Rested},
     nginx::Nginx,
     report::{Figure, Report, Request, number},
     server::{Kind, Server},
     writer,
 };
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use hyper::body::Incoming;
 use informerd_tests::{Informerd, accept};
+use std::path::{Path, PathBuf};
+
+/// The most CPU that a request may take, as a multiple of what the baseline takes.
+const MAX_BASELINE_RATIO: f64 = 1.1;
+
+#[derive(Args)]
+pub(crate) struct RequestOptions {
+    /// Measure only the requests whose names hold this, such as "JSON, GET"
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
+    /// Also send the requests to this other informerd binary, and compare the CPU of the two
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::canonicalize(path))]
+    baseline: Option<PathBuf>,
+    /// Compare with the baseline alone, leaving out the apiserver and nginx
+    #[arg(long, requires = "baseline")]
+    pub(crate) baseline_only: bool,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -53,6 +72,11 @@ impl Form {
         }
     }
 
+    /// Whether `kind` of server is measured in this form. nginx would only send other bytes.
+    fn includes(self, kind: Kind) -> bool {
+        kind != Kind::Nginx || !matches!(self, Self::Gzip | Self::Compact)
+    }
+
     /// How many times less than the apiserver's its CPU must be, and what share of nginx's it may be.
     fn targets(self, query: &Query) -> (Option<f64>, Option<f64>) {
         match self {
@@ -65,96 +89,156 @@ impl Form {
     }
 }
 
-pub(super) async fn measure(report: &mut Report, only: &str) -> Result<()> {
-    let bed = Bed::start().await?;
-    let plain = bed
-        .informerd(&["--resource=pods", "--protobuf", "--gzip=always"])
-        .await?;
-    let compact = bed.informerd(&["--resource=pods", "--compact"]).await?;
-    let nginx = Nginx::start(bed.control_plane().authority()).await?;
-    let static_files = bed.server(Kind::Nginx, nginx.url(), vec![nginx.pid()]);
-    let queries = Query::all(&bed.pods);
-    // This keeps the second cache from starting within a measurement, or from going idle.
-    let protobuf = Form::Protobuf.asking(&plain.server);
-    protobuf.warm(&queries[1].paths[0]).await?;
-    let _watch = protobuf
-        .open("/api/v1/pods?watch=true&labelSelector=absent")
-        .await?;
+/// The two instances of one binary that between them serve every form.
+struct Build {
+    plain: Instance,
+    compact: Instance,
+    /// Keeps the protobuf cache from starting within a measurement, or from going idle.
+    _protobuf_watch: Incoming,
+}
 
-    let servers = [
-        bed.apiserver(),
-        plain.server.clone(),
-        static_files,
-        compact.server.clone(),
-    ];
+impl Build {
+    async fn start(bed: &Bed, kind: Kind, binary: &Path, list: &str) -> Result<Self> {
+        let flags = ["--resource=pods", "--protobuf", "--gzip=always"];
+        let plain = bed.instance(kind, binary, &flags).await?;
+        let flags = ["--resource=pods", "--compact"];
+        let compact = bed.instance(kind, binary, &flags).await?;
+        let protobuf = Form::Protobuf.asking(&plain.server);
+        protobuf.warm(list).await?;
+        let watch = "/api/v1/pods?watch=true&labelSelector=absent";
+        Ok(Self {
+            plain,
+            compact,
+            _protobuf_watch: protobuf.open(watch).await?,
+        })
+    }
+}
+
+pub(super) async fn measure(report: &mut Report, options: &RequestOptions) -> Result<()> {
+    let bed = Bed::start().await?;
+    let queries = Query::all(&bed.pods);
+    let list = &queries[1].paths[0];
+    let mut builds = Vec::new();
+    if let Some(baseline) = &options.baseline {
+        builds.push(Build::start(&bed, Kind::Baseline, baseline, list).await?);
+    }
+    builds.push(Build::start(&bed, Kind::Informerd, &Informerd::binary()?, list).await?);
+
+    // The first server's answers are the reference: the apiserver's, or else the baseline's.
+    // `Some` says whether a server is the one for `Form::Compact`, or for all other forms.
+    let (mut servers, mut nginx) = (Vec::new(), None);
+    if !options.baseline_only {
+        servers.push((bed.apiserver(), None));
+        nginx = Some(Nginx::start(bed.control_plane().authority()).await?);
+    }
+    for Build { plain, compact, .. } in &builds {
+        servers.push((plain.server.clone(), Some(false)));
+        servers.push((compact.server.clone(), Some(true)));
+    }
+    if let Some(nginx) = &nginx {
+        servers.push((
+            bed.server(Kind::Nginx, nginx.url(), vec![nginx.pid()]),
+            None,
+        ));
+    }
+    let (servers, compact): (Vec<_>, Vec<_>) = servers.into_iter().unzip();
     let rested = writer::cost(&bed, &servers).await?;
-    let mut largest_gzip = None;
+    let taking_part = |form: Form| {
+        let serves = |(it, compact): &(&Rested, &Option<bool>)| {
+            form.includes(it.server.kind)
+                && compact.is_none_or(|compact| compact == (form == Form::Compact))
+        };
+        let asking = |(it, _): (&Rested, _)| Rested {
+            server: form.asking(&it.server),
+            idle: it.idle,
+        };
+        Vec::from_iter(rested.iter().zip(&compact).filter(serves).map(asking))
+    };
+
+    let mut max_gzip_ratio = None;
     for (form, name) in Form::ALL {
-        let taking_part: &[usize] = match form {
-            Form::Gzip => &[0, 1],
-            Form::Compact => &[0, 3],
-            _ => &[0, 1, 2],
-        };
-        let asking = |&index: &usize| Rested {
-            server: form.asking(&servers[index]),
-            ..rested[index]
-        };
         let wanted = |query: &&Query| {
             (!query.is_get() || matches!(form, Form::Json | Form::Http2))
-                && format!("{name}, {}", query.name).contains(only)
+                && format!("{name}, {}", query.name).contains(&options.only)
         };
         for query in queries.iter().filter(wanted) {
-            let rested = Vec::from_iter(taking_part.iter().map(asking));
-            let answers = answers::compare(query, &rested, &nginx, form == Form::Gzip).await?;
+            let servers = taking_part(form);
+            let answers =
+                answers::compare(query, &servers, nginx.as_ref(), form == Form::Gzip).await?;
             let repeat = async |server: &Server, turn: usize| {
                 answers[turn % answers.len()].repeat(server).await
             };
-            let costs = load::measure(&rested, query.connections(), ROUNDS, repeat);
+            let costs = load::measure(&servers, query.connections(), ROUNDS, repeat);
             let costs = writer::beside(&bed, &bed.pods, costs).await?;
+            let cost = |kind| Some(costs[position(&servers, kind)?]);
+            let informerd = cost(Kind::Informerd).context("informerd was not measured")?;
 
             let mean = |kind| {
                 answers.iter().map(|it| it.length(kind) as f64).sum::<f64>() / answers.len() as f64
             };
-            if form == Form::Gzip {
-                largest_gzip = Some(
-                    (mean(Kind::Informerd) / mean(Kind::Apiserver))
-                        .max(largest_gzip.unwrap_or(0.0)),
-                );
+            if form == Form::Gzip && !options.baseline_only {
+                let ratio = mean(Kind::Informerd) / mean(Kind::Apiserver);
+                max_gzip_ratio = Some(ratio.max(max_gzip_ratio.unwrap_or(0.0)));
             }
             let (least, most) = form.targets(query);
             let request = Request {
                 query: query.name,
                 form: name,
                 bytes: mean(Kind::Informerd),
-                informerd: costs[1],
-                less_than_apiserver: Figure::ratio(costs[0], costs[1]).at_least(least),
-                of_nginx: costs
-                    .get(2)
-                    .map(|nginx| Figure::ratio(costs[1], *nginx).at_most(most)),
+                informerd,
+                less_than_apiserver: cost(Kind::Apiserver)
+                    .map(|apiserver| Figure::ratio(apiserver, informerd).at_least(least)),
+                of_nginx: cost(Kind::Nginx)
+                    .map(|nginx| Figure::ratio(informerd, nginx).at_most(most)),
+                of_baseline: cost(Kind::Baseline)
+                    .map(|baseline| Figure::ratio(informerd, baseline).at_most(MAX_BASELINE_RATIO)),
             };
             eprintln!("  {request}");
             report.requests.push(request);
         }
     }
-    if let Some(ratio) = largest_gzip {
+    if let Some(ratio) = max_gzip_ratio {
         report.add(
             "Size of a list with gzip, against the apiserver's",
             Figure::new(ratio, "x").at_most(1.1),
             "The worst of the four",
         );
     }
-    let [apiserver, informerd] = [0, 1].map(|index| rested[index].idle * 100.0);
-    let note = format!(
-        "In JSON and protobuf. The apiserver and etcd: {}%",
-        number(apiserver)
-    );
+    report_cost_of_writes(&taking_part(Form::Json), report)?;
+    if options.baseline_only {
+        ensure!(
+            !report.requests.is_empty(),
+            "no request's name holds {:?}",
+            options.only
+        );
+        return Ok(());
+    }
+    drop(builds);
+    compare_modes(&bed, &queries[0], report).await
+}
+
+fn position(servers: &[Rested], kind: Kind) -> Option<usize> {
+    servers.iter().position(|it| it.server.kind == kind)
+}
+
+fn report_cost_of_writes(servers: &[Rested], report: &mut Report) -> Result<()> {
+    let percent = |kind| Some(servers[position(servers, kind)?].idle * 100.0);
+    let mut note = "In JSON and protobuf".to_owned();
+    for (kind, name) in [
+        (Kind::Apiserver, "The apiserver and etcd"),
+        (Kind::Baseline, "The baseline"),
+    ] {
+        if let Some(percent) = percent(kind) {
+            note += &format!(". {name}: {}%", number(percent));
+        }
+    }
+    let informerd = percent(Kind::Informerd).context("informerd was not measured")?;
     report.add(
         "CPU for 20 writes a second, with no readers",
         Figure::new(informerd, "% of a core"),
         note,
     );
-    drop((plain, compact));
-    compare_modes(&bed, &queries[0], report).await
+    Ok(())
 }
 
 /// The reviews that keep the caller's decisions warm are part of the cost.

@@ -21,25 +21,24 @@ const GZIP_TOLERANCE: f64 = 0.15;
 /// An answer on which all servers agreed.
 pub(super) struct Answer {
     path: String,
-    /// Where nginx serves it.
-    file: String,
-    /// From the apiserver, and from informerd.
-    lengths: [usize; 2],
+    /// The path at which nginx serves the answer, if nginx takes part.
+    file: Option<String>,
+    lengths: Vec<(Kind, usize)>,
     tolerance: f64,
 }
 
 impl Answer {
     pub(super) fn length(&self, kind: Kind) -> usize {
-        self.lengths[usize::from(kind == Kind::Informerd)]
+        let found = self.lengths.iter().find(|(server, _)| *server == kind);
+        found.expect("each server that is measured was compared").1
     }
 
     /// Asks for it again, and checks as much of it as can be without keeping the body.
     pub(super) async fn repeat(&self, server: &Server) -> Result<()> {
         let (kind, expected) = (server.kind, self.length(server.kind));
-        let path = if kind == Kind::Nginx {
-            &self.file
-        } else {
-            &self.path
+        let path = match &self.file {
+            Some(file) if kind == Kind::Nginx => file,
+            _ => &self.path,
         };
         let found = server.drain(path).await?;
         let error = found.abs_diff(expected) as f64 / expected as f64;
@@ -51,12 +50,12 @@ impl Answer {
     }
 }
 
-/// Sends each variant of `query` to each server, giving nginx the apiserver's bytes on the way.
-/// This also warms the servers up and opens the connections.
+/// Sends each variant of `query` to each server, and holds the answers against the first server's,
+/// whose bytes nginx is given on the way. This also warms the servers up and opens the connections.
 pub(super) async fn compare(
     query: &Query,
     servers: &[Rested],
-    nginx: &Nginx,
+    nginx: Option<&Nginx>,
     gzip: bool,
 ) -> Result<Vec<Answer>> {
     let plain = |body: &Bytes| {
@@ -67,10 +66,7 @@ pub(super) async fn compare(
         anyhow::Ok(mask::list(&mask::ages(if gzip { &inflated } else { body })))
     };
     let compare_one = async |path: &String| {
-        let (expected, actual) = (
-            servers[0].server.fetch(path).await?,
-            servers[1].server.fetch(path).await?,
-        );
+        let expected = servers[0].server.fetch(path).await?;
         let truth = plain(&expected)?;
         // It is in each pod's managedFields, in every form.
         let pods = memmem::find_iter(&truth, "kube-controller-manager").count();
@@ -79,19 +75,25 @@ pub(super) async fn compare(
             "{path} has {pods} pods, not {}",
             query.pods
         );
-        same_bytes(&truth, &plain(&actual)?)
-            .with_context(|| format!("the answers to {path} differ"))?;
-        let file = nginx.publish(&expected)?;
-        if let Some(static_files) = servers.get(2) {
-            ensure!(
-                static_files.server.fetch(&file).await? == expected,
-                "nginx changed the answer to {path}"
-            );
+        let (mut file, mut lengths) = (None, vec![(servers[0].server.kind, expected.len())]);
+        for Rested { server, .. } in &servers[1..] {
+            let kind = server.kind;
+            let actual = if let (Kind::Nginx, Some(nginx)) = (kind, nginx) {
+                let actual = server.fetch(file.insert(nginx.publish(&expected)?)).await?;
+                ensure!(actual == expected, "nginx changed the answer to {path}");
+                actual
+            } else {
+                let actual = server.fetch(path).await?;
+                same_bytes(&truth, &plain(&actual)?)
+                    .with_context(|| format!("{kind:?}'s answer to {path} differs"))?;
+                actual
+            };
+            lengths.push((kind, actual.len()));
         }
         Ok(Answer {
             path: path.clone(),
             file,
-            lengths: [expected.len(), actual.len()],
+            lengths,
             tolerance: if gzip {
                 GZIP_TOLERANCE
             } else {
