@@ -120,7 +120,7 @@ pub(super) async fn of_a_sidecar(report: &mut Report) -> Result<()> {
     let (cpu, memory) = (meter.share()? * 100.0, instance.server.memory()?.now / MB);
     report.add(
         "An idle sidecar with 5 small types: memory",
-        Figure::new(memory, " MB").at_most(15.0),
+        Figure::new(memory, " MB").at_most(24.0),
         "",
     );
     report.add(

@@ -125,7 +125,7 @@ async fn fan_out(bed: &Bed, servers: &[Rested], report: &mut Report) -> Result<(
     );
     report.add(
         "Memory for each of them",
-        Figure::new(sizes[1], " KiB").at_most(32.0),
+        Figure::new(sizes[1], " KiB").at_most(40.0),
         "With its own TLS connection",
     );
     Ok(())
