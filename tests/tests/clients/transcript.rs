@@ -19,7 +19,7 @@ pub(crate) const OWN_OBJECTS: &[Mask] = &[DEBUG_LOG, IDS, AGES];
 
 /// Ages below 100 minutes, and the padding of columns, whose width follows from theirs.
 const AGES: Mask = &[
-    (r"([ (])(\d+s|\dm\d+s|\d\d?m)\b", "$1<age>"),
+    (r"(?m)(^|[ (])(\d+s|\dm\d+s|\d\d?m)\b", "$1<age>"),
     (r"(\S)  +", "$1  "),
 ];
 
@@ -102,6 +102,10 @@ fn masks_hide_ages_and_ids_but_no_other_cell() {
         transcripts[0].matches(&transcripts[1], OWN_OBJECTS).is_ok()
     };
     assert!(same("ns-0001  web  9s     x", "ns-0002  web  2m10s  x"));
+    assert!(same(
+        "LAST SEEN  TYPE\n4s  Normal",
+        "LAST SEEN  TYPE\n5s  Normal"
+    ));
     assert!(!same("web  1/2  9s", "web  2/2  9s"));
     assert!(!same("web  9s", "web  <unknown>"));
     assert!(!same("web  2 (11y ago)", "web  2 (9s ago)"));
