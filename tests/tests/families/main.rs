@@ -4,6 +4,7 @@
 mod example;
 mod informers;
 mod kinds;
+mod old_cluster;
 mod topology;
 
 use anyhow::Result;

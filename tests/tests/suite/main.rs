@@ -52,7 +52,6 @@ mod operation {
     mod listeners;
     mod narrowing;
     mod observing;
-    mod old_cluster;
     mod scope;
     mod settings;
     mod write_kubeconfig;

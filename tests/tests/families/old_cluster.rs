@@ -1,9 +1,10 @@
 //! Kubernetes 1.24 has no streaming lists and no aggregated discovery.
 
-use crate::support::{STREAM, accept, warm};
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use informerd_tests::{ControlPlane, Differential, Informerd, samples, version};
+use informerd_tests::{
+    ControlPlane, Differential, Informerd, accept, eventually, query::STREAM, samples, version,
+};
 use serde_json::json;
 
 /// More than one of the feed's pages.
@@ -49,7 +50,7 @@ async fn the_feed_lists_in_pages_and_then_watches() -> Result<()> {
     let mut watches = Vec::new();
     for accept in [accept::JSON, accept::TABLE, accept::PROTOBUF] {
         let asking = both.with_header("accept", accept);
-        warm(&asking.proxy, path).await?;
+        eventually("a hit", || async { asking.proxy.get(path).await?.hit() }).await?;
         asking.hit(&format!("{path}/n000")).await?.success()?;
         let mut watch = asking
             .watch(&format!(
