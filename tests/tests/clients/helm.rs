@@ -9,9 +9,9 @@ const WAITING: &str = "kind=Deployment expectedStatus=Current actualStatus=InPro
 
 #[tokio::test]
 async fn install_to_uninstall_prints_the_same() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
-    let direct = Route::direct(&control_plane)?.isolated().await?;
-    let cached = Route::cached(&control_plane).await?.isolated().await?;
+    let control_plane = ControlPlane::shared().await?;
+    let direct = Route::direct(control_plane)?.isolated().await?;
+    let cached = Route::cached(control_plane).await?.isolated().await?;
     for route in [&direct, &cached] {
         route
             .prints("helm install web ./chart", "STATUS: deployed")
@@ -29,14 +29,14 @@ async fn install_to_uninstall_prints_the_same() -> Result<()> {
         route.fails("helm status web", "release: not found").await?;
     }
     direct.transcript.matches(&cached.transcript, OWN_OBJECTS)?;
-    HitRate::count(&control_plane, "Helm/", &direct, &cached)?.require("helm")
+    HitRate::count(control_plane, "Helm/", &direct, &cached)?.require("helm")
 }
 
 #[tokio::test]
 async fn a_lagging_feed_hides_no_release_and_passes_no_broken_one() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
-    let direct = Route::direct(&control_plane)?.isolated().await?;
-    let (cached, lag) = Lag::route(&control_plane).await?;
+    let control_plane = ControlPlane::shared().await?;
+    let direct = Route::direct(control_plane)?.isolated().await?;
+    let (cached, lag) = Lag::route(control_plane).await?;
     for (route, lag) in [(&direct, &Lag::NONE), (&cached, &lag)] {
         let held = lag.hold(route).await?;
         route.run("helm install web ./chart").await?;

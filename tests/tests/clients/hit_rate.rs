@@ -92,14 +92,14 @@ fn is_cacheable(request: &AuditEvent) -> bool {
 
 #[tokio::test]
 async fn a_forwarded_read_counts_as_a_miss() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
-    let direct = Route::direct(&control_plane)?;
-    let cached = Route::shared(Informerd::builder(&control_plane).arg("--resource=pods")).await?;
+    let control_plane = ControlPlane::shared().await?;
+    let direct = Route::direct(control_plane)?;
+    let cached = Route::shared(Informerd::builder(control_plane).arg("--resource=pods")).await?;
     for route in [&direct, &cached] {
         route.run("kubectl get pods,configmaps -o name").await?;
     }
 
-    let rate = HitRate::count(&control_plane, "kubectl/", &direct, &cached)?;
+    let rate = HitRate::count(control_plane, "kubectl/", &direct, &cached)?;
     assert_eq!(rate.sent, 2);
     assert_eq!(rate.missed, [cached.core("configmaps?limit=500")]);
     assert!(!rate.is_enough());

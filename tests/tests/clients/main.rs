@@ -1,7 +1,7 @@
 //! Unmodified programs, each run once against the apiserver and once through informerd.
 //!
-//! Every test has a control plane of its own: these programs read the whole cluster, and the
-//! controllers change it.
+//! Tests that keep to their own namespaces share a control plane. A test has its own if it prints
+//! the whole cluster, removes or aggregates an API, or runs the controllers.
 
 mod aggregated;
 mod controllers;

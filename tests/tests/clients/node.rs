@@ -13,10 +13,10 @@ const SCRIPT: &str = "
 
 #[tokio::test]
 async fn it_takes_the_written_kubeconfig() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
+    let control_plane = ControlPlane::shared().await?;
     let file = control_plane.scratch().join("written");
     let builder =
-        Informerd::builder(&control_plane).args(["--resource=namespaces", "--write-kubeconfig"]);
+        Informerd::builder(control_plane).args(["--resource=namespaces", "--write-kubeconfig"]);
     let _informerd = builder.arg(&file).start().await?;
     let mut node = Command::new(tool("node-kubernetes")?);
     let node = node

@@ -36,14 +36,14 @@ impl Protocol {
 
 #[tokio::test]
 async fn upgrades_pass_where_writes_are_allowed() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
-    let _kubelet = Kubelet::start(&control_plane).await?;
-    let informerd = || Informerd::builder(&control_plane).arg("--resource=pods");
+    let control_plane = ControlPlane::shared().await?;
+    let kubelet = Kubelet::start(control_plane).await?;
+    let informerd = || Informerd::builder(control_plane).arg("--resource=pods");
     let shared = Route::shared(informerd().arg("--allow-writes")).await?;
-    let caller = Route::caller(&control_plane, informerd()).await?;
+    let caller = Route::caller(control_plane, informerd()).await?;
 
-    for cached in [shared, caller] {
-        let direct = Route::direct(&control_plane)?;
+    for cached in [shared, caller].map(|route| route.within(&kubelet.namespace)) {
+        let direct = Route::direct(control_plane)?.within(&kubelet.namespace);
         for route in [&direct, &cached] {
             for protocol in Protocol::ALL {
                 converse(route, &protocol.line(EXEC)).await?;
@@ -61,17 +61,19 @@ async fn upgrades_pass_where_writes_are_allowed() -> Result<()> {
             "create attach",
             "create portforward",
         ];
-        assert_eq!(subresources(&control_plane, &cached)?, expected);
+        assert_eq!(subresources(control_plane, &cached)?, expected);
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn without_allow_writes_logs_stream_and_upgrades_are_refused() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
-    let kubelet = Kubelet::start(&control_plane).await?;
-    let direct = Route::direct(&control_plane)?;
-    let cached = Route::shared(Informerd::builder(&control_plane)).await?;
+    let control_plane = ControlPlane::shared().await?;
+    let kubelet = Kubelet::start(control_plane).await?;
+    let direct = Route::direct(control_plane)?.within(&kubelet.namespace);
+    let cached = Route::shared(Informerd::builder(control_plane))
+        .await?
+        .within(&kubelet.namespace);
 
     for route in [&direct, &cached] {
         let logs = route.start("kubectl logs --follow web")?;
@@ -91,7 +93,7 @@ async fn without_allow_writes_logs_stream_and_upgrades_are_refused() -> Result<(
                 .await?;
         }
     }
-    assert_eq!(subresources(&control_plane, &cached)?, ["get log"]);
+    assert_eq!(subresources(control_plane, &cached)?, ["get log"]);
     Ok(())
 }
 

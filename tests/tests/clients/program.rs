@@ -31,6 +31,8 @@ impl Route {
             .current_dir(FIXTURES)
             .env_clear()
             .env("PATH", env::var_os("PATH").unwrap_or_default())
+            // These programs are short-lived, and spend much of their start collecting garbage.
+            .env("GOGC", "400")
             .env("HOME", self.dir.join("home"))
             .env("KUBECONFIG", self.kubeconfig());
         Ok(command)

@@ -94,6 +94,12 @@ impl Route {
         Ok(self)
     }
 
+    /// Moves to a namespace that exists.
+    pub(crate) fn within(mut self, namespace: &str) -> Self {
+        namespace.clone_into(&mut self.namespace);
+        self
+    }
+
     pub(crate) fn kubeconfig(&self) -> PathBuf {
         self.dir.join("kubeconfig")
     }

@@ -16,11 +16,8 @@ async fn every_kind_is_warm_and_answers_as_the_apiserver_does() -> Result<()> {
 
 #[tokio::test]
 async fn so_is_every_kind_of_an_old_cluster() -> Result<()> {
-    check_all(
-        &ControlPlane::builder().version("1.24.3").start().await?,
-        Release::Old,
-    )
-    .await
+    let (control_plane, _guard) = crate::old_control_plane().await?;
+    check_all(control_plane, Release::Old).await
 }
 
 async fn check_all(control_plane: &ControlPlane, release: Release) -> Result<()> {

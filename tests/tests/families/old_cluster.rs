@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::{
-    ControlPlane, Differential, Informerd, accept, eventually, query::STREAM, samples, version,
+    Differential, Informerd, accept, eventually, query::STREAM, samples, version,
 };
 use serde_json::json;
 
@@ -12,7 +12,7 @@ const COUNT: usize = 520;
 
 #[tokio::test]
 async fn the_feed_lists_in_pages_and_then_watches() -> Result<()> {
-    let control_plane = ControlPlane::builder().version("1.24.3").start().await?;
+    let (control_plane, _guard) = crate::old_control_plane().await?;
     let admin = control_plane.admin();
     let path = "/api/v1/namespaces/default/configmaps";
     let objects: Vec<_> = (0..COUNT)
@@ -29,11 +29,11 @@ async fn the_feed_lists_in_pages_and_then_watches() -> Result<()> {
         "cm,endpointslices.v1beta1.discovery.k8s.io",
         "--protobuf",
     ];
-    let informerd = Informerd::builder(&control_plane)
+    let informerd = Informerd::builder(control_plane)
         .args(flags)
         .start()
         .await?;
-    let both = Differential::new(&control_plane, &informerd);
+    let both = Differential::new(control_plane, &informerd);
     let feed = control_plane.audit().by_user(informerd.user())?;
     assert!(
         feed.iter().any(|request| request.uri.contains("continue=")),

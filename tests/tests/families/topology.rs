@@ -87,9 +87,9 @@ async fn each_row_of_the_filter_table_holds() -> Result<()> {
 
 #[tokio::test]
 async fn the_filter_and_the_adapters_hold_for_v1beta1() -> Result<()> {
-    let control_plane = ControlPlane::builder().version("1.24.3").start().await?;
-    check_filter(&control_plane, &["v1", "v1beta1"]).await?;
-    check_adapter(&control_plane, adapter::endpoint_slices_v1beta1).await
+    let (control_plane, _guard) = crate::old_control_plane().await?;
+    check_filter(control_plane, &["v1", "v1beta1"]).await?;
+    check_adapter(control_plane, adapter::endpoint_slices_v1beta1).await
 }
 
 async fn check_filter(control_plane: &ControlPlane, versions: &[&str]) -> Result<()> {

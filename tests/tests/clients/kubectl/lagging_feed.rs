@@ -9,9 +9,9 @@ use serde_json::json;
 
 #[tokio::test]
 async fn a_read_after_a_write_sees_the_write() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
-    let direct = Route::direct(&control_plane)?.isolated().await?;
-    let (cached, lag) = Lag::route(&control_plane).await?;
+    let control_plane = ControlPlane::shared().await?;
+    let direct = Route::direct(control_plane)?.isolated().await?;
+    let (cached, lag) = Lag::route(control_plane).await?;
     for (route, lag) in [(&direct, &Lag::NONE), (&cached, &lag)] {
         a_new_object_is_found(route, lag).await?;
         a_broken_image_is_not_rolled_out(route, lag).await?;

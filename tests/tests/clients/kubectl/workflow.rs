@@ -11,9 +11,9 @@ pub(super) const WATCHING: &str = "watch=true";
 
 #[tokio::test]
 async fn apply_to_delete_prints_the_same() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
-    let direct = Route::direct(&control_plane)?.isolated().await?;
-    let cached = Route::cached(&control_plane).await?.isolated().await?;
+    let control_plane = ControlPlane::shared().await?;
+    let direct = Route::direct(control_plane)?.isolated().await?;
+    let cached = Route::cached(control_plane).await?.isolated().await?;
     for route in [&direct, &cached] {
         install(route).await?;
         upgrade(route).await?;
@@ -21,7 +21,7 @@ async fn apply_to_delete_prints_the_same() -> Result<()> {
         delete(route).await?;
     }
     direct.transcript.matches(&cached.transcript, OWN_OBJECTS)?;
-    HitRate::count(&control_plane, AGENT, &direct, &cached)?
+    HitRate::count(control_plane, AGENT, &direct, &cached)?
         .require("kubectl apply, diff, wait, rollout status and delete")
 }
 

@@ -10,7 +10,7 @@ use futures_util::stream;
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
-use informerd_tests::{ControlPlane, samples};
+use informerd_tests::{ControlPlane, samples, unique};
 use serde_json::json;
 use std::sync::{Arc, Mutex};
 use tokio::sync::mpsc::{self, UnboundedSender};
@@ -22,6 +22,8 @@ pub(crate) const EXIT_CODE: i32 = 7;
 type Log = Arc<Mutex<Option<UnboundedSender<Bytes>>>>;
 
 pub(crate) struct Kubelet {
+    /// The new namespace that holds the pod.
+    pub(crate) namespace: String,
     log: Log,
     _server: Server,
 }
@@ -35,8 +37,9 @@ impl Kubelet {
         let server = Server::start(control_plane.authority(), answer).await?;
 
         let admin = control_plane.admin();
+        let (name, namespace) = (unique("mock"), samples::namespace(&admin).await?);
         let node = json!({
-            "metadata": {"name": "mock"},
+            "metadata": {"name": name},
             "status": {
                 "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": server.port}},
@@ -44,13 +47,14 @@ impl Kubelet {
         });
         admin.create("/api/v1/nodes", &node).await?;
         let mut pod = samples::pod("web", json!({}));
-        pod["spec"]["nodeName"] = "mock".into();
+        pod["spec"]["nodeName"] = name.into();
         pod["spec"]["containers"][0]["stdin"] = true.into();
-        let pods = "/api/v1/namespaces/default/pods";
-        admin.create(pods, &pod).await?;
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
+        admin.create(&pods, &pod).await?;
         let running = json!({"status": {"phase": "Running"}});
         admin.patch(&format!("{pods}/web/status"), &running).await?;
         Ok(Self {
+            namespace,
             log,
             _server: server,
         })
