@@ -10,7 +10,11 @@ mod control_plane;
 mod differential;
 pub mod edge;
 pub mod families;
+pub mod fault_run;
+pub mod faults;
+pub mod fixture;
 mod informerd;
+mod json;
 mod kubeconfig;
 pub mod mask;
 mod nginx;
@@ -33,6 +37,7 @@ pub use self::{
     control_plane::{ControlPlane, ControlPlaneBuilder, User},
     differential::{Differential, WatchPair, same_bytes, same_event},
     informerd::{Informerd, InformerdBuilder, Ran},
+    json::{array, text},
     kubeconfig::{Credentials, Kubeconfig},
     nginx::nginx,
     pki::{Authority, Identity},

@@ -17,7 +17,6 @@ mod read_your_writes;
 mod relists;
 mod replicas;
 mod reviews;
-mod run;
 mod serve_stale;
 mod slow_clients;
 mod staleness;

@@ -1,19 +1,20 @@
 //! What the suite's tests are made from.
 
-mod bed;
 pub(crate) mod etcd;
 mod gateway;
 pub(crate) mod kinds;
 
-pub(crate) use self::{
-    bed::{Bed, Served},
-    gateway::Gateway,
+pub(crate) use self::gateway::Gateway;
+pub(crate) use informerd_tests::{
+    accept, array,
+    fixture::{Bed, Served},
+    samples::CRDS,
+    text,
 };
-pub(crate) use informerd_tests::{accept, samples::CRDS};
 
 pub(crate) use informerd_tests::query::STREAM;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use informerd_tests::{Client, Response, eventually};
 use serde_json::Value;
@@ -40,16 +41,6 @@ pub(crate) async fn whoami(client: &Client) -> Result<Value> {
     let reviews = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
     let mut review = client.create(reviews, &serde_json::json!({})).await?;
     Ok(review["status"]["userInfo"].take())
-}
-
-pub(crate) fn array(value: &Value) -> Result<&[Value]> {
-    let array = value.as_array().map(Vec::as_slice);
-    array.with_context(|| format!("{value} is no array"))
-}
-
-pub(crate) fn text(value: &Value) -> Result<&str> {
-    let text = value.as_str();
-    text.with_context(|| format!("{value} is no string"))
 }
 
 /// `base` with the fields of `extra`, at any depth.

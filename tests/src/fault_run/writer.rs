@@ -6,10 +6,10 @@ use super::{
     reader::Reader,
     record::{Effect, Kind, Observation, Record, Scope, Write},
 };
+use crate::{Client, query, unique, version};
 use anyhow::Result;
 use fastrand::Rng;
 use http::Method;
-use informerd_tests::{Client, query, unique, version};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};

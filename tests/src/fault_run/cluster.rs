@@ -1,10 +1,9 @@
 //! The few objects that a fault run fights over, and the direct watch that records their history.
 
 use super::record::{Change, Journal, Kind, Object, Record, Scope};
-use crate::support::Item;
+use crate::{Client, eventually, faults::Item, query, samples, version};
 use anyhow::{Result, bail};
 use fastrand::Rng;
-use informerd_tests::{Client, eventually, query, samples, version};
 use serde_json::{Value, json};
 use std::{
     sync::Arc,
@@ -160,7 +159,7 @@ impl Cluster {
 }
 
 fn fresh_annotation() -> Value {
-    json!({"metadata": {"annotations": {"stamp": informerd_tests::unique("direct")}}})
+    json!({"metadata": {"annotations": {"stamp": crate::unique("direct")}}})
 }
 
 fn change(object: Value, deleted: bool) -> Result<Change> {

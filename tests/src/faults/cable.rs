@@ -13,7 +13,7 @@ use tokio::{
 };
 
 /// A TCP relay to a loopback port. Dropping it closes every connection.
-pub(crate) struct Cable {
+pub struct Cable {
     port: u16,
     state: watch::Sender<State>,
     task: JoinHandle<()>,
@@ -29,7 +29,7 @@ struct State {
 }
 
 impl Cable {
-    pub(crate) async fn to(upstream: u16) -> Result<Self> {
+    pub async fn to(upstream: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
         let (state, states) = watch::channel(State::default());
@@ -46,34 +46,34 @@ impl Cable {
         Ok(Self { port, state, task })
     }
 
-    pub(crate) fn port(&self) -> u16 {
+    pub fn port(&self) -> u16 {
         self.port
     }
 
     /// Closes the open connections.
-    pub(crate) fn cut(&self) {
+    pub fn cut(&self) {
         self.state.send_modify(|state| state.cuts += 1);
     }
 
     /// Silences the open connections for good, as when a NAT forgets them. New ones work.
-    pub(crate) fn freeze(&self) {
+    pub fn freeze(&self) {
         self.state.send_modify(|state| state.freezes += 1);
     }
 
     /// Lets no byte through, on any connection, until it is mended.
-    pub(crate) fn pause(&self) {
+    pub fn pause(&self) {
         self.state.send_modify(|state| state.paused = true);
     }
 
     /// Closes every connection, new ones too, until it is mended.
-    pub(crate) fn unplug(&self) {
+    pub fn unplug(&self) {
         self.state.send_modify(|state| {
             state.unplugged = true;
             state.cuts += 1;
         });
     }
 
-    pub(crate) fn mend(&self) {
+    pub fn mend(&self) {
         self.state.send_modify(|state| {
             state.paused = false;
             state.unplugged = false;

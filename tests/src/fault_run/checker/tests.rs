@@ -2,10 +2,10 @@
 
 use super::{Checker, Promise, RETENTION};
 use crate::{
-    run::record::{
+    fault_run::record::{
         Change, Demand, Effect, Kind, Object, Observation, Read, Record, Scope, Watch, Write,
     },
-    support::{Format, Item, Message, Verb},
+    faults::{Format, Item, Message, Verb},
 };
 use std::{
     sync::LazyLock,

@@ -5,13 +5,13 @@ use std::time::Instant;
 
 /// A request that reached the relay.
 #[derive(Clone, Debug)]
-pub(crate) struct Seen {
-    pub(crate) at: Instant,
-    pub(crate) method: Method,
-    pub(crate) uri: String,
+pub struct Seen {
+    pub at: Instant,
+    pub method: Method,
+    pub uri: String,
     /// Whether informerd made it for itself, and not for a client.
-    pub(crate) own: bool,
-    pub(crate) token: Option<String>,
+    pub own: bool,
+    pub token: Option<String>,
 }
 
 impl Seen {
@@ -27,38 +27,38 @@ impl Seen {
         }
     }
 
-    pub(crate) fn path(&self) -> &str {
+    pub fn path(&self) -> &str {
         self.uri.split('?').next().unwrap_or_default()
     }
 
-    pub(crate) fn parameter(&self, name: &str) -> Option<String> {
+    pub fn parameter(&self, name: &str) -> Option<String> {
         let (_, query) = self.uri.split_once('?')?;
         let mut pairs = form_urlencoded::parse(query.as_bytes());
         Some(pairs.find(|(key, _)| key == name)?.1.into_owned())
     }
 
-    pub(crate) fn is_watch(&self) -> bool {
+    pub fn is_watch(&self) -> bool {
         self.parameter("watch").is_some()
     }
 
     /// Whether it is a list or watch of `resource`.
-    pub(crate) fn reads(&self, resource: &str) -> bool {
+    pub fn reads(&self, resource: &str) -> bool {
         self.method == Method::GET && self.path().ends_with(resource)
     }
 
     /// Whether it is informerd's question for the current version.
-    pub(crate) fn is_probe(&self) -> bool {
+    pub fn is_probe(&self) -> bool {
         self.own && !self.is_watch() && self.parameter("fieldSelector").is_some()
     }
 
     /// Whether it is the streaming list of nothing with which informerd tries those out.
-    pub(crate) fn is_empty_stream(&self) -> bool {
+    pub fn is_empty_stream(&self) -> bool {
         let selector = self.parameter("fieldSelector").unwrap_or_default();
         self.own && self.is_watch() && selector.contains("metadata.name!=")
     }
 
     /// Whether it makes the apiserver send the whole collection.
-    pub(crate) fn lists(&self, resource: &str) -> bool {
+    pub fn lists(&self, resource: &str) -> bool {
         self.reads(resource)
             && !self.is_probe()
             && !self.is_empty_stream()

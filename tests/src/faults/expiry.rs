@@ -1,10 +1,10 @@
 //! The apiserver's answer to a watch from a version that it has forgotten. A real one gives it only
 //! after minutes, or after thousands of changes.
 
+use crate::server::Body;
 use anyhow::Result;
 use http::{Response, header};
 use http_body_util::{BodyExt, Full};
-use informerd_tests::server::Body;
 use serde_json::json;
 
 const MESSAGE: &str = "too old resource version";

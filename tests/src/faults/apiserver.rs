@@ -1,22 +1,22 @@
 //! Another apiserver on a control plane's etcd, which a test may restart or starve.
 
 use super::Cable;
+use crate::{Client, ControlPlane, Process, Scratch, User, free_port};
 use anyhow::{Context, Result};
-use informerd_tests::{Client, ControlPlane, Process, Scratch, User, free_port};
 use std::process::Command;
 
-pub(crate) struct SecondApiserver {
+pub struct SecondApiserver {
     process: Process,
     command: Command,
     /// Its way to etcd. While that is paused, it lags.
-    pub(crate) etcd: Cable,
-    pub(crate) admin: Client,
-    pub(crate) url: String,
+    pub etcd: Cable,
+    pub admin: Client,
+    pub url: String,
     dir: Scratch,
 }
 
 impl SecondApiserver {
-    pub(crate) async fn start(control_plane: &ControlPlane) -> Result<Self> {
+    pub async fn start(control_plane: &ControlPlane) -> Result<Self> {
         let (_, etcd_port) = control_plane
             .etcd_url()
             .rsplit_once(':')
@@ -55,11 +55,11 @@ impl SecondApiserver {
         Ok(apiserver)
     }
 
-    pub(crate) fn stop(&self) {
+    pub fn stop(&self) {
         self.process.kill();
     }
 
-    pub(crate) async fn restart(&mut self) -> Result<()> {
+    pub async fn restart(&mut self) -> Result<()> {
         self.stop();
         self.process = Process::spawn(&mut self.command, self.dir.join("log"))?;
         self.ready().await
@@ -73,7 +73,7 @@ impl SecondApiserver {
 }
 
 /// Makes etcd forget everything before `version`.
-pub(crate) async fn compact(etcd: &Client, version: u64) -> Result<()> {
+pub async fn compact(etcd: &Client, version: u64) -> Result<()> {
     let request = serde_json::json!({"revision": version, "physical": true});
     etcd.create("/v3/kv/compaction", &request).await.map(drop)
 }

@@ -1,8 +1,8 @@
 //! Answers in any format, reduced to which versions of which objects they hold.
 
 use super::protobuf::Proto;
+use crate::Client;
 use anyhow::{Context, Result};
-use informerd_tests::Client;
 use serde_json::Value;
 use std::{
     fmt,
@@ -10,7 +10,7 @@ use std::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Format {
+pub enum Format {
     Json,
     Table,
     Metadata,
@@ -19,35 +19,35 @@ pub(crate) enum Format {
 
 /// One version of one object.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Item {
+pub struct Item {
     /// `NAMESPACE/NAME`.
-    pub(crate) key: String,
-    pub(crate) uid: String,
-    pub(crate) version: u64,
+    pub key: String,
+    pub uid: String,
+    pub version: u64,
     /// A hash of the metadata without the version, where the format shows it as JSON.
-    pub(crate) metadata: Option<u64>,
+    pub metadata: Option<u64>,
     /// Likewise for everything else.
-    pub(crate) content: Option<u64>,
+    pub content: Option<u64>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Listing {
-    pub(crate) version: u64,
-    pub(crate) items: Vec<Item>,
-    pub(crate) token: Option<String>,
+pub struct Listing {
+    pub version: u64,
+    pub items: Vec<Item>,
+    pub token: Option<String>,
 }
 
 impl Format {
-    pub(crate) const ALL: [Self; 4] = [Self::Json, Self::Table, Self::Metadata, Self::Protobuf];
+    pub const ALL: [Self; 4] = [Self::Json, Self::Table, Self::Metadata, Self::Protobuf];
 
     /// The formats in which the apiserver serves the collection at `path`.
-    pub(crate) fn all_for(path: &str) -> &'static [Self] {
+    pub fn all_for(path: &str) -> &'static [Self] {
         let custom = path.ends_with("/widgets");
         &Self::ALL[..if custom { 3 } else { 4 }]
     }
 
     /// `client`, asking for this format and no other in gets and watches.
-    pub(crate) fn for_objects(self, client: &Client) -> Client {
+    pub fn for_objects(self, client: &Client) -> Client {
         let accept = match self {
             Self::Json => "application/json",
             Self::Table => "application/json;as=Table;g=meta.k8s.io;v=v1",
@@ -57,7 +57,7 @@ impl Format {
         client.with_header("accept", accept)
     }
 
-    pub(crate) fn for_lists(self, client: &Client) -> Client {
+    pub fn for_lists(self, client: &Client) -> Client {
         let metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
         match self {
             Self::Metadata => client.with_header("accept", metadata),
@@ -65,7 +65,7 @@ impl Format {
         }
     }
 
-    pub(crate) fn object(self, body: &[u8]) -> Result<Item> {
+    pub fn object(self, body: &[u8]) -> Result<Item> {
         match self {
             Self::Protobuf => Item::from_protobuf(Proto(body).unwrap_envelope()?),
             _ => self.json_object(serde_json::from_slice(body)?),
@@ -79,7 +79,7 @@ impl Format {
         }
     }
 
-    pub(crate) fn list(self, body: &[u8]) -> Result<Listing> {
+    pub fn list(self, body: &[u8]) -> Result<Listing> {
         let token = |token: &str| (!token.is_empty()).then(|| token.to_owned());
         if self == Self::Protobuf {
             let list = Proto(body).unwrap_envelope()?;
@@ -114,7 +114,7 @@ impl Format {
 }
 
 impl Item {
-    pub(crate) fn from_json(mut object: Value) -> Result<Self> {
+    pub fn from_json(mut object: Value) -> Result<Self> {
         let mut metadata = object["metadata"].take();
         let version = version(&metadata)?;
         metadata["resourceVersion"].take();
@@ -144,13 +144,13 @@ impl Item {
     }
 
     /// Whether it agrees with `whole` in everything that its format shows.
-    pub(crate) fn shows(&self, whole: &Self) -> bool {
+    pub fn shows(&self, whole: &Self) -> bool {
         (&self.key, &self.uid, self.version) == (&whole.key, &whole.uid, whole.version)
             && (self.metadata.is_none() || self.metadata == whole.metadata)
             && (self.content.is_none() || self.content == whole.content)
     }
 
-    pub(crate) fn all_show(items: &[Self], wholes: &[Self]) -> bool {
+    pub fn all_show(items: &[Self], wholes: &[Self]) -> bool {
         items.len() == wholes.len() && items.iter().zip(wholes).all(|(a, b)| a.shows(b))
     }
 }

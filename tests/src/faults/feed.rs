@@ -10,7 +10,7 @@ use tokio::sync::{broadcast, watch};
 
 /// A way for a watch to end.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Break {
+pub enum Break {
     /// At once and cleanly. Events that were held back are lost.
     End,
     /// Cleanly, halfway through the next event.

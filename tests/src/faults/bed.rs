@@ -1,29 +1,29 @@
 //! What most tests start from: a namespace of their own, and a faulty relay to the apiserver.
 
 use super::{Break, FaultyRelay, Format, Listing};
-use anyhow::{Result, ensure};
-use informerd_tests::{
+use crate::{
     Client, ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Watch,
     eventually, samples, version,
 };
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-pub(crate) struct Bed<'a> {
-    pub(crate) control_plane: &'a ControlPlane,
+pub struct Bed<'a> {
+    pub control_plane: &'a ControlPlane,
     /// The apiserver, directly.
-    pub(crate) admin: Client,
-    pub(crate) relay: FaultyRelay,
-    pub(crate) namespace: String,
+    pub admin: Client,
+    pub relay: FaultyRelay,
+    pub namespace: String,
     /// The collection under test: the namespace's ConfigMaps, unless a test sets another.
-    pub(crate) path: String,
+    pub path: String,
 }
 
 impl<'a> Bed<'a> {
-    pub(crate) async fn shared() -> Result<Self> {
+    pub async fn shared() -> Result<Self> {
         Self::on(ControlPlane::shared().await?).await
     }
 
-    pub(crate) async fn on(control_plane: &'a ControlPlane) -> Result<Self> {
+    pub async fn on(control_plane: &'a ControlPlane) -> Result<Self> {
         let admin = control_plane.admin();
         let namespace = samples::namespace(&admin).await?;
         Ok(Self {
@@ -36,43 +36,43 @@ impl<'a> Bed<'a> {
     }
 
     /// An instance behind the relay that caches `resource` in this namespace.
-    pub(crate) fn caching(&self, resource: &str) -> InformerdBuilder {
+    pub fn caching(&self, resource: &str) -> InformerdBuilder {
         Informerd::builder(self.control_plane)
             .kubeconfig(self.relay.kubeconfig(Credentials::None))
             .args(["--namespace", &self.namespace, "--resource", resource])
     }
 
     /// An instance that caches the ConfigMaps, with `inner` as its upstream.
-    pub(crate) fn chained_to(&self, inner: &Informerd) -> InformerdBuilder {
+    pub fn chained_to(&self, inner: &Informerd) -> InformerdBuilder {
         self.caching("configmaps")
             .kubeconfig(Kubeconfig::plain(inner.url()))
     }
 
     /// Starts an instance that caches the ConfigMaps, and waits until it answers from them.
-    pub(crate) async fn start(&self, flags: &[&str]) -> Result<(Informerd, Client)> {
+    pub async fn start(&self, flags: &[&str]) -> Result<(Informerd, Client)> {
         let informerd = self.caching("configmaps").args(flags).start().await?;
         let client = informerd.client();
         self.settle(&client).await?;
         Ok((informerd, client))
     }
 
-    pub(crate) fn object(&self, name: &str) -> String {
+    pub fn object(&self, name: &str) -> String {
         format!("{}/{name}", self.path)
     }
 
     /// Creates a ConfigMap directly, and returns its version.
-    pub(crate) async fn add(&self, name: &str) -> Result<u64> {
+    pub async fn add(&self, name: &str) -> Result<u64> {
         self.add_large(name, 0).await
     }
 
-    pub(crate) async fn add_large(&self, name: &str, bytes: usize) -> Result<u64> {
+    pub async fn add_large(&self, name: &str, bytes: usize) -> Result<u64> {
         let object = json!({"metadata": {"name": name}, "data": {"filler": "x".repeat(bytes)}});
         let admin = Format::Metadata.for_objects(&self.admin);
         Ok(version(&admin.create(&self.path, &object).await?))
     }
 
     /// Changes an object directly, and returns its new version.
-    pub(crate) async fn touch(&self, name: &str) -> Result<u64> {
+    pub async fn touch(&self, name: &str) -> Result<u64> {
         let admin = Format::Metadata.for_objects(&self.admin);
         Ok(version(
             &admin.patch(&self.object(name), &samples::change()).await?,
@@ -80,13 +80,13 @@ impl<'a> Bed<'a> {
     }
 
     /// Changes an object of another type, and returns the cluster's new version.
-    pub(crate) async fn touch_another_type(&self) -> Result<u64> {
+    pub async fn touch_another_type(&self) -> Result<u64> {
         let path = format!("/api/v1/namespaces/{}", self.namespace);
         Ok(version(&self.admin.patch(&path, &samples::change()).await?))
     }
 
     /// Expires every version so far, and ends the feeds without the events that were held back.
-    pub(crate) async fn force_relist(&self) -> Result<()> {
+    pub async fn force_relist(&self) -> Result<()> {
         self.relay.hold("");
         self.relay.expire_before(self.touch_another_type().await?);
         self.relay.break_feeds(Break::End);
@@ -95,14 +95,14 @@ impl<'a> Bed<'a> {
     }
 
     /// How often informerd has listed the collection since the relay last forgot.
-    pub(crate) fn relists(&self) -> usize {
+    pub fn relists(&self) -> usize {
         self.relay
             .seen(|seen| seen.own && seen.lists(&self.path))
             .len()
     }
 
     /// The apiserver's own list.
-    pub(crate) async fn truth(&self) -> Result<Listing> {
+    pub async fn truth(&self) -> Result<Listing> {
         self.truth_in(Format::Json).await
     }
 
@@ -118,7 +118,7 @@ impl<'a> Bed<'a> {
     }
 
     /// Fails unless `response` is a JSON list of the present state.
-    pub(crate) async fn is_current(&self, response: &Response) -> Result<()> {
+    pub async fn is_current(&self, response: &Response) -> Result<()> {
         ensure!(response.status == 200, "expected a list: {response}");
         let (found, truth) = (
             Format::Json.list(&response.body)?.items,
@@ -132,11 +132,11 @@ impl<'a> Bed<'a> {
     }
 
     /// Waits until the cache answers with the present state, and returns that list's version.
-    pub(crate) async fn settle(&self, client: &Client) -> Result<u64> {
+    pub async fn settle(&self, client: &Client) -> Result<u64> {
         self.settle_in(Format::Json, client).await
     }
 
-    pub(crate) async fn settle_in(&self, format: Format, client: &Client) -> Result<u64> {
+    pub async fn settle_in(&self, format: Format, client: &Client) -> Result<u64> {
         let client = format.for_lists(client);
         eventually("the cache to hold the present state", || async {
             let response = client.get(&self.path).await?.hit()?.success()?;
@@ -151,12 +151,12 @@ impl<'a> Bed<'a> {
     }
 
     /// The path of a watch of the changes after `version`.
-    pub(crate) fn since(&self, version: u64) -> String {
+    pub fn since(&self, version: u64) -> String {
         format!("{}?watch=true&resourceVersion={version}", self.path)
     }
 
     /// A watch from the cache, of the changes from now on.
-    pub(crate) async fn watch(&self, client: &Client) -> Result<Watch> {
+    pub async fn watch(&self, client: &Client) -> Result<Watch> {
         let version = self.settle(client).await?;
         client.watch(&self.since(version)).await?.hit()
     }

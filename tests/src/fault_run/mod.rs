@@ -20,10 +20,13 @@ use self::{
     record::{Journal, Kind, Record},
     writer::Writer,
 };
-use crate::support::{FaultyRelay, MIB, Memory, SecondApiserver};
+use crate::{
+    Client, ControlPlane, Credentials, Informerd,
+    faults::{FaultyRelay, MIB, Memory, SecondApiserver},
+    patiently,
+};
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
-use informerd_tests::{Client, ControlPlane, Credentials, Informerd, patiently};
 use std::{env, time::Duration};
 use tokio::{sync::mpsc, task::JoinSet};
 
@@ -33,8 +36,7 @@ const TOLERANCE: Duration = MAX_STALENESS.saturating_add(Duration::from_secs(6))
 /// When a client stops waiting for an answer.
 const GIVE_UP: Duration = Duration::from_secs(3);
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn every_answer_holds_under_random_faults() -> Result<()> {
+pub async fn run() -> Result<()> {
     let duration = Duration::from_secs(setting("FAULT_RUN_SECONDS", 60)?);
     let seed = setting("FAULT_RUN_SEED", 1)?;
     println!("fault run of {duration:?} with seed {seed}");

@@ -4,7 +4,7 @@ use super::{
     history::{Entry, History},
     record::{Demand, Kind, Observation, Read, Record, Watch},
 };
-use crate::support::{Format, Item, Message};
+use crate::faults::{Format, Item, Message};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     time::{Duration, Instant},

@@ -4,15 +4,15 @@ use super::{
     Break, Cable, Seen, expiry,
     feed::{Feed, Hold},
 };
+use crate::{
+    Client, Credentials, Kubeconfig,
+    server::{Body, Server, json_response},
+};
 use anyhow::{Result, bail};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
-use informerd_tests::{
-    Client, Credentials, Kubeconfig,
-    server::{Body, Server, json_response},
-};
 use parking_lot::Mutex;
 use serde_json::json;
 use std::{sync::Arc, time::Duration};
@@ -24,9 +24,9 @@ type Rule = Box<dyn FnMut(&Seen) -> Action + Send>;
 ///
 /// It answers pings itself, so while it holds events back informerd takes its cache for live, and
 /// its probes succeed. Requests without a token of their own run as the upstream client's user.
-pub(crate) struct FaultyRelay {
+pub struct FaultyRelay {
     /// The network between informerd and the relay.
-    pub(crate) cable: Cable,
+    pub cable: Cable,
     server: Server,
     state: Arc<State>,
 }
@@ -43,7 +43,7 @@ struct State {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Action {
+pub enum Action {
     Pass,
     /// Answers with this status.
     Refuse(u16),
@@ -58,7 +58,7 @@ pub(crate) enum Action {
 }
 
 impl FaultyRelay {
-    pub(crate) async fn start(upstream: Client) -> Result<Self> {
+    pub async fn start(upstream: Client) -> Result<Self> {
         let state = Arc::new(State {
             upstream: Mutex::new(upstream),
             new_rule: watch::Sender::new(()),
@@ -79,7 +79,7 @@ impl FaultyRelay {
         })
     }
 
-    pub(crate) fn kubeconfig(&self, credentials: Credentials) -> Kubeconfig {
+    pub fn kubeconfig(&self, credentials: Credentials) -> Kubeconfig {
         Kubeconfig {
             server: format!("https://127.0.0.1:{}", self.cable.port()),
             ca: Some(self.server.ca.clone()),
@@ -88,27 +88,27 @@ impl FaultyRelay {
     }
 
     /// Sends everything to another apiserver from now on.
-    pub(crate) fn move_to(&self, upstream: Client) {
+    pub fn move_to(&self, upstream: Client) {
         *self.state.upstream.lock() = upstream;
         self.cable.cut();
     }
 
-    pub(crate) fn set_rule(&self, rule: impl FnMut(&Seen) -> Action + Send + 'static) {
+    pub fn set_rule(&self, rule: impl FnMut(&Seen) -> Action + Send + 'static) {
         *self.state.rule.lock() = Box::new(rule);
         self.state.new_rule.send_replace(());
     }
 
-    pub(crate) fn clear_rule(&self) {
+    pub fn clear_rule(&self) {
         self.set_rule(|_| Action::Pass);
     }
 
     /// Holds back the events of informerd's own watches of `resource`, or of all if it is empty.
-    pub(crate) fn hold(&self, resource: &str) {
+    pub fn hold(&self, resource: &str) {
         self.hold_from(resource, &[]);
     }
 
     /// Like [`hold`](Self::hold), but lets events pass until one contains all `markers`.
-    pub(crate) fn hold_from(&self, resource: &str, markers: &[&str]) {
+    pub fn hold_from(&self, resource: &str, markers: &[&str]) {
         let markers = markers.iter().map(ToString::to_string).collect();
         let resource = resource.to_owned();
         self.state.holds.send_modify(|holds| {
@@ -118,32 +118,32 @@ impl FaultyRelay {
     }
 
     /// Drops the small JSON events that contain one of `markers` from the watches that open later.
-    pub(crate) fn drop_events(&self, markers: &'static [&'static str]) {
+    pub fn drop_events(&self, markers: &'static [&'static str]) {
         *self.state.dropped.lock() = markers;
     }
 
-    pub(crate) fn release(&self) {
+    pub fn release(&self) {
         self.state.holds.send_modify(Vec::clear);
     }
 
     /// Ends each of informerd's own watches that is open now.
-    pub(crate) fn break_feeds(&self, how: Break) {
+    pub fn break_feeds(&self, how: Break) {
         // It fails only if there is none.
         let _ = self.state.breaks.send(how);
     }
 
     /// From now on, a watch from an earlier version gets the apiserver's 410.
-    pub(crate) fn expire_before(&self, version: u64) {
+    pub fn expire_before(&self, version: u64) {
         *self.state.expired_before.lock() = version;
     }
 
     /// The requests since the last call to [`forget`](Self::forget) that `wanted` accepts.
-    pub(crate) fn seen(&self, wanted: impl Fn(&Seen) -> bool) -> Vec<Seen> {
+    pub fn seen(&self, wanted: impl Fn(&Seen) -> bool) -> Vec<Seen> {
         let log = self.state.log.lock();
         log.iter().filter(|seen| wanted(seen)).cloned().collect()
     }
 
-    pub(crate) fn forget(&self) {
+    pub fn forget(&self) {
         self.state.log.lock().clear();
     }
 }

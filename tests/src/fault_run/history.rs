@@ -1,7 +1,7 @@
 //! The true history of one type.
 
 use super::record::{Change, Effect, Object, Scope, Write};
-use crate::support::{Item, Message, Verb};
+use crate::faults::{Item, Message, Verb};
 use std::{
     collections::{BTreeMap, VecDeque},
     time::Instant,

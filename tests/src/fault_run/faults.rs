@@ -5,11 +5,14 @@ use super::{
     cluster::{Cluster, pick},
     record::{Kind, Record},
 };
-use crate::support::{Action, Break, FaultyRelay, SecondApiserver, Seen, compact};
+use crate::{
+    Client, eventually,
+    faults::{Action, Break, FaultyRelay, SecondApiserver, Seen, compact},
+    version,
+};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use http::Method;
-use informerd_tests::{Client, eventually, version};
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 

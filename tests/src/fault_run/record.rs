@@ -1,6 +1,6 @@
 //! What the clients of a fault run write down.
 
-use crate::support::{Format, Item, Message};
+use crate::faults::{Format, Item, Message};
 use std::time::Instant;
 use tokio::sync::mpsc;
 

@@ -5,10 +5,13 @@ use super::{
     cluster::{Cluster, pick},
     record::{Demand, Kind, Observation, Read, Record, Scope, Watch},
 };
-use crate::support::{Format, Listing, Message, Stream};
+use crate::{
+    Client, Response,
+    faults::{Format, Listing, Message, Stream},
+    query,
+};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use informerd_tests::{Client, Response, query};
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 

@@ -1,33 +1,33 @@
 //! A reader of watches in any format.
 
 use super::{Format, Item, Listing, protobuf::Proto};
+use crate::{Client, Response, patiently};
 use anyhow::{Context, Result, bail};
 use bytes::{Bytes, BytesMut};
 use http::Method;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_tests::{Client, Response, patiently};
 use serde_json::Value;
 
-pub(crate) struct Stream {
+pub struct Stream {
     /// The status and headers.
-    pub(crate) head: Response,
+    pub head: Response,
     /// Whether the connection broke, or the body ended within an event.
-    pub(crate) cut_off: bool,
+    pub cut_off: bool,
     format: Format,
     body: Incoming,
     buffer: BytesMut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Verb {
+pub enum Verb {
     Added,
     Modified,
     Deleted,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Message {
+pub enum Message {
     Change(Verb, Item),
     Bookmark(u64),
     EndOfInitialState(u64),
@@ -36,7 +36,7 @@ pub(crate) enum Message {
 
 impl Stream {
     /// Returns once the headers are in, whatever the status. `path` holds the `watch` parameter.
-    pub(crate) async fn open(client: &Client, format: Format, path: &str) -> Result<Self> {
+    pub async fn open(client: &Client, format: Format, path: &str) -> Result<Self> {
         let client = format.for_objects(client);
         let (head, body) = client
             .open(Method::GET, path, Bytes::new())
@@ -59,7 +59,7 @@ impl Stream {
     }
 
     /// The next message, or `None` however the stream ends. Only a garbled message is an error.
-    pub(crate) async fn next(&mut self) -> Result<Option<Message>> {
+    pub async fn next(&mut self) -> Result<Option<Message>> {
         loop {
             if let Some(length) = self.complete_message() {
                 let bytes = self.buffer.split_to(length);
@@ -82,7 +82,7 @@ impl Stream {
     }
 
     /// The state that the watch begins with, or `None` if it ends or fails before that is whole.
-    pub(crate) async fn initial_state(&mut self) -> Result<Option<Listing>> {
+    pub async fn initial_state(&mut self) -> Result<Option<Listing>> {
         let mut items = Vec::new();
         loop {
             match self.next().await? {

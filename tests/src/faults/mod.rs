@@ -1,0 +1,25 @@
+//! Things that break, and readers of answers in every format.
+
+mod apiserver;
+mod bed;
+mod cable;
+mod expiry;
+mod feed;
+mod format;
+mod memory;
+mod protobuf;
+mod relay;
+mod seen;
+mod stream;
+
+pub use self::{
+    apiserver::{SecondApiserver, compact},
+    bed::Bed,
+    cable::Cable,
+    feed::Break,
+    format::{Format, Item, Listing},
+    memory::{MIB, Memory},
+    relay::{Action, FaultyRelay},
+    seen::Seen,
+    stream::{Message, Stream, Verb},
+};
