@@ -1,7 +1,7 @@
 //! A reader of watch streams, in JSON or protobuf.
 
 use crate::{Response, patiently, protobuf};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -11,8 +11,65 @@ use serde_json::{Value, json};
 pub struct Watch {
     /// The status and headers.
     pub head: Response,
+    frames: Frames,
+}
+
+/// Splits the body of a watch into its events.
+pub(crate) struct Frames {
     body: Incoming,
+    is_protobuf: bool,
     buffer: BytesMut,
+}
+
+pub(crate) enum Frame {
+    /// A line with its newline, or a protobuf frame without its length.
+    Event(Bytes),
+    End,
+    /// The connection broke, or the body ended within an event.
+    CutOff(anyhow::Error),
+}
+
+impl Frames {
+    pub(crate) fn new(body: Incoming, is_protobuf: bool) -> Self {
+        Self {
+            body,
+            is_protobuf,
+            buffer: BytesMut::new(),
+        }
+    }
+
+    /// Fails only if nothing arrives in time. `request` is for messages.
+    pub(crate) async fn next(&mut self, request: &str) -> Result<Frame> {
+        loop {
+            if let Some(event) = self.buffered() {
+                return Ok(Frame::Event(event.freeze()));
+            }
+            match patiently(request, self.body.frame()).await? {
+                Some(Ok(frame)) => self
+                    .buffer
+                    .extend_from_slice(&frame.into_data().unwrap_or_default()),
+                Some(Err(error)) => return Ok(Frame::CutOff(error.into())),
+                None if self.buffer.is_empty() => return Ok(Frame::End),
+                None => return Ok(Frame::CutOff(anyhow!("the body ended within an event"))),
+            }
+        }
+    }
+
+    fn buffered(&mut self) -> Option<BytesMut> {
+        if self.is_protobuf {
+            let (length, rest) = self.buffer.split_first_chunk()?;
+            let length = rest.get(..u32::from_be_bytes(*length) as usize)?.len();
+            Some(self.buffer.split_to(4 + length).split_off(4))
+        } else {
+            let end = memchr::memchr(b'\n', &self.buffer)?;
+            Some(self.buffer.split_to(end + 1))
+        }
+    }
+}
+
+/// Whether the bytes of a bookmark say that it follows the initial state.
+pub(crate) fn ends_initial_events(bookmark: &[u8]) -> bool {
+    memchr::memmem::find(bookmark, b"k8s.io/initial-events-end").is_some()
 }
 
 #[derive(Debug, Deserialize)]
@@ -64,8 +121,7 @@ impl Event {
 
     /// Whether this is the bookmark that follows the initial state.
     pub fn ends_initial_events(&self) -> bool {
-        let marker = b"k8s.io/initial-events-end";
-        self.is_bookmark() && self.line.windows(marker.len()).any(|text| text == marker)
+        self.is_bookmark() && ends_initial_events(&self.line)
     }
 }
 
@@ -79,11 +135,10 @@ impl Watch {
             );
         }
         let (head, body) = response.into_parts();
-        Ok(Self {
-            head: Response::new(request, head, Bytes::new()),
-            body,
-            buffer: BytesMut::new(),
-        })
+        let head = Response::new(request, head, Bytes::new());
+        let content_type = head.header("content-type").unwrap_or_default();
+        let frames = Frames::new(body, content_type.contains("protobuf"));
+        Ok(Self { head, frames })
     }
 
     /// Fails unless the cache serves this watch.
@@ -94,36 +149,16 @@ impl Watch {
 
     /// The next event, or `None` at a clean end. A stream that is cut off is an error.
     pub async fn next(&mut self) -> Result<Option<Event>> {
-        loop {
-            let event = self.buffered_event();
-            let request = &self.head.request;
-            if let Some(event) = event {
-                return Ok(Some(
-                    event.with_context(|| format!("{request} sent no event"))?,
-                ));
-            }
-            let Some(frame) = patiently(request, self.body.frame()).await? else {
-                ensure!(self.buffer.is_empty(), "{request} ended within an event");
-                return Ok(None);
-            };
-            let frame = frame.with_context(|| format!("{request} was cut off"))?;
-            if let Some(data) = frame.data_ref() {
-                self.buffer.extend_from_slice(data);
-            }
-        }
-    }
-
-    fn buffered_event(&mut self) -> Option<Result<Event>> {
-        let content_type = self.head.header("content-type").unwrap_or_default();
-        if content_type.contains("protobuf") {
-            let (length, rest) = self.buffer.split_first_chunk()?;
-            let length = rest.get(..u32::from_be_bytes(*length) as usize)?.len();
-            let frame = self.buffer.split_to(4 + length).split_off(4);
-            Some(Event::from_protobuf(frame.freeze()))
-        } else {
-            let end = self.buffer.iter().position(|&byte| byte == b'\n')?;
-            Some(Event::from_json(self.buffer.split_to(end + 1).freeze()))
-        }
+        let request = &self.head.request;
+        let event = match self.frames.next(request).await? {
+            Frame::Event(bytes) if self.frames.is_protobuf => Event::from_protobuf(bytes),
+            Frame::Event(bytes) => Event::from_json(bytes),
+            Frame::End => return Ok(None),
+            Frame::CutOff(error) => return Err(error.context(format!("{request} was cut off"))),
+        };
+        event
+            .map(Some)
+            .with_context(|| format!("{request} sent no event"))
     }
 
     /// Like [`next`](Self::next), but passes over periodic bookmarks, which come when they please.

@@ -1,8 +1,7 @@
 //! Answers in any format, reduced to which versions of which objects they hold.
 
-use super::protobuf::Proto;
-use crate::Client;
-use anyhow::{Context, Result};
+use crate::{Client, protobuf};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::{
     fmt,
@@ -67,7 +66,7 @@ impl Format {
 
     pub fn object(self, body: &[u8]) -> Result<Item> {
         match self {
-            Self::Protobuf => Item::from_protobuf(Proto(body).unwrap_envelope()?),
+            Self::Protobuf => Item::from_protobuf(unwrap_envelope(body)?),
             _ => self.json_object(serde_json::from_slice(body)?),
         }
     }
@@ -82,12 +81,13 @@ impl Format {
     pub fn list(self, body: &[u8]) -> Result<Listing> {
         let token = |token: &str| (!token.is_empty()).then(|| token.to_owned());
         if self == Self::Protobuf {
-            let list = Proto(body).unwrap_envelope()?;
-            let items = list.children(2)?.into_iter().map(Item::from_protobuf);
+            let items = protobuf::repeated(unwrap_envelope(body)?, 2).context("a garbled list")?;
+            let version = protobuf::text(body, protobuf::LIST_VERSION).context("no version")?;
+            let items = items.into_iter().map(Item::from_protobuf);
             return Ok(Listing {
-                version: list.child(1)?.text(2)?.parse()?,
+                version: version.parse()?,
                 items: items.collect::<Result<_>>()?,
-                token: token(list.child(1)?.text(3)?),
+                token: protobuf::text(body, protobuf::LIST_TOKEN).and_then(token),
             });
         }
         let mut list: Value = serde_json::from_slice(body)?;
@@ -132,12 +132,13 @@ impl Item {
         })
     }
 
-    fn from_protobuf(object: Proto<'_>) -> Result<Self> {
-        let metadata = object.child(1)?;
+    fn from_protobuf(object: &[u8]) -> Result<Self> {
+        let metadata = protobuf::find(object, &[1]).context("no metadata")?;
+        let text = |number| protobuf::text(metadata, &[number]).unwrap_or_default();
         Ok(Self {
-            key: format!("{}/{}", metadata.text(3)?, metadata.text(1)?),
-            uid: metadata.text(5)?.to_owned(),
-            version: metadata.text(6)?.parse()?,
+            key: format!("{}/{}", text(3), text(1)),
+            uid: text(5).to_owned(),
+            version: text(6).parse()?,
             metadata: None,
             content: None,
         })
@@ -159,6 +160,11 @@ impl fmt::Debug for Item {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}@{}", self.key, self.version)
     }
+}
+
+fn unwrap_envelope(body: &[u8]) -> Result<&[u8]> {
+    ensure!(protobuf::is_enveloped(body), "no envelope");
+    protobuf::find(body, protobuf::OBJECT).context("a garbled envelope")
 }
 
 fn version(metadata: &Value) -> Result<u64> {

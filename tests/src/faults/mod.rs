@@ -7,7 +7,6 @@ mod expiry;
 mod feed;
 mod format;
 mod memory;
-mod protobuf;
 mod relay;
 mod seen;
 mod stream;

@@ -1,12 +1,13 @@
-//! A reader of watches in any format.
+//! A watch that may be refused or cut off, with its events reduced to [`Item`]s.
 
-use super::{Format, Item, Listing, protobuf::Proto};
-use crate::{Client, Response, patiently};
+use super::{Format, Item, Listing};
+use crate::{
+    Client, Response, protobuf,
+    watch::{Frame, Frames, ends_initial_events},
+};
 use anyhow::{Context, Result, bail};
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::Method;
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use serde_json::Value;
 
 pub struct Stream {
@@ -15,8 +16,7 @@ pub struct Stream {
     /// Whether the connection broke, or the body ended within an event.
     pub cut_off: bool,
     format: Format,
-    body: Incoming,
-    buffer: BytesMut,
+    frames: Frames,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,45 +38,28 @@ impl Stream {
     /// Returns once the headers are in, whatever the status. `path` holds the `watch` parameter.
     pub async fn open(client: &Client, format: Format, path: &str) -> Result<Self> {
         let client = format.for_objects(client);
-        let (head, body) = client
-            .open(Method::GET, path, Bytes::new())
-            .await?
-            .into_parts();
-        let head = Response {
-            request: format!("GET {path} as {format:?}"),
-            status: head.status,
-            version: head.version,
-            headers: head.headers,
-            body: Bytes::new(),
-        };
+        let response = client.open(Method::GET, path, Bytes::new()).await?;
+        let (head, body) = response.into_parts();
         Ok(Self {
-            head,
+            head: Response::new(format!("GET {path} as {format:?}"), head, Bytes::new()),
             cut_off: false,
             format,
-            body,
-            buffer: BytesMut::new(),
+            frames: Frames::new(body, format == Format::Protobuf),
         })
     }
 
     /// The next message, or `None` however the stream ends. Only a garbled message is an error.
     pub async fn next(&mut self) -> Result<Option<Message>> {
-        loop {
-            if let Some(length) = self.complete_message() {
-                let bytes = self.buffer.split_to(length);
-                let message = self.decode(&bytes);
-                let request = &self.head.request;
-                return message
-                    .map(Some)
-                    .with_context(|| format!("{request} sent {bytes:?}"));
+        let request = &self.head.request;
+        match self.frames.next(request).await? {
+            Frame::Event(bytes) => {
+                let message = self.decode(&bytes).map(Some);
+                message.with_context(|| format!("{request} sent {bytes:?}"))
             }
-            match patiently(&self.head.request, self.body.frame()).await? {
-                Some(Ok(frame)) => self
-                    .buffer
-                    .extend_from_slice(&frame.into_data().unwrap_or_default()),
-                end => {
-                    self.cut_off = end.is_some() || !self.buffer.is_empty();
-                    return Ok(None);
-                }
+            Frame::End => Ok(None),
+            Frame::CutOff(_) => {
+                self.cut_off = true;
+                Ok(None)
             }
         }
     }
@@ -101,22 +84,15 @@ impl Stream {
         }
     }
 
-    fn complete_message(&self) -> Option<usize> {
-        let length = match self.format {
-            Format::Protobuf => 4 + u32::from_be_bytes(*self.buffer.first_chunk()?) as usize,
-            _ => 1 + memchr::memchr(b'\n', &self.buffer)?,
-        };
-        (length <= self.buffer.len()).then_some(length)
-    }
-
     fn decode(&self, bytes: &[u8]) -> Result<Message> {
         let (kind, item) = if self.format == Format::Protobuf {
-            let event = Proto(&bytes[4..]);
-            let (kind, object) = (event.text(1)?, event.child(2)?.child(1)?);
+            let kind = protobuf::text(bytes, protobuf::EVENT_TYPE).context("no type")?;
+            let object = protobuf::find(bytes, protobuf::EVENT_OBJECT).context("no object")?;
             if kind == "ERROR" {
-                return Ok(Message::Error(object.unwrap_envelope()?.number(6)?));
+                let code = protobuf::number(object, protobuf::STATUS_CODE);
+                return Ok(Message::Error(code.context("no code")?));
             }
-            (kind.to_owned(), self.format.object(object.0)?)
+            (kind.to_owned(), self.format.object(object)?)
         } else {
             let mut event: Value = serde_json::from_slice(bytes)?;
             let object = event["object"].take();
@@ -126,12 +102,11 @@ impl Stream {
             }
             (kind.to_owned(), self.format.json_object(object)?)
         };
-        let marked = || memchr::memmem::find(bytes, b"k8s.io/initial-events-end").is_some();
         Ok(match kind.as_str() {
             "ADDED" => Message::Change(Verb::Added, item),
             "MODIFIED" => Message::Change(Verb::Modified, item),
             "DELETED" => Message::Change(Verb::Deleted, item),
-            "BOOKMARK" if marked() => Message::EndOfInitialState(item.version),
+            "BOOKMARK" if ends_initial_events(bytes) => Message::EndOfInitialState(item.version),
             "BOOKMARK" => Message::Bookmark(item.version),
             other => bail!("unknown type {other}"),
         })
