@@ -19,7 +19,7 @@ use tokio::{
 
 pub type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 
-/// Speaks HTTP/1.1 and HTTP/2. Dropping it closes every connection.
+/// A server of HTTP/1.1, with upgrades, and HTTP/2. Dropping it closes every connection.
 pub struct Server {
     pub port: u16,
     /// The authority that signed its certificate, in PEM.
@@ -46,7 +46,7 @@ impl Server {
                     stream.set_nodelay(true)?;
                     let stream = TokioIo::new(tls.accept(stream).await?);
                     let server = auto::Builder::new(TokioExecutor::new());
-                    server.serve_connection(stream, service).await
+                    server.serve_connection_with_upgrades(stream, service).await
                 });
             }
         });
@@ -64,10 +64,13 @@ impl Drop for Server {
     }
 }
 
-pub fn json_response(code: u16, body: &Value) -> Result<Response<Body>> {
-    let body = Full::from(body.to_string()).map_err(Into::into);
+pub fn body(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(Into::into).boxed_unsync()
+}
+
+pub fn json_response(code: u16, json: &Value) -> Result<Response<Body>> {
     let response = Response::builder()
         .status(code)
         .header(header::CONTENT_TYPE, "application/json");
-    Ok(response.body(body.boxed_unsync())?)
+    Ok(response.body(body(json.to_string()))?)
 }

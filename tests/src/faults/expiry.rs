@@ -1,10 +1,9 @@
 //! The apiserver's answer to a watch from a version that it has forgotten. A real one gives it only
 //! after minutes, or after thousands of changes.
 
-use crate::server::Body;
+use crate::server::{Body, body};
 use anyhow::Result;
 use http::{Response, header};
-use http_body_util::{BodyExt, Full};
 use serde_json::json;
 
 const MESSAGE: &str = "too old resource version";
@@ -15,10 +14,9 @@ pub(super) fn watch(accept: &str) -> Result<Response<Body>> {
         true => (format!("{PROTOBUF};stream=watch"), protobuf_event()),
         false => ("application/json".to_owned(), json_event()),
     };
-    let body = Full::new(event.into()).map_err(Into::into).boxed_unsync();
     Ok(Response::builder()
         .header(header::CONTENT_TYPE, content_type)
-        .body(body)?)
+        .body(body(event))?)
 }
 
 fn json_event() -> Vec<u8> {

@@ -2,5 +2,4 @@
 
 pub(crate) mod kubelet;
 pub(crate) mod metrics;
-mod server;
 mod spdy;

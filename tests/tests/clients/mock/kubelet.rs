@@ -1,18 +1,22 @@
 //! A kubelet with one pod, `web`, which answers whatever it is sent in capitals.
 
-use super::{
-    server::{Body, Server, body},
-    spdy::{Connection, Frame},
-};
+use super::spdy::{Connection, Frame};
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::stream;
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
-use informerd_tests::{ControlPlane, samples, unique};
+use informerd_tests::{
+    ControlPlane, samples,
+    server::{Body, Server, body},
+    unique,
+};
 use serde_json::json;
-use std::sync::{Arc, Mutex};
+use std::{
+    future::ready,
+    sync::{Arc, Mutex},
+};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 /// What a command exits with when its stdin closes.
@@ -33,8 +37,8 @@ impl Kubelet {
     pub(crate) async fn start(control_plane: &ControlPlane) -> Result<Self> {
         let log = Log::default();
         let shared = log.clone();
-        let answer = move |request| answer(request, &shared);
-        let server = Server::start(control_plane.authority(), answer).await?;
+        let answer = move |request| ready(answer(request, &shared).map_err(Into::into));
+        let server = Server::start(answer).await?;
 
         let admin = control_plane.admin();
         let (name, namespace) = (unique("mock"), samples::namespace(&admin).await?);

@@ -1,14 +1,18 @@
 //! A metrics.k8s.io with one node. Like the real one, it can be listed but not watched.
 
-use super::server::{Server, body};
 use crate::types::DISCOVERY;
 use anyhow::{Result, ensure};
-use http::Response;
-use informerd_tests::{ControlPlane, eventually};
+use informerd_tests::{
+    ControlPlane, eventually,
+    server::{Server, json_response},
+};
 use serde_json::{Value, json};
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering},
+use std::{
+    future::ready,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 const ROOT: &str = "/apis/metrics.k8s.io/v1beta1";
@@ -24,13 +28,12 @@ impl Metrics {
     pub(crate) async fn start(control_plane: &ControlPlane) -> Result<Self> {
         let millicores = Arc::new(AtomicU32::new(0));
         let usage = millicores.clone();
-        let server = Server::start(control_plane.authority(), move |request| {
-            let response = Response::builder().header("content-type", "application/json");
-            match request.uri().path() {
-                ROOT => response.body(body(discovery().to_string())),
-                NODES => response.body(body(nodes(usage.load(Ordering::SeqCst)).to_string())),
-                _ => response.status(404).body(body("")),
-            }
+        let server = Server::start(move |request| {
+            ready(match request.uri().path() {
+                ROOT => json_response(200, &discovery()),
+                NODES => json_response(200, &nodes(usage.load(Ordering::SeqCst))),
+                _ => json_response(404, &json!({})),
+            })
         })
         .await?;
 
