@@ -27,6 +27,7 @@ mod relay;
 mod response;
 pub mod samples;
 pub mod server;
+mod tcp_fault_proxy;
 mod tools;
 mod wait;
 mod watch;
@@ -44,6 +45,7 @@ pub use self::{
     process::{Process, Scratch, free_port},
     relay::Relay,
     response::Response,
+    tcp_fault_proxy::Cable,
     tools::{kubectl, tool},
     wait::{PATIENCE, eventually, patiently},
     watch::{Event, Watch},

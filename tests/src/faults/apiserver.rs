@@ -1,7 +1,6 @@
 //! Another apiserver on a control plane's etcd, which a test may restart or starve.
 
-use super::Cable;
-use crate::{Client, ControlPlane, Process, Scratch, User, free_port};
+use crate::{Cable, Client, ControlPlane, Process, Scratch, User, free_port};
 use anyhow::{Context, Result};
 use std::process::Command;
 

@@ -2,7 +2,6 @@
 
 mod apiserver;
 mod bed;
-mod cable;
 mod expiry;
 mod feed;
 mod format;
@@ -14,7 +13,6 @@ mod stream;
 pub use self::{
     apiserver::{SecondApiserver, compact},
     bed::Bed,
-    cable::Cable,
     feed::Break,
     format::{Format, Item, Listing},
     memory::{MIB, Memory},

@@ -1,11 +1,11 @@
 //! Faults of the apiserver, made by a relay that speaks HTTP.
 
 use super::{
-    Break, Cable, Seen, expiry,
+    Break, Seen, expiry,
     feed::{Feed, Hold},
 };
 use crate::{
-    Client, Credentials, Kubeconfig,
+    Cable, Client, Credentials, Kubeconfig,
     server::{Body, Server, json_response},
 };
 use anyhow::{Result, bail};
