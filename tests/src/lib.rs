@@ -23,7 +23,6 @@ mod process;
 mod protobuf;
 pub mod query;
 pub mod rbac;
-mod relay;
 mod response;
 pub mod samples;
 pub mod server;
@@ -43,7 +42,6 @@ pub use self::{
     nginx::nginx,
     pki::{Authority, Identity},
     process::{Process, Scratch, free_port},
-    relay::Relay,
     response::Response,
     tcp_fault_proxy::Cable,
     tools::{kubectl, tool},

@@ -1,7 +1,11 @@
 //! Faults of the network.
 
 use anyhow::Result;
-use std::{io, net::Ipv4Addr};
+use std::{
+    io,
+    net::Ipv4Addr,
+    sync::atomic::{AtomicBool, Ordering},
+};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{
@@ -22,6 +26,7 @@ pub struct Cable {
 #[derive(Clone, Copy, Default)]
 struct State {
     paused: bool,
+    feed_held: bool,
     unplugged: bool,
     // A connection is affected when one of these counts has moved since it was opened.
     cuts: u64,
@@ -29,7 +34,7 @@ struct State {
 }
 
 impl Cable {
-    pub async fn to(upstream: u16) -> Result<Self> {
+    pub async fn start(upstream: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
         let (state, states) = watch::channel(State::default());
@@ -48,6 +53,22 @@ impl Cable {
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    /// Holds back what upstream sends to informerd's feeds. Forwarded requests still pass.
+    ///
+    /// informerd fills its caches over HTTP/2 and forwards over HTTP/1.1, so the protocols that a
+    /// connection offers in its ClientHello tell the two apart.
+    pub fn hold_feed(&self) {
+        self.state.send_modify(|state| state.feed_held = true);
+    }
+
+    pub fn release_feed(&self) {
+        self.state.send_modify(|state| state.feed_held = false);
     }
 
     /// Closes the open connections.
@@ -99,13 +120,22 @@ async fn carry(
     let (mut from_client, mut to_client) = client.split();
     let (mut from_server, mut to_server) = server.split();
 
+    let (is_feed, mut hello) = (AtomicBool::new(false), Vec::new());
+    let read_hello = |chunk: &[u8]| {
+        if !holds_a_record(&hello) {
+            hello.extend_from_slice(chunk);
+            is_feed.store(offers_http2(&hello), Ordering::Relaxed);
+        }
+    };
+    let is_held = |state: &State| state.feed_held && is_feed.load(Ordering::Relaxed);
+
     let (mut cuts, mut freezes) = (states.clone(), states.clone());
     tokio::select! {
         biased;
         _ = cuts.wait_for(|state| state.cuts != opened.cuts) => return Ok(()),
         _ = freezes.wait_for(|state| state.freezes != opened.freezes) => {}
-        outcome = pump(&mut from_client, &mut to_server, states.clone()) => return outcome,
-        outcome = pump(&mut from_server, &mut to_client, states.clone()) => return outcome,
+        outcome = pump(&mut from_client, &mut to_server, states.clone(), read_hello, |_| false) => return outcome,
+        outcome = pump(&mut from_server, &mut to_client, states.clone(), |_| {}, is_held) => return outcome,
     }
 
     drop(server);
@@ -116,18 +146,39 @@ async fn carry(
     }
 }
 
+/// Shows each chunk to `inspect`, and passes it on once the state is neither paused nor `is_held`.
 async fn pump(
     from: &mut ReadHalf<'_>,
     to: &mut WriteHalf<'_>,
     mut states: watch::Receiver<State>,
+    mut inspect: impl FnMut(&[u8]),
+    is_held: impl Fn(&State) -> bool,
 ) -> io::Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     loop {
         let length = from.read(&mut buffer).await?;
-        let open = states.wait_for(|state| !state.paused).await.is_ok();
+        inspect(&buffer[..length]);
+        let open = states
+            .wait_for(|state| !state.paused && !is_held(state))
+            .await
+            .is_ok();
         if length == 0 || !open {
             return Ok(());
         }
         to.write_all(&buffer[..length]).await?;
     }
+}
+
+/// Whether `bytes` hold a whole TLS record, whose five bytes of header end in its length.
+fn holds_a_record(bytes: &[u8]) -> bool {
+    let [_, _, _, high, low, rest @ ..] = bytes else {
+        return false;
+    };
+    rest.len() >= usize::from(u16::from_be_bytes([*high, *low]))
+}
+
+/// Looks for an ALPN extension (type 16, then two lengths) whose first protocol is `h2`.
+fn offers_http2(hello: &[u8]) -> bool {
+    let mut windows = hello.windows(9);
+    windows.any(|bytes| matches!(bytes, [0, 16, 0, _, 0, _, 2, b'h', b'2']))
 }

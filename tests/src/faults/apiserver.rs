@@ -20,7 +20,7 @@ impl SecondApiserver {
             .etcd_url()
             .rsplit_once(':')
             .context("no port")?;
-        let etcd = Cable::to(etcd_port.parse()?).await?;
+        let etcd = Cable::start(etcd_port.parse()?).await?;
         let port = free_port()?;
 
         let first = control_plane.apiserver_command();

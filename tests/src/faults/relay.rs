@@ -71,7 +71,7 @@ impl FaultyRelay {
         });
         let shared = state.clone();
         let server = Server::start(move |request| shared.clone().answer(request)).await?;
-        let cable = Cable::to(server.port).await?;
+        let cable = Cable::start(server.port).await?;
         Ok(Self {
             cable,
             server,

@@ -2,19 +2,19 @@
 
 use crate::route::{EVERYTHING, Route};
 use anyhow::{Result, ensure};
-use informerd_tests::{Client, ControlPlane, Informerd, Relay, eventually};
+use informerd_tests::{Cable, Client, ControlPlane, Informerd, eventually};
 
-pub(crate) struct Lag(Option<(Relay, Client)>);
+pub(crate) struct Lag(Option<(Cable, Client)>);
 
 /// A feed that stands still.
-pub(crate) struct Held<'a>(Option<&'a Relay>, &'a Route);
+pub(crate) struct Held<'a>(Option<&'a Cable>, &'a Route);
 
 impl Lag {
     /// For the direct route, which has no feed to hold.
     pub(crate) const NONE: Self = Self(None);
 
     pub(crate) async fn route(control_plane: &ControlPlane) -> Result<(Route, Self)> {
-        let relay = Relay::start(control_plane.port()).await?;
+        let relay = Cable::start(control_plane.port()).await?;
         let informerd = Informerd::builder(control_plane).via(relay.url());
         // Or informerd would notice the silence, and forward everything for that reason.
         let patient = ["--allow-writes", "--max-staleness=10m"];

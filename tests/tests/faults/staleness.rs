@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, expect};
 use anyhow::Result;
-use informerd_tests::{Informerd, Relay, eventually};
+use informerd_tests::{Cable, Informerd, eventually};
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -25,7 +25,7 @@ async fn a_frozen_connection_is_replaced_without_a_relist() -> Result<()> {
 #[tokio::test]
 async fn past_the_bound_reads_are_forwarded_and_watches_end() -> Result<()> {
     let bed = Bed::shared().await?;
-    let relay = Relay::start(bed.control_plane.port()).await?;
+    let relay = Cable::start(bed.control_plane.port()).await?;
     let informerd = Informerd::builder(bed.control_plane)
         .via(relay.url())
         .args([

@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, etcd, queries};
 use anyhow::{Context, Result};
-use informerd_tests::{Relay, eventually, version};
+use informerd_tests::{Cable, eventually, version};
 
 const FUTURE: u64 = 999_999_999;
 
@@ -145,7 +145,7 @@ async fn an_exact_list_from_before_the_cache_is_forwarded() -> Result<()> {
 async fn a_version_ahead_of_the_cache_is_forwarded() -> Result<()> {
     let bed = Bed::new().await?;
     let path = bed.config_maps(&["a"]).await?;
-    let relay = Relay::start(bed.control_plane.port()).await?;
+    let relay = Cable::start(bed.control_plane.port()).await?;
     let flags = ["--resource", "configmaps", "--max-staleness", "10m"];
     let served = bed
         .start(bed.informerd().via(relay.url()).args(flags))

@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, STREAM, etcd};
 use anyhow::{Context, Result};
-use informerd_tests::{Event, Relay, query, same_event, samples, version};
+use informerd_tests::{Cable, Event, query, same_event, samples, version};
 use serde_json::{Value, json};
 
 const FROM_NOW: &str = "watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan";
@@ -310,7 +310,7 @@ async fn a_version_from_before_the_cache_is_the_apiservers_to_judge() -> Result<
 async fn a_version_ahead_of_the_cache_skips_what_the_client_has_seen() -> Result<()> {
     let bed = Bed::new().await?;
     let path = bed.config_maps(&[]).await?;
-    let relay = Relay::start(bed.control_plane.port()).await?;
+    let relay = Cable::start(bed.control_plane.port()).await?;
     let flags = ["--resource", "configmaps", "--max-staleness", "10m"];
     let served = bed
         .start(bed.informerd().via(relay.url()).args(flags))

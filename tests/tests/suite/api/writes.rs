@@ -3,17 +3,17 @@
 use crate::support::{Bed, STREAM, Served};
 use anyhow::Result;
 use http::Method;
-use informerd_tests::{Relay, samples};
+use informerd_tests::{Cable, samples};
 use serde_json::{Value, json};
 
 struct Lagging {
     served: Served,
-    relay: Relay,
+    relay: Cable,
 }
 
 impl Lagging {
     async fn start(bed: &Bed, resources: &str) -> Result<Self> {
-        let relay = Relay::start(bed.control_plane.port()).await?;
+        let relay = Cable::start(bed.control_plane.port()).await?;
         let flags = [
             "--resource",
             resources,

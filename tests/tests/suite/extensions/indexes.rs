@@ -2,7 +2,7 @@
 
 use crate::support::{Bed, Served, accept, array};
 use anyhow::Result;
-use informerd_tests::{Relay, query, samples};
+use informerd_tests::{Cable, query, samples};
 use serde_json::{Value, json};
 
 const INDEX: &str = "pods:image=spec.containers[*].image";
@@ -160,7 +160,7 @@ async fn neither_an_index_nor_a_projection_misses_a_write() -> Result<()> {
     let bed = Bed::new().await?;
     let (path, relay) = (
         bed.core("pods"),
-        Relay::start(bed.control_plane.port()).await?,
+        Cable::start(bed.control_plane.port()).await?,
     );
     let flags = ["--index", INDEX, "--allow-writes", "--max-staleness=5m"];
     let informerd = bed.informerd().via(relay.url()).args(flags).start().await?;

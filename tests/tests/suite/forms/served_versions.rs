@@ -2,12 +2,12 @@
 
 use crate::support::{Bed, accept, warm};
 use anyhow::Result;
-use informerd_tests::{Differential, Relay, samples};
+use informerd_tests::{Cable, Differential, samples};
 use serde_json::{Value, json};
 
 /// Writes through each view of one object, with the feed held back, and reads through them all.
 async fn a_write_counts_for_all(bed: &Bed, resource: &str, views: &[(&str, String)]) -> Result<()> {
-    let relay = Relay::start(bed.control_plane.port()).await?;
+    let relay = Cable::start(bed.control_plane.port()).await?;
     let flags = [
         "--resource",
         resource,

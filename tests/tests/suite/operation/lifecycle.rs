@@ -2,14 +2,14 @@
 
 use crate::support::{Bed, text};
 use anyhow::{Context, Result};
-use informerd_tests::{Kubeconfig, Relay, free_port};
+use informerd_tests::{Cable, Kubeconfig, free_port};
 use serde_json::Value;
 
 #[tokio::test]
 async fn it_forwards_until_it_is_ready() -> Result<()> {
     let bed = Bed::new().await?;
     let path = bed.config_maps(&["a"]).await?;
-    let relay = Relay::start(bed.control_plane.port()).await?;
+    let relay = Cable::start(bed.control_plane.port()).await?;
     relay.hold_feed();
     let builder = bed
         .informerd()
