@@ -3,41 +3,54 @@
 use super::{Break, FaultyRelay, Format, Listing};
 use crate::{
     Client, ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Watch,
-    eventually, samples, version,
+    eventually, fixture::Fixture, samples, version,
 };
 use anyhow::{Result, ensure};
 use serde_json::json;
+use std::ops::{Deref, DerefMut};
 
+/// A [`Fixture`] with a faulty relay to its apiserver. [`Fixture::admin`] bypasses the relay.
 pub struct Bed<'a> {
-    pub control_plane: &'a ControlPlane,
-    /// The apiserver, directly.
-    pub admin: Client,
+    base: Fixture<'a>,
     pub relay: FaultyRelay,
-    pub namespace: String,
     /// The collection under test: the namespace's ConfigMaps, unless a test sets another.
     pub path: String,
 }
 
+impl<'a> Deref for Bed<'a> {
+    type Target = Fixture<'a>;
+
+    fn deref(&self) -> &Fixture<'a> {
+        &self.base
+    }
+}
+
+impl DerefMut for Bed<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.base
+    }
+}
+
 impl<'a> Bed<'a> {
     pub async fn shared() -> Result<Self> {
-        Self::on(ControlPlane::shared().await?).await
+        Self::around(Fixture::new().await?).await
     }
 
     pub async fn on(control_plane: &'a ControlPlane) -> Result<Self> {
-        let admin = control_plane.admin();
-        let namespace = samples::namespace(&admin).await?;
+        Self::around(Fixture::on(control_plane).await?).await
+    }
+
+    async fn around(base: Fixture<'a>) -> Result<Self> {
         Ok(Self {
-            control_plane,
-            relay: FaultyRelay::start(admin.clone()).await?,
-            path: format!("/api/v1/namespaces/{namespace}/configmaps"),
-            admin,
-            namespace,
+            relay: FaultyRelay::start(base.admin.clone()).await?,
+            path: base.core("configmaps"),
+            base,
         })
     }
 
     /// An instance behind the relay that caches `resource` in this namespace.
     pub fn caching(&self, resource: &str) -> InformerdBuilder {
-        Informerd::builder(self.control_plane)
+        self.informerd()
             .kubeconfig(self.relay.kubeconfig(Credentials::None))
             .args(["--namespace", &self.namespace, "--resource", resource])
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream::BoxStream};
 use informerd_cache::informer::{Event, Factory, Options};
-use informerd_tests::{Client, ControlPlane, eventually, families, patiently, samples};
+use informerd_tests::{eventually, families, fixture::Fixture, patiently, samples};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
     ResourceExt,
@@ -11,28 +11,27 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
-use std::{sync::Arc, time::Duration};
+use std::{ops::Deref, sync::Arc, time::Duration};
 
 /// A namespace with the ConfigMaps `a` and `b`, which have the labels `odd=true` and `odd=false`.
-struct Bed {
-    control_plane: &'static ControlPlane,
-    admin: Client,
-    namespace: String,
+struct LabelledMaps {
+    base: Fixture<'static>,
     path: String,
 }
 
-impl Bed {
+impl Deref for LabelledMaps {
+    type Target = Fixture<'static>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.base
+    }
+}
+
+impl LabelledMaps {
     async fn new() -> Result<Self> {
-        let control_plane = ControlPlane::shared().await?;
-        let admin = control_plane.admin();
-        let namespace = samples::namespace(&admin).await?;
-        let path = format!("/api/v1/namespaces/{namespace}/configmaps");
-        let bed = Self {
-            control_plane,
-            admin,
-            namespace,
-            path,
-        };
+        let base = Fixture::new().await?;
+        let path = base.core("configmaps");
+        let bed = Self { base, path };
         bed.add("a", true).await?;
         bed.add("b", false).await?;
         Ok(bed)
@@ -98,7 +97,7 @@ async fn expect<K: ResourceExt>(
 
 #[tokio::test]
 async fn listers_read_one_shared_watch() -> Result<()> {
-    let bed = Bed::new().await?;
+    let bed = LabelledMaps::new().await?;
     let factory = bed.factory(Options::default()).await?;
     let (first, second) = (
         factory.informer::<ConfigMap>(),
@@ -147,7 +146,7 @@ async fn listers_read_one_shared_watch() -> Result<()> {
 
 #[tokio::test]
 async fn selectors_apply_to_the_list_and_the_watch() -> Result<()> {
-    let bed = Bed::new().await?;
+    let bed = LabelledMaps::new().await?;
     let options = Options::default().selectors("odd=true", "metadata.name!=c")?;
     let factory = bed.factory(options).await?;
     let mut odd = factory.informer::<ConfigMap>().events();
@@ -175,7 +174,7 @@ async fn selectors_apply_to_the_list_and_the_watch() -> Result<()> {
 
 #[tokio::test]
 async fn a_late_subscriber_has_no_gap() -> Result<()> {
-    let bed = Bed::new().await?;
+    let bed = LabelledMaps::new().await?;
     let factory = bed.factory(Options::default()).await?;
     let informer = factory.informer::<ConfigMap>();
     factory.start();
@@ -200,7 +199,7 @@ async fn a_late_subscriber_has_no_gap() -> Result<()> {
 
 #[tokio::test]
 async fn a_resync_repeats_the_objects_and_asks_the_cluster_nothing() -> Result<()> {
-    let bed = Bed::new().await?;
+    let bed = LabelledMaps::new().await?;
     let factory = bed
         .factory(Options::default().resync(Duration::from_secs(1)))
         .await?;
@@ -225,7 +224,7 @@ async fn a_resync_repeats_the_objects_and_asks_the_cluster_nothing() -> Result<(
 
 #[tokio::test]
 async fn a_lazy_informer_follows_its_crd() -> Result<()> {
-    let bed = Bed::new().await?;
+    let bed = LabelledMaps::new().await?;
     let kind = families::kind("NodeProfileDescriptor")?;
     let group = "node.katalyst.kubewharf.io";
     let of = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1alpha1", &kind.kind));
@@ -265,7 +264,7 @@ async fn a_lazy_informer_follows_its_crd() -> Result<()> {
 
 #[tokio::test]
 async fn a_panic_in_an_index_stops_the_informer() -> Result<()> {
-    let bed = Bed::new().await?;
+    let bed = LabelledMaps::new().await?;
     let (early, late) = (
         bed.factory(Options::default()).await?,
         bed.factory(Options::default()).await?,
@@ -308,7 +307,10 @@ async fn a_panic_in_deserialize_ends_the_wait_for_all() -> Result<()> {
         }
     }
 
-    let factory = Bed::new().await?.factory(Options::default()).await?;
+    let factory = LabelledMaps::new()
+        .await?
+        .factory(Options::default())
+        .await?;
     let absent = GroupVersionKind::gvk("absent.example.com", "v1", "Absent");
     let waiting = factory.informer_of::<DynamicObject>(&ApiResource::from_gvk(&absent));
     let failing =

@@ -5,12 +5,7 @@ mod gateway;
 pub(crate) mod kinds;
 
 pub(crate) use self::gateway::Gateway;
-pub(crate) use informerd_tests::{
-    accept, array,
-    fixture::{Bed, Served},
-    samples::CRDS,
-    text,
-};
+pub(crate) use informerd_tests::{accept, array, fixture::Served, samples::CRDS, text};
 
 pub(crate) use informerd_tests::query::STREAM;
 
@@ -18,6 +13,8 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use informerd_tests::{Client, Response, eventually};
 use serde_json::Value;
+
+pub(crate) type Bed = informerd_tests::fixture::Fixture<'static>;
 
 /// `path` with each of these queries.
 pub(crate) fn queries(path: &str, queries: &[&str]) -> Vec<String> {
