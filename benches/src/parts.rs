@@ -1,5 +1,6 @@
 //! Each part starts a control plane of its own, so that it can be run alone.
 
+mod hit_rate;
 mod memory;
 mod requests;
 mod scale;
@@ -24,6 +25,8 @@ pub(crate) enum Part {
     Sidecar,
     /// GETs beside big lists, gzip and a relist
     Stalls,
+    /// The share of hits beside writes and under faults, and memory under faults
+    HitRate,
     /// kubectl, and 200 informers that start at once
     Users,
     /// 100,000 and 150,000 pods, which takes 20 GB of memory
@@ -40,6 +43,7 @@ impl Part {
             Self::Memory => memory::under_churn(report).await,
             Self::Sidecar => memory::of_a_sidecar(report).await,
             Self::Stalls => stalls::measure(report).await,
+            Self::HitRate => hit_rate::measure(report).await,
             Self::Users => users::measure(report).await,
             Self::Scale => scale::pods(report).await,
             Self::Selectors => scale::config_maps(report).await,

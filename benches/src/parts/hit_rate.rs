@@ -1,12 +1,12 @@
-//! How many reads are hits beside writes through informerd.
+//! The share of reads that are hits beside writes through informerd, and under faults.
 //!
-//! A read waits only 100 ms for a write's event, which takes longer while other tests start
-//! apiservers on the same cores. So this is a program of its own, which cargo runs alone.
+//! A read waits only 100 ms for a write's event, so these figures need a quiet machine.
 
+use crate::report::{Figure, MB, Report, number};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use http::Method;
-use informerd_tests::{Client, ControlPlane, Informerd, query, samples};
+use informerd_tests::{Client, ControlPlane, Informerd, fault_run, faults::MIB, query, samples};
 use serde_json::json;
 use std::{
     cell::RefCell,
@@ -15,14 +15,43 @@ use std::{
 };
 use tokio::time::{interval, sleep};
 
-#[tokio::test]
-async fn most_reads_are_hits_under_fifty_writes_a_second() -> Result<()> {
+pub(super) async fn measure(report: &mut Report) -> Result<()> {
+    under_writes(report).await?;
+    under_faults(report).await
+}
+
+/// Faults fill most of the run, so far fewer reads can be hits.
+async fn under_faults(report: &mut Report) -> Result<()> {
+    let outcome = fault_run::run().await?;
+    report.add(
+        "Reads that are hits under random faults",
+        Figure::new(outcome.hit_percent(), "%").at_least(40.0),
+        format!(
+            "Of {} reads, with {} faults",
+            outcome.tally.reads, outcome.faults
+        ),
+    );
+    let (early, late) = outcome
+        .resident
+        .split_at(outcome.resident.len().div_ceil(2));
+    let [early, late] =
+        [early, late].map(|half| half.iter().max().map_or(f64::NAN, |&peak| peak as f64));
+    let bound = 1.1 * early + (4 * MIB) as f64;
+    report.add(
+        "Peak resident memory in the second half of those faults",
+        Figure::new(late / MB, " MB").at_most(bound / MB),
+        format!("{} MB in the first half", number(early / MB)),
+    );
+    Ok(())
+}
+
+async fn under_writes(report: &mut Report) -> Result<()> {
     const WRITERS: u32 = 5;
     const ROUNDS: u32 = 12;
-    let control_plane = ControlPlane::shared().await?;
+    let control_plane = ControlPlane::builder().start().await?;
     let admin = control_plane.admin();
     let namespace = samples::namespace(&admin).await?;
-    let informerd = Informerd::builder(control_plane)
+    let mut informerd = Informerd::builder(&control_plane)
         .args([
             "--namespace",
             &namespace,
@@ -31,6 +60,7 @@ async fn most_reads_are_hits_under_fifty_writes_a_second() -> Result<()> {
         ])
         .start()
         .await?;
+    informerd.prints_log = false;
     let namespace = format!("/api/v1/namespaces/{namespace}");
     let pods = format!("{namespace}/pods");
     let client = informerd.client();
@@ -72,8 +102,11 @@ async fn most_reads_are_hits_under_fifty_writes_a_second() -> Result<()> {
     let share = 100.0 * f64::from(*outcomes.get("hit").unwrap_or(&0))
         / f64::from(outcomes.values().sum::<u32>());
     let rate = f64::from(writes) / started.elapsed().as_secs_f64();
-    println!("{share:.1}% of reads were hits under {rate:.0} writes a second: {outcomes:?}");
-    ensure!(share >= 95.0, "too few hits");
+    report.add(
+        "Reads that are hits under 50 writes a second through informerd",
+        Figure::new(share, "%").at_least(95.0),
+        format!("At {rate:.0} writes a second: {outcomes:?}"),
+    );
     Ok(())
 }
 

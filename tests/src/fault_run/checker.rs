@@ -33,13 +33,13 @@ pub(super) struct Violation {
 
 /// What has been judged.
 #[derive(Debug, Default)]
-pub(super) struct Tally {
-    pub(super) writes: u64,
-    pub(super) reads: u64,
-    pub(super) hits: u64,
-    pub(super) watches: u64,
-    pub(super) events: u64,
-    pub(super) cached_events: u64,
+pub struct Tally {
+    pub writes: u64,
+    pub reads: u64,
+    pub hits: u64,
+    pub watches: u64,
+    pub events: u64,
+    pub cached_events: u64,
 }
 
 pub(super) struct Checker {

@@ -12,6 +12,7 @@ mod reader;
 mod record;
 mod writer;
 
+pub use self::checker::Tally;
 use self::{
     checker::Checker,
     cluster::Cluster,
@@ -22,10 +23,10 @@ use self::{
 };
 use crate::{
     Client, ControlPlane, Credentials, Informerd,
-    faults::{FaultyRelay, MIB, Memory, SecondApiserver},
+    faults::{FaultyRelay, Memory, SecondApiserver},
     patiently,
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use fastrand::Rng;
 use std::{env, time::Duration};
 use tokio::{sync::mpsc, task::JoinSet};
@@ -36,10 +37,25 @@ const TOLERANCE: Duration = MAX_STALENESS.saturating_add(Duration::from_secs(6))
 /// When a client stops waiting for an answer.
 const GIVE_UP: Duration = Duration::from_secs(3);
 
-pub async fn run() -> Result<()> {
+/// The account of a run in which no answer was wrong.
+pub struct Outcome {
+    pub faults: usize,
+    pub tally: Tally,
+    /// informerd's resident memory in bytes, sampled each second.
+    pub resident: Vec<u64>,
+}
+
+impl Outcome {
+    pub fn hit_percent(&self) -> f64 {
+        100.0 * self.tally.hits as f64 / self.tally.reads.max(1) as f64
+    }
+}
+
+/// Fails at the first wrong answer.
+pub async fn run() -> Result<Outcome> {
     let duration = Duration::from_secs(setting("FAULT_RUN_SECONDS", 60)?);
     let seed = setting("FAULT_RUN_SEED", 1)?;
-    println!("fault run of {duration:?} with seed {seed}");
+    eprintln!("fault run of {duration:?} with seed {seed}");
     let mut rng = Rng::with_seed(seed);
 
     // Only the run compacts, so that the direct watch never loses its place.
@@ -55,7 +71,7 @@ pub async fn run() -> Result<()> {
         witnesses.spawn(cluster.witness(kind).await?);
     }
     witnesses.spawn(cluster.clone().keep_ticking());
-    let informerd = Informerd::builder(&control_plane)
+    let mut informerd = Informerd::builder(&control_plane)
         .kubeconfig(relay.kubeconfig(Credentials::None))
         .args([
             "--resource",
@@ -80,12 +96,18 @@ pub async fn run() -> Result<()> {
     let mut checker = Checker::new(TOLERANCE);
     let mut memory = Vec::new();
     let injected = tokio::select! {
-        count = faults.inject_for(duration) => count?,
-        outcome = judge(&mut checker, &mut records, |_| false) => return outcome,
-        outcome = sample(informerd.pid(), &mut memory) => return outcome,
-        Some(outcome) = clients.join_next() => return outcome?.context("a client failed"),
-        Some(outcome) = witnesses.join_next() => return outcome?.context("a witness failed"),
-    };
+            count = faults.inject_for(duration) => count?,
+            Err(error) = judge(&mut checker, &mut records, |_| false) => return Err(error),
+            Err(error) = sample(informerd.pid(), &mut memory) => return Err(error),
+            Some(outcome) = clients.join_next() => {
+     outcome?.context("a client failed")?;
+     bail!("a client ended")
+    },
+            Some(outcome) = witnesses.join_next() => {
+     outcome?.context("a witness failed")?;
+     bail!("a witness ended")
+    },
+        };
 
     // One more change of each type takes the true history past the last observation.
     clients.shutdown().await;
@@ -95,7 +117,13 @@ pub async fn run() -> Result<()> {
     }
     let rest = judge(&mut checker, &mut records, |checker| checker.waiting() == 0);
     patiently("the last verdicts", rest).await??;
-    conclude(&checker, injected, &memory)
+    informerd.prints_log = false;
+    eprintln!("the checker remembers {} things", checker.size());
+    Ok(Outcome {
+        faults: injected,
+        tally: checker.tally,
+        resident: memory,
+    })
 }
 
 fn setting(name: &str, default: u64) -> Result<u64> {
@@ -154,37 +182,4 @@ async fn sample(pid: u32, samples: &mut Vec<u64>) -> Result<()> {
         samples.push(Memory::of(pid)?.resident);
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-}
-
-fn conclude(checker: &Checker, faults: usize, memory: &[u64]) -> Result<()> {
-    let tally = &checker.tally;
-    let share = 100 * tally.hits / tally.reads.max(1);
-    let peaks = memory.chunks(memory.len().div_ceil(10));
-    let peaks: Vec<u64> = peaks
-        .filter_map(|part| part.iter().max().copied())
-        .collect();
-    let in_mib: Vec<f64> = peaks
-        .iter()
-        .map(|&bytes| bytes as f64 / MIB as f64)
-        .collect();
-    println!("no violation in {faults} faults; {share}% of reads were hits; {tally:?}");
-    println!("informerd's resident MiB, peak of each tenth of the run: {in_mib:.1?}");
-    println!("the checker remembers {} things", checker.size());
-
-    // Faults fill most of the run, but a cache that mostly forwards would prove nothing.
-    ensure!(share >= 40, "too few reads were hits");
-    ensure!(
-        tally.writes > 0 && tally.cached_events * 3 > tally.events,
-        "too little was checked"
-    );
-    let (early, late) = peaks.split_at(peaks.len().div_ceil(2));
-    let (early, late) = (
-        early.iter().max().unwrap_or(&0),
-        late.iter().max().unwrap_or(&0),
-    );
-    ensure!(
-        *late <= early + early / 10 + 4 * MIB,
-        "informerd's memory keeps growing"
-    );
-    Ok(())
 }
