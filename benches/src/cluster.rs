@@ -1,7 +1,7 @@
 //! A control plane that holds the pods. Creating them takes minutes, so etcd's data is kept.
 
 use crate::{
-    bed::until_answered,
+    fixture::until_answered,
     pod::{self, Pod},
 };
 use anyhow::{Context, Result, ensure};

@@ -1,6 +1,6 @@
 //! Fills etcd directly. Through the apiserver, a large cluster would take most of an hour.
 
-use crate::{bed::Bed, pod};
+use crate::{fixture::Fixture, pod};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -36,20 +36,23 @@ impl Entry {
     }
 }
 
-pub(crate) async fn pods(bed: &Bed) -> Result<Vec<Entry>> {
+pub(crate) async fn pods(fixture: &Fixture) -> Result<Vec<Entry>> {
     #[derive(Deserialize)]
     struct Range {
         kvs: Vec<Entry>,
     }
     let Entry { key, value: end } = Entry::new(b"/registry/pods/", b"/registry/pods0");
-    let range = client(bed)?
+    let range = client(fixture)?
         .create("/v3/kv/range", &json!({"key": key, "range_end": end}))
         .await?;
     Ok(Range::deserialize(range)?.kvs)
 }
 
-pub(crate) async fn put(bed: &Bed, entries: impl Iterator<Item = Result<Entry>>) -> Result<()> {
-    let client = &client(bed)?;
+pub(crate) async fn put(
+    fixture: &Fixture,
+    entries: impl Iterator<Item = Result<Entry>>,
+) -> Result<()> {
+    let client = &client(fixture)?;
     let send = async |batch: Vec<Result<Entry>>| {
         let puts = batch
             .into_iter()
@@ -65,6 +68,6 @@ pub(crate) async fn put(bed: &Bed, entries: impl Iterator<Item = Result<Entry>>)
         .await
 }
 
-fn client(bed: &Bed) -> Result<Client> {
-    Client::builder(bed.control_plane().etcd_url()).build()
+fn client(fixture: &Fixture) -> Result<Client> {
+    Client::builder(fixture.control_plane().etcd_url()).build()
 }

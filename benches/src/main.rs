@@ -2,10 +2,10 @@
 //! Run it with `scripts/bench`. It exits with 1 if informerd misses a target, and 2 if it can't
 //! measure.
 
-mod bed;
 mod chart;
 mod cluster;
 mod etcd;
+mod fixture;
 mod load;
 mod nginx;
 mod parts;

@@ -1,7 +1,7 @@
 //! Writes to the pods, straight to the apiserver.
 
 use crate::{
-    bed::Bed,
+    fixture::Fixture,
     load::{self, Rested},
     pod::Pod,
     server::Server,
@@ -23,25 +23,25 @@ pub(crate) async fn touch(admin: &Client, pod: &Pod) -> Result<()> {
 }
 
 /// What the writes cost each of `servers` with no readers.
-pub(crate) async fn cost(bed: &Bed, servers: &[Server]) -> Result<Vec<Rested>> {
+pub(crate) async fn cost(fixture: &Fixture, servers: &[Server]) -> Result<Vec<Rested>> {
     // Each cache trains a dictionary once, on its first megabyte of history. That is a cost of
     // writes too, which the first measurement would pay.
-    let admin = bed.control_plane().admin();
-    for pod in &bed.pods[..400] {
+    let admin = fixture.control_plane().admin();
+    for pod in &fixture.pods[..400] {
         touch(&admin, pod).await?;
     }
-    beside(bed, &bed.pods, load::rest(servers)).await
+    beside(fixture, &fixture.pods, load::rest(servers)).await
 }
 
 /// Does `work` while some of `pods` are written [`WRITES_PER_SECOND`] times a second.
 pub(crate) async fn beside<T>(
-    bed: &Bed,
+    fixture: &Fixture,
     pods: &[Pod],
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let Err(error): Result<Infallible> = tokio::select! {
         outcome = work => return outcome,
-        outcome = keep_writing(bed.control_plane().admin(), pods) => outcome,
+        outcome = keep_writing(fixture.control_plane().admin(), pods) => outcome,
     };
     Err(error)
 }

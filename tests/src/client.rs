@@ -1,6 +1,6 @@
 //! An HTTP client that sends paths exactly as written, and never retries, redirects or decodes.
 
-use crate::{Identity, Response, Watch, patiently, unique};
+use crate::{Identity, Response, Watch, unique, with_timeout};
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, header};
@@ -157,7 +157,7 @@ impl Client {
             .context(what.clone())?;
         *request.headers_mut() = self.headers.clone();
         let response = self.transport.clone().oneshot(request);
-        patiently(&what, response).await?.context(what)
+        with_timeout(&what, response).await?.context(what)
     }
 
     /// Sends a request, with a JSON body if given, and reads the whole response, whatever its

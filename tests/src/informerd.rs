@@ -78,7 +78,7 @@ impl InformerdBuilder {
         self
     }
 
-    /// Reaches the same control plane by another URL, such as a [`Cable`](crate::Cable)'s.
+    /// Reaches the same control plane by another URL, such as a [`TcpFaultProxy`](crate::TcpFaultProxy)'s.
     pub fn via(mut self, url: String) -> Self {
         if let Some(kubeconfig) = &mut self.kubeconfig {
             kubeconfig.server = url;

@@ -1,4 +1,4 @@
-//! The test bed: a real etcd and kube-apiserver, the informerd binary in front of them, and the
+//! The test harness: a real etcd and kube-apiserver, the informerd binary in front of them, and the
 //! means to hold one's answers against the other's.
 //!
 //! Nothing here links to informerd's own crates, so a mistake in them can't cancel itself out.
@@ -43,9 +43,9 @@ pub use self::{
     pki::{Authority, Identity},
     process::{Process, Scratch, free_port},
     response::Response,
-    tcp_fault_proxy::Cable,
+    tcp_fault_proxy::TcpFaultProxy,
     tools::{kubectl, tool},
-    wait::{PATIENCE, eventually, patiently},
+    wait::{WAIT_TIMEOUT, eventually, with_timeout},
     watch::{Event, Watch},
 };
 

@@ -1,6 +1,6 @@
 //! A response that has been read whole, and what its `Cache-Status` says.
 
-use crate::{patiently, protobuf};
+use crate::{protobuf, with_timeout};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Version};
@@ -21,7 +21,7 @@ pub struct Response {
 impl Response {
     pub(crate) async fn read(request: String, response: http::Response<Incoming>) -> Result<Self> {
         let (head, body) = response.into_parts();
-        let body = patiently(&request, body.collect()).await?;
+        let body = with_timeout(&request, body.collect()).await?;
         let body = body.with_context(|| format!("reading the answer to {request}"))?;
         Ok(Self::new(request, head, body.to_bytes()))
     }

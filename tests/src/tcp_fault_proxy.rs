@@ -17,7 +17,7 @@ use tokio::{
 };
 
 /// A TCP relay to a loopback port. Dropping it closes every connection.
-pub struct Cable {
+pub struct TcpFaultProxy {
     port: u16,
     state: watch::Sender<State>,
     task: JoinHandle<()>,
@@ -26,14 +26,14 @@ pub struct Cable {
 #[derive(Clone, Copy, Default)]
 struct State {
     paused: bool,
-    feed_held: bool,
+    reflectorheld: bool,
     unplugged: bool,
     // A connection is affected when one of these counts has moved since it was opened.
     cuts: u64,
     freezes: u64,
 }
 
-impl Cable {
+impl TcpFaultProxy {
     pub async fn start(upstream: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
@@ -59,16 +59,16 @@ impl Cable {
         format!("https://127.0.0.1:{}", self.port)
     }
 
-    /// Holds back what upstream sends to informerd's feeds. Forwarded requests still pass.
+    /// Holds back what upstream sends to informerd's reflectors. Forwarded requests still pass.
     ///
     /// informerd fills its caches over HTTP/2 and forwards over HTTP/1.1, so the protocols that a
     /// connection offers in its ClientHello tell the two apart.
-    pub fn hold_feed(&self) {
-        self.state.send_modify(|state| state.feed_held = true);
+    pub fn hold_reflector(&self) {
+        self.state.send_modify(|state| state.reflectorheld = true);
     }
 
-    pub fn release_feed(&self) {
-        self.state.send_modify(|state| state.feed_held = false);
+    pub fn release_reflector(&self) {
+        self.state.send_modify(|state| state.reflectorheld = false);
     }
 
     /// Closes the open connections.
@@ -102,7 +102,7 @@ impl Cable {
     }
 }
 
-impl Drop for Cable {
+impl Drop for TcpFaultProxy {
     fn drop(&mut self) {
         self.task.abort();
     }
@@ -120,14 +120,14 @@ async fn carry(
     let (mut from_client, mut to_client) = client.split();
     let (mut from_server, mut to_server) = server.split();
 
-    let (is_feed, mut hello) = (AtomicBool::new(false), Vec::new());
+    let (is_reflector, mut hello) = (AtomicBool::new(false), Vec::new());
     let read_hello = |chunk: &[u8]| {
         if !holds_a_record(&hello) {
             hello.extend_from_slice(chunk);
-            is_feed.store(offers_http2(&hello), Ordering::Relaxed);
+            is_reflector.store(offers_http2(&hello), Ordering::Relaxed);
         }
     };
-    let is_held = |state: &State| state.feed_held && is_feed.load(Ordering::Relaxed);
+    let is_held = |state: &State| state.reflectorheld && is_reflector.load(Ordering::Relaxed);
 
     let (mut cuts, mut freezes) = (states.clone(), states.clone());
     tokio::select! {

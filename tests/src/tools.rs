@@ -35,7 +35,7 @@ pub async fn kubectl(kubeconfig: &Path, args: &[&str]) -> Result<String> {
         .args(args)
         .kill_on_drop(true)
         .output();
-    let output = crate::patiently("kubectl", output).await??;
+    let output = crate::with_timeout("kubectl", output).await??;
     let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "kubectl {args:?}: {stderr}");
     Ok(String::from_utf8(output.stdout)?)

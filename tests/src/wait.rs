@@ -5,14 +5,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 /// How long anything may take. It only turns a hang into a failure, so it is generous.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Repeats `attempt` until it succeeds, and fails with its last error if it never does.
 pub async fn eventually<T, F>(what: &str, mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     let mut pause = Duration::from_millis(2);
     loop {
         match attempt().await {
@@ -24,8 +24,8 @@ where
 }
 
 /// Awaits `future`, but not forever.
-pub async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> Result<T> {
-    timeout(PATIENCE, future)
+pub async fn with_timeout<T>(what: &str, future: impl Future<Output = T>) -> Result<T> {
+    timeout(WAIT_TIMEOUT, future)
         .await
         .with_context(|| format!("gave up waiting for {what}"))
 }

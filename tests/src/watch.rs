@@ -1,6 +1,6 @@
 //! A reader of watch streams, in JSON or protobuf.
 
-use crate::{Response, patiently, protobuf};
+use crate::{Response, protobuf, with_timeout};
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
@@ -44,7 +44,7 @@ impl Frames {
             if let Some(event) = self.buffered() {
                 return Ok(Frame::Event(event.freeze()));
             }
-            match patiently(request, self.body.frame()).await? {
+            match with_timeout(request, self.body.frame()).await? {
                 Some(Ok(frame)) => self
                     .buffer
                     .extend_from_slice(&frame.into_data().unwrap_or_default()),
@@ -172,7 +172,7 @@ impl Watch {
                 }
             }
         };
-        patiently(&request, next).await?
+        with_timeout(&request, next).await?
     }
 
     /// The next event other than a periodic bookmark, which must come.

@@ -1,7 +1,7 @@
 //! Resident memory.
 
 use crate::{
-    bed::{ALL_PODS, Bed, Instance},
+    fixture::{ALL_PODS, Fixture, Instance},
     load::Meter,
     report::{Figure, MB, Report, number},
     writer,
@@ -16,27 +16,27 @@ use tokio::time::sleep;
 const MODES: [(&str, f64); 2] = [("Resident memory", 1.25), ("With `--compact`", 0.25)];
 
 pub(super) async fn under_churn(report: &mut Report) -> Result<()> {
-    let mut bed = Bed::start().await?;
+    let mut fixture = Fixture::start().await?;
     let instances = [
-        bed.informerd(&["--resource=pods"]).await?,
-        bed.informerd(&["--resource=pods", "--compact"]).await?,
+        fixture.informerd(&["--resource=pods"]).await?,
+        fixture.informerd(&["--resource=pods", "--compact"]).await?,
     ];
-    note(&bed, &instances, "after the sync", report).await?;
+    note(&fixture, &instances, "after the sync", report).await?;
 
     // More than history has room for.
-    let admin = bed.control_plane().admin();
-    let writes = stream::iter(&bed.pods).map(|pod| writer::touch(&admin, pod));
+    let admin = fixture.control_plane().admin();
+    let writes = stream::iter(&fixture.pods).map(|pod| writer::touch(&admin, pod));
     writes.buffer_unordered(4).try_collect::<()>().await?;
-    note(&bed, &instances, "after each pod was written", report).await?;
+    note(&fixture, &instances, "after each pod was written", report).await?;
 
-    force_relist(&mut bed, &instances).await?;
-    note(&bed, &instances, "after a relist", report).await?;
+    force_relist(&mut fixture, &instances).await?;
+    note(&fixture, &instances, "after a relist", report).await?;
 
     let server = &instances[0].server;
     server.forget_peak()?;
     let before = server.memory()?.now;
     let lists = try_join_all((0..50).map(|_| server.drain(ALL_PODS)));
-    writer::beside(&bed, &bed.pods, lists).await?;
+    writer::beside(&fixture, &fixture.pods, lists).await?;
     let more = Figure::new((server.memory()?.peak - before) / MB, " MB more");
     let kept = format!(
         "At the peak. {} MB stay resident",
@@ -47,12 +47,12 @@ pub(super) async fn under_churn(report: &mut Report) -> Result<()> {
 }
 
 async fn note(
-    bed: &Bed,
+    fixture: &Fixture,
     instances: &[Instance; 2],
     moment: &str,
     report: &mut Report,
 ) -> Result<()> {
-    let apiserver = bed.apiserver();
+    let apiserver = fixture.apiserver();
     let (resident, truth) = (
         apiserver.memory()?.now,
         mask::list(&apiserver.fetch(ALL_PODS).await?),
@@ -80,16 +80,16 @@ async fn note(
 
 /// A new apiserver can't resume a watch from before the last write. The instances are held still so
 /// that they miss one, and then list as soon as they go on.
-pub(super) async fn force_relist(bed: &mut Bed, instances: &[Instance]) -> Result<()> {
+pub(super) async fn force_relist(fixture: &mut Fixture, instances: &[Instance]) -> Result<()> {
     let signal = |name| {
         instances
             .iter()
             .try_for_each(|it| it.informerd.process().signal(name))
     };
     signal("STOP")?;
-    bed.cluster.restart().await?;
-    writer::touch(&bed.control_plane().admin(), &bed.pods[0]).await?;
-    bed.cluster.restart().await?;
+    fixture.cluster.restart().await?;
+    writer::touch(&fixture.control_plane().admin(), &fixture.pods[0]).await?;
+    fixture.cluster.restart().await?;
     signal("CONT")?;
     for instance in instances {
         instance
@@ -101,7 +101,7 @@ pub(super) async fn force_relist(bed: &mut Bed, instances: &[Instance]) -> Resul
 }
 
 pub(super) async fn of_a_sidecar(report: &mut Report) -> Result<()> {
-    let bed = Bed::start().await?;
+    let fixture = Fixture::start().await?;
     let types = [
         "configmaps",
         "endpoints",
@@ -109,7 +109,7 @@ pub(super) async fn of_a_sidecar(report: &mut Report) -> Result<()> {
         "serviceaccounts",
         "services",
     ];
-    let instance = bed.informerd(&["--resource", &types.join(",")]).await?;
+    let instance = fixture.informerd(&["--resource", &types.join(",")]).await?;
     for name in types {
         instance.server.fetch(&format!("/api/v1/{name}")).await?;
     }

@@ -5,7 +5,7 @@ pub(super) mod query;
 
 use self::query::Query;
 use crate::{
-    bed::{Bed, Instance},
+    fixture::{Fixture, Instance},
     load::{self, ROUNDS, Rested},
     nginx::Nginx,
     report::{Figure, Report, Request, number},
@@ -98,11 +98,11 @@ struct Build {
 }
 
 impl Build {
-    async fn start(bed: &Bed, kind: Kind, binary: &Path, list: &str) -> Result<Self> {
+    async fn start(fixture: &Fixture, kind: Kind, binary: &Path, list: &str) -> Result<Self> {
         let flags = ["--resource=pods", "--protobuf", "--gzip=always"];
-        let plain = bed.instance(kind, binary, &flags).await?;
+        let plain = fixture.instance(kind, binary, &flags).await?;
         let flags = ["--resource=pods", "--compact"];
-        let compact = bed.instance(kind, binary, &flags).await?;
+        let compact = fixture.instance(kind, binary, &flags).await?;
         let protobuf = Form::Protobuf.asking(&plain.server);
         protobuf.warm(list).await?;
         let watch = "/api/v1/pods?watch=true&labelSelector=absent";
@@ -115,21 +115,21 @@ impl Build {
 }
 
 pub(super) async fn measure(report: &mut Report, options: &RequestOptions) -> Result<()> {
-    let bed = Bed::start().await?;
-    let queries = Query::all(&bed.pods);
+    let fixture = Fixture::start().await?;
+    let queries = Query::all(&fixture.pods);
     let list = &queries[1].paths[0];
     let mut builds = Vec::new();
     if let Some(baseline) = &options.baseline {
-        builds.push(Build::start(&bed, Kind::Baseline, baseline, list).await?);
+        builds.push(Build::start(&fixture, Kind::Baseline, baseline, list).await?);
     }
-    builds.push(Build::start(&bed, Kind::Informerd, &Informerd::binary()?, list).await?);
+    builds.push(Build::start(&fixture, Kind::Informerd, &Informerd::binary()?, list).await?);
 
     // The first server's answers are the reference: the apiserver's, or else the baseline's.
     // `Some` says whether a server is the one for `Form::Compact`, or for all other forms.
     let (mut servers, mut nginx) = (Vec::new(), None);
     if !options.baseline_only {
-        servers.push((bed.apiserver(), None));
-        nginx = Some(Nginx::start(bed.control_plane().authority()).await?);
+        servers.push((fixture.apiserver(), None));
+        nginx = Some(Nginx::start(fixture.control_plane().authority()).await?);
     }
     for Build { plain, compact, .. } in &builds {
         servers.push((plain.server.clone(), Some(false)));
@@ -137,12 +137,12 @@ pub(super) async fn measure(report: &mut Report, options: &RequestOptions) -> Re
     }
     if let Some(nginx) = &nginx {
         servers.push((
-            bed.server(Kind::Nginx, nginx.url(), vec![nginx.pid()]),
+            fixture.server(Kind::Nginx, nginx.url(), vec![nginx.pid()]),
             None,
         ));
     }
     let (servers, compact): (Vec<_>, Vec<_>) = servers.into_iter().unzip();
-    let rested = writer::cost(&bed, &servers).await?;
+    let rested = writer::cost(&fixture, &servers).await?;
     let taking_part = |form: Form| {
         let serves = |(it, compact): &(&Rested, &Option<bool>)| {
             form.includes(it.server.kind)
@@ -169,7 +169,7 @@ pub(super) async fn measure(report: &mut Report, options: &RequestOptions) -> Re
                 answers[turn % answers.len()].repeat(server).await
             };
             let costs = load::measure(&servers, query.connections(), ROUNDS, repeat);
-            let costs = writer::beside(&bed, &bed.pods, costs).await?;
+            let costs = writer::beside(&fixture, &fixture.pods, costs).await?;
             let cost = |kind| Some(costs[position(&servers, kind)?]);
             let informerd = cost(Kind::Informerd).context("informerd was not measured")?;
 
@@ -214,7 +214,7 @@ pub(super) async fn measure(report: &mut Report, options: &RequestOptions) -> Re
         return Ok(());
     }
     drop(builds);
-    compare_modes(&bed, &queries[0], report).await
+    compare_modes(&fixture, &queries[0], report).await
 }
 
 fn position(servers: &[Rested], kind: Kind) -> Option<usize> {
@@ -242,8 +242,8 @@ fn report_cost_of_writes(servers: &[Rested], report: &mut Report) -> Result<()> 
 }
 
 /// The reviews that keep the caller's decisions warm are part of the cost.
-async fn compare_modes(bed: &Bed, gets: &Query, report: &mut Report) -> Result<()> {
-    let plane = bed.control_plane();
+async fn compare_modes(fixture: &Fixture, gets: &Query, report: &mut Report) -> Result<()> {
+    let plane = fixture.control_plane();
     let (identity, files) = (plane.authority().server()?, plane.scratch());
     let mut shared = Informerd::builder(plane)
         .args(["--resource", "pods", "--tls-cert"])
@@ -253,10 +253,10 @@ async fn compare_modes(bed: &Bed, gets: &Query, report: &mut Report) -> Result<(
         .start()
         .await?;
     shared.prints_log = false;
-    let caller = bed.informerd(&["--resource=pods"]).await?;
+    let caller = fixture.informerd(&["--resource=pods"]).await?;
     let servers = [
         caller.server.clone(),
-        bed.server(Kind::Informerd, shared.url().into(), vec![shared.pid()]),
+        fixture.server(Kind::Informerd, shared.url().into(), vec![shared.pid()]),
     ];
     let servers = servers.map(|server| Rested { server, idle: 0.0 });
     let get = async |server: &Server, turn: usize| {

@@ -2,8 +2,8 @@
 
 use super::{requests::query::Query, stalls};
 use crate::{
-    bed::{ALL_PODS, Bed, Instance, PODS, until_answered},
     etcd::{self, Entry},
+    fixture::{ALL_PODS, Fixture, Instance, PODS, until_answered},
     load::{self, Meter, ROUNDS},
     report::{Figure, MB, Report, number},
     server::Server,
@@ -25,19 +25,19 @@ struct Sample {
 }
 
 pub(super) async fn pods(report: &mut Report) -> Result<()> {
-    let mut bed = Bed::start().await?;
-    let originals = etcd::pods(&bed).await?;
-    let small = sample(&bed, 1).await?.1;
+    let mut fixture = Fixture::start().await?;
+    let originals = etcd::pods(&fixture).await?;
+    let small = sample(&fixture, 1).await?.1;
     for copies in [1..10, 10..15] {
         let factor = copies.end;
-        bed.control_plane().stop_apiserver();
+        fixture.control_plane().stop_apiserver();
         etcd::put(
-            &bed,
+            &fixture,
             copies.flat_map(|copy| originals.iter().map(move |it| it.renamed(copy))),
         )
         .await?;
-        bed.cluster.restart().await?;
-        let (instance, large) = sample(&bed, factor.into()).await?;
+        fixture.cluster.restart().await?;
+        let (instance, large) = sample(&fixture, factor.into()).await?;
 
         let (pods, factor) = (number(PODS as f64 * f64::from(factor)), f64::from(factor));
         let ratios = large
@@ -68,22 +68,30 @@ pub(super) async fn pods(report: &mut Report) -> Result<()> {
         let note = format!(
             "{} MB. The apiserver: {} MB",
             number(large.memory / MB),
-            number(bed.apiserver().memory()?.now / MB)
+            number(fixture.apiserver().memory()?.now / MB)
         );
         report.add(
             "Resident memory",
             Figure::ratio(large.memory, small.memory).at_most(factor),
             note,
         );
-        stalls::beside_lists(&bed, &instance.server, &format!(", on {pods} pods"), report).await?;
+        stalls::beside_lists(
+            &fixture,
+            &instance.server,
+            &format!(", on {pods} pods"),
+            report,
+        )
+        .await?;
     }
     Ok(())
 }
 
-async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
-    let apiserver = bed.apiserver();
+async fn sample(fixture: &Fixture, copies: usize) -> Result<(Instance, Sample)> {
+    let apiserver = fixture.apiserver();
     let upstream = Meter::start(&apiserver)?;
-    let instance = bed.informerd(&["--resource=pods", "--gzip=always"]).await?;
+    let instance = fixture
+        .informerd(&["--resource=pods", "--gzip=always"])
+        .await?;
     let upstream_cpu = upstream.used(0.0)?;
     let server = &instance.server;
     let (sync_cpu, memory) = (server.cpu()?.as_secs_f64(), server.memory()?.now);
@@ -96,7 +104,7 @@ async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
     );
 
     let mut queries = Vec::from_iter(
-        Query::all(&bed.pods)
+        Query::all(&fixture.pods)
             .into_iter()
             .filter(|it| it.pods < PODS),
     );
@@ -115,7 +123,7 @@ async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
             )?;
         }
     }
-    let rested = writer::cost(bed, std::slice::from_ref(server)).await?;
+    let rested = writer::cost(fixture, std::slice::from_ref(server)).await?;
     let costs = async {
         let mut costs = Vec::new();
         for query in &queries {
@@ -134,14 +142,14 @@ async fn sample(bed: &Bed, copies: usize) -> Result<(Instance, Sample)> {
         sync_cpu,
         upstream_cpu,
         memory,
-        costs: writer::beside(bed, &bed.pods, costs).await?,
+        costs: writer::beside(fixture, &fixture.pods, costs).await?,
     };
     Ok((instance, sample))
 }
 
 pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
     const ALL: &str = "/api/v1/configmaps";
-    let mut bed = Bed::start().await?;
+    let mut fixture = Fixture::start().await?;
     let entry = |index: u32| {
         let (name, namespace) = (
             format!("settings-{index:06}"),
@@ -160,15 +168,15 @@ pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
             object.to_string().as_bytes(),
         ))
     };
-    bed.control_plane().stop_apiserver();
-    etcd::put(&bed, (0..300_000).map(entry)).await?;
-    bed.cluster.restart().await?;
+    fixture.control_plane().stop_apiserver();
+    etcd::put(&fixture, (0..300_000).map(entry)).await?;
+    fixture.cluster.restart().await?;
     until_answered(
-        &bed.control_plane().admin(),
+        &fixture.control_plane().admin(),
         &format!("{ALL}?resourceVersion=0&labelSelector=absent"),
     )
     .await?;
-    let instance = bed.informerd(&["--resource=configmaps"]).await?;
+    let instance = fixture.informerd(&["--resource=configmaps"]).await?;
 
     let memory = number(instance.server.memory()?.now / MB);
     for (work, selectors) in [
@@ -185,7 +193,7 @@ pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
         for selector in selectors {
             let path = query::labels(ALL, selector);
             same_bytes(
-                &mask::list(&bed.apiserver().fetch(&path).await?),
+                &mask::list(&fixture.apiserver().fetch(&path).await?),
                 &mask::list(&instance.server.fetch(&path).await?),
             )?;
             let mut times = Vec::new();

@@ -2,7 +2,7 @@
 
 use super::memory::force_relist;
 use crate::{
-    bed::{ALL_PODS, Bed},
+    fixture::{ALL_PODS, Fixture},
     load,
     report::{Figure, Report, number},
     server::Server,
@@ -15,16 +15,17 @@ use std::time::{Duration, Instant};
 use tokio::{runtime::Builder, sync::oneshot, task::spawn_blocking, time::sleep};
 
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
-    let mut bed = Bed::start().await?;
-    let instances = [bed
+    let mut fixture = Fixture::start().await?;
+    let instances = [fixture
         .informerd(&["--resource=pods,namespaces", "--gzip=always"])
         .await?];
     let server = &instances[0].server;
-    beside_lists(&bed, server, "", report).await?;
+    beside_lists(&fixture, server, "", report).await?;
 
-    force_relist(&mut bed, &instances).await?;
+    force_relist(&mut fixture, &instances).await?;
     let namespaces = Vec::from_iter(
-        bed.pods
+        fixture
+            .pods
             .iter()
             .map(|it| format!("/api/v1/namespaces/{}", it.namespace)),
     );
@@ -52,12 +53,12 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
 
 /// `server` must compress for local clients too. `of` ends the name of the work.
 pub(super) async fn beside_lists(
-    bed: &Bed,
+    fixture: &Fixture,
     server: &Server,
     of: &str,
     report: &mut Report,
 ) -> Result<()> {
-    let pods = Vec::from_iter(bed.pods.iter().map(|it| it.path()));
+    let pods = Vec::from_iter(fixture.pods.iter().map(|it| it.path()));
     for (work, lister) in [
         ("4 full lists", server.clone()),
         (
@@ -75,7 +76,7 @@ pub(super) async fn beside_lists(
         gets_beside(
             server,
             pods.clone(),
-            writer::beside(bed, &bed.pods, lists),
+            writer::beside(fixture, &fixture.pods, lists),
             &format!("{work}{of}"),
             report,
         )

@@ -1,7 +1,7 @@
 //! What people and clusters feel.
 
 use crate::{
-    bed::{ALL_PODS, Bed, PODS},
+    fixture::{ALL_PODS, Fixture, PODS},
     load::{self, Meter},
     report::{Figure, MB, Report, number},
     server::{Kind, Server},
@@ -13,20 +13,22 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 const INFORMERS: usize = 200;
-const MOST_ATTEMPTS: usize = 300;
+const MAX_ATTEMPTS: usize = 300;
 
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
-    let bed = Bed::start().await?;
-    let apiserver = bed.apiserver();
+    let fixture = Fixture::start().await?;
+    let apiserver = fixture.apiserver();
 
     // What informerd itself asks of the apiserver counts.
     let (meter, resident) = (Meter::start(&apiserver)?, apiserver.memory()?.now);
     apiserver.forget_peak()?;
-    let instance = bed.informerd(&["--resource=pods", "--protobuf"]).await?;
+    let instance = fixture
+        .informerd(&["--resource=pods", "--protobuf"])
+        .await?;
     instance
         .server
         .with_header("accept", accept::PROTOBUF)
-        .warm(&bed.pods[0].path())
+        .warm(&fixture.pods[0].path())
         .await?;
     let seconds = start_informers(&instance.server).await?;
     let through = [
@@ -36,8 +38,8 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
     ];
 
     let times = [
-        get_pods(&bed, &instance.server).await?,
-        get_pods(&bed, &apiserver).await?,
+        get_pods(&fixture, &instance.server).await?,
+        get_pods(&fixture, &apiserver).await?,
     ];
     report.add(
         "`kubectl get pods -A`, wall time",
@@ -75,7 +77,7 @@ async fn start_informers(server: &Server) -> Result<f64> {
     let server = server.with_header("accept", accept::PROTOBUF);
     let informer = async |_| {
         // The apiserver turns some away with 429, and client-go then tries again.
-        for _ in 0..MOST_ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             let mut length = 0;
             if let Ok(watch) = server.stream(ALL_PODS, |chunk| length += chunk.len()).await {
                 ensure!(length > PODS * 6000, "an informer got only {length} bytes");
@@ -93,10 +95,10 @@ async fn start_informers(server: &Server) -> Result<f64> {
 }
 
 /// The median of five runs, in seconds.
-async fn get_pods(bed: &Bed, server: &Server) -> Result<f64> {
-    let plane = bed.control_plane();
+async fn get_pods(fixture: &Fixture, server: &Server) -> Result<f64> {
+    let plane = fixture.control_plane();
     let (mut kubeconfig, file) = (
-        plane.kubeconfig(Credentials::Token(bed.token.clone())),
+        plane.kubeconfig(Credentials::Token(fixture.token.clone())),
         plane.scratch().join(unique("kubeconfig")),
     );
     kubeconfig.server = server.url().into();

@@ -1,7 +1,7 @@
 //! Streaming lists, many watchers, and the delay of an event.
 
 use crate::{
-    bed::{ALL_PODS, Bed, PODS},
+    fixture::{ALL_PODS, Fixture, PODS},
     load::{self, Meter, ROUNDS, Rested},
     pod::{self, Pod},
     report::{Figure, Report, number},
@@ -21,14 +21,14 @@ use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 const WINDOW: Duration = Duration::from_secs(10);
 
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
-    let bed = Bed::start().await?;
-    let instance = bed.informerd(&["--resource=pods"]).await?;
-    let servers = [bed.apiserver(), instance.server.clone()];
-    let rested = writer::cost(&bed, &servers).await?;
-    fan_out(&bed, &rested, report).await?;
-    streaming_lists(&bed, &rested, report).await?;
-    delay(&bed, &servers, report).await?;
-    bystanders(&bed, &instance.server, report).await
+    let fixture = Fixture::start().await?;
+    let instance = fixture.informerd(&["--resource=pods"]).await?;
+    let servers = [fixture.apiserver(), instance.server.clone()];
+    let rested = writer::cost(&fixture, &servers).await?;
+    fan_out(&fixture, &rested, report).await?;
+    streaming_lists(&fixture, &rested, report).await?;
+    delay(&fixture, &servers, report).await?;
+    bystanders(&fixture, &instance.server, report).await
 }
 
 /// Open watches, each read by a task that notes when its events arrive.
@@ -77,32 +77,33 @@ impl Watchers {
     }
 }
 
-async fn now(bed: &Bed) -> Result<u64> {
+async fn now(fixture: &Fixture) -> Result<u64> {
     Ok(version(
-        &bed.control_plane()
+        &fixture
+            .control_plane()
             .admin()
             .read("/api/v1/pods?limit=1")
             .await?,
     ))
 }
 
-async fn write_for_a_while(bed: &Bed, pods: &[Pod]) -> Result<()> {
-    writer::beside(bed, pods, async {
+async fn write_for_a_while(fixture: &Fixture, pods: &[Pod]) -> Result<()> {
+    writer::beside(fixture, pods, async {
         sleep(WINDOW).await;
         Ok(())
     })
     .await
 }
 
-async fn fan_out(bed: &Bed, servers: &[Rested], report: &mut Report) -> Result<()> {
+async fn fan_out(fixture: &Fixture, servers: &[Rested], report: &mut Report) -> Result<()> {
     const WATCHERS: usize = 1000;
     let (mut costs, mut sizes) = (Vec::new(), Vec::new());
     for Rested { server, idle } in servers {
         let before = server.memory()?.now;
         let mut watchers =
-            Watchers::open(server, now(bed).await?, &vec![String::new(); WATCHERS]).await?;
+            Watchers::open(server, now(fixture).await?, &vec![String::new(); WATCHERS]).await?;
         let meter = Meter::start(server)?;
-        write_for_a_while(bed, &bed.pods).await?;
+        write_for_a_while(fixture, &fixture.pods).await?;
         let (used, delivered) = (meter.used(*idle)?, watchers.take()?.len());
         // The last few are still on their way, and a busy apiserver takes the writes late.
         let written = WINDOW.as_secs() as usize * writer::WRITES_PER_SECOND as usize;
@@ -131,7 +132,7 @@ async fn fan_out(bed: &Bed, servers: &[Rested], report: &mut Report) -> Result<(
     Ok(())
 }
 
-async fn streaming_lists(bed: &Bed, servers: &[Rested], report: &mut Report) -> Result<()> {
+async fn streaming_lists(fixture: &Fixture, servers: &[Rested], report: &mut Report) -> Result<()> {
     let events = async |server: &Server| {
         let mut whole = Vec::new();
         drop(
@@ -170,7 +171,12 @@ async fn streaming_lists(bed: &Bed, servers: &[Rested], report: &mut Report) -> 
         share.update(|(sum, count)| (sum + found as f64 / length as f64, count + 1.0));
         Ok(())
     };
-    let mut costs = writer::beside(bed, &bed.pods, load::measure(servers, 1, ROUNDS, list)).await?;
+    let mut costs = writer::beside(
+        fixture,
+        &fixture.pods,
+        load::measure(servers, 1, ROUNDS, list),
+    )
+    .await?;
     for (cost, (sum, count)) in costs.iter_mut().zip(shares.map(Cell::into_inner)) {
         *cost *= count / sum;
     }
@@ -188,9 +194,13 @@ async fn streaming_lists(bed: &Bed, servers: &[Rested], report: &mut Report) -> 
 }
 
 /// The apiserver's own figure shows how far apart 100 watchers get an event with no proxy at all.
-async fn delay(bed: &Bed, [apiserver, informerd]: &[Server; 2], report: &mut Report) -> Result<()> {
-    let [p99, median] = delays(bed, apiserver, informerd).await?;
-    let [direct, _] = delays(bed, apiserver, apiserver).await?;
+async fn delay(
+    fixture: &Fixture,
+    [apiserver, informerd]: &[Server; 2],
+    report: &mut Report,
+) -> Result<()> {
+    let [p99, median] = delays(fixture, apiserver, informerd).await?;
+    let [direct, _] = delays(fixture, apiserver, apiserver).await?;
     let note = format!(
         "The median is {} ms. With the 100 on the apiserver itself, the p99 is {} ms",
         number(median),
@@ -206,12 +216,12 @@ async fn delay(bed: &Bed, [apiserver, informerd]: &[Server; 2], report: &mut Rep
 
 /// From when one watcher of the apiserver has an event to when each of 100 of `server` has it: the
 /// 99th percentile and the median.
-async fn delays(bed: &Bed, apiserver: &Server, server: &Server) -> Result<[f64; 2]> {
-    let from = now(bed).await?;
+async fn delays(fixture: &Fixture, apiserver: &Server, server: &Server) -> Result<[f64; 2]> {
+    let from = now(fixture).await?;
     let mut first = Watchers::open(apiserver, from, &[String::new()]).await?;
     let mut others = Watchers::open(server, from, &vec![String::new(); 100]).await?;
     for _ in 0..3 {
-        write_for_a_while(bed, &bed.pods).await?;
+        write_for_a_while(fixture, &fixture.pods).await?;
     }
     let first = first.take()?;
     let late = |(event, at): (usize, Instant)| {
@@ -222,7 +232,7 @@ async fn delays(bed: &Bed, apiserver: &Server, server: &Server) -> Result<[f64; 
 }
 
 /// What an event costs in all, with its two watchers alone and among 4,998 others.
-async fn bystanders(bed: &Bed, server: &Server, report: &mut Report) -> Result<()> {
+async fn bystanders(fixture: &Fixture, server: &Server, report: &mut Report) -> Result<()> {
     const EACH: usize = 2500;
     let pods = |step| (0..EACH).map(move |index| Pod::new(index * step, EACH * pod::PER_NODE));
     let by_node = pods(1).map(|pod| format!("fieldSelector=spec.nodeName%3D{}", pod.node));
@@ -230,12 +240,12 @@ async fn bystanders(bed: &Bed, server: &Server, report: &mut Report) -> Result<(
     let all = Vec::from_iter(by_node.zip(by_label).flat_map(<[String; 2]>::from));
     let mut costs = [0.0; 2];
     for (queries, cost) in [&all[..2], &all].into_iter().zip(&mut costs) {
-        let mut watchers = Watchers::open(server, now(bed).await?, queries).await?;
+        let mut watchers = Watchers::open(server, now(fixture).await?, queries).await?;
         // Each new connection has a timer for its first ten seconds, which is no cost of an event.
         sleep(Duration::from_secs(11)).await;
         let meter = Meter::start(server)?;
         for _ in 0..2 {
-            write_for_a_while(bed, &bed.pods[..1]).await?;
+            write_for_a_while(fixture, &fixture.pods[..1]).await?;
         }
         let events = watchers.take()?.len() / 2;
         *cost = meter.used(0.0)? * 1e6 / events as f64;

@@ -31,7 +31,7 @@ pub(super) struct Violation {
     pub(super) what: String,
 }
 
-/// What has been judged.
+/// What has been checked.
 #[derive(Debug, Default)]
 pub struct Tally {
     pub writes: u64,
@@ -61,7 +61,7 @@ struct Ledger {
     shown: HashMap<Format, BTreeMap<Instant, u64>>,
 }
 
-/// What the judging of one observation depends on besides the history.
+/// What the checking of one observation depends on besides the history.
 struct Bounds {
     /// A version that didn't exist yet when the observation ended.
     ceiling: u64,
@@ -117,11 +117,11 @@ impl Checker {
             }
         }
         for kind in Kind::ALL {
-            while self.judge_next(kind).is_some() {}
+            while self.check_next(kind).is_some() {}
         }
     }
 
-    /// How many observations are yet to be judged.
+    /// How many observations are yet to be checked.
     pub(super) fn waiting(&self) -> usize {
         self.kinds.values().map(|ledger| ledger.waiting.len()).sum()
     }
@@ -134,7 +134,7 @@ impl Checker {
         self.ticks.len() + self.mended.len() + self.kinds.values().map(size).sum::<usize>()
     }
 
-    fn judge_next(&mut self, kind: Kind) -> Option<()> {
+    fn check_next(&mut self, kind: Kind) -> Option<()> {
         let ledger = self.kinds.get_mut(&kind)?;
         let ended = ledger.waiting.front()?.ended();
         let (_, &ceiling) = self.ticks.range(ended..).next()?;
@@ -159,7 +159,7 @@ impl Checker {
                 self.tally.hits += u64::from(read.hit);
                 (
                     &read.request,
-                    ledger.judge_read(read, &bounds(read.started)),
+                    ledger.check_read(read, &bounds(read.started)),
                 )
             }
             Observation::Watch(watch) => {
@@ -169,7 +169,7 @@ impl Checker {
                 self.tally.cached_events += if watch.hit { events } else { 0 };
                 (
                     &watch.request,
-                    ledger.judge_watch(watch, &bounds(watch.ended)),
+                    ledger.check_watch(watch, &bounds(watch.ended)),
                 )
             }
         };
@@ -193,7 +193,7 @@ impl Checker {
 }
 
 impl Ledger {
-    fn judge_read(&mut self, read: &Read, bounds: &Bounds) -> Result<(), Violation> {
+    fn check_read(&mut self, read: &Read, bounds: &Bounds) -> Result<(), Violation> {
         let (scope, items) = (&read.scope, &read.items);
         // A 404 has no version, so it gets the benefit of the doubt.
         let stated = read.version.or(items.first().map(|item| item.version));
@@ -256,7 +256,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn judge_watch(&mut self, watch: &Watch, bounds: &Bounds) -> Result<(), Violation> {
+    fn check_watch(&mut self, watch: &Watch, bounds: &Bounds) -> Result<(), Violation> {
         let changes = self.history.changes(&watch.scope, watch.after);
         let mut due = changes.into_iter().peekable();
         let (mut position, mut last_change) = (watch.after, 0);

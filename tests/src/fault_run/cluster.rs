@@ -99,7 +99,7 @@ impl Cluster {
     }
 
     /// Starts from the present state, and returns the task that records every later change.
-    pub(super) async fn witness(
+    pub(super) async fn reference_watch(
         &self,
         kind: Kind,
     ) -> Result<impl Future<Output = Result<()>> + use<>> {

@@ -95,23 +95,23 @@ impl Faults {
             }
             Fault::Cut => {
                 self.lag().await;
-                self.relay.cable.cut();
+                self.relay.network.cut();
             }
             Fault::CutMidEvent => {
                 let how = pick(&mut self.rng, &[Break::EndMidEvent, Break::ResetMidEvent]);
-                self.relay.break_feeds(how);
+                self.relay.break_reflectors(how);
             }
             Fault::Freeze => {
-                self.relay.cable.freeze();
+                self.relay.network.freeze();
                 // Nothing is mended: informerd has to notice.
                 return Ok(());
             }
             Fault::Silence => {
-                self.relay.cable.pause();
+                self.relay.network.pause();
                 sleep(TOLERANCE + Duration::from_secs(1)).await;
             }
             Fault::Outage => {
-                self.relay.cable.unplug();
+                self.relay.network.unplug();
                 self.pause(500..3000).await;
             }
             Fault::Expiry => self.expire().await?,
@@ -120,7 +120,7 @@ impl Faults {
                 // The apiservers' own watches of etcd get time to pass that version.
                 self.lag().await;
                 compact(&self.etcd, version).await?;
-                self.relay.break_feeds(Break::End);
+                self.relay.break_reflectors(Break::End);
             }
             Fault::Throttling => self.refuse(Action::Throttle(1)).await,
             Fault::ServerErrors => {
@@ -157,7 +157,7 @@ impl Faults {
         }
         self.cluster.journal.add(Record::Mended(Instant::now()));
         self.second.etcd.mend();
-        self.relay.cable.mend();
+        self.relay.network.mend();
         self.relay.clear_rule();
         self.relay.release();
         Ok(())
@@ -172,16 +172,16 @@ impl Faults {
     async fn expire(&mut self) -> Result<()> {
         self.lag().await;
         self.relay.expire_before(self.cluster.tick().await?);
-        self.relay.break_feeds(Break::End);
+        self.relay.break_reflectors(Break::End);
         Ok(())
     }
 
-    /// Ends the feeds, and meets most requests with `action` for a while.
+    /// Ends the reflectors, and meets most requests with `action` for a while.
     async fn refuse(&mut self, action: Action) {
         let mut rng = self.rng.fork();
         self.relay
             .set_rule(move |_| pick(&mut rng, &[action, action, action, Action::Pass]));
-        self.relay.break_feeds(Break::End);
+        self.relay.break_reflectors(Break::End);
         self.pause(500..2000).await;
     }
 

@@ -24,7 +24,7 @@ use self::{
 use crate::{
     Client, ControlPlane, Credentials, Informerd,
     faults::{FaultyRelay, Memory, SecondApiserver},
-    patiently,
+    with_timeout,
 };
 use anyhow::{Context, Result, bail};
 use fastrand::Rng;
@@ -35,7 +35,7 @@ const MAX_STALENESS: Duration = Duration::from_secs(2);
 /// How far behind a hit may be: the bound, and room for injected lag and a busy machine.
 const TOLERANCE: Duration = MAX_STALENESS.saturating_add(Duration::from_secs(6));
 /// When a client stops waiting for an answer.
-const GIVE_UP: Duration = Duration::from_secs(3);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The account of a run in which no answer was wrong.
 pub struct Outcome {
@@ -66,11 +66,11 @@ pub async fn run() -> Result<Outcome> {
     let second = SecondApiserver::start(&control_plane).await?;
     let relay = FaultyRelay::start(second.admin.clone()).await?;
 
-    let mut witnesses = JoinSet::new();
+    let mut reference_watches = JoinSet::new();
     for kind in Kind::ALL {
-        witnesses.spawn(cluster.witness(kind).await?);
+        reference_watches.spawn(cluster.reference_watch(kind).await?);
     }
-    witnesses.spawn(cluster.clone().keep_ticking());
+    reference_watches.spawn(cluster.clone().keep_ticking());
     let mut informerd = Informerd::builder(&control_plane)
         .kubeconfig(relay.kubeconfig(Credentials::None))
         .args([
@@ -97,15 +97,15 @@ pub async fn run() -> Result<Outcome> {
     let mut memory = Vec::new();
     let injected = tokio::select! {
             count = faults.inject_for(duration) => count?,
-            Err(error) = judge(&mut checker, &mut records, |_| false) => return Err(error),
+            Err(error) = check(&mut checker, &mut records, |_| false) => return Err(error),
             Err(error) = sample(informerd.pid(), &mut memory) => return Err(error),
             Some(outcome) = clients.join_next() => {
      outcome?.context("a client failed")?;
      bail!("a client ended")
     },
-            Some(outcome) = witnesses.join_next() => {
-     outcome?.context("a witness failed")?;
-     bail!("a witness ended")
+            Some(outcome) = reference_watches.join_next() => {
+     outcome?.context("a reference watch failed")?;
+     bail!("a reference watch ended")
     },
         };
 
@@ -115,8 +115,8 @@ pub async fn run() -> Result<Outcome> {
     for kind in Kind::ALL {
         cluster.signal(kind).await?;
     }
-    let rest = judge(&mut checker, &mut records, |checker| checker.waiting() == 0);
-    patiently("the last verdicts", rest).await??;
+    let rest = check(&mut checker, &mut records, |checker| checker.waiting() == 0);
+    with_timeout("the last verdicts", rest).await??;
     informerd.prints_log = false;
     eprintln!("the checker remembers {} things", checker.size());
     Ok(Outcome {
@@ -158,7 +158,7 @@ fn start_clients(cluster: &Cluster, informerd: &Informerd, rng: &mut Rng) -> Joi
 }
 
 /// Feeds the checker until it finds a violation, or has had every record and is `done`.
-async fn judge(
+async fn check(
     checker: &mut Checker,
     records: &mut mpsc::UnboundedReceiver<Record>,
     done: impl Fn(&Checker) -> bool,

@@ -1,7 +1,7 @@
 //! A client that gets, lists and watches at random, through informerd.
 
 use super::{
-    GIVE_UP,
+    CLIENT_TIMEOUT,
     cluster::{Cluster, pick},
     record::{Demand, Kind, Observation, Read, Record, Scope, Watch},
 };
@@ -156,7 +156,8 @@ impl Reader {
         };
 
         let started = Instant::now();
-        let Ok(Ok(mut stream)) = timeout(GIVE_UP, Stream::open(&client, query.format, &path)).await
+        let Ok(Ok(mut stream)) =
+            timeout(CLIENT_TIMEOUT, Stream::open(&client, query.format, &path)).await
         else {
             return Ok(after);
         };
@@ -183,7 +184,7 @@ impl Reader {
             }
             anyhow::Ok(())
         };
-        timeout(Duration::from_secs(seconds) + GIVE_UP, follow)
+        timeout(Duration::from_secs(seconds) + CLIENT_TIMEOUT, follow)
             .await
             .unwrap_or(Ok(()))?;
         let watch = Watch {
@@ -206,7 +207,7 @@ impl Reader {
         stream: &mut Stream,
         started: Instant,
     ) -> Result<Option<u64>> {
-        let Some(state) = timeout(GIVE_UP, stream.initial_state())
+        let Some(state) = timeout(CLIENT_TIMEOUT, stream.initial_state())
             .await
             .unwrap_or(Ok(None))?
         else {
@@ -278,7 +279,7 @@ fn describe(response: &Response, format: Format) -> String {
 
 /// The response, unless a fault got in the way.
 async fn fetch(client: &Client, path: &str) -> Result<Option<Response>> {
-    match timeout(GIVE_UP, client.get(path)).await {
+    match timeout(CLIENT_TIMEOUT, client.get(path)).await {
         Ok(Ok(response)) if is_answer(&response)? => Ok(Some(response)),
         _ => Ok(None),
     }

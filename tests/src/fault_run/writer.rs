@@ -1,7 +1,7 @@
 //! A client that writes at random.
 
 use super::{
-    GIVE_UP,
+    CLIENT_TIMEOUT,
     cluster::{Cluster, pick, random_tier},
     reader::Reader,
     record::{Effect, Kind, Observation, Record, Scope, Write},
@@ -51,7 +51,7 @@ impl Writer {
         let answer = self
             .client
             .send(plan.method.clone(), &plan.path, plan.body.as_ref());
-        let Ok(Ok(response)) = timeout(GIVE_UP, answer).await else {
+        let Ok(Ok(response)) = timeout(CLIENT_TIMEOUT, answer).await else {
             return Ok(());
         };
         let returned = Instant::now();

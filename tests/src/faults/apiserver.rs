@@ -1,6 +1,6 @@
 //! Another apiserver on a control plane's etcd, which a test may restart or starve.
 
-use crate::{Cable, Client, ControlPlane, Process, Scratch, User, free_port};
+use crate::{Client, ControlPlane, Process, Scratch, TcpFaultProxy, User, free_port};
 use anyhow::{Context, Result};
 use std::process::Command;
 
@@ -8,7 +8,7 @@ pub struct SecondApiserver {
     process: Process,
     command: Command,
     /// Its way to etcd. While that is paused, it lags.
-    pub etcd: Cable,
+    pub etcd: TcpFaultProxy,
     pub admin: Client,
     pub url: String,
     dir: Scratch,
@@ -20,7 +20,7 @@ impl SecondApiserver {
             .etcd_url()
             .rsplit_once(':')
             .context("no port")?;
-        let etcd = Cable::start(etcd_port.parse()?).await?;
+        let etcd = TcpFaultProxy::start(etcd_port.parse()?).await?;
         let port = free_port()?;
 
         let first = control_plane.apiserver_command();

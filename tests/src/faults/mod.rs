@@ -1,21 +1,21 @@
 //! Things that break, and readers of answers in every format.
 
 mod apiserver;
-mod bed;
 mod expiry;
-mod feed;
+mod fixture;
 mod format;
 mod memory;
+mod reflector;
 mod relay;
 mod seen;
 mod stream;
 
 pub use self::{
     apiserver::{SecondApiserver, compact},
-    bed::Bed,
-    feed::Break,
+    fixture::FaultFixture,
     format::{Format, Item, Listing},
     memory::{MIB, Memory},
+    reflector::Break,
     relay::{Action, FaultyRelay},
     seen::Seen,
     stream::{Message, Stream, Verb},

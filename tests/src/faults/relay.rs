@@ -2,10 +2,10 @@
 
 use super::{
     Break, Seen, expiry,
-    feed::{Feed, Hold},
+    reflector::{Hold, ReflectorWatch},
 };
 use crate::{
-    Cable, Client, Credentials, Kubeconfig,
+    Client, Credentials, Kubeconfig, TcpFaultProxy,
     server::{Body, Server, json_response},
 };
 use anyhow::{Result, bail};
@@ -26,7 +26,7 @@ type Rule = Box<dyn FnMut(&Seen) -> Action + Send>;
 /// its probes succeed. Requests without a token of their own run as the upstream client's user.
 pub struct FaultyRelay {
     /// The network between informerd and the relay.
-    pub cable: Cable,
+    pub network: TcpFaultProxy,
     server: Server,
     state: Arc<State>,
 }
@@ -71,9 +71,9 @@ impl FaultyRelay {
         });
         let shared = state.clone();
         let server = Server::start(move |request| shared.clone().answer(request)).await?;
-        let cable = Cable::start(server.port).await?;
+        let network = TcpFaultProxy::start(server.port).await?;
         Ok(Self {
-            cable,
+            network,
             server,
             state,
         })
@@ -81,7 +81,7 @@ impl FaultyRelay {
 
     pub fn kubeconfig(&self, credentials: Credentials) -> Kubeconfig {
         Kubeconfig {
-            server: format!("https://127.0.0.1:{}", self.cable.port()),
+            server: format!("https://127.0.0.1:{}", self.network.port()),
             ca: Some(self.server.ca.clone()),
             credentials,
         }
@@ -90,7 +90,7 @@ impl FaultyRelay {
     /// Sends everything to another apiserver from now on.
     pub fn move_to(&self, upstream: Client) {
         *self.state.upstream.lock() = upstream;
-        self.cable.cut();
+        self.network.cut();
     }
 
     pub fn set_rule(&self, rule: impl FnMut(&Seen) -> Action + Send + 'static) {
@@ -127,7 +127,7 @@ impl FaultyRelay {
     }
 
     /// Ends each of informerd's own watches that is open now.
-    pub fn break_feeds(&self, how: Break) {
+    pub fn break_reflectors(&self, how: Break) {
         // It fails only if there is none.
         let _ = self.state.breaks.send(how);
     }
@@ -181,11 +181,12 @@ impl State {
     }
 
     async fn pass(&self, seen: &Seen, request: Request<Incoming>) -> Result<Response<Body>> {
-        let feed = (seen.own && seen.is_watch() && !seen.is_empty_stream()).then(|| Feed {
-            path: seen.path().to_owned(),
-            holds: self.holds.subscribe(),
-            breaks: self.breaks.subscribe(),
-        });
+        let reflector =
+            (seen.own && seen.is_watch() && !seen.is_empty_stream()).then(|| ReflectorWatch {
+                path: seen.path().to_owned(),
+                holds: self.holds.subscribe(),
+                breaks: self.breaks.subscribe(),
+            });
         let (head, body) = request.into_parts();
         let mut upstream = self.upstream.lock().clone();
         for (name, value) in &head.headers {
@@ -205,8 +206,8 @@ impl State {
         response.headers_mut().remove(header::TRANSFER_ENCODING);
         let dropped = *self.dropped.lock();
         Ok(response.map(|body| {
-            let body = match feed {
-                Some(feed) => StreamBody::new(feed.relay(body)).boxed_unsync(),
+            let body = match reflector {
+                Some(reflector) => StreamBody::new(reflector.relay(body)).boxed_unsync(),
                 None => body.map_err(Into::into).boxed_unsync(),
             };
             match seen.is_watch() && !dropped.is_empty() {

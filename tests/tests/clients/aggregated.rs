@@ -2,7 +2,7 @@
 
 use crate::{
     mock::metrics::{Metrics, NODES},
-    route::Route,
+    target::Target,
     transcript::EXACT,
 };
 use anyhow::Result;
@@ -12,17 +12,17 @@ use informerd_tests::{ControlPlane, Informerd};
 async fn metrics_are_forwarded_every_time() -> Result<()> {
     let control_plane = ControlPlane::builder().start().await?;
     let metrics = Metrics::start(&control_plane).await?;
-    let direct = Route::direct(&control_plane)?;
+    let direct = Target::direct(&control_plane)?;
     // With no flags, informerd caches whatever it can.
-    let cached = Route::shared(Informerd::builder(&control_plane)).await?;
+    let cached = Target::shared(Informerd::builder(&control_plane)).await?;
 
     for millicores in [250, 500] {
         metrics.report(millicores);
-        for route in [&direct, &cached] {
-            route
+        for target in [&direct, &cached] {
+            target
                 .prints("kubectl top nodes", &format!("{millicores}m"))
                 .await?;
-            route
+            target
                 .prints("kubectl get nodes.metrics.k8s.io -o name", "mock")
                 .await?;
         }

@@ -1,8 +1,8 @@
-//! kube-scheduler and kube-controller-manager, with no other way to the cluster than the route.
+//! kube-scheduler and kube-controller-manager, with no other way to the cluster than the target.
 
 use crate::{
     hit_rate::HitRate,
-    route::{EVERYTHING, Route},
+    target::{EVERYTHING, Target},
 };
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{Client, ControlPlane, Informerd, Process, samples};
@@ -18,16 +18,16 @@ async fn a_deployment_is_scheduled_and_collected() -> Result<()> {
     for name in NODES {
         admin.create("/api/v1/nodes", &node(name)).await?;
     }
-    let direct = Route::direct(&control_plane)?.isolated().await?;
+    let direct = Target::direct(&control_plane)?.isolated().await?;
     let controllers = Controllers::start(&direct, &admin)?;
     let expected = controllers.schedule_and_collect().await?;
     drop(controllers);
 
     for protobuf in [false, true] {
         let (cached, mode) = if protobuf {
-            (protobuf_route(&control_plane).await?, "with")
+            (protobuf_target(&control_plane).await?, "with")
         } else {
-            (Route::cached(&control_plane).await?, "without")
+            (Target::cached(&control_plane).await?, "without")
         };
         let cached = cached.isolated().await?;
         let controllers = Controllers::start(&cached, &admin)?;
@@ -43,37 +43,42 @@ async fn a_deployment_is_scheduled_and_collected() -> Result<()> {
 }
 
 /// In caller mode, so that one of the runs is over TLS and HTTP/2.
-async fn protobuf_route(control_plane: &ControlPlane) -> Result<Route> {
+async fn protobuf_target(control_plane: &ControlPlane) -> Result<Target> {
     let informerd = Informerd::builder(control_plane).args(EVERYTHING);
-    let route = Route::caller(control_plane, informerd.arg("--protobuf")).await?;
-    route.warm().await?;
-    route.warm_as("application/vnd.kubernetes.protobuf").await?;
-    Ok(route)
+    let target = Target::caller(control_plane, informerd.arg("--protobuf")).await?;
+    target.warm().await?;
+    target
+        .warm_as("application/vnd.kubernetes.protobuf")
+        .await?;
+    Ok(target)
 }
 
 /// Both programs. The test itself goes straight to the apiserver, so they learn of its changes
 /// only through their watches.
 struct Controllers<'a> {
     processes: [Process; 2],
-    route: &'a Route,
+    target: &'a Target,
     admin: &'a Client,
 }
 
 impl<'a> Controllers<'a> {
-    fn start(route: &'a Route, admin: &'a Client) -> Result<Self> {
+    fn start(target: &'a Target, admin: &'a Client) -> Result<Self> {
         let start = |program: &str, flags: &[&str]| {
-            let mut command = route.command(program)?;
-            command.arg("--kubeconfig").arg(route.kubeconfig());
+            let mut command = target.command(program)?;
+            command.arg("--kubeconfig").arg(target.kubeconfig());
             command.args(flags).args([
                 "--secure-port=0",
                 // A lease of its own, which a busy machine can't make it lose.
-                &format!("--leader-elect-resource-name={program}-{}", route.namespace),
+                &format!(
+                    "--leader-elect-resource-name={program}-{}",
+                    target.namespace
+                ),
                 "--leader-elect-lease-duration=10m",
                 "--leader-elect-renew-deadline=5m",
             ]);
-            Process::spawn(&mut command, route.dir.join(program))
+            Process::spawn(&mut command, target.dir.join(program))
         };
-        let plugins = route.dir.join("plugins");
+        let plugins = target.dir.join("plugins");
         let manager_flags = [
             &format!("--flex-volume-plugin-dir={}", plugins.display()),
             // No kubelet reports on the nodes.
@@ -85,17 +90,17 @@ impl<'a> Controllers<'a> {
                 start(PROGRAMS[0], &[])?,
                 start(PROGRAMS[1], &manager_flags)?,
             ],
-            route,
+            target,
             admin,
         })
     }
 
     /// Returns what became of the Deployment before it was deleted.
     async fn schedule_and_collect(&self) -> Result<Value> {
-        let (route, admin) = (self.route, self.admin);
-        let (web, pods) = (route.apps("deployments/web"), route.core("pods"));
+        let (target, admin) = (self.target, self.admin);
+        let (web, pods) = (target.apps("deployments/web"), target.core("pods"));
         admin
-            .create(&route.apps("deployments"), &deployment())
+            .create(&target.apps("deployments"), &deployment())
             .await?;
         let bound = |list: &Value| {
             let mut nodes: Vec<_> = items(list)
@@ -118,10 +123,10 @@ impl<'a> Controllers<'a> {
         }
         let available = |web: &Value| web["status"]["availableReplicas"] == NODES.len();
         let rolled_out = self.until("the rollout", &web, available).await?;
-        let sets = admin.get(&route.apps("replicasets")).await?.names()?;
+        let sets = admin.get(&target.apps("replicasets")).await?.names()?;
 
         admin.delete(&web).await?;
-        for path in [route.apps("replicasets"), pods] {
+        for path in [target.apps("replicasets"), pods] {
             let empty = |list: &Value| items(list).next().is_none();
             self.until("garbage collection", &path, empty).await?;
         }
@@ -139,18 +144,18 @@ impl<'a> Controllers<'a> {
 
     /// The namespace controller deletes each type's objects and lists them to see that it has.
     async fn delete_namespace(&self) -> Result<()> {
-        let (route, admin) = (self.route, self.admin);
+        let (target, admin) = (self.target, self.admin);
         let leftover = samples::config_map("leftover", json!({}));
-        admin.create(&route.core("configmaps"), &leftover).await?;
+        admin.create(&target.core("configmaps"), &leftover).await?;
         admin
-            .delete(&format!("/api/v1/namespaces/{}", route.namespace))
+            .delete(&format!("/api/v1/namespaces/{}", target.namespace))
             .await?;
         let gone =
-            |list: &Value| items(list).all(|item| item["metadata"]["name"] != *route.namespace);
+            |list: &Value| items(list).all(|item| item["metadata"]["name"] != *target.namespace);
         self.until("the namespace to go", "/api/v1/namespaces", gone)
             .await?;
         admin
-            .get(&route.core("configmaps/leftover"))
+            .get(&target.core("configmaps/leftover"))
             .await?
             .code(404)?;
         Ok(())

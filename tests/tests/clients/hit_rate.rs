@@ -3,7 +3,7 @@
 //! The direct run shows how many reads a program sends. Each read of the same work through
 //! informerd that reaches the apiserver is a miss.
 
-use crate::route::Route;
+use crate::target::Target;
 use anyhow::{Result, ensure};
 use informerd_tests::{AuditEvent, ControlPlane, Informerd};
 use std::io::{self, Write};
@@ -20,8 +20,8 @@ impl HitRate {
     pub(crate) fn count(
         control_plane: &ControlPlane,
         agent: &str,
-        direct: &Route,
-        cached: &Route,
+        direct: &Target,
+        cached: &Target,
     ) -> Result<Self> {
         let sent = requests(control_plane, agent, direct)?;
         let reached = requests(control_plane, agent, cached)?;
@@ -61,13 +61,13 @@ impl HitRate {
     }
 }
 
-/// The requests of a program that reached the apiserver by `route`.
+/// The requests of a program that reached the apiserver by `target`.
 pub(crate) fn requests(
     control_plane: &ControlPlane,
     agent: &str,
-    route: &Route,
+    target: &Target,
 ) -> Result<Vec<AuditEvent>> {
-    let mut requests = control_plane.audit().by_user(&route.user)?;
+    let mut requests = control_plane.audit().by_user(&target.user)?;
     requests.retain(|request| request.user_agent.starts_with(agent));
     Ok(requests)
 }
@@ -93,10 +93,10 @@ fn is_cacheable(request: &AuditEvent) -> bool {
 #[tokio::test]
 async fn a_forwarded_read_counts_as_a_miss() -> Result<()> {
     let control_plane = ControlPlane::shared().await?;
-    let direct = Route::direct(control_plane)?;
-    let cached = Route::shared(Informerd::builder(control_plane).arg("--resource=pods")).await?;
-    for route in [&direct, &cached] {
-        route.run("kubectl get pods,configmaps -o name").await?;
+    let direct = Target::direct(control_plane)?;
+    let cached = Target::shared(Informerd::builder(control_plane).arg("--resource=pods")).await?;
+    for target in [&direct, &cached] {
+        target.run("kubectl get pods,configmaps -o name").await?;
     }
 
     let rate = HitRate::count(control_plane, "kubectl/", &direct, &cached)?;

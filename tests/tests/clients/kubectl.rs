@@ -2,7 +2,7 @@
 
 mod custom_resources;
 mod every_type;
-mod lagging_feed;
+mod lagging_reflector;
 mod workflow;
 
 const AGENT: &str = "kubectl/";

@@ -15,6 +15,6 @@ mod pass_through;
 mod program;
 mod python;
 mod rollout;
-mod route;
+mod target;
 mod transcript;
 mod types;

@@ -1,7 +1,7 @@
 //! The official client for Node.js.
 
 use anyhow::{Result, ensure};
-use informerd_tests::{ControlPlane, Informerd, patiently, tool};
+use informerd_tests::{ControlPlane, Informerd, tool, with_timeout};
 use tokio::process::Command;
 
 const SCRIPT: &str = "
@@ -22,7 +22,7 @@ async fn it_takes_the_written_kubeconfig() -> Result<()> {
     let node = node
         .args(["--input-type=module", "--eval", SCRIPT])
         .arg(file);
-    let output = patiently("Node.js", node.output()).await??;
+    let output = with_timeout("Node.js", node.output()).await??;
     ensure!(output.stdout == b"informerd; hit default\n", "{output:?}");
     Ok(())
 }

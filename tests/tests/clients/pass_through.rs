@@ -3,11 +3,11 @@
 use crate::{
     hit_rate,
     mock::kubelet::{EXIT_CODE, Kubelet},
-    route::Route,
+    target::Target,
     transcript::EXACT,
 };
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{ControlPlane, Informerd, patiently};
+use informerd_tests::{ControlPlane, Informerd, with_timeout};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -39,16 +39,16 @@ async fn upgrades_pass_where_writes_are_allowed() -> Result<()> {
     let control_plane = ControlPlane::shared().await?;
     let kubelet = Kubelet::start(control_plane).await?;
     let informerd = || Informerd::builder(control_plane).arg("--resource=pods");
-    let shared = Route::shared(informerd().arg("--allow-writes")).await?;
-    let caller = Route::caller(control_plane, informerd()).await?;
+    let shared = Target::shared(informerd().arg("--allow-writes")).await?;
+    let caller = Target::caller(control_plane, informerd()).await?;
 
-    for cached in [shared, caller].map(|route| route.within(&kubelet.namespace)) {
-        let direct = Route::direct(control_plane)?.within(&kubelet.namespace);
-        for route in [&direct, &cached] {
+    for cached in [shared, caller].map(|target| target.within(&kubelet.namespace)) {
+        let direct = Target::direct(control_plane)?.within(&kubelet.namespace);
+        for target in [&direct, &cached] {
             for protocol in Protocol::ALL {
-                converse(route, &protocol.line(EXEC)).await?;
-                converse(route, &protocol.line(ATTACH)).await?;
-                forward_port(route, &protocol.line(PORT_FORWARD)).await?;
+                converse(target, &protocol.line(EXEC)).await?;
+                converse(target, &protocol.line(ATTACH)).await?;
+                forward_port(target, &protocol.line(PORT_FORWARD)).await?;
             }
         }
         direct.transcript.matches(&cached.transcript, EXACT)?;
@@ -70,13 +70,13 @@ async fn upgrades_pass_where_writes_are_allowed() -> Result<()> {
 async fn without_allow_writes_logs_stream_and_upgrades_are_refused() -> Result<()> {
     let control_plane = ControlPlane::shared().await?;
     let kubelet = Kubelet::start(control_plane).await?;
-    let direct = Route::direct(control_plane)?.within(&kubelet.namespace);
-    let cached = Route::shared(Informerd::builder(control_plane))
+    let direct = Target::direct(control_plane)?.within(&kubelet.namespace);
+    let cached = Target::shared(Informerd::builder(control_plane))
         .await?
         .within(&kubelet.namespace);
 
-    for route in [&direct, &cached] {
-        let logs = route.start("kubectl logs --follow web")?;
+    for target in [&direct, &cached] {
+        let logs = target.start("kubectl logs --follow web")?;
         // Each line is written only once the one before it has arrived.
         assert_eq!(logs.lines(1).await?, "started\n");
         kubelet.log("second\n")?;
@@ -98,8 +98,8 @@ async fn without_allow_writes_logs_stream_and_upgrades_are_refused() -> Result<(
 }
 
 /// Each answer comes before the next line is typed, and the exit code after stdin has closed.
-async fn converse(route: &Route, line: &str) -> Result<()> {
-    let mut command = route.start(line)?;
+async fn converse(target: &Target, line: &str) -> Result<()> {
+    let mut command = target.start(line)?;
     for word in ["hello\n", "again\n"] {
         command.type_in(word).await?;
         command.printed(&word.to_uppercase()).await?;
@@ -112,8 +112,8 @@ async fn converse(route: &Route, line: &str) -> Result<()> {
     Ok(())
 }
 
-async fn forward_port(route: &Route, line: &str) -> Result<()> {
-    let forwarder = route.start(line)?;
+async fn forward_port(target: &Target, line: &str) -> Result<()> {
+    let forwarder = target.start(line)?;
     // Forwarding from 127.0.0.1:PORT -> 80
     let banner = forwarder.lines(1).await?;
     let address = banner.split(' ').nth(2).context("no address")?;
@@ -128,7 +128,7 @@ async fn forward_port(route: &Route, line: &str) -> Result<()> {
         writer.shutdown().await
     };
     let exchange = async { tokio::try_join!(send, reader.read_to_end(&mut received)) };
-    patiently(line, exchange).await??;
+    with_timeout(line, exchange).await??;
     let length = received.len();
     ensure!(
         received == sent.to_ascii_uppercase(),
@@ -138,9 +138,9 @@ async fn forward_port(route: &Route, line: &str) -> Result<()> {
 }
 
 /// The verb and subresource of kubectl's requests for those of the pod that reached the apiserver.
-fn subresources(control_plane: &ControlPlane, route: &Route) -> Result<Vec<String>> {
-    let prefix = route.core("pods/web/");
-    let requests = hit_rate::requests(control_plane, "kubectl/", route)?;
+fn subresources(control_plane: &ControlPlane, target: &Target) -> Result<Vec<String>> {
+    let prefix = target.core("pods/web/");
+    let requests = hit_rate::requests(control_plane, "kubectl/", target)?;
     let summaries = requests.iter().filter_map(|request| {
         let subresource = request.uri.strip_prefix(&prefix)?.split('?').next()?;
         Some(format!("{} {subresource}", request.verb))

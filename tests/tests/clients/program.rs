@@ -1,8 +1,8 @@
-//! Running command lines by a route.
+//! Running command lines by a target.
 
-use crate::route::Route;
+use crate::target::Target;
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{eventually, patiently, tool, unique};
+use informerd_tests::{eventually, tool, unique, with_timeout};
 use std::{
     env,
     fs::{self, File},
@@ -15,14 +15,14 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/fixtu
 
 /// A program that has been started. Dropping it kills it and records nothing.
 pub(crate) struct Running<'a> {
-    route: &'a Route,
+    target: &'a Target,
     line: String,
     child: Child,
     stdout: PathBuf,
     stderr: PathBuf,
 }
 
-impl Route {
+impl Target {
     /// A program from `scripts/tools`, to be run among the fixtures. It sees nothing of the
     /// developer's, least of all the way to a real cluster.
     pub(crate) fn command(&self, program: &str) -> Result<Command> {
@@ -38,7 +38,7 @@ impl Route {
         Ok(command)
     }
 
-    /// Starts `[NAME=VALUE]... PROGRAM [ARGUMENT]...`, split at spaces. The route's namespace
+    /// Starts `[NAME=VALUE]... PROGRAM [ARGUMENT]...`, split at spaces. The target's namespace
     /// takes the place of `$NS`, and is the default of kubectl and helm.
     pub(crate) fn start(&self, line: &str) -> Result<Running<'_>> {
         let expanded = line.replace("$NS", &self.namespace);
@@ -62,7 +62,7 @@ impl Route {
             .kill_on_drop(true)
             .spawn()?;
         Ok(Running {
-            route: self,
+            target: self,
             line: line.to_owned(),
             child,
             stdout,
@@ -111,11 +111,11 @@ impl Running<'_> {
 
     /// Closes its stdin, expects it to exit with `code`, and records and returns its output.
     pub(crate) async fn exits(mut self, code: i32) -> Result<String> {
-        let status = patiently(&self.line, self.child.wait()).await;
+        let status = with_timeout(&self.line, self.child.wait()).await;
         let (line, output) = (&self.line, self.output()?);
         let status = status.with_context(|| output.clone())??;
         ensure!(status.code() == Some(code), "`{line}`: {status}\n{output}");
-        self.route.transcript.record(line, &output);
+        self.target.transcript.record(line, &output);
         Ok(output)
     }
 
@@ -123,7 +123,7 @@ impl Running<'_> {
     pub(crate) async fn stop(mut self) -> Result<()> {
         let (line, output) = (&self.line, self.output()?);
         ensure!(self.child.try_wait()?.is_none(), "`{line}` quit:\n{output}");
-        self.route.transcript.record(line, &output);
+        self.target.transcript.record(line, &output);
         Ok(self.child.kill().await?)
     }
 

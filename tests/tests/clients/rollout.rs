@@ -1,13 +1,13 @@
 //! The Deployment controller's part, played on cue so that a program sees the same states each time.
 
-use crate::route::Route;
+use crate::target::Target;
 use anyhow::Result;
 use serde_json::json;
 
 /// Reports the current generation of the Deployment `web` as rolled out.
-pub(crate) async fn complete(route: &Route) -> Result<()> {
-    let path = route.apps("deployments/web");
-    let deployment = route.client.read(&path).await?;
+pub(crate) async fn complete(target: &Target) -> Result<()> {
+    let path = target.apps("deployments/web");
+    let deployment = target.client.read(&path).await?;
     let replicas = &deployment["spec"]["replicas"];
     let status = json!({"status": {
         "observedGeneration": deployment["metadata"]["generation"],
@@ -20,7 +20,7 @@ pub(crate) async fn complete(route: &Route) -> Result<()> {
             {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
         ],
     }});
-    route
+    target
         .client
         .patch(&format!("{path}/status"), &status)
         .await?;

@@ -83,7 +83,7 @@ impl Cluster {
     }
 }
 
-/// Replaces the test bed's apiserver, which has the plugin that mounts tokens turned off.
+/// Replaces the test harness's apiserver, which has the plugin that mounts tokens turned off.
 async fn with_every_admission_plugin(control_plane: &ControlPlane) -> Result<Process> {
     let usual = control_plane.apiserver_command();
     let flags = usual.get_args().filter(|it| {

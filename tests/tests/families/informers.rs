@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream::BoxStream};
 use informerd_cache::informer::{Event, Factory, Options};
-use informerd_tests::{eventually, families, fixture::Fixture, patiently, samples};
+use informerd_tests::{eventually, families, fixture::Fixture, samples, with_timeout};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
     ResourceExt,
@@ -31,10 +31,10 @@ impl LabelledMaps {
     async fn new() -> Result<Self> {
         let base = Fixture::new().await?;
         let path = base.core("configmaps");
-        let bed = Self { base, path };
-        bed.add("a", true).await?;
-        bed.add("b", false).await?;
-        Ok(bed)
+        let fixture = Self { base, path };
+        fixture.add("a", true).await?;
+        fixture.add("b", false).await?;
+        Ok(fixture)
     }
 
     async fn add(&self, name: &str, odd: bool) -> Result<()> {
@@ -77,7 +77,7 @@ async fn expect<K: ResourceExt>(
     expected: &[&str],
 ) -> Result<()> {
     for expected in expected {
-        let found = match patiently(expected, events.next())
+        let found = match with_timeout(expected, events.next())
             .await?
             .context("the stream ended")?
         {
@@ -97,8 +97,8 @@ async fn expect<K: ResourceExt>(
 
 #[tokio::test]
 async fn listers_read_one_shared_watch() -> Result<()> {
-    let bed = LabelledMaps::new().await?;
-    let factory = bed.factory(Options::default()).await?;
+    let fixture = LabelledMaps::new().await?;
+    let factory = fixture.factory(Options::default()).await?;
     let (first, second) = (
         factory.informer::<ConfigMap>(),
         factory.informer::<ConfigMap>(),
@@ -112,10 +112,10 @@ async fn listers_read_one_shared_watch() -> Result<()> {
     let namespaces = factory.informer::<Namespace>();
     factory.start();
     assert!(factory.wait_for_sync().await && second.has_synced());
-    assert_eq!(bed.watches()?, 1);
+    assert_eq!(fixture.watches()?, 1);
 
     let (all, lister) = (Selector::default(), second.lister());
-    let own = lister.namespace(&bed.namespace);
+    let own = lister.namespace(&fixture.namespace);
     assert_eq!(names(lister.list(&all)), ["a", "b"]);
     assert_eq!(
         names(own.list(&[("odd", "false")].into_iter().collect())),
@@ -133,40 +133,40 @@ async fn listers_read_one_shared_watch() -> Result<()> {
     assert_eq!(names(own.by_index("odd", "true")?), ["a"]);
     assert!(own.by_index("even", "true").is_err());
     let mut events = first.events();
-    bed.set("a", false).await?;
+    fixture.set("a", false).await?;
     expect(&mut events, &["added a", "added b", "synced", "updated a"]).await?;
     assert_eq!(names(own.by_index("odd", "false")?), ["a", "b"]);
     assert!(own.by_index("odd", "true")?.is_empty());
 
     factory.stop();
-    assert!(patiently("the end", events.next()).await?.is_none());
+    assert!(with_timeout("the end", events.next()).await?.is_none());
     own.get("b")?;
     Ok(())
 }
 
 #[tokio::test]
 async fn selectors_apply_to_the_list_and_the_watch() -> Result<()> {
-    let bed = LabelledMaps::new().await?;
+    let fixture = LabelledMaps::new().await?;
     let options = Options::default().selectors("odd=true", "metadata.name!=c")?;
-    let factory = bed.factory(options).await?;
+    let factory = fixture.factory(options).await?;
     let mut odd = factory.informer::<ConfigMap>().events();
     let unshared =
-        factory.unshared::<ConfigMap>(&(), Options::default().namespace(&bed.namespace)?);
+        factory.unshared::<ConfigMap>(&(), Options::default().namespace(&fixture.namespace)?);
     factory.start();
     expect(&mut odd, &["added a", "synced"]).await?;
     assert!(unshared.wait_for_sync().await);
     assert_eq!(
         (
             names(unshared.lister().list(&Selector::default())).len(),
-            bed.watches()?
+            fixture.watches()?
         ),
         (2, 2)
     );
 
-    bed.add("c", true).await?;
-    bed.set("b", true).await?;
-    bed.set("a", false).await?;
-    bed.admin.delete(&format!("{}/b", bed.path)).await?;
+    fixture.add("c", true).await?;
+    fixture.set("b", true).await?;
+    fixture.set("a", false).await?;
+    fixture.admin.delete(&format!("{}/b", fixture.path)).await?;
     expect(&mut odd, &["added b", "deleted a", "deleted b"]).await?;
     assert!(Options::default().selectors("a b", "").is_err());
     Ok(())
@@ -174,14 +174,14 @@ async fn selectors_apply_to_the_list_and_the_watch() -> Result<()> {
 
 #[tokio::test]
 async fn a_late_subscriber_has_no_gap() -> Result<()> {
-    let bed = LabelledMaps::new().await?;
-    let factory = bed.factory(Options::default()).await?;
+    let fixture = LabelledMaps::new().await?;
+    let factory = fixture.factory(Options::default()).await?;
     let informer = factory.informer::<ConfigMap>();
     factory.start();
     let (mut streams, mut expected) = (Vec::new(), vec!["a".to_owned(), "b".to_owned()]);
     for index in 10..40 {
         expected.push(format!("c{index}"));
-        bed.add(&format!("c{index}"), true).await?;
+        fixture.add(&format!("c{index}"), true).await?;
         streams.push(informer.events());
     }
     for events in streams {
@@ -190,7 +190,7 @@ async fn a_late_subscriber_has_no_gap() -> Result<()> {
             _ => None,
         });
         assert_eq!(
-            patiently("all", added.take(expected.len()).collect::<Vec<_>>()).await?,
+            with_timeout("all", added.take(expected.len()).collect::<Vec<_>>()).await?,
             expected
         );
     }
@@ -199,14 +199,14 @@ async fn a_late_subscriber_has_no_gap() -> Result<()> {
 
 #[tokio::test]
 async fn a_resync_repeats_the_objects_and_asks_the_cluster_nothing() -> Result<()> {
-    let bed = LabelledMaps::new().await?;
-    let factory = bed
+    let fixture = LabelledMaps::new().await?;
+    let factory = fixture
         .factory(Options::default().resync(Duration::from_secs(1)))
         .await?;
     let informer = factory.informer::<ConfigMap>();
     factory.start();
     factory.wait_for_sync().await;
-    let audit = bed.control_plane.audit().since_now();
+    let audit = fixture.control_plane.audit().since_now();
     let (mut events, mut quiet) = (informer.events(), informer.events_with_resync(None));
     expect(&mut events, &["added a", "added b", "synced"]).await?;
     expect(
@@ -214,37 +214,38 @@ async fn a_resync_repeats_the_objects_and_asks_the_cluster_nothing() -> Result<(
         &["resync a", "resync b", "resync a", "resync b"],
     )
     .await?;
-    let mut asked = audit.mentioning(&bed.path)?;
+    let mut asked = audit.mentioning(&fixture.path)?;
     asked.retain(|it| it.stage == "RequestReceived");
     assert!(asked.is_empty(), "{asked:?}");
 
-    bed.set("b", true).await?;
+    fixture.set("b", true).await?;
     expect(&mut quiet, &["added a", "added b", "synced", "updated b"]).await
 }
 
 #[tokio::test]
 async fn a_lazy_informer_follows_its_crd() -> Result<()> {
-    let bed = LabelledMaps::new().await?;
+    let fixture = LabelledMaps::new().await?;
     let kind = families::kind("NodeProfileDescriptor")?;
     let group = "node.katalyst.kubewharf.io";
     let of = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1alpha1", &kind.kind));
-    let factory = bed.factory(Options::default()).await?;
+    let factory = fixture.factory(Options::default()).await?;
     let lazy = factory.lazy::<DynamicObject>(&of);
     factory.start();
     assert!(factory.wait_for_sync().await && lazy.get().is_none());
 
     for name in ["first", "second"] {
-        kind.install(&bed.admin).await?;
-        let lister = patiently("the type", lazy.ready())
+        kind.install(&fixture.admin).await?;
+        let lister = with_timeout("the type", lazy.ready())
             .await?
             .context("it stopped")?
             .lister();
-        kind.create(&bed.admin, "", name).await?;
+        kind.create(&fixture.admin, "", name).await?;
         let object = eventually("the object", || async { Ok(lister.get(name)?) }).await?;
         assert_eq!(object.data["spec"], json!({}));
         assert_eq!(names(lister.list(&Selector::default())), [name]);
 
-        bed.admin
+        fixture
+            .admin
             .delete(&format!("{}/{}.{group}", samples::CRDS, kind.plural))
             .await?;
         eventually("the type to go", || async {
@@ -264,10 +265,10 @@ async fn a_lazy_informer_follows_its_crd() -> Result<()> {
 
 #[tokio::test]
 async fn a_panic_in_an_index_stops_the_informer() -> Result<()> {
-    let bed = LabelledMaps::new().await?;
+    let fixture = LabelledMaps::new().await?;
     let (early, late) = (
-        bed.factory(Options::default()).await?,
-        bed.factory(Options::default()).await?,
+        fixture.factory(Options::default()).await?,
+        fixture.factory(Options::default()).await?,
     );
     for (factory, fatal) in [(&early, "a"), (&late, "c")] {
         factory
@@ -278,20 +279,20 @@ async fn a_panic_in_an_index_stops_the_informer() -> Result<()> {
             });
         factory.start();
     }
-    assert!(!patiently("the first list to fail", early.wait_for_sync()).await?);
+    assert!(!with_timeout("the first list to fail", early.wait_for_sync()).await?);
 
     let informer = late.informer::<ConfigMap>();
     let mut events = informer.events();
     expect(&mut events, &["added a", "added b", "synced"]).await?;
     assert!(!informer.is_stopped());
-    bed.add("c", true).await?;
+    fixture.add("c", true).await?;
     assert!(
-        patiently("the stream to end", events.next())
+        with_timeout("the stream to end", events.next())
             .await?
             .is_none()
     );
     assert!(informer.is_stopped());
-    let lister = informer.lister().namespace(&bed.namespace);
+    let lister = informer.lister().namespace(&fixture.namespace);
     assert!(lister.get("b").is_ok() && lister.get("c").is_err());
     Ok(())
 }
@@ -316,7 +317,7 @@ async fn a_panic_in_deserialize_ends_the_wait_for_all() -> Result<()> {
     let failing =
         factory.informer_of::<Object<Fatal, NotUsed>>(&ApiResource::erase::<Namespace>(&()));
     factory.start();
-    assert!(!patiently("the list to fail", factory.wait_for_sync()).await?);
+    assert!(!with_timeout("the list to fail", factory.wait_for_sync()).await?);
     assert!(failing.is_stopped() && !waiting.is_stopped());
     Ok(())
 }

@@ -42,10 +42,10 @@ async fn check_all(control_plane: &ControlPlane, release: Release) -> Result<()>
         .iter()
         .filter(|it| it.api_version != "discovery.k8s.io/v1beta1")
     {
-        let feed = format!("{}?", kind.collection(None));
+        let reflector = format!("{}?", kind.collection(None));
         ensure!(
-            own.iter().any(|it| it.uri.starts_with(&feed)),
-            "{feed} was not listed"
+            own.iter().any(|it| it.uri.starts_with(&reflector)),
+            "{reflector} was not listed"
         );
     }
     let notes = informerd.client().get("/informerd/readyz").await?;

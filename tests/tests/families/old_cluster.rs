@@ -7,11 +7,11 @@ use informerd_tests::{
 };
 use serde_json::json;
 
-/// More than one of the feed's pages.
+/// More than one of the reflector's pages.
 const COUNT: usize = 520;
 
 #[tokio::test]
-async fn the_feed_lists_in_pages_and_then_watches() -> Result<()> {
+async fn the_reflectorlists_in_pages_and_then_watches() -> Result<()> {
     let (control_plane, _guard) = crate::old_control_plane().await?;
     let admin = control_plane.admin();
     let path = "/api/v1/namespaces/default/configmaps";
@@ -34,10 +34,12 @@ async fn the_feed_lists_in_pages_and_then_watches() -> Result<()> {
         .start()
         .await?;
     let both = Differential::new(control_plane, &informerd);
-    let feed = control_plane.audit().by_user(informerd.user())?;
+    let reflector = control_plane.audit().by_user(informerd.user())?;
     assert!(
-        feed.iter().any(|request| request.uri.contains("continue=")),
-        "{feed:#?}"
+        reflector
+            .iter()
+            .any(|request| request.uri.contains("continue=")),
+        "{reflector:#?}"
     );
 
     let list = both.hit(path).await?;

@@ -1,6 +1,6 @@
 //! An apiserver that is down, restarts or lags.
 
-use crate::support::{Bed, Break, Format, SecondApiserver, expect};
+use crate::support::{Break, FaultFixture, Format, SecondApiserver, expect};
 use anyhow::{Result, ensure};
 use informerd_tests::{Informerd, eventually};
 use std::time::{Duration, Instant};
@@ -8,22 +8,26 @@ use tokio::time::timeout;
 
 #[tokio::test]
 async fn a_restart_is_survived_and_one_that_starts_meanwhile_waits() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let mut apiserver = SecondApiserver::start(bed.control_plane).await?;
-    bed.add("kept").await?;
-    bed.add("deleted").await?;
+    let fixture = FaultFixture::shared().await?;
+    let mut apiserver = SecondApiserver::start(fixture.control_plane).await?;
+    fixture.add("kept").await?;
+    fixture.add("deleted").await?;
     let instance = || {
-        Informerd::builder(bed.control_plane)
+        Informerd::builder(fixture.control_plane)
             .via(apiserver.url.clone())
-            .args(["--resource=configmaps", "--namespace", &bed.namespace])
+            .args(["--resource=configmaps", "--namespace", &fixture.namespace])
     };
     let running = instance().start().await?;
-    let before = bed.settle(&running.client()).await?;
-    let watch = running.client().watch(&bed.since(before)).await?.hit()?;
+    let before = fixture.settle(&running.client()).await?;
+    let watch = running
+        .client()
+        .watch(&fixture.since(before))
+        .await?
+        .hit()?;
 
     apiserver.stop();
-    bed.admin.delete(&bed.object("deleted")).await?;
-    bed.add("added").await?;
+    fixture.admin.delete(&fixture.object("deleted")).await?;
+    fixture.add("added").await?;
     let starting = instance().spawn().await?;
     starting.client().get("/informerd/livez").await?.success()?;
     starting
@@ -31,23 +35,23 @@ async fn a_restart_is_survived_and_one_that_starts_meanwhile_waits() -> Result<(
         .get("/informerd/readyz")
         .await?
         .code(503)?;
-    starting.client().get(&bed.path).await?.code(502)?;
+    starting.client().get(&fixture.path).await?.code(502)?;
 
     apiserver.restart().await?;
     starting.ready().await?;
-    bed.settle(&starting.client()).await?;
-    bed.settle(&running.client()).await?;
+    fixture.settle(&starting.client()).await?;
+    fixture.settle(&running.client()).await?;
     // The new apiserver can't replay what happened, so neither can informerd.
     expect::end(watch).await?;
-    expect::expiry(running.client().watch(&bed.since(before)).await?).await
+    expect::expiry(running.client().watch(&fixture.since(before)).await?).await
 }
 
 #[tokio::test]
 async fn starting_on_a_silent_network_waits() -> Result<()> {
-    let bed = Bed::shared().await?;
-    bed.add("it").await?;
-    bed.relay.cable.pause();
-    let informerd = bed.caching("configmaps").spawn().await?;
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("it").await?;
+    fixture.relay.network.pause();
+    let informerd = fixture.caching("configmaps").spawn().await?;
     informerd
         .client()
         .get("/informerd/livez")
@@ -59,40 +63,43 @@ async fn starting_on_a_silent_network_waits() -> Result<()> {
         .await?
         .code(503)?;
 
-    bed.relay.cable.mend();
+    fixture.relay.network.mend();
     informerd.ready().await?;
-    bed.settle(&informerd.client()).await.map(drop)
+    fixture.settle(&informerd.client()).await.map(drop)
 }
 
 #[tokio::test]
 async fn a_move_to_a_lagging_apiserver_never_turns_the_cache_back() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let lagging = SecondApiserver::start(bed.control_plane).await?;
-    bed.add("old").await?;
-    let (_informerd, client) = bed.start(&[]).await?;
-    let any_version = format!("{}?resourceVersion=0", bed.path);
+    let fixture = FaultFixture::shared().await?;
+    let lagging = SecondApiserver::start(fixture.control_plane).await?;
+    fixture.add("old").await?;
+    let (_informerd, client) = fixture.start(&[]).await?;
+    let any_version = format!("{}?resourceVersion=0", fixture.path);
 
     for relist in [false, true] {
-        bed.relay.move_to(bed.admin.clone());
+        fixture.relay.move_to(fixture.admin.clone());
         eventually("the apiserver to catch up", || async {
-            bed.is_current(&lagging.admin.get(&any_version).await?)
+            fixture
+                .is_current(&lagging.admin.get(&any_version).await?)
                 .await
         })
         .await?;
         lagging.etcd.pause();
-        bed.touch("old").await?;
-        let shown = bed.settle(&client).await?;
-        let mut watch = client.watch(&bed.since(shown)).await?.hit()?;
+        fixture.touch("old").await?;
+        let shown = fixture.settle(&client).await?;
+        let mut watch = client.watch(&fixture.since(shown)).await?.hit()?;
         let behind = Format::Json.list(&lagging.admin.get(&any_version).await?.body)?;
         ensure!(behind.version < shown, "it doesn't lag");
 
         if relist {
-            bed.relay.hold("");
-            bed.relay.expire_before(bed.touch_another_type().await?);
+            fixture.relay.hold("");
+            fixture
+                .relay
+                .expire_before(fixture.touch_another_type().await?);
         }
-        bed.relay.move_to(lagging.admin.clone());
-        bed.relay.break_feeds(Break::End);
-        bed.relay.release();
+        fixture.relay.move_to(lagging.admin.clone());
+        fixture.relay.break_reflectors(Break::End);
+        fixture.relay.release();
         let moved = Instant::now();
         while moved.elapsed() < Duration::from_secs(3) {
             // A forwarded read waits for etcd.
@@ -101,14 +108,14 @@ async fn a_move_to_a_lagging_apiserver_never_turns_the_cache_back() -> Result<()
             {
                 let response = response?;
                 if response.is_hit() {
-                    bed.is_current(&response).await?;
+                    fixture.is_current(&response).await?;
                 }
             }
         }
 
         lagging.etcd.mend();
-        bed.touch("old").await?;
-        bed.settle(&client).await?;
+        fixture.touch("old").await?;
+        fixture.settle(&client).await?;
         if relist {
             expect::end(watch).await?;
         } else {
@@ -116,7 +123,7 @@ async fn a_move_to_a_lagging_apiserver_never_turns_the_cache_back() -> Result<()
             let event = watch.event().await?;
             assert_eq!(
                 informerd_tests::version(&event.object),
-                bed.truth().await?.items[0].version
+                fixture.truth().await?.items[0].version
             );
         }
     }

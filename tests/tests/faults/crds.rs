@@ -1,6 +1,6 @@
 //! A CRD changes under its cache.
 
-use crate::support::{Bed, Server, expect, json_response};
+use crate::support::{FaultFixture, Server, expect, json_response};
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Request;
@@ -17,39 +17,44 @@ use std::sync::{
 };
 
 /// A CRD with one object, `it`.
-async fn install() -> Result<(Bed<'static>, Widgets)> {
-    let mut bed = Bed::shared().await?;
-    let widgets = Widgets::install(&bed.admin, "Namespaced").await?;
-    bed.path = widgets.within(&bed.namespace);
-    bed.admin
-        .create(&bed.path, &widgets.object("it", json!({}), json!({})))
+async fn install() -> Result<(FaultFixture<'static>, Widgets)> {
+    let mut fixture = FaultFixture::shared().await?;
+    let widgets = Widgets::install(&fixture.admin, "Namespaced").await?;
+    fixture.path = widgets.within(&fixture.namespace);
+    fixture
+        .admin
+        .create(&fixture.path, &widgets.object("it", json!({}), json!({})))
         .await?;
-    Ok((bed, widgets))
+    Ok((fixture, widgets))
 }
 
-async fn caching(bed: &Bed<'_>, resource: &str) -> Result<Informerd> {
-    Informerd::builder(bed.control_plane)
+async fn caching(fixture: &FaultFixture<'_>, resource: &str) -> Result<Informerd> {
+    Informerd::builder(fixture.control_plane)
         .args(["--resource", resource])
         .start()
         .await
 }
 
-async fn edit(bed: &Bed<'_>, widgets: &Widgets, change: impl Fn(&mut Value)) -> Result<()> {
+async fn edit(
+    fixture: &FaultFixture<'_>,
+    widgets: &Widgets,
+    change: impl Fn(&mut Value),
+) -> Result<()> {
     let mut definition = widgets.definition("Namespaced");
     change(&mut definition["spec"]);
     let path = format!("{CRDS}/{}", widgets.resource());
-    bed.admin.patch(&path, &definition).await.map(drop)
+    fixture.admin.patch(&path, &definition).await.map(drop)
 }
 
 #[tokio::test]
 async fn an_edit_that_changes_objects_but_not_their_versions_reaches_the_cache() -> Result<()> {
-    let (bed, widgets) = install().await?;
-    let informerd = caching(&bed, &widgets.resource()).await?;
-    let both = Differential::new(bed.control_plane, &informerd);
-    let before = both.hit(&bed.object("it")).await?.json()?;
-    let watch = bed.watch(&both.proxy).await?;
+    let (fixture, widgets) = install().await?;
+    let informerd = caching(&fixture, &widgets.resource()).await?;
+    let both = Differential::new(fixture.control_plane, &informerd);
+    let before = both.hit(&fixture.object("it")).await?.json()?;
+    let watch = fixture.watch(&both.proxy).await?;
 
-    edit(&bed, &widgets, |spec| {
+    edit(&fixture, &widgets, |spec| {
         let v1 = &mut spec["versions"][0];
         v1["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["color"]["default"] =
             "red".into();
@@ -59,7 +64,7 @@ async fn an_edit_that_changes_objects_but_not_their_versions_reaches_the_cache()
     })
     .await?;
     let after = eventually("the default to show", || async {
-        let object = both.proxy.get(&bed.object("it")).await?.hit()?.json()?;
+        let object = both.proxy.get(&fixture.object("it")).await?.hit()?.json()?;
         ensure!(object["spec"]["color"] == "red", "{object}");
         Ok(object)
     })
@@ -67,83 +72,88 @@ async fn an_edit_that_changes_objects_but_not_their_versions_reaches_the_cache()
     assert_eq!(after["metadata"], before["metadata"]);
     expect::end(watch).await?;
 
-    both.settle(&format!("{}?fieldSelector=spec.color%3Dred", bed.path))
+    both.settle(&format!("{}?fieldSelector=spec.color%3Dred", fixture.path))
         .await?;
-    both.same(&format!("{}?fieldSelector=spec.size%3D1", bed.path))
+    both.same(&format!("{}?fieldSelector=spec.size%3D1", fixture.path))
         .await?
         .code(400)?;
     let table = both.with_header("accept", "application/json;as=Table;g=meta.k8s.io;v=v1");
-    table.settle(&bed.object("it")).await
+    table.settle(&fixture.object("it")).await
 }
 
 #[tokio::test]
 async fn a_deleted_crd_is_gone_and_may_return_with_another_scope() -> Result<()> {
-    let (mut bed, widgets) = install().await?;
-    let informerd = caching(&bed, &widgets.resource()).await?;
-    let both = Differential::new(bed.control_plane, &informerd);
-    let mut watch = bed.watch(&both.proxy).await?;
+    let (mut fixture, widgets) = install().await?;
+    let informerd = caching(&fixture, &widgets.resource()).await?;
+    let both = Differential::new(fixture.control_plane, &informerd);
+    let mut watch = fixture.watch(&both.proxy).await?;
 
     let crd = format!("{CRDS}/{}", widgets.resource());
-    bed.admin.delete(&crd).await?;
+    fixture.admin.delete(&crd).await?;
     expect::events(&mut watch, &["DELETED it"]).await?;
     expect::end(watch).await?;
     eventually("the type to be gone", || async {
-        bed.admin.get(&crd).await?.code(404)?;
-        both.same(&bed.path).await?.code(404)
+        fixture.admin.get(&crd).await?.code(404)?;
+        both.same(&fixture.path).await?.code(404)
     })
     .await?;
     informerd.ready().await?;
 
-    bed.admin
+    fixture
+        .admin
         .create(CRDS, &widgets.definition("Cluster"))
         .await?;
-    let namespaced = std::mem::replace(&mut bed.path, widgets.all());
+    let namespaced = std::mem::replace(&mut fixture.path, widgets.all());
     let global = widgets.object("global", json!({}), json!({}));
     eventually("the CRD to be served", || {
-        bed.admin.create(&bed.path, &global)
+        fixture.admin.create(&fixture.path, &global)
     })
     .await?;
-    bed.settle(&both.proxy).await?;
-    both.hit(&bed.object("global")).await?;
+    fixture.settle(&both.proxy).await?;
+    both.hit(&fixture.object("global")).await?;
     both.same(&namespaced).await?.code(404).map(drop)
 }
 
 #[tokio::test]
 async fn a_change_of_scope_during_an_outage_is_noticed() -> Result<()> {
-    let (mut bed, widgets) = install().await?;
-    let informerd = Informerd::builder(bed.control_plane)
-        .kubeconfig(bed.relay.kubeconfig(Credentials::None))
+    let (mut fixture, widgets) = install().await?;
+    let informerd = Informerd::builder(fixture.control_plane)
+        .kubeconfig(fixture.relay.kubeconfig(Credentials::None))
         .args(["--resource", &widgets.resource()])
         .start()
         .await?;
-    let both = Differential::new(bed.control_plane, &informerd);
-    bed.settle(&both.proxy).await?;
+    let both = Differential::new(fixture.control_plane, &informerd);
+    fixture.settle(&both.proxy).await?;
 
-    bed.relay.cable.unplug();
-    bed.admin
+    fixture.relay.network.unplug();
+    fixture
+        .admin
         .delete(&format!("{CRDS}/{}", widgets.resource()))
         .await?;
     let definition = widgets.definition("Cluster");
-    eventually("the old CRD to go", || bed.admin.create(CRDS, &definition)).await?;
-    let namespaced = std::mem::replace(&mut bed.path, widgets.all());
+    eventually("the old CRD to go", || {
+        fixture.admin.create(CRDS, &definition)
+    })
+    .await?;
+    let namespaced = std::mem::replace(&mut fixture.path, widgets.all());
     let global = widgets.object("global", json!({}), json!({}));
     eventually("the CRD to be served", || {
-        bed.admin.create(&bed.path, &global)
+        fixture.admin.create(&fixture.path, &global)
     })
     .await?;
 
-    bed.relay.cable.mend();
-    bed.settle(&both.proxy).await?;
+    fixture.relay.network.mend();
+    fixture.settle(&both.proxy).await?;
     both.same(&namespaced).await?.code(404)?;
-    both.hit(&bed.object("global")).await.map(drop)
+    both.hit(&fixture.object("global")).await.map(drop)
 }
 
 #[tokio::test]
 async fn a_failing_conversion_webhook_takes_only_its_version_out_of_the_cache() -> Result<()> {
-    let (mut bed, widgets) = install().await?;
+    let (mut fixture, widgets) = install().await?;
     let working = Arc::new(AtomicBool::new(true));
     let webhook = conversion_webhook(working.clone()).await?;
-    edit(&bed, &widgets, |spec| {
+    edit(&fixture, &widgets, |spec| {
         let (v1, mut v2) = (spec["versions"][0].clone(), spec["versions"][0].clone());
         (v2["name"], v2["storage"]) = ("v2".into(), false.into());
         spec["versions"] = json!([v1, v2]);
@@ -157,16 +167,17 @@ async fn a_failing_conversion_webhook_takes_only_its_version_out_of_the_cache() 
         });
     })
     .await?;
-    let (stored, converted) = (bed.path.clone(), bed.path.replace("/v1/", "/v2/"));
-    eventually("v2 to be served", || bed.admin.read(&converted)).await?;
+    let (stored, converted) = (fixture.path.clone(), fixture.path.replace("/v1/", "/v2/"));
+    eventually("v2 to be served", || fixture.admin.read(&converted)).await?;
     let resources = format!("widgets.v1.{0},widgets.v2.{0}", widgets.group);
-    let informerd = caching(&bed, &resources).await?;
+    let informerd = caching(&fixture, &resources).await?;
     let client = informerd.client();
-    bed.path = converted.clone();
-    let watch = bed.watch(&client).await?;
+    fixture.path = converted.clone();
+    let watch = fixture.watch(&client).await?;
 
     working.store(false, Ordering::Relaxed);
-    bed.admin
+    fixture
+        .admin
         .create(&stored, &widgets.object("new", json!({}), json!({})))
         .await?;
     expect::end(watch).await?;
@@ -175,14 +186,15 @@ async fn a_failing_conversion_webhook_takes_only_its_version_out_of_the_cache() 
         !failure.status.is_success() && !failure.is_hit(),
         "{failure}"
     );
-    bed.path = stored;
-    bed.settle(&client).await?;
+    fixture.path = stored;
+    fixture.settle(&client).await?;
 
     working.store(true, Ordering::Relaxed);
-    bed.path = converted;
-    bed.settle(&client).await?;
+    fixture.path = converted;
+    fixture.settle(&client).await?;
     // The apiserver would go on calling a webhook that is gone.
-    bed.admin
+    fixture
+        .admin
         .delete(&format!("{CRDS}/{}", widgets.resource()))
         .await
         .map(drop)

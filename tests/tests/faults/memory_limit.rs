@@ -1,6 +1,6 @@
 //! `--memory-limit`: what gives way, and that the limit holds.
 
-use crate::support::{Bed, Format, MIB, Memory, Socket};
+use crate::support::{FaultFixture, Format, MIB, Memory, Socket};
 use anyhow::{Result, ensure};
 use informerd_tests::{Client, Informerd, Response, accept, eventually, samples, unique};
 use serde_json::json;
@@ -26,12 +26,12 @@ fn stayed_within_the_limit(informerd: &Informerd) -> Result<()> {
 }
 
 /// Adds 4 MB of ConfigMaps, and returns the answer for the last once it is a hit or never will be.
-async fn grow(bed: &Bed<'_>, client: &Client) -> Result<Response> {
+async fn grow(fixture: &FaultFixture<'_>, client: &Client) -> Result<Response> {
     let names = [(); 4].map(|()| unique("large"));
     for name in &names {
-        bed.add_large(name, OBJECT_BYTES).await?;
+        fixture.add_large(name, OBJECT_BYTES).await?;
     }
-    settled(client, &bed.object(&names[3])).await
+    settled(client, &fixture.object(&names[3])).await
 }
 
 async fn settled(client: &Client, path: &str) -> Result<Response> {
@@ -48,15 +48,15 @@ async fn settled(client: &Client, path: &str) -> Result<Response> {
 }
 
 /// Adds 12 MB of PodTemplates, and returns the path of one.
-async fn add_templates(bed: &Bed<'_>) -> Result<String> {
-    let templates = bed.path.replace("configmaps", "podtemplates");
+async fn add_templates(fixture: &FaultFixture<'_>) -> Result<String> {
+    let templates = fixture.path.replace("configmaps", "podtemplates");
     let mut spec = samples::pod_spec();
     spec["containers"][0]["args"] = json!(["x".repeat(OBJECT_BYTES)]);
     for index in 0..12 {
         let template =
             json!({"metadata": {"name": format!("t-{index}")}, "template": {"spec": spec}});
         Format::Metadata
-            .for_objects(&bed.admin)
+            .for_objects(&fixture.admin)
             .create(&templates, &template)
             .await?;
     }
@@ -72,9 +72,9 @@ async fn is_reported(informerd: &Informerd) -> Result<()> {
 
 #[tokio::test]
 async fn on_demand_types_go_first_and_then_the_type_that_does_not_fit() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let template = add_templates(&bed).await?;
-    let (informerd, client) = bed.start(&[&limit(), "--on-demand"]).await?;
+    let fixture = FaultFixture::shared().await?;
+    let template = add_templates(&fixture).await?;
+    let (informerd, client) = fixture.start(&[&limit(), "--on-demand"]).await?;
     settled(&client, &template).await?.hit()?;
 
     let mut steps = 0..LIMIT_MB / 4;
@@ -83,29 +83,29 @@ async fn on_demand_types_go_first_and_then_the_type_that_does_not_fit() -> Resul
             steps.next().is_some(),
             "the on-demand type was never dropped"
         );
-        grow(&bed, &client).await?.hit()?;
+        grow(&fixture, &client).await?.hit()?;
     }
-    while grow(&bed, &client).await?.is_hit() {
+    while grow(&fixture, &client).await?.is_hit() {
         ensure!(steps.next().is_some(), "the listed type was never dropped");
     }
     is_reported(&informerd).await?;
     stayed_within_the_limit(&informerd)?;
 
     // An instance that meets the type at this size gives up on it in time, and caches the rest.
-    bed.add("small").await?;
-    grow(&bed, &client).await?;
-    let late = bed
+    fixture.add("small").await?;
+    grow(&fixture, &client).await?;
+    let late = fixture
         .caching("configmaps,limitranges")
         .arg(limit())
         .spawn()
         .await?;
     let client = late.client();
-    settled(&client, &bed.object("small"))
+    settled(&client, &fixture.object("small"))
         .await?
         .forwarded("memory")?;
     is_reported(&late).await?;
     client
-        .get(&bed.path.replace("configmaps", "limitranges"))
+        .get(&fixture.path.replace("configmaps", "limitranges"))
         .await?
         .hit()?;
     stayed_within_the_limit(&late)
@@ -113,12 +113,12 @@ async fn on_demand_types_go_first_and_then_the_type_that_does_not_fit() -> Resul
 
 #[tokio::test]
 async fn the_limit_holds_through_relists_with_fifty_stalled_lists() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     let names: Vec<_> = (0..LIMIT_MB / 4).map(|_| unique("large")).collect();
     for name in &names {
-        bed.add_large(name, OBJECT_BYTES).await?;
+        fixture.add_large(name, OBJECT_BYTES).await?;
     }
-    let informerd = bed
+    let informerd = fixture
         .caching("configmaps")
         .args([&limit(), "--stall-timeout=1h"])
         .start()
@@ -130,49 +130,52 @@ async fn the_limit_holds_through_relists_with_fifty_stalled_lists() -> Result<()
     for _ in 0..5 {
         for _ in 0..10 {
             let mut socket = Socket::connect(&informerd).await?;
-            let head = socket.get(&bed.path).await?;
+            let head = socket.get(&fixture.path).await?;
             ensure!(head.contains("informerd; hit"), "{head}");
             stalled.push(socket);
         }
-        bed.relay.hold("configmaps");
+        fixture.relay.hold("configmaps");
         for name in &names {
-            bed.touch(name).await?;
+            fixture.touch(name).await?;
         }
-        bed.force_relist().await?;
-        bed.settle_in(Format::Metadata, &client).await?;
+        fixture.force_relist().await?;
+        fixture.settle_in(Format::Metadata, &client).await?;
     }
     stayed_within_the_limit(&informerd)
 }
 
 #[tokio::test]
 async fn an_on_demand_type_that_does_not_fit_takes_nothing_from_a_listed_one() -> Result<()> {
-    let bed = Bed::shared().await?;
-    bed.add_large("it", OBJECT_BYTES).await?;
-    let template = add_templates(&bed).await?;
-    let (_informerd, client) = bed.start(&["--memory-limit=20MB", "--on-demand"]).await?;
-    let first = bed.settle(&client).await?;
+    let fixture = FaultFixture::shared().await?;
+    fixture.add_large("it", OBJECT_BYTES).await?;
+    let template = add_templates(&fixture).await?;
+    let (_informerd, client) = fixture
+        .start(&["--memory-limit=20MB", "--on-demand"])
+        .await?;
+    let first = fixture.settle(&client).await?;
     for _ in 0..4 {
-        bed.touch("it").await?;
+        fixture.touch("it").await?;
     }
-    bed.settle(&client).await?;
+    fixture.settle(&client).await?;
 
     settled(&client, &template).await?.forwarded("memory")?;
-    client.watch(&bed.since(first)).await?.hit().map(drop)
+    client.watch(&fixture.since(first)).await?.hit().map(drop)
 }
 
 #[tokio::test]
 async fn no_form_of_answer_crowds_a_type_out() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     for index in 0..40 {
         let metadata =
             json!({"name": format!("n{index}"), "annotations": {"filler": "x".repeat(200_000)}});
-        bed.admin
-            .create(&bed.path, &json!({"metadata": metadata}))
+        fixture
+            .admin
+            .create(&fixture.path, &json!({"metadata": metadata}))
             .await?;
     }
-    let (_informerd, client) = bed.start(&["--memory-limit=20MB"]).await?;
+    let (_informerd, client) = fixture.start(&["--memory-limit=20MB"]).await?;
     let list = client.with_header("accept", &accept::metadata_list(accept::PROTOBUF));
-    list.get(&bed.path).await?.hit()?;
-    bed.add("later").await?;
-    bed.settle(&client).await.map(drop)
+    list.get(&fixture.path).await?.hit()?;
+    fixture.add("later").await?;
+    fixture.settle(&client).await.map(drop)
 }

@@ -1,6 +1,6 @@
 //! What a relist does to the clients, and what they then do to upstream.
 
-use crate::support::{Bed, Break, STREAM, expect};
+use crate::support::{Break, FaultFixture, STREAM, expect};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{Client, eventually, version};
@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 #[tokio::test]
 async fn a_thousand_watchers_come_back_in_turn_and_cost_upstream_nothing() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (informerd, client) = bed.start(&[]).await?;
-    let since = bed.since(bed.settle(&client).await?);
+    let fixture = FaultFixture::shared().await?;
+    let (informerd, client) = fixture.start(&[]).await?;
+    let since = fixture.since(fixture.settle(&client).await?);
     let (mut clients, mut watches) = (Vec::new(), Vec::new());
     for _ in 0..10 {
         let client = Client::builder(informerd.url()).http2().build()?;
@@ -20,23 +20,23 @@ async fn a_thousand_watchers_come_back_in_turn_and_cost_upstream_nothing() -> Re
         }
     }
 
-    bed.relay.hold("configmaps");
-    bed.add("missed").await?;
-    bed.relay.forget();
-    bed.force_relist().await?;
+    fixture.relay.hold("configmaps");
+    fixture.add("missed").await?;
+    fixture.relay.forget();
+    fixture.force_relist().await?;
     let come_back = async |(index, (watch, client)): (usize, (_, &Client))| {
         expect::expiry(watch).await?;
         let expired = Instant::now();
         if index % 2 == 0 {
-            let list = client.get(&bed.path).await?.hit()?;
+            let list = client.get(&fixture.path).await?.hit()?;
             ensure!(list.names()? == ["missed"], "{list}");
             client
-                .watch(&bed.since(version(&list.json()?)))
+                .watch(&fixture.since(version(&list.json()?)))
                 .await?
                 .hit()?;
         } else {
             let mut watch = client
-                .watch(&format!("{}?{STREAM}", bed.path))
+                .watch(&format!("{}?{STREAM}", fixture.path))
                 .await?
                 .hit()?;
             expect::events(&mut watch, &["ADDED missed", "BOOKMARK"]).await?;
@@ -46,8 +46,8 @@ async fn a_thousand_watchers_come_back_in_turn_and_cost_upstream_nothing() -> Re
     let watchers = watches.into_iter().zip(&clients).enumerate();
     let mut times = try_join_all(watchers.map(come_back)).await?;
 
-    assert_eq!(bed.relists(), 1);
-    let requests = bed.relay.seen(|seen| seen.reads("configmaps"));
+    assert_eq!(fixture.relists(), 1);
+    let requests = fixture.relay.seen(|seen| seen.reads("configmaps"));
     ensure!(
         requests.len() <= 5 && requests.iter().all(|seen| seen.own),
         "{requests:?}"
@@ -65,47 +65,51 @@ async fn a_thousand_watchers_come_back_in_turn_and_cost_upstream_nothing() -> Re
 
 #[tokio::test]
 async fn a_version_that_upstream_has_expired_gets_its_410_locally() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let older = bed.add("first").await?;
-    bed.add("second").await?;
-    let (_informerd, client) = bed.start(&[]).await?;
-    let last = bed.settle(&client).await?;
+    let fixture = FaultFixture::shared().await?;
+    let older = fixture.add("first").await?;
+    fixture.add("second").await?;
+    let (_informerd, client) = fixture.start(&[]).await?;
+    let last = fixture.settle(&client).await?;
 
-    bed.relay.hold("configmaps");
-    bed.add("missed").await?;
-    bed.force_relist().await?;
-    bed.settle(&client).await?;
-    bed.relay.forget();
+    fixture.relay.hold("configmaps");
+    fixture.add("missed").await?;
+    fixture.force_relist().await?;
+    fixture.settle(&client).await?;
+    fixture.relay.forget();
     for version in [older, last] {
-        expect::expiry(client.watch(&bed.since(version)).await?).await?;
+        expect::expiry(client.watch(&fixture.since(version)).await?).await?;
     }
-    let forwarded = bed.relay.seen(|seen| !seen.own);
+    let forwarded = fixture.relay.seen(|seen| !seen.own);
     assert!(forwarded.is_empty(), "{forwarded:?}");
     Ok(())
 }
 
 #[tokio::test]
 async fn a_relist_that_is_cut_short_leaves_nothing_behind() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     // Each is too large to share a chunk with the next.
     for name in ["a-deleted", "b-kept", "c-held"] {
-        bed.add_large(name, 100_000).await?;
+        fixture.add_large(name, 100_000).await?;
     }
-    let (_informerd, client) = bed.start(&[]).await?;
-    bed.relay.hold("configmaps");
-    bed.relay.expire_before(bed.touch_another_type().await?);
-    bed.relay.forget();
-    bed.relay.break_feeds(Break::End);
-    bed.relay.hold_from("configmaps", &["c-held"]);
+    let (_informerd, client) = fixture.start(&[]).await?;
+    fixture.relay.hold("configmaps");
+    fixture
+        .relay
+        .expire_before(fixture.touch_another_type().await?);
+    fixture.relay.forget();
+    fixture.relay.break_reflectors(Break::End);
+    fixture.relay.hold_from("configmaps", &["c-held"]);
     eventually("the relist", || async {
-        ensure!(bed.relists() > 0, "none yet");
+        ensure!(fixture.relists() > 0, "none yet");
         Ok(())
     })
     .await?;
-    bed.is_current(&client.get(&bed.path).await?).await?;
+    fixture
+        .is_current(&client.get(&fixture.path).await?)
+        .await?;
 
-    bed.admin.delete(&bed.object("a-deleted")).await?;
-    bed.relay.cable.cut();
-    bed.relay.release();
-    bed.settle(&client).await.map(drop)
+    fixture.admin.delete(&fixture.object("a-deleted")).await?;
+    fixture.relay.network.cut();
+    fixture.relay.release();
+    fixture.settle(&client).await.map(drop)
 }

@@ -1,6 +1,6 @@
 //! More than one instance: two behind nginx, and one behind another.
 
-use crate::support::{Bed, Format};
+use crate::support::{FaultFixture, Format};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
@@ -39,9 +39,14 @@ struct Follower {
 }
 
 /// Runs until it gets an error event, upon which a client would list again.
-async fn follow(bed: &Bed<'_>, client: &Client, from: u64, seen: &RefCell<Follower>) -> Result<()> {
+async fn follow(
+    fixture: &FaultFixture<'_>,
+    client: &Client,
+    from: u64,
+    seen: &RefCell<Follower>,
+) -> Result<()> {
     loop {
-        let path = bed.since(seen.borrow().versions.last().copied().unwrap_or(from));
+        let path = fixture.since(seen.borrow().versions.last().copied().unwrap_or(from));
         let mut watch = eventually("a watch", || client.watch(&path)).await?;
         seen.borrow_mut().hits += usize::from(watch.head.is_hit());
         let end = loop {
@@ -62,9 +67,14 @@ async fn follow(bed: &Bed<'_>, client: &Client, from: u64, seen: &RefCell<Follow
 
 #[tokio::test]
 async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     let addresses = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
-    let start = |index: usize| bed.caching("configmaps").listen(&addresses[index]).start();
+    let start = |index: usize| {
+        fixture
+            .caching("configmaps")
+            .listen(&addresses[index])
+            .start()
+    };
     let (first, second, files, port) = (
         start(0).await?,
         start(1).await?,
@@ -73,7 +83,7 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
     );
     let nginx = start_nginx(&files, port, &addresses)?;
     let client = Client::builder(&format!("http://127.0.0.1:{port}")).build()?;
-    let from = version(&nginx.until("nginx", || client.read(&bed.path)).await?);
+    let from = version(&nginx.until("nginx", || client.read(&fixture.path)).await?);
 
     let (written, followers) = (
         RefCell::new(Vec::new()),
@@ -82,7 +92,7 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
     let write = async || {
         for _ in 0..4 {
             let name = format!("n{:02}", written.borrow().len());
-            let version = bed.add(&name).await?;
+            let version = fixture.add(&name).await?;
             written.borrow_mut().push(version);
         }
         anyhow::Ok(())
@@ -102,7 +112,7 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
     let page_through = async |fault: &dyn Fn() -> Result<()>| {
         write().await?;
         caught_up().await?;
-        let paged = format!("{}?limit=1", bed.path);
+        let paged = format!("{}?limit=1", fixture.path);
         let mut page = client.get(&paged).await?.hit()?;
         let (listed, mut items) = (version(&page.json()?), Format::Json.list(&page.body)?.items);
         write().await?;
@@ -117,11 +127,14 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
         }
         let exact = format!(
             "{}?resourceVersion={listed}&resourceVersionMatch=Exact",
-            bed.path
+            fixture.path
         );
         ensure!(
             items.len() > 3
-                && items == Format::Json.list(&bed.admin.get(&exact).await?.body)?.items
+                && items
+                    == Format::Json
+                        .list(&fixture.admin.get(&exact).await?.body)?
+                        .items
         );
         caught_up().await
     };
@@ -139,7 +152,7 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
     };
     tokio::select! {
         outcome = script => outcome?,
-        outcome = try_join_all(followers.iter().map(|seen| follow(&bed, &client, from, seen))) => drop(outcome?),
+        outcome = try_join_all(followers.iter().map(|seen| follow(&fixture, &client, from, seen))) => drop(outcome?),
     }
 
     let total = |count: fn(&Follower) -> usize| {
@@ -154,27 +167,31 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
         WATCHERS,
         "a drain ends its watches cleanly"
     );
-    assert_eq!(bed.relists(), 3, "each instance listed once");
+    assert_eq!(fixture.relists(), 3, "each instance listed once");
     Ok(())
 }
 
 #[tokio::test]
 async fn an_instance_behind_another_gives_the_apiservers_answers() -> Result<()> {
-    let bed = Bed::shared().await?;
-    bed.add("a").await?;
-    let (inner, _) = bed.start(&["--allow-writes"]).await?;
-    let outer = bed.chained_to(&inner).arg("--allow-writes").start().await?;
-    let both = Differential::new(bed.control_plane, &outer);
-    let mut watch = both.watch(&format!("{}?watch=true", bed.path)).await?;
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("a").await?;
+    let (inner, _) = fixture.start(&["--allow-writes"]).await?;
+    let outer = fixture
+        .chained_to(&inner)
+        .arg("--allow-writes")
+        .start()
+        .await?;
+    let both = Differential::new(fixture.control_plane, &outer);
+    let mut watch = both.watch(&format!("{}?watch=true", fixture.path)).await?;
 
     let patched = both
         .proxy
-        .patch(&bed.object("a"), &samples::change())
+        .patch(&fixture.object("a"), &samples::change())
         .await?;
-    assert_eq!(both.proxy.read(&bed.object("a")).await?, patched);
+    assert_eq!(both.proxy.read(&fixture.object("a")).await?, patched);
     watch.expect(&["ADDED a", "MODIFIED a"]).await?;
     for form in [accept::JSON, accept::TABLE] {
-        both.with_header("accept", form).hit(&bed.path).await?;
+        both.with_header("accept", form).hit(&fixture.path).await?;
     }
     let forwarded = both.same("/api/v1/namespaces/default").await?;
     assert_eq!(

@@ -1,6 +1,6 @@
 //! `--auth caller` while reviews fail, hang or come in floods.
 
-use crate::support::{Action, Bed, Seen, expect};
+use crate::support::{Action, FaultFixture, Seen, expect};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
@@ -16,27 +16,27 @@ fn is_review(seen: &Seen) -> bool {
     seen.path().ends_with("accessreviews")
 }
 
-fn for_callers(bed: &Bed<'_>) -> Result<InformerdBuilder> {
-    let token = Credentials::Token(bed.control_plane.token(User::Informerd));
-    let builder = bed
+fn for_callers(fixture: &FaultFixture<'_>) -> Result<InformerdBuilder> {
+    let token = Credentials::Token(fixture.control_plane.token(User::Informerd));
+    let builder = fixture
         .caching("configmaps")
-        .kubeconfig(bed.relay.kubeconfig(token));
-    builder.for_callers(bed.control_plane)
+        .kubeconfig(fixture.relay.kubeconfig(token));
+    builder.for_callers(fixture.control_plane)
 }
 
 /// Returns a client of the admin's, whose decisions are held.
-async fn start(bed: &Bed<'_>, flags: &[&str]) -> Result<(Informerd, Client)> {
-    bed.relay.move_to(bed.control_plane.anonymous());
-    let informerd = for_callers(bed)?.args(flags).start().await?;
+async fn start(fixture: &FaultFixture<'_>, flags: &[&str]) -> Result<(Informerd, Client)> {
+    fixture.relay.move_to(fixture.control_plane.anonymous());
+    let informerd = for_callers(fixture)?.args(flags).start().await?;
     let client = informerd
         .client()
-        .with_token(&bed.control_plane.token(User::Admin));
-    bed.settle(&client).await?;
+        .with_token(&fixture.control_plane.token(User::Admin));
+    fixture.settle(&client).await?;
     Ok((informerd, client))
 }
 
-fn meet_reviews_with(bed: &Bed<'_>, action: Action) {
-    bed.relay.set_rule(move |seen| {
+fn meet_reviews_with(fixture: &FaultFixture<'_>, action: Action) {
+    fixture.relay.set_rule(move |seen| {
         if is_review(seen) {
             action
         } else {
@@ -47,82 +47,89 @@ fn meet_reviews_with(bed: &Bed<'_>, action: Action) {
 
 #[tokio::test]
 async fn a_proxy_that_lends_its_token_only_to_those_without_one_is_found_out() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let informerd = for_callers(&bed)?.spawn().await?;
+    let fixture = FaultFixture::shared().await?;
+    let informerd = for_callers(&fixture)?.spawn().await?;
     informerd.logged(&["doesn't check who is calling"]).await?;
-    informerd.client().get(&bed.path).await?.code(503).map(drop)
+    informerd
+        .client()
+        .get(&fixture.path)
+        .await?
+        .code(503)
+        .map(drop)
 }
 
 #[tokio::test]
 async fn while_reviews_fail_reads_are_forwarded_and_watches_end() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     let flags = [
         "--auth-ttl=200ms",
         "--reauthorize-watches=500ms",
         "--max-staleness=4s",
         "--serve-stale=1h",
     ];
-    let (_informerd, client) = start(&bed, &flags).await?;
-    // The feed is fine, so this is no outage, and `--serve-stale` makes no decision last.
+    let (_informerd, client) = start(&fixture, &flags).await?;
+    // The reflector is fine, so this is no outage, and `--serve-stale` makes no decision last.
     for action in [Action::Refuse(500), Action::Throttle(1), Action::Park] {
-        let watch = eventually("a watch", || bed.watch(&client)).await?;
-        meet_reviews_with(&bed, action);
+        let watch = eventually("a watch", || fixture.watch(&client)).await?;
+        meet_reviews_with(&fixture, action);
         expect::end(watch).await?;
-        bed.is_current(&client.get(&bed.path).await?.forwarded("not-cached")?)
+        fixture
+            .is_current(&client.get(&fixture.path).await?.forwarded("not-cached")?)
             .await?;
-        bed.relay.clear_rule();
+        fixture.relay.clear_rule();
     }
-    bed.settle(&client).await.map(drop)
+    fixture.settle(&client).await.map(drop)
 }
 
 #[tokio::test]
 async fn one_failed_review_ends_no_watch() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     let flags = ["--auth-ttl=100ms", "--reauthorize-watches=200ms"];
-    let (_informerd, client) = start(&bed, &flags).await?;
-    let mut watch = bed.watch(&client).await?;
-    bed.relay.forget();
+    let (_informerd, client) = start(&fixture, &flags).await?;
+    let mut watch = fixture.watch(&client).await?;
+    fixture.relay.forget();
     let failed = AtomicBool::new(false);
-    bed.relay.set_rule(
+    fixture.relay.set_rule(
         move |seen| match is_review(seen) && !failed.swap(true, Relaxed) {
             true => Action::Refuse(500),
             false => Action::Pass,
         },
     );
     eventually("the watch to be reviewed some more", || async {
-        ensure!(bed.relay.seen(is_review).len() > 6, "too few reviews");
+        ensure!(fixture.relay.seen(is_review).len() > 6, "too few reviews");
         Ok(())
     })
     .await?;
-    bed.add("later").await?;
+    fixture.add("later").await?;
     expect::events(&mut watch, &["ADDED later"]).await
 }
 
 #[tokio::test]
 async fn a_busy_callers_decision_is_renewed_before_it_expires() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (_informerd, client) = start(&bed, &["--auth-ttl=8s"]).await?;
-    bed.relay.forget();
-    meet_reviews_with(&bed, Action::Park);
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = start(&fixture, &["--auth-ttl=8s"]).await?;
+    fixture.relay.forget();
+    meet_reviews_with(&fixture, Action::Park);
     // A read that waited for the parked review would be forwarded in the end.
-    while bed.relay.seen(is_review).is_empty() {
-        client.get(&bed.path).await?.hit()?;
+    while fixture.relay.seen(is_review).is_empty() {
+        client.get(&fixture.path).await?.hit()?;
     }
-    try_join_all((0..20).map(|_| async { client.get(&bed.path).await?.hit() })).await?;
-    assert_eq!(bed.relay.seen(is_review).len(), 1);
+    try_join_all((0..20).map(|_| async { client.get(&fixture.path).await?.hit() })).await?;
+    assert_eq!(fixture.relay.seen(is_review).len(), 1);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_flood_of_unknown_tokens_starves_no_known_caller() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (informerd, client) = start(&bed, &["--auth-ttl=100ms"]).await?;
+    let fixture = FaultFixture::shared().await?;
+    let (informerd, client) = start(&fixture, &["--auth-ttl=100ms"]).await?;
     let is_made_up = |seen: &Seen| {
         seen.token
             .as_ref()
             .is_some_and(|it| it.starts_with("made-up"))
     };
-    bed.relay
+    fixture
+        .relay
         .set_rule(move |seen| match is_review(seen) && is_made_up(seen) {
             true => Action::Park,
             false => Action::Pass,
@@ -132,13 +139,13 @@ async fn a_flood_of_unknown_tokens_starves_no_known_caller() -> Result<()> {
     let flood = try_join_all((0..40).map(async |n| {
         let response = stranger
             .with_token(&format!("made-up-{n}"))
-            .get(&bed.path)
+            .get(&fixture.path)
             .await?;
         anyhow::Ok(response.status.as_u16())
     }));
     let known = async {
         loop {
-            client.get(&bed.path).await?.hit()?;
+            client.get(&fixture.path).await?.hit()?;
         }
     };
     let codes = tokio::select! {
@@ -154,10 +161,10 @@ async fn a_flood_of_unknown_tokens_starves_no_known_caller() -> Result<()> {
 
 #[tokio::test]
 async fn a_decision_lasts_through_an_outage_but_not_past_its_token() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let account = Account::new(&bed.admin, &bed.namespace).await?;
+    let fixture = FaultFixture::shared().await?;
+    let account = Account::new(&fixture.admin, &fixture.namespace).await?;
     Grant::new(
-        &bed.admin,
+        &fixture.admin,
         &account.user,
         None,
         rule(&["list", "watch"], &["configmaps"]),
@@ -168,63 +175,63 @@ async fn a_decision_lasts_through_an_outage_but_not_past_its_token() -> Result<(
         "--reauthorize-watches=300ms",
         "--serve-stale=1h",
     ];
-    let (informerd, client) = start(&bed, &flags).await?;
-    let mut lasting = bed.watch(&client).await?;
-    let brief = client.with_token(&bed.control_plane.account_token(&account.token, 8)?);
-    let expiring = bed.watch(&brief).await?;
+    let (informerd, client) = start(&fixture, &flags).await?;
+    let mut lasting = fixture.watch(&client).await?;
+    let brief = client.with_token(&fixture.control_plane.account_token(&account.token, 8)?);
+    let expiring = fixture.watch(&brief).await?;
 
-    bed.relay.cable.unplug();
+    fixture.relay.network.unplug();
     let stale = async |client: &Client| {
-        let response = client.get(&bed.path).await?.hit()?;
+        let response = client.get(&fixture.path).await?.hit()?;
         ensure!(response.header("warning").is_some(), "{response}");
         Ok(())
     };
     eventually("a stale answer", || stale(&brief)).await?;
     expect::end(expiring).await?;
-    brief.get(&bed.path).await?.code(502)?;
+    brief.get(&fixture.path).await?.code(502)?;
     stale(&client).await?;
     // No decision was made for these.
-    client.get(&bed.object("a")).await?.code(502)?;
+    client.get(&fixture.object("a")).await?.code(502)?;
     informerd
         .client()
         .with_token(&account.token)
-        .get(&bed.path)
+        .get(&fixture.path)
         .await?
         .code(502)?;
 
-    bed.relay.cable.mend();
-    bed.add("later").await?;
+    fixture.relay.network.mend();
+    fixture.add("later").await?;
     expect::events(&mut lasting, &["ADDED later"]).await
 }
 
 #[tokio::test]
 async fn an_outage_revives_no_old_decision() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     let flags = [
         "--auth-ttl=100ms",
         "--reauthorize-watches=100ms",
         "--serve-stale=1h",
     ];
-    let (informerd, idle) = start(&bed, &flags).await?;
+    let (informerd, idle) = start(&fixture, &flags).await?;
     let decided = Instant::now();
     let busy = informerd
         .client()
-        .with_token(&bed.control_plane.token(User::Informerd));
+        .with_token(&fixture.control_plane.token(User::Informerd));
     // Both durations, and the time that two reviews may take.
     eventually("the decision to age", || async {
         ensure!(decided.elapsed() > Duration::from_millis(6500), "not yet");
         Ok(())
     })
     .await?;
-    bed.add("later").await?;
-    bed.settle(&busy).await?;
+    fixture.add("later").await?;
+    fixture.settle(&busy).await?;
 
-    bed.relay.cable.unplug();
+    fixture.relay.network.unplug();
     eventually("a stale answer", || async {
-        let response = busy.get(&bed.path).await?.hit()?;
+        let response = busy.get(&fixture.path).await?.hit()?;
         ensure!(response.header("warning").is_some(), "{response}");
         Ok(())
     })
     .await?;
-    idle.get(&bed.path).await?.code(502).map(drop)
+    idle.get(&fixture.path).await?.code(502).map(drop)
 }

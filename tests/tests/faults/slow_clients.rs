@@ -1,6 +1,6 @@
 //! Clients that read slowly or not at all, and the bounds on what is kept for them.
 
-use crate::support::{Bed, Format, Message, STREAM, Socket, Stream, Verb};
+use crate::support::{FaultFixture, Format, Message, STREAM, Socket, Stream, Verb};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{Informerd, eventually, query};
 
@@ -8,21 +8,22 @@ const OBJECT_BYTES: usize = 256 * 1024;
 /// This many objects are well over what the kernel buffers for a connection.
 const MANY: usize = 48;
 
-async fn filled() -> Result<Bed<'static>> {
-    let bed = Bed::shared().await?;
+async fn filled() -> Result<FaultFixture<'static>> {
+    let fixture = FaultFixture::shared().await?;
     for index in 0..MANY {
-        bed.add_large(&format!("large-{index}"), OBJECT_BYTES)
+        fixture
+            .add_large(&format!("large-{index}"), OBJECT_BYTES)
             .await?;
     }
-    Ok(bed)
+    Ok(fixture)
 }
 
 /// On a new connection: the kernel buffers far more for one that has been read quickly.
-async fn unread_stream(bed: &Bed<'_>, informerd: &Informerd) -> Result<Stream> {
+async fn unread_stream(fixture: &FaultFixture<'_>, informerd: &Informerd) -> Result<Stream> {
     let stream = Stream::open(
         &informerd.client(),
         Format::Json,
-        &format!("{}?{STREAM}", bed.path),
+        &format!("{}?{STREAM}", fixture.path),
     )
     .await?;
     ensure!(stream.head.is_hit(), "{}", stream.head);
@@ -42,34 +43,36 @@ async fn next_modification(stream: &mut Stream) -> Result<u64> {
 
 #[tokio::test]
 async fn a_watcher_that_never_reads_delays_no_one() -> Result<()> {
-    let bed = Bed::shared().await?;
-    bed.add_large("it", OBJECT_BYTES).await?;
+    let fixture = FaultFixture::shared().await?;
+    fixture.add_large("it", OBJECT_BYTES).await?;
     // It is never dropped, so anything that waited for it would wait for good.
-    let (informerd, client) = bed
+    let (informerd, client) = fixture
         .start(&["--stall-timeout=1h", "--history-size=2MB"])
         .await?;
-    let since = bed.since(bed.settle(&client).await?);
+    let since = fixture.since(fixture.settle(&client).await?);
     let mut stalled = Socket::connect(&informerd).await?;
     assert!(stalled.get(&since).await?.contains("informerd; hit"));
     let mut healthy = Stream::open(&client, Format::Json, &since).await?;
     assert!(healthy.head.is_hit());
 
     for _ in 0..MANY {
-        let written = bed.touch("it").await?;
+        let written = fixture.touch("it").await?;
         assert_eq!(next_modification(&mut healthy).await?, written);
     }
-    bed.is_current(&client.get(&bed.path).await?.hit()?).await
+    fixture
+        .is_current(&client.get(&fixture.path).await?.hit()?)
+        .await
 }
 
 #[tokio::test]
 async fn a_client_that_never_reads_is_dropped_but_a_quiet_watch_is_not() -> Result<()> {
-    let bed = filled().await?;
-    let (informerd, client) = bed.start(&["--stall-timeout=2s"]).await?;
-    let since = bed.since(bed.settle(&client).await?);
+    let fixture = filled().await?;
+    let (informerd, client) = fixture.start(&["--stall-timeout=2s"]).await?;
+    let since = fixture.since(fixture.settle(&client).await?);
     let mut quiet = Stream::open(&client, Format::Metadata, &since).await?;
 
     let mut stalled = Vec::new();
-    for path in [&bed.path, &format!("{}?watch=true", bed.path)] {
+    for path in [&fixture.path, &format!("{}?watch=true", fixture.path)] {
         let mut socket = Socket::connect(&informerd).await?;
         assert!(socket.get(path).await?.contains("informerd; hit"));
         stalled.push(socket);
@@ -77,22 +80,25 @@ async fn a_client_that_never_reads_is_dropped_but_a_quiet_watch_is_not() -> Resu
     for socket in stalled {
         socket.dropped_while_sending("\r\n").await?;
     }
-    let written = bed.touch("large-0").await?;
+    let written = fixture.touch("large-0").await?;
     assert_eq!(next_modification(&mut quiet).await?, written);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_slow_watcher_gets_everything_while_history_lasts_and_else_410() -> Result<()> {
-    let bed = filled().await?;
-    let (informerd, client) = bed
+    let fixture = filled().await?;
+    let (informerd, client) = fixture
         .start(&["--history-size=4MB", "--stall-timeout=1h"])
         .await?;
 
-    let state = bed.truth().await?.items;
-    let mut slow = unread_stream(&bed, &informerd).await?;
-    let written = [bed.touch("large-9").await?, bed.touch("large-0").await?];
-    bed.settle(&client).await?;
+    let state = fixture.truth().await?.items;
+    let mut slow = unread_stream(&fixture, &informerd).await?;
+    let written = [
+        fixture.touch("large-9").await?,
+        fixture.touch("large-0").await?,
+    ];
+    fixture.settle(&client).await?;
     assert_eq!(
         slow.initial_state()
             .await?
@@ -104,12 +110,12 @@ async fn a_slow_watcher_gets_everything_while_history_lasts_and_else_410() -> Re
         assert_eq!(next_modification(&mut slow).await?, version);
     }
 
-    let state = bed.truth().await?.items;
-    let mut too_slow = unread_stream(&bed, &informerd).await?;
+    let state = fixture.truth().await?.items;
+    let mut too_slow = unread_stream(&fixture, &informerd).await?;
     for _ in 0..MANY {
-        bed.touch("large-9").await?;
+        fixture.touch("large-9").await?;
     }
-    bed.settle(&client).await?;
+    fixture.settle(&client).await?;
     let mut state = state.into_iter();
     loop {
         match too_slow.next().await? {
@@ -124,21 +130,31 @@ async fn a_slow_watcher_gets_everything_while_history_lasts_and_else_410() -> Re
 }
 
 /// An old version is served at first, and no longer once `wear` has been repeated enough.
-async fn the_past_is_let_go(flag: &str, wear: impl AsyncFn(&Bed<'_>) -> Result<()>) -> Result<()> {
-    let bed = Bed::shared().await?;
-    bed.add("a").await?;
-    bed.add_large("b", OBJECT_BYTES).await?;
-    let (_informerd, client) = bed.start(&[flag]).await?;
-    let page = client.get(&format!("{}?limit=1", bed.path)).await?.hit()?;
-    let next_page = query::with(&bed.path, "continue", &page.token()?.context("no token")?);
-    let since = bed.since(Format::Json.list(&page.body)?.version);
-    let written = bed.touch("b").await?;
-    bed.settle(&client).await?;
+async fn the_past_is_let_go(
+    flag: &str,
+    wear: impl AsyncFn(&FaultFixture<'_>) -> Result<()>,
+) -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("a").await?;
+    fixture.add_large("b", OBJECT_BYTES).await?;
+    let (_informerd, client) = fixture.start(&[flag]).await?;
+    let page = client
+        .get(&format!("{}?limit=1", fixture.path))
+        .await?
+        .hit()?;
+    let next_page = query::with(
+        &fixture.path,
+        "continue",
+        &page.token()?.context("no token")?,
+    );
+    let since = fixture.since(Format::Json.list(&page.body)?.version);
+    let written = fixture.touch("b").await?;
+    fixture.settle(&client).await?;
     let held = client.get(&next_page).await?.hit()?;
     client.watch(&since).await?.hit()?;
 
     let (page, mut stream) = eventually("the past to be let go", || async {
-        wear(&bed).await?;
+        wear(&fixture).await?;
         let page = client.get(&next_page).await?.forwarded("past-version")?;
         let stream = Stream::open(&client, Format::Metadata, &since).await?;
         ensure!(
@@ -161,8 +177,8 @@ async fn history_and_pages_are_bounded_in_time() -> Result<()> {
 
 #[tokio::test]
 async fn history_and_pages_are_bounded_in_bytes() -> Result<()> {
-    the_past_is_let_go("--history-size=2MB", async |bed| {
-        bed.touch("b").await.map(drop)
+    the_past_is_let_go("--history-size=2MB", async |fixture| {
+        fixture.touch("b").await.map(drop)
     })
     .await
 }

@@ -1,6 +1,6 @@
 //! `--consistency strict` and `Cache-Control: no-cache`: proved current, or forwarded.
 
-use crate::support::{Action, Bed, Format, STREAM, Seen, Stream, expect};
+use crate::support::{Action, FaultFixture, Format, STREAM, Seen, Stream, expect};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{Client, eventually, version};
@@ -10,21 +10,26 @@ fn no_cache(client: &Client) -> Client {
 }
 
 /// `strict` must see a direct write at once, and be served from the cache once that can be proved.
-async fn is_linearizable(bed: &Bed<'_>, strict: &Client) -> Result<()> {
-    bed.relay.hold("configmaps");
-    let written = bed.add("it").await?;
-    let object = strict.get(&bed.object("it")).await?.forwarded("unproven")?;
+async fn is_linearizable(fixture: &FaultFixture<'_>, strict: &Client) -> Result<()> {
+    fixture.relay.hold("configmaps");
+    let written = fixture.add("it").await?;
+    let object = strict
+        .get(&fixture.object("it"))
+        .await?
+        .forwarded("unproven")?;
     assert_eq!(version(&object.json()?), written);
-    bed.is_current(&strict.get(&bed.path).await?.forwarded("unproven")?)
+    fixture
+        .is_current(&strict.get(&fixture.path).await?.forwarded("unproven")?)
         .await?;
-    let mut stream = Stream::open(strict, Format::Json, &format!("{}?{STREAM}", bed.path)).await?;
+    let mut stream =
+        Stream::open(strict, Format::Json, &format!("{}?{STREAM}", fixture.path)).await?;
     let state = stream.initial_state().await?.context("no initial state")?;
-    assert_eq!(state.items, bed.truth().await?.items);
+    assert_eq!(state.items, fixture.truth().await?.items);
 
-    bed.relay.release();
+    fixture.relay.release();
     eventually("a proof to succeed", || async {
-        let written = bed.touch("it").await?;
-        let response = strict.get(&bed.object("it")).await?;
+        let written = fixture.touch("it").await?;
+        let response = strict.get(&fixture.object("it")).await?;
         assert_eq!(version(&response.json()?), written);
         response.hit().map(drop)
     })
@@ -33,44 +38,44 @@ async fn is_linearizable(bed: &Bed<'_>, strict: &Client) -> Result<()> {
 
 #[tokio::test]
 async fn a_no_cache_read_sees_writes_that_bypassed_informerd() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (_informerd, client) = bed.start(&[]).await?;
-    is_linearizable(&bed, &no_cache(&client)).await
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = fixture.start(&[]).await?;
+    is_linearizable(&fixture, &no_cache(&client)).await
 }
 
 #[tokio::test]
 async fn every_read_of_a_strict_instance_does() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let informerd = bed
+    let fixture = FaultFixture::shared().await?;
+    let informerd = fixture
         .caching("configmaps")
         .arg("--consistency=strict")
         .start()
         .await?;
-    is_linearizable(&bed, &informerd.client()).await
+    is_linearizable(&fixture, &informerd.client()).await
 }
 
 #[tokio::test]
 async fn a_strict_read_sees_through_a_chained_instance() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (inner, _) = bed.start(&[]).await?;
-    let outer = bed.chained_to(&inner).start().await?;
-    bed.settle(&outer.client()).await?;
-    is_linearizable(&bed, &no_cache(&outer.client())).await
+    let fixture = FaultFixture::shared().await?;
+    let (inner, _) = fixture.start(&[]).await?;
+    let outer = fixture.chained_to(&inner).start().await?;
+    fixture.settle(&outer.client()).await?;
+    is_linearizable(&fixture, &no_cache(&outer.client())).await
 }
 
 #[tokio::test]
 async fn waiting_readers_share_one_proof() -> Result<()> {
     const READERS: usize = 100;
-    let bed = Bed::shared().await?;
-    bed.add("it").await?;
-    let (informerd, _) = bed.start(&[]).await?;
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("it").await?;
+    let (informerd, _) = fixture.start(&[]).await?;
     let strict = no_cache(&Client::builder(informerd.url()).http2().build()?);
     strict.get("/informerd/livez").await?.success()?;
 
-    bed.relay.forget();
-    let path = bed.object("it");
+    fixture.relay.forget();
+    let path = fixture.object("it");
     try_join_all((0..READERS).map(|_| strict.read(&path))).await?;
-    let probes = bed
+    let probes = fixture
         .relay
         .seen(|seen| seen.own && seen.uri.contains("configmaps"))
         .len();
@@ -83,10 +88,10 @@ async fn waiting_readers_share_one_proof() -> Result<()> {
 
 #[tokio::test]
 async fn a_failed_probe_costs_only_the_read_that_needed_it() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (_informerd, client) = bed.start(&[]).await?;
-    let mut watch = bed.watch(&client).await?;
-    bed.relay.forget();
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = fixture.start(&[]).await?;
+    let mut watch = fixture.watch(&client).await?;
+    fixture.relay.forget();
 
     for fault in [
         Action::Refuse(500),
@@ -95,28 +100,29 @@ async fn a_failed_probe_costs_only_the_read_that_needed_it() -> Result<()> {
         Action::LoseAnswer,
         Action::Park,
     ] {
-        bed.relay
+        fixture
+            .relay
             .set_rule(move |seen| if seen.is_probe() { fault } else { Action::Pass });
         no_cache(&client)
-            .get(&bed.path)
+            .get(&fixture.path)
             .await?
             .success()?
             .forwarded("unproven")?;
-        client.get(&bed.path).await?.success()?.hit()?;
+        client.get(&fixture.path).await?.success()?.hit()?;
     }
-    bed.add("later").await?;
+    fixture.add("later").await?;
     expect::events(&mut watch, &["ADDED later"]).await?;
-    assert!(!bed.relay.seen(Seen::is_probe).is_empty());
-    assert_eq!(bed.relists(), 0);
+    assert!(!fixture.relay.seen(Seen::is_probe).is_empty());
+    assert_eq!(fixture.relists(), 0);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_slow_probe_is_not_sent_again_by_each_who_waits() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (_informerd, client) = bed.start(&[]).await?;
-    bed.relay.forget();
-    bed.relay.set_rule(|seen| {
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = fixture.start(&[]).await?;
+    fixture.relay.forget();
+    fixture.relay.set_rule(|seen| {
         if seen.is_probe() {
             Action::Park
         } else {
@@ -125,12 +131,13 @@ async fn a_slow_probe_is_not_sent_again_by_each_who_waits() -> Result<()> {
     });
     for _ in 0..3 {
         no_cache(&client)
-            .get(&bed.path)
+            .get(&fixture.path)
             .await?
             .forwarded("unproven")?;
     }
     assert_eq!(
-        bed.relay
+        fixture
+            .relay
             .seen(|seen| seen.is_probe() && seen.reads("configmaps"))
             .len(),
         1

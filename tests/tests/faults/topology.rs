@@ -1,7 +1,7 @@
 //! `informerd topology-trigger`, with a node's view behind it. It acts on a whole cluster, so each
 //! test has its own.
 
-use crate::support::{Action, Bed};
+use crate::support::{Action, FaultFixture};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
     ControlPlane, Credentials, Informerd, Process, Scratch, Watch,
@@ -61,9 +61,9 @@ async fn come_to_see(handlers: &mut [Handler], expected: &[&str]) -> Result<()> 
     Ok(())
 }
 
-async fn start_trigger(bed: &Bed<'_>) -> Result<(Process, Scratch)> {
-    let builder =
-        Informerd::builder(bed.control_plane).kubeconfig(bed.relay.kubeconfig(Credentials::None));
+async fn start_trigger(fixture: &FaultFixture<'_>) -> Result<(Process, Scratch)> {
+    let builder = Informerd::builder(fixture.control_plane)
+        .kubeconfig(fixture.relay.kubeconfig(Credentials::None));
     let trigger = builder.launch(&["topology-trigger"])?;
     let watching = || async {
         trigger
@@ -88,8 +88,8 @@ async fn trigger_of(edge: &Edge, name: &str) -> Result<Value> {
 #[tokio::test]
 async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
     let control_plane = ControlPlane::builder().start().await?;
-    let bed = Bed::on(&control_plane).await?;
-    let edge = Edge::new(&bed.admin).await?;
+    let fixture = FaultFixture::on(&control_plane).await?;
+    let edge = Edge::new(&fixture.admin).await?;
     edge.join_pool(&["own"]).await?;
     edge.add_service("web", None).await?;
     edge.add_service("bystander", None).await?;
@@ -98,7 +98,7 @@ async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
         .start()
         .await?;
     let handlers = &mut Handler::both(&informerd, &edge).await?;
-    let trigger = start_trigger(&bed).await?;
+    let trigger = start_trigger(&fixture).await?;
 
     // Each follows the last trigger at once, so within its second.
     edge.set_keys("web", Some(BY_POOL)).await?;
@@ -110,7 +110,8 @@ async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
     edge.label_node(Some(&edge.pool)).await?;
     come_to_see(handlers, &["own", "peer"]).await?;
 
-    bed.admin
+    fixture
+        .admin
         .delete(&format!("/api/v1/nodes/{}", edge.node))
         .await?;
     come_to_see(handlers, &EVERYWHERE).await?;
@@ -119,7 +120,7 @@ async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
     come_to_see(handlers, &["own", "peer"]).await?;
 
     let mut refusals = 0..4;
-    bed.relay.set_rule(
+    fixture.relay.set_rule(
         move |seen| match seen.method == "PATCH" && refusals.next().is_some() {
             true => Action::Refuse(500),
             false => Action::Pass,
@@ -131,11 +132,11 @@ async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
 
     drop(trigger);
     edge.set_keys("web", Some(BY_NODE)).await?;
-    let trigger = start_trigger(&bed).await?;
+    let trigger = start_trigger(&fixture).await?;
     come_to_see(handlers, &["own"]).await?;
     drop(trigger);
     edge.set_keys("web", None).await?;
-    let trigger = start_trigger(&bed).await?;
+    let trigger = start_trigger(&fixture).await?;
     come_to_see(handlers, &EVERYWHERE).await?;
 
     assert_eq!(trigger_of(&edge, "bystander").await?, Value::Null);
@@ -147,14 +148,14 @@ async fn a_handler_ends_with_the_right_view_whatever_changes() -> Result<()> {
 #[tokio::test]
 async fn a_trigger_that_outruns_the_pool_waits_for_it() -> Result<()> {
     let control_plane = ControlPlane::builder().start().await?;
-    let (bed, to_node) = (
-        Bed::on(&control_plane).await?,
-        Bed::on(&control_plane).await?.relay,
+    let (fixture, to_node) = (
+        FaultFixture::on(&control_plane).await?,
+        FaultFixture::on(&control_plane).await?.relay,
     );
-    let edge = Edge::new(&bed.admin).await?;
+    let edge = Edge::new(&fixture.admin).await?;
     edge.join_pool(&["own"]).await?;
     edge.add_service("web", Some(BY_POOL)).await?;
-    let _trigger = start_trigger(&bed).await?;
+    let _trigger = start_trigger(&fixture).await?;
     let triggered_after = async |before: &Value| {
         eventually("a trigger", || async {
             let now = trigger_of(&edge, "web").await?;
@@ -191,20 +192,22 @@ async fn a_trigger_that_outruns_the_pool_waits_for_it() -> Result<()> {
 #[tokio::test]
 async fn no_trigger_is_lost_to_a_lagging_watch_or_a_retired_version() -> Result<()> {
     let control_plane = ControlPlane::builder().start().await?;
-    let bed = Bed::on(&control_plane).await?;
-    let edge = Edge::new(&bed.admin).await?;
+    let fixture = FaultFixture::on(&control_plane).await?;
+    let edge = Edge::new(&fixture.admin).await?;
     let serve_v1beta1 = async |served: bool| {
         let path = format!("{CRDS}/nodepools.apps.openyurt.io");
-        let old = bed.admin.read(&path).await?["spec"]["versions"][0].take();
+        let old = fixture.admin.read(&path).await?["spec"]["versions"][0].take();
         let mut new = old.clone();
         (new["name"], new["served"], new["storage"]) =
             ("v1beta1".into(), served.into(), false.into());
-        bed.admin
+        fixture
+            .admin
             .patch(&path, &json!({"spec": {"versions": [old, new]}}))
             .await?;
         let code = if served { 200 } else { 404 };
         eventually("the change", || async {
-            bed.admin
+            fixture
+                .admin
                 .get("/apis/apps.openyurt.io/v1beta1/nodepools")
                 .await?
                 .code(code)
@@ -217,14 +220,14 @@ async fn no_trigger_is_lost_to_a_lagging_watch_or_a_retired_version() -> Result<
         .args(edge.flags())
         .start()
         .await?;
-    let _trigger = start_trigger(&bed).await?;
+    let _trigger = start_trigger(&fixture).await?;
 
-    bed.relay.hold("endpointslices");
+    fixture.relay.hold("endpointslices");
     edge.add_service("web", None).await?;
     let handlers = &mut Handler::both(&informerd, &edge).await?;
     edge.set_keys("web", Some(BY_POOL)).await?;
     come_to_see(&mut handlers[..1], &["own"]).await?;
-    bed.relay.release();
+    fixture.relay.release();
     come_to_see(&mut handlers[1..], &["own"]).await?;
 
     serve_v1beta1(false).await?;

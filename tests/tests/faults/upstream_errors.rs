@@ -1,23 +1,32 @@
 //! Upstream refuses informerd, or breaks its watch.
 
-use crate::support::{Action, Bed, Break, Format, Message, Seen, Stream, expect};
+use crate::support::{Action, Break, FaultFixture, Format, Message, Seen, Stream, expect};
 use anyhow::{Result, ensure};
 use informerd_tests::{Credentials, Scratch, User, eventually, unique};
 use serde_json::json;
 use std::time::Duration;
 
-fn is_feed(seen: &Seen) -> bool {
+fn is_reflector(seen: &Seen) -> bool {
     seen.own && seen.reads("configmaps")
 }
 
-/// Ends the feed, meets its next `count` attempts with `fault`, and returns them.
-async fn failed_attempts(bed: &Bed<'_>, fault: Action, count: usize) -> Result<Vec<Seen>> {
-    bed.relay.forget();
-    bed.relay
-        .set_rule(move |seen| if is_feed(seen) { fault } else { Action::Pass });
-    bed.relay.break_feeds(Break::End);
+/// Ends the reflector, meets its next `count` attempts with `fault`, and returns them.
+async fn failed_attempts(
+    fixture: &FaultFixture<'_>,
+    fault: Action,
+    count: usize,
+) -> Result<Vec<Seen>> {
+    fixture.relay.forget();
+    fixture.relay.set_rule(move |seen| {
+        if is_reflector(seen) {
+            fault
+        } else {
+            Action::Pass
+        }
+    });
+    fixture.relay.break_reflectors(Break::End);
     eventually("informerd to try again", || async {
-        let attempts = bed.relay.seen(is_feed);
+        let attempts = fixture.relay.seen(is_reflector);
         ensure!(attempts.len() >= count, "only {attempts:?}");
         Ok(attempts)
     })
@@ -26,9 +35,9 @@ async fn failed_attempts(bed: &Bed<'_>, fault: Action, count: usize) -> Result<V
 
 #[tokio::test]
 async fn retry_after_is_obeyed() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (_informerd, client) = bed.start(&[]).await?;
-    for pair in failed_attempts(&bed, Action::Throttle(2), 3)
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = fixture.start(&[]).await?;
+    for pair in failed_attempts(&fixture, Action::Throttle(2), 3)
         .await?
         .windows(2)
     {
@@ -37,43 +46,45 @@ async fn retry_after_is_obeyed() -> Result<()> {
             "too soon: {pair:?}"
         );
     }
-    bed.add("missed").await?;
-    bed.relay.clear_rule();
-    bed.settle(&client).await?;
-    assert_eq!(bed.relists(), 0);
+    fixture.add("missed").await?;
+    fixture.relay.clear_rule();
+    fixture.settle(&client).await?;
+    assert_eq!(fixture.relists(), 0);
     Ok(())
 }
 
 #[tokio::test]
 async fn server_errors_are_retried_with_backoff_while_reads_are_forwarded() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (_informerd, client) = bed.start(&["--max-staleness=2s"]).await?;
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = fixture.start(&["--max-staleness=2s"]).await?;
     for code in [500, 503] {
-        let watch = bed.watch(&client).await?;
-        let attempts = failed_attempts(&bed, Action::Refuse(code), 5).await?;
+        let watch = fixture.watch(&client).await?;
+        let attempts = failed_attempts(&fixture, Action::Refuse(code), 5).await?;
         ensure!(
             attempts[4].at - attempts[0].at >= Duration::from_millis(250),
             "no backoff: {attempts:?}"
         );
-        bed.add(&unique("missed")).await?;
+        fixture.add(&unique("missed")).await?;
         expect::end(watch).await?;
-        bed.is_current(&client.get(&bed.path).await?.forwarded("stale")?)
+        fixture
+            .is_current(&client.get(&fixture.path).await?.forwarded("stale")?)
             .await?;
-        bed.relay.clear_rule();
+        fixture.relay.clear_rule();
     }
-    bed.settle(&client).await.map(drop)
+    fixture.settle(&client).await.map(drop)
 }
 
 #[tokio::test]
 async fn a_forwarded_request_is_not_retried_and_keeps_its_error() -> Result<()> {
-    let bed = Bed::shared().await?;
-    let (_informerd, client) = bed.start(&[]).await?;
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = fixture.start(&[]).await?;
     for (fault, code, retry_after) in [
         (Action::Throttle(7), 429, Some("7")),
         (Action::Refuse(503), 503, None),
     ] {
-        bed.relay.forget();
-        bed.relay
+        fixture.relay.forget();
+        fixture
+            .relay
             .set_rule(move |seen| if seen.own { Action::Pass } else { fault });
         let response = client
             .get("/api/v1/nodes")
@@ -81,28 +92,28 @@ async fn a_forwarded_request_is_not_retried_and_keeps_its_error() -> Result<()> 
             .forwarded("not-cached")?
             .code(code)?;
         assert_eq!(response.header("retry-after"), retry_after);
-        assert_eq!(bed.relay.seen(|seen| !seen.own).len(), 1);
+        assert_eq!(fixture.relay.seen(|seen| !seen.own).len(), 1);
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn a_stream_cut_within_an_event_neither_loses_nor_repeats_it() -> Result<()> {
-    let bed = Bed::shared().await?;
-    bed.add("it").await?;
-    let (_informerd, client) = bed.start(&["--protobuf", "--max-staleness=1m"]).await?;
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("it").await?;
+    let (_informerd, client) = fixture.start(&["--protobuf", "--max-staleness=1m"]).await?;
     let mut streams = Vec::new();
     for format in [Format::Json, Format::Protobuf] {
-        let since = bed.since(bed.settle_in(format, &client).await?);
+        let since = fixture.since(fixture.settle_in(format, &client).await?);
         let stream = Stream::open(&client, format, &since).await?;
         ensure!(stream.head.is_hit(), "{}", stream.head);
         streams.push(stream);
     }
 
-    bed.relay.forget();
+    fixture.relay.forget();
     for how in [Break::EndMidEvent, Break::ResetMidEvent] {
-        bed.relay.break_feeds(how);
-        let versions = [bed.touch("it").await?, bed.touch("it").await?];
+        fixture.relay.break_reflectors(how);
+        let versions = [fixture.touch("it").await?, fixture.touch("it").await?];
         for stream in &mut streams {
             for version in versions {
                 let message = stream.next().await?;
@@ -115,17 +126,20 @@ async fn a_stream_cut_within_an_event_neither_loses_nor_repeats_it() -> Result<(
             }
         }
     }
-    ensure!(bed.relay.seen(is_feed).len() >= 4, "the feeds were not cut");
-    assert_eq!(bed.relists(), 0);
+    ensure!(
+        fixture.relay.seen(is_reflector).len() >= 4,
+        "the reflectors were not cut"
+    );
+    assert_eq!(fixture.relists(), 0);
     Ok(())
 }
 
 #[tokio::test]
 async fn permission_lost_stops_the_cache_until_it_is_regained() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     let rbac = format!(
         "/apis/rbac.authorization.k8s.io/v1/namespaces/{}",
-        bed.namespace
+        fixture.namespace
     );
     let rule =
         json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]});
@@ -136,32 +150,38 @@ async fn permission_lost_stops_the_cache_until_it_is_regained() -> Result<()> {
         "subjects": [{"kind": "User", "name": User::Alice.name()}],
     });
     let bindings = format!("{rbac}/rolebindings");
-    bed.admin.create(&format!("{rbac}/roles"), &role).await?;
-    bed.admin.create(&bindings, &binding).await?;
-    let token = Credentials::Token(bed.control_plane.token(User::Alice));
-    let informerd = bed
+    fixture
+        .admin
+        .create(&format!("{rbac}/roles"), &role)
+        .await?;
+    fixture.admin.create(&bindings, &binding).await?;
+    let token = Credentials::Token(fixture.control_plane.token(User::Alice));
+    let informerd = fixture
         .caching("configmaps")
-        .kubeconfig(bed.relay.kubeconfig(token))
+        .kubeconfig(fixture.relay.kubeconfig(token))
         .start()
         .await?;
     let client = informerd.client();
-    let watch = bed.watch(&client).await?;
+    let watch = fixture.watch(&client).await?;
 
-    bed.admin.delete(&format!("{bindings}/reader")).await?;
-    let alice = bed.control_plane.client(User::Alice);
+    fixture.admin.delete(&format!("{bindings}/reader")).await?;
+    let alice = fixture.control_plane.client(User::Alice);
     let refusal = eventually("the loss to take effect", || async {
-        alice.get(&bed.path).await?.code(403)
+        alice.get(&fixture.path).await?.code(403)
     })
     .await?;
     // An open watch outlives its permission.
-    bed.relay.break_feeds(Break::End);
+    fixture.relay.break_reflectors(Break::End);
     expect::end(watch).await?;
-    assert_eq!(client.get(&bed.path).await?.code(403)?.body, refusal.body);
+    assert_eq!(
+        client.get(&fixture.path).await?.code(403)?.body,
+        refusal.body
+    );
     informerd.logged(&["configmaps", "forbidden"]).await?;
 
-    bed.add("missed").await?;
-    bed.admin.create(&bindings, &binding).await?;
-    bed.settle(&client).await.map(drop)
+    fixture.add("missed").await?;
+    fixture.admin.create(&bindings, &binding).await?;
+    fixture.settle(&client).await.map(drop)
 }
 
 /// `encode` gives the contents of the file that `credentials` gets its token from.
@@ -169,29 +189,29 @@ async fn survives_rotation(
     credentials: fn(String) -> Credentials,
     encode: fn(&str) -> String,
 ) -> Result<()> {
-    let bed = Bed::shared().await?;
-    let [old, new] = [User::Informerd, User::Admin].map(|user| bed.control_plane.token(user));
+    let fixture = FaultFixture::shared().await?;
+    let [old, new] = [User::Informerd, User::Admin].map(|user| fixture.control_plane.token(user));
     let dir = Scratch::new()?;
     let file = dir.write("token", encode(&old))?;
-    let kubeconfig = bed
+    let kubeconfig = fixture
         .relay
         .kubeconfig(credentials(file.display().to_string()));
-    let informerd = bed
+    let informerd = fixture
         .caching("configmaps")
         .kubeconfig(kubeconfig)
         .start()
         .await?;
     let client = informerd.client();
-    bed.settle(&client).await?;
+    fixture.settle(&client).await?;
 
     std::fs::rename(dir.write("next", encode(&new))?, file)?;
-    bed.relay.set_rule(move |seen| match &seen.token {
+    fixture.relay.set_rule(move |seen| match &seen.token {
         Some(token) if *token == new => Action::Pass,
         _ => Action::Refuse(401),
     });
-    bed.relay.break_feeds(Break::End);
-    bed.add("missed").await?;
-    bed.settle(&client).await?;
+    fixture.relay.break_reflectors(Break::End);
+    fixture.add("missed").await?;
+    fixture.settle(&client).await?;
     eventually("forwarding to work", || client.read("/api/v1/nodes"))
         .await
         .map(drop)

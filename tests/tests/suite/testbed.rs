@@ -1,4 +1,4 @@
-//! What the other tests take for granted about the test bed.
+//! What the other tests take for granted about the test harness.
 
 use anyhow::Result;
 use informerd_tests::{ControlPlane, User};

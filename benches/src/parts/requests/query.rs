@@ -1,7 +1,7 @@
 //! The requests under test.
 
 use crate::{
-    bed::ALL_PODS,
+    fixture::ALL_PODS,
     pod::{self, Pod},
 };
 use std::collections::BTreeSet;

@@ -147,7 +147,7 @@ impl From<Watch> for Record {
     }
 }
 
-macro_rules! judged {
+macro_rules! checked {
     ($($record:expr),+ => $($promise:ident)?) => {
         assert_eq!(verdicts([$(Record::from($record)),+]), [$(Promise::$promise)?] as [Promise; _])
     };
@@ -155,98 +155,98 @@ macro_rules! judged {
 
 #[test]
 fn a_list_must_be_the_state_at_its_version() {
-    judged!(old_list(25) =>);
-    judged!(list(25, 20, &[("a", 10)]) => SameAnswer);
-    judged!(list(25, 20, &[("b", 20), ("a", 10)]) => SameAnswer);
-    judged!(list(35, 30, &[("a", 10), ("b", 20)]) => SameAnswer);
-    judged!(list(45, 40, &[("a", 30), ("b", 20)]) => SameAnswer);
-    judged!(list(45, 90, &[("a", 30)]) => SameAnswer);
+    checked!(old_list(25) =>);
+    checked!(list(25, 20, &[("a", 10)]) => SameAnswer);
+    checked!(list(25, 20, &[("b", 20), ("a", 10)]) => SameAnswer);
+    checked!(list(35, 30, &[("a", 10), ("b", 20)]) => SameAnswer);
+    checked!(list(45, 40, &[("a", 30), ("b", 20)]) => SameAnswer);
+    checked!(list(45, 90, &[("a", 30)]) => SameAnswer);
 }
 
 #[test]
 fn an_object_must_have_its_true_content() {
     let mut altered = get(25, "a", Some(10));
     altered.items[0].content = Some(2);
-    judged!(altered => SameAnswer);
-    judged!(get(25, "a", Some(11)) => SameAnswer);
+    checked!(altered => SameAnswer);
+    checked!(get(25, "a", Some(11)) => SameAnswer);
 }
 
 #[test]
 fn a_list_must_have_the_version_asked_for() {
-    judged!(Read { demand: Demand::Exact(20), ..old_list(90) } =>);
-    judged!(Read { demand: Demand::Exact(21), ..old_list(25) } => SameAnswer);
-    judged!(Read { demand: Demand::NotOlderThan(21), ..old_list(25) } => SameAnswer);
+    checked!(Read { demand: Demand::Exact(20), ..old_list(90) } =>);
+    checked!(Read { demand: Demand::Exact(21), ..old_list(25) } => SameAnswer);
+    checked!(Read { demand: Demand::NotOlderThan(21), ..old_list(25) } => SameAnswer);
 }
 
 #[test]
 fn a_read_must_show_the_writes_that_had_returned() {
     let update = || wrote(31, "a", Effect::Version(30));
-    judged!(old_list(32) =>);
-    judged!(update(), old_list(32) => ReadYourWrites);
-    judged!(update(), Read { hit: false, ..old_list(32) } => ReadYourWrites);
-    judged!(update(), Read { started: at(30), ..old_list(32) } =>);
-    judged!(update(), get(32, "a", Some(10)) => ReadYourWrites);
-    judged!(update(), get(32, "b", Some(20)) =>);
+    checked!(old_list(32) =>);
+    checked!(update(), old_list(32) => ReadYourWrites);
+    checked!(update(), Read { hit: false, ..old_list(32) } => ReadYourWrites);
+    checked!(update(), Read { started: at(30), ..old_list(32) } =>);
+    checked!(update(), get(32, "a", Some(10)) => ReadYourWrites);
+    checked!(update(), get(32, "b", Some(20)) =>);
 }
 
 #[test]
 fn a_read_must_show_creations_and_deletions() {
     let deletion = || wrote(41, "b", Effect::Removal("uid-b".into()));
-    judged!(wrote(21, "b", Effect::Version(20)), get(22, "b", None) => ReadYourWrites);
-    judged!(deletion(), get(42, "b", Some(20)) => ReadYourWrites);
-    judged!(deletion(), get(42, "b", None) =>);
+    checked!(wrote(21, "b", Effect::Version(20)), get(22, "b", None) => ReadYourWrites);
+    checked!(deletion(), get(42, "b", Some(20)) => ReadYourWrites);
+    checked!(deletion(), get(42, "b", None) =>);
 }
 
 #[test]
 fn a_failed_write_counts_only_if_it_had_taken_effect() {
     let failed = |second| wrote(second, "a", Effect::Perhaps("stamp-30".into()));
-    judged!(failed(31), old_list(32) => ReadYourWrites);
-    judged!(failed(29), old_list(32) =>);
+    checked!(failed(31), old_list(32) => ReadYourWrites);
+    checked!(failed(29), old_list(32) =>);
 }
 
 #[test]
 fn hits_in_one_format_never_get_older() {
     let newer = || get(31, "a", Some(30));
-    judged!(newer(), old_list(32) => NeverBackwards);
-    judged!(newer(), get(32, "a", Some(10)) => NeverBackwards);
-    judged!(old_list(21), get(22, "b", None) => NeverBackwards);
-    judged!(watch(&events()), get(46, "b", Some(20)) => NeverBackwards);
-    judged!(newer(), get(32, "b", Some(20)) =>);
-    judged!(newer(), Read { format: Format::Protobuf, ..old_list(32) } =>);
-    judged!(Read { hit: false, ..newer() }, old_list(32) =>);
+    checked!(newer(), old_list(32) => NeverBackwards);
+    checked!(newer(), get(32, "a", Some(10)) => NeverBackwards);
+    checked!(old_list(21), get(22, "b", None) => NeverBackwards);
+    checked!(watch(&events()), get(46, "b", Some(20)) => NeverBackwards);
+    checked!(newer(), get(32, "b", Some(20)) =>);
+    checked!(newer(), Read { format: Format::Protobuf, ..old_list(32) } =>);
+    checked!(Read { hit: false, ..newer() }, old_list(32) =>);
 }
 
 #[test]
 fn a_hit_may_lag_only_so_far() {
-    judged!(old_list(49) =>);
-    judged!(old_list(51) => NoSilentStaleness);
-    judged!(Record::Mended(at(50)), old_list(51) =>);
-    judged!(Record::Mended(at(50)), old_list(71) => NoSilentStaleness);
+    checked!(old_list(49) =>);
+    checked!(old_list(51) => NoSilentStaleness);
+    checked!(Record::Mended(at(50)), old_list(51) =>);
+    checked!(Record::Mended(at(50)), old_list(71) => NoSilentStaleness);
 }
 
 #[test]
 fn a_strict_read_may_not_lag_at_all() {
-    judged!(Read { demand: Demand::Strict, ..old_list(29) } =>);
-    judged!(Read { demand: Demand::Strict, ..old_list(31) } => NoSilentStaleness);
+    checked!(Read { demand: Demand::Strict, ..old_list(29) } =>);
+    checked!(Read { demand: Demand::Strict, ..old_list(31) } => NoSilentStaleness);
 }
 
 #[test]
 fn a_watch_has_no_gap_and_no_repeat() {
     let [added, modified, deleted] = events();
-    judged!(watch(&events()) =>);
-    judged!(watch(&[added.clone(), Message::Error(410)]) =>);
-    judged!(watch(&[added.clone(), deleted.clone()]) => NoGapNoRepeat);
-    judged!(watch(&[added.clone(), added.clone()]) => NoGapNoRepeat);
-    judged!(watch(&[modified, added]) => NoGapNoRepeat);
-    judged!(Watch { after: 40, ..watch(&[deleted]) } => NoGapNoRepeat);
+    checked!(watch(&events()) =>);
+    checked!(watch(&[added.clone(), Message::Error(410)]) =>);
+    checked!(watch(&[added.clone(), deleted.clone()]) => NoGapNoRepeat);
+    checked!(watch(&[added.clone(), added.clone()]) => NoGapNoRepeat);
+    checked!(watch(&[modified, added]) => NoGapNoRepeat);
+    checked!(Watch { after: 40, ..watch(&[deleted]) } => NoGapNoRepeat);
 }
 
 #[test]
 fn a_bookmark_neither_skips_an_event_nor_goes_back() {
     let then = |version| watch(&[events()[0].clone(), Message::Bookmark(version)]);
-    judged!(then(29) =>);
-    judged!(then(30) => NoGapNoRepeat);
-    judged!(then(19) => NoGapNoRepeat);
+    checked!(then(29) =>);
+    checked!(then(30) => NoGapNoRepeat);
+    checked!(then(19) => NoGapNoRepeat);
 }
 
 #[test]
@@ -258,14 +258,14 @@ fn an_object_that_leaves_a_selection_is_deleted_from_it() {
         },
         ..watch(&[events()[0].clone(), Message::Change(verb, item("a", 30))])
     };
-    judged!(leaves(Verb::Deleted) =>);
-    judged!(leaves(Verb::Modified) => SameAnswer);
+    checked!(leaves(Verb::Deleted) =>);
+    checked!(leaves(Verb::Modified) => SameAnswer);
 }
 
 #[test]
 fn a_watch_may_not_stay_open_while_it_falls_behind() {
-    judged!(watch(&[]) => NoSilentStaleness);
-    judged!(Watch { ended: at(39), ..watch(&[]) } =>);
+    checked!(watch(&[]) => NoSilentStaleness);
+    checked!(Watch { ended: at(39), ..watch(&[]) } =>);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A type that comes and goes while informerd holds the cluster's discovery.
 
-use crate::{route::Route, transcript::OWN_OBJECTS, types};
+use crate::{target::Target, transcript::OWN_OBJECTS, types};
 use anyhow::{Result, ensure};
 use informerd_tests::{Client, ControlPlane, eventually};
 
@@ -10,8 +10,8 @@ const UNKNOWN: &str = "doesn't have a resource type";
 async fn a_new_crd_is_usable_by_the_next_command() -> Result<()> {
     let control_plane = ControlPlane::builder().start().await?;
     let admin = control_plane.admin();
-    let cached = Route::cached(&control_plane).await?.isolated().await?;
-    let direct = Route::direct(&control_plane)?.isolated().await?;
+    let cached = Target::cached(&control_plane).await?.isolated().await?;
+    let direct = Target::direct(&control_plane)?.isolated().await?;
 
     let aggregated = cached.client.with_header("accept", types::DISCOVERY);
     for (client, path) in [(&aggregated, "/apis"), (&cached.client, "/openapi/v3")] {
@@ -30,30 +30,30 @@ async fn a_new_crd_is_usable_by_the_next_command() -> Result<()> {
     direct.transcript.matches(&cached.transcript, OWN_OBJECTS)
 }
 
-async fn create_and_use(route: &Route, admin: &Client) -> Result<()> {
-    route.fails("kubectl get gadgets", UNKNOWN).await?;
-    route.run("kubectl apply -f gadget-crd.yaml").await?;
+async fn create_and_use(target: &Target, admin: &Client) -> Result<()> {
+    target.fails("kubectl get gadgets", UNKNOWN).await?;
+    target.run("kubectl apply -f gadget-crd.yaml").await?;
     published(admin, true).await?;
-    route
+    target
         .prints("kubectl apply -f gadgets.yaml", "red created")
         .await?;
-    route
+    target
         .prints("kubectl get gadgets -o wide", "glossy")
         .await?;
-    route
+    target
         .prints("kubectl explain gadgets.spec", "What it looks like")
         .await?;
-    route
+    target
         .prints("kubectl api-resources --api-group=example.test", "Gadget")
         .await
 }
 
-async fn delete(route: &Route, admin: &Client) -> Result<()> {
-    route.run("kubectl delete -f gadget-crd.yaml").await?;
+async fn delete(target: &Target, admin: &Client) -> Result<()> {
+    target.run("kubectl delete -f gadget-crd.yaml").await?;
     published(admin, false).await?;
-    let listed = route.run("kubectl api-resources -o name").await?;
+    let listed = target.run("kubectl api-resources -o name").await?;
     ensure!(!listed.contains("gadgets"), "still listed:\n{listed}");
-    route.fails("kubectl get gadgets", UNKNOWN).await
+    target.fails("kubectl get gadgets", UNKNOWN).await
 }
 
 /// The apiserver itself takes a moment to publish a change. This asks it directly, so that

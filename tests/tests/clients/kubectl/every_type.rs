@@ -3,7 +3,7 @@
 use super::AGENT;
 use crate::{
     hit_rate::HitRate,
-    route::{EVERYTHING, Route},
+    target::{EVERYTHING, Target},
     transcript::{EXACT, SAME_OBJECTS},
     types::{self, Type},
 };
@@ -13,8 +13,8 @@ use serde_json::json;
 
 /// A cluster with objects of every type, and both ways to it.
 struct Cluster {
-    direct: Route,
-    cached: Route,
+    direct: Target,
+    cached: Target,
     types: Vec<Type>,
     control_plane: ControlPlane,
 }
@@ -22,7 +22,7 @@ struct Cluster {
 impl Cluster {
     async fn start() -> Result<Self> {
         let control_plane = ControlPlane::builder().start().await?;
-        let setup = Route::direct(&control_plane)?;
+        let setup = Target::direct(&control_plane)?;
         let apply = "kubectl apply --server-side --validate=false";
         setup.run(&format!("{apply} -f gadget-crd.yaml")).await?;
         let gadgets = "/apis/example.test/v1/gadgets";
@@ -41,10 +41,10 @@ impl Cluster {
         };
         let types = listed.lines().map(preferred).collect::<Result<_>>()?;
 
-        let cached = Route::shared(Informerd::builder(&control_plane).args(EVERYTHING)).await?;
+        let cached = Target::shared(Informerd::builder(&control_plane).args(EVERYTHING)).await?;
         cached.warm().await?;
         Ok(Self {
-            direct: Route::direct(&control_plane)?,
+            direct: Target::direct(&control_plane)?,
             cached,
             types,
             control_plane,
@@ -111,8 +111,8 @@ async fn get_describe_and_explain_print_the_same() -> Result<()> {
     ] {
         cluster.same_bytes(line).await?;
     }
-    for route in [&cluster.direct, &cluster.cached] {
-        route.fails("kubectl get pod absent", "NotFound").await?;
+    for target in [&cluster.direct, &cluster.cached] {
+        target.fails("kubectl get pod absent", "NotFound").await?;
     }
     let cached = &cluster.cached.transcript;
     cluster.direct.transcript.matches(cached, EXACT)?;

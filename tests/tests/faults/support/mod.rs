@@ -5,7 +5,7 @@ mod socket;
 
 pub(crate) use self::socket::Socket;
 pub(crate) use informerd_tests::{
-    Cable,
+    TcpFaultProxy,
     faults::*,
     query::STREAM,
     server::{Server, json_response},

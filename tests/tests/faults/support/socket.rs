@@ -1,7 +1,7 @@
 //! A bare connection to informerd, for clients that are too slow or send too much.
 
 use anyhow::{Result, ensure};
-use informerd_tests::{Informerd, eventually, patiently};
+use informerd_tests::{Informerd, eventually, with_timeout};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
@@ -34,7 +34,7 @@ impl Socket {
     pub(crate) async fn head(&mut self) -> Result<String> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
-            head.push(patiently("an answer", self.0.read_u8()).await??);
+            head.push(with_timeout("an answer", self.0.read_u8()).await??);
         }
         Ok(String::from_utf8(head)?.to_lowercase())
     }
@@ -54,7 +54,7 @@ impl Socket {
     /// Reads until informerd hangs up.
     pub(crate) async fn closed(mut self) -> Result<()> {
         let mut rest = Vec::new();
-        patiently("informerd to hang up", self.0.read_to_end(&mut rest))
+        with_timeout("informerd to hang up", self.0.read_to_end(&mut rest))
             .await
             .map(drop)
     }

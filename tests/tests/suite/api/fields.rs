@@ -1,6 +1,6 @@
 //! Field selectors: their grammar, and the fields of each kind, in JSON and in protobuf.
 
-use crate::support::{Bed, Served, accept, merged, warm};
+use crate::support::{Fixture, Served, accept, merged, warm};
 use anyhow::Result;
 use informerd_tests::{query, samples};
 use serde_json::{Value, json};
@@ -17,14 +17,14 @@ const SECOND: [bool; 2] = [false, true];
 const BOTH: [bool; 2] = [true, true];
 
 impl Pair {
-    async fn new(bed: &Bed, collection: &str, objects: [Value; 2]) -> Result<Self> {
-        let names = ["a", "b"].map(|suffix| format!("{}-{suffix}", bed.namespace));
+    async fn new(fixture: &Fixture, collection: &str, objects: [Value; 2]) -> Result<Self> {
+        let names = ["a", "b"].map(|suffix| format!("{}-{suffix}", fixture.namespace));
         let named = objects.into_iter().zip(&names).map(|(object, name)| {
-            let metadata = json!({"name": name, "labels": {"pair": bed.namespace}});
+            let metadata = json!({"name": name, "labels": {"pair": fixture.namespace}});
             merged(object, json!({"metadata": metadata}))
         });
-        bed.fill(collection, named).await?;
-        let list = query::labels(collection, &format!("pair={}", bed.namespace));
+        fixture.fill(collection, named).await?;
+        let list = query::labels(collection, &format!("pair={}", fixture.namespace));
         Ok(Self { list, names })
     }
 
@@ -64,13 +64,13 @@ impl Pair {
     }
 }
 
-async fn serve(bed: &Bed, resources: &str) -> Result<Served> {
-    bed.serve(resources, &["--protobuf"]).await
+async fn serve(fixture: &Fixture, resources: &str) -> Result<Served> {
+    fixture.serve(resources, &["--protobuf"]).await
 }
 
 #[tokio::test]
 async fn pods() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let plain = json!({"spec": samples::pod_spec(), "status": {"nominatedNodeName": "next"}});
     let running = json!({
         "spec": merged(samples::pod_spec(), json!({
@@ -82,8 +82,8 @@ async fn pods() -> Result<()> {
         })),
         "status": {"phase": "Running", "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]},
     });
-    let pair = Pair::new(&bed, &bed.core("pods"), [running, plain]).await?;
-    let served = serve(&bed, "pods").await?;
+    let pair = Pair::new(&fixture, &fixture.core("pods"), [running, plain]).await?;
+    let served = serve(&fixture, "pods").await?;
 
     let terms = [
         ("spec.nodeName=node", FIRST),
@@ -110,14 +110,15 @@ async fn pods() -> Result<()> {
 
 #[tokio::test]
 async fn nodes_and_namespaces() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let cordoned = json!({"spec": {"unschedulable": true}});
-    let nodes = Pair::new(&bed, "/api/v1/nodes", [cordoned, json!({})]).await?;
-    let namespaces = Pair::new(&bed, "/api/v1/namespaces", [json!({}), json!({})]).await?;
-    bed.admin
+    let nodes = Pair::new(&fixture, "/api/v1/nodes", [cordoned, json!({})]).await?;
+    let namespaces = Pair::new(&fixture, "/api/v1/namespaces", [json!({}), json!({})]).await?;
+    fixture
+        .admin
         .delete(&format!("/api/v1/namespaces/{}", namespaces.names[0]))
         .await?;
-    let served = serve(&bed, "nodes,namespaces").await?;
+    let served = serve(&fixture, "nodes,namespaces").await?;
 
     let terms = [
         ("spec.unschedulable=true", FIRST),
@@ -135,20 +136,20 @@ async fn nodes_and_namespaces() -> Result<()> {
 
 #[tokio::test]
 async fn secrets_and_services() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let typed = json!({"type": "example.test/a,b=c\\d"});
-    let secrets = Pair::new(&bed, &bed.core("secrets"), [typed, json!({})]).await?;
+    let secrets = Pair::new(&fixture, &fixture.core("secrets"), [typed, json!({})]).await?;
     let headless = json!({"spec": {"clusterIP": "None"}});
     let external = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
-    let services = Pair::new(&bed, &bed.core("services"), [headless, external]).await?;
-    let served = serve(&bed, "secrets,services").await?;
+    let services = Pair::new(&fixture, &fixture.core("services"), [headless, external]).await?;
+    let served = serve(&fixture, "secrets,services").await?;
 
     let terms = [
         (r"type=example.test/a\,b\=c\\d", FIRST),
         ("type=Opaque", SECOND),
     ];
     secrets.selects(&served, &terms).await?;
-    if bed.control_plane.minor() < 31 {
+    if fixture.control_plane.minor() < 31 {
         return services
             .refuses(&served, &["spec.clusterIP=None", "spec.type=ClusterIP"])
             .await;
@@ -163,7 +164,7 @@ async fn secrets_and_services() -> Result<()> {
 
 #[tokio::test]
 async fn replication_controllers_replica_sets_and_jobs() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let with_status =
         |object: Value, status| [merged(object.clone(), json!({"status": status})), object];
     let template = samples::deployment("a")["spec"]["template"].take();
@@ -171,12 +172,17 @@ async fn replication_controllers_replica_sets_and_jobs() -> Result<()> {
         json!({"spec": {"template": template}}),
         json!({"replicas": 300}),
     );
-    let controllers = Pair::new(&bed, &bed.core("replicationcontrollers"), objects).await?;
+    let controllers = Pair::new(&fixture, &fixture.core("replicationcontrollers"), objects).await?;
     let objects = with_status(samples::deployment("a"), json!({"replicas": 2}));
-    let sets = Pair::new(&bed, &bed.path("/apis/apps/v1", "replicasets"), objects).await?;
+    let sets = Pair::new(
+        &fixture,
+        &fixture.path("/apis/apps/v1", "replicasets"),
+        objects,
+    )
+    .await?;
     let objects = with_status(samples::job("a"), json!({"succeeded": 2}));
-    let jobs = Pair::new(&bed, &bed.path("/apis/batch/v1", "jobs"), objects).await?;
-    let served = serve(&bed, "replicationcontrollers,replicasets,jobs").await?;
+    let jobs = Pair::new(&fixture, &fixture.path("/apis/batch/v1", "jobs"), objects).await?;
+    let served = serve(&fixture, "replicationcontrollers,replicasets,jobs").await?;
 
     let terms = [
         ("status.replicas=300", FIRST),
@@ -194,8 +200,8 @@ async fn replication_controllers_replica_sets_and_jobs() -> Result<()> {
 
 #[tokio::test]
 async fn events_in_both_groups() -> Result<()> {
-    let bed = Bed::new().await?;
-    let namespace = &bed.namespace;
+    let fixture = Fixture::new().await?;
+    let namespace = &fixture.namespace;
     let full = json!({
         "involvedObject": {
             "kind": "Pod",
@@ -211,12 +217,12 @@ async fn events_in_both_groups() -> Result<()> {
         "source": {"component": "kubelet"},
     });
     let bare = json!({"involvedObject": {"namespace": namespace}, "reportingComponent": "robot"});
-    let old = Pair::new(&bed, &bed.core("events"), [full, bare]).await?;
+    let old = Pair::new(&fixture, &fixture.core("events"), [full, bare]).await?;
     let new = Pair {
         list: old.list.replace("/api/v1", "/apis/events.k8s.io/v1"),
         names: old.names.clone(),
     };
-    let served = serve(&bed, "events,events.events.k8s.io").await?;
+    let served = serve(&fixture, "events,events.events.k8s.io").await?;
 
     let in_namespace = format!("namespace={namespace}");
     let reference = [
@@ -263,32 +269,32 @@ async fn events_in_both_groups() -> Result<()> {
 
 #[tokio::test]
 async fn signing_requests_and_resource_slices() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let request = crate::support::kinds::sample("certificatesigningrequests.certificates.k8s.io")?;
     let signed_by = |name| merged(request.clone(), json!({"spec": {"signerName": name}}));
     let objects = ["example.test/one", "example.test/two"].map(signed_by);
     let path = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
-    let requests = Pair::new(&bed, path, objects).await?;
-    let served = serve(&bed, "csr").await?;
+    let requests = Pair::new(&fixture, path, objects).await?;
+    let served = serve(&fixture, "csr").await?;
 
     requests
         .selects(&served, &[("spec.signerName=example.test/one", FIRST)])
         .await?;
     requests.refuses(&served, &["metadata.namespace="]).await?;
     // Earlier releases serve ResourceSlices only when told to.
-    if bed.control_plane.minor() < 34 {
+    if fixture.control_plane.minor() < 34 {
         return Ok(());
     }
     let pool = json!({"name": "pool", "resourceSliceCount": 1});
     let local = json!({"spec": {"driver": "one.example.test", "pool": pool, "nodeName": "node"}});
     let global = json!({"spec": {"driver": "two.example.test", "pool": pool, "allNodes": true}});
     let slices = Pair::new(
-        &bed,
+        &fixture,
         "/apis/resource.k8s.io/v1/resourceslices",
         [local, global],
     )
     .await?;
-    let served = serve(&bed, "resourceslices").await?;
+    let served = serve(&fixture, "resourceslices").await?;
     let terms = [
         ("spec.nodeName=node", FIRST),
         ("spec.nodeName=", SECOND),
@@ -302,12 +308,12 @@ async fn signing_requests_and_resource_slices() -> Result<()> {
 
 #[tokio::test]
 async fn a_custom_resources_selectable_fields() -> Result<()> {
-    let bed = Bed::new().await?;
-    let widgets = bed.widgets().await?;
+    let fixture = Fixture::new().await?;
+    let widgets = fixture.widgets().await?;
     let full = json!({"color": "<red> \"é\"", "size": 0, "shiny": false, "other": "x"});
     let objects = [full, json!({})].map(|spec| widgets.object("", json!({}), spec));
-    let pair = Pair::new(&bed, &widgets.within(&bed.namespace), objects).await?;
-    let served = serve(&bed, &widgets.resource()).await?;
+    let pair = Pair::new(&fixture, &widgets.within(&fixture.namespace), objects).await?;
+    let served = serve(&fixture, &widgets.resource()).await?;
 
     let terms = [
         ("spec.color=<red> \"é\"", FIRST),
@@ -324,11 +330,11 @@ async fn a_custom_resources_selectable_fields() -> Result<()> {
 
 #[tokio::test]
 async fn the_grammar() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b", "c"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b", "c"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
-    let own = format!("metadata.namespace={}", bed.namespace);
+    let own = format!("metadata.namespace={}", fixture.namespace);
     let valid = [
         ("metadata.name==a", "a"),
         ("metadata.name=a,metadata.name=a", "a"),

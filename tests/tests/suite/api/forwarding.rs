@@ -1,22 +1,25 @@
 //! What reaches the apiserver, and why.
 
-use crate::support::Bed;
+use crate::support::Fixture;
 use anyhow::Result;
 use informerd_tests::samples;
 
 #[tokio::test]
 async fn hits_cost_the_apiserver_nothing() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     // By user, so that a read passed on under another User-Agent would show too.
     let upstream = || -> Result<Vec<_>> {
-        let mut requests = bed.control_plane.audit().by_user(served.informerd.user())?;
+        let mut requests = fixture
+            .control_plane
+            .audit()
+            .by_user(served.informerd.user())?;
         requests.retain(|request| request.uri.contains("configmaps"));
         Ok(requests)
     };
     // After a list in pages, a short watch for the first bookmark comes before the long one.
-    let is_paged = bed.control_plane.minor() < 34;
+    let is_paged = fixture.control_plane.minor() < 34;
     let before = informerd_tests::eventually("the long watch", || async {
         let requests = upstream()?;
         let is_long = |it: &informerd_tests::AuditEvent| {
@@ -54,7 +57,7 @@ async fn hits_cost_the_apiserver_nothing() -> Result<()> {
                 .hit()?,
         );
     }
-    bed.admin.delete(&format!("{path}/a")).await?;
+    fixture.admin.delete(&format!("{path}/a")).await?;
     for watch in &mut watches {
         let events = ["ADDED a", "ADDED b", "BOOKMARK", "DELETED a"].into_iter();
         for expected in events.filter(|it| *it != "BOOKMARK" || served.streams()) {
@@ -68,11 +71,13 @@ async fn hits_cost_the_apiserver_nothing() -> Result<()> {
 
 #[tokio::test]
 async fn each_bypass_names_its_reason() -> Result<()> {
-    let bed = Bed::new().await?;
-    let config_maps = bed.config_maps(&["a"]).await?;
-    let deployments = bed.path("/apis/apps/v1", "deployments");
-    bed.fill(&deployments, [samples::deployment("a")]).await?;
-    let served = bed.serve("deployments", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let config_maps = fixture.config_maps(&["a"]).await?;
+    let deployments = fixture.path("/apis/apps/v1", "deployments");
+    fixture
+        .fill(&deployments, [samples::deployment("a")])
+        .await?;
+    let served = fixture.serve("deployments", &[]).await?;
 
     let cases = [
         (config_maps, "not-cached"),
@@ -105,14 +110,14 @@ async fn each_bypass_names_its_reason() -> Result<()> {
 
 #[tokio::test]
 async fn a_forwarded_watch_is_streamed() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&[]).await?;
-    let served = bed.serve("nodes", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&[]).await?;
+    let served = fixture.serve("nodes", &[]).await?;
 
     let mut watch = served.proxy.watch(&format!("{path}?watch=true")).await?;
     assert_eq!(watch.head.forward_reason(), Some("not-cached"));
     for name in ["a", "b"] {
-        bed.config_maps(&[name]).await?;
+        fixture.config_maps(&[name]).await?;
         assert_eq!(watch.event().await?.summary(), format!("ADDED {name}"));
     }
     Ok(())
@@ -120,15 +125,19 @@ async fn a_forwarded_watch_is_streamed() -> Result<()> {
 
 #[tokio::test]
 async fn many_headers_pass_in_both_directions() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
+    let fixture = Fixture::new().await?;
+    let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
     let client = (0..300).fold(served.proxy.clone(), |client, n| {
         client.with_header(&format!("x-{n}"), "1")
     });
     let mut object = serde_json::json!({"metadata": {"name": "a"}});
     (0..99).for_each(|n| object[format!("unknown{n}")] = 1.into());
     let created = client
-        .send(http::Method::POST, &bed.core("configmaps"), Some(&object))
+        .send(
+            http::Method::POST,
+            &fixture.core("configmaps"),
+            Some(&object),
+        )
         .await?;
     assert_eq!(
         created.code(201)?.headers.get_all("warning").iter().count(),
@@ -139,9 +148,9 @@ async fn many_headers_pass_in_both_directions() -> Result<()> {
 
 #[tokio::test]
 async fn an_unknown_accept_parameter_is_left_to_the_apiserver() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     let asking = |parameter| served.with_header("accept", &format!("application/json;{parameter}"));
     asking("drop=metadata.managedFields")
         .forwarded(&path, "media-type")

@@ -1,26 +1,29 @@
 //! Single objects.
 
-use crate::support::{Bed, merged, queries};
+use crate::support::{Fixture, merged, queries};
 use anyhow::Result;
 use informerd_tests::samples;
 use serde_json::json;
 
 #[tokio::test]
 async fn an_object_is_upstreams_bytes() -> Result<()> {
-    let bed = Bed::new().await?;
-    let [config_maps, widgets] = bed.both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let [config_maps, widgets] = fixture.both(&[]).await?;
     let awkward = "<a href=\"x\">&\u{2028}é😀\\ \n\u{0}\"resourceVersion\":\"1\"}";
     let annotated = json!({"metadata": {"annotations": {"metadata": awkward}}});
-    let config_map = merged(bed.either(&config_maps, "a").await?, annotated.clone());
-    bed.fill(&config_maps, [config_map]).await?;
+    let config_map = merged(fixture.either(&config_maps, "a").await?, annotated.clone());
+    fixture.fill(&config_maps, [config_map]).await?;
     // These keys sort before and after a custom resource's own.
     let content = json!({
         "aaa": {"kind": "Decoy", "metadata": {"name": "decoy", "resourceVersion": "1"}},
         "zzz": [1.5, 1e21, 9007199254740993_u64, -0.000001, null, {}, []],
     });
-    let widget = merged(merged(bed.either(&widgets, "a").await?, annotated), content);
-    bed.fill(&widgets, [widget]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let widget = merged(
+        merged(fixture.either(&widgets, "a").await?, annotated),
+        content,
+    );
+    fixture.fill(&widgets, [widget]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for collection in [config_maps, widgets] {
         let object = served.hit(&format!("{collection}/a")).await?.json()?;
@@ -32,16 +35,18 @@ async fn an_object_is_upstreams_bytes() -> Result<()> {
 
 #[tokio::test]
 async fn a_missing_object_is_the_apiservers_404() -> Result<()> {
-    let bed = Bed::new().await?;
-    let [config_maps, widgets] = bed.both(&["present"]).await?;
-    let served = bed.serve_both(&["--resource", "deployments,nodes"]).await?;
+    let fixture = Fixture::new().await?;
+    let [config_maps, widgets] = fixture.both(&["present"]).await?;
+    let served = fixture
+        .serve_both(&["--resource", "deployments,nodes"])
+        .await?;
 
     let missing = [
         format!("{config_maps}/absent"),
         format!("{config_maps}/presen"),
         format!("{config_maps}/PRESENT"),
         format!("{widgets}/absent"),
-        bed.path("/apis/apps/v1", "deployments/absent"),
+        fixture.path("/apis/apps/v1", "deployments/absent"),
         "/api/v1/nodes/absent".to_owned(),
         "/api/v1/namespaces/absent/configmaps/present".to_owned(),
     ];
@@ -62,10 +67,10 @@ async fn a_missing_object_is_the_apiservers_404() -> Result<()> {
 
 #[tokio::test]
 async fn a_path_is_read_as_the_apiserver_reads_it() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a.b"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a.b"]).await?;
     // Some of these name a subresource, which the guards would refuse.
-    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
+    let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
 
     let plain = [
         format!("{path}/a.b/"),
@@ -98,9 +103,9 @@ async fn a_path_is_read_as_the_apiserver_reads_it() -> Result<()> {
 
 #[tokio::test]
 async fn list_parameters_mean_nothing_on_an_object() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = format!("{}/a", bed.config_maps(&["a"]).await?);
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = format!("{}/a", fixture.config_maps(&["a"]).await?);
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let ignored = [
         "watch=true",
@@ -117,10 +122,12 @@ async fn list_parameters_mean_nothing_on_an_object() -> Result<()> {
 
 #[tokio::test]
 async fn a_namespace_is_told_from_its_subresources_and_contents() -> Result<()> {
-    let bed = Bed::new().await?;
-    samples::named_namespace(&bed.admin, "status").await?;
-    let served = bed.serve("namespaces,nodes", &["--allow-writes"]).await?;
-    let own = format!("/api/v1/namespaces/{}", bed.namespace);
+    let fixture = Fixture::new().await?;
+    samples::named_namespace(&fixture.admin, "status").await?;
+    let served = fixture
+        .serve("namespaces,nodes", &["--allow-writes"])
+        .await?;
+    let own = format!("/api/v1/namespaces/{}", fixture.namespace);
 
     served.hit(&own).await?.success()?;
     served.hit("/api/v1/namespaces/status").await?.success()?;

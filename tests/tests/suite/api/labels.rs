@@ -1,6 +1,6 @@
 //! The label selector grammar.
 
-use crate::support::Bed;
+use crate::support::Fixture;
 use anyhow::Result;
 use informerd_tests::{query, samples};
 use serde_json::json;
@@ -81,8 +81,8 @@ const INVALID: &[&str] = &[
 
 #[tokio::test]
 async fn every_form_of_selector_selects_the_same() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.core("configmaps");
+    let fixture = Fixture::new().await?;
+    let path = fixture.core("configmaps");
     let objects = [
         ("a", json!({"k": "v", "n": "5"})),
         ("b", json!({"k": "w", "n": "10"})),
@@ -94,12 +94,13 @@ async fn every_form_of_selector_selects_the_same() -> Result<()> {
         ),
         ("f", json!({})),
     ];
-    bed.fill(
-        &path,
-        objects.map(|(name, labels)| samples::config_map(name, labels)),
-    )
-    .await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    fixture
+        .fill(
+            &path,
+            objects.map(|(name, labels)| samples::config_map(name, labels)),
+        )
+        .await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let paths = VALID
         .iter()
@@ -112,9 +113,9 @@ async fn every_form_of_selector_selects_the_same() -> Result<()> {
 
 #[tokio::test]
 async fn a_bad_selector_gets_the_apiservers_error() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     for selector in INVALID {
         let path = query::labels(&path, selector);
@@ -128,9 +129,9 @@ async fn a_bad_selector_gets_the_apiservers_error() -> Result<()> {
 
 #[tokio::test]
 async fn keys_and_values_have_the_apiservers_length_limits() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let selectors = |extra: usize| {
         let (name, prefix) = ("x".repeat(63 + extra), "x".repeat(253 + extra));
@@ -148,9 +149,9 @@ async fn keys_and_values_have_the_apiservers_length_limits() -> Result<()> {
 
 #[tokio::test]
 async fn over_a_hundred_requirements_are_left_to_the_apiserver() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let requiring = |count: usize| {
         let labels = query::labels(&path, &vec!["!absent"; count - 1].join(","));

@@ -1,14 +1,14 @@
 //! Whole collections.
 
-use crate::support::{Bed, array, kinds, queries, text};
+use crate::support::{Fixture, array, kinds, queries, text};
 use anyhow::Result;
 use informerd_tests::{query, samples};
 use serde_json::json;
 
 #[tokio::test]
 async fn the_order_is_bytewise_on_namespace_slash_name() -> Result<()> {
-    let bed = Bed::new().await?;
-    let a = &bed.namespace;
+    let fixture = Fixture::new().await?;
+    let a = &fixture.namespace;
     let keys = [
         format!("{a}-b/x"),
         format!("{a}/x"),
@@ -17,14 +17,15 @@ async fn the_order_is_bytewise_on_namespace_slash_name() -> Result<()> {
         format!("{a}0/x"),
     ];
     for suffix in ["-b", "0"] {
-        samples::named_namespace(&bed.admin, &format!("{a}{suffix}")).await?;
+        samples::named_namespace(&fixture.admin, &format!("{a}{suffix}")).await?;
     }
     for (namespace, name) in keys.iter().rev().filter_map(|key| key.split_once('/')) {
         let path = format!("/api/v1/namespaces/{namespace}/configmaps");
-        bed.fill(&path, [samples::config_map(name, json!({"test": a}))])
+        fixture
+            .fill(&path, [samples::config_map(name, json!({"test": a}))])
             .await?;
     }
-    let served = bed.serve("configmaps,namespaces", &[]).await?;
+    let served = fixture.serve("configmaps,namespaces", &[]).await?;
 
     let everywhere = query::labels("/api/v1/configmaps", &format!("test={a}"));
     let mut found = Vec::new();
@@ -38,7 +39,7 @@ async fn the_order_is_bytewise_on_namespace_slash_name() -> Result<()> {
     }
     assert_eq!(found, keys);
     // A namespace's range holds none of its neighbours'.
-    let own = served.hit(&bed.core("configmaps")).await?;
+    let own = served.hit(&fixture.core("configmaps")).await?;
     assert_eq!(own.names()?, ["x", "x-y", "x.y"]);
 
     let three = format!("kubernetes.io/metadata.name in ({a}0,{a}-b,{a})");
@@ -54,17 +55,17 @@ async fn the_order_is_bytewise_on_namespace_slash_name() -> Result<()> {
 
 #[tokio::test]
 async fn an_empty_list_has_its_kind() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&[]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&[]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
-        let missing = path.replace(&bed.namespace, "absent");
+        let missing = path.replace(&fixture.namespace, "absent");
         for answer in served.hits([path.clone(), missing]).await? {
             assert_eq!(answer.json()?["items"], json!([]));
         }
         served
-            .same(&path.replace(&bed.namespace, "Not_A_Name"))
+            .same(&path.replace(&fixture.namespace, "Not_A_Name"))
             .await?
             .success()?;
     }
@@ -73,11 +74,14 @@ async fn an_empty_list_has_its_kind() -> Result<()> {
 
 #[tokio::test]
 async fn a_list_across_namespaces_holds_everything() -> Result<()> {
-    let bed = Bed::alone().await?;
-    bed.both(&["a", "b"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::alone().await?;
+    fixture.both(&["a", "b"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
-    for path in ["/api/v1/configmaps".to_owned(), bed.widgets().await?.all()] {
+    for path in [
+        "/api/v1/configmaps".to_owned(),
+        fixture.widgets().await?.all(),
+    ] {
         let count = served.hit(&path).await?.names()?.len();
         assert!(count >= 2, "{path} holds {count}");
         assert!(served.pages(&path, count.div_ceil(3)).await?.len() >= 2);
@@ -91,14 +95,14 @@ async fn a_list_across_namespaces_holds_everything() -> Result<()> {
 
 #[tokio::test]
 async fn a_cluster_scoped_custom_resource_is_served() -> Result<()> {
-    let bed = Bed::new().await?;
-    let widgets = bed
+    let fixture = Fixture::new().await?;
+    let widgets = fixture
         .custom_widgets(|spec| spec["scope"] = "Cluster".into())
         .await?;
     let all = widgets.all();
     let objects = ["a", "a-b", "b"].map(|name| widgets.object(name, json!({}), json!({})));
-    bed.fill(&all, objects).await?;
-    let served = bed.serve(&widgets.resource(), &[]).await?;
+    fixture.fill(&all, objects).await?;
+    let served = fixture.serve(&widgets.resource(), &[]).await?;
 
     assert_eq!(served.hit(&all).await?.names()?, ["a", "a-b", "b"]);
     assert_eq!(served.pages(&all, 1).await?.len(), 3);
@@ -107,7 +111,7 @@ async fn a_cluster_scoped_custom_resource_is_served() -> Result<()> {
         .same(&query::fields(&all, "metadata.namespace="))
         .await?;
     served
-        .same(&widgets.within(&bed.namespace))
+        .same(&widgets.within(&fixture.namespace))
         .await?
         .code(404)?;
     Ok(())
@@ -115,13 +119,13 @@ async fn a_cluster_scoped_custom_resource_is_served() -> Result<()> {
 
 #[tokio::test]
 async fn objects_larger_than_a_chunk_arrive_whole() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.core("configmaps");
+    let fixture = Fixture::new().await?;
+    let path = fixture.core("configmaps");
     let sizes = [1, 65_000, 65_536, 300_000, 2];
     let object =
         |size| json!({"metadata": {"name": format!("s{size}")}, "data": {"x": "x".repeat(size)}});
-    bed.fill(&path, sizes.map(object)).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    fixture.fill(&path, sizes.map(object)).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     assert_eq!(served.hit(&path).await?.names()?.len(), sizes.len());
     served.hit(&format!("{path}/s300000")).await?.success()?;
@@ -136,15 +140,15 @@ async fn objects_larger_than_a_chunk_arrive_whole() -> Result<()> {
         ])
         .await?;
     // Every later test's informerd would have to load them.
-    bed.admin.delete(&path).await?;
+    fixture.admin.delete(&path).await?;
     Ok(())
 }
 
 #[tokio::test]
 async fn options_are_read_as_the_apiserver_reads_them() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let harmless = [
         "watch=false",
@@ -171,8 +175,8 @@ async fn options_are_read_as_the_apiserver_reads_them() -> Result<()> {
 
 #[tokio::test]
 async fn every_watchable_type_is_served() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, kinds) = kinds::serve_all(&bed, &[]).await?;
+    let fixture = Fixture::new().await?;
+    let (served, kinds) = kinds::serve_all(&fixture, &[]).await?;
 
     kinds::check_each(&kinds, async |kind| {
         served.hit(&kind.object()).await?.success()?;
@@ -195,8 +199,8 @@ async fn every_watchable_type_is_served() -> Result<()> {
 
 #[tokio::test]
 async fn every_watchable_type_when_empty() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, kinds) = kinds::serve_all(&bed, &[]).await?;
+    let fixture = Fixture::new().await?;
+    let (served, kinds) = kinds::serve_all(&fixture, &[]).await?;
     kinds::check_each(&kinds, async |kind| {
         served
             .hit(&format!("{}&labelSelector=absent", kind.list()))

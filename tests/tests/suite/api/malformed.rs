@@ -1,14 +1,14 @@
 //! Requests that the apiserver refuses get its own error.
 
-use crate::support::{Bed, queries, token};
+use crate::support::{Fixture, queries, token};
 use anyhow::Result;
 use http::Method;
 
 #[tokio::test]
 async fn bad_options() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
     let matched_page = format!(
         "continue={}&resourceVersionMatch=Exact&resourceVersion=5",
         token(5, "/a")
@@ -16,7 +16,7 @@ async fn bad_options() -> Result<()> {
     let watched_page = format!("continue={}&watch=true", token(5, "/a"));
     let versionless_page = format!("continue={}", token(0, "/a"));
 
-    let bad_version = if bed.control_plane.minor() >= 34 {
+    let bad_version = if fixture.control_plane.minor() >= 34 {
         400
     } else {
         500
@@ -82,16 +82,16 @@ async fn bad_options() -> Result<()> {
 
 #[tokio::test]
 async fn bad_paths() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let cases = [
         (format!("{path}/a%25b"), 400),
         (format!("{path}/.."), 400),
         (format!("{path}/%2E"), 400),
         (format!("{path}/a/status"), 404),
-        (bed.core("nothings"), 404),
+        (fixture.core("nothings"), 404),
         ("/apis/nothing.example.test/v1/nothings".to_owned(), 404),
         ("/apis/apps/v9/deployments".to_owned(), 404),
         ("/nothing".to_owned(), 404),
@@ -101,10 +101,13 @@ async fn bad_paths() -> Result<()> {
     }
     for namespace in ["..", "a%25b"] {
         served
-            .same(&path.replace(&bed.namespace, namespace))
+            .same(&path.replace(&fixture.namespace, namespace))
             .await?;
         served
-            .same(&format!("{}/a", path.replace(&bed.namespace, namespace)))
+            .same(&format!(
+                "{}/a",
+                path.replace(&fixture.namespace, namespace)
+            ))
             .await?;
     }
     Ok(())
@@ -112,9 +115,9 @@ async fn bad_paths() -> Result<()> {
 
 #[tokio::test]
 async fn head_is_refused_for_built_ins_only() -> Result<()> {
-    let bed = Bed::new().await?;
-    let [config_maps, widgets] = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let [config_maps, widgets] = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for (path, code) in [(config_maps, 405), (widgets, 200)] {
         for client in [&served.direct, &served.proxy] {

@@ -1,6 +1,6 @@
 //! `limit` and `continue`.
 
-use crate::support::{Bed, etcd, token};
+use crate::support::{Fixture, etcd, token};
 use anyhow::{Context, Result};
 use informerd_tests::{Response, query, samples};
 use serde_json::json;
@@ -21,9 +21,9 @@ fn after(first: &str, page: &Response) -> Result<String> {
 
 #[tokio::test]
 async fn pages_have_the_apiservers_tokens_and_counts() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&NAMES).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&NAMES).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let pages = served.pages(&path, 2).await?;
@@ -40,9 +40,9 @@ async fn pages_have_the_apiservers_tokens_and_counts() -> Result<()> {
 
 #[tokio::test]
 async fn a_full_page_has_a_token_if_any_key_follows() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&NAMES).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&NAMES).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let cases: [(_, &[&str]); 4] = [
@@ -67,26 +67,27 @@ async fn a_full_page_has_a_token_if_any_key_follows() -> Result<()> {
 
 #[tokio::test]
 async fn a_tokens_key_is_relative_to_the_scope() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&NAMES).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&NAMES).await?;
     let nodes = NAMES.map(|name| {
-        let name = format!("{}-{name}", bed.namespace);
-        json!({"metadata": {"name": name, "labels": {"test": bed.namespace}}})
+        let name = format!("{}-{name}", fixture.namespace);
+        json!({"metadata": {"name": name, "labels": {"test": fixture.namespace}}})
     });
-    bed.fill("/api/v1/nodes", nodes).await?;
+    fixture.fill("/api/v1/nodes", nodes).await?;
     for name in NAMES {
-        bed.label(&format!("{path}/{name}"), "test", &*bed.namespace)
+        fixture
+            .label(&format!("{path}/{name}"), "test", &*fixture.namespace)
             .await?;
     }
-    let served = bed.serve("configmaps,nodes", &[]).await?;
+    let served = fixture.serve("configmaps,nodes", &[]).await?;
 
     for path in ["/api/v1/configmaps", "/api/v1/nodes"] {
-        let own = query::labels(path, &format!("test={}", bed.namespace));
+        let own = query::labels(path, &format!("test={}", fixture.namespace));
         assert_eq!(served.pages(&own, 2).await?.len(), 3, "{path}");
     }
 
     // The apiserver narrows only the first page to the namespace, and so misreads its own token.
-    let namespace = format!("metadata.namespace={}", bed.namespace);
+    let namespace = format!("metadata.namespace={}", fixture.namespace);
     let first = query::fields("/api/v1/configmaps?limit=2", &namespace);
     let mut page = served.same(&first).await?;
     for names in ["ab", "ab", "cd"] {
@@ -99,15 +100,18 @@ async fn a_tokens_key_is_relative_to_the_scope() -> Result<()> {
 
 #[tokio::test]
 async fn all_pages_come_from_one_snapshot() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&NAMES).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&NAMES).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     let first = format!("{path}?limit=2");
     let page = served.hit(&first).await?;
 
-    bed.admin.delete(&format!("{path}/c")).await?;
-    bed.label(&format!("{path}/d"), "changed", "yes").await?;
-    bed.fill(&path, [samples::config_map("bb", json!({}))])
+    fixture.admin.delete(&format!("{path}/c")).await?;
+    fixture
+        .label(&format!("{path}/d"), "changed", "yes")
+        .await?;
+    fixture
+        .fill(&path, [samples::config_map("bb", json!({}))])
         .await?;
     served.settle(&path).await?;
 
@@ -120,9 +124,9 @@ async fn all_pages_come_from_one_snapshot() -> Result<()> {
 
 #[tokio::test]
 async fn a_client_may_change_servers_between_pages() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&NAMES).await?;
-    let (one, other) = tokio::try_join!(bed.serve_both(&[]), bed.serve_both(&[]))?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&NAMES).await?;
+    let (one, other) = tokio::try_join!(fixture.serve_both(&[]), fixture.serve_both(&[]))?;
 
     for path in collections {
         let first = format!("{path}?limit=1");
@@ -135,7 +139,7 @@ async fn a_client_may_change_servers_between_pages() -> Result<()> {
 
         // A list that began at the apiserver, in a state that informerd has left behind.
         let a = one.direct.get(&first).await?;
-        bed.admin.delete(&format!("{path}/b")).await?;
+        fixture.admin.delete(&format!("{path}/b")).await?;
         one.settle(&path).await?;
         assert_eq!(one.same(&after(&first, &a)?).await?.names()?, ["b"]);
     }
@@ -144,9 +148,9 @@ async fn a_client_may_change_servers_between_pages() -> Result<()> {
 
 #[tokio::test]
 async fn a_token_may_name_any_key() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&NAMES).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&NAMES).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     let first = format!("{path}?limit=2");
     let held = informerd_tests::version(&served.hit(&first).await?.json()?);
     let from = |start| query::with(&first, "continue", &token(held as i64, start));
@@ -172,13 +176,12 @@ async fn a_token_may_name_any_key() -> Result<()> {
 
 #[tokio::test]
 async fn an_expired_token_gets_410_and_a_way_on() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.core("events");
-    let event =
-        |name| json!({"metadata": {"name": name}, "involvedObject": {"namespace": bed.namespace}});
-    bed.fill(&path, NAMES.map(event)).await?;
-    etcd::compact(&bed).await?;
-    let served = bed.serve("events", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.core("events");
+    let event = |name| json!({"metadata": {"name": name}, "involvedObject": {"namespace": fixture.namespace}});
+    fixture.fill(&path, NAMES.map(event)).await?;
+    etcd::compact(&fixture).await?;
+    let served = fixture.serve("events", &[]).await?;
 
     let expired = query::with(&path, "continue", &token(etcd::COMPACTED, "/b"));
     let gone = served

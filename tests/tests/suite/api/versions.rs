@@ -1,21 +1,21 @@
 //! What `resourceVersion` means on a GET and a LIST. For watches, see `watch`.
 
-use crate::support::{Bed, etcd, queries};
+use crate::support::{Fixture, etcd, queries};
 use anyhow::{Context, Result};
-use informerd_tests::{Cable, eventually, version};
+use informerd_tests::{TcpFaultProxy, eventually, version};
 
 const FUTURE: u64 = 999_999_999;
 
 #[tokio::test]
 async fn a_get_takes_any_version_that_the_cache_has_reached() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let path = format!("{path}/a");
-        let old = bed.version(&path).await?;
-        let new = version(&bed.label(&path, "changed", "yes").await?);
+        let old = fixture.version(&path).await?;
+        let new = version(&fixture.label(&path, "changed", "yes").await?);
         served.settle(&path).await?;
 
         let paths = ["", "0", "1", &old.to_string(), &new.to_string()]
@@ -31,13 +31,15 @@ async fn a_get_takes_any_version_that_the_cache_has_reached() -> Result<()> {
 
 #[tokio::test]
 async fn a_list_that_takes_the_latest_state_is_a_hit() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
-        let old = bed.version(&path).await?;
-        bed.fill(&path, [bed.either(&path, "c").await?]).await?;
+        let old = fixture.version(&path).await?;
+        fixture
+            .fill(&path, [fixture.either(&path, "c").await?])
+            .await?;
         served.settle(&path).await?;
 
         let at_least = format!("resourceVersion={old}&resourceVersionMatch=NotOlderThan");
@@ -67,9 +69,9 @@ async fn a_list_that_takes_the_latest_state_is_a_hit() -> Result<()> {
 
 #[tokio::test]
 async fn a_continued_list_takes_no_version_but_zero() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b", "c"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b", "c"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     let first = served.hit(&format!("{path}?limit=1")).await?;
     let token = first.token()?.context("no token")?;
     let next = format!("{path}?limit=1&continue={token}");
@@ -87,9 +89,9 @@ async fn a_continued_list_takes_no_version_but_zero() -> Result<()> {
 
 #[tokio::test]
 async fn an_exact_list_is_a_hit_while_its_snapshot_is_held() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let exact = |at| format!("{path}?resourceVersion={at}&resourceVersionMatch=Exact");
@@ -101,7 +103,7 @@ async fn an_exact_list_is_a_hit_while_its_snapshot_is_held() -> Result<()> {
         .await?;
 
         let held = version(&served.hit(&format!("{path}?limit=1")).await?.json()?);
-        bed.admin.delete(&format!("{path}/a")).await?;
+        fixture.admin.delete(&format!("{path}/a")).await?;
         served.settle(&path).await?;
 
         let whole = served.hit(&exact(held)).await?;
@@ -119,12 +121,12 @@ async fn an_exact_list_is_a_hit_while_its_snapshot_is_held() -> Result<()> {
 
 #[tokio::test]
 async fn an_exact_list_from_before_the_cache_is_forwarded() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let old = bed.version(&path).await?;
-    bed.config_maps(&["b"]).await?;
-    etcd::compact(&bed).await?;
-    let served = bed.serve("configmaps,events", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let old = fixture.version(&path).await?;
+    fixture.config_maps(&["b"]).await?;
+    etcd::compact(&fixture).await?;
+    let served = fixture.serve("configmaps,events", &[]).await?;
 
     for pin in ["resourceVersionMatch=Exact", "limit=5"] {
         let past = format!("{path}?{pin}&resourceVersion={old}");
@@ -143,16 +145,20 @@ async fn an_exact_list_from_before_the_cache_is_forwarded() -> Result<()> {
 
 #[tokio::test]
 async fn a_version_ahead_of_the_cache_is_forwarded() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let relay = Cable::start(bed.control_plane.port()).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let relay = TcpFaultProxy::start(fixture.control_plane.port()).await?;
     let flags = ["--resource", "configmaps", "--max-staleness", "10m"];
-    let served = bed
-        .start(bed.informerd().via(relay.url()).args(flags))
+    let served = fixture
+        .start(fixture.informerd().via(relay.url()).args(flags))
         .await?;
 
-    relay.hold_feed();
-    let ahead = version(&bed.label(&format!("{path}/a"), "changed", "yes").await?);
+    relay.hold_reflector();
+    let ahead = version(
+        &fixture
+            .label(&format!("{path}/a"), "changed", "yes")
+            .await?,
+    );
     for path in [&path, &format!("{path}/a")] {
         let at_least = format!("{path}?resourceVersion={ahead}");
         let answer = served.forwarded(&at_least, "future-version").await?;
@@ -166,9 +172,9 @@ async fn a_version_ahead_of_the_cache_is_forwarded() -> Result<()> {
 
 #[tokio::test]
 async fn a_version_ahead_of_the_cluster_gets_the_apiservers_504() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     // The message holds the current version, so no two are alike.
     let too_large = async |path: &str| {

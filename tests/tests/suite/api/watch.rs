@@ -1,22 +1,26 @@
 //! Watches, each read in step with the same watch on the apiserver.
 
-use crate::support::{Bed, STREAM, etcd};
+use crate::support::{Fixture, STREAM, etcd};
 use anyhow::{Context, Result};
-use informerd_tests::{Cable, Event, query, same_event, samples, version};
+use informerd_tests::{Event, TcpFaultProxy, query, same_event, samples, version};
 use serde_json::{Value, json};
 
 const FROM_NOW: &str = "watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan";
 
 #[tokio::test]
 async fn each_way_to_start() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["b"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["b"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let old = version(&served.hit(&path).await?.json()?);
-        bed.fill(&path, [bed.either(&path, "a").await?]).await?;
-        bed.label(&format!("{path}/b"), "changed", "yes").await?;
+        fixture
+            .fill(&path, [fixture.either(&path, "a").await?])
+            .await?;
+        fixture
+            .label(&format!("{path}/b"), "changed", "yes")
+            .await?;
         served.settle(&path).await?;
 
         let state: &[&str] = &["ADDED a", "ADDED b"];
@@ -62,7 +66,7 @@ async fn each_way_to_start() -> Result<()> {
             watch.expect(start).await?;
             watches.push(watch);
         }
-        bed.admin.delete(&format!("{path}/a")).await?;
+        fixture.admin.delete(&format!("{path}/a")).await?;
         for watch in &mut watches {
             watch.expect(&["DELETED a"]).await?;
         }
@@ -72,10 +76,14 @@ async fn each_way_to_start() -> Result<()> {
 
 #[tokio::test]
 async fn the_end_bookmark_holds_a_version_to_resume_from() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
-    let changed = version(&bed.label(&format!("{path}/a"), "changed", "yes").await?);
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
+    let changed = version(
+        &fixture
+            .label(&format!("{path}/a"), "changed", "yes")
+            .await?,
+    );
     served.settle(&path).await?;
 
     if !served.streams() {
@@ -94,7 +102,7 @@ async fn the_end_bookmark_holds_a_version_to_resume_from() -> Result<()> {
     let end = version(&stream.event().await?.object);
     assert!(end >= changed, "the state holds {changed} but claims {end}");
 
-    bed.config_maps(&["b"]).await?;
+    fixture.config_maps(&["b"]).await?;
     let mut resumed = served
         .watch(&format!("{path}?watch=true&resourceVersion={end}"))
         .await?;
@@ -103,9 +111,9 @@ async fn the_end_bookmark_holds_a_version_to_resume_from() -> Result<()> {
 
 #[tokio::test]
 async fn objects_move_in_and_out_of_a_selector() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let start = version(&served.hit(&path).await?.json()?);
@@ -116,13 +124,13 @@ async fn objects_move_in_and_out_of_a_selector() -> Result<()> {
         let live = served.watch(&selected).await?;
 
         let (a, b) = (format!("{path}/a"), format!("{path}/b"));
-        bed.label(&a, "in", "yes").await?;
-        bed.label(&b, "in", "no").await?;
-        bed.label(&a, "other", "x").await?;
-        let left_at = version(&bed.label(&a, "in", Value::Null).await?);
-        bed.admin.delete(&a).await?;
-        bed.label(&b, "in", "yes").await?;
-        bed.admin.delete(&b).await?;
+        fixture.label(&a, "in", "yes").await?;
+        fixture.label(&b, "in", "no").await?;
+        fixture.label(&a, "other", "x").await?;
+        let left_at = version(&fixture.label(&a, "in", Value::Null).await?);
+        fixture.admin.delete(&a).await?;
+        fixture.label(&b, "in", "yes").await?;
+        fixture.admin.delete(&b).await?;
 
         for mut watch in [live, served.watch(&selected).await?] {
             watch.expect(&["ADDED a", "MODIFIED a"]).await?;
@@ -139,10 +147,10 @@ async fn objects_move_in_and_out_of_a_selector() -> Result<()> {
 
 #[tokio::test]
 async fn a_pod_is_followed_by_its_fields_across_namespaces() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (pods, node) = (bed.core("pods"), &bed.namespace);
-    bed.fill(&pods, [samples::pod("a", json!({}))]).await?;
-    let served = bed.serve("pods", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let (pods, node) = (fixture.core("pods"), &fixture.namespace);
+    fixture.fill(&pods, [samples::pod("a", json!({}))]).await?;
+    let served = fixture.serve("pods", &[]).await?;
     let active_on_node = format!("spec.nodeName={node},status.phase!=Succeeded");
     let mut on_node = served
         .watch(&query::fields("/api/v1/pods?watch=true", &active_on_node))
@@ -155,12 +163,14 @@ async fn a_pod_is_followed_by_its_fields_across_namespaces() -> Result<()> {
         .await?;
 
     let binding = json!({"metadata": {"name": "a"}, "target": {"name": node}});
-    bed.admin
+    fixture
+        .admin
         .create(&format!("{pods}/a/binding"), &binding)
         .await?;
     for phase in ["Running", "Succeeded"] {
         let status = json!({"status": {"phase": phase}});
-        bed.admin
+        fixture
+            .admin
             .patch(&format!("{pods}/a/status"), &status)
             .await?;
     }
@@ -172,24 +182,28 @@ async fn a_pod_is_followed_by_its_fields_across_namespaces() -> Result<()> {
 
 #[tokio::test]
 async fn a_finalizer_holds_a_deletion_back() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let mut watch = served.watch(&format!("{path}?watch=true")).await?;
         let a = format!("{path}/a");
-        bed.admin
+        fixture
+            .admin
             .patch(
                 &a,
                 &json!({"metadata": {"finalizers": ["example.test/hold"]}}),
             )
             .await?;
-        bed.admin.delete(&a).await?;
-        bed.admin
+        fixture.admin.delete(&a).await?;
+        fixture
+            .admin
             .patch(&a, &json!({"metadata": {"finalizers": null}}))
             .await?;
-        bed.fill(&path, [bed.either(&path, "a").await?]).await?;
+        fixture
+            .fill(&path, [fixture.either(&path, "a").await?])
+            .await?;
         watch
             .expect(&[
                 "ADDED a",
@@ -205,9 +219,9 @@ async fn a_finalizer_holds_a_deletion_back() -> Result<()> {
 
 #[tokio::test]
 async fn the_legacy_paths_are_always_watches() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let legacy = path.replace("/v1/", "/v1/watch/");
@@ -217,7 +231,7 @@ async fn the_legacy_paths_are_always_watches() -> Result<()> {
             .await?;
         let mut one = served.watch(&format!("{legacy}/b")).await?;
         for name in ["a", "b"] {
-            bed.admin.delete(&format!("{path}/{name}")).await?;
+            fixture.admin.delete(&format!("{path}/{name}")).await?;
         }
         for watch in [&mut all, &mut unmarked] {
             watch
@@ -238,9 +252,9 @@ async fn the_legacy_paths_are_always_watches() -> Result<()> {
 
 #[tokio::test]
 async fn a_timeout_ends_the_body_cleanly() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&[]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&[]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let brief = format!("{path}?watch=true&timeoutSeconds=1");
     assert!(served.watch(&brief).await?.finish().await?.is_empty());
@@ -249,7 +263,7 @@ async fn a_timeout_ends_the_body_cleanly() -> Result<()> {
     let ended = served.proxy.get(&overdue).await?.forwarded("malformed")?;
     // Some older releases answer 503.
     assert!(
-        ended.status == 200 || bed.control_plane.minor() < 34,
+        ended.status == 200 || fixture.control_plane.minor() < 34,
         "{ended}"
     );
     Ok(())
@@ -257,12 +271,13 @@ async fn a_timeout_ends_the_body_cleanly() -> Result<()> {
 
 #[tokio::test]
 async fn a_bookmark_before_the_timeout_covers_filtered_changes() -> Result<()> {
-    let bed = Bed::new().await?;
-    let pods = bed.core("pods");
-    let served = bed.serve("pods", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let pods = fixture.core("pods");
+    let served = fixture.serve("pods", &[]).await?;
     let start = version(&served.hit(&pods).await?.json()?);
     let unseen = version(
-        &bed.admin
+        &fixture
+            .admin
             .create(&pods, &samples::pod("a", json!({})))
             .await?,
     );
@@ -288,19 +303,19 @@ async fn a_bookmark_before_the_timeout_covers_filtered_changes() -> Result<()> {
 
 #[tokio::test]
 async fn a_version_from_before_the_cache_is_the_apiservers_to_judge() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let old = bed.version(&path).await?;
-    bed.config_maps(&["b"]).await?;
-    etcd::compact(&bed).await?;
-    let served = bed.serve("configmaps,events", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let old = fixture.version(&path).await?;
+    fixture.config_maps(&["b"]).await?;
+    etcd::compact(&fixture).await?;
+    let served = fixture.serve("configmaps,events", &[]).await?;
 
     let resumed = format!("{path}?watch=true&resourceVersion={old}");
     let mut watch = served.proxy.watch(&resumed).await?;
     assert_eq!(watch.head.forward_reason(), Some("past-version"));
     assert_eq!(watch.event().await?.summary(), "ADDED b");
 
-    let expired = format!("{}?watch=true&resourceVersion=1", bed.core("events"));
+    let expired = format!("{}?watch=true&resourceVersion=1", fixture.core("events"));
     let gone = Event::from_json(served.forwarded(&expired, "past-version").await?.body)?;
     assert_eq!((&*gone.kind, &gone.object["code"]), ("ERROR", &json!(410)));
     Ok(())
@@ -308,17 +323,18 @@ async fn a_version_from_before_the_cache_is_the_apiservers_to_judge() -> Result<
 
 #[tokio::test]
 async fn a_version_ahead_of_the_cache_skips_what_the_client_has_seen() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&[]).await?;
-    let relay = Cable::start(bed.control_plane.port()).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&[]).await?;
+    let relay = TcpFaultProxy::start(fixture.control_plane.port()).await?;
     let flags = ["--resource", "configmaps", "--max-staleness", "10m"];
-    let served = bed
-        .start(bed.informerd().via(relay.url()).args(flags))
+    let served = fixture
+        .start(fixture.informerd().via(relay.url()).args(flags))
         .await?;
 
-    relay.hold_feed();
+    relay.hold_reflector();
     let seen = version(
-        &bed.admin
+        &fixture
+            .admin
             .create(&path, &samples::config_map("seen", json!({})))
             .await?,
     );
@@ -331,22 +347,22 @@ async fn a_version_ahead_of_the_cache_skips_what_the_client_has_seen() -> Result
         true => Some(served.proxy.watch(&stream).await?),
         false => None,
     };
-    relay.release_feed();
+    relay.release_reflector();
 
     if let Some(mut stream) = stream {
         assert_eq!(stream.event().await?.summary(), "ADDED seen");
         assert!(stream.event().await?.ends_initial_events());
     }
-    bed.config_maps(&["unseen"]).await?;
+    fixture.config_maps(&["unseen"]).await?;
     watch.expect(&["ADDED unseen"]).await
 }
 
 #[tokio::test]
 async fn a_streaming_list_is_the_same_in_every_form_wherever_it_comes_from() -> Result<()> {
     use crate::support::accept;
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
     for form in [accept::JSON, accept::TABLE, &accept::metadata(accept::JSON)] {
         let asking = served.with_header("accept", form);
         for path in &collections {

@@ -1,19 +1,19 @@
-//! Read your writes. The feed is held back, so a cache that forgot a write would show its old state.
+//! Read your writes. The reflector is held back, so a cache that forgot a write would show its old state.
 
-use crate::support::{Bed, STREAM, Served};
+use crate::support::{Fixture, STREAM, Served};
 use anyhow::Result;
 use http::Method;
-use informerd_tests::{Cable, samples};
+use informerd_tests::{TcpFaultProxy, samples};
 use serde_json::{Value, json};
 
 struct Lagging {
     served: Served,
-    relay: Cable,
+    relay: TcpFaultProxy,
 }
 
 impl Lagging {
-    async fn start(bed: &Bed, resources: &str) -> Result<Self> {
-        let relay = Cable::start(bed.control_plane.port()).await?;
+    async fn start(fixture: &Fixture, resources: &str) -> Result<Self> {
+        let relay = TcpFaultProxy::start(fixture.control_plane.port()).await?;
         let flags = [
             "--resource",
             resources,
@@ -21,8 +21,8 @@ impl Lagging {
             "--max-staleness",
             "10m",
         ];
-        let served = bed
-            .start(bed.informerd().via(relay.url()).args(flags))
+        let served = fixture
+            .start(fixture.informerd().via(relay.url()).args(flags))
             .await?;
         Ok(Self { served, relay })
     }
@@ -37,7 +37,7 @@ impl Lagging {
     ) -> Result<()> {
         let Self { served, relay } = self;
         let (list, _) = object.rsplit_once('/').unwrap_or_default();
-        relay.hold_feed();
+        relay.hold_reflector();
         served
             .proxy
             .send(method, path, body.as_ref())
@@ -54,7 +54,7 @@ impl Lagging {
         let stream = format!("{list}?{STREAM}&resourceVersion=0");
         if !served.streams() {
             served.same(&stream).await?.code(422)?;
-            relay.release_feed();
+            relay.release_reflector();
             return served.settle(list).await;
         }
         let (mut expected, mut actual) =
@@ -67,24 +67,29 @@ impl Lagging {
             }
         }
 
-        relay.release_feed();
+        relay.release_reflector();
         served.settle(list).await
     }
 }
 
 #[tokio::test]
 async fn creating_changing_and_deleting() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["b", "c"]).await?;
-    let resources = format!("configmaps,{}", bed.widgets().await?.resource());
-    let lagging = Lagging::start(&bed, &resources).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["b", "c"]).await?;
+    let resources = format!("configmaps,{}", fixture.widgets().await?.resource());
+    let lagging = Lagging::start(&fixture, &resources).await?;
 
     for path in collections {
         let a = format!("{path}/a");
         lagging
-            .shows(&a, Method::POST, &path, Some(bed.either(&path, "a").await?))
+            .shows(
+                &a,
+                Method::POST,
+                &path,
+                Some(fixture.either(&path, "a").await?),
+            )
             .await?;
-        let mut object = bed.admin.read(&a).await?;
+        let mut object = fixture.admin.read(&a).await?;
         object["metadata"]["finalizers"] = json!(["example.test/hold"]);
         lagging.shows(&a, Method::PUT, &a, Some(object)).await?;
         lagging.shows(&a, Method::DELETE, &a, None).await?;
@@ -100,11 +105,16 @@ async fn creating_changing_and_deleting() -> Result<()> {
 
 #[tokio::test]
 async fn writing_through_a_subresource() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (pods, deployments) = (bed.core("pods"), bed.path("/apis/apps/v1", "deployments"));
-    bed.fill(&pods, [samples::pod("a", json!({}))]).await?;
-    bed.fill(&deployments, [samples::deployment("a")]).await?;
-    let lagging = Lagging::start(&bed, "pods,deployments").await?;
+    let fixture = Fixture::new().await?;
+    let (pods, deployments) = (
+        fixture.core("pods"),
+        fixture.path("/apis/apps/v1", "deployments"),
+    );
+    fixture.fill(&pods, [samples::pod("a", json!({}))]).await?;
+    fixture
+        .fill(&deployments, [samples::deployment("a")])
+        .await?;
+    let lagging = Lagging::start(&fixture, "pods,deployments").await?;
 
     let (pod, deployment) = (format!("{pods}/a"), format!("{deployments}/a"));
     let eviction =
@@ -145,11 +155,11 @@ async fn writing_through_a_subresource() -> Result<()> {
 
 #[tokio::test]
 async fn a_write_holds_back_only_the_reads_that_it_may_change() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let Lagging { served, relay } = Lagging::start(&bed, "configmaps,pods").await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let Lagging { served, relay } = Lagging::start(&fixture, "configmaps,pods").await?;
     let patch = json!({"data": {"changed": "yes"}});
-    relay.hold_feed();
+    relay.hold_reflector();
 
     served
         .proxy
@@ -170,18 +180,18 @@ async fn a_write_holds_back_only_the_reads_that_it_may_change() -> Result<()> {
 
     served.proxy.patch(&format!("{path}/a"), &patch).await?;
     served.forwarded(&path, "pending-write").await?;
-    let elsewhere = path.replace(&bed.namespace, "absent");
+    let elsewhere = path.replace(&fixture.namespace, "absent");
     served
-        .hits([format!("{path}/b"), elsewhere, bed.core("pods")])
+        .hits([format!("{path}/b"), elsewhere, fixture.core("pods")])
         .await?;
     Ok(())
 }
 
 #[tokio::test]
-async fn with_a_live_feed_each_read_sees_the_write_before_it() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = format!("{}/a", bed.config_maps(&["a"]).await?);
-    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
+async fn with_a_live_reflectoreach_read_sees_the_write_before_it() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = format!("{}/a", fixture.config_maps(&["a"]).await?);
+    let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
 
     let mut hits = 0;
     for round in 0..100 {

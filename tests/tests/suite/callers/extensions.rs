@@ -1,22 +1,22 @@
 //! Indexes and projections take the rights that the plain read does.
 
 use super::{Credential, READ};
-use crate::support::{Bed, warm};
+use crate::support::{Fixture, warm};
 use anyhow::Result;
 use informerd_tests::query;
 
 #[tokio::test]
 async fn an_index_or_a_projection_neither_adds_nor_takes_a_right() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let builder = bed
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let builder = fixture
         .informerd()
         .args(["--index", "configmaps:name=data.name"]);
-    let served = bed.for_callers(builder, "configmaps").await?;
-    let (reader, stranger) = (bed.account().await?, bed.account().await?);
-    bed.allow(&reader.user, READ).await?;
+    let served = fixture.for_callers(builder, "configmaps").await?;
+    let (reader, stranger) = (fixture.account().await?, fixture.account().await?);
+    fixture.allow(&reader.user, READ).await?;
     let [reader, stranger] = [reader, stranger]
-        .map(|it| bed.client(served.informerd.url(), &Credential::Token(it.token)));
+        .map(|it| fixture.client(served.informerd.url(), &Credential::Token(it.token)));
     let (reader, stranger) = (reader?, stranger?);
 
     let reads = [

@@ -1,7 +1,7 @@
 //! As whom a request runs upstream.
 
 use super::{Credential, READ};
-use crate::support::{Bed, merged};
+use crate::support::{Fixture, merged};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -23,14 +23,16 @@ async fn whoami(client: &Client) -> Result<Value> {
 
 #[tokio::test]
 async fn no_header_adds_to_an_identity_or_strips_it() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let fixture = Fixture::new().await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
     for credential in [
-        Credential::Token(bed.control_plane.token(User::Carol)),
-        bed.certificate("dave", "people")?,
-        bed.certificate("system:serviceaccount:kube-system:default", "people")?,
+        Credential::Token(fixture.control_plane.token(User::Carol)),
+        fixture.certificate("dave", "people")?,
+        fixture.certificate("system:serviceaccount:kube-system:default", "people")?,
     ] {
-        let both = bed.calling(&served, &credential)?;
+        let both = fixture.calling(&served, &credential)?;
         let expected = whoami(&both.direct).await?;
         for (name, value) in [
             (
@@ -59,41 +61,43 @@ async fn no_header_adds_to_an_identity_or_strips_it() -> Result<()> {
 
 #[tokio::test]
 async fn a_good_certificate_beats_a_token_and_a_bad_one_yields_to_it() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
-    let authority = bed.control_plane.authority();
-    let alice = bed.control_plane.token(User::Alice);
+    let fixture = Fixture::new().await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
+    let authority = fixture.control_plane.authority();
+    let alice = fixture.control_plane.token(User::Alice);
     for (identity, expected) in [
         (authority.client("dave", "people")?, "dave"),
         (Authority::new()?.client("dave", "people")?, "alice"),
         (authority.expired_client("dave")?, "alice"),
         (authority.server()?, "alice"),
     ] {
-        let both = bed.calling(&served, &Credential::Certificate(identity))?;
+        let both = fixture.calling(&served, &Credential::Certificate(identity))?;
         for client in [&both.direct, &both.proxy] {
             assert_eq!(whoami(&client.with_token(&alice)).await?[0], expected);
         }
         both.with_header("authorization", "Basic e30=")
-            .same(&bed.core("pods"))
+            .same(&fixture.core("pods"))
             .await?;
     }
     // A header would lose the space, and make this the admin.
-    let spaced = bed.calling(&served, &bed.certificate("admin ", "people")?)?;
+    let spaced = fixture.calling(&served, &fixture.certificate("admin ", "people")?)?;
     spaced.proxy.get("/version").await?.code(401).map(drop)
 }
 
 #[tokio::test]
 async fn a_certificates_user_needs_a_right_for_each_part_of_an_impersonation() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed
-        .for_callers(bed.informerd().arg("--auth-ttl=100ms"), "configmaps")
+    let fixture = Fixture::new().await?;
+    let served = fixture
+        .for_callers(fixture.informerd().arg("--auth-ttl=100ms"), "configmaps")
         .await?;
     let user = unique("deputy");
-    let both = bed
-        .calling(&served, &bed.certificate(&user, "people")?)?
+    let both = fixture
+        .calling(&served, &fixture.certificate(&user, "people")?)?
         .with_header(
             "impersonate-user",
-            &format!("system:serviceaccount:{}:a", bed.namespace),
+            &format!("system:serviceaccount:{}:a", fixture.namespace),
         )
         .with_header("impersonate-group", "helpers")
         .with_header("impersonate-extra-example.test%2f%41", "v")
@@ -110,7 +114,7 @@ async fn a_certificates_user_needs_a_right_for_each_part_of_an_impersonation() -
             rule(&["impersonate"], &[resource]),
             json!({"apiGroups": [group]}),
         );
-        Grant::new(&bed.admin, &user, None, rule).await?;
+        Grant::new(&fixture.admin, &user, None, rule).await?;
     }
     both.converge("/api").await?.success()?;
     let (expected, actual) = (
@@ -123,17 +127,19 @@ async fn a_certificates_user_needs_a_right_for_each_part_of_an_impersonation() -
 
 #[tokio::test]
 async fn token_callers_need_informerd_to_hold_only_list_and_watch() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let (own, account) = (unique("informerd"), bed.account().await?);
-    bed.grant(&own, &["list", "watch"], "configmaps", None)
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let (own, account) = (unique("informerd"), fixture.account().await?);
+    fixture
+        .grant(&own, &["list", "watch"], "configmaps", None)
         .await?;
-    bed.allow(&account.user, &["get", "create", "delete"])
+    fixture
+        .allow(&account.user, &["get", "create", "delete"])
         .await?;
-    let served = bed
-        .for_callers(bed.informerd_as(&own)?, "configmaps")
+    let served = fixture
+        .for_callers(fixture.informerd_as(&own)?, "configmaps")
         .await?;
-    let both = bed.calling(&served, &Credential::Token(account.token))?;
+    let both = fixture.calling(&served, &Credential::Token(account.token))?;
 
     both.hit(&format!("{path}/a")).await?.success()?;
     both.proxy
@@ -144,7 +150,8 @@ async fn token_callers_need_informerd_to_hold_only_list_and_watch() -> Result<()
     both.same(&format!("{path}/b")).await?.code(404)?;
     both.same(&path).await?.code(403)?;
     // Nothing says whether they may read, so upstream answers them.
-    bed.calling(&served, &Credential::None)?
+    fixture
+        .calling(&served, &Credential::None)?
         .forwarded("/version", "not-cached")
         .await?
         .success()?;
@@ -153,9 +160,9 @@ async fn token_callers_need_informerd_to_hold_only_list_and_watch() -> Result<()
 
 #[tokio::test]
 async fn whoever_informerd_impersonates_itself_rubs_off_on_no_caller() -> Result<()> {
-    let bed = Bed::new().await?;
-    let token = Credentials::Token(bed.control_plane.token(User::Informerd));
-    let mut kubeconfig = Kubeconfig::to_json(&bed.control_plane.kubeconfig(token));
+    let fixture = Fixture::new().await?;
+    let token = Credentials::Token(fixture.control_plane.token(User::Informerd));
+    let mut kubeconfig = Kubeconfig::to_json(&fixture.control_plane.kubeconfig(token));
     let user = &mut kubeconfig["users"][0]["user"];
     *user = merged(
         user.take(),
@@ -163,16 +170,16 @@ async fn whoever_informerd_impersonates_itself_rubs_off_on_no_caller() -> Result
     );
     let dir = Scratch::new()?;
     let file = dir.write("kubeconfig", kubeconfig.to_string())?;
-    let builder = bed
+    let builder = fixture
         .informerd()
         .without_kubeconfig()
         .arg("--kubeconfig")
         .arg(file);
-    let served = bed.for_callers(builder, "configmaps").await?;
+    let served = fixture.for_callers(builder, "configmaps").await?;
 
-    let carol = Credential::Token(bed.control_plane.token(User::Carol));
-    for credential in [carol, bed.certificate("dave", "people")?] {
-        let both = bed.calling(&served, &credential)?;
+    let carol = Credential::Token(fixture.control_plane.token(User::Carol));
+    for credential in [carol, fixture.certificate("dave", "people")?] {
+        let both = fixture.calling(&served, &credential)?;
         assert_eq!(whoami(&both.proxy).await?, whoami(&both.direct).await?);
     }
     Ok(())
@@ -180,12 +187,14 @@ async fn whoever_informerd_impersonates_itself_rubs_off_on_no_caller() -> Result
 
 #[tokio::test]
 async fn a_websocket_may_carry_its_token_as_a_subprotocol() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let account = bed.account().await?;
-    bed.allow(&account.user, READ).await?;
-    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
-    let both = bed
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let account = fixture.account().await?;
+    fixture.allow(&account.user, READ).await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
+    let both = fixture
         .calling(&served, &Credential::None)?
         .with_header("connection", "Upgrade")
         .with_header("upgrade", "websocket")
@@ -206,7 +215,7 @@ async fn a_websocket_may_carry_its_token_as_a_subprotocol() -> Result<()> {
     assert_eq!(opened.headers()["cache-status"], "informerd; hit");
     assert_eq!(opened.headers()["sec-websocket-protocol"], "v1");
 
-    let carol = protocol(&bed.control_plane.token(User::Carol));
+    let carol = protocol(&fixture.control_plane.token(User::Carol));
     for (protocols, code) in [
         (format!("{carol}, v1"), 403),
         (format!("{}, v1", protocol("wrong")), 401),
@@ -223,14 +232,14 @@ async fn a_websocket_may_carry_its_token_as_a_subprotocol() -> Result<()> {
 
 #[tokio::test]
 async fn nothing_is_served_in_front_of_a_proxy_that_checks_no_token() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let inner = bed.serve("configmaps", &["--allow-writes"]).await?;
-    let builder = bed
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let inner = fixture.serve("configmaps", &["--allow-writes"]).await?;
+    let builder = fixture
         .informerd()
         .kubeconfig(Kubeconfig::plain(inner.informerd.url()));
     let outer = builder
-        .for_callers(bed.control_plane)?
+        .for_callers(fixture.control_plane)?
         .arg("--resource=configmaps")
         .spawn()
         .await?;
@@ -246,26 +255,30 @@ async fn nothing_is_served_in_front_of_a_proxy_that_checks_no_token() -> Result<
 
 #[tokio::test]
 async fn a_certificates_user_has_its_credential_id_if_informerd_may_pass_that_on() -> Result<()> {
-    let bed = Bed::new().await?;
-    let certificate = bed.certificate("holder", "people")?;
-    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
-    let both = bed.calling(&served, &certificate)?;
+    let fixture = Fixture::new().await?;
+    let certificate = fixture.certificate("holder", "people")?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
+    let both = fixture.calling(&served, &certificate)?;
     let mut expected = crate::support::whoami(&both.direct).await?;
     assert_eq!(crate::support::whoami(&both.proxy).await?, expected);
 
     let limited = informerd_tests::unique("limited");
-    bed.grant(&limited, &["list", "watch"], "configmaps", None)
+    fixture
+        .grant(&limited, &["list", "watch"], "configmaps", None)
         .await?;
     for resource in ["users", "groups"] {
-        bed.grant(&limited, &["impersonate"], resource, None)
+        fixture
+            .grant(&limited, &["impersonate"], resource, None)
             .await?;
     }
-    let served = bed
-        .for_callers(bed.informerd_as(&limited)?, "configmaps")
+    let served = fixture
+        .for_callers(fixture.informerd_as(&limited)?, "configmaps")
         .await?;
     expected.as_object_mut().and_then(|it| it.remove("extra"));
     assert_eq!(
-        crate::support::whoami(&bed.calling(&served, &certificate)?.proxy).await?,
+        crate::support::whoami(&fixture.calling(&served, &certificate)?.proxy).await?,
         expected
     );
     Ok(())

@@ -1,6 +1,6 @@
 //! What the logs say of callers, and what they never do.
 
-use crate::support::Bed;
+use crate::support::Fixture;
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
@@ -9,16 +9,16 @@ use serde_json::{Value, json};
 
 #[tokio::test]
 async fn the_access_log_says_who_did_what() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
     let flags = ["--access-log", "--log-format=json"];
-    let served = bed
-        .for_callers(bed.informerd().args(flags), "configmaps")
+    let served = fixture
+        .for_callers(fixture.informerd().args(flags), "configmaps")
         .await?;
-    let as_user = |user| served.proxy.with_token(&bed.control_plane.token(user));
+    let as_user = |user| served.proxy.with_token(&fixture.control_plane.token(user));
     let (admin, carol) = (as_user(User::Admin), as_user(User::Carol));
-    let certified = bed
-        .calling(&served, &bed.certificate("dave", "system:masters")?)?
+    let certified = fixture
+        .calling(&served, &fixture.certificate("dave", "system:masters")?)?
         .proxy;
 
     for (client, method, name, expected) in [
@@ -65,7 +65,7 @@ async fn the_access_log_says_who_did_what() -> Result<()> {
         );
         assert_eq!(
             [&line["resource"], &line["namespace"]],
-            ["configmaps", &*bed.namespace]
+            ["configmaps", &*fixture.namespace]
         );
     }
     Ok(())
@@ -74,23 +74,24 @@ async fn the_access_log_says_who_did_what() -> Result<()> {
 #[tokio::test]
 async fn no_token_or_secret_is_logged_at_any_level() -> Result<()> {
     const VALUE: &str = "the-value-of-a-secret";
-    let bed = Bed::new().await?;
-    let tokens = [User::Informerd, User::Admin, User::Carol].map(|it| bed.control_plane.token(it));
-    let kubeconfig = bed
+    let fixture = Fixture::new().await?;
+    let tokens =
+        [User::Informerd, User::Admin, User::Carol].map(|it| fixture.control_plane.token(it));
+    let kubeconfig = fixture
         .control_plane
         .kubeconfig(Credentials::Token(tokens[0].clone()));
-    let builder = bed
+    let builder = fixture
         .informerd()
         .kubeconfig(kubeconfig)
         .env("RUST_LOG", "trace");
-    let served = bed
+    let served = fixture
         .for_callers(
             builder.args(["--log-level=trace", "--access-log"]),
             "secrets",
         )
         .await?;
 
-    let (path, wrong) = (bed.core("secrets"), "a-token-that-is-wrong".to_owned());
+    let (path, wrong) = (fixture.core("secrets"), "a-token-that-is-wrong".to_owned());
     let secret = json!({"metadata": {"name": "s"}, "stringData": {"key": VALUE}});
     for token in [&tokens[1], &tokens[2], &wrong] {
         let client = served.proxy.with_token(token);

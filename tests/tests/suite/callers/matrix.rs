@@ -1,7 +1,7 @@
 //! Every kind of caller makes every kind of read, directly and through informerd.
 
 use super::{Credential, READ};
-use crate::support::{Bed, Served, accept, merged, warm};
+use crate::support::{Fixture, Served, accept, merged, warm};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -27,8 +27,8 @@ const GETS: usize = 3;
 const LISTS: usize = 4;
 const WATCHES: usize = 4;
 
-fn reads(bed: &Bed, served: &Served, node: &str) -> [String; ALL] {
-    let path = bed.core("configmaps");
+fn reads(fixture: &Fixture, served: &Served, node: &str) -> [String; ALL] {
+    let path = fixture.core("configmaps");
     let named = |name| query::fields(&path, &format!("metadata.name={name}"));
     let on_node = query::fields("/api/v1/pods", &format!("spec.nodeName={node}"));
     [
@@ -43,18 +43,21 @@ fn reads(bed: &Bed, served: &Served, node: &str) -> [String; ALL] {
         format!("{path}?limit=1&labelSelector=name"),
         format!("{path}?watch=true"),
         format!("{}&{}", named("a"), served.state_query()),
-        format!("{}/a", bed.path("/api/v1/watch", "configmaps")),
-        query::fields(&bed.path("/api/v1/watch", "configmaps"), "metadata.name=a"),
+        format!("{}/a", fixture.path("/api/v1/watch", "configmaps")),
+        query::fields(
+            &fixture.path("/api/v1/watch", "configmaps"),
+            "metadata.name=a",
+        ),
         // A namespace in a selector is no namespace to the authorizer.
         query::fields(
             "/api/v1/configmaps",
-            &format!("metadata.namespace={}", bed.namespace),
+            &format!("metadata.namespace={}", fixture.namespace),
         ),
         "/api/v1/namespaces/default/configmaps/absent".into(),
-        format!("/api/v1/namespaces/{}", bed.namespace),
+        format!("/api/v1/namespaces/{}", fixture.namespace),
         query::fields(
             "/api/v1/namespaces",
-            &format!("metadata.name={}", bed.namespace),
+            &format!("metadata.name={}", fixture.namespace),
         ),
         format!("{on_node}&watch=true"),
         on_node,
@@ -63,9 +66,9 @@ fn reads(bed: &Bed, served: &Served, node: &str) -> [String; ALL] {
     ]
 }
 
-async fn rows(bed: &Bed, served: &Served, node: &str) -> Result<Vec<Row>> {
+async fn rows(fixture: &Fixture, served: &Served, node: &str) -> Result<Vec<Row>> {
     let row = |name, credential: Credential, allowed| {
-        let both = bed.calling(served, &credential)?;
+        let both = fixture.calling(served, &credential)?;
         anyhow::Ok(Row {
             name,
             both,
@@ -73,21 +76,27 @@ async fn rows(bed: &Bed, served: &Served, node: &str) -> Result<Vec<Row>> {
         })
     };
     let with_rule = async |rule| {
-        let account = bed.account().await?;
-        Grant::new(&bed.admin, &account.user, Some(&bed.namespace), rule).await?;
+        let account = fixture.account().await?;
+        Grant::new(
+            &fixture.admin,
+            &account.user,
+            Some(&fixture.namespace),
+            rule,
+        )
+        .await?;
         anyhow::Ok(Credential::Token(account.token))
     };
     let on_maps = |verbs| rule(verbs, &["configmaps"]);
     let only_a = merged(on_maps(READ), json!({"resourceNames": ["a"]}));
     let reader = unique("reader");
-    bed.allow(&reader, READ).await?;
-    let (deputy, certified_deputy) = (bed.account().await?, unique("deputy"));
+    fixture.allow(&reader, READ).await?;
+    let (deputy, certified_deputy) = (fixture.account().await?, unique("deputy"));
     for user in [&deputy.user, &certified_deputy] {
         let rule = merged(
             rule(&["impersonate"], &["users"]),
             json!({"resourceNames": [reader]}),
         );
-        Grant::new(&bed.admin, user, None, rule).await?;
+        Grant::new(&fixture.admin, user, None, rule).await?;
     }
     let impersonating = |mut row: Row, user: &str| {
         row.both = row.both.with_header("impersonate-user", user);
@@ -95,12 +104,12 @@ async fn rows(bed: &Bed, served: &Served, node: &str) -> Result<Vec<Row>> {
     };
     let (deputy, certified_deputy) = (
         Credential::Token(deputy.token),
-        bed.certificate(&certified_deputy, "people")?,
+        fixture.certificate(&certified_deputy, "people")?,
     );
-    let token = |user| Credential::Token(bed.control_plane.token(user));
-    let expired = bed
+    let token = |user| Credential::Token(fixture.control_plane.token(user));
+    let expired = fixture
         .control_plane
-        .account_token(&bed.account().await?.token, -3600)?;
+        .account_token(&fixture.account().await?.token, -3600)?;
     let in_namespace = DESCRIPTIONS + GETS + LISTS + WATCHES;
     let foreign = Authority::new()?.client("admin", "system:masters")?;
     Ok(vec![
@@ -134,13 +143,13 @@ async fn rows(bed: &Bed, served: &Served, node: &str) -> Result<Vec<Row>> {
         )?,
         row(
             "node",
-            bed.certificate(&format!("system:node:{node}"), "system:nodes")?,
+            fixture.certificate(&format!("system:node:{node}"), "system:nodes")?,
             // Before 1.32 a node may list the pods of other nodes too.
-            DESCRIPTIONS + 3 + usize::from(bed.control_plane.minor() < 32),
+            DESCRIPTIONS + 3 + usize::from(fixture.control_plane.minor() < 32),
         )?,
         row(
             "certificate",
-            bed.certificate(&reader, "people")?,
+            fixture.certificate(&reader, "people")?,
             in_namespace,
         )?,
         impersonating(row("impersonator", deputy.clone(), in_namespace)?, &reader),
@@ -190,28 +199,29 @@ async fn compare(row: &Row, path: &str) -> Result<bool> {
 #[tokio::test]
 async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
     // Descriptions are hits only while no other test changes the API.
-    let bed = Bed::alone().await?;
-    bed.config_maps(&["a", "b"]).await?;
+    let fixture = Fixture::alone().await?;
+    fixture.config_maps(&["a", "b"]).await?;
     let node = unique("node");
-    bed.fill("/api/v1/nodes", [json!({"metadata": {"name": node}})])
+    fixture
+        .fill("/api/v1/nodes", [json!({"metadata": {"name": node}})])
         .await?;
     let pod = merged(
         samples::pod("p", json!({})),
         json!({"spec": {"nodeName": node}}),
     );
-    bed.fill(&bed.core("pods"), [pod]).await?;
-    let served = bed
-        .for_callers(bed.informerd(), "configmaps,pods,nodes,namespaces")
+    fixture.fill(&fixture.core("pods"), [pod]).await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps,pods,nodes,namespaces")
         .await?;
     let (rows, reads) = (
-        rows(&bed, &served, &node).await?,
-        reads(&bed, &served, &node),
+        rows(&fixture, &served, &node).await?,
+        reads(&fixture, &served, &node),
     );
     for path in &reads[..DESCRIPTIONS] {
         warm(&rows[0].both.proxy, path).await?;
     }
 
-    let audit = bed.control_plane.audit().since_now();
+    let audit = fixture.control_plane.audit().since_now();
     for row in &rows {
         let allowed = try_join_all(reads.iter().map(|path| compare(row, path))).await;
         let allowed = allowed
@@ -222,7 +232,7 @@ async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
         assert_eq!(allowed, row.allowed, "{}", row.name);
     }
     let tables = rows[2].both.with_header("accept", accept::TABLE);
-    tables.hit(&bed.core("configmaps")).await?.success()?;
+    tables.hit(&fixture.core("configmaps")).await?.success()?;
 
     // Whatever bears a client's User-Agent was made by someone else, or for someone else.
     let mut forwarded = audit.mentioning(r#""userAgent":"testbed"#)?;

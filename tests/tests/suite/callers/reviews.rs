@@ -1,7 +1,7 @@
 //! What decisions cost, how long they last, and what they open up.
 
 use super::{Credential, READ};
-use crate::support::{Bed, CRDS, accept, merged, warm};
+use crate::support::{CRDS, Fixture, accept, merged, warm};
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use http::Method;
@@ -12,8 +12,8 @@ use informerd_tests::{
 use serde_json::json;
 use std::time::{Duration, Instant};
 
-fn reviews(bed: &Bed, user: &str) -> Result<usize> {
-    let requests = bed.control_plane.audit().by_user(user)?;
+fn reviews(fixture: &Fixture, user: &str) -> Result<usize> {
+    let requests = fixture.control_plane.audit().by_user(user)?;
     Ok(requests
         .iter()
         .filter(|it| it.uri.ends_with("accessreviews"))
@@ -38,19 +38,19 @@ async fn get_each(client: &Client, path: &str, count: usize) -> Result<()> {
 
 #[tokio::test]
 async fn a_wider_grant_saves_reviews_only_for_who_may_list() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.core("configmaps");
-    let served = bed
-        .for_callers(bed.informerd().arg("--auth-ttl=1h"), "configmaps")
+    let fixture = Fixture::new().await?;
+    let path = fixture.core("configmaps");
+    let served = fixture
+        .for_callers(fixture.informerd().arg("--auth-ttl=1h"), "configmaps")
         .await?;
 
     for (verbs, count, expected) in [(READ, 10_000, 3), (&["get"], 20, 2 + 20)] {
-        let account = bed.account().await?;
-        bed.allow(&account.user, verbs).await?;
+        let account = fixture.account().await?;
+        fixture.allow(&account.user, verbs).await?;
         let client = served.proxy.with_token(&account.token);
         get_each(&client, &path, count).await?;
         get_each(&client, &path, 20).await?;
-        assert_eq!(reviews(&bed, &account.user)?, expected, "{verbs:?}");
+        assert_eq!(reviews(&fixture, &account.user)?, expected, "{verbs:?}");
     }
     Ok(())
 }
@@ -58,17 +58,17 @@ async fn a_wider_grant_saves_reviews_only_for_who_may_list() -> Result<()> {
 #[tokio::test]
 async fn revocation_takes_effect_within_the_ttl() -> Result<()> {
     const TTL: Duration = Duration::from_secs(1);
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let account = bed.account().await?;
-    let grant = bed.allow(&account.user, READ).await?;
-    let served = bed
-        .for_callers(bed.informerd().arg("--auth-ttl=1s"), "configmaps")
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let account = fixture.account().await?;
+    let grant = fixture.allow(&account.user, READ).await?;
+    let served = fixture
+        .for_callers(fixture.informerd().arg("--auth-ttl=1s"), "configmaps")
         .await?;
     let client = served.proxy.with_token(&account.token);
     client.get(&path).await?.hit()?;
 
-    grant.revoke(&bed.admin).await?;
+    grant.revoke(&fixture.admin).await?;
     let revoked = Instant::now();
     loop {
         let asked = revoked.elapsed();
@@ -77,26 +77,26 @@ async fn revocation_takes_effect_within_the_ttl() -> Result<()> {
         }
         ensure!(asked <= TTL, "it was still allowed after {asked:?}");
     }
-    bed.allow(&account.user, READ).await?;
+    fixture.allow(&account.user, READ).await?;
     warm(&client, &path).await.map(drop)
 }
 
 #[tokio::test]
 async fn revocation_ends_open_watches_and_no_others() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
     let flags = ["--auth-ttl=200ms", "--reauthorize-watches=300ms"];
-    let served = bed
-        .for_callers(bed.informerd().args(flags), "configmaps")
+    let served = fixture
+        .for_callers(fixture.informerd().args(flags), "configmaps")
         .await?;
     let [kept, revoked, deleted] = [
-        bed.account().await?,
-        bed.account().await?,
-        bed.account().await?,
+        fixture.account().await?,
+        fixture.account().await?,
+        fixture.account().await?,
     ];
     let mut grants = Vec::new();
     for account in [&kept, &deleted, &revoked] {
-        grants.push(bed.allow(&account.user, READ).await?);
+        grants.push(fixture.allow(&account.user, READ).await?);
     }
     let watch = format!("{path}?watch=true");
     let open = async |token| served.proxy.with_token(token).watch(&watch).await?.hit();
@@ -112,12 +112,12 @@ async fn revocation_ends_open_watches_and_no_others() -> Result<()> {
             .await?,
     ];
 
-    grants.remove(2).revoke(&bed.admin).await?;
-    bed.admin.delete(&deleted.path).await?;
+    grants.remove(2).revoke(&fixture.admin).await?;
+    fixture.admin.delete(&deleted.path).await?;
     for events in try_join_all(doomed.map(|watch| watch.finish())).await? {
         assert_eq!(events.len(), 1);
     }
-    bed.admin.delete(&format!("{path}/a")).await?;
+    fixture.admin.delete(&format!("{path}/a")).await?;
     for expected in ["ADDED a", "DELETED a"] {
         assert_eq!(survivor.event().await?.summary(), expected);
     }
@@ -126,30 +126,39 @@ async fn revocation_ends_open_watches_and_no_others() -> Result<()> {
 
 #[tokio::test]
 async fn a_forwarded_watch_of_one_name_is_reviewed_with_that_name() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
     let flags = ["--auth-ttl=100ms", "--reauthorize-watches=200ms"];
-    let served = bed
-        .for_callers(bed.informerd().args(flags), "configmaps")
+    let served = fixture
+        .for_callers(fixture.informerd().args(flags), "configmaps")
         .await?;
     let long = format!("labelSelector={}", vec!["!absent"; 100].join(","));
     let mut watches = Vec::new();
     for (query, reason) in [("unknown=1", "unknown-parameter"), (&long, "long-selector")] {
-        let account = bed.account().await?;
+        let account = fixture.account().await?;
         let only_a = merged(rule(READ, &["configmaps"]), json!({"resourceNames": ["a"]}));
-        Grant::new(&bed.admin, &account.user, Some(&bed.namespace), only_a).await?;
+        Grant::new(
+            &fixture.admin,
+            &account.user,
+            Some(&fixture.namespace),
+            only_a,
+        )
+        .await?;
         let url = format!("{path}?watch=true&fieldSelector=metadata.name%3Da&{query}");
         let watch = served.proxy.with_token(&account.token).watch(&url).await?;
         assert_eq!(watch.head.forward_reason(), Some(reason));
         watches.push(watch);
-        let before = reviews(&bed, &account.user)?;
+        let before = reviews(&fixture, &account.user)?;
         eventually("it to outlast some reviews", || async {
-            ensure!(reviews(&bed, &account.user)? > before + 6, "too few so far");
+            ensure!(
+                reviews(&fixture, &account.user)? > before + 6,
+                "too few so far"
+            );
             Ok(())
         })
         .await?;
     }
-    bed.admin.delete(&format!("{path}/a")).await?;
+    fixture.admin.delete(&format!("{path}/a")).await?;
     for watch in &mut watches {
         for expected in ["ADDED a", "DELETED a"] {
             assert_eq!(watch.event().await?.summary(), expected);
@@ -160,22 +169,25 @@ async fn a_forwarded_watch_of_one_name_is_reviewed_with_that_name() -> Result<()
 
 #[tokio::test]
 async fn a_cache_starts_on_demand_only_for_who_may_list_all_of_it() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let account = bed.account().await?;
-    bed.allow(&account.user, READ).await?;
-    let served = bed
-        .for_callers(bed.informerd().arg("--on-demand"), "nodes")
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let account = fixture.account().await?;
+    fixture.allow(&account.user, READ).await?;
+    let served = fixture
+        .for_callers(fixture.informerd().arg("--on-demand"), "nodes")
         .await?;
-    let narrow = bed.calling(&served, &Credential::Token(account.token))?;
-    let nobody = bed.calling(
+    let narrow = fixture.calling(&served, &Credential::Token(account.token))?;
+    let nobody = fixture.calling(
         &served,
-        &Credential::Token(bed.control_plane.token(User::Carol)),
+        &Credential::Token(fixture.control_plane.token(User::Carol)),
     )?;
 
     narrow.forwarded(&path, "not-cached").await?.success()?;
     nobody.forwarded(&path, "not-cached").await?.code(403)?;
-    let own = bed.control_plane.audit().by_user(served.informerd.user())?;
+    let own = fixture
+        .control_plane
+        .audit()
+        .by_user(served.informerd.user())?;
     assert!(
         own.iter().all(|it| !it.uri.contains("configmaps")),
         "{own:#?}"
@@ -184,7 +196,7 @@ async fn a_cache_starts_on_demand_only_for_who_may_list_all_of_it() -> Result<()
     warm(
         &served
             .proxy
-            .with_token(&bed.control_plane.token(User::Admin)),
+            .with_token(&fixture.control_plane.token(User::Admin)),
         &path,
     )
     .await?;
@@ -198,14 +210,20 @@ async fn a_cache_starts_on_demand_only_for_who_may_list_all_of_it() -> Result<()
 
 #[tokio::test]
 async fn only_the_probes_are_open_to_all() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed
-        .for_callers(bed.informerd(), "configmaps,gadgets")
+    let fixture = Fixture::new().await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps,gadgets")
         .await?;
-    let (operator, reader) = (bed.account().await?, bed.account().await?);
+    let (operator, reader) = (fixture.account().await?, fixture.account().await?);
     let pages = json!({"nonResourceURLs": ["/informerd/*"], "verbs": ["get"]});
-    Grant::new(&bed.admin, &operator.user, None, pages).await?;
-    Grant::new(&bed.admin, &reader.user, None, rule(READ, &["configmaps"])).await?;
+    Grant::new(&fixture.admin, &operator.user, None, pages).await?;
+    Grant::new(
+        &fixture.admin,
+        &reader.user,
+        None,
+        rule(READ, &["configmaps"]),
+    )
+    .await?;
 
     for client in [served.proxy.clone(), served.proxy.with_token(&reader.token)] {
         for probe in ["/informerd/livez", "/informerd/readyz"] {
@@ -225,12 +243,14 @@ async fn only_the_probes_are_open_to_all() -> Result<()> {
 
 #[tokio::test]
 async fn a_failed_write_of_someone_without_rights_holds_back_no_read() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
     let admin = served
         .proxy
-        .with_token(&bed.control_plane.token(User::Admin));
+        .with_token(&fixture.control_plane.token(User::Admin));
 
     // Without a user this gets 500 before it is authorized.
     let stranger = served.proxy.with_header("impersonate-group", "any");
@@ -243,10 +263,15 @@ async fn a_failed_write_of_someone_without_rights_holds_back_no_read() -> Result
 
 #[tokio::test]
 async fn no_caller_changes_the_descriptions_that_others_get() -> Result<()> {
-    let bed = Bed::alone().await?;
-    let served = bed.for_callers(bed.informerd(), "configmaps").await?;
+    let fixture = Fixture::alone().await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
     let as_user = |user| {
-        let both = bed.calling(&served, &Credential::Token(bed.control_plane.token(user)))?;
+        let both = fixture.calling(
+            &served,
+            &Credential::Token(fixture.control_plane.token(user)),
+        )?;
         anyhow::Ok(both.with_header("accept", accept::DISCOVERY))
     };
     let (admin, carol) = (as_user(User::Admin)?, as_user(User::Carol)?.proxy);

@@ -1,22 +1,22 @@
 //! Certificates that are generated, and files that change.
 
 use super::READ;
-use crate::support::Bed;
+use crate::support::Fixture;
 use anyhow::Result;
 use informerd_tests::{Authority, Client, Scratch, User, eventually, kubectl};
 use std::fs;
 
 #[tokio::test]
 async fn the_written_kubeconfig_trusts_a_generated_certificate() -> Result<()> {
-    let bed = Bed::new().await?;
-    bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    fixture.config_maps(&["a"]).await?;
     let dir = Scratch::new()?;
     let file = dir.join("new/kubeconfig");
-    let token = format!("--token={}", bed.control_plane.token(User::Admin));
+    let token = format!("--token={}", fixture.control_plane.token(User::Admin));
 
     // The second start replaces the first one's file, and its certificate.
     for _ in 0..2 {
-        let builder = bed
+        let builder = fixture
             .informerd()
             .args(["--auth=caller", "--resource=cm", "--access-log"]);
         let informerd = builder.arg("--write-kubeconfig").arg(&file).spawn().await?;
@@ -27,7 +27,7 @@ async fn the_written_kubeconfig_trusts_a_generated_certificate() -> Result<()> {
         }
         let names = kubectl(
             &file,
-            &["get", "cm", "-n", &bed.namespace, "-o=name", &token],
+            &["get", "cm", "-n", &fixture.namespace, "-o=name", &token],
         )
         .await?;
         assert_eq!(names, "configmap/a\n");
@@ -40,9 +40,9 @@ async fn the_written_kubeconfig_trusts_a_generated_certificate() -> Result<()> {
 
 #[tokio::test]
 async fn new_files_are_used_and_open_connections_stay() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    bed.allow("erin", READ).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    fixture.allow("erin", READ).await?;
     let dir = Scratch::new()?;
     let install = |authority: &Authority| {
         let serving = authority.server()?;
@@ -54,8 +54,8 @@ async fn new_files_are_used_and_open_connections_stay() -> Result<()> {
         let flag = |(name, pem)| Ok(format!("--{name}={}", dir.write(name, pem)?.display()));
         files.into_iter().map(flag).collect::<Result<Vec<_>>>()
     };
-    let (old, new) = (bed.control_plane.authority(), Authority::new()?);
-    let builder = bed.informerd().args(["--auth=caller", "--resource=cm"]);
+    let (old, new) = (fixture.control_plane.authority(), Authority::new()?);
+    let builder = fixture.informerd().args(["--auth=caller", "--resource=cm"]);
     let informerd = builder.args(install(old)?).start().await?;
     let erin = |authority: &Authority| {
         let builder = Client::builder(informerd.url())
@@ -67,7 +67,7 @@ async fn new_files_are_used_and_open_connections_stay() -> Result<()> {
     };
     let admin = informerd
         .client()
-        .with_token(&bed.control_plane.token(User::Admin));
+        .with_token(&fixture.control_plane.token(User::Admin));
     let mut watch = admin.watch(&format!("{path}?watch=true")).await?.hit()?;
     let connected = erin(old)?;
     connected.get(&path).await?.hit()?;
@@ -87,7 +87,7 @@ async fn new_files_are_used_and_open_connections_stay() -> Result<()> {
         connected.get(&path).await?.code(401)
     })
     .await?;
-    bed.admin.delete(&format!("{path}/a")).await?;
+    fixture.admin.delete(&format!("{path}/a")).await?;
     for expected in ["ADDED a", "DELETED a"] {
         assert_eq!(watch.event().await?.summary(), expected);
     }

@@ -1,8 +1,8 @@
 //! `--index`, and `fieldSelector=index.NAME=VALUE`.
 
-use crate::support::{Bed, Served, accept, array};
+use crate::support::{Fixture, Served, accept, array};
 use anyhow::Result;
-use informerd_tests::{Cable, query, samples};
+use informerd_tests::{TcpFaultProxy, query, samples};
 use serde_json::{Value, json};
 
 const INDEX: &str = "pods:image=spec.containers[*].image";
@@ -15,31 +15,34 @@ fn pod(name: &str, images: &[&str]) -> Value {
     pod
 }
 
-async fn serve(bed: &Bed) -> Result<(Served, String)> {
-    let path = bed.core("pods");
+async fn serve(fixture: &Fixture) -> Result<(Served, String)> {
+    let path = fixture.core("pods");
     let mut owned = pod("d", &["db"]);
     owned["metadata"]["ownerReferences"] =
         json!([{"apiVersion": "v1", "kind": "Node", "name": "n", "uid": "owner-uid"}]);
-    bed.fill(
-        &path,
-        [
-            pod("a", &["web", "web"]),
-            pod("b", &["db", "web"]),
-            pod("c", &["web"]),
-            owned,
-        ],
-    )
-    .await?;
+    fixture
+        .fill(
+            &path,
+            [
+                pod("a", &["web", "web"]),
+                pod("b", &["db", "web"]),
+                pod("c", &["web"]),
+                owned,
+            ],
+        )
+        .await?;
     Ok((
-        bed.serve("pods", &["--index", INDEX, "--protobuf"]).await?,
+        fixture
+            .serve("pods", &["--index", INDEX, "--protobuf"])
+            .await?,
         path,
     ))
 }
 
 #[tokio::test]
 async fn an_index_selects_what_its_path_reaches() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, path) = serve(&bed).await?;
+    let fixture = Fixture::new().await?;
+    let (served, path) = serve(&fixture).await?;
     for (selector, expected) in [
         ("index.image=web", "a,b,c"),
         ("index.image==db", "b,d"),
@@ -77,8 +80,8 @@ async fn an_index_selects_what_its_path_reaches() -> Result<()> {
 
 #[tokio::test]
 async fn pages_come_from_one_snapshot_and_a_watch_follows_the_index() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, path) = serve(&bed).await?;
+    let fixture = Fixture::new().await?;
+    let (served, path) = serve(&fixture).await?;
     let web = query::fields(&path, "index.image=web");
     let mut watch = served
         .proxy
@@ -89,7 +92,8 @@ async fn pages_come_from_one_snapshot_and_a_watch_follows_the_index() -> Result<
     assert_eq!(first.names()?, ["a", "b"]);
 
     for (name, image) in [("c", "db"), ("c", "other"), ("d", "web")] {
-        bed.admin
+        fixture
+            .admin
             .with_header("content-type", "application/json-patch+json")
             .patch(
                 &format!("{path}/{name}"),
@@ -115,8 +119,8 @@ async fn pages_come_from_one_snapshot_and_a_watch_follows_the_index() -> Result<
 
 #[tokio::test]
 async fn what_the_cache_cannot_answer_is_refused_with_the_cause() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, path) = serve(&bed).await?;
+    let fixture = Fixture::new().await?;
+    let (served, path) = serve(&fixture).await?;
     for (path, cause) in [
         (
             query::fields(&path, "index.imgae=web"),
@@ -127,7 +131,7 @@ async fn what_the_cache_cannot_answer_is_refused_with_the_cause() -> Result<()> 
             "by that field",
         ),
         (
-            query::fields(&bed.core("services"), "index.owner=x"),
+            query::fields(&fixture.core("services"), "index.owner=x"),
             "--resource",
         ),
     ] {
@@ -137,7 +141,8 @@ async fn what_the_cache_cannot_answer_is_refused_with_the_cause() -> Result<()> 
         }
     }
     assert!(
-        bed.control_plane
+        fixture
+            .control_plane
             .audit()
             .by_agent(served.proxy.user_agent())?
             .is_empty()
@@ -149,7 +154,11 @@ async fn what_the_cache_cannot_answer_is_refused_with_the_cause() -> Result<()> 
         ("pods:owner=spec", "built in"),
         ("pods:a.b=spec", "can't name an index"),
     ] {
-        let log = bed.informerd().args(["--index", index]).failure().await?;
+        let log = fixture
+            .informerd()
+            .args(["--index", index])
+            .failure()
+            .await?;
         assert!(log.contains(cause), "{log}");
     }
     Ok(())
@@ -157,20 +166,25 @@ async fn what_the_cache_cannot_answer_is_refused_with_the_cause() -> Result<()> 
 
 #[tokio::test]
 async fn neither_an_index_nor_a_projection_misses_a_write() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let (path, relay) = (
-        bed.core("pods"),
-        Cable::start(bed.control_plane.port()).await?,
+        fixture.core("pods"),
+        TcpFaultProxy::start(fixture.control_plane.port()).await?,
     );
     let flags = ["--index", INDEX, "--allow-writes", "--max-staleness=5m"];
-    let informerd = bed.informerd().via(relay.url()).args(flags).start().await?;
+    let informerd = fixture
+        .informerd()
+        .via(relay.url())
+        .args(flags)
+        .start()
+        .await?;
     let client = informerd.client();
     let reads = [
         query::fields(&path, "index.image=web"),
         format!("{path}?keepFields=spec&resourceVersion=0"),
     ];
 
-    relay.hold_feed();
+    relay.hold_reflector();
     client.create(&path, &pod("a", &["web"])).await?;
     for read in &reads {
         assert!(
@@ -182,7 +196,7 @@ async fn neither_an_index_nor_a_projection_misses_a_write() -> Result<()> {
                 .is_some()
         );
     }
-    relay.release_feed();
+    relay.release_reflector();
     for read in &reads {
         assert_eq!(client.get(read).await?.hit()?.names()?, ["a"]);
     }

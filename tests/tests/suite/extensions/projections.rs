@@ -1,6 +1,6 @@
 //! `keepFields`.
 
-use crate::support::{Bed, accept, merged};
+use crate::support::{Fixture, accept, merged};
 use anyhow::Result;
 use informerd_tests::{query, samples};
 use serde_json::{Value, json};
@@ -17,15 +17,15 @@ fn projected(whole: &Value) -> Value {
 
 #[tokio::test]
 async fn gets_and_pages_have_only_those_fields_and_the_identity() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b"]).await?;
-    let served = bed.serve_both(&["--protobuf"]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b"]).await?;
+    let served = fixture.serve_both(&["--protobuf"]).await?;
     let client = served.proxy.with_header("accept", accept::PROTOBUF_OR_JSON);
     for path in collections {
         let first = format!("{path}?{LABELS}&limit=1");
         let mut next = Some(first.clone());
         for name in ["a", "b"] {
-            let expected = projected(&bed.admin.read(&format!("{path}/{name}")).await?);
+            let expected = projected(&fixture.admin.read(&format!("{path}/{name}")).await?);
             let object = client
                 .get(&format!("{path}/{name}?{LABELS}"))
                 .await?
@@ -50,8 +50,8 @@ async fn gets_and_pages_have_only_those_fields_and_the_identity() -> Result<()> 
 
 #[tokio::test]
 async fn a_short_list_that_is_made_of_large_objects_is_whole() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.core("configmaps");
+    let fixture = Fixture::new().await?;
+    let path = fixture.core("configmaps");
     let large = |number| {
         let data = json!({"data": {"filler": "x".repeat(50_000)}});
         merged(
@@ -59,13 +59,13 @@ async fn a_short_list_that_is_made_of_large_objects_is_whole() -> Result<()> {
             data,
         )
     };
-    bed.fill(&path, (0..10).map(large)).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    fixture.fill(&path, (0..10).map(large)).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     let mut expected = Vec::new();
     for number in 0..10 {
         expected.push(projected(
-            &bed.admin.read(&format!("{path}/c{number}")).await?,
+            &fixture.admin.read(&format!("{path}/c{number}")).await?,
         ));
     }
     for pretty in [false, true] {
@@ -78,9 +78,9 @@ async fn a_short_list_that_is_made_of_large_objects_is_whole() -> Result<()> {
 
 #[tokio::test]
 async fn a_watch_is_silent_about_other_fields() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
     for path in collections {
         let object = format!("{path}/a");
         let mut whole = served.watch(&format!("{path}?watch=true")).await?;
@@ -91,18 +91,19 @@ async fn a_watch_is_silent_about_other_fields() -> Result<()> {
             .hit()?;
         assert_eq!(
             watch.event().await?.object,
-            projected(&bed.admin.read(&object).await?)
+            projected(&fixture.admin.read(&object).await?)
         );
         assert!(!served.streams() || watch.event().await?.ends_initial_events());
 
-        bed.admin
+        fixture
+            .admin
             .patch(
                 &object,
                 &json!({"metadata": {"annotations": {"other": "1"}}}),
             )
             .await?;
-        let labelled = bed.label(&object, "kept", "1").await?;
-        bed.admin.delete(&object).await?;
+        let labelled = fixture.label(&object, "kept", "1").await?;
+        fixture.admin.delete(&object).await?;
         let event = watch.event().await?;
         assert_eq!(
             (&*event.kind, event.object),
@@ -122,9 +123,9 @@ async fn a_watch_is_silent_about_other_fields() -> Result<()> {
 
 #[tokio::test]
 async fn it_is_refused_rather_than_ignored() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     for (path, accept, cause) in [
         (
             format!("{path}?keepFields=data..a"),
@@ -142,7 +143,7 @@ async fn it_is_refused_rather_than_ignored() -> Result<()> {
             "ask for application/json",
         ),
         (
-            format!("{}?{LABELS}", bed.core("pods")),
+            format!("{}?{LABELS}", fixture.core("pods")),
             accept::JSON,
             "--resource",
         ),

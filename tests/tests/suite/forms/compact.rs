@@ -1,6 +1,6 @@
 //! Objects that are held compressed: all under `--compact`, and else those in history.
 
-use crate::support::{Bed, accept, warm};
+use crate::support::{Fixture, accept, warm};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{eventually, query, version};
@@ -22,14 +22,15 @@ fn object(index: usize, round: usize) -> Value {
 
 #[tokio::test]
 async fn every_form_is_the_same_from_a_compact_cache() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.core("configmaps");
-    bed.fill(&path, (0..COUNT).map(|index| object(index, 0)))
+    let fixture = Fixture::new().await?;
+    let path = fixture.core("configmaps");
+    fixture
+        .fill(&path, (0..COUNT).map(|index| object(index, 0)))
         .await?;
-    let served = bed
+    let served = fixture
         .serve(
             "configmaps",
-            &["--compact", "--protobuf", "--namespace", &bed.namespace],
+            &["--compact", "--protobuf", "--namespace", &fixture.namespace],
         )
         .await?;
     warm(&served.proxy.with_header("accept", accept::PROTOBUF), &path).await?;
@@ -73,10 +74,11 @@ async fn every_form_is_the_same_from_a_compact_cache() -> Result<()> {
         watch.expect_state(&[]).await?;
         watches.push(watch);
     }
-    bed.admin
+    fixture
+        .admin
         .patch(&format!("{path}/n01"), &object(1, 1))
         .await?;
-    bed.admin.delete(&format!("{path}/n07")).await?;
+    fixture.admin.delete(&format!("{path}/n07")).await?;
     for watch in &mut watches {
         watch.expect(&["MODIFIED n01", "DELETED n07"]).await?;
     }
@@ -85,18 +87,20 @@ async fn every_form_is_the_same_from_a_compact_cache() -> Result<()> {
 
 #[tokio::test]
 async fn old_pages_and_events_are_the_same_once_they_are_compressed() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.core("configmaps");
-    bed.fill(&path, (0..COUNT).map(|index| object(index, 0)))
+    let fixture = Fixture::new().await?;
+    let path = fixture.core("configmaps");
+    fixture
+        .fill(&path, (0..COUNT).map(|index| object(index, 0)))
         .await?;
-    let flags = ["--log-level=debug", "--namespace", &bed.namespace];
-    let served = bed.serve("configmaps", &flags).await?;
+    let flags = ["--log-level=debug", "--namespace", &fixture.namespace];
+    let served = fixture.serve("configmaps", &flags).await?;
     let first = served.hit(&format!("{path}?limit=2")).await?;
 
     for round in 1..3 {
-        let (bed, path) = (&bed, &path);
+        let (fixture, path) = (&fixture, &path);
         try_join_all((0..COUNT).map(async |index| {
-            bed.admin
+            fixture
+                .admin
                 .patch(&format!("{path}/n{index:02}"), &object(index, round))
                 .await
         }))

@@ -1,6 +1,6 @@
 //! Discovery, `/version` and OpenAPI. Any CRD changes them, so these tests run alone.
 
-use crate::support::{Bed, CRDS, accept, text};
+use crate::support::{CRDS, Fixture, accept, text};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{Differential, Response, eventually};
 use serde_json::json;
@@ -37,8 +37,8 @@ async fn until_lists(
 
 #[tokio::test]
 async fn documents_are_hits_after_the_first_request() -> Result<()> {
-    let bed = Bed::alone().await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::alone().await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     served.forwarded("/version", "miss").await?;
 
     let plain = [
@@ -88,8 +88,8 @@ async fn documents_are_hits_after_the_first_request() -> Result<()> {
 
 #[tokio::test]
 async fn a_matching_etag_gets_304() -> Result<()> {
-    let bed = Bed::alone().await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::alone().await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     for (accept, path) in [
         (accept::DISCOVERY, "/api"),
@@ -112,8 +112,8 @@ async fn a_matching_etag_gets_304() -> Result<()> {
 
 #[tokio::test]
 async fn they_follow_crds_and_api_services() -> Result<()> {
-    let bed = Bed::alone().await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::alone().await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     let aggregated = served.with_header("accept", accept::DISCOVERY);
     let documents = [
         (&aggregated, "/apis"),
@@ -124,7 +124,7 @@ async fn they_follow_crds_and_api_services() -> Result<()> {
         held(asking, path).await?;
     }
 
-    let widgets = bed.custom_widgets(|_| {}).await?;
+    let widgets = fixture.custom_widgets(|_| {}).await?;
     for (asking, path) in documents {
         until_lists(asking, path, &widgets.group, true).await?;
     }
@@ -134,27 +134,32 @@ async fn they_follow_crds_and_api_services() -> Result<()> {
         format!("/apis/{}/v1", widgets.group),
     );
     held(&served, &api).await?.success()?;
-    bed.admin
+    fixture
+        .admin
         .patch(&crd, &json!({"spec": {"names": {"shortNames": ["wdgt"]}}}))
         .await?;
     until_lists(&served, &api, "wdgt", true).await?;
 
-    bed.admin.delete(&crd).await?;
+    fixture.admin.delete(&crd).await?;
     until_lists(&aggregated, "/apis", &widgets.group, false).await?;
     until_lists(&served, "/apis", &widgets.group, false).await?;
 
     // Without a service, the apiserver itself stands behind it.
-    let group = Bed::new_widgets().group;
+    let group = Fixture::new_widgets().group;
     let services = "/apis/apiregistration.k8s.io/v1/apiservices";
     let spec =
         json!({"group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1});
-    bed.fill(
-        services,
-        [json!({"metadata": {"name": format!("v1.{group}")}, "spec": spec})],
-    )
-    .await?;
+    fixture
+        .fill(
+            services,
+            [json!({"metadata": {"name": format!("v1.{group}")}, "spec": spec})],
+        )
+        .await?;
     let listed = until_lists(&served, "/apis", &group, true).await;
-    bed.admin.delete(&format!("{services}/v1.{group}")).await?;
+    fixture
+        .admin
+        .delete(&format!("{services}/v1.{group}"))
+        .await?;
     listed?;
     until_lists(&served, "/apis", &group, false).await?;
     Ok(())
@@ -162,12 +167,14 @@ async fn they_follow_crds_and_api_services() -> Result<()> {
 
 #[tokio::test]
 async fn a_crd_made_through_informerd_is_listed_as_soon_as_upstream_lists_it() -> Result<()> {
-    let bed = Bed::alone().await?;
-    let served = bed.start(bed.informerd().arg("--allow-writes")).await?;
+    let fixture = Fixture::alone().await?;
+    let served = fixture
+        .start(fixture.informerd().arg("--allow-writes"))
+        .await?;
     let aggregated = served.with_header("accept", accept::DISCOVERY);
     held(&aggregated, "/apis").await?;
 
-    let widgets = Bed::new_widgets();
+    let widgets = Fixture::new_widgets();
     served
         .proxy
         .create(CRDS, &widgets.definition("Namespaced"))

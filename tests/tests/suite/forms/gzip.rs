@@ -1,6 +1,6 @@
 //! Compression: the apiserver's rule, and `--gzip`.
 
-use crate::support::{Bed, Served, accept};
+use crate::support::{Fixture, Served, accept};
 use anyhow::Result;
 use flate2::read::GzDecoder;
 use informerd_tests::{Differential, Response, mask, same_bytes};
@@ -11,15 +11,16 @@ use std::io::Read;
 const THRESHOLD: usize = 128 * 1024;
 
 /// Creates a ConfigMap whose JSON has exactly `size` bytes, and returns its path.
-async fn sized(bed: &Bed, name: &str, size: usize) -> Result<String> {
-    let path = format!("{}/{name}", bed.config_maps(&[name]).await?);
+async fn sized(fixture: &Fixture, name: &str, size: usize) -> Result<String> {
+    let path = format!("{}/{name}", fixture.config_maps(&[name]).await?);
     let mut filler = 0;
     // The version in it may gain a digit on the way.
     loop {
-        bed.admin
+        fixture
+            .admin
             .patch(&path, &json!({"data": {"x": "x".repeat(filler)}}))
             .await?;
-        match bed.admin.get(&path).await?.body.len() {
+        match fixture.admin.get(&path).await?.body.len() {
             length if length == size => return Ok(path),
             length => filler = filler + size - length,
         }
@@ -50,11 +51,11 @@ async fn both(served: &Served, headers: &[(&str, &str)], path: &str) -> Result<[
 
 #[tokio::test]
 async fn always_follows_the_apiservers_rule() -> Result<()> {
-    let bed = Bed::new().await?;
-    let at = sized(&bed, "at", THRESHOLD).await?;
-    let over = sized(&bed, "over", THRESHOLD + 1).await?;
-    let list = bed.core("configmaps");
-    let served = bed.serve("configmaps", &["--gzip", "always"]).await?;
+    let fixture = Fixture::new().await?;
+    let at = sized(&fixture, "at", THRESHOLD).await?;
+    let over = sized(&fixture, "over", THRESHOLD + 1).await?;
+    let list = fixture.core("configmaps");
+    let served = fixture.serve("configmaps", &["--gzip", "always"]).await?;
 
     let (pretty, none) = (
         format!("{at}?pretty=true"),
@@ -99,21 +100,21 @@ async fn always_follows_the_apiservers_rule() -> Result<()> {
     )
     .await?;
     assert!(is_gzip(&forwarded.forwarded("media-type")?));
-    bed.admin.delete(&list).await?;
+    fixture.admin.delete(&list).await?;
     Ok(())
 }
 
 #[tokio::test]
 async fn otherwise_a_client_on_this_host_gets_plain_bytes() -> Result<()> {
-    let bed = Bed::new().await?;
-    let large = sized(&bed, "large", 2 * THRESHOLD).await?;
+    let fixture = Fixture::new().await?;
+    let large = sized(&fixture, "large", 2 * THRESHOLD).await?;
 
     for flags in [&[][..], &["--gzip", "remote"], &["--gzip", "never"]] {
-        let served = bed.serve("configmaps", flags).await?;
+        let served = fixture.serve("configmaps", flags).await?;
         let [expected, actual] = both(&served, &[("accept-encoding", "gzip")], &large).await?;
         assert!(is_gzip(&expected));
         assert!(!is_gzip(&actual.hit()?), "{flags:?}");
     }
-    bed.admin.delete(&large).await?;
+    fixture.admin.delete(&large).await?;
     Ok(())
 }

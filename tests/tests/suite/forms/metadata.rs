@@ -1,6 +1,6 @@
 //! Metadata-only objects and lists, in both encodings, for built-in and custom types.
 
-use crate::support::{Bed, accept, kinds, merged, queries};
+use crate::support::{Fixture, accept, kinds, merged, queries};
 use anyhow::Result;
 use informerd_tests::query;
 use serde_json::json;
@@ -8,8 +8,8 @@ use serde_json::json;
 const ENCODINGS: [&str; 2] = [accept::JSON, accept::PROTOBUF];
 
 /// Adds `a`, which has every field of metadata, beside a plain `b`.
-async fn fill(bed: &Bed) -> Result<[String; 2]> {
-    let collections = bed.both(&["b"]).await?;
+async fn fill(fixture: &Fixture) -> Result<[String; 2]> {
+    let collections = fixture.both(&["b"]).await?;
     let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "u"});
     let controller = json!({"uid": "v", "controller": true, "blockOwnerDeletion": false});
     let metadata = json!({"metadata": {
@@ -20,24 +20,25 @@ async fn fill(bed: &Bed) -> Result<[String; 2]> {
         "ownerReferences": [owner, merged(owner.clone(), controller)],
     }});
     for path in &collections {
-        bed.fill(
-            path,
-            [merged(bed.either(path, "a").await?, metadata.clone())],
-        )
-        .await?;
-        let other_manager = bed.admin.with_header("user-agent", "other");
+        fixture
+            .fill(
+                path,
+                [merged(fixture.either(path, "a").await?, metadata.clone())],
+            )
+            .await?;
+        let other_manager = fixture.admin.with_header("user-agent", "other");
         let patch = json!({"metadata": {"labels": {"by": "other"}}});
         other_manager.patch(&format!("{path}/a"), &patch).await?;
-        bed.admin.delete(&format!("{path}/a")).await?;
+        fixture.admin.delete(&format!("{path}/a")).await?;
     }
     Ok(collections)
 }
 
 #[tokio::test]
 async fn objects_and_pages() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = fill(&bed).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fill(&fixture).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for encoding in ENCODINGS {
         let objects = served.with_header("accept", &accept::metadata(encoding));
@@ -67,9 +68,9 @@ async fn objects_and_pages() -> Result<()> {
 
 #[tokio::test]
 async fn watches_and_streaming_lists() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = fill(&bed).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fill(&fixture).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for path in collections {
         let mut watches = Vec::new();
@@ -84,9 +85,11 @@ async fn watches_and_streaming_lists() -> Result<()> {
             watch.expect_state(&["ADDED a", "ADDED b"]).await?;
             watches.push(watch);
         }
-        bed.label(&format!("{path}/a"), "changed", "yes").await?;
-        bed.label(&format!("{path}/a"), "hidden", "yes").await?;
-        bed.admin.delete(&format!("{path}/b")).await?;
+        fixture
+            .label(&format!("{path}/a"), "changed", "yes")
+            .await?;
+        fixture.label(&format!("{path}/a"), "hidden", "yes").await?;
+        fixture.admin.delete(&format!("{path}/b")).await?;
         for watch in &mut watches {
             watch
                 .expect(&["MODIFIED a", "DELETED a", "DELETED b"])
@@ -98,8 +101,8 @@ async fn watches_and_streaming_lists() -> Result<()> {
 
 #[tokio::test]
 async fn every_watchable_type() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, kinds) = kinds::serve_all(&bed, &[]).await?;
+    let fixture = Fixture::new().await?;
+    let (served, kinds) = kinds::serve_all(&fixture, &[]).await?;
 
     kinds::check_each(&kinds, async |kind| {
         for encoding in ENCODINGS {

@@ -1,14 +1,14 @@
 //! `Accept`, pretty printing and `Warning` headers.
 
-use crate::support::{Bed, accept, queries};
+use crate::support::{Fixture, accept, queries};
 use anyhow::Result;
 use serde_json::json;
 
 #[tokio::test]
 async fn whatever_comes_down_to_json_is_a_hit() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     let accepts = [
         "",
@@ -42,9 +42,9 @@ async fn whatever_comes_down_to_json_is_a_hit() -> Result<()> {
 
 #[tokio::test]
 async fn other_choices_and_406s_are_the_apiservers() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     let cases = [
         ("application/yaml", 200),
@@ -87,9 +87,9 @@ async fn other_choices_and_406s_are_the_apiservers() -> Result<()> {
 
 #[tokio::test]
 async fn json_stands_in_for_protobuf_where_accept_allows() -> Result<()> {
-    let bed = Bed::new().await?;
-    let [config_maps, widgets] = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let [config_maps, widgets] = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     for accept in [
         accept::PROTOBUF_OR_JSON,
@@ -124,14 +124,15 @@ async fn json_stands_in_for_protobuf_where_accept_allows() -> Result<()> {
 
 #[tokio::test]
 async fn people_get_pretty_json() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b"]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b"]).await?;
     let nested =
         json!({"spec": {"empty": {}, "none": [], "deep": [[1, {"a": "{\"b\": [1,\\"}], []]}});
-    bed.admin
+    fixture
+        .admin
         .patch(&format!("{}/a", collections[1]), &nested)
         .await?;
-    let served = bed.serve_both(&[]).await?;
+    let served = fixture.serve_both(&[]).await?;
 
     let cases = [
         ("curl/8.5.0", "", true),
@@ -171,9 +172,9 @@ async fn people_get_pretty_json() -> Result<()> {
 
 #[tokio::test]
 async fn every_form_but_a_watch_can_be_pretty() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b"]).await?;
+    let served = fixture.serve_both(&[]).await?;
     let curl = served.with_header("user-agent", "curl/8.5.0");
 
     for path in collections {
@@ -198,28 +199,30 @@ async fn every_form_but_a_watch_can_be_pretty() -> Result<()> {
 
 #[tokio::test]
 async fn a_deprecated_type_carries_its_warning() -> Result<()> {
-    let bed = Bed::new().await?;
-    let widgets = bed
+    let fixture = Fixture::new().await?;
+    let widgets = fixture
         .custom_widgets(|spec| {
             spec["versions"][0]["deprecated"] = true.into();
             spec["versions"][0]["deprecationWarning"] = "use \"gadgets\", or not".into();
         })
         .await?;
-    let endpoints = bed.core("endpoints");
-    bed.fill(&endpoints, [json!({"metadata": {"name": "a"}})])
+    let endpoints = fixture.core("endpoints");
+    fixture
+        .fill(&endpoints, [json!({"metadata": {"name": "a"}})])
         .await?;
-    let served = bed
+    let served = fixture
         .serve(&format!("endpoints,{}", widgets.resource()), &[])
         .await?;
 
-    for path in [endpoints, widgets.within(&bed.namespace)] {
+    for path in [endpoints, widgets.within(&fixture.namespace)] {
         for asking in [served.clone(), served.with_header("accept", accept::TABLE)] {
             for answer in asking
                 .hits([path.clone(), format!("{path}/a"), format!("{path}/absent")])
                 .await?
             {
                 // Endpoints are deprecated from 1.33.
-                let is_deprecated = path.ends_with("widgets") || bed.control_plane.minor() >= 33;
+                let is_deprecated =
+                    path.ends_with("widgets") || fixture.control_plane.minor() >= 33;
                 assert_eq!(
                     answer.header("warning").is_some(),
                     is_deprecated,

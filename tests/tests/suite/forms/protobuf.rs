@@ -1,18 +1,18 @@
 //! Built-in types in protobuf, under `--protobuf`. Their field selectors are in `api::fields`.
 
-use crate::support::{Bed, accept, kinds, queries, warm};
+use crate::support::{Fixture, accept, kinds, queries, warm};
 use anyhow::{Result, ensure};
 use informerd_tests::{eventually, mask, query};
 use serde_json::json;
 
 #[tokio::test]
 async fn objects_and_pages() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b", "c"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b", "c"]).await?;
     // Its length takes three bytes to write.
     let large = json!({"data": {"x": "x".repeat(20_000)}});
-    bed.admin.patch(&format!("{path}/b"), &large).await?;
-    let served = bed.serve("configmaps", &["--protobuf"]).await?;
+    fixture.admin.patch(&format!("{path}/b"), &large).await?;
+    let served = fixture.serve("configmaps", &["--protobuf"]).await?;
     warm(&served.proxy.with_header("accept", accept::PROTOBUF), &path).await?;
 
     for accept in [accept::PROTOBUF, accept::PROTOBUF_OR_JSON] {
@@ -38,9 +38,9 @@ async fn objects_and_pages() -> Result<()> {
 
 #[tokio::test]
 async fn watches_and_streaming_lists() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let served = bed.serve("configmaps", &["--protobuf"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture.serve("configmaps", &["--protobuf"]).await?;
     let asking = served.with_header("accept", accept::PROTOBUF);
     let list = warm(&asking.proxy, &path).await?;
     let start = mask::list_version(&list.body).unwrap_or_default();
@@ -50,10 +50,12 @@ async fn watches_and_streaming_lists() -> Result<()> {
         .watch(&format!("{visible}&{}", asking.state_query()))
         .await?;
     stream.expect_state(&["ADDED a", "ADDED b"]).await?;
-    bed.label(&format!("{path}/a"), "changed", "yes").await?;
-    bed.label(&format!("{path}/a"), "hidden", "yes").await?;
-    bed.admin.delete(&format!("{path}/b")).await?;
-    bed.config_maps(&["c"]).await?;
+    fixture
+        .label(&format!("{path}/a"), "changed", "yes")
+        .await?;
+    fixture.label(&format!("{path}/a"), "hidden", "yes").await?;
+    fixture.admin.delete(&format!("{path}/b")).await?;
+    fixture.config_maps(&["c"]).await?;
 
     let replay = asking
         .watch(&format!("{visible}&watch=true&resourceVersion={start}"))
@@ -68,23 +70,26 @@ async fn watches_and_streaming_lists() -> Result<()> {
 
 #[tokio::test]
 async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
-    let bed = Bed::new().await?;
-    let [config_maps, widgets] = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&["--protobuf"]).await?;
-    let feeds = || -> Result<usize> {
-        let requests = bed.control_plane.audit().by_user(served.informerd.user())?;
-        let is_feed = |uri: &str| {
+    let fixture = Fixture::new().await?;
+    let [config_maps, widgets] = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&["--protobuf"]).await?;
+    let reflectors = || -> Result<usize> {
+        let requests = fixture
+            .control_plane
+            .audit()
+            .by_user(served.informerd.user())?;
+        let is_reflector = |uri: &str| {
             let is_first_page = uri.contains("limit=") && !uri.contains("continue=");
             uri.starts_with("/api/v1/configmaps")
                 && (uri.contains("sendInitialEvents") || is_first_page)
         };
         Ok(requests
             .iter()
-            .filter(|request| is_feed(&request.uri))
+            .filter(|request| is_reflector(&request.uri))
             .count())
     };
     served.hit(&config_maps).await?;
-    assert_eq!(feeds()?, 1);
+    assert_eq!(reflectors()?, 1);
 
     let asking = served.with_header("accept", accept::PROTOBUF_OR_JSON);
     eventually("protobuf in place of JSON", || async {
@@ -96,7 +101,7 @@ async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
         Ok(())
     })
     .await?;
-    assert_eq!(feeds()?, 2);
+    assert_eq!(reflectors()?, 2);
     assert_eq!(
         asking.hit(&widgets).await?.header("content-type"),
         Some(accept::JSON)
@@ -106,8 +111,8 @@ async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
 
 #[tokio::test]
 async fn every_watchable_type() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, kinds) = kinds::serve_all(&bed, &["--protobuf"]).await?;
+    let fixture = Fixture::new().await?;
+    let (served, kinds) = kinds::serve_all(&fixture, &["--protobuf"]).await?;
     let asking = served.with_header("accept", accept::PROTOBUF);
 
     kinds::check_each(&kinds, async |kind| {

@@ -1,13 +1,17 @@
 //! One stored resource that is served in several versions, groups or encodings.
 
-use crate::support::{Bed, accept, warm};
+use crate::support::{Fixture, accept, warm};
 use anyhow::Result;
-use informerd_tests::{Cable, Differential, samples};
+use informerd_tests::{Differential, TcpFaultProxy, samples};
 use serde_json::{Value, json};
 
-/// Writes through each view of one object, with the feed held back, and reads through them all.
-async fn a_write_counts_for_all(bed: &Bed, resource: &str, views: &[(&str, String)]) -> Result<()> {
-    let relay = Cable::start(bed.control_plane.port()).await?;
+/// Writes through each view of one object, with the reflector held back, and reads through them all.
+async fn a_write_counts_for_all(
+    fixture: &Fixture,
+    resource: &str,
+    views: &[(&str, String)],
+) -> Result<()> {
+    let relay = TcpFaultProxy::start(fixture.control_plane.port()).await?;
     let flags = [
         "--resource",
         resource,
@@ -16,8 +20,8 @@ async fn a_write_counts_for_all(bed: &Bed, resource: &str, views: &[(&str, Strin
         "--max-staleness",
         "10m",
     ];
-    let served = bed
-        .start(bed.informerd().via(relay.url()).args(flags))
+    let served = fixture
+        .start(fixture.informerd().via(relay.url()).args(flags))
         .await?;
     let views: Vec<(Differential, &String)> = views
         .iter()
@@ -29,13 +33,13 @@ async fn a_write_counts_for_all(bed: &Bed, resource: &str, views: &[(&str, Strin
     }
 
     for (round, (_, written)) in views.iter().enumerate() {
-        relay.hold_feed();
+        relay.hold_reflector();
         let patch = json!({"metadata": {"labels": {"round": round.to_string()}}});
         served.proxy.patch(written, &patch).await?;
         for (asking, path) in &views {
             asking.forwarded(path, "pending-write").await?;
         }
-        relay.release_feed();
+        relay.release_reflector();
         for (asking, path) in &views {
             asking.settle(path).await?;
         }
@@ -45,7 +49,7 @@ async fn a_write_counts_for_all(bed: &Bed, resource: &str, views: &[(&str, Strin
 
 #[tokio::test]
 async fn a_custom_resources_versions() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let add_v2 = |spec: &mut Value| {
         let v1 = spec["versions"][0].take();
         let mut v2 = v1.clone();
@@ -56,16 +60,17 @@ async fn a_custom_resources_versions() -> Result<()> {
         v2["selectableFields"] = json!([{"jsonPath": ".spec.size"}]);
         spec["versions"] = json!([v1, v2]);
     };
-    let widgets = bed.custom_widgets(add_v2).await?;
-    let v1 = widgets.within(&bed.namespace);
+    let widgets = fixture.custom_widgets(add_v2).await?;
+    let v1 = widgets.within(&fixture.namespace);
     let v2 = v1.replace("/v1/", "/v2/");
-    bed.fill(
-        &v1,
-        [widgets.object("a", json!({}), json!({"color": "red"}))],
-    )
-    .await?;
+    fixture
+        .fill(
+            &v1,
+            [widgets.object("a", json!({}), json!({"color": "red"}))],
+        )
+        .await?;
 
-    let served = bed.serve(&widgets.resource(), &[]).await?;
+    let served = fixture.serve(&widgets.resource(), &[]).await?;
     for path in [&v1, &v2] {
         warm(&served.proxy, path).await?;
     }
@@ -82,14 +87,14 @@ async fn a_custom_resources_versions() -> Result<()> {
         .code(400)?;
 
     let views = [v1, v2].map(|path| (accept::JSON, format!("{path}/a")));
-    a_write_counts_for_all(&bed, &widgets.resource(), &views).await
+    a_write_counts_for_all(&fixture, &widgets.resource(), &views).await
 }
 
 #[tokio::test]
 async fn a_built_ins_versions() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let path = |version| {
-        bed.path(
+        fixture.path(
             &format!("/apis/autoscaling/{version}"),
             "horizontalpodautoscalers",
         )
@@ -97,29 +102,31 @@ async fn a_built_ins_versions() -> Result<()> {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
     let autoscaler =
         json!({"metadata": {"name": "a"}, "spec": {"maxReplicas": 3, "scaleTargetRef": target}});
-    bed.fill(&path("v2"), [autoscaler]).await?;
+    fixture.fill(&path("v2"), [autoscaler]).await?;
 
     let views = ["v1", "v2"].map(|version| (accept::JSON, format!("{}/a", path(version))));
-    a_write_counts_for_all(&bed, "hpa", &views).await
+    a_write_counts_for_all(&fixture, "hpa", &views).await
 }
 
 #[tokio::test]
 async fn events_in_two_groups() -> Result<()> {
-    let bed = Bed::new().await?;
-    let event = json!({"metadata": {"name": "a"}, "involvedObject": {"namespace": bed.namespace}});
-    bed.fill(&bed.core("events"), [event]).await?;
+    let fixture = Fixture::new().await?;
+    let event =
+        json!({"metadata": {"name": "a"}, "involvedObject": {"namespace": fixture.namespace}});
+    fixture.fill(&fixture.core("events"), [event]).await?;
 
-    let views =
-        ["/api/v1", "/apis/events.k8s.io/v1"].map(|api| (accept::JSON, bed.path(api, "events/a")));
-    a_write_counts_for_all(&bed, "events,events.events.k8s.io", &views).await
+    let views = ["/api/v1", "/apis/events.k8s.io/v1"]
+        .map(|api| (accept::JSON, fixture.path(api, "events/a")));
+    a_write_counts_for_all(&fixture, "events,events.events.k8s.io", &views).await
 }
 
 #[tokio::test]
 async fn both_encodings() -> Result<()> {
-    let bed = Bed::new().await?;
-    bed.fill(&bed.core("pods"), [samples::pod("a", json!({}))])
+    let fixture = Fixture::new().await?;
+    fixture
+        .fill(&fixture.core("pods"), [samples::pod("a", json!({}))])
         .await?;
 
-    let views = [accept::JSON, accept::PROTOBUF].map(|accept| (accept, bed.core("pods/a")));
-    a_write_counts_for_all(&bed, "pods", &views).await
+    let views = [accept::JSON, accept::PROTOBUF].map(|accept| (accept, fixture.core("pods/a")));
+    a_write_counts_for_all(&fixture, "pods", &views).await
 }

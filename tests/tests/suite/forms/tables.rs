@@ -1,6 +1,6 @@
 //! Tables, which are what `kubectl get` prints.
 
-use crate::support::{Bed, CRDS, accept, array, kinds};
+use crate::support::{CRDS, Fixture, accept, array, kinds};
 use anyhow::{Result, ensure};
 use informerd_tests::{eventually, query, version};
 use serde_json::json;
@@ -14,9 +14,9 @@ const INCLUSIONS: [&str; 4] = [
 
 #[tokio::test]
 async fn objects_and_pages() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a", "b", "c"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a", "b", "c"]).await?;
+    let served = fixture.serve_both(&[]).await?;
     let tables = served.with_header("accept", accept::TABLE);
 
     for path in collections {
@@ -54,14 +54,16 @@ async fn objects_and_pages() -> Result<()> {
 
 #[tokio::test]
 async fn watches_and_streaming_lists() -> Result<()> {
-    let bed = Bed::new().await?;
-    let collections = bed.both(&["a"]).await?;
-    let served = bed.serve_both(&[]).await?;
+    let fixture = Fixture::new().await?;
+    let collections = fixture.both(&["a"]).await?;
+    let served = fixture.serve_both(&[]).await?;
     let tables = served.with_header("accept", accept::TABLE);
 
     for path in collections {
         let start = version(&served.hit(&path).await?.json()?);
-        bed.fill(&path, [bed.either(&path, "b").await?]).await?;
+        fixture
+            .fill(&path, [fixture.either(&path, "b").await?])
+            .await?;
         served.settle(&path).await?;
 
         let mut watches = Vec::new();
@@ -78,9 +80,11 @@ async fn watches_and_streaming_lists() -> Result<()> {
             watches.extend([stream, resumed]);
         }
 
-        bed.label(&format!("{path}/a"), "changed", "yes").await?;
-        bed.label(&format!("{path}/a"), "hidden", "yes").await?;
-        bed.admin.delete(&format!("{path}/b")).await?;
+        fixture
+            .label(&format!("{path}/a"), "changed", "yes")
+            .await?;
+        fixture.label(&format!("{path}/a"), "hidden", "yes").await?;
+        fixture.admin.delete(&format!("{path}/b")).await?;
         for watch in &mut watches {
             watch
                 .expect(&["MODIFIED a", "DELETED a", "DELETED b"])
@@ -95,8 +99,8 @@ async fn watches_and_streaming_lists() -> Result<()> {
 
 #[tokio::test]
 async fn every_watchable_type() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, kinds) = kinds::serve_all(&bed, &[]).await?;
+    let fixture = Fixture::new().await?;
+    let (served, kinds) = kinds::serve_all(&fixture, &[]).await?;
     let tables = served.with_header("accept", accept::TABLE);
 
     kinds::check_each(&kinds, async |kind| {
@@ -130,12 +134,12 @@ async fn every_watchable_type() -> Result<()> {
 
 #[tokio::test]
 async fn a_rows_conditions_are_kept() -> Result<()> {
-    let bed = Bed::new().await?;
-    let pods = bed.core("pods");
+    let fixture = Fixture::new().await?;
+    let pods = fixture.core("pods");
     let mut pod = informerd_tests::samples::pod("a", json!({}));
     pod["status"] = json!({"phase": "Succeeded"});
-    bed.fill(&pods, [pod]).await?;
-    let served = bed.serve("pods", &[]).await?;
+    fixture.fill(&pods, [pod]).await?;
+    let served = fixture.serve("pods", &[]).await?;
 
     let table = served
         .with_header("accept", accept::TABLE)
@@ -148,12 +152,13 @@ async fn a_rows_conditions_are_kept() -> Result<()> {
 
 #[tokio::test]
 async fn a_changed_crd_changes_columns_defaults_and_fields() -> Result<()> {
-    let bed = Bed::new().await?;
-    let widgets = bed.custom_widgets(|_| {}).await?;
-    let path = widgets.within(&bed.namespace);
-    bed.fill(&path, [widgets.object("a", json!({}), json!({"size": 2}))])
+    let fixture = Fixture::new().await?;
+    let widgets = fixture.custom_widgets(|_| {}).await?;
+    let path = widgets.within(&fixture.namespace);
+    fixture
+        .fill(&path, [widgets.object("a", json!({}), json!({"size": 2}))])
         .await?;
-    let served = bed.serve(&widgets.resource(), &[]).await?;
+    let served = fixture.serve(&widgets.resource(), &[]).await?;
     let tables = served.with_header("accept", accept::TABLE);
     tables.hit(&path).await?;
 
@@ -169,7 +174,8 @@ async fn a_changed_crd_changes_columns_defaults_and_fields() -> Result<()> {
     versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["color"]["default"] =
         "grey".into();
     let crd = format!("{CRDS}/{}", widgets.resource());
-    bed.admin
+    fixture
+        .admin
         .patch(&crd, &json!({"spec": {"versions": versions}}))
         .await?;
 

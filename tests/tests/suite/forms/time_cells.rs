@@ -1,6 +1,6 @@
 //! Cells that change with time although their object doesn't. Nothing is masked here.
 
-use crate::support::{Bed, accept, array, etcd, merged, text};
+use crate::support::{Fixture, accept, array, etcd, merged, text};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{Differential, eventually, mask, same_bytes, samples, version};
 use jiff::{SignedDuration, Timestamp};
@@ -37,8 +37,8 @@ pub(super) async fn agree(tables: &Differential, path: &str) -> Result<Vec<Value
 }
 
 /// Serves `resource`, and requires agreement now and after the first row has moved on.
-async fn ticks(bed: &Bed, resource: &str, path: &str) -> Result<Vec<Value>> {
-    let served = bed.serve(resource, &[]).await?;
+async fn ticks(fixture: &Fixture, resource: &str, path: &str) -> Result<Vec<Value>> {
+    let served = fixture.serve(resource, &[]).await?;
     let tables = served.with_header("accept", accept::TABLE);
     let before = agree(&tables, path).await?;
     eventually("the apiserver's cells to move on", || async {
@@ -56,7 +56,7 @@ fn named(name: &str, object: Value) -> Value {
 
 #[tokio::test]
 async fn age_in_every_unit() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let ages = [
         (-HOUR, "<invalid>"),
         (8 * HOUR + 30 * MINUTE, "8h"),
@@ -87,17 +87,17 @@ async fn age_in_every_unit() -> Result<()> {
         .chain([Value::Null]);
     for (index, timestamp) in timestamps.enumerate() {
         let name = format!("n{index:02}");
-        let metadata = json!({"name": name, "namespace": bed.namespace, "uid": name, "creationTimestamp": timestamp});
+        let metadata = json!({"name": name, "namespace": fixture.namespace, "uid": name, "creationTimestamp": timestamp});
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
         etcd::put(
-            &bed,
-            &format!("configmaps/{}/{name}", bed.namespace),
+            &fixture,
+            &format!("configmaps/{}/{name}", fixture.namespace),
             &object,
         )
         .await?;
     }
 
-    let rows = ticks(&bed, "configmaps", &bed.core("configmaps")).await?;
+    let rows = ticks(&fixture, "configmaps", &fixture.core("configmaps")).await?;
     for (cells, (_, expected)) in rows[young.len()..].iter().zip(ages) {
         assert_eq!(cells[2], expected);
     }
@@ -107,7 +107,7 @@ async fn age_in_every_unit() -> Result<()> {
 
 #[tokio::test]
 async fn a_pods_last_restart() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let restarted = |name: &str, count: u32, seconds: i64| {
         json!({
             "name": name,
@@ -158,9 +158,9 @@ async fn a_pods_last_restart() -> Result<()> {
         ),
         named("d-never", json!({"spec": spec})),
     ];
-    bed.fill(&bed.core("pods"), pods).await?;
+    fixture.fill(&fixture.core("pods"), pods).await?;
 
-    let rows = ticks(&bed, "pods", &bed.core("pods")).await?;
+    let rows = ticks(&fixture, "pods", &fixture.core("pods")).await?;
     let restarts: Vec<_> = rows[1..].iter().map(|cells| &cells[3]).collect();
     assert_eq!(restarts, ["6 (3d ago)", "5 (4d ago)", "0"]);
     Ok(())
@@ -168,11 +168,11 @@ async fn a_pods_last_restart() -> Result<()> {
 
 #[tokio::test]
 async fn an_events_first_and_last_seen() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let micro = |seconds| ago(seconds).replace('Z', ".000000Z");
     let event = |name, times| {
         let reported = json!({
-            "involvedObject": {"namespace": bed.namespace},
+            "involvedObject": {"namespace": fixture.namespace},
             "reportingComponent": "example.test/a",
             "reportingInstance": "a",
             "action": "Act",
@@ -197,13 +197,13 @@ async fn an_events_first_and_last_seen() -> Result<()> {
         ),
         event("f", json!({})),
     ];
-    bed.fill(&bed.core("events"), events).await?;
+    fixture.fill(&fixture.core("events"), events).await?;
 
     for (resource, api) in [
         ("events", "/api/v1"),
         ("events.events.k8s.io", "/apis/events.k8s.io/v1"),
     ] {
-        let rows = ticks(&bed, resource, &bed.path(api, "events")).await?;
+        let rows = ticks(&fixture, resource, &fixture.path(api, "events")).await?;
         let last_seen: Vec<_> = rows[1..].iter().map(|cells| &cells[0]).collect();
         assert_eq!(last_seen, ["3d", "9d", "4d", "5d", "<unknown>"]);
     }
@@ -212,11 +212,11 @@ async fn an_events_first_and_last_seen() -> Result<()> {
 
 #[tokio::test]
 async fn a_jobs_duration_and_a_cron_jobs_last_schedule() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let job = |name, status| merged(samples::job(name), json!({"status": status}));
     let condition = |kind| json!({"type": kind, "status": "True"});
     let mut conditions = vec![condition("Complete")];
-    if bed.control_plane.minor() > 30 {
+    if fixture.control_plane.minor() > 30 {
         conditions.insert(0, condition("SuccessCriteriaMet"));
     }
     let complete = json!({
@@ -243,17 +243,17 @@ async fn a_jobs_duration_and_a_cron_jobs_last_schedule() -> Result<()> {
         named("c", json!({"spec": spec})),
     ];
     let (jobs_path, cron_jobs_path) = (
-        bed.path("/apis/batch/v1", "jobs"),
-        bed.path("/apis/batch/v1", "cronjobs"),
+        fixture.path("/apis/batch/v1", "jobs"),
+        fixture.path("/apis/batch/v1", "cronjobs"),
     );
     tokio::try_join!(
-        bed.fill(&jobs_path, jobs),
-        bed.fill(&cron_jobs_path, cron_jobs)
+        fixture.fill(&jobs_path, jobs),
+        fixture.fill(&cron_jobs_path, cron_jobs)
     )?;
 
     let (jobs, cron_jobs) = tokio::try_join!(
-        ticks(&bed, "jobs", &jobs_path),
-        ticks(&bed, "cronjobs", &cron_jobs_path)
+        ticks(&fixture, "jobs", &jobs_path),
+        ticks(&fixture, "cronjobs", &cron_jobs_path)
     )?;
     assert_eq!([&jobs[1][3], &jobs[2][3], &jobs[3][3]], ["3d", "3d23h", ""]);
     assert_eq!([&cron_jobs[1][5], &cron_jobs[2][5]], ["3d", "<none>"]);
@@ -262,7 +262,7 @@ async fn a_jobs_duration_and_a_cron_jobs_last_schedule() -> Result<()> {
 
 #[tokio::test]
 async fn a_crds_date_columns() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let columns = json!([
         {"name": "Due", "type": "date", "jsonPath": ".spec.due"},
         {"name": "Ready", "type": "date", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].since"},
@@ -270,7 +270,7 @@ async fn a_crds_date_columns() -> Result<()> {
         {"name": "Noted", "type": "date", "jsonPath": ".metadata.annotations.example\\.test/noted"},
         {"name": "Age", "type": "string", "jsonPath": ".metadata.creationTimestamp"},
     ]);
-    let widgets = bed
+    let widgets = fixture
         .custom_widgets(|spec| spec["versions"][0]["additionalPrinterColumns"] = columns)
         .await?;
     let due = |name, due: Value| widgets.object(name, json!({}), json!({"due": due}));
@@ -293,10 +293,10 @@ async fn a_crds_date_columns() -> Result<()> {
         due("h", ago(5).replace('Z', ",5Z").into()),
         due("i", ago(5).replace('Z', ".0123456789012Z").into()),
     ];
-    let path = widgets.within(&bed.namespace);
+    let path = widgets.within(&fixture.namespace);
     for object in objects {
         // Unlike a POST, this isn't delayed for a new type.
-        let applying = bed
+        let applying = fixture
             .admin
             .with_header("content-type", "application/apply-patch+yaml");
         let name = text(&object["metadata"]["name"])?;
@@ -305,7 +305,7 @@ async fn a_crds_date_columns() -> Result<()> {
             .await?;
     }
 
-    let rows = ticks(&bed, &widgets.resource(), &path).await?;
+    let rows = ticks(&fixture, &widgets.resource(), &path).await?;
     assert_eq!(array(&rows[1])?[1..5], ["3d", "6d", "9d", "12d"]);
     assert_eq!(rows[3][1], "<invalid>");
     Ok(())
@@ -313,12 +313,12 @@ async fn a_crds_date_columns() -> Result<()> {
 
 #[tokio::test]
 async fn a_watch_renders_them_when_it_sends() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&[]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&[]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     let tables = served.with_header("accept", accept::TABLE);
     let start = version(&served.hit(&path).await?.json()?);
-    bed.config_maps(&["a"]).await?;
+    fixture.config_maps(&["a"]).await?;
     served.settle(&path).await?;
 
     for query in [

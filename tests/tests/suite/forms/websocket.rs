@@ -1,13 +1,13 @@
 //! Watches over WebSocket, as browsers and the fabric8 client open them.
 
-use crate::support::{Bed, Served, accept, warm};
+use crate::support::{Fixture, Served, accept, warm};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use http::Method;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use informerd_tests::{Client, Event, patiently, same_event};
+use informerd_tests::{Client, Event, same_event, with_timeout};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{Message, protocol::Role},
@@ -52,7 +52,7 @@ impl Socket {
     }
 
     async fn message(&mut self) -> Result<Message> {
-        let message = patiently("a message", self.0.next()).await?;
+        let message = with_timeout("a message", self.0.next()).await?;
         Ok(message.context("the socket closed")??)
     }
 
@@ -82,9 +82,9 @@ async fn expect([expected, actual]: &mut [Socket; 2], summaries: &[&str]) -> Res
 
 #[tokio::test]
 async fn each_event_is_one_message() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let served = bed.serve("configmaps", &["--protobuf"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture.serve("configmaps", &["--protobuf"]).await?;
     warm(&served.proxy.with_header("accept", accept::PROTOBUF), &path).await?;
 
     let mut pairs = Vec::new();
@@ -103,11 +103,11 @@ async fn each_event_is_one_message() -> Result<()> {
         }
         pairs.push(pair);
     }
-    bed.admin.delete(&format!("{path}/a")).await?;
+    fixture.admin.delete(&format!("{path}/a")).await?;
     for pair in &mut pairs {
         expect(pair, &["DELETED a"]).await?;
     }
-    let forwarded = bed
+    let forwarded = fixture
         .control_plane
         .audit()
         .by_agent(served.proxy.user_agent())?;
@@ -120,9 +120,9 @@ async fn each_event_is_one_message() -> Result<()> {
 
 #[tokio::test]
 async fn pings_are_answered_and_a_timeout_closes_the_socket() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&[]).await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&[]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     for mut socket in Socket::pair(&served, accept::JSON, &format!("{path}?watch=true")).await? {
         socket.0.send(Message::Ping("there?".into())).await?;
@@ -137,9 +137,9 @@ async fn pings_are_answered_and_a_timeout_closes_the_socket() -> Result<()> {
 
 #[tokio::test]
 async fn a_type_that_is_not_cached_is_tunnelled() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = format!("{}?watch=true", bed.config_maps(&["a"]).await?);
-    let served = bed.serve("nodes", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = format!("{}?watch=true", fixture.config_maps(&["a"]).await?);
+    let served = fixture.serve("nodes", &[]).await?;
 
     let (mut socket, cache_status) =
         Socket::open(&served.proxy, served.informerd.url(), &path).await?;
@@ -149,16 +149,16 @@ async fn a_type_that_is_not_cached_is_tunnelled() -> Result<()> {
             .ends_with("detail=not-cached")
     );
     assert_eq!(socket.event().await?.summary(), "ADDED a");
-    bed.config_maps(&["b"]).await?;
+    fixture.config_maps(&["b"]).await?;
     assert_eq!(socket.event().await?.summary(), "ADDED b");
     Ok(())
 }
 
 #[tokio::test]
 async fn the_handshake_needs_a_local_origin() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = format!("{}?watch=true", bed.config_maps(&["a"]).await?);
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let path = format!("{}?watch=true", fixture.config_maps(&["a"]).await?);
+    let served = fixture.serve("configmaps", &[]).await?;
 
     for client in [&served.direct, &served.proxy] {
         upgrading(client).get(&path).await?.code(403)?;

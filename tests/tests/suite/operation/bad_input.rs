@@ -1,6 +1,6 @@
 //! A mistake stops the start with a message that names it, or leaves the rest working.
 
-use crate::support::Bed;
+use crate::support::Fixture;
 use anyhow::{Result, ensure};
 use informerd_tests::{Credentials, InformerdBuilder, Scratch, eventually, unique};
 use std::net::TcpListener;
@@ -18,7 +18,7 @@ async fn fails(builder: InformerdBuilder, mentions: &[&str]) -> Result<()> {
 
 #[tokio::test]
 async fn flags() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let cases: [(&[&str], &[&str]); 9] = [
         (&["--resuorce", "pods"], &["--resuorce", "--resource"]),
         (&["--allow-write"], &["--allow-writes"]),
@@ -31,10 +31,10 @@ async fn flags() -> Result<()> {
         (&["--context", "tset"], &["tset", "test"]),
     ];
     for (args, mentions) in cases {
-        fails(bed.informerd().args(args), mentions).await?;
+        fails(fixture.informerd().args(args), mentions).await?;
     }
     fails(
-        bed.informerd().env("INFORMERD_GZIP", "allways"),
+        fixture.informerd().env("INFORMERD_GZIP", "allways"),
         &["allways", "always"],
     )
     .await
@@ -42,7 +42,7 @@ async fn flags() -> Result<()> {
 
 #[tokio::test]
 async fn a_host_that_has_no_room_for_a_thread() -> Result<()> {
-    let informerd = Bed::new().await?.informerd();
+    let informerd = Fixture::new().await?.informerd();
     let stack = (usize::MAX / 4).to_string();
     fails(
         informerd.env("RUST_MIN_STACK", stack),
@@ -53,22 +53,23 @@ async fn a_host_that_has_no_room_for_a_thread() -> Result<()> {
 
 #[tokio::test]
 async fn listeners() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
     let taken = TcpListener::bind("127.0.0.1:0")?;
     let taken = taken.local_addr()?.to_string();
 
-    fails(bed.informerd().listen("nonsense"), &["nonsense"]).await?;
-    fails(bed.informerd().listen(&taken), &[&taken, "in use"]).await?;
+    fails(fixture.informerd().listen("nonsense"), &["nonsense"]).await?;
+    fails(fixture.informerd().listen(&taken), &[&taken, "in use"]).await?;
     let nowhere = dir.join("absent/socket").display().to_string();
     fails(
-        bed.informerd().listen(format!("unix:{nowhere}")),
+        fixture.informerd().listen(format!("unix:{nowhere}")),
         &[&nowhere],
     )
     .await?;
     let precious = dir.write("precious", "contents")?;
     fails(
-        bed.informerd()
+        fixture
+            .informerd()
             .listen(format!("unix:{}", precious.display())),
         &["precious"],
     )
@@ -76,15 +77,15 @@ async fn listeners() -> Result<()> {
     assert_eq!(std::fs::read_to_string(precious)?, "contents");
 
     // Without credentials it would have nothing to give away, should this guard ever fail.
-    let powerless = bed
+    let powerless = fixture
         .informerd()
-        .kubeconfig(bed.control_plane.kubeconfig(Credentials::None));
+        .kubeconfig(fixture.control_plane.kubeconfig(Credentials::None));
     fails(powerless.listen("0.0.0.0:0"), &["loopback"]).await
 }
 
 #[tokio::test]
 async fn configuration_files() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
     let cases: [(&str, &[&str]); 5] = [
         ("alowWrites: true", &["alowWrites", "allowWrites"]),
@@ -95,10 +96,13 @@ async fn configuration_files() -> Result<()> {
     ];
     for (contents, mentions) in cases {
         let file = dir.write("settings.yaml", contents)?;
-        fails(bed.informerd().arg("--config").arg(file), mentions).await?;
+        fails(fixture.informerd().arg("--config").arg(file), mentions).await?;
     }
     fails(
-        bed.informerd().arg("--config").arg(dir.join("absent.yaml")),
+        fixture
+            .informerd()
+            .arg("--config")
+            .arg(dir.join("absent.yaml")),
         &["absent.yaml"],
     )
     .await
@@ -106,9 +110,9 @@ async fn configuration_files() -> Result<()> {
 
 #[tokio::test]
 async fn kubeconfigs_and_certificates() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
-    let without = || bed.informerd().without_kubeconfig();
+    let without = || fixture.informerd().without_kubeconfig();
 
     fails(without(), &["--kubeconfig"]).await?;
     fails(
@@ -124,7 +128,7 @@ async fn kubeconfigs_and_certificates() -> Result<()> {
     )
     .await?;
 
-    let authority = bed.control_plane.authority();
+    let authority = fixture.control_plane.authority();
     let (one, other) = (authority.server()?, authority.server()?);
     let (cert, key) = (
         dir.write("one.crt", one.cert)?,
@@ -137,7 +141,8 @@ async fn kubeconfigs_and_certificates() -> Result<()> {
     ];
     for (cert, key, mention) in cases {
         fails(
-            bed.informerd()
+            fixture
+                .informerd()
                 .arg("--tls-cert")
                 .arg(cert)
                 .arg("--tls-key")
@@ -151,9 +156,9 @@ async fn kubeconfigs_and_certificates() -> Result<()> {
 
 #[tokio::test]
 async fn a_type_that_cannot_be_cached_leaves_the_rest_working() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture
         .serve("deploymnets,configmaps,componentstatuses", &[])
         .await?;
 
@@ -171,15 +176,16 @@ async fn a_type_that_cannot_be_cached_leaves_the_rest_working() -> Result<()> {
 
 #[tokio::test]
 async fn a_forbidden_type_is_named_and_syncs_once_it_is_granted() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
     let user = unique("limited");
-    bed.grant(&user, &["list", "watch"], "configmaps", None)
+    fixture
+        .grant(&user, &["list", "watch"], "configmaps", None)
         .await?;
-    let builder = bed
+    let builder = fixture
         .informerd_as(&user)?
         .args(["--resource", "configmaps,limitranges"]);
-    let served = bed.compare(builder.spawn().await?);
+    let served = fixture.compare(builder.spawn().await?);
 
     served.settle(&path).await?;
     served
@@ -196,13 +202,14 @@ async fn a_forbidden_type_is_named_and_syncs_once_it_is_granted() -> Result<()> 
     served.proxy.get("/informerd/livez").await?.success()?;
     served
         .proxy
-        .get(&bed.core("limitranges"))
+        .get(&fixture.core("limitranges"))
         .await?
         .code(403)?;
 
-    bed.grant(&user, &["list", "watch"], "limitranges", None)
+    fixture
+        .grant(&user, &["list", "watch"], "limitranges", None)
         .await?;
     served.informerd.ready().await?;
-    served.hit(&bed.core("limitranges")).await?.success()?;
+    served.hit(&fixture.core("limitranges")).await?.success()?;
     Ok(())
 }

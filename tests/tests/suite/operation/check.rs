@@ -1,6 +1,6 @@
 //! `informerd check` and `informerd rbac`.
 
-use crate::support::{Bed, accept, warm};
+use crate::support::{Fixture, accept, warm};
 use anyhow::Result;
 use informerd_tests::{
     Credentials, InformerdBuilder, User, eventually, free_port, kubectl,
@@ -11,16 +11,23 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// Applies what `informerd rbac` prints to an account without rights, and returns that.
-async fn grant_least(bed: &Bed, builder: InformerdBuilder, account: &Account) -> Result<String> {
+async fn grant_least(
+    fixture: &Fixture,
+    builder: InformerdBuilder,
+    account: &Account,
+) -> Result<String> {
     let subject = account.user.trim_start_matches("system:serviceaccount:");
     let printed = builder
         .args(["--service-account", subject])
         .run(&["rbac"])
         .await?;
     let yaml = printed.said(0, "kind: ClusterRole")?.output;
-    let file = bed.control_plane.scratch().write(&unique("rbac"), &yaml)?;
+    let file = fixture
+        .control_plane
+        .scratch()
+        .write(&unique("rbac"), &yaml)?;
     kubectl(
-        &bed.control_plane.kubeconfig_file(User::Admin)?,
+        &fixture.control_plane.kubeconfig_file(User::Admin)?,
         &["apply", "-f", &file.to_string_lossy()],
     )
     .await?;
@@ -29,30 +36,30 @@ async fn grant_least(bed: &Bed, builder: InformerdBuilder, account: &Account) ->
 
 #[tokio::test]
 async fn the_printed_role_is_enough_and_holds_nothing_more() -> Result<()> {
-    let bed = Bed::new().await?;
-    let [config_maps, widgets] = bed.both(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let [config_maps, widgets] = fixture.both(&["a"]).await?;
     let (account, crd) = (
-        Account::new(&bed.admin, &bed.namespace).await?,
-        bed.widgets().await?,
+        Account::new(&fixture.admin, &fixture.namespace).await?,
+        fixture.widgets().await?,
     );
-    let kubeconfig = bed
+    let kubeconfig = fixture
         .control_plane
         .kubeconfig(Credentials::Token(account.token.clone()));
     let resources = format!("cm,no,{}", crd.resource());
     let configured = || {
-        bed.informerd().kubeconfig(kubeconfig.clone()).args([
+        fixture.informerd().kubeconfig(kubeconfig.clone()).args([
             "--auth=caller",
             "--resource",
             &resources,
             "--namespace",
-            &bed.namespace,
+            &fixture.namespace,
         ])
     };
 
     let before = configured().run(&["check"]).await?;
     let before = before.said(
         1,
-        &format!("FAIL  it may not watch configmaps in {}", bed.namespace),
+        &format!("FAIL  it may not watch configmaps in {}", fixture.namespace),
     )?;
     before
         .said(1, "FAIL  it may not list nodes")?
@@ -64,7 +71,7 @@ async fn the_printed_role_is_enough_and_holds_nothing_more() -> Result<()> {
         rules: Vec<Value>,
     }
     let roles: Vec<Role> =
-        serde_saphyr::from_multiple(&grant_least(&bed, configured(), &account).await?)?;
+        serde_saphyr::from_multiple(&grant_least(&fixture, configured(), &account).await?)?;
     let listing = |group: &str, resource: &str| json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]});
     let expected = [
         listing("", "nodes"),
@@ -88,20 +95,20 @@ async fn the_printed_role_is_enough_and_holds_nothing_more() -> Result<()> {
     assert!(!after.output.contains("warn"), "{after:?}");
 
     let (identity, files) = (
-        bed.control_plane.authority().server()?,
-        bed.control_plane.scratch(),
+        fixture.control_plane.authority().server()?,
+        fixture.control_plane.scratch(),
     );
     let builder = configured()
         .arg("--tls-cert")
         .arg(files.write(&unique("pem"), identity.cert)?);
-    let served = bed
+    let served = fixture
         .start(
             builder
                 .arg("--tls-key")
                 .arg(files.write(&unique("pem"), identity.key)?),
         )
         .await?;
-    let token = format!("Bearer {}", bed.control_plane.token(User::Admin));
+    let token = format!("Bearer {}", fixture.control_plane.token(User::Admin));
     let both = served
         .with_header("authorization", &token)
         .with_header("accept", accept::TABLE);
@@ -118,9 +125,9 @@ async fn the_printed_role_is_enough_and_holds_nothing_more() -> Result<()> {
 
 #[tokio::test]
 async fn a_presets_role_covers_types_that_come_later() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let flags = ["--preset=spark", "--service-topology", "--node-name=n"];
-    let yaml = bed
+    let yaml = fixture
         .informerd()
         .args(flags)
         .run(&["rbac"])
@@ -148,8 +155,8 @@ async fn a_presets_role_covers_types_that_come_later() -> Result<()> {
 
 #[tokio::test]
 async fn check_names_each_fault_and_its_fix() -> Result<()> {
-    let bed = Bed::new().await?;
-    let check = async |flags: &[&str]| bed.informerd().args(flags).run(&["check"]).await;
+    let fixture = Fixture::new().await?;
+    let check = async |flags: &[&str]| fixture.informerd().args(flags).run(&["check"]).await;
     check(&["--preset=all"]).await?.said(0, "ok    pods\n")?;
     check(&["--resource=pods,deploymnets"])
         .await?
@@ -164,7 +171,7 @@ async fn check_names_each_fault_and_its_fix() -> Result<()> {
     check(&["--listen=0.0.0.0:1"])
         .await?
         .said(1, "--auth caller")?;
-    let file = bed.control_plane.scratch().write(
+    let file = fixture.control_plane.scratch().write(
         &unique("config"),
         "resources: [{name: pods, fieldSelector: spec.x=1}]",
     )?;
@@ -172,7 +179,7 @@ async fn check_names_each_fault_and_its_fix() -> Result<()> {
         .await?
         .said(1, "FAIL  pods: the apiserver refuses its selectors")?;
 
-    let down = bed
+    let down = fixture
         .informerd()
         .via(format!("https://127.0.0.1:{}", free_port()?));
     down.run(&["check"])
@@ -181,13 +188,13 @@ async fn check_names_each_fault_and_its_fix() -> Result<()> {
 
     let user = unique("limited");
     Grant::new(
-        &bed.admin,
+        &fixture.admin,
         &user,
         None,
         rule(&["list", "watch", "get"], &["pods"]),
     )
     .await?;
-    let limited = bed
+    let limited = fixture
         .informerd_as(&user)?
         .arg("--resource=pods")
         .run(&["check"])
@@ -202,15 +209,15 @@ async fn check_names_each_fault_and_its_fix() -> Result<()> {
 
 #[tokio::test]
 async fn bash_completes_commands_and_flags() -> Result<()> {
-    let bed = Bed::new().await?;
-    let script = bed
+    let fixture = Fixture::new().await?;
+    let script = fixture
         .informerd()
         .without_kubeconfig()
         .run(&["completions", "bash"])
         .await?
         .said(0, "complete")?
         .output;
-    let file = bed
+    let file = fixture
         .control_plane
         .scratch()
         .write(&unique("completions"), script)?;

@@ -1,6 +1,6 @@
 //! The guards of shared mode, in which every caller acts as informerd.
 
-use crate::support::{Bed, CRDS, Served};
+use crate::support::{CRDS, Fixture, Served};
 use anyhow::{Result, ensure};
 use http::Method;
 use informerd_tests::{Client, User, samples, unique};
@@ -10,14 +10,14 @@ const REVIEW: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
 /// Requires a 403 Status that holds `mention`, and that the apiserver never saw the request.
 async fn refused(
-    bed: &Bed,
+    fixture: &Fixture,
     client: &Client,
     method: Method,
     path: &str,
     mention: &str,
 ) -> Result<()> {
     let client = client.with_header("user-agent", &unique("refused"));
-    let audit = bed.control_plane.audit().since_now();
+    let audit = fixture.control_plane.audit().since_now();
     let body = (method != Method::GET).then(|| json!({}));
     let answer = client.send(method, path, body.as_ref()).await?.code(403)?;
     ensure!(
@@ -38,10 +38,10 @@ async fn refused(
     Ok(())
 }
 
-async fn with_secret(bed: &Bed) -> Result<String> {
-    let secrets = bed.core("secrets");
+async fn with_secret(fixture: &Fixture) -> Result<String> {
+    let secrets = fixture.core("secrets");
     let secret = json!({"metadata": {"name": "a"}, "stringData": {"password": "swordfish"}});
-    bed.fill(&secrets, [secret]).await?;
+    fixture.fill(&secrets, [secret]).await?;
     Ok(secrets)
 }
 
@@ -56,9 +56,9 @@ fn port(served: &Served) -> &str {
 
 #[tokio::test]
 async fn the_host_must_be_local() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
     let port = port(&served);
 
     for host in ["localhost", "LOCALHOST", "127.0.0.1", "[::1]"] {
@@ -79,7 +79,7 @@ async fn the_host_must_be_local() -> Result<()> {
     ] {
         let client = served.proxy.with_header("host", &format!("{host}:{port}"));
         for path in [&path, "/version"] {
-            refused(&bed, &client, Method::GET, path, "Host").await?;
+            refused(&fixture, &client, Method::GET, path, "Host").await?;
         }
     }
     Ok(())
@@ -87,9 +87,9 @@ async fn the_host_must_be_local() -> Result<()> {
 
 #[tokio::test]
 async fn another_sites_page_is_refused() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
 
     let own = [
         ("Origin", served.informerd.url()),
@@ -117,7 +117,7 @@ async fn another_sites_page_is_refused() -> Result<()> {
     for (name, value) in foreign {
         for method in [Method::GET, Method::POST] {
             refused(
-                &bed,
+                &fixture,
                 &served.proxy.with_header(name, value),
                 method,
                 &path,
@@ -131,15 +131,15 @@ async fn another_sites_page_is_refused() -> Result<()> {
 
 #[tokio::test]
 async fn a_caller_cannot_be_anyone_else() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &["--allow-writes"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
     for name in ["User", "Group", "Uid", "Extra-Scope"] {
         let client = served
             .proxy
             .with_header(&format!("Impersonate-{name}"), "alice");
         for path in [&path, "/readyz"] {
-            refused(&bed, &client, Method::GET, path, "mpersonat").await?;
+            refused(&fixture, &client, Method::GET, path, "mpersonat").await?;
         }
     }
     Ok(())
@@ -147,11 +147,11 @@ async fn a_caller_cannot_be_anyone_else() -> Result<()> {
 
 #[tokio::test]
 async fn a_callers_credentials_are_dropped() -> Result<()> {
-    let bed = Bed::new().await?;
-    let control_plane = bed.control_plane;
+    let fixture = Fixture::new().await?;
+    let control_plane = fixture.control_plane;
     // Without credentials of its own, anything that got through would decide who it is.
     let anonymous = control_plane.kubeconfig(informerd_tests::Credentials::None);
-    let informerd = bed.informerd().kubeconfig(anonymous).spawn().await?;
+    let informerd = fixture.informerd().kubeconfig(anonymous).spawn().await?;
     let caller = informerd
         .client()
         .with_token(&control_plane.token(User::Admin))
@@ -167,9 +167,9 @@ async fn a_callers_credentials_are_dropped() -> Result<()> {
 
 #[tokio::test]
 async fn writes_need_their_flag() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let served = bed.serve("configmaps", &["--allow-secrets"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &["--allow-secrets"]).await?;
 
     let a = format!("{path}/a");
     let writes = [
@@ -180,7 +180,7 @@ async fn writes_need_their_flag() -> Result<()> {
         (Method::DELETE, &path),
         (Method::POST, CRDS),
         (Method::PUT, "/debug/flags/v"),
-        (Method::POST, &bed.core("serviceaccounts/absent/token")),
+        (Method::POST, &fixture.core("serviceaccounts/absent/token")),
         (Method::POST, "/apis/authentication.k8s.io/v1/tokenreviews"),
         (
             Method::POST,
@@ -189,7 +189,7 @@ async fn writes_need_their_flag() -> Result<()> {
         (Method::POST, "/apis/example.test/v1/selfsubjectreviews"),
     ];
     for (method, path) in writes {
-        refused(&bed, &served.proxy, method, path, "--allow-writes").await?;
+        refused(&fixture, &served.proxy, method, path, "--allow-writes").await?;
     }
 
     let review = served.proxy.create(REVIEW, &json!({})).await?;
@@ -214,10 +214,10 @@ async fn writes_need_their_flag() -> Result<()> {
 
 #[tokio::test]
 async fn so_do_reads_that_act() -> Result<()> {
-    let bed = Bed::new().await?;
-    let pods = bed.core("pods");
-    bed.fill(&pods, [samples::pod("a", json!({}))]).await?;
-    let served = bed.serve("pods", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let pods = fixture.core("pods");
+    fixture.fill(&pods, [samples::pod("a", json!({}))]).await?;
+    let served = fixture.serve("pods", &[]).await?;
 
     // None of these exists, so the apiserver would have nothing to dial.
     let acting = [
@@ -228,11 +228,18 @@ async fn so_do_reads_that_act() -> Result<()> {
         format!("{pods}/absent/%65xec"),
         format!("{pods}/absent%2Fexec"),
         format!("{pods}/absent/exec/"),
-        bed.core("services/absent/proxy"),
+        fixture.core("services/absent/proxy"),
         "/api/v1/nodes/absent/proxy/log".to_owned(),
     ];
     for path in acting {
-        refused(&bed, &served.proxy, Method::GET, &path, "--allow-writes").await?;
+        refused(
+            &fixture,
+            &served.proxy,
+            Method::GET,
+            &path,
+            "--allow-writes",
+        )
+        .await?;
     }
     let upgrading = served
         .proxy
@@ -243,7 +250,7 @@ async fn so_do_reads_that_act() -> Result<()> {
         format!("{pods}/a/status"),
         "/version".to_owned(),
     ] {
-        refused(&bed, &upgrading, Method::GET, &path, "--allow-writes").await?;
+        refused(&fixture, &upgrading, Method::GET, &path, "--allow-writes").await?;
     }
     served
         .forwarded(&format!("{pods}/a/status"), "subresource")
@@ -254,7 +261,7 @@ async fn so_do_reads_that_act() -> Result<()> {
         .await?
         .code(404)?;
 
-    let permissive = bed.serve("pods", &["--allow-writes"]).await?;
+    let permissive = fixture.serve("pods", &["--allow-writes"]).await?;
     permissive
         .same(&format!("{pods}/absent/exec?command=true"))
         .await?
@@ -264,9 +271,11 @@ async fn so_do_reads_that_act() -> Result<()> {
 
 #[tokio::test]
 async fn secrets_need_their_flag() -> Result<()> {
-    let bed = Bed::new().await?;
-    let secrets = with_secret(&bed).await?;
-    let served = bed.start(bed.informerd().arg("--on-demand")).await?;
+    let fixture = Fixture::new().await?;
+    let secrets = with_secret(&fixture).await?;
+    let served = fixture
+        .start(fixture.informerd().arg("--on-demand"))
+        .await?;
 
     let spellings = [
         secrets.clone(),
@@ -282,27 +291,34 @@ async fn secrets_need_their_flag() -> Result<()> {
         "/api/v1/namespaces//secrets".to_owned(),
     ];
     for path in spellings {
-        refused(&bed, &served.proxy, Method::GET, &path, "--allow-secrets").await?;
+        refused(
+            &fixture,
+            &served.proxy,
+            Method::GET,
+            &path,
+            "--allow-secrets",
+        )
+        .await?;
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn a_path_that_gateways_resolve_differently_is_refused() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let served = fixture.serve("configmaps", &[]).await?;
     let path = "/x/a%2fb/../../api/v1/secrets";
-    refused(&bed, &served.proxy, Method::GET, path, "`..`").await
+    refused(&fixture, &served.proxy, Method::GET, path, "`..`").await
 }
 
 #[tokio::test]
 async fn secrets_are_cached_only_when_named() -> Result<()> {
-    let bed = Bed::new().await?;
-    let secrets = with_secret(&bed).await?;
+    let fixture = Fixture::new().await?;
+    let secrets = with_secret(&fixture).await?;
 
     for flag in ["--allow-secrets", "--allow-writes"] {
-        let served = bed
-            .start(bed.informerd().args(["--on-demand", flag]))
+        let served = fixture
+            .start(fixture.informerd().args(["--on-demand", flag]))
             .await?;
         for _ in 0..2 {
             assert_eq!(
@@ -312,8 +328,8 @@ async fn secrets_are_cached_only_when_named() -> Result<()> {
         }
     }
 
-    let served = bed.serve("secrets", &["--log-level", "trace"]).await?;
-    let token = bed.control_plane.token(User::Alice);
+    let served = fixture.serve("secrets", &["--log-level", "trace"]).await?;
+    let token = fixture.control_plane.token(User::Alice);
     served.proxy.with_token(&token).get(&secrets).await?.hit()?;
     let secret = served.hit(&format!("{secrets}/a")).await?.json()?;
     served.informerd.terminate().await?;

@@ -1,6 +1,6 @@
 //! The commands of docs/laptop.md, as they are written there.
 
-use crate::support::Bed;
+use crate::support::Fixture;
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{Informerd, Process, Scratch, User, free_port, samples, tool};
 use serde_json::json;
@@ -8,15 +8,16 @@ use std::{env, fs, process::Command};
 
 #[tokio::test]
 async fn the_guide_works() -> Result<()> {
-    let (bed, home) = (Bed::new().await?, Scratch::new()?);
-    bed.fill(
-        &bed.core("pods"),
-        [samples::pod("from-the-guide", json!({}))],
-    )
-    .await?;
+    let (fixture, home) = (Fixture::new().await?, Scratch::new()?);
+    fixture
+        .fill(
+            &fixture.core("pods"),
+            [samples::pod("from-the-guide", json!({}))],
+        )
+        .await?;
     fs::create_dir(home.join(".kube"))?;
     fs::copy(
-        bed.control_plane.kubeconfig_file(User::Admin)?,
+        fixture.control_plane.kubeconfig_file(User::Admin)?,
         home.join(".kube/config"),
     )?;
 

@@ -1,21 +1,21 @@
 //! Starting, probes, logs and stopping.
 
-use crate::support::{Bed, text};
+use crate::support::{Fixture, text};
 use anyhow::{Context, Result};
-use informerd_tests::{Cable, Kubeconfig, free_port};
+use informerd_tests::{Kubeconfig, TcpFaultProxy, free_port};
 use serde_json::Value;
 
 #[tokio::test]
 async fn it_forwards_until_it_is_ready() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let relay = Cable::start(bed.control_plane.port()).await?;
-    relay.hold_feed();
-    let builder = bed
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let relay = TcpFaultProxy::start(fixture.control_plane.port()).await?;
+    relay.hold_reflector();
+    let builder = fixture
         .informerd()
         .via(relay.url())
         .args(["--resource", "configmaps"]);
-    let served = bed.compare(builder.spawn().await?);
+    let served = fixture.compare(builder.spawn().await?);
 
     served.proxy.get("/informerd/livez").await?.code(200)?;
     served.proxy.get("/informerd/readyz").await?.code(503)?;
@@ -23,12 +23,15 @@ async fn it_forwards_until_it_is_ready() -> Result<()> {
     assert_eq!(early.names()?, ["a"]);
     assert!(early.forward_reason().is_some(), "{early}");
 
-    relay.release_feed();
+    relay.release_reflector();
     served.informerd.ready().await?;
     served.hit(&path).await?;
     served.informerd.logged(&["configmaps", "sync"]).await?;
     served.proxy.get("/informerd/absent").await?.code(404)?;
-    let upstream = bed.control_plane.audit().by_user(served.informerd.user())?;
+    let upstream = fixture
+        .control_plane
+        .audit()
+        .by_user(served.informerd.user())?;
     assert!(
         upstream
             .iter()
@@ -40,8 +43,8 @@ async fn it_forwards_until_it_is_ready() -> Result<()> {
 
 #[tokio::test]
 async fn json_logs_are_one_flat_object_a_line() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed
+    let fixture = Fixture::new().await?;
+    let served = fixture
         .serve("configmaps,absent", &["--log-format", "json"])
         .await?;
     served.informerd.terminate().await?;
@@ -71,17 +74,17 @@ async fn json_logs_are_one_flat_object_a_line() -> Result<()> {
 
 #[tokio::test]
 async fn a_signal_ends_watches_cleanly() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
 
     for signal in ["TERM", "INT"] {
-        let served = bed.serve("configmaps", &[]).await?;
+        let served = fixture.serve("configmaps", &[]).await?;
         let mut cached = served
             .proxy
             .watch(&format!("{path}?watch=true"))
             .await?
             .hit()?;
-        let forwarded = served.proxy.watch(&bed.core("pods?watch=true")).await?;
+        let forwarded = served.proxy.watch(&fixture.core("pods?watch=true")).await?;
         assert_eq!(cached.event().await?.summary(), "ADDED a");
 
         served.informerd.process().signal(signal)?;
@@ -95,13 +98,13 @@ async fn a_signal_ends_watches_cleanly() -> Result<()> {
 
 #[tokio::test]
 async fn a_request_in_flight_is_answered_before_the_exit() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = bed.serve("configmaps", &[]).await?;
+    let fixture = Fixture::new().await?;
+    let served = fixture.serve("configmaps", &[]).await?;
 
     // The apiserver waits three seconds for this version.
-    let slow = bed.core("pods?resourceVersion=999999999");
+    let slow = fixture.core("pods?resourceVersion=999999999");
     let stop = async {
-        let audit = bed.control_plane.audit();
+        let audit = fixture.control_plane.audit();
         let arrived = || async {
             let seen = audit.by_agent(served.proxy.user_agent())?;
             seen.into_iter().next().context("it has not arrived")
@@ -122,10 +125,10 @@ async fn a_request_in_flight_is_answered_before_the_exit() -> Result<()> {
 
 #[tokio::test]
 async fn a_loop_back_to_itself_is_reported() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let address = format!("127.0.0.1:{}", free_port()?);
     let itself = Kubeconfig::plain(format!("http://{address}"));
-    let informerd = bed
+    let informerd = fixture
         .informerd()
         .kubeconfig(itself)
         .listen(address)
@@ -140,13 +143,15 @@ async fn a_loop_back_to_itself_is_reported() -> Result<()> {
 
 #[tokio::test]
 async fn another_instance_upstream_is_no_loop() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
-    let first = bed.serve("configmaps", &[]).await?;
-    let second = bed
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let first = fixture.serve("configmaps", &[]).await?;
+    let second = fixture
         .informerd()
         .kubeconfig(Kubeconfig::plain(first.informerd.url()));
-    let second = bed.start(second.args(["--resource", "configmaps"])).await?;
+    let second = fixture
+        .start(second.args(["--resource", "configmaps"]))
+        .await?;
 
     assert_eq!(second.hit(&path).await?.names()?, ["a"]);
     second

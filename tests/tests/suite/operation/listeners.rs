@@ -1,6 +1,6 @@
 //! TCP and unix sockets, with and without TLS, in HTTP/1.1 and HTTP/2.
 
-use crate::support::{Bed, STREAM, Served};
+use crate::support::{Fixture, STREAM, Served};
 use anyhow::Result;
 use http::Version;
 use informerd_tests::{Client, InformerdBuilder, Scratch, samples};
@@ -9,11 +9,11 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 const FLAGS: [&str; 3] = ["--resource", "configmaps", "--allow-writes"];
 
-async fn speaks_both_protocols(bed: &Bed, builder: InformerdBuilder) -> Result<Served> {
-    let path = bed.config_maps(&[]).await?;
-    let served = bed.start(builder.args(FLAGS)).await?;
+async fn speaks_both_protocols(fixture: &Fixture, builder: InformerdBuilder) -> Result<Served> {
+    let path = fixture.config_maps(&[]).await?;
+    let served = fixture.start(builder.args(FLAGS)).await?;
     let client =
-        || Client::builder(served.informerd.url()).trust(bed.control_plane.authority().pem());
+        || Client::builder(served.informerd.url()).trust(fixture.control_plane.authority().pem());
 
     for (client, version) in [
         (client(), Version::HTTP_11),
@@ -30,7 +30,9 @@ async fn speaks_both_protocols(bed: &Bed, builder: InformerdBuilder) -> Result<S
         watch.expect(&["BOOKMARK", "ADDED a"]).await?;
         asking.settle(&path).await?;
         assert_eq!(asking.hit(&path).await?.version, version);
-        asking.forwarded(&bed.core("pods"), "not-cached").await?;
+        asking
+            .forwarded(&fixture.core("pods"), "not-cached")
+            .await?;
 
         asking.proxy.delete(&format!("{path}/a")).await?;
         asking.settle(&path).await?;
@@ -40,39 +42,43 @@ async fn speaks_both_protocols(bed: &Bed, builder: InformerdBuilder) -> Result<S
 
 #[tokio::test]
 async fn plain_tcp() -> Result<()> {
-    let bed = Bed::new().await?;
-    let served = speaks_both_protocols(&bed, bed.informerd()).await?;
+    let fixture = Fixture::new().await?;
+    let served = speaks_both_protocols(&fixture, fixture.informerd()).await?;
     assert!(served.informerd.url().starts_with("http://127.0.0.1:"));
     Ok(())
 }
 
 #[tokio::test]
 async fn tls() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
-    let identity = bed.control_plane.authority().server()?;
-    let builder = bed
+    let identity = fixture.control_plane.authority().server()?;
+    let builder = fixture
         .informerd()
         .arg("--tls-cert")
         .arg(dir.write("cert", identity.cert)?)
         .arg("--tls-key")
         .arg(dir.write("key", identity.key)?);
-    let served = speaks_both_protocols(&bed, builder).await?;
+    let served = speaks_both_protocols(&fixture, builder).await?;
 
     let plain = Client::builder(&served.informerd.url().replace("https:", "http:")).build()?;
     assert!(plain.read("/version").await.is_err());
-    served.hit(&bed.core("configmaps")).await?;
+    served.hit(&fixture.core("configmaps")).await?;
     Ok(())
 }
 
 #[tokio::test]
 async fn a_unix_socket() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
     let socket = dir.join("socket");
-    let builder = || bed.informerd().listen(format!("unix:{}", socket.display()));
+    let builder = || {
+        fixture
+            .informerd()
+            .listen(format!("unix:{}", socket.display()))
+    };
 
-    let served = speaks_both_protocols(&bed, builder()).await?;
+    let served = speaks_both_protocols(&fixture, builder()).await?;
     assert_eq!(fs::metadata(&socket)?.permissions().mode() & 0o777, 0o600);
     let message = builder().failure().await?;
     assert!(message.contains("in use"), "{message}");

@@ -1,25 +1,27 @@
 //! The settings of one resource: its namespaces, its selectors and `dropManagedFields`.
 
-use crate::support::{Bed, Served, accept, warm};
+use crate::support::{Fixture, Served, accept, warm};
 use anyhow::{Context, Result};
 use informerd_tests::{query, samples, unique};
 use serde_json::{Value, json};
 
-async fn serve(bed: &Bed, resources: Value) -> Result<Served> {
+async fn serve(fixture: &Fixture, resources: Value) -> Result<Served> {
     let config = json!({"resources": resources, "allowWrites": true, "protobuf": true});
-    let file = bed
+    let file = fixture
         .control_plane
         .scratch()
         .write(&unique("config"), config.to_string())?;
-    bed.start(bed.informerd().arg("--config").arg(file)).await
+    fixture
+        .start(fixture.informerd().arg("--config").arg(file))
+        .await
 }
 
 #[tokio::test]
 async fn a_narrowed_cache_answers_only_what_it_provably_covers() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b", "c", "d"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b", "c", "d"]).await?;
     let narrowed = json!({"name": "cm", "labelSelector": "name in (a,b,c)", "fieldSelector": "metadata.name!=c"});
-    let served = serve(&bed, json!([narrowed])).await?;
+    let served = serve(&fixture, json!([narrowed])).await?;
     let select = |labels, fields| query::fields(&query::labels(&path, labels), fields);
 
     for (labels, fields, expected) in [
@@ -62,14 +64,14 @@ async fn a_narrowed_cache_answers_only_what_it_provably_covers() -> Result<()> {
 
 #[tokio::test]
 async fn a_resource_has_namespaces_of_its_own() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let (path, other) = (
-        bed.config_maps(&["a"]).await?,
-        samples::namespace(&bed.admin).await?,
+        fixture.config_maps(&["a"]).await?,
+        samples::namespace(&fixture.admin).await?,
     );
     let served = serve(
-        &bed,
-        json!([{"name": "configmaps", "namespaces": [bed.namespace, other]}, "limitranges"]),
+        &fixture,
+        json!([{"name": "configmaps", "namespaces": [fixture.namespace, other]}, "limitranges"]),
     )
     .await?;
     served
@@ -87,15 +89,15 @@ async fn a_resource_has_namespaces_of_its_own() -> Result<()> {
 
 #[tokio::test]
 async fn managed_fields_are_dropped_in_every_form() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
     let served = serve(
-        &bed,
+        &fixture,
         json!([{"name": "configmaps", "dropManagedFields": true}]),
     )
     .await?;
     let object = format!("{path}/a");
-    let mut expected = bed.admin.read(&object).await?;
+    let mut expected = fixture.admin.read(&object).await?;
     let metadata = expected["metadata"].as_object_mut();
     metadata
         .and_then(|it| it.remove("managedFields"))
@@ -115,7 +117,7 @@ async fn managed_fields_are_dropped_in_every_form() -> Result<()> {
             .text()
             .into_owned();
         assert!(
-            text.contains(&bed.namespace) && !text.contains("FieldsV1"),
+            text.contains(&fixture.namespace) && !text.contains("FieldsV1"),
             "{text}"
         );
     }
@@ -124,16 +126,16 @@ async fn managed_fields_are_dropped_in_every_form() -> Result<()> {
 
 #[tokio::test]
 async fn a_selector_that_the_apiserver_refuses_is_reported() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let served = serve(
-        &bed,
+        &fixture,
         json!([{"name": "configmaps", "fieldSelector": "data.name=a"}]),
     )
     .await?;
     let notes = served.proxy.get("/informerd/readyz").await?;
     assert!(notes.text().contains("refuses its selectors"), "{notes}");
     served
-        .forwarded(&bed.core("configmaps"), "not-cached")
+        .forwarded(&fixture.core("configmaps"), "not-cached")
         .await?;
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! The status, its page and its command, the metrics, and `--admin-listen`.
 
-use crate::support::{Bed, Served, array};
+use crate::support::{Fixture, Served, array};
 use anyhow::{Context, Result};
 use informerd_tests::{
-    Client, Credentials, Scratch, Watch, patiently,
+    Client, Credentials, Scratch, Watch,
     rbac::{Account, Grant},
-    tool,
+    tool, with_timeout,
 };
 use serde_json::json;
 use std::{fs, os::unix::fs::MetadataExt};
@@ -14,12 +14,12 @@ use tokio::process::Command;
 const AGENT: &str = "<script>document.title='run'</script><img src=x>\"{a=b}\t\u{9b}31m\u{202e}é";
 
 /// Three hits and two forwarded reads by [`AGENT`], and a watch and a refusal by another.
-async fn busy(bed: &Bed, flags: &[&str]) -> Result<(Served, Watch)> {
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let served = bed
+async fn busy(fixture: &Fixture, flags: &[&str]) -> Result<(Served, Watch)> {
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture
         .serve(
             "configmaps",
-            &[&["--namespace", &bed.namespace], flags].concat(),
+            &[&["--namespace", &fixture.namespace], flags].concat(),
         )
         .await?;
     let client = served.proxy.with_header("user-agent", AGENT);
@@ -27,14 +27,18 @@ async fn busy(bed: &Bed, flags: &[&str]) -> Result<(Served, Watch)> {
         client.get(&path).await?.hit()?;
     }
     client
-        .get(&bed.core("pods"))
+        .get(&fixture.core("pods"))
         .await?
         .forwarded("not-cached")?;
     client
         .get("/apis/made.up/v1/%3Cb%3Ethings")
         .await?
         .code(404)?;
-    served.proxy.get(&bed.core("secrets")).await?.code(403)?;
+    served
+        .proxy
+        .get(&fixture.core("secrets"))
+        .await?
+        .code(403)?;
     let watch = served
         .proxy
         .watch(&format!("{path}?watch=true"))
@@ -45,12 +49,15 @@ async fn busy(bed: &Bed, flags: &[&str]) -> Result<(Served, Watch)> {
 
 #[tokio::test]
 async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, _watch) = busy(&bed, &[]).await?;
+    let fixture = Fixture::new().await?;
+    let (served, _watch) = busy(&fixture, &[]).await?;
     let status = served.proxy.read("/informerd/status").await?;
 
     let cache = &status["caches"][0];
-    assert_eq!(cache["name"], format!("configmaps in {}", bed.namespace));
+    assert_eq!(
+        cache["name"],
+        format!("configmaps in {}", fixture.namespace)
+    );
     assert_eq!(
         [
             &cache["state"],
@@ -81,7 +88,12 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
         ],
         [&json!(AGENT), &json!(5), &json!(2)]
     );
-    let list = served.proxy.get(&bed.core("configmaps")).await?.body.len() as u64;
+    let list = served
+        .proxy
+        .get(&fixture.core("configmaps"))
+        .await?
+        .body
+        .len() as u64;
     assert!(
         costliest["bytes"]
             .as_u64()
@@ -97,7 +109,7 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
         "{forwards:?}"
     );
 
-    let ran = bed
+    let ran = fixture
         .informerd()
         .without_kubeconfig()
         .args(["--server", served.informerd.url()])
@@ -114,8 +126,8 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
 
 #[tokio::test]
 async fn the_page_shows_a_user_agent_as_text() -> Result<()> {
-    let bed = Bed::new().await?;
-    let ((served, _watch), profile) = (busy(&bed, &[]).await?, Scratch::new()?);
+    let fixture = Fixture::new().await?;
+    let ((served, _watch), profile) = (busy(&fixture, &[]).await?, Scratch::new()?);
     let is_root = fs::metadata(profile.join(""))?.uid() == 0;
     let chromium = Command::new(tool("chromium")?)
         .args([
@@ -135,7 +147,7 @@ async fn the_page_shows_a_user_agent_as_text() -> Result<()> {
         .arg(format!("{}/informerd", served.informerd.url()))
         .kill_on_drop(true)
         .output();
-    let dom = String::from_utf8(patiently("Chromium", chromium).await??.stdout)?;
+    let dom = String::from_utf8(with_timeout("Chromium", chromium).await??.stdout)?;
     for shown in [
         "<title>informerd</title>",
         "&lt;script&gt;document.title='run'&lt;/script&gt;&lt;img src=x&gt;",
@@ -151,8 +163,8 @@ async fn the_page_shows_a_user_agent_as_text() -> Result<()> {
 
 #[tokio::test]
 async fn the_admin_listener_has_only_the_probes_and_bounded_metrics() -> Result<()> {
-    let bed = Bed::new().await?;
-    let (served, _watch) = busy(&bed, &["--admin-listen=127.0.0.1:0"]).await?;
+    let fixture = Fixture::new().await?;
+    let (served, _watch) = busy(&fixture, &["--admin-listen=127.0.0.1:0"]).await?;
     let line = served.informerd.logged(&["serving probes"]).await?;
     let (_, address) = line.split_once("address=").context("no address")?;
     let admin = Client::builder(&format!("http://{address}"))
@@ -182,7 +194,7 @@ async fn the_admin_listener_has_only_the_probes_and_bounded_metrics() -> Result<
         );
     }
     assert!(
-        ["script", "made.up", "things", &bed.namespace]
+        ["script", "made.up", "things", &fixture.namespace]
             .iter()
             .all(|it| !metrics.contains(it)),
         "{metrics}"
@@ -202,17 +214,17 @@ async fn the_admin_listener_has_only_the_probes_and_bounded_metrics() -> Result<
 
 #[tokio::test]
 async fn a_caller_needs_the_right_to_each_page() -> Result<()> {
-    let bed = Bed::new().await?;
-    let informerd = bed
+    let fixture = Fixture::new().await?;
+    let informerd = fixture
         .informerd()
-        .for_callers(bed.control_plane)?
+        .for_callers(fixture.control_plane)?
         .arg("--resource=configmaps")
         .start()
         .await?;
-    let account = Account::new(&bed.admin, &bed.namespace).await?;
+    let account = Account::new(&fixture.admin, &fixture.namespace).await?;
     let rule =
         json!({"verbs": ["get"], "nonResourceURLs": ["/informerd/status", "/informerd/metrics"]});
-    Grant::new(&bed.admin, &account.user, None, rule).await?;
+    Grant::new(&fixture.admin, &account.user, None, rule).await?;
     let client = informerd.client().with_token(&account.token);
     client.get("/informerd/").await?.code(403)?;
     let metrics = client.get("/informerd/metrics").await?.success()?;
@@ -230,8 +242,9 @@ async fn a_caller_needs_the_right_to_each_page() -> Result<()> {
         (Credentials::Token(account.token), 0, "configmaps  live"),
         (Credentials::None, 1, "403"),
     ] {
-        let kubeconfig = bed.control_plane.kubeconfig(credentials);
-        bed.informerd()
+        let kubeconfig = fixture.control_plane.kubeconfig(credentials);
+        fixture
+            .informerd()
             .kubeconfig(kubeconfig)
             .via(informerd.url().into())
             .run(&["status"])

@@ -1,14 +1,14 @@
 //! What is cached: `--resource`, `--namespace` and `--on-demand`.
 
-use crate::support::{Bed, CRDS, warm};
+use crate::support::{CRDS, Fixture, warm};
 use anyhow::Result;
 use informerd_tests::{eventually, unique};
 use serde_json::json;
 
 #[tokio::test]
 async fn a_resource_is_spelled_as_for_kubectl() -> Result<()> {
-    let bed = Bed::new().await?;
-    let widgets = bed.widgets().await?;
+    let fixture = Fixture::new().await?;
+    let widgets = fixture.widgets().await?;
     let whole_group = format!("*.{}", widgets.group);
     let more = [
         "--resource",
@@ -18,39 +18,41 @@ async fn a_resource_is_spelled_as_for_kubectl() -> Result<()> {
         "--resource",
         &whole_group,
     ];
-    let served = bed.serve("po,ConfigMap,limitrange,pods", &more).await?;
+    let served = fixture.serve("po,ConfigMap,limitrange,pods", &more).await?;
 
     let cached = [
-        bed.core("pods"),
-        bed.core("configmaps"),
-        bed.core("limitranges"),
-        bed.path("/apis/apps/v1", "deployments"),
-        bed.path("/apis/batch/v1", "jobs"),
-        bed.path("/apis/policy/v1", "poddisruptionbudgets"),
-        widgets.within(&bed.namespace),
+        fixture.core("pods"),
+        fixture.core("configmaps"),
+        fixture.core("limitranges"),
+        fixture.path("/apis/apps/v1", "deployments"),
+        fixture.path("/apis/batch/v1", "jobs"),
+        fixture.path("/apis/policy/v1", "poddisruptionbudgets"),
+        widgets.within(&fixture.namespace),
     ];
     served.hits(cached).await?;
     served
-        .forwarded(&bed.path("/apis/apps/v1", "replicasets"), "not-cached")
+        .forwarded(&fixture.path("/apis/apps/v1", "replicasets"), "not-cached")
         .await?;
     Ok(())
 }
 
 #[tokio::test]
 async fn a_listed_type_may_come_and_go() -> Result<()> {
-    let bed = Bed::new().await?;
-    let widgets = Bed::new_widgets();
-    let path = widgets.within(&bed.namespace);
-    let served = bed.serve(&widgets.resource(), &[]).await?;
+    let fixture = Fixture::new().await?;
+    let widgets = Fixture::new_widgets();
+    let path = widgets.within(&fixture.namespace);
+    let served = fixture.serve(&widgets.resource(), &[]).await?;
     served.same(&path).await?.code(404)?;
 
-    bed.admin
+    fixture
+        .admin
         .create(CRDS, &widgets.definition("Namespaced"))
         .await?;
     served.settle(&path).await?;
     served.hit(&path).await?.success()?;
 
-    bed.admin
+    fixture
+        .admin
         .delete(&format!("{CRDS}/{}", widgets.resource()))
         .await?;
     eventually("the type to be gone", || async {
@@ -62,10 +64,13 @@ async fn a_listed_type_may_come_and_go() -> Result<()> {
 
 #[tokio::test]
 async fn reads_beyond_the_namespace_are_forwarded() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a", "b"]).await?;
-    let served = bed
-        .serve("configmaps,namespaces", &["--namespace", &bed.namespace])
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture
+        .serve(
+            "configmaps,namespaces",
+            &["--namespace", &fixture.namespace],
+        )
         .await?;
 
     assert_eq!(served.pages(&path, 1).await?.len(), 2);
@@ -86,22 +91,30 @@ async fn reads_beyond_the_namespace_are_forwarded() -> Result<()> {
 
 #[tokio::test]
 async fn rights_in_one_namespace_are_enough() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
     let user = unique("limited");
-    bed.grant(
-        &user,
-        &["get", "list", "watch"],
-        "configmaps",
-        Some(&bed.namespace),
-    )
-    .await?;
+    fixture
+        .grant(
+            &user,
+            &["get", "list", "watch"],
+            "configmaps",
+            Some(&fixture.namespace),
+        )
+        .await?;
 
     for flags in [
-        &["--resource", "configmaps", "--namespace", &bed.namespace][..],
+        &[
+            "--resource",
+            "configmaps",
+            "--namespace",
+            &fixture.namespace,
+        ][..],
         &["--on-demand"],
     ] {
-        let served = bed.start(bed.informerd_as(&user)?.args(flags)).await?;
+        let served = fixture
+            .start(fixture.informerd_as(&user)?.args(flags))
+            .await?;
         warm(&served.proxy, &path).await?;
         assert_eq!(served.hit(&path).await?.names()?, ["a"]);
         for forbidden in [
@@ -116,12 +129,13 @@ async fn rights_in_one_namespace_are_enough() -> Result<()> {
 
 #[tokio::test]
 async fn a_cache_of_all_namespaces_takes_over_from_that_of_one() -> Result<()> {
-    let bed = Bed::new().await?;
-    let path = bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
     let (user, verbs) = (unique("limited"), ["list", "watch"]);
-    bed.grant(&user, &verbs, "configmaps", Some(&bed.namespace))
+    fixture
+        .grant(&user, &verbs, "configmaps", Some(&fixture.namespace))
         .await?;
-    let served = bed.start(bed.informerd_as(&user)?).await?;
+    let served = fixture.start(fixture.informerd_as(&user)?).await?;
     warm(&served.proxy, &path).await?;
     let narrow = served
         .proxy
@@ -129,7 +143,7 @@ async fn a_cache_of_all_namespaces_takes_over_from_that_of_one() -> Result<()> {
         .await?
         .hit()?;
 
-    bed.grant(&user, &verbs, "configmaps", None).await?;
+    fixture.grant(&user, &verbs, "configmaps", None).await?;
     warm(&served.proxy, "/api/v1/configmaps?labelSelector=absent").await?;
     assert_eq!(narrow.finish().await?[0].summary(), "ADDED a");
     assert_eq!(warm(&served.proxy, &path).await?.names()?, ["a"]);
@@ -138,16 +152,20 @@ async fn a_cache_of_all_namespaces_takes_over_from_that_of_one() -> Result<()> {
 
 #[tokio::test]
 async fn on_demand_caches_what_clients_read() -> Result<()> {
-    let bed = Bed::new().await?;
-    let [config_maps, widgets] = bed.both(&["a"]).await?;
-    let leases = bed.path("/apis/coordination.k8s.io/v1", "leases");
-    bed.fill(&leases, [json!({"metadata": {"name": "a"}})])
+    let fixture = Fixture::new().await?;
+    let [config_maps, widgets] = fixture.both(&["a"]).await?;
+    let leases = fixture.path("/apis/coordination.k8s.io/v1", "leases");
+    fixture
+        .fill(&leases, [json!({"metadata": {"name": "a"}})])
         .await?;
 
     // It is the default when no resource is given.
     for flags in [&[][..], &["--resource", "nodes", "--on-demand"]] {
-        let served = bed.start(bed.informerd().args(flags)).await?;
-        let own = bed.control_plane.audit().by_user(served.informerd.user())?;
+        let served = fixture.start(fixture.informerd().args(flags)).await?;
+        let own = fixture
+            .control_plane
+            .audit()
+            .by_user(served.informerd.user())?;
         assert!(
             own.iter()
                 .all(|request| !request.uri.contains("configmaps")),
@@ -161,7 +179,7 @@ async fn on_demand_caches_what_clients_read() -> Result<()> {
             served.hit(path).await?;
         }
         served.forwarded(&leases, "not-cached").await?;
-        served.same(&bed.core("nothings")).await?.code(404)?;
+        served.same(&fixture.core("nothings")).await?.code(404)?;
     }
     Ok(())
 }

@@ -1,26 +1,26 @@
 //! Flags beat the environment, which beats the file.
 
-use crate::support::{Bed, Served};
+use crate::support::{Fixture, Served};
 use anyhow::Result;
 use http::Method;
 use informerd_tests::{Credentials, Scratch, User};
 use serde_json::json;
 
 /// Which of three types are hits.
-async fn cached(bed: &Bed, served: &Served) -> Result<Vec<&'static str>> {
+async fn cached(fixture: &Fixture, served: &Served) -> Result<Vec<&'static str>> {
     let mut cached = Vec::new();
     for resource in ["configmaps", "limitranges", "podtemplates"] {
-        if served.same(&bed.core(resource)).await?.is_hit() {
+        if served.same(&fixture.core(resource)).await?.is_hit() {
             cached.push(resource);
         }
     }
     Ok(cached)
 }
 
-async fn allows_writes(bed: &Bed, served: &Served) -> Result<bool> {
+async fn allows_writes(fixture: &Fixture, served: &Served) -> Result<bool> {
     let answer = served
         .proxy
-        .send(Method::DELETE, &bed.core("pods/absent"), None)
+        .send(Method::DELETE, &fixture.core("pods/absent"), None)
         .await?;
     Ok(answer.status == 404)
 }
@@ -32,45 +32,45 @@ async fn whoami(served: &Served) -> Result<serde_json::Value> {
 
 #[tokio::test]
 async fn the_order_of_precedence() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
     let socket = format!("unix:{}", dir.join("socket").display());
     let settings =
         format!("# A comment.\nlisten: {socket}\nresources: [configmaps]\nallowWrites: true\n");
     let file = dir.write("settings.yaml", settings)?;
-    let from_file = || bed.informerd().arg("--config").arg(&file);
+    let from_file = || fixture.informerd().arg("--config").arg(&file);
     let with_environment = || {
         from_file()
             .env("INFORMERD_RESOURCE", "limitranges,podtemplates")
             .env("INFORMERD_ALLOW_WRITES", "false")
     };
 
-    let served = bed.start(from_file().without_listen()).await?;
+    let served = fixture.start(from_file().without_listen()).await?;
     assert_eq!(served.informerd.url(), socket);
-    assert_eq!(cached(&bed, &served).await?, ["configmaps"]);
-    assert!(allows_writes(&bed, &served).await?);
+    assert_eq!(cached(&fixture, &served).await?, ["configmaps"]);
+    assert!(allows_writes(&fixture, &served).await?);
 
-    let served = bed.start(with_environment()).await?;
+    let served = fixture.start(with_environment()).await?;
     assert!(served.informerd.url().starts_with("http://127.0.0.1:"));
     assert_eq!(
-        cached(&bed, &served).await?,
+        cached(&fixture, &served).await?,
         ["limitranges", "podtemplates"]
     );
-    assert!(!allows_writes(&bed, &served).await?);
+    assert!(!allows_writes(&fixture, &served).await?);
 
-    let served = bed
+    let served = fixture
         .start(with_environment().args(["--resource", "podtemplates", "--allow-writes"]))
         .await?;
-    assert_eq!(cached(&bed, &served).await?, ["podtemplates"]);
-    assert!(allows_writes(&bed, &served).await?);
+    assert_eq!(cached(&fixture, &served).await?, ["podtemplates"]);
+    assert!(allows_writes(&fixture, &served).await?);
     Ok(())
 }
 
 #[tokio::test]
 async fn the_environment_alone_will_do() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
-    let builder = bed
+    let builder = fixture
         .informerd()
         .without_listen()
         .env("INFORMERD_LISTEN", "127.0.0.1:0")
@@ -82,17 +82,17 @@ async fn the_environment_alone_will_do() -> Result<()> {
         // Kubernetes sets these in every pod of a namespace with a Service called informerd.
         .env("INFORMERD_PORT", "tcp://192.0.2.1:443")
         .env("INFORMERD_SERVICE_HOST", "192.0.2.1");
-    let served = bed.start(builder).await?;
+    let served = fixture.start(builder).await?;
 
-    assert_eq!(cached(&bed, &served).await?, ["limitranges"]);
-    assert!(allows_writes(&bed, &served).await?);
+    assert_eq!(cached(&fixture, &served).await?, ["limitranges"]);
+    assert!(allows_writes(&fixture, &served).await?);
     Ok(())
 }
 
 #[tokio::test]
 async fn the_kubeconfig_is_found_as_kubectl_finds_it() -> Result<()> {
-    let bed = Bed::new().await?;
-    let control_plane = bed.control_plane;
+    let fixture = Fixture::new().await?;
+    let control_plane = fixture.control_plane;
     let home = Scratch::new()?;
     std::fs::create_dir(home.join(".kube"))?;
     std::fs::copy(
@@ -105,7 +105,8 @@ async fn the_kubeconfig_is_found_as_kubectl_finds_it() -> Result<()> {
     );
 
     let at_home = || {
-        bed.informerd()
+        fixture
+            .informerd()
             .without_kubeconfig()
             .env("HOME", home.join(""))
     };
@@ -116,17 +117,17 @@ async fn the_kubeconfig_is_found_as_kubectl_finds_it() -> Result<()> {
         (with_variable().arg("--kubeconfig").arg(carols), "carol"),
     ];
     for (builder, user) in cases {
-        assert_eq!(whoami(&bed.start(builder).await?).await?, user);
+        assert_eq!(whoami(&fixture.start(builder).await?).await?, user);
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn a_context_can_be_chosen() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
-    let token = |user| bed.control_plane.token(user);
-    let mut config = bed
+    let token = |user| fixture.control_plane.token(user);
+    let mut config = fixture
         .control_plane
         .kubeconfig(Credentials::Token(token(User::Alice)))
         .to_json();
@@ -135,13 +136,13 @@ async fn a_context_can_be_chosen() -> Result<()> {
     config["contexts"] = json!([config["contexts"][0], {"name": "other", "context": {"cluster": "test", "user": "bob"}}]);
     let file = dir.write("kubeconfig", config.to_string())?;
 
-    let builder = bed
+    let builder = fixture
         .informerd()
         .without_kubeconfig()
         .arg("--kubeconfig")
         .arg(file);
     assert_eq!(
-        whoami(&bed.start(builder.args(["--context", "other"])).await?).await?,
+        whoami(&fixture.start(builder.args(["--context", "other"])).await?).await?,
         "bob"
     );
     Ok(())

@@ -1,18 +1,18 @@
 //! `--write-kubeconfig`.
 
-use crate::support::Bed;
+use crate::support::Fixture;
 use anyhow::Result;
 use informerd_tests::{Scratch, User, kubectl};
 use std::{fs, os::unix::fs::PermissionsExt};
 
 #[tokio::test]
 async fn kubectl_reads_from_the_cache_with_it() -> Result<()> {
-    let bed = Bed::new().await?;
-    bed.config_maps(&["a"]).await?;
+    let fixture = Fixture::new().await?;
+    fixture.config_maps(&["a"]).await?;
     let dir = Scratch::new()?;
     let file = dir.join("kubeconfig");
-    let identity = bed.control_plane.authority().server()?;
-    let chain = identity.cert + &bed.control_plane.authority().pem();
+    let identity = fixture.control_plane.authority().server()?;
+    let chain = identity.cert + &fixture.control_plane.authority().pem();
     let tls = [
         "--tls-cert".into(),
         dir.write("cert", chain)?,
@@ -22,7 +22,7 @@ async fn kubectl_reads_from_the_cache_with_it() -> Result<()> {
 
     // The second start replaces the first one's file.
     for flags in [&[][..], &tls] {
-        let builder = bed
+        let builder = fixture
             .informerd()
             .args(["--resource", "configmaps", "--write-kubeconfig"]);
         let informerd = builder.arg(&file).args(flags).start().await?;
@@ -33,15 +33,15 @@ async fn kubectl_reads_from_the_cache_with_it() -> Result<()> {
 
         let names = kubectl(
             &file,
-            &["get", "configmaps", "-n", &bed.namespace, "-o", "name"],
+            &["get", "configmaps", "-n", &fixture.namespace, "-o", "name"],
         )
         .await?;
         assert_eq!(names, "configmap/a\n");
-        let upstream = bed.control_plane.audit().by_user(informerd.user())?;
+        let upstream = fixture.control_plane.audit().by_user(informerd.user())?;
         assert!(
             upstream
                 .iter()
-                .all(|request| !request.uri.contains(&bed.namespace)),
+                .all(|request| !request.uri.contains(&fixture.namespace)),
             "{upstream:#?}"
         );
     }
@@ -50,11 +50,11 @@ async fn kubectl_reads_from_the_cache_with_it() -> Result<()> {
 
 #[tokio::test]
 async fn it_never_replaces_someone_elses_file() -> Result<()> {
-    let bed = Bed::new().await?;
-    let file = bed.control_plane.kubeconfig_file(User::Alice)?;
+    let fixture = Fixture::new().await?;
+    let file = fixture.control_plane.kubeconfig_file(User::Alice)?;
     let before = fs::read(&file)?;
 
-    let message = bed
+    let message = fixture
         .informerd()
         .arg("--write-kubeconfig")
         .arg(&file)
@@ -67,9 +67,9 @@ async fn it_never_replaces_someone_elses_file() -> Result<()> {
 
 #[tokio::test]
 async fn a_kubeconfig_cannot_name_a_unix_socket() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let dir = Scratch::new()?;
-    let builder = bed
+    let builder = fixture
         .informerd()
         .listen(format!("unix:{}", dir.join("socket").display()));
 

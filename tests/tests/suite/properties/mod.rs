@@ -6,7 +6,7 @@ mod random;
 mod world;
 
 use self::{random::Random, world::World};
-use crate::support::{Bed, accept};
+use crate::support::{Fixture, accept};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{query, version};
@@ -14,10 +14,10 @@ use informerd_tests::{query, version};
 #[tokio::test]
 async fn lists_and_pages_after_any_writes() -> Result<()> {
     // Whether a full page has a token depends on other tests' objects too.
-    let bed = Bed::alone().await?;
+    let fixture = Fixture::alone().await?;
     let mut random = Random::new(1)?;
-    let mut world = World::new(&bed, &mut random).await?;
-    let served = bed.serve(&world.resources(), &[]).await?;
+    let mut world = World::new(&fixture, &mut random).await?;
+    let served = fixture.serve(&world.resources(), &[]).await?;
     let metadata = [accept::JSON, accept::PROTOBUF].map(accept::metadata_list);
     let forms = [
         accept::JSON,
@@ -53,7 +53,7 @@ async fn lists_and_pages_after_any_writes() -> Result<()> {
         let answers = try_join_all(checks).await?;
         nonempty += answers
             .iter()
-            .filter(|pages| pages[0].text().contains(&bed.namespace))
+            .filter(|pages| pages[0].text().contains(&fixture.namespace))
             .count();
     }
     ensure!(nonempty >= 20, "only {nonempty} lists held anything");
@@ -62,10 +62,10 @@ async fn lists_and_pages_after_any_writes() -> Result<()> {
 
 #[tokio::test]
 async fn a_paged_list_ignores_writes_between_its_pages() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let mut random = Random::new(2)?;
-    let mut world = World::new(&bed, &mut random).await?;
-    let served = bed.serve(&world.resources(), &[]).await?;
+    let mut world = World::new(&fixture, &mut random).await?;
+    let served = fixture.serve(&world.resources(), &[]).await?;
 
     for path in world.everything() {
         served.settle(&path).await?;
@@ -89,10 +89,10 @@ async fn a_paged_list_ignores_writes_between_its_pages() -> Result<()> {
 
 #[tokio::test]
 async fn watches_see_the_same_events_of_any_writes() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let mut random = Random::new(3)?;
-    let mut world = World::new(&bed, &mut random).await?;
-    let served = bed.serve(&world.resources(), &[]).await?;
+    let mut world = World::new(&fixture, &mut random).await?;
+    let served = fixture.serve(&world.resources(), &[]).await?;
     let metadata = [accept::JSON, accept::PROTOBUF].map(accept::metadata);
     let forms = [
         accept::JSON,
@@ -108,7 +108,7 @@ async fn watches_see_the_same_events_of_any_writes() -> Result<()> {
         for path in world.everything() {
             served.settle(&path).await?;
         }
-        past.push(bed.version(&bed.core("pods")).await?);
+        past.push(fixture.version(&fixture.core("pods")).await?);
         for _ in 0..8 {
             let form = random.pick(&forms);
             let asking = served.with_header("accept", form);
@@ -138,11 +138,11 @@ async fn watches_see_the_same_events_of_any_writes() -> Result<()> {
 
 #[tokio::test]
 async fn any_text_as_a_selector_gets_the_same_answer() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let mut random = Random::new(4)?;
-    let world = World::new(&bed, &mut random).await?;
-    let served = bed.serve(&world.resources(), &[]).await?;
-    let pods = bed.core("pods?resourceVersion=0");
+    let world = World::new(&fixture, &mut random).await?;
+    let served = fixture.serve(&world.resources(), &[]).await?;
+    let pods = fixture.core("pods?resourceVersion=0");
 
     let (mut hits, mut errors) = (0, 0);
     for _ in 0..300 {

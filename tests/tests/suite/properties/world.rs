@@ -1,7 +1,7 @@
 //! Pods and Widgets in two namespaces, changed at random, directly at the apiserver.
 
 use super::random::{Fields, NAMES, NODES, PHASES, POD_FIELDS, Random, WIDGET_FIELDS};
-use crate::support::{Bed, merged};
+use crate::support::{Fixture, merged};
 use anyhow::Result;
 use informerd_tests::{
     query,
@@ -22,7 +22,7 @@ enum Kind {
 const KINDS: [Kind; 2] = [Kind::Pod, Kind::Widget];
 
 pub(super) struct World<'a> {
-    bed: &'a Bed,
+    fixture: &'a Fixture,
     widgets: &'static Widgets,
     namespaces: [String; 2],
     /// The paths of the objects that exist.
@@ -30,19 +30,19 @@ pub(super) struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub(super) async fn new(bed: &'a Bed, random: &mut Random) -> Result<Self> {
+    pub(super) async fn new(fixture: &'a Fixture, random: &mut Random) -> Result<Self> {
         // Its name sorts after the first, but its objects before the first's.
-        let second = format!("{}-b", bed.namespace);
-        samples::named_namespace(&bed.admin, &second).await?;
+        let second = format!("{}-b", fixture.namespace);
+        samples::named_namespace(&fixture.admin, &second).await?;
         let mut world = Self {
-            bed,
-            widgets: bed.widgets().await?,
-            namespaces: [bed.namespace.clone(), second],
+            fixture,
+            widgets: fixture.widgets().await?,
+            namespaces: [fixture.namespace.clone(), second],
             alive: BTreeSet::new(),
         };
         for kind in KINDS {
             for name in SENTINELS {
-                world.create(random, kind, &bed.namespace, name).await?;
+                world.create(random, kind, &fixture.namespace, name).await?;
             }
         }
         world.write(random, 30).await?;
@@ -91,7 +91,7 @@ impl<'a> World<'a> {
     pub(super) async fn any_watchable_list(&self, random: &mut Random) -> Result<(String, String)> {
         loop {
             let list = self.any_list(random);
-            let mut names = self.bed.admin.get(&list).await?.names()?.into_iter();
+            let mut names = self.fixture.admin.get(&list).await?.names()?.into_iter();
             if let Some(last) = names.rfind(|name| SENTINELS.contains(&&**name)) {
                 return Ok((list, format!("DELETED {last}")));
             }
@@ -103,7 +103,7 @@ impl<'a> World<'a> {
             for name in SENTINELS {
                 self.delete(&format!(
                     "{}/{name}",
-                    self.within(kind, &self.bed.namespace)
+                    self.within(kind, &self.fixture.namespace)
                 ))
                 .await?;
             }
@@ -129,7 +129,7 @@ impl<'a> World<'a> {
                     Kind::Pod => ("/status", json!({"status": {"phase": random.pick(PHASES)}})),
                     Kind::Widget => ("", widget_content(random)),
                 };
-                self.bed
+                self.fixture
                     .admin
                     .patch(&format!("{path}{suffix}"), &patch)
                     .await?;
@@ -145,7 +145,7 @@ impl<'a> World<'a> {
         namespace: &str,
         name: &str,
     ) -> Result<()> {
-        let own = json!({"world": self.bed.namespace});
+        let own = json!({"world": self.fixture.namespace});
         let object = match kind {
             Kind::Pod => merged(
                 samples::pod(name, own),
@@ -161,13 +161,13 @@ impl<'a> World<'a> {
             labels.retain(|_, value| !value.is_null());
         }
         let collection = self.within(kind, namespace);
-        self.bed.admin.create(&collection, &object).await?;
+        self.fixture.admin.create(&collection, &object).await?;
         self.alive.insert(format!("{collection}/{name}"));
         Ok(())
     }
 
     async fn delete(&mut self, path: &str) -> Result<()> {
-        self.bed
+        self.fixture
             .admin
             .delete(&format!("{path}?gracePeriodSeconds=0"))
             .await?;
@@ -177,7 +177,7 @@ impl<'a> World<'a> {
 
     /// The label selector that keeps other tests' objects out.
     fn own(&self) -> String {
-        format!("world={}", self.bed.namespace)
+        format!("world={}", self.fixture.namespace)
     }
 
     fn within(&self, kind: Kind, namespace: &str) -> String {

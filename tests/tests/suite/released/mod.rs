@@ -5,7 +5,7 @@
 
 mod library;
 
-use crate::support::{Bed, array};
+use crate::support::{Fixture, array};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::User;
 use serde_json::Value;
@@ -59,7 +59,7 @@ const STATUS_KEYS: [(&str, &str); 5] = [
 
 #[tokio::test]
 async fn flags_keep_their_variables_defaults_and_values() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let mut by_command = BTreeMap::<_, Vec<_>>::new();
     for line in FLAGS.lines() {
         let (commands, flag) = line.split_once(" | ").context(line)?;
@@ -69,7 +69,7 @@ async fn flags_keep_their_variables_defaults_and_values() -> Result<()> {
     }
     for (command, flags) in by_command {
         let words: Vec<_> = command.split(' ').chain(["-h"]).collect();
-        let informerd = bed.informerd().without_kubeconfig();
+        let informerd = fixture.informerd().without_kubeconfig();
         let help = informerd.env("COLUMNS", "1000").run(&words).await?.output;
         for flag in flags {
             let mut facts = flag.split(" | ");
@@ -115,17 +115,17 @@ fn includes(current: &Value, released: &Value) -> bool {
 
 #[tokio::test]
 async fn routes_metrics_and_status_keep_their_names() -> Result<()> {
-    let bed = Bed::new().await?;
-    let informerd = bed.informerd().for_callers(bed.control_plane)?;
+    let fixture = Fixture::new().await?;
+    let informerd = fixture.informerd().for_callers(fixture.control_plane)?;
     let informerd = informerd.arg("--resource=configmaps").start().await?;
     let client = informerd
         .client()
-        .with_token(&bed.control_plane.token(User::Admin));
+        .with_token(&fixture.control_plane.token(User::Admin));
     for (resource, expected) in [
         ("configmaps", "informerd; hit"),
         ("pods", "informerd; fwd=bypass; detail=not-cached"),
     ] {
-        let response = client.get(&bed.core(resource)).await?;
+        let response = client.get(&fixture.core(resource)).await?;
         assert_eq!(response.header("cache-status"), Some(expected));
     }
 

@@ -1,6 +1,6 @@
 //! The test's own etcd, for states that the apiserver takes minutes or years to reach.
 
-use super::Bed;
+use super::Fixture;
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use informerd_tests::Client;
@@ -12,20 +12,20 @@ use tokio::sync::OnceCell;
 pub(crate) const COMPACTED: i64 = 2;
 
 /// Stores an object under `/registry/KEY`, with whatever `creationTimestamp` it has.
-pub(crate) async fn put(bed: &Bed, key: &str, object: &Value) -> Result<()> {
+pub(crate) async fn put(fixture: &Fixture, key: &str, object: &Value) -> Result<()> {
     let entry = json!({
         "key": BASE64_STANDARD.encode(format!("/registry/{key}")),
         "value": BASE64_STANDARD.encode(object.to_string()),
     });
-    client(bed)?.create("/v3/kv/put", &entry).await?;
+    client(fixture)?.create("/v3/kv/put", &entry).await?;
     Ok(())
 }
 
-pub(crate) async fn compact(bed: &Bed) -> Result<()> {
+pub(crate) async fn compact(fixture: &Fixture) -> Result<()> {
     static DONE: OnceCell<()> = OnceCell::const_new();
     let compact = || async {
         let request = json!({"revision": COMPACTED + 1});
-        match client(bed)?.create("/v3/kv/compaction", &request).await {
+        match client(fixture)?.create("/v3/kv/compaction", &request).await {
             // The apiserver compacts too, every five minutes.
             Err(error) if !error.to_string().contains("has been compacted") => Err(error),
             _ => Ok(()),
@@ -34,6 +34,6 @@ pub(crate) async fn compact(bed: &Bed) -> Result<()> {
     DONE.get_or_try_init(compact).await.copied()
 }
 
-fn client(bed: &Bed) -> Result<Client> {
-    Client::builder(bed.control_plane.etcd_url()).build()
+fn client(fixture: &Fixture) -> Result<Client> {
+    Client::builder(fixture.control_plane.etcd_url()).build()
 }

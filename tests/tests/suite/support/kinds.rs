@@ -1,6 +1,6 @@
 //! Every type that the cluster lets one watch, and an object of each.
 
-use super::{Bed, Served, accept, array, merged, text};
+use super::{Fixture, Served, accept, array, merged, text};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::query;
@@ -32,11 +32,11 @@ impl Kind {
 
 /// Creates a sample of each built-in type that discovery lists as watchable, and starts an
 /// informerd that caches them all. A type without a sample is an error.
-pub(crate) async fn serve_all(bed: &Bed, flags: &[&str]) -> Result<(Served, Vec<Kind>)> {
-    let number: u16 = bed.namespace.trim_start_matches("ns-").parse()?;
+pub(crate) async fn serve_all(fixture: &Fixture, flags: &[&str]) -> Result<(Served, Vec<Kind>)> {
+    let number: u16 = fixture.namespace.trim_start_matches("ns-").parse()?;
     let samples = SAMPLES
-        .replace("NAME", &bed.namespace)
-        .replace("WIDGETS", &bed.widgets().await?.resource())
+        .replace("NAME", &fixture.namespace)
+        .replace("WIDGETS", &fixture.widgets().await?.resource())
         .replace(
             "ADDRESS",
             &format!("10.97.{}.{}", number / 256, number % 256),
@@ -46,7 +46,7 @@ pub(crate) async fn serve_all(bed: &Bed, flags: &[&str]) -> Result<(Served, Vec<
     let mut kinds = Vec::new();
     let mut objects = Vec::new();
     let mut stored = Vec::new();
-    for (group, version, resource) in watchable(bed).await? {
+    for (group, version, resource) in watchable(fixture).await? {
         let plural = text(&resource["resource"])?;
         let (api, key, qualified) = match &*group {
             "" => (
@@ -63,11 +63,14 @@ pub(crate) async fn serve_all(bed: &Bed, flags: &[&str]) -> Result<(Served, Vec<
         let sample = samples
             .get(&key)
             .with_context(|| format!("no sample of {key}"))?;
-        let object = merged(json!({"metadata": {"name": bed.namespace}}), sample.clone());
+        let object = merged(
+            json!({"metadata": {"name": fixture.namespace}}),
+            sample.clone(),
+        );
         let kind = Kind {
             resource: qualified,
             collection: match resource["scope"] == "Namespaced" {
-                true => bed.path(&api, plural),
+                true => fixture.path(&api, plural),
                 false => format!("{api}/{plural}"),
             },
             name: text(&object["metadata"]["name"])?.to_owned(),
@@ -82,13 +85,13 @@ pub(crate) async fn serve_all(bed: &Bed, flags: &[&str]) -> Result<(Served, Vec<
     ensure!(kinds.len() >= 50, "discovery lists only {}", kinds.len());
 
     let create = |(collection, object): (String, Value)| async move {
-        bed.fill(&collection, [object]).await
+        fixture.fill(&collection, [object]).await
     };
     let creations = stream::iter(objects).map(create).buffer_unordered(8);
     creations.try_collect::<()>().await?;
 
     let resources: Vec<_> = kinds.iter().map(|kind| &*kind.resource).collect();
-    Ok((bed.serve(&resources.join(","), flags).await?, kinds))
+    Ok((fixture.serve(&resources.join(","), flags).await?, kinds))
 }
 
 /// Runs `check` on each kind, several at a time, and reports every kind that fails.
@@ -107,8 +110,8 @@ pub(crate) async fn check_each(
 }
 
 /// The group, version and discovery entry of each.
-async fn watchable(bed: &Bed) -> Result<Vec<(String, String, Value)>> {
-    let client = bed.admin.with_header("accept", accept::DISCOVERY);
+async fn watchable(fixture: &Fixture) -> Result<Vec<(String, String, Value)>> {
+    let client = fixture.admin.with_header("accept", accept::DISCOVERY);
     let mut found = Vec::new();
     for root in ["/api", "/apis"] {
         for group in array(&client.read(root).await?["items"])? {

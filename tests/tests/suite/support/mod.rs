@@ -14,7 +14,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use informerd_tests::{Client, Response, eventually};
 use serde_json::Value;
 
-pub(crate) type Bed = informerd_tests::fixture::Fixture<'static>;
+pub(crate) type Fixture = informerd_tests::fixture::Fixture<'static>;
 
 /// `path` with each of these queries.
 pub(crate) fn queries(path: &str, queries: &[&str]) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Gateways and proxies between informerd and the apiserver.
 
-use crate::support::{Bed, Gateway, Served, whoami};
+use crate::support::{Fixture, Gateway, Served, whoami};
 use anyhow::{Result, ensure};
 use informerd_tests::{Credentials, InformerdBuilder, Scratch, User, eventually, version};
 use serde_json::json;
@@ -10,26 +10,26 @@ const PREFIX: &str = "/k8s/clusters/c-1";
 const TYPES: &str =
     "configmaps,pods,services,serviceaccounts,limitranges,resourcequotas,deployments,jobs";
 
-fn behind(bed: &Bed, gateway: &Gateway) -> InformerdBuilder {
-    let builder = bed.informerd().kubeconfig(gateway.kubeconfig.clone());
-    builder.args(["--resource", TYPES, "--namespace", &bed.namespace])
+fn behind(fixture: &Fixture, gateway: &Gateway) -> InformerdBuilder {
+    let builder = fixture.informerd().kubeconfig(gateway.kubeconfig.clone());
+    builder.args(["--resource", TYPES, "--namespace", &fixture.namespace])
 }
 
 /// Requires that `check` passes, that kubectl gets hits, and that a client's watch outlasts the
 /// time until `gateway` has ended `count` requests with these texts.
 async fn works_behind(
-    bed: &Bed,
+    fixture: &Fixture,
     gateway: &Gateway,
     flags: &[&str],
     (count, texts): (usize, &[&str]),
 ) -> Result<Served> {
-    let path = bed.config_maps(&["first"]).await?;
-    let builder = || behind(bed, gateway).args(flags);
+    let path = fixture.config_maps(&["first"]).await?;
+    let builder = || behind(fixture, gateway).args(flags);
     builder()
         .run(&["check"])
         .await?
         .said(0, "Nothing is in the way")?;
-    let served = bed
+    let served = fixture
         .serves_kubectl(builder(), &["configmaps"], "first")
         .await?;
     let start = version(&served.hit(&path).await?.json()?);
@@ -40,7 +40,7 @@ async fn works_behind(
         Ok(())
     })
     .await?;
-    bed.config_maps(&["later"]).await?;
+    fixture.config_maps(&["later"]).await?;
     assert_eq!(watch.event().await?.summary(), "ADDED later");
     served.hit(&path).await?;
     let log = served.informerd.log();
@@ -54,10 +54,10 @@ async fn works_behind(
 #[tokio::test]
 async fn one_health_check_stands_in_for_the_pings_of_all_watches() -> Result<()> {
     for directives in ["", "http2 on;"] {
-        let bed = Bed::new().await?;
-        let gateway = Gateway::start(bed.control_plane, "", directives).await?;
+        let fixture = Fixture::new().await?;
+        let gateway = Gateway::start(fixture.control_plane, "", directives).await?;
         let flags = ["--max-staleness=4s"];
-        let _served = works_behind(&bed, &gateway, &flags, (2, &["200 /version"])).await?;
+        let _served = works_behind(&fixture, &gateway, &flags, (2, &["200 /version"])).await?;
         // Two are of `check`, and one is the short watch that follows a list in pages.
         assert!(
             gateway.ended(&["/pods?", "resourceVersion="]) <= 3,
@@ -69,14 +69,14 @@ async fn one_health_check_stands_in_for_the_pings_of_all_watches() -> Result<()>
 
 #[tokio::test]
 async fn a_gateway_that_has_lost_the_apiserver_ends_the_hits() -> Result<()> {
-    let (bed, dir) = (Bed::new().await?, Scratch::new()?);
-    let path = bed.config_maps(&["a"]).await?;
+    let (fixture, dir) = (Fixture::new().await?, Scratch::new()?);
+    let path = fixture.config_maps(&["a"]).await?;
     // Open watches stay open and pings are answered, but each new request fails.
     let lost = dir.join("lost");
     let directives = format!("http2 on; if (-f {}) {{ return 504; }}", lost.display());
-    let gateway = Gateway::start(bed.control_plane, "", &directives).await?;
-    let served = bed
-        .start(behind(&bed, &gateway).arg("--max-staleness=2s"))
+    let gateway = Gateway::start(fixture.control_plane, "", &directives).await?;
+    let served = fixture
+        .start(behind(&fixture, &gateway).arg("--max-staleness=2s"))
         .await?;
     served.settle(&path).await?;
     fs::write(&lost, "")?;
@@ -91,15 +91,15 @@ async fn a_gateway_that_has_lost_the_apiserver_ends_the_hits() -> Result<()> {
 
 #[tokio::test]
 async fn watches_end_before_a_gateways_idle_timeout() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let gateway = Gateway::start(
-        bed.control_plane,
+        fixture.control_plane,
         PREFIX,
         "http2 on; proxy_read_timeout 5s;",
     )
     .await?;
     works_behind(
-        &bed,
+        &fixture,
         &gateway,
         &[],
         (1, &["/configmaps?", "timeoutSeconds=4 "]),
@@ -111,41 +111,49 @@ async fn watches_end_before_a_gateways_idle_timeout() -> Result<()> {
 #[tokio::test]
 async fn a_low_limit_of_streams_and_goaways_stall_nothing() -> Result<()> {
     for directives in ["http2_max_concurrent_streams 2;", "keepalive_requests 5;"] {
-        let bed = Bed::new().await?;
-        let gateway =
-            Gateway::start(bed.control_plane, "", &format!("http2 on; {directives}")).await?;
-        works_behind(&bed, &gateway, &[], (0, &[])).await?;
+        let fixture = Fixture::new().await?;
+        let gateway = Gateway::start(
+            fixture.control_plane,
+            "",
+            &format!("http2 on; {directives}"),
+        )
+        .await?;
+        works_behind(&fixture, &gateway, &[], (0, &[])).await?;
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn check_fails_behind_a_gateway_that_passes_no_watch() -> Result<()> {
-    let bed = Bed::new().await?;
-    let gateway = Gateway::start(bed.control_plane, "", "if ($arg_watch) { return 405; }").await?;
-    let ran = behind(&bed, &gateway).run(&["check"]).await?;
+    let fixture = Fixture::new().await?;
+    let gateway =
+        Gateway::start(fixture.control_plane, "", "if ($arg_watch) { return 405; }").await?;
+    let ran = behind(&fixture, &gateway).run(&["check"]).await?;
     ran.said(
         1,
-        &format!("FAIL  pods in {}: the apiserver answered", bed.namespace),
+        &format!(
+            "FAIL  pods in {}: the apiserver answered",
+            fixture.namespace
+        ),
     )
     .map(drop)
 }
 
 #[tokio::test]
 async fn no_path_leaves_the_prefix() -> Result<()> {
-    let bed = Bed::new().await?;
+    let fixture = Fixture::new().await?;
     let secret = json!({"metadata": {"name": "s"}, "stringData": {"password": "swordfish"}});
-    bed.fill(&bed.core("secrets"), [secret]).await?;
-    let gateway = Gateway::start(bed.control_plane, PREFIX, "http2 on;").await?;
-    let token = bed.control_plane.token(User::Admin);
+    fixture.fill(&fixture.core("secrets"), [secret]).await?;
+    let gateway = Gateway::start(fixture.control_plane, PREFIX, "http2 on;").await?;
+    let token = fixture.control_plane.token(User::Admin);
     for builder in [
-        behind(&bed, &gateway),
-        behind(&bed, &gateway).arg("--allow-writes"),
-        behind(&bed, &gateway).for_callers(bed.control_plane)?,
+        behind(&fixture, &gateway),
+        behind(&fixture, &gateway).arg("--allow-writes"),
+        behind(&fixture, &gateway).for_callers(fixture.control_plane)?,
     ] {
         let informerd = builder.start().await?;
         let client = informerd.client().with_token(&token);
-        client.get(&bed.core("pods")).await?.hit()?;
+        client.get(&fixture.core("pods")).await?.hit()?;
         for escape in [
             "/../c-1",
             "/%2e%2e/c-1",
@@ -153,7 +161,7 @@ async fn no_path_leaves_the_prefix() -> Result<()> {
             "/x/../../c-1",
             "/%252e%252e/c-1",
         ] {
-            let path = format!("{escape}{}/s", bed.core("secrets"));
+            let path = format!("{escape}{}/s", fixture.core("secrets"));
             let response = client.get(&path).await?.code(403)?;
             assert!(response.text().contains("`..`"), "{response}");
         }
@@ -164,13 +172,13 @@ async fn no_path_leaves_the_prefix() -> Result<()> {
 
 #[tokio::test]
 async fn a_certificate_is_read_again_before_it_expires() -> Result<()> {
-    let (bed, dir) = (Bed::new().await?, Scratch::new()?);
+    let (fixture, dir) = (Fixture::new().await?, Scratch::new()?);
     // This gateway answers an expired certificate with 400, and never with 401.
     let directives = "ssl_verify_client on; ssl_session_tickets off;
         location = /whoami { return 200 $ssl_client_s_dn; }";
-    let gateway = Gateway::start(bed.control_plane, "", directives).await?;
+    let gateway = Gateway::start(fixture.control_plane, "", directives).await?;
     let issue = |name, seconds| {
-        let authority = bed.control_plane.authority();
+        let authority = fixture.control_plane.authority();
         let identity = authority.short_lived_client(name, Duration::from_secs(seconds))?;
         anyhow::Ok(fs::rename(
             dir.write("next", identity.cert + &identity.key)?,
@@ -182,7 +190,7 @@ async fn a_certificate_is_read_again_before_it_expires() -> Result<()> {
     let user = &mut kubeconfig["users"][0]["user"];
     (user["client-certificate"], user["client-key"]) = ("pem".into(), "pem".into());
     let file = dir.write("kubeconfig", kubeconfig.to_string())?;
-    let informerd = bed
+    let informerd = fixture
         .informerd()
         .without_kubeconfig()
         .env("KUBECONFIG", file)
@@ -205,12 +213,12 @@ async fn a_proxy_may_speak_tls() -> Result<()> {
         io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
         net::{TcpListener, TcpStream},
     };
-    let (bed, dir) = (Bed::new().await?, Scratch::new()?);
-    bed.config_maps(&["first"]).await?;
+    let (fixture, dir) = (Fixture::new().await?, Scratch::new()?);
+    fixture.config_maps(&["first"]).await?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let proxy = format!("https://127.0.0.1:{}", listener.local_addr()?.port());
-    let acceptor = bed.control_plane.authority().server()?.acceptor(&[])?;
-    let apiserver = ("127.0.0.1", bed.control_plane.port());
+    let acceptor = fixture.control_plane.authority().server()?.acceptor(&[])?;
+    let apiserver = ("127.0.0.1", fixture.control_plane.port());
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
             let handshake = acceptor.accept(socket);
@@ -226,14 +234,17 @@ async fn a_proxy_may_speak_tls() -> Result<()> {
             });
         }
     });
-    let token = Credentials::Token(bed.control_plane.token(User::Informerd));
-    let mut kubeconfig = bed.control_plane.kubeconfig(token).to_json();
+    let token = Credentials::Token(fixture.control_plane.token(User::Informerd));
+    let mut kubeconfig = fixture.control_plane.kubeconfig(token).to_json();
     let cluster = &mut kubeconfig["clusters"][0]["cluster"];
     // Only the proxy knows where this server is.
     (cluster["server"], cluster["proxy-url"]) = ("https://localhost:1".into(), proxy.into());
     let file = dir.write("kubeconfig", kubeconfig.to_string())?;
-    let builder = bed.informerd().without_kubeconfig().env("KUBECONFIG", file);
-    let served = bed
+    let builder = fixture
+        .informerd()
+        .without_kubeconfig()
+        .env("KUBECONFIG", file);
+    let served = fixture
         .serves_kubectl(builder.arg("--resource=cm"), &["configmaps"], "first")
         .await?;
     assert_eq!(whoami(&served.proxy).await?["username"], "informerd");

@@ -1,6 +1,6 @@
 //! Each kubeconfig here works with kubectl, so it must work with informerd, as the same user.
 
-use crate::support::{Bed, Gateway, merged, whoami};
+use crate::support::{Fixture, Gateway, merged, whoami};
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use informerd_tests::{Credentials, Identity, Scratch, User, kubectl};
@@ -9,28 +9,28 @@ use std::{env, fs, path::PathBuf, process::Command};
 
 /// A folder of kubeconfigs, and of the files that they name.
 struct Files {
-    bed: Bed,
+    fixture: Fixture,
     dir: Scratch,
 }
 
 impl Files {
     async fn new() -> Result<Self> {
-        let (bed, dir) = (Bed::new().await?, Scratch::new()?);
-        bed.config_maps(&["first"]).await?;
-        let authority = bed.control_plane.authority().identity();
+        let (fixture, dir) = (Fixture::new().await?, Scratch::new()?);
+        fixture.config_maps(&["first"]).await?;
+        let authority = fixture.control_plane.authority().identity();
         dir.write("ca.crt", authority.cert)?;
         dir.write("ca.key", authority.key)?;
-        Ok(Self { bed, dir })
+        Ok(Self { fixture, dir })
     }
 
     fn token(&self, user: User) -> String {
-        self.bed.control_plane.token(user)
+        self.fixture.control_plane.token(user)
     }
 
     /// A kubeconfig with this user, and these further fields in its cluster.
     fn kubeconfig(&self, user: Value, cluster: Value) -> Value {
         let mut kubeconfig = self
-            .bed
+            .fixture
             .control_plane
             .kubeconfig(Credentials::None)
             .to_json();
@@ -55,13 +55,17 @@ impl Files {
         ensure!(expected["username"] == username, "kubectl is {expected}");
 
         let builder = self
-            .bed
+            .fixture
             .informerd()
             .without_kubeconfig()
             .env("KUBECONFIG", files);
-        let builder = builder.args(["--resource=configmaps", "--namespace", &self.bed.namespace]);
+        let builder = builder.args([
+            "--resource=configmaps",
+            "--namespace",
+            &self.fixture.namespace,
+        ]);
         let served = self
-            .bed
+            .fixture
             .serves_kubectl(builder, &["configmaps"], "first")
             .await?;
         assert_eq!(whoami(&served.proxy).await?, expected);
@@ -178,7 +182,7 @@ async fn certificates_and_keys_may_have_any_form() -> Result<()> {
 #[tokio::test]
 async fn a_servers_own_certificate_may_be_the_authority_and_is_still_verified() -> Result<()> {
     let files = Files::new().await?;
-    let control_plane = files.bed.control_plane;
+    let control_plane = files.fixture.control_plane;
     let self_signed = |extensions: &str| {
         let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout own.key -subj /CN=gateway";
         let cert = files.openssl(&format!("{new} -addext {extensions}"))?;
@@ -222,7 +226,10 @@ async fn a_servers_own_certificate_may_be_the_authority_and_is_still_verified() 
         let listed = listed.unwrap_or(identity.cert.clone());
         let mut gateway = Gateway::presenting(identity, control_plane, "", "").await?;
         gateway.kubeconfig.ca = Some(listed);
-        let builder = files.bed.informerd().kubeconfig(gateway.kubeconfig.clone());
+        let builder = files
+            .fixture
+            .informerd()
+            .kubeconfig(gateway.kubeconfig.clone());
         builder.run(&["check"]).await?.said(1, cause)?;
         assert_eq!(gateway.ended(&[]), 0);
     }
@@ -232,7 +239,7 @@ async fn a_servers_own_certificate_may_be_the_authority_and_is_still_verified() 
 #[tokio::test]
 async fn a_server_without_a_scheme_is_plain_http() -> Result<()> {
     let files = Files::new().await?;
-    let inner = files.bed.serve("configmaps", &[]).await?;
+    let inner = files.fixture.serve("configmaps", &[]).await?;
     let cluster = json!({"server": inner.informerd.url().trim_start_matches("http://")});
     files
         .works(json!({"token": "unused"}), cluster, inner.informerd.user())

@@ -1,6 +1,6 @@
 //! `auth-provider: oidc`. The provider is a mock, whose ID tokens are a service account's.
 
-use crate::support::{Bed, whoami};
+use crate::support::{Fixture, whoami};
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Request;
@@ -17,11 +17,12 @@ use std::{fs, sync::Arc};
 
 #[tokio::test]
 async fn tokens_are_refreshed_and_saved_for_kubectl() -> Result<()> {
-    let (bed, dir) = (Bed::new().await?, Scratch::new()?);
-    let control_plane = bed.control_plane;
-    bed.config_maps(&["first"]).await?;
-    let account = Account::new(&bed.admin, &bed.namespace).await?;
-    bed.grant(&account.user, &["list", "watch"], "configmaps", None)
+    let (fixture, dir) = (Fixture::new().await?, Scratch::new()?);
+    let control_plane = fixture.control_plane;
+    fixture.config_maps(&["first"]).await?;
+    let account = Account::new(&fixture.admin, &fixture.namespace).await?;
+    fixture
+        .grant(&account.user, &["list", "watch"], "configmaps", None)
         .await?;
     let id_token = |seconds| control_plane.account_token(&account.token, seconds);
 
@@ -72,11 +73,11 @@ async fn tokens_are_refreshed_and_saved_for_kubectl() -> Result<()> {
         "kubeconfig",
         format!("# A comment\n{}", serde_saphyr::to_string(&kubeconfig)?),
     )?;
-    let builder = bed
+    let builder = fixture
         .informerd()
         .without_kubeconfig()
         .env("KUBECONFIG", &file);
-    let served = bed
+    let served = fixture
         .serves_kubectl(builder.arg("--resource=cm"), &["configmaps"], "first")
         .await?;
     eventually("the second refresh", || async {

@@ -1,10 +1,10 @@
 //! How often an exec plugin runs, and who gets to see what it says.
 
-use crate::support::{Bed, whoami};
+use crate::support::{Fixture, whoami};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Credentials, Informerd, InformerdBuilder, Scratch, User, eventually, patiently,
+    Client, Credentials, Informerd, InformerdBuilder, Scratch, User, eventually, with_timeout,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -16,14 +16,14 @@ const SCRIPT: &str = r#"cd "$0"; echo "$KUBERNETES_EXEC_INFO" >> runs
     cat credential 2>/dev/null || { echo secret-output; echo 'Your login has expired.' >&2; exit 3; }"#;
 
 struct Plugin {
-    bed: Bed,
+    fixture: Fixture,
     dir: Scratch,
 }
 
 impl Plugin {
     async fn new() -> Result<Self> {
         Ok(Self {
-            bed: Bed::new().await?,
+            fixture: Fixture::new().await?,
             dir: Scratch::new()?,
         })
     }
@@ -40,7 +40,7 @@ impl Plugin {
 
     fn gives_token(&self, seconds: i64) -> Result<()> {
         self.gives(
-            json!({"token": self.bed.control_plane.token(User::Informerd)}),
+            json!({"token": self.fixture.control_plane.token(User::Informerd)}),
             seconds,
         )
     }
@@ -61,12 +61,12 @@ impl Plugin {
             command: "sh".into(),
             args,
         };
-        let mut kubeconfig = self.bed.control_plane.kubeconfig(credentials).to_json();
+        let mut kubeconfig = self.fixture.control_plane.kubeconfig(credentials).to_json();
         let exec = &mut kubeconfig["users"][0]["user"]["exec"];
         *exec = crate::support::merged(exec.take(), settings);
         let file = self.dir.write("kubeconfig", kubeconfig.to_string())?;
         Ok(self
-            .bed
+            .fixture
             .informerd()
             .without_kubeconfig()
             .env("KUBECONFIG", file)
@@ -82,11 +82,11 @@ async fn twenty_at_once(client: &Client) -> Result<Value> {
 #[tokio::test]
 async fn it_runs_once_for_each_credential() -> Result<()> {
     let plugin = Plugin::new().await?;
-    plugin.bed.config_maps(&["first"]).await?;
+    plugin.fixture.config_maps(&["first"]).await?;
     plugin.gives_token(55)?;
     let builder = plugin.informerd(json!({}))?;
     let served = plugin
-        .bed
+        .fixture
         .serves_kubectl(builder, &["configmaps"], "first")
         .await?;
     assert_eq!(twenty_at_once(&served.proxy).await?, "informerd");
@@ -99,7 +99,7 @@ async fn its_certificate_is_replaced_when_it_expires() -> Result<()> {
     let plugin = Plugin::new().await?;
     let gives = |user, seconds| {
         let identity = plugin
-            .bed
+            .fixture
             .control_plane
             .authority()
             .client(user, "system:masters")?;
@@ -157,7 +157,7 @@ async fn a_failure_is_told_and_backed_off_from() -> Result<()> {
 #[tokio::test]
 async fn a_caller_is_not_told_what_it_says() -> Result<()> {
     let plugin = Plugin::new().await?;
-    let control_plane = plugin.bed.control_plane;
+    let control_plane = plugin.fixture.control_plane;
     plugin.gives_token(-1)?;
     let informerd = plugin
         .informerd(json!({}))?
@@ -222,7 +222,7 @@ async fn it_is_interactive_only_on_a_terminal() -> Result<()> {
         .args(["check", "--kubeconfig"])
         .arg(plugin.dir.join("kubeconfig"))
         .output();
-    patiently("informerd on a terminal", on_terminal).await??;
+    with_timeout("informerd on a terminal", on_terminal).await??;
     let runs = plugin.runs()?;
     let interactive: Vec<_> = runs.iter().map(|run| &run["spec"]["interactive"]).collect();
     assert_eq!(interactive, [false, true]);

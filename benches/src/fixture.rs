@@ -18,7 +18,7 @@ use std::{
 pub(crate) const PODS: usize = 10_000;
 pub(crate) const ALL_PODS: &str = "/api/v1/pods";
 
-pub(crate) struct Bed {
+pub(crate) struct Fixture {
     pub(crate) pods: Vec<Pod>,
     pub(crate) cluster: Cluster,
     /// Of a service account that may read every core type.
@@ -32,7 +32,7 @@ pub(crate) struct Instance {
     pub(crate) sync_time: Duration,
 }
 
-impl Bed {
+impl Fixture {
     pub(crate) async fn start() -> Result<Self> {
         let pods: Vec<_> = (0..PODS).map(|index| Pod::new(index, PODS)).collect();
         let cluster = Cluster::start(&pods).await?;

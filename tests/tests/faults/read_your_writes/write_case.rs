@@ -1,14 +1,14 @@
 //! An instance whose caches are live but get no events, and every way to read from it.
 
-use crate::support::{Bed, Format, Item, STREAM, Stream};
+use crate::support::{FaultFixture, Format, Item, STREAM, Stream};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{Client, Informerd};
 use serde_json::Value;
 use std::cell::Cell;
 
-pub(super) struct Trial {
-    pub(super) bed: Bed<'static>,
+pub(super) struct WriteCase {
+    pub(super) fixture: FaultFixture<'static>,
     pub(super) client: Client,
     /// The path of the object called `it`.
     pub(super) it: String,
@@ -17,44 +17,48 @@ pub(super) struct Trial {
     _informerd: Informerd,
 }
 
-impl Trial {
+impl WriteCase {
     /// Creates `objects`, caches their built-in type and holds its events back.
     pub(super) async fn start(resource: &str, objects: &[Value]) -> Result<Self> {
-        let mut bed = Bed::shared().await?;
+        let mut fixture = FaultFixture::shared().await?;
         let api = match resource {
             "deployments" => "apis/apps/v1",
             "horizontalpodautoscalers" => "apis/autoscaling/v2",
             _ => "api/v1",
         };
-        bed.path = format!("/{api}/namespaces/{}/{resource}", bed.namespace);
-        Self::on(bed, resource, objects).await
+        fixture.path = format!("/{api}/namespaces/{}/{resource}", fixture.namespace);
+        Self::on(fixture, resource, objects).await
     }
 
-    pub(super) async fn on(bed: Bed<'static>, resource: &str, objects: &[Value]) -> Result<Self> {
+    pub(super) async fn on(
+        fixture: FaultFixture<'static>,
+        resource: &str,
+        objects: &[Value],
+    ) -> Result<Self> {
         for object in objects {
-            bed.admin.create(&bed.path, object).await?;
+            fixture.admin.create(&fixture.path, object).await?;
         }
         let flags = ["--allow-writes", "--protobuf", "--max-staleness=2m"];
-        let informerd = bed.caching(resource).args(flags).start().await?;
-        let trial = Self {
+        let informerd = fixture.caching(resource).args(flags).start().await?;
+        let case = Self {
             client: informerd.client(),
-            it: bed.object("it"),
+            it: fixture.object("it"),
             held_at: Cell::default(),
-            bed,
+            fixture,
             _informerd: informerd,
         };
-        trial.hold().await?;
-        Ok(trial)
+        case.hold().await?;
+        Ok(case)
     }
 
     /// Lets the caches catch up until every format is a hit, and then stops their events.
     pub(super) async fn hold(&self) -> Result<()> {
-        self.bed.relay.release();
-        for &format in Format::all_for(&self.bed.path) {
+        self.fixture.relay.release();
+        for &format in Format::all_for(&self.fixture.path) {
             self.held_at
-                .set(self.bed.settle_in(format, &self.client).await?);
+                .set(self.fixture.settle_in(format, &self.client).await?);
         }
-        self.bed.relay.hold(self.resource());
+        self.fixture.relay.hold(self.resource());
         Ok(())
     }
 
@@ -64,16 +68,16 @@ impl Trial {
         self.reads_are_current()
             .await
             .context("without any event")?;
-        self.bed.relay.hold_from(self.resource(), &["DELETED"]);
+        self.fixture.relay.hold_from(self.resource(), &["DELETED"]);
         self.reads_are_current()
             .await
             .context("without a deletion")?;
         self.hold().await?;
-        self.bed.relay.release();
+        self.fixture.relay.release();
 
-        // Upstream may answer these from any past, so they could undo what the floor did.
+        // Upstream may answer these from any past, so they could undo what the write barrier did.
         let lax = self
-            .bed
+            .fixture
             .relay
             .seen(|seen| !seen.own && seen.parameter("resourceVersion").as_deref() == Some("0"));
         ensure!(lax.is_empty(), "forwarded at version 0: {lax:?}");
@@ -81,10 +85,10 @@ impl Trial {
     }
 
     pub(super) async fn reads_are_current(&self) -> Result<()> {
-        let truth = self.bed.truth().await?.items;
+        let truth = self.fixture.truth().await?.items;
         let old = format!("resourceVersion={}", self.held_at.get());
         for version in ["", "resourceVersion=0", &old] {
-            let formats = Format::all_for(&self.bed.path).iter();
+            let formats = Format::all_for(&self.fixture.path).iter();
             try_join_all(formats.map(|&format| self.read_every_way(format, version, &truth)))
                 .await?;
         }
@@ -113,7 +117,7 @@ impl Trial {
             Ok(())
         };
         let list = async {
-            let path = format!("{}?{version}", self.bed.path);
+            let path = format!("{}?{version}", self.fixture.path);
             let response = format.for_lists(&self.client).get(&path).await?.success()?;
             let found = format.list(&response.body)?.items;
             ensure!(
@@ -123,7 +127,7 @@ impl Trial {
             Ok(())
         };
         let watch = async |query: &str| {
-            let path = format!("{}?{query}&{version}", self.bed.path);
+            let path = format!("{}?{query}&{version}", self.fixture.path);
             let mut stream = Stream::open(&self.client, format, &path).await?;
             let state = stream.initial_state().await?;
             let found = state
@@ -146,6 +150,6 @@ impl Trial {
     }
 
     fn resource(&self) -> &str {
-        self.bed.path.rsplit('/').next().unwrap_or_default()
+        self.fixture.path.rsplit('/').next().unwrap_or_default()
     }
 }

@@ -25,22 +25,22 @@ pub(super) struct Hold {
     pub(super) markers: Vec<String>,
 }
 
-pub(super) struct Feed {
+pub(super) struct ReflectorWatch {
     pub(super) path: String,
     pub(super) holds: watch::Receiver<Vec<Hold>>,
     pub(super) breaks: broadcast::Receiver<Break>,
 }
 
 enum Step {
-    Relay(Feed, Incoming),
+    Relay(ReflectorWatch, Incoming),
     Finish(Break),
 }
 
-impl Feed {
+impl ReflectorWatch {
     pub(super) fn relay(self, body: Incoming) -> impl Stream<Item = Result<Frame<Bytes>>> {
         stream::try_unfold(Step::Relay(self, body), |step| async {
             match step {
-                Step::Relay(feed, body) => feed.next(body).await,
+                Step::Relay(reflector, body) => reflector.next(body).await,
                 Step::Finish(Break::ResetMidEvent) => {
                     // A reset discards whatever has not been sent yet.
                     tokio::time::sleep(Duration::from_millis(50)).await;

@@ -10,14 +10,14 @@ use serde_json::json;
 use std::ops::{Deref, DerefMut};
 
 /// A [`Fixture`] with a faulty relay to its apiserver. [`Fixture::admin`] bypasses the relay.
-pub struct Bed<'a> {
+pub struct FaultFixture<'a> {
     base: Fixture<'a>,
     pub relay: FaultyRelay,
     /// The collection under test: the namespace's ConfigMaps, unless a test sets another.
     pub path: String,
 }
 
-impl<'a> Deref for Bed<'a> {
+impl<'a> Deref for FaultFixture<'a> {
     type Target = Fixture<'a>;
 
     fn deref(&self) -> &Fixture<'a> {
@@ -25,13 +25,13 @@ impl<'a> Deref for Bed<'a> {
     }
 }
 
-impl DerefMut for Bed<'_> {
+impl DerefMut for FaultFixture<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.base
     }
 }
 
-impl<'a> Bed<'a> {
+impl<'a> FaultFixture<'a> {
     pub async fn shared() -> Result<Self> {
         Self::around(Fixture::new().await?).await
     }
@@ -98,11 +98,11 @@ impl<'a> Bed<'a> {
         Ok(version(&self.admin.patch(&path, &samples::change()).await?))
     }
 
-    /// Expires every version so far, and ends the feeds without the events that were held back.
+    /// Expires every version so far, and ends the reflectors without the events that were held back.
     pub async fn force_relist(&self) -> Result<()> {
         self.relay.hold("");
         self.relay.expire_before(self.touch_another_type().await?);
-        self.relay.break_feeds(Break::End);
+        self.relay.break_reflectors(Break::End);
         self.relay.release();
         Ok(())
     }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub(crate) const EVERYTHING: [&str; 2] = ["--on-demand", "--resource=secrets,leases"];
 
 /// A kubeconfig, and the record of what programs printed when given it.
-pub(crate) struct Route {
+pub(crate) struct Target {
     /// Who the audit log says made the requests that came this way.
     pub(crate) user: String,
     pub(crate) namespace: String,
@@ -24,7 +24,7 @@ pub(crate) struct Route {
     _informerd: Option<Informerd>,
 }
 
-impl Route {
+impl Target {
     pub(crate) fn direct(control_plane: &ControlPlane) -> Result<Self> {
         let user = unique("direct");
         let identity = control_plane.authority().client(&user, "system:masters")?;
@@ -72,9 +72,9 @@ impl Route {
     /// Through informerd in shared mode, with writes allowed and every type warm.
     pub(crate) async fn cached(control_plane: &ControlPlane) -> Result<Self> {
         let informerd = Informerd::builder(control_plane).args(EVERYTHING);
-        let route = Self::shared(informerd.arg("--allow-writes")).await?;
-        route.warm().await?;
-        Ok(route)
+        let target = Self::shared(informerd.arg("--allow-writes")).await?;
+        target.warm().await?;
+        Ok(target)
     }
 
     fn through(client: Client, informerd: Informerd, dir: Scratch) -> Self {
@@ -88,7 +88,7 @@ impl Route {
         }
     }
 
-    /// Moves to a new namespace, so that two routes can make objects of the same names.
+    /// Moves to a new namespace, so that two targets can make objects of the same names.
     pub(crate) async fn isolated(mut self) -> Result<Self> {
         self.namespace = samples::namespace(&self.client).await?;
         Ok(self)

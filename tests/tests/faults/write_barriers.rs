@@ -1,6 +1,6 @@
 //! A write keeps no more reads from the cache than it must.
 
-use crate::support::Bed;
+use crate::support::FaultFixture;
 use anyhow::{Result, ensure};
 use http::Method;
 use informerd_tests::{Credentials, Informerd, query, samples};
@@ -8,25 +8,26 @@ use serde_json::json;
 
 #[tokio::test]
 async fn a_pending_write_holds_back_only_the_reads_that_overlap_it() -> Result<()> {
-    let bed = Bed::shared().await?;
+    let fixture = FaultFixture::shared().await?;
     let account = |namespace: &str| format!("/api/v1/namespaces/{namespace}/serviceaccounts");
     let (here, elsewhere) = (
-        account(&bed.namespace),
-        account(&samples::namespace(&bed.admin).await?),
+        account(&fixture.namespace),
+        account(&samples::namespace(&fixture.admin).await?),
     );
     for name in ["written", "deleted", "bystander"] {
-        bed.admin
+        fixture
+            .admin
             .create(&here, &json!({"metadata": {"name": name}}))
             .await?;
     }
-    let informerd = Informerd::builder(bed.control_plane)
-        .kubeconfig(bed.relay.kubeconfig(Credentials::None))
+    let informerd = Informerd::builder(fixture.control_plane)
+        .kubeconfig(fixture.relay.kubeconfig(Credentials::None))
         .args(["--resource=serviceaccounts,limitranges", "--allow-writes"])
         .start()
         .await?;
     let client = informerd.client();
 
-    bed.relay.hold("serviceaccounts");
+    fixture.relay.hold("serviceaccounts");
     client
         .patch(&format!("{here}/written"), &samples::change())
         .await?;
@@ -53,14 +54,14 @@ async fn a_pending_write_holds_back_only_the_reads_that_overlap_it() -> Result<(
 
 #[tokio::test]
 async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
-    let bed = Bed::shared().await?;
-    bed.add("it").await?;
-    let (_informerd, client) = bed.start(&["--allow-writes"]).await?;
-    bed.relay.hold("configmaps");
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("it").await?;
+    let (_informerd, client) = fixture.start(&["--allow-writes"]).await?;
+    fixture.relay.hold("configmaps");
     // No barrier can pass from here on.
-    bed.add("unseen").await?;
+    fixture.add("unseen").await?;
 
-    let (it, absent) = (bed.object("it"), bed.object("absent"));
+    let (it, absent) = (fixture.object("it"), fixture.object("absent"));
     let dry = |path: &str| format!("{path}?dryRun=All");
     let invalid = json!({"metadata": {"labels": {"not valid": ""}}});
     for (method, path, body, code) in [
@@ -68,7 +69,7 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
         (Method::PATCH, dry(&it), samples::change(), 200),
         (
             Method::POST,
-            dry(&bed.path),
+            dry(&fixture.path),
             samples::config_map("new", json!({})),
             201,
         ),
@@ -77,7 +78,7 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
         (Method::PATCH, it.clone(), invalid, 422),
     ] {
         let write = client.send(method, &path, Some(&body)).await?.code(code)?;
-        let read = client.get(&bed.path).await?;
+        let read = client.get(&fixture.path).await?;
         ensure!(read.is_hit(), "after {write}\n{read}");
     }
     Ok(())
