@@ -1,4 +1,4 @@
-//! What every part starts from: the pods, a caller, and the way to a server as that caller.
+//! The start of every part: the pods, a caller, and the way to a server as that caller.
 
 use crate::{
     cluster::Cluster,
@@ -21,7 +21,7 @@ pub(crate) const ALL_PODS: &str = "/api/v1/pods";
 pub(crate) struct Fixture {
     pub(crate) pods: Vec<Pod>,
     pub(crate) cluster: Cluster,
-    /// Of a service account that may read every core type.
+    /// The token of a service account that may read every core type.
     pub(crate) token: String,
 }
 

@@ -48,7 +48,8 @@ impl<'a> Meter<'a> {
     }
 }
 
-/// It takes a median, because a garbage collection left over from earlier work is not idling.
+/// Measures idle CPU as a median, because a garbage collection left from earlier work is not
+/// idling.
 pub(crate) async fn rest(servers: &[Server]) -> Result<Vec<Rested>> {
     let mut samples = vec![Vec::new(); servers.len()];
     for _ in 0..IDLE_SAMPLES {

@@ -25,7 +25,7 @@ use std::{fs, path::PathBuf, process::ExitCode};
 
 #[derive(Parser)]
 struct Flags {
-    /// What to measure [default: all, or only the requests with --baseline-only]
+    /// The parts to measure [default: all, or only the requests with --baseline-only]
     parts: Vec<Part>,
     #[command(flatten)]
     requests: RequestOptions,

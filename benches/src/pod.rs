@@ -23,7 +23,7 @@ pub(crate) struct Pod {
     pub(crate) app: App,
 }
 
-/// What the pods of one Deployment share.
+/// The values that the pods of one Deployment share.
 pub(crate) struct App {
     pub(crate) name: String,
     seed: u64,
@@ -79,7 +79,7 @@ impl Pod {
         format!("{}/{}", self.collection(), self.name)
     }
 
-    /// What the ReplicaSet controller would create.
+    /// The pod as the ReplicaSet controller would create it.
     pub(crate) fn manifest(&self) -> Value {
         let app = &self.app;
         let mut rng = Rng::with_seed(app.seed);

@@ -11,13 +11,13 @@ pub(crate) struct Report {
     figures: Vec<(String, Figure, String)>,
 }
 
-/// What one kind of request cost.
+/// The cost of one kind of request.
 pub(crate) struct Request {
     pub(crate) query: &'static str,
     pub(crate) form: &'static str,
-    /// Of the mean answer.
+    /// The mean size of an answer.
     pub(crate) bytes: f64,
-    /// Of CPU, in microseconds.
+    /// informerd's CPU for each request, in microseconds.
     pub(crate) informerd: f64,
     pub(crate) less_than_apiserver: Option<Figure>,
     pub(crate) of_nginx: Option<Figure>,
@@ -166,7 +166,7 @@ impl fmt::Display for Report {
     }
 }
 
-/// With about three digits, and commas between the thousands.
+/// Formats a number with about three digits, and commas between the thousands.
 pub(crate) fn number(value: f64) -> String {
     match value {
         999.5..1e15 => {

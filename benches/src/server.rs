@@ -62,7 +62,7 @@ impl Server {
         &self.url
     }
 
-    /// The CPU time that its processes have used so far.
+    /// The CPU time that the server's processes have used so far.
     pub(crate) fn cpu(&self) -> Result<Duration> {
         self.pids.iter().map(|&pid| usage::cpu(pid)).sum()
     }

@@ -1,4 +1,4 @@
-//! What a process has used.
+//! The CPU and memory that a process has used.
 
 use anyhow::{Context, Result};
 use nix::{time::clock_getcpuclockid, unistd::Pid};

@@ -22,7 +22,7 @@ pub(crate) async fn touch(admin: &Client, pod: &Pod) -> Result<()> {
     admin.patch(&path, &patch).await.map(drop)
 }
 
-/// What the writes cost each of `servers` with no readers.
+/// Measures the CPU that the writes cost each of `servers` with no readers.
 pub(crate) async fn cost(fixture: &Fixture, servers: &[Server]) -> Result<Vec<Rested>> {
     // Each cache trains a dictionary once, on its first megabyte of history. That is a cost of
     // writes too, which the first measurement would pay.
@@ -48,7 +48,7 @@ pub(crate) async fn beside<T>(
 
 async fn keep_writing(admin: Client, pods: &[Pod]) -> Result<Infallible> {
     let mut ticks = interval(Duration::from_secs(1) / WRITES_PER_SECOND);
-    // What a busy apiserver puts off is made up for, so that the rate holds over a measurement.
+    // Writes that a busy apiserver delays are made up for, so that the rate holds overall.
     ticks.set_missed_tick_behavior(MissedTickBehavior::Burst);
     loop {
         ticks.tick().await;

@@ -11,7 +11,7 @@ pub const DISCOVERY: &str = "\
     application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
-/// For a GET or a watch.
+/// The header that asks for metadata only, on a GET or a watch.
 pub fn metadata(encoding: &str) -> String {
     format!("{encoding};as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
 }

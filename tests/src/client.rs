@@ -110,7 +110,7 @@ impl ClientBuilder {
 }
 
 impl Client {
-    /// For `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`.
+    /// A builder of a client of `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`.
     pub fn builder(url: &str) -> ClientBuilder {
         ClientBuilder {
             url: url.to_owned(),

@@ -44,7 +44,7 @@ pub enum User {
     Admin,
     /// In `system:masters`, for informerd.
     Informerd,
-    /// These three have no rights until a test grants some.
+    /// Alice, Bob and Carol have no rights until a test grants some.
     Alice,
     Bob,
     Carol,
@@ -199,7 +199,8 @@ async fn start_etcd(dir: &Scratch, data: PathBuf) -> Result<(Process, String)> {
 }
 
 impl ControlPlane {
-    /// For the release that `TESTBED_KUBERNETES` names, or else the newest that is tested.
+    /// A builder for the release that `TESTBED_KUBERNETES` names, or else the newest that is
+    /// tested.
     pub fn builder() -> ControlPlaneBuilder {
         ControlPlaneBuilder {
             version: env::var("TESTBED_KUBERNETES").ok(),
@@ -227,7 +228,7 @@ impl ControlPlane {
         self.ready().await
     }
 
-    /// The same, without waiting for it.
+    /// Restarts the apiserver without waiting for the new one to be ready.
     pub fn respawn_apiserver(&mut self) -> Result<()> {
         self.stop_apiserver();
         let log = self.dir.join("apiserver.log");
@@ -312,7 +313,7 @@ impl ControlPlane {
         ))
     }
 
-    /// A folder that lasts as long as it does.
+    /// A folder that lasts as long as the control plane.
     pub fn scratch(&self) -> &Scratch {
         &self.dir
     }

@@ -15,7 +15,7 @@ const POOLS: &str = "/apis/apps.openyurt.io/v1alpha1/nodepools";
 /// A namespace, and the names of a node and a pool that don't exist yet.
 #[derive(Clone)]
 pub struct Edge {
-    /// What it writes through.
+    /// The client that makes the writes.
     pub client: Client,
     pub namespace: String,
     pub node: String,

@@ -38,7 +38,7 @@ pub struct Kind {
     pub kind: String,
     pub plural: String,
     cluster: bool,
-    /// It has that subresource.
+    /// Whether the kind has a status subresource.
     status: bool,
     columns: Vec<Value>,
     sample: Value,
@@ -46,7 +46,7 @@ pub struct Kind {
     pub indexes: BTreeMap<String, String>,
 }
 
-/// Those that `release` can serve.
+/// The kinds that `release` can serve.
 pub fn kinds(release: Release) -> Result<Vec<Kind>> {
     let apis: Vec<Api> = serde_saphyr::from_str(include_str!("families.yaml"))?;
     let served = apis
@@ -70,7 +70,7 @@ pub fn kind(name: &str) -> Result<Kind> {
 }
 
 impl Kind {
-    /// With `None`, that of all namespaces.
+    /// The path of the kind's objects in `namespace`, or with `None` in all namespaces.
     pub fn collection(&self, namespace: Option<&str>) -> String {
         let root = if self.api_version == "v1" {
             "api"
@@ -118,7 +118,7 @@ impl Kind {
         }))
     }
 
-    /// Creates its CRD, unless it has one or needs none, and waits until it is served.
+    /// Creates the kind's CRD, if one is needed and missing, and waits until the kind is served.
     pub async fn install(&self, admin: &Client) -> Result<()> {
         if let Some(definition) = self.definition() {
             let response = admin.send(Method::POST, CRDS, Some(&definition)).await?;

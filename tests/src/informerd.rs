@@ -34,7 +34,7 @@ pub struct InformerdBuilder {
 #[derive(Debug)]
 pub struct Ran {
     pub code: i32,
-    /// Its stdout and stderr.
+    /// The command's stdout and stderr.
     pub output: String,
 }
 
@@ -78,7 +78,7 @@ impl InformerdBuilder {
         self
     }
 
-    /// Reaches the same control plane by another URL, such as a [`TcpFaultProxy`](crate::TcpFaultProxy)'s.
+    /// Reaches the same control plane by another URL, as of a [`crate::TcpFaultProxy`].
     pub fn via(mut self, url: String) -> Self {
         if let Some(kubeconfig) = &mut self.kubeconfig {
             kubeconfig.server = url;
@@ -120,14 +120,14 @@ impl InformerdBuilder {
         Ok(builder)
     }
 
-    /// Starts it and waits until it is ready.
+    /// Starts informerd and waits until it is ready.
     pub async fn start(self) -> Result<Informerd> {
         let informerd = self.spawn().await?;
         informerd.ready().await?;
         Ok(informerd)
     }
 
-    /// Starts it and waits only until it listens.
+    /// Starts informerd and waits only until it listens.
     pub async fn spawn(self) -> Result<Informerd> {
         let (process, dir) = self.launch(&["serve"])?;
         let url = || async { listening_url(&process.log()).context("it has logged no URL") };
@@ -141,7 +141,7 @@ impl InformerdBuilder {
         })
     }
 
-    /// Expects it to give up with an error, and returns what it printed.
+    /// Expects informerd to give up with an error, and returns what it printed.
     pub async fn failure(self) -> Result<String> {
         let (process, _dir) = self.launch(&["serve"])?;
         let status = process.exited().await?;
@@ -247,12 +247,12 @@ impl Informerd {
         Ok(())
     }
 
-    /// Where it said that it listens.
+    /// The URL that informerd logged when it began to listen.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// Who it is upstream, unless it was given another kubeconfig.
+    /// The instance's user name upstream, unless it was given another kubeconfig.
     pub fn user(&self) -> &str {
         &self.user
     }

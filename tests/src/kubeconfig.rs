@@ -29,7 +29,7 @@ pub enum Credentials {
 }
 
 impl Kubeconfig {
-    /// For a server without TLS or authentication.
+    /// A kubeconfig for a server without TLS or authentication.
     pub fn plain(server: impl Into<String>) -> Self {
         Self {
             server: server.into(),

@@ -47,7 +47,7 @@ impl Authority {
         Ok(Self(issuer))
     }
 
-    /// Its own certificate.
+    /// The authority's own certificate.
     pub fn pem(&self) -> String {
         self.0.pem()
     }
@@ -88,7 +88,7 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
-    /// Its certificate and key, for signing with `openssl`.
+    /// The authority's certificate and key, for signing with `openssl`.
     pub fn identity(&self) -> Identity {
         Identity {
             cert: self.pem(),

@@ -42,7 +42,7 @@ impl Process {
         self.child().id()
     }
 
-    /// Everything that it has printed.
+    /// Everything that the process has printed.
     pub fn log(&self) -> String {
         let log = fs::read(&self.log).unwrap_or_default();
         String::from_utf8_lossy(&log).into_owned()
@@ -57,10 +57,10 @@ impl Process {
         Ok(())
     }
 
-    /// Kills it and waits until its ports are free.
+    /// Kills the process and waits until its ports are free.
     pub fn kill(&self) {
         let mut child = self.child();
-        // These fail only if it is gone already.
+        // Both calls fail only if the process is gone already.
         let _ = child.kill();
         let _ = child.wait();
     }
@@ -159,7 +159,8 @@ impl Drop for Janitor {
 
 /// A loopback port for a program that can't pick its own.
 ///
-/// It lies below the kernel's ephemeral range, so no connection takes it before the program binds it.
+/// The port is below the kernel's ephemeral range, so no connection takes it before the program
+/// does.
 pub fn free_port() -> Result<u16> {
     std::iter::repeat_with(|| fastrand::u16(10_000..32_768))
         .take(100)

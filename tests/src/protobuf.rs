@@ -1,6 +1,6 @@
 //! Just enough of Kubernetes' protobuf encoding to find names and versions in it.
 
-/// What an enveloped object starts with.
+/// The first bytes of an enveloped object.
 const MAGIC: &[u8] = b"k8s\0";
 
 // Paths of field numbers, from an envelope.

@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
-/// How long anything may take. It only turns a hang into a failure, so it is generous.
+/// The longest that any wait may take. The limit only turns a hang into a failure, so it is
+/// generous.
 pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Repeats `attempt` until it succeeds, and fails with its last error if it never does.

@@ -77,9 +77,9 @@ pub struct Event {
     /// `ADDED`, `MODIFIED`, `DELETED`, `BOOKMARK` or `ERROR`.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Of an object in protobuf, only the name and version.
+    /// The event's object. From protobuf, only its name and version are read.
     pub object: Value,
-    /// As it was sent: a line with its newline, or a protobuf frame without its length.
+    /// The event as sent: a line with its newline, or a protobuf frame without its length.
     #[serde(skip)]
     pub line: Bytes,
 }

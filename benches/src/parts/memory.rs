@@ -12,7 +12,7 @@ use informerd_tests::{eventually, mask};
 use std::time::Duration;
 use tokio::time::sleep;
 
-/// What may be resident: this share of the JSON, and 20 MB.
+/// The limit on resident memory in each mode: this share of the JSON, and 20 MB.
 const MODES: [(&str, f64); 2] = [("Resident memory", 1.25), ("With `--compact`", 0.25)];
 
 pub(super) async fn under_churn(report: &mut Report) -> Result<()> {

@@ -77,7 +77,8 @@ impl Form {
         kind != Kind::Nginx || !matches!(self, Self::Gzip | Self::Compact)
     }
 
-    /// How many times less than the apiserver's its CPU must be, and what share of nginx's it may be.
+    /// The targets for informerd's CPU: how many times less than the apiserver's, and what share of
+    /// nginx's.
     fn targets(self, query: &Query) -> (Option<f64>, Option<f64>) {
         match self {
             _ if query.is_get() => (Some(30.0), Some(1.2)),

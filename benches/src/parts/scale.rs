@@ -17,7 +17,7 @@ use serde_json::json;
 struct Sample {
     sync_time: f64,
     sync_cpu: f64,
-    /// What the apiserver spent on the sync.
+    /// The CPU that the apiserver spent on the sync.
     upstream_cpu: f64,
     memory: f64,
     /// The CPU of each selective query.

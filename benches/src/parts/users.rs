@@ -1,4 +1,4 @@
-//! What people and clusters feel.
+//! The costs that people and clusters notice: kubectl, and many informers that start at once.
 
 use crate::{
     fixture::{ALL_PODS, Fixture, PODS},
@@ -19,7 +19,7 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
     let fixture = Fixture::start().await?;
     let apiserver = fixture.apiserver();
 
-    // What informerd itself asks of the apiserver counts.
+    // informerd's own requests to the apiserver count too.
     let (meter, resident) = (Meter::start(&apiserver)?, apiserver.memory()?.now);
     apiserver.forget_peak()?;
     let instance = fixture

@@ -231,7 +231,7 @@ async fn delays(fixture: &Fixture, apiserver: &Server, server: &Server) -> Resul
     Ok([0.99, 0.5].map(|share| load::quantile(delays.clone(), share)))
 }
 
-/// What an event costs in all, with its two watchers alone and among 4,998 others.
+/// The whole cost of an event, with its two watchers alone and among 4,998 others.
 async fn bystanders(fixture: &Fixture, server: &Server, report: &mut Report) -> Result<()> {
     const EACH: usize = 2500;
     let pods = |step| (0..EACH).map(move |index| Pod::new(index * step, EACH * pod::PER_NODE));

@@ -31,7 +31,7 @@ pub(super) struct Violation {
     pub(super) what: String,
 }
 
-/// What has been checked.
+/// Counts of the observations that have been checked.
 #[derive(Debug, Default)]
 pub struct Tally {
     pub writes: u64,
@@ -61,7 +61,7 @@ struct Ledger {
     shown: HashMap<Format, BTreeMap<Instant, u64>>,
 }
 
-/// What the checking of one observation depends on besides the history.
+/// The limits that one observation is checked against, besides the history.
 struct Bounds {
     /// A version that didn't exist yet when the observation ended.
     ceiling: u64,

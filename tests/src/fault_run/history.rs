@@ -24,7 +24,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// What a watch of `scope` shows of this change.
+    /// The event that a watch of `scope` gets for this change.
     pub(super) fn event(&self, scope: &Scope) -> Option<Message> {
         let before = self.before.as_ref().filter(|object| scope.holds(object));
         let after = self

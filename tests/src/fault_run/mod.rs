@@ -131,7 +131,7 @@ fn setting(name: &str, default: u64) -> Result<u64> {
     value.with_context(|| format!("{name} must be a number"))
 }
 
-/// None of them ends, unless with an error.
+/// Starts the writers, readers and watchers, which end only with an error.
 fn start_clients(cluster: &Cluster, informerd: &Informerd, rng: &mut Rng) -> JoinSet<Result<()>> {
     let reader = |rng: &mut Rng| Reader::new(cluster.clone(), informerd.client(), rng.fork());
     let mut clients = JoinSet::new();
@@ -157,7 +157,7 @@ fn start_clients(cluster: &Cluster, informerd: &Informerd, rng: &mut Rng) -> Joi
     clients
 }
 
-/// Feeds the checker until it finds a violation, or has had every record and is `done`.
+/// Passes records to the checker until it finds a violation, or has had them all and is `done`.
 async fn check(
     checker: &mut Checker,
     records: &mut mpsc::UnboundedReceiver<Record>,

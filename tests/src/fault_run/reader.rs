@@ -23,7 +23,7 @@ pub(super) struct Reader {
     known: Option<u64>,
 }
 
-/// What to read, and how.
+/// The objects to read, and the format to read them in.
 #[derive(Clone)]
 struct Query {
     kind: Kind,
@@ -285,7 +285,7 @@ async fn fetch(client: &Client, path: &str) -> Result<Option<Response>> {
     }
 }
 
-/// Whether it says something about the cluster's state. A status that no fault explains is an error.
+/// Whether an answer tells of the cluster's state. A status that no fault explains is an error.
 fn is_answer(response: &Response) -> Result<bool> {
     let status = response.status.as_u16();
     let passed_on = !response.is_hit() && matches!(status, 403 | 500..);

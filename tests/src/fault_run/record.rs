@@ -1,4 +1,4 @@
-//! What the clients of a fault run write down.
+//! The records that the clients of a fault run keep.
 
 use crate::faults::{Format, Item, Message};
 use std::time::Instant;
@@ -67,7 +67,7 @@ pub(super) enum Effect {
     Version(u64),
     /// The object with this uid is gone.
     Removal(String),
-    /// It failed, but may have set this stamp.
+    /// The write failed, but may have set this stamp.
     Perhaps(String),
 }
 
@@ -103,7 +103,7 @@ pub(super) struct Read {
     pub(super) items: Vec<Item>,
 }
 
-/// What one watch sent after its initial state.
+/// The messages that one watch sent after its initial state.
 #[derive(Debug)]
 pub(super) struct Watch {
     pub(super) request: String,
@@ -141,7 +141,7 @@ pub(super) struct Journal(pub(super) mpsc::UnboundedSender<Record>);
 
 impl Journal {
     pub(super) fn add(&self, record: Record) {
-        // It fails only once the run is over.
+        // Sending fails only once the run is over.
         let _ = self.0.send(record);
     }
 }

@@ -137,7 +137,7 @@ impl Writer {
     }
 }
 
-/// What a successful write did, by key, going by its answer.
+/// The effects of a successful write, by key, going by its answer.
 fn effects(namespace: &str, answer: &Value) -> Vec<(String, Effect)> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let key = |identity: &Value| format!("{namespace}/{}", text(&identity["name"]));

@@ -7,7 +7,7 @@ use std::process::Command;
 pub struct SecondApiserver {
     process: Process,
     command: Command,
-    /// Its way to etcd. While that is paused, it lags.
+    /// The network between this apiserver and etcd. While that is paused, the apiserver lags.
     pub etcd: TcpFaultProxy,
     pub admin: Client,
     pub url: String,

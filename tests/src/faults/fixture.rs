@@ -1,4 +1,4 @@
-//! What most tests start from: a namespace of their own, and a faulty relay to the apiserver.
+//! The start of most fault tests: a namespace of their own, and a faulty relay to the apiserver.
 
 use super::{Break, FaultyRelay, Format, Listing};
 use crate::{
@@ -98,7 +98,8 @@ impl<'a> FaultFixture<'a> {
         Ok(version(&self.admin.patch(&path, &samples::change()).await?))
     }
 
-    /// Expires every version so far, and ends the reflectors without the events that were held back.
+    /// Expires every version so far, and ends the reflectors without the events that were held
+    /// back.
     pub async fn force_relist(&self) -> Result<()> {
         self.relay.hold("");
         self.relay.expire_before(self.touch_another_type().await?);

@@ -25,7 +25,7 @@ pub struct Item {
     pub version: u64,
     /// A hash of the metadata without the version, where the format shows it as JSON.
     pub metadata: Option<u64>,
-    /// Likewise for everything else.
+    /// A hash of everything but the metadata, where the format shows that as JSON.
     pub content: Option<u64>,
 }
 
@@ -144,7 +144,7 @@ impl Item {
         })
     }
 
-    /// Whether it agrees with `whole` in everything that its format shows.
+    /// Whether this item agrees with `whole` in everything that its format shows.
     pub fn shows(&self, whole: &Self) -> bool {
         (&self.key, &self.uid, self.version) == (&whole.key, &whole.uid, whole.version)
             && (self.metadata.is_none() || self.metadata == whole.metadata)

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 pub const MIB: u64 = 1 << 20;
 
-/// In bytes.
+/// A process's memory, in bytes.
 pub struct Memory {
     pub resident: u64,
     pub peak: u64,

@@ -22,8 +22,8 @@ type Rule = Box<dyn FnMut(&Seen) -> Action + Send>;
 
 /// Stands between informerd and an apiserver, records the requests and spoils some of them.
 ///
-/// It answers pings itself, so while it holds events back informerd takes its cache for live, and
-/// its probes succeed. Requests without a token of their own run as the upstream client's user.
+/// The relay answers pings itself, so while it holds events back informerd's cache counts as live
+/// and its probes succeed. Requests without a token of their own run as the upstream client's user.
 pub struct FaultyRelay {
     /// The network between informerd and the relay.
     pub network: TcpFaultProxy,
@@ -128,7 +128,7 @@ impl FaultyRelay {
 
     /// Ends each of informerd's own watches that is open now.
     pub fn break_reflectors(&self, how: Break) {
-        // It fails only if there is none.
+        // Sending fails only if no watch is open.
         let _ = self.state.breaks.send(how);
     }
 
@@ -175,7 +175,7 @@ impl State {
 
     async fn swallow(&self, seen: &Seen, request: Request<Incoming>) -> Result<()> {
         self.pass(seen, request).await?.collect().await?;
-        // Time for a direct watch to witness that the write came before its failure.
+        // Time for the reference watch to see that the write came before its failure.
         tokio::time::sleep(Duration::from_millis(20)).await;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What the relay knows of a request.
+//! The relay's record of a request.
 
 use http::{Method, Request};
 use std::time::Instant;
@@ -41,23 +41,23 @@ impl Seen {
         self.parameter("watch").is_some()
     }
 
-    /// Whether it is a list or watch of `resource`.
+    /// Whether the request is a list or watch of `resource`.
     pub fn reads(&self, resource: &str) -> bool {
         self.method == Method::GET && self.path().ends_with(resource)
     }
 
-    /// Whether it is informerd's question for the current version.
+    /// Whether the request is informerd's probe for the current resource version.
     pub fn is_probe(&self) -> bool {
         self.own && !self.is_watch() && self.parameter("fieldSelector").is_some()
     }
 
-    /// Whether it is the streaming list of nothing with which informerd tries those out.
+    /// Whether the request is the empty streaming list with which informerd tests for that feature.
     pub fn is_empty_stream(&self) -> bool {
         let selector = self.parameter("fieldSelector").unwrap_or_default();
         self.own && self.is_watch() && selector.contains("metadata.name!=")
     }
 
-    /// Whether it makes the apiserver send the whole collection.
+    /// Whether the request makes the apiserver send the whole collection.
     pub fn lists(&self, resource: &str) -> bool {
         self.reads(resource)
             && !self.is_probe()

@@ -4,7 +4,7 @@ use crate::{hit_rate::HitRate, lag::Lag, rollout, target::Target, transcript::OW
 use anyhow::Result;
 use informerd_tests::ControlPlane;
 
-/// What helm logs under `--debug` once it has seen that the Deployment is not ready.
+/// The text that helm logs under `--debug` once it has seen that the Deployment is not ready.
 const WAITING: &str = "kind=Deployment expectedStatus=Current actualStatus=InProgress";
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! What programs printed, and the little in which two runs may differ.
+//! The output of programs, and the little in which two runs may differ.
 
 use anyhow::{Result, bail, ensure};
 use regex::Regex;

@@ -1,4 +1,4 @@
-//! What stands in for each image, and what can be told of informerd's own without building it.
+//! A stand-in for each image, and the checks of informerd's own that need no build.
 
 use crate::source::{self, Json};
 use anyhow::{Context, Result, bail};
@@ -7,7 +7,7 @@ use regex::Regex;
 use std::path::PathBuf;
 
 pub(crate) struct Image {
-    /// Its name and its path here, unless the host's own programs will do.
+    /// The program's name and its path here, unless the host's own programs will do.
     pub(crate) program: Option<(String, PathBuf)>,
     pub(crate) entry_point: Vec<String>,
 }

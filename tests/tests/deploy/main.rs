@@ -1,4 +1,4 @@
-//! What is in deploy/, and the guides to it.
+//! The files in deploy/, and the guides to them.
 //!
 //! A real apiserver and controller manager admit the pods. No container engine is needed: each
 //! container runs as a process, in a mount namespace that holds its volumes.

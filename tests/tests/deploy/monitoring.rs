@@ -92,7 +92,7 @@ fn alerts() -> Result<Vec<Value>> {
     Ok(groups.flat_map(|it| it["rules"].items()).cloned().collect())
 }
 
-/// Those of the alerts and of the panels, as Prometheus gets them.
+/// The queries of the alerts and of the panels, as Prometheus gets them.
 fn queries() -> Result<Vec<String>> {
     let dashboard = source::read("deploy/monitoring/dashboard.json")?;
     let dashboard: Value = serde_json::from_str(&dashboard)?;

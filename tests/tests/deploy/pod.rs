@@ -1,4 +1,4 @@
-//! What the scheduler and the kubelet would do with a pod.
+//! A stand-in for the scheduler and the kubelet, which runs a pod's containers as processes.
 
 use crate::{
     cluster::{Cluster, NODE},

@@ -37,7 +37,7 @@ async fn check_all(control_plane: &ControlPlane, release: Release) -> Result<()>
         .start()
         .await?;
     let own = control_plane.audit().by_user(informerd.user())?;
-    // Of a type's versions, only the preferred one is warm before it is read.
+    // Only a type's preferred version is warm before it is read.
     for kind in kinds
         .iter()
         .filter(|it| it.api_version != "discovery.k8s.io/v1beta1")

@@ -69,7 +69,7 @@ async fn a_restore_is_noticed_although_nothing_reports_it() -> Result<()> {
     }
     let before = fixture.settle(&client).await?;
     let watch = client.watch(&fixture.since(before)).await?.hit()?;
-    // Its write barrier lies in a future that will not come.
+    // This write's barrier waits for a version that the restored etcd does not have.
     fixture.relay.hold("configmaps");
     client
         .patch(&fixture.object("changed"), &samples::change())

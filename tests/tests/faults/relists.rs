@@ -1,4 +1,4 @@
-//! What a relist does to the clients, and what they then do to upstream.
+//! The effect of a relist on the clients, and the load that they then put on upstream.
 
 use crate::support::{Break, FaultFixture, STREAM, expect};
 use anyhow::{Result, ensure};

@@ -11,7 +11,7 @@ use std::cell::RefCell;
 
 const WATCHERS: usize = 6;
 
-/// It closes each connection to a replica after its request, and so takes them in turn.
+/// Starts an nginx that closes each connection to a replica after one request, so they alternate.
 fn start_nginx(files: &Scratch, port: u16, [a, b]: &[String; 2]) -> Result<Process> {
     let directives = format!(
         "upstream replicas {{ server {a} max_fails=0; server {b} max_fails=0; }}
@@ -29,7 +29,7 @@ fn start_nginx(files: &Scratch, port: u16, [a, b]: &[String; 2]) -> Result<Proce
     nginx(files, &directives)
 }
 
-/// What a client that resumes from its last event has seen.
+/// The account of a client that resumes from its last event.
 #[derive(Default)]
 struct Follower {
     versions: Vec<u64>,

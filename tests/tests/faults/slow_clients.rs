@@ -45,7 +45,7 @@ async fn next_modification(stream: &mut Stream) -> Result<u64> {
 async fn a_watcher_that_never_reads_delays_no_one() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     fixture.add_large("it", OBJECT_BYTES).await?;
-    // It is never dropped, so anything that waited for it would wait for good.
+    // The stalled watcher is never dropped, so anything that waited for it would wait for good.
     let (informerd, client) = fixture
         .start(&["--stall-timeout=1h", "--history-size=2MB"])
         .await?;

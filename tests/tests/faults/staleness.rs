@@ -94,7 +94,7 @@ async fn an_idle_cache_stays_live_on_pings_alone() -> Result<()> {
     })
     .await?;
 
-    // What is under test is that nothing happens, for several times the bound.
+    // The test is that nothing happens, for several times the bound.
     sleep(Duration::from_secs(9)).await;
     client.get(&fixture.path).await?.success()?.hit()?;
     fixture.add("later").await?;

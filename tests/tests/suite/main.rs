@@ -33,13 +33,13 @@ mod forms {
     mod websocket;
 }
 
-/// What informerd adds to the API.
+/// informerd's additions to the API.
 mod extensions {
     mod indexes;
     mod projections;
 }
 
-/// What an operator sets and sees.
+/// The settings and the output that an operator deals with.
 mod operation {
     mod bad_input;
     mod check;

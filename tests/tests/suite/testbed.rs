@@ -1,4 +1,4 @@
-//! What the other tests take for granted about the test harness.
+//! The properties of the test harness that the other tests take for granted.
 
 use anyhow::Result;
 use informerd_tests::{ControlPlane, User};

@@ -68,7 +68,7 @@ pub(super) async fn compare(
     let compare_one = async |path: &String| {
         let expected = servers[0].server.fetch(path).await?;
         let truth = plain(&expected)?;
-        // It is in each pod's managedFields, in every form.
+        // This manager's name is in each pod's managedFields, in every form.
         let pods = memmem::find_iter(&truth, "kube-controller-manager").count();
         ensure!(
             pods == query.pods,

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 /// One kind of request: a row of the table.
 pub(crate) struct Query {
     pub(crate) name: &'static str,
-    /// Its variants, which are sent in turn.
+    /// The request's variants, which are sent in turn.
     pub(crate) paths: Vec<String>,
     /// How many pods each answer has.
     pub(crate) pods: usize,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use informerd_tests::ControlPlane;
 use serde_json::json;
 
-/// What kubectl logs at `-v=6` once a watch is open.
+/// The text that kubectl logs at `-v=6` once a watch is open.
 pub(super) const WATCHING: &str = "watch=true";
 
 #[tokio::test]

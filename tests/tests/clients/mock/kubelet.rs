@@ -19,7 +19,7 @@ use std::{
 };
 use tokio::sync::mpsc::{self, UnboundedSender};
 
-/// What a command exits with when its stdin closes.
+/// The code that a command exits with when its stdin closes.
 pub(crate) const EXIT_CODE: i32 = 7;
 
 /// The way to the newest reader of the pod's log.

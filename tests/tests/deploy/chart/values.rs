@@ -1,4 +1,4 @@
-//! What the chart makes of values, short of installing it.
+//! The manifests that the chart renders from values, without installing it.
 
 use crate::{
     cluster::Cluster,

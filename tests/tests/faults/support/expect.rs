@@ -1,4 +1,4 @@
-//! What a watch should do next.
+//! Assertions on a watch's next events.
 
 use anyhow::{Result, ensure};
 use informerd_tests::Watch;

@@ -1,4 +1,4 @@
-//! What reaches the apiserver, and why.
+//! The requests that reach the apiserver, and why.
 
 use crate::support::Fixture;
 use anyhow::Result;

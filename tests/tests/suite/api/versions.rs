@@ -1,4 +1,4 @@
-//! What `resourceVersion` means on a GET and a LIST. For watches, see `watch`.
+//! The meaning of `resourceVersion` on a GET and a LIST. For watches, see `watch`.
 
 use crate::support::{Fixture, etcd, queries};
 use anyhow::{Context, Result};

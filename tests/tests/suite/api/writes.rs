@@ -1,4 +1,4 @@
-//! Read your writes. The reflector is held back, so a cache that forgot a write would show its old state.
+//! Read your writes. Events are held back, so a cache that forgot a write would show its old state.
 
 use crate::support::{Fixture, STREAM, Served};
 use anyhow::Result;

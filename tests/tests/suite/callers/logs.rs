@@ -1,4 +1,4 @@
-//! What the logs say of callers, and what they never do.
+//! Callers in the logs, and the secrets that never appear there.
 
 use crate::support::Fixture;
 use anyhow::Result;

@@ -1,4 +1,4 @@
-//! What decisions cost, how long they last, and what they open up.
+//! Authorization decisions: their cost, how long they last, and the reads that they allow.
 
 use super::{Credential, READ};
 use crate::support::{CRDS, Fixture, accept, merged, warm};

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 const LABELS: &str = "keepFields=metadata.labels,absent.field";
 
-/// What [`LABELS`] leaves of an object.
+/// The fields of an object that [`LABELS`] keeps.
 fn projected(whole: &Value) -> Value {
     let kept = ["name", "namespace", "uid", "resourceVersion", "labels"];
     let identity = json!({"apiVersion": whole["apiVersion"], "kind": whole["kind"]});

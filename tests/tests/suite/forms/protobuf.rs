@@ -9,7 +9,7 @@ use serde_json::json;
 async fn objects_and_pages() -> Result<()> {
     let fixture = Fixture::new().await?;
     let path = fixture.config_maps(&["a", "b", "c"]).await?;
-    // Its length takes three bytes to write.
+    // This object's length takes three bytes to write.
     let large = json!({"data": {"x": "x".repeat(20_000)}});
     fixture.admin.patch(&format!("{path}/b"), &large).await?;
     let served = fixture.serve("configmaps", &["--protobuf"]).await?;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use informerd_tests::{Differential, TcpFaultProxy, samples};
 use serde_json::{Value, json};
 
-/// Writes through each view of one object, with the reflector held back, and reads through them all.
+/// Writes through each view of one object, with events held back, and reads through them all.
 async fn a_write_counts_for_all(
     fixture: &Fixture,
     resource: &str,

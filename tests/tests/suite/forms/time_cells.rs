@@ -69,7 +69,7 @@ async fn age_in_every_unit() -> Result<()> {
         (7 * YEAR + 364 * DAY, "7y364d"),
         (8 * YEAR + 9 * DAY, "8y"),
     ];
-    // These change while the test runs, so only the apiserver can say what they should be.
+    // These ages change during the test, so only the apiserver can say what they should be.
     let young = [
         0,
         -2,

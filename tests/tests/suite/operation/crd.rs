@@ -134,7 +134,7 @@ async fn a_failure_names_its_cause_and_deletes_nothing() -> Result<()> {
         .said(1, "can't use")?;
     fixture.admin.read(&widgets.all()).await?;
 
-    // Its kind is taken, so it is never established.
+    // This CRD's kind is taken, so the CRD is never established.
     let name = format!("rivals.{}", widgets.group);
     let rival = json!({"metadata": {"name": name}, "spec": {"names": {"plural": "rivals"}}});
     let rival = merged(widgets.definition("Namespaced"), rival);

@@ -35,7 +35,7 @@ async fn the_guide_works() -> Result<()> {
         .filter_map(|it| Some(it.parent()?.to_owned()));
     let path =
         env::join_paths(folders.chain(env::split_paths(&env::var_os("PATH").context("no PATH")?)))?;
-    // Its default port may be taken here.
+    // informerd's default port may be taken here.
     let address = format!("127.0.0.1:{}", free_port()?);
     let shell = |script: &str, log: &str| {
         let script = script

@@ -1,4 +1,4 @@
-//! What is cached: `--resource`, `--namespace` and `--on-demand`.
+//! The choice of what to cache: `--resource`, `--namespace` and `--on-demand`.
 
 use crate::support::{CRDS, Fixture, warm};
 use anyhow::Result;
@@ -159,7 +159,7 @@ async fn on_demand_caches_what_clients_read() -> Result<()> {
         .fill(&leases, [json!({"metadata": {"name": "a"}})])
         .await?;
 
-    // It is the default when no resource is given.
+    // `--on-demand` is the default when no resource is given.
     for flags in [&[][..], &["--resource", "nodes", "--on-demand"]] {
         let served = fixture.start(fixture.informerd().args(flags)).await?;
         let own = fixture

@@ -31,7 +31,7 @@ pub(super) struct World<'a> {
 
 impl<'a> World<'a> {
     pub(super) async fn new(fixture: &'a Fixture, random: &mut Random) -> Result<Self> {
-        // Its name sorts after the first, but its objects before the first's.
+        // This namespace sorts after the first, but its objects sort before the first's.
         let second = format!("{}-b", fixture.namespace);
         samples::named_namespace(&fixture.admin, &second).await?;
         let mut world = Self {

@@ -1,4 +1,4 @@
-//! What the suite's tests are made from.
+//! Helpers for the suite's tests.
 
 pub(crate) mod etcd;
 mod gateway;
