@@ -55,7 +55,8 @@ impl LabelledMaps {
         Ok(Factory::new(config, options.namespace(&self.namespace)?).await?)
     }
 
-    /// How many watches of the ConfigMaps the apiserver has been asked for.
+    /// How many watches of the ConfigMaps the apiserver has been asked for, leaving out the empty
+    /// one with which an informer tests for streaming lists.
     fn watches(&self) -> Result<usize> {
         let events = self
             .control_plane
@@ -64,6 +65,7 @@ impl LabelledMaps {
         Ok(events
             .iter()
             .filter(|it| it.verb == "watch" && it.stage == "RequestReceived")
+            .filter(|it| !it.uri.contains("informerd-probe"))
             .count())
     }
 }
