@@ -1,6 +1,6 @@
 //! informerd under faults and overload: it may forward or refuse, but is never silently wrong.
 //!
-//! These tests mostly wait, so give them more threads than there are cores: `--test-threads=8`.
+//! These tests mostly wait, so give them more threads than there are cores: `--test-threads=6`.
 
 mod apiservers;
 mod busy_types;
