@@ -48,7 +48,8 @@ impl<'a> Meter<'a> {
     }
 }
 
-/// It takes a median, because a garbage collection left over from earlier work is not idling.
+/// Measures idle CPU as a median, because a garbage collection left from earlier work is not
+/// idling.
 pub(crate) async fn rest(servers: &[Server]) -> Result<Vec<Rested>> {
     let mut samples = vec![Vec::new(); servers.len()];
     for _ in 0..IDLE_SAMPLES {
@@ -81,12 +82,19 @@ pub(crate) async fn measure(
         .map(|it| Meter::start(&it.server))
         .collect::<Result<Vec<_>>>()?;
     let sent = vec![Cell::new(0); servers.len()];
+    let mut order = Vec::from_iter(servers.iter().zip(&sent));
+    let position = |kind| servers.iter().position(|it| it.server.kind == kind);
+    let builds = position(Kind::Informerd).zip(position(Kind::Baseline));
     for _ in 0..rounds {
-        for (Rested { server, .. }, sent) in servers.iter().zip(&sent) {
+        // The two builds change places, so that neither is always the one after the apiserver.
+        if let Some((this, baseline)) = builds {
+            order.swap(this, baseline);
+        }
+        for &(Rested { server, .. }, sent) in &order {
             let turn = Duration::from_millis(match server.kind {
                 // Long enough for the rounds to span several garbage collections.
                 Kind::Apiserver => 500,
-                Kind::Informerd | Kind::Nginx => 250,
+                Kind::Informerd | Kind::Baseline | Kind::Nginx => 250,
             });
             let deadline = Instant::now() + turn;
             let connection = async |_| {

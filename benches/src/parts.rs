@@ -1,5 +1,6 @@
 //! Each part starts a control plane of its own, so that it can be run alone.
 
+mod hit_rate;
 mod memory;
 mod requests;
 mod scale;
@@ -7,6 +8,7 @@ mod stalls;
 mod users;
 mod watches;
 
+pub(crate) use self::requests::RequestOptions;
 use crate::report::Report;
 use anyhow::Result;
 use clap::ValueEnum;
@@ -23,6 +25,8 @@ pub(crate) enum Part {
     Sidecar,
     /// GETs beside big lists, gzip and a relist
     Stalls,
+    /// The share of hits beside writes and under faults, and memory under faults
+    HitRate,
     /// kubectl, and 200 informers that start at once
     Users,
     /// 100,000 and 150,000 pods, which takes 20 GB of memory
@@ -32,13 +36,14 @@ pub(crate) enum Part {
 }
 
 impl Part {
-    pub(crate) async fn measure(self, report: &mut Report, only: &str) -> Result<()> {
+    pub(crate) async fn measure(self, report: &mut Report, options: &RequestOptions) -> Result<()> {
         match self {
-            Self::Requests => requests::measure(report, only).await,
+            Self::Requests => requests::measure(report, options).await,
             Self::Watches => watches::measure(report).await,
             Self::Memory => memory::under_churn(report).await,
             Self::Sidecar => memory::of_a_sidecar(report).await,
             Self::Stalls => stalls::measure(report).await,
+            Self::HitRate => hit_rate::measure(report).await,
             Self::Users => users::measure(report).await,
             Self::Scale => scale::pods(report).await,
             Self::Selectors => scale::config_maps(report).await,

@@ -21,6 +21,7 @@ pub struct Informerd {
 }
 
 pub struct InformerdBuilder {
+    binary: Option<PathBuf>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     kubeconfig: Option<Kubeconfig>,
@@ -33,7 +34,7 @@ pub struct InformerdBuilder {
 #[derive(Debug)]
 pub struct Ran {
     pub code: i32,
-    /// Its stdout and stderr.
+    /// The command's stdout and stderr.
     pub output: String,
 }
 
@@ -51,6 +52,12 @@ impl Ran {
 }
 
 impl InformerdBuilder {
+    /// Runs this file in place of [`Informerd::binary`].
+    pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
+        self.binary = Some(path.into());
+        self
+    }
+
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.args.push(arg.as_ref().to_owned());
         self
@@ -71,7 +78,7 @@ impl InformerdBuilder {
         self
     }
 
-    /// Reaches the same control plane by another URL, such as a [`Relay`](crate::Relay)'s.
+    /// Reaches the same control plane by another URL, as of a [`crate::TcpFaultProxy`].
     pub fn via(mut self, url: String) -> Self {
         if let Some(kubeconfig) = &mut self.kubeconfig {
             kubeconfig.server = url;
@@ -113,14 +120,14 @@ impl InformerdBuilder {
         Ok(builder)
     }
 
-    /// Starts it and waits until it is ready.
+    /// Starts informerd and waits until it is ready.
     pub async fn start(self) -> Result<Informerd> {
         let informerd = self.spawn().await?;
         informerd.ready().await?;
         Ok(informerd)
     }
 
-    /// Starts it and waits only until it listens.
+    /// Starts informerd and waits only until it listens.
     pub async fn spawn(self) -> Result<Informerd> {
         let (process, dir) = self.launch(&["serve"])?;
         let url = || async { listening_url(&process.log()).context("it has logged no URL") };
@@ -134,7 +141,7 @@ impl InformerdBuilder {
         })
     }
 
-    /// Expects it to give up with an error, and returns what it printed.
+    /// Expects informerd to give up with an error, and returns what it printed.
     pub async fn failure(self) -> Result<String> {
         let (process, _dir) = self.launch(&["serve"])?;
         let status = process.exited().await?;
@@ -164,7 +171,7 @@ impl InformerdBuilder {
     /// Starts any command. Its files last as long as the folder.
     pub fn launch(&self, subcommand: &[&str]) -> Result<(Process, Scratch)> {
         let dir = Scratch::new()?;
-        let mut command = Command::new(Informerd::binary()?);
+        let mut command = Command::new(self.binary.clone().map_or_else(Informerd::binary, Ok)?);
         // Nothing of the developer's gets in, least of all the way to a real cluster.
         command
             .env_clear()
@@ -206,6 +213,7 @@ impl Informerd {
         let identity = authority.client(&user, "system:masters");
         let credentials = Credentials::Certificate(identity.expect("the name is valid"));
         InformerdBuilder {
+            binary: None,
             args: Vec::new(),
             env: Vec::new(),
             kubeconfig: Some(control_plane.kubeconfig(credentials)),
@@ -239,12 +247,12 @@ impl Informerd {
         Ok(())
     }
 
-    /// Where it said that it listens.
+    /// The URL that informerd logged when it began to listen.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// Who it is upstream, unless it was given another kubeconfig.
+    /// The instance's user name upstream, unless it was given another kubeconfig.
     pub fn user(&self) -> &str {
         &self.user
     }

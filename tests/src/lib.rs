@@ -1,4 +1,4 @@
-//! The test bed: a real etcd and kube-apiserver, the informerd binary in front of them, and the
+//! The test harness: a real etcd and kube-apiserver, the informerd binary in front of them, and the
 //! means to hold one's answers against the other's.
 //!
 //! Nothing here links to informerd's own crates, so a mistake in them can't cancel itself out.
@@ -10,7 +10,11 @@ mod control_plane;
 mod differential;
 pub mod edge;
 pub mod families;
+pub mod fault_run;
+pub mod faults;
+pub mod fixture;
 mod informerd;
+mod json;
 mod kubeconfig;
 pub mod mask;
 mod nginx;
@@ -19,10 +23,10 @@ mod process;
 mod protobuf;
 pub mod query;
 pub mod rbac;
-mod relay;
 mod response;
 pub mod samples;
 pub mod server;
+mod tcp_fault_proxy;
 mod tools;
 mod wait;
 mod watch;
@@ -33,14 +37,15 @@ pub use self::{
     control_plane::{ControlPlane, ControlPlaneBuilder, User},
     differential::{Differential, WatchPair, same_bytes, same_event},
     informerd::{Informerd, InformerdBuilder, Ran},
+    json::{array, text},
     kubeconfig::{Credentials, Kubeconfig},
     nginx::nginx,
     pki::{Authority, Identity},
     process::{Process, Scratch, free_port},
-    relay::Relay,
     response::Response,
+    tcp_fault_proxy::TcpFaultProxy,
     tools::{kubectl, tool},
-    wait::{PATIENCE, eventually, patiently},
+    wait::{WAIT_TIMEOUT, eventually, with_timeout},
     watch::{Event, Watch},
 };
 

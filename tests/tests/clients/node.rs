@@ -1,7 +1,7 @@
 //! The official client for Node.js.
 
 use anyhow::{Result, ensure};
-use informerd_tests::{ControlPlane, Informerd, patiently, tool};
+use informerd_tests::{ControlPlane, Informerd, tool, with_timeout};
 use tokio::process::Command;
 
 const SCRIPT: &str = "
@@ -13,16 +13,16 @@ const SCRIPT: &str = "
 
 #[tokio::test]
 async fn it_takes_the_written_kubeconfig() -> Result<()> {
-    let control_plane = ControlPlane::builder().start().await?;
+    let control_plane = ControlPlane::shared().await?;
     let file = control_plane.scratch().join("written");
     let builder =
-        Informerd::builder(&control_plane).args(["--resource=namespaces", "--write-kubeconfig"]);
+        Informerd::builder(control_plane).args(["--resource=namespaces", "--write-kubeconfig"]);
     let _informerd = builder.arg(&file).start().await?;
     let mut node = Command::new(tool("node-kubernetes")?);
     let node = node
         .args(["--input-type=module", "--eval", SCRIPT])
         .arg(file);
-    let output = patiently("Node.js", node.output()).await??;
+    let output = with_timeout("Node.js", node.output()).await??;
     ensure!(output.stdout == b"informerd; hit default\n", "{output:?}");
     Ok(())
 }

@@ -16,11 +16,8 @@ async fn every_kind_is_warm_and_answers_as_the_apiserver_does() -> Result<()> {
 
 #[tokio::test]
 async fn so_is_every_kind_of_an_old_cluster() -> Result<()> {
-    check_all(
-        &ControlPlane::builder().version("1.24.3").start().await?,
-        Release::Old,
-    )
-    .await
+    let (control_plane, _guard) = crate::old_control_plane().await?;
+    check_all(control_plane, Release::Old).await
 }
 
 async fn check_all(control_plane: &ControlPlane, release: Release) -> Result<()> {
@@ -40,15 +37,15 @@ async fn check_all(control_plane: &ControlPlane, release: Release) -> Result<()>
         .start()
         .await?;
     let own = control_plane.audit().by_user(informerd.user())?;
-    // Of a type's versions, only the preferred one is warm before it is read.
+    // Only a type's preferred version is warm before it is read.
     for kind in kinds
         .iter()
         .filter(|it| it.api_version != "discovery.k8s.io/v1beta1")
     {
-        let feed = format!("{}?", kind.collection(None));
+        let reflector = format!("{}?", kind.collection(None));
         ensure!(
-            own.iter().any(|it| it.uri.starts_with(&feed)),
-            "{feed} was not listed"
+            own.iter().any(|it| it.uri.starts_with(&reflector)),
+            "{reflector} was not listed"
         );
     }
     let notes = informerd.client().get("/informerd/readyz").await?;

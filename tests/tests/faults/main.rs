@@ -1,6 +1,6 @@
 //! informerd under faults and overload: it may forward or refuse, but is never silently wrong.
 //!
-//! These tests mostly wait, so give them more threads than there are cores: `--test-threads=8`.
+//! These tests mostly wait, so give them more threads than there are cores: `--test-threads=6`.
 
 mod apiservers;
 mod busy_types;
@@ -8,7 +8,6 @@ mod cold;
 mod crashes;
 mod crds;
 mod etcd;
-mod floors;
 mod informers;
 mod limits;
 mod memory_limit;
@@ -17,7 +16,6 @@ mod read_your_writes;
 mod relists;
 mod replicas;
 mod reviews;
-mod run;
 mod serve_stale;
 mod slow_clients;
 mod staleness;
@@ -25,3 +23,4 @@ mod strict;
 mod support;
 mod topology;
 mod upstream_errors;
+mod write_barriers;

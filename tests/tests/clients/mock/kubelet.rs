@@ -1,27 +1,33 @@
 //! A kubelet with one pod, `web`, which answers whatever it is sent in capitals.
 
-use super::{
-    server::{Body, Server, body},
-    spdy::{Connection, Frame},
-};
+use super::spdy::{Connection, Frame};
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::stream;
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
-use informerd_tests::{ControlPlane, samples};
+use informerd_tests::{
+    ControlPlane, samples,
+    server::{Body, Server, body},
+    unique,
+};
 use serde_json::json;
-use std::sync::{Arc, Mutex};
+use std::{
+    future::ready,
+    sync::{Arc, Mutex},
+};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
-/// What a command exits with when its stdin closes.
+/// The code that a command exits with when its stdin closes.
 pub(crate) const EXIT_CODE: i32 = 7;
 
 /// The way to the newest reader of the pod's log.
 type Log = Arc<Mutex<Option<UnboundedSender<Bytes>>>>;
 
 pub(crate) struct Kubelet {
+    /// The new namespace that holds the pod.
+    pub(crate) namespace: String,
     log: Log,
     _server: Server,
 }
@@ -31,12 +37,13 @@ impl Kubelet {
     pub(crate) async fn start(control_plane: &ControlPlane) -> Result<Self> {
         let log = Log::default();
         let shared = log.clone();
-        let answer = move |request| answer(request, &shared);
-        let server = Server::start(control_plane.authority(), answer).await?;
+        let answer = move |request| ready(answer(request, &shared).map_err(Into::into));
+        let server = Server::start(answer).await?;
 
         let admin = control_plane.admin();
+        let (name, namespace) = (unique("mock"), samples::namespace(&admin).await?);
         let node = json!({
-            "metadata": {"name": "mock"},
+            "metadata": {"name": name},
             "status": {
                 "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": server.port}},
@@ -44,13 +51,14 @@ impl Kubelet {
         });
         admin.create("/api/v1/nodes", &node).await?;
         let mut pod = samples::pod("web", json!({}));
-        pod["spec"]["nodeName"] = "mock".into();
+        pod["spec"]["nodeName"] = name.into();
         pod["spec"]["containers"][0]["stdin"] = true.into();
-        let pods = "/api/v1/namespaces/default/pods";
-        admin.create(pods, &pod).await?;
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
+        admin.create(&pods, &pod).await?;
         let running = json!({"status": {"phase": "Running"}});
         admin.patch(&format!("{pods}/web/status"), &running).await?;
         Ok(Self {
+            namespace,
             log,
             _server: server,
         })
