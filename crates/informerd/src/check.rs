@@ -91,7 +91,7 @@ async fn check_cluster(
     let (policy, runtime) = (wiring::policy(config), Handle::current());
     let registry = Registry::start(upstream.clone(), wanted.clone(), policy, runtime);
     if let Some(node) = config.topology_node() {
-        Topology::start(registry.clone(), node);
+        Topology::start(registry.clone(), node, &Handle::current());
     }
     for planned in &preflight.planned {
         findings.note(planned, registry.first_sync(planned).await);

@@ -24,6 +24,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+#[allow(
+    rustdoc::broken_intra_doc_links,
+    reason = "these comments are the text of --help"
+)]
 #[derive(Args, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Config {

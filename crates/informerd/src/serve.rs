@@ -34,6 +34,8 @@ struct Threads {
     /// Runs the connections to the apiserver. Pings go on while a list is parsed, and the
     /// connections' buffers, which keep changing size, leave no holes among the cached objects.
     upstream: Handle,
+    /// Computes the node's view, under `--service-topology`.
+    topology: Option<Handle>,
     serving: Vec<Handle>,
 }
 
@@ -46,6 +48,10 @@ impl Threads {
         Ok(Self {
             reflectors: start_thread("reflectors")?,
             upstream: start_thread("upstream")?,
+            topology: config
+                .topology_node()
+                .map(|_| start_thread("topology"))
+                .transpose()?,
             serving: (0..serving.get())
                 .map(|_| start_thread("serving"))
                 .collect::<Result<_>>()?,
@@ -87,7 +93,8 @@ async fn serve(config: Config, threads: Threads) -> Result<()> {
     );
     let topology = config
         .topology_node()
-        .map(|node| Topology::start(registry.clone(), node));
+        .zip(threads.topology.as_ref())
+        .map(|(node, thread)| Topology::start(registry.clone(), node, thread));
     let cluster = Cluster {
         upstream,
         registry,

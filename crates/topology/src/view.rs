@@ -18,6 +18,7 @@ use std::{
     sync::{Arc, Weak},
     time::Duration,
 };
+use tokio::runtime::Handle;
 
 /// Names the view in messages, as in `services (for the view)`.
 const VIEW: Component = "the view";
@@ -78,15 +79,16 @@ pub fn wants(node: &str) -> Vec<ResourceConfig> {
 }
 
 impl Topology {
-    /// `registry` must have been started with the [`wants`] of the same node.
-    pub fn start(registry: Arc<Registry>, node: &str) -> Arc<Self> {
+    /// `registry` must have been started with the [`wants`] of the same node. The view is
+    /// kept current on `runtime`.
+    pub fn start(registry: Arc<Registry>, node: &str, runtime: &Handle) -> Arc<Self> {
         let topology = Arc::new(Self {
             registry,
             node: node.to_owned(),
             current: Mutex::default(),
             pool_checked: Mutex::default(),
         });
-        tokio::spawn(topology.clone().follow_inputs());
+        runtime.spawn(topology.clone().follow_inputs());
         topology
     }
 

@@ -23,7 +23,7 @@ pub struct Source {
 
 /// A [`Source`] with its files and context fixed, so that a reload can't wander to another cluster.
 #[derive(Clone)]
-pub(crate) enum Origin {
+pub(crate) enum ConfigSource {
     Kubeconfig {
         files: Vec<PathBuf>,
         context: String,
@@ -36,7 +36,7 @@ pub(crate) enum Origin {
 /// The documents of all files, in order. The first to define something wins.
 struct Merged(Vec<(PathBuf, Value)>);
 
-impl Origin {
+impl ConfigSource {
     pub(crate) fn find(source: &Source) -> Result<(Self, Config), ConfigError> {
         let files = match &source.kubeconfig {
             Some(file) => vec![file.clone()],

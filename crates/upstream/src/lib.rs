@@ -30,7 +30,7 @@ pub use self::{
 
 use self::{
     health_check::HealthCheck,
-    kubeconfig::Origin,
+    kubeconfig::ConfigSource,
     session::{Session, Sessions},
     transport::Transport,
 };
@@ -52,7 +52,7 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(70);
 
 /// The identity that a request to the apiserver carries. The headers are `Authorization` and `Impersonate-*`.
 #[derive(Clone, Copy)]
-pub enum Sender<'a> {
+pub enum RequestIdentity<'a> {
     Informerd,
     /// With informerd's credentials, as the user that these headers name.
     Impersonating(&'a HeaderMap),
@@ -83,7 +83,7 @@ impl Upstream {
     /// Reads the configuration and credentials, and connects to nothing yet. The connections of
     /// reflectors will be read on the runtime that this is called in.
     pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
-        let (origin, config) = Origin::find(source)?;
+        let (origin, config) = ConfigSource::find(source)?;
         Self::start(origin, config, max_staleness).await
     }
 
@@ -91,11 +91,11 @@ impl Upstream {
         config: kube::Config,
         max_staleness: Duration,
     ) -> Result<Self, ConfigError> {
-        Self::start(Origin::Given, config, max_staleness).await
+        Self::start(ConfigSource::Given, config, max_staleness).await
     }
 
     async fn start(
-        origin: Origin,
+        origin: ConfigSource,
         config: kube::Config,
         max_staleness: Duration,
     ) -> Result<Self, ConfigError> {
@@ -135,7 +135,7 @@ impl Upstream {
     pub async fn forward(
         &self,
         request: Request<Body>,
-        sender: Sender<'_>,
+        sender: RequestIdentity<'_>,
     ) -> Result<Response<Incoming>, Error> {
         let is_long_running = request.extensions().get::<LongRunning>().is_some();
         let response = self.send(request, sender, Transport::forward);
@@ -155,7 +155,11 @@ impl Upstream {
                 head.headers
                     .insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
                 let request = Request::from_parts(head, body.collect_bytes().await?.into());
-                Ok::<_, tower::BoxError>(upstream.forward(request, Sender::Informerd).await?)
+                Ok::<_, tower::BoxError>(
+                    upstream
+                        .forward(request, RequestIdentity::Informerd)
+                        .await?,
+                )
             }
         });
         kube::Client::new(service, self.default_namespace())
@@ -166,7 +170,7 @@ impl Upstream {
     async fn send<B, F>(
         &self,
         mut request: Request<Body>,
-        sender: Sender<'_>,
+        sender: RequestIdentity<'_>,
         exchange: fn(Arc<Transport>, Request<Body>) -> F,
     ) -> Result<Response<B>, Error>
     where
@@ -175,9 +179,9 @@ impl Upstream {
         self.address(&mut request)?;
         let sessions = &self.0.sessions;
         let impersonation = match sender {
-            Sender::Informerd => None,
-            Sender::Impersonating(headers) => Some(headers),
-            Sender::Caller(headers) => {
+            RequestIdentity::Informerd => None,
+            RequestIdentity::Impersonating(headers) => Some(headers),
+            RequestIdentity::Caller(headers) => {
                 request.headers_mut().extend(headers.clone());
                 return exchange(sessions.current().anonymous.clone(), request).await;
             }
@@ -231,7 +235,8 @@ mod tests {
         let (mut responses, mut sockets) = (Vec::new(), Vec::new());
         for request in [Request::default(), long_running] {
             let upstream = upstream.clone();
-            let response = async move { upstream.forward(request, Sender::Informerd).await };
+            let response =
+                async move { upstream.forward(request, RequestIdentity::Informerd).await };
             responses.push(tokio::spawn(response));
             let mut socket = server.accept().await.unwrap().0;
             socket.read_u8().await.unwrap();

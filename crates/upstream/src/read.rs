@@ -1,8 +1,8 @@
 //! informerd's own lists, gets and watches.
 
 use crate::{
-    Body, Error, Fetched, HealthCheck, RESPONSE_TIMEOUT, Sender, Stream, Transport, Upstream,
-    encoding,
+    Body, Error, Fetched, HealthCheck, RESPONSE_TIMEOUT, RequestIdentity, Stream, Transport,
+    Upstream, encoding,
     response::{ResponseBody, UNKNOWN_ENCODING},
     stream::Liveness,
     success,
@@ -47,7 +47,7 @@ impl Upstream {
 
     async fn get(&self, url: &str, accept: &str) -> Result<Response<ResponseBody>, Error> {
         let request = get_request(url, accept)?;
-        let response = self.send(request, Sender::Informerd, Transport::read);
+        let response = self.send(request, RequestIdentity::Informerd, Transport::read);
         let response = timeout(RESPONSE_TIMEOUT, response).await;
         let response = response.unwrap_or(Err(Error::Timeout));
         if matches!(

@@ -1,7 +1,7 @@
 //! Keeps informerd's credentials current, and with them the connections that present them.
 
 use crate::{
-    ConfigError, Error, credentials::Credentials, kubeconfig::Origin, transport::Transport,
+    ConfigError, Error, credentials::Credentials, kubeconfig::ConfigSource, transport::Transport,
 };
 use kube::Config;
 use parking_lot::RwLock;
@@ -36,7 +36,7 @@ pub(crate) struct Session {
 }
 
 pub(crate) struct Sessions {
-    origin: Origin,
+    origin: ConfigSource,
     max_staleness: Duration,
     runtime: Handle,
     current: RwLock<Arc<Session>>,
@@ -56,7 +56,7 @@ struct Renewal {
 impl Session {
     async fn new(
         config: Config,
-        origin: &Origin,
+        origin: &ConfigSource,
         max_staleness: Duration,
         previous: Option<&Self>,
     ) -> Result<Arc<Self>, BoxError> {
@@ -96,7 +96,7 @@ fn connects_alike(a: &Config, b: &Config) -> bool {
 
 impl Sessions {
     pub(crate) async fn start(
-        origin: Origin,
+        origin: ConfigSource,
         config: Config,
         max_staleness: Duration,
     ) -> Result<Arc<Self>, ConfigError> {

@@ -54,6 +54,7 @@ mod operation {
     mod observing;
     mod scope;
     mod settings;
+    mod threads;
     mod write_kubeconfig;
 }
 

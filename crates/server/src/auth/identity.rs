@@ -2,7 +2,7 @@ use super::grant_cache::GrantCache;
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header};
-use informerd_upstream::Sender;
+use informerd_upstream::RequestIdentity;
 use serde::Deserialize;
 use std::time::{Duration, SystemTime};
 
@@ -90,10 +90,10 @@ impl Identity {
         Self::new(headers, self.subject.clone(), self.expires)
     }
 
-    pub(crate) fn sender(&self) -> Sender<'_> {
+    pub(crate) fn sender(&self) -> RequestIdentity<'_> {
         match self.subject {
-            Some(_) => Sender::Impersonating(&self.headers),
-            None => Sender::Caller(&self.headers),
+            Some(_) => RequestIdentity::Impersonating(&self.headers),
+            None => RequestIdentity::Caller(&self.headers),
         }
     }
 

@@ -4,7 +4,7 @@ use super::{attributes::Attributes, identity::Identity};
 use bytes::Bytes;
 use http::{Request, header, request};
 use informerd_upstream as upstream;
-use informerd_upstream::{Error, Sender, Upstream};
+use informerd_upstream::{Error, RequestIdentity, Upstream};
 use informerd_wire::{Encoding, Malformed};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::{sync::Arc, time::Duration};
@@ -65,7 +65,7 @@ pub(super) async fn access(
     match own_access(upstream, identity, review).await {
         // Anonymous callers may not review themselves. The 403 shows that the cluster takes them.
         Err(error) if error.code() == Some(403) && identity.is_anonymous() => {
-            send(upstream, Sender::Informerd, ACCESS, review.clone())
+            send(upstream, RequestIdentity::Informerd, ACCESS, review.clone())
                 .await
                 .map(Access::decision)
         }
@@ -94,7 +94,7 @@ pub(super) async fn informerd_may(
     attributes: &Attributes<'_>,
 ) -> Result<bool, Error> {
     let review = attributes.review(false);
-    match send::<Access>(upstream, Sender::Informerd, SELF_ACCESS, review).await {
+    match send::<Access>(upstream, RequestIdentity::Informerd, SELF_ACCESS, review).await {
         Err(error) if error.code() == Some(403) => Ok(false),
         access => Ok(access?.allowed),
     }
@@ -108,7 +108,7 @@ pub(super) async fn minor_version(upstream: &Upstream) -> Result<Option<u32>, Er
     }
     match exchange(
         upstream,
-        Sender::Informerd,
+        RequestIdentity::Informerd,
         Request::get("/version"),
         Bytes::new(),
     )
@@ -125,7 +125,7 @@ pub(super) async fn minor_version(upstream: &Upstream) -> Result<Option<u32>, Er
 
 async fn send<T: DeserializeOwned>(
     upstream: &Upstream,
-    sender: Sender<'_>,
+    sender: RequestIdentity<'_>,
     path: &'static str,
     body: Bytes,
 ) -> Result<T, Error> {
@@ -137,7 +137,7 @@ async fn send<T: DeserializeOwned>(
 
 async fn exchange(
     upstream: &Upstream,
-    sender: Sender<'_>,
+    sender: RequestIdentity<'_>,
     request: request::Builder,
     body: Bytes,
 ) -> Result<Vec<u8>, Error> {

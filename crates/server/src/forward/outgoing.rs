@@ -8,7 +8,7 @@ use http::{
     uri::PathAndQuery,
 };
 use hyper::body::Incoming;
-use informerd_upstream::{Body, Error, LongRunning, Sender, Upstream};
+use informerd_upstream::{Body, Error, LongRunning, RequestIdentity, Upstream};
 use std::{collections::HashSet, sync::Arc};
 
 /// A client's request as upstream gets it. Only `identity` says who is calling.
@@ -65,7 +65,7 @@ impl Outgoing {
         let sender = self
             .identity
             .as_deref()
-            .map_or(Sender::Informerd, Identity::sender);
+            .map_or(RequestIdentity::Informerd, Identity::sender);
         let mut response = upstream.forward(self.request(), sender).await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             *response.headers_mut() = end_to_end(response.headers(), |_| false);

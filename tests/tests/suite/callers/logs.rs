@@ -116,6 +116,9 @@ async fn no_token_or_secret_is_logged_at_any_level() -> Result<()> {
         log.contains("request method=POST") && log.contains(r#"user="carol""#),
         "{log}"
     );
+    for library_line in ["Using ciphersuite", "frame=Headers"] {
+        assert!(log.contains(library_line), "no {library_line:?} in {log}");
+    }
     for secret in tokens.iter().chain([&wrong, &encoded, &VALUE.to_owned()]) {
         assert!(!log.contains(secret), "{secret} is in the log");
     }

@@ -27,6 +27,7 @@ async fn flags() -> Result<()> {
         (&["--max-staleness", "soon"], &["--max-staleness", "soon"]),
         (&["--memory-limit", "lots"], &["--memory-limit", "lots"]),
         (&["--namespace", "Not_A_Name"], &["Not_A_Name"]),
+        (&["--threads", "0"], &["--threads", "0"]),
         (&["--tls-cert", "cert.pem"], &["--tls-key"]),
         (&["--context", "tset"], &["tset", "test"]),
     ];
@@ -46,7 +47,7 @@ async fn a_host_that_has_no_room_for_a_thread() -> Result<()> {
     let stack = (usize::MAX / 4).to_string();
     fails(
         informerd.env("RUST_MIN_STACK", stack),
-        &["can't start the feeds thread"],
+        &["can't start the reflectors thread"],
     )
     .await
 }
