@@ -19,7 +19,7 @@ async fn fails(builder: InformerdBuilder, mentions: &[&str]) -> Result<()> {
 #[tokio::test]
 async fn flags() -> Result<()> {
     let fixture = Fixture::new().await?;
-    let cases: [(&[&str], &[&str]); 9] = [
+    let cases: [(&[&str], &[&str]); 10] = [
         (&["--resuorce", "pods"], &["--resuorce", "--resource"]),
         (&["--allow-write"], &["--allow-writes"]),
         (&["--gzip", "allways"], &["allways", "always"]),
