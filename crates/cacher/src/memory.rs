@@ -123,7 +123,8 @@ mod tests {
     }
 
     fn stall(cacher: &Cacher, objects: usize) -> PendingItems {
-        cacher.track(vec![Arc::new(pod_object("web", 1)); objects])
+        let pod = Arc::new(pod_object("web", 1));
+        cacher.track(vec![pod; objects])
     }
 
     #[tokio::test]
