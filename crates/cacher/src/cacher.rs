@@ -43,7 +43,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 /// - Its answers never get older, short of an etcd restore.
 /// - They reflect every write that has been reported to it.
 /// - Otherwise they trail upstream by the watch's lag, and it stops answering once it has not
-///   heard from upstream for [`CacheLimits::max_staleness`].
+///   heard from upstream for `CacheLimits::max_staleness`.
 /// - A [`CacheWatcher`] sees every change once, in order, or is told that it can't.
 /// - The reflector and the other readers never wait for a slow reader.
 pub struct Cacher {

@@ -82,7 +82,7 @@ impl Cacher {
             .lock()
             .incoming
             .as_ref()
-            .is_some_and(|it| it.len() > 0)
+            .is_some_and(|list| !list.is_empty())
     }
 
     pub(crate) fn abandon_list(&self) {

@@ -32,6 +32,8 @@ struct Listing<'a, L> {
     collection: &'a Collection<L>,
     type_info: &'a TypeInfo,
     objects: usize,
+    /// The length of the largest object so far, also of a streaming list that was cut short.
+    largest: usize,
     reported: Instant,
 }
 
@@ -49,6 +51,7 @@ pub(super) async fn list<L: ListWatch>(
         collection,
         type_info,
         objects: 0,
+        largest: 0,
         reported: started,
     };
     let dry_run = || retry_throttled(|| can_stream(cacher, collection, type_info));
@@ -86,7 +89,7 @@ pub(super) async fn is_unchanged_at(
     collection.selectors.add_to(&mut query);
     query.set("resourceVersion", version);
     query.set("resourceVersionMatch", "Exact");
-    let mut pages = Pages::new(collection, query, partial::ACCEPT_LIST);
+    let mut pages = Pages::new(collection, query, partial::ACCEPT_LIST, FIRST_PAGE_LIMIT);
     let mut unchanged = 0;
     while let Some(page) = pages.next().await? {
         let document = page.document()?;
@@ -149,6 +152,11 @@ async fn open_stream<L: ListWatch>(
         .await
 }
 
+/// A page is held whole and outside the memory limit, so large objects get a shorter first page.
+fn first_page_limit(largest_object: usize) -> usize {
+    (PAGE_SIZE / largest_object.max(1)).clamp(1, FIRST_PAGE_LIMIT)
+}
+
 /// The pages of one list.
 struct Pages<'a, L> {
     collection: &'a Collection<L>,
@@ -164,12 +172,13 @@ impl<'a, L: ListWatch> Pages<'a, L> {
         collection: &'a Collection<L>,
         query: Parameters<'static>,
         accept: &'static str,
+        limit: usize,
     ) -> Self {
         Self {
             collection,
             query,
             accept,
-            limit: FIRST_PAGE_LIMIT,
+            limit,
             version: None,
         }
     }
@@ -259,6 +268,7 @@ impl<L: ListWatch> Listing<'_, L> {
             collection,
             decode::query(type_info),
             decode::accept(type_info),
+            first_page_limit(self.largest),
         );
         while let Some(page) = pages.next().await? {
             let mut budget = YieldBudget::default();
@@ -274,11 +284,25 @@ impl<L: ListWatch> Listing<'_, L> {
     }
 
     fn add(&mut self, edit: Edit) -> Result<(), SyncError> {
+        if let Edit::Put(object) = &edit {
+            self.largest = self.largest.max(object.item_length());
+        }
         self.objects = self.cacher.add_to_list(edit)?;
         if self.reported.elapsed() >= PROGRESS_INTERVAL {
             self.reported = Instant::now();
             tracing::info!(objects = self.objects, "syncing");
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_page_is_shorter_once_objects_are_known_to_be_large() {
+        let limits = [0, 9_000, 1_000_000, 3_000_000].map(first_page_limit);
+        assert_eq!(limits, [20, 20, 2, 1]);
     }
 }
