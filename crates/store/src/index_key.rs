@@ -4,7 +4,7 @@ use std::{
     sync::LazyLock,
 };
 
-/// The hash of an [`IndexKey`], under which objects and watchers are indexed. It has 128
+/// The hash of an `IndexKey`, under which objects and watchers are indexed. It has 128
 /// bits and a secret key, so that no two keys share one, by chance or by design.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IndexHash(u64, u64);
