@@ -1,11 +1,13 @@
-//! What informerd's tasks have in common: back-off between attempts, and yielding in long work.
+//! What informerd's tasks have in common: back-off between attempts, supervision, and yielding in long work.
 //!
 //! This crate is internal to informerd and has no stable API.
 
 mod backoff;
+mod supervise;
 mod yielding;
 
 pub use self::{
     backoff::Backoff,
+    supervise::{RESTART_PAUSE, restarts, supervise},
     yielding::{YieldBudget, yield_now},
 };
