@@ -1,5 +1,7 @@
 mod barriers;
 mod eviction;
+mod lag;
+mod progress;
 mod read;
 mod restore;
 mod revision;
@@ -15,6 +17,7 @@ mod write;
 
 pub(crate) use self::{
     barriers::{ClearedBy, WriteBarrier},
+    lag::PROOF_TIMEOUT,
     read::SYNC_TIMEOUT,
     revision::{ObjectRevision, RevisionSource},
     sync_state::SyncState,
@@ -42,8 +45,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 ///
 /// - Its answers never get older, short of an etcd restore.
 /// - They reflect every write that has been reported to it.
-/// - Otherwise they trail upstream by the watch's lag, and it stops answering once it has not
-///   heard from upstream for `CacheLimits::max_staleness`.
+/// - They lack no change that is older than `CacheLimits::max_lag`, and it stops answering once it
+///   has not heard from upstream for `CacheLimits::max_staleness`.
 /// - A [`CacheWatcher`] sees every change once, in order, or is told that it can't.
 /// - The reflector and the other readers never wait for a slow reader.
 pub struct Cacher {
@@ -62,6 +65,8 @@ pub struct Cacher {
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
     /// Asks the reflector for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
+    /// Says that an idle cache is being read again.
+    woken: Notify,
     /// Tells the reflector that the objects were dropped to free memory.
     pub(crate) evicted: Notify,
     pub(crate) stopped: CancellationToken,
@@ -79,8 +84,8 @@ impl Cacher {
         let cacher = Arc::new(Self {
             id,
             configured,
+            state: Mutex::new(State::new(context.limits, options.role)),
             options,
-            state: Mutex::new(State::new(context.limits)),
             context,
             revisions,
             changed: Notify::new(),
@@ -88,6 +93,7 @@ impl Cacher {
             compressor: Compressor::default(),
             transform: watch::Sender::new(None),
             reopen: Notify::new(),
+            woken: Notify::new(),
             evicted: Notify::new(),
             stopped: CancellationToken::new(),
         });
@@ -119,6 +125,13 @@ impl Cacher {
         self.state.lock().snapshot.is_some()
     }
 
+    /// Whether the cache has listed, and caught up with what changed during its list.
+    pub(crate) fn is_warm(&self) -> bool {
+        let state = self.state.lock();
+        state.snapshot.is_some()
+            && (state.lists > 1 || !matches!(state.sync_state, SyncState::Syncing))
+    }
+
     pub(crate) fn last_heard(&self) -> Option<Instant> {
         let state = self.state.lock();
         state.snapshot.is_some().then(|| state.last_heard())
@@ -148,9 +161,11 @@ impl Cacher {
                 ControlFlow::Continue(so_far) => so_far,
             };
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + limit);
-            if Instant::now() >= deadline || timeout_at(deadline, changed).await.is_err() {
+            if Instant::now() >= deadline {
                 return so_far;
             }
+            // After a timeout it looks once more, since time alone can clear a barrier.
+            let _ = timeout_at(deadline, changed).await;
         }
     }
 }

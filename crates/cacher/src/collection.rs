@@ -3,9 +3,10 @@
 use crate::{
     CacheId, ListWatch,
     cacher::{ObjectRevision, RevisionSource},
+    difference::{self, Depth, Difference},
 };
 use futures_util::future::BoxFuture;
-use informerd_store::ListSelectors;
+use informerd_store::{ListSelectors, Snapshot};
 use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
     Encoding, ResourceVersion, fields,
@@ -71,6 +72,21 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
                 .await?;
             Ok(ListMeta::read(&list.document()?).required_version()?)
         })
+    }
+
+    fn compare<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        version: ResourceVersion,
+        depth: Depth,
+    ) -> BoxFuture<'a, Result<Option<Difference>, Error>> {
+        Box::pin(difference::compare(
+            &self.upstream,
+            self.id.path(),
+            snapshot,
+            version,
+            depth,
+        ))
     }
 
     fn object_version<'a>(

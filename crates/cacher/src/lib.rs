@@ -9,12 +9,14 @@ mod cache_id;
 mod cacher;
 mod collection;
 mod context;
+mod difference;
 mod key_filter;
 mod limits;
 mod list_watch;
 mod memory;
 mod miss;
 mod options;
+mod pages;
 mod pending_items;
 mod reflector;
 mod registry;
@@ -29,6 +31,7 @@ pub use self::{
         WatchUpdate,
     },
     context::CacheContext,
+    difference::Difference,
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},

@@ -3,7 +3,7 @@ use std::time::Duration;
 /// The bounds on freshness and memory that all caches share.
 #[derive(Clone, Copy, Debug)]
 pub struct CacheLimits {
-    /// How long upstream may be silent before a cache stops answering.
+    /// How long upstream may be silent before a cache stops answering. It also sets [`Self::max_lag`].
     pub max_staleness: Duration,
     /// How long a cache may still answer, with a warning, while upstream is unreachable.
     pub serve_stale: Duration,
@@ -30,6 +30,19 @@ impl Default for CacheLimits {
 }
 
 impl CacheLimits {
+    /// The age of the oldest change that a hit may lack. A lower bound than six seconds would leave
+    /// no time to prove a quiet type current.
+    pub fn max_lag(&self) -> Duration {
+        self.max_staleness
+            .saturating_mul(3)
+            .max(Duration::from_secs(6))
+    }
+
+    /// How often a cache that is being read is proved current.
+    pub(crate) fn proof_interval(&self) -> Duration {
+        self.max_lag() - self.max_staleness.max(Duration::from_secs(4))
+    }
+
     pub(crate) fn history_budget(&self, cache_size: usize) -> usize {
         self.history_size
             .unwrap_or((cache_size / 10).max(64_000_000))

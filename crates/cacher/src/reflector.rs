@@ -5,6 +5,7 @@ mod decode;
 mod describe;
 mod list;
 mod pacing;
+mod proof;
 #[cfg(test)]
 mod tests;
 
@@ -13,16 +14,17 @@ use self::{
     pacing::{Checkpoints, RelistBackoff, WatchTimeout},
 };
 use crate::{
-    CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, WatchEvent, WatchStream,
+    CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, Role, WatchEvent, WatchStream,
     cacher::{Edit, RevisionSource, SyncState},
     collection::Collection,
+    difference::Depth,
     sync_error::SyncError,
 };
 use futures_util::FutureExt;
-use informerd_task::Backoff;
+use informerd_task::{Backoff, RESTART_PAUSE, supervise};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, interval, sleep, timeout};
 use tracing::Instrument;
 
@@ -48,7 +50,7 @@ enum Step<W> {
         discovered: DiscoveredType,
         short: bool,
     },
-    /// `behind` is the revision to reach before a cache that had failed is current again.
+    /// `behind` is the revision to reach before the cache answers, after a failure or a long list.
     Watch {
         discovered: DiscoveredType,
         stream: Box<W>,
@@ -64,7 +66,7 @@ enum Step<W> {
 
 /// Lists and watches one collection, and writes what it sees to one cacher.
 struct Reflector<'a, L> {
-    cacher: &'a Cacher,
+    cacher: &'a Arc<Cacher>,
     collection: &'a Collection<L>,
     backoff: Backoff,
     /// The last failure, until the cache is live again. While there is one, a watch has to catch up
@@ -105,19 +107,14 @@ fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
     let runtime = cacher.context.runtime.clone();
     let task = async move {
         tokio::select! {
-            () = outliving_panics(|| Reflector::new(&cacher, &collection).run()) => {}
-            () = keep_time(&cacher) => {}
+            () = supervise("reflector", PAUSE_AFTER_PANIC, || Reflector::new(&cacher, &collection).run()) => {}
+            () = supervise("cache timer", RESTART_PAUSE, || keep_time(&cacher)) => {}
+            () = supervise("proof of freshness", RESTART_PAUSE, || proof::run(&cacher, &collection)),
+                if cacher.options.role != Role::Embedded => {}
             () = cacher.stopped.cancelled() => {}
         }
     };
     runtime.spawn(task.instrument(span));
-}
-
-/// Without this, a panic would leave the type uncached until the next start of the program.
-async fn outliving_panics<F: Future>(mut run: impl FnMut() -> F) {
-    while AssertUnwindSafe(run()).catch_unwind().await.is_err() {
-        sleep(PAUSE_AFTER_PANIC).await;
-    }
 }
 
 /// The connection's pings go on, so after a panic the cache would pass for current.
@@ -138,11 +135,12 @@ async fn keep_time(cacher: &Cacher) {
     loop {
         ticks.tick().await;
         cacher.tick();
+        cacher.log_lag();
     }
 }
 
 impl<'a, L: ListWatch> Reflector<'a, L> {
-    fn new(cacher: &'a Cacher, collection: &'a Collection<L>) -> Self {
+    fn new(cacher: &'a Arc<Cacher>, collection: &'a Collection<L>) -> Self {
         Self {
             cacher,
             collection,
@@ -192,7 +190,11 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
                 discovered,
                 revision,
             } => {
-                if !list::is_unchanged_at(self.cacher, self.collection, revision).await? {
+                let snapshot = self.cacher.snapshot().ok_or(SyncError::TooLarge)?;
+                let difference = self
+                    .collection
+                    .compare(&snapshot, revision, Depth::Metadata);
+                if difference.await?.is_some() {
                     return Ok(self.relist());
                 }
                 self.cacher.apply(revision, None)?;
@@ -228,11 +230,18 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         self.checkpoints = Checkpoints::new(self.version()?);
         (self.rewound_to, self.complete_until) = (None, None);
         Ok(match stream {
-            Some(stream) => Step::Watch {
-                discovered,
-                stream: Box::new(stream),
-                behind: None,
-            },
+            Some(stream) => {
+                // The list is kept even if the probe fails, and its lag then counts from its start.
+                let behind = match self.cacher.is_syncing() {
+                    true => self.cacher.revision().await,
+                    false => None,
+                };
+                Step::Watch {
+                    discovered,
+                    stream: Box::new(stream),
+                    behind,
+                }
+            }
             // A short watch brings the first bookmark, which later ones are copied from.
             None => Step::Resume {
                 short: discovered.type_info.bookmark().is_none(),
@@ -247,7 +256,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         short: bool,
     ) -> Result<Step<L::Watch>, SyncError> {
         let short = self.cacher.reopen.notified().now_or_never().is_some() || short;
-        let held = self.version()?;
+        let (held, sent) = (self.version()?, Instant::now());
         let revision = self
             .collection
             .revision(discovered.type_info.namespaced)
@@ -261,6 +270,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             tracing::info!("its CRD changed");
             return Ok(self.relist());
         }
+        self.cacher.note_probe(sent, revision);
         let rewound_to = discovered
             .has_unreadable_crd()
             .then(|| self.checkpoints.before_any_edit());
@@ -279,11 +289,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             .upstream
             .watch(&path, query, accept, duration)
             .await?;
-        let behind = self
-            .failure
-            .is_some()
-            .then_some(revision)
-            .filter(|it| *it > held);
+        let behind = (self.must_catch_up() && revision > held).then_some(revision);
         Ok(Step::Watch {
             discovered,
             stream: Box::new(stream),
@@ -312,7 +318,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         if worked {
             self.backoff = Backoff::new();
         }
-        if self.failure.is_none() {
+        if !self.must_catch_up() {
             self.cacher.set_sync_state(SyncState::Resuming);
         }
         Ok(Step::Resume {
@@ -382,6 +388,10 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         }
         self.checkpoints.advance(decoded.version);
         self.cacher.apply(decoded.version, decoded.edit)
+    }
+
+    fn must_catch_up(&self) -> bool {
+        self.failure.is_some() || self.cacher.is_syncing()
     }
 
     fn version(&self) -> Result<ResourceVersion, SyncError> {

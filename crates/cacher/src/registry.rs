@@ -27,6 +27,7 @@ use crate::{
 };
 use foldhash::HashMap;
 use informerd_store::Index;
+use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::Upstream;
 use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
 use parking_lot::RwLock;
@@ -79,7 +80,12 @@ impl Registry {
             recent_writes: RecentWrites::default(),
             ready: AtomicBool::new(false),
         });
-        registry.context.runtime.spawn(registry.clone().reconcile());
+        let reconciler = registry.clone();
+        let reconcile = move || reconciler.clone().reconcile();
+        registry
+            .context
+            .runtime
+            .spawn(supervise("discovery", RESTART_PAUSE, reconcile));
         registry
     }
 

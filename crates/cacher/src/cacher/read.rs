@@ -1,6 +1,6 @@
 //! The methods for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
-use super::{Cacher, SyncState, barriers::BarrierSeq, state::State};
+use super::{Cacher, PROOF_TIMEOUT, SyncState, barriers::BarrierSeq, state::State};
 use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
 use informerd_store::{Object, PageQuery, Query, Scan, Snapshot};
 use informerd_task::yield_now;
@@ -16,6 +16,8 @@ use tokio::time::{Instant, timeout};
 pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a read waits for a probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a read with [`WaitPolicy::Short`] waits for the first proof after an idle time.
+const SHORT_PROOF_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a read waits for an event.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a read with [`WaitPolicy::Long`] waits for a bookmark.
@@ -63,8 +65,11 @@ impl Cacher {
             });
         }
         let mut arrival = None;
-        self.wait(SYNC_TIMEOUT, |state| {
+        let synced = self.wait(SYNC_TIMEOUT, |state| {
             state.last_read = Instant::now();
+            if state.lag.note_read(state.last_read) {
+                self.woken.notify_one();
+            }
             arrival.get_or_insert(state.barriers.now());
             match state.sync_state {
                 SyncState::Syncing
@@ -75,8 +80,11 @@ impl Cacher {
                 SyncState::Syncing => ControlFlow::Continue(Err(Miss::Syncing)),
                 _ => ControlFlow::Break(state.servable(options.strict).map(drop)),
             }
-        })
-        .await?;
+        });
+        match synced.await {
+            Err(Miss::Unproven) => Box::pin(self.await_proof(options)).await?,
+            synced => synced?,
+        }
         let revision = match options.at {
             Some(VersionMatch::Latest | VersionMatch::Any | VersionMatch::Least(_))
                 if options.strict =>
@@ -105,6 +113,19 @@ impl Cacher {
             true => self.wait(BOOKMARK_TIMEOUT, look).await,
             false => Err(miss),
         }
+    }
+
+    /// Waits for the first proof after an idle time.
+    async fn await_proof(&self, options: &ReadOptions) -> Result<(), Miss> {
+        let limit = match options.wait_policy {
+            WaitPolicy::Short => SHORT_PROOF_TIMEOUT,
+            WaitPolicy::Usual | WaitPolicy::Long => PROOF_TIMEOUT,
+        };
+        let look = |state: &mut State| match state.servable(options.strict) {
+            Err(Miss::Unproven) => ControlFlow::Continue(Err(Miss::Stale)),
+            servable => ControlFlow::Break(servable.map(drop)),
+        };
+        self.wait(limit, look).await
     }
 
     /// Waits until the reflector is watching. Returns `None` once its type is gone.

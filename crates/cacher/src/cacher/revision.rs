@@ -1,6 +1,7 @@
 //! Asks upstream how far a cache has to get: for strict reads, and for barriers without a version.
 
 use super::{Cacher, ClearedBy, SyncState, WriteBarrier, barriers::BarrierSeq, state::State};
+use crate::difference::{Depth, Difference};
 use futures_util::future::BoxFuture;
 use informerd_store::Snapshot;
 use informerd_task::Backoff;
@@ -19,6 +20,14 @@ const EVENT_LAG: Duration = Duration::from_millis(30);
 pub(crate) trait RevisionSource: Send + Sync {
     /// etcd's current revision. Asking also drives the apiserver's own cache up to it.
     fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>>;
+
+    /// How `snapshot` differs from upstream's list at `version`, if it does.
+    fn compare<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        version: ResourceVersion,
+        depth: Depth,
+    ) -> BoxFuture<'a, Result<Option<Difference>, Error>>;
 
     /// The current version of one object. This takes the right to get the object.
     fn object_version<'a>(
@@ -65,7 +74,7 @@ impl Default for RevisionProbe {
 
 impl Cacher {
     /// etcd's revision as of some moment after this call. One probe serves all who waited for it.
-    pub(super) async fn revision(self: &Arc<Self>) -> Option<ResourceVersion> {
+    pub(crate) async fn revision(self: &Arc<Self>) -> Option<ResourceVersion> {
         let asked = Instant::now();
         let mut last = self.revision_probe.last_probe.clone().lock_owned().await;
         if let Some(Probe { sent, revision }) = *last
@@ -89,13 +98,24 @@ impl Cacher {
             .snapshot()
             .map(|it| (it.type_info().namespaced, it.version));
         let (namespaced, version) = held?;
+        let sent = Instant::now();
         let revision = self.revisions.revision(namespaced).await.ok()?;
         if revision < version {
             // etcd was restored under the open watch. The reflector checks for that when it reconnects.
             self.reopen.notify_one();
             return None;
         }
+        self.note_probe(sent, revision);
         Some(revision)
+    }
+
+    /// Whether the cache gets to `version` within `limit`.
+    pub(crate) async fn reaches(&self, version: ResourceVersion, limit: Duration) -> bool {
+        let look = |state: &mut State| match &state.snapshot {
+            Some(snapshot) if snapshot.version >= version => ControlFlow::Break(true),
+            _ => ControlFlow::Continue(false),
+        };
+        self.wait(limit, look).await
     }
 
     /// Waits until the cache has all that upstream now has of one object. Returns etcd's revision.

@@ -1,10 +1,11 @@
 use super::{
     SyncState,
     barriers::WriteBarriers,
+    lag::{Lag, Proof},
     restore::Restore,
     watcher_index::{WatchFilter, WatcherIndex},
 };
-use crate::{CacheLimits, Miss, sync_error::SyncError};
+use crate::{CacheLimits, Miss, Role, sync_error::SyncError};
 use informerd_store::{Change, History, Object, Snapshot};
 use informerd_wire::ResourceVersion;
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
@@ -20,10 +21,14 @@ const MAX_PAGING_SNAPSHOTS: usize = 1024;
 /// watchers that a change may concern. Only a new transform scans under it.
 pub(super) struct State {
     limits: CacheLimits,
+    role: Role,
     pub(super) sync_state: SyncState,
     /// While the cache isn't live, when it last was.
     pub(super) last_live: Instant,
     pub(super) last_read: Instant,
+    pub(super) lag: Lag,
+    /// Whether the proof was overdue when that was last logged.
+    pub(super) was_overdue: bool,
     pub(super) snapshot: Option<Snapshot>,
     /// A list in progress, which no reader sees.
     pub(super) incoming: Option<Snapshot>,
@@ -44,9 +49,12 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(limits: CacheLimits) -> Self {
+    pub(super) fn new(limits: CacheLimits, role: Role) -> Self {
         Self {
             limits,
+            role,
+            lag: Lag::new(),
+            was_overdue: false,
             sync_state: SyncState::Syncing,
             last_live: Instant::now(),
             last_read: Instant::now(),
@@ -81,7 +89,30 @@ impl State {
         }
     }
 
-    /// The snapshot if it may be served, with its age if that takes a warning.
+    pub(super) fn proof(&self) -> Proof {
+        match self.role {
+            // The library's informers promise no more than client-go's.
+            Role::Embedded => Proof::Recent,
+            _ => self.lag.proof(Instant::now(), self.limits.max_lag()),
+        }
+    }
+
+    /// Whether someone depends on the cache between reads: a watcher, or a component.
+    pub(super) fn is_followed(&self) -> bool {
+        !self.watchers.is_empty() || self.role.private_to().is_some()
+    }
+
+    /// For how long the cache has been in doubt, if upstream is silent or the proof is overdue.
+    fn staleness(&self) -> Option<Duration> {
+        let silence = self.last_heard().elapsed();
+        match self.proof() {
+            Proof::Overdue(since) => Some(silence.max(since.elapsed())),
+            _ => Some(silence).filter(|silence| *silence > self.limits.max_staleness),
+        }
+    }
+
+    /// The snapshot if it may be served, with its age if that takes a warning. After a lapse of
+    /// the proof, a read has to wait for the next.
     pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
         let snapshot = match (&self.sync_state, &self.snapshot) {
             (SyncState::Failed(SyncError::TooLarge), _) => return Err(Miss::Memory),
@@ -92,28 +123,30 @@ impl State {
             (SyncState::Syncing, _) | (_, None) => return Err(Miss::Syncing),
             (_, Some(snapshot)) => snapshot,
         };
-        let silence = self.last_heard().elapsed();
-        if !matches!(self.sync_state, SyncState::Failed(_)) && silence <= self.limits.max_staleness
+        let has_failed = matches!(self.sync_state, SyncState::Failed(_));
+        match self
+            .staleness()
+            .or_else(|| has_failed.then(|| self.last_heard().elapsed()))
         {
-            Ok((snapshot, None))
-        } else if self.may_serve_stale(strict, silence) {
-            Ok((snapshot, Some(silence)))
-        } else {
-            Err(Miss::Stale)
+            None if self.proof() == Proof::Lapsed => Err(Miss::Unproven),
+            None => Ok((snapshot, None)),
+            Some(age) if self.may_serve_stale(strict, age) => Ok((snapshot, Some(age))),
+            Some(_) => Err(Miss::Stale),
         }
     }
 
     /// Whether a watch may stay open. It outlasts a failure, which mostly passes in a moment.
     pub(super) fn holds_watches(&self, strict: bool) -> bool {
-        let silence = self.last_heard().elapsed();
         self.snapshot.is_some()
-            && (silence <= self.limits.max_staleness || self.may_serve_stale(strict, silence))
+            && self
+                .staleness()
+                .is_none_or(|age| self.may_serve_stale(strict, age))
     }
 
-    fn may_serve_stale(&self, strict: bool, silence: Duration) -> bool {
+    fn may_serve_stale(&self, strict: bool, age: Duration) -> bool {
         let refused =
             matches!(&self.sync_state, SyncState::Failed(sync_error) if !sync_error.is_outage());
-        !strict && !refused && silence < self.limits.serve_stale
+        !strict && !refused && age < self.limits.serve_stale
     }
 
     pub(super) fn advance_barriers(&mut self, deleted: Option<&str>) {

@@ -3,13 +3,14 @@
 use super::{
     Cacher, SyncState,
     barriers::BarrierSeq,
+    lag::Probe,
     restore::Restore,
     state::{MIN_HISTORY, State},
 };
 use crate::sync_error::SyncError;
 use informerd_store::{Change, Object, Snapshot, TypeInfo};
 use informerd_wire::ResourceVersion;
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// The effect of an event on the store.
@@ -17,6 +18,13 @@ pub(crate) enum Edit {
     Put(Object),
     Delete(Object),
 }
+
+/// When a list began, among the write barriers and on the clock.
+#[derive(Clone, Copy)]
+pub(crate) struct ListStart(BarrierSeq, Instant);
+
+/// The changes during a shorter list are not worth catching up with before the cache answers.
+const MAX_QUICK_LIST: Duration = Duration::from_secs(1);
 
 impl Cacher {
     pub(crate) fn set_sync_state(&self, sync_state: SyncState) {
@@ -40,13 +48,13 @@ impl Cacher {
     }
 
     /// Begins a list beside the current objects. Upstream must be asked for it after this.
-    pub(crate) fn begin_list(&self, type_info: Arc<TypeInfo>) -> BarrierSeq {
+    pub(crate) fn begin_list(&self, type_info: Arc<TypeInfo>) -> ListStart {
         self.update(|state| {
             let abandoned = state.incoming.replace(Snapshot::new(type_info));
             state.discarded.push(Box::new(abandoned));
             // The list ends every watch, and can use the memory.
             state.trim_to(MIN_HISTORY);
-            state.barriers.now()
+            ListStart(state.barriers.now(), Instant::now())
         })
     }
 
@@ -77,6 +85,10 @@ impl Cacher {
         self.check_memory().map(|()| count)
     }
 
+    pub(crate) fn is_syncing(&self) -> bool {
+        matches!(self.state.lock().sync_state, SyncState::Syncing)
+    }
+
     pub(crate) fn has_partial_list(&self) -> bool {
         self.state
             .lock()
@@ -90,10 +102,10 @@ impl Cacher {
         drop(incoming);
     }
 
-    /// Swaps the list in whole.
+    /// Swaps the list in whole. After a long list, the cache is still syncing until it has caught up.
     pub(crate) fn finish_list(
         &self,
-        began: BarrierSeq,
+        ListStart(began, sent): ListStart,
         version: ResourceVersion,
     ) -> Result<(), SyncError> {
         self.update(|state| {
@@ -110,7 +122,14 @@ impl Cacher {
             state.barriers.relisted(began);
             state.lists += 1;
             state.last_live = Instant::now();
-            state.sync_state = SyncState::Resuming;
+            state.lag.listed(Probe {
+                sent,
+                revision: version,
+            });
+            state.sync_state = match sent.elapsed() > MAX_QUICK_LIST {
+                true => SyncState::Syncing,
+                false => SyncState::Resuming,
+            };
             Ok(())
         })
     }
@@ -127,6 +146,7 @@ impl Cacher {
                 return Ok(Default::default());
             }
             snapshot.version = version;
+            state.lag.advance(version);
             state
                 .restore
                 .iter_mut()
@@ -175,7 +195,11 @@ impl Cacher {
     /// Does what depends on the time alone.
     pub(crate) fn tick(&self) {
         let mut state = self.state.lock();
-        state.last_tick = Instant::now();
+        let now = Instant::now();
+        state.last_tick = now;
+        if state.is_followed() && state.lag.note_read(now) {
+            self.woken.notify_one();
+        }
         state.restore.take_if(|restore| restore.is_over());
         state.trim();
         state.advance_barriers(None);

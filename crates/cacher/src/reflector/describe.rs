@@ -1,7 +1,9 @@
 //! Learns a type's [`TypeInfo`] from upstream's own answers, so that no kind needs code of its own.
 
-use super::pacing::retry_throttled;
-use crate::{ListWatch, ResourceOptions, Role, collection::Collection, sync_error::SyncError};
+use crate::{
+    ListWatch, ResourceOptions, Role, collection::Collection, pages::retry_throttled,
+    sync_error::SyncError,
+};
 use http::header;
 use informerd_store::{Index, TypeInfo};
 use informerd_upstream::{Error, Fetched};

@@ -1,18 +1,17 @@
 //! Fills a cache with a consistent list, holding at most an event or a page of it at a time.
 
-use super::{decode, pacing::retry_throttled};
+use super::decode;
 use crate::{
-    Cacher, ListWatch, WatchStream, cacher::Edit, collection::Collection, sync_error::SyncError,
+    Cacher, ListWatch, WatchStream,
+    cacher::Edit,
+    collection::Collection,
+    pages::{Pages, first_page_limit, retry_throttled},
+    sync_error::SyncError,
 };
-use informerd_store::{TypeInfo, key};
+use informerd_store::TypeInfo;
 use informerd_task::YieldBudget;
-use informerd_upstream::{Error, Fetched, Stream};
-use informerd_wire::{
-    Document, ResourceVersion,
-    list::{self, ListMeta},
-    partial,
-    query::Parameters,
-};
+use informerd_upstream::{Error, Stream};
+use informerd_wire::{ResourceVersion, query::Parameters};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
@@ -20,11 +19,6 @@ use tokio::time::{Instant, timeout};
 const END_OF_EMPTY_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-
-/// Pages grow towards this many bytes, from a size that is safe for the largest objects.
-const PAGE_SIZE: usize = 2 << 20;
-const FIRST_PAGE_LIMIT: usize = 20;
-const MAX_PAGE_LIMIT: usize = 2000;
 
 /// One list in progress.
 struct Listing<'a, L> {
@@ -78,34 +72,6 @@ pub(super) async fn list<L: ListWatch>(
     Ok(stream)
 }
 
-/// Whether upstream had exactly the cache's objects at `version`. It lists only their metadata.
-pub(super) async fn is_unchanged_at(
-    cacher: &Cacher,
-    collection: &Collection<impl ListWatch>,
-    version: ResourceVersion,
-) -> Result<bool, SyncError> {
-    let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
-    let mut query = Parameters::default();
-    collection.selectors.add_to(&mut query);
-    query.set("resourceVersion", version);
-    query.set("resourceVersionMatch", "Exact");
-    let mut pages = Pages::new(collection, query, partial::ACCEPT_LIST, FIRST_PAGE_LIMIT);
-    let mut unchanged = 0;
-    while let Some(page) = pages.next().await? {
-        let document = page.document()?;
-        for item in list::items(&document) {
-            let metadata = item.metadata()?;
-            let held = snapshot.by_key(&key(Some(&metadata.namespace), &metadata.name));
-            if held.is_none_or(|held| Some(held.version()) != metadata.version) {
-                return Ok(false);
-            }
-            unchanged += 1;
-        }
-        pages.advance(&page, &document)?;
-    }
-    Ok(unchanged == snapshot.len())
-}
-
 /// Tries a streaming list of nothing, which shows what a full one would do at almost no cost.
 async fn can_stream(
     cacher: &Cacher,
@@ -150,66 +116,6 @@ async fn open_stream<L: ListWatch>(
         .upstream
         .watch(path, query, decode::accept(type_info), duration)
         .await
-}
-
-/// A page is held whole and outside the memory limit, so large objects get a shorter first page.
-fn first_page_limit(largest_object: usize) -> usize {
-    (PAGE_SIZE / largest_object.max(1)).clamp(1, FIRST_PAGE_LIMIT)
-}
-
-/// The pages of one list.
-struct Pages<'a, L> {
-    collection: &'a Collection<L>,
-    query: Parameters<'static>,
-    accept: &'static str,
-    limit: usize,
-    /// The list's version, once its last page has been read.
-    version: Option<ResourceVersion>,
-}
-
-impl<'a, L: ListWatch> Pages<'a, L> {
-    fn new(
-        collection: &'a Collection<L>,
-        query: Parameters<'static>,
-        accept: &'static str,
-        limit: usize,
-    ) -> Self {
-        Self {
-            collection,
-            query,
-            accept,
-            limit,
-            version: None,
-        }
-    }
-
-    /// Pass each page to [`Self::advance`] before asking for the next.
-    async fn next(&mut self) -> Result<Option<Fetched>, Error> {
-        while self.version.is_none() {
-            self.query.set("limit", self.limit);
-            let url = self.query.url(&self.collection.id.path());
-            match retry_throttled(|| self.collection.upstream.fetch(&url, self.accept)).await {
-                Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
-                    self.limit = self.limit.div_ceil(8);
-                }
-                page => return page.map(Some),
-            }
-        }
-        Ok(None)
-    }
-
-    fn advance(&mut self, page: &Fetched, document: &Document<'_>) -> Result<(), Error> {
-        let meta = ListMeta::read(document);
-        if meta.token.is_empty() {
-            self.version = Some(meta.required_version()?);
-        }
-        // The token holds the version.
-        self.query.remove("resourceVersion");
-        self.query.remove("resourceVersionMatch");
-        self.query.set("continue", meta.token);
-        self.limit = (self.limit * PAGE_SIZE / page.body.len().max(1)).clamp(1, MAX_PAGE_LIMIT);
-        Ok(())
-    }
 }
 
 impl<L: ListWatch> Listing<'_, L> {
@@ -265,7 +171,8 @@ impl<L: ListWatch> Listing<'_, L> {
             ..
         } = *self;
         let mut pages = Pages::new(
-            collection,
+            &collection.upstream,
+            collection.id.path(),
             decode::query(type_info),
             decode::accept(type_info),
             first_page_limit(self.largest),
@@ -293,16 +200,5 @@ impl<L: ListWatch> Listing<'_, L> {
             tracing::info!(objects = self.objects, "syncing");
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_page_is_shorter_once_objects_are_known_to_be_large() {
-        let limits = [0, 9_000, 1_000_000, 3_000_000].map(first_page_limit);
-        assert_eq!(limits, [20, 20, 2, 1]);
     }
 }

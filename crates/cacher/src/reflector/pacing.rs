@@ -1,27 +1,9 @@
 //! When a reflector asks upstream again, for how long, and from which version.
 
-use informerd_task::Backoff;
-use informerd_upstream::{Error, Stream};
+use informerd_upstream::Stream;
 use informerd_wire::ResourceVersion;
 use std::time::Duration;
 use tokio::time::Instant;
-
-/// Repeats one of the requests of a list while upstream throttles it. Failing the list instead
-/// would repeat all the requests before this one.
-pub(super) async fn retry_throttled<T, F>(request: impl Fn() -> F) -> Result<T, Error>
-where
-    F: Future<Output = Result<T, Error>>,
-{
-    const MAX_RETRIES: usize = 3;
-    let mut backoff = Backoff::new();
-    for _ in 0..MAX_RETRIES {
-        match request().await {
-            Err(error) if error.code() == Some(429) => backoff.pause(error.retry_after()).await,
-            result => return result,
-        }
-    }
-    request().await
-}
 
 /// Spaces out lists that follow each other closely, since each is costly for upstream.
 #[derive(Default)]

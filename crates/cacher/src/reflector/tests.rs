@@ -1,6 +1,6 @@
 //! A reflector against a scripted apiserver, on a paused clock.
 
-use super::{Reflector, outliving_panics};
+use super::Reflector;
 use crate::{CacheLimits, Miss, Resumed, WatchUpdate, sync_error::SyncError, testing::*};
 use futures_util::FutureExt;
 use informerd_store::Query;
@@ -26,18 +26,6 @@ async fn a_cacher_and_its_watchers_end_with_its_reflector() {
         watcher.next().now_or_never(),
         Some(WatchUpdate::Closed)
     ));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_reflector_begins_again_a_minute_after_a_panic() {
-    let started = Instant::now();
-    let mut runs = 1..;
-    outliving_panics(|| {
-        let run = runs.next();
-        async move { assert_eq!(run, Some(3)) }
-    })
-    .await;
-    assert_eq!(started.elapsed(), 120 * SECOND);
 }
 
 #[tokio::test(start_paused = true)]

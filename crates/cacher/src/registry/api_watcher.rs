@@ -1,7 +1,7 @@
 //! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
 
 use crate::CacheLimits;
-use informerd_task::Backoff;
+use informerd_task::{Backoff, RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
 use informerd_wire::{
     DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta, partial,
@@ -43,7 +43,9 @@ impl ApiWatcher {
             max_staleness: limits.max_staleness,
         };
         for index in 0..DEFINING.len() {
-            runtime.spawn(this.clone().run(upstream.clone(), index));
+            let (this, upstream) = (this.clone(), upstream.clone());
+            let run = move || this.clone().run(upstream.clone(), index);
+            runtime.spawn(supervise("API watch", RESTART_PAUSE, run));
         }
         this
     }

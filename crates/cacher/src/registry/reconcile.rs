@@ -39,7 +39,7 @@ impl Registry {
         for cacher in self.all() {
             let sync_error = cacher.sync_error();
             let settled =
-                cacher.has_synced() || sync_error.as_ref().is_some_and(SyncError::is_permanent);
+                cacher.is_warm() || sync_error.as_ref().is_some_and(SyncError::is_permanent);
             ready &= settled || !cacher.configured;
             match sync_error {
                 Some(SyncError::NoProtobuf) => {}

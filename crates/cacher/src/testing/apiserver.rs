@@ -18,7 +18,7 @@ use std::{
 };
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout_at},
 };
 
 #[derive(Clone, Default)]
@@ -40,6 +40,10 @@ pub(crate) struct Script {
     pub(crate) error: Option<Error>,
     /// This many pages are refused with 429 and `Retry-After: 2`.
     pub(crate) throttled_pages: usize,
+    /// Watches that were opened before this time deliver no events.
+    pub(crate) late_before: Option<Instant>,
+    /// Each event takes this long to arrive, those of a streaming list too.
+    pub(crate) event_time: Duration,
     /// Watches deliver no events, though their connections stay alive.
     pub(crate) holds_events: bool,
     /// Nothing has been answered since this time, not even a ping.
@@ -363,7 +367,8 @@ impl Watch {
         if is_bookmark_due {
             self.next_bookmark = Self::bookmark_after(self.opened.elapsed(), self.duration);
         }
-        if script.holds_events || script.silent_since.is_some() {
+        let is_late = script.late_before.is_some_and(|time| self.opened < time);
+        if is_late || script.holds_events || script.silent_since.is_some() {
             return None;
         }
         if let Some((version, event, name)) = script
@@ -385,6 +390,10 @@ impl WatchStream for Watch {
     async fn next(&mut self) -> Result<Option<Event>, Error> {
         let changed = self.server.changed.clone();
         while !self.remaining().is_zero() {
+            let event_time = self.server.script.lock().event_time;
+            if !event_time.is_zero() {
+                sleep_until(self.last_event + event_time).await;
+            }
             let changed = changed.notified();
             if let Some(event) = self.queued.pop_front().or_else(|| self.pending_event()) {
                 self.last_event = Instant::now();

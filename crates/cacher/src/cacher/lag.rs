@@ -1,0 +1,104 @@
+//! How far a cache may be behind upstream, by proof and not by guess.
+//!
+//! A probe that is sent at time T returns etcd's revision R. Once the cache is known to have every
+//! change up to R, it has every change that was committed before T. The time since T is its lag.
+
+use informerd_wire::ResourceVersion;
+use std::{collections::VecDeque, time::Duration};
+use tokio::time::Instant;
+
+/// A cache counts as being read for this long after a read. Only then is it worth a proof.
+const READ_WINDOW: Duration = Duration::from_secs(120);
+
+/// How long a proof may take: a probe, and a watch of three seconds.
+pub(crate) const PROOF_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Strict reads can send many probes while a cache is behind.
+const MAX_PROBES: usize = 8;
+
+pub(super) struct Lag {
+    /// The latest probe whose revision the cache is known to have.
+    proved: Probe,
+    /// The later probes, oldest first.
+    unproved: VecDeque<Probe>,
+    /// The first and the last read since the cache was idle.
+    reads: Option<(Instant, Instant)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Probe {
+    pub(crate) sent: Instant,
+    pub(crate) revision: ResourceVersion,
+}
+
+/// Whether a cache's last proof is recent enough for a hit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Proof {
+    Recent,
+    /// It isn't, but only because nobody was reading the cache.
+    Lapsed,
+    /// The cache is being read, and has been in doubt since this time.
+    Overdue(Instant),
+}
+
+impl Lag {
+    pub(super) fn new() -> Self {
+        Self {
+            proved: Probe {
+                sent: Instant::now(),
+                revision: ResourceVersion::default(),
+            },
+            unproved: VecDeque::new(),
+            reads: None,
+        }
+    }
+
+    pub(super) fn proved(&self) -> Probe {
+        self.proved
+    }
+
+    /// A consistent list is a proof, and makes the earlier probes meaningless: etcd may have been restored.
+    pub(super) fn listed(&mut self, list: Probe) {
+        self.proved = list;
+        self.unproved.clear();
+    }
+
+    pub(super) fn add(&mut self, probe: Probe) {
+        self.unproved.truncate(MAX_PROBES - 1);
+        self.unproved.push_back(probe);
+    }
+
+    /// Notes that the cache has every change up to `version`.
+    pub(super) fn advance(&mut self, version: ResourceVersion) {
+        while let Some(probe) = self
+            .unproved
+            .pop_front_if(|probe| probe.revision <= version)
+        {
+            if probe.sent > self.proved.sent {
+                self.proved = probe;
+            }
+        }
+    }
+
+    /// Returns true if the cache was idle until now.
+    pub(super) fn note_read(&mut self, now: Instant) -> bool {
+        let since = self.read_since(now);
+        self.reads = Some((since.unwrap_or(now), now));
+        since.is_none()
+    }
+
+    pub(super) fn read_since(&self, now: Instant) -> Option<Instant> {
+        let (first, last) = self.reads?;
+        (now - last <= READ_WINDOW).then_some(first)
+    }
+
+    pub(super) fn proof(&self, now: Instant, max_lag: Duration) -> Proof {
+        match self.read_since(now) {
+            _ if now - self.proved.sent <= max_lag => Proof::Recent,
+            Some(since) if now - since >= PROOF_TIMEOUT => {
+                Proof::Overdue(since.max(self.proved.sent))
+            }
+            _ => Proof::Lapsed,
+        }
+    }
+}

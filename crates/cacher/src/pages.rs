@@ -1,0 +1,114 @@
+//! Reads a list from upstream in pages of a bounded size.
+
+use crate::ListWatch;
+use informerd_task::Backoff;
+use informerd_upstream::{Error, Fetched};
+use informerd_wire::{Document, ResourceVersion, list::ListMeta, query::Parameters};
+
+/// Pages grow towards this many bytes, from a size that is safe for the largest objects.
+const PAGE_SIZE: usize = 2 << 20;
+const FIRST_PAGE_LIMIT: usize = 20;
+const MAX_PAGE_LIMIT: usize = 2000;
+
+/// A page is held whole and outside the memory limit, so large objects get a shorter first page.
+pub(crate) fn first_page_limit(largest_object: usize) -> usize {
+    (PAGE_SIZE / largest_object.max(1)).clamp(1, FIRST_PAGE_LIMIT)
+}
+
+/// The pages of one list.
+pub(crate) struct Pages<'a, L> {
+    upstream: &'a L,
+    path: String,
+    query: Parameters<'static>,
+    accept: &'static str,
+    limit: usize,
+    /// The list's version, once its last page has been read.
+    pub(crate) version: Option<ResourceVersion>,
+}
+
+impl<'a, L: ListWatch> Pages<'a, L> {
+    pub(crate) fn new(
+        upstream: &'a L,
+        path: String,
+        query: Parameters<'static>,
+        accept: &'static str,
+        limit: usize,
+    ) -> Self {
+        Self {
+            upstream,
+            path,
+            query,
+            accept,
+            limit,
+            version: None,
+        }
+    }
+
+    /// For a list whose objects are known to have about `usual_size` bytes each.
+    pub(crate) fn sized_for(
+        upstream: &'a L,
+        path: String,
+        query: Parameters<'static>,
+        accept: &'static str,
+        usual_size: usize,
+    ) -> Self {
+        let limit = (PAGE_SIZE / usual_size.max(1)).clamp(1, MAX_PAGE_LIMIT);
+        Self::new(upstream, path, query, accept, limit)
+    }
+
+    /// Pass each page to [`Self::advance`] before asking for the next.
+    pub(crate) async fn next(&mut self) -> Result<Option<Fetched>, Error> {
+        while self.version.is_none() {
+            self.query.set("limit", self.limit);
+            let url = self.query.url(&self.path);
+            match retry_throttled(|| self.upstream.fetch(&url, self.accept)).await {
+                Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
+                    self.limit = self.limit.div_ceil(8);
+                }
+                page => return page.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn advance(&mut self, page: &Fetched, document: &Document<'_>) -> Result<(), Error> {
+        let meta = ListMeta::read(document);
+        if meta.token.is_empty() {
+            self.version = Some(meta.required_version()?);
+        }
+        // The token holds the version.
+        self.query.remove("resourceVersion");
+        self.query.remove("resourceVersionMatch");
+        self.query.set("continue", meta.token);
+        self.limit = (self.limit * PAGE_SIZE / page.body.len().max(1)).clamp(1, MAX_PAGE_LIMIT);
+        Ok(())
+    }
+}
+
+/// Repeats one of the requests of a list while upstream throttles it. Failing the list instead
+/// would repeat all the requests before this one.
+pub(crate) async fn retry_throttled<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    const MAX_RETRIES: usize = 3;
+    let mut backoff = Backoff::new();
+    for _ in 0..MAX_RETRIES {
+        match request().await {
+            Err(error) if error.code() == Some(429) => backoff.pause(error.retry_after()).await,
+            result => return result,
+        }
+    }
+    request().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_page_is_shorter_once_objects_are_known_to_be_large() {
+        let limits = [0, 9_000, 1_000_000, 3_000_000].map(first_page_limit);
+        assert_eq!(limits, [20, 20, 2, 1]);
+    }
+}

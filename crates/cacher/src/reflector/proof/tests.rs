@@ -1,0 +1,185 @@
+//! Proofs of freshness against a scripted apiserver, on a paused clock.
+
+use crate::{CacheLimits, Cacher, Miss, ReadOptions, WaitPolicy, testing::*};
+use std::sync::Arc;
+use tokio::time::{Instant, sleep};
+
+/// Reads once a second while another type is written. Returns the reads' outcomes.
+async fn poll(
+    server: &Apiserver,
+    cacher: &Arc<Cacher>,
+    seconds: usize,
+) -> Vec<Result<String, Miss>> {
+    let mut outcomes = Vec::new();
+    for _ in 0..seconds {
+        server.script().revision += 1;
+        outcomes.push(read(cacher, latest()).await);
+        sleep(SECOND).await;
+    }
+    outcomes
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_type_in_a_busy_cluster_stays_a_hit_for_six_requests_a_minute() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.take_requests();
+    assert!(poll(&server, &cacher, 600).await.iter().all(Result::is_ok));
+    let requests = server.take_requests().len();
+    assert!((50..=60).contains(&requests), "{requests}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn so_does_a_type_without_bookmarks_and_one_with_the_lowest_bound() {
+    for (has_bookmarks, max_staleness) in [(false, 10 * SECOND), (true, SECOND)] {
+        let server = Apiserver::with_pods(&["a"]);
+        server.script().rejects_streaming_lists = !has_bookmarks;
+        server.script().omits_bookmarks = !has_bookmarks;
+        let limits = CacheLimits {
+            max_staleness,
+            ..CacheLimits::default()
+        };
+        let cacher = server.cacher_with(limits).await;
+        assert!(poll(&server, &cacher, 100).await.iter().all(Result::is_ok));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_type_needs_no_second_watch() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.take_requests();
+    for _ in 0..650 {
+        server.script().revision += 1;
+        server.put("a");
+        sleep(SECOND / 10).await;
+        read(&cacher, latest()).await.unwrap();
+    }
+    assert_eq!(server.take_requests(), [Request::Probe; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_cache_costs_nothing_and_its_next_read_is_a_hit() {
+    for (objects, wait_policy, limit) in [
+        (1, WaitPolicy::Short, SECOND / 10),
+        (2000, WaitPolicy::Usual, 2 * SECOND),
+    ] {
+        let server = Apiserver::with_pods(&[]);
+        for number in 0..objects {
+            server.put(&format!("p{number}"));
+        }
+        let cacher = server.cacher().await;
+        server.take_requests();
+        sleep(610 * SECOND).await;
+        server.script().revision += 1;
+        assert_eq!(server.take_requests(), []);
+        assert_eq!(cacher.status().answers, Ok(None));
+
+        let started = Instant::now();
+        read(
+            &cacher,
+            ReadOptions {
+                wait_policy,
+                ..latest()
+            },
+        )
+        .await
+        .unwrap();
+        assert!(started.elapsed() < limit && cacher.status().lag < limit);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_cache_that_has_fallen_behind_gives_no_old_answer() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.script().holds_events = true;
+    server.put("b");
+    sleep(60 * SECOND).await;
+    assert_eq!(read(&cacher, latest()).await, Err(Miss::Stale));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_and_watches_end_within_thirty_seconds_when_no_watch_brings_events() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    server.script().holds_events = true;
+    server.put("b");
+    let outcomes = poll(&server, &cacher, 100).await;
+    assert!(
+        outcomes[30..]
+            .iter()
+            .all(|outcome| *outcome == Err(Miss::Stale))
+    );
+    assert_eq!(drain(&mut watcher).await, "closed");
+
+    server.script().holds_events = false;
+    assert!(
+        poll(&server, &cacher, 15).await[14]
+            .as_ref()
+            .is_ok_and(|pods| pods.contains("b@"))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn serve_stale_marks_the_answers_of_a_late_watch() {
+    let server = Apiserver::with_pods(&["a"]);
+    let limits = CacheLimits {
+        serve_stale: 600 * SECOND,
+        ..CacheLimits::default()
+    };
+    let cacher = server.cacher_with(limits).await;
+    server.script().holds_events = true;
+    server.put("b");
+    poll(&server, &cacher, 45).await;
+    let age = cacher.read(&latest()).await.unwrap().stale;
+    assert_eq!(age.map(|age| age.as_secs()), Some(45));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_late_watch_is_replaced_before_the_bound() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    server.script().late_before = Some(Instant::now());
+    server.put("b");
+    let outcomes = poll(&server, &cacher, 60).await;
+    assert!(outcomes.iter().all(Result::is_ok));
+    assert_eq!(outcomes[25].as_deref(), Ok("a@2 b@3"));
+    assert_eq!(drain(&mut watcher).await, "Added b@3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_ends_the_hits_though_events_keep_coming() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    server.script().event_time = SECOND;
+    for _ in 0..100 {
+        server.put("a");
+    }
+    let outcomes = poll(&server, &cacher, 120).await;
+    assert!(
+        outcomes[30..99]
+            .iter()
+            .all(|outcome| *outcome == Err(Miss::Stale))
+    );
+    assert_eq!(outcomes[119].as_deref(), Ok("a@102"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_hit_after_a_long_list_has_what_changed_during_the_list() {
+    let server = Apiserver::with_pods(&[]);
+    for number in 0..50 {
+        server.put(&format!("p{number}"));
+    }
+    server.script().event_time = SECOND / 10;
+    let cacher = server.cacher().await;
+    sleep(2 * SECOND).await;
+    let last = (0..10).map(|_| server.put("p0")).last().unwrap();
+    while !cacher.is_warm() {
+        assert_eq!(cacher.status().answers, Err(Miss::Syncing));
+        sleep(SECOND / 100).await;
+    }
+    assert_eq!(cacher.snapshot().unwrap().version().0, last);
+}
