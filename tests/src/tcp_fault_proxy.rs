@@ -26,7 +26,7 @@ pub struct TcpFaultProxy {
 #[derive(Clone, Copy, Default)]
 struct State {
     paused: bool,
-    reflectorheld: bool,
+    reflector_held: bool,
     unplugged: bool,
     // A connection is affected when one of these counts has moved since it was opened.
     cuts: u64,
@@ -64,11 +64,11 @@ impl TcpFaultProxy {
     /// informerd fills its caches over HTTP/2 and forwards over HTTP/1.1, so the protocols that a
     /// connection offers in its ClientHello tell the two apart.
     pub fn hold_reflector(&self) {
-        self.state.send_modify(|state| state.reflectorheld = true);
+        self.state.send_modify(|state| state.reflector_held = true);
     }
 
     pub fn release_reflector(&self) {
-        self.state.send_modify(|state| state.reflectorheld = false);
+        self.state.send_modify(|state| state.reflector_held = false);
     }
 
     /// Closes the open connections.
@@ -127,7 +127,7 @@ async fn carry(
             is_reflector.store(offers_http2(&hello), Ordering::Relaxed);
         }
     };
-    let is_held = |state: &State| state.reflectorheld && is_reflector.load(Ordering::Relaxed);
+    let is_held = |state: &State| state.reflector_held && is_reflector.load(Ordering::Relaxed);
 
     let (mut cuts, mut freezes) = (states.clone(), states.clone());
     tokio::select! {

@@ -35,7 +35,7 @@ async fn install_to_uninstall_prints_the_same() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_lagging_reflectorhides_no_release_and_passes_no_broken_one() -> Result<()> {
+async fn a_lagging_reflector_hides_no_release_and_passes_no_broken_one() -> Result<()> {
     let control_plane = ControlPlane::shared().await?;
     let direct = Target::direct(control_plane)?.isolated().await?;
     let (cached, lag) = Lag::target(control_plane).await?;

@@ -11,7 +11,7 @@ use serde_json::json;
 const COUNT: usize = 520;
 
 #[tokio::test]
-async fn the_reflectorlists_in_pages_and_then_watches() -> Result<()> {
+async fn the_reflector_lists_in_pages_and_then_watches() -> Result<()> {
     let (control_plane, _guard) = crate::old_control_plane().await?;
     let admin = control_plane.admin();
     let path = "/api/v1/namespaces/default/configmaps";

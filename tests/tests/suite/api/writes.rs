@@ -188,7 +188,7 @@ async fn a_write_holds_back_only_the_reads_that_it_may_change() -> Result<()> {
 }
 
 #[tokio::test]
-async fn with_a_live_reflectoreach_read_sees_the_write_before_it() -> Result<()> {
+async fn with_a_live_reflector_each_read_sees_the_write_before_it() -> Result<()> {
     let fixture = Fixture::new().await?;
     let path = format!("{}/a", fixture.config_maps(&["a"]).await?);
     let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
