@@ -68,6 +68,46 @@ tests:
             exp_annotations:
               summary: bad has a cache that doesn't hear from the apiserver.
 
+  - name: InformerdCacheLagging
+    input_series:
+      - series: informerd_cache_lag_limit_seconds{instance="bad"}
+        values: 30x10
+      - series: informerd_cache_lag_limit_seconds{instance="good"}
+        values: 30x10
+      - series: informerd_cache_lag_seconds{instance="bad", resource="pods"}
+        values: 0+60x10
+      - series: informerd_cache_idle{instance="bad", resource="pods"}
+        values: 0x10
+      - series: informerd_cache_lag_seconds{instance="good", resource="pods"}
+        values: 25x10
+      - series: informerd_cache_lag_seconds{instance="good", resource="nodes"}
+        values: 0+60x10
+      - series: informerd_cache_idle{instance="good", resource="nodes"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: InformerdCacheLagging, eval_time: 2m}
+      - alertname: InformerdCacheLagging
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, resource: pods}
+            exp_annotations:
+              summary: bad can't prove its cache of pods current.
+
+  - name: InformerdCacheDiffered
+    input_series:
+      - series: informerd_cache_verifications_total{instance="bad", resource="pods", result="different"}
+        values: 0x4 1x5
+      - series: informerd_cache_verifications_total{instance="good", resource="pods", result="same"}
+        values: 0+1x10
+    alert_rule_test:
+      - {alertname: InformerdCacheDiffered, eval_time: 3m}
+      - alertname: InformerdCacheDiffered
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, resource: pods, result: different}
+            exp_annotations:
+              summary: bad had pods that differed from the apiserver's.
+
   - name: InformerdRelistingOften
     input_series:
       - series: informerd_cache_relists_total{instance="bad", resource="pods"}

@@ -30,6 +30,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has a cache that doesn't hear from the apiserver."
 
+      # An idle cache is proved current only at its next read, so its lag means nothing.
+      - alert: InformerdCacheLagging
+        expr: |
+          informerd_cache_lag_seconds > on (job, instance) group_left informerd_cache_lag_limit_seconds
+            unless informerd_cache_idle == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} can't prove its cache of {{ $labels.resource }} current."
+
+      - alert: InformerdCacheDiffered
+        expr: increase(informerd_cache_verifications_total{result="different"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} had {{ $labels.resource }} that differed from the apiserver's."
+
       - alert: InformerdRelistingOften
         expr: increase(informerd_cache_relists_total[30m]) > 5
         labels: {severity: warning}

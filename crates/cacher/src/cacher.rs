@@ -11,6 +11,7 @@ mod sync_state;
 #[cfg(test)]
 mod tests;
 mod transform;
+mod verify;
 mod watcher;
 mod watcher_index;
 mod write;
@@ -27,6 +28,7 @@ pub use self::{
     read::{ReadOptions, ReadResult, WaitPolicy},
     status::CacheStatus,
     transform::Transform,
+    verify::{Unverified, Verification, Verifications},
     watcher::{CacheWatcher, Resumed, WatchUpdate},
 };
 
@@ -69,6 +71,8 @@ pub struct Cacher {
     woken: Notify,
     /// Tells the reflector that the objects were dropped to free memory.
     pub(crate) evicted: Notify,
+    /// Tells the reflector that the objects were dropped because they differed from upstream's.
+    pub(crate) invalidated: Notify,
     pub(crate) stopped: CancellationToken,
 }
 
@@ -95,6 +99,7 @@ impl Cacher {
             reopen: Notify::new(),
             woken: Notify::new(),
             evicted: Notify::new(),
+            invalidated: Notify::new(),
             stopped: CancellationToken::new(),
         });
         cacher

@@ -27,8 +27,8 @@ mod testing;
 pub use self::{
     cache_id::CacheId,
     cacher::{
-        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Resumed, Transform, WaitPolicy,
-        WatchUpdate,
+        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Resumed, Transform, Unverified,
+        Verification, Verifications, WaitPolicy, WatchUpdate,
     },
     context::CacheContext,
     difference::Difference,

@@ -168,6 +168,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             let result = tokio::select! {
                 biased;
                 () = self.cacher.evicted.notified() => Err(SyncError::TooLarge),
+                () = self.cacher.invalidated.notified() => Ok(self.relist()),
                 result = self.take(step) => result,
             };
             step = match result {

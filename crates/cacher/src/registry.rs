@@ -5,6 +5,7 @@ mod reconcile;
 mod resolve;
 mod resource_arg;
 mod transforms;
+mod verify;
 mod writes;
 
 pub use self::{
@@ -34,7 +35,7 @@ use parking_lot::RwLock;
 use std::sync::{Arc, atomic::AtomicBool};
 use tokio::{
     runtime::Handle,
-    sync::{Notify, watch},
+    sync::{Mutex, Notify, watch},
     time::{Instant, timeout},
 };
 
@@ -56,6 +57,7 @@ pub struct Registry {
     transforms: Transforms,
     api_watcher: ApiWatcher,
     recent_writes: RecentWrites,
+    verifying: Mutex<()>,
     ready: AtomicBool,
 }
 
@@ -78,15 +80,24 @@ impl Registry {
             changed: Notify::new(),
             transforms: Transforms::default(),
             recent_writes: RecentWrites::default(),
+            verifying: Mutex::default(),
             ready: AtomicBool::new(false),
         });
         let reconciler = registry.clone();
         let reconcile = move || reconciler.clone().reconcile();
+        let runtime = registry.runtime();
+        runtime.spawn(supervise("discovery", RESTART_PAUSE, reconcile));
+        if let Some(interval) = registry.config.verify {
+            let verifier = registry.clone();
+            let verify = move || verifier.clone().verify_every(interval);
+            runtime.spawn(supervise("verification", RESTART_PAUSE, verify));
+        }
         registry
-            .context
-            .runtime
-            .spawn(supervise("discovery", RESTART_PAUSE, reconcile));
-        registry
+    }
+
+    /// Where the reflectors run, and other work that must not hold up a serving thread.
+    pub fn runtime(&self) -> &Handle {
+        &self.context.runtime
     }
 
     pub fn limits(&self) -> &CacheLimits {

@@ -132,13 +132,17 @@ pub(crate) struct Config {
     #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_CONSISTENCY", value_name = "MODE", default_value = "live")]
     pub(crate) consistency: Consistency,
 
-    /// Stop answering from the cache when upstream has been silent for this long
+    /// Stop answering from a cache after this much silence from upstream, or three times as much lag
     #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_MAX_STALENESS", value_name = "DURATION", default_value = "10s")]
     pub(crate) max_staleness: Period,
 
     /// Keep answering through an outage for this long, with a warning
     #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_SERVE_STALE", value_name = "DURATION")]
     pub(crate) serve_stale: Option<Period>,
+
+    /// Compare each cache with upstream's list this often, and list it again if they differ
+    #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_VERIFY", value_name = "DURATION")]
+    pub(crate) verify: Option<Period>,
 
     /// For all caches together [default: 70% of the cgroup's limit, else half of the machine]
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_MEMORY_LIMIT", value_name = "SIZE")]

@@ -4,6 +4,7 @@ mod check;
 mod cluster;
 mod config;
 mod crd;
+mod instance;
 mod kubeconfig;
 mod logging;
 mod presets;
@@ -17,9 +18,12 @@ mod status;
 mod terminal;
 mod trigger;
 mod values;
+mod verify;
 mod wiring;
 
-use self::{config::Config, crd::Crd, rbac::Rbac, status::Status, trigger::Trigger};
+use self::{
+    config::Config, crd::Crd, rbac::Rbac, status::Status, trigger::Trigger, verify::Verify,
+};
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
@@ -41,6 +45,8 @@ enum Command {
     Rbac(Box<Rbac>),
     /// Show a running instance's caches, its costliest clients, and why it forwards
     Status(Status),
+    /// Have a running instance compare each of its caches with upstream's list
+    Verify(Verify),
     /// Manage a CRD that a cache depends on
     Crd(Crd),
     /// Run OpenYurt's controller that makes clients notice a change of service topology
@@ -75,6 +81,7 @@ fn run() -> Result<ExitCode> {
         Command::Check(_) => return Ok(check::run(&config()?)),
         Command::Rbac(rbac) => rbac.run(&config()?)?,
         Command::Status(status) => status.run()?,
+        Command::Verify(verify) => return Ok(verify.run()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "informerd", &mut script);

@@ -41,6 +41,7 @@ pub(crate) fn wanted(config: &Config) -> CacheConfig {
             .collect(),
         namespaces: config.namespaces.iter().map(|it| it.0.clone()).collect(),
         on_demand: config.on_demand || (config.auth == Auth::Shared && names_none),
+        verify: config.verify.map(|period| period.0),
     }
 }
 

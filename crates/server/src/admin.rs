@@ -5,9 +5,14 @@ mod page;
 mod state;
 mod status;
 mod summary;
+mod verify;
 
 pub(crate) use self::state::AdminState;
-pub use self::{status::Status, summary::Table};
+pub use self::{
+    status::Status,
+    summary::Table,
+    verify::{VERIFY_PATH, Verified, VerifyResult},
+};
 
 use crate::{
     auth::{Authorization, Caller, check_origin},
@@ -18,12 +23,15 @@ use axum::{
     body::Body,
     extract::State,
     response::{Html, IntoResponse, Redirect},
-    routing::get,
+    routing::{get, post},
 };
+use futures_util::stream;
 use http::{HeaderValue, Request, StatusCode, header};
 use informerd_cacher::Readiness;
 use informerd_wire::Encoding;
+use serde::Serialize;
 use std::sync::Arc;
+use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
 pub const STATUS_PATH: &str = "/informerd/status";
@@ -42,6 +50,7 @@ impl Admin {
         let state = Arc::new(state);
         let router = probes_and_metrics()
             .route(STATUS_PATH, get(status))
+            .route(VERIFY_PATH, post(verify))
             .route("/informerd/", get(page))
             .route("/informerd", get(Redirect::permanent("/informerd/")))
             .with_state(state.clone());
@@ -73,7 +82,7 @@ impl Admin {
         response
     }
 
-    /// The probes are open to all. Any other page takes the right to get its path.
+    /// The probes are open to all. Any other page takes the right to get its path, or to post to it.
     async fn authorize(
         &self,
         info: &RequestInfo,
@@ -82,22 +91,26 @@ impl Admin {
         let Some(authorizer) = &self.state.authorizer else {
             return check_origin(info).map(|()| Some(MaySeeCaches));
         };
-        let may_get = async |caller, path| {
+        let may = async |caller, verb, path| {
             authorizer.upstream_checks_callers().await.is_ok()
                 && matches!(
-                    authorizer.authorize_page(caller, path).await,
+                    authorizer.authorize_page(caller, verb, path).await,
                     Authorization::Allowed(_)
                 )
         };
+        let verb = match info.head.uri.path() {
+            VERIFY_PATH => "post",
+            _ => "get",
+        };
         match (info.head.uri.path(), caller) {
             (READYZ_PATH, Some(caller)) if !caller.is_anonymous() => {
-                Ok(may_get(caller, STATUS_PATH).await.then_some(MaySeeCaches))
+                Ok(may(caller, verb, STATUS_PATH).await.then_some(MaySeeCaches))
             }
             _ if info.is_probe() => Ok(None),
-            (path, Some(caller)) if may_get(caller, path).await => Ok(Some(MaySeeCaches)),
-            _ => Err(ApiError::forbidden(
-                "this page needs the right to get its path, as a non-resource URL",
-            )),
+            (path, Some(caller)) if may(caller, verb, path).await => Ok(Some(MaySeeCaches)),
+            _ => Err(ApiError::forbidden(format_args!(
+                "this page needs the right to {verb} its path, as a non-resource URL"
+            ))),
         }
     }
 }
@@ -137,12 +150,33 @@ async fn metrics(State(state): State<Arc<AdminState>>) -> Response {
 }
 
 async fn status(State(state): State<Arc<AdminState>>) -> Response {
-    let json = serde_json::to_string_pretty(&Status::of(&state).await).expect("it has no map");
-    (
-        [(header::CONTENT_TYPE, Encoding::Json.media_type())],
-        json + "\n",
-    )
-        .into_response()
+    json_response(to_json(&Status::of(&state).await).into())
+}
+
+/// The head goes out at once, since the comparisons may outlast a client's wait for it. They stop
+/// if the client leaves.
+async fn verify(State(state): State<Arc<AdminState>>) -> Response {
+    let registry = state.registry.clone();
+    let task = state.registry.runtime().spawn(async move {
+        let caches = registry
+            .verify()
+            .await
+            .into_iter()
+            .map(Into::into)
+            .collect();
+        to_json(&Verified { caches })
+    });
+    json_response(Body::from_stream(stream::once(AbortOnDropHandle::new(
+        task,
+    ))))
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("its keys are strings") + "\n"
+}
+
+fn json_response(body: Body) -> Response {
+    ([(header::CONTENT_TYPE, Encoding::Json.media_type())], body).into_response()
 }
 
 async fn page(State(state): State<Arc<AdminState>>) -> Html<String> {

@@ -19,7 +19,7 @@ mod stats;
 mod transport;
 
 pub use self::{
-    admin::{STATUS_PATH, Status, Table},
+    admin::{STATUS_PATH, Status, Table, VERIFY_PATH, Verified, VerifyResult},
     app::{Cluster, serve},
     auth::{CREDENTIAL_ID, check_upstream},
     middleware::{ACCESS_LOG, REQUEST_LOG},

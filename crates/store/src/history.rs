@@ -14,7 +14,7 @@ pub struct Change {
     pub version: ResourceVersion,
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
-    /// A transform made this change, at the version that the cache happened to have.
+    /// The change has no version of its own: a transform made it, or it shares a deletion's.
     synthetic: bool,
     at: Instant,
     /// `None` once the change is too old for many watchers to want it.

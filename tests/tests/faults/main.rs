@@ -23,4 +23,5 @@ mod strict;
 mod support;
 mod topology;
 mod upstream_errors;
+mod verify;
 mod write_barriers;

@@ -1,5 +1,5 @@
 use super::{
-    SyncState,
+    SyncState, Verifications,
     barriers::WriteBarriers,
     lag::{Lag, Proof},
     restore::Restore,
@@ -46,6 +46,7 @@ pub(super) struct State {
     pub(super) last_tick: Instant,
     /// How many lists have been swapped in.
     pub(super) lists: u64,
+    pub(super) verifications: Verifications,
 }
 
 impl State {
@@ -69,6 +70,7 @@ impl State {
             restore: None,
             last_tick: Instant::now(),
             lists: 0,
+            verifications: Verifications::default(),
         }
     }
 

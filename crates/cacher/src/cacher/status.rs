@@ -1,4 +1,4 @@
-use super::Cacher;
+use super::{Cacher, Verifications};
 use crate::Miss;
 use informerd_store::Snapshot;
 use informerd_wire::{Encoding, GroupVersionResource};
@@ -25,6 +25,7 @@ pub struct CacheStatus {
     /// Only such a cache is proved current again and again.
     pub is_being_read: bool,
     pub relists: u64,
+    pub verifications: Verifications,
 }
 
 impl Cacher {
@@ -48,6 +49,7 @@ impl Cacher {
             watchers: state.watchers.len(),
             silence: state.last_heard().elapsed(),
             relists: state.lists.saturating_sub(1),
+            verifications: state.verifications,
         }
     }
 }

@@ -180,3 +180,18 @@ async fn a_watcher_resumes_from_history_but_not_from_before_the_list() {
     };
     assert_eq!(drain(&mut watcher).await, "Added c@4");
 }
+
+#[tokio::test(start_paused = true)]
+async fn deletions_that_share_a_version_all_take_effect() {
+    let server = Apiserver::with_pods(&["a", "b", "c"]);
+    let cacher = server.cacher().await;
+    let mut watcher = subscribe(&cacher);
+    let mut seen = Vec::new();
+    for name in ["a", "b", "b"] {
+        let edit = Some(Edit::Delete(pod_object(name, 5)));
+        cacher.apply(ResourceVersion(5), edit).unwrap();
+        seen.push(drain(&mut watcher).await);
+    }
+    assert_eq!(seen, ["Deleted a@5", "Deleted b@5", ""]);
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "c@4");
+}

@@ -142,7 +142,10 @@ impl Cacher {
     ) -> Result<(), SyncError> {
         let (marked, before, after) = self.update(|state| {
             let snapshot = state.snapshot.as_mut().ok_or(SyncError::TooLarge)?;
-            if version <= snapshot.version {
+            // When a lease expires, etcd deletes all its Events in one revision.
+            let shares_version =
+                version == snapshot.version && matches!(edit, Some(Edit::Delete(_)));
+            if version <= snapshot.version && !shares_version {
                 return Ok(Default::default());
             }
             snapshot.version = version;
@@ -166,12 +169,12 @@ impl Cacher {
             let mut marked = Vec::new();
             if before.is_some() || after.is_some() {
                 snapshot.unchanged_since = version;
-                marked = state.record(Change::new(
-                    version,
-                    before.clone(),
-                    after.clone(),
-                    Instant::now().into_std(),
-                ));
+                let now = Instant::now().into_std();
+                let change = Change::new(version, before.clone(), after.clone(), now);
+                marked = state.record(match shares_version {
+                    true => change.synthetic(),
+                    false => change,
+                });
             }
             let deleted = before.as_deref().filter(|_| after.is_none());
             state.advance_barriers(deleted.map(Object::uid));

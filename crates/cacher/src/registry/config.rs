@@ -1,5 +1,6 @@
 use super::ResourceArg;
 use crate::{ResourceOptions, Role};
+use std::time::Duration;
 
 /// Which types to cache.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +11,8 @@ pub struct CacheConfig {
     pub namespaces: Vec<String>,
     /// Also any type that is read, until it is idle.
     pub on_demand: bool,
+    /// The pause between two comparisons of all caches with upstream.
+    pub verify: Option<Duration>,
 }
 
 /// One reason to keep a type warm. Those for the same type add up.

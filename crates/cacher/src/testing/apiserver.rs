@@ -46,6 +46,8 @@ pub(crate) struct Script {
     pub(crate) event_time: Duration,
     /// Watches deliver no events, though their connections stay alive.
     pub(crate) holds_events: bool,
+    /// No watch brings the events with these versions.
+    pub(crate) lost: Vec<u64>,
     /// Nothing has been answered since this time, not even a ping.
     pub(crate) silent_since: Option<Instant>,
     /// etcd's revision. Raising it stands for a write to another type.
@@ -374,7 +376,7 @@ impl Watch {
         if let Some((version, event, name)) = script
             .log
             .iter()
-            .find(|(version, ..)| *version > self.position)
+            .find(|(version, ..)| *version > self.position && !script.lost.contains(version))
         {
             self.position = *version;
             return Some(Ok(Event::new(*event, &pod_json(name, *version))));

@@ -5,7 +5,8 @@ use crate::request::Outcome;
 use informerd_cacher::CacheStatus;
 use informerd_wire::Encoding;
 use prometheus::{
-    Gauge, GaugeVec, IntCounterVec, Registry, Result, TextEncoder, core::Collector, opts,
+    Gauge, GaugeVec, IntCounter, IntCounterVec, Registry, Result, TextEncoder, core::Collector,
+    opts,
 };
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ type CacheGauge = (&'static str, &'static str, fn(&[CacheStatus]) -> f64);
 
 const CACHE_LABELS: &[&str] = &["resource", "encoding"];
 
-const CACHE_GAUGES: [CacheGauge; 5] = [
+const CACHE_GAUGES: [CacheGauge; 7] = [
     (
         "informerd_cache_up",
         "1 while the cache answers, even with a warning.",
@@ -43,6 +44,23 @@ const CACHE_GAUGES: [CacheGauge; 5] = [
                 .map(|it| it.silence.as_secs_f64())
                 .fold(0.0, f64::max)
         },
+    ),
+    (
+        "informerd_cache_lag_seconds",
+        "Since the cache was last proved current.",
+        |all| {
+            // An idle cache of one namespace must not pass for lag in those that are being read.
+            let any_is_read = all.iter().any(|cache| cache.is_being_read);
+            all.iter()
+                .filter(|cache| cache.is_being_read == any_is_read)
+                .map(|cache| cache.lag.as_secs_f64())
+                .fold(0.0, f64::max)
+        },
+    ),
+    (
+        "informerd_cache_idle",
+        "1 while nobody reads or watches the cache. It is then proved current at its next read.",
+        |all| all.iter().all(|cache| !cache.is_being_read).into(),
     ),
 ];
 
@@ -93,6 +111,19 @@ pub(super) async fn render(state: &AdminState) -> Result<String> {
     ] {
         register(&metrics, Gauge::new(name, help)?)?.set(value as f64);
     }
+    register(
+        &metrics,
+        Gauge::new(
+            "informerd_cache_lag_limit_seconds",
+            "The most lag with which a cache gives plain hits.",
+        )?,
+    )?
+    .set(registry.limits().max_lag().as_secs_f64());
+    let restarts = IntCounter::new(
+        "informerd_task_restarts_total",
+        "Background tasks that have panicked and were started again.",
+    )?;
+    register(&metrics, restarts)?.inc_by(informerd_task::restarts());
     let build = opts!("informerd_build_info", "Always 1.")
         .const_label("version", env!("CARGO_PKG_VERSION"));
     register(&metrics, Gauge::with_opts(build)?)?.set(1.0);
@@ -124,6 +155,25 @@ fn add_caches(metrics: &Registry, reports: Vec<CacheStatus>) -> Result<()> {
         relists
             .with_label_values(labels)
             .inc_by(all.iter().map(|it| it.relists).sum());
+    }
+    let verifications = opts!(
+        "informerd_cache_verifications_total",
+        "Comparisons with upstream's list, by their result."
+    );
+    let labels = [CACHE_LABELS, &["result"]].concat();
+    let verifications = register(metrics, IntCounterVec::new(verifications, &labels)?)?;
+    for ([resource, encoding], all) in &types {
+        for counts in all.iter().map(|cache| cache.verifications) {
+            for (result, count) in [
+                ("same", counts.same),
+                ("different", counts.different),
+                ("failed", counts.failed),
+            ] {
+                verifications
+                    .with_label_values(&[resource, encoding, result])
+                    .inc_by(count);
+            }
+        }
     }
     Ok(())
 }

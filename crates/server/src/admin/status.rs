@@ -40,6 +40,12 @@ pub struct Cache {
     pub bytes: u64,
     pub watchers: u64,
     pub silence_seconds: f64,
+    /// Since the cache was last proved current. An older instance doesn't say.
+    #[serde(default)]
+    pub lag_seconds: Option<f64>,
+    /// Nobody has read the cache lately, so its next read will prove it current.
+    #[serde(default)]
+    pub idle: bool,
     pub relists: u64,
 }
 
@@ -144,6 +150,8 @@ impl From<CacheStatus> for Cache {
             bytes: report.bytes as u64,
             watchers: report.watchers as u64,
             silence_seconds: report.silence.as_secs_f64(),
+            lag_seconds: Some(report.lag.as_secs_f64()),
+            idle: !report.is_being_read,
             relists: report.relists,
         }
     }

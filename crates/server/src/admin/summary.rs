@@ -44,6 +44,11 @@ impl Status {
                 State::Down => "down",
             };
             let heard = format!("{:.1} s ago", it.silence_seconds);
+            let lag = match it.lag_seconds {
+                _ if it.idle => "idle".into(),
+                Some(seconds) => format!("{seconds:.1} s"),
+                None => String::new(),
+            };
             vec![
                 it.name.clone(),
                 state.into(),
@@ -52,6 +57,7 @@ impl Status {
                 it.watchers.to_string(),
                 heard,
                 it.relists.to_string(),
+                lag,
             ]
         });
         let clients = self.clients.iter().map(|it| {
@@ -83,6 +89,7 @@ impl Status {
                     "Watchers",
                     "Heard from",
                     "Relists",
+                    "Lag",
                 ],
                 rows: caches.collect(),
             },

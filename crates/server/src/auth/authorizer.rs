@@ -104,8 +104,13 @@ impl Authorizer {
     }
 
     /// Whether the caller may get one of informerd's own pages.
-    pub(crate) async fn authorize_page(&self, caller: &Caller, path: &str) -> Authorization {
-        self.decide(caller, &Attributes::page(path)).await
+    pub(crate) async fn authorize_page(
+        &self,
+        caller: &Caller,
+        verb: &'static str,
+        path: &str,
+    ) -> Authorization {
+        self.decide(caller, &Attributes::Path { verb, path }).await
     }
 
     /// Whether upstream has accepted this credential lately.
