@@ -16,6 +16,7 @@ mod decisions;
 mod grant_cache;
 mod identity;
 mod impersonation;
+mod pollers;
 mod review;
 mod revocation;
 mod shared_mode;

@@ -4,6 +4,7 @@ use super::{
     Caller, Identity,
     attributes::Attributes,
     decisions::{Decisions, Failure},
+    pollers::Pollers,
     review::Decision,
     upstream_check::{UpstreamCheck, UpstreamUnchecked},
 };
@@ -13,13 +14,16 @@ use crate::{
 };
 use informerd_cacher::{ListPermission, Registry};
 use informerd_upstream::Upstream;
+use informerd_wire::Encoding;
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 pub(crate) struct Authorizer {
     pub(super) settings: CallerAuth,
+    registry: Arc<Registry>,
     decisions: Arc<Decisions>,
+    pollers: Pollers,
     upstream_check: UpstreamCheck,
 }
 
@@ -49,6 +53,15 @@ impl Grant {
     };
 }
 
+/// The scope that a request's first review asks about.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    /// The cluster, then the namespace, and last the request itself.
+    Widest,
+    /// Only the request itself, with the attributes that the apiserver would use.
+    Request,
+}
+
 /// The reviews for one request.
 struct AccessCheck<'a> {
     decisions: &'a Arc<Decisions>,
@@ -61,7 +74,9 @@ struct AccessCheck<'a> {
 impl Authorizer {
     pub(crate) fn new(upstream: &Upstream, registry: Arc<Registry>, settings: CallerAuth) -> Self {
         Self {
-            decisions: Decisions::new(upstream.clone(), registry, settings),
+            decisions: Decisions::new(upstream.clone(), registry.clone(), settings),
+            registry,
+            pollers: Pollers::new(settings.ttl),
             upstream_check: UpstreamCheck::start(upstream.clone()),
             settings,
         }
@@ -99,13 +114,14 @@ impl Authorizer {
                 permission,
                 stale: None,
             }),
-            _ => Box::pin(self.decide(caller, &attributes)).await,
+            _ => Box::pin(self.decide_read(caller, request, &attributes)).await,
         }
     }
 
     /// Whether the caller may get one of informerd's own pages.
     pub(crate) async fn authorize_page(&self, caller: &Caller, path: &str) -> Authorization {
-        self.decide(caller, &Attributes::page(path)).await
+        self.decide(caller, &Attributes::page(path), Scope::Request)
+            .await
     }
 
     /// Whether upstream has accepted this credential lately.
@@ -121,10 +137,53 @@ impl Authorizer {
         self.decisions.note_accepted(&caller.identity);
     }
 
-    async fn decide(&self, caller: &Caller, attributes: &Attributes<'_>) -> Authorization {
+    async fn decide_read(
+        &self,
+        caller: &Caller,
+        request: &RequestInfo,
+        attributes: &Attributes<'_>,
+    ) -> Authorization {
+        let Some((_, everywhere)) = attributes.wider().next() else {
+            return self.decide(caller, attributes, Scope::Request).await;
+        };
+        let [key, exact] =
+            [everywhere, *attributes].map(|it| caller.identity.digest.with(&it.review(false)));
+        let is_poll = self.pollers.note(key, exact);
+        let scope = match is_poll {
+            Some(true) if !self.needs_wide_grant(request) => Scope::Request,
+            _ => Scope::Widest,
+        };
+        let authorization = self.decide(caller, attributes, scope).await;
+        // Made-up tokens must not push real callers out.
+        if is_poll.is_none() && self.knows(caller) {
+            self.pollers.insert(key, exact);
+        }
+        authorization
+    }
+
+    /// Only a caller with a wide grant starts a cache on demand, and only the decisions that
+    /// were in use when an outage began last through it.
+    fn needs_wide_grant(&self, request: &RequestInfo) -> bool {
+        let is_cached = |encoding| {
+            let cacher = request.path.as_ref().and_then(|path| {
+                self.registry
+                    .find(&path.resource, path.namespace.as_deref(), encoding)
+            });
+            cacher.is_some_and(|it| it.snapshot().is_some())
+        };
+        !self.registry.limits().serve_stale.is_zero()
+            || !(is_cached(Encoding::Json) || is_cached(Encoding::Protobuf))
+    }
+
+    async fn decide(
+        &self,
+        caller: &Caller,
+        attributes: &Attributes<'_>,
+        scope: Scope,
+    ) -> Authorization {
         let mut check = self.access_check();
         let permission = match check.check_impersonation(caller).await {
-            Ok(None) => check.list_permission(caller, attributes).await,
+            Ok(None) => check.list_permission(caller, attributes, scope).await,
             Ok(Some(_)) => return Authorization::Denied,
             Err(failure) => Err(failure),
         };
@@ -149,7 +208,7 @@ impl Authorizer {
 }
 
 impl AccessCheck<'_> {
-    /// Returns how widely the caller may list the type, or `None` if the request is denied.
+    /// Returns how widely the reviews let the caller list the type, or `None` if the request is denied.
     ///
     /// Wider scopes are reviewed first, since one decision about them serves many requests. A
     /// webhook may allow a scope and still deny a name in it. So a wider grant counts only for a
@@ -158,9 +217,10 @@ impl AccessCheck<'_> {
         &mut self,
         caller: &Caller,
         attributes: &Attributes<'_>,
+        scope: Scope,
     ) -> Result<Option<ListPermission>, Failure> {
         let mut listable = ListPermission::Nothing;
-        for (permission, wider) in attributes.wider() {
+        for (permission, wider) in attributes.wider().filter(|_| scope == Scope::Widest) {
             if self.allows(caller, &wider.listing()).await? {
                 listable = listable.max(permission);
                 if wider == wider.listing() || self.allows(caller, &wider).await? {

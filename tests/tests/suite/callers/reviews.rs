@@ -55,6 +55,86 @@ async fn a_wider_grant_saves_reviews_only_for_who_may_list() -> Result<()> {
     Ok(())
 }
 
+/// A slow poller is defined by its pauses, so this waits for `--auth-ttl=1s` to pass.
+async fn outlast_decisions() {
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+}
+
+#[tokio::test]
+async fn a_slow_poller_costs_one_review_and_loses_access_like_anyone() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let served = fixture
+        .for_callers(fixture.informerd().arg("--auth-ttl=1s"), "configmaps")
+        .await?;
+    let poll = async |namespace: Option<&str>, path: String, first_cost: usize| {
+        let account = fixture.account().await?;
+        let rule = rule(READ, &["configmaps"]);
+        let grant = Grant::new(&fixture.admin, &account.user, namespace, rule).await?;
+        let client = served.proxy.with_token(&account.token);
+        for polls in 0..3 {
+            client.get(&path).await?.hit()?.success()?;
+            let sent = reviews(&fixture, &account.user)?;
+            ensure!(
+                sent == first_cost + polls,
+                "{path} in {namespace:?}: {sent}"
+            );
+            outlast_decisions().await;
+        }
+        grant.revoke(&fixture.admin).await?;
+        client.get(&path).await?.code(403).map(drop)
+    };
+    let namespace = Some(&*fixture.namespace);
+    tokio::try_join!(
+        poll(None, format!("{path}/a"), 2),
+        poll(namespace, format!("{path}/a"), 3),
+        poll(namespace, path.clone(), 2),
+    )?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_review_of_a_poll_allows_nothing_else() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a", "b"]).await?;
+    let account = fixture.account().await?;
+    let only_a = merged(rule(READ, &["configmaps"]), json!({"resourceNames": ["a"]}));
+    Grant::new(&fixture.admin, &account.user, None, only_a).await?;
+    let wide = fixture.allow(&account.user, READ).await?;
+    let served = fixture
+        .for_callers(fixture.informerd().arg("--auth-ttl=1s"), "configmaps")
+        .await?;
+    let client = served.proxy.with_token(&account.token);
+    client.get(&format!("{path}/b")).await?.hit()?.success()?;
+
+    wide.revoke(&fixture.admin).await?;
+    outlast_decisions().await;
+    let before = reviews(&fixture, &account.user)?;
+    client.get(&format!("{path}/a")).await?.hit()?.success()?;
+    assert_eq!(reviews(&fixture, &account.user)?, before + 1);
+    client.get(&format!("{path}/b")).await?.code(403)?;
+    client.get(&path).await?.code(403).map(drop)
+}
+
+#[tokio::test]
+async fn a_slow_poller_that_gains_the_right_to_list_starts_a_cache() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = format!("{}/a", fixture.config_maps(&["a"]).await?);
+    let account = fixture.account().await?;
+    fixture.allow(&account.user, READ).await?;
+    let flags = ["--on-demand", "--auth-ttl=1s"];
+    let served = fixture
+        .for_callers(fixture.informerd().args(flags), "nodes")
+        .await?;
+    let client = served.proxy.with_token(&account.token);
+    client.get(&path).await?.forwarded("not-cached")?;
+
+    let rule = rule(READ, &["configmaps"]);
+    Grant::new(&fixture.admin, &account.user, None, rule).await?;
+    outlast_decisions().await;
+    warm(&client, &path).await.map(drop)
+}
+
 #[tokio::test]
 async fn revocation_takes_effect_within_the_ttl() -> Result<()> {
     const TTL: Duration = Duration::from_secs(1);
