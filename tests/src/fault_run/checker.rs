@@ -43,7 +43,9 @@ pub struct Tally {
 }
 
 pub(super) struct Checker {
-    /// How far behind the cache may be.
+    /// How far behind a hit without a `Warning` may be.
+    max_lag: Duration,
+    /// How far behind the cache may be, unless it is catching up after a fault.
     tolerance: Duration,
     ticks: BTreeMap<Instant, u64>,
     mended: BTreeSet<Instant>,
@@ -67,6 +69,7 @@ struct Bounds {
     ceiling: u64,
     /// Changes seen before this time must be in the cache.
     overdue: Option<Instant>,
+    max_lag: Duration,
 }
 
 impl Bounds {
@@ -85,8 +88,9 @@ macro_rules! require {
 }
 
 impl Checker {
-    pub(super) fn new(tolerance: Duration) -> Self {
+    pub(super) fn new(max_lag: Duration, tolerance: Duration) -> Self {
         Self {
+            max_lag,
             tolerance,
             ticks: BTreeMap::new(),
             mended: BTreeSet::new(),
@@ -146,7 +150,11 @@ impl Checker {
         let bounds = |at: Instant| {
             let overdue = at.checked_sub(self.tolerance);
             let overdue = overdue.filter(|time| mended.is_none_or(|mended| mended < time));
-            Bounds { ceiling, overdue }
+            Bounds {
+                ceiling,
+                overdue,
+                max_lag: self.max_lag,
+            }
         };
         let (request, verdict) = match &observation {
             Observation::Write(write) => {
@@ -233,11 +241,13 @@ impl Ledger {
                 NoSilentStaleness,
                 "strict and at version {version}, it lacks {key}@{at}"
             );
+            // A change is seen after it was committed, so this errs in informerd's favour.
+            let lag = read.started.saturating_duration_since(entry.change.seen);
+            let is_too_old = bounds.is_overdue(entry) || (!read.warned && lag > bounds.max_lag);
             require!(
-                !(read.hit && bounds.is_overdue(entry)),
+                !(read.hit && is_too_old),
                 NoSilentStaleness,
-                "at version {version}, it lacks {key}@{at}, made {:?} earlier",
-                read.started - entry.change.seen
+                "at version {version}, it lacks {key}@{at}, made {lag:?} earlier"
             );
         }
 

@@ -1,13 +1,13 @@
 //! The faults of a run, dealt from a shuffled deck so that each comes up.
 
 use super::{
-    TOLERANCE,
+    MAX_LAG, TOLERANCE,
     cluster::{Cluster, pick},
     record::{Kind, Record},
 };
 use crate::{
     Client, eventually,
-    faults::{Action, Break, FaultyRelay, SecondApiserver, Seen, compact},
+    faults::{Action, Break, FaultyRelay, Pace, SecondApiserver, Seen, compact},
     version,
 };
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,9 @@ use fastrand::Rng;
 use http::Method;
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
+
+/// How long a slow pace lasts. Clients need time to read after a cache has fallen too far behind.
+const SLOW_FOR: Duration = MAX_LAG.saturating_add(Duration::from_secs(2));
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -32,9 +35,12 @@ enum Fault {
     LostWrites,
     Restart,
     LaggingApiserver,
+    LateWatches,
+    Backlog,
+    FrozenGateway,
 }
 
-const DECK: [Fault; 14] = {
+const DECK: [Fault; 17] = {
     use Fault::*;
     [
         Lag,
@@ -51,6 +57,9 @@ const DECK: [Fault; 14] = {
         LostWrites,
         Restart,
         LaggingApiserver,
+        LateWatches,
+        Backlog,
+        FrozenGateway,
     ]
 };
 
@@ -154,10 +163,18 @@ impl Faults {
                 }
                 self.pause(500..1000).await;
             }
+            Fault::LateWatches => {
+                // The first late events arrive before the fault ends.
+                self.slow_down(Pace::Late(MAX_LAG + Duration::from_secs(1)))
+                    .await;
+            }
+            Fault::Backlog => self.slow_down(Pace::Trickle(Duration::from_secs(1))).await,
+            Fault::FrozenGateway => self.slow_down(Pace::Frozen).await,
         }
         self.cluster.journal.add(Record::Mended(Instant::now()));
         self.second.etcd.mend();
         self.relay.network.mend();
+        self.relay.set_pace(Pace::Prompt);
         self.relay.clear_rule();
         self.relay.release();
         Ok(())
@@ -167,6 +184,12 @@ impl Faults {
     async fn lag(&mut self) {
         self.relay.hold("");
         self.pause(200..800).await;
+    }
+
+    /// Lets the caches fall further behind than a hit may be, while pings are answered.
+    async fn slow_down(&self, pace: Pace) {
+        self.relay.set_pace(pace);
+        sleep(SLOW_FOR).await;
     }
 
     async fn expire(&mut self) -> Result<()> {

@@ -32,7 +32,9 @@ use std::{env, time::Duration};
 use tokio::{sync::mpsc, task::JoinSet};
 
 const MAX_STALENESS: Duration = Duration::from_secs(2);
-/// How far behind a hit may be: the bound, and room for injected lag and a busy machine.
+/// A hit without a `Warning` misses no change that is older than this, whatever the fault.
+const MAX_LAG: Duration = MAX_STALENESS.saturating_mul(3);
+/// How far behind any other hit, or an open watch, may be. This has room for a busy machine.
 const TOLERANCE: Duration = MAX_STALENESS.saturating_add(Duration::from_secs(6));
 /// When a client stops waiting for an answer.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -93,7 +95,7 @@ pub async fn run() -> Result<Outcome> {
         rng,
     };
 
-    let mut checker = Checker::new(TOLERANCE);
+    let mut checker = Checker::new(MAX_LAG, TOLERANCE);
     let mut memory = Vec::new();
     let injected = tokio::select! {
             count = faults.inject_for(duration) => count?,

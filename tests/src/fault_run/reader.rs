@@ -264,6 +264,7 @@ impl Query {
             scope: self.scope.clone(),
             demand: self.demand,
             hit: response.is_hit(),
+            warned: response.header("warning").is_some(),
             started,
             ended: Instant::now(),
             version: None,

@@ -96,6 +96,8 @@ pub(super) struct Read {
     pub(super) scope: Scope,
     pub(super) demand: Demand,
     pub(super) hit: bool,
+    /// The answer had a `Warning`.
+    pub(super) warned: bool,
     pub(super) started: Instant,
     pub(super) ended: Instant,
     /// `None` for a get.

@@ -5,6 +5,7 @@ mod expiry;
 mod fixture;
 mod format;
 mod memory;
+mod pace;
 mod reflector;
 mod relay;
 mod seen;
@@ -15,6 +16,7 @@ pub use self::{
     fixture::FaultFixture,
     format::{Format, Item, Listing},
     memory::{MIB, Memory},
+    pace::Pace,
     reflector::Break,
     relay::{Action, FaultyRelay},
     seen::Seen,

@@ -1,7 +1,8 @@
 //! Faults of the apiserver, made by a relay that speaks HTTP.
 
 use super::{
-    Break, Seen, expiry,
+    Break, Pace, Seen, expiry,
+    pace::paced,
     reflector::{Hold, ReflectorWatch},
 };
 use crate::{
@@ -22,7 +23,7 @@ type Rule = Box<dyn FnMut(&Seen) -> Action + Send>;
 
 /// Stands between informerd and an apiserver, records the requests and spoils some of them.
 ///
-/// The relay answers pings itself, so while it holds events back informerd's cache counts as live
+/// The relay answers pings itself, so while it holds events back informerd's connection stays alive
 /// and its probes succeed. Requests without a token of their own run as the upstream client's user.
 pub struct FaultyRelay {
     /// The network between informerd and the relay.
@@ -38,6 +39,7 @@ struct State {
     expired_before: Mutex<u64>,
     log: Mutex<Vec<Seen>>,
     holds: watch::Sender<Vec<Hold>>,
+    pace: watch::Sender<Pace>,
     dropped: Mutex<&'static [&'static str]>,
     breaks: broadcast::Sender<Break>,
 }
@@ -66,6 +68,7 @@ impl FaultyRelay {
             expired_before: Mutex::new(0),
             log: Mutex::default(),
             holds: watch::Sender::default(),
+            pace: watch::Sender::default(),
             dropped: Mutex::default(),
             breaks: broadcast::Sender::new(16),
         });
@@ -126,6 +129,11 @@ impl FaultyRelay {
         self.state.holds.send_modify(Vec::clear);
     }
 
+    /// Applies to the responses that are open now too.
+    pub fn set_pace(&self, pace: Pace) {
+        self.state.pace.send_replace(pace);
+    }
+
     /// Ends each of informerd's own watches that is open now.
     pub fn break_reflectors(&self, how: Break) {
         // Sending fails only if no watch is open.
@@ -153,6 +161,8 @@ impl State {
         let seen = Seen::new(&request);
         self.log.lock().push(seen.clone());
 
+        let mut pace = self.pace.subscribe();
+        pace.wait_for(|pace| *pace != Pace::Frozen).await?;
         let mut rules = self.new_rule.subscribe();
         loop {
             let action = (self.rule.lock())(&seen);
@@ -206,10 +216,12 @@ impl State {
         response.headers_mut().remove(header::TRANSFER_ENCODING);
         let dropped = *self.dropped.lock();
         Ok(response.map(|body| {
+            let is_reflector = reflector.is_some();
             let body = match reflector {
                 Some(reflector) => StreamBody::new(reflector.relay(body)).boxed_unsync(),
                 None => body.map_err(Into::into).boxed_unsync(),
             };
+            let body = paced(body, is_reflector, self.pace.subscribe());
             match seen.is_watch() && !dropped.is_empty() {
                 true => body
                     .map_frame(move |it| it.map_data(|it| without_lines(&it, dropped)))

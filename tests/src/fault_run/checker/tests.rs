@@ -12,6 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+const MAX_LAG: Duration = Duration::from_secs(30);
 const TOLERANCE: Duration = Duration::from_secs(20);
 
 fn at(second: u64) -> Instant {
@@ -48,7 +49,7 @@ fn truth(name: &str, version: u64, tier: Option<&str>) -> Record {
 /// The verdicts on `records`, given that `a` is made at 10, `b` at 20, `a` moves to the back tier
 /// at 30 and `b` is deleted at 40.
 fn verdicts(records: impl IntoIterator<Item = Record>) -> Vec<Promise> {
-    let mut checker = Checker::new(TOLERANCE);
+    let mut checker = Checker::new(MAX_LAG, TOLERANCE);
     // Observations may well arrive before the truth does.
     records.into_iter().for_each(|record| checker.add(record));
     for version in 1..100 {
@@ -77,6 +78,7 @@ fn list(second: u64, version: u64, items: &[(&str, u64)]) -> Read {
         scope: Scope::default(),
         demand: Demand::Unset,
         hit: true,
+        warned: false,
         started: at(second),
         ended: at(second),
         version: Some(version),
@@ -225,6 +227,19 @@ fn a_hit_may_lag_only_so_far() {
 }
 
 #[test]
+fn no_fault_excuses_a_hit_that_lags_too_far_without_a_warning() {
+    let mended = || Record::Mended(at(59));
+    checked!(mended(), old_list(60) =>);
+    checked!(mended(), old_list(61) => NoSilentStaleness);
+    checked!(mended(), get(61, "a", Some(10)) => NoSilentStaleness);
+    checked!(mended(), get(61, "b", Some(20)) =>);
+    checked!(mended(), get(71, "b", Some(20)) => NoSilentStaleness);
+    checked!(mended(), Read { started: at(60), ..old_list(65) } =>);
+    checked!(mended(), Read { warned: true, ..old_list(61) } =>);
+    checked!(mended(), Read { hit: false, ..old_list(61) } =>);
+}
+
+#[test]
 fn a_strict_read_may_not_lag_at_all() {
     checked!(Read { demand: Demand::Strict, ..old_list(29) } =>);
     checked!(Read { demand: Demand::Strict, ..old_list(31) } => NoSilentStaleness);
@@ -270,7 +285,7 @@ fn a_watch_may_not_stay_open_while_it_falls_behind() {
 
 #[test]
 fn it_forgets_the_distant_past_but_not_the_present_state() {
-    let mut checker = Checker::new(TOLERANCE);
+    let mut checker = Checker::new(MAX_LAG, TOLERANCE);
     checker.add(truth("a", 1, Some("front")));
     for version in 2..20 * RETENTION.as_secs() {
         checker.add(truth("b", version, Some("front")));
