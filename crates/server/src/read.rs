@@ -128,7 +128,7 @@ impl CacheService {
             .filter(|_| informerd_topology::filters(&path.resource));
         let mut stale_inputs = None;
         if let Some(topology) = topology {
-            accept.plain_json().ok_or(Bypass::MediaType)?;
+            view_choice(request, &accept).ok_or(Bypass::MediaType)?;
             stale_inputs = Box::pin(topology.prepare(options.strict)).await?;
         }
         let (choice, cache, mut view) = self.choose(request, path, &accept, &options).await?;
@@ -206,7 +206,8 @@ impl CacheService {
         };
         let feature = request.cache_only;
         let in_json = match feature {
-            Some(CacheOnly::Topology | CacheOnly::Projection) => accept.plain_json(),
+            Some(CacheOnly::Topology) => view_choice(request, accept),
+            Some(CacheOnly::Projection) => accept.plain_json(),
             Some(CacheOnly::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
             None => accept.without_protobuf_objects(),
         };
@@ -223,10 +224,23 @@ impl CacheService {
                 Err(miss) => return Err(miss.into()),
             }
         }
-        let choice = in_json.ok_or(Bypass::MediaType)?;
+        let mut choice = in_json.ok_or(Bypass::MediaType)?;
         let (cache, view) = view(Encoding::Json).await?;
+        if feature == Some(CacheOnly::Topology)
+            && !informerd_topology::has_table(view.snapshot.type_info())
+        {
+            choice = accept.plain_json().ok_or(Bypass::MediaType)?;
+        }
         Ok((choice, cache, view))
     }
+}
+
+/// A node's view of endpoints is a Table, or else whole objects in JSON.
+fn view_choice(request: &RequestInfo, accept: &Accept) -> Option<Choice> {
+    let table = accept.without_protobuf_objects().filter(|choice| {
+        matches!(choice.shape, Representation::Table(_)) && request.projection.is_none()
+    });
+    table.or(accept.plain_json())
 }
 
 impl Selected<'_> {

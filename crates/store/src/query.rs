@@ -74,7 +74,7 @@ impl Query {
     }
 
     /// Selects among the objects that are held, which may be fewer than upstream's.
-    pub(crate) fn within(
+    pub fn within(
         type_info: &TypeInfo,
         namespace: Option<&str>,
         selectors: &Selectors,

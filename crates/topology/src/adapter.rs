@@ -193,19 +193,7 @@ impl Adapter for Informed {
     }
 
     fn update_trigger<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, kube::Result<()>> {
-        Box::pin(async {
-            let resource = self.flavor.resource();
-            let api = Api::<DynamicObject>::namespaced_with(
-                self.client.clone(),
-                &key.namespace,
-                &resource,
-            );
-            let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            let patch = json!({"metadata": {"annotations": {UPDATE_TRIGGER: now.to_string()}}});
-            api.patch(&key.name, &PatchParams::default(), &Patch::Strategic(patch))
-                .await
-                .map(drop)
-        })
+        self.annotate(key, json!({UPDATE_TRIGGER: trigger_value()}))
     }
 }
 
@@ -218,6 +206,27 @@ impl Follow for Informed {
             .get(&key.name)
             .ok()?;
         object.resource_version()?.parse().ok()
+    }
+
+    fn service(&self, key: &Key) -> Option<Key> {
+        let lister = self.informer.lister();
+        let object = lister.namespace(&key.namespace).get(&key.name).ok()?;
+        Some(Key::new(&key.namespace, &self.flavor.service(&object)?))
+    }
+
+    fn annotate<'a>(&'a self, key: &'a Key, annotations: Value) -> BoxFuture<'a, kube::Result<()>> {
+        Box::pin(async move {
+            let resource = self.flavor.resource();
+            let api = Api::<DynamicObject>::namespaced_with(
+                self.client.clone(),
+                &key.namespace,
+                &resource,
+            );
+            let patch = json!({"metadata": {"annotations": annotations}});
+            api.patch(&key.name, &PatchParams::default(), &Patch::Strategic(patch))
+                .await
+                .map(drop)
+        })
     }
 
     fn writes(&self) -> BoxStream<'static, Write> {
@@ -251,6 +260,12 @@ impl Follow for Informed {
             .skip_while(|it| ready(!matches!(it, Event::Synced)));
         later.filter_map(move |event| ready(write(event))).boxed()
     }
+}
+
+/// The value of a trigger that is set now.
+pub(crate) fn trigger_value() -> String {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    now.as_secs().to_string()
 }
 
 impl Key {

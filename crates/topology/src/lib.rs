@@ -5,13 +5,19 @@
 
 #[warn(missing_docs)]
 pub mod adapter;
+mod filter;
+mod inputs;
 mod names;
+mod objects;
 mod rules;
+mod table;
 mod trigger;
+mod versions;
 mod view;
 
 #[doc(hidden)]
 pub use self::{
+    table::has_table,
     trigger::{TriggerError, trigger},
     view::{Topology, filters, wants},
 };

@@ -1,166 +1,120 @@
-//! Which endpoints one node sees, as of one state of the Services, its Node and the NodePools.
+//! Whose endpoints one node sees, as of one state of the Services, its Node and the NodePools.
 
 use crate::{
     adapter::{Key, Mode},
-    names::{HOSTNAME, NODE_POOL, SERVICE_NAME, TOPOLOGY_KEYS},
+    inputs::Inputs,
+    names::TOPOLOGY_KEYS,
+    objects::{annotation, to_json},
 };
-use informerd_store::{Object, Snapshot, TypeInfo};
+use imbl::OrdMap;
+use informerd_store::{Change, Object, Snapshot};
+use informerd_task::YieldBudget;
 use informerd_wire::json::Node;
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeSet, sync::Arc};
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct Rules {
-    own: BTreeSet<String>,
-    /// The nodes that it sees in [`Mode::Pool`], or `None` for all.
-    pool: Option<BTreeSet<String>>,
-    modes: BTreeMap<Key, Mode>,
-}
+type Nodes = BTreeSet<String>;
 
-/// `None` for a type that the cluster doesn't serve.
+/// A clone costs a few reference counts. Each method that updates the rules adds to `changed` the
+/// Services of which the node may now see other endpoints.
 #[derive(Clone)]
-pub(crate) struct Inputs {
-    pub(crate) services: Snapshot,
-    pub(crate) nodes: Snapshot,
-    pub(crate) pools: Option<Snapshot>,
-}
-
-impl Inputs {
-    /// The name of a node's pool, if it has one.
-    pub(crate) fn pool_of(&self, node: &str) -> Option<&str> {
-        self.nodes
-            .get(None, node)?
-            .label(NODE_POOL)
-            .filter(|it| !it.is_empty())
-    }
-
-    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        let same_pools = match (&self.pools, &other.pools) {
-            (Some(ours), Some(theirs)) => ours.is_same_as(theirs),
-            (ours, theirs) => ours.is_none() && theirs.is_none(),
-        };
-        same_pools
-            && self.services.is_same_as(&other.services)
-            && self.nodes.is_same_as(&other.nodes)
-    }
-
-    fn members(&self, pool: &str) -> Option<BTreeSet<String>> {
-        let pools = self.pools.as_ref()?;
-        let json = to_json(pools.type_info(), pools.get(None, pool)?);
-        let pool = Node::from_bytes(&json)?;
-        Some(
-            pool.each("status.nodes")
-                .filter_map(Node::string)
-                .map(String::from)
-                .collect(),
-        )
-    }
+pub(crate) struct Rules {
+    /// The nodes that it sees in [`Mode::Node`].
+    own: Arc<Nodes>,
+    /// The nodes that it sees in [`Mode::Pool`], or `None` for all.
+    pool: Option<Arc<Nodes>>,
+    modes: OrdMap<Key, Mode>,
 }
 
 impl Rules {
-    pub(crate) fn new(node: &str, inputs: &Inputs) -> Self {
-        let own = BTreeSet::from([node.to_owned()]);
-        let pool = match inputs.pool_of(node) {
-            Some(pool) => inputs.members(pool),
-            None => inputs.nodes.get(None, node).map(|_| own.clone()),
-        };
-        let mode = |service: &Object| {
-            let mode = Mode::named(&annotation(service, TOPOLOGY_KEYS)?)?;
-            Some((Key::new(service.namespace(), service.name()), mode))
-        };
-        let modes = inputs.services.iter().filter_map(|it| mode(it)).collect();
-        Self { own, pool, modes }
+    /// Rules by which `node` sees every endpoint.
+    pub(crate) fn new(node: &str) -> Self {
+        Self {
+            own: Arc::new([node.to_owned()].into()),
+            pool: None,
+            modes: OrdMap::new(),
+        }
     }
 
     pub(crate) fn mode(&self, service: &Key) -> Option<Mode> {
         self.modes.get(service).copied()
     }
 
-    /// The object without the endpoints that this node doesn't see, unless it sees them all.
-    pub(crate) fn apply(&self, type_info: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
-        let visible = match self.mode(&service_of(type_info, object)?)? {
-            Mode::Node => &self.own,
-            Mode::Pool => self.pool.as_ref()?,
+    /// The nodes whose endpoints of `service` are visible, or `None` for all.
+    pub(crate) fn visible_nodes(&self, service: &Key) -> Option<&Nodes> {
+        match self.mode(service)? {
+            Mode::Node => Some(&self.own),
+            Mode::Pool => self.pool.as_deref(),
+        }
+    }
+
+    /// Follows these changes of Services.
+    pub(crate) async fn update_modes(
+        &mut self,
+        changes: &[Arc<Change>],
+        changed: &mut BTreeSet<Key>,
+    ) {
+        let mut budget = YieldBudget::default();
+        for change in changes {
+            if let Some(service) = change.objects().next() {
+                let mode = change.after.as_deref().and_then(mode_of);
+                self.set_mode(key_of(service), mode, changed);
+            }
+            budget.maybe_yield().await;
+        }
+    }
+
+    /// Reads every Service, for when their changes are not known.
+    pub(crate) async fn replace_modes(&mut self, services: &Snapshot, changed: &mut BTreeSet<Key>) {
+        let mut budget = YieldBudget::default();
+        for (key, _) in self.modes.clone() {
+            if services.get(Some(&key.namespace), &key.name).is_none() {
+                self.set_mode(key, None, changed);
+            }
+            budget.maybe_yield().await;
+        }
+        for service in services.iter() {
+            self.set_mode(key_of(service), mode_of(service), changed);
+            budget.maybe_yield().await;
+        }
+    }
+
+    pub(crate) fn update_pool(&mut self, node: &str, inputs: &Inputs, changed: &mut BTreeSet<Key>) {
+        let pool = match inputs.pool_of(node) {
+            Some(pool) => members(inputs, pool).map(Arc::new),
+            None => inputs.nodes.get(None, node).map(|_| self.own.clone()),
         };
-        let json = to_json(type_info, object);
-        let whole = Node::from_bytes(&json)?;
-        let is_visible = |node: Option<&Node<'_>>| {
-            node.and_then(Node::string)
-                .is_some_and(|it| visible.contains(&*it))
+        if self.pool != pool {
+            self.pool = pool;
+            let by_pool = self.modes.iter().filter(|(_, mode)| **mode == Mode::Pool);
+            changed.extend(by_pool.map(|(service, _)| service.clone()));
+        }
+    }
+
+    fn set_mode(&mut self, service: Key, mode: Option<Mode>, changed: &mut BTreeSet<Key>) {
+        if self.mode(&service) == mode {
+            return;
+        }
+        match mode {
+            Some(mode) => self.modes.insert(service.clone(), mode),
+            None => self.modes.remove(&service),
         };
-        let by_name = |it: &Node<'_>| is_visible(it.get("nodeName"));
-        let edited = match (&*type_info.resource.plural, &*type_info.resource.version) {
-            ("endpoints", _) => keep_addresses(&whole, by_name)?,
-            (_, "v1beta1") => keep_endpoints(&whole, |it| {
-                is_visible(it.get("topology").and_then(|it| it.get(HOSTNAME)))
-            })?,
-            _ => keep_endpoints(&whole, by_name)?,
-        };
-        (edited != json).then_some(edited)
+        changed.insert(service);
     }
 }
 
-pub(crate) fn service_of(type_info: &TypeInfo, object: &Object) -> Option<Key> {
-    let name = match &*type_info.resource.plural {
-        "endpoints" => object.name(),
-        _ => object.label(SERVICE_NAME)?,
-    };
-    Some(Key::new(object.namespace(), name))
+fn key_of(service: &Object) -> Key {
+    Key::new(service.namespace(), service.name())
 }
 
-pub(crate) fn annotation(object: &Object, key: &str) -> Option<String> {
-    object.metadata(|metadata| {
-        // Most objects don't have it, and this is far quicker than parsing.
-        memchr::memmem::find(metadata, key.as_bytes())?;
-        let metadata = Node::from_bytes(metadata)?;
-        Some(
-            metadata
-                .get("annotations")?
-                .get(key)?
-                .string()?
-                .into_owned(),
-        )
-    })
+fn mode_of(service: &Object) -> Option<Mode> {
+    Mode::named(&annotation(service, TOPOLOGY_KEYS)?)
 }
 
-fn to_json(type_info: &TypeInfo, object: &Object) -> Vec<u8> {
-    let mut json = Vec::new();
-    object.write(type_info, &mut json);
-    json
-}
-
-/// A slice with nothing left is still delivered, or its clients would keep dead backends.
-fn keep_endpoints(slice: &Node<'_>, wanted: impl Fn(&Node<'_>) -> bool) -> Option<Vec<u8>> {
-    let kept = slice.get("endpoints")?.items().filter(|it| wanted(it));
-    Some(slice.with(
-        "endpoints",
-        Some(array(kept.map(Node::raw)).as_deref().unwrap_or("[]")),
-    ))
-}
-
-/// A subset that is left without addresses, ready or not, is dropped.
-fn keep_addresses(endpoints: &Node<'_>, wanted: impl Fn(&Node<'_>) -> bool) -> Option<Vec<u8>> {
-    let filter = |subset: &Node<'_>| {
-        let (mut text, mut any) = (subset.raw().to_owned(), false);
-        for key in ["addresses", "notReadyAddresses"] {
-            let kept = array(subset.each(key).filter(|it| wanted(it)).map(Node::raw));
-            any |= kept.is_some();
-            text = String::from_utf8(Node::new(&text).with(key, kept.as_deref())).ok()?;
-        }
-        any.then_some(text)
-    };
-    let subsets: Vec<_> = endpoints
-        .get("subsets")?
-        .items()
-        .filter_map(filter)
-        .collect();
-    Some(endpoints.with(
-        "subsets",
-        array(subsets.iter().map(String::as_str)).as_deref(),
-    ))
-}
-
-/// `None` if it would be empty.
-fn array<'a>(items: impl Iterator<Item = &'a str>) -> Option<String> {
-    let items: Vec<_> = items.collect();
-    (!items.is_empty()).then(|| format!("[{}]", items.join(",")))
+/// Returns `None` if there is no such pool.
+fn members(inputs: &Inputs, pool: &str) -> Option<Nodes> {
+    let pools = inputs.pools.as_ref()?;
+    let json = to_json(pools.type_info(), pools.get(None, pool)?);
+    let pool = Node::from_bytes(&json)?;
+    let nodes = pool.each("status.nodes").filter_map(Node::string);
+    Some(nodes.map(String::from).collect())
 }

@@ -1,8 +1,9 @@
 //! The controller that gives endpoints a new version whenever some node's view of them changes.
 
+mod patcher;
 mod queue;
 
-use self::queue::Queue;
+use self::{patcher::Patcher, queue::Queue};
 use crate::{
     adapter::{self, Adapter, Key, Mode, follow::Write},
     names::{NODE_POOL, POOLS_GROUP, SLICES_GROUP},
@@ -42,6 +43,7 @@ pub struct TriggerError;
 struct Controller<'a> {
     adapters: &'a [Box<dyn Adapter>],
     queue: &'a Queue,
+    patcher: &'a Patcher,
     modes: BTreeMap<Key, Mode>,
     /// The members of each pool.
     pools: BTreeMap<String, BTreeSet<String>>,
@@ -68,9 +70,11 @@ pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerErr
     factory.wait_for_sync().await;
 
     let queue = Queue::default();
+    let patcher = Patcher::start(client.clone(), services.lister()).await;
     let mut controller = Controller {
         adapters: &adapters,
         queue: &queue,
+        patcher: &patcher,
         modes: BTreeMap::new(),
         pools: BTreeMap::new(),
         recent: VecDeque::new(),
@@ -93,8 +97,8 @@ pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerErr
         loop {
             tokio::select! {
                 Some(event) = service_events.next() => controller.on_service(event),
-                Some(event) = node_events.next() => controller.on_node(event),
-                Some(event) = pool_events.next() => controller.on_pool(event),
+                Some(event) = node_events.next() => controller.on_node(event).await,
+                Some(event) = pool_events.next() => controller.on_pool(event).await,
                 Some((adapter, write)) = writes.next() => controller.on_write(adapter, write),
                 else => break,
             }
@@ -102,7 +106,7 @@ pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerErr
     };
     tokio::select! {
         () = react => Ok(()),
-        () = queue.work(&adapters) => Ok(()),
+        () = queue.work(async |adapter, key| patcher.trigger(&*adapters[adapter], key).await) => Ok(()),
     }
 }
 
@@ -135,28 +139,30 @@ impl Controller<'_> {
         }
     }
 
-    fn on_node(&mut self, event: Event<PartialObjectMeta<Node>>) {
+    async fn on_node(&mut self, event: Event<PartialObjectMeta<Node>>) {
         let pool = |node: &PartialObjectMeta<Node>| {
             node.labels()
                 .get(NODE_POOL)
                 .filter(|it| !it.is_empty())
                 .cloned()
         };
-        match event {
+        let seen = |node: &PartialObjectMeta<Node>| match pool(node) {
+            Some(pool) => self.pools.get(&pool).cloned(),
+            None => Some([node.name_any()].into()),
+        };
+        let concerned = match &event {
+            Event::Updated { old, new } if pool(old) == pool(new) => return,
+            Event::Updated { old, new } => seen(old).zip(seen(new)).map(|(old, new)| &old | &new),
             // A node that doesn't exist sees every endpoint.
-            Event::Added(_) | Event::Deleted(_) | Event::Tombstone(_) => self.enqueue_pooled(None),
-            Event::Updated { old, new } if pool(&old) != pool(&new) => {
-                let seen = |node: &PartialObjectMeta<Node>| match pool(node) {
-                    Some(pool) => self.pools.get(&pool).cloned(),
-                    None => Some([node.name_any()].into()),
-                };
-                self.enqueue_pooled(seen(&old).zip(seen(&new)).map(|(old, new)| &old | &new));
-            }
-            _ => {}
+            _ => None,
+        };
+        if let Some((node, exists)) = outcome(event) {
+            self.patcher.note_node(&node, exists).await;
+            self.enqueue_pooled(concerned);
         }
     }
 
-    fn on_pool(&mut self, event: Event<NodePool>) {
+    async fn on_pool(&mut self, event: Event<NodePool>) {
         let Some((pool, exists)) = outcome(event) else {
             return;
         };
@@ -166,12 +172,14 @@ impl Controller<'_> {
             Some(members) => self.pools.insert(pool.name_any(), members),
             None => self.pools.remove(&pool.name_any()),
         };
-        match (before, members) {
-            (Some(old), Some(new)) if old == new => {}
-            (Some(old), Some(new)) => self.enqueue_pooled(Some(&old | &new)),
+        let concerned = match (before, members) {
+            (Some(old), Some(new)) if old == new => return,
+            (Some(old), Some(new)) => Some(&old | &new),
             // The nodes of a pool that is missing see every endpoint.
-            _ => self.enqueue_pooled(None),
-        }
+            _ => None,
+        };
+        self.patcher.note_pool(&*pool, exists).await;
+        self.enqueue_pooled(concerned);
     }
 
     fn on_write(

@@ -1,47 +1,62 @@
 //! Keeps the transform of Endpoints and EndpointSlices in step with the Services, the Node and the NodePools.
 
+mod catch_up;
+
+use self::catch_up::{Checks, Required};
 use crate::{
     adapter::{Key, Mode},
-    names::{POOLS_GROUP, SLICES_GROUP, UPDATE_TRIGGER},
-    rules::{Inputs, Rules, annotation, service_of},
+    filter::keep_on_nodes,
+    inputs::{Input, Inputs, VIEW},
+    names::SLICES_GROUP,
+    objects::{objects_of, service_of},
+    rules::Rules,
+    table,
 };
 use futures_util::future::{BoxFuture, select_all, try_join_all};
 use informerd_cacher::{
-    Cacher, Component, KeyFilter, ListPermission, Miss, ReadOptions, Registry, ResourceArg,
-    ResourceConfig, ResourceOptions, Role, Transform, WaitPolicy,
+    KeyFilter, ListPermission, Miss, ReadOptions, Registry, ResourceArg, ResourceConfig,
+    ResourceOptions, Role, Transform, WaitPolicy,
 };
-use informerd_store::{ListSelectors, Object, TypeInfo};
+use informerd_store::{ListSelectors, Object, Snapshot, TypeInfo};
 use informerd_upstream::Error;
-use informerd_wire::{GroupVersionResource, ResourceVersion, options::VersionMatch};
-use parking_lot::Mutex;
+use informerd_wire::{GroupVersionResource, json::Node, options::VersionMatch, table::Row};
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Weak},
     time::Duration,
 };
-use tokio::runtime::Handle;
-
-/// Names the view in messages, as in `services (for the view)`.
-const VIEW: Component = "the view";
+use tokio::{runtime::Handle, sync::Mutex, time::Instant};
 
 /// The types whose objects the view rewrites.
 const TRANSFORMED: [(&str, &str); 2] = [("", "endpoints"), (SLICES_GROUP, "endpointslices")];
 
-const SERVICES: (&str, &str) = ("", "services");
-const NODES: (&str, &str) = ("", "nodes");
-const POOLS: (&str, &str) = (POOLS_GROUP, "nodepools");
-
 /// One node's view of a cluster's endpoints.
+///
+/// A change of an input costs as much as the objects that it affects. That work runs on the view's
+/// own runtime, and holds up only the reads and the triggers of the view's two types.
 pub struct Topology {
     registry: Arc<Registry>,
     node: String,
-    /// The inputs and rules of the current transform.
-    current: Mutex<Option<(Inputs, Arc<Rules>)>>,
-    /// The Node and its pool are known to be at least as new as this revision.
-    pool_checked: Mutex<ResourceVersion>,
+    runtime: Handle,
+    /// Locked for the whole of a refresh.
+    state: Mutex<State>,
+    checks: Checks,
 }
 
+struct State {
+    rules: Rules,
+    /// The inputs that the caches' objects agree with, and when they were read.
+    applied: Option<(Inputs, Instant)>,
+    /// The Services whose objects may not follow `rules` yet. A panic leaves them for the next
+    /// refresh.
+    pending: BTreeSet<Key>,
+}
+
+/// The transform for one state of the rules.
 struct View {
-    rules: Arc<Rules>,
+    rules: Rules,
+    /// The Services for which the previous transform had other rules.
+    changed: BTreeSet<Key>,
     topology: Weak<Topology>,
 }
 
@@ -62,19 +77,20 @@ pub fn wants(node: &str) -> Vec<ResourceConfig> {
             role,
             ..ResourceOptions::default()
         },
-        optional: (group, plural) == POOLS,
+        optional: (group, plural) == Input::Pools.resource(),
         ..ResourceConfig::from(
             format!("{plural}.{group}")
                 .parse::<ResourceArg>()
                 .expect("it is a type"),
         )
     };
+    let private = |input: Input, fields| want(input.resource(), Role::Private(VIEW), fields);
     vec![
         want(TRANSFORMED[0], Role::Served, ""),
         want(TRANSFORMED[1], Role::Served, ""),
-        want(SERVICES, Role::Private(VIEW), ""),
-        want(NODES, Role::Private(VIEW), &format!("metadata.name={node}")),
-        want(POOLS, Role::Private(VIEW), ""),
+        private(Input::Services, ""),
+        private(Input::Nodes, &format!("metadata.name={node}")),
+        private(Input::Pools, ""),
     ]
 }
 
@@ -85,8 +101,13 @@ impl Topology {
         let topology = Arc::new(Self {
             registry,
             node: node.to_owned(),
-            current: Mutex::default(),
-            pool_checked: Mutex::default(),
+            runtime: runtime.clone(),
+            state: Mutex::new(State {
+                rules: Rules::new(node),
+                applied: None,
+                pending: BTreeSet::new(),
+            }),
+            checks: Checks::default(),
         });
         runtime.spawn(topology.clone().follow_inputs());
         topology
@@ -100,7 +121,7 @@ impl Topology {
             let inputs = self.registry.private_cachers(VIEW);
             let changes = inputs.iter().map(|cacher| cacher.changed());
             let changes = Vec::from_iter(changes.chain([registry_changed]).map(Box::pin));
-            self.refresh();
+            self.clone().refresh(Instant::now()).await;
             select_all(changes).await;
         }
     }
@@ -115,81 +136,101 @@ impl Topology {
             permission: ListPermission::Nothing,
         };
         let mut caches = Vec::new();
-        for (group, plural) in [SERVICES, NODES, POOLS] {
-            caches.extend(self.registry.private_cacher(VIEW, group, plural)?);
+        for input in Input::ALL {
+            caches.extend(input.cacher(&self.registry)?);
         }
         let views = try_join_all(caches.iter().map(|cacher| cacher.read(&options))).await?;
-        self.refresh().ok_or(Miss::Syncing)?;
+        self.refreshed().await.ok_or(Miss::Syncing)?;
         Ok(views.iter().filter_map(|view| view.stale).max())
     }
 
-    /// Returns `None`, and leaves the transform as it is, while an input has no objects to go by.
-    fn refresh(self: &Arc<Self>) -> Option<(Inputs, Arc<Rules>)> {
-        let mut current = self.current.lock();
-        let inputs = Inputs {
-            services: self.input(SERVICES)?.snapshot()?,
-            nodes: self.input(NODES)?.snapshot()?,
-            pools: match self.registry.private_cacher(VIEW, POOLS.0, POOLS.1).ok()? {
-                Some(cacher) => Some(cacher.snapshot()?),
-                None => None,
-            },
-        };
-        let rules = match current.take() {
-            Some((before, rules)) if before.is_same_as(&inputs) => rules,
-            before => {
-                let rules = Arc::new(Rules::new(&self.node, &inputs));
-                if before.is_none_or(|(_, before)| before != rules) {
-                    let view = Arc::new(View {
-                        rules: rules.clone(),
-                        topology: Arc::downgrade(self),
-                    });
-                    for (group, plural) in TRANSFORMED {
-                        self.registry.set_transform(group, plural, view.clone());
-                    }
-                }
-                rules
-            }
-        };
-        Some(current.insert((inputs, rules)).clone())
-    }
-
-    fn input(&self, (group, plural): (&str, &str)) -> Option<Arc<Cacher>> {
-        self.registry.private_cacher(VIEW, group, plural).ok()?
-    }
-
-    /// Waits until the view of `service` has every change that was made before `version`.
-    async fn catch_up(
-        self: Arc<Self>,
-        service: Key,
-        version: ResourceVersion,
-    ) -> Result<(), Error> {
-        let refreshed = || self.refresh().ok_or(Error::Timeout);
-        let catch_up = async |input, namespace, name| match self.input(input) {
-            Some(cacher) if cacher.snapshot().is_none_or(|it| it.version() < version) => {
-                cacher.catch_up(namespace, name).await
-            }
-            _ => Ok(version),
-        };
-        catch_up(SERVICES, Some(&service.namespace), &service.name).await?;
-        if refreshed()?.1.mode(&service) != Some(Mode::Pool) || *self.pool_checked.lock() >= version
+    /// Waits until the view reflects all that its inputs hold now. This is safe on any thread.
+    async fn refreshed(self: &Arc<Self>) -> Option<Rules> {
+        let inputs = Inputs::current(&self.registry)?;
+        if let Ok(state) = self.state.try_lock()
+            && let Some((applied, _)) = &state.applied
+            && applied.is_same_as(&inputs)
         {
+            return Some(state.rules.clone());
+        }
+        let refresh = self.clone().refresh(Instant::now());
+        self.runtime.spawn(refresh).await.ok()?
+    }
+
+    /// Brings the view up to the inputs as they were at `asked`, or later. Returns `None`, and
+    /// leaves the view as it is, while an input has no objects to go by.
+    async fn refresh(self: Arc<Self>, asked: Instant) -> Option<Rules> {
+        let state = &mut *self.state.lock().await;
+        // One refresh serves all who waited for it.
+        if state.applied.as_ref().is_some_and(|(_, at)| *at > asked) {
+            return Some(state.rules.clone());
+        }
+        let (read_at, inputs) = (Instant::now(), Inputs::current(&self.registry)?);
+        let before = state.applied.take().map(|(before, _)| before);
+        self.update_rules(state, before.as_ref(), &inputs).await;
+        if before.is_none() || !state.pending.is_empty() {
+            let view = Arc::new(View {
+                rules: state.rules.clone(),
+                changed: state.pending.clone(),
+                topology: Arc::downgrade(&self),
+            });
+            self.registry.set_transform(&TRANSFORMED, view).await;
+            state.pending.clear();
+        }
+        state.applied = Some((inputs, read_at));
+        Some(state.rules.clone())
+    }
+
+    async fn update_rules(&self, state: &mut State, before: Option<&Inputs>, inputs: &Inputs) {
+        let State { rules, pending, .. } = state;
+        let changes = before.and_then(|before| {
+            let services = Input::Services.cacher(&self.registry).ok()??;
+            services.changes_between(&before.services, &inputs.services)
+        });
+        match changes {
+            Some(changes) => rules.update_modes(&changes, pending).await,
+            None => rules.replace_modes(&inputs.services, pending).await,
+        }
+        if !before.is_some_and(|it| it.has_same_nodes_and_pools(inputs)) {
+            rules.update_pool(&self.node, inputs, pending);
+        }
+    }
+
+    /// Waits until the view of `service` has the changes that a trigger announces.
+    async fn catch_up(self: Arc<Self>, service: Key, required: Required) -> Result<(), Error> {
+        let catch_up =
+            |input, object, version| self.checks.catch_up(&self.registry, input, object, version);
+        let object = (Some(&*service.namespace), &*service.name);
+        catch_up(Input::Services, object, required.service).await?;
+        let rules = self.refreshed().await.ok_or(Error::Timeout)?;
+        if rules.mode(&service) != Some(Mode::Pool) {
             return Ok(());
         }
-        // A change of a pool triggers many objects at once, and one check serves them all.
-        let mut checked = catch_up(NODES, None, &self.node).await?;
-        let (inputs, _) = refreshed()?;
+        catch_up(Input::Nodes, (None, &self.node), required.node).await?;
+        let inputs = Inputs::current(&self.registry).ok_or(Error::Timeout)?;
         if let Some(pool) = inputs.pool_of(&self.node) {
-            checked = checked.min(catch_up(POOLS, None, pool).await?);
+            catch_up(Input::Pools, (None, pool), required.pool).await?;
         }
-        refreshed()?;
-        *self.pool_checked.lock() = checked;
-        Ok(())
+        self.refreshed().await.map(drop).ok_or(Error::Timeout)
     }
 }
 
 impl Transform for View {
     fn apply(&self, type_info: &TypeInfo, object: &Object) -> Option<Vec<u8>> {
-        self.rules.apply(type_info, object)
+        let nodes = self.rules.visible_nodes(&service_of(type_info, object)?)?;
+        keep_on_nodes(type_info, object, nodes)
+    }
+
+    fn row(&self, type_info: &TypeInfo, original: &Row, rewritten: &Node<'_>) -> Option<Row> {
+        table::row(type_info, original, rewritten)
+    }
+
+    fn affected<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+    ) -> Box<dyn Iterator<Item = Arc<Object>> + Send + 'a> {
+        let services = self.changed.iter();
+        Box::new(services.flat_map(|service| objects_of(snapshot, service)))
     }
 
     /// client-go hands an object to its handlers once for each version. So the event of a trigger
@@ -200,11 +241,9 @@ impl Transform for View {
         before: Option<&Object>,
         after: &Object,
     ) -> Option<BoxFuture<'static, Result<(), Error>>> {
-        let trigger = |object| annotation(object, UPDATE_TRIGGER);
-        if before.and_then(trigger) == trigger(after) {
-            return None;
-        }
-        let (topology, service) = (self.topology.upgrade()?, service_of(type_info, after)?);
-        Some(Box::pin(topology.catch_up(service, after.version())))
+        let topology = self.topology.upgrade()?;
+        let required = Required::by(before, after, &topology.node)?;
+        let service = service_of(type_info, after)?;
+        Some(Box::pin(topology.catch_up(service, required)))
     }
 }

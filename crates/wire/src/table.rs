@@ -21,6 +21,7 @@ pub const ACCEPT: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,applicati
 #[derive(Debug)]
 pub struct Layout {
     columns: String,
+    column_names: Vec<String>,
     /// `[]` or `null`, depending on the kind.
     no_rows: String,
     clocks: AgeColumns,
@@ -53,11 +54,17 @@ impl Layout {
         let names = columns
             .items()
             .map(|column| Some(column.text("name")?.into_owned()));
+        let column_names = names.collect::<Option<Vec<_>>>()?;
         Some(Self {
             columns: columns.raw().to_owned(),
             no_rows: empty.get("rows").map_or("null", Node::raw).to_owned(),
-            clocks: clocks(&names.collect::<Option<Vec<_>>>()?)?,
+            clocks: clocks(&column_names)?,
+            column_names,
         })
+    }
+
+    pub fn column_names(&self) -> &[String] {
+        &self.column_names
     }
 
     pub fn no_rows(&self) -> &str {
@@ -127,6 +134,31 @@ impl Row {
         out.push(b'}');
     }
 
+    /// A copy of this row with another string in one cell. Returns `None` if the row has no such
+    /// cell, or if that cell tells an age.
+    pub fn with_cell(&self, column: usize, value: &str) -> Option<Self> {
+        let whole = format!("{}null}}", self.text);
+        let whole = Node::new(&whole);
+        let old = whole.span_of(whole.each("cells").nth(column)?);
+        // Go's encoder escapes these three characters too.
+        let new = serde_json::Value::from(value)
+            .to_string()
+            .replace('<', r"\u003c")
+            .replace('>', r"\u003e")
+            .replace('&', r"\u0026");
+        let moved = |&(at, since): &(usize, Timestamp)| match at {
+            _ if old.contains(&at) => None,
+            _ if at < old.start => Some((at, since)),
+            _ => Some((at - old.len() + new.len(), since)),
+        };
+        let text = [self.text.get(..old.start)?, &new, self.text.get(old.end..)?];
+        Some(Self {
+            text: text.concat().into(),
+            ages: self.ages.iter().map(moved).collect::<Option<_>>()?,
+            rank: self.rank,
+        })
+    }
+
     pub fn heap_size(&self) -> usize {
         self.text.len() + size_of_val(&*self.ages)
     }
@@ -159,5 +191,16 @@ mod tests {
             out,
             br#"{"cells":["5s","2 (5m ago)","3h5m"],"object":null}"#
         );
+
+        let mut out = Vec::new();
+        let renamed = row.with_cell(0, "<none>").unwrap();
+        renamed.put("2026-01-01T03:05:00Z".parse().unwrap(), &mut out, |out| {
+            put(out, &["null"])
+        });
+        assert_eq!(
+            out,
+            br#"{"cells":["\u003cnone\u003e","2 (5m ago)","3h5m"],"object":null}"#
+        );
+        assert_eq!([row.with_cell(2, "x"), row.with_cell(3, "x")], [None, None]);
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use informerd_cache::informer::{Factory, Options};
 use informerd_tests::{
-    Client, ControlPlane, Informerd, InformerdBuilder, Watch, accept,
+    Client, ControlPlane, Informerd, InformerdBuilder, Response, Watch, accept,
     edge::{BY_NODE, BY_POOL, EVERYWHERE, Edge, places},
     eventually, version,
 };
@@ -161,11 +161,12 @@ async fn no_read_gets_past_the_view() -> Result<()> {
     let _informerd = serve(builder, &mut edge).await?;
     let (client, slices) = (&edge.client, edge.slices("v1"));
 
-    for accept in [
-        accept::PROTOBUF_OR_JSON,
-        accept::TABLE,
-        "application/yaml,*/*",
-    ] {
+    let table = client.with_header("accept", accept::TABLE);
+    let rows = table.get(&format!("{slices}?includeObject=Object")).await?;
+    assert_eq!(places(&rows.hit()?.json()?["rows"][0]["object"]), ["own"]);
+    let projected = table.get(&format!("{slices}?keepFields=endpoints")).await?;
+    assert_eq!(places(&projected.hit()?.json()?["items"][0]), ["own"]);
+    for accept in [accept::PROTOBUF_OR_JSON, "application/yaml,*/*"] {
         let list = client
             .with_header("accept", accept)
             .get(&slices)
@@ -201,6 +202,90 @@ async fn no_read_gets_past_the_view() -> Result<()> {
     }
     let reached = control_plane.audit().by_agent(client.user_agent())?;
     assert!(reached.is_empty(), "{reached:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_table_has_the_cells_that_the_apiserver_prints_for_the_filtered_object() -> Result<()> {
+    let control_plane = ControlPlane::shared().await?;
+    let admin = control_plane.admin();
+    let (mut edge, copies) = (Edge::new(&admin).await?, Edge::new(&admin).await?);
+    let (own, far) = (edge.node.clone(), edge.node_at("far"));
+    let on = |node: &str, prefix: &str, count: usize| {
+        Vec::from_iter((1..=count).map(|n| {
+            let ip = format!("{prefix}{n}");
+            json!({"ip": ip, "addresses": [ip], "nodeName": node})
+        }))
+    };
+    let mixed = |count| [on(&far, "192.0.2.", 4), on(&own, "198.51.100.", count)].concat();
+    let ipv6 = [on(&far, "2001:db8::", 1), on(&own, "2001:db8:1::", 2)].concat();
+    let (port, ports) = (
+        json!([{"port": 80}]),
+        json!([{"name": "a", "port": 80}, {"name": "b", "port": 81}]),
+    );
+    let cases = [
+        ("empty", "addresses", mixed(0), &port),
+        ("three", "addresses", mixed(3), &port),
+        ("many", "addresses", mixed(5), &port),
+        ("ports", "addresses", mixed(2), &ports),
+        ("headless", "addresses", mixed(4), &Value::Null),
+        ("unready", "notReadyAddresses", mixed(1), &port),
+        ("ipv6", "addresses", ipv6, &port),
+    ];
+    let collections = |edge: &Edge| [edge.endpoints(), edge.slices("v1")];
+    for (name, field, addresses, ports) in &cases {
+        edge.add_service(name, Some(BY_NODE)).await?;
+        let [endpoints, slices] = collections(&edge);
+        let subsets = json!({"subsets": [{*field: addresses, "ports": ports}]});
+        admin
+            .patch(&format!("{endpoints}/{name}"), &subsets)
+            .await?;
+        admin.delete(&format!("{slices}/{name}")).await?;
+        let slice = json!({
+            "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
+            "addressType": if *name == "ipv6" { "IPv6" } else { "IPv4" },
+            "endpoints": addresses,
+            "ports": ports,
+        });
+        admin.create(&slices, &slice).await?;
+    }
+    let _informerd = serve(Informerd::builder(control_plane), &mut edge).await?;
+
+    // The Table's own bytes from its columns up to its row's age.
+    let printed = |table: Response| {
+        let text = table.success()?.text().into_owned();
+        let (_, columns) = text.split_once("columnDefinitions").context("no columns")?;
+        let (cells, _) = columns.split_once(r#"],"object""#).context("no row")?;
+        anyhow::Ok(cells.rsplit_once(',').context("no age")?.0.to_owned())
+    };
+    let [tables, oracle] = [&edge.client, &admin].map(|it| it.with_header("accept", accept::TABLE));
+    for (viewed, copied) in collections(&edge).into_iter().zip(collections(&copies)) {
+        for (name, ..) in &cases {
+            let path = format!("{viewed}/{name}");
+            let mut filtered = edge.client.get(&path).await?.hit()?.json()?;
+            filtered["metadata"] = json!({"name": name});
+            admin.create(&copied, &filtered).await?;
+            let expected = printed(oracle.get(&format!("{copied}/{name}")).await?)?;
+            assert_eq!(
+                printed(tables.get(&path).await?.hit()?)?,
+                expected,
+                "{path}"
+            );
+        }
+    }
+
+    let selected = format!("{}?fieldSelector=metadata.name%3Dthree", edge.slices("v1"));
+    let mut watch = tables
+        .watch(&format!("{selected}&watch=true"))
+        .await?
+        .hit()?;
+    let cell = |table: Value| table["rows"][0]["cells"][3].clone();
+    let filtered = cell(watch.event().await?.object);
+    assert_eq!(filtered, "198.51.100.1,198.51.100.2,198.51.100.3");
+    edge.set_keys("three", None).await?;
+    let whole = cell(oracle.read(&selected).await?);
+    assert_eq!(cell(watch.event().await?.object), whole);
+    assert_eq!(cell(tables.get(&selected).await?.hit()?.json()?), whole);
     Ok(())
 }
 

@@ -4,9 +4,10 @@
 use crate::support::{Action, FaultFixture};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
-    ControlPlane, Credentials, Informerd, Process, Scratch, Watch,
+    Audit, ControlPlane, Credentials, Informerd, Process, Scratch, Watch,
     edge::{BY_NODE, BY_POOL, EVERYWHERE, Edge, places},
     eventually,
+    faults::Seen,
     samples::CRDS,
     version,
 };
@@ -187,6 +188,146 @@ async fn a_trigger_that_outruns_the_pool_waits_for_it() -> Result<()> {
     eventually("the barrier", asks_for_the_pool).await?;
     to_node.release();
     come_to_see(handlers, &["own", "peer"]).await
+}
+
+/// The LISTs of Services, Nodes and NodePools by name, which are what a trigger can cost a node.
+fn lists_by_name(audit: &Audit, informerd: &Informerd) -> Result<Vec<String>> {
+    let requests = audit.by_user(informerd.user())?.into_iter();
+    // A probe's selector has a second term.
+    let lists = requests.filter(|it| {
+        it.verb == "list" && it.uri.contains("fieldSelector=") && !it.uri.contains("%2C")
+    });
+    Ok(lists.map(|it| it.uri).collect())
+}
+
+#[tokio::test]
+async fn triggers_cost_a_node_no_list() -> Result<()> {
+    const SERVICES: usize = 10;
+    let control_plane = ControlPlane::builder().start().await?;
+    let fixture = FaultFixture::on(&control_plane).await?;
+    let edge = Edge::new(&fixture.admin).await?;
+    let far = Edge {
+        node: edge.node_at("far"),
+        pool: "far-pool".into(),
+        ..edge.clone()
+    };
+    edge.join_pool(&["own"]).await?;
+    far.join_pool(&["far"]).await?;
+    for n in 0..SERVICES {
+        edge.add_service(&format!("s{n}"), Some(BY_POOL)).await?;
+    }
+    let informerd = Informerd::builder(&control_plane)
+        .args(edge.flags())
+        .start()
+        .await?;
+    let mut watches = Vec::new();
+    for collection in [edge.endpoints(), edge.slices("v1")] {
+        let mut watch = informerd
+            .client()
+            .watch(&format!("{collection}?watch=true"))
+            .await?
+            .hit()?;
+        for _ in 0..SERVICES {
+            watch.event().await?;
+        }
+        watches.push(watch);
+    }
+    let mut audit = control_plane.audit().since_now();
+    // Waits until the node has passed on this many triggers of each type.
+    let mut cost_of_triggers = async |count: usize, expected: &[&str]| {
+        for watch in &mut watches {
+            for _ in 0..count {
+                let object = watch.event().await?.object;
+                ensure!(places(&object) == expected, "{object}");
+            }
+        }
+        let lists = lists_by_name(&audit, &informerd);
+        audit = audit.since_now();
+        lists
+    };
+
+    // The controller can't know what was deleted before it started. So each of the node's two
+    // reflectors may ask once about the Node, and once about the pool.
+    let _trigger = start_trigger(&fixture).await?;
+    let lists = cost_of_triggers(SERVICES, &["own"]).await?;
+    let is_of_a_service = |uri: &String| uri.contains("/services");
+    assert!(
+        (1..=4).contains(&lists.len()) && !lists.iter().any(is_of_a_service),
+        "{lists:?}"
+    );
+
+    let none: [&str; 0] = [];
+    far.label_node(None).await?;
+    assert_eq!(cost_of_triggers(SERVICES, &["own"]).await?, none);
+    far.set_members(&[]).await?;
+    assert_eq!(cost_of_triggers(SERVICES, &["own"]).await?, none);
+    // These change the node's own view, so each object also has an event before its trigger.
+    edge.set_members(&["own", "peer"]).await?;
+    assert_eq!(
+        cost_of_triggers(2 * SERVICES, &["own", "peer"]).await?,
+        none
+    );
+    edge.set_keys("s0", Some(BY_NODE)).await?;
+    assert_eq!(cost_of_triggers(2, &["own"]).await?, none);
+    Ok(())
+}
+
+#[tokio::test]
+async fn any_controllers_trigger_waits_for_a_lagging_service_or_node() -> Result<()> {
+    let control_plane = ControlPlane::builder().start().await?;
+    let (fixture, to_node) = (
+        FaultFixture::on(&control_plane).await?,
+        FaultFixture::on(&control_plane).await?.relay,
+    );
+    let edge = Edge::new(&fixture.admin).await?;
+    edge.join_pool(&["own", "peer"]).await?;
+    edge.add_service("web", None).await?;
+    let informerd = Informerd::builder(&control_plane)
+        .kubeconfig(to_node.kubeconfig(Credentials::None))
+        .args(edge.flags())
+        .arg("--max-staleness=5m")
+        .start()
+        .await?;
+    let handlers = &mut Handler::both(&informerd, &edge).await?;
+    let mut releases_to = async |resource: &str, name: &str, expected: &[&str]| {
+        let by_name = format!("metadata.name={name}");
+        eventually("the node to ask", || async {
+            let asks = |it: &Seen| {
+                it.reads(resource)
+                    && !it.is_watch()
+                    && it.parameter("fieldSelector").as_ref() == Some(&by_name)
+            };
+            to_node.seen(asks).pop().context("it has not asked")
+        })
+        .await?;
+        to_node.release();
+        for handler in handlers.iter_mut() {
+            assert_eq!(handler.next().await?, expected, "{resource}");
+        }
+        to_node.forget();
+        anyhow::Ok(())
+    };
+
+    let trigger = start_trigger(&fixture).await?;
+    to_node.hold("services");
+    edge.set_keys("web", Some(BY_POOL)).await?;
+    releases_to("services", "web", &["own", "peer"]).await?;
+    to_node.hold("nodes");
+    edge.label_node(None).await?;
+    releases_to("nodes", &edge.node, &["own"]).await?;
+    drop(trigger);
+
+    // OpenYurt's controller sets only the trigger, and leaves the versions of the last one behind.
+    to_node.hold("services");
+    edge.set_keys("web", None).await?;
+    let patch = json!({"metadata": {"annotations": {"openyurt.io/update-trigger": "1"}}});
+    for collection in [edge.endpoints(), edge.slices("v1")] {
+        fixture
+            .admin
+            .patch(&format!("{collection}/web"), &patch)
+            .await?;
+    }
+    releases_to("services", "web", &EVERYWHERE).await
 }
 
 #[tokio::test]

@@ -88,7 +88,7 @@ pub(super) async fn describe(
     };
     let in_json = collection.id.encoding == Encoding::Json;
     let table = match role {
-        Role::Served if in_json && options.is_served_unchanged() => {
+        Role::Served if in_json => {
             layout(collection, api.namespaced, origin, version.as_deref()).await?
         }
         _ => None,

@@ -58,16 +58,24 @@ impl Registry {
         self.changed.notified()
     }
 
-    /// Sets the transform of a type, in each of its API versions and namespaces. Calls for one type
-    /// must not overlap.
-    pub fn set_transform(&self, group: &str, plural: &str, transform: Arc<dyn Transform>) {
+    /// Sets the transform of these types, each a group and a plural, in all their API versions and
+    /// namespaces. Returns once the held objects have it too. Calls for one type must not overlap.
+    pub async fn set_transform(&self, types: &[(&str, &str)], transform: Arc<dyn Transform>) {
         // Stored first, so that a cacher which starts meanwhile gets the transform one way or the other.
-        let name = GroupVersionResource::new(group, "", plural).qualified();
-        self.transforms.0.lock().insert(name, transform.clone());
-        for cacher in self.all() {
-            if cacher.options.transformed_by.is_some() && cacher.id.resource.is(group, plural) {
-                cacher.set_transform(transform.clone());
-            }
+        for (group, plural) in types {
+            let name = GroupVersionResource::new(group, "", plural).qualified();
+            self.transforms.0.lock().insert(name, transform.clone());
+        }
+        let mut cachers = self.all();
+        cachers.retain(|cacher| {
+            let is_type = |(group, plural): &(&str, &str)| cacher.id.resource.is(group, plural);
+            cacher.options.transformed_by.is_some() && types.iter().any(is_type)
+        });
+        for cacher in &cachers {
+            cacher.set_transform(transform.clone());
+        }
+        for cacher in &cachers {
+            cacher.reapply_transform().await;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The objects that are due for a trigger, and the pace at which they get it.
 
-use crate::adapter::{Adapter, Key};
+use crate::adapter::Key;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use std::{
@@ -37,12 +37,12 @@ impl Queue {
 
     /// A trigger is the time in whole seconds, and the same value twice would be no change. So each
     /// round begins in a later second than the one in which the last ended.
-    pub(super) async fn work(&self, adapters: &[Box<dyn Adapter>]) {
+    pub(super) async fn work(&self, trigger: impl AsyncFn(usize, &Key) -> kube::Result<()>) {
         loop {
             let into_second = UNIX_EPOCH.elapsed().unwrap_or_default().subsec_millis();
             sleep(Duration::from_millis((1005 - into_second).into())).await;
             let round = stream::iter(self.take_due());
-            let send = |(entry, due): (Entry, _)| self.send(&*adapters[entry.0], entry, due);
+            let send = |(entry, due): (Entry, _)| self.send(&trigger, entry, due);
             round.for_each_concurrent(AT_ONCE, send).await;
         }
     }
@@ -56,9 +56,14 @@ impl Queue {
         due
     }
 
-    async fn send(&self, adapter: &dyn Adapter, entry: Entry, due: Due) {
+    async fn send(
+        &self,
+        trigger: impl AsyncFn(usize, &Key) -> kube::Result<()>,
+        entry: Entry,
+        due: Due,
+    ) {
         let key = &entry.1;
-        match adapter.update_trigger(key).await {
+        match trigger(entry.0, key).await {
             Ok(()) => tracing::debug!(%key, "triggered"),
             Err(kube::Error::Api(status)) if status.code == 404 => {}
             Err(error) => {
