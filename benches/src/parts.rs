@@ -5,6 +5,7 @@ mod memory;
 mod requests;
 mod scale;
 mod stalls;
+mod topology;
 mod users;
 mod watches;
 
@@ -29,6 +30,8 @@ pub(crate) enum Part {
     HitRate,
     /// kubectl, and 200 informers that start at once
     Users,
+    /// GETs and CPU while Services opt in to service topology and out of it
+    Topology,
     /// 100,000 and 150,000 pods, which takes 20 GB of memory
     Scale,
     /// Selectors on 300,000 ConfigMaps
@@ -45,6 +48,7 @@ impl Part {
             Self::Stalls => stalls::measure(report).await,
             Self::HitRate => hit_rate::measure(report).await,
             Self::Users => users::measure(report).await,
+            Self::Topology => topology::measure(report).await,
             Self::Scale => scale::pods(report).await,
             Self::Selectors => scale::config_maps(report).await,
         }

@@ -50,7 +50,7 @@ impl Edge {
         )
     }
 
-    fn services(&self) -> String {
+    pub fn services(&self) -> String {
         format!("/api/v1/namespaces/{}/services", self.namespace)
     }
 

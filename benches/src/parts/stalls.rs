@@ -85,7 +85,6 @@ pub(super) async fn beside_lists(
     Ok(())
 }
 
-/// The GETs have a thread of their own, or they would wait for this program to read the lists.
 async fn gets_beside<T>(
     server: &Server,
     paths: Vec<String>,
@@ -93,6 +92,26 @@ async fn gets_beside<T>(
     name: &str,
     report: &mut Report,
 ) -> Result<()> {
+    let times = time_gets(server, paths, work).await?;
+    let note = format!(
+        "The median is {} ms",
+        number(load::quantile(times.clone(), 0.5))
+    );
+    report.add(
+        format!("A GET beside {name}, p99"),
+        Figure::new(load::quantile(times, 0.99), " ms").at_most(10.0),
+        note,
+    );
+    Ok(())
+}
+
+/// The milliseconds of each GET that was sent during `work`. The GETs have a thread of their own,
+/// or they would wait for this program's part of the work.
+pub(super) async fn time_gets<T>(
+    server: &Server,
+    paths: Vec<String>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<Vec<f64>> {
     let (server, (done, mut is_done)) = (server.reconnected(false), oneshot::channel::<()>());
     let gets = async move {
         let mut times = Vec::new();
@@ -111,15 +130,5 @@ async fn gets_beside<T>(
     });
     work.await?;
     drop(done);
-    let times = gets.await??;
-    let note = format!(
-        "The median is {} ms",
-        number(load::quantile(times.clone(), 0.5))
-    );
-    report.add(
-        format!("A GET beside {name}, p99"),
-        Figure::new(load::quantile(times, 0.99), " ms").at_most(10.0),
-        note,
-    );
-    Ok(())
+    gets.await?
 }

@@ -19,7 +19,9 @@
 pub(crate) mod follow;
 
 use self::follow::{Follow, Write};
-use crate::names::{HOSTNAME, SERVICE_NAME, SLICES_GROUP, TOPOLOGY_KEYS, UPDATE_TRIGGER};
+use crate::names::{
+    HOSTNAME, INPUT_VERSIONS, SERVICE_NAME, SLICES_GROUP, TOPOLOGY_KEYS, UPDATE_TRIGGER,
+};
 use futures_util::{
     StreamExt,
     future::{BoxFuture, ready},
@@ -231,7 +233,10 @@ impl Follow for Informed {
 
     fn writes(&self) -> BoxStream<'static, Write> {
         let flavor = self.flavor;
-        let trigger = |object: &DynamicObject| object.annotations().get(UPDATE_TRIGGER).cloned();
+        // Within one second, the patches of two controllers differ only in their versions.
+        let trigger = |object: &DynamicObject| {
+            [UPDATE_TRIGGER, INPUT_VERSIONS].map(|key| object.annotations().get(key).cloned())
+        };
         let write = move |event| {
             let object = match event {
                 Event::Added(new) => new,

@@ -69,16 +69,6 @@ pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerErr
     factory.start();
     factory.wait_for_sync().await;
 
-    let queue = Queue::default();
-    let patcher = Patcher::start(client.clone(), services.lister()).await;
-    let mut controller = Controller {
-        adapters: &adapters,
-        queue: &queue,
-        patcher: &patcher,
-        modes: BTreeMap::new(),
-        pools: BTreeMap::new(),
-        recent: VecDeque::new(),
-    };
     let writes = adapters
         .iter()
         .enumerate()
@@ -91,6 +81,17 @@ pub async fn trigger(factory: &Factory, client: Client) -> Result<(), TriggerErr
         .await
         .is_some_and(|it| !matches!(it, Event::Synced))
     {}
+    // The patcher's first revision has to cover the Nodes that were skipped.
+    let patcher = Patcher::start(client.clone(), services.lister()).await;
+    let queue = Queue::default();
+    let mut controller = Controller {
+        adapters: &adapters,
+        queue: &queue,
+        patcher: &patcher,
+        modes: BTreeMap::new(),
+        pools: BTreeMap::new(),
+        recent: VecDeque::new(),
+    };
     let (mut service_events, mut pool_events) = (services.events(), pool_events(factory, client));
     tracing::info!("watching");
     let react = async {

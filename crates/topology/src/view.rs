@@ -18,6 +18,7 @@ use informerd_cacher::{
     ResourceOptions, Role, Transform, WaitPolicy,
 };
 use informerd_store::{ListSelectors, Object, Snapshot, TypeInfo};
+use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::Error;
 use informerd_wire::{GroupVersionResource, json::Node, options::VersionMatch, table::Row};
 use std::{
@@ -109,7 +110,9 @@ impl Topology {
             }),
             checks: Checks::default(),
         });
-        runtime.spawn(topology.clone().follow_inputs());
+        let follower = topology.clone();
+        let follow = move || follower.clone().follow_inputs();
+        runtime.spawn(supervise("service topology", RESTART_PAUSE, follow));
         topology
     }
 

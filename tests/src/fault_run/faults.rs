@@ -73,11 +73,12 @@ pub(super) struct Faults {
 }
 
 impl Faults {
-    /// Injects one fault after another, and returns how many. The cache must recover from each.
+    /// Injects one fault after another, each kind at least once, and returns how many. The cache
+    /// must recover from each.
     pub(super) async fn inject_for(&mut self, duration: Duration) -> Result<usize> {
         let start = Instant::now();
         let (mut deck, mut count) = (Vec::new(), 0);
-        while start.elapsed() < duration {
+        while count < DECK.len() || start.elapsed() < duration {
             let Some(fault) = deck.pop() else {
                 deck = DECK.to_vec();
                 self.rng.shuffle(&mut deck);

@@ -1,8 +1,8 @@
 //! The fault run: writers, readers and watchers go through informerd while faults strike at random,
 //! and every answer is held against the history that a direct watch records.
 //!
-//! `FAULT_RUN_SECONDS` (60) and `FAULT_RUN_SEED` (1) change it. The seed fixes the faults and each
-//! client's choices, but not how they interleave.
+//! It lasts until each kind of fault has struck, and for at least `FAULT_RUN_SECONDS` (60).
+//! `FAULT_RUN_SEED` (1) fixes the faults and each client's choices, but not how they interleave.
 
 mod checker;
 mod cluster;
@@ -57,7 +57,7 @@ impl Outcome {
 pub async fn run() -> Result<Outcome> {
     let duration = Duration::from_secs(setting("FAULT_RUN_SECONDS", 60)?);
     let seed = setting("FAULT_RUN_SEED", 1)?;
-    eprintln!("fault run of {duration:?} with seed {seed}");
+    eprintln!("fault run of at least {duration:?} with seed {seed}");
     let mut rng = Rng::with_seed(seed);
 
     // Only the run compacts, so that the direct watch never loses its place.

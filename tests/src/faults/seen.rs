@@ -51,6 +51,12 @@ impl Seen {
         self.own && !self.is_watch() && self.parameter("fieldSelector").is_some()
     }
 
+    /// Whether the request is a watch that informerd opens only to get a bookmark soon.
+    pub fn is_short_watch(&self) -> bool {
+        let is_short = self.parameter("timeoutSeconds").as_deref() == Some("3");
+        self.own && is_short && self.resumes_from().is_some()
+    }
+
     /// Whether the request is the empty streaming list with which informerd tests for that feature.
     pub fn is_empty_stream(&self) -> bool {
         let selector = self.parameter("fieldSelector").unwrap_or_default();

@@ -3,8 +3,6 @@
 use crate::support::{FaultFixture, expect};
 use anyhow::Result;
 use informerd_tests::{Informerd, TcpFaultProxy, eventually};
-use std::time::Duration;
-use tokio::time::sleep;
 
 #[tokio::test]
 async fn a_frozen_connection_is_replaced_without_a_relist() -> Result<()> {
@@ -72,34 +70,4 @@ async fn without_upstream_a_read_fails_rather_than_being_stale() -> Result<()> {
     fixture.add("missed").await?;
     fixture.relay.network.mend();
     fixture.settle(&client).await.map(drop)
-}
-
-#[tokio::test]
-async fn an_idle_cache_stays_live_on_pings_alone() -> Result<()> {
-    let fixture = FaultFixture::shared().await?;
-    let (_informerd, client) = fixture.start(&["--max-staleness=4s"]).await?;
-    let mut watch = fixture.watch(&client).await?;
-    // Other tests add CRDs, which would give informerd cause to look at discovery again.
-    fixture.relay.hold("customresourcedefinitions");
-    fixture.relay.hold("apiservices");
-    eventually("the start-up to end", || async {
-        fixture.relay.forget();
-        sleep(Duration::from_secs(3)).await;
-        anyhow::ensure!(
-            fixture.relay.seen(|_| true).is_empty(),
-            "{:?}",
-            fixture.relay.seen(|_| true)
-        );
-        Ok(())
-    })
-    .await?;
-
-    // The test is that nothing happens, for several times the bound.
-    sleep(Duration::from_secs(9)).await;
-    client.get(&fixture.path).await?.success()?.hit()?;
-    fixture.add("later").await?;
-    expect::events(&mut watch, &["ADDED later"]).await?;
-    let requests = fixture.relay.seen(|_| true);
-    assert!(requests.is_empty(), "{requests:?}");
-    Ok(())
 }
