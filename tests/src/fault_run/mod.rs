@@ -1,8 +1,8 @@
 //! The fault run: writers, readers and watchers go through informerd while faults strike at random,
 //! and every answer is held against the history that a direct watch records.
 //!
-//! `FAULT_RUN_SECONDS` (60) and `FAULT_RUN_SEED` (1) change it. The seed fixes the faults and each
-//! client's choices, but not how they interleave.
+//! It lasts until each kind of fault has struck, and for at least `FAULT_RUN_SECONDS` (60).
+//! `FAULT_RUN_SEED` (1) fixes the faults and each client's choices, but not how they interleave.
 
 mod checker;
 mod cluster;
@@ -32,7 +32,9 @@ use std::{env, time::Duration};
 use tokio::{sync::mpsc, task::JoinSet};
 
 const MAX_STALENESS: Duration = Duration::from_secs(2);
-/// How far behind a hit may be: the bound, and room for injected lag and a busy machine.
+/// A hit without a `Warning` misses no change that is older than this, whatever the fault.
+const MAX_LAG: Duration = MAX_STALENESS.saturating_mul(3);
+/// How far behind any other hit, or an open watch, may be. This has room for a busy machine.
 const TOLERANCE: Duration = MAX_STALENESS.saturating_add(Duration::from_secs(6));
 /// When a client stops waiting for an answer.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -55,7 +57,7 @@ impl Outcome {
 pub async fn run() -> Result<Outcome> {
     let duration = Duration::from_secs(setting("FAULT_RUN_SECONDS", 60)?);
     let seed = setting("FAULT_RUN_SEED", 1)?;
-    eprintln!("fault run of {duration:?} with seed {seed}");
+    eprintln!("fault run of at least {duration:?} with seed {seed}");
     let mut rng = Rng::with_seed(seed);
 
     // Only the run compacts, so that the direct watch never loses its place.
@@ -93,7 +95,7 @@ pub async fn run() -> Result<Outcome> {
         rng,
     };
 
-    let mut checker = Checker::new(TOLERANCE);
+    let mut checker = Checker::new(MAX_LAG, TOLERANCE);
     let mut memory = Vec::new();
     let injected = tokio::select! {
             count = faults.inject_for(duration) => count?,
