@@ -168,6 +168,14 @@ pub(crate) struct Config {
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_MAX_FORWARDED_LISTS", value_name = "COUNT", default_value = "16")]
     pub(crate) max_forwarded_lists: u16,
 
+    /// A caller's further watches get 429
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_MAX_WATCHES_PER_CALLER", value_name = "COUNT", default_value = "10000")]
+    pub(crate) max_watches_per_caller: NonZeroU32,
+
+    /// While a caller has this many requests upstream, watches aside, further ones get 429
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_MAX_FORWARDED_PER_CALLER", value_name = "COUNT", default_value = "1000")]
+    pub(crate) max_forwarded_per_caller: NonZeroU32,
+
     /// Drop a client that reads nothing of a response for this long
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_STALL_TIMEOUT", value_name = "DURATION", default_value = "60s")]
     pub(crate) stall_timeout: Period,

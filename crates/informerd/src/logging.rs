@@ -1,8 +1,15 @@
 use clap::ValueEnum;
 use informerd_server::{ACCESS_LOG, REQUEST_LOG};
 use serde::Deserialize;
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    panic,
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
 use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 #[derive(Clone, Copy, Debug, ValueEnum, Deserialize)]
@@ -29,7 +36,29 @@ const CONNECTION_TARGETS: [&str; 2] = ["rustls", "hyper_util::client::legacy::co
 /// Logs HTTP/2 frames at `--log-level trace`. At DEBUG it leaves out header fields and payloads.
 const FRAME_TARGET: &str = "h2";
 
-pub(crate) fn start(level: Level, format: Format) {
+/// Further lines are dropped while stderr takes none.
+const MAX_QUEUED_LINES: usize = 4096;
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The thread that writes the log, so that no other waits for a stalled reader of stderr. Dropping
+/// this writes the lines that are still queued.
+#[must_use]
+pub(crate) struct Log {
+    writer: Option<WorkerGuard>,
+    pub(crate) dropped_lines: ErrorCounter,
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        // The guard reports a stalled writer on stdout, which may be the same stalled pipe.
+        let (writer, (done, is_done)) = (self.writer.take(), mpsc::channel::<()>());
+        let _ = thread::Builder::new().spawn(move || drop((writer, done)));
+        let _ = is_done.recv_timeout(FLUSH_TIMEOUT);
+    }
+}
+
+pub(crate) fn start(level: Level, format: Format) -> Log {
     let (own, connections, requests) = match level {
         Level::Error => (LevelFilter::ERROR, LevelFilter::OFF, LevelFilter::OFF),
         Level::Warn => (LevelFilter::WARN, LevelFilter::OFF, LevelFilter::OFF),
@@ -43,7 +72,12 @@ pub(crate) fn start(level: Level, format: Format) {
         .with_target(FRAME_TARGET, requests)
         .with_target(REQUEST_LOG, requests)
         .with_target(ACCESS_LOG, LevelFilter::INFO);
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
+    let (queue, writer) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_QUEUED_LINES)
+        .thread_name("log")
+        .finish(io::stderr());
+    let dropped_lines = queue.error_counter();
+    let lines = fmt::layer().with_writer(queue).with_target(false);
     let lines = match format {
         Format::Text if io::stderr().is_terminal() => lines.boxed(),
         Format::Text => lines.with_ansi(false).boxed(),
@@ -57,4 +91,10 @@ pub(crate) fn start(level: Level, format: Format) {
         .with(lines)
         .with(targets)
         .init();
+    // The default hook writes to stderr itself.
+    panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+    Log {
+        writer: Some(writer),
+        dropped_lines,
+    }
 }

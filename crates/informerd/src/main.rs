@@ -32,6 +32,12 @@ use std::{
     process::ExitCode,
 };
 
+/// glibc's allocator keeps most of what a burst has freed, and jemalloc gives it back. Its options
+/// are in `.cargo/config.toml`.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// A caching read proxy for the Kubernetes API
 #[derive(Parser)]
 #[command(name = "informerd", version, after_help = EXAMPLES)]

@@ -2,7 +2,8 @@
 
 use crate::{
     config::Config,
-    kubeconfig, logging,
+    kubeconfig,
+    logging::{self, Log},
     runtime::{self, start_thread},
     signals,
     wiring::{policy, settings, tls, wanted},
@@ -19,11 +20,11 @@ use std::{
 use tokio::runtime::Handle;
 
 pub(crate) fn run(config: Config) -> Result<()> {
-    logging::start(config.log_level, config.log_format);
+    let log = logging::start(config.log_level, config.log_format);
     // Each connection is a file, and the usual soft limit is 1024.
     rlimit::increase_nofile_limit(u64::MAX)?;
     let threads = Threads::start(&config)?;
-    runtime::block_on(serve(config, threads))
+    runtime::block_on(serve(config, threads, &log))
 }
 
 /// The threads that do heavy work. The main thread only accepts connections and serves the admin
@@ -59,7 +60,7 @@ impl Threads {
     }
 }
 
-async fn serve(config: Config, threads: Threads) -> Result<()> {
+async fn serve(config: Config, threads: Threads, log: &Log) -> Result<()> {
     let tls = tls(&config)?;
     let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
     let upstream = async move { Upstream::new(&source, max_staleness).await };
@@ -107,7 +108,7 @@ async fn serve(config: Config, threads: Threads) -> Result<()> {
     };
     informerd_server::serve(
         cluster,
-        settings(&config),
+        settings(&config, log),
         listeners,
         &threads.serving,
         shutdown,

@@ -1,10 +1,13 @@
 //! Turns the configuration into the settings of the other crates.
 
-use crate::config::{Auth, Config};
+use crate::{
+    config::{Auth, Config},
+    logging::Log,
+};
 use anyhow::{Context, Result};
 use informerd_cacher::{CacheConfig, CacheLimits};
 use informerd_server::{Address, CallerAuth, Certificate, Settings, Tls};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 pub(crate) fn tls(config: &Config) -> Result<Option<Tls>> {
@@ -72,7 +75,8 @@ fn default_memory_limit() -> u64 {
     cgroup.map_or(system.total_memory() / 2, |limit| limit / 10 * 7)
 }
 
-pub(crate) fn settings(config: &Config) -> Settings {
+pub(crate) fn settings(config: &Config, log: &Log) -> Settings {
+    let dropped_lines = log.dropped_lines.clone();
     Settings {
         caller_auth: (config.auth == Auth::Caller).then_some(CallerAuth {
             ttl: config.auth_ttl.0,
@@ -86,6 +90,9 @@ pub(crate) fn settings(config: &Config) -> Settings {
         gzip: config.gzip,
         max_connections: config.max_connections.get() as usize,
         max_forwarded_lists: config.max_forwarded_lists.into(),
+        max_watches_per_caller: config.max_watches_per_caller.get() as usize,
+        max_forwarded_per_caller: config.max_forwarded_per_caller.get() as usize,
+        dropped_log_lines: Arc::new(move || dropped_lines.dropped_lines()),
         stall_timeout: config.stall_timeout.0,
     }
 }

@@ -7,6 +7,7 @@
 
 use crate::{
     admin::{Admin, AdminState},
+    admission::Admission,
     auth::{Authenticator, Authorizer, Credentials, SharedModeGuard, UserNames},
     discovery::DiscoveryCache,
     dispatch::Dispatcher,
@@ -68,6 +69,7 @@ pub async fn serve(
         connections: connections.clone(),
         authorizer: authorizer.clone(),
         has_protobuf: settings.protobuf,
+        dropped_log_lines: settings.dropped_log_lines.clone(),
     }));
     let open_routes = admin.open_routes();
     let routes = route(admin, api(&cluster, &settings, authorizer.clone()));
@@ -153,6 +155,10 @@ fn api(
             gzip: settings.gzip,
         },
         discovery: DiscoveryCache::new(upstream.clone(), registry.clone(), settings.gzip),
+        admission: Admission::new(
+            settings.max_watches_per_caller,
+            settings.max_forwarded_per_caller,
+        ),
         forwarder: Forwarder::new(
             upstream.clone(),
             registry.clone(),

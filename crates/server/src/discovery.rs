@@ -1,5 +1,8 @@
 //! Discovery, `/version` and OpenAPI, held for as long as the API is known not to have changed.
 
+mod flights;
+
+use self::flights::Flights;
 use crate::{
     auth::Caller,
     forward::Outgoing,
@@ -11,7 +14,10 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use informerd_cacher::Registry;
 use informerd_upstream::{Error, Upstream, collect};
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -21,8 +27,14 @@ const LIFETIME: Duration = Duration::from_secs(60);
 /// How long upstream gets to answer when there is a stale copy to fall back on.
 const STALE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// An OpenAPI document has megabytes, and is read whole.
+const MAX_OPENAPI_FETCHES: usize = 4;
+
 pub(crate) struct DiscoveryCache {
     documents: moka::sync::Cache<Key, Arc<Document>>,
+    /// By the document, and by whether the requests say `no-cache`.
+    flights: Flights<(Key, bool), LastFetch>,
+    openapi_fetches: Semaphore,
     upstream: Upstream,
     /// Watches the CRDs and APIServices.
     registry: Arc<Registry>,
@@ -38,6 +50,16 @@ struct Key {
     gzip: bool,
 }
 
+#[derive(Default)]
+enum LastFetch {
+    #[default]
+    None,
+    Succeeded(Arc<Document>),
+    /// Upstream's answer may have been about that one caller.
+    Failed,
+}
+
+#[derive(Clone)]
 struct Document {
     requested: Instant,
     status: StatusCode,
@@ -57,6 +79,8 @@ impl DiscoveryCache {
             .build();
         Self {
             documents,
+            flights: Flights::new(),
+            openapi_fetches: Semaphore::new(MAX_OPENAPI_FETCHES),
             upstream,
             registry,
             gzip,
@@ -78,7 +102,7 @@ impl DiscoveryCache {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
         let fallback = cached.filter(|it| it.age(registry) < registry.limits().serve_stale);
-        let fetch = Document::fetch(&self.upstream, request, caller, key.gzip);
+        let fetch = self.share_or_fetch(&key, request, caller);
         let fetched = match fallback {
             Some(_) if !registry.watches_api() => {
                 let fetched = timeout(STALE_TIMEOUT, fetch).await;
@@ -87,7 +111,7 @@ impl DiscoveryCache {
             _ => fetch.await,
         };
         let outage = match &fetched {
-            Ok(fetched) => fetched.status.is_server_error() && !registry.watches_api(),
+            Ok((_, fetched)) => fetched.status.is_server_error() && !registry.watches_api(),
             Err(error) => error.is_outage(),
         };
         if let Some(stale) = fallback.filter(|_| outage) {
@@ -95,20 +119,52 @@ impl DiscoveryCache {
             mark_stale(&mut response, stale.age(registry));
             return Ok((Outcome::Hit, response));
         }
-        let fetched = fetched?;
-        let response = fetched.respond(request);
-        self.keep(key, fetched);
-        Ok((Outcome::Forwarded(Bypass::Discovery), response))
+        fetched.map(|(outcome, document)| (outcome, document.respond(request)))
     }
 
-    fn keep(&self, key: Key, fetched: Document) {
-        // An `Age` header means that upstream is another informerd, and that its copy is stale.
-        if fetched.status == StatusCode::OK && !fetched.headers.contains_key(header::AGE) {
-            self.documents
-                .insert(key, Arc::new(fetched.without_traces()));
-        } else if fetched.status == StatusCode::NOT_FOUND {
-            self.documents.invalidate(&key);
+    /// Fetches a document, unless a request that came a moment earlier brings one that will do.
+    async fn share_or_fetch(
+        &self,
+        key: &Key,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+    ) -> Result<(Outcome, Arc<Document>), Error> {
+        let (arrived, no_cache) = (Instant::now(), request.says_no_cache());
+        let turn = self.flights.turn((key.clone(), no_cache)).await;
+        if let LastFetch::Succeeded(document) = &*turn
+            && (document.requested >= arrived || (!no_cache && document.is_current(&self.registry)))
+        {
+            return Ok((Outcome::Hit, document.clone()));
         }
+        // After a failure each request goes by itself, or an outage's timeouts would add up.
+        let turn = Some(turn).filter(|turn| !matches!(**turn, LastFetch::Failed));
+        let _fetching = match key.url.starts_with("/openapi/") {
+            true => self.openapi_fetches.acquire().await.ok(),
+            false => None,
+        };
+        let fetched = Document::fetch(&self.upstream, request, caller, key.gzip).await;
+        let kept = fetched
+            .as_ref()
+            .ok()
+            .and_then(|fetched| self.keep(key, fetched));
+        if let Some(mut turn) = turn {
+            *turn = kept.map_or(LastFetch::Failed, LastFetch::Succeeded);
+        }
+        Ok((Outcome::Forwarded(Bypass::Discovery), fetched?.into()))
+    }
+
+    /// Returns the document as others may have it, if they may.
+    fn keep(&self, key: &Key, fetched: &Document) -> Option<Arc<Document>> {
+        if fetched.status == StatusCode::NOT_FOUND {
+            self.documents.invalidate(key);
+        }
+        // An `Age` header means that upstream is another informerd, and that its copy is stale.
+        if fetched.status != StatusCode::OK || fetched.headers.contains_key(header::AGE) {
+            return None;
+        }
+        let document = Arc::new(fetched.clone().without_traces());
+        self.documents.insert(key.clone(), document.clone());
+        Some(document)
     }
 }
 
@@ -168,7 +224,7 @@ impl Document {
 
     fn is_current(&self, registry: &Registry) -> bool {
         registry.watches_api()
-            && self.requested.elapsed() < LIFETIME
+            && self.requested.elapsed() < LIFETIME.min(registry.limits().max_lag())
             && registry
                 .api_unchanged()
                 .is_some_and(|it| it.start <= self.requested)

@@ -1,6 +1,7 @@
 //! The end of an API request's way: a cache answers it, or else it is forwarded.
 
 use crate::{
+    admission::Admission,
     auth::{Caller, Grant},
     discovery::DiscoveryCache,
     forward::{ForwardError, Forwarder},
@@ -12,6 +13,7 @@ use http::StatusCode;
 use informerd_upstream::Error;
 
 pub(crate) struct Dispatcher {
+    pub(crate) admission: Admission,
     pub(crate) caches: CacheService,
     pub(crate) discovery: DiscoveryCache,
     pub(crate) forwarder: Forwarder,
@@ -19,7 +21,13 @@ pub(crate) struct Dispatcher {
 
 impl Dispatcher {
     /// The slow paths are boxed, to keep the future of a hit small.
-    pub(crate) async fn dispatch(&self, request: Authorized) -> Reply {
+    pub(crate) async fn dispatch(&self, mut request: Authorized) -> Reply {
+        if let Some(end) = request.watch_end.take() {
+            match self.admission.watch(&request.info, request.caller.as_ref()) {
+                Ok(permit) => request.watch_end = Some(end.holding(permit)),
+                Err(error) => return Reply::refused(error),
+            }
+        }
         let bypass = match request.grant {
             Ok(grant) => match self
                 .answer(
@@ -76,9 +84,22 @@ impl Dispatcher {
         if let Some(feature) = info.cache_only.filter(|_| bypass != Bypass::Unauthorized) {
             return Reply::refused(self.caches.unavailable(&info, feature, bypass));
         }
-        let forwarded = self
-            .forwarder
-            .forward(&info, body, caller.as_ref(), bypass, watch_end);
+        let forwarded = async {
+            // A watch has its permit already.
+            let permit = watch_end
+                .is_none()
+                .then(|| self.admission.forward(&info, caller.as_ref()));
+            self.forwarder
+                .forward(
+                    &info,
+                    body,
+                    caller.as_ref(),
+                    bypass,
+                    watch_end,
+                    permit.transpose()?,
+                )
+                .await
+        };
         match (forwarded.await, info.cache_only) {
             // The caller has just been given the right, and upstream's answer is not the one it wants.
             (Ok(response), Some(feature)) if !matches!(response.status().as_u16(), 401 | 403) => {

@@ -11,6 +11,7 @@ pub(crate) use self::outgoing::Outgoing;
 
 use self::upload::MAX_BODY_BYTES;
 use crate::{
+    admission::Permit,
     auth::{Authorizer, Caller},
     request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
 };
@@ -77,6 +78,7 @@ impl Forwarder {
         caller: Option<&Caller>,
         bypass: Bypass,
         watch_end: Option<WatchEnd>,
+        permit: Option<Permit>,
     ) -> Result<Response, ForwardError> {
         let list_permit = self.admit_list(request, bypass)?;
         let reviewed = self.authorizer.as_ref().zip(caller);
@@ -96,6 +98,7 @@ impl Forwarder {
                 upstream: self.upstream.clone(),
                 request: request.clone(),
                 reviewed: reviewed.map(|(authorizer, caller)| (authorizer.clone(), caller.clone())),
+                permit,
                 _upload_permit: upload_permit,
             };
             // The write goes on if the client leaves, since an unknown outcome would hold reads back.
@@ -116,12 +119,12 @@ impl Forwarder {
         let response = outgoing.send(&self.upstream).await?;
         Ok(match (response.status(), watch_end) {
             (StatusCode::SWITCHING_PROTOCOLS, watch_end) => {
-                tunnel::open(request, response, watch_end)
+                tunnel::open(request, response, watch_end, permit)
             }
             (StatusCode::OK, Some(end)) => {
                 relay::watch(&self.registry, request, response, list_permit, end)
             }
-            _ => relay::body(response, list_permit),
+            _ => relay::body(response, (list_permit, permit)),
         })
     }
 

@@ -6,6 +6,7 @@
 //! This crate is internal to informerd and has no stable API.
 
 mod admin;
+mod admission;
 mod app;
 mod auth;
 mod discovery;

@@ -1,10 +1,10 @@
 use crate::request::RequestInfo;
 use clap::ValueEnum;
 use serde::Deserialize;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 /// How requests are answered. Only `app.rs` reads these, and gives each part its own.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     /// `None` in shared mode, where the guards apply instead.
     pub caller_auth: Option<CallerAuth>,
@@ -20,6 +20,10 @@ pub struct Settings {
     pub max_forwarded_lists: usize,
     /// How long a client may leave a response unread.
     pub stall_timeout: Duration,
+    pub max_watches_per_caller: usize,
+    pub max_forwarded_per_caller: usize,
+    /// Counts the lines that the log had no room for.
+    pub dropped_log_lines: Arc<dyn Fn() -> usize + Send + Sync>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -22,6 +22,7 @@ use self::{
     threads::Threads,
 };
 use axum::Router;
+use informerd_task::{RESTART_PAUSE, supervise};
 use std::{pin::pin, sync::Arc};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
@@ -44,9 +45,12 @@ pub(crate) async fn serve(
     let tls = tls.map(Arc::new);
     let _reloading = tls
         .clone()
-        .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
-    let _admin = admin
-        .map(|listener| AbortOnDropHandle::new(tokio::spawn(admin::serve(listener, admin_routes))));
+        .map(|tls| spawn_supervised("TLS reload", move || tls.clone().follow_files()));
+    let _admin = admin.map(Arc::new).map(|listener| {
+        spawn_supervised("admin listener", move || {
+            admin::serve(listener.clone(), admin_routes.clone())
+        })
+    });
     let acceptor = Arc::new(Acceptor::new(make_service, connections.clone(), tls));
     let threads = Threads::new(threads);
     let mut shutdown = pin!(shutdown);
@@ -58,4 +62,11 @@ pub(crate) async fn serve(
     }
     drop(api);
     connections.drain().await;
+}
+
+fn spawn_supervised<F: Future<Output = ()> + Send + 'static>(
+    name: &'static str,
+    start: impl FnMut() -> F + Send + 'static,
+) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(supervise(name, RESTART_PAUSE, start)))
 }

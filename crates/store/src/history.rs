@@ -1,6 +1,8 @@
 use crate::{Object, Query};
 use bytes::Bytes;
-use informerd_wire::{ResourceVersion, accept::Representation, event::EventType};
+use informerd_wire::{
+    ResourceVersion, accept::Representation, event::EventType, projection::Projection,
+};
 use parking_lot::Mutex;
 use std::{
     collections::VecDeque,
@@ -21,9 +23,17 @@ pub struct Change {
     frames: Mutex<Option<Vec<Frame>>>,
 }
 
+/// The watchers that take an event in the same form get the same bytes.
+#[derive(Debug, PartialEq)]
+pub struct EventForm {
+    pub shape: Representation,
+    pub event: EventType,
+    pub projection: Option<Arc<Projection>>,
+}
+
 #[derive(Debug)]
 struct Frame {
-    form: (Representation, EventType),
+    form: EventForm,
     second: i64,
     bytes: Bytes,
 }
@@ -31,6 +41,8 @@ struct Frame {
 /// Frames are kept for changes of this age and total size, which covers a burst of them.
 const FRAME_LIFETIME: Duration = Duration::from_secs(2);
 const FRAME_BUDGET: usize = 4 << 20;
+/// Clients choose their projections, so the forms of one change need a bound.
+const MAX_FRAMES: usize = 16;
 
 impl Change {
     pub fn new(
@@ -74,29 +86,26 @@ impl Change {
 
     /// Encodes an event once for all watchers that take it in this form. A form whose bytes
     /// depend on the time gives the `second` for which they hold.
-    pub fn frame(
-        &self,
-        form: (Representation, EventType),
-        second: i64,
-        encode: impl FnOnce() -> Bytes,
-    ) -> Bytes {
+    pub fn frame(&self, form: EventForm, second: i64, encode: impl FnOnce() -> Bytes) -> Bytes {
         let mut frames = self.frames.lock();
         let Some(frames) = frames.as_mut() else {
             return encode();
         };
         if let Some(frame) = frames
             .iter()
-            .find(|frame| (frame.form, frame.second) == (form, second))
+            .find(|frame| frame.second == second && frame.form == form)
         {
             return frame.bytes.clone();
         }
         let bytes = encode();
         frames.retain(|frame| frame.form != form);
-        frames.push(Frame {
-            form,
-            second,
-            bytes: bytes.clone(),
-        });
+        if frames.len() < MAX_FRAMES {
+            frames.push(Frame {
+                form,
+                second,
+                bytes: bytes.clone(),
+            });
+        }
         bytes
     }
 

@@ -53,8 +53,12 @@ impl IndexHash {
             IndexKey::Namespace(object.namespace()),
             IndexKey::Name(object.name()),
         ];
+        // The fields without an index count too. Those with one come twice.
+        let fields =
+            (0..type_info.fields.len()).map(|index| IndexKey::Field(index, object.field(index)));
         identity
             .into_iter()
+            .chain(fields)
             .map(Self::from)
             .chain(Self::indexed(type_info, object))
     }

@@ -25,10 +25,11 @@ mod strings;
 #[cfg(test)]
 mod tests;
 mod type_info;
+mod watchable;
 
 pub use self::{
     compressor::Compressor,
-    history::{Change, History},
+    history::{Change, EventForm, History},
     index::Index,
     index_key::IndexHash,
     list_selectors::ListSelectors,

@@ -16,7 +16,7 @@ pub struct Query {
     pub(crate) namespace: Option<String>,
     pub(crate) name: Option<String>,
     labels: LabelSelector,
-    fields: Vec<Comparison>,
+    pub(crate) fields: Vec<Comparison>,
     /// One for each requirement that the index can answer, the likely narrowest first.
     pub(crate) index_scans: Vec<IndexScan>,
     /// Whatever lies in its range of keys and comes from its index scan, if it has one, is a match.
@@ -47,14 +47,14 @@ pub(crate) enum IndexScan {
 }
 
 #[derive(Clone, Debug)]
-struct Comparison {
-    field: Field,
-    equal: bool,
-    value: String,
+pub(crate) struct Comparison {
+    pub(crate) field: Field,
+    pub(crate) equal: bool,
+    pub(crate) value: String,
 }
 
 #[derive(Clone, Debug)]
-enum Field {
+pub(crate) enum Field {
     Name,
     Namespace,
     Selectable(usize),
@@ -167,24 +167,6 @@ impl Query {
             }
             _ => (key(namespace, ""), namespace.map(end_of)),
         }
-    }
-
-    /// Index hashes of which every match has one, as few objects as possible having any.
-    pub fn watched_hashes(&self) -> Vec<IndexHash> {
-        let index_scan = self
-            .index_scans
-            .iter()
-            .find_map(|index_scan| match index_scan {
-                IndexScan::Any(hashes) => Some(hashes),
-                IndexScan::None(_) => None,
-            });
-        let index_key = match (&self.name, index_scan, &self.namespace) {
-            (Some(name), ..) => IndexKey::Name(name),
-            (_, Some(index_scan), _) => return index_scan.clone(),
-            (.., Some(namespace)) => IndexKey::Namespace(namespace),
-            _ => IndexKey::Exists,
-        };
-        vec![index_key.into()]
     }
 }
 

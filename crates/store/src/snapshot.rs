@@ -89,6 +89,13 @@ impl Snapshot {
         self.objects.range(0..self.len())
     }
 
+    /// At most `count` objects, spread evenly over the keys.
+    pub(crate) fn sample(&self, count: usize) -> impl Iterator<Item = &Arc<Object>> {
+        let count = count.min(self.len());
+        let ranks = (0..count).map(move |step| step * self.len() / count);
+        ranks.flat_map(|rank| self.objects.range(rank..rank + 1))
+    }
+
     /// Whether both are known to hold the same objects.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.continues(&other.type_info) && self.sequence == other.sequence
@@ -145,7 +152,7 @@ impl Snapshot {
     }
 
     /// At most how many objects an index scan yields. No object is in two of its entries.
-    fn cost(&self, index_scan: &IndexScan) -> usize {
+    pub(crate) fn cost(&self, index_scan: &IndexScan) -> usize {
         let (IndexScan::Any(hashes) | IndexScan::None(hashes)) = index_scan;
         let indexed = self.indexed_under(hashes).map(RankedSet::len).sum();
         match index_scan {

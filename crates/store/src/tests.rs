@@ -1,11 +1,13 @@
 //! The store against a model that scans a sorted map.
 
 use crate::{
-    Change, History, MemoryPool, Object, PageQuery, Query, Scan, Snapshot, TypeInfo,
+    Change, EventForm, History, IndexHash, MemoryPool, Object, PageQuery, Query, Scan, Snapshot,
+    TypeInfo,
     ranked_set::{Keys, RankedSet, SPARSE},
 };
 use informerd_wire::{
     Document, Encoding, GroupVersionResource, ResourceVersion, TypeOrigin,
+    accept::Representation,
     event::EventType,
     fields::FieldSelector,
     json::Node,
@@ -187,6 +189,23 @@ proptest! {
         let query = query(namespace, &text(&labels), &text(&fields));
         let found = Vec::from_iter(snapshot.select(&query, from).map(|object| object.key()));
         prop_assert_eq!(found, Vec::from_iter(model.keys().filter(|it| &it[..] >= from)));
+    }
+
+    #[test]
+    fn a_watcher_finds_each_match_under_whichever_hashes_it_waits(
+        edits in edits(),
+        namespace in option::of(select(&NAMESPACES[..])),
+        (labels, _) in select(&LABELS[..]),
+        fields in select(&["", "spec.nodeName=n1", "status.podIP=", "metadata.name=p"][..]),
+    ) {
+        let (snapshot, _) = apply(&edits, &MemoryPool::default());
+        let query = query(namespace, labels, fields);
+        for (hashes, _) in query.watchable_hashes(&snapshot) {
+            for object in snapshot.iter().filter(|object| query.matches(object)) {
+                let mut own = IndexHash::all(snapshot.type_info(), object);
+                prop_assert!(own.any(|hash| hashes.contains(&hash)));
+            }
+        }
     }
 
     #[test]
@@ -374,6 +393,54 @@ fn a_change_looks_different_through_each_selector() {
         let seen = seen.map(|(event, object)| (event, object.version()));
         assert_eq!(seen, expected, "{labels}");
     }
+}
+
+#[test]
+fn a_watchers_requirements_are_told_apart_by_how_many_objects_meet_them() {
+    let mut snapshot = Snapshot::new(type_info());
+    for (name, node) in [("p", "n1"), ("q", "n2"), ("r", "n2")] {
+        let pod = Pod {
+            namespace: "a",
+            name,
+            app: Some("web"),
+            node,
+        };
+        snapshot.insert(pod.object(1, &MemoryPool::default()));
+    }
+    for (namespace, labels, fields, expected) in [
+        (None, "app=web", "spec.nodeName=n1", &[1, 3][..]),
+        (Some("ab"), "app=web", "", &[3, 0]),
+        (None, "app", "status.podIP=10.0.0.1", &[3, 0]),
+        (None, "!app", "", &[3]),
+    ] {
+        let choices = query(namespace, labels, fields).watchable_hashes(&snapshot);
+        let objects = Vec::from_iter(choices.iter().map(|(_, objects)| *objects));
+        assert_eq!(objects, expected, "{labels} {fields}");
+    }
+}
+
+#[test]
+fn an_event_is_encoded_once_for_each_projection() {
+    let change = Change::new(
+        ResourceVersion(2),
+        None,
+        Some(labelled("web", 2)),
+        Instant::now(),
+    );
+    let mut encoded = Vec::new();
+    for paths in ["spec", "status", "spec", "status"] {
+        let form = EventForm {
+            shape: Representation::Object(Encoding::Json),
+            event: EventType::Added,
+            projection: Some(Arc::new(paths.parse().unwrap())),
+        };
+        let frame = change.frame(form, 0, || {
+            encoded.push(paths);
+            paths.into()
+        });
+        assert_eq!(frame, paths);
+    }
+    assert_eq!(encoded, ["spec", "status"]);
 }
 
 #[test]

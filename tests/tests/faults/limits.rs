@@ -37,6 +37,11 @@ async fn connections_beyond_the_limit_get_503_and_are_closed() -> Result<()> {
     let head = excess.get(&fixture.path).await?;
     ensure!(has_status(&head, 503), "{head}");
     excess.closed().await?;
+    let head = Socket::connect(&informerd)
+        .await?
+        .get("/informerd/livez")
+        .await?;
+    ensure!(has_status(&head, 200), "{head}");
     open.pop();
     eventually("the place to be free again", admitted)
         .await

@@ -9,6 +9,7 @@ mod crashes;
 mod crds;
 mod etcd;
 mod informers;
+mod isolation;
 mod lag;
 mod limits;
 mod memory_limit;

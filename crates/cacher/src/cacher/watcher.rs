@@ -143,7 +143,7 @@ impl CacheWatcher {
         };
         Self {
             cacher: cacher.clone(),
-            id: state.watchers.add(filter.clone(), cursor),
+            id: state.watchers.add(filter.clone(), snapshot, cursor),
             filter,
             position,
             strict,

@@ -1,7 +1,7 @@
 //! The open watches of one cache, indexed so that a change costs only those that it concerns.
 
 use foldhash::{HashMap, HashSet};
-use informerd_store::{Change, IndexHash, Query, TypeInfo};
+use informerd_store::{Change, IndexHash, Query, Snapshot, TypeInfo};
 use std::sync::Arc;
 use tokio::sync::Notify;
 
@@ -25,6 +25,7 @@ pub(super) enum Cursor {
 
 struct Watcher {
     filter: Arc<WatchFilter>,
+    hashes: Vec<IndexHash>,
     cursor: Cursor,
 }
 
@@ -44,12 +45,34 @@ impl WatcherIndex {
         self.all.is_empty()
     }
 
-    pub(super) fn add(&mut self, filter: Arc<WatchFilter>, cursor: Cursor) -> WatcherId {
+    /// Indexes a watcher by the requirement that the fewest objects meet. Between equals, as in an
+    /// empty cache, the one with fewer watchers is more likely to be narrow.
+    pub(super) fn add(
+        &mut self,
+        filter: Arc<WatchFilter>,
+        snapshot: &Snapshot,
+        cursor: Cursor,
+    ) -> WatcherId {
+        let watchers = |hashes: &[IndexHash]| -> usize {
+            let sets = hashes.iter().filter_map(|hash| self.by_hash.get(hash));
+            sets.map(HashSet::len).sum()
+        };
+        let choices = filter.query.watchable_hashes(snapshot).into_iter();
+        let (hashes, _) = choices
+            .min_by_key(|(hashes, objects)| (*objects, watchers(hashes)))
+            .expect("every query has a choice");
         self.next.0 += 1;
-        for hash in filter.query.watched_hashes() {
+        for &hash in &hashes {
             self.by_hash.entry(hash).or_default().insert(self.next);
         }
-        self.all.insert(self.next, Watcher { filter, cursor });
+        self.all.insert(
+            self.next,
+            Watcher {
+                filter,
+                hashes,
+                cursor,
+            },
+        );
         self.next
     }
 
@@ -57,7 +80,7 @@ impl WatcherIndex {
         let Some(watcher) = self.all.remove(&id) else {
             return;
         };
-        for hash in watcher.filter.query.watched_hashes() {
+        for hash in watcher.hashes {
             if let Some(ids) = self.by_hash.get_mut(&hash)
                 && ids.remove(&id)
                 && ids.is_empty()
@@ -97,6 +120,7 @@ impl WatcherIndex {
             if let Some(Watcher {
                 filter,
                 cursor: cursor @ Cursor::Head,
+                ..
             }) = self.all.get_mut(id)
                 && Arc::ptr_eq(&filter.type_info, type_info)
                 && change.objects().any(|object| filter.query.matches(object))

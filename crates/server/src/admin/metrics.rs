@@ -124,6 +124,11 @@ pub(super) async fn render(state: &AdminState) -> Result<String> {
         "Background tasks that have panicked and were started again.",
     )?;
     register(&metrics, restarts)?.inc_by(informerd_task::restarts());
+    let dropped = IntCounter::new(
+        "informerd_log_dropped_lines_total",
+        "Log lines that were dropped because stderr was not being read.",
+    )?;
+    register(&metrics, dropped)?.inc_by((state.dropped_log_lines)() as u64);
     let build = opts!("informerd_build_info", "Always 1.")
         .const_label("version", env!("CARGO_PKG_VERSION"));
     register(&metrics, Gauge::with_opts(build)?)?.set(1.0);

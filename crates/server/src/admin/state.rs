@@ -10,6 +10,7 @@ pub(crate) struct AdminState {
     /// `None` in shared mode.
     pub(crate) authorizer: Option<Arc<Authorizer>>,
     pub(crate) has_protobuf: bool,
+    pub(crate) dropped_log_lines: Arc<dyn Fn() -> usize + Send + Sync>,
 }
 
 impl AdminState {

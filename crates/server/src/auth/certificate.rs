@@ -8,6 +8,7 @@ use super::{
 };
 use crate::transport::ClientChain;
 use aws_lc_rs::digest::{SHA256, digest};
+use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Upstream};
 use std::time::{Duration, SystemTime};
 use tokio::{
@@ -66,18 +67,21 @@ impl UserFieldsWatch {
 
     fn start(&self) -> watch::Receiver<Option<UserFields>> {
         let ((sender, receiver), upstream) = (watch::channel(None), self.upstream.clone());
-        tokio::spawn(async move {
-            loop {
-                let learned = UserFields::learn(&upstream).await.ok();
-                sender.send_modify(|fields| *fields = learned.or(*fields));
-                sleep(learned.map_or(RETRY_INTERVAL, |_| REFRESH_INTERVAL)).await;
-            }
-        });
+        let follow = move || UserFields::follow(upstream.clone(), sender.clone());
+        tokio::spawn(supervise("certificate fields", RESTART_PAUSE, follow));
         receiver
     }
 }
 
 impl UserFields {
+    async fn follow(upstream: Upstream, sender: watch::Sender<Option<Self>>) {
+        loop {
+            let learned = Self::learn(&upstream).await.ok();
+            sender.send_modify(|fields| *fields = learned.or(*fields));
+            sleep(learned.map_or(RETRY_INTERVAL, |_| REFRESH_INTERVAL)).await;
+        }
+    }
+
     async fn learn(upstream: &Upstream) -> Result<Self, Error> {
         let right = Attributes::Resource(ResourceAttributes {
             verb: "impersonate",

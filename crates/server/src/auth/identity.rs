@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 /// A SHA-256 digest, which stands for a credential wherever that would outlive its connection.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Digest([u8; 32]);
+pub(crate) struct Digest([u8; 32]);
 
 /// An identity under which a request goes upstream.
 pub(crate) struct Identity {
@@ -16,7 +16,7 @@ pub(crate) struct Identity {
     headers: HeaderMap,
     /// The user of the client certificate, for whom informerd's own credentials stand in.
     subject: Option<String>,
-    pub(super) digest: Digest,
+    pub(crate) digest: Digest,
     pub(super) expires: Option<SystemTime>,
     pub(super) grants: GrantCache,
 }

@@ -7,6 +7,7 @@ use super::{
     identity::Identity,
     review,
 };
+use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Upstream};
 use std::time::Duration;
 use tokio::{
@@ -32,18 +33,8 @@ pub enum UpstreamUnchecked {
 impl UpstreamCheck {
     pub(super) fn start(upstream: Upstream) -> Self {
         let (sender, receiver) = watch::channel(None);
-        tokio::spawn(async move {
-            loop {
-                let result = check_upstream(&upstream).await;
-                let before = sender.send_replace(Some(result.clone()));
-                match result {
-                    Ok(()) => return,
-                    Err(cause) if before != Some(Err(cause.clone())) => tracing::warn!("{cause}"),
-                    Err(_) => {}
-                }
-                sleep(RETRY_INTERVAL).await;
-            }
-        });
+        let check = move || check_until_passed(upstream.clone(), sender.clone());
+        tokio::spawn(supervise("check of upstream", RESTART_PAUSE, check));
         Self(receiver)
     }
 
@@ -60,6 +51,22 @@ impl UpstreamCheck {
             .borrow()
             .clone()
             .unwrap_or(Err(UpstreamUnchecked::Unreached))
+    }
+}
+
+async fn check_until_passed(
+    upstream: Upstream,
+    sender: watch::Sender<Option<Result<(), UpstreamUnchecked>>>,
+) {
+    loop {
+        let result = check_upstream(&upstream).await;
+        let before = sender.send_replace(Some(result.clone()));
+        match result {
+            Ok(()) => return,
+            Err(cause) if before != Some(Err(cause.clone())) => tracing::warn!("{cause}"),
+            Err(_) => {}
+        }
+        sleep(RETRY_INTERVAL).await;
     }
 }
 

@@ -28,14 +28,11 @@ const EVENT_SILENCE: Duration = Duration::from_millis(20);
 /// A watch that has to end, and is never quiet, is cut off after this long.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Holds `permit` until the body is sent.
-pub(super) fn body(
-    response: http::Response<Incoming>,
-    permit: Option<OwnedSemaphorePermit>,
-) -> Response {
+/// Holds `permits` until the body is sent.
+pub(super) fn body(response: http::Response<Incoming>, permits: impl Send + 'static) -> Response {
     response.map(|body| {
         Body::new(body.map_err(move |error| {
-            let _held = &permit;
+            let _held = &permits;
             error
         }))
     })

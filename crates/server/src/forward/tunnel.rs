@@ -1,4 +1,7 @@
-use crate::request::{RequestInfo, Response, WatchEnd};
+use crate::{
+    admission::Permit,
+    request::{RequestInfo, Response, WatchEnd},
+};
 use futures_util::future::OptionFuture;
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
@@ -9,12 +12,13 @@ pub(super) fn open(
     request: &RequestInfo,
     mut response: http::Response<Incoming>,
     watch_end: Option<WatchEnd>,
+    permit: Option<Permit>,
 ) -> Response {
     let client = request.head.extensions.get::<OnUpgrade>().cloned();
     let upstream = hyper::upgrade::on(&mut response);
     let connection = request.connection.clone();
     request.connection.tasks.spawn(async move {
-        let _counted = connection;
+        let _counted = (connection, permit);
         let (client, upstream) = tokio::try_join!(client?, upstream).ok()?;
         let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
         tokio::select! {

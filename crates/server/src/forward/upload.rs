@@ -16,8 +16,7 @@ pub(super) const MAX_BODY_BYTES: usize = 16 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Reads a request's whole body, so that it can be sent again with fresh credentials. The body
-/// counts
-/// against `budget` until the permit is dropped.
+/// counts against `budget` until the permit is dropped.
 pub(super) async fn read(
     mut body: Body,
     budget: &Arc<Semaphore>,

@@ -2,6 +2,7 @@
 
 use super::{Outgoing, relay};
 use crate::{
+    admission::Permit,
     auth::{Authorization, Authorizer, Caller},
     request::{RequestInfo, Response},
 };
@@ -17,6 +18,7 @@ pub(super) struct Write {
     pub(super) request: Arc<RequestInfo>,
     /// `None` in shared mode.
     pub(super) reviewed: Option<(Arc<Authorizer>, Caller)>,
+    pub(super) permit: Option<Permit>,
     pub(super) _upload_permit: OwnedSemaphorePermit,
 }
 
@@ -39,11 +41,11 @@ impl Write {
         // Anyone can cause a 5xx before the apiserver has authorized them, and so hold reads back.
         if pending.is_in_doubt(response.status()) && self.is_denied().await {
             pending.had_no_effect();
-            return Ok(relay::body(response, None));
+            return Ok(relay::body(response, self.permit));
         }
         let Some(encoding) = encoding(response.headers()).filter(|_| pending.needs_body()) else {
             pending.answered(response.status(), None);
-            return Ok(relay::body(response, None));
+            return Ok(relay::body(response, self.permit));
         };
         let (head, body) = response.into_parts();
         let body = collect(body).await?;

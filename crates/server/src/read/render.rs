@@ -3,12 +3,13 @@
 use super::chunk::{self, CHUNK};
 use bytes::Bytes;
 use informerd_cacher::{Cacher, PendingItems, Revoked};
-use informerd_store::{Object, TypeInfo};
+use informerd_store::{EventForm, Object, TypeInfo};
 use informerd_task::YieldBudget;
 use informerd_wire::{
     Encoding, TypeOrigin,
     accept::{Include, Representation},
     annotations,
+    event::EventType,
     list::{ListEnvelope, ListMeta},
     partial::{self, Transcoded},
     projection::Projection,
@@ -83,7 +84,16 @@ impl Renderer {
             })
     }
 
-    pub(super) fn projects(&self) -> bool {
+    /// What makes the bytes of an event the same for two watchers.
+    pub(super) fn form(&self, event: EventType) -> EventForm {
+        EventForm {
+            shape: self.shape,
+            event,
+            projection: self.projection.clone(),
+        }
+    }
+
+    fn projects(&self) -> bool {
         self.projection.is_some()
     }
 

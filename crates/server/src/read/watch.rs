@@ -195,26 +195,26 @@ impl Watcher {
 
     fn change(&mut self, change: &Change) -> Option<Bytes> {
         let (event, object) = change.seen_by(self.subscription.query())?;
-        if let (EventType::Modified, Some(before)) = (event, &change.before)
-            && self.renderer.hides_change(before, object)
-        {
-            return None;
-        }
-        let (shape, unlike_others) = (
-            self.renderer.shape(),
-            self.columns || self.renderer.projects(),
-        );
-        let mut fresh = || match event {
-            EventType::Deleted => self.event(event, &object.with_resource_version(change.version)),
+        let (form, has_columns) = (self.renderer.form(event), self.columns);
+        let second = match form.shape {
+            Representation::Table(_) => Timestamp::now().as_second(),
+            _ => 0,
+        };
+        let mut encode = || match (event, &change.before) {
+            (EventType::Modified, Some(before)) if self.renderer.hides_change(before, object) => {
+                Bytes::new()
+            }
+            (EventType::Deleted, _) => {
+                self.event(event, &object.with_resource_version(change.version))
+            }
             _ => self.event(event, object),
         };
-        Some(match shape {
-            _ if unlike_others => fresh(),
-            Representation::Table(_) => {
-                change.frame((shape, event), Timestamp::now().as_second(), fresh)
-            }
-            _ => change.frame((shape, event), 0, fresh),
-        })
+        let frame = match has_columns {
+            true => encode(),
+            false => change.frame(form, second, encode),
+        };
+        // An empty frame tells the projection's other watchers that the change is hidden.
+        Some(frame).filter(|frame| !frame.is_empty())
     }
 
     fn bookmark(&mut self) -> Option<Bytes> {

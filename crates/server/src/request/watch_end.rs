@@ -1,5 +1,5 @@
 use super::ConnectionInfo;
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// Says when a watch has to end: at a shutdown, or once its caller has lost the right to it.
@@ -7,6 +7,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub(crate) struct WatchEnd {
     ended: CancellationToken,
     _revocation: Option<Arc<AbortOnDropHandle<()>>>,
+    _permit: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl WatchEnd {
@@ -14,6 +15,7 @@ impl WatchEnd {
         Self {
             ended: connection.draining.child_token(),
             _revocation: None,
+            _permit: None,
         }
     }
 
@@ -27,6 +29,14 @@ impl WatchEnd {
         });
         Self {
             _revocation: Some(Arc::new(AbortOnDropHandle::new(task))),
+            ..self
+        }
+    }
+
+    /// Keeps `permit` for as long as the watch lasts, however the watch is served.
+    pub(crate) fn holding(self, permit: impl Any + Send + Sync) -> Self {
+        Self {
+            _permit: Some(Arc::new(permit)),
             ..self
         }
     }

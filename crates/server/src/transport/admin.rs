@@ -5,14 +5,14 @@ use super::Listener;
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::{task::JoinSet, time::timeout};
 
 const MAX_CONNECTIONS: usize = 256;
 const LIFETIME: Duration = Duration::from_secs(10);
 const MAX_HEAD: usize = 16 << 10;
 
-pub(super) async fn serve(listener: Listener, routes: Router) {
+pub(super) async fn serve(listener: Arc<Listener>, routes: Router) {
     let (mut connections, mut http) = (JoinSet::new(), http1::Builder::new());
     http.keep_alive(false).max_buf_size(MAX_HEAD);
     loop {

@@ -6,7 +6,7 @@ use super::{
     listener::{Socket, adopt},
     stall::{StallGuard, Supervisor, supervise},
 };
-use crate::request::{ApiError, ConnectionInfo, Outcome};
+use crate::request::{ApiError, ConnectionInfo, LIVEZ_PATH, Outcome, READYZ_PATH};
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::{TryFutureExt, future};
@@ -141,7 +141,7 @@ impl<M: MakeService> Acceptor<M> {
         self.connections.tasks.spawn_on(task, &thread);
     }
 
-    /// An excess connection is one beyond `--max-connections`. Each of its requests gets 503.
+    /// An excess connection is one beyond `--max-connections`. Its requests get 503, except probes.
     async fn run(
         &self,
         socket: Socket,
@@ -156,12 +156,7 @@ impl<M: MakeService> Acceptor<M> {
         let handshake = Box::pin(timeout_at(deadline, self.handshake(socket)));
         let (socket, chain) = handshake.await.ok()??;
         let service = self.make_service.make(connection.clone(), chain);
-        let http = self.serve_http(
-            socket,
-            &connection,
-            (!is_excess).then_some(service),
-            deadline,
-        );
+        let http = self.serve_http(socket, &connection, service, is_excess, deadline);
         supervise(Box::pin(http), connection.stall_timeout).await;
         Some(())
     }
@@ -187,22 +182,21 @@ impl<M: MakeService> Acceptor<M> {
         Some((Either::Right(Box::new(socket)), chain))
     }
 
-    /// `service` is `None` for an excess connection, which is closed at `deadline`. So is a
-    /// connection that has sent no request by then.
+    /// An excess connection is closed at `deadline`. So is a connection that has sent no request
+    /// by then.
     async fn serve_http(
         &self,
         socket: Io,
         connection: &ConnectionInfo,
-        service: Option<M::Service>,
+        service: M::Service,
+        is_excess: bool,
         deadline: Instant,
     ) {
         let saw_request = AtomicBool::new(false);
         let respond = service_fn(|request: Request<Incoming>| {
             saw_request.store(true, Relaxed);
-            let response = match admit(service.as_ref(), &request) {
-                Ok(service) => {
-                    future::Either::Left(service.clone().oneshot(request.map(Body::new)))
-                }
+            let response = match admit(&request, is_excess) {
+                Ok(()) => future::Either::Left(service.clone().oneshot(request.map(Body::new))),
                 Err(error) => future::Either::Right(future::ok(refuse(error, request.version()))),
             };
             response.map_ok(|response| response.map(StallGuard))
@@ -213,7 +207,7 @@ impl<M: MakeService> Acceptor<M> {
         );
         let unwanted = async {
             sleep_until(deadline).await;
-            if saw_request.load(Relaxed) && service.is_some() {
+            if saw_request.load(Relaxed) && !is_excess {
                 future::pending().await
             }
         };
@@ -229,9 +223,11 @@ impl<M: MakeService> Acceptor<M> {
     }
 }
 
-fn admit<'a, S>(service: Option<&'a S>, request: &Request<Incoming>) -> Result<&'a S, ApiError> {
-    let service =
-        service.ok_or_else(|| ApiError::unavailable("all of --max-connections are in use"))?;
+fn admit(request: &Request<Incoming>, is_excess: bool) -> Result<(), ApiError> {
+    // A failed liveness probe would restart an instance that is only full.
+    if is_excess && ![LIVEZ_PATH, READYZ_PATH].contains(&request.uri().path()) {
+        return Err(ApiError::unavailable("all of --max-connections are in use"));
+    }
     // hyper's own limit is that of a buffer, which may have grown to twice what was asked for.
     let headers = request.headers().iter();
     if headers
@@ -245,7 +241,7 @@ fn admit<'a, S>(service: Option<&'a S>, request: &Request<Incoming>) -> Result<&
             message,
         ));
     }
-    Ok(service)
+    Ok(())
 }
 
 fn refuse<B: From<Body>>(error: ApiError, version: Version) -> Response<B> {
