@@ -1,12 +1,12 @@
 //! Fills etcd directly. Through the apiserver, a large cluster would take most of an hour.
 
-use crate::{fixture::Fixture, pod};
+use crate::pod;
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use informerd_tests::Client;
+use informerd_tests::{Client, ControlPlane};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// etcd takes no more in one transaction.
 const BATCH: usize = 128;
@@ -26,6 +26,21 @@ impl Entry {
         }
     }
 
+    /// A ConfigMap with one value. `index` gives it its name and its uid.
+    pub(crate) fn config_map(namespace: &str, index: usize, labels: Value, value: &str) -> Self {
+        let name = format!("settings-{index:06}");
+        let metadata = json!({
+            "name": name,
+            "namespace": namespace,
+            "uid": format!("{index:032x}"),
+            "creationTimestamp": "2025-01-01T00:00:00Z",
+            "labels": labels,
+        });
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"value": value}});
+        let key = format!("/registry/configmaps/{namespace}/{name}");
+        Self::new(key.as_bytes(), object.to_string().as_bytes())
+    }
+
     pub(crate) fn renamed(&self, copy: u8) -> Result<Self> {
         let rename = |text| {
             BASE64_STANDARD
@@ -36,23 +51,23 @@ impl Entry {
     }
 }
 
-pub(crate) async fn pods(fixture: &Fixture) -> Result<Vec<Entry>> {
+pub(crate) async fn pods(control_plane: &ControlPlane) -> Result<Vec<Entry>> {
     #[derive(Deserialize)]
     struct Range {
         kvs: Vec<Entry>,
     }
     let Entry { key, value: end } = Entry::new(b"/registry/pods/", b"/registry/pods0");
-    let range = client(fixture)?
+    let range = client(control_plane)?
         .create("/v3/kv/range", &json!({"key": key, "range_end": end}))
         .await?;
     Ok(Range::deserialize(range)?.kvs)
 }
 
 pub(crate) async fn put(
-    fixture: &Fixture,
+    control_plane: &ControlPlane,
     entries: impl Iterator<Item = Result<Entry>>,
 ) -> Result<()> {
-    let client = &client(fixture)?;
+    let client = &client(control_plane)?;
     let send = async |batch: Vec<Result<Entry>>| {
         let puts = batch
             .into_iter()
@@ -68,6 +83,6 @@ pub(crate) async fn put(
         .await
 }
 
-fn client(fixture: &Fixture) -> Result<Client> {
-    Client::builder(fixture.control_plane().etcd_url()).build()
+fn client(control_plane: &ControlPlane) -> Result<Client> {
+    Client::builder(control_plane.etcd_url()).build()
 }

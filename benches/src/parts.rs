@@ -1,6 +1,7 @@
 //! Each part starts a control plane of its own, so that it can be run alone.
 
 mod hit_rate;
+mod limit;
 mod memory;
 mod requests;
 mod scale;
@@ -22,6 +23,8 @@ pub(crate) enum Part {
     Watches,
     /// After a sync, after churn and after a relist, with and without --compact
     Memory,
+    /// Peak memory against --memory-limit, under loads that would exceed it
+    Limit,
     /// An idle instance with five small types
     Sidecar,
     /// GETs beside big lists, gzip and a relist
@@ -44,6 +47,7 @@ impl Part {
             Self::Requests => requests::measure(report, options).await,
             Self::Watches => watches::measure(report).await,
             Self::Memory => memory::under_churn(report).await,
+            Self::Limit => limit::measure(report).await,
             Self::Sidecar => memory::of_a_sidecar(report).await,
             Self::Stalls => stalls::measure(report).await,
             Self::HitRate => hit_rate::measure(report).await,

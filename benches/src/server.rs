@@ -78,8 +78,17 @@ impl Server {
 
     /// The body of a successful answer, which from informerd must be a hit.
     pub(crate) async fn open(&self, path: &str) -> Result<Incoming> {
+        let body = self.open_unless_refused(path).await?;
+        body.with_context(|| format!("{:?} {path}: 429", self.kind))
+    }
+
+    /// Like [`Self::open`], but returns `None` for a 429.
+    pub(crate) async fn open_unless_refused(&self, path: &str) -> Result<Option<Incoming>> {
         let response = self.client.open(Method::GET, path, Bytes::new()).await?;
         let (kind, (head, body)) = (self.kind, response.into_parts());
+        if head.status == 429 {
+            return Ok(None);
+        }
         ensure!(head.status == 200, "{kind:?} {path}: {}", head.status);
         let cache = head.headers.get("cache-status");
         ensure!(
@@ -87,7 +96,7 @@ impl Server {
                 || cache.is_some_and(|value| value == "informerd; hit"),
             "{kind:?} {path} was not a hit: {cache:?}"
         );
-        Ok(body)
+        Ok(Some(body))
     }
 
     pub(crate) async fn fetch(&self, path: &str) -> Result<Bytes> {

@@ -26,13 +26,13 @@ struct Sample {
 
 pub(super) async fn pods(report: &mut Report) -> Result<()> {
     let mut fixture = Fixture::start().await?;
-    let originals = etcd::pods(&fixture).await?;
+    let originals = etcd::pods(fixture.control_plane()).await?;
     let small = sample(&fixture, 1).await?.1;
     for copies in [1..10, 10..15] {
         let factor = copies.end;
         fixture.control_plane().stop_apiserver();
         etcd::put(
-            &fixture,
+            fixture.control_plane(),
             copies.flat_map(|copy| originals.iter().map(move |it| it.renamed(copy))),
         )
         .await?;
@@ -150,26 +150,18 @@ async fn sample(fixture: &Fixture, copies: usize) -> Result<(Instance, Sample)> 
 pub(super) async fn config_maps(report: &mut Report) -> Result<()> {
     const ALL: &str = "/api/v1/configmaps";
     let mut fixture = Fixture::start().await?;
-    let entry = |index: u32| {
-        let (name, namespace) = (
-            format!("settings-{index:06}"),
-            format!("team-{:03}", index % 50),
-        );
-        let metadata = json!({
-            "name": name,
-            "namespace": namespace,
-            "uid": format!("{index:032x}"),
-            "creationTimestamp": "2025-01-01T00:00:00Z",
-            "labels": {"app": format!("app-{}", index / 20), "tier": "web"},
-        });
-        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"index": index.to_string()}});
-        Ok(Entry::new(
-            format!("/registry/configmaps/{namespace}/{name}").as_bytes(),
-            object.to_string().as_bytes(),
+    let entry = |index: usize| {
+        let labels = json!({"app": format!("app-{}", index / 20), "tier": "web"});
+        let namespace = format!("team-{:03}", index % 50);
+        Ok(Entry::config_map(
+            &namespace,
+            index,
+            labels,
+            &index.to_string(),
         ))
     };
     fixture.control_plane().stop_apiserver();
-    etcd::put(&fixture, (0..300_000).map(entry)).await?;
+    etcd::put(fixture.control_plane(), (0..300_000).map(entry)).await?;
     fixture.cluster.restart().await?;
     until_answered(
         &fixture.control_plane().admin(),

@@ -88,7 +88,11 @@ impl Cacher {
         let cacher = Arc::new(Self {
             id,
             configured,
-            state: Mutex::new(State::new(context.limits, options.role)),
+            state: Mutex::new(State::new(
+                context.limits,
+                options.role,
+                &context.memory.pool,
+            )),
             options,
             context,
             revisions,

@@ -62,6 +62,16 @@ impl<L: ListWatch> Collection<L> {
         let (path, query) = self.empty_read(namespaced, terms);
         self.upstream.fetch(&query.url(&path), accept).await
     }
+
+    /// How many objects there are. The apiserver counts them only for a list without selectors.
+    pub(crate) async fn count(&self) -> Result<Option<usize>, Error> {
+        if !self.selectors.is_none() {
+            return Ok(None);
+        }
+        let url = format!("{}?limit=1", self.id.path());
+        let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
+        Ok(list::count(&fetched.document()?))
+    }
 }
 
 impl<L: ListWatch> RevisionSource for Collection<L> {

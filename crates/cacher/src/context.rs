@@ -5,7 +5,7 @@ use tokio::runtime::Handle;
 /// The limits, memory and runtime that the cachers of one registry share.
 pub struct CacheContext {
     pub(crate) limits: CacheLimits,
-    pub(crate) memory: Memory,
+    pub(crate) memory: Arc<Memory>,
     /// Where reflectors run.
     pub runtime: Handle,
 }
@@ -13,7 +13,7 @@ pub struct CacheContext {
 impl CacheContext {
     pub fn new(limits: CacheLimits, runtime: Handle) -> Arc<Self> {
         Arc::new(Self {
-            memory: Memory::new(limits.memory_limit),
+            memory: Arc::new(Memory::new(limits.memory_limit)),
             limits,
             runtime,
         })

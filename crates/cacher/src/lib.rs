@@ -35,9 +35,10 @@ pub use self::{
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},
+    memory::Memory,
     miss::Miss,
     options::{Component, ResourceOptions, Role},
-    pending_items::{PendingItems, Revoked},
+    pending_items::{PendingItems, Revoked, STALLED_AFTER},
     reflector::start_cacher,
     registry::{
         CacheConfig, PendingWrite, PlannedCache, Preflight, Readiness, Registry, ResourceArg,

@@ -1,45 +1,137 @@
-//! Decides which objects to drop when the memory limit is reached.
+//! Divides the memory limit between the caches and the clients.
+//!
+//! The caches have a budget. The clients have a small share of their own, and whatever the caches
+//! leave of that budget. History counts with the caches, and gives way to both.
+
+mod evictable;
+mod reclaim;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::evictable::{Evictable, MIN_HISTORY, Usage};
 
 use crate::pending_items::{PendingItems, Unsent};
-use informerd_store::{MemoryPool, Object};
+use informerd_store::{MemoryPool, Object, Reservation};
 use parking_lot::Mutex;
 use std::{
-    ptr,
     sync::{Arc, Weak},
+    time::Duration,
 };
-use tokio::time::Instant;
-
-/// A cacher, as the memory limit sees it.
-pub(crate) trait Evictable: Send + Sync {
-    /// Whether the operator asked for the cache. Such a cache never gives way to an on-demand one.
-    fn is_configured(&self) -> bool;
-
-    /// The time of the last read, or now while there are watchers.
-    fn last_used(&self) -> Instant;
-
-    /// Drops every object to make room for another cache.
-    fn evict(&self);
-
-    /// Frees some memory that the cache can do without. Returns false if there is none.
-    fn shrink(&self) -> bool;
-}
-
-/// The memory limit, and everything that can give way to keep it.
-pub(crate) struct Memory {
-    pub(crate) pool: MemoryPool,
-    cachers: Mutex<Vec<Weak<dyn Evictable>>>,
-    responses: Mutex<Vec<Weak<Unsent>>>,
-}
+use tokio::time::{Instant, sleep};
 
 /// Of the limit, this much, or a third if that is less, is left to the program and its buffers.
 const RESERVE: usize = 32 << 20;
+/// The clients' own share is this much, or a 32nd of the limit if that is more.
+const MIN_CLIENT_SHARE: usize = 4 << 20;
+
+/// Memory counts as short for this long after something has found no room.
+const SHORTAGE: Duration = Duration::from_secs(1);
+/// How long a request waits for room. That is enough for stalled clients to be dropped.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a list waits for clients to give way.
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY_INTERVAL: Duration = Duration::from_millis(25);
+
+/// The memory limit, and everything that counts against it.
+pub struct Memory {
+    /// Objects, history, paging snapshots and dictionaries.
+    pub(crate) pool: MemoryPool,
+    budget: usize,
+    /// Connections and watches, which last.
+    connections: MemoryPool,
+    /// The buffers of requests, responses and events, which pass.
+    buffers: MemoryPool,
+    client_share: usize,
+    cachers: Mutex<Vec<Weak<dyn Evictable>>>,
+    responses: Mutex<Vec<Weak<Unsent>>>,
+    last_shortage: Mutex<Option<Instant>>,
+    last_eviction: Mutex<Option<Instant>>,
+}
 
 impl Memory {
-    pub(crate) fn new(limit: usize) -> Self {
+    pub fn new(limit: usize) -> Self {
+        let budget = limit - RESERVE.min(limit / 3);
         Self {
-            pool: MemoryPool::new(limit - RESERVE.min(limit / 3)),
+            pool: MemoryPool::new(budget),
+            budget,
+            connections: MemoryPool::default(),
+            buffers: MemoryPool::default(),
+            client_share: (limit / 32).max(MIN_CLIENT_SHARE),
             cachers: Mutex::default(),
             responses: Mutex::default(),
+            last_shortage: Mutex::default(),
+            last_eviction: Mutex::default(),
+        }
+    }
+
+    /// The bytes that count against the limit.
+    pub fn total(&self) -> usize {
+        self.pool.total() + self.clients()
+    }
+
+    /// Watches leave a quarter of the clients' room, so that others can still connect and read.
+    pub fn try_reserve_watch(&self, bytes: usize) -> Option<Reservation> {
+        self.try_reserve_lasting(bytes, |room| room - room / 4)
+    }
+
+    /// Connections leave an eighth of the clients' room, so that their requests can be answered.
+    pub fn try_reserve_connection(&self, bytes: usize) -> Option<Reservation> {
+        self.try_reserve_lasting(bytes, |room| room - room / 8)
+    }
+
+    fn try_reserve_lasting(&self, bytes: usize, share: fn(usize) -> usize) -> Option<Reservation> {
+        let reservation = self.connections.reserve(bytes);
+        let fits = || self.connections.total() <= share(self.client_room());
+        self.find_room(fits).then_some(reservation)
+    }
+
+    /// Waits briefly until there is room for the buffers of one request.
+    pub async fn reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
+        let mut deadline = None;
+        loop {
+            let reservation = self.buffers.reserve(bytes);
+            // A request that is too large for the room would never be answered, so it may overdraw.
+            let fits = || self.overdraft() <= bytes.saturating_sub(self.client_room() / 16);
+            if self.find_room(fits) {
+                return Some(reservation);
+            }
+            drop(reservation);
+            if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + REQUEST_TIMEOUT) {
+                return None;
+            }
+            Box::pin(sleep(RETRY_INTERVAL)).await;
+        }
+    }
+
+    /// Counts a buffer that exists already.
+    pub fn count_buffer(&self, bytes: usize) -> Reservation {
+        self.buffers.reserve(bytes)
+    }
+
+    /// Whether clients that have stopped reading should be dropped, and spare copies with them.
+    pub fn is_short(&self) -> bool {
+        let recently = self
+            .last_shortage
+            .lock()
+            .is_some_and(|at| at.elapsed() < SHORTAGE);
+        recently || !self.shed_history_until(|| self.overdraft() == 0)
+    }
+
+    /// Whether the caches have grown into the room that connections were admitted to.
+    pub fn has_too_many_connections(&self) -> bool {
+        !self.find_room(|| {
+            let room = self.client_room();
+            self.connections.total() <= room - room / 16
+        })
+    }
+
+    /// Holds a list up while clients have the memory that it is growing into. They leave in a moment.
+    pub(crate) async fn wait_for_clients(&self) {
+        let mut began = None;
+        while self.overdraft() > self.client_share
+            && began.get_or_insert_with(Instant::now).elapsed() < LIST_TIMEOUT
+        {
+            sleep(RETRY_INTERVAL).await;
         }
     }
 
@@ -47,46 +139,33 @@ impl Memory {
         remember(&self.cachers, cacher);
     }
 
-    pub(crate) fn track(&self, is_configured: bool, objects: Vec<Arc<Object>>) -> PendingItems {
-        let items = PendingItems::new(objects, is_configured, &self.pool);
+    pub(crate) fn track(&self, objects: Vec<Arc<Object>>) -> PendingItems {
+        let items = PendingItems::new(objects);
         remember(&self.responses, items.downgrade());
         items
     }
 
-    /// Frees memory, least missed first, until all fits. Returns false if `growing` has to go.
-    pub(crate) fn make_room(&self, growing: &dyn Evictable) -> bool {
-        let fits = || self.pool.is_within_budget();
-        if fits() {
-            return true;
+    fn clients(&self) -> usize {
+        self.connections.total() + self.buffers.total()
+    }
+
+    fn client_room(&self) -> usize {
+        let left_by_caches = self.budget.saturating_sub(self.pool.total());
+        self.client_share.saturating_add(left_by_caches)
+    }
+
+    /// By how much the clients exceed their room.
+    fn overdraft(&self) -> usize {
+        self.clients().saturating_sub(self.client_room())
+    }
+
+    /// Sheds history until `fits`, and notes a shortage if that is not enough.
+    fn find_room(&self, fits: impl Fn() -> bool) -> bool {
+        let found = self.shed_history_until(fits);
+        if !found {
+            *self.last_shortage.lock() = Some(Instant::now());
         }
-        let mut cachers = alive(&self.cachers);
-        cachers.sort_by_cached_key(|cacher| cacher.last_used());
-        for cacher in cachers
-            .iter()
-            .filter(|cacher| !cacher.is_configured() && !ptr::addr_eq(Arc::as_ptr(cacher), growing))
-        {
-            cacher.evict();
-            if fits() {
-                return true;
-            }
-        }
-        // Nothing of a configured cache gives way to one that isn't.
-        let gives_way = |configured: bool| growing.is_configured() || !configured;
-        cachers.retain(|cacher| gives_way(cacher.is_configured()));
-        while cachers.iter().filter(|cacher| cacher.shrink()).count() > 0 {
-            if fits() {
-                return true;
-            }
-        }
-        for response in alive(&self.responses) {
-            if gives_way(response.is_configured) {
-                response.revoke();
-                if fits() {
-                    return true;
-                }
-            }
-        }
-        fits()
+        found
     }
 }
 
@@ -100,62 +179,4 @@ fn remember<T: ?Sized>(known: &Mutex<Vec<Weak<T>>>, new: Weak<T>) {
 
 fn alive<T: ?Sized>(known: &Mutex<Vec<Weak<T>>>) -> Vec<Arc<T>> {
     known.lock().iter().filter_map(Weak::upgrade).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        CacheContext, CacheLimits, Cacher,
-        sync_error::SyncError,
-        testing::{pod_object, synced},
-    };
-    use informerd_wire::ResourceVersion;
-    use tokio::runtime::Handle;
-
-    /// The budget has room for the pointers to 250 objects.
-    fn tight() -> Arc<CacheContext> {
-        let limits = CacheLimits {
-            memory_limit: 375 * size_of::<usize>(),
-            ..CacheLimits::default()
-        };
-        CacheContext::new(limits, Handle::current())
-    }
-
-    fn stall(cacher: &Cacher, objects: usize) -> PendingItems {
-        let pod = Arc::new(pod_object("web", 1));
-        cacher.track(vec![pod; objects])
-    }
-
-    #[tokio::test]
-    async fn a_stalled_response_gives_way_before_its_cache() {
-        for configured in [true, false] {
-            let cacher = synced(tight(), configured);
-            let stalled = stall(&cacher, 1000);
-            assert_eq!(cacher.apply(ResourceVersion(2), None), Ok(()));
-            assert!(stalled.pop().is_err());
-        }
-    }
-
-    #[tokio::test]
-    async fn a_response_of_a_listed_cache_does_not_give_way_to_another_that_is_not() {
-        let context = tight();
-        let configured = synced(context.clone(), true);
-        let on_demand = synced(context, false);
-        let stalled = stall(&configured, 1000);
-        assert_eq!(
-            on_demand.apply(ResourceVersion(2), None),
-            Err(SyncError::TooLarge)
-        );
-        assert!(stalled.pop().is_ok());
-    }
-
-    #[tokio::test]
-    async fn a_selection_counts_for_as_long_as_it_is_held() {
-        let cacher = synced(tight(), true);
-        let (memory, response) = (&cacher.context.memory, stall(&cacher, 1000));
-        assert_eq!(memory.pool.total(), 1000 * size_of::<usize>());
-        drop(response);
-        assert_eq!(memory.pool.total(), 0);
-    }
 }

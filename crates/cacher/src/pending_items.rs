@@ -1,9 +1,14 @@
-use informerd_store::{MemoryPool, Object, Reservation};
+use informerd_store::Object;
 use parking_lot::Mutex;
 use std::{
     sync::{Arc, Weak},
+    time::Duration,
     vec,
 };
+use tokio::time::Instant;
+
+/// When memory is short, a client that has taken nothing for this long is given up.
+pub const STALLED_AFTER: Duration = Duration::from_secs(1);
 
 /// The objects that a response has yet to send. They are taken away if memory runs out, since a
 /// client that stops reading would otherwise keep a whole generation of them alive.
@@ -16,23 +21,25 @@ pub struct Revoked;
 
 #[derive(Debug)]
 pub(crate) struct Unsent {
-    /// Whether the objects come from a configured cacher.
-    pub(crate) is_configured: bool,
-    /// The reservation is for the pointers, of which a stalled full list holds megabytes.
-    objects: Mutex<Option<(vec::IntoIter<Arc<Object>>, Reservation)>>,
+    objects: Mutex<Option<vec::IntoIter<Arc<Object>>>>,
+    last_progress: Mutex<Instant>,
 }
 
 impl PendingItems {
-    pub(crate) fn new(objects: Vec<Arc<Object>>, is_configured: bool, pool: &MemoryPool) -> Self {
-        let reservation = pool.reserve(objects.capacity() * size_of::<Arc<Object>>());
+    pub(crate) fn new(objects: Vec<Arc<Object>>) -> Self {
         Self(Arc::new(Unsent {
-            is_configured,
-            objects: Mutex::new(Some((objects.into_iter(), reservation))),
+            objects: Mutex::new(Some(objects.into_iter())),
+            last_progress: Mutex::new(Instant::now()),
         }))
     }
 
+    /// Notes that the client is ready for more.
+    pub fn note_progress(&self) {
+        *self.0.last_progress.lock() = Instant::now();
+    }
+
     pub fn pop(&self) -> Result<Option<Arc<Object>>, Revoked> {
-        Ok(self.0.objects.lock().as_mut().ok_or(Revoked)?.0.next())
+        Ok(self.0.objects.lock().as_mut().ok_or(Revoked)?.next())
     }
 
     pub(crate) fn downgrade(&self) -> Weak<Unsent> {
@@ -41,6 +48,10 @@ impl PendingItems {
 }
 
 impl Unsent {
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.last_progress.lock().elapsed() >= STALLED_AFTER
+    }
+
     pub(crate) fn revoke(&self) {
         self.objects.lock().take();
     }

@@ -6,12 +6,14 @@ mod describe;
 mod list;
 mod pacing;
 mod proof;
+mod room;
 #[cfg(test)]
 mod tests;
 
 use self::{
     describe::DiscoveredType,
     pacing::{Checkpoints, RelistBackoff, WatchTimeout},
+    room::RoomWait,
 };
 use crate::{
     CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, Role, WatchEvent, WatchStream,
@@ -75,6 +77,7 @@ struct Reflector<'a, L> {
     /// The last list was a streaming one, so the next needs no trial.
     streamed: bool,
     relists: RelistBackoff,
+    room: RoomWait,
     timeout: WatchTimeout,
     checkpoints: Checkpoints,
     /// The version that the open watch began at, if that is before the cache's own.
@@ -148,6 +151,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             failure: None,
             streamed: false,
             relists: RelistBackoff::default(),
+            room: RoomWait::default(),
             timeout: WatchTimeout::default(),
             checkpoints: Checkpoints::new(ResourceVersion::default()),
             rewound_to: None,
@@ -444,7 +448,10 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         self.cacher
             .set_sync_state(SyncState::Failed(sync_error.clone()));
         self.timeout = WatchTimeout::default();
-        self.backoff.pause(sync_error.pause()).await;
+        match sync_error {
+            SyncError::TooLarge => self.room.wait(self.cacher, self.collection).await,
+            _ => self.backoff.pause(sync_error.pause()).await,
+        }
         let retry = retry.filter(|_| !sync_error.is_permanent());
         self.failure = Some(sync_error);
         retry.map_or(Step::List, |discovered| Step::Resume {

@@ -20,8 +20,8 @@ use self::{
     api_watcher::ApiWatcher, resolve::Discovery, transforms::Transforms, writes::RecentWrites,
 };
 use crate::{
-    CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, Miss,
-    ReadOptions, ReadResult, ResourceOptions,
+    CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, Memory,
+    Miss, ReadOptions, ReadResult, ResourceOptions,
     cacher::{ClearedBy, SYNC_TIMEOUT, WriteBarrier},
     start_cacher,
     sync_error::SyncError,
@@ -258,9 +258,8 @@ impl Registry {
         statuses
     }
 
-    /// The bytes that count against the limit.
-    pub fn memory(&self) -> usize {
-        self.context.memory.pool.total()
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.context.memory
     }
 
     /// Whether `resource` can be watched, if the cluster serves it at all.

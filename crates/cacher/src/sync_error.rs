@@ -42,10 +42,8 @@ impl SyncError {
     pub(crate) fn pause(&self) -> Duration {
         match self {
             Self::Upstream(error) => error.retry_after(),
-            Self::Forbidden(_) | Self::Absent => Duration::ZERO,
-            Self::Selector(_) | Self::Aggregated | Self::NoProtobuf | Self::TooLarge => {
-                Duration::from_secs(300)
-            }
+            Self::Forbidden(_) | Self::Absent | Self::TooLarge => Duration::ZERO,
+            Self::Selector(_) | Self::Aggregated | Self::NoProtobuf => Duration::from_secs(300),
         }
     }
 }

@@ -35,7 +35,7 @@ pub(crate) fn cache_id() -> CacheId {
     }
 }
 
-fn type_info() -> Arc<TypeInfo> {
+pub(crate) fn type_info() -> Arc<TypeInfo> {
     Arc::new(TypeInfo {
         resource: cache_id().resource,
         api_version: "v1".into(),
@@ -57,15 +57,18 @@ fn type_info() -> Arc<TypeInfo> {
 }
 
 /// A pod in the namespace `shop`, whose uid is its name.
-fn pod_json(name: &str, version: u64) -> Value {
+pub(crate) fn pod_json(name: &str, version: u64) -> Value {
     let version = version.to_string();
     json!({"metadata": {"namespace": "shop", "name": name, "uid": name, "resourceVersion": version}})
 }
 
 pub(crate) fn pod_object(name: &str, version: u64) -> Object {
-    let text = pod_json(name, version).to_string();
-    let document = Document::Json(Node::new(&text));
-    Object::new(&type_info(), &document, None, &MemoryPool::default()).unwrap()
+    object(&pod_json(name, version), &MemoryPool::default())
+}
+
+pub(crate) fn object(pod: &Value, pool: &MemoryPool) -> Object {
+    let text = pod.to_string();
+    Object::new(&type_info(), &Document::Json(Node::new(&text)), None, pool).unwrap()
 }
 
 /// An empty cacher at version 1. It has no reflector, and its upstream never answers.

@@ -6,21 +6,35 @@ use crate::{
 };
 use dashmap::DashMap;
 use http::header;
+use informerd_cacher::Memory;
+use informerd_store::Reservation;
+use informerd_wire::options::Read;
 use std::{
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
 
+/// The memory of a watch, without its connection and its request.
+const WATCH_BYTES: usize = 12 << 10;
+/// A value in a watch's selector is parsed, copied and indexed.
+const BYTES_PER_SELECTOR_VALUE: usize = 256;
+/// The buffers of a forwarded request whose client keeps up.
+const FORWARDED_BYTES: usize = 64 << 10;
+/// Upstream may send a whole HTTP/2 window ahead.
+const FORWARDED_LIST_BYTES: usize = 1 << 20;
+
 pub(crate) struct Admission {
+    memory: Arc<Memory>,
     watches: Arc<PerCaller>,
     forwarded: Arc<PerCaller>,
     hasher: RandomState,
 }
 
-/// Counts against its caller's limit until it is dropped.
+/// Counts against its caller's limit and the memory limit until it is dropped.
 pub(crate) struct Permit {
     limit: Arc<PerCaller>,
     caller: CallerHash,
+    reservation: Reservation,
 }
 
 /// Has an entry only for a caller with open requests, so made-up callers can't fill it.
@@ -33,8 +47,9 @@ struct PerCaller {
 struct CallerHash(u64);
 
 impl Admission {
-    pub(crate) fn new(max_watches: usize, max_forwarded: usize) -> Self {
+    pub(crate) fn new(memory: Arc<Memory>, max_watches: usize, max_forwarded: usize) -> Self {
         Self {
+            memory,
             watches: PerCaller::new(max_watches),
             forwarded: PerCaller::new(max_forwarded),
             hasher: RandomState::new(),
@@ -46,25 +61,35 @@ impl Admission {
         request: &RequestInfo,
         caller: Option<&Caller>,
     ) -> Result<Permit, ApiError> {
-        self.watches.acquire(self.identify(request, caller)).ok_or_else(|| {
+        let mut permit = self.watches.acquire(self.identify(request, caller)).ok_or_else(|| {
             ApiError::too_many_requests(format_args!(
                 "this caller has {} watches open, which is all that --max-watches-per-caller allows",
                 self.watches.max
             ))
-        })
+        })?;
+        let reservation = self.memory.try_reserve_watch(watch_size(request));
+        permit.reservation = reservation.ok_or_else(ApiError::no_memory)?;
+        Ok(permit)
     }
 
-    pub(crate) fn forward(
+    pub(crate) async fn forward(
         &self,
         request: &RequestInfo,
         caller: Option<&Caller>,
     ) -> Result<Permit, ApiError> {
-        self.forwarded.acquire(self.identify(request, caller)).ok_or_else(|| {
+        let mut permit = self.forwarded.acquire(self.identify(request, caller)).ok_or_else(|| {
             ApiError::too_many_requests(format_args!(
                 "this caller has {} requests upstream, which is all that --max-forwarded-per-caller allows",
                 self.forwarded.max
             ))
-        })
+        })?;
+        let bytes = match request.read {
+            Ok(Read::List(_)) => FORWARDED_LIST_BYTES,
+            _ => FORWARDED_BYTES,
+        };
+        let reservation = self.memory.reserve_buffers(bytes).await;
+        permit.reservation = reservation.ok_or_else(ApiError::no_memory)?;
+        Ok(permit)
     }
 
     /// Callers without a credential are told apart by their address and their program.
@@ -77,6 +102,22 @@ impl Admission {
             )),
         })
     }
+}
+
+fn watch_size(request: &RequestInfo) -> usize {
+    let selectors = ["labelSelector", "fieldSelector"].map(|name| request.query.get(name));
+    let values: usize = selectors
+        .iter()
+        .flatten()
+        .map(|text| text.split(',').count())
+        .sum();
+    let headers = request.head.headers.iter();
+    let headers: usize = headers
+        .map(|(name, value)| name.as_str().len() + value.len())
+        .sum();
+    let query = request.head.uri.query().map_or(0, str::len);
+    // The head is held as it came, and the query is also held decoded and parsed.
+    WATCH_BYTES + values * BYTES_PER_SELECTOR_VALUE + 2 * headers + 4 * query
 }
 
 impl PerCaller {
@@ -94,6 +135,7 @@ impl PerCaller {
             Permit {
                 limit: self.clone(),
                 caller,
+                reservation: Reservation::default(),
             }
         })
     }

@@ -16,18 +16,21 @@ use crate::{
         AccessLog, Authenticate, Authenticated, Authorize, Mode, Next, Observe, Observers, Parse,
         Reply,
     },
+    pressure,
     read::CacheService,
-    request::ConnectionInfo,
+    request::{ConnectionInfo, StallLimit},
     settings::Settings,
     stats::RequestStats,
     transport::{self, ClientChain, Connections, Listeners},
 };
 use futures_util::FutureExt;
 use informerd_cacher::Registry;
+use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;
 use std::sync::Arc;
 use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 use tower::{ServiceBuilder, service_fn};
 
 /// The cluster that is served, and its caches.
@@ -51,10 +54,26 @@ pub async fn serve(
         registry,
         topology,
     } = &cluster;
-    let connections = Arc::new(Connections::new(
-        settings.max_connections,
-        settings.stall_timeout,
+    let memory = registry.memory().clone();
+    let stall_limit = StallLimit {
+        timeout: settings.stall_timeout,
+        memory: memory.clone(),
+    };
+    let connections = Arc::new(Connections::new(settings.max_connections, stall_limit));
+    let discovery = Arc::new(DiscoveryCache::new(
+        upstream.clone(),
+        registry.clone(),
+        settings.gzip,
     ));
+    let relieve = {
+        let (discovery, connections) = (discovery.clone(), connections.clone());
+        move || pressure::relieve(memory.clone(), discovery.clone(), connections.clone())
+    };
+    let _relieving = AbortOnDropHandle::new(tokio::spawn(supervise(
+        "memory pressure",
+        RESTART_PAUSE,
+        relieve,
+    )));
     let stats = Arc::new(RequestStats::new());
     let authenticator = settings
         .caller_auth
@@ -72,7 +91,10 @@ pub async fn serve(
         dropped_log_lines: settings.dropped_log_lines.clone(),
     }));
     let open_routes = admin.open_routes();
-    let routes = route(admin, api(&cluster, &settings, authorizer.clone()));
+    let routes = route(
+        admin,
+        api(&cluster, &settings, discovery, authorizer.clone()),
+    );
     let observers = Arc::new(Observers {
         stats,
         access_log: settings.access_log.then(|| AccessLog {
@@ -139,6 +161,7 @@ fn route(
 fn api(
     cluster: &Cluster,
     settings: &Settings,
+    discovery: Arc<DiscoveryCache>,
     authorizer: Option<Arc<Authorizer>>,
 ) -> impl Next<Authenticated> + Sync + use<> {
     let Cluster {
@@ -154,8 +177,9 @@ fn api(
             has_protobuf: settings.protobuf,
             gzip: settings.gzip,
         },
-        discovery: DiscoveryCache::new(upstream.clone(), registry.clone(), settings.gzip),
+        discovery,
         admission: Admission::new(
+            registry.memory().clone(),
             settings.max_watches_per_caller,
             settings.max_forwarded_per_caller,
         ),

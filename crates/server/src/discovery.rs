@@ -5,13 +5,14 @@ mod flights;
 use self::flights::Flights;
 use crate::{
     auth::Caller,
+    counted::counted,
     forward::Outgoing,
     request::{Bypass, Outcome, RequestInfo, Response, mark_stale},
     settings::Gzip,
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use informerd_cacher::Registry;
+use informerd_cacher::{Memory, Registry};
 use informerd_upstream::{Error, Upstream, collect};
 use std::{sync::Arc, time::Duration};
 use tokio::{
@@ -19,7 +20,8 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-const MAX_BYTES: u64 = 64 << 20;
+/// The documents take this much at most, and no more than an eighth of the memory limit.
+const MAX_BYTES: usize = 64 << 20;
 
 /// An aggregated API server can change what it serves without any event to show for it.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -74,7 +76,7 @@ impl DiscoveryCache {
             size.try_into().unwrap_or(u32::MAX)
         };
         let documents = moka::sync::Cache::builder()
-            .max_capacity(MAX_BYTES)
+            .max_capacity(MAX_BYTES.min(registry.limits().memory_limit / 8) as u64)
             .weigher(weigh)
             .build();
         Self {
@@ -85,6 +87,11 @@ impl DiscoveryCache {
             registry,
             gzip,
         }
+    }
+
+    pub(crate) fn clear(&self) {
+        self.documents.invalidate_all();
+        self.documents.run_pending_tasks();
     }
 
     pub(crate) async fn answer(
@@ -142,7 +149,8 @@ impl DiscoveryCache {
             true => self.openapi_fetches.acquire().await.ok(),
             false => None,
         };
-        let fetched = Document::fetch(&self.upstream, request, caller, key.gzip).await;
+        let memory = self.registry.memory();
+        let fetched = Document::fetch(&self.upstream, memory, request, caller, key.gzip).await;
         let kept = fetched
             .as_ref()
             .ok()
@@ -184,6 +192,7 @@ impl Key {
 impl Document {
     async fn fetch(
         upstream: &Upstream,
+        memory: &Memory,
         request: &RequestInfo,
         caller: Option<&Caller>,
         gzip: bool,
@@ -206,11 +215,13 @@ impl Document {
                 .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         let (head, body) = outgoing.send(upstream).await?.into_parts();
+        let mut body = collect(body).await?;
+        body.shrink_to_fit();
         Ok(Self {
             requested,
             status: head.status,
             headers: head.headers,
-            body: collect(body).await?.into(),
+            body: counted(body, memory),
         })
     }
 

@@ -6,16 +6,17 @@ use crate::{
     discovery::DiscoveryCache,
     forward::{ForwardError, Forwarder},
     middleware::{Authorized, Reply},
-    read::CacheService,
+    read::{CacheService, ReadError},
     request::{ApiError, Bypass, Outcome, RequestInfo, WatchEnd, mark_stale},
 };
 use http::StatusCode;
 use informerd_upstream::Error;
+use std::sync::Arc;
 
 pub(crate) struct Dispatcher {
     pub(crate) admission: Admission,
     pub(crate) caches: CacheService,
-    pub(crate) discovery: DiscoveryCache,
+    pub(crate) discovery: Arc<DiscoveryCache>,
     pub(crate) forwarder: Forwarder,
 }
 
@@ -59,12 +60,11 @@ impl Dispatcher {
                 Err(error) => return Ok(bad_gateway(error, Bypass::Discovery, caller)),
             }
         } else {
-            (
-                Outcome::Hit,
-                self.caches
-                    .answer(info, grant.permission, watch_end)
-                    .await?,
-            )
+            match self.caches.answer(info, grant.permission, watch_end).await {
+                Ok(response) => (Outcome::Hit, response),
+                Err(ReadError::Bypass(bypass)) => return Err(bypass),
+                Err(ReadError::NoMemory) => return Ok(Reply::refused(ApiError::no_memory())),
+            }
         };
         if let (Outcome::Hit, Some(age)) = (outcome, grant.stale) {
             mark_stale(&mut response, age);
@@ -86,18 +86,12 @@ impl Dispatcher {
         }
         let forwarded = async {
             // A watch has its permit already.
-            let permit = watch_end
-                .is_none()
-                .then(|| self.admission.forward(&info, caller.as_ref()));
+            let permit = match watch_end {
+                Some(_) => None,
+                None => Some(self.admission.forward(&info, caller.as_ref()).await?),
+            };
             self.forwarder
-                .forward(
-                    &info,
-                    body,
-                    caller.as_ref(),
-                    bypass,
-                    watch_end,
-                    permit.transpose()?,
-                )
+                .forward(&info, body, caller.as_ref(), bypass, watch_end, permit)
                 .await
         };
         match (forwarded.await, info.cache_only) {

@@ -84,7 +84,7 @@ impl Forwarder {
         let reviewed = self.authorizer.as_ref().zip(caller);
         let unverified = reviewed.filter(|(authorizer, caller)| !authorizer.knows(caller));
         let budget = unverified.map_or(&self.uploads, |_| &self.unverified_uploads);
-        let (body, upload_permit) = upload::read(body, budget).await?;
+        let (body, upload_permit) = upload::read(body, budget, self.registry.memory()).await?;
         let mut outgoing = Outgoing::new(request, caller);
         outgoing.body = body;
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);

@@ -6,15 +6,16 @@ mod render;
 mod watch;
 mod websocket;
 
-use self::{body::BodyEncoder, render::Renderer};
+use self::{body::BodyEncoder, chunk::MAX_CHUNK, render::Renderer};
 use crate::{
     request::{ApiError, Bypass, CacheOnly, RequestInfo, Response, WatchEnd, mark_stale},
     settings::{Consistency, Gzip},
 };
 use http::{HeaderValue, header};
 use informerd_cacher::{
-    Cacher, KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, Registry, WaitPolicy,
+    Cacher, KeyFilter, ListPermission, Memory, Miss, ReadOptions, ReadResult, Registry, WaitPolicy,
 };
+use informerd_store::Reservation;
 use informerd_topology::Topology;
 use informerd_wire::{
     Encoding, Status, TypeOrigin,
@@ -34,8 +35,22 @@ pub(crate) struct CacheService {
     pub(crate) gzip: Gzip,
 }
 
+/// Why no cache answers a read.
+pub(crate) enum ReadError {
+    Bypass(Bypass),
+    /// There is no room for the answer's buffers, and forwarding would need as much.
+    NoMemory,
+}
+
+impl<T: Into<Bypass>> From<T> for ReadError {
+    fn from(bypass: T) -> Self {
+        Self::Bypass(bypass.into())
+    }
+}
+
 /// A snapshot that a read may be answered from, and the form that the answer takes.
 struct Selected<'a> {
+    memory: &'a Arc<Memory>,
     cache: Arc<Cacher>,
     view: ReadResult,
     namespace: Option<&'a str>,
@@ -53,13 +68,13 @@ impl CacheService {
         request: &RequestInfo,
         permission: ListPermission,
         watch_end: Option<&WatchEnd>,
-    ) -> Result<Response, Bypass> {
+    ) -> Result<Response, ReadError> {
         let read = request.read.as_ref().map_err(|bypass| *bypass)?;
         let path = request.path.as_ref().ok_or(Bypass::NonResource)?;
         let socket = match read {
             _ if !request.upgrades() => None,
             Read::Watch(_) => Some(Box::pin(websocket::accept(request)).await?),
-            _ => return Err(Bypass::Malformed),
+            _ => return Err(Bypass::Malformed.into()),
         };
         let selected = self.find(request, path, read, permission).await?;
         let mut response = match read {
@@ -111,7 +126,7 @@ impl CacheService {
     }
 
     async fn find<'a>(
-        &self,
+        &'a self,
         request: &RequestInfo,
         path: &'a ResourcePath,
         read: &Read,
@@ -151,6 +166,7 @@ impl CacheService {
         let renderer = Renderer::new(type_info.clone(), choice.shape, request.projection.clone())
             .ok_or(Bypass::MediaType)?;
         Ok(Selected {
+            memory: self.registry.memory(),
             cache,
             view,
             namespace,
@@ -244,13 +260,17 @@ fn view_choice(request: &RequestInfo, accept: &Accept) -> Option<Choice> {
 }
 
 impl Selected<'_> {
-    async fn get(&self, Get { name, .. }: &Get) -> Result<Response, Bypass> {
+    async fn get(&self, Get { name, .. }: &Get) -> Result<Response, ReadError> {
         let Some(object) = self.view.snapshot.get(self.namespace, name) else {
-            return Box::pin(self.not_found(name)).await;
+            return Ok(Box::pin(self.not_found(name)).await?);
+        };
+        let buffers = match object.item_length() {
+            ..=MAX_CHUNK => Reservation::default(),
+            length => Box::pin(self.reserve(self.encoder.buffer_size(1, length))).await?,
         };
         let mut bytes = Vec::new();
         self.renderer.write_object(object, true, &mut bytes);
-        Ok(self.encoder.document(bytes).await)
+        Ok(self.encoder.document(bytes, buffers).await)
     }
 
     async fn not_found(&self, name: &str) -> Result<Response, Bypass> {
@@ -263,12 +283,31 @@ impl Selected<'_> {
         Ok(body::error(&status, form, self.wants_pretty).await)
     }
 
-    async fn list(&self, list: &List) -> Result<Response, Bypass> {
+    async fn list(&self, list: &List) -> Result<Response, ReadError> {
+        let buffers = self
+            .reserve_list(list.limit.map_or(usize::MAX, usize::from))
+            .await?;
         let (objects, meta) = self
             .cache
             .list(&self.view.snapshot, self.namespace, list)
             .await?;
         let chunks = self.renderer.list(&self.cache, objects, &meta).await;
-        Ok(self.encoder.respond(chunks).await)
+        Ok(self.encoder.respond(chunks, buffers).await)
+    }
+
+    /// Reserves memory for the selection of up to `limit` objects, and for sending them.
+    async fn reserve_list(&self, limit: usize) -> Result<Reservation, ReadError> {
+        let snapshot = &self.view.snapshot;
+        let count = snapshot.len().min(limit);
+        let selection = count * size_of::<Arc<()>>();
+        self.reserve(selection + self.encoder.buffer_size(count, snapshot.largest()))
+            .await
+    }
+
+    async fn reserve(&self, bytes: usize) -> Result<Reservation, ReadError> {
+        self.memory
+            .reserve_buffers(bytes)
+            .await
+            .ok_or(ReadError::NoMemory)
     }
 }

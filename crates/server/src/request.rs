@@ -7,6 +7,7 @@ mod error;
 mod headers;
 mod info;
 mod outcome;
+mod stall_limit;
 mod watch_end;
 
 pub(crate) use self::{
@@ -16,6 +17,7 @@ pub(crate) use self::{
     headers::{BEARER_PROTOCOL, elements, subprotocols},
     info::{LIVEZ_PATH, READYZ_PATH, RequestInfo, Unparsable},
     outcome::{Bypass, Outcome, mark_stale},
+    stall_limit::StallLimit,
     watch_end::WatchEnd,
 };
 

@@ -1,90 +1,97 @@
 //! Compresses objects where they are, with a dictionary that is trained on the first of them.
 
-use crate::{Object, dictionary::Dictionary};
+use crate::{MemoryPool, Object, dictionary::Dictionary};
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
-use zstd::bulk;
 
 /// Fewer bytes than this would not pay for a dictionary, and stay as they are.
 const SAMPLE_SIZE: usize = 1 << 20;
 /// A larger object is lent to responses as it is. Unpacked, each stalled client would hold a copy.
 const MAX_OBJECT_SIZE: usize = 60 << 10;
 const DICTIONARY_SIZE: usize = 32 << 10;
-const LEVEL: i32 = 3;
 
 #[derive(Default)]
 pub struct Compressor(Mutex<State>);
 
 enum State {
-    Untrained {
-        waiting: Vec<Weak<Object>>,
-        size: usize,
-    },
-    Trained {
-        compressor: bulk::Compressor<'static>,
-        dictionary: Arc<Dictionary>,
-    },
+    Untrained(Samples),
+    Trained(Arc<Dictionary>),
+}
+
+/// The objects that wait for a dictionary.
+#[derive(Default)]
+struct Samples {
+    objects: Vec<Weak<Object>>,
+    /// Their bytes, with those of any that have been dropped since the last pruning.
+    size: usize,
 }
 
 impl Compressor {
-    /// Compresses `object`, now or once there is a dictionary.
-    pub fn compress(&self, object: &Arc<Object>) {
+    /// Compresses `object`, now or once there is a dictionary. That counts against `pool`.
+    pub fn compress(&self, object: &Arc<Object>, pool: &MemoryPool) {
         if object.payload().len() > MAX_OBJECT_SIZE {
             return;
         }
         let state = &mut *self.0.lock();
-        let State::Untrained { waiting, size } = state else {
-            return state.compress(object);
+        let samples = match state {
+            State::Trained(dictionary) => return compress(object, dictionary),
+            State::Untrained(samples) => samples.add(object),
         };
-        waiting.push(Arc::downgrade(object));
-        *size += object.payload().len();
-        if *size < SAMPLE_SIZE {
-            return;
-        }
-        waiting.retain(|weak| weak.strong_count() > 0);
-        let samples = Vec::from_iter(waiting.iter().filter_map(Weak::upgrade));
-        *size = samples.iter().map(|object| object.payload().len()).sum();
-        if *size >= SAMPLE_SIZE / 2 {
-            *state = State::trained_on(&samples);
-            samples.iter().for_each(|it| state.compress(it));
+        if let Some(samples) = samples {
+            let dictionary = Arc::new(train(&samples, pool));
+            samples
+                .iter()
+                .for_each(|sample| compress(sample, &dictionary));
             tracing::debug!(objects = samples.len(), "trained a dictionary");
+            *state = State::Trained(dictionary);
         }
+    }
+
+    /// Lets the dictionary go with the last object that was compressed with it.
+    pub fn reset(&self) {
+        *self.0.lock() = State::default();
     }
 }
 
-impl State {
-    /// This holds the reflectors up for some milliseconds, once. On another thread, the megabytes that it
-    /// takes would stay with that thread's allocator.
-    fn trained_on(samples: &[Arc<Object>]) -> Self {
-        let samples = Vec::from_iter(samples.iter().filter_map(|object| object.payload().plain()));
-        // If they are too few to train on, they are large, and compress well without a dictionary.
-        let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
-        Self::Trained {
-            compressor: bulk::Compressor::with_dictionary(LEVEL, &trained)
-                .expect("zstd made the dictionary"),
-            dictionary: Arc::new(Dictionary::new(&trained)),
+impl Samples {
+    /// Returns all the samples once they are enough to train on.
+    fn add(&mut self, object: &Arc<Object>) -> Option<Vec<Arc<Object>>> {
+        self.objects.push(Arc::downgrade(object));
+        self.size += object.payload().len();
+        if self.size < SAMPLE_SIZE && self.objects.len() < self.objects.capacity() {
+            return None;
         }
+        // A weak pointer keeps a dropped object's allocation, which nothing counts.
+        let alive = Vec::from_iter(self.objects.iter().filter_map(Weak::upgrade));
+        let size = alive.iter().map(|object| object.payload().len()).sum();
+        if self.size >= SAMPLE_SIZE && size >= SAMPLE_SIZE / 2 {
+            return Some(alive);
+        }
+        self.objects = Vec::with_capacity(2 * alive.len());
+        self.objects.extend(alive.iter().map(Arc::downgrade));
+        self.size = size;
+        None
     }
+}
 
-    fn compress(&mut self, object: &Object) {
-        if let Self::Trained {
-            compressor,
-            dictionary,
-        } = self
-            && let Some(plain) = object.payload().plain()
-            && let Ok(compressed) = compressor.compress(&plain)
-            && compressed.len() < plain.len()
-        {
-            object.set_compressed(&compressed, dictionary.clone());
-        }
+/// This holds the reflectors up for some tens of milliseconds.
+fn train(samples: &[Arc<Object>], pool: &MemoryPool) -> Dictionary {
+    let samples = Vec::from_iter(samples.iter().filter_map(|object| object.payload().plain()));
+    // If they are too few to train on, they are large, and compress well without a dictionary.
+    let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
+    Dictionary::new(trained, pool)
+}
+
+fn compress(object: &Object, dictionary: &Arc<Dictionary>) {
+    if let Some(plain) = object.payload().plain()
+        && let Some(compressed) = dictionary.compress(&plain)
+    {
+        object.set_compressed(&compressed, dictionary.clone());
     }
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self::Untrained {
-            waiting: Vec::new(),
-            size: 0,
-        }
+        Self::Untrained(Samples::default())
     }
 }

@@ -169,7 +169,8 @@ impl History {
     /// from the `current` version would get.
     pub fn trim(&mut self, now: Instant, age: Duration, budget: usize, current: ResourceVersion) {
         while let Some(oldest) = self.framed.front()
-            && (self.framed_size > FRAME_BUDGET || now - oldest.at > FRAME_LIFETIME)
+            && ((self.framed_size > FRAME_BUDGET.min(budget) && self.framed.len() > 1)
+                || now - oldest.at > FRAME_LIFETIME)
         {
             *oldest.frames.lock() = None;
             self.framed_size -= oldest.frame_size();
@@ -183,6 +184,11 @@ impl History {
             self.base = oldest.known_from();
             self.first += 1;
             self.changes.pop_front();
+        }
+        for changes in [&mut self.changes, &mut self.framed] {
+            if changes.capacity() > 4 * changes.len() + 64 {
+                changes.shrink_to(2 * changes.len());
+            }
         }
     }
 

@@ -16,6 +16,7 @@ mod list_selectors;
 mod memory;
 mod object;
 mod page;
+mod paging;
 mod payload;
 mod query;
 mod ranked_set;
@@ -36,6 +37,7 @@ pub use self::{
     memory::{MemoryPool, Reservation},
     object::{Object, key},
     page::PageQuery,
+    paging::PagingSnapshots,
     query::{Query, QueryError},
     scan::Scan,
     snapshot::Snapshot,

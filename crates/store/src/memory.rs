@@ -1,4 +1,4 @@
-//! Counts the bytes of every live object.
+//! Counts bytes against the memory limit.
 
 use std::sync::{
     Arc,
@@ -31,10 +31,6 @@ impl MemoryPool {
         }))
     }
 
-    pub fn is_within_budget(&self) -> bool {
-        self.total() <= self.0.budget
-    }
-
     pub fn reserve(&self, bytes: usize) -> Reservation {
         let reservation = Reservation {
             pool: Some(self.clone()),
@@ -50,6 +46,24 @@ impl MemoryPool {
 }
 
 impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+
+    /// Takes over the bytes of `other`, which must be from the same pool.
+    pub fn merge(&mut self, mut other: Self) {
+        *self.bytes.get_mut() += other.bytes();
+        self.pool = other.pool.take().or(self.pool.take());
+    }
+
+    pub fn resize(&mut self, bytes: usize) {
+        match bytes.checked_sub(self.bytes()) {
+            Some(0) => {}
+            Some(more) => self.add(more),
+            None => self.release(self.bytes() - bytes),
+        }
+    }
+
     pub(crate) fn has_room_to_spare(&self) -> bool {
         self.pool
             .as_ref()
@@ -73,6 +87,6 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.release(self.bytes.load(Relaxed));
+        self.release(self.bytes());
     }
 }

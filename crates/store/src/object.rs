@@ -1,6 +1,11 @@
 mod edit;
 
-use crate::{Reservation, dictionary::Dictionary, payload::Payload, strings::Strings};
+use crate::{
+    Reservation,
+    dictionary::Dictionary,
+    payload::{Payload, allocated},
+    strings::Strings,
+};
 use bytes::Bytes;
 use informerd_wire::{Encoding, ResourceVersion, partial::Transcoded, protobuf, table::Row};
 use std::{
@@ -43,10 +48,10 @@ pub(crate) struct Summary {
 const UID: usize = 0;
 pub(crate) const FIRST_FIELD: usize = 1;
 
-/// The allocator's headers, and its entries in the store.
+/// The rounding of an object's small allocations, and its entries in the store.
 const OVERHEAD: usize = 192;
 /// Two entries in the index: less for a label that many have, and more for one that is unique.
-const OVERHEAD_PER_LABEL: usize = 96;
+const OVERHEAD_PER_LABEL: usize = 112;
 
 /// The string by which the apiserver orders a list.
 pub fn key(namespace: Option<&str>, name: &str) -> String {
@@ -185,7 +190,7 @@ impl Object {
     pub fn size(&self) -> usize {
         let labels = (self.summary.strings.len() - self.summary.first_indexed) / 2;
         size_of::<(Self, Summary)>()
-            + self.item_length()
+            + allocated(self.payload.len())
             + self.key.len()
             + self.summary.strings.heap_size()
             + self.summary.row.as_ref().map_or(0, Row::heap_size)
@@ -199,7 +204,8 @@ impl Object {
 
     pub(crate) fn set_compressed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
         self.payload.set_compressed(bytes, dictionary);
-        self.reservation.release(self.payload.len() - bytes.len());
+        self.reservation
+            .release(allocated(self.payload.len()) - allocated(bytes.len()));
     }
 
     pub fn original(&self) -> Option<Arc<Self>> {

@@ -18,6 +18,13 @@ struct Stored {
     dictionary: Option<Arc<Dictionary>>,
 }
 
+/// The bytes that a payload of this length occupies. The allocator has four sizes between one power
+/// of two and the next, and rounds up to one of them.
+pub(crate) fn allocated(length: usize) -> usize {
+    let with_counts = length + 2 * size_of::<usize>();
+    with_counts.next_multiple_of((with_counts.next_power_of_two() / 8).max(16))
+}
+
 impl Payload {
     pub(crate) fn new(bytes: &[u8]) -> Self {
         Self {

@@ -11,6 +11,11 @@ use informerd_wire::ResourceVersion;
 use itertools::Itertools;
 use std::{iter, sync::Arc};
 
+/// About the bytes of the nodes that one change copies in one tree, if a snapshot shares them.
+const PATH_SIZE: usize = 3 << 10;
+/// The most that one object takes in one tree.
+const ENTRY_SIZE: usize = 112;
+
 /// The objects of one type at one version, in the apiserver's order.
 ///
 /// A clone costs a few reference counts and never changes, so readers need no lock.
@@ -27,6 +32,9 @@ pub struct Snapshot {
     /// How many changes the cache had applied since it was listed.
     pub sequence: u64,
     size: usize,
+    /// How many times the objects are in `index`, in total.
+    index_entries: usize,
+    largest: usize,
 }
 
 impl Snapshot {
@@ -40,6 +48,8 @@ impl Snapshot {
             unchanged_since: ResourceVersion::default(),
             sequence: 0,
             size: 0,
+            index_entries: 0,
+            largest: 0,
         }
     }
 
@@ -59,8 +69,34 @@ impl Snapshot {
         self.len() == 0
     }
 
+    /// About the memory that the objects would take uncompressed.
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// About the memory that the objects do take, which is less if they are compressed.
+    pub fn resident_size(&self) -> usize {
+        let (mut counted, mut plain) = (0, 0);
+        for object in self.sample(64) {
+            counted += object.reservation.bytes().min(object.size());
+            plain += object.size();
+        }
+        (self.size as f64 * counted as f64 / plain.max(1) as f64) as usize
+    }
+
+    /// About the memory of the tree nodes that this snapshot no longer shares with the cache's own
+    /// after that many changes.
+    pub fn unshared_size(&self, changes: u64) -> usize {
+        let entries = 2 * self.len() + self.index_entries;
+        let per_change = entries.div_ceil(self.len().max(1)) * PATH_SIZE;
+        (changes as usize)
+            .saturating_mul(per_change)
+            .min(entries * ENTRY_SIZE)
+    }
+
+    /// The length of the largest object that the cache has held since it was listed.
+    pub fn largest(&self) -> usize {
+        self.largest
     }
 
     /// Whether both come from the same list, with an unbroken watch in between.
@@ -177,6 +213,8 @@ impl Snapshot {
         if let Some(before) = &before {
             self.unindex(before, hashes.as_slice());
         }
+        self.index_entries += hashes.len();
+        self.largest = self.largest.max(object.item_length());
         for hash in hashes {
             self.index.entry(hash).or_default().insert(object.clone());
         }
@@ -195,6 +233,7 @@ impl Snapshot {
     /// Under the `kept` hashes, which are sorted, its successor is about to take its place.
     fn unindex(&mut self, object: &Object, kept: &[IndexHash]) {
         for hash in IndexHash::indexed(&self.type_info, object) {
+            self.index_entries -= 1;
             if kept.binary_search(&hash).is_err()
                 && let Some(indexed) = self.index.get_mut(&hash)
             {

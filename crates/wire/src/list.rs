@@ -141,6 +141,21 @@ pub fn write_type_header(out: &mut Vec<u8>, api_version: &str, kind: &str) {
     );
 }
 
+/// How many items a JSON list has from this page on, if the page says so.
+pub fn count(page: &Document<'_>) -> Option<usize> {
+    let Document::Json(list) = page else {
+        return None;
+    };
+    let remaining = match ListMeta::read(page).token.is_empty() {
+        true => 0,
+        false => {
+            let metadata = Node::new(list.get("metadata")?.raw());
+            metadata.get("remainingItemCount")?.raw().parse().ok()?
+        }
+    };
+    items(page).count().checked_add(remaining)
+}
+
 /// The items of a list.
 pub fn items<'a>(list: &Document<'a>) -> impl Iterator<Item = Document<'a>> + use<'a> {
     let items: Vec<_> = match list {

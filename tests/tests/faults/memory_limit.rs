@@ -2,7 +2,8 @@
 
 use crate::support::{FaultFixture, Format, MIB, Memory, Socket};
 use anyhow::{Result, ensure};
-use informerd_tests::{Client, Informerd, Response, accept, eventually, samples, unique};
+use futures_util::future::try_join_all;
+use informerd_tests::{Client, Informerd, Response, accept, eventually, query, samples, unique};
 use serde_json::json;
 
 const LIMIT_MB: u64 = 100;
@@ -19,8 +20,8 @@ fn stayed_within_the_limit(informerd: &Informerd) -> Result<()> {
         peak / MIB
     );
     ensure!(
-        peak < LIMIT_MB * 1_200_000,
-        "that is over 1.2 times the limit"
+        peak < LIMIT_MB * 1_150_000,
+        "that is over 1.15 times the limit"
     );
     Ok(())
 }
@@ -145,21 +146,27 @@ async fn the_limit_holds_through_relists_with_fifty_stalled_lists() -> Result<()
 }
 
 #[tokio::test]
-async fn an_on_demand_type_that_does_not_fit_takes_nothing_from_a_listed_one() -> Result<()> {
+async fn an_on_demand_type_that_does_not_fit_leaves_a_listed_one_its_latest_changes() -> Result<()>
+{
     let fixture = FaultFixture::shared().await?;
     fixture.add_large("it", OBJECT_BYTES).await?;
     let template = add_templates(&fixture).await?;
     let (_informerd, client) = fixture
         .start(&["--memory-limit=20MB", "--on-demand"])
         .await?;
-    let first = fixture.settle(&client).await?;
-    for _ in 0..4 {
+    for _ in 0..3 {
         fixture.touch("it").await?;
     }
+    let before_last = fixture.settle(&client).await?;
+    fixture.touch("it").await?;
     fixture.settle(&client).await?;
 
     settled(&client, &template).await?.forwarded("memory")?;
-    client.watch(&fixture.since(first)).await?.hit().map(drop)
+    client
+        .watch(&fixture.since(before_last))
+        .await?
+        .hit()
+        .map(drop)
 }
 
 #[tokio::test]
@@ -178,4 +185,73 @@ async fn no_form_of_answer_crowds_a_type_out() -> Result<()> {
     list.get(&fixture.path).await?.hit()?;
     fixture.add("later").await?;
     fixture.settle(&client).await.map(drop)
+}
+
+#[tokio::test]
+async fn an_evicted_type_returns_once_it_has_shrunk() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    let names = [(); 16].map(|()| unique("large"));
+    for name in &names {
+        fixture.add_large(name, OBJECT_BYTES).await?;
+    }
+    let informerd = fixture
+        .caching("configmaps")
+        .arg("--memory-limit=20MB")
+        .spawn()
+        .await?;
+    let client = informerd.client();
+    settled(&client, &fixture.object(&names[0]))
+        .await?
+        .forwarded("memory")?;
+    for name in &names[8..] {
+        fixture.admin.delete(&fixture.object(name)).await?;
+    }
+    fixture.settle_in(Format::Metadata, &client).await.map(drop)
+}
+
+#[tokio::test]
+async fn stalled_clients_are_refused_or_dropped_and_the_cache_stays() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    for _ in 0..12 {
+        fixture.add_large(&unique("large"), OBJECT_BYTES).await?;
+    }
+    let (informerd, client) = fixture.start(&[&limit(), "--stall-timeout=1h"]).await?;
+    let stall = async |query: &str| {
+        let mut socket = Socket::connect(&informerd).await?;
+        let head = socket.get(&format!("{}?{query}", fixture.path)).await?;
+        let is_hit = head.contains("informerd; hit");
+        ensure!(is_hit || head.starts_with("http/1.1 429"), "{head}");
+        anyhow::Ok(is_hit.then_some(socket))
+    };
+    let queries = [query::STREAM, "keepFields=data"].into_iter().cycle();
+    let stalled = try_join_all(queries.take(100).map(stall)).await?;
+    // The list needs the room that the stalled clients have taken.
+    fixture.settle_in(Format::Metadata, &client).await?;
+    let first = stalled.iter().flatten().next().expect("some were answered");
+    first.dropped_while_sending("\r\n").await?;
+    stayed_within_the_limit(&informerd)
+}
+
+#[tokio::test]
+async fn watches_with_large_selectors_get_429_before_they_crowd_out_reads() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    let (informerd, client) = fixture.start(&[&limit()]).await?;
+    let values = Vec::from_iter((0..5000).map(|value| format!("v{value}"))).join(",");
+    let path = format!(
+        "{}?watch=true&labelSelector=app+in+({values})",
+        fixture.path
+    );
+    let mut watches = Vec::new();
+    let refusal = loop {
+        ensure!(watches.len() < 200, "no watch was refused");
+        let mut socket = Socket::connect(&informerd).await?;
+        match socket.get(&path).await? {
+            head if head.contains("informerd; hit") => watches.push(socket),
+            head => break head,
+        }
+    };
+    ensure!(refusal.starts_with("http/1.1 429"), "{refusal}");
+    fixture.add("later").await?;
+    fixture.settle(&client).await?;
+    stayed_within_the_limit(&informerd)
 }

@@ -1,41 +1,80 @@
-//! How a cacher gives up memory.
+//! How a cacher gives up memory, and how it knows that there is room again.
 
-use super::{Cacher, SyncState, state::MIN_HISTORY};
-use crate::{memory::Evictable, sync_error::SyncError};
-use tokio::time::Instant;
+use super::{Cacher, SyncState, state::State};
+use crate::{
+    memory::{Evictable, Usage},
+    sync_error::SyncError,
+};
+use informerd_store::Snapshot;
+use std::time::Duration;
 
 impl Evictable for Cacher {
-    fn is_configured(&self) -> bool {
-        self.configured
+    fn usage(&self) -> Usage {
+        let state = self.state.lock();
+        let objects = state.largest_snapshot().map_or(0, Snapshot::size);
+        Usage {
+            is_configured: self.configured,
+            unused_for: match state.watchers.is_empty() {
+                true => state.last_read.elapsed(),
+                false => Duration::ZERO,
+            },
+            is_filling: state.incoming.is_some() && state.snapshot.is_none(),
+            objects,
+            growth: objects.saturating_sub(state.listed_size),
+            history: state.history.size().max(state.paging.size()),
+        }
     }
 
-    fn last_used(&self) -> Instant {
-        let state = self.state.lock();
-        if state.watchers.is_empty() {
-            state.last_read
-        } else {
-            Instant::now()
+    fn resident_size(&self) -> usize {
+        let snapshot = self.state.lock().largest_snapshot().cloned();
+        snapshot.as_ref().map_or(0, Snapshot::resident_size)
+    }
+
+    fn trim_history(&self, budget: usize) {
+        self.state.lock().trim_to(budget);
+    }
+
+    fn drop_outdated(&self) {
+        self.update(|state| {
+            if state.incoming.is_some() && state.snapshot.is_some() {
+                state.replace(None);
+            }
+        });
+    }
+
+    fn drop_history(&self) {
+        self.trim_history(0);
+        if !self.context.limits.compact {
+            self.compressor.reset();
         }
     }
 
     fn evict(&self) {
         self.update(|state| {
-            if state.snapshot.is_some() || state.incoming.is_some() {
+            if let Some(snapshot) = state.largest_snapshot() {
+                state.evicted = (snapshot.len(), snapshot.resident_size());
                 state.set_sync_state(SyncState::Failed(SyncError::TooLarge));
                 self.evicted.notify_waiters();
             }
         });
+        self.compressor.reset();
     }
+}
 
-    fn shrink(&self) -> bool {
-        self.update(|state| {
-            if state.incoming.is_some() && state.snapshot.is_some() {
-                state.replace(None);
-                return true;
-            }
-            let before = state.history.size();
-            state.trim_to((before / 2).max(MIN_HISTORY));
-            state.history.size() < before
-        })
+impl Cacher {
+    /// Whether an evicted cache would fit now, with a tenth to spare. `count` is how many objects
+    /// upstream has, if that is known.
+    pub(crate) fn would_fit(&self, count: Option<usize>) -> bool {
+        let (objects, size) = self.state.lock().evicted;
+        let needed = count.map_or(size, |count| count.saturating_mul(size / objects.max(1)));
+        needed.saturating_add(needed / 10) <= self.context.memory.room_for(self)
+    }
+}
+
+impl State {
+    /// The current objects or the list in progress. They share most of their memory.
+    fn largest_snapshot(&self) -> Option<&Snapshot> {
+        let both = self.snapshot.iter().chain(&self.incoming);
+        both.max_by_key(|snapshot| snapshot.size())
     }
 }

@@ -188,7 +188,7 @@ impl Cacher {
 
     /// Holds `objects` for a response that may be slow to take them.
     pub fn track(&self, objects: Vec<Arc<Object>>) -> PendingItems {
-        self.context.memory.track(self.configured, objects)
+        self.context.memory.track(objects)
     }
 
     /// The objects as they are, however stale.
@@ -229,13 +229,10 @@ impl State {
             {
                 return Err(Miss::FutureVersion);
             }
-            Some(VersionMatch::Exactly(version)) => {
-                let held = self.paging.iter().rev().map(|(snapshot, _)| snapshot);
-                let mut candidates = [current].into_iter().chain(held);
-                candidates
-                    .find_map(|it| it.at(version))
-                    .ok_or(Miss::PastVersion)?
-            }
+            Some(VersionMatch::Exactly(version)) => current
+                .at(version)
+                .or_else(|| self.paging.at(version))
+                .ok_or(Miss::PastVersion)?,
             Some(_) if current.version < revision => return Err(Miss::Unproven),
             Some(_)
                 if self

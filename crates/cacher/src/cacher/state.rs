@@ -6,16 +6,10 @@ use super::{
     watcher_index::{WatchFilter, WatcherIndex},
 };
 use crate::{CacheLimits, Miss, Role, sync_error::SyncError};
-use informerd_store::{Change, History, Object, Snapshot};
+use informerd_store::{Change, History, MemoryPool, Object, PagingSnapshots, Snapshot};
 use informerd_wire::ResourceVersion;
-use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 use tokio::time::Instant;
-
-/// The bytes of history kept in a relist or under memory pressure, enough for a burst of changes.
-pub(super) const MIN_HISTORY: usize = 1 << 20;
-
-/// Each paging snapshot holds its own copy of the tree's nodes that changed since.
-const MAX_PAGING_SNAPSHOTS: usize = 1024;
 
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
 /// watchers that a change may concern. Only a new transform scans under it.
@@ -35,8 +29,11 @@ pub(super) struct State {
     /// Freeing a store or a history takes long, so that waits until the lock is free.
     pub(super) discarded: Vec<Box<dyn Send>>,
     pub(super) history: History,
-    /// The snapshots for which a token was given out, and when.
-    pub(super) paging: VecDeque<(Snapshot, Instant)>,
+    pub(super) paging: PagingSnapshots,
+    /// The size of the last complete list, or zero after the objects were dropped.
+    pub(super) listed_size: usize,
+    /// How many objects the cache had when it was last evicted, and how much memory they took.
+    pub(super) evicted: (usize, usize),
     pub(super) watchers: WatcherIndex,
     pub(super) barriers: WriteBarriers,
     /// Upstream has refused to watch from this version, and so from any before it.
@@ -50,7 +47,7 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(limits: CacheLimits, role: Role) -> Self {
+    pub(super) fn new(limits: CacheLimits, role: Role, pool: &MemoryPool) -> Self {
         Self {
             limits,
             role,
@@ -63,7 +60,9 @@ impl State {
             incoming: None,
             discarded: Vec::new(),
             history: History::default(),
-            paging: VecDeque::new(),
+            paging: PagingSnapshots::new(pool),
+            listed_size: 0,
+            evicted: (0, 0),
             watchers: WatcherIndex::default(),
             barriers: WriteBarriers::default(),
             expired: ResourceVersion::default(),
@@ -193,10 +192,8 @@ impl State {
             .is_some_and(|it| it.continues(snapshot.type_info()))
         {
             self.paging
-                .retain(|(held, _)| held.version != snapshot.version);
-            self.paging.push_back((snapshot.clone(), Instant::now()));
-            self.paging
-                .drain(..self.paging.len().saturating_sub(MAX_PAGING_SNAPSHOTS));
+                .hold(snapshot.clone(), Instant::now().into_std());
+            self.trim();
         }
     }
 
@@ -205,7 +202,6 @@ impl State {
         self.trim_to(self.limits.history_budget(size));
     }
 
-    /// A snapshot goes with the first change after it, so it keeps no object that history doesn't.
     pub(super) fn trim_to(&mut self, budget: usize) {
         let age = self.limits.history;
         let current = self.snapshot.as_ref().map(Snapshot::version);
@@ -215,14 +211,17 @@ impl State {
             budget,
             current.unwrap_or_default(),
         );
-        let first = self.history.first();
-        self.paging
-            .retain(|(held, since)| held.sequence >= first && since.elapsed() <= age);
+        let sequence = self
+            .snapshot
+            .as_ref()
+            .map_or(0, |snapshot| snapshot.sequence);
+        self.paging.trim(self.history.first(), sequence, budget);
     }
 
     /// Drops every object, and with them the watchers' place.
     pub(super) fn clear(&mut self) {
         self.discarded.push(Box::new(self.incoming.take()));
+        self.listed_size = 0;
         self.replace(None);
     }
 
@@ -230,7 +229,7 @@ impl State {
         let history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default());
         self.discarded.push(Box::new((
             mem::replace(&mut self.history, history),
-            mem::take(&mut self.paging),
+            self.paging.take(),
             mem::replace(&mut self.snapshot, snapshot),
         )));
         self.watchers.wake_all();

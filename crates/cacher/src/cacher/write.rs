@@ -1,13 +1,7 @@
 //! The methods for the reflector, which is a cache's only writer.
 
-use super::{
-    Cacher, SyncState,
-    barriers::BarrierSeq,
-    lag::Probe,
-    restore::Restore,
-    state::{MIN_HISTORY, State},
-};
-use crate::sync_error::SyncError;
+use super::{Cacher, SyncState, barriers::BarrierSeq, lag::Probe, restore::Restore, state::State};
+use crate::{memory::MIN_HISTORY, sync_error::SyncError};
 use informerd_store::{Change, Object, Snapshot, TypeInfo};
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
@@ -114,6 +108,7 @@ impl Cacher {
             if state.expired >= version {
                 state.expired = ResourceVersion::default();
             }
+            state.listed_size = incoming.size();
             state.replace(Some(incoming));
             state
                 .restore
@@ -192,7 +187,9 @@ impl Cacher {
         } else {
             replaced
         };
-        object.iter().for_each(|it| self.compressor.compress(it));
+        if let Some(object) = object {
+            self.compressor.compress(&object, &self.context.memory.pool);
+        }
     }
 
     /// Does what depends on the time alone.
@@ -204,6 +201,9 @@ impl Cacher {
             self.woken.notify_one();
         }
         state.restore.take_if(|restore| restore.is_over());
+        state
+            .paging
+            .expire(now.into_std(), self.context.limits.history);
         state.trim();
         state.advance_barriers(None);
         if !state.holds_watches(true) {

@@ -156,7 +156,7 @@ impl<L: ListWatch> Listing<'_, L> {
             };
             let decoded = decode::event(cacher, type_info, &event)?;
             match decoded.edit {
-                Some(edit) => self.add(edit)?,
+                Some(edit) => self.add(edit).await?,
                 None if decoded.ends_initial_events => return Ok(Some((decoded.version, stream))),
                 None => {}
             }
@@ -183,18 +183,20 @@ impl<L: ListWatch> Listing<'_, L> {
             let entries = decode::entries(type_info, &document)?;
             for entry in entries {
                 budget.maybe_yield().await;
-                self.add(Edit::Put(decode::object(cacher, type_info, entry)?))?;
+                self.add(Edit::Put(decode::object(cacher, type_info, entry)?))
+                    .await?;
             }
             pages.advance(&page, &document)?;
         }
         Ok(pages.version.expect("the last page has been read"))
     }
 
-    fn add(&mut self, edit: Edit) -> Result<(), SyncError> {
+    async fn add(&mut self, edit: Edit) -> Result<(), SyncError> {
         if let Edit::Put(object) = &edit {
             self.largest = self.largest.max(object.item_length());
         }
         self.objects = self.cacher.add_to_list(edit)?;
+        self.cacher.context.memory.wait_for_clients().await;
         if self.reported.elapsed() >= PROGRESS_INTERVAL {
             self.reported = Instant::now();
             tracing::info!(objects = self.objects, "syncing");

@@ -118,7 +118,7 @@ impl Registry {
                         discovery.private_version(component, &cacher.id.resource)
                             != Some(&cacher.id.resource)
                     })
-                    || (!cacher.configured && cacher.last_used().elapsed() > IDLE_TIMEOUT)
+                    || (!cacher.configured && cacher.usage().unused_for > IDLE_TIMEOUT)
             });
             for cacher in dropped {
                 tracing::info!(resource = %cacher.id, "dropped");

@@ -221,9 +221,11 @@ impl Script {
             .take(limit)
             .map(|(name, version)| pod_json(name, *version));
         let token = (sent + limit < pods.len()).then(|| format!("{revision}-{}", sent + limit));
+        let remaining = pods.len().saturating_sub(sent + limit);
         Ok(list_json(
             revision,
             &token.unwrap_or_default(),
+            remaining,
             items.collect(),
         ))
     }
@@ -259,7 +261,7 @@ impl ListWatch for Apiserver {
                 Some(query) if query.get("fieldSelector").is_some() => {
                     let revision = self.script.lock().revision;
                     self.receive(Request::Probe).await?;
-                    list_json(revision, "", Vec::new())
+                    list_json(revision, "", 0, Vec::new())
                 }
                 Some(query) => {
                     self.receive(Request::Page).await?;
@@ -453,8 +455,8 @@ impl WatchEvent for Event {
 }
 
 /// `kind` comes first, as in the lists of every built-in type.
-fn list_json(revision: u64, token: &str, items: Vec<Value>) -> String {
-    let metadata = json!({"resourceVersion": revision.to_string(), "continue": token});
+fn list_json(revision: u64, token: &str, remaining: usize, items: Vec<Value>) -> String {
+    let metadata = json!({"resourceVersion": revision.to_string(), "continue": token, "remainingItemCount": remaining});
     let items = Value::from(items);
     format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{metadata},"items":{items}}}"#)
 }

@@ -96,7 +96,7 @@ pub(super) async fn render(state: &AdminState) -> Result<String> {
         (
             "informerd_memory_bytes",
             "What counts against --memory-limit.",
-            registry.memory(),
+            registry.memory().total(),
         ),
         (
             "informerd_memory_limit_bytes",

@@ -94,7 +94,7 @@ impl Status {
             ready: readiness.ready,
             notes: readiness.notes,
             uptime_seconds: stats.started.elapsed().as_secs(),
-            memory_bytes: registry.memory() as u64,
+            memory_bytes: registry.memory().total() as u64,
             memory_limit_bytes: registry.limits().memory_limit as u64,
             caches: registry.statuses().into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),

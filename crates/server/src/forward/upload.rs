@@ -1,9 +1,11 @@
-use crate::request::ApiError;
+use crate::{counted::counted, request::ApiError};
 use axum::body::Body;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
+use informerd_cacher::Memory;
+use informerd_store::Reservation;
 use std::{sync::Arc, time::Duration};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -20,6 +22,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) async fn read(
     mut body: Body,
     budget: &Arc<Semaphore>,
+    memory: &Memory,
 ) -> Result<(Bytes, OwnedSemaphorePermit), ApiError> {
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
@@ -32,6 +35,7 @@ pub(super) async fn read(
     };
     let collect = async {
         let (mut bytes, mut permit) = (Vec::new(), charge(0)?);
+        let mut reservation = Reservation::default();
         while let Some(frame) = body.frame().await {
             let data = frame
                 .map_err(|_| ApiError::bad_request("the request body was cut short"))?
@@ -41,9 +45,12 @@ pub(super) async fn read(
                 return Err(too_large());
             }
             permit.merge(charge(data.len())?);
+            let more = memory.reserve_buffers(data.len()).await;
+            reservation.merge(more.ok_or_else(ApiError::no_memory)?);
             bytes.extend_from_slice(&data);
         }
-        Ok((bytes.into(), permit))
+        bytes.shrink_to_fit();
+        Ok((counted(bytes, memory), permit))
     };
     timeout(READ_TIMEOUT, collect).await.map_err(|_| {
         ApiError::new(

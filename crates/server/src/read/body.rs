@@ -1,6 +1,6 @@
 //! From chunks of compact bytes to a response: indented, compressed and streamed as they are read.
 
-use super::chunk::CHUNK;
+use super::chunk::{CHUNK, MAX_CHUNK};
 use crate::request::Response;
 use axum::body::Body;
 use bytes::Bytes;
@@ -8,12 +8,17 @@ use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cacher::Revoked;
+use informerd_store::Reservation;
 use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem};
 
 /// The apiserver compresses only a body that is larger than this.
 const GZIP_THRESHOLD: usize = 128 << 10;
+
+/// The chunks of one response that HTTP and TLS may hold at once.
+const IN_FLIGHT_BYTES: usize = 448 << 10;
+const GZIP_STATE_BYTES: usize = 400 << 10;
 
 /// An empty chunk stands for work without a result yet, after which the task may yield.
 type Chunk = Result<Bytes, Revoked>;
@@ -27,30 +32,40 @@ pub(super) struct BodyEncoder {
 }
 
 impl BodyEncoder {
+    /// The most memory that it takes to send `count` objects of up to `largest` bytes.
+    pub(super) fn buffer_size(self, count: usize, largest: usize) -> usize {
+        let total = count.saturating_mul(largest);
+        let compresses = self.gzip && total > GZIP_THRESHOLD;
+        total.min(IN_FLIGHT_BYTES + 2 * largest) + if compresses { GZIP_STATE_BYTES } else { 0 }
+    }
+
     /// The body of a GET.
-    pub(super) async fn document(self, mut bytes: Vec<u8>) -> Response {
+    pub(super) async fn document(self, mut bytes: Vec<u8>, buffers: Reservation) -> Response {
         if self.encoding == Encoding::Json {
             bytes.push(b'\n');
         }
         if self.pretty || bytes.len() > GZIP_THRESHOLD {
-            return Box::pin(self.respond(iter::once(Ok(bytes.into())))).await;
+            return Box::pin(self.respond(iter::once(Ok(bytes.into())), buffers)).await;
         }
         typed(Response::new(bytes.into()), self.encoding.media_type())
     }
 
+    /// The body holds `buffers` until it ends.
     pub(super) async fn respond(
         self,
         chunks: impl Iterator<Item = Chunk> + Send + 'static,
+        buffers: Reservation,
     ) -> Response {
+        let chunks = sliced(chunks);
         let chunks: Chunks = match self.encoding {
             Encoding::Json if self.pretty => Box::new(indented(chunks).fuse()),
             _ => Box::new(chunks.fuse()),
         };
-        typed(self.send(chunks).await, self.encoding.media_type())
+        typed(self.send(chunks, buffers).await, self.encoding.media_type())
     }
 
     /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
-    async fn send(self, mut chunks: Chunks) -> Response {
+    async fn send(self, mut chunks: Chunks, buffers: Reservation) -> Response {
         let (mut start, mut length, mut budget) = (Vec::new(), 0, YieldBudget::default());
         while (start.len() < 2 || (self.gzip && length <= GZIP_THRESHOLD))
             && let Some(chunk) = next(&mut chunks, &mut budget).await
@@ -59,7 +74,7 @@ impl BodyEncoder {
             start.push(chunk);
         }
         if self.gzip && length > GZIP_THRESHOLD {
-            let mut response = streamed(compressed(start.into_iter().chain(chunks)));
+            let mut response = streamed(compressed(start.into_iter().chain(chunks)), buffers);
             let headers = response.headers_mut();
             headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
             headers.insert(header::VARY, HeaderValue::from_static("Accept-Encoding"));
@@ -67,7 +82,7 @@ impl BodyEncoder {
         } else if let [Ok(whole)] = &mut start[..] {
             Response::new(mem::take(whole).into())
         } else {
-            streamed(start.into_iter().chain(chunks))
+            streamed(start.into_iter().chain(chunks), buffers)
         }
     }
 }
@@ -89,7 +104,7 @@ pub(super) async fn error(status: &Status, form: ErrorForm, wants_pretty: bool) 
         pretty,
         gzip,
     }
-    .respond(iter::once(Ok(bytes.into())))
+    .respond(iter::once(Ok(bytes.into())), Reservation::default())
     .await;
     *response.status_mut() = StatusCode::from_u16(status.code).unwrap_or_default();
     response
@@ -112,11 +127,17 @@ fn typed(mut response: Response, media_type: &'static str) -> Response {
     response
 }
 
-fn streamed(chunks: impl Iterator<Item = Chunk> + Send + 'static) -> Response {
+fn streamed(
+    chunks: impl Iterator<Item = Chunk> + Send + 'static,
+    buffers: Reservation,
+) -> Response {
     let chunks = stream::unfold(
-        (chunks, YieldBudget::default()),
-        async |(mut chunks, mut budget)| {
-            Some((next(&mut chunks, &mut budget).await?, (chunks, budget)))
+        (chunks, YieldBudget::default(), buffers),
+        async |(mut chunks, mut budget, buffers)| {
+            Some((
+                next(&mut chunks, &mut budget).await?,
+                (chunks, budget, buffers),
+            ))
         },
     );
     Response::new(Body::from_stream(chunks.fuse()))
@@ -131,6 +152,19 @@ async fn next(chunks: &mut impl Iterator<Item = Chunk>, budget: &mut YieldBudget
             chunk => return Some(chunk),
         }
     }
+}
+
+fn sliced(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
+    let mut rest = Bytes::new();
+    iter::from_fn(move || {
+        if rest.is_empty() {
+            rest = match chunks.next()? {
+                Ok(chunk) => chunk,
+                revoked => return Some(revoked),
+            };
+        }
+        Some(Ok(rest.split_to(rest.len().min(MAX_CHUNK))))
+    })
 }
 
 fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
@@ -182,7 +216,9 @@ mod tests {
             pretty: false,
             gzip: true,
         };
-        let response = encoder.respond(chunks.inspect(slow)).await;
+        let response = encoder
+            .respond(chunks.inspect(slow), Reservation::default())
+            .await;
         assert!(other.is_finished());
         assert_eq!(response.body().size_hint().exact(), Some(2));
     }

@@ -3,6 +3,10 @@
 /// Large enough to make a system call worthwhile, and small enough to stay in the CPU's cache.
 pub(super) const CHUNK: usize = 64 << 10;
 
+/// A larger piece is sent in slices. HTTP takes any piece whole, and a body that has ended can no
+/// longer notice a stall, or hold its reservation of memory.
+pub(super) const MAX_CHUNK: usize = 2 * CHUNK;
+
 /// A chunk ends with the item that takes it past [`CHUNK`], so its buffer has some room to spare.
 const CAPACITY: usize = CHUNK + CHUNK / 4;
 

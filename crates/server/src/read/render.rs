@@ -277,6 +277,7 @@ impl Iterator for Chunks {
             return Some(Ok(large));
         }
         let objects = self.objects.as_ref()?;
+        objects.note_progress();
         let (mut chunk, mut read) = (mem::take(&mut self.begun), 0);
         if chunk.is_empty() {
             chunk = chunk::buffer(self.expected);

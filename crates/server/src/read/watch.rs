@@ -1,19 +1,22 @@
 //! A watch, as a stream of encoded events.
 
 use super::{
-    Selected,
+    ReadError, Selected,
     chunk::{self, CHUNK},
     render::Renderer,
 };
-use crate::request::{Bypass, WatchEnd};
+use crate::{
+    counted::counted,
+    request::{Bypass, WatchEnd},
+};
 use bytes::Bytes;
 use futures_util::{
     Stream, StreamExt,
     future::{self, BoxFuture, Either},
     stream,
 };
-use informerd_cacher::{CacheWatcher, Miss, PendingItems, Resumed, Revoked, WatchUpdate};
-use informerd_store::{Change, Object, Query};
+use informerd_cacher::{CacheWatcher, Memory, Miss, PendingItems, Resumed, Revoked, WatchUpdate};
+use informerd_store::{Change, Object, Query, Reservation};
 use informerd_task::YieldBudget;
 use informerd_wire::{
     ResourceVersion, Status,
@@ -32,8 +35,9 @@ const BOOKMARK_LEAD: Duration = Duration::from_secs(2);
 struct Watcher {
     renderer: Renderer,
     subscription: CacheWatcher,
-    /// The objects of the initial state that are left.
-    initial: Option<PendingItems>,
+    memory: Arc<Memory>,
+    /// The objects of the initial state that are left, and the memory for sending them.
+    initial: Option<(PendingItems, Reservation)>,
     /// Whether several events of the initial state may share one chunk.
     batches: bool,
     budget: YieldBudget,
@@ -57,7 +61,7 @@ pub(super) async fn events(
     watch: &Watch,
     batches: bool,
     end: WatchEnd,
-) -> Result<impl Stream<Item = Bytes> + use<>, Bypass> {
+) -> Result<impl Stream<Item = Bytes> + use<>, ReadError> {
     let Selected {
         cache,
         view,
@@ -68,15 +72,18 @@ pub(super) async fn events(
     let (snapshot, type_info) = (&view.snapshot, renderer.type_info());
     let can_stream = type_info.end_bookmark().is_some();
     if watch.needs_streaming && !can_stream {
-        return Err(Bypass::Malformed);
+        return Err(Bypass::Malformed.into());
     }
     let marked = can_stream && matches!(watch.start, Start::State { marked: true, .. });
     if marked && !renderer.can_mark_end_of_list() {
-        return Err(Bypass::MediaType);
+        return Err(Bypass::MediaType.into());
     }
     let query = Query::new(type_info, selected.namespace, &watch.selectors).map_err(Miss::from)?;
     let initial = match watch.start {
-        Start::State { .. } => Some(cache.select(snapshot, &query).await),
+        Start::State { .. } => {
+            let buffers = selected.reserve_list(usize::MAX).await?;
+            Some((cache.select(snapshot, &query).await, buffers))
+        }
         _ => None,
     };
     let (start, subscription) = match watch.start {
@@ -100,6 +107,7 @@ pub(super) async fn events(
     let mut watcher = Watcher {
         renderer: renderer.clone(),
         subscription,
+        memory: selected.memory.clone(),
         initial,
         batches,
         budget: YieldBudget::default(),
@@ -158,7 +166,8 @@ impl Watcher {
     }
 
     async fn next_initial(&mut self) -> Option<Bytes> {
-        let (initial, mut events) = (self.initial.as_ref()?, Vec::new());
+        let ((initial, _), mut events) = (self.initial.as_ref()?, Vec::new());
+        initial.note_progress();
         let next = loop {
             self.budget.maybe_yield().await;
             let next = initial.pop();
@@ -229,12 +238,8 @@ impl Watcher {
 
     fn bookmark_event(&mut self, object: &Object, ends_list: bool) -> Bytes {
         let renderer = self.renderer.for_bookmark(ends_list);
-        encode(
-            &renderer,
-            EventType::Bookmark,
-            object,
-            mem::take(&mut self.columns),
-        )
+        let columns = mem::take(&mut self.columns);
+        encode(&renderer, EventType::Bookmark, object, columns).into()
     }
 
     fn set_timer(&mut self) {
@@ -249,7 +254,9 @@ impl Watcher {
     }
 
     fn event(&mut self, event: EventType, object: &Object) -> Bytes {
-        encode(&self.renderer, event, object, mem::take(&mut self.columns))
+        let mut frame = encode(&self.renderer, event, object, mem::take(&mut self.columns));
+        frame.shrink_to_fit();
+        counted(frame, &self.memory)
     }
 
     fn fail(&mut self, status: &Status) -> Bytes {
@@ -258,10 +265,10 @@ impl Watcher {
     }
 }
 
-fn encode(renderer: &Renderer, event: EventType, object: &Object, columns: bool) -> Bytes {
+fn encode(renderer: &Renderer, event: EventType, object: &Object, columns: bool) -> Vec<u8> {
     let mut frame = Vec::new();
     write_event(renderer, event, object, columns, &mut frame);
-    frame.into()
+    frame
 }
 
 fn write_event(

@@ -1,6 +1,6 @@
 //! A watch over a WebSocket, with one event in each message.
 
-use crate::request::{Bypass, ConnectionInfo, RequestInfo, Response, subprotocols};
+use crate::request::{Bypass, ConnectionInfo, RequestInfo, Response, StallLimit, subprotocols};
 use axum::extract::{
     FromRequestParts,
     ws::{CloseFrame, Message, Utf8Bytes, WebSocket, WebSocketUpgrade, close_code},
@@ -9,8 +9,8 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http::header;
 use informerd_wire::{Encoding, event::LENGTH_PREFIX};
-use std::{pin::pin, sync::Arc, time::Duration};
-use tokio::time::timeout;
+use std::{pin::pin, sync::Arc};
+use tokio::time::Instant;
 
 /// Messages can be small, because a watching client sends only pings.
 const MAX_MESSAGE: usize = 4096;
@@ -42,7 +42,7 @@ pub(super) fn respond(
     let connection = connection.clone();
     let delays_shutdown = connection.tasks.token();
     upgrade.on_upgrade(async move |socket| {
-        relay(socket, events, encoding, connection.stall_timeout).await;
+        relay(socket, events, encoding, &connection.stall_limit).await;
         drop((connection, delays_shutdown));
     })
 }
@@ -51,7 +51,7 @@ async fn relay(
     mut socket: WebSocket,
     events: impl Stream<Item = Bytes>,
     encoding: Encoding,
-    stall_timeout: Duration,
+    stall_limit: &StallLimit,
 ) -> Option<()> {
     let mut events = pin!(events);
     loop {
@@ -67,17 +67,19 @@ async fn relay(
                 continue;
             }
         };
-        timeout(stall_timeout, socket.send(message))
-            .await
-            .ok()?
-            .ok()?;
+        send(&mut socket, message, stall_limit).await?;
     }
     let frame = CloseFrame {
         code: close_code::NORMAL,
         reason: Utf8Bytes::default(),
     };
-    timeout(stall_timeout, socket.send(Message::Close(Some(frame))))
-        .await
-        .ok()?
-        .ok()
+    send(&mut socket, Message::Close(Some(frame)), stall_limit).await
+}
+
+async fn send(socket: &mut WebSocket, message: Message, stall_limit: &StallLimit) -> Option<()> {
+    tokio::select! {
+        biased;
+        sent = socket.send(message) => sent.ok(),
+        () = stall_limit.exceeded(Instant::now()) => None,
+    }
 }

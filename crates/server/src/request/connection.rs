@@ -1,4 +1,5 @@
-use std::{any::Any, net::IpAddr, time::Duration};
+use super::StallLimit;
+use std::{any::Any, net::IpAddr};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// The connection that a request came on. Whatever takes the connection over after an upgrade
@@ -10,8 +11,7 @@ pub(crate) struct ConnectionInfo {
     pub(crate) draining: CancellationToken,
     /// A shutdown waits for the tasks that are spawned here.
     pub(crate) tasks: TaskTracker,
-    /// How long the client may leave a response unread.
-    pub(crate) stall_timeout: Duration,
+    pub(crate) stall_limit: StallLimit,
     /// The transport's permits, which are returned when the connection is gone.
     pub(crate) _permits: Box<dyn Any + Send + Sync>,
 }

@@ -38,6 +38,10 @@ impl ApiError {
         Self::new(StatusCode::TOO_MANY_REQUESTS, message)
     }
 
+    pub(crate) fn no_memory() -> Self {
+        Self::too_many_requests("caches and other clients have taken all of --memory-limit")
+    }
+
     pub(crate) fn unavailable(message: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }

@@ -3,6 +3,7 @@
 use super::{
     ClientChain, Connections, Tls,
     coalesce::CoalescingWriter,
+    connections::Excess,
     listener::{Socket, adopt},
     stall::{StallGuard, Supervisor, supervise},
 };
@@ -46,6 +47,9 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const MAX_STREAMS: u32 = 250;
+/// The memory of a connection that keeps up with its responses.
+const PLAIN_BYTES: usize = 24 << 10;
+const TLS_BYTES: usize = 40 << 10;
 /// How many connections over the limit are told so. Further ones are closed.
 const MAX_EXCESS_CONNECTIONS: usize = 256;
 
@@ -100,7 +104,7 @@ impl<M: MakeService> Acceptor<M> {
         connections: Arc<Connections>,
         tls: Option<Arc<Tls>>,
     ) -> Self {
-        let mut http = auto::Builder::new(Supervisor(connections.stall_timeout));
+        let mut http = auto::Builder::new(Supervisor(connections.stall_limit.clone()));
         http.http1()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
@@ -127,37 +131,35 @@ impl<M: MakeService> Acceptor<M> {
         address: Option<IpAddr>,
         thread: Arc<Handle>,
     ) {
-        let permit = self.connections.try_permit();
-        let is_excess = permit.is_none();
+        let bytes = self.tls.as_ref().map_or(PLAIN_BYTES, |_| TLS_BYTES);
+        let permit = self.connections.admit(bytes);
+        let excess = permit.as_ref().err().copied();
         let connection = Arc::new(ConnectionInfo {
             address,
             draining: self.connections.drain_token(),
             tasks: self.connections.tasks.clone(),
-            stall_timeout: self.connections.stall_timeout,
+            stall_limit: self.connections.stall_limit.clone(),
             _permits: Box::new((permit, thread.clone())),
         });
         let acceptor = self.clone();
-        let task = async move { acceptor.run(socket, connection, is_excess).await };
+        let task = async move { acceptor.run(socket, connection, excess).await };
         self.connections.tasks.spawn_on(task, &thread);
     }
 
-    /// An excess connection is one beyond `--max-connections`. Its requests get 503, except probes.
+    /// An excess connection is one beyond the limits. Its requests get 503, except probes.
     async fn run(
         &self,
         socket: Socket,
         connection: Arc<ConnectionInfo>,
-        is_excess: bool,
+        excess: Option<Excess>,
     ) -> Option<()> {
-        let _excess = is_excess
-            .then(|| self.excess.try_acquire())
-            .transpose()
-            .ok()?;
+        let _excess = excess.map(|_| self.excess.try_acquire()).transpose().ok()?;
         let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
         let handshake = Box::pin(timeout_at(deadline, self.handshake(socket)));
         let (socket, chain) = handshake.await.ok()??;
         let service = self.make_service.make(connection.clone(), chain);
-        let http = self.serve_http(socket, &connection, service, is_excess, deadline);
-        supervise(Box::pin(http), connection.stall_timeout).await;
+        let http = self.serve_http(socket, &connection, service, excess, deadline);
+        supervise(Box::pin(http), connection.stall_limit.clone()).await;
         Some(())
     }
 
@@ -189,13 +191,13 @@ impl<M: MakeService> Acceptor<M> {
         socket: Io,
         connection: &ConnectionInfo,
         service: M::Service,
-        is_excess: bool,
+        excess: Option<Excess>,
         deadline: Instant,
     ) {
         let saw_request = AtomicBool::new(false);
         let respond = service_fn(|request: Request<Incoming>| {
             saw_request.store(true, Relaxed);
-            let response = match admit(&request, is_excess) {
+            let response = match admit(&request, excess) {
                 Ok(()) => future::Either::Left(service.clone().oneshot(request.map(Body::new))),
                 Err(error) => future::Either::Right(future::ok(refuse(error, request.version()))),
             };
@@ -207,7 +209,7 @@ impl<M: MakeService> Acceptor<M> {
         );
         let unwanted = async {
             sleep_until(deadline).await;
-            if saw_request.load(Relaxed) && !is_excess {
+            if saw_request.load(Relaxed) && excess.is_none() {
                 future::pending().await
             }
         };
@@ -223,10 +225,12 @@ impl<M: MakeService> Acceptor<M> {
     }
 }
 
-fn admit(request: &Request<Incoming>, is_excess: bool) -> Result<(), ApiError> {
+fn admit(request: &Request<Incoming>, excess: Option<Excess>) -> Result<(), ApiError> {
     // A failed liveness probe would restart an instance that is only full.
-    if is_excess && ![LIVEZ_PATH, READYZ_PATH].contains(&request.uri().path()) {
-        return Err(ApiError::unavailable("all of --max-connections are in use"));
+    if let Some(excess) = excess
+        && ![LIVEZ_PATH, READYZ_PATH].contains(&request.uri().path())
+    {
+        return Err(ApiError::unavailable(excess));
     }
     // hyper's own limit is that of a buffer, which may have grown to twice what was asked for.
     let headers = request.headers().iter();

@@ -1,4 +1,6 @@
 use super::drain::Drain;
+use crate::request::StallLimit;
+use informerd_store::Reservation;
 use std::{sync::Arc, time::Duration};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -10,23 +12,32 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 /// the 30 s that Kubernetes gives a pod.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Why a connection is not admitted.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(super) enum Excess {
+    #[error("all of --max-connections are in use")]
+    Count,
+    #[error("--memory-limit has no room for another connection")]
+    Memory,
+}
+
 /// The open connections of the API's listener, and their limits.
 pub(crate) struct Connections {
     max: usize,
     permits: Arc<Semaphore>,
     drain: Drain,
-    pub(super) stall_timeout: Duration,
+    pub(super) stall_limit: StallLimit,
     /// The connections' tasks, and any that a request has left behind.
     pub(super) tasks: TaskTracker,
 }
 
 impl Connections {
-    pub(crate) fn new(max: usize, stall_timeout: Duration) -> Self {
+    pub(crate) fn new(max: usize, stall_limit: StallLimit) -> Self {
         Self {
             max,
             permits: Arc::new(Semaphore::new(max)),
             drain: Drain::default(),
-            stall_timeout,
+            stall_limit,
             tasks: TaskTracker::new(),
         }
     }
@@ -39,9 +50,23 @@ impl Connections {
         self.drain.has_begun()
     }
 
-    /// Returns `None` at `--max-connections`.
-    pub(super) fn try_permit(&self) -> Option<OwnedSemaphorePermit> {
-        self.permits.clone().try_acquire_owned().ok()
+    /// Admits one more connection, which takes `bytes` of memory.
+    pub(super) fn admit(
+        &self,
+        bytes: usize,
+    ) -> Result<(OwnedSemaphorePermit, Reservation), Excess> {
+        let permit = self
+            .permits
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| Excess::Count)?;
+        let reservation = self.stall_limit.memory.try_reserve_connection(bytes);
+        Ok((permit, reservation.ok_or(Excess::Memory)?))
+    }
+
+    /// Asks about one connection in 32 to end. Their watches can resume, here or elsewhere.
+    pub(crate) fn shed_some(&self) {
+        self.drain.end_one_wave();
     }
 
     /// A token that is cancelled when the drain reaches one connection.

@@ -1,6 +1,11 @@
 //! Ends connections in waves, so that their clients don't all reach the next replica at once.
 
-use std::time::Duration;
+use parking_lot::Mutex;
+use std::{
+    mem,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -9,24 +14,37 @@ const SPREAD_PER_CONNECTION: Duration = Duration::from_millis(5);
 const MAX_SPREAD: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Drain([CancellationToken; WAVES]);
+pub(super) struct Drain {
+    /// The next wave to end is first.
+    waves: Mutex<[CancellationToken; WAVES]>,
+    has_begun: AtomicBool,
+}
 
 impl Drain {
     /// A token that is cancelled with one of the waves, chosen at random.
     pub(super) fn token(&self) -> CancellationToken {
-        self.0[fastrand::usize(..WAVES)].child_token()
+        self.waves.lock()[fastrand::usize(..WAVES)].child_token()
     }
 
     pub(super) fn has_begun(&self) -> bool {
-        self.0[0].is_cancelled()
+        self.has_begun.load(Relaxed)
     }
 
+    /// Ends a few of the connections. New ones are not affected.
+    pub(super) fn end_one_wave(&self) {
+        let mut waves = self.waves.lock();
+        mem::take(&mut waves[0]).cancel();
+        waves.rotate_left(1);
+    }
+
+    /// Ends all connections. The listener must be closed by now.
     pub(super) async fn run(&self, connections: usize) {
+        self.has_begun.store(true, Relaxed);
         let spread = SPREAD_PER_CONNECTION
             .mul_f64(connections as f64)
             .min(MAX_SPREAD);
-        for wave in &self.0 {
-            wave.cancel();
+        for _ in 0..WAVES {
+            self.end_one_wave();
             sleep(spread / WAVES as u32).await;
         }
     }

@@ -4,46 +4,48 @@
 //! itself. The body leaves a note for the task that polls it: the connection's in HTTP/1.1, and the
 //! stream's in HTTP/2, where the connection's other streams carry on.
 
+use crate::request::StallLimit;
 use http_body::{Body, Frame, SizeHint};
 use std::{
     cell::Cell,
     future::poll_fn,
+    mem,
     pin::{Pin, pin},
-    task::{Context, Poll, ready},
-    time::Duration,
+    task::{Context, Poll},
 };
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 tokio::task_local! {
     /// Since when this task's body has been waiting to be asked for more.
     static WAITING: Cell<Option<Instant>>;
 }
 
-/// Runs `task` until it ends, or until a [`StallGuard`] body in it has waited for `stall_timeout`.
-pub(super) async fn supervise(task: impl Future, stall_timeout: Duration) {
-    let (mut task, mut timer) = (pin!(task), pin!(sleep(stall_timeout)));
+/// Runs `task` until it ends, or until a [`StallGuard`] body in it has waited too long.
+pub(super) async fn supervise(task: impl Future, limit: StallLimit) {
+    let (mut task, mut exceeded, mut timed) = (pin!(task), pin!(None), None);
     let supervised = poll_fn(|cx| {
         if task.as_mut().poll(cx).is_ready() {
             return Poll::Ready(());
         }
-        let Some(since) = WAITING.with(Cell::get) else {
-            return Poll::Pending;
-        };
-        timer.as_mut().reset(since + stall_timeout);
-        ready!(timer.as_mut().poll(cx));
-        tracing::debug!("dropped a client that stopped reading");
-        Poll::Ready(())
+        let waiting = WAITING.with(Cell::get);
+        if mem::replace(&mut timed, waiting) != waiting {
+            exceeded.set(waiting.map(|since| limit.exceeded(since)));
+        }
+        exceeded
+            .as_mut()
+            .as_pin_mut()
+            .map_or(Poll::Pending, |exceeded| exceeded.poll(cx))
     });
     WAITING.scope(Cell::new(None), supervised).await;
 }
 
 /// Supervises each stream of an HTTP/2 connection.
 #[derive(Clone)]
-pub(super) struct Supervisor(pub(super) Duration);
+pub(super) struct Supervisor(pub(super) StallLimit);
 
 impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Supervisor {
     fn execute(&self, task: F) {
-        tokio::spawn(supervise(Box::pin(task), self.0));
+        tokio::spawn(supervise(Box::pin(task), self.0.clone()));
     }
 }
 

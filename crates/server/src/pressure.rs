@@ -1,0 +1,32 @@
+//! Frees what the server holds for clients when memory is short. Stalled clients see to themselves.
+
+use crate::{discovery::DiscoveryCache, transport::Connections};
+use informerd_cacher::Memory;
+use std::{sync::Arc, time::Duration};
+use tokio::time::sleep;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The time for some connections to end, before more are asked to.
+const SHED_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(crate) async fn relieve(
+    memory: Arc<Memory>,
+    discovery: Arc<DiscoveryCache>,
+    connections: Arc<Connections>,
+) {
+    loop {
+        sleep(CHECK_INTERVAL).await;
+        if memory.is_short() {
+            discovery.clear();
+        }
+        if memory.has_too_many_connections() {
+            tracing::warn!(
+                "closing some connections, since the caches need their memory; raise --memory-limit"
+            );
+        }
+        while memory.has_too_many_connections() {
+            connections.shed_some();
+            sleep(SHED_INTERVAL).await;
+        }
+    }
+}

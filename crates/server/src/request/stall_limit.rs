@@ -1,0 +1,30 @@
+use informerd_cacher::{Memory, STALLED_AFTER};
+use std::{sync::Arc, time::Duration};
+use tokio::time::{Instant, sleep, sleep_until};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+/// About what HTTP and TLS have buffered for a client that has stopped reading.
+const BUFFERED_BYTES: usize = 320 << 10;
+
+/// How long a client may leave a response unread: `--stall-timeout`, or a second when memory is short.
+#[derive(Clone)]
+pub(crate) struct StallLimit {
+    pub(crate) timeout: Duration,
+    pub(crate) memory: Arc<Memory>,
+}
+
+impl StallLimit {
+    /// Resolves when a client that has read nothing `since` has to be dropped.
+    pub(crate) async fn exceeded(&self, since: Instant) {
+        let interval = CHECK_INTERVAL.min(self.timeout);
+        sleep_until(since + interval).await;
+        let _buffered = self.memory.count_buffer(BUFFERED_BYTES);
+        while since.elapsed() < self.timeout
+            && !(since.elapsed() >= STALLED_AFTER && self.memory.is_short())
+        {
+            sleep(interval).await;
+        }
+        tracing::debug!("dropped a client that stopped reading");
+    }
+}
