@@ -20,10 +20,10 @@ use std::{
 use tokio::runtime::Handle;
 
 pub(crate) fn run(config: Config) -> Result<()> {
-    let log = logging::start(config.log_level, config.log_format);
     // Each connection is a file, and the usual soft limit is 1024.
     rlimit::increase_nofile_limit(u64::MAX)?;
     let threads = Threads::start(&config)?;
+    let log = logging::start(config.log_level, config.log_format);
     runtime::block_on(serve(config, threads, &log))
 }
 

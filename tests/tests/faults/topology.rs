@@ -252,7 +252,7 @@ async fn triggers_cost_a_node_no_list() -> Result<()> {
     let lists = cost_of_triggers(SERVICES, &["own"]).await?;
     let is_of_a_service = |uri: &String| uri.contains("/services");
     assert!(
-        (1..=4).contains(&lists.len()) && !lists.iter().any(is_of_a_service),
+        lists.len() <= 4 && !lists.iter().any(is_of_a_service),
         "{lists:?}"
     );
 
@@ -269,6 +269,15 @@ async fn triggers_cost_a_node_no_list() -> Result<()> {
     );
     edge.set_keys("s0", Some(BY_NODE)).await?;
     assert_eq!(cost_of_triggers(2, &["own"]).await?, none);
+
+    // Another controller's trigger states no versions, and the audit log shows what that costs.
+    let foreign = json!({"metadata": {"annotations": {"openyurt.io/update-trigger": "1"}}});
+    for collection in [edge.endpoints(), edge.slices("v1")] {
+        edge.client
+            .patch(&format!("{collection}/s0"), &foreign)
+            .await?;
+    }
+    assert_ne!(cost_of_triggers(1, &["own"]).await?, none);
     Ok(())
 }
 

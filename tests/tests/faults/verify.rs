@@ -82,7 +82,7 @@ async fn types_that_are_being_written_show_no_difference() -> Result<()> {
     let check = async {
         for _ in 0..5 {
             let ran = verify(&fixture, &informerd).await?;
-            ran.said(0, &widgets.resource())?;
+            ran.said(0, "widgets.v1.")?;
         }
         Ok(())
     };

@@ -140,7 +140,7 @@ async fn a_request_waits_for_room_and_may_be_larger_than_all_of_it() {
 async fn paging_snapshots_count_and_the_least_recently_used_go_first() {
     let cacher = synced(
         context(CacheLimits {
-            history_size: Some(200_000),
+            history_size: Some(400_000),
             ..CacheLimits::default()
         }),
         true,
@@ -166,8 +166,9 @@ async fn paging_snapshots_count_and_the_least_recently_used_go_first() {
         for snapshot in [&slow, &change(version)] {
             cacher.list(snapshot, None, &page).await.unwrap();
         }
+        advance(SECOND / 100).await;
     }
-    assert!((150_000..=200_000).contains(&cacher.context.memory.total()));
+    assert!((350_000..=400_000).contains(&cacher.context.memory.total()));
     for (version, expected) in [(500, None), (501, Some(Miss::PastVersion)), (598, None)] {
         let at = Some(VersionMatch::Exactly(ResourceVersion(version)));
         assert_eq!(

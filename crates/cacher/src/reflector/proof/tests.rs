@@ -176,7 +176,7 @@ async fn the_first_hit_after_a_long_list_has_what_changed_during_the_list() {
     server.script().event_time = SECOND / 10;
     let cacher = server.cacher().await;
     sleep(2 * SECOND).await;
-    let last = (0..10).map(|_| server.put("p0")).last().unwrap();
+    let last = (0..10).map(|_| server.put("p0")).max().unwrap();
     while !cacher.is_warm() {
         assert_eq!(cacher.status().answers, Err(Miss::Syncing));
         sleep(SECOND / 100).await;
