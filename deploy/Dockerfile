@@ -1,6 +1,6 @@
 # From the root of the repository: docker build --file deploy/Dockerfile --tag informerd .
 
-# It has the C compiler that aws-lc and zstd need.
+# It has the C compiler and make, which aws-lc, jemalloc and zstd need.
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .

@@ -144,7 +144,7 @@ pub(crate) struct Config {
     #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_VERIFY", value_name = "DURATION")]
     pub(crate) verify: Option<Period>,
 
-    /// For all caches together [default: 70% of the cgroup's limit, else half of the machine]
+    /// For the caches and their clients together [default: 70% of the cgroup's limit, else half of the machine]
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_MEMORY_LIMIT", value_name = "SIZE")]
     pub(crate) memory_limit: Option<ByteSize>,
 

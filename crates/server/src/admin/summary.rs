@@ -17,7 +17,7 @@ impl Status {
         let uptime = humantime::format_duration(Duration::from_secs(self.uptime_seconds));
         let (used, limit) = (size(self.memory_bytes), size(self.memory_limit_bytes));
         format!(
-            "informerd {} is {readiness}, and has run for {uptime}. Its objects take {used} of {limit}.",
+            "informerd {} is {readiness}, and has run for {uptime}. Its caches and clients take {used} of {limit}.",
             self.version
         )
     }
