@@ -79,14 +79,14 @@ impl Server {
     /// The body of a successful answer, which from informerd must be a hit.
     pub(crate) async fn open(&self, path: &str) -> Result<Incoming> {
         let body = self.open_unless_refused(path).await?;
-        body.with_context(|| format!("{:?} {path}: 429", self.kind))
+        body.with_context(|| format!("{:?} {path} was refused", self.kind))
     }
 
-    /// Like [`Self::open`], but returns `None` for a 429.
+    /// Like [`Self::open`], but returns `None` for a 429 or a 503.
     pub(crate) async fn open_unless_refused(&self, path: &str) -> Result<Option<Incoming>> {
         let response = self.client.open(Method::GET, path, Bytes::new()).await?;
         let (kind, (head, body)) = (self.kind, response.into_parts());
-        if head.status == 429 {
+        if matches!(head.status.as_u16(), 429 | 503) {
             return Ok(None);
         }
         ensure!(head.status == 200, "{kind:?} {path}: {}", head.status);

@@ -140,6 +140,11 @@ async fn greedy_clients(report: &mut Report) -> Result<()> {
             1000,
             format!("watch=true&labelSelector=app+in+({values})"),
         ),
+        (
+            "5,000 watchers with a connection each",
+            5000,
+            "watch=true&labelSelector=absent".to_owned(),
+        ),
     ] {
         let instance = Limited::start(&plane, 128, "default").await?;
         instance.server.warm(&format!("{all}/n0")).await?;
@@ -155,7 +160,7 @@ async fn greedy_clients(report: &mut Report) -> Result<()> {
         }
         instance.server.warm(&all).await?;
         ensure!(instance.evictions() == 0, "the cache was evicted");
-        let note = format!(". {} were answered and the rest got 429", unread.len());
+        let note = format!(". {} were answered and the rest were refused", unread.len());
         instance.report_peak(report, load, &note)?;
         drop(unread);
         instance.report_fall(report, before).await?;
@@ -176,8 +181,8 @@ async fn many_caches(report: &mut Report) -> Result<()> {
     for limit in [128, 256] {
         instances.push(Limited::start(&plane, limit, &namespaces.join(",")).await?);
     }
-    for round in 0..100 {
-        let updates = round * 1200..(round + 1) * 1200;
+    for round in 0..10 {
+        let updates = round * 12_000..(round + 1) * 12_000;
         etcd::put(&plane, updates.map(entry).map(Ok)).await?;
         for instance in &instances {
             let strict = instance.server.with_header("cache-control", "no-cache");

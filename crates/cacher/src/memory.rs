@@ -45,6 +45,8 @@ pub struct Memory {
     cachers: Mutex<Vec<Weak<dyn Evictable>>>,
     responses: Mutex<Vec<Weak<Unsent>>>,
     last_shortage: Mutex<Option<Instant>>,
+    /// When clients last wanted more history shed than there was.
+    last_exhausted: Mutex<Option<Instant>>,
     last_eviction: Mutex<Option<Instant>>,
 }
 
@@ -60,6 +62,7 @@ impl Memory {
             cachers: Mutex::default(),
             responses: Mutex::default(),
             last_shortage: Mutex::default(),
+            last_exhausted: Mutex::default(),
             last_eviction: Mutex::default(),
         }
     }
@@ -82,25 +85,41 @@ impl Memory {
     fn try_reserve_lasting(&self, bytes: usize, share: fn(usize) -> usize) -> Option<Reservation> {
         let reservation = self.connections.reserve(bytes);
         let fits = || self.connections.total() <= share(self.client_room());
-        self.find_room(fits).then_some(reservation)
+        self.shed_for_clients(fits).then_some(reservation)
     }
 
-    /// Waits briefly until there is room for the buffers of one request.
+    /// Reserves the buffers of an answer from a cache. The answer may need more than all the room,
+    /// and then overdraws it, so it is enough that a sixteenth of the room is free.
+    pub fn try_reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
+        self.try_reserve_passing(bytes, |room| bytes.min(room / 16))
+    }
+
+    /// Like [`Self::try_reserve_buffers`], but waits briefly for room.
     pub async fn reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
-        let mut deadline = None;
-        loop {
-            let reservation = self.buffers.reserve(bytes);
-            // A request that is too large for the room would never be answered, so it may overdraw.
-            let fits = || self.overdraft() <= bytes.saturating_sub(self.client_room() / 16);
-            if self.find_room(fits) {
-                return Some(reservation);
-            }
-            drop(reservation);
-            if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + REQUEST_TIMEOUT) {
-                return None;
-            }
-            Box::pin(sleep(RETRY_INTERVAL)).await;
+        retry(|| self.try_reserve_buffers(bytes)).await
+    }
+
+    /// Upstream decides how long a forwarded request lasts, so those leave room for hits.
+    pub async fn reserve_forwarded(&self, bytes: usize) -> Option<Reservation> {
+        retry(|| self.try_reserve_passing(bytes, |room| bytes.min(room / 32) + room / 16)).await
+    }
+
+    /// `needed` says how much of the room the other clients must have left.
+    fn try_reserve_passing(
+        &self,
+        bytes: usize,
+        needed: impl Fn(usize) -> usize,
+    ) -> Option<Reservation> {
+        let reservation = self.buffers.reserve(bytes);
+        let fits = || {
+            let (others, room) = (self.clients().saturating_sub(bytes), self.client_room());
+            others + needed(room) <= room
+        };
+        if !self.shed_for_clients(fits) {
+            self.note_shortage();
+            return None;
         }
+        Some(reservation)
     }
 
     /// Counts a buffer that exists already.
@@ -109,29 +128,29 @@ impl Memory {
     }
 
     /// Whether clients that have stopped reading should be dropped, and spare copies with them.
-    pub fn is_short(&self) -> bool {
+    /// History goes first, so this sheds that if the clients have overdrawn their room.
+    pub fn stays_short(&self) -> bool {
         let recently = self
             .last_shortage
             .lock()
             .is_some_and(|at| at.elapsed() < SHORTAGE);
-        recently || !self.shed_history_until(|| self.overdraft() == 0)
+        recently || !self.shed_for_clients(|| self.overdraft() == 0)
     }
 
-    /// Whether the caches have grown into the room that connections were admitted to.
-    pub fn has_too_many_connections(&self) -> bool {
-        !self.find_room(|| {
+    /// Returns false if the caches have grown into the room that connections were admitted to.
+    pub fn make_room_for_connections(&self) -> bool {
+        self.shed_for_clients(|| {
             let room = self.client_room();
             self.connections.total() <= room - room / 16
         })
     }
 
-    /// Holds a list up while clients have the memory that it is growing into. They leave in a moment.
-    pub(crate) async fn wait_for_clients(&self) {
-        let mut began = None;
-        while self.overdraft() > self.client_share
-            && began.get_or_insert_with(Instant::now).elapsed() < LIST_TIMEOUT
-        {
+    /// Holds a list up while clients have the memory that it is growing into. They mostly leave in
+    /// a moment. `waited` adds up the waits of one list.
+    pub(crate) async fn wait_for_clients(&self, waited: &mut Duration) {
+        while self.overdraft() > self.client_share && *waited < LIST_TIMEOUT {
             sleep(RETRY_INTERVAL).await;
+            *waited += RETRY_INTERVAL;
         }
     }
 
@@ -159,13 +178,38 @@ impl Memory {
         self.clients().saturating_sub(self.client_room())
     }
 
-    /// Sheds history until `fits`, and notes a shortage if that is not enough.
-    fn find_room(&self, fits: impl Fn() -> bool) -> bool {
-        let found = self.shed_history_until(fits);
-        if !found {
-            *self.last_shortage.lock() = Some(Instant::now());
+    /// Sheds history until `fits`, unless there was none left to shed a moment ago.
+    fn shed_for_clients(&self, fits: impl Fn() -> bool) -> bool {
+        if fits() {
+            return true;
         }
+        if self
+            .last_exhausted
+            .lock()
+            .is_some_and(|at| at.elapsed() < RETRY_INTERVAL)
+        {
+            return false;
+        }
+        let found = self.shed_history_until(fits);
+        *self.last_exhausted.lock() = (!found).then(Instant::now);
         found
+    }
+
+    fn note_shortage(&self) {
+        *self.last_shortage.lock() = Some(Instant::now());
+    }
+}
+
+async fn retry(reserve: impl Fn() -> Option<Reservation>) -> Option<Reservation> {
+    let mut deadline = None;
+    loop {
+        let reservation = reserve();
+        if reservation.is_some()
+            || *deadline.get_or_insert_with(|| Instant::now() + REQUEST_TIMEOUT) <= Instant::now()
+        {
+            return reservation;
+        }
+        Box::pin(sleep(RETRY_INTERVAL)).await;
     }
 }
 

@@ -82,6 +82,8 @@ struct Reflector<'a, L> {
     checkpoints: Checkpoints,
     /// The version that the open watch began at, if that is before the cache's own.
     rewound_to: Option<ResourceVersion>,
+    /// The last event was a deletion that others may share a revision with.
+    may_be_mid_revision: bool,
     /// A revision up to which the last watch is known to have brought every change.
     complete_until: Option<ResourceVersion>,
 }
@@ -155,6 +157,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             timeout: WatchTimeout::default(),
             checkpoints: Checkpoints::new(ResourceVersion::default()),
             rewound_to: None,
+            may_be_mid_revision: false,
             complete_until: None,
         }
     }
@@ -203,6 +206,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
                     return Ok(self.relist());
                 }
                 self.cacher.apply(revision, None)?;
+                self.may_be_mid_revision = false;
                 self.checkpoints = Checkpoints::new(revision);
                 Ok(Step::Resume {
                     discovered,
@@ -234,6 +238,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         self.relists.note_list(started.elapsed());
         self.checkpoints = Checkpoints::new(self.version()?);
         (self.rewound_to, self.complete_until) = (None, None);
+        self.may_be_mid_revision = false;
         Ok(match stream {
             Some(stream) => {
                 // The list is kept even if the probe fails, and its lag then counts from its start.
@@ -279,6 +284,8 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let rewound_to = discovered
             .has_unreadable_crd()
             .then(|| self.checkpoints.before_any_edit());
+        let previous = ResourceVersion(held.0.saturating_sub(1));
+        let rewound_to = rewound_to.or(self.may_be_mid_revision.then_some(previous));
         self.rewound_to = rewound_to.filter(|it| *it < held);
         let mut query = decode::query(&discovered.type_info);
         query.set("resourceVersion", self.rewound_to.unwrap_or(held));
@@ -392,6 +399,8 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             self.cacher.before_change(object).await?;
         }
         self.checkpoints.advance(decoded.version);
+        self.may_be_mid_revision =
+            matches!(decoded.edit, Some(Edit::Delete(_))) && self.cacher.id.resource.is_event();
         self.cacher.apply(decoded.version, decoded.edit)
     }
 

@@ -20,8 +20,8 @@ const WATCH_BYTES: usize = 12 << 10;
 const BYTES_PER_SELECTOR_VALUE: usize = 256;
 /// The buffers of a forwarded request whose client keeps up.
 const FORWARDED_BYTES: usize = 64 << 10;
-/// Upstream may send a whole HTTP/2 window ahead.
-const FORWARDED_LIST_BYTES: usize = 1 << 20;
+/// The buffer of upstream's connection grows with the response.
+const FORWARDED_LIST_BYTES: usize = 512 << 10;
 
 pub(crate) struct Admission {
     memory: Arc<Memory>,
@@ -72,6 +72,12 @@ impl Admission {
         Ok(permit)
     }
 
+    /// A watch that is forwarded also takes a connection to upstream.
+    pub(crate) fn forward_watch(&self) -> Result<Reservation, ApiError> {
+        let reservation = self.memory.try_reserve_watch(FORWARDED_BYTES);
+        reservation.ok_or_else(ApiError::no_memory)
+    }
+
     pub(crate) async fn forward(
         &self,
         request: &RequestInfo,
@@ -87,7 +93,7 @@ impl Admission {
             Ok(Read::List(_)) => FORWARDED_LIST_BYTES,
             _ => FORWARDED_BYTES,
         };
-        let reservation = self.memory.reserve_buffers(bytes).await;
+        let reservation = self.memory.reserve_forwarded(bytes).await;
         permit.reservation = reservation.ok_or_else(ApiError::no_memory)?;
         Ok(permit)
     }

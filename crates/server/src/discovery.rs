@@ -4,13 +4,15 @@ mod flights;
 
 use self::flights::Flights;
 use crate::{
+    admission::Admission,
     auth::Caller,
     counted::counted,
-    forward::Outgoing,
+    forward::{ForwardError, Outgoing},
     request::{Bypass, Outcome, RequestInfo, Response, mark_stale},
     settings::Gzip,
 };
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use informerd_cacher::{Memory, Registry};
 use informerd_upstream::{Error, Upstream, collect};
@@ -23,7 +25,8 @@ use tokio::{
 /// The documents take this much at most, and no more than an eighth of the memory limit.
 const MAX_BYTES: usize = 64 << 20;
 
-/// An aggregated API server can change what it serves without any event to show for it.
+/// An aggregated API server can change what it serves without any event to show for it. The
+/// bound on a hit's lag shortens this, to 30 s by default.
 const LIFETIME: Duration = Duration::from_secs(60);
 
 /// How long upstream gets to answer when there is a stale copy to fall back on.
@@ -98,7 +101,8 @@ impl DiscoveryCache {
         &self,
         request: &RequestInfo,
         caller: Option<&Caller>,
-    ) -> Result<(Outcome, Response), Error> {
+        admission: &Admission,
+    ) -> Result<(Outcome, Response), ForwardError> {
         let registry = &self.registry;
         let key = Key::new(request, self.gzip);
         let cached = self
@@ -109,17 +113,18 @@ impl DiscoveryCache {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
         let fallback = cached.filter(|it| it.age(registry) < registry.limits().serve_stale);
-        let fetch = self.share_or_fetch(&key, request, caller);
+        let fetch = self.share_or_fetch(&key, request, caller, admission);
         let fetched = match fallback {
             Some(_) if !registry.watches_api() => {
                 let fetched = timeout(STALE_TIMEOUT, fetch).await;
-                fetched.unwrap_or(Err(Error::Timeout))
+                fetched.unwrap_or(Err(Error::Timeout.into()))
             }
             _ => fetch.await,
         };
         let outage = match &fetched {
             Ok((_, fetched)) => fetched.status.is_server_error() && !registry.watches_api(),
-            Err(error) => error.is_outage(),
+            Err(ForwardError::Upstream(error)) => error.is_outage(),
+            Err(ForwardError::Refused(_)) => false,
         };
         if let Some(stale) = fallback.filter(|_| outage) {
             let mut response = stale.respond(request);
@@ -135,7 +140,8 @@ impl DiscoveryCache {
         key: &Key,
         request: &RequestInfo,
         caller: Option<&Caller>,
-    ) -> Result<(Outcome, Arc<Document>), Error> {
+        admission: &Admission,
+    ) -> Result<(Outcome, Arc<Document>), ForwardError> {
         let (arrived, no_cache) = (Instant::now(), request.says_no_cache());
         let turn = self.flights.turn((key.clone(), no_cache)).await;
         if let LastFetch::Succeeded(document) = &*turn
@@ -145,12 +151,14 @@ impl DiscoveryCache {
         }
         // After a failure each request goes by itself, or an outage's timeouts would add up.
         let turn = Some(turn).filter(|turn| !matches!(**turn, LastFetch::Failed));
-        let _fetching = match key.url.starts_with("/openapi/") {
-            true => self.openapi_fetches.acquire().await.ok(),
-            false => None,
-        };
+        let _permit = admission.forward(request, caller).await?;
+        let readers = key
+            .url
+            .starts_with("/openapi/")
+            .then_some(&self.openapi_fetches);
         let memory = self.registry.memory();
-        let fetched = Document::fetch(&self.upstream, memory, request, caller, key.gzip).await;
+        let fetched =
+            Document::fetch(&self.upstream, memory, readers, request, caller, key.gzip).await;
         let kept = fetched
             .as_ref()
             .ok()
@@ -193,6 +201,7 @@ impl Document {
     async fn fetch(
         upstream: &Upstream,
         memory: &Memory,
+        readers: Option<&Semaphore>,
         request: &RequestInfo,
         caller: Option<&Caller>,
         gzip: bool,
@@ -215,6 +224,8 @@ impl Document {
                 .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         let (head, body) = outgoing.send(upstream).await?.into_parts();
+        // An upstream that never answers must not keep other documents from being read.
+        let _reading = OptionFuture::from(readers.map(Semaphore::acquire)).await;
         let mut body = collect(body).await?;
         body.shrink_to_fit();
         Ok(Self {

@@ -55,9 +55,12 @@ impl Dispatcher {
         watch_end: Option<&WatchEnd>,
     ) -> Result<Reply, Bypass> {
         let (outcome, mut response) = if info.is_discovery() {
-            match Box::pin(self.discovery.answer(info, caller)).await {
+            match Box::pin(self.discovery.answer(info, caller, &self.admission)).await {
                 Ok(answered) => answered,
-                Err(error) => return Ok(bad_gateway(error, Bypass::Discovery, caller)),
+                Err(ForwardError::Refused(error)) => return Ok(Reply::refused(error)),
+                Err(ForwardError::Upstream(error)) => {
+                    return Ok(bad_gateway(error, Bypass::Discovery, caller));
+                }
             }
         } else {
             match self.caches.answer(info, grant.permission, watch_end).await {
@@ -85,10 +88,12 @@ impl Dispatcher {
             return Reply::refused(self.caches.unavailable(&info, feature, bypass));
         }
         let forwarded = async {
-            // A watch has its permit already.
-            let permit = match watch_end {
-                Some(_) => None,
-                None => Some(self.admission.forward(&info, caller.as_ref()).await?),
+            let (watch_end, permit) = match watch_end {
+                Some(end) => (Some(end.holding(self.admission.forward_watch()?)), None),
+                None => (
+                    None,
+                    Some(self.admission.forward(&info, caller.as_ref()).await?),
+                ),
             };
             self.forwarder
                 .forward(&info, body, caller.as_ref(), bypass, watch_end, permit)

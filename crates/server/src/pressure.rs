@@ -16,15 +16,15 @@ pub(crate) async fn relieve(
 ) {
     loop {
         sleep(CHECK_INTERVAL).await;
-        if memory.is_short() {
+        if memory.stays_short() {
             discovery.clear();
         }
-        if memory.has_too_many_connections() {
+        if !memory.make_room_for_connections() {
             tracing::warn!(
                 "closing some connections, since the caches need their memory; raise --memory-limit"
             );
         }
-        while memory.has_too_many_connections() {
+        while !memory.make_room_for_connections() {
             connections.shed_some();
             sleep(SHED_INTERVAL).await;
         }

@@ -15,7 +15,7 @@ use http::{HeaderValue, header};
 use informerd_cacher::{
     Cacher, KeyFilter, ListPermission, Memory, Miss, ReadOptions, ReadResult, Registry, WaitPolicy,
 };
-use informerd_store::Reservation;
+use informerd_store::{Object, Reservation};
 use informerd_topology::Topology;
 use informerd_wire::{
     Encoding, Status, TypeOrigin,
@@ -25,6 +25,9 @@ use informerd_wire::{
     path::ResourcePath,
 };
 use std::sync::Arc;
+
+/// A longer list is assumed to have the largest object of its cache.
+const MAX_MEASURED_OBJECTS: usize = 500;
 
 pub(crate) struct CacheService {
     pub(crate) registry: Arc<Registry>,
@@ -284,24 +287,44 @@ impl Selected<'_> {
     }
 
     async fn list(&self, list: &List) -> Result<Response, ReadError> {
-        let buffers = self
-            .reserve_list(list.limit.map_or(usize::MAX, usize::from))
-            .await?;
-        let (objects, meta) = self
-            .cache
-            .list(&self.view.snapshot, self.namespace, list)
-            .await?;
+        let limit = list.limit.map_or(usize::MAX, usize::from);
+        let page = || self.cache.list(&self.view.snapshot, self.namespace, list);
+        let (objects, meta, buffers) = self.select(limit, page).await?;
         let chunks = self.renderer.list(&self.cache, objects, &meta).await;
         Ok(self.encoder.respond(chunks, buffers).await)
     }
 
-    /// Reserves memory for the selection of up to `limit` objects, and for sending them.
-    async fn reserve_list(&self, limit: usize) -> Result<Reservation, ReadError> {
+    /// Selects up to `limit` objects with `scan`, and reserves the memory for sending them.
+    async fn select<T, F>(
+        &self,
+        limit: usize,
+        scan: impl Fn() -> F,
+    ) -> Result<(Vec<Arc<Object>>, T, Reservation), ReadError>
+    where
+        F: Future<Output = Result<(Vec<Arc<Object>>, T), Miss>>,
+    {
         let snapshot = &self.view.snapshot;
-        let count = snapshot.len().min(limit);
-        let selection = count * size_of::<Arc<()>>();
-        self.reserve(selection + self.encoder.buffer_size(count, snapshot.largest()))
-            .await
+        let scanning = self
+            .reserve(snapshot.len().min(limit) * size_of::<Arc<Object>>())
+            .await?;
+        let (objects, rest) = scan().await?;
+        drop(scanning);
+        let largest = match objects.len() {
+            ..=MAX_MEASURED_OBJECTS => objects.iter().map(|object| object.item_length()).max(),
+            _ => None,
+        };
+        let size = size_of_val(&objects[..])
+            + self
+                .encoder
+                .buffer_size(objects.len(), largest.unwrap_or(snapshot.largest()));
+        if let Some(buffers) = self.memory.try_reserve_buffers(size) {
+            return Ok((objects, rest, buffers));
+        }
+        // A request that waits for memory must hold none.
+        drop(objects);
+        let buffers = self.reserve(size).await?;
+        let (objects, rest) = scan().await?;
+        Ok((objects, rest, buffers))
     }
 
     async fn reserve(&self, bytes: usize) -> Result<Reservation, ReadError> {

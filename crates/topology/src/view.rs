@@ -168,8 +168,9 @@ impl Topology {
         if state.applied.as_ref().is_some_and(|(_, at)| *at > asked) {
             return Some(state.rules.clone());
         }
-        let (read_at, inputs) = (Instant::now(), Inputs::current(&self.registry)?);
+        // Taking the old inputs first lets the objects of an evicted cache go.
         let before = state.applied.take().map(|(before, _)| before);
+        let (read_at, inputs) = (Instant::now(), Inputs::current(&self.registry)?);
         self.update_rules(state, before.as_ref(), &inputs).await;
         if before.is_none() || !state.pending.is_empty() {
             let view = Arc::new(View {

@@ -192,7 +192,9 @@ async fn a_log_that_nobody_reads_stops_nothing() -> Result<()> {
     let client = Client::builder(&format!("http://{address}")).build()?;
     fixture.settle(&client).await?;
 
+    let mut rounds = 0..100;
     while metric(&client, "informerd_log_dropped_lines_total").await? == 0 {
+        ensure!(rounds.next().is_some(), "no line was dropped");
         for _ in 0..500 {
             client.get(&fixture.path).await?.hit()?;
         }

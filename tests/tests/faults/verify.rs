@@ -1,6 +1,6 @@
 //! `--verify` and `informerd verify`.
 
-use crate::support::FaultFixture;
+use crate::support::{Break, FaultFixture};
 use anyhow::{Result, ensure};
 use http::Method;
 use informerd_tests::{ControlPlane, Informerd, Ran, User, eventually, samples::Widgets};
@@ -126,9 +126,16 @@ async fn events_that_expire_together_all_leave_the_cache() -> Result<()> {
     }
     let client = informerd.client();
     let mut watch = fixture.watch(&client).await?;
-    for _ in 0..3 {
+    fixture
+        .relay
+        .hold_from("events", &["DELETED", r#""name":"c""#]);
+    for _ in 0..2 {
         assert_eq!(watch.event().await?.kind, "DELETED");
     }
+    // A watch from that revision would begin after the last deletion.
+    fixture.relay.break_reflectors(Break::End);
+    fixture.relay.release();
+    assert_eq!(watch.event().await?.kind, "DELETED");
     assert!(client.get(&fixture.path).await?.hit()?.names()?.is_empty());
     Ok(())
 }

@@ -13,7 +13,7 @@ impl Evictable for Cacher {
         let state = self.state.lock();
         let objects = state.largest_snapshot().map_or(0, Snapshot::size);
         Usage {
-            is_configured: self.configured,
+            is_configured: self.configured && !state.is_on_trial,
             unused_for: match state.watchers.is_empty() {
                 true => state.last_read.elapsed(),
                 false => Duration::ZERO,
@@ -53,6 +53,7 @@ impl Evictable for Cacher {
         self.update(|state| {
             if let Some(snapshot) = state.largest_snapshot() {
                 state.evicted = (snapshot.len(), snapshot.resident_size());
+                state.is_on_trial = false;
                 state.set_sync_state(SyncState::Failed(SyncError::TooLarge));
                 self.evicted.notify_waiters();
             }
@@ -68,6 +69,11 @@ impl Cacher {
         let (objects, size) = self.state.lock().evicted;
         let needed = count.map_or(size, |count| count.saturating_mul(size / objects.max(1)));
         needed.saturating_add(needed / 10) <= self.context.memory.room_for(self)
+    }
+
+    /// Keeps the next list from taking much from other caches and from clients.
+    pub(crate) fn put_on_trial(&self) {
+        self.state.lock().is_on_trial = true;
     }
 }
 

@@ -96,7 +96,16 @@ impl Lag {
         match self.read_since(now) {
             _ if now - self.proved.sent <= max_lag => Proof::Recent,
             Some(since) if now - since >= PROOF_TIMEOUT => {
-                Proof::Overdue(since.max(self.proved.sent))
+                // In an outage, an idle cache is trusted until its first read. A cache that can't
+                // catch up with an answered probe may have been behind all along.
+                let is_behind = self
+                    .unproved
+                    .back()
+                    .is_some_and(|probe| probe.sent >= since);
+                Proof::Overdue(match is_behind {
+                    true => self.proved.sent,
+                    false => since.max(self.proved.sent),
+                })
             }
             _ => Proof::Lapsed,
         }

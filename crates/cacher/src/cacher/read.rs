@@ -182,8 +182,8 @@ impl Cacher {
     }
 
     /// Every match of `query` in `snapshot`, for a watch that begins with the current state.
-    pub async fn select(&self, snapshot: &Snapshot, query: &Query) -> PendingItems {
-        self.track(finish(Scan::new(snapshot, query, "", usize::MAX)).await)
+    pub async fn select(&self, snapshot: &Snapshot, query: &Query) -> Vec<Arc<Object>> {
+        finish(Scan::new(snapshot, query, "", usize::MAX)).await
     }
 
     /// Holds `objects` for a response that may be slow to take them.

@@ -34,6 +34,8 @@ pub(super) struct State {
     pub(super) listed_size: usize,
     /// How many objects the cache had when it was last evicted, and how much memory they took.
     pub(super) evicted: (usize, usize),
+    /// The next list is not expected to fit, so it gets only the memory that an on-demand one would.
+    pub(super) is_on_trial: bool,
     pub(super) watchers: WatcherIndex,
     pub(super) barriers: WriteBarriers,
     /// Upstream has refused to watch from this version, and so from any before it.
@@ -63,6 +65,7 @@ impl State {
             paging: PagingSnapshots::new(pool),
             listed_size: 0,
             evicted: (0, 0),
+            is_on_trial: false,
             watchers: WatcherIndex::default(),
             barriers: WriteBarriers::default(),
             expired: ResourceVersion::default(),

@@ -108,7 +108,7 @@ impl Cacher {
             if state.expired >= version {
                 state.expired = ResourceVersion::default();
             }
-            state.listed_size = incoming.size();
+            (state.listed_size, state.is_on_trial) = (incoming.size(), false);
             state.replace(Some(incoming));
             state
                 .restore

@@ -11,9 +11,12 @@ impl Memory {
     /// Frees memory after a cache has grown, least missed first. Returns false if `growing` itself
     /// was evicted.
     pub(crate) fn make_room(&self, growing: &dyn Evictable) -> bool {
-        if self.find_room(|| self.pool.total() <= self.budget && self.overdraft() == 0) {
+        if self.shed_history_until(|| self.pool.total() <= self.budget)
+            && self.shed_for_clients(|| self.overdraft() == 0)
+        {
             return true;
         }
+        self.note_shortage();
         // Clients give way to caches, but not to one that a single read has just started.
         let usage = growing.usage();
         let spares_clients = usage.is_filling && !usage.is_configured;
@@ -78,6 +81,7 @@ impl Memory {
                         return true;
                     }
                 }
+                // A history that can't shrink leaves the list, so the loop ends.
                 let after = cacher.usage().history;
                 if after > floor && (after < before || before <= half) {
                     shrinkable.push(cacher);

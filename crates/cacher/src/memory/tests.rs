@@ -109,16 +109,37 @@ async fn watches_take_history_but_no_cache_and_leave_room_for_other_clients() {
     let context = limited();
     let (memory, cacher) = (&context.memory, listed(&context, true, 10));
     put(&cacher, (0..40).chain(0..40)).unwrap();
-    assert!(memory.total() > 30 * MIB && !memory.is_short());
+    assert!(memory.total() > 30 * MIB);
 
     let watches = Vec::from_iter(iter::from_fn(|| memory.try_reserve_watch(MIB)));
     assert_eq!(watches.len(), 18);
-    assert!(memory.is_short() && !memory.has_too_many_connections());
+    assert!(!memory.stays_short() && memory.make_room_for_connections());
     assert!(memory.try_reserve_connection(MIB).is_some());
     assert!(memory.reserve_buffers(4 * MIB).await.is_some());
 
     assert_eq!(put(&cacher, 40..70), Ok(()));
-    assert!(memory.has_too_many_connections());
+    assert!(memory.stays_short() && !memory.make_room_for_connections());
+}
+
+#[tokio::test(start_paused = true)]
+async fn forwarded_requests_leave_room_for_hits() {
+    let (memory, mut forwarded) = (Memory::new(48 * MIB), Vec::new());
+    while let Some(reservation) = memory.reserve_forwarded(MIB).await {
+        forwarded.push(reservation);
+    }
+    assert_eq!(forwarded.len(), 33);
+    assert!(memory.try_reserve_buffers(100 * MIB).is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_on_trial_takes_no_other_cache() {
+    let context = limited();
+    let (neighbour, retried) = (listed(&context, false, 10), synced(context, true));
+    retried.put_on_trial();
+    retried.begin_list(type_info());
+    let add = |number| retried.add_to_list(large_pod(&retried, number, 1));
+    assert!((0..100).map(add).any(|added| added.is_err()));
+    assert!(neighbour.has_synced());
 }
 
 #[tokio::test(start_paused = true)]

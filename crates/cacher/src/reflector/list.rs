@@ -29,6 +29,7 @@ struct Listing<'a, L> {
     /// The length of the largest object so far, also of a streaming list that was cut short.
     largest: usize,
     reported: Instant,
+    waited_for_memory: Duration,
 }
 
 /// Returns the watch that a streaming list goes on as, which upstream ends after `duration`.
@@ -47,6 +48,7 @@ pub(super) async fn list<L: ListWatch>(
         objects: 0,
         largest: 0,
         reported: started,
+        waited_for_memory: Duration::ZERO,
     };
     let dry_run = || retry_throttled(|| can_stream(cacher, collection, type_info));
     let can_stream = streamed_before || dry_run().await?;
@@ -196,7 +198,11 @@ impl<L: ListWatch> Listing<'_, L> {
             self.largest = self.largest.max(object.item_length());
         }
         self.objects = self.cacher.add_to_list(edit)?;
-        self.cacher.context.memory.wait_for_clients().await;
+        self.cacher
+            .context
+            .memory
+            .wait_for_clients(&mut self.waited_for_memory)
+            .await;
         if self.reported.elapsed() >= PROGRESS_INTERVAL {
             self.reported = Instant::now();
             tracing::info!(objects = self.objects, "syncing");

@@ -33,7 +33,11 @@ impl RoomWait {
                     count = collection.count().await.ok().flatten();
                     next_count = Instant::now() + COUNT_INTERVAL;
                 }
-                if cacher.would_fit(count) || evicted.elapsed() >= MAX_WAIT {
+                if cacher.would_fit(count) {
+                    break;
+                }
+                if evicted.elapsed() >= MAX_WAIT {
+                    cacher.put_on_trial();
                     break;
                 }
             }

@@ -81,8 +81,9 @@ pub(super) async fn events(
     let query = Query::new(type_info, selected.namespace, &watch.selectors).map_err(Miss::from)?;
     let initial = match watch.start {
         Start::State { .. } => {
-            let buffers = selected.reserve_list(usize::MAX).await?;
-            Some((cache.select(snapshot, &query).await, buffers))
+            let scan = || async { Ok((cache.select(snapshot, &query).await, ())) };
+            let (objects, (), buffers) = selected.select(usize::MAX, scan).await?;
+            Some((cache.track(objects), buffers))
         }
         _ => None,
     };

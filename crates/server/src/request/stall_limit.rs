@@ -21,7 +21,7 @@ impl StallLimit {
         sleep_until(since + interval).await;
         let _buffered = self.memory.count_buffer(BUFFERED_BYTES);
         while since.elapsed() < self.timeout
-            && !(since.elapsed() >= STALLED_AFTER && self.memory.is_short())
+            && !(since.elapsed() >= STALLED_AFTER && self.memory.stays_short())
         {
             sleep(interval).await;
         }

@@ -7,7 +7,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub(crate) struct WatchEnd {
     ended: CancellationToken,
     _revocation: Option<Arc<AbortOnDropHandle<()>>>,
-    _permit: Option<Arc<dyn Any + Send + Sync>>,
+    permits: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl WatchEnd {
@@ -15,7 +15,7 @@ impl WatchEnd {
         Self {
             ended: connection.draining.child_token(),
             _revocation: None,
-            _permit: None,
+            permits: Vec::new(),
         }
     }
 
@@ -34,11 +34,9 @@ impl WatchEnd {
     }
 
     /// Keeps `permit` for as long as the watch lasts, however the watch is served.
-    pub(crate) fn holding(self, permit: impl Any + Send + Sync) -> Self {
-        Self {
-            _permit: Some(Arc::new(permit)),
-            ..self
-        }
+    pub(crate) fn holding(mut self, permit: impl Any + Send + Sync) -> Self {
+        self.permits.push(Arc::new(permit));
+        self
     }
 
     pub(crate) async fn wait(&self) {

@@ -133,8 +133,19 @@ async fn serve_stale_marks_the_answers_of_a_late_watch() {
     server.script().holds_events = true;
     server.put("b");
     poll(&server, &cacher, 45).await;
-    let age = cacher.read(&latest()).await.unwrap().stale;
-    assert_eq!(age.map(|age| age.as_secs()), Some(45));
+    let age = async || {
+        cacher
+            .read(&latest())
+            .await
+            .unwrap()
+            .stale
+            .unwrap()
+            .as_secs()
+    };
+    assert_eq!(age().await, 45);
+    // An idle time doesn't make the answer any younger.
+    sleep(300 * SECOND).await;
+    assert!(age().await >= 345);
 }
 
 #[tokio::test(start_paused = true)]
