@@ -3,7 +3,7 @@
 use crate::{
     etcd::{self, Entry},
     fixture::until_answered,
-    report::{Figure, Report, number},
+    report::{Figure, MB, Report, number},
     server::{Kind, Server},
 };
 use anyhow::{Result, ensure};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 use tokio::time::{interval, sleep};
 
-const MB: f64 = 1e6;
+const EVICTED: &str = "doesn't fit in memory";
 /// The most that resident memory may be, as a share of the limit.
 const BOUND: f64 = 1.15;
 
@@ -53,7 +53,7 @@ impl Limited {
     fn evictions(&self) -> usize {
         self.informerd
             .log()
-            .matches("doesn't fit in memory")
+            .matches(EVICTED)
             .count()
     }
 
@@ -223,15 +223,15 @@ async fn unique_labels(report: &mut Report) -> Result<()> {
     let entry = |index| Entry::config_map("default", index, labels(10, |_| index), "");
     let plane = filled((0..100_000).map(entry)).await?;
     let instance = Limited::start(&plane, 256, "default").await?;
-    let note = match instance.evictions() {
-        0 => ". The cache fits",
-        _ => ". The cache was evicted",
+    let note = match instance.server.fetch(&(path("default") + "?limit=1")).await {
+        Ok(_) => ". The cache fits",
+        Err(_) => ". The cache was evicted",
     };
     instance.report_peak(report, "100,000 objects with 10 unique labels", note)?;
 
     let empty = Limited::start(&plane, 128, "kube-public").await?;
     let instance = Limited::start(&plane, 128, "default").await?;
-    ensure!(instance.evictions() == 1, "the cache fits");
+    instance.informerd.logged(&[EVICTED]).await?;
     instance.report_peak(
         report,
         "The same objects, evicted while they are listed",

@@ -133,8 +133,8 @@ async fn events_that_expire_together_all_leave_the_cache() -> Result<()> {
         assert_eq!(watch.event().await?.kind, "DELETED");
     }
     // A watch from that revision would begin after the last deletion.
+    fixture.relay.drop_events(&[]);
     fixture.relay.break_reflectors(Break::End);
-    fixture.relay.release();
     assert_eq!(watch.event().await?.kind, "DELETED");
     assert!(client.get(&fixture.path).await?.hit()?.names()?.is_empty());
     Ok(())
