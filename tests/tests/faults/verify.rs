@@ -126,9 +126,8 @@ async fn events_that_expire_together_all_leave_the_cache() -> Result<()> {
     }
     let client = informerd.client();
     let mut watch = fixture.watch(&client).await?;
-    fixture
-        .relay
-        .hold_from("events", &["DELETED", r#""name":"c""#]);
+    fixture.relay.drop_events(&[r#""name":"c""#]);
+    fixture.relay.break_reflectors(Break::End);
     for _ in 0..2 {
         assert_eq!(watch.event().await?.kind, "DELETED");
     }
