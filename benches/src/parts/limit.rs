@@ -51,10 +51,7 @@ impl Limited {
     }
 
     fn evictions(&self) -> usize {
-        self.informerd
-            .log()
-            .matches(EVICTED)
-            .count()
+        self.informerd.log().matches(EVICTED).count()
     }
 
     fn report_peak(&self, report: &mut Report, load: &str, note: &str) -> Result<()> {

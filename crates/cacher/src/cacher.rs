@@ -1,10 +1,12 @@
 mod barriers;
 mod eviction;
+mod gap;
 mod lag;
 mod progress;
 mod read;
 mod restore;
 mod revision;
+mod saved;
 mod state;
 mod status;
 mod sync_state;
@@ -21,7 +23,7 @@ pub(crate) use self::{
     lag::PROOF_TIMEOUT,
     read::SYNC_TIMEOUT,
     revision::{ObjectRevision, RevisionSource},
-    sync_state::SyncState,
+    sync_state::{FEW_OBJECTS, Remaining, SyncState},
     write::Edit,
 };
 pub use self::{
@@ -62,6 +64,8 @@ pub struct Cacher {
     /// Wakes the readers that wait for the state to change.
     changed: Notify,
     revision_probe: RevisionProbe,
+    /// Held while upstream is asked for the changes before history.
+    looking_back: tokio::sync::Mutex<()>,
     compressor: Compressor,
     /// `None` until one is set, and always unless the options ask for one.
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
@@ -98,6 +102,7 @@ impl Cacher {
             revisions,
             changed: Notify::new(),
             revision_probe: RevisionProbe::default(),
+            looking_back: Default::default(),
             compressor: Compressor::default(),
             transform: watch::Sender::new(None),
             reopen: Notify::new(),
@@ -106,6 +111,9 @@ impl Cacher {
             invalidated: Notify::new(),
             stopped: CancellationToken::new(),
         });
+        if cacher.disk().is_some() {
+            cacher.note_remaining(Remaining::Loading);
+        }
         cacher
             .context
             .memory
@@ -137,6 +145,9 @@ impl Cacher {
     /// Whether the cache has listed, and caught up with what changed during its list.
     pub(crate) fn is_warm(&self) -> bool {
         let state = self.state.lock();
+        if state.is_from_disk {
+            return state.servable(false).is_ok();
+        }
         state.snapshot.is_some()
             && (state.lists > 1 || !matches!(state.sync_state, SyncState::Syncing))
     }

@@ -4,6 +4,7 @@ use crate::{
     CacheId, ListWatch,
     cacher::{ObjectRevision, RevisionSource},
     difference::{self, Depth, Difference},
+    past_changes::{self, PastChange},
 };
 use futures_util::future::BoxFuture;
 use informerd_store::{ListSelectors, Snapshot};
@@ -63,6 +64,22 @@ impl<L: ListWatch> Collection<L> {
         self.upstream.fetch(&query.url(&path), accept).await
     }
 
+    /// The URL of a list of one object by its name, given the query for the whole collection.
+    pub(crate) fn url_of_one(
+        &self,
+        namespace: &str,
+        name: &str,
+        mut query: Parameters<'_>,
+    ) -> String {
+        let term = format!("metadata.name={}", fields::escape(name));
+        let selector = query
+            .get("fieldSelector")
+            .map(|own| format!("{own},{term}"));
+        query.set("fieldSelector", selector.unwrap_or(term));
+        let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+        query.url(&self.id.resource.collection_path(namespace))
+    }
+
     /// How many objects there are. The apiserver counts them only for a list without selectors.
     pub(crate) async fn count(&self) -> Result<Option<usize>, Error> {
         if !self.selectors.is_none() {
@@ -70,11 +87,31 @@ impl<L: ListWatch> Collection<L> {
         }
         let url = format!("{}?limit=1", self.id.path());
         let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
-        Ok(list::count(&fetched.document()?))
+        Ok(list::count(fetched.document()?))
     }
 }
 
 impl<L: ListWatch> RevisionSource for Collection<L> {
+    fn is_remote(&self) -> bool {
+        self.upstream.is_remote()
+    }
+
+    fn past_changes(
+        &self,
+        after: ResourceVersion,
+        until: ResourceVersion,
+    ) -> BoxFuture<'_, Result<Option<Vec<PastChange>>, Error>> {
+        let mut query = Parameters::default();
+        self.selectors.add_to(&mut query);
+        Box::pin(past_changes::replay(
+            &self.upstream,
+            &self.id,
+            query,
+            after,
+            until,
+        ))
+    }
+
     fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>> {
         Box::pin(async move {
             let list = self
@@ -123,11 +160,12 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
             let url = query.url(&self.id.resource.collection_path(namespace));
             let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
             let found = fetched.document()?;
-            let version = list::items(&found)
-                .next()
+            let revision = ListMeta::read(&found).required_version()?;
+            let version = list::items(found)?
+                .pop()
                 .map(|item| item.metadata()?.required_version());
             Ok(ObjectRevision {
-                revision: ListMeta::read(&found).required_version()?,
+                revision,
                 version: version.transpose()?,
             })
         })

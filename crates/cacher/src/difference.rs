@@ -69,12 +69,11 @@ pub(crate) async fn compare(
         ..Difference::default()
     };
     while let Some(page) = pages.next().await? {
-        let (document, mut budget) = (page.document()?, YieldBudget::default());
-        for item in Vec::from_iter(list::items(&document)) {
+        let mut budget = YieldBudget::default();
+        for item in list::items(page.fetched.document()?)? {
             budget.maybe_yield().await;
             difference.add(snapshot, &item, depth)?;
         }
-        pages.advance(&page, &document)?;
     }
     Ok(Some(difference).filter(|difference| *difference != Difference::default()))
 }

@@ -9,7 +9,9 @@ mod cache_id;
 mod cacher;
 mod collection;
 mod context;
+mod description;
 mod difference;
+mod disk;
 mod key_filter;
 mod limits;
 mod list_watch;
@@ -17,6 +19,7 @@ mod memory;
 mod miss;
 mod options;
 mod pages;
+mod past_changes;
 mod pending_items;
 mod reflector;
 mod registry;
@@ -32,6 +35,7 @@ pub use self::{
     },
     context::CacheContext,
     difference::Difference,
+    disk::{ApiDocument, Disk, DiskError},
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},

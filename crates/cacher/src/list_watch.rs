@@ -23,6 +23,9 @@ pub trait ListWatch: Send + Sync + 'static {
     /// Gets an object or one page of a list.
     fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>>;
 
+    /// Whether requests take so long that the link is likely to be slow too.
+    fn is_remote(&self) -> bool;
+
     /// Opens a watch with bookmarks, which the apiserver ends after `duration`.
     fn watch<'a>(
         &'a self,
@@ -58,8 +61,8 @@ pub trait WatchStream: Send {
 
 /// One undecoded event of a watch.
 pub trait WatchEvent: Send + Sync {
-    /// Fails for an ERROR event.
-    fn decode(&self) -> Result<(EventType, Document<'_>), Error>;
+    /// Reads `levels` levels of the object ahead. Fails for an ERROR event.
+    fn decode(&self, levels: usize) -> Result<(EventType, Document<'_>), Error>;
 }
 
 /// The evidence that a watch's apiserver is alive.
@@ -80,6 +83,10 @@ impl ListWatch for Upstream {
 
     fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>> {
         Box::pin(Upstream::fetch(self, url, accept))
+    }
+
+    fn is_remote(&self) -> bool {
+        Upstream::is_remote(self)
     }
 
     fn watch<'a>(
@@ -122,8 +129,8 @@ impl WatchStream for Stream {
 }
 
 impl WatchEvent for Event {
-    fn decode(&self) -> Result<(EventType, Document<'_>), Error> {
-        Event::decode(self)
+    fn decode(&self, levels: usize) -> Result<(EventType, Document<'_>), Error> {
+        Event::decode(self, levels)
     }
 }
 

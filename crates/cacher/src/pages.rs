@@ -1,18 +1,28 @@
 //! Reads a list from upstream in pages of a bounded size.
 
 use crate::ListWatch;
+use futures_util::stream::{self, BoxStream};
 use informerd_task::Backoff;
 use informerd_upstream::{Error, Fetched};
-use informerd_wire::{Document, ResourceVersion, list::ListMeta, query::Parameters};
+use informerd_wire::{ResourceVersion, list::ListMeta, query::Parameters};
 
 /// Pages grow towards this many bytes, from a size that is safe for the largest objects.
 const PAGE_SIZE: usize = 2 << 20;
+/// Upstream walks the whole type for each page, so a large type is read in about this many, if
+/// memory allows pages of that size.
+const PAGES_PER_LIST: usize = 25;
+const MAX_PAGE_SIZE: usize = 16 << 20;
 const FIRST_PAGE_LIMIT: usize = 20;
 const MAX_PAGE_LIMIT: usize = 2000;
 
 /// A page is held whole and outside the memory limit, so large objects get a shorter first page.
 pub(crate) fn first_page_limit(largest_object: usize) -> usize {
     (PAGE_SIZE / largest_object.max(1)).clamp(1, FIRST_PAGE_LIMIT)
+}
+
+pub(crate) struct Page {
+    pub(crate) fetched: Fetched,
+    pub(crate) meta: ListMeta,
 }
 
 /// The pages of one list.
@@ -22,6 +32,9 @@ pub(crate) struct Pages<'a, L> {
     query: Parameters<'static>,
     accept: &'static str,
     limit: usize,
+    max_size: usize,
+    /// How many objects followed the first page, if upstream said.
+    total: usize,
     /// The list's version, once its last page has been read.
     pub(crate) version: Option<ResourceVersion>,
 }
@@ -40,6 +53,8 @@ impl<'a, L: ListWatch> Pages<'a, L> {
             query,
             accept,
             limit,
+            max_size: PAGE_SIZE,
+            total: 0,
             version: None,
         }
     }
@@ -56,8 +71,15 @@ impl<'a, L: ListWatch> Pages<'a, L> {
         Self::new(upstream, path, query, accept, limit)
     }
 
-    /// Pass each page to [`Self::advance`] before asking for the next.
-    pub(crate) async fn next(&mut self) -> Result<Option<Fetched>, Error> {
+    /// Lets the pages of a large type be larger, as far as suits this limit on memory.
+    pub(crate) fn within(self, memory_limit: usize) -> Self {
+        Self {
+            max_size: (memory_limit / 128).clamp(PAGE_SIZE, MAX_PAGE_SIZE),
+            ..self
+        }
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<Page>, Error> {
         while self.version.is_none() {
             self.query.set("limit", self.limit);
             let url = self.query.url(&self.path);
@@ -65,23 +87,32 @@ impl<'a, L: ListWatch> Pages<'a, L> {
                 Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
                     self.limit = self.limit.div_ceil(8);
                 }
-                page => return page.map(Some),
+                fetched => return self.advance(fetched?).map(Some),
             }
         }
         Ok(None)
     }
 
-    pub(crate) fn advance(&mut self, page: &Fetched, document: &Document<'_>) -> Result<(), Error> {
-        let meta = ListMeta::read(document);
+    pub(crate) fn into_stream(self) -> BoxStream<'a, Result<Page, Error>> {
+        Box::pin(stream::try_unfold(self, |mut pages| async move {
+            Ok(pages.next().await?.map(|page| (page, pages)))
+        }))
+    }
+
+    fn advance(&mut self, fetched: Fetched) -> Result<Page, Error> {
+        let meta = ListMeta::read(&fetched.document()?);
         if meta.token.is_empty() {
             self.version = Some(meta.required_version()?);
         }
         // The token holds the version.
         self.query.remove("resourceVersion");
         self.query.remove("resourceVersionMatch");
-        self.query.set("continue", meta.token);
-        self.limit = (self.limit * PAGE_SIZE / page.body.len().max(1)).clamp(1, MAX_PAGE_LIMIT);
-        Ok(())
+        self.query.set("continue", meta.token.clone());
+        self.total = self.total.max(meta.remaining.unwrap_or(0));
+        let limit_for = |size: usize| self.limit * size / fetched.body.len().max(1);
+        let usual = limit_for(PAGE_SIZE).clamp(1, MAX_PAGE_LIMIT);
+        self.limit = usual.max(limit_for(self.max_size).min(self.total / PAGES_PER_LIST));
+        Ok(Page { fetched, meta })
     }
 }
 

@@ -4,22 +4,26 @@
 mod decode;
 mod describe;
 mod list;
+mod load;
 mod pacing;
 mod proof;
+mod reuse;
 mod room;
 #[cfg(test)]
 mod tests;
 
 use self::{
     describe::DiscoveredType,
+    load::Verdict,
     pacing::{Checkpoints, RelistBackoff, WatchTimeout},
     room::RoomWait,
 };
 use crate::{
     CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, Role, WatchEvent, WatchStream,
-    cacher::{Edit, RevisionSource, SyncState},
+    cacher::{Edit, Remaining, RevisionSource, SyncState},
     collection::Collection,
     difference::Depth,
+    past_changes::SHORT_WATCH,
     sync_error::SyncError,
 };
 use futures_util::FutureExt;
@@ -29,9 +33,6 @@ use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, interval, sleep, timeout};
 use tracing::Instrument;
-
-/// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.
-const SHORT_WATCH: Duration = Duration::from_secs(3);
 
 /// No event says that a watch has replayed what was missed, but a pause this long does.
 const REPLAY_PAUSE: Duration = Duration::from_millis(500);
@@ -66,6 +67,14 @@ enum Step<W> {
     },
 }
 
+/// How far objects that were loaded from a file have come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Loaded {
+    Unchecked,
+    /// Upstream is what they were saved from. They have yet to catch up.
+    Checked,
+}
+
 /// Lists and watches one collection, and writes what it sees to one cacher.
 struct Reflector<'a, L> {
     cacher: &'a Arc<Cacher>,
@@ -76,6 +85,7 @@ struct Reflector<'a, L> {
     failure: Option<SyncError>,
     /// The last list was a streaming one, so the next needs no trial.
     streamed: bool,
+    loaded: Option<Loaded>,
     relists: RelistBackoff,
     room: RoomWait,
     timeout: WatchTimeout,
@@ -152,6 +162,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             backoff: Backoff::new(),
             failure: None,
             streamed: false,
+            loaded: None,
             relists: RelistBackoff::default(),
             room: RoomWait::default(),
             timeout: WatchTimeout::default(),
@@ -164,7 +175,16 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
 
     async fn run(mut self) {
         self.cacher.wait_for_transform().await;
-        let mut step = Step::List;
+        let mut step = match load::load(self.cacher).await {
+            Some(discovered) => {
+                self.loaded = Some(Loaded::Unchecked);
+                Step::Resume {
+                    discovered,
+                    short: true,
+                }
+            }
+            None => Step::List,
+        };
         loop {
             let retry = match &step {
                 Step::List => None,
@@ -219,15 +239,18 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     async fn list(&mut self) -> Result<Step<L::Watch>, SyncError> {
         sleep(self.relists.next_pause()).await;
         let started = Instant::now();
-        let discovered = describe::describe(self.collection, &self.cacher.options).await?;
+        let description = describe::describe(self.cacher, self.collection).await?;
+        let may_reuse = self.loaded.take().is_some() && self.cacher.is_described_by(&description);
+        let discovered = DiscoveredType::new(description, self.cacher);
         let duration = self.timeout.next(!self.cacher.id.resource.is_event());
         let streamed = std::mem::take(&mut self.streamed);
         let stream = list::list(
             self.cacher,
             self.collection,
-            &discovered.type_info,
+            &discovered,
             duration,
             streamed,
+            may_reuse,
         )
         .await;
         if stream.is_err() && self.cacher.has_partial_list() {
@@ -265,7 +288,8 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         discovered: DiscoveredType,
         short: bool,
     ) -> Result<Step<L::Watch>, SyncError> {
-        let short = self.cacher.reopen.notified().now_or_never().is_some() || short;
+        let is_requested = self.cacher.reopen.notified().now_or_never().is_some();
+        let short = short || is_requested || self.loaded.is_some();
         let (held, sent) = (self.version()?, Instant::now());
         let revision = self
             .collection
@@ -274,7 +298,17 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         if revision < held {
             tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
             self.cacher.note_restore(held);
+            self.loaded = None;
             return Ok(self.relist());
+        }
+        if self.loaded == Some(Loaded::Unchecked) {
+            let verdict = load::check(self.cacher, self.collection, &discovered).await?;
+            self.loaded = (verdict != Verdict::Outdated).then_some(Loaded::Checked);
+            self.cacher.note_restart(revision);
+            if verdict != Verdict::Resumable {
+                tracing::info!("listing, since upstream may not be what the file was saved from");
+                return Ok(self.relist());
+            }
         }
         if !discovered.still_holds(self.collection).await? {
             tracing::info!("its CRD changed");
@@ -282,10 +316,13 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         }
         self.cacher.note_probe(sent, revision);
         let rewound_to = discovered
+            .description
             .has_unreadable_crd()
             .then(|| self.checkpoints.before_any_edit());
         let previous = ResourceVersion(held.0.saturating_sub(1));
-        let rewound_to = rewound_to.or(self.may_be_mid_revision.then_some(previous));
+        let is_mid_revision = self.may_be_mid_revision
+            || (self.loaded.is_some() && self.cacher.id.resource.is_event());
+        let rewound_to = rewound_to.or(is_mid_revision.then_some(previous));
         self.rewound_to = rewound_to.filter(|it| *it < held);
         let mut query = decode::query(&discovered.type_info);
         query.set("resourceVersion", self.rewound_to.unwrap_or(held));
@@ -345,15 +382,23 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         stream: &mut L::Watch,
         behind: Option<ResourceVersion>,
     ) -> Result<Ended, SyncError> {
+        // A file may be far behind, so there the bookmark of a short watch has to say so.
+        let pause = self
+            .loaded
+            .map_or(REPLAY_PAUSE, |_| SHORT_WATCH + REPLAY_PAUSE);
         while let Some(revision) = behind
             && self.version()? < revision
-            && let Ok(event) = timeout(REPLAY_PAUSE, stream.next()).await
+            && let Ok(event) = timeout(pause, stream.next()).await
         {
             match event? {
                 Some(event) => self.apply(discovered, &event).await?,
-                None => return Ok(Ended::closed(stream, None)),
+                None => {
+                    self.loaded = None;
+                    return Ok(Ended::closed(stream, None));
+                }
             }
         }
+        self.loaded = None;
         self.cacher
             .set_sync_state(SyncState::Live(stream.liveness()));
         if self.failure.take().is_some() {
@@ -413,6 +458,8 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     }
 
     fn relist(&self) -> Step<L::Watch> {
+        let count = self.cacher.snapshot().map_or(0, |snapshot| snapshot.len());
+        self.cacher.note_remaining(Remaining::objects(count));
         self.cacher.set_sync_state(SyncState::Syncing);
         Step::List
     }

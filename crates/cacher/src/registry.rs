@@ -1,9 +1,12 @@
 mod api_watcher;
 mod config;
+mod documents;
+mod on_demand;
 mod preflight;
 mod reconcile;
 mod resolve;
 mod resource_arg;
+mod save;
 mod transforms;
 mod verify;
 mod writes;
@@ -17,7 +20,8 @@ pub use self::{
 };
 
 use self::{
-    api_watcher::ApiWatcher, resolve::Discovery, transforms::Transforms, writes::RecentWrites,
+    api_watcher::ApiWatcher, documents::Documents, on_demand::RecentGets, resolve::Discovery,
+    save::Saved, transforms::Transforms, writes::RecentWrites,
 };
 use crate::{
     CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, Memory,
@@ -57,6 +61,10 @@ pub struct Registry {
     transforms: Transforms,
     api_watcher: ApiWatcher,
     recent_writes: RecentWrites,
+    recent_gets: RecentGets,
+    documents: parking_lot::Mutex<Documents>,
+    saved: Mutex<Saved>,
+    started: Instant,
     verifying: Mutex<()>,
     ready: AtomicBool,
 }
@@ -72,14 +80,18 @@ impl Registry {
         let registry = Arc::new(Self {
             api_watcher: ApiWatcher::start(&upstream, limits, &runtime),
             upstream,
+            context: CacheContext::with_disk(limits, config.disk.clone(), runtime),
             config,
-            context: CacheContext::new(limits, runtime),
             cachers: RwLock::default(),
             discovery: watch::Sender::default(),
             refresh: Notify::new(),
             changed: Notify::new(),
             transforms: Transforms::default(),
             recent_writes: RecentWrites::default(),
+            recent_gets: RecentGets::default(),
+            documents: Default::default(),
+            saved: Mutex::default(),
+            started: Instant::now(),
             verifying: Mutex::default(),
             ready: AtomicBool::new(false),
         });
@@ -87,6 +99,12 @@ impl Registry {
         let reconcile = move || reconciler.clone().reconcile();
         let runtime = registry.runtime();
         runtime.spawn(supervise("discovery", RESTART_PAUSE, reconcile));
+        if registry.config.disk.is_some() {
+            let saver = registry.clone();
+            runtime.spawn(supervise("saving", RESTART_PAUSE, move || {
+                saver.clone().keep_saving()
+            }));
+        }
         if let Some(interval) = registry.config.verify {
             let verifier = registry.clone();
             let verify = move || verifier.clone().verify_every(interval);
@@ -115,7 +133,7 @@ impl Registry {
         let cacher = match self.find(resource, namespace, encoding) {
             Some(cacher) => cacher,
             None => {
-                self.start_on_demand(resource, namespace, encoding, options.permission)
+                self.start_on_demand(resource, namespace, encoding, options)
                     .await?
             }
         };
@@ -126,11 +144,14 @@ impl Registry {
         let Err(miss) = read else {
             return read.map(|read| (cacher, read));
         };
-        // informerd may still be allowed to list the one namespace.
+        // informerd may still be allowed to list the one namespace, or have room for it.
         let too_wide = !cacher.configured
             && cacher.id.namespace.is_none()
             && !cacher.has_synced()
-            && matches!(cacher.sync_error(), Some(SyncError::Forbidden(_)))
+            && matches!(
+                cacher.sync_error(),
+                Some(SyncError::Forbidden(_) | SyncError::TooLarge)
+            )
             && options.permission >= ListPermission::Namespace;
         let Some(namespace) = namespace.filter(|it| too_wide && is_dns_label(it)) else {
             return Err(miss);
@@ -178,12 +199,6 @@ impl Registry {
     pub fn may_hold(&self, resource: &GroupVersionResource) -> bool {
         self.takes_on_demand(resource)
             || self.discovery.borrow().admit(resource, false) != Err(Miss::NotCached)
-    }
-
-    fn takes_on_demand(&self, resource: &GroupVersionResource) -> bool {
-        self.config.on_demand
-            && !resource.holds_secrets()
-            && !resource.is("coordination.k8s.io", "leases")
     }
 
     /// The narrowest running cache that covers a read.
@@ -277,55 +292,6 @@ impl Registry {
         .await;
     }
 
-    async fn start_on_demand(
-        &self,
-        resource: &GroupVersionResource,
-        namespace: Option<&str>,
-        encoding: Encoding,
-        permission: ListPermission,
-    ) -> Result<Arc<Cacher>, Miss> {
-        self.discovered().await;
-        let on_demand = self.takes_on_demand(resource) && permission > ListPermission::Nothing;
-        let worth_a_look = |discovery: &Discovery| {
-            discovery.lacks(resource) && (on_demand || discovery.awaits_types)
-        };
-        if worth_a_look(&self.discovery.borrow()) {
-            let asked = Instant::now();
-            let mut discovery = self.discovery.subscribe();
-            self.refresh.notify_one();
-            let _ = timeout(
-                SYNC_TIMEOUT,
-                discovery.wait_for(|discovery| discovery.attempted > Some(asked)),
-            )
-            .await;
-        }
-        let discovery = self.discovery.borrow();
-        let namespaced = discovery.admit(resource, on_demand)?;
-        let resolved = discovery.resolved(resource);
-        let namespaces = resolved.map_or(&self.config.namespaces, |it| &it.namespaces);
-        let namespace = match namespace {
-            _ if !namespaced || namespaces.is_empty() => None,
-            Some(namespace) if namespaces.iter().any(|it| it == namespace) => {
-                Some(namespace.to_owned())
-            }
-            _ => return Err(Miss::OutsideScope),
-        };
-        if namespace.is_none() && permission < ListPermission::Cluster {
-            discovery.admit(resource, false)?;
-        }
-        let id = CacheId {
-            resource: resource.clone(),
-            namespace,
-            encoding,
-            private_to: None,
-        };
-        self.ensure(
-            id,
-            false,
-            &resolved.map(|it| it.options.clone()).unwrap_or_default(),
-        )
-    }
-
     fn ensure(
         &self,
         id: CacheId,
@@ -351,6 +317,13 @@ impl Registry {
             options.clone(),
             self.context.clone(),
         );
+        // The cache may begin from a file, which lacks the writes that came before the cache.
+        if cacher.disk().is_some() && self.recent_writes.includes(&cacher.id.resource) {
+            cacher.add_barrier(WriteBarrier {
+                key_filter: KeyFilter::default(),
+                cleared_by: ClearedBy::Unknown,
+            });
+        }
         if let Some(transform) = self.transforms.of(&cacher) {
             cacher.set_transform(transform);
         }

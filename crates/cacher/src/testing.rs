@@ -76,7 +76,11 @@ pub(crate) fn synced(context: Arc<CacheContext>, configured: bool) -> Arc<Cacher
     let revisions = Arc::new(Apiserver::silent().collection());
     let cacher = Cacher::new(cache_id(), configured, Arc::default(), context, revisions);
     cacher
-        .finish_list(cacher.begin_list(type_info()), ResourceVersion(1))
+        .finish_list(
+            cacher.begin_list(type_info()),
+            Default::default(),
+            ResourceVersion(1),
+        )
         .unwrap();
     cacher
 }

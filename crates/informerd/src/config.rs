@@ -60,6 +60,14 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, long, env = "INFORMERD_ON_DEMAND", value_parser = BoolishValueParser::new())]
     pub(crate) on_demand: bool,
 
+    /// How long an on-demand cache outlives its last read
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_IDLE_TIMEOUT", value_name = "DURATION", default_value = "10m")]
+    pub(crate) idle_timeout: Period,
+
+    /// Keep the caches in this directory, and resume from them at the next start
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_CACHE_DIR", value_name = "DIR")]
+    pub(crate) cache_dir: Option<PathBuf>,
+
     /// Cache only these namespaces, and forward wider reads
     #[arg(help_heading = CACHING, long = "namespace", env = "INFORMERD_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
     pub(crate) namespaces: Vec<Namespace>,

@@ -9,15 +9,20 @@ use crate::{
     wiring::{policy, settings, tls, wanted},
 };
 use anyhow::{Context, Result};
-use informerd_cacher::Registry;
+use informerd_cacher::{CacheConfig, Disk, Registry};
 use informerd_server::{Address, Cluster, Listener, Listeners, Tls};
 use informerd_topology::Topology;
 use informerd_upstream::Upstream;
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    sync::Arc,
     thread,
+    time::Duration,
 };
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, time::timeout};
+
+/// After the 15 s that clients may take to leave, this is within the 30 s that Kubernetes gives a pod.
+const SAVE_TIMEOUT: Duration = Duration::from_secs(14);
 
 pub(crate) fn run(config: Config) -> Result<()> {
     // Each connection is a file, and the usual soft limit is 1024.
@@ -67,6 +72,13 @@ async fn serve(config: Config, threads: Threads, log: &Log) -> Result<()> {
     let upstream = threads.upstream.spawn(upstream).await??;
     let shutdown = signals::shutdown()?;
 
+    let limits = policy(&config);
+    let disk = config.cache_dir.as_ref().map(|dir| {
+        Disk::open(dir, upstream.fingerprint(), limits.memory_limit)
+            .with_context(|| format!("can't use --cache-dir {}", dir.display()))
+    });
+    let disk = disk.transpose()?.map(Arc::new);
+
     let listener = bind(&config.listen).await?;
     let admin = match &config.admin_listen {
         Some(address) => Some(bind(address).await?),
@@ -82,23 +94,21 @@ async fn serve(config: Config, threads: Threads, log: &Log) -> Result<()> {
     }
     tracing::info!(%url, upstream = %upstream.url(), version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let wanted = wanted(&config);
+    let wanted = CacheConfig {
+        disk,
+        ..wanted(&config)
+    };
     if let Some(warning) = wanted.warning() {
         tracing::warn!("{warning}");
     }
-    let registry = Registry::start(
-        upstream.clone(),
-        wanted,
-        policy(&config),
-        threads.reflectors,
-    );
+    let registry = Registry::start(upstream.clone(), wanted, limits, threads.reflectors);
     let topology = config
         .topology_node()
         .zip(threads.topology.as_ref())
         .map(|(node, thread)| Topology::start(registry.clone(), node, thread));
     let cluster = Cluster {
         upstream,
-        registry,
+        registry: registry.clone(),
         topology,
     };
     let listeners = Listeners {
@@ -114,6 +124,12 @@ async fn serve(config: Config, threads: Threads, log: &Log) -> Result<()> {
         shutdown,
     )
     .await;
+    if timeout(SAVE_TIMEOUT, registry.save_before_exit())
+        .await
+        .is_err()
+    {
+        tracing::warn!("not all caches could be written to --cache-dir in time");
+    }
     Ok(())
 }
 

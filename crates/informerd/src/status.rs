@@ -34,6 +34,7 @@ impl Status {
         let mut out = TabWriter::new(io::stdout());
         for line in [status.headline(), status.hit_rate()]
             .iter()
+            .chain(&status.traffic())
             .chain(&status.notes)
         {
             writeln!(out, "{}", plain(line))?;

@@ -44,6 +44,9 @@ pub(crate) fn wanted(config: &Config) -> CacheConfig {
             .collect(),
         namespaces: config.namespaces.iter().map(|it| it.0.clone()).collect(),
         on_demand: config.on_demand || (config.auth == Auth::Shared && names_none),
+        idle_timeout: config.idle_timeout.0,
+        // Only `serve` opens the directory, so that `check` can run beside it.
+        disk: None,
         verify: config.verify.map(|period| period.0),
     }
 }

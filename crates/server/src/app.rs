@@ -17,7 +17,7 @@ use crate::{
         Reply,
     },
     pressure,
-    read::CacheService,
+    read::{CacheService, GzipCache},
     request::{ConnectionInfo, StallLimit},
     settings::Settings,
     stats::RequestStats,
@@ -65,9 +65,21 @@ pub async fn serve(
         registry.clone(),
         settings.gzip,
     ));
+    let gzip_cache = Arc::new(GzipCache::new(
+        memory.clone(),
+        registry.limits().memory_limit,
+    ));
     let relieve = {
+        let gzip_cache = gzip_cache.clone();
         let (discovery, connections) = (discovery.clone(), connections.clone());
-        move || pressure::relieve(memory.clone(), discovery.clone(), connections.clone())
+        move || {
+            pressure::relieve(
+                memory.clone(),
+                discovery.clone(),
+                gzip_cache.clone(),
+                connections.clone(),
+            )
+        }
     };
     let _relieving = AbortOnDropHandle::new(tokio::spawn(supervise(
         "memory pressure",
@@ -83,6 +95,7 @@ pub async fn serve(
         .map(|auth| Arc::new(Authorizer::new(upstream, registry.clone(), auth)));
 
     let admin = Arc::new(Admin::new(AdminState {
+        upstream: upstream.clone(),
         registry: registry.clone(),
         stats: stats.clone(),
         connections: connections.clone(),
@@ -93,7 +106,13 @@ pub async fn serve(
     let open_routes = admin.open_routes();
     let routes = route(
         admin,
-        api(&cluster, &settings, discovery, authorizer.clone()),
+        api(
+            &cluster,
+            &settings,
+            discovery,
+            gzip_cache,
+            authorizer.clone(),
+        ),
     );
     let observers = Arc::new(Observers {
         stats,
@@ -162,6 +181,7 @@ fn api(
     cluster: &Cluster,
     settings: &Settings,
     discovery: Arc<DiscoveryCache>,
+    gzip_cache: Arc<GzipCache>,
     authorizer: Option<Arc<Authorizer>>,
 ) -> impl Next<Authenticated> + Sync + use<> {
     let Cluster {
@@ -176,6 +196,7 @@ fn api(
             consistency: settings.consistency,
             has_protobuf: settings.protobuf,
             gzip: settings.gzip,
+            gzip_cache,
         },
         discovery,
         admission: Admission::new(

@@ -14,7 +14,7 @@ use crate::{
 use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use informerd_cacher::{Memory, Registry};
+use informerd_cacher::{ApiDocument, Memory, Registry};
 use informerd_upstream::{Error, Upstream, collect};
 use std::{sync::Arc, time::Duration};
 use tokio::{
@@ -112,7 +112,7 @@ impl DiscoveryCache {
         if let Some(cached) = cached.as_ref().filter(|it| it.is_current(registry)) {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
-        let fallback = cached.filter(|it| it.age(registry) < registry.limits().serve_stale);
+        let fallback = self.fallback(request, cached);
         let fetch = self.share_or_fetch(&key, request, caller, admission);
         let fetched = match fallback {
             Some(_) if !registry.watches_api() => {
@@ -126,12 +126,36 @@ impl DiscoveryCache {
             Err(ForwardError::Upstream(error)) => error.is_outage(),
             Err(ForwardError::Refused(_)) => false,
         };
-        if let Some(stale) = fallback.filter(|_| outage) {
+        if let Some((stale, age)) = fallback.filter(|_| outage) {
             let mut response = stale.respond(request);
-            mark_stale(&mut response, stale.age(registry));
+            mark_stale(&mut response, age);
             return Ok((Outcome::Hit, response));
         }
         fetched.map(|(outcome, document)| (outcome, document.respond(request)))
+    }
+
+    /// The document to answer with in an outage, and its age. It is the one that this client was
+    /// last given, or the registry's if that is newer.
+    fn fallback(
+        &self,
+        request: &RequestInfo,
+        cached: Option<Arc<Document>>,
+    ) -> Option<(Arc<Document>, Duration)> {
+        let serve_stale = self.registry.limits().serve_stale;
+        if serve_stale.is_zero() || request.says_no_cache() {
+            return None;
+        }
+        let accept = str::from_utf8(request.header(header::ACCEPT)).ok()?;
+        let kept = self
+            .registry
+            .api_document(request.head.uri.path().trim_end_matches('/'), accept);
+        let kept = kept.and_then(|(document, age)| Some((Arc::new(Document::of(document)?), age)));
+        let cached = cached.map(|document| (document.clone(), document.age(&self.registry)));
+        let newest = cached
+            .into_iter()
+            .chain(kept)
+            .min_by_key(|(_, age)| age.as_secs());
+        newest.filter(|(_, age)| *age < serve_stale)
     }
 
     /// Fetches a document, unless a request that came a moment earlier brings one that will do.
@@ -198,6 +222,18 @@ impl Key {
 }
 
 impl Document {
+    fn of(document: ApiDocument) -> Option<Self> {
+        Some(Self {
+            requested: Instant::now(),
+            status: StatusCode::OK,
+            headers: HeaderMap::from_iter([(
+                header::CONTENT_TYPE,
+                document.content_type.try_into().ok()?,
+            )]),
+            body: document.body.into(),
+        })
+    }
+
     async fn fetch(
         upstream: &Upstream,
         memory: &Memory,

@@ -1,6 +1,6 @@
 //! Frees what the server holds for clients when memory is short. Stalled clients see to themselves.
 
-use crate::{discovery::DiscoveryCache, transport::Connections};
+use crate::{discovery::DiscoveryCache, read::GzipCache, transport::Connections};
 use informerd_cacher::Memory;
 use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
@@ -12,12 +12,14 @@ const SHED_INTERVAL: Duration = Duration::from_millis(100);
 pub(crate) async fn relieve(
     memory: Arc<Memory>,
     discovery: Arc<DiscoveryCache>,
+    gzip_cache: Arc<GzipCache>,
     connections: Arc<Connections>,
 ) {
     loop {
         sleep(CHECK_INTERVAL).await;
         if memory.stays_short() {
             discovery.clear();
+            gzip_cache.clear();
         }
         if !memory.make_room_for_connections() {
             tracing::warn!(

@@ -2,9 +2,12 @@
 
 mod body;
 mod chunk;
+mod gzip;
 mod render;
 mod watch;
 mod websocket;
+
+pub(crate) use self::gzip::GzipCache;
 
 use self::{body::BodyEncoder, chunk::MAX_CHUNK, render::Renderer};
 use crate::{
@@ -36,6 +39,7 @@ pub(crate) struct CacheService {
     /// Built-in types are also cached in protobuf.
     pub(crate) has_protobuf: bool,
     pub(crate) gzip: Gzip,
+    pub(crate) gzip_cache: Arc<GzipCache>,
 }
 
 /// Why no cache answers a read.
@@ -54,6 +58,7 @@ impl<T: Into<Bypass>> From<T> for ReadError {
 /// A snapshot that a read may be answered from, and the form that the answer takes.
 struct Selected<'a> {
     memory: &'a Arc<Memory>,
+    gzip_cache: &'a Arc<GzipCache>,
     cache: Arc<Cacher>,
     view: ReadResult,
     namespace: Option<&'a str>,
@@ -170,6 +175,7 @@ impl CacheService {
             .ok_or(Bypass::MediaType)?;
         Ok(Selected {
             memory: self.registry.memory(),
+            gzip_cache: &self.gzip_cache,
             cache,
             view,
             namespace,
@@ -290,7 +296,13 @@ impl Selected<'_> {
         let limit = list.limit.map_or(usize::MAX, usize::from);
         let page = || self.cache.list(&self.view.snapshot, self.namespace, list);
         let (objects, meta, buffers) = self.select(limit, page).await?;
+        let shares_gzip =
+            self.renderer.writes_whole_objects() && self.encoder.only_compresses(&objects);
         let chunks = self.renderer.list(&self.cache, objects, &meta).await;
+        if shares_gzip {
+            let chunks = chunks.into_gzip(self.gzip_cache.clone());
+            return Ok(self.encoder.respond_in_gzip(chunks, buffers));
+        }
         Ok(self.encoder.respond(chunks, buffers).await)
     }
 

@@ -47,12 +47,16 @@ pub(crate) struct ClientStats {
     pub(crate) requests: AtomicU64,
     pub(crate) forwarded: AtomicU64,
     pub(crate) bytes: AtomicU64,
+    /// The bytes of all clients, which go on counting when this one is forgotten.
+    total_bytes: Arc<AtomicU64>,
 }
 
 pub(crate) struct RequestStats {
     pub(crate) started: Instant,
     pub(crate) requests: IntCounterVec,
     pub(crate) durations: HistogramVec,
+    /// The bytes of all responses' bodies.
+    pub(crate) served_bytes: Arc<AtomicU64>,
     /// The latest intervals, by their number since the start.
     intervals: DashMap<u64, Interval, RandomState>,
     forwards: DashMap<(ResourceLabel, Bypass), u64, RandomState>,
@@ -96,6 +100,7 @@ impl RequestStats {
             started: Instant::now(),
             requests: IntCounterVec::new(requests, &["resource", "verb", "outcome"]).expect(VALID),
             durations: HistogramVec::new(durations, &["verb", "outcome"]).expect(VALID),
+            served_bytes: Arc::default(),
             intervals: DashMap::default(),
             forwards: DashMap::default(),
             clients: DashMap::default(),
@@ -119,6 +124,7 @@ impl RequestStats {
             ClientStats {
                 agent: String::from_utf8_lossy(agent).into(),
                 address,
+                total_bytes: self.served_bytes.clone(),
                 ..ClientStats::default()
             }
             .into()
@@ -248,9 +254,9 @@ impl http_body::Body for CountedBody {
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = Pin::new(&mut self.body).poll_frame(cx);
         if let (Poll::Ready(Some(Ok(frame))), Some(client)) = (&frame, &self.client) {
-            client
-                .bytes
-                .fetch_add(frame.data_ref().map_or(0, Bytes::len) as u64, Relaxed);
+            let length = frame.data_ref().map_or(0, Bytes::len) as u64;
+            client.bytes.fetch_add(length, Relaxed);
+            client.total_bytes.fetch_add(length, Relaxed);
         }
         frame
     }

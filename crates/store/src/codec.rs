@@ -2,7 +2,7 @@
 
 use crate::{
     MemoryPool, Object, Reservation, TypeInfo, key,
-    object::{FIRST_FIELD, Summary},
+    object::{FIRST_FIELD, ObjectId, Summary},
     payload::Payload,
     strings::Strings,
 };
@@ -44,6 +44,7 @@ impl Object {
             .map(|text| &**text);
         let (payload, within) = split(type_info, document)?;
         let mut object = Self {
+            id: ObjectId::next(),
             version: metadata.required_version()?,
             name_at: (key.len() - metadata.name.len()) as u32,
             key: key.into(),

@@ -6,11 +6,14 @@ use std::borrow::Cow;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Index {
     pub name: String,
+    /// `path`, as the operator wrote it.
+    pub source: String,
     path: JsonPath,
 }
 
 impl Index {
     const OWNER: &str = "owner";
+    const OWNER_PATH: &str = "metadata.ownerReferences[*].uid";
 
     pub fn new(name: &str, path: &str) -> Result<Self, String> {
         if name == Self::OWNER {
@@ -21,11 +24,13 @@ impl Index {
                 "{name:?} can't name an index: use letters, digits and dashes"
             ));
         }
+        let source = path.to_owned();
         let path = path
             .parse::<JsonPath>()
             .map_err(|error| error.to_string())?;
         Ok(Self {
             name: name.to_owned(),
+            source,
             path,
         })
     }
@@ -34,9 +39,8 @@ impl Index {
     pub fn owner() -> Self {
         Self {
             name: Self::OWNER.into(),
-            path: "metadata.ownerReferences[*].uid"
-                .parse()
-                .expect("it is a path"),
+            source: Self::OWNER_PATH.into(),
+            path: Self::OWNER_PATH.parse().expect("it is a path"),
         }
     }
 

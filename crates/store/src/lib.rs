@@ -35,7 +35,7 @@ pub use self::{
     index_key::IndexHash,
     list_selectors::ListSelectors,
     memory::{MemoryPool, Reservation},
-    object::{Object, key},
+    object::{Object, ObjectId, StoredObject, key},
     page::PageQuery,
     paging::PagingSnapshots,
     query::{Query, QueryError},

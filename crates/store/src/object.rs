@@ -1,4 +1,7 @@
 mod edit;
+mod stored;
+
+pub use self::stored::StoredObject;
 
 use crate::{
     Reservation,
@@ -11,12 +14,16 @@ use informerd_wire::{Encoding, ResourceVersion, partial::Transcoded, protobuf, t
 use std::{
     borrow::Cow,
     ops::Range,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 /// One version of one object: upstream's bytes, and what queries ask of them.
 #[derive(Debug)]
 pub struct Object {
+    pub(crate) id: ObjectId,
     pub(crate) version: ResourceVersion,
     pub(crate) key: Arc<str>,
     /// Where the name begins in the key.
@@ -33,6 +40,17 @@ pub struct Object {
     /// The object as upstream sent it, if a transform rewrote it into this one.
     pub(crate) original: Option<Arc<Self>>,
     pub(crate) reservation: Reservation,
+}
+
+/// Tells an [`Object`] from every other that this process has made, unlike its version or address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ObjectId(u64);
+
+impl ObjectId {
+    pub(crate) fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
 }
 
 /// The values that selectors and Tables read. Most changes leave them as they were.
@@ -75,6 +93,10 @@ impl Object {
             self.summary = before.summary.clone();
         }
         self
+    }
+
+    pub fn id(&self) -> ObjectId {
+        self.id
     }
 
     pub fn key(&self) -> &str {

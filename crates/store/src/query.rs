@@ -168,6 +168,16 @@ impl Query {
             _ => (key(namespace, ""), namespace.map(end_of)),
         }
     }
+
+    /// Whether an object with this namespace and name could match, whatever else it holds.
+    pub fn may_match(&self, namespace: &str, name: &str) -> bool {
+        let allows = |wanted: &Option<String>, found| {
+            wanted
+                .as_deref()
+                .is_none_or(|wanted| wanted.is_empty() || wanted == found)
+        };
+        allows(&self.namespace, namespace) && allows(&self.name, name)
+    }
 }
 
 impl Field {

@@ -3,6 +3,7 @@
 use crate::{
     Body, proxy,
     tls::{self, ClientCertificate},
+    traffic::{Counted, Traffic},
 };
 use http::{Uri, Version};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
@@ -21,14 +22,14 @@ use hyper_util::{
 };
 use kube::Config;
 use rustls::{ClientConfig, pki_types::ServerName};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
 type Dial<Io> = BoxCloneSyncService<Uri, Io, BoxError>;
 
 /// A socket to the server, which is in TLS if it leads through an `https://` proxy.
-type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
+type Socket = MaybeHttpsStream<TokioIo<Counted>>;
 
 pub(crate) type Connection = MaybeHttpsStream<Socket>;
 
@@ -48,6 +49,7 @@ const MAX_HEADERS: usize = 4200;
 #[derive(Clone)]
 pub(crate) struct Connector {
     tcp: HttpConnector,
+    traffic: Arc<Traffic>,
     proxy: Option<Intercept>,
     tls: ClientConfig,
     /// As in kubectl, the cluster's authorities vouch for an `https://` proxy too.
@@ -59,6 +61,7 @@ impl Connector {
     pub(crate) fn new(
         config: &Config,
         certificate: Option<&ClientCertificate>,
+        traffic: Arc<Traffic>,
     ) -> Result<Self, BoxError> {
         if !matches!(config.cluster_url.scheme_str(), Some("http" | "https")) {
             return Err("the server's URL must begin with https:// or http://".into());
@@ -77,6 +80,7 @@ impl Connector {
         let server_name = config.tls_server_name.clone().map(ServerName::try_from);
         Ok(Self {
             tcp,
+            traffic,
             proxy,
             tls: tls::client_config(config, certificate)?,
             proxy_tls,
@@ -119,23 +123,24 @@ impl Connector {
         Dial::new(Timeout::new(https, CONNECT_TIMEOUT))
     }
 
+    fn tcp(&self) -> Dial<TokioIo<Counted>> {
+        let traffic = self.traffic.clone();
+        let count = |socket: TokioIo<TcpStream>| {
+            TokioIo::new(Counted {
+                socket: socket.into_inner(),
+                traffic,
+            })
+        };
+        Dial::new(self.tcp.clone().map_response(count).map_err(Into::into))
+    }
+
     fn socket(&self) -> Dial<Socket> {
         let first_hop = match self.proxy_tls.clone() {
             Some(tls) => {
                 let https = HttpsConnectorBuilder::new().with_tls_config(tls);
-                Dial::new(
-                    https
-                        .https_only()
-                        .enable_http1()
-                        .wrap_connector(self.tcp.clone()),
-                )
+                Dial::new(https.https_only().enable_http1().wrap_connector(self.tcp()))
             }
-            None => Dial::new(
-                self.tcp
-                    .clone()
-                    .map_response(Socket::Http)
-                    .map_err(Into::into),
-            ),
+            None => Dial::new(self.tcp().map_response(Socket::Http)),
         };
         let Some(proxy) = &self.proxy else {
             return first_hop;
@@ -145,7 +150,7 @@ impl Connector {
             let auth = proxy.basic_auth().cloned().into_iter();
             return Dial::new(auth.fold(tunnel, Tunnel::with_auth).map_err(Into::into));
         }
-        let mut socks = SocksV5::new(proxy.uri().clone(), self.tcp.clone());
+        let mut socks = SocksV5::new(proxy.uri().clone(), self.tcp());
         if let Some((user, password)) = proxy.raw_auth() {
             socks = socks.with_auth(user.into(), password.into());
         }

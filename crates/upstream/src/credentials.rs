@@ -27,7 +27,7 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(crate) struct Credentials {
     /// `Authorization`, and any `Impersonate-*` that the kubeconfig asks for.
-    headers: HeaderMap,
+    pub(crate) headers: HeaderMap,
     pub(crate) certificate: Option<ClientCertificate>,
     pub(crate) expires: Option<SystemTime>,
     /// When to look at the files again. `None` if a plugin or a provider issued the credentials,

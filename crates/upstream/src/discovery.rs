@@ -5,7 +5,7 @@ use futures_util::{StreamExt, stream};
 use informerd_wire::{Encoding, GroupVersionResource, Malformed};
 use serde::{Deserialize, de::DeserializeOwned};
 
-const AGGREGATED: &str =
+pub const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ mod error;
 mod health_check;
 mod heartbeat;
 mod http2;
+mod identity;
 mod kubeconfig;
 mod proxy;
 mod read;
@@ -14,6 +15,7 @@ mod response;
 mod session;
 mod stream;
 mod tls;
+mod traffic;
 mod transport;
 
 pub use self::{
@@ -26,6 +28,7 @@ pub use self::{
     heartbeat::Heartbeat,
     response::Fetched,
     stream::{Event, Stream},
+    traffic::Traffic,
 };
 
 use self::{
@@ -126,6 +129,23 @@ impl Upstream {
         self.0.sessions.current().config.default_namespace.clone()
     }
 
+    pub fn traffic(&self) -> &Traffic {
+        &self.0.sessions.traffic
+    }
+
+    /// Whether even the quickest answer took long, or there has been none yet.
+    pub fn is_remote(&self) -> bool {
+        self.traffic()
+            .is_remote(self.0.url.host().unwrap_or_default())
+    }
+
+    /// A digest of the cluster's address and of who informerd is there. Renewing a credential
+    /// doesn't change it.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        let session = self.0.sessions.current();
+        identity::fingerprint(&session.config, &session.credentials)
+    }
+
     /// What this instance adds to the `Via` header of every request that it sends.
     pub fn via(&self) -> &HeaderValue {
         &self.0.via
@@ -213,6 +233,7 @@ impl Upstream {
         request
             .headers_mut()
             .append(header::VIA, self.via().clone());
+        self.traffic().note_request();
         Ok(())
     }
 }

@@ -7,17 +7,26 @@ use crate::{
     stream::Liveness,
     success,
 };
-use http::{Request, Response, header};
+use http::{HeaderValue, Request, Response, header};
 use informerd_wire::{Encoding, Malformed, query::Parameters};
 use std::{sync::Arc, time::Duration};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 /// The `User-Agent` of informerd's own requests.
 pub const USER_AGENT: &str = concat!("informerd/", env!("CARGO_PKG_VERSION"));
 
 impl Upstream {
     pub async fn fetch(&self, url: &str, accept: &str) -> Result<Fetched, Error> {
-        Fetched::read(self.get(url, accept).await?).await
+        let mut request = get_request(url, accept)?;
+        // Nearby, compression would cost the apiserver more time than it saves.
+        if self.is_remote() && !self.0.sessions.current().config.disable_compression {
+            let gzip = HeaderValue::from_static("gzip");
+            request.headers_mut().insert(header::ACCEPT_ENCODING, gzip);
+        }
+        Fetched::read(self.get(request).await?)
+            .await?
+            .decompressed()
+            .await
     }
 
     /// Opens a watch with bookmarks, which upstream ends after `duration`.
@@ -31,7 +40,8 @@ impl Upstream {
         query.set("watch", true);
         query.set("allowWatchBookmarks", true);
         query.set("timeoutSeconds", duration.as_secs());
-        let (head, body) = self.get(&query.url(path), accept).await?.into_parts();
+        let request = get_request(&query.url(path), accept)?;
+        let (head, body) = self.get(request).await?.into_parts();
         let encoding = encoding(&head.headers).ok_or(UNKNOWN_ENCODING)?;
         // kube-apiserver has no prefix, and sends neither of these headers.
         let is_behind_gateway = !self.path_prefix().is_empty()
@@ -45,8 +55,8 @@ impl Upstream {
         Ok(Stream::new(body, encoding, duration, liveness, session))
     }
 
-    async fn get(&self, url: &str, accept: &str) -> Result<Response<ResponseBody>, Error> {
-        let request = get_request(url, accept)?;
+    async fn get(&self, request: Request<Body>) -> Result<Response<ResponseBody>, Error> {
+        let sent = Instant::now();
         let response = self.send(request, RequestIdentity::Informerd, Transport::read);
         let response = timeout(RESPONSE_TIMEOUT, response).await;
         let response = response.unwrap_or(Err(Error::Timeout));
@@ -56,7 +66,9 @@ impl Upstream {
         ) {
             self.0.sessions.current().close_idle_connections();
         }
-        success(response?).await
+        let response = response?;
+        self.traffic().note_latency(sent.elapsed());
+        success(response).await
     }
 
     /// The check that is running, or else a new one.

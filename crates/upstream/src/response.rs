@@ -2,10 +2,13 @@
 
 use crate::{Error, RESPONSE_TIMEOUT};
 use bytes::Bytes;
+use flate2::bufread::GzDecoder;
 use http::{HeaderMap, Response, header};
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper::body::Body;
+use informerd_task::run_blocking;
 use informerd_wire::{Document, Encoding, Malformed, Status};
+use std::io::Read;
 use tokio::time::timeout;
 
 /// This is far above the largest object that etcd stores, even with every byte escaped.
@@ -34,6 +37,29 @@ impl Fetched {
             headers: head.headers,
             body: collect(body).await?,
         })
+    }
+
+    pub(crate) async fn decompressed(mut self) -> Result<Self, Error> {
+        const CORRUPT: Malformed = Malformed("gzip that can't be read");
+        if self
+            .headers
+            .remove(header::CONTENT_ENCODING)
+            .is_none_or(|coding| coding != "gzip")
+        {
+            return Ok(self);
+        }
+        let decompress = move || {
+            let mut plain = Vec::new();
+            let mut decoder = GzDecoder::new(&self.body[..]).take(MAX_DOCUMENT_BYTES as u64 + 1);
+            match decoder.read_to_end(&mut plain).map_err(|_| CORRUPT)? {
+                ..=MAX_DOCUMENT_BYTES => Ok(Self {
+                    body: plain,
+                    ..self
+                }),
+                _ => Err(Self::TOO_LARGE),
+            }
+        };
+        Ok(run_blocking(decompress).await?)
     }
 
     pub fn document(&self) -> Result<Document<'_>, Malformed> {

@@ -1,7 +1,8 @@
 //! Keeps informerd's credentials current, and with them the connections that present them.
 
 use crate::{
-    ConfigError, Error, credentials::Credentials, kubeconfig::ConfigSource, transport::Transport,
+    ConfigError, Error, credentials::Credentials, kubeconfig::ConfigSource, traffic::Traffic,
+    transport::Transport,
 };
 use kube::Config;
 use parking_lot::RwLock;
@@ -38,6 +39,7 @@ pub(crate) struct Session {
 pub(crate) struct Sessions {
     origin: ConfigSource,
     max_staleness: Duration,
+    pub(crate) traffic: Arc<Traffic>,
     runtime: Handle,
     current: RwLock<Arc<Session>>,
     /// The lock is held through a renewal, so that a plugin runs once however many requests wait for it.
@@ -58,12 +60,14 @@ impl Session {
         config: Config,
         origin: &ConfigSource,
         max_staleness: Duration,
+        traffic: &Arc<Traffic>,
         previous: Option<&Self>,
     ) -> Result<Arc<Self>, BoxError> {
         let old_credentials = previous.map(|it| &it.credentials);
         let credentials = Credentials::load(&config, origin.files(), old_credentials).await?;
         let previous = previous.filter(|it| connects_alike(&it.config, &config));
-        let transport = |certificate| Transport::new(&config, certificate, max_staleness);
+        let transport =
+            |certificate| Transport::new(&config, certificate, max_staleness, traffic.clone());
         Ok(Arc::new(Self {
             own: match previous.filter(|it| it.credentials.certificate == credentials.certificate) {
                 Some(previous) => previous.own.clone(),
@@ -100,11 +104,13 @@ impl Sessions {
         config: Config,
         max_staleness: Duration,
     ) -> Result<Arc<Self>, ConfigError> {
-        let first = Session::new(config, &origin, max_staleness, None).await;
+        let traffic = Arc::default();
+        let first = Session::new(config, &origin, max_staleness, &traffic, None).await;
         let first = first.map_err(|error| ConfigError::Credentials(error.to_string()))?;
         Ok(Arc::new(Self {
             origin,
             max_staleness,
+            traffic,
             runtime: Handle::current(),
             renewal: Arc::new(Mutex::new(Renewal {
                 ended: first.credentials.has_expired().then(Instant::now),
@@ -185,7 +191,14 @@ impl Sessions {
             return renewal.failure.clone().map_or(Ok(old), Err);
         }
         let config = self.reload(&old.config, &mut renewal).await;
-        let renewed = Session::new(config, &self.origin, self.max_staleness, Some(&old)).await;
+        let renewed = Session::new(
+            config,
+            &self.origin,
+            self.max_staleness,
+            &self.traffic,
+            Some(&old),
+        )
+        .await;
         let renewed = renewed.map_err(|error| error.to_string());
         match &renewed {
             Ok(session) => *self.current.write() = session.clone(),

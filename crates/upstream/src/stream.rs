@@ -138,9 +138,9 @@ impl Stream {
 }
 
 impl Event {
-    /// An ERROR event is an error.
-    pub fn decode(&self) -> Result<(EventType, Document<'_>), Error> {
-        match event::decode(self.encoding, &self.frame)? {
+    /// Reads `levels` levels of the object ahead. An ERROR event is an error.
+    pub fn decode(&self, levels: usize) -> Result<(EventType, Document<'_>), Error> {
+        match event::decode(self.encoding, &self.frame, levels)? {
             (EventType::Error, document) => {
                 let status = Status::read(&document);
                 Err(Error::Status(

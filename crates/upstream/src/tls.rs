@@ -21,6 +21,8 @@ use x509_parser::parse_x509_certificate;
 pub(crate) struct ClientCertificate {
     key: Arc<CertifiedKey>,
     pub(crate) not_after: SystemTime,
+    /// In DER.
+    pub(crate) subject: Vec<u8>,
 }
 
 impl ClientCertificate {
@@ -45,6 +47,7 @@ impl ClientCertificate {
             return Err("the client key doesn't belong to the client certificate".into());
         }
         Ok(Self {
+            subject: leaf.subject().as_raw().to_vec(),
             not_after: leaf.validity().not_after.to_datetime().into(),
             key: Arc::new(CertifiedKey::new(chain, signer)),
         })

@@ -6,6 +6,7 @@ use crate::{
     http2,
     response::ResponseBody,
     tls::ClientCertificate,
+    traffic::Traffic,
 };
 use http::{Request, Response, header};
 use http_body_util::BodyExt;
@@ -37,8 +38,9 @@ impl Transport {
         config: &Config,
         certificate: Option<&ClientCertificate>,
         max_staleness: Duration,
+        traffic: Arc<Traffic>,
     ) -> Result<Arc<Self>, BoxError> {
-        let connector = Connector::new(config, certificate)?;
+        let connector = Connector::new(config, certificate, traffic)?;
         Ok(Arc::new(Self {
             http2: http2::Pool::new(&connector, config.cluster_url.clone(), max_staleness),
             fallback: Http1::new(connector.clone().with_keepalive(max_staleness)),

@@ -68,6 +68,13 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// See [`Node::read_ahead`].
+    pub fn read_ahead(&self, levels: usize) {
+        if let Self::Json(node) = self {
+            node.read_ahead(levels);
+        }
+    }
+
     pub fn kind(&self) -> Cow<'a, str> {
         match self {
             Self::Json(node) => node.text("kind").unwrap_or_default(),

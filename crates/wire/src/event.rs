@@ -63,13 +63,18 @@ pub fn mentions_end_of_list(chunk: &[u8]) -> bool {
     memchr::memmem::find(chunk, annotations::END_OF_LIST[0].as_bytes()).is_some()
 }
 
-/// Reads one of the [`Frames`].
-pub fn decode(encoding: Encoding, frame: &[u8]) -> Result<(EventType, Document<'_>), Malformed> {
+/// Reads one of the [`Frames`]. In JSON it reads `levels` levels of the event's object ahead.
+pub fn decode(
+    encoding: Encoding,
+    frame: &[u8],
+    levels: usize,
+) -> Result<(EventType, Document<'_>), Malformed> {
     let event = || match encoding {
         Encoding::Json => {
             let event = Node::from_bytes(frame)?;
-            let object = Document::Json(Node::new(event.get("object")?.raw()));
-            Some((EventType::parse(&event.text("type")?)?, object))
+            event.read_ahead(1 + levels);
+            let kind = EventType::parse(&event.text("type")?)?;
+            Some((kind, Document::Json(event.into_member("object")?)))
         }
         Encoding::Protobuf => {
             let event = Message(frame);

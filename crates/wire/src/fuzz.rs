@@ -168,7 +168,7 @@ proptest! {
         for chunk in stream.chunks(size) {
             frames.push(chunk);
             while let Some(frame) = frames.pop()? {
-                let (event, object) = event::decode(encoding, &frame)?;
+                let (event, object) = event::decode(encoding, &frame, 2)?;
                 prop_assert_eq!(object.metadata()?.version, Some(ResourceVersion(7)));
                 received.push(event);
             }
@@ -190,8 +190,8 @@ proptest! {
         frames.push(&stream);
         while let Ok(Some(frame)) = frames.pop() {
             taken += frame.len();
-            if let Ok((_, document)) = event::decode(encoding, &frame) {
-                read_in_every_way(&document);
+            if let Ok((_, document)) = event::decode(encoding, &frame, 2) {
+                read_in_every_way(document);
             }
         }
         prop_assert!(taken <= stream.len());
@@ -210,17 +210,20 @@ proptest! {
     fn indenting_keeps_the_value(text in soup(r#"{|}|[|]|,|"k":|1|"\""|"\\"|"{,"|[]|{}"#)) {
         let mut indented = Vec::new();
         Indenter::default().indent(&mut text.as_bytes(), &mut indented, usize::MAX);
-        read_in_every_way(&Document::Json(Node::new(&text)));
+        read_in_every_way(Document::Json(Node::new(&text)));
         if let Ok(value) = serde_json::from_str::<serde_json::Value>(&text) {
             prop_assert_eq!(serde_json::from_slice(&indented).ok(), Some(value));
         }
     }
 }
 
-fn read_in_every_way(document: &Document<'_>) {
-    let _ = (document.metadata(), Status::read(document));
-    let _ = (ListMeta::read(document), list::items(document).count());
-    match document {
+fn read_in_every_way(document: Document<'_>) {
+    let _ = (
+        document.metadata(),
+        Status::read(&document),
+        ListMeta::read(&document),
+    );
+    match &document {
         Document::Json(node) => {
             let metadata = node.get("metadata").unwrap_or(node);
             metadata.with("resourceVersion", Some("1"));
@@ -228,4 +231,5 @@ fn read_in_every_way(document: &Document<'_>) {
         }
         Document::Protobuf { message, .. } => drop(Message::with(*message, 1, None)),
     }
+    list::count(document);
 }

@@ -1,9 +1,11 @@
 //! A view into JSON text that parses only the levels that are visited, so an object may nest to
 //! any depth and every value can be copied byte for byte.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::value::RawValue;
-use std::{borrow::Cow, cell::OnceCell, fmt, ops::Range};
+mod scan;
+
+use self::scan::Scanner;
+use serde::{Deserialize, Serialize};
+use std::{borrow::Cow, cell::OnceCell, ops::Range};
 
 #[derive(Debug)]
 pub struct Node<'a> {
@@ -30,11 +32,47 @@ impl<'a> Node<'a> {
     }
 
     pub fn members(&self) -> &[Child<'a>] {
-        self.children.get_or_init(|| {
-            let mut json = serde_json::Deserializer::from_str(self.raw);
-            let children = json.deserialize_any(Children).ok();
-            children.filter(|_| json.end().is_ok()).unwrap_or_default()
-        })
+        self.read_ahead(1)
+    }
+
+    /// Parses `levels` levels in one pass over the text, where visiting them one after the other
+    /// would take a pass for each. It has no effect once the members have been read.
+    pub fn read_ahead(&self, levels: usize) -> &[Child<'a>] {
+        self.children
+            .get_or_init(|| read_children(self.raw, levels).unwrap_or_default())
+    }
+
+    /// The member called `key` of the object in `text`, which is read only as far as that member.
+    pub fn find(text: &'a str, key: &str) -> Option<Self> {
+        let mut scanner = Scanner::new(text);
+        let mut members = scanner.open()?;
+        while let Some(name) = scanner.next_key(&mut members)? {
+            let value = scanner.skip_value()?;
+            if name == key {
+                return Some(Self::new(value));
+            }
+        }
+        None
+    }
+
+    /// Like [`Self::get`], and keeps what has been parsed of the member.
+    pub fn into_member(self, key: &str) -> Option<Self> {
+        self.members();
+        let (_, value) = self
+            .children
+            .into_inner()?
+            .into_iter()
+            .find(|(name, _)| name == key)?;
+        Some(value).filter(|value| value.raw != "null")
+    }
+
+    pub fn into_items(self) -> impl Iterator<Item = Self> {
+        self.members();
+        self.children
+            .into_inner()
+            .into_iter()
+            .flatten()
+            .map(|(_, item)| item)
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Self> {
@@ -58,7 +96,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn string(&self) -> Option<Cow<'a, str>> {
-        serde_json::from_str(self.raw).ok().map(|Text(text)| text)
+        string(self.raw)
     }
 
     /// The string at `path`.
@@ -96,30 +134,29 @@ impl<'a> Node<'a> {
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-struct Children;
+fn string(raw: &str) -> Option<Cow<'_, str>> {
+    serde_json::from_str(raw).ok().map(|Text(text)| text)
+}
 
-impl<'a> de::Visitor<'a> for Children {
-    type Value = Vec<Child<'a>>;
+fn read_children(text: &str, levels: usize) -> Option<Vec<Child<'_>>> {
+    let mut scanner = Scanner::new(text);
+    let children = scan_children(&mut scanner, levels)?;
+    scanner.is_at_end().then_some(children)
+}
 
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or an array")
+fn scan_children<'a>(scanner: &mut Scanner<'a>, levels: usize) -> Option<Vec<Child<'a>>> {
+    let (mut container, mut children) = (scanner.open()?, Vec::new());
+    while let Some(key) = scanner.next_key(&mut container)? {
+        let value = match scanner.container_start().filter(|_| levels > 1) {
+            Some(start) => Node {
+                children: scan_children(scanner, levels - 1)?.into(),
+                raw: scanner.text_since(start),
+            },
+            None => Node::new(scanner.skip_value()?),
+        };
+        children.push((key, value));
     }
-
-    fn visit_map<A: de::MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
-        while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
-            members.push((key, Node::new(value.get())));
-        }
-        Ok(members)
-    }
-
-    fn visit_seq<A: de::SeqAccess<'a>>(self, mut array: A) -> Result<Self::Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = array.next_element::<&RawValue>()? {
-            items.push((Cow::Borrowed(""), Node::new(item.get())));
-        }
-        Ok(items)
-    }
+    Some(children)
 }
 
 /// Appends each of `parts`.
@@ -176,6 +213,31 @@ mod tests {
         let (open, close) = ("[".repeat(100_000), "]".repeat(100_000));
         let text = format!(r#"{{"deep":{open}{close},"n":1}}"#);
         assert_eq!(Node::new(&text).integer("n"), Some(1));
+    }
+
+    #[test]
+    fn reading_ahead_agrees_with_serde_on_every_small_edit() {
+        fn value(node: &Node<'_>) -> serde_json::Value {
+            let members = node.members().iter();
+            match node.raw().trim_start().chars().next() {
+                Some('{') => members
+                    .map(|(key, member)| (key.clone(), value(member)))
+                    .collect(),
+                Some('[') => node.items().map(value).collect(),
+                _ => serde_json::from_str(node.raw()).unwrap(),
+            }
+        }
+        let text = r#"{"a": [1,{"b\n":-2.5e3,"c":[]},"]"] ,"d":{"e":true}}"#;
+        let replacements = ["", ",", ":", "]", "}", "[", "{", "\"", " ", "1", "\\"];
+        for (at, new) in (0..text.len()).flat_map(|at| replacements.map(|new| (at, new))) {
+            let edited = [&text[..at], new, &text[at + 1..]].concat();
+            let expected = serde_json::from_str::<serde_json::Value>(&edited).ok();
+            for levels in 1..=5 {
+                let node = Node::new(&edited);
+                let found = (!node.read_ahead(levels).is_empty()).then(|| value(&node));
+                assert_eq!(found, expected, "{edited}");
+            }
+        }
     }
 
     #[test]

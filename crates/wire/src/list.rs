@@ -22,21 +22,28 @@ pub struct ListEnvelope {
 }
 
 impl ListMeta {
+    /// The metadata mostly comes before the items, which are then not read.
     pub fn read(list: &Document<'_>) -> Self {
-        let (version, token) = match list {
-            Document::Json(list) => (
-                list.text("metadata.resourceVersion"),
-                list.text("metadata.continue"),
-            ),
+        let (version, token, remaining) = match list {
+            Document::Json(list) => {
+                let metadata = Node::find(list.raw(), "metadata").unwrap_or(Node::new(""));
+                let remaining = metadata.integer("remainingItemCount");
+                (
+                    metadata.text("resourceVersion"),
+                    metadata.text("continue"),
+                    remaining,
+                )
+            }
             Document::Protobuf { message, .. } => {
                 let text = |number| message.get(1)?.string(number).map(Into::into);
-                (text(2), text(3))
+                let remaining = message.get(1).and_then(|metadata| metadata.integer(4));
+                (text(2), text(3), remaining)
             }
         };
         Self {
             version: version.and_then(|version| ResourceVersion::parse(&version)),
             token: token.unwrap_or_default().into_owned(),
-            remaining: None,
+            remaining: remaining.and_then(|count| count.try_into().ok()),
         }
     }
 
@@ -141,29 +148,26 @@ pub fn write_type_header(out: &mut Vec<u8>, api_version: &str, kind: &str) {
     );
 }
 
-/// How many items a JSON list has from this page on, if the page says so.
-pub fn count(page: &Document<'_>) -> Option<usize> {
-    let Document::Json(list) = page else {
-        return None;
-    };
-    let remaining = match ListMeta::read(page).token.is_empty() {
-        true => 0,
-        false => {
-            let metadata = Node::new(list.get("metadata")?.raw());
-            metadata.get("remainingItemCount")?.raw().parse().ok()?
-        }
-    };
-    items(page).count().checked_add(remaining)
+/// How many items a list has from this page on, if the page says so.
+pub fn count(page: Document<'_>) -> Option<usize> {
+    let meta = ListMeta::read(&page);
+    let remaining = meta.token.is_empty().then_some(0).or(meta.remaining)?;
+    items(page).ok()?.len().checked_add(remaining)
 }
 
 /// The items of a list.
-pub fn items<'a>(list: &Document<'a>) -> impl Iterator<Item = Document<'a>> + use<'a> {
-    let items: Vec<_> = match list {
+pub fn items(list: Document<'_>) -> Result<Vec<Document<'_>>, Malformed> {
+    Ok(match list {
+        // Text that isn't JSON must not pass for an empty list.
+        Document::Json(list) if list.members().is_empty() => {
+            return Err(Malformed("a list that can't be read"));
+        }
         Document::Json(list) => {
-            let items = list.each("items");
-            items
-                .map(|item| Document::Json(Node::new(item.raw())))
-                .collect()
+            let items = list
+                .into_member("items")
+                .into_iter()
+                .flat_map(Node::into_items);
+            items.map(Document::Json).collect()
         }
         Document::Protobuf { message, .. } => {
             let items = message.each(2);
@@ -171,6 +175,5 @@ pub fn items<'a>(list: &Document<'a>) -> impl Iterator<Item = Document<'a>> + us
                 .map(|message| Document::Protobuf { kind: "", message })
                 .collect()
         }
-    };
-    items.into_iter()
+    })
 }

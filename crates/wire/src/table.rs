@@ -12,6 +12,7 @@ use crate::{
     list::{ListEnvelope, ListMeta, write_type_header},
     partial::API_VERSION,
 };
+use serde::{Deserialize, Serialize};
 use std::io::Write;
 
 /// Asks for a Table, and settles for plain objects.
@@ -37,6 +38,15 @@ pub struct Row {
     pub rank: i64,
 }
 
+/// A [`Row`] in a file of `--cache-dir`. Its fields are part of that format.
+#[derive(Serialize, Deserialize)]
+pub struct StoredRow<'a> {
+    text: &'a str,
+    /// A position in the text, and nanoseconds since the Unix epoch.
+    ages: Vec<(usize, i128)>,
+    rank: i64,
+}
+
 pub fn is_table(document: &Node<'_>) -> bool {
     document.text("kind").is_some_and(|kind| kind == "Table")
         && document
@@ -45,19 +55,20 @@ pub fn is_table(document: &Node<'_>) -> bool {
 }
 
 impl Layout {
-    /// Learns the layout from a Table without rows.
+    /// Takes the JSON of `columnDefinitions` and of `rows` in a Table that has no rows.
     pub fn new(
-        empty: &Node<'_>,
+        columns: &str,
+        no_rows: &str,
         clocks: impl FnOnce(&[String]) -> Option<AgeColumns>,
     ) -> Option<Self> {
-        let columns = empty.get("columnDefinitions").filter(|_| is_table(empty))?;
+        let columns = Node::new(columns);
         let names = columns
             .items()
             .map(|column| Some(column.text("name")?.into_owned()));
         let column_names = names.collect::<Option<Vec<_>>>()?;
         Some(Self {
             columns: columns.raw().to_owned(),
-            no_rows: empty.get("rows").map_or("null", Node::raw).to_owned(),
+            no_rows: no_rows.to_owned(),
             clocks: clocks(&column_names)?,
             column_names,
         })
@@ -159,6 +170,31 @@ impl Row {
         })
     }
 
+    pub fn stored(&self) -> StoredRow<'_> {
+        StoredRow {
+            text: &self.text,
+            ages: Vec::from_iter(
+                self.ages
+                    .iter()
+                    .map(|(at, since)| (*at, since.as_nanosecond())),
+            ),
+            rank: self.rank,
+        }
+    }
+
+    pub fn from_stored(StoredRow { text, ages, rank }: StoredRow<'_>) -> Option<Self> {
+        let age = |&(at, since): &(usize, i128)| {
+            let since = Timestamp::from_nanosecond(since).ok()?;
+            text.is_char_boundary(at).then_some((at, since))
+        };
+        let ages = ages.iter().map(age).collect::<Option<Box<[_]>>>()?;
+        ages.is_sorted_by_key(|(at, _)| *at).then(|| Self {
+            text: text.into(),
+            ages,
+            rank,
+        })
+    }
+
     pub fn heap_size(&self) -> usize {
         self.text.len() + size_of_val(&*self.ages)
     }
@@ -171,10 +207,9 @@ mod tests {
 
     #[test]
     fn ages_are_told_as_of_the_moment_of_writing() {
-        let empty = r#"{"kind":"Table","apiVersion":"meta.k8s.io/v1",
-            "columnDefinitions":[{"name":"Name"},{"name":"Restarts"},{"name":"Age"}]}"#;
+        let columns = r#"[{"name":"Name"},{"name":"Restarts"},{"name":"Age"}]"#;
         let pods = GroupVersionResource::new("", "v1", "pods");
-        let layout = Layout::new(&Node::new(empty), |it| AgeColumns::built_in(&pods, it)).unwrap();
+        let layout = Layout::new(columns, "null", |it| AgeColumns::built_in(&pods, it)).unwrap();
         let row = Node::new(
             r#"{"cells":["5s","2 (1s ago)","5s"],"object":{
                 "metadata":{"creationTimestamp":"2026-01-01T00:00:00Z"},

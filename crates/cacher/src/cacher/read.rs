@@ -1,6 +1,6 @@
 //! The methods for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
-use super::{Cacher, PROOF_TIMEOUT, SyncState, barriers::BarrierSeq, state::State};
+use super::{Cacher, PROOF_TIMEOUT, Remaining, SyncState, barriers::BarrierSeq, state::State};
 use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
 use informerd_store::{Object, PageQuery, Query, Scan, Snapshot};
 use informerd_task::yield_now;
@@ -12,7 +12,7 @@ use informerd_wire::{
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
-/// How long a read waits for a cache that is listing.
+/// How long a read waits for a cache that has nearly synced.
 pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a read waits for a probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ pub struct ReadOptions {
 /// How much a read should rather wait than be forwarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitPolicy {
-    /// The read costs upstream little, so it doesn't wait out a relist.
+    /// The read costs upstream little, so it doesn't wait out a relist, or start a cache by itself.
     Short,
     Usual,
     /// Upstream can't answer in its place.
@@ -71,14 +71,10 @@ impl Cacher {
                 self.woken.notify_one();
             }
             arrival.get_or_insert(state.barriers.now());
-            match state.sync_state {
-                SyncState::Syncing
-                    if options.wait_policy == WaitPolicy::Short && state.snapshot.is_some() =>
-                {
-                    ControlFlow::Break(Err(Miss::Syncing))
-                }
-                SyncState::Syncing => ControlFlow::Continue(Err(Miss::Syncing)),
-                _ => ControlFlow::Break(state.servable(options.strict).map(drop)),
+            let servable = state.servable(options.strict).map(drop);
+            match self.is_worth_waiting_for(state, options.wait_policy) {
+                true => ControlFlow::Continue(servable),
+                false => ControlFlow::Break(servable),
             }
         });
         match synced.await {
@@ -112,6 +108,18 @@ impl Cacher {
         match patient {
             true => self.wait(BOOKMARK_TIMEOUT, look).await,
             false => Err(miss),
+        }
+    }
+
+    /// Whether the cache is syncing, and likely to be done about as soon as upstream would answer.
+    fn is_worth_waiting_for(&self, state: &State, wait_policy: WaitPolicy) -> bool {
+        match (wait_policy, state.remaining) {
+            _ if !matches!(state.sync_state, SyncState::Syncing) => false,
+            (_, Remaining::Loading) => true,
+            (WaitPolicy::Long, _) if state.servable(false).is_err() => true,
+            (WaitPolicy::Short, _) if state.snapshot.is_some() => false,
+            (_, Remaining::Few) => !self.revisions.is_remote(),
+            (_, Remaining::Many) => false,
         }
     }
 

@@ -1,7 +1,10 @@
 //! Asks upstream how far a cache has to get: for strict reads, and for barriers without a version.
 
 use super::{Cacher, ClearedBy, SyncState, WriteBarrier, barriers::BarrierSeq, state::State};
-use crate::difference::{Depth, Difference};
+use crate::{
+    difference::{Depth, Difference},
+    past_changes::PastChange,
+};
 use futures_util::future::BoxFuture;
 use informerd_store::Snapshot;
 use informerd_task::Backoff;
@@ -18,6 +21,15 @@ const EVENT_LAG: Duration = Duration::from_millis(30);
 
 /// The questions that a cacher asks upstream.
 pub(crate) trait RevisionSource: Send + Sync {
+    fn is_remote(&self) -> bool;
+
+    /// The changes `after` one version and `until` another, or `None` if upstream can't show them all.
+    fn past_changes(
+        &self,
+        after: ResourceVersion,
+        until: ResourceVersion,
+    ) -> BoxFuture<'_, Result<Option<Vec<PastChange>>, Error>>;
+
     /// etcd's current revision. Asking also drives the apiserver's own cache up to it.
     fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>>;
 

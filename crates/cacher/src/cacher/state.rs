@@ -1,11 +1,12 @@
 use super::{
-    SyncState, Verifications,
+    Remaining, SyncState, Verifications,
     barriers::WriteBarriers,
+    gap::Gap,
     lag::{Lag, Proof},
     restore::Restore,
     watcher_index::{WatchFilter, WatcherIndex},
 };
-use crate::{CacheLimits, Miss, Role, sync_error::SyncError};
+use crate::{CacheLimits, Miss, Role, description::Description, sync_error::SyncError};
 use informerd_store::{Change, History, MemoryPool, Object, PagingSnapshots, Snapshot};
 use informerd_wire::ResourceVersion;
 use std::{mem, sync::Arc, time::Duration};
@@ -17,6 +18,13 @@ pub(super) struct State {
     limits: CacheLimits,
     role: Role,
     pub(super) sync_state: SyncState,
+    pub(super) remaining: Remaining,
+    /// The objects were loaded from a file, and have not caught up yet.
+    pub(super) is_from_disk: bool,
+    /// The description that the snapshot's `TypeInfo` was made from.
+    pub(super) description: Arc<Description>,
+    /// A watch from before this version may have seen another view, in another process.
+    pub(super) view_since: ResourceVersion,
     /// While the cache isn't live, when it last was.
     pub(super) last_live: Instant,
     pub(super) last_read: Instant,
@@ -29,6 +37,7 @@ pub(super) struct State {
     /// Freeing a store or a history takes long, so that waits until the lock is free.
     pub(super) discarded: Vec<Box<dyn Send>>,
     pub(super) history: History,
+    pub(super) gap: Gap,
     pub(super) paging: PagingSnapshots,
     /// The size of the last complete list, or zero after the objects were dropped.
     pub(super) listed_size: usize,
@@ -56,6 +65,11 @@ impl State {
             lag: Lag::new(),
             was_overdue: false,
             sync_state: SyncState::Syncing,
+            remaining: Remaining::Few,
+            is_from_disk: false,
+            description: Arc::default(),
+            view_since: ResourceVersion::default(),
+            gap: Gap::default(),
             last_live: Instant::now(),
             last_read: Instant::now(),
             snapshot: None,
@@ -82,6 +96,9 @@ impl State {
         }
         if matches!(&sync_state, SyncState::Failed(sync_error) if sync_error.is_permanent()) {
             self.clear();
+        }
+        if matches!(sync_state, SyncState::Live(_)) {
+            self.is_from_disk = false;
         }
         self.sync_state = sync_state;
     }
@@ -115,6 +132,12 @@ impl State {
         }
     }
 
+    /// The time since the cache was last known to be current.
+    pub(super) fn age(&self) -> Duration {
+        self.staleness()
+            .unwrap_or_else(|| self.last_heard().elapsed())
+    }
+
     /// The snapshot if it may be served, with its age if that takes a warning. After a lapse of
     /// the proof, a read has to wait for the next.
     pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
@@ -124,7 +147,15 @@ impl State {
             (SyncState::Failed(sync_error), _) if sync_error.is_permanent() => {
                 return Err(Miss::NotCached);
             }
-            (SyncState::Syncing, _) | (_, None) => return Err(Miss::Syncing),
+            (SyncState::Syncing, Some(snapshot)) => {
+                let age = self.age();
+                let is_undone = self.restore.as_ref().is_some_and(Restore::awaits_list);
+                let may_serve = self.may_serve_stale(strict, age) && !is_undone;
+                return may_serve
+                    .then_some((snapshot, Some(age)))
+                    .ok_or(Miss::Syncing);
+            }
+            (_, None) => return Err(Miss::Syncing),
             (_, Some(snapshot)) => snapshot,
         };
         let has_failed = matches!(self.sync_state, SyncState::Failed(_));
@@ -235,6 +266,7 @@ impl State {
             self.paging.take(),
             mem::replace(&mut self.snapshot, snapshot),
         )));
+        self.gap = Gap::default();
         self.watchers.wake_all();
     }
 }

@@ -11,3 +11,25 @@ pub(crate) enum SyncState {
     Resuming,
     Failed(SyncError),
 }
+
+/// What a syncing cache has left to do, which decides whether a read waits for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Remaining {
+    /// It is reading a small file.
+    Loading,
+    /// It needs at most [`FEW_OBJECTS`] from upstream, as far as is known.
+    Few,
+    Many,
+}
+
+/// A nearby apiserver sends this many objects in about a quarter of a second.
+pub(crate) const FEW_OBJECTS: usize = 500;
+
+impl Remaining {
+    pub(crate) fn objects(count: usize) -> Self {
+        match count {
+            ..=FEW_OBJECTS => Self::Few,
+            _ => Self::Many,
+        }
+    }
+}

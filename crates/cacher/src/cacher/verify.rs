@@ -55,6 +55,9 @@ impl Cacher {
                 self.invalidated.notify_one();
             }
         });
+        if let (Ok(Some(_)), Some(disk)) = (&verification, self.disk()) {
+            disk.remove(&self.id).await;
+        }
         match &verification {
             Ok(None) => tracing::debug!(resource = %self.id, "verified"),
             Ok(Some(difference)) => tracing::error!(

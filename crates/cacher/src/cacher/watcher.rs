@@ -93,7 +93,17 @@ impl Cacher {
         {
             return Err(Miss::Syncing);
         }
-        match state.history.after(version) {
+        if version < state.view_since.min(current) {
+            return Ok(Resumed::Expired(Status::expired(version, state.view_since)));
+        }
+        let from_first =
+            || version > state.expired && state.misses_nothing_before_history(version, &query);
+        let first = state.history.first();
+        match state
+            .history
+            .after(version)
+            .or_else(|| from_first().then_some(first))
+        {
             Some(sequence) => Ok(Resumed::Watching(CacheWatcher::new(
                 self,
                 state,

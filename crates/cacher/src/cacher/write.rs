@@ -1,7 +1,9 @@
 //! The methods for the reflector, which is a cache's only writer.
 
-use super::{Cacher, SyncState, barriers::BarrierSeq, lag::Probe, restore::Restore, state::State};
-use crate::{memory::MIN_HISTORY, sync_error::SyncError};
+use super::{
+    Cacher, Remaining, SyncState, barriers::BarrierSeq, lag::Probe, restore::Restore, state::State,
+};
+use crate::{description::Description, memory::MIN_HISTORY, sync_error::SyncError};
 use informerd_store::{Change, Object, Snapshot, TypeInfo};
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
@@ -26,6 +28,12 @@ impl Cacher {
             state.set_sync_state(sync_state);
             state.advance_barriers(None);
         });
+    }
+
+    pub(crate) fn note_remaining(&self, remaining: Remaining) {
+        if self.state.lock().remaining != remaining {
+            self.update(|state| state.remaining = remaining);
+        }
     }
 
     /// Drops every object and ends every watch, since nothing will keep them current.
@@ -54,26 +62,29 @@ impl Cacher {
 
     /// Returns how many objects the list has so far.
     pub(crate) fn add_to_list(&self, edit: Edit) -> Result<usize, SyncError> {
+        match edit {
+            Edit::Put(object) => self.put_in_list(object.into()),
+            Edit::Delete(object) => {
+                let mut state = self.state.lock();
+                let incoming = state.incoming.as_mut().ok_or(SyncError::TooLarge)?;
+                incoming.remove(object.key());
+                Ok(incoming.len())
+            }
+        }
+    }
+
+    pub(crate) fn put_in_list(&self, object: Arc<Object>) -> Result<usize, SyncError> {
         let mut state = self.state.lock();
         let State {
             incoming, snapshot, ..
         } = &mut *state;
         let incoming = incoming.as_mut().ok_or(SyncError::TooLarge)?;
-        let added = match edit {
-            Edit::Put(object) => {
-                // An unchanged object is shared, so a relist takes memory only for what changed.
-                let object = self.transformed(incoming.type_info(), object.into());
-                let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
-                let held = held.filter(|held| **held == object);
-                incoming.insert(held.unwrap_or(&object).clone());
-                held.is_none().then_some(object)
-            }
-            Edit::Delete(object) => {
-                incoming.remove(object.key());
-                None
-            }
-        };
-        let count = incoming.len();
+        // An unchanged object is shared, so a relist takes memory only for what changed.
+        let object = self.transformed(incoming.type_info(), object);
+        let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
+        let held = held.filter(|held| **held == object);
+        incoming.insert(held.unwrap_or(&object).clone());
+        let (added, count) = (held.is_none().then_some(object), incoming.len());
         drop(state);
         self.compress(None, added);
         self.check_memory().map(|()| count)
@@ -100,6 +111,7 @@ impl Cacher {
     pub(crate) fn finish_list(
         &self,
         ListStart(began, sent): ListStart,
+        description: Arc<Description>,
         version: ResourceVersion,
     ) -> Result<(), SyncError> {
         self.update(|state| {
@@ -116,14 +128,15 @@ impl Cacher {
                 .for_each(|restore| restore.reached(version));
             state.barriers.relisted(began);
             state.lists += 1;
-            state.last_live = Instant::now();
+            (state.description, state.is_from_disk) = (description, false);
+            state.remaining = Remaining::Few;
             state.lag.listed(Probe {
                 sent,
                 revision: version,
             });
-            state.sync_state = match sent.elapsed() > MAX_QUICK_LIST {
-                true => SyncState::Syncing,
-                false => SyncState::Resuming,
+            (state.sync_state, state.last_live) = match sent.elapsed() > MAX_QUICK_LIST {
+                true => (SyncState::Syncing, sent),
+                false => (SyncState::Resuming, Instant::now()),
             };
             Ok(())
         })

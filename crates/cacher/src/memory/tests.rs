@@ -46,7 +46,9 @@ fn listed(context: &Arc<CacheContext>, configured: bool, mebibytes: usize) -> Ar
     for number in 0..4 * mebibytes {
         cacher.add_to_list(large_pod(&cacher, number, 1)).unwrap();
     }
-    cacher.finish_list(began, ResourceVersion(1)).unwrap();
+    cacher
+        .finish_list(began, Default::default(), ResourceVersion(1))
+        .unwrap();
     cacher
 }
 
@@ -213,7 +215,7 @@ async fn an_evicted_cache_is_listed_again_once_it_fits_and_not_before() {
 
     names[120..].iter().for_each(|name| _ = server.delete(name));
     sleep(61 * SECOND).await;
-    assert_eq!(server.take_reads(), [Request::Page; 4]);
+    assert_eq!(server.take_requests(), [Request::Count; 4]);
 
     names[80..120]
         .iter()

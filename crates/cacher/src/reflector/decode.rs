@@ -1,8 +1,8 @@
 //! From what upstream sends to what the store holds.
 
 use crate::{Cacher, WatchEvent, cacher::Edit};
-use informerd_store::{Object, TypeInfo};
-use informerd_upstream::Error;
+use informerd_store::{MemoryPool, Object, TypeInfo};
+use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
     Document, Malformed, ResourceVersion, annotations,
     event::{EventType, ends_initial_events},
@@ -13,6 +13,12 @@ use informerd_wire::{
 };
 
 pub(super) const OTHER_COLUMNS: Malformed = Malformed("a Table with other columns than before");
+
+/// The levels of an object that are read for each one: its sections, such as `spec`, and their fields.
+const OBJECT_LEVELS: usize = 2;
+/// The levels around an object in a list, and in a Table, where it is also within a row.
+const LIST_LEVELS: usize = 2;
+const TABLE_LEVELS: usize = 3;
 
 pub(super) struct Decoded {
     pub(super) version: ResourceVersion,
@@ -48,14 +54,15 @@ pub(super) fn event(
     type_info: &TypeInfo,
     event: &impl WatchEvent,
 ) -> Result<Decoded, Error> {
-    let (event, document) = event.decode()?;
+    let around = type_info.table.as_ref().map_or(0, |_| TABLE_LEVELS);
+    let (event, document) = event.decode(around + OBJECT_LEVELS)?;
     let entry = match &type_info.table {
-        Some(_) => entries(type_info, &document)?
+        Some(_) => entries(type_info, document)?
             .pop()
             .ok_or(Malformed("an event without a row"))?,
         None => document,
     };
-    let object = object(cacher, type_info, entry)?;
+    let object = object(type_info, entry, &cacher.context.memory.pool)?;
     let version = object.version();
     let is_marked = || object.metadata(|it| ends_initial_events(type_info.encoding, it));
     let ends_initial_events = event == EventType::Bookmark && is_marked();
@@ -86,7 +93,7 @@ pub(super) fn end_of_empty_list(
     type_info: &TypeInfo,
     event: &impl WatchEvent,
 ) -> Result<bool, Error> {
-    let (kind, document) = event.decode()?;
+    let (kind, document) = event.decode(1)?;
     let is_table = matches!(&document, Document::Json(json) if table::is_table(json));
     if type_info.table.is_none() || is_table {
         return Ok(self::event(cacher, type_info, event)?.ends_initial_events);
@@ -101,38 +108,52 @@ pub(super) fn end_of_empty_list(
     Ok(false)
 }
 
-/// The items or rows of a list or a Table, each for [`object`].
-pub(super) fn entries<'a>(
+/// The objects of one page of a list. This takes milliseconds, and can run on any thread.
+pub(super) fn page(
     type_info: &TypeInfo,
-    page: &Document<'a>,
-) -> Result<Vec<Document<'a>>, Malformed> {
+    page: &Fetched,
+    pool: &MemoryPool,
+) -> Result<Vec<Object>, Malformed> {
+    let document = page.document()?;
+    let around = type_info
+        .table
+        .as_ref()
+        .map_or(LIST_LEVELS, |_| TABLE_LEVELS);
+    document.read_ahead(around + OBJECT_LEVELS);
+    let entries = entries(type_info, document)?.into_iter();
+    entries
+        .map(|entry| object(type_info, entry, pool))
+        .collect()
+}
+
+/// The items or rows of a list or a Table, each for [`object`].
+fn entries<'a>(type_info: &TypeInfo, page: Document<'a>) -> Result<Vec<Document<'a>>, Malformed> {
     match (&type_info.table, page) {
-        (None, _) => Ok(list::items(page).collect()),
+        (None, page) => list::items(page),
         (Some(layout), Document::Json(table))
-            if table::is_table(table) && layout.describes(table) =>
+            if table::is_table(&table) && layout.describes(&table) =>
         {
-            let rows = table.each("rows");
-            Ok(rows
-                .map(|node| Document::Json(Node::new(node.raw())))
-                .collect())
+            let rows = table
+                .into_member("rows")
+                .into_iter()
+                .flat_map(Node::into_items);
+            Ok(rows.map(Document::Json).collect())
         }
         (Some(_), _) => Err(OTHER_COLUMNS),
     }
 }
 
-pub(super) fn object(
-    cacher: &Cacher,
+fn object(
     type_info: &TypeInfo,
     entry: Document<'_>,
+    pool: &MemoryPool,
 ) -> Result<Object, Malformed> {
-    let pool = &cacher.context.memory.pool;
-    let (Some(layout), Document::Json(row)) = (&type_info.table, &entry) else {
-        return Object::new(type_info, &entry, None, pool);
+    const NO_OBJECT: Malformed = Malformed("a row without its object");
+    let (layout, row) = match (&type_info.table, entry) {
+        (Some(layout), Document::Json(row)) => (layout, row),
+        (_, item) => return Object::new(type_info, &item, None, pool),
     };
-    let object = row
-        .get("object")
-        .ok_or(Malformed("a row without its object"))?;
-    let object = Node::new(object.raw());
-    let row = layout.row(row, &object)?;
-    Object::new(type_info, &Document::Json(object), Some(row), pool)
+    let cells = layout.row(&row, row.get("object").ok_or(NO_OBJECT)?)?;
+    let object = Document::Json(row.into_member("object").ok_or(NO_OBJECT)?);
+    Object::new(type_info, &object, Some(cells), pool)
 }

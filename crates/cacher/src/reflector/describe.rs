@@ -1,36 +1,31 @@
 //! Learns a type's [`TypeInfo`] from upstream's own answers, so that no kind needs code of its own.
 
 use crate::{
-    ListWatch, ResourceOptions, Role, collection::Collection, pages::retry_throttled,
-    sync_error::SyncError,
+    Cacher, ListWatch, Role, collection::Collection, description::Description,
+    pages::retry_throttled, sync_error::SyncError,
 };
 use http::header;
-use informerd_store::{Index, TypeInfo};
+use informerd_store::TypeInfo;
 use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
-    CRDS, Encoding, GroupVersionResource, Malformed, TypeOrigin,
-    json::Node,
-    partial,
-    selectable::{self, Field},
-    table::{self, AgeColumns, Layout},
+    CRDS, Encoding, GroupVersionResource, Malformed, json::Node, partial, selectable::Field, table,
 };
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 const JSON: &str = Encoding::Json.media_type();
 
 #[derive(Clone)]
 pub(super) struct DiscoveredType {
+    pub(super) description: Arc<Description>,
     pub(super) type_info: Arc<TypeInfo>,
-    /// The uid and generation of its CRD, if it has one that informerd may read.
-    definition: Option<(String, i64)>,
 }
 
 pub(super) async fn describe(
+    cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
-    options: &ResourceOptions,
-) -> Result<DiscoveredType, SyncError> {
-    let resource = &collection.id.resource;
-    let role = options.role;
+) -> Result<Description, SyncError> {
+    let (id, options) = (&cacher.id, &cacher.options);
+    let resource = &id.resource;
     let served = || {
         collection
             .upstream
@@ -41,7 +36,7 @@ pub(super) async fn describe(
         .into_iter()
         .find(|it| it.resource == *resource && it.watchable);
     let api = api
-        .filter(|api| api.namespaced || collection.id.namespace.is_none())
+        .filter(|api| api.namespaced || id.namespace.is_none())
         .ok_or(SyncError::Absent)?;
 
     // Read first, so that an edit in between shows as another generation later.
@@ -55,83 +50,70 @@ pub(super) async fn describe(
         }
         empty => empty?,
     };
-    let list = json(&empty)?;
-    let origin = match list.members().first() {
-        Some((key, _)) if key != "kind" && collection.id.encoding == Encoding::Protobuf => {
-            return Err(SyncError::NoProtobuf);
-        }
-        Some((key, _)) if key != "kind" => TypeOrigin::Custom,
-        _ if resource.in_reserved_group() || role == Role::Embedded => TypeOrigin::BuiltIn,
-        _ => return Err(SyncError::Aggregated),
+    let mut description = Description {
+        kind: api.kind,
+        namespaced: api.namespaced,
+        ..from_answers(cacher, &empty, crd.as_ref())?
     };
-    let crd = crd
-        .as_ref()
-        .filter(|_| origin == TypeOrigin::Custom)
-        .map(json)
-        .transpose()?;
+    if options.role == Role::Served && id.encoding == Encoding::Json {
+        description.table = columns(collection, api.namespaced).await?;
+        if description.layout(resource).is_none() {
+            description.table = None;
+        }
+    }
+    let fields = accepted(
+        collection,
+        api.namespaced,
+        description.candidate_fields(resource),
+    )
+    .await?;
+    description.fields = fields.into_iter().map(|field| field.name.into()).collect();
+    if cacher.disk().is_some() {
+        description.release = release(collection).await?;
+    }
+    Ok(description)
+}
+
+/// The part of a description that an empty list and the CRD tell.
+fn from_answers(
+    cacher: &Cacher,
+    empty: &Fetched,
+    crd: Option<&Fetched>,
+) -> Result<Description, SyncError> {
+    let (resource, list) = (&cacher.id.resource, json(empty)?);
+    let is_custom = list.members().first().is_some_and(|(key, _)| key != "kind");
+    if is_custom && cacher.id.encoding == Encoding::Protobuf {
+        return Err(SyncError::NoProtobuf);
+    }
+    if !is_custom && !resource.in_reserved_group() && cacher.options.role != Role::Embedded {
+        return Err(SyncError::Aggregated);
+    }
+    let crd = crd.filter(|_| is_custom).map(json).transpose()?;
     let is_this_version = |it: &&Node<'_>| it.text("name").is_some_and(|it| it == resource.version);
     let version = crd
         .as_ref()
         .and_then(|crd| crd.each("spec.versions").find(is_this_version));
-    // A `Node` can't be held across an await.
-    let version = version.map(|node| node.raw().to_owned());
-    let definition = crd.as_ref().and_then(identity);
-    let list_kind = list
-        .text("kind")
-        .ok_or(Malformed("a list without a kind"))?
-        .into_owned();
-    let omits_empty_items = list.get("items").is_none();
-    drop((list, crd));
-
-    let fields = match &version {
-        Some(version) => custom_fields(&Node::new(version)),
-        None if origin == TypeOrigin::BuiltIn => selectable::built_in(resource),
-        None => Vec::new(),
-    };
-    let in_json = collection.id.encoding == Encoding::Json;
-    let table = match role {
-        Role::Served if in_json => {
-            layout(collection, api.namespaced, origin, version.as_deref()).await?
-        }
-        _ => None,
-    };
-    let indexes = match role {
-        Role::Served if in_json => [&[Index::owner()], &options.indexes[..]].concat(),
-        _ => Vec::new(),
-    };
-    let type_info = TypeInfo {
-        resource: resource.clone(),
-        api_version: resource.api_version(),
-        kind: api.kind,
-        list_kind,
-        omits_empty_items,
-        namespaced: api.namespaced,
-        encoding: collection.id.encoding,
-        origin,
-        warnings: empty
-            .headers
-            .get_all(header::WARNING)
-            .iter()
-            .cloned()
-            .collect(),
-        table,
-        selectors: options.selectors.clone(),
-        drop_managed_fields: options.drop_managed_fields,
-        indexes,
-        fields: accepted(collection, api.namespaced, fields).await?,
-        bookmark: OnceLock::new(),
-        end_bookmark: OnceLock::new(),
-    };
-    Ok(DiscoveredType {
-        type_info: Arc::new(type_info),
-        definition,
+    let warnings = empty.headers.get_all(header::WARNING).iter();
+    Ok(Description {
+        list_kind: list
+            .text("kind")
+            .ok_or(Malformed("a list without a kind"))?
+            .into(),
+        omits_empty_items: list.get("items").is_none(),
+        is_custom,
+        warnings: warnings.map(|value| value.as_bytes().to_vec()).collect(),
+        crd: crd.as_ref().and_then(identity),
+        crd_version: version.map(|node| node.raw().to_owned()),
+        ..Description::default()
     })
 }
 
 impl DiscoveredType {
-    /// Whether the type has a CRD that informerd may not read.
-    pub(super) fn has_unreadable_crd(&self) -> bool {
-        self.type_info.origin == TypeOrigin::Custom && self.definition.is_none()
+    pub(super) fn new(description: Description, cacher: &Cacher) -> Self {
+        Self {
+            type_info: description.type_info(&cacher.id, &cacher.options).into(),
+            description: description.into(),
+        }
     }
 
     /// False if its CRD is known to have changed.
@@ -139,17 +121,22 @@ impl DiscoveredType {
         &self,
         collection: &Collection<impl ListWatch>,
     ) -> Result<bool, Error> {
-        if self.definition.is_none() {
+        if self.description.crd.is_none() {
             return Ok(true);
         }
         let crd = definition(collection, partial::ACCEPT).await?;
-        Ok(crd
-            .as_ref()
-            .map(json)
-            .transpose()?
-            .as_ref()
-            .and_then(identity)
-            == self.definition)
+        let crd = crd.as_ref().map(json).transpose()?;
+        Ok(crd.as_ref().and_then(identity) == self.description.crd)
+    }
+}
+
+async fn release(collection: &Collection<impl ListWatch>) -> Result<String, Error> {
+    match retry_throttled(|| collection.upstream.fetch("/version", JSON)).await {
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(String::new()),
+        version => Ok(json(&version?)?
+            .text("gitVersion")
+            .unwrap_or_default()
+            .into()),
     }
 }
 
@@ -180,13 +167,6 @@ fn identity(crd: &Node<'_>) -> Option<(String, i64)> {
         crd.text("metadata.uid")?.into_owned(),
         crd.integer("metadata.generation")?,
     ))
-}
-
-fn custom_fields(version: &Node<'_>) -> Vec<Field> {
-    let fields = version.each("selectableFields");
-    fields
-        .filter_map(|field| Field::custom(&field.text("jsonPath")?))
-        .collect()
 }
 
 /// Keeps the `fields` that this apiserver knows.
@@ -222,21 +202,21 @@ async fn accepts(
     }
 }
 
-/// `version` is the JSON of the CRD's entry for this version.
-async fn layout(
+/// See [`Description::table`].
+async fn columns(
     collection: &Collection<impl ListWatch>,
     namespaced: bool,
-    origin: TypeOrigin,
-    version: Option<&str>,
-) -> Result<Option<Layout>, Error> {
+) -> Result<Option<(String, String)>, Error> {
     let empty = match empty_list(collection, namespaced, "", table::ACCEPT).await {
         Err(error) if error.code() == Some(406) => return Ok(None),
         result => result?,
     };
-    Ok(Layout::new(&json(&empty)?, |columns| match origin {
-        TypeOrigin::BuiltIn => AgeColumns::built_in(&collection.id.resource, columns),
-        TypeOrigin::Custom => AgeColumns::custom(&Node::new(version?), columns),
-    }))
+    let empty = json(&empty)?;
+    let columns = empty
+        .get("columnDefinitions")
+        .filter(|_| table::is_table(&empty));
+    let no_rows = empty.get("rows").map_or("null", Node::raw);
+    Ok(columns.map(|columns| (columns.raw().to_owned(), no_rows.to_owned())))
 }
 
 fn json(fetched: &Fetched) -> Result<Node<'_>, Malformed> {

@@ -1,22 +1,26 @@
-//! Fills a cache with a consistent list, holding at most an event or a page of it at a time.
+//! Fills a cache with a consistent list, holding at most an event or a few pages of it at a time.
 
-use super::decode;
+use super::{decode, describe::DiscoveredType, reuse};
 use crate::{
     Cacher, ListWatch, WatchStream,
-    cacher::Edit,
+    cacher::{Edit, FEW_OBJECTS, Remaining},
     collection::Collection,
     pages::{Pages, first_page_limit, retry_throttled},
     sync_error::SyncError,
 };
+use futures_util::TryStreamExt;
 use informerd_store::TypeInfo;
-use informerd_task::YieldBudget;
+use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::{Error, Stream};
 use informerd_wire::{ResourceVersion, query::Parameters};
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
 /// The apiserver ends an empty streaming list at once. A gateway may drop that bookmark.
 const END_OF_EMPTY_LIST_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// How many pages are being decoded, on other threads, while the next is fetched.
+const PAGES_AHEAD: usize = 2;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -24,7 +28,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 struct Listing<'a, L> {
     cacher: &'a Cacher,
     collection: &'a Collection<L>,
-    type_info: &'a TypeInfo,
+    type_info: &'a Arc<TypeInfo>,
     objects: usize,
     /// The length of the largest object so far, also of a streaming list that was cut short.
     largest: usize,
@@ -33,12 +37,17 @@ struct Listing<'a, L> {
 }
 
 /// Returns the watch that a streaming list goes on as, which upstream ends after `duration`.
+/// `may_reuse` says that a held object is right if upstream has it in the same version.
 pub(super) async fn list<L: ListWatch>(
     cacher: &Cacher,
     collection: &Collection<L>,
-    type_info: &Arc<TypeInfo>,
+    DiscoveredType {
+        type_info,
+        description,
+    }: &DiscoveredType,
     duration: Duration,
     streamed_before: bool,
+    may_reuse: bool,
 ) -> Result<Option<L::Watch>, SyncError> {
     let started = Instant::now();
     let mut listing = Listing {
@@ -52,25 +61,38 @@ pub(super) async fn list<L: ListWatch>(
     };
     let dry_run = || retry_throttled(|| can_stream(cacher, collection, type_info));
     let can_stream = streamed_before || dry_run().await?;
-    let mut began = cacher.begin_list(type_info.clone());
-    let streamed = match can_stream {
-        true => listing.streamed(duration).await?,
-        false => None,
-    };
-    let (version, stream) = match streamed {
-        Some((version, stream)) => (version, Some(stream)),
+    let mut listed = None;
+    if may_reuse {
+        let began = cacher.begin_list(type_info.clone());
+        listed = reuse::list_changes(cacher, collection, type_info)
+            .await?
+            .map(|version| (began, version, None));
+    }
+    if listed.is_none() && can_stream && listing.is_small_and_near().await {
+        let began = cacher.begin_list(type_info.clone());
+        listed = listing
+            .streamed(duration)
+            .await?
+            .map(|(version, stream)| (began, version, Some(stream)));
+    }
+    let (began, version, stream) = match listed {
+        Some(listed) => listed,
         None => {
             if streamed_before {
-                // Clients' streaming lists need the bookmark that this one did not reach.
+                // Clients' streaming lists need the bookmark that ends one.
                 dry_run().await?;
             }
-            (began, listing.objects) = (cacher.begin_list(type_info.clone()), 0);
-            (listing.paged().await?, None)
+            (
+                cacher.begin_list(type_info.clone()),
+                listing.paged().await?,
+                None,
+            )
         }
     };
-    cacher.finish_list(began, version)?;
+    cacher.finish_list(began, description.clone(), version)?;
+    let objects = cacher.snapshot().map_or(0, |snapshot| snapshot.len());
     let elapsed = format_args!("{:.1?}", started.elapsed());
-    tracing::info!(objects = listing.objects, %version, %elapsed, "synced");
+    tracing::info!(objects, %version, %elapsed, "synced");
     Ok(stream)
 }
 
@@ -121,6 +143,18 @@ async fn open_stream<L: ListWatch>(
 }
 
 impl<L: ListWatch> Listing<'_, L> {
+    /// Whether to use a streaming list. That holds one object at a time however large they are, but
+    /// costs the apiserver twice as much for each, and is never compressed.
+    async fn is_small_and_near(&self) -> bool {
+        if self.collection.upstream.is_remote() {
+            return false;
+        }
+        // The list itself will meet any failure again, and handle it.
+        let count = self.collection.count().await.ok().flatten().unwrap_or(0);
+        self.cacher.note_remaining(Remaining::objects(count));
+        count <= FEW_OBJECTS
+    }
+
     /// Returns `None` if the list was cut short. The apiserver does that when a busy type's events
     /// pile up behind the initial state, and would do it again.
     async fn streamed(
@@ -158,7 +192,13 @@ impl<L: ListWatch> Listing<'_, L> {
             };
             let decoded = decode::event(cacher, type_info, &event)?;
             match decoded.edit {
-                Some(edit) => self.add(edit).await?,
+                Some(edit) => {
+                    self.add(edit).await?;
+                    // With selectors, upstream doesn't say how many objects are to come.
+                    if self.objects > FEW_OBJECTS {
+                        cacher.note_remaining(Remaining::Many);
+                    }
+                }
                 None if decoded.ends_initial_events => return Ok(Some((decoded.version, stream))),
                 None => {}
             }
@@ -172,25 +212,30 @@ impl<L: ListWatch> Listing<'_, L> {
             type_info,
             ..
         } = *self;
-        let mut pages = Pages::new(
+        let pages = Pages::new(
             &collection.upstream,
             collection.id.path(),
             decode::query(type_info),
             decode::accept(type_info),
             first_page_limit(self.largest),
-        );
-        while let Some(page) = pages.next().await? {
-            let mut budget = YieldBudget::default();
-            let document = page.document()?;
-            let entries = decode::entries(type_info, &document)?;
-            for entry in entries {
+        )
+        .within(cacher.context.limits.memory_limit);
+        let pages = pages.into_stream();
+        let decoded = pages.map_ok(|page| {
+            let (type_info, pool) = (type_info.clone(), cacher.context.memory.pool.clone());
+            run_blocking(move || Ok((decode::page(&type_info, &page.fetched, &pool)?, page.meta)))
+        });
+        let mut decoded = pin!(decoded.try_buffered(PAGES_AHEAD));
+        let (mut version, mut budget) = (None, YieldBudget::default());
+        while let Some((objects, meta)) = decoded.try_next().await? {
+            for object in objects {
                 budget.maybe_yield().await;
-                self.add(Edit::Put(decode::object(cacher, type_info, entry)?))
-                    .await?;
+                self.add(Edit::Put(object)).await?;
             }
-            pages.advance(&page, &document)?;
+            cacher.note_remaining(Remaining::objects(meta.remaining.unwrap_or(self.objects)));
+            version = meta.version;
         }
-        Ok(pages.version.expect("the last page has been read"))
+        Ok(version.expect("the last page has a version"))
     }
 
     async fn add(&mut self, edit: Edit) -> Result<(), SyncError> {

@@ -1,5 +1,6 @@
 //! When a reflector asks upstream again, for how long, and from which version.
 
+use crate::past_changes::SHORT_WATCH;
 use informerd_upstream::Stream;
 use informerd_wire::ResourceVersion;
 use std::time::Duration;
@@ -64,7 +65,7 @@ impl WatchTimeout {
     }
 
     pub(super) fn cut_after(&mut self, silence: Duration) {
-        if Self::limit(silence) > super::SHORT_WATCH {
+        if Self::limit(silence) > SHORT_WATCH {
             *self = Self {
                 last_cut: silence,
                 shortens_next: true,

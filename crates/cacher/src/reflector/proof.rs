@@ -3,12 +3,12 @@
 //! A busy type passes a probe's revision with its next event. A quiet type in a busy cluster
 //! doesn't, so a second, short watch has to show that the type had no change up to that revision.
 
-use super::SHORT_WATCH;
 use crate::{
     Cacher, ListWatch, WatchEvent, WatchStream,
     cacher::{PROOF_TIMEOUT, RevisionSource},
     collection::Collection,
     difference::Depth,
+    past_changes::SHORT_WATCH,
 };
 use informerd_store::TypeInfo;
 use informerd_upstream::Error;
@@ -169,7 +169,7 @@ async fn next_change(
         .await?;
     let mut bookmark = from;
     while let Some(event) = stream.next().await? {
-        let (kind, object) = event.decode()?;
+        let (kind, object) = event.decode(2)?;
         let version = object.metadata()?.required_version()?;
         match kind {
             EventType::Bookmark if version < revision => bookmark = version,

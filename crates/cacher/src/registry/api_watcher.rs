@@ -156,7 +156,7 @@ impl ApiWatcher {
                 Ok(None) => return Err(Error::Broken("the watch ended at once".into())),
                 Err(error) => return Err(error),
             };
-            let (event, object) = event.decode()?;
+            let (event, object) = event.decode(2)?;
             version = object.metadata()?.required_version()?;
             if event != EventType::Bookmark {
                 self.note_change();

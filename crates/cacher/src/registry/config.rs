@@ -1,9 +1,9 @@
 use super::ResourceArg;
-use crate::{ResourceOptions, Role};
-use std::time::Duration;
+use crate::{Disk, ResourceOptions, Role};
+use std::{sync::Arc, time::Duration};
 
 /// Which types to cache.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct CacheConfig {
     /// Kept warm.
     pub resources: Vec<ResourceConfig>,
@@ -11,6 +11,10 @@ pub struct CacheConfig {
     pub namespaces: Vec<String>,
     /// Also any type that is read, until it is idle.
     pub on_demand: bool,
+    /// How long a cache that nobody configured outlives its last read.
+    pub idle_timeout: Duration,
+    /// Where the caches are saved.
+    pub disk: Option<Arc<Disk>>,
     /// The pause between two comparisons of all caches with upstream.
     pub verify: Option<Duration>,
 }

@@ -1,7 +1,7 @@
 //! Keeps the set of caches in step with discovery, and says when the configured ones are warm.
 
 use super::{Registry, resolve::Discovery};
-use crate::{memory::Evictable, sync_error::SyncError};
+use crate::{Cacher, memory::Evictable, sync_error::SyncError};
 use informerd_task::Backoff;
 use informerd_upstream::discovery;
 use std::{
@@ -10,10 +10,10 @@ use std::{
 };
 use tokio::time::{Instant, sleep};
 
-/// A cache that nobody configured is dropped after this long without a reader.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
-
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Discovery that is kept for an outage is read this often, if no watch shows that it is unchanged.
+const MAX_UNWATCHED_AGE: Duration = Duration::from_secs(300);
 
 /// Discovery is read at most this often, whatever clients ask for.
 const MIN_PAUSE: Duration = Duration::from_millis(250);
@@ -57,12 +57,24 @@ impl Registry {
     pub(super) async fn reconcile(self: Arc<Self>) {
         let upstream = self.upstream.clone();
         let mut backoff = Backoff::new();
+        let serves_stale = !self.limits().serve_stale.is_zero();
+        if let Some(disk) = &self.config.disk
+            && serves_stale
+            && !self.discovery.borrow().is_loaded()
+        {
+            self.adopt_saved(disk).await;
+        }
         loop {
             let attempted = Instant::now();
             match discovery::catalog(&upstream).await {
                 Ok(served) => {
                     backoff = Backoff::new();
-                    self.adopt(Discovery::new(served, &self.config, attempted));
+                    self.adopt(Discovery::new(served.clone(), &self.config, attempted));
+                    if self.keeps_documents()
+                        && let Err(error) = self.update_documents(served, attempted).await
+                    {
+                        tracing::debug!(%error, "can't fetch the discovery documents");
+                    }
                     sleep(MIN_PAUSE).await;
                     self.sweep_until_outdated(attempted).await;
                 }
@@ -80,7 +92,7 @@ impl Registry {
         }
     }
 
-    fn adopt(&self, discovery: Discovery) {
+    pub(super) fn adopt(&self, discovery: Discovery) {
         let reported = self.discovery.borrow().warnings.clone();
         for message in discovery
             .warnings
@@ -90,6 +102,11 @@ impl Registry {
             tracing::warn!("{message}");
         }
         self.sweep(&discovery);
+        if let Some(disk) = &self.config.disk
+            && !self.discovery.borrow().is_loaded()
+        {
+            self.restart_on_demand(&discovery, disk.on_demand());
+        }
         self.discovery.send_replace(discovery);
         self.changed.notify_waiters();
     }
@@ -99,14 +116,22 @@ impl Registry {
             tokio::select! {
                 () = self.refresh.notified() => return,
                 () = self.api_watcher.outdates(read_at) => return,
-                () = sleep(SWEEP_INTERVAL) => {}
+                () = sleep(SWEEP_INTERVAL.min(self.config.idle_timeout / 2)) => {}
             }
             let discovery = self.discovery.borrow();
             self.sweep(&discovery);
-            if !self.api_watcher.is_live() && discovery.awaits_types {
+            let is_old = self.keeps_documents() && read_at.elapsed() > MAX_UNWATCHED_AGE;
+            if !self.api_watcher.is_live() && (discovery.awaits_types || is_old) {
                 return;
             }
         }
+    }
+
+    /// A cache that serves stale answers is kept, since it could not be filled again.
+    fn is_idle(&self, cacher: &Cacher) -> bool {
+        !cacher.configured
+            && cacher.usage().unused_for > self.config.idle_timeout
+            && !matches!(cacher.status().answers, Ok(Some(_)))
     }
 
     /// Drops the caches that are idle or whose type is gone, and starts those that are configured.
@@ -118,7 +143,7 @@ impl Registry {
                         discovery.private_version(component, &cacher.id.resource)
                             != Some(&cacher.id.resource)
                     })
-                    || (!cacher.configured && cacher.usage().unused_for > IDLE_TIMEOUT)
+                    || self.is_idle(cacher)
             });
             for cacher in dropped {
                 tracing::info!(resource = %cacher.id, "dropped");

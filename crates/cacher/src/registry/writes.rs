@@ -22,6 +22,13 @@ const MAX_APISERVER_LAG: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub(super) struct RecentWrites(Mutex<HashMap<String, (Instant, ResourceVersion)>>);
 
+impl RecentWrites {
+    /// Whether the type has been written at any time since the start.
+    pub(super) fn includes(&self, resource: &GroupVersionResource) -> bool {
+        self.0.lock().contains_key(&resource.plural)
+    }
+}
+
 /// A write on its way. Dropping it says that nothing is known of its outcome.
 pub struct PendingWrite {
     registry: Arc<Registry>,

@@ -8,7 +8,9 @@ use crate::{
 use futures_util::future::{self, BoxFuture};
 use http::{HeaderMap, HeaderValue, header};
 use informerd_upstream::{Error, Fetched, Stream, discovery::ApiResource};
-use informerd_wire::{Document, Status, event::EventType, json::Node, query::Parameters, table};
+use informerd_wire::{
+    Document, Status, event::EventType, json::Node, partial, query::Parameters, table,
+};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use std::{
@@ -30,6 +32,7 @@ pub(crate) struct Apiserver {
 /// The apiserver's data, and how it behaves.
 #[derive(Default)]
 pub(crate) struct Script {
+    pub(crate) is_remote: bool,
     pub(crate) rejects_streaming_lists: bool,
     /// A streaming list breaks after this many objects.
     pub(crate) cuts_streaming_lists_after: Option<usize>,
@@ -66,6 +69,8 @@ pub(crate) enum Request {
     Discovery,
     /// A list or a watch that selects nothing.
     Probe,
+    /// A list of one object, which says how many there are.
+    Count,
     Get,
     Page,
     StreamingList,
@@ -169,7 +174,12 @@ impl Apiserver {
     /// The requests since the last call, without discovery and probes.
     pub(crate) fn take_reads(&self) -> Vec<Request> {
         let mut requests = self.take_requests();
-        requests.retain(|request| !matches!(request, Request::Discovery | Request::Probe));
+        requests.retain(|request| {
+            !matches!(
+                request,
+                Request::Discovery | Request::Probe | Request::Count
+            )
+        });
         requests
     }
 
@@ -263,6 +273,12 @@ impl ListWatch for Apiserver {
                     self.receive(Request::Probe).await?;
                     list_json(revision, "", 0, Vec::new())
                 }
+                Some(query)
+                    if query.get("limit") == Some("1") && accept == partial::ACCEPT_LIST =>
+                {
+                    self.receive(Request::Count).await?;
+                    self.script.lock().page(&query)?
+                }
                 Some(query) => {
                     self.receive(Request::Page).await?;
                     self.script.lock().page(&query)?
@@ -280,6 +296,10 @@ impl ListWatch for Apiserver {
                 body: body.into(),
             })
         })
+    }
+
+    fn is_remote(&self) -> bool {
+        self.script.lock().is_remote
     }
 
     fn watch<'a>(
@@ -449,7 +469,7 @@ impl Event {
 }
 
 impl WatchEvent for Event {
-    fn decode(&self) -> Result<(EventType, Document<'_>), Error> {
+    fn decode(&self, _: usize) -> Result<(EventType, Document<'_>), Error> {
         Ok((self.kind, Document::Json(Node::new(&self.json))))
     }
 }

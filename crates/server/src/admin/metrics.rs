@@ -1,6 +1,6 @@
 //! `/informerd/metrics`. Values that are not counted as they happen are gathered at each scrape.
 
-use super::AdminState;
+use super::{AdminState, status::Traffic};
 use crate::request::Outcome;
 use informerd_cacher::CacheStatus;
 use informerd_wire::Encoding;
@@ -119,16 +119,41 @@ pub(super) async fn render(state: &AdminState) -> Result<String> {
         )?,
     )?
     .set(registry.limits().max_lag().as_secs_f64());
-    let restarts = IntCounter::new(
-        "informerd_task_restarts_total",
-        "Background tasks that have panicked and were started again.",
-    )?;
-    register(&metrics, restarts)?.inc_by(informerd_task::restarts());
-    let dropped = IntCounter::new(
-        "informerd_log_dropped_lines_total",
-        "Log lines that were dropped because stderr was not being read.",
-    )?;
-    register(&metrics, dropped)?.inc_by((state.dropped_log_lines)() as u64);
+    let traffic = Traffic::of(state);
+    for (name, help, value) in [
+        (
+            "informerd_task_restarts_total",
+            "Background tasks that have panicked and were started again.",
+            informerd_task::restarts(),
+        ),
+        (
+            "informerd_log_dropped_lines_total",
+            "Log lines that were dropped because stderr was not being read.",
+            (state.dropped_log_lines)() as u64,
+        ),
+        (
+            "informerd_served_bytes_total",
+            "The bytes of the bodies that clients were sent.",
+            traffic.served_bytes,
+        ),
+        (
+            "informerd_upstream_requests_total",
+            "Requests to upstream, forwarded or informerd's own.",
+            traffic.upstream_requests,
+        ),
+        (
+            "informerd_upstream_received_bytes_total",
+            "The bytes from upstream, on the wire.",
+            traffic.upstream_received_bytes,
+        ),
+        (
+            "informerd_upstream_sent_bytes_total",
+            "The bytes to upstream, on the wire.",
+            traffic.upstream_sent_bytes,
+        ),
+    ] {
+        register(&metrics, IntCounter::new(name, help)?)?.inc_by(value);
+    }
     let build = opts!("informerd_build_info", "Always 1.")
         .const_label("version", env!("CARGO_PKG_VERSION"));
     register(&metrics, Gauge::with_opts(build)?)?.set(1.0);

@@ -22,6 +22,7 @@ pub(super) fn render(status: &Status) -> Markup {
             body {
                 h1 { "informerd" }
                 p { (status.headline()) }
+                @if let Some(traffic) = status.traffic() { p { (traffic) } }
                 @for note in &status.notes { p.note { (note) } }
                 h2 { "Hit rate" }
                 p { (status.hit_rate()) }

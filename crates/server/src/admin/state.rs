@@ -1,9 +1,11 @@
 use crate::{auth::Authorizer, stats::RequestStats, transport::Connections};
 use informerd_cacher::{Readiness, Registry};
+use informerd_upstream::Upstream;
 use std::sync::Arc;
 
 /// The parts that informerd's own pages report on. The pages only read them.
 pub(crate) struct AdminState {
+    pub(crate) upstream: Upstream,
     pub(crate) registry: Arc<Registry>,
     pub(crate) stats: Arc<RequestStats>,
     pub(crate) connections: Arc<Connections>,

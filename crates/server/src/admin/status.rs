@@ -21,6 +21,9 @@ pub struct Status {
     pub uptime_seconds: u64,
     pub memory_bytes: u64,
     pub memory_limit_bytes: u64,
+    /// An older instance doesn't say.
+    #[serde(default)]
+    pub traffic: Option<Traffic>,
     pub caches: Vec<Cache>,
     pub interval_seconds: u64,
     /// Oldest first.
@@ -29,6 +32,28 @@ pub struct Status {
     pub clients: Vec<Client>,
     /// The most frequent first.
     pub forwards: Vec<Forward>,
+}
+
+/// The totals since the start.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Traffic {
+    pub served_bytes: u64,
+    pub upstream_requests: u64,
+    pub upstream_received_bytes: u64,
+    pub upstream_sent_bytes: u64,
+}
+
+impl Traffic {
+    pub(super) fn of(state: &AdminState) -> Self {
+        let upstream = state.upstream.traffic();
+        Self {
+            served_bytes: state.stats.served_bytes.load(Relaxed),
+            upstream_requests: upstream.requests(),
+            upstream_received_bytes: upstream.received_bytes(),
+            upstream_sent_bytes: upstream.sent_bytes(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -96,6 +121,7 @@ impl Status {
             uptime_seconds: stats.started.elapsed().as_secs(),
             memory_bytes: registry.memory().total() as u64,
             memory_limit_bytes: registry.limits().memory_limit as u64,
+            traffic: Some(Traffic::of(state)),
             caches: registry.statuses().into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),
             intervals: stats.intervals(),

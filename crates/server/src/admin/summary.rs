@@ -35,6 +35,17 @@ impl Status {
         }
     }
 
+    pub fn traffic(&self) -> Option<String> {
+        let traffic = self.traffic.as_ref()?;
+        Some(format!(
+            "It has served {}, for {} from upstream and {} to it in {} requests.",
+            size(traffic.served_bytes),
+            size(traffic.upstream_received_bytes),
+            size(traffic.upstream_sent_bytes),
+            traffic.upstream_requests,
+        ))
+    }
+
     pub fn tables(&self) -> [Table; 3] {
         let caches = self.caches.iter().map(|it| {
             let state = match it.state {

@@ -150,7 +150,7 @@ impl Resumption {
         let mut frames = Frames::new(self.encoding, first_chunk.len());
         frames.push(first_chunk);
         frames.pop().ok().flatten().is_some_and(|frame| {
-            match event::decode(self.encoding, &frame) {
+            match event::decode(self.encoding, &frame, 1) {
                 Ok((EventType::Error, status)) => {
                     Status::read(&status).is_some_and(|it| it.code == 410)
                 }

@@ -8,10 +8,10 @@ use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cacher::Revoked;
-use informerd_store::Reservation;
+use informerd_store::{Object, Reservation};
 use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
-use std::{convert::Infallible, io::Write, iter, mem};
+use std::{convert::Infallible, io::Write, iter, mem, sync::Arc};
 
 /// The apiserver compresses only a body that is larger than this.
 const GZIP_THRESHOLD: usize = 128 << 10;
@@ -64,6 +64,33 @@ impl BodyEncoder {
         typed(self.send(chunks, buffers).await, self.encoding.media_type())
     }
 
+    /// Whether the body is sure to be compressed, and not indented, if it holds these whole objects.
+    pub(super) fn only_compresses(self, objects: &[Arc<Object>]) -> bool {
+        let is_small = || {
+            let add = |sum, object: &Arc<Object>| {
+                Some(sum + object.item_length()).filter(|sum| *sum <= GZIP_THRESHOLD)
+            };
+            objects.iter().try_fold(0, add).is_some()
+        };
+        self.gzip && !(self.pretty && self.encoding == Encoding::Json) && !is_small()
+    }
+
+    /// `chunks` are compressed already.
+    pub(super) fn respond_in_gzip(
+        self,
+        chunks: impl Iterator<Item = Chunk> + Send + 'static,
+        buffers: Reservation,
+    ) -> Response {
+        let mut response = typed(
+            streamed(sliced(chunks), buffers),
+            self.encoding.media_type(),
+        );
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        headers.insert(header::VARY, HeaderValue::from_static("Accept-Encoding"));
+        response
+    }
+
     /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
     async fn send(self, mut chunks: Chunks, buffers: Reservation) -> Response {
         let (mut start, mut length, mut budget) = (Vec::new(), 0, YieldBudget::default());
@@ -74,11 +101,7 @@ impl BodyEncoder {
             start.push(chunk);
         }
         if self.gzip && length > GZIP_THRESHOLD {
-            let mut response = streamed(compressed(start.into_iter().chain(chunks)), buffers);
-            let headers = response.headers_mut();
-            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-            headers.insert(header::VARY, HeaderValue::from_static("Accept-Encoding"));
-            response
+            self.respond_in_gzip(compressed(start.into_iter().chain(chunks)), buffers)
         } else if let [Ok(whole)] = &mut start[..] {
             Response::new(mem::take(whole).into())
         } else {

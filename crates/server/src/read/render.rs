@@ -1,6 +1,9 @@
 //! Writes held objects in the shape that the client asked for.
 
-use super::chunk::{self, CHUNK};
+use super::{
+    chunk::{self, CHUNK},
+    gzip::GzipCache,
+};
 use bytes::Bytes;
 use informerd_cacher::{Cacher, PendingItems, Revoked};
 use informerd_store::{EventForm, Object, TypeInfo};
@@ -91,6 +94,10 @@ impl Renderer {
             event,
             projection: self.projection.clone(),
         }
+    }
+
+    pub(super) fn writes_whole_objects(&self) -> bool {
+        matches!(self.shape, Representation::Object(_)) && !self.projects()
     }
 
     fn projects(&self) -> bool {
@@ -267,6 +274,24 @@ async fn total(objects: &[Arc<Object>], length: impl Fn(&Object) -> usize) -> us
         turn.maybe_yield().await;
     }
     total
+}
+
+impl Chunks {
+    /// The list in gzip. Only whole objects are the same in each list that has them.
+    pub(super) fn into_gzip(
+        self,
+        cache: Arc<GzipCache>,
+    ) -> impl Iterator<Item = Result<Bytes, Revoked>> {
+        let separator: &[u8] = match self.renderer.encoding() {
+            Encoding::Json => b",",
+            Encoding::Protobuf => b"",
+        };
+        cache.list(
+            self.envelope,
+            self.objects.expect("none has been written"),
+            separator,
+        )
+    }
 }
 
 impl Iterator for Chunks {

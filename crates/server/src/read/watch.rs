@@ -87,6 +87,11 @@ pub(super) async fn events(
         }
         _ => None,
     };
+    if let Start::After(version) = watch.start
+        && view.stale.is_none()
+    {
+        cache.look_before_history(version).await;
+    }
     let (start, subscription) = match watch.start {
         Start::After(version) => match cache.resume(snapshot, query, version, *strict)? {
             Resumed::Watching(subscription) => (version, subscription),

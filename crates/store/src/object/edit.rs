@@ -1,6 +1,6 @@
 //! Copies of an object with other metadata. They count against no limit.
 
-use super::{Object, Payload};
+use super::{Object, ObjectId, Payload};
 use crate::memory::Reservation;
 use informerd_wire::{Encoding, ResourceVersion, annotations, json::Node, protobuf::Message};
 use std::{ops::Range, sync::OnceLock};
@@ -47,6 +47,7 @@ impl Object {
             }
         });
         Self {
+            id: ObjectId::next(),
             key: self.key.clone(),
             summary: self.summary.clone(),
             payload: Payload::new(&payload),

@@ -163,7 +163,7 @@ async fn call<T: DeserializeOwned>(
         let roots = CertificateDer::pem_slice_iter(&pem).flatten();
         config.root_cert = Some(roots.map(|der| der.to_vec()).collect());
     }
-    let client = Connector::new(&config, None)?.http1();
+    let client = Connector::new(&config, None, Default::default())?.http1();
     let exchange =
         async { collect(success(client.request(request).await?).await?.into_body()).await };
     let body = timeout(RESPONSE_TIMEOUT, exchange)

@@ -67,7 +67,11 @@ fn relist(cacher: &Arc<Cacher>) -> impl FnOnce() + Send + use<> {
         cacher.add_to_list(Edit::Put(pod)).unwrap();
     }
     let cacher = cacher.clone();
-    move || cacher.finish_list(began, ResourceVersion(5)).unwrap()
+    move || {
+        cacher
+            .finish_list(began, Default::default(), ResourceVersion(5))
+            .unwrap()
+    }
 }
 
 /// A cacher with the pods `a`, `b` and `c`, each marked `old`.
@@ -84,7 +88,9 @@ fn marked_cacher() -> Arc<Cacher> {
     let cacher = Cacher::new(cache_id(), true, options.into(), context, revisions);
     cacher.set_transform(marker("old", &[]));
     let began = cacher.begin_list(type_info.type_info().clone());
-    cacher.finish_list(began, ResourceVersion(1)).unwrap();
+    cacher
+        .finish_list(began, Default::default(), ResourceVersion(1))
+        .unwrap();
     for (name, version) in [("a", 2), ("b", 3), ("c", 4)] {
         put(&cacher, name, version);
     }

@@ -1,0 +1,76 @@
+//! A cacher's side of `--cache-dir`.
+
+use super::{Cacher, Remaining, SyncState, lag::Probe};
+use crate::{
+    Disk,
+    description::Description,
+    disk::{Contents, Saveable},
+    sync_error::SyncError,
+};
+use informerd_wire::ResourceVersion;
+use std::sync::Arc;
+use tokio::time::Instant;
+
+impl Cacher {
+    /// Where the cache is saved. Secrets are never written.
+    pub(crate) fn disk(&self) -> Option<&Arc<Disk>> {
+        self.context
+            .disk
+            .as_ref()
+            .filter(|_| !self.id.resource.holds_secrets())
+    }
+
+    pub(crate) fn is_described_by(&self, description: &Description) -> bool {
+        *self.state.lock().description == *description
+    }
+
+    /// The cache's state, unless that is in doubt.
+    pub(crate) fn saveable(&self) -> Option<Saveable> {
+        let state = self.state.lock();
+        let is_sound = match &state.sync_state {
+            SyncState::Live(_) | SyncState::Resuming => true,
+            SyncState::Failed(sync_error) => sync_error.is_outage(),
+            SyncState::Syncing => false,
+        };
+        Some(Saveable {
+            snapshot: state
+                .snapshot
+                .clone()
+                .filter(|_| is_sound && state.restore.is_none())?,
+            contents: Contents {
+                description: state.description.clone(),
+                current_at: Instant::now() - state.age(),
+            },
+        })
+    }
+
+    /// Swaps in the objects of a file, which were added as a list. The cache is still syncing, and
+    /// each write barrier stays until the watch has passed it.
+    pub(crate) fn finish_load(
+        &self,
+        contents: Contents,
+        unchanged_since: ResourceVersion,
+        version: ResourceVersion,
+    ) -> Result<(), SyncError> {
+        self.update(|state| {
+            let mut loaded = state.incoming.take().ok_or(SyncError::TooLarge)?;
+            (loaded.version, loaded.unchanged_since) = (version, unchanged_since);
+            state.listed_size = loaded.size();
+            state.replace(Some(loaded));
+            (state.description, state.is_from_disk) = (contents.description, true);
+            (state.remaining, state.last_live) = (Remaining::Few, contents.current_at);
+            state.lag.listed(Probe {
+                sent: contents.current_at,
+                revision: version,
+            });
+            Ok(())
+        })
+    }
+
+    /// Notes the revision that a loaded cache is catching up to.
+    pub(crate) fn note_restart(&self, revision: ResourceVersion) {
+        if self.options.transformed_by.is_some() {
+            self.state.lock().view_since = revision;
+        }
+    }
+}

@@ -1,0 +1,349 @@
+//! The directory of `--cache-dir`: a file for each cache, one for discovery, and one for the state
+//! of them all. A file that can't be used costs a log line, and a list from upstream.
+
+mod cache_file;
+mod file;
+mod records;
+
+pub use self::records::ApiDocument;
+pub(crate) use self::{
+    cache_file::{Contents, Saveable, SavedCache, decode_block},
+    file::FileError,
+};
+
+use self::{
+    file::{Reader, TEMPORARY_SUFFIX, Writer},
+    records::{Id, Progress, Time},
+};
+use crate::{CacheId, ResourceOptions};
+use aws_lc_rs::digest::{SHA256, digest};
+use foldhash::HashMap;
+use informerd_store::{Snapshot, TypeInfo};
+use informerd_task::run_blocking;
+use informerd_upstream::discovery::ApiResource;
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use std::{
+    cmp::Reverse,
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+use tokio::time::Instant;
+
+const LOCK_FILE: &str = "lock";
+const STATE_FILE: &str = "state";
+const DISCOVERY_FILE: &str = "discovery";
+const CACHE_SUFFIX: &str = ".informerd-cache";
+
+/// A cache that keeps changing is written once in a second for each megabyte, within these bounds.
+const MIN_SAVE_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_SAVE_INTERVAL: Duration = Duration::from_secs(300);
+
+/// Why `--cache-dir` can't be used at all.
+#[derive(Debug, thiserror::Error)]
+pub enum DiskError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("another informerd is using it")]
+    Locked,
+}
+
+#[derive(Debug)]
+pub struct Disk {
+    dir: PathBuf,
+    fingerprint: [u8; 32],
+    max_size: usize,
+    state: Mutex<records::State>,
+    /// By the file's name.
+    written: Mutex<HashMap<String, Written>>,
+    /// Each cause of a failed write is logged once.
+    last_failure: Mutex<Option<String>>,
+    _lock: File,
+}
+
+/// The snapshot that this process last wrote to a cache's file, tried to write, or loaded.
+#[derive(Debug)]
+struct Written {
+    type_info: Weak<TypeInfo>,
+    sequence: u64,
+    at: Instant,
+    /// `None` after a failure.
+    file: Option<u64>,
+}
+
+/// The types that the cluster serves, and the documents that tell clients so.
+#[derive(Debug, PartialEq)]
+pub(crate) struct SavedDiscovery {
+    pub(crate) resources: Vec<ApiResource>,
+    pub(crate) documents: Vec<ApiDocument>,
+}
+
+impl Disk {
+    /// Creates and locks the directory. Only files with this `fingerprint` of the cluster and the
+    /// user are read. The caches' files are kept within `max_size` bytes together.
+    pub fn open(dir: &Path, fingerprint: [u8; 32], max_size: usize) -> Result<Self, DiskError> {
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(dir.join(LOCK_FILE))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => DiskError::Locked,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        let disk = Self {
+            dir: dir.into(),
+            fingerprint,
+            max_size,
+            state: Mutex::default(),
+            written: Mutex::default(),
+            last_failure: Mutex::default(),
+            _lock: lock,
+        };
+        for (name, _) in disk.files(TEMPORARY_SUFFIX)? {
+            fs::remove_file(dir.join(name))?;
+        }
+        *disk.state.lock() = disk.read_record(STATE_FILE).unwrap_or_default();
+        Ok(disk)
+    }
+
+    /// The on-demand caches that were running when the state was last saved.
+    pub(crate) fn on_demand(&self) -> Vec<CacheId> {
+        self.state
+            .lock()
+            .on_demand
+            .iter()
+            .cloned()
+            .map(Into::into)
+            .collect()
+    }
+
+    /// Returns discovery, and when that was last known to be current.
+    pub(crate) async fn load_discovery(self: &Arc<Self>) -> Option<(SavedDiscovery, Instant)> {
+        let current_at = self.state.lock().discovery_current_at?.instant().ok()?;
+        let disk = self.clone();
+        let saved: records::Discovery =
+            run_blocking(move || disk.read_record(DISCOVERY_FILE)).await?;
+        let resources = saved.resources.into_iter().map(Into::into).collect();
+        Some((
+            SavedDiscovery {
+                resources,
+                documents: saved.documents,
+            },
+            current_at,
+        ))
+    }
+
+    /// Returns whether the file was written.
+    pub(crate) async fn save_discovery(self: &Arc<Self>, discovery: &SavedDiscovery) -> bool {
+        let record = records::Discovery {
+            resources: discovery.resources.iter().map(Into::into).collect(),
+            documents: discovery.documents.clone(),
+        };
+        self.write_record(DISCOVERY_FILE, record).await
+    }
+
+    /// `discovery_current_at` is for the discovery that was last saved, or `None` if that is unchanged.
+    pub(crate) async fn save_state(
+        self: &Arc<Self>,
+        on_demand: &[&CacheId],
+        discovery_current_at: Option<Instant>,
+    ) {
+        let record = {
+            let mut state = self.state.lock();
+            state.on_demand = on_demand.iter().copied().map(Into::into).collect();
+            state.discovery_current_at = discovery_current_at
+                .map(Time::of)
+                .or(state.discovery_current_at);
+            state.clone()
+        };
+        self.write_record(STATE_FILE, record).await;
+    }
+
+    /// Returns `None` if the cache has no file.
+    pub(crate) async fn open_cache(
+        self: &Arc<Self>,
+        id: &CacheId,
+        options: &Arc<ResourceOptions>,
+    ) -> Result<Option<SavedCache>, FileError> {
+        let (disk, id, options) = (self.clone(), id.clone(), options.clone());
+        run_blocking(move || {
+            let name = file_name(&id);
+            let progress = disk.state.lock().progress.get(&name).copied();
+            let reader = Reader::open(&disk.dir.join(name), &disk.fingerprint)?;
+            reader
+                .map(|reader| cache_file::open(reader, &id, &options, progress))
+                .transpose()
+        })
+        .await
+    }
+
+    /// Notes that the cache's file has the objects of `snapshot`.
+    pub(crate) fn note_written(&self, id: &CacheId, snapshot: &Snapshot, file: Option<u64>) {
+        let written = Written {
+            type_info: Arc::downgrade(snapshot.type_info()),
+            sequence: snapshot.sequence,
+            at: Instant::now(),
+            file,
+        };
+        self.written.lock().insert(file_name(id), written);
+    }
+
+    /// Writes a cache's file if its objects have changed, and the last write was long enough ago or
+    /// this one `is_last`. Otherwise it notes the cache's progress, for the next [`Self::save_state`].
+    pub(crate) async fn save_cache(
+        self: &Arc<Self>,
+        id: &CacheId,
+        options: &Arc<ResourceOptions>,
+        saveable: Saveable,
+        is_last: bool,
+    ) {
+        let (name, snapshot) = (file_name(id), saveable.snapshot.clone());
+        let progress = |file| Progress {
+            file,
+            version: snapshot.version.0,
+            current_at: Time::of(saveable.contents.current_at),
+        };
+        if let Some(written) = self.written.lock().get(&name)
+            && written.type_info.as_ptr() == Arc::as_ptr(snapshot.type_info())
+        {
+            if let Some(file) = written
+                .file
+                .filter(|_| written.sequence == snapshot.sequence)
+            {
+                self.state.lock().progress.insert(name, progress(file));
+                return;
+            }
+            let interval = Duration::from_secs(snapshot.size() as u64 >> 20);
+            if !is_last
+                && written.at.elapsed() < interval.clamp(MIN_SAVE_INTERVAL, MAX_SAVE_INTERVAL)
+            {
+                return;
+            }
+        }
+        let progress = progress(fastrand::u64(..));
+        let (owned_id, options) = (id.clone(), options.clone());
+        let is_written = self.write(name, move |disk, writer| {
+            cache_file::write(writer, &owned_id, &options, &saveable, progress)?;
+            Ok(disk.prune()?)
+        });
+        self.note_written(id, &snapshot, is_written.await.then_some(progress.file));
+    }
+
+    /// Removes the file of a cache whose objects must not be served again.
+    pub(crate) async fn remove(self: &Arc<Self>, id: &CacheId) {
+        let (disk, name) = (self.clone(), file_name(id));
+        run_blocking(move || match disk.remove_file(&name) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                tracing::warn!("can't remove {name} from --cache-dir: {error}");
+            }
+            _ => {}
+        })
+        .await;
+    }
+
+    fn remove_file(&self, name: &str) -> io::Result<()> {
+        self.written.lock().remove(name);
+        self.state.lock().progress.remove(name);
+        fs::remove_file(self.dir.join(name))
+    }
+
+    /// Removes the oldest files until the rest are within the bound.
+    fn prune(&self) -> io::Result<()> {
+        let mut files = self.files(CACHE_SUFFIX)?;
+        files.sort_by_key(|(_, metadata)| Reverse(metadata.modified().ok()));
+        let mut total = 0;
+        for (name, metadata) in files {
+            total += metadata.len();
+            if total > self.max_size as u64 {
+                self.remove_file(&name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn files(&self, suffix: &str) -> io::Result<Vec<(String, fs::Metadata)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.dir)? {
+            let entry = entry?;
+            if let Some(name) = entry
+                .file_name()
+                .to_str()
+                .filter(|name| name.ends_with(suffix))
+            {
+                files.push((name.to_owned(), entry.metadata()?));
+            }
+        }
+        Ok(files)
+    }
+
+    fn read_record<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let read = || match Reader::open(&self.dir.join(name), &self.fingerprint)? {
+            Some(mut reader) => Ok(Some(postcard::from_bytes(&reader.block()?.content()?)?)),
+            None => Ok::<_, FileError>(None),
+        };
+        read()
+            .inspect_err(|error| tracing::warn!("ignoring the file {name} in --cache-dir: {error}"))
+            .ok()?
+    }
+
+    async fn write_record(
+        self: &Arc<Self>,
+        name: &str,
+        record: impl Serialize + Send + 'static,
+    ) -> bool {
+        let write = move |_: &Self, mut writer: Writer| {
+            writer.write_record(&record)?;
+            writer.commit()
+        };
+        self.write(name.to_owned(), write).await
+    }
+
+    /// Returns whether `fill` succeeded. After a failure, the file is as it was before.
+    async fn write(
+        self: &Arc<Self>,
+        name: String,
+        fill: impl FnOnce(&Self, Writer) -> Result<(), FileError> + Send + 'static,
+    ) -> bool {
+        let disk = self.clone();
+        run_blocking(move || {
+            let writer = Writer::create(&disk.dir, &name, &disk.fingerprint, disk.max_size);
+            let Err(error) = writer.and_then(|writer| fill(&disk, writer)) else {
+                return true;
+            };
+            let cause = match &error {
+                FileError::Io(error) => error.kind().to_string(),
+                error => error.to_string(),
+            };
+            if disk.last_failure.lock().replace(cause.clone()) != Some(cause) {
+                tracing::warn!("can't write {name} in --cache-dir, and will keep trying: {error}");
+            }
+            false
+        })
+        .await
+    }
+}
+
+/// The plural is for people. Upstream chooses it, so only its letters and digits are used.
+fn file_name(id: &CacheId) -> String {
+    let plural = id
+        .resource
+        .plural
+        .chars()
+        .filter(char::is_ascii_alphanumeric);
+    let encoded = postcard::to_stdvec(&Id::from(id)).expect("strings always serialize");
+    let hash = *digest(&SHA256, &encoded)
+        .as_ref()
+        .first_chunk()
+        .expect("SHA-256 has 32 bytes");
+    format!(
+        "{}-{:016x}{CACHE_SUFFIX}",
+        String::from_iter(plural.take(64)),
+        u64::from_be_bytes(hash)
+    )
+}

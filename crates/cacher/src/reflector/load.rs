@@ -1,0 +1,155 @@
+//! Fills a cache from its file, and checks that upstream is still what the file was saved from.
+
+use super::describe::{DiscoveredType, describe};
+use crate::{
+    Cacher, Disk, ListWatch,
+    cacher::Remaining,
+    collection::Collection,
+    disk::{FileError, SavedCache, decode_block},
+    sync_error::SyncError,
+};
+use futures_util::{StreamExt, stream};
+use informerd_store::{Object, Snapshot};
+use informerd_task::{YieldBudget, run_blocking};
+use informerd_upstream::Error;
+use informerd_wire::{list, partial, query::Parameters};
+use parking_lot::Mutex;
+use std::sync::Arc;
+use tokio::time::Instant;
+
+/// How many blocks are being read and decoded while the reflector indexes the one before.
+const BLOCKS_AHEAD: usize = 4;
+
+/// A read waits for a file of up to this many objects, which loads in a fraction of a second.
+const MAX_AWAITED_OBJECTS: usize = 10_000;
+
+#[derive(Debug, thiserror::Error)]
+enum LoadError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Sync(#[from] SyncError),
+}
+
+/// What upstream's answers say about the objects that were loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// A watch from their version can bring them up to date.
+    Resumable,
+    /// Only those are right that a list shows with the same uid and version.
+    Doubtful,
+    /// Even objects with the same version may have other bytes now.
+    Outdated,
+}
+
+/// Returns `None`, and leaves the cache empty, if it has no file that can be used.
+pub(super) async fn load(cacher: &Cacher) -> Option<DiscoveredType> {
+    let loaded = try_load(cacher, cacher.disk()?).await;
+    let loaded = loaded.inspect_err(|error| {
+        cacher.abandon_list();
+        tracing::warn!("ignoring its file in --cache-dir: {error}");
+    });
+    cacher.note_remaining(Remaining::Few);
+    loaded.ok()?
+}
+
+async fn try_load(cacher: &Cacher, disk: &Arc<Disk>) -> Result<Option<DiscoveredType>, LoadError> {
+    let started = Instant::now();
+    let Some(saved) = disk.open_cache(&cacher.id, &cacher.options).await? else {
+        return Ok(None);
+    };
+    let SavedCache {
+        contents,
+        ref type_info,
+        version,
+        objects,
+        ..
+    } = saved;
+    if objects > MAX_AWAITED_OBJECTS {
+        cacher.note_remaining(Remaining::Many);
+    }
+    cacher.begin_list(type_info.clone());
+    let blocks = Arc::new(Mutex::new(saved.blocks));
+    // The order of the blocks doesn't matter, so each task takes whichever is next.
+    let next_block = || {
+        let (blocks, type_info) = (blocks.clone(), type_info.clone());
+        let pool = cacher.context.memory.pool.clone();
+        run_blocking(move || {
+            let block = blocks.lock().next()?;
+            Some(block.and_then(|block| decode_block(&block, &type_info, &pool)))
+        })
+    };
+    let count = blocks.lock().len();
+    let mut decoded = stream::repeat_with(next_block)
+        .take(count)
+        .buffered(BLOCKS_AHEAD);
+    let (mut loaded, mut budget) = (0, YieldBudget::default());
+    while let Some(Some(block)) = decoded.next().await {
+        for object in block? {
+            loaded = cacher.put_in_list(object.into())?;
+            budget.maybe_yield().await;
+        }
+    }
+    if loaded != objects {
+        return Err(FileError::Damaged.into());
+    }
+    let description = contents.description.clone();
+    cacher.finish_load(contents, saved.unchanged_since, version)?;
+    if let Some(snapshot) = cacher.snapshot() {
+        disk.note_written(&cacher.id, &snapshot, Some(saved.file));
+    }
+    let elapsed = started.elapsed();
+    tracing::info!(objects, %version, elapsed = %format_args!("{elapsed:.1?}"), "loaded from --cache-dir");
+    Ok(Some(DiscoveredType {
+        description,
+        type_info: type_info.clone(),
+    }))
+}
+
+pub(super) async fn check(
+    cacher: &Cacher,
+    collection: &Collection<impl ListWatch>,
+    loaded: &DiscoveredType,
+) -> Result<Verdict, SyncError> {
+    let description = describe(cacher, collection).await?;
+    if description != *loaded.description || description.has_unreadable_crd() {
+        return Ok(Verdict::Outdated);
+    }
+    let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
+    // A cluster that was built anew may have the same address, and reach the same versions. But it
+    // has no object with the same uid. After a restore of etcd, the newest object is outdated.
+    let newest = snapshot.iter().max_by_key(|object| object.version());
+    let oldest = snapshot.iter().min_by_key(|object| object.version());
+    let middle = snapshot.iter().nth(snapshot.len() / 2);
+    for object in Vec::from_iter([newest, oldest, middle].into_iter().flatten()) {
+        if let Some(verdict) = check_object(collection, &snapshot, object).await? {
+            return Ok(verdict);
+        }
+    }
+    Ok(Verdict::Doubtful)
+}
+
+/// Returns `None` if upstream no longer has the object.
+async fn check_object(
+    collection: &Collection<impl ListWatch>,
+    snapshot: &Snapshot,
+    object: &Object,
+) -> Result<Option<Verdict>, Error> {
+    let mut query = Parameters::default();
+    collection.selectors.add_to(&mut query);
+    let url = collection.url_of_one(object.namespace(), object.name(), query);
+    let fetched = collection
+        .upstream
+        .fetch(&url, partial::ACCEPT_LIST)
+        .await?;
+    let Some(item) = list::items(fetched.document()?)?.pop() else {
+        return Ok(None);
+    };
+    let metadata = item.metadata()?;
+    let version = metadata.required_version()?;
+    let verdict = match version == object.version() || version > snapshot.version() {
+        true => Verdict::Resumable,
+        false => Verdict::Doubtful,
+    };
+    Ok((metadata.uid == object.uid()).then_some(verdict))
+}

@@ -1,0 +1,160 @@
+//! The discovery documents that a client needs to start during an outage.
+
+use super::Registry;
+use crate::disk::{ApiDocument, SavedDiscovery};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::header;
+use informerd_upstream::{
+    Error,
+    discovery::{AGGREGATED, ApiResource},
+};
+use informerd_wire::Encoding;
+use itertools::Itertools;
+use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+const JSON: &str = Encoding::Json.media_type();
+
+/// These change with any type, and with an upgrade.
+const ROOTS: [(&str, &str); 5] = [
+    ("/api", AGGREGATED),
+    ("/apis", AGGREGATED),
+    ("/api", JSON),
+    ("/apis", JSON),
+    ("/version", JSON),
+];
+
+const CONCURRENT_FETCHES: usize = 4;
+
+/// The documents, and when the types that they list were last read.
+pub(super) type Documents = Option<(Arc<SavedDiscovery>, Instant)>;
+
+impl Registry {
+    /// The document at `path` for a client that sends `accept`, and its age.
+    pub fn api_document(&self, path: &str, accept: &str) -> Option<(ApiDocument, Duration)> {
+        let (discovery, current_at) = self.documents()?;
+        let is_accepted = |document: &&ApiDocument| {
+            let is_range = |range: &str| {
+                let range = range.trim();
+                range == document.content_type
+                    || (document.content_type == JSON && matches!(range, "" | "*/*"))
+            };
+            document.path == path && accept.split(',').any(is_range)
+        };
+        // The aggregated form comes first, as it does for any client that accepts it.
+        let document = discovery.documents.iter().find(is_accepted)?;
+        Some((document.clone(), current_at.elapsed()))
+    }
+
+    /// They are also saved for a later run that has `--serve-stale`.
+    pub(super) fn keeps_documents(&self) -> bool {
+        !self.limits().serve_stale.is_zero() || self.config.disk.is_some()
+    }
+
+    /// The documents, and until when they are known to have been current.
+    pub(super) fn documents(&self) -> Documents {
+        let (discovery, read_at) = self.documents.lock().clone()?;
+        let unchanged = self
+            .api_watcher
+            .unchanged()
+            .filter(|unchanged| unchanged.start <= read_at);
+        Some((
+            discovery,
+            unchanged.map_or(read_at, |unchanged| unchanged.end.max(read_at)),
+        ))
+    }
+
+    /// Fetches the documents that differ for these types, which were read at `read_at`.
+    pub(super) async fn update_documents(
+        &self,
+        resources: Vec<ApiResource>,
+        read_at: Instant,
+    ) -> Result<(), Error> {
+        let before = self
+            .documents
+            .lock()
+            .clone()
+            .map(|(discovery, _)| discovery);
+        let discovery = match before {
+            Some(before) if before.resources == resources && self.has_fetched_documents() => before,
+            before => {
+                let kept = before.filter(|_| self.has_fetched_documents());
+                let documents = self.fetch_documents(&resources, kept.as_deref()).await?;
+                Arc::new(SavedDiscovery {
+                    resources,
+                    documents,
+                })
+            }
+        };
+        *self.documents.lock() = Some((discovery, read_at));
+        Ok(())
+    }
+
+    /// Documents from an earlier run may be those of another release.
+    fn has_fetched_documents(&self) -> bool {
+        self.documents
+            .lock()
+            .as_ref()
+            .is_some_and(|(_, read_at)| *read_at >= self.started)
+    }
+
+    async fn fetch_documents(
+        &self,
+        resources: &[ApiResource],
+        before: Option<&SavedDiscovery>,
+    ) -> Result<Vec<ApiDocument>, Error> {
+        let by_path = |resources: &[ApiResource]| {
+            resources
+                .iter()
+                .cloned()
+                .into_group_map_by(|api| api.resource.discovery_path())
+        };
+        let old = before
+            .map(|before| by_path(&before.resources))
+            .unwrap_or_default();
+        let (mut wanted, mut kept) = (
+            Vec::from(ROOTS.map(|(path, accept)| (path.to_owned(), accept))),
+            Vec::new(),
+        );
+        for (path, types) in by_path(resources) {
+            let document =
+                before.and_then(|before| before.documents.iter().find(|it| it.path == path));
+            match document.filter(|_| old.get(&path) == Some(&types)) {
+                Some(document) => kept.push(document.clone()),
+                None => wanted.push((path, JSON)),
+            }
+        }
+        let fetches = Vec::from_iter(
+            wanted
+                .into_iter()
+                .map(|(path, accept)| self.fetch_document(path, accept)),
+        );
+        let fetched: Vec<_> = stream::iter(fetches)
+            .buffered(CONCURRENT_FETCHES)
+            .try_collect()
+            .await?;
+        Ok(fetched.into_iter().flatten().chain(kept).collect())
+    }
+
+    /// Returns `None` for a document that upstream refuses, as it does for an API that is down.
+    async fn fetch_document(
+        &self,
+        path: String,
+        accept: &'static str,
+    ) -> Result<Option<ApiDocument>, Error> {
+        let fetched = match self.upstream.fetch(&path, accept).await {
+            Err(error) if matches!(error.code(), Some(403 | 404 | 503)) => return Ok(None),
+            fetched => fetched?,
+        };
+        let content_type = fetched
+            .headers
+            .get(header::CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok());
+        let content_type = content_type.unwrap_or(JSON).to_owned();
+        Ok(Some(ApiDocument {
+            path,
+            content_type,
+            body: fetched.body,
+        }))
+    }
+}

@@ -1,0 +1,143 @@
+//! Decides whether a read starts a cache, and how wide that cache is.
+
+use super::{Registry, resolve::Discovery};
+use crate::{CacheId, Cacher, ListPermission, Miss, ReadOptions, WaitPolicy, cacher::SYNC_TIMEOUT};
+use foldhash::HashMap;
+use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
+use parking_lot::Mutex;
+use std::{sync::Arc, time::Duration};
+use tokio::time::{Instant, timeout};
+
+/// Once this many namespaces of a type are cached, one cache of them all costs less.
+const MAX_NAMESPACES: usize = 8;
+
+/// This many GETs within [`GET_WINDOW`] start a cache. One kubectl command makes up to two.
+const GETS_FOR_A_CACHE: usize = 3;
+const GET_WINDOW: Duration = Duration::from_secs(60);
+const MAX_COUNTED: usize = 1024;
+
+/// For each cache that GETs would start, the time of the first of them and their number.
+#[derive(Default)]
+pub(super) struct RecentGets(Mutex<HashMap<CacheId, (Instant, usize)>>);
+
+impl RecentGets {
+    /// Counts one more GET, and returns whether there have been enough for a cache.
+    fn add(&self, id: &CacheId) -> bool {
+        let mut recent = self.0.lock();
+        recent.retain(|_, (first, _)| first.elapsed() < GET_WINDOW);
+        if recent.len() >= MAX_COUNTED {
+            recent.clear();
+        }
+        let (_, count) = recent.entry(id.clone()).or_insert((Instant::now(), 0));
+        *count += 1;
+        *count >= GETS_FOR_A_CACHE
+    }
+}
+
+impl Registry {
+    pub(super) fn takes_on_demand(&self, resource: &GroupVersionResource) -> bool {
+        self.config.on_demand
+            && !resource.holds_secrets()
+            && !resource.is("coordination.k8s.io", "leases")
+    }
+
+    pub(super) async fn start_on_demand(
+        &self,
+        resource: &GroupVersionResource,
+        namespace: Option<&str>,
+        encoding: Encoding,
+        options: &ReadOptions,
+    ) -> Result<Arc<Cacher>, Miss> {
+        let on_demand =
+            self.takes_on_demand(resource) && options.permission > ListPermission::Nothing;
+        self.look_for(resource, on_demand).await;
+        let discovery = self.discovery.borrow();
+        let namespaced = discovery.admit(resource, on_demand)?;
+        let is_configured = discovery.admit(resource, false).is_ok();
+        let allowed = self.namespaces_of(&discovery, resource);
+        let is_narrow = |namespace| {
+            !is_configured
+                && is_dns_label(namespace)
+                && (options.permission < ListPermission::Cluster
+                    || self.cached_namespaces(resource) < MAX_NAMESPACES)
+        };
+        let namespace = match namespace {
+            _ if !namespaced => None,
+            _ if allowed.is_empty() => namespace.filter(|namespace| is_narrow(*namespace)),
+            Some(namespace) if allowed.iter().any(|it| it == namespace) => Some(namespace),
+            _ => return Err(Miss::OutsideScope),
+        };
+        if namespace.is_none() && options.permission < ListPermission::Cluster && !is_configured {
+            return Err(Miss::NotCached);
+        }
+        let id = CacheId {
+            resource: resource.clone(),
+            namespace: namespace.map(str::to_owned),
+            encoding,
+            private_to: None,
+        };
+        if !is_configured && options.wait_policy == WaitPolicy::Short && !self.recent_gets.add(&id)
+        {
+            return Err(Miss::NotCached);
+        }
+        self.ensure_on_demand(&discovery, id)
+    }
+
+    /// Starts the on-demand caches of the last run again, as far as this configuration allows.
+    pub(super) fn restart_on_demand(&self, discovery: &Discovery, ids: Vec<CacheId>) {
+        for id in ids {
+            let allowed = self.namespaces_of(discovery, &id.resource);
+            let is_allowed = |namespaced: bool| match &id.namespace {
+                Some(namespace) => allowed.is_empty() || allowed.contains(namespace),
+                None => allowed.is_empty() || !namespaced,
+            };
+            let admitted = discovery.admit(&id.resource, self.takes_on_demand(&id.resource));
+            let is_covered = self
+                .find(&id.resource, id.namespace.as_deref(), id.encoding)
+                .is_some();
+            if admitted.is_ok_and(is_allowed) && !is_covered {
+                let _ = self.ensure_on_demand(discovery, id);
+            }
+        }
+    }
+
+    /// Reads discovery again if it lacks a type that may have been installed a moment ago.
+    async fn look_for(&self, resource: &GroupVersionResource, on_demand: bool) {
+        self.discovered().await;
+        let worth_a_look = |discovery: &Discovery| {
+            discovery.lacks(resource) && (on_demand || discovery.awaits_types)
+        };
+        if worth_a_look(&self.discovery.borrow()) {
+            let asked = Instant::now();
+            let mut discovery = self.discovery.subscribe();
+            self.refresh.notify_one();
+            let read_again = discovery.wait_for(|discovery| discovery.attempted > Some(asked));
+            let _ = timeout(SYNC_TIMEOUT, read_again).await;
+        }
+    }
+
+    /// The namespaces in which a type may be cached. Empty for all.
+    fn namespaces_of<'a>(
+        &'a self,
+        discovery: &'a Discovery,
+        resource: &GroupVersionResource,
+    ) -> &'a [String] {
+        let resolved = discovery.resolved(resource);
+        resolved.map_or(&self.config.namespaces, |resolved| &resolved.namespaces)
+    }
+
+    fn cached_namespaces(&self, resource: &GroupVersionResource) -> usize {
+        let cachers = self.cachers.read();
+        let siblings = cachers.get(&resource.plural).into_iter().flatten();
+        siblings
+            .filter(|cacher| cacher.id.resource == *resource)
+            .count()
+    }
+
+    fn ensure_on_demand(&self, discovery: &Discovery, id: CacheId) -> Result<Arc<Cacher>, Miss> {
+        let options = discovery
+            .resolved(&id.resource)
+            .map(|resolved| resolved.options.clone());
+        self.ensure(id, false, &options.unwrap_or_default())
+    }
+}
