@@ -34,7 +34,11 @@ pub(crate) struct Instance {
 
 impl Fixture {
     pub(crate) async fn start() -> Result<Self> {
-        let pods: Vec<_> = (0..PODS).map(|index| Pod::new(index, PODS)).collect();
+        Self::with_pods(PODS).await
+    }
+
+    pub(crate) async fn with_pods(count: usize) -> Result<Self> {
+        let pods: Vec<_> = (0..count).map(|index| Pod::new(index, count)).collect();
         let cluster = Cluster::start(&pods).await?;
         let admin = cluster.control_plane.admin();
         let Account { user, token, .. } = Account::new(&admin, "default").await?;

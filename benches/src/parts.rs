@@ -1,11 +1,13 @@
 //! Each part starts a control plane of its own, so that it can be run alone.
 
+mod cold;
 mod hit_rate;
 mod limit;
 mod memory;
 mod requests;
 mod scale;
 mod stalls;
+mod sync;
 mod topology;
 mod users;
 mod watches;
@@ -33,6 +35,12 @@ pub(crate) enum Part {
     HitRate,
     /// kubectl, and 200 informers that start at once
     Users,
+    /// The first command and the sync over a slow link, against going direct
+    Cold,
+    /// The time and the CPU of a sync, also against --baseline
+    Sync,
+    /// A restart from --cache-dir with 100,000 pods, which takes 10 GB of memory
+    Restart,
     /// GETs and CPU while Services opt in to service topology and out of it
     Topology,
     /// 100,000 and 150,000 pods, which takes 20 GB of memory
@@ -52,6 +60,9 @@ impl Part {
             Self::Stalls => stalls::measure(report).await,
             Self::HitRate => hit_rate::measure(report).await,
             Self::Users => users::measure(report).await,
+            Self::Cold => cold::measure(report).await,
+            Self::Sync => sync::from_a_list(report, options.baseline.as_deref()).await,
+            Self::Restart => sync::from_a_file(report).await,
             Self::Topology => topology::measure(report).await,
             Self::Scale => scale::pods(report).await,
             Self::Selectors => scale::config_maps(report).await,

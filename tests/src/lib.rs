@@ -26,6 +26,7 @@ pub mod rbac;
 mod response;
 pub mod samples;
 pub mod server;
+mod slow_link;
 mod tcp_fault_proxy;
 mod tools;
 mod wait;
@@ -43,6 +44,7 @@ pub use self::{
     pki::{Authority, Identity},
     process::{Process, Scratch, free_port},
     response::Response,
+    slow_link::SlowLink,
     tcp_fault_proxy::TcpFaultProxy,
     tools::{kubectl, tool},
     wait::{WAIT_TIMEOUT, eventually, with_timeout},

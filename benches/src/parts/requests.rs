@@ -28,7 +28,7 @@ pub(crate) struct RequestOptions {
     only: String,
     /// Also send the requests to this other informerd binary, and compare the CPU of the two
     #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::canonicalize(path))]
-    baseline: Option<PathBuf>,
+    pub(super) baseline: Option<PathBuf>,
     /// Compare with the baseline alone, leaving out the apiserver and nginx
     #[arg(long, requires = "baseline")]
     pub(crate) baseline_only: bool,
@@ -82,7 +82,7 @@ impl Form {
     fn targets(self, query: &Query) -> (Option<f64>, Option<f64>) {
         match self {
             _ if query.is_get() => (Some(30.0), Some(1.2)),
-            Self::Json => (None, Some(0.8)),
+            Self::Json => (None, Some(0.7)),
             Self::Http2 => (None, Some(1.0)),
             Self::Gzip | Self::Compact => (Some(4.0), None),
             _ => (None, Some(1.25)),

@@ -55,3 +55,41 @@ fn claims(authorization: &str) -> Option<Claims> {
     let payload = authorization.split('.').nth(1)?;
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_token(token: &str) -> [u8; 32] {
+        let mut credentials = Credentials::default();
+        credentials.headers.insert(
+            header::AUTHORIZATION,
+            format!("Bearer {token}").try_into().unwrap(),
+        );
+        fingerprint(
+            &Config::new("https://cluster.invalid".parse().unwrap()),
+            &credentials,
+        )
+    }
+
+    fn with_claims(user: &str, expiry: u32) -> [u8; 32] {
+        let claims = format!(r#"{{"iss":"issuer","sub":"{user}","exp":{expiry}}}"#);
+        with_token(&format!("e30.{}.signature", URL_SAFE_NO_PAD.encode(claims)))
+    }
+
+    #[test]
+    fn a_renewed_token_is_the_same_user_and_another_token_is_not() {
+        assert_eq!(with_claims("a", 1), with_claims("a", 2));
+        assert_ne!(with_claims("a", 1), with_claims("b", 1));
+        assert_ne!(with_token("a"), with_token("b"));
+    }
+
+    #[test]
+    fn the_fingerprint_is_that_of_format_1() {
+        let text = r#"["https://cluster.invalid/",null,null,["issuer","a"],[null,null]]"#;
+        assert_eq!(
+            with_claims("a", 1),
+            digest(&SHA256, text.as_bytes()).as_ref()
+        );
+    }
+}

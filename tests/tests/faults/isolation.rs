@@ -1,6 +1,6 @@
 //! No caller, and no reader of the log, takes what the others need.
 
-use crate::support::{Action, FaultFixture};
+use crate::support::{Action, FaultFixture, metric};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
@@ -8,15 +8,6 @@ use informerd_tests::{
 };
 use std::process::Stdio;
 use tokio::process::Command;
-
-async fn metric(client: &Client, name: &str) -> Result<u64> {
-    let page = client.get("/informerd/metrics").await?.success()?;
-    let text = page.text();
-    let value = text
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-    Ok(value.with_context(|| format!("no {name}"))?.parse()?)
-}
 
 fn is_refused(response: Response, flag: &str) -> Result<()> {
     let response = response.code(429)?;

@@ -4,6 +4,7 @@
 
 mod apiservers;
 mod busy_types;
+mod cache_dir;
 mod cold;
 mod crashes;
 mod crds;
@@ -14,12 +15,16 @@ mod lag;
 mod limits;
 mod memory_limit;
 mod no_bookmarks;
+mod offline;
+mod on_demand;
 mod read_your_writes;
 mod relists;
 mod replicas;
 mod reviews;
+mod rolling_restarts;
 mod serve_stale;
 mod slow_clients;
+mod slow_link;
 mod staleness;
 mod strict;
 mod support;

@@ -95,7 +95,6 @@ impl Cacher {
         };
         let mut state = self.state.lock();
         match changes {
-            Err(error) if error.code() == Some(410) => state.expired = state.expired.max(after),
             Ok(Some(changes)) if (state.lists, state.history.base()) == (lists, until) => {
                 state.gap.known = Some((after, until, changes));
             }

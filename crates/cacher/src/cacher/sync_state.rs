@@ -22,8 +22,8 @@ pub(crate) enum Remaining {
     Many,
 }
 
-/// A nearby apiserver sends this many objects in about a quarter of a second.
-pub(crate) const FEW_OBJECTS: usize = 500;
+/// A nearby apiserver sends this many objects in about a tenth of a second.
+pub(crate) const FEW_OBJECTS: usize = 250;
 
 impl Remaining {
     pub(crate) fn objects(count: usize) -> Self {

@@ -68,7 +68,7 @@ pub(super) async fn list<L: ListWatch>(
             .await?
             .map(|version| (began, version, None));
     }
-    if listed.is_none() && can_stream && listing.is_small_and_near().await {
+    if listed.is_none() && can_stream && listing.may_be_small_and_near() {
         let began = cacher.begin_list(type_info.clone());
         listed = listing
             .streamed(duration)
@@ -143,20 +143,15 @@ async fn open_stream<L: ListWatch>(
 }
 
 impl<L: ListWatch> Listing<'_, L> {
-    /// Whether to use a streaming list. That holds one object at a time however large they are, but
-    /// costs the apiserver twice as much for each, and is never compressed.
-    async fn is_small_and_near(&self) -> bool {
-        if self.collection.upstream.is_remote() {
-            return false;
-        }
-        // The list itself will meet any failure again, and handle it.
-        let count = self.collection.count().await.ok().flatten().unwrap_or(0);
-        self.cacher.note_remaining(Remaining::objects(count));
-        count <= FEW_OBJECTS
+    /// Whether to begin with a streaming list. That holds one object at a time however large they
+    /// are, but costs the apiserver twice as much for each, and is never compressed.
+    fn may_be_small_and_near(&self) -> bool {
+        let held = self.cacher.snapshot().map_or(0, |snapshot| snapshot.len());
+        held <= FEW_OBJECTS && !self.collection.upstream.is_remote()
     }
 
-    /// Returns `None` if the list was cut short. The apiserver does that when a busy type's events
-    /// pile up behind the initial state, and would do it again.
+    /// Returns `None` if the type turns out to be large, or if the list was cut short. The apiserver
+    /// does that when a busy type's events pile up behind the initial state, and would do it again.
     async fn streamed(
         &mut self,
         duration: Duration,
@@ -192,13 +187,11 @@ impl<L: ListWatch> Listing<'_, L> {
             };
             let decoded = decode::event(cacher, type_info, &event)?;
             match decoded.edit {
-                Some(edit) => {
-                    self.add(edit).await?;
-                    // With selectors, upstream doesn't say how many objects are to come.
-                    if self.objects > FEW_OBJECTS {
-                        cacher.note_remaining(Remaining::Many);
-                    }
+                Some(_) if self.objects >= FEW_OBJECTS => {
+                    cacher.note_remaining(Remaining::Many);
+                    return Ok(None);
                 }
+                Some(edit) => self.add(edit).await?,
                 None if decoded.ends_initial_events => return Ok(Some((decoded.version, stream))),
                 None => {}
             }

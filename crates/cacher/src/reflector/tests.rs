@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use informerd_store::Query;
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
+use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 #[tokio::test(start_paused = true)]
@@ -200,4 +201,24 @@ async fn a_quiet_type_without_bookmarks_outlasts_a_compaction_without_a_relist()
     server.put("b");
     assert_eq!(drain(&mut watcher).await, "Added b@51");
     assert_eq!(cacher.status().relists, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_or_remote_type_is_listed_in_pages_and_no_read_waits_for_it() {
+    for (objects, is_remote) in [(501, false), (30, true)] {
+        let server = Apiserver::with_pods(&[]);
+        for number in 0..objects {
+            server.put(&format!("p{number}"));
+        }
+        server.script().is_remote = is_remote;
+        server.script().page_time = SECOND / 4;
+        let cacher = server.cacher().await;
+        let began = Instant::now();
+        assert_eq!(read(&cacher, latest()).await, Err(Miss::Syncing));
+        assert_eq!(began.elapsed(), Duration::ZERO);
+        sleep(SECOND).await;
+        assert_eq!(cacher.status().objects, objects);
+        let streams = usize::from(!is_remote);
+        assert_eq!(server.take_reads()[streams..][..2], [Request::Page; 2]);
+    }
 }

@@ -43,6 +43,7 @@ pub(crate) struct Script {
     pub(crate) error: Option<Error>,
     /// This many pages are refused with 429 and `Retry-After: 2`.
     pub(crate) throttled_pages: usize,
+    pub(crate) page_time: Duration,
     /// Watches that were opened before this time deliver no events.
     pub(crate) late_before: Option<Instant>,
     /// Each event takes this long to arrive, those of a streaming list too.
@@ -281,6 +282,10 @@ impl ListWatch for Apiserver {
                 }
                 Some(query) => {
                     self.receive(Request::Page).await?;
+                    let page_time = self.script.lock().page_time;
+                    if !page_time.is_zero() {
+                        sleep(page_time).await;
+                    }
                     self.script.lock().page(&query)?
                 }
                 None => {

@@ -262,25 +262,23 @@ async fn a_cache_starts_on_demand_only_for_who_may_list_all_of_it() -> Result<()
         &Credential::Token(fixture.control_plane.token(User::Carol)),
     )?;
 
-    narrow.forwarded(&path, "not-cached").await?.success()?;
+    let has_read = |text: &str| {
+        let own = fixture
+            .control_plane
+            .audit()
+            .by_user(served.informerd.user())?;
+        anyhow::Ok(own.iter().any(|request| request.uri.contains(text)))
+    };
     nobody.forwarded(&path, "not-cached").await?.code(403)?;
-    let own = fixture
-        .control_plane
-        .audit()
-        .by_user(served.informerd.user())?;
-    assert!(
-        own.iter().all(|it| !it.uri.contains("configmaps")),
-        "{own:#?}"
-    );
+    narrow
+        .forwarded("/api/v1/configmaps", "not-cached")
+        .await?
+        .code(403)?;
+    assert!(!has_read("configmaps")?);
 
-    warm(
-        &served
-            .proxy
-            .with_token(&fixture.control_plane.token(User::Admin)),
-        &path,
-    )
-    .await?;
+    warm(&narrow.proxy, &path).await?;
     narrow.hit(&path).await?.success()?;
+    assert!(has_read(&path)? && !has_read("/api/v1/configmaps")?);
     nobody
         .forwarded(&path, "not-cached")
         .await?

@@ -118,3 +118,43 @@ async fn otherwise_a_client_on_this_host_gets_plain_bytes() -> Result<()> {
     fixture.admin.delete(&large).await?;
     Ok(())
 }
+
+#[tokio::test]
+async fn lists_that_share_compressed_objects_stay_right_through_changes() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let list = fixture.core("configmaps");
+    let object = |index: usize| {
+        let metadata =
+            json!({"name": format!("n{index:03}"), "labels": {"half": (index / 60).to_string()}});
+        json!({"metadata": metadata, "data": {"x": index.to_string().repeat(8000)}})
+    };
+    fixture.fill(&list, (0..120).map(object)).await?;
+    let served = fixture
+        .serve("configmaps", &["--gzip", "always", "--protobuf"])
+        .await?;
+    for changed in ["n000", "n061", "n119"] {
+        for accept in [accept::JSON, accept::PROTOBUF] {
+            served.with_header("accept", accept).converge(&list).await?;
+            for query in ["", "?labelSelector=half%3D1"] {
+                let (plain, path) = (
+                    served.proxy.with_header("accept", accept),
+                    format!("{list}{query}"),
+                );
+                let compressed = plain
+                    .with_header("accept-encoding", "gzip")
+                    .get(&path)
+                    .await?
+                    .hit()?;
+                assert!(is_gzip(&compressed));
+                same_bytes(
+                    &decoded(&plain.get(&path).await?.hit()?)?,
+                    &decoded(&compressed)?,
+                )?;
+            }
+        }
+        fixture
+            .label(&format!("{list}/{changed}"), "half", "2")
+            .await?;
+    }
+    Ok(())
+}

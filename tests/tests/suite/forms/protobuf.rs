@@ -72,7 +72,9 @@ async fn watches_and_streaming_lists() -> Result<()> {
 async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
     let fixture = Fixture::new().await?;
     let [config_maps, widgets] = fixture.both(&["a"]).await?;
-    let served = fixture.serve_both(&["--protobuf"]).await?;
+    let served = fixture
+        .serve_both(&["--protobuf", "--namespace", &fixture.namespace])
+        .await?;
     let reflectors = || -> Result<usize> {
         let requests = fixture
             .control_plane
@@ -80,7 +82,8 @@ async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
             .by_user(served.informerd.user())?;
         let is_reflector = |uri: &str| {
             let is_first_page = uri.contains("limit=") && !uri.contains("continue=");
-            uri.starts_with("/api/v1/configmaps")
+            uri.starts_with(&config_maps)
+                && !uri.contains("fieldSelector")
                 && (uri.contains("sendInitialEvents") || is_first_page)
         };
         Ok(requests
