@@ -116,26 +116,26 @@ async fn nothing_is_served_without_serve_stale_or_beyond_it_or_to_an_unreviewed_
     fixture.relay.network.unplug();
 
     let token = fixture.control_plane.token(User::Admin);
-    for (builder, line) in [
-        (builder(), "can't read discovery"),
-        (builder().arg("--serve-stale=100ms"), "loaded from"),
+    let for_callers = builder()
+        .arg("--serve-stale=1h")
+        .for_callers(fixture.control_plane)?;
+    for (builder, line, token, code) in [
+        (builder(), "can't read discovery", None, 502),
         (
-            builder()
-                .arg("--serve-stale=1h")
-                .for_callers(fixture.control_plane)?,
+            builder().arg("--serve-stale=100ms"),
             "loaded from",
+            None,
+            502,
         ),
+        (for_callers, "loaded from", Some(token), 503),
     ] {
         let offline = builder.spawn().await?;
         offline.logged(&[line]).await?;
-        let client = offline.client().with_token(&token);
-        let client = if offline.url().starts_with("https") {
-            client
-        } else {
-            offline.client()
-        };
-        eventually("502", || async {
-            client.get(&fixture.path).await?.code(502)
+        let client = token.map_or(offline.client(), |token| {
+            offline.client().with_token(&token)
+        });
+        eventually("a refusal", || async {
+            client.get(&fixture.path).await?.code(code)
         })
         .await?;
         client.get("/informerd/readyz").await?.code(503)?;

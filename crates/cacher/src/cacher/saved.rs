@@ -7,6 +7,7 @@ use crate::{
     disk::{Contents, Saveable},
     sync_error::SyncError,
 };
+use informerd_store::History;
 use informerd_wire::ResourceVersion;
 use std::sync::Arc;
 use tokio::time::Instant;
@@ -57,6 +58,10 @@ impl Cacher {
             (loaded.version, loaded.unchanged_since) = (version, unchanged_since);
             state.listed_size = loaded.size();
             state.replace(Some(loaded));
+            // A view may have changed while its objects didn't.
+            if self.options.transformed_by.is_none() {
+                state.history = History::new(unchanged_since);
+            }
             (state.description, state.is_from_disk) = (contents.description, true);
             (state.remaining, state.last_live) = (Remaining::Few, contents.current_at);
             state.lag.listed(Probe {
