@@ -7,7 +7,7 @@
 # Warm from the start.
 resources: [pods, deployments.apps, nodes, namespaces]
 
-# Any other type is cached from its first read, until it has been idle for ten minutes.
+# Any other type is cached from its first list, until it has been idle for ten minutes.
 onDemand: true
 
 # Every process on this machine can then do all that you may.

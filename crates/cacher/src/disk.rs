@@ -4,6 +4,8 @@
 mod cache_file;
 mod file;
 mod records;
+#[cfg(test)]
+mod tests;
 
 pub use self::records::ApiDocument;
 pub(crate) use self::{
