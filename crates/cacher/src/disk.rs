@@ -27,6 +27,7 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
     cmp::Reverse,
+    collections::HashSet,
     fs::{self, DirBuilder, File, TryLockError},
     io,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
@@ -52,6 +53,13 @@ pub enum DiskError {
     Io(#[from] io::Error),
     #[error("another informerd is using it")]
     Locked,
+}
+
+impl DiskError {
+    pub fn is_full_disk(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
+    }
 }
 
 #[derive(Debug)]
@@ -114,6 +122,10 @@ impl Disk {
         Ok(disk)
     }
 
+    pub(crate) fn is_for(&self, fingerprint: &[u8; 32]) -> bool {
+        self.fingerprint == *fingerprint
+    }
+
     /// The on-demand caches that were running when the state was last saved.
     pub(crate) fn on_demand(&self) -> Vec<CacheId> {
         self.state
@@ -153,12 +165,12 @@ impl Disk {
     /// `discovery_current_at` is for the discovery that was last saved, or `None` if that is unchanged.
     pub(crate) async fn save_state(
         self: &Arc<Self>,
-        on_demand: &[&CacheId],
+        on_demand: &HashSet<CacheId>,
         discovery_current_at: Option<Instant>,
     ) {
         let record = {
             let mut state = self.state.lock();
-            state.on_demand = on_demand.iter().copied().map(Into::into).collect();
+            state.on_demand = on_demand.iter().map(Into::into).collect();
             state.discovery_current_at = discovery_current_at
                 .map(Time::of)
                 .or(state.discovery_current_at);

@@ -15,6 +15,7 @@ pub(crate) struct PastChange {
     pub(crate) version: ResourceVersion,
     pub(crate) namespace: String,
     pub(crate) name: String,
+    pub(crate) uid: String,
 }
 
 /// Returns `None` if the changes are very many, or if nothing shows that they are complete.
@@ -36,11 +37,11 @@ pub(crate) async fn replay(
         let metadata = object.metadata()?;
         let version = metadata.required_version()?;
         if kind != EventType::Bookmark && version <= until {
-            let (namespace, name) = (metadata.namespace.into(), metadata.name.into());
             changes.push(PastChange {
                 version,
-                namespace,
-                name,
+                namespace: metadata.namespace.into(),
+                name: metadata.name.into(),
+                uid: metadata.uid.into(),
             });
         }
         if changes.len() > MAX_CHANGES {

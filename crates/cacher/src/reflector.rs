@@ -393,6 +393,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             match event? {
                 Some(event) => self.apply(discovered, &event).await?,
                 None => {
+                    // This watch gets no bookmarks or has a backlog, so a pause has to do for the next.
                     self.loaded = None;
                     return Ok(Ended::closed(stream, None));
                 }

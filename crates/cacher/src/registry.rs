@@ -34,7 +34,7 @@ use foldhash::HashMap;
 use informerd_store::Index;
 use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::Upstream;
-use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
+use informerd_wire::{Encoding, GroupVersionResource, ResourceVersion, path::is_dns_label};
 use parking_lot::RwLock;
 use std::sync::{Arc, atomic::AtomicBool};
 use tokio::{
@@ -62,6 +62,8 @@ pub struct Registry {
     api_watcher: ApiWatcher,
     recent_writes: RecentWrites,
     recent_gets: RecentGets,
+    /// For each plural, the highest version of a cache that was dropped as idle.
+    dropped: parking_lot::Mutex<HashMap<String, ResourceVersion>>,
     documents: parking_lot::Mutex<Documents>,
     saved: Mutex<Saved>,
     started: Instant,
@@ -89,6 +91,7 @@ impl Registry {
             transforms: Transforms::default(),
             recent_writes: RecentWrites::default(),
             recent_gets: RecentGets::default(),
+            dropped: Default::default(),
             documents: Default::default(),
             saved: Mutex::default(),
             started: Instant::now(),
@@ -138,7 +141,7 @@ impl Registry {
             }
         };
         let mut read = cacher.read(options).await;
-        if read.is_ok() && self.absorb_narrower(&cacher) {
+        if read.as_ref().is_ok_and(|read| read.stale.is_none()) && self.absorb_narrower(&cacher) {
             read = cacher.read(options).await;
         }
         let Err(miss) = read else {
@@ -317,12 +320,8 @@ impl Registry {
             options.clone(),
             self.context.clone(),
         );
-        // The cache may begin from a file, which lacks the writes that came before the cache.
-        if cacher.disk().is_some() && self.recent_writes.includes(&cacher.id.resource) {
-            cacher.add_barrier(WriteBarrier {
-                key_filter: KeyFilter::default(),
-                cleared_by: ClearedBy::Unknown,
-            });
+        if cacher.disk().is_some() {
+            self.hold_back_file(&cacher, siblings);
         }
         if let Some(transform) = self.transforms.of(&cacher) {
             cacher.set_transform(transform);
@@ -333,6 +332,36 @@ impl Registry {
         }
 
         Ok(cacher)
+    }
+
+    /// A cache that begins from a file must not answer from before what this instance has already
+    /// shown of its objects: in a write, or from another cache.
+    fn hold_back_file(&self, cacher: &Arc<Cacher>, siblings: &[Arc<Cacher>]) {
+        let CacheId {
+            resource,
+            namespace,
+            ..
+        } = &cacher.id;
+        let overlapping = siblings.iter().filter(|sibling| {
+            let id = &sibling.id;
+            (&id.resource, id.encoding, id.private_to) == (resource, cacher.id.encoding, None)
+                && (id.namespace.is_none() || namespace.is_none())
+        });
+        let shown = overlapping.filter_map(|sibling| Some(sibling.snapshot()?.version()));
+        let shown = shown
+            .chain(self.dropped.lock().get(&resource.plural).copied())
+            .max();
+        let is_written = self.recent_writes.includes(resource);
+        if let Some(cleared_by) = is_written
+            .then_some(ClearedBy::Unknown)
+            .or(shown.map(ClearedBy::Version))
+        {
+            let key_filter = KeyFilter::default();
+            cacher.add_barrier(WriteBarrier {
+                key_filter,
+                cleared_by,
+            });
+        }
     }
 
     fn all(&self) -> Vec<Arc<Cacher>> {

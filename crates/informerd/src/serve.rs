@@ -73,11 +73,7 @@ async fn serve(config: Config, threads: Threads, log: &Log) -> Result<()> {
     let shutdown = signals::shutdown()?;
 
     let limits = policy(&config);
-    let disk = config.cache_dir.as_ref().map(|dir| {
-        Disk::open(dir, upstream.fingerprint(), limits.memory_limit)
-            .with_context(|| format!("can't use --cache-dir {}", dir.display()))
-    });
-    let disk = disk.transpose()?.map(Arc::new);
+    let disk = open_disk(&config, &upstream, limits.memory_limit)?;
 
     let listener = bind(&config.listen).await?;
     let admin = match &config.admin_listen {
@@ -131,6 +127,22 @@ async fn serve(config: Config, threads: Threads, log: &Log) -> Result<()> {
         tracing::warn!("not all caches could be written to --cache-dir in time");
     }
     Ok(())
+}
+
+fn open_disk(config: &Config, upstream: &Upstream, max_size: usize) -> Result<Option<Arc<Disk>>> {
+    let Some(dir) = &config.cache_dir else {
+        return Ok(None);
+    };
+    match Disk::open(dir, upstream.fingerprint(), max_size) {
+        Ok(disk) => Ok(Some(disk.into())),
+        Err(error) if error.is_full_disk() => {
+            tracing::warn!("running without --cache-dir {}: {error}", dir.display());
+            Ok(None)
+        }
+        Err(error) => {
+            Err(error).with_context(|| format!("can't use --cache-dir {}", dir.display()))
+        }
+    }
 }
 
 async fn bind(address: &Address) -> Result<Listener> {

@@ -8,6 +8,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::header;
 use kube::Config;
 use serde::Deserialize;
+use std::collections::BTreeSet;
 
 /// The claims of a token that stay the same when it is renewed.
 #[derive(Deserialize)]
@@ -34,6 +35,11 @@ pub(crate) fn fingerprint(config: &Config, credentials: &Credentials) -> [u8; 32
         }
         (None, _) => vec![authorization.to_owned()],
     };
+    let headers = credentials.headers.iter();
+    let impersonation = headers
+        .filter(|(name, _)| name.as_str().starts_with("impersonate-"))
+        .map(|(name, value)| (name.as_str(), value.as_bytes()));
+    let impersonation = BTreeSet::from_iter(impersonation);
     let parts = (
         config.cluster_url.to_string(),
         &config.root_cert,
@@ -42,7 +48,7 @@ pub(crate) fn fingerprint(config: &Config, credentials: &Credentials) -> [u8; 32
             .as_ref()
             .map(|certificate| &certificate.subject),
         token,
-        (&user.impersonate, &user.impersonate_groups),
+        impersonation,
     );
     let text = serde_json::to_vec(&parts).expect("strings and bytes always serialize");
     digest(&SHA256, &text)
@@ -86,7 +92,7 @@ mod tests {
 
     #[test]
     fn the_fingerprint_is_that_of_format_1() {
-        let text = r#"["https://cluster.invalid/",null,null,["issuer","a"],[null,null]]"#;
+        let text = r#"["https://cluster.invalid/",null,null,["issuer","a"],[]]"#;
         assert_eq!(
             with_claims("a", 1),
             digest(&SHA256, text.as_bytes()).as_ref()

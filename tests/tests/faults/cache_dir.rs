@@ -231,6 +231,50 @@ async fn a_new_cluster_at_the_same_address_is_listed() -> Result<()> {
 }
 
 #[tokio::test]
+async fn it_resumes_when_the_newest_object_has_changed_but_not_when_that_write_is_lost()
+-> Result<()> {
+    let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
+    fixture.add("oldest").await?;
+    for is_lost in [false, true] {
+        fixture.add("newest").await?;
+        run_once(&fixture, saving(&fixture, "configmaps", &dir)).await?;
+        fixture.admin.delete(&fixture.object("newest")).await?;
+        if is_lost {
+            // To informerd this looks like a restore from before the object was made.
+            fixture.relay.drop_events(&["newest"]);
+        }
+        restart(&fixture, saving(&fixture, "configmaps", &dir)).await?;
+        assert_eq!(fixture.relists(), usize::from(is_lost));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cache_that_starts_from_a_file_does_not_hide_an_earlier_write() -> Result<()> {
+    let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
+    fixture.add("old").await?;
+    run_once(&fixture, saving(&fixture, "configmaps", &dir)).await?;
+    let builder = saving(&fixture, "limitranges", &dir).args([
+        "--on-demand",
+        "--allow-writes",
+        "--serve-stale=1h",
+    ]);
+    let informerd = builder.start().await?;
+    let client = informerd.client();
+    client
+        .create(&fixture.path, &json!({"metadata": {"name": "own"}}))
+        .await?;
+    fixture.relay.hold("configmaps");
+    for _ in 0..3 {
+        assert_eq!(client.get(&fixture.path).await?.names()?, ["old", "own"]);
+    }
+    informerd
+        .logged(&["configmaps", "loaded from"])
+        .await
+        .map(drop)
+}
+
+#[tokio::test]
 async fn secrets_are_never_written_and_a_second_instance_is_refused() -> Result<()> {
     let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
     fixture
@@ -277,6 +321,7 @@ async fn a_kill_at_any_moment_leaves_nothing_wrong() -> Result<()> {
         informerd.process().signal("TERM")?;
         tokio::time::sleep(Duration::from_millis(35 + delay)).await;
     }
+    dir.write("caches/left.informerd-partial", "informerd\n")?;
     let _last = restart(&fixture, builder()).await?;
     let is_partial = |path: &PathBuf| path.to_string_lossy().ends_with("partial");
     eventually("no partial file", || async {

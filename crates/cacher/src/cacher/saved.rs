@@ -64,8 +64,12 @@ impl Cacher {
             }
             (state.description, state.is_from_disk) = (contents.description, true);
             (state.remaining, state.last_live) = (Remaining::Few, contents.current_at);
+            // A file is no proof, however young: its cache may have been idle behind a late watch.
+            let lapsed = Instant::now().checked_sub(self.context.limits.max_lag());
             state.lag.listed(Probe {
-                sent: contents.current_at,
+                sent: contents
+                    .current_at
+                    .min(lapsed.unwrap_or(contents.current_at)),
                 revision: version,
             });
             Ok(())

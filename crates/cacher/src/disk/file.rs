@@ -32,7 +32,7 @@ pub(crate) enum FileError {
     #[error("it is not a file of informerd's")]
     Foreign,
     #[error("it has format {0}, and this informerd reads format {VERSION}")]
-    Newer(u32),
+    OtherFormat(u32),
     #[error("it is from another cluster, or from another user's view of it")]
     OtherCluster,
     #[error("it was written with other settings for this type")]
@@ -115,7 +115,7 @@ impl Reader {
         match u32::from_le_bytes(reader.bytes()?) {
             VERSION if reader.bytes()? == *fingerprint => Ok(Some(reader)),
             VERSION => Err(FileError::OtherCluster),
-            version => Err(FileError::Newer(version)),
+            version => Err(FileError::OtherFormat(version)),
         }
     }
 

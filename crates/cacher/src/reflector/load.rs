@@ -3,16 +3,16 @@
 use super::describe::{DiscoveredType, describe};
 use crate::{
     Cacher, Disk, ListWatch,
-    cacher::Remaining,
+    cacher::{Remaining, RevisionSource},
     collection::Collection,
     disk::{FileError, SavedCache, decode_block},
     sync_error::SyncError,
 };
 use futures_util::{StreamExt, stream};
-use informerd_store::{Object, Snapshot};
+use informerd_store::Object;
 use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::Error;
-use informerd_wire::{list, partial, query::Parameters};
+use informerd_wire::{ResourceVersion, list, partial, query::Parameters};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::time::Instant;
@@ -44,7 +44,9 @@ pub(super) enum Verdict {
 
 /// Returns `None`, and leaves the cache empty, if it has no file that can be used.
 pub(super) async fn load(cacher: &Cacher) -> Option<DiscoveredType> {
-    let loaded = try_load(cacher, cacher.disk()?).await;
+    // After a panic, the file may be older than what the cache has already answered with.
+    let disk = cacher.disk().filter(|_| cacher.is_syncing())?;
+    let loaded = try_load(cacher, disk).await;
     let loaded = loaded.inspect_err(|error| {
         cacher.abandon_list();
         tracing::warn!("ignoring its file in --cache-dir: {error}");
@@ -116,25 +118,23 @@ pub(super) async fn check(
         return Ok(Verdict::Outdated);
     }
     let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
-    // A cluster that was built anew may have the same address, and reach the same versions. But it
-    // has no object with the same uid. After a restore of etcd, the newest object is outdated.
-    let newest = snapshot.iter().max_by_key(|object| object.version());
-    let oldest = snapshot.iter().min_by_key(|object| object.version());
-    let middle = snapshot.iter().nth(snapshot.len() / 2);
-    for object in Vec::from_iter([newest, oldest, middle].into_iter().flatten()) {
-        if let Some(verdict) = check_object(collection, &snapshot, object).await? {
-            return Ok(verdict);
-        }
-    }
-    Ok(Verdict::Doubtful)
+    // Upstream has the file's history if it has the last write in that. A cluster that was built
+    // anew, or restored from a backup, may reach the same versions, but not with that write.
+    let Some(newest) = snapshot.iter().max_by_key(|object| object.version()) else {
+        return Ok(Verdict::Doubtful);
+    };
+    Ok(
+        match still_has(collection, newest).await? || has_had(collection, newest).await? {
+            true => Verdict::Resumable,
+            false => Verdict::Doubtful,
+        },
+    )
 }
 
-/// Returns `None` if upstream no longer has the object.
-async fn check_object(
+async fn still_has(
     collection: &Collection<impl ListWatch>,
-    snapshot: &Snapshot,
     object: &Object,
-) -> Result<Option<Verdict>, Error> {
+) -> Result<bool, Error> {
     let mut query = Parameters::default();
     collection.selectors.add_to(&mut query);
     let url = collection.url_of_one(object.namespace(), object.name(), query);
@@ -142,14 +142,19 @@ async fn check_object(
         .upstream
         .fetch(&url, partial::ACCEPT_LIST)
         .await?;
-    let Some(item) = list::items(fetched.document()?)?.pop() else {
-        return Ok(None);
-    };
-    let metadata = item.metadata()?;
-    let version = metadata.required_version()?;
-    let verdict = match version == object.version() || version > snapshot.version() {
-        true => Verdict::Resumable,
-        false => Verdict::Doubtful,
-    };
-    Ok((metadata.uid == object.uid()).then_some(verdict))
+    let item = list::items(fetched.document()?)?.pop();
+    let metadata = item.map(|item| item.metadata()).transpose()?;
+    Ok(metadata
+        .is_some_and(|found| found.uid == object.uid() && found.version == Some(object.version())))
+}
+
+async fn has_had(collection: &Collection<impl ListWatch>, object: &Object) -> Result<bool, Error> {
+    let before = ResourceVersion(object.version().0.saturating_sub(1));
+    match collection.past_changes(before, object.version()).await {
+        Err(error) if error.code() == Some(410) => Ok(false),
+        changes => Ok(changes?
+            .iter()
+            .flatten()
+            .any(|change| change.uid == object.uid())),
+    }
 }

@@ -10,9 +10,10 @@ use informerd_task::YieldBudget;
 use informerd_upstream::Error;
 use informerd_wire::{Malformed, ResourceVersion, list, partial, query::Parameters};
 
-/// Each changed object takes a request. So if more than a tenth of the objects have changed, or more
-/// than the larger of these numbers, a whole list is cheaper.
-const MAX_CHANGED: [usize; 2] = [10, 2000];
+/// Each changed object takes a request, so a whole list is cheaper once over a tenth of the objects
+/// have changed. That many is taken to be at least the first of these, and at most the second.
+const FEW_CHANGED: usize = 10;
+const MAX_CHANGED: usize = 2000;
 
 const CONCURRENT_FETCHES: usize = 8;
 
@@ -53,7 +54,7 @@ pub(super) async fn list_changes(
             }
             budget.maybe_yield().await;
         }
-        if changed.len() > (count / 10).clamp(MAX_CHANGED[0], MAX_CHANGED[1]) {
+        if changed.len() > (count / 10).clamp(FEW_CHANGED, MAX_CHANGED) {
             return Ok(None);
         }
     }

@@ -76,7 +76,7 @@ impl Registry {
             .clone()
             .map(|(discovery, _)| discovery);
         let discovery = match before {
-            Some(before) if before.resources == resources && self.has_fetched_documents() => before,
+            Some(before) if before.resources == resources && !self.lacks_documents() => before,
             before => {
                 let kept = before.filter(|_| self.has_fetched_documents());
                 let documents = self.fetch_documents(&resources, kept.as_deref()).await?;
@@ -88,6 +88,25 @@ impl Registry {
         };
         *self.documents.lock() = Some((discovery, read_at));
         Ok(())
+    }
+
+    /// Whether a document is wanted, and could not be fetched.
+    pub(super) fn lacks_documents(&self) -> bool {
+        let is_whole = |(discovery, _): (Arc<SavedDiscovery>, _)| {
+            let mut paths = discovery
+                .resources
+                .iter()
+                .map(|api| api.resource.discovery_path())
+                .dedup();
+            paths.all(|path| {
+                discovery
+                    .documents
+                    .iter()
+                    .any(|document| document.path == path)
+            })
+        };
+        self.keeps_documents()
+            && !(self.has_fetched_documents() && self.documents().is_some_and(is_whole))
     }
 
     /// Documents from an earlier run may be those of another release.
@@ -136,14 +155,17 @@ impl Registry {
         Ok(fetched.into_iter().flatten().chain(kept).collect())
     }
 
-    /// Returns `None` for a document that upstream refuses, as it does for an API that is down.
+    /// Returns `None` if a group fails, since an aggregated API that is down must not hide the rest.
     async fn fetch_document(
         &self,
         path: String,
         accept: &'static str,
     ) -> Result<Option<ApiDocument>, Error> {
         let fetched = match self.upstream.fetch(&path, accept).await {
-            Err(error) if matches!(error.code(), Some(403 | 404 | 503)) => return Ok(None),
+            Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(None),
+            Err(Error::Status(_) | Error::Timeout) if path.starts_with("/apis/") => {
+                return Ok(None);
+            }
             fetched => fetched?,
         };
         let content_type = fetched

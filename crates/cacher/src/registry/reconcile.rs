@@ -15,6 +15,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// Discovery that is kept for an outage is read this often, if no watch shows that it is unchanged.
 const MAX_UNWATCHED_AGE: Duration = Duration::from_secs(300);
 
+const DOCUMENTS_RETRY_PAUSE: Duration = Duration::from_secs(60);
+
 /// Discovery is read at most this often, whatever clients ask for.
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 
@@ -73,7 +75,9 @@ impl Registry {
                     if self.keeps_documents()
                         && let Err(error) = self.update_documents(served, attempted).await
                     {
-                        tracing::debug!(%error, "can't fetch the discovery documents");
+                        tracing::warn!(
+                            "can't fetch the discovery documents for an outage: {error}"
+                        );
                     }
                     sleep(MIN_PAUSE).await;
                     self.sweep_until_outdated(attempted).await;
@@ -121,7 +125,9 @@ impl Registry {
             let discovery = self.discovery.borrow();
             self.sweep(&discovery);
             let is_old = self.keeps_documents() && read_at.elapsed() > MAX_UNWATCHED_AGE;
-            if !self.api_watcher.is_live() && (discovery.awaits_types || is_old) {
+            let is_incomplete = self.lacks_documents() && read_at.elapsed() > DOCUMENTS_RETRY_PAUSE;
+            if is_incomplete || (!self.api_watcher.is_live() && (discovery.awaits_types || is_old))
+            {
                 return;
             }
         }
@@ -147,7 +153,12 @@ impl Registry {
             });
             for cacher in dropped {
                 tracing::info!(resource = %cacher.id, "dropped");
-                cacher.stopped.cancel();
+                let last = cacher.retire();
+                let mut dropped = self.dropped.lock();
+                let highest = dropped
+                    .entry(cacher.id.resource.plural.clone())
+                    .or_default();
+                *highest = last.max(*highest);
             }
             !siblings.is_empty()
         });

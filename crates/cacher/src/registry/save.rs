@@ -1,8 +1,9 @@
 //! Decides when the caches are written to `--cache-dir`.
 
 use super::{Registry, resolve::Discovery};
-use crate::{Disk, disk::SavedDiscovery, sync_error::SyncError};
+use crate::{CacheId, Disk, disk::SavedDiscovery, sync_error::SyncError};
 use std::{
+    collections::HashSet,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -19,7 +20,8 @@ const STATE_INTERVAL: Duration = Duration::from_secs(30);
 pub(super) struct Saved {
     discovery: Weak<SavedDiscovery>,
     state_at: Option<Instant>,
-    on_demand: usize,
+    is_other_user: bool,
+    on_demand: HashSet<CacheId>,
 }
 
 impl Registry {
@@ -56,6 +58,14 @@ impl Registry {
             return;
         };
         let mut saved = self.saved.lock().await;
+        if !disk.is_for(&self.upstream.fingerprint()) {
+            if !std::mem::replace(&mut saved.is_other_user, true) {
+                tracing::warn!(
+                    "not writing to --cache-dir, since the credentials are now another user's"
+                );
+            }
+            return;
+        }
         let mut cachers = self.all();
         cachers.retain(|cacher| cacher.disk().is_some());
         for cacher in &cachers {
@@ -70,9 +80,9 @@ impl Registry {
             }
         }
         let on_demand = cachers.iter().filter(|cacher| !cacher.configured);
-        let on_demand = Vec::from_iter(on_demand.map(|cacher| &cacher.id));
+        let on_demand = HashSet::from_iter(on_demand.map(|cacher| cacher.id.clone()));
         let mut is_due = is_last
-            || saved.on_demand != on_demand.len()
+            || saved.on_demand != on_demand
             || saved
                 .state_at
                 .is_none_or(|at| at.elapsed() >= STATE_INTERVAL);
@@ -88,7 +98,7 @@ impl Registry {
         }
         if is_due {
             disk.save_state(&on_demand, discovery_current_at).await;
-            (saved.state_at, saved.on_demand) = (Some(Instant::now()), on_demand.len());
+            (saved.state_at, saved.on_demand) = (Some(Instant::now()), on_demand);
         }
     }
 }

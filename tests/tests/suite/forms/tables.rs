@@ -201,3 +201,22 @@ async fn a_changed_crd_changes_columns_defaults_and_fields() -> Result<()> {
     );
     Ok(())
 }
+
+/// A large type's rows are listed apart from its objects.
+#[tokio::test]
+async fn each_row_of_a_large_type_is_its_own_objects() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let names = Vec::from_iter((0..300).map(|index| format!("n{index}")));
+    let paths = fixture
+        .both(&Vec::from_iter(names.iter().map(String::as_str)))
+        .await?;
+    let served = fixture
+        .serve_both(&["--namespace", &fixture.namespace])
+        .await?;
+    for path in paths {
+        served.hit(&path).await?;
+        let tables = served.with_header("accept", accept::TABLE);
+        tables.hit(&format!("{path}?includeObject=Object")).await?;
+    }
+    Ok(())
+}
