@@ -2,6 +2,7 @@ mod barriers;
 mod eviction;
 mod gap;
 mod lag;
+mod look_back;
 mod progress;
 mod read;
 mod restore;

@@ -22,6 +22,7 @@ mod query;
 mod ranked_set;
 mod scan;
 mod snapshot;
+mod stored;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -35,11 +36,12 @@ pub use self::{
     index_key::IndexHash,
     list_selectors::ListSelectors,
     memory::{MemoryPool, Reservation},
-    object::{Object, ObjectId, StoredObject, key},
+    object::{Object, ObjectId, key},
     page::PageQuery,
     paging::PagingSnapshots,
     query::{Query, QueryError},
     scan::Scan,
     snapshot::Snapshot,
+    stored::StoredObject,
     type_info::TypeInfo,
 };

@@ -1,7 +1,4 @@
 mod edit;
-mod stored;
-
-pub use self::stored::StoredObject;
 
 use crate::{
     Reservation,

@@ -170,7 +170,8 @@ async fn a_file_that_cannot_be_used_costs_a_log_line_and_a_list() -> Result<()> 
         ensure!(fixture.relists() > 0, "it did not list");
         anyhow::Ok(())
     };
-    let damages: [(fn(&mut Vec<u8>), _); 5] = [
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(Damage, _); 5] = [
         (|bytes| bytes.truncate(bytes.len() - 1), "cut short"),
         (Vec::clear, "cut short"),
         (

@@ -1,8 +1,12 @@
 //! An object as the files of `--cache-dir` hold it: with all that was read from its bytes, so that
 //! loading it takes no parsing.
 
-use super::{FIRST_FIELD, Object, ObjectId, Payload, Summary, key};
-use crate::{MemoryPool, Reservation, TypeInfo, strings::Strings};
+use crate::{
+    MemoryPool, Object, ObjectId, Reservation, TypeInfo, key,
+    object::{FIRST_FIELD, Summary},
+    payload::Payload,
+    strings::Strings,
+};
 use informerd_wire::{
     ResourceVersion,
     table::{Row, StoredRow},
