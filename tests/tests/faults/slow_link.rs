@@ -39,7 +39,8 @@ async fn the_first_read_is_forwarded_and_the_sync_is_compressed() -> Result<()> 
     );
 
     let both = Differential::new(fixture.control_plane, &informerd);
-    let served = both.converge(&path).await?.body.len();
+    both.settle(&path).await?;
+    let served = both.hit(&path).await?.body.len();
     both.with_header("accept", accept::TABLE).hit(&path).await?;
     let received = metric(&client, "informerd_upstream_received_bytes_total").await? as usize;
     ensure!((synced..=link.received()).contains(&received), "{received}");

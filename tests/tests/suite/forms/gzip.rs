@@ -3,7 +3,7 @@
 use crate::support::{Fixture, Served, accept};
 use anyhow::Result;
 use flate2::read::GzDecoder;
-use informerd_tests::{Differential, Response, eventually, mask, same_bytes};
+use informerd_tests::{Differential, Response, mask, same_bytes};
 use serde_json::json;
 use std::io::Read;
 
@@ -134,8 +134,7 @@ async fn lists_that_share_compressed_objects_stay_right_through_changes() -> Res
         .await?;
     for changed in ["n000", "n061", "n119"] {
         for accept in [accept::JSON, accept::PROTOBUF] {
-            let asking = served.with_header("accept", accept);
-            eventually("the change", || asking.hit(&list)).await?;
+            served.with_header("accept", accept).settle(&list).await?;
             for query in ["", "?labelSelector=half%3D1"] {
                 let (plain, path) = (
                     served.proxy.with_header("accept", accept),
