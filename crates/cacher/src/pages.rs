@@ -23,8 +23,6 @@ pub(crate) fn first_page_limit(largest_object: usize) -> usize {
 pub(crate) struct Page {
     pub(crate) fetched: Fetched,
     pub(crate) meta: ListMeta,
-    /// The query that asked for this page, if it has the form of [`Pages::accepting_if_large`].
-    pub(crate) large_query: Option<Parameters<'static>>,
 }
 
 /// The pages of one list.
@@ -33,8 +31,6 @@ pub(crate) struct Pages<'a, L> {
     path: String,
     query: Parameters<'static>,
     accept: &'static str,
-    /// A number of objects, and what to accept once more than that are known to follow.
-    accept_if_large: Option<(usize, &'static str)>,
     limit: usize,
     max_size: usize,
     /// How many objects followed the first page, if upstream said.
@@ -57,7 +53,6 @@ impl<'a, L: ListWatch> Pages<'a, L> {
             query,
             accept,
             limit,
-            accept_if_large: None,
             max_size: PAGE_SIZE,
             total: 0,
             version: None,
@@ -84,25 +79,11 @@ impl<'a, L: ListWatch> Pages<'a, L> {
         }
     }
 
-    /// Asks for the pages in another form if over `count` objects follow the first page.
-    pub(crate) fn accepting_if_large(self, count: usize, accept: &'static str) -> Self {
-        Self {
-            accept_if_large: Some((count, accept)),
-            ..self
-        }
-    }
-
-    fn large_accept(&self) -> Option<&'static str> {
-        let (count, accept) = self.accept_if_large?;
-        (self.total > count).then_some(accept)
-    }
-
     pub(crate) async fn next(&mut self) -> Result<Option<Page>, Error> {
         while self.version.is_none() {
             self.query.set("limit", self.limit);
             let url = self.query.url(&self.path);
-            let accept = self.large_accept().unwrap_or(self.accept);
-            match retry_throttled(|| self.upstream.fetch(&url, accept)).await {
+            match retry_throttled(|| self.upstream.fetch(&url, self.accept)).await {
                 Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
                     self.limit = self.limit.div_ceil(8);
                 }
@@ -123,7 +104,6 @@ impl<'a, L: ListWatch> Pages<'a, L> {
         if meta.token.is_empty() {
             self.version = Some(meta.required_version()?);
         }
-        let large_query = self.large_accept().map(|_| self.query.clone());
         // The token holds the version.
         self.query.remove("resourceVersion");
         self.query.remove("resourceVersionMatch");
@@ -132,11 +112,7 @@ impl<'a, L: ListWatch> Pages<'a, L> {
         let limit_for = |size: usize| self.limit * size / fetched.body.len().max(1);
         let usual = limit_for(PAGE_SIZE).clamp(1, MAX_PAGE_LIMIT);
         self.limit = usual.max(limit_for(self.max_size).min(self.total / PAGES_PER_LIST));
-        Ok(Page {
-            fetched,
-            meta,
-            large_query,
-        })
+        Ok(Page { fetched, meta })
     }
 }
 

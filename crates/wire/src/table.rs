@@ -111,13 +111,7 @@ impl Layout {
     /// Keeps upstream's `row`, which is that of `object`.
     pub fn row(&self, row: &Node<'_>, object: &Node<'_>) -> Result<Row, Malformed> {
         let malformed = Malformed("a Table row that can't be read");
-        // The row's own `object` is `null` in a Table that leaves the objects out.
-        let (_, own) = row
-            .members()
-            .iter()
-            .find(|(key, _)| key == "object")
-            .ok_or(malformed)?;
-        let end = row.span_of(own).start;
+        let end = row.span_of(row.get("object").ok_or(malformed)?).start;
         let (mut text, mut ages, mut copied) = (String::new(), Vec::new(), 0);
         for (column, cell) in row.each("cells").enumerate() {
             if let Some((within, since)) = self.clocks.age_in(column, cell.raw(), object) {

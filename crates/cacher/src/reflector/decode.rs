@@ -7,7 +7,7 @@ use informerd_wire::{
     Document, Malformed, ResourceVersion, annotations,
     event::{EventType, ends_initial_events},
     json::Node,
-    list::{self, ListMeta},
+    list,
     query::Parameters,
     table,
 };
@@ -124,30 +124,6 @@ pub(super) fn page(
     entries
         .map(|entry| object(type_info, entry, pool))
         .collect()
-}
-
-/// Like [`page`], for a plain list and a Table of the same objects that leaves them out.
-pub(super) fn page_with_rows(
-    type_info: &TypeInfo,
-    page: &Fetched,
-    table: &Fetched,
-    pool: &MemoryPool,
-) -> Result<Vec<Object>, Malformed> {
-    const MISMATCH: Malformed = Malformed("a Table with other objects than its list");
-    let (page, table) = (page.document()?, table.document()?);
-    let is_same_page = ListMeta::read(&page).remaining == ListMeta::read(&table).remaining;
-    page.read_ahead(LIST_LEVELS + OBJECT_LEVELS);
-    let (items, rows) = (list::items(page)?, entries(type_info, table)?);
-    if !is_same_page || items.len() != rows.len() {
-        return Err(MISMATCH);
-    }
-    let object = |(item, row): (Document<'_>, Document<'_>)| match (&type_info.table, &item, row) {
-        (Some(layout), Document::Json(object), Document::Json(row)) => {
-            Object::new(type_info, &item, Some(layout.row(&row, object)?), pool)
-        }
-        _ => Err(MISMATCH),
-    };
-    items.into_iter().zip(rows).map(object).collect()
 }
 
 /// The items or rows of a list or a Table, each for [`object`].

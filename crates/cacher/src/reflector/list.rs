@@ -5,14 +5,14 @@ use crate::{
     Cacher, ListWatch, WatchStream,
     cacher::{Edit, FEW_OBJECTS, Remaining},
     collection::Collection,
-    pages::{Page, Pages, first_page_limit, retry_throttled},
+    pages::{Pages, first_page_limit, retry_throttled},
     sync_error::SyncError,
 };
 use futures_util::TryStreamExt;
-use informerd_store::{Object, TypeInfo};
+use informerd_store::TypeInfo;
 use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::{Error, Stream};
-use informerd_wire::{ResourceVersion, list::ListMeta, query::Parameters, table};
+use informerd_wire::{ResourceVersion, query::Parameters};
 use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
@@ -142,32 +142,6 @@ async fn open_stream<L: ListWatch>(
         .await
 }
 
-/// Decodes a page on another thread, after fetching its rows if it came without them.
-async fn decode_page(
-    cacher: &Cacher,
-    collection: &Collection<impl ListWatch>,
-    type_info: &Arc<TypeInfo>,
-    Page {
-        fetched,
-        meta,
-        large_query,
-    }: Page,
-) -> Result<(Vec<Object>, ListMeta), Error> {
-    let mut rows = None;
-    if let Some(mut query) = large_query {
-        // The same token and limit give the same objects.
-        query.set("includeObject", "None");
-        let url = query.url(&collection.id.path());
-        rows = Some(retry_throttled(|| collection.upstream.fetch(&url, table::ACCEPT)).await?);
-    }
-    let (type_info, pool) = (type_info.clone(), cacher.context.memory.pool.clone());
-    let objects = run_blocking(move || match rows {
-        Some(rows) => decode::page_with_rows(&type_info, &fetched, &rows, &pool),
-        None => decode::page(&type_info, &fetched, &pool),
-    });
-    Ok((objects.await?, meta))
-}
-
 impl<L: ListWatch> Listing<'_, L> {
     /// Whether to begin with a streaming list. That holds one object at a time however large they
     /// are, but costs the apiserver twice as much for each, and is never compressed.
@@ -231,7 +205,7 @@ impl<L: ListWatch> Listing<'_, L> {
             type_info,
             ..
         } = *self;
-        let mut pages = Pages::new(
+        let pages = Pages::new(
             &collection.upstream,
             collection.id.path(),
             decode::query(type_info),
@@ -239,19 +213,11 @@ impl<L: ListWatch> Listing<'_, L> {
             first_page_limit(self.largest),
         )
         .within(cacher.context.limits.memory_limit);
-        // The apiserver takes nearly twice as long for objects within a Table. But rows alone are
-        // too small for it to compress, and the rows of a few kinds are not in their objects' order.
-        if type_info
-            .table
-            .as_ref()
-            .is_some_and(|layout| !layout.is_ranked())
-            && !collection.upstream.is_remote()
-        {
-            pages = pages.accepting_if_large(FEW_OBJECTS, type_info.encoding.media_type());
-        }
-        let decoded = pages
-            .into_stream()
-            .map_ok(|page| decode_page(cacher, collection, type_info, page));
+        let pages = pages.into_stream();
+        let decoded = pages.map_ok(|page| {
+            let (type_info, pool) = (type_info.clone(), cacher.context.memory.pool.clone());
+            run_blocking(move || Ok((decode::page(&type_info, &page.fetched, &pool)?, page.meta)))
+        });
         let mut decoded = pin!(decoded.try_buffered(PAGES_AHEAD));
         let (mut version, mut budget) = (None, YieldBudget::default());
         while let Some((objects, meta)) = decoded.try_next().await? {

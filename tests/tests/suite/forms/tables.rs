@@ -202,7 +202,7 @@ async fn a_changed_crd_changes_columns_defaults_and_fields() -> Result<()> {
     Ok(())
 }
 
-/// A large type's rows are listed apart from its objects.
+/// A large type is listed in pages.
 #[tokio::test]
 async fn each_row_of_a_large_type_is_its_own_objects() -> Result<()> {
     let fixture = Fixture::new().await?;
