@@ -237,7 +237,10 @@ async fn until_idle(connection: Weak<Connection>) {
 
 impl Lease {
     /// The response has the connection's [`Heartbeat`] as an extension.
-    pub(crate) async fn send(self, request: Request<()>) -> Result<Response<ResponseBody>, Error> {
+    pub(crate) async fn send(
+        self,
+        request: Request<()>,
+    ) -> Result<Response<ResponseBody>, h2::Error> {
         let sender = self.0.sender.lock().clone();
         let exchange = async { sender.ready().await?.send_request(request, true)?.0.await };
         let mut response = exchange.await.inspect_err(|error| {

@@ -16,8 +16,12 @@ use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tower::BoxError;
 
-/// How often a read is sent when its connection breaks before the response, as after a GOAWAY.
+/// How often a read is sent when its connection breaks before the response.
 const MAX_ATTEMPTS: usize = 3;
+
+/// A gateway may take only a few requests on each connection, and turn the rest away with a GOAWAY.
+/// Those were not processed, and a request can lose that race several times.
+const MAX_GOAWAYS: usize = 20;
 
 pub(crate) struct Transport {
     /// Forwarded requests use HTTP/1.1, for upgrades and so that a client that stops reading can't
@@ -68,10 +72,16 @@ impl Transport {
         self: Arc<Self>,
         request: Request<Body>,
     ) -> Result<Response<ResponseBody>, Error> {
-        let mut attempts = 1;
+        let (mut attempts, mut goaways) = (1, 0);
         loop {
             let response = match self.http2.checkout().await? {
-                Some(stream) => stream.send(request.clone().map(drop)).await,
+                Some(stream) => match stream.send(request.clone().map(drop)).await {
+                    Err(error) if is_graceful_goaway(&error) && goaways < MAX_GOAWAYS => {
+                        goaways += 1;
+                        continue;
+                    }
+                    response => response.map_err(Error::from),
+                },
                 None => {
                     let response = self.fallback.send(request.clone()).await;
                     response.map(|it| it.map(|body| body.map_err(Error::from).boxed_unsync()))
@@ -89,6 +99,10 @@ impl Transport {
             *pool.client.lock() = pool.connector.http1();
         }
     }
+}
+
+fn is_graceful_goaway(error: &h2::Error) -> bool {
+    error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR)
 }
 
 impl Http1 {
