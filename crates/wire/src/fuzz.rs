@@ -7,8 +7,10 @@ use crate::{
     event::{self, EventType, Frames},
     fields::FieldSelector,
     json::Node,
+    json_path::JsonPath,
     labels::{LabelSelector, Test},
     list::{self, ListMeta},
+    list_query::{Condition, ListQuery, Position, SortBy},
     options::{Get, Read, VersionMatch},
     partial,
     path::{ResourcePath, escape_segment},
@@ -16,6 +18,8 @@ use crate::{
     projection::Projection,
     protobuf::{self, Message},
     query::Parameters,
+    table::Column,
+    value::{Scalar, Value},
 };
 use proptest::{
     collection::{btree_set, vec},
@@ -203,6 +207,67 @@ proptest! {
             let mut out = Vec::new();
             projection.put(METADATA.as_bytes(), &mut out);
             prop_assert!(serde_json::from_slice::<serde_json::Value>(&out)?.is_object());
+        }
+    }
+
+    #[test]
+    fn a_path_finds_the_same_with_and_without_a_tree(
+        steps in vec(select(&[".name", ".labels", ".ownerReferences", ".controller", ".é", ".*", "[0]", "['']"][..]), 1..4),
+    ) {
+        let path: JsonPath = steps.concat().parse().unwrap_or_else(|_| "name".parse().unwrap());
+        prop_assert_eq!(path.scalars_in(METADATA), path.scalars(&Node::new(METADATA)));
+    }
+
+    #[test]
+    fn a_condition_that_is_accepted_can_be_tested(
+        text in soup(r#"name|name|column:|.|[*]|['|']|[?(@.a=="b")]|"|=|=|!=|!|<|>=|~|-| |1|é"#),
+    ) {
+        if let Ok(condition) = text.parse::<Condition>() {
+            prop_assert!(text.contains(['=', '<', '>', '~']));
+            // Only `!=` holds where there is no value.
+            prop_assert!(!condition.predicate(None).holds(&[]) || text.contains("!="));
+            condition.predicate(None).holds(&[Scalar::parse(&text)]);
+        }
+        if let Ok(sort_by) = text.parse::<SortBy>() {
+            sort_by.key_of_row(&text, METADATA);
+        }
+    }
+
+    #[test]
+    fn any_operand_is_equal_to_itself(
+        text in soup("1|99999999999999999999|0|.|-|+|e|E|2147483647|Ei|m|y|d| (| ago)|2026-01-01T00:00:00|Z"),
+    ) {
+        let column = Column::find(&Node::new(r#"[{"name":"Age"}]"#), "Age").unwrap();
+        if let Ok(condition) = format!("a={text}").parse::<Condition>() {
+            prop_assert!(condition.predicate(None).holds(&[Scalar::parse(&text)]));
+            prop_assert!(condition.predicate(Some(&column)).holds(&[column.read(&text)]));
+        }
+    }
+
+    #[test]
+    fn quantities_are_in_the_order_of_their_values(
+        pair in vec((-2000..2000i128, select(&[("m", 1), ("", 1000), ("e1", 10_000), ("k", 1_000_000), ("Ki", 1_024_000)][..])), 2),
+    ) {
+        let [a, b] = [pair[0], pair[1]].map(|(tenths, (suffix, factor))| {
+            (Value::parse(&format!("{}{suffix}", tenths as f64 / 10.0)), tenths * factor)
+        });
+        prop_assert_eq!(a.0.cmp(&b.0), a.1.cmp(&b.1));
+    }
+
+    #[test]
+    fn a_query_takes_back_its_own_token_and_leaves_none_of_its_parameters(
+        text in soup("&where=a=1|&where=a=1|&sortBy=a|&countBy=a|&labelSelector=a|&limit=1|&continue=|b|-|%3D"),
+    ) {
+        let path = ResourcePath::parse("/api/v1/pods").unwrap();
+        let mut rest = Parameters::parse(&text);
+        if let Ok(query) = ListQuery::take(&path, &mut rest) {
+            prop_assert!(rest.names().all(|it| ["labelSelector", "limit", "continue"].contains(&it)));
+            let position = Position { skip: 3, ..Position::default() };
+            let mut next = Parameters::parse(&text);
+            next.set("continue", query.token(ResourceVersion(7), position.clone()));
+            prop_assert!(ContinueToken::decode(next.get("continue").unwrap()).is_none());
+            let next = ListQuery::take(&path, &mut next)?;
+            prop_assert_eq!(next.position(), Some(&position));
         }
     }
 

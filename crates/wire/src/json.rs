@@ -44,15 +44,22 @@ impl<'a> Node<'a> {
 
     /// The member called `key` of the object in `text`, which is read only as far as that member.
     pub fn find(text: &'a str, key: &str) -> Option<Self> {
+        Self::find_nested(text, [key])
+    }
+
+    /// Like [`Self::find`], with each of `keys` in the member that the key before it names.
+    pub(crate) fn find_nested<'k>(
+        text: &'a str,
+        keys: impl IntoIterator<Item = &'k str>,
+    ) -> Option<Self> {
         let mut scanner = Scanner::new(text);
-        let mut members = scanner.open()?;
-        while let Some(name) = scanner.next_key(&mut members)? {
-            let value = scanner.skip_value()?;
-            if name == key {
-                return Some(Self::new(value));
+        for key in keys {
+            let mut members = scanner.open()?;
+            while scanner.next_key(&mut members)?? != key {
+                scanner.skip_value()?;
             }
         }
-        None
+        scanner.skip_value().map(Self::new)
     }
 
     /// Like [`Self::get`], and keeps what has been parsed of the member.
@@ -97,6 +104,15 @@ impl<'a> Node<'a> {
 
     pub fn string(&self) -> Option<Cow<'a, str>> {
         string(self.raw)
+    }
+
+    /// The text of a string, a number or a boolean.
+    pub(crate) fn scalar(&self) -> Option<Cow<'a, str>> {
+        match self.raw.as_bytes().first()? {
+            b'{' | b'[' | b'n' => None,
+            b'"' => self.string(),
+            _ => Some(self.raw.into()),
+        }
     }
 
     /// The string at `path`.

@@ -2,7 +2,7 @@
 //! for informerd's own paths a little more.
 
 use crate::json::Node;
-use std::str::FromStr;
+use std::{borrow::Cow, str::FromStr};
 
 const MAX_STEPS: usize = 32;
 
@@ -71,6 +71,51 @@ impl JsonPath {
         }
         found
     }
+
+    /// The strings, numbers and booleans at this path, also as the items of an array.
+    pub fn scalars<'a>(&self, object: &Node<'a>) -> Vec<Cow<'a, str>> {
+        let mut found = Vec::new();
+        for node in self.all(object) {
+            push_scalars(node, &mut found);
+        }
+        found
+    }
+
+    /// Like [`Self::scalars`], but reads `json` only as far as it must, and keeps nothing of the
+    /// members that it passes.
+    pub fn scalars_in<'a>(&self, json: &'a str) -> Vec<Cow<'a, str>> {
+        let mut found = Vec::new();
+        find_scalars(&self.0, json, &mut found);
+        found
+    }
+
+    /// The one member of an object that this path leads into, if it names one.
+    pub fn first_key(&self) -> Option<&str> {
+        self.0.first()?.key()
+    }
+}
+
+fn find_scalars<'a>(steps: &[Step], json: &'a str, found: &mut Vec<Cow<'a, str>>) {
+    let keys = steps.iter().map_while(Step::key);
+    match (
+        Node::find_nested(json, keys.clone()),
+        &steps[keys.count()..],
+    ) {
+        (None, _) => {}
+        (Some(node), []) => push_scalars(&node, found),
+        (Some(node), [step, rest @ ..]) => {
+            for item in step.take(&node) {
+                find_scalars(rest, item.raw(), found);
+            }
+        }
+    }
+}
+
+fn push_scalars<'a>(node: &Node<'a>, found: &mut Vec<Cow<'a, str>>) {
+    match node.raw().starts_with('[') {
+        true => found.extend(node.items().filter_map(Node::scalar)),
+        false => found.extend(node.scalar()),
+    }
 }
 
 fn step(text: &str) -> Parsed<'_> {
@@ -92,6 +137,13 @@ fn own_step(text: &str) -> Parsed<'_> {
 }
 
 impl Step {
+    fn key(&self) -> Option<&str> {
+        match self {
+            Self::Key(key) => Some(key),
+            _ => None,
+        }
+    }
+
     fn take<'n, 'a>(&self, node: &'n Node<'a>) -> Vec<&'n Node<'a>> {
         match self {
             Self::Key(key) => Vec::from_iter(node.get(key)),

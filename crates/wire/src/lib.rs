@@ -17,6 +17,7 @@ pub mod json;
 pub mod json_path;
 pub mod labels;
 pub mod list;
+pub mod list_query;
 pub mod options;
 pub mod partial;
 pub mod path;
@@ -30,6 +31,7 @@ pub mod selectable;
 mod status;
 pub mod table;
 mod token;
+pub mod value;
 mod version;
 
 pub use self::{

@@ -91,7 +91,7 @@ pub enum Unsupported {
 /// Of both selectors together. Each change is held against those of a watch before the next is applied.
 pub const MAX_REQUIREMENTS: usize = 100;
 
-const KNOWN: [&str; 13] = [
+pub(crate) const KNOWN: [&str; 13] = [
     "allowWatchBookmarks",
     "continue",
     "fieldSelector",
@@ -253,6 +253,22 @@ fn selectors(query: &Parameters<'_>) -> Option<Selectors> {
     Some(Selectors {
         labels: LabelSelector::parse(query.get("labelSelector").unwrap_or_default())?,
         fields: FieldSelector::parse(query.get("fieldSelector").unwrap_or_default())?,
+    })
+}
+
+/// The name and the value of a parameter that is malformed, whatever the others say.
+pub(crate) fn unreadable<'a>(query: &'a Parameters<'_>) -> Option<(&'static str, &'a str)> {
+    KNOWN.into_iter().find_map(|name| {
+        let text = query.get(name)?;
+        let is_readable = match name {
+            "labelSelector" => LabelSelector::parse(text).is_some(),
+            "fieldSelector" => FieldSelector::parse(text).is_some(),
+            "limit" | "timeoutSeconds" => integer(query, name).is_some(),
+            "resourceVersion" => version(query).is_some(),
+            "timeout" => is_go_duration(text),
+            _ => true,
+        };
+        (!is_readable).then_some((name, text))
     })
 }
 

@@ -33,7 +33,7 @@ impl<'a> Parameters<'a> {
     }
 
     /// Whether every pair was understood. Go drops those that it can't read.
-    pub(crate) fn intact(&self) -> bool {
+    pub fn intact(&self) -> bool {
         self.intact
     }
 
@@ -41,6 +41,12 @@ impl<'a> Parameters<'a> {
     pub fn get(&self, name: &str) -> Option<&str> {
         let (_, value) = self.pairs.iter().find(|(key, _)| key == name)?;
         Some(value)
+    }
+
+    /// Every value of `name`.
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        let pairs = self.pairs.iter().filter(move |(key, _)| key == name);
+        pairs.map(|(_, value)| value.as_ref())
     }
 
     /// The first value of `name`, unless it is empty.
@@ -73,6 +79,15 @@ impl<'a> Parameters<'a> {
             .extend_pairs(&self.pairs)
             .finish()
     }
+}
+
+/// Whether `query` has a pair called `name` that [`Parameters::parse`] drops.
+pub fn has_unreadable(query: &str, name: &str) -> bool {
+    let unreadable = query.split('&').filter(|pair| !is_readable(pair));
+    unreadable
+        .flat_map(|pair| pair.split(';'))
+        .flat_map(|pair| form_urlencoded::parse(pair.as_bytes()))
+        .any(|(key, _)| key == name)
 }
 
 fn is_readable(pair: &str) -> bool {

@@ -2,8 +2,9 @@
 
 mod age;
 mod clock;
+mod column;
 
-pub use self::clock::AgeColumns;
+pub use self::{clock::AgeColumns, column::Column};
 pub use jiff::Timestamp;
 
 use crate::{
@@ -11,6 +12,7 @@ use crate::{
     json::{Node, put},
     list::{ListEnvelope, ListMeta, write_type_header},
     partial::API_VERSION,
+    value::{Number, Scalar, Value},
 };
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -54,6 +56,19 @@ pub fn is_table(document: &Node<'_>) -> bool {
             .is_some_and(|it| it == API_VERSION)
 }
 
+/// Goes around the JSON array of the rows. `columns` is the JSON of `columnDefinitions`.
+pub(crate) fn envelope(meta: &ListMeta, columns: &str) -> ListEnvelope {
+    let mut head = Vec::new();
+    write_type_header(&mut head, API_VERSION, "Table");
+    meta.write_json(TypeOrigin::BuiltIn, &mut head);
+    put(
+        &mut head,
+        &[r#","columnDefinitions":"#, columns, r#","rows":"#],
+    );
+    let tail = b"}\n".to_vec();
+    ListEnvelope { head, tail }
+}
+
 impl Layout {
     /// Takes the JSON of `columnDefinitions` and of `rows` in a Table that has no rows.
     pub fn new(
@@ -78,6 +93,16 @@ impl Layout {
         &self.column_names
     }
 
+    /// The column called `name`, in any letter case.
+    pub fn column(&self, name: &str) -> Option<Column> {
+        Column::find(&Node::new(&self.columns), name)
+    }
+
+    /// Whether the values in `column` change as time passes.
+    pub fn is_age(&self, column: &Column) -> bool {
+        self.clocks.is_age(column.index)
+    }
+
     pub fn no_rows(&self) -> &str {
         &self.no_rows
     }
@@ -96,16 +121,7 @@ impl Layout {
 
     /// Goes around the JSON array of the rows. A watch sends the columns only once.
     pub fn envelope(&self, meta: &ListMeta, with_columns: bool) -> ListEnvelope {
-        let columns = if with_columns { &self.columns } else { "null" };
-        let mut head = Vec::new();
-        write_type_header(&mut head, API_VERSION, "Table");
-        meta.write_json(TypeOrigin::BuiltIn, &mut head);
-        put(
-            &mut head,
-            &[r#","columnDefinitions":"#, columns, r#","rows":"#],
-        );
-        let tail = b"}\n".to_vec();
-        ListEnvelope { head, tail }
+        envelope(meta, if with_columns { &self.columns } else { "null" })
     }
 
     /// Keeps upstream's `row`, which is that of `object`.
@@ -143,6 +159,24 @@ impl Row {
         put(out, &[&self.text[copied..]]);
         write_object(out);
         out.push(b'}');
+    }
+
+    /// The cell in `column` as of `now`. An age has its exact value, of which its text is only the
+    /// largest units.
+    pub fn cell(&self, column: &Column, now: Timestamp) -> Option<Scalar> {
+        let cells = Node::find(&self.text, "cells")?;
+        let cell = cells.items().nth(column.index)?;
+        let within_quotes = Node::new(&self.text).span_of(cell).start + 1;
+        let Some(&(_, since)) = self.ages.iter().find(|(at, _)| *at == within_quotes) else {
+            return Some(column.read(&cell.scalar()?));
+        };
+        let age = now.duration_since(since);
+        Some(Scalar {
+            text: Node::new(&format!("\"{}\"", age::Age(age)))
+                .string()?
+                .into(),
+            value: Number::new(age.as_nanos(), -9).map(Value::Number),
+        })
     }
 
     /// A copy of this row with another string in one cell. Returns `None` if the row has no such
@@ -226,6 +260,15 @@ mod tests {
             out,
             br#"{"cells":["5s","2 (5m ago)","3h5m"],"object":null}"#
         );
+
+        let cell = |name| {
+            let now = "2026-01-01T03:05:07Z".parse().unwrap();
+            let Scalar { text, value } = row.cell(&layout.column(name).unwrap(), now).unwrap();
+            (text, value.unwrap())
+        };
+        assert_eq!(cell("Name"), ("5s".into(), Value::parse("5s")));
+        assert_eq!(cell("Restarts"), ("2".into(), Value::parse("2")));
+        assert_eq!(cell("Age"), ("3h5m".into(), Value::parse("11107")));
 
         let mut out = Vec::new();
         let renamed = row.with_cell(0, "<none>").unwrap();

@@ -120,6 +120,12 @@ impl AgeColumns {
         }
     }
 
+    /// Whether the whole of each cell in this column is an age.
+    pub(super) fn is_age(&self, column: usize) -> bool {
+        let clock = self.columns.get(column).and_then(Option::as_ref);
+        clock.is_some_and(|clock| !matches!(clock, AgeColumn::PodRestarts))
+    }
+
     pub(super) fn rank(&self, object: &Node<'_>) -> i64 {
         self.ranked_by
             .and_then(|path| object.integer(path))
