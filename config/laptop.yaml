@@ -4,7 +4,7 @@
 #
 #   informerd serve --config config/laptop.yaml --write-kubeconfig ~/.kube/informerd
 
-# Warm from the start.
+# Warm from the start. A running informerd follows changes to this list.
 resources: [pods, deployments.apps, nodes, namespaces]
 
 # Any other type is cached from its first list, until it has been idle for ten minutes.

@@ -10,6 +10,7 @@ listen: 0.0.0.0:8443
 tlsCert: /etc/informerd/tls/tls.crt
 tlsKey: /etc/informerd/tls/tls.key
 
+# A change of the types, their indexes or the limits applies without a restart.
 resources: [pods, nodes, services, endpointslices.discovery.k8s.io, "*.apps"]
 
 # Go clients then get protobuf, which costs them less CPU and informerd more memory.

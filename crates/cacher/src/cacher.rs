@@ -1,4 +1,5 @@
 mod barriers;
+mod changes;
 mod eviction;
 mod gap;
 mod lag;
@@ -39,7 +40,15 @@ use self::{revision::RevisionProbe, state::State};
 use crate::{CacheContext, CacheId, ResourceOptions, sync_error::SyncError};
 use informerd_store::Compressor;
 use parking_lot::Mutex;
-use std::{mem, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{
+    mem,
+    ops::ControlFlow,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 use tokio::{
     sync::{Notify, futures::Notified, watch},
     time::{Instant, timeout_at},
@@ -57,7 +66,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub struct Cacher {
     pub(crate) id: CacheId,
     /// The operator asked for this cache, so it is kept however idle.
-    pub(crate) configured: bool,
+    configured: AtomicBool,
     pub(crate) options: Arc<ResourceOptions>,
     pub(crate) context: Arc<CacheContext>,
     revisions: Arc<dyn RevisionSource>,
@@ -92,9 +101,9 @@ impl Cacher {
     ) -> Arc<Self> {
         let cacher = Arc::new(Self {
             id,
-            configured,
+            configured: configured.into(),
             state: Mutex::new(State::new(
-                context.limits,
+                context.limits(),
                 options.role,
                 &context.memory.pool,
             )),
@@ -130,6 +139,14 @@ impl Cacher {
     /// Stops the reflector when the guard is dropped.
     pub fn stop_on_drop(&self) -> DropGuard {
         self.stopped.clone().drop_guard()
+    }
+
+    pub(crate) fn is_configured(&self) -> bool {
+        self.configured.load(Relaxed)
+    }
+
+    pub(crate) fn set_configured(&self, configured: bool) {
+        self.configured.store(configured, Relaxed);
     }
 
     pub(crate) fn sync_error(&self) -> Option<SyncError> {

@@ -42,8 +42,7 @@ impl<L: ListWatch> Collection<L> {
             .resource
             .collection_path(namespaced.then_some(namespace));
         let name = fields::escape(self.selectors.name().unwrap_or(UNUSED));
-        let mut query = Parameters::default();
-        self.selectors.add_to(&mut query);
+        let mut query = self.selectors.query();
         // The second term keeps the list empty even if an object has the name.
         let mut selector = format!("metadata.name={name},metadata.name!={name}{terms}");
         if let Some(own) = query.get("fieldSelector") {
@@ -61,7 +60,8 @@ impl<L: ListWatch> Collection<L> {
         accept: &str,
     ) -> Result<Fetched, Error> {
         let (path, query) = self.empty_read(namespaced, terms);
-        self.upstream.fetch(&query.url(&path), accept).await
+        let fetched = self.upstream.fetch(&query.url(&path), accept).await;
+        fetched.map_err(without_unused_names)
     }
 
     /// The URL of a list of one object by its name, given the query for the whole collection.
@@ -91,6 +91,20 @@ impl<L: ListWatch> Collection<L> {
     }
 }
 
+/// Words a refusal of an empty read as that of the whole list, since no user knows [`UNUSED`].
+fn without_unused_names(mut error: Error) -> Error {
+    if let Error::Status(status) = &mut error {
+        status.message = status
+            .message
+            .replace(
+                &format!("in the namespace {UNUSED:?}"),
+                "at the cluster scope",
+            )
+            .replace(&format!(" {UNUSED:?} is forbidden"), " is forbidden");
+    }
+    error
+}
+
 impl<L: ListWatch> RevisionSource for Collection<L> {
     fn is_remote(&self) -> bool {
         self.upstream.is_remote()
@@ -101,12 +115,10 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
         after: ResourceVersion,
         until: ResourceVersion,
     ) -> BoxFuture<'_, Result<Option<Vec<PastChange>>, Error>> {
-        let mut query = Parameters::default();
-        self.selectors.add_to(&mut query);
         Box::pin(past_changes::replay(
             &self.upstream,
             &self.id,
-            query,
+            self.selectors.query(),
             after,
             until,
         ))
@@ -155,9 +167,7 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
         name: &'a str,
     ) -> BoxFuture<'a, Result<ObjectRevision, Error>> {
         Box::pin(async move {
-            let mut query = Parameters::default();
-            query.set("fieldSelector", format!("metadata.name={name}"));
-            let url = query.url(&self.id.resource.collection_path(namespace));
+            let url = self.url_of_one(namespace.unwrap_or_default(), name, Parameters::default());
             let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
             let found = fetched.document()?;
             let revision = ListMeta::read(&found).required_version()?;

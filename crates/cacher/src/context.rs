@@ -1,10 +1,11 @@
 use crate::{CacheLimits, Disk, memory::Memory};
+use parking_lot::RwLock;
 use std::sync::Arc;
 use tokio::runtime::Handle;
 
 /// The limits, memory and runtime that the cachers of one registry share.
 pub struct CacheContext {
-    pub(crate) limits: CacheLimits,
+    limits: RwLock<CacheLimits>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) disk: Option<Arc<Disk>>,
     /// Where reflectors run.
@@ -13,19 +14,31 @@ pub struct CacheContext {
 
 impl CacheContext {
     pub fn new(limits: CacheLimits, runtime: Handle) -> Arc<Self> {
-        Self::with_disk(limits, None, runtime)
+        let memory = Arc::new(Memory::new(limits.memory_limit));
+        Self::sharing(limits, memory, None, runtime)
     }
 
-    pub(crate) fn with_disk(
+    /// The registries of several clusters share one `memory`.
+    pub(crate) fn sharing(
         limits: CacheLimits,
+        memory: Arc<Memory>,
         disk: Option<Arc<Disk>>,
         runtime: Handle,
     ) -> Arc<Self> {
         Arc::new(Self {
             disk,
-            memory: Arc::new(Memory::new(limits.memory_limit)),
-            limits,
+            memory,
+            limits: limits.into(),
             runtime,
         })
+    }
+
+    pub(crate) fn limits(&self) -> CacheLimits {
+        *self.limits.read()
+    }
+
+    /// Each cacher follows within a second.
+    pub(crate) fn set_limits(&self, limits: CacheLimits) {
+        *self.limits.write() = limits;
     }
 }

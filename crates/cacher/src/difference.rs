@@ -8,7 +8,6 @@ use informerd_wire::{
     Document, Malformed, ResourceVersion,
     list::{self},
     partial,
-    query::Parameters,
 };
 use std::fmt;
 
@@ -54,8 +53,7 @@ pub(crate) async fn compare(
     depth: Depth,
 ) -> Result<Option<Difference>, Error> {
     let type_info = snapshot.type_info();
-    let mut query = Parameters::default();
-    type_info.selectors.add_to(&mut query);
+    let mut query = type_info.selectors.query();
     query.set("resourceVersion", version);
     query.set("resourceVersionMatch", "Exact");
     let accept = match depth {

@@ -32,7 +32,10 @@ use std::{
     io,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 use tokio::time::Instant;
@@ -66,7 +69,7 @@ impl DiskError {
 pub struct Disk {
     dir: PathBuf,
     fingerprint: [u8; 32],
-    max_size: usize,
+    max_size: AtomicUsize,
     state: Mutex<records::State>,
     /// By the file's name.
     written: Mutex<HashMap<String, Written>>,
@@ -109,7 +112,7 @@ impl Disk {
         let disk = Self {
             dir: dir.into(),
             fingerprint,
-            max_size,
+            max_size: max_size.into(),
             state: Mutex::default(),
             written: Mutex::default(),
             last_failure: Mutex::default(),
@@ -120,6 +123,10 @@ impl Disk {
         }
         *disk.state.lock() = disk.read_record(STATE_FILE).unwrap_or_default();
         Ok(disk)
+    }
+
+    pub(crate) fn set_max_size(&self, max_size: usize) {
+        self.max_size.store(max_size, Relaxed);
     }
 
     pub(crate) fn is_for(&self, fingerprint: &[u8; 32]) -> bool {
@@ -274,7 +281,7 @@ impl Disk {
         let mut total = 0;
         for (name, metadata) in files {
             total += metadata.len();
-            if total > self.max_size as u64 {
+            if total > self.max_size.load(Relaxed) as u64 {
                 self.remove_file(&name)?;
             }
         }
@@ -326,7 +333,8 @@ impl Disk {
     ) -> bool {
         let disk = self.clone();
         run_blocking(move || {
-            let writer = Writer::create(&disk.dir, &name, &disk.fingerprint, disk.max_size);
+            let max_size = disk.max_size.load(Relaxed);
+            let writer = Writer::create(&disk.dir, &name, &disk.fingerprint, max_size);
             let Err(error) = writer.and_then(|writer| fill(&disk, writer)) else {
                 return true;
             };

@@ -45,7 +45,7 @@ pub use self::{
     pending_items::{PendingItems, Revoked, STALLED_AFTER},
     reflector::start_cacher,
     registry::{
-        CacheConfig, PendingWrite, PlannedCache, Preflight, Readiness, Registry, ResourceArg,
-        ResourceConfig,
+        CacheConfig, PendingWrite, PlannedCache, Preflight, QueriedType, Readiness, Registry,
+        ResourceArg, ResourceConfig, TypeRead,
     },
 };

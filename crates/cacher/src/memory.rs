@@ -14,7 +14,10 @@ use crate::pending_items::{PendingItems, Unsent};
 use informerd_store::{MemoryPool, Object, Reservation};
 use parking_lot::Mutex;
 use std::{
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 use tokio::time::{Instant, sleep};
@@ -34,14 +37,14 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(25);
 
 /// The memory limit, and everything that counts against it.
 pub struct Memory {
+    limit: AtomicUsize,
     /// Objects, history, paging snapshots and dictionaries.
     pub(crate) pool: MemoryPool,
-    budget: usize,
     /// Connections and watches, which last.
     connections: MemoryPool,
     /// The buffers of requests, responses and events, which pass.
     buffers: MemoryPool,
-    client_share: usize,
+    client_share: AtomicUsize,
     cachers: Mutex<Vec<Weak<dyn Evictable>>>,
     responses: Mutex<Vec<Weak<Unsent>>>,
     last_shortage: Mutex<Option<Instant>>,
@@ -52,19 +55,40 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(limit: usize) -> Self {
-        let budget = limit - RESERVE.min(limit / 3);
+        let (budget, client_share) = divide(limit);
         Self {
+            limit: limit.into(),
             pool: MemoryPool::new(budget),
-            budget,
             connections: MemoryPool::default(),
             buffers: MemoryPool::default(),
-            client_share: (limit / 32).max(MIN_CLIENT_SHARE),
+            client_share: client_share.into(),
             cachers: Mutex::default(),
             responses: Mutex::default(),
             last_shortage: Mutex::default(),
             last_exhausted: Mutex::default(),
             last_eviction: Mutex::default(),
         }
+    }
+
+    /// Under a lower limit, history and caches give way at once, as if the caches had grown.
+    pub fn set_limit(&self, limit: usize) {
+        let (budget, client_share) = divide(limit);
+        let is_lower = budget < self.budget();
+        self.limit.store(limit, Relaxed);
+        self.pool.set_budget(budget);
+        self.client_share.store(client_share, Relaxed);
+        if is_lower {
+            self.shrink();
+        }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.load(Relaxed)
+    }
+
+    /// The bytes of the limit that the caches may take.
+    pub fn budget(&self) -> usize {
+        self.pool.budget()
     }
 
     /// The bytes that count against the limit.
@@ -148,7 +172,7 @@ impl Memory {
     /// Holds a list up while clients have the memory that it is growing into. They mostly leave in
     /// a moment. `waited` adds up the waits of one list.
     pub(crate) async fn wait_for_clients(&self, waited: &mut Duration) {
-        while self.overdraft() > self.client_share && *waited < LIST_TIMEOUT {
+        while self.overdraft() > self.client_share() && *waited < LIST_TIMEOUT {
             sleep(RETRY_INTERVAL).await;
             *waited += RETRY_INTERVAL;
         }
@@ -168,9 +192,13 @@ impl Memory {
         self.connections.total() + self.buffers.total()
     }
 
+    fn client_share(&self) -> usize {
+        self.client_share.load(Relaxed)
+    }
+
     fn client_room(&self) -> usize {
-        let left_by_caches = self.budget.saturating_sub(self.pool.total());
-        self.client_share.saturating_add(left_by_caches)
+        let left_by_caches = self.budget().saturating_sub(self.pool.total());
+        self.client_share().saturating_add(left_by_caches)
     }
 
     /// By how much the clients exceed their room.
@@ -198,6 +226,12 @@ impl Memory {
     fn note_shortage(&self) {
         *self.last_shortage.lock() = Some(Instant::now());
     }
+}
+
+/// The caches' budget, and the clients' own share.
+fn divide(limit: usize) -> (usize, usize) {
+    let budget = limit - RESERVE.min(limit / 3);
+    (budget, (limit / 32).max(MIN_CLIENT_SHARE))
 }
 
 async fn retry(reserve: impl Fn() -> Option<Reservation>) -> Option<Reservation> {

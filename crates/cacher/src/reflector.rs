@@ -117,19 +117,21 @@ pub fn start_cacher(
 }
 
 fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
-    // The span's name appears in log lines, which operators match on.
-    let span = tracing::info_span!("feed", resource = %cacher.id);
-    let runtime = cacher.context.runtime.clone();
-    let task = async move {
-        tokio::select! {
-            () = supervise("reflector", PAUSE_AFTER_PANIC, || Reflector::new(&cacher, &collection).run()) => {}
-            () = supervise("cache timer", RESTART_PAUSE, || keep_time(&cacher)) => {}
-            () = supervise("proof of freshness", RESTART_PAUSE, || proof::run(&cacher, &collection)),
-                if cacher.options.role != Role::Embedded => {}
-            () = cacher.stopped.cancelled() => {}
-        }
-    };
-    runtime.spawn(task.instrument(span));
+    cacher.context.runtime.clone().spawn(async move {
+        // The span's name appears in log lines, which operators match on. It exists at any log
+        // level, since that can change. It is made on this thread to be within the cluster's span.
+        let span = tracing::error_span!("feed", resource = %cacher.id);
+        let tasks = async {
+            tokio::select! {
+                () = supervise("reflector", PAUSE_AFTER_PANIC, || Reflector::new(&cacher, &collection).run()) => {}
+                () = supervise("cache timer", RESTART_PAUSE, || keep_time(&cacher)) => {}
+                () = supervise("proof of freshness", RESTART_PAUSE, || proof::run(&cacher, &collection)),
+                    if cacher.options.role != Role::Embedded => {}
+                () = cacher.stopped.cancelled() => {}
+            }
+        };
+        tasks.instrument(span).await;
+    });
 }
 
 /// The connection's pings go on, so after a panic the cache would pass for current.
@@ -145,7 +147,7 @@ impl<L> Drop for Reflector<'_, L> {
 
 async fn keep_time(cacher: &Cacher) {
     let mut ticks =
-        interval((cacher.context.limits.max_staleness / 10).min(Duration::from_secs(1)));
+        interval((cacher.context.limits().max_staleness / 10).min(Duration::from_secs(1)));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;

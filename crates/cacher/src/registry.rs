@@ -1,9 +1,13 @@
 mod api_watcher;
 mod config;
+mod coverage;
 mod documents;
+mod namespaces;
 mod on_demand;
 mod preflight;
+mod readiness;
 mod reconcile;
+mod reconfigure;
 mod resolve;
 mod resource_arg;
 mod save;
@@ -13,15 +17,17 @@ mod writes;
 
 pub use self::{
     config::{CacheConfig, ResourceConfig},
+    coverage::{QueriedType, TypeRead},
     preflight::{PlannedCache, Preflight},
-    reconcile::Readiness,
+    readiness::Readiness,
     resource_arg::ResourceArg,
     writes::PendingWrite,
 };
 
 use self::{
-    api_watcher::ApiWatcher, documents::Documents, on_demand::RecentGets, resolve::Discovery,
-    save::Saved, transforms::Transforms, writes::RecentWrites,
+    api_watcher::ApiWatcher, documents::Documents, namespaces::MissingNamespace,
+    on_demand::RecentGets, resolve::Discovery, save::Saved, transforms::Transforms,
+    writes::RecentWrites,
 };
 use crate::{
     CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, Memory,
@@ -33,10 +39,10 @@ use crate::{
 use foldhash::HashMap;
 use informerd_store::Index;
 use informerd_task::{RESTART_PAUSE, supervise};
-use informerd_upstream::Upstream;
+use informerd_upstream::{Upstream, discovery::ApiResource};
 use informerd_wire::{Encoding, GroupVersionResource, ResourceVersion, path::is_dns_label};
 use parking_lot::RwLock;
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::{Arc, Weak, atomic::AtomicBool};
 use tokio::{
     runtime::Handle,
     sync::{Mutex, Notify, watch},
@@ -49,11 +55,14 @@ const MAX_CACHES: usize = 1024;
 /// The caches of one cluster: it starts them, finds the one for a read, and drops them.
 pub struct Registry {
     upstream: Upstream,
-    config: CacheConfig,
     context: Arc<CacheContext>,
     /// By plural.
     cachers: RwLock<HashMap<String, Vec<Arc<Cacher>>>>,
+    /// With the configuration. Whoever needs this and `cachers` locks this first.
     discovery: watch::Sender<Discovery>,
+    /// Held while the next `discovery` is worked out from the present one.
+    resolving: parking_lot::Mutex<()>,
+    missing_namespaces: parking_lot::Mutex<Vec<MissingNamespace>>,
     /// Asks for discovery to be read again.
     refresh: Notify,
     /// Says that discovery was read, or that a private cacher was started.
@@ -61,8 +70,10 @@ pub struct Registry {
     transforms: Transforms,
     api_watcher: ApiWatcher,
     recent_writes: RecentWrites,
+    /// The registries of the other contexts that have the same server.
+    peers: RwLock<Vec<Weak<Self>>>,
     recent_gets: RecentGets,
-    /// For each plural, the highest version of a cache that was dropped as idle.
+    /// For each plural, the highest version of a cache that was dropped.
     dropped: parking_lot::Mutex<HashMap<String, ResourceVersion>>,
     documents: parking_lot::Mutex<Documents>,
     saved: Mutex<Saved>,
@@ -77,19 +88,23 @@ impl Registry {
         upstream: Upstream,
         config: CacheConfig,
         limits: CacheLimits,
+        memory: Arc<Memory>,
         runtime: Handle,
     ) -> Arc<Self> {
+        let verify = config.verify;
         let registry = Arc::new(Self {
             api_watcher: ApiWatcher::start(&upstream, limits, &runtime),
             upstream,
-            context: CacheContext::with_disk(limits, config.disk.clone(), runtime),
-            config,
+            context: CacheContext::sharing(limits, memory, config.disk.clone(), runtime),
             cachers: RwLock::default(),
-            discovery: watch::Sender::default(),
+            discovery: watch::Sender::new(Discovery::unread(config.into())),
+            resolving: Default::default(),
+            missing_namespaces: Default::default(),
             refresh: Notify::new(),
             changed: Notify::new(),
             transforms: Transforms::default(),
             recent_writes: RecentWrites::default(),
+            peers: RwLock::default(),
             recent_gets: RecentGets::default(),
             dropped: Default::default(),
             documents: Default::default(),
@@ -102,13 +117,16 @@ impl Registry {
         let reconcile = move || reconciler.clone().reconcile();
         let runtime = registry.runtime();
         runtime.spawn(supervise("discovery", RESTART_PAUSE, reconcile));
-        if registry.config.disk.is_some() {
+        let reporter = registry.clone();
+        let report = move || reporter.clone().report_missing_namespaces();
+        runtime.spawn(supervise("namespaces", RESTART_PAUSE, report));
+        if registry.context.disk.is_some() {
             let saver = registry.clone();
             runtime.spawn(supervise("saving", RESTART_PAUSE, move || {
                 saver.clone().keep_saving()
             }));
         }
-        if let Some(interval) = registry.config.verify {
+        if let Some(interval) = verify {
             let verifier = registry.clone();
             let verify = move || verifier.clone().verify_every(interval);
             runtime.spawn(supervise("verification", RESTART_PAUSE, verify));
@@ -121,8 +139,8 @@ impl Registry {
         &self.context.runtime
     }
 
-    pub fn limits(&self) -> &CacheLimits {
-        &self.context.limits
+    pub fn limits(&self) -> CacheLimits {
+        self.context.limits()
     }
 
     /// A state of `resource` that meets `options`, and the cache that it is from.
@@ -147,8 +165,12 @@ impl Registry {
         let Err(miss) = read else {
             return read.map(|read| (cacher, read));
         };
+        if cacher.stopped.is_cancelled() {
+            // Another cache may have taken its place.
+            return Err(Miss::Syncing);
+        }
         // informerd may still be allowed to list the one namespace, or have room for it.
-        let too_wide = !cacher.configured
+        let too_wide = !cacher.is_configured()
             && cacher.id.namespace.is_none()
             && !cacher.has_synced()
             && matches!(
@@ -163,7 +185,7 @@ impl Registry {
             namespace: Some(namespace.to_owned()),
             ..cacher.id.clone()
         };
-        let cacher = self.ensure(id, false, &cacher.options)?;
+        let cacher = self.ensure_on_demand(&self.discovery.borrow(), id)?;
         cacher.read(options).await.map(|read| (cacher, read))
     }
 
@@ -184,14 +206,14 @@ impl Registry {
             id.namespace.is_some() && (&id.resource, &id.encoding) == (resource, encoding)
         };
         let any = |siblings: &Vec<Arc<Cacher>>| siblings.iter().any(|it| narrower(it));
-        if wide.configured || !self.cachers.read().get(&resource.plural).is_some_and(any) {
+        if wide.is_configured() || !self.cachers.read().get(&resource.plural).is_some_and(any) {
             return false;
         }
         if let Some(siblings) = self.cachers.write().get_mut(&resource.plural) {
             for narrow in siblings.extract_if(.., |it| narrower(it)) {
                 wide.add_barrier(WriteBarrier {
                     key_filter: KeyFilter::default(),
-                    cleared_by: ClearedBy::Version(narrow.retire()),
+                    cleared_by: ClearedBy::Version(self.retire(&narrow)),
                 });
             }
         }
@@ -200,8 +222,9 @@ impl Registry {
 
     /// Whether a read of `resource` has any chance of being answered from a cache.
     pub fn may_hold(&self, resource: &GroupVersionResource) -> bool {
-        self.takes_on_demand(resource)
-            || self.discovery.borrow().admit(resource, false) != Err(Miss::NotCached)
+        let discovery = self.discovery.borrow();
+        discovery.config.takes_on_demand(resource)
+            || discovery.admit(resource, false) != Err(Miss::NotCached)
     }
 
     /// The narrowest running cache that covers a read.
@@ -243,6 +266,19 @@ impl Registry {
     pub async fn is_named(&self, resource: &GroupVersionResource) -> bool {
         self.discovered().await;
         self.discovery.borrow().is_named(resource)
+    }
+
+    /// Whether [`CacheConfig::writable`] names this type, or `None` while discovery can't tell.
+    pub async fn is_writable(&self, resource: &GroupVersionResource) -> Option<bool> {
+        if self.discovery.borrow().config.writable.is_empty() {
+            return Some(false);
+        }
+        self.discovered().await;
+        let discovery = self.discovery.borrow();
+        let is_named = |api: &ApiResource| api.resource.shares_storage(resource);
+        discovery
+            .is_loaded()
+            .then(|| discovery.writable.iter().any(is_named))
     }
 
     /// Since when the API's description has been the same, and until when that is known.
@@ -305,10 +341,10 @@ impl Registry {
         let full = cachers.values().map(Vec::len).sum::<usize>() >= MAX_CACHES;
         let siblings = cachers.entry(id.resource.plural.clone()).or_default();
         if let Some(at) = siblings.iter().position(|cacher| cacher.id == id) {
-            if siblings[at].configured || !configured {
+            if siblings[at].is_configured() || !configured {
                 return Ok(siblings[at].clone());
             }
-            siblings.swap_remove(at).stopped.cancel();
+            self.retire(&siblings.swap_remove(at));
         }
         if full && !configured {
             return Err(Miss::NotCached);
@@ -332,6 +368,17 @@ impl Registry {
         }
 
         Ok(cacher)
+    }
+
+    /// Stops a cacher, and returns the last version that it could have answered with.
+    fn retire(&self, cacher: &Cacher) -> ResourceVersion {
+        let last = cacher.retire();
+        let mut dropped = self.dropped.lock();
+        let highest = dropped
+            .entry(cacher.id.resource.plural.clone())
+            .or_default();
+        *highest = last.max(*highest);
+        last
     }
 
     /// A cache that begins from a file must not answer from before what this instance has already

@@ -8,10 +8,11 @@ use crate::{
     wiring,
 };
 use anyhow::{Context, Result};
-use futures_util::{StreamExt, stream};
-use informerd_cacher::{Preflight, Registry};
+use bytesize::ByteSize;
+use futures_util::{StreamExt, future::join_all, stream};
+use informerd_cacher::{Memory, Preflight, Registry};
 use informerd_topology::Topology;
-use informerd_upstream::Upstream;
+use informerd_upstream::{Source, Upstream};
 use k8s_openapi::api::authorization::v1::{
     FieldSelectorAttributes, LabelSelectorAttributes, ResourceAttributes, SelfSubjectAccessReview,
 };
@@ -51,19 +52,37 @@ impl Findings {
 
 pub(crate) fn run(config: &Config) -> ExitCode {
     let mut findings = Findings::default();
-    findings.note("the configuration", wiring::tls(config).map(drop));
-    let checked = runtime::block_on(async {
-        let upstream = Upstream::new(&config.cluster().source(), config.max_staleness.0).await?;
-        check_cluster(config, &upstream, &mut findings).await
-    });
-    if let Err(error) = checked {
-        findings.fail(format_args!("{error:#}"));
+    for given in config.given() {
+        say(format_args!("set   {}", plain(given)));
+    }
+    config.warnings().iter().for_each(|it| findings.warn(it));
+    findings.note("the configuration", wiring::tls(config, false).map(drop));
+    match config.selection() {
+        Ok(None) => check_source(config, &config.cluster().source(), &mut findings),
+        Ok(Some(selection)) => {
+            selection.warnings.iter().for_each(|it| findings.warn(it));
+            for context in selection.all() {
+                say(format_args!("\nThe context {}", plain(&context.name)));
+                check_source(config, &config.source_of(&context.name), &mut findings);
+            }
+        }
+        Err(error) => findings.fail(format_args!("{error:#}")),
     }
     match findings.failures {
         0 => say("\nNothing is in the way."),
         count => say(format_args!("\n{count} of these must be fixed.")),
     }
     u8::from(findings.failures > 0).into()
+}
+
+fn check_source(config: &Config, source: &Source, findings: &mut Findings) {
+    let checked = runtime::block_on(async {
+        let upstream = Upstream::new(source, config.max_staleness.0).await?;
+        check_cluster(config, &upstream, findings).await
+    });
+    if let Err(error) = checked {
+        findings.fail(format_args!("{error:#}"));
+    }
 }
 
 async fn check_cluster(
@@ -87,15 +106,26 @@ async fn check_cluster(
         findings.fail(warning);
     }
     preflight.warnings.iter().for_each(|it| findings.fail(it));
+    match Preflight::missing_namespaces(upstream, &wanted).await {
+        Ok(missing) => missing.iter().for_each(|it| findings.warn(it)),
+        Err(error) => findings.warn(format_args!("can't look for its namespaces: {error}")),
+    }
     // The caches are filled as `serve` fills them, so whatever would stop `serve` shows here.
     let (policy, runtime) = (wiring::policy(config), Handle::current());
-    let registry = Registry::start(upstream.clone(), wanted.clone(), policy, runtime);
+    let memory = Memory::new(policy.memory_limit).into();
+    let registry = Registry::start(upstream.clone(), wanted.clone(), policy, memory, runtime);
     if let Some(node) = config.topology_node() {
         Topology::start(registry.clone(), node, &Handle::current());
     }
-    for planned in &preflight.planned {
-        findings.note(planned, registry.first_sync(planned).await);
+    // A cache that has synced can still be evicted for a slower one.
+    let syncs = preflight.planned.iter().map(|it| registry.first_sync(it));
+    for (planned, synced) in preflight.planned.iter().zip(join_all(syncs).await) {
+        match synced {
+            Ok(()) => findings.note(planned, registry.first_sync(planned).await),
+            failed => findings.note(planned, failed),
+        }
     }
+    check_memory(registry.memory(), findings);
 
     let (reviews, rights) = (
         Api::all(upstream.client()),
@@ -122,6 +152,19 @@ async fn check_cluster(
             .warn("`informerd rbac`, with the same flags, prints a role that has those rights"),
     }
     Ok(())
+}
+
+fn check_memory(memory: &Memory, findings: &mut Findings) {
+    let [taken, budget] = [memory.total(), memory.budget()].map(|it| ByteSize(it as u64));
+    let finding = format_args!(
+        "the caches that synced take {} of the {} that --memory-limit leaves them",
+        taken.display().si(),
+        budget.display().si()
+    );
+    match taken <= budget {
+        true => findings.pass(finding),
+        false => findings.fail(finding),
+    }
 }
 
 async fn is_granted(reviews: &Api<SelfSubjectAccessReview>, right: &Right) -> kube::Result<bool> {

@@ -1,10 +1,18 @@
 //! Every setting. Flags beat `INFORMERD_*` variables, which beat the file.
 
+mod memory;
+mod reload;
 #[cfg(test)]
 mod schema;
+mod sources;
+mod variables;
 
+pub(crate) use self::reload::Reloaded;
+
+use self::sources::Sources;
 use crate::{
     cluster::Cluster,
+    contexts::Selection,
     logging,
     presets::Preset,
     resources::{Entry, TypeIndex},
@@ -15,13 +23,16 @@ use bytesize::ByteSize;
 use clap::{
     ArgMatches, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, parser::ValueSource,
 };
+use informerd_cacher::ResourceArg;
 use informerd_server::{Address, Consistency, Gzip};
+use informerd_upstream::Source;
 use informerd_wire::{did_you_mean, path::is_dns_subdomain};
 use serde::Deserialize;
 use std::{
     fs,
+    net::Ipv4Addr,
     num::{NonZeroU16, NonZeroU32},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 #[allow(
@@ -31,10 +42,14 @@ use std::{
 #[derive(Args, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Config {
-    /// A YAML file of these settings, with keys in camelCase
+    /// A YAML file of these settings, with keys in camelCase. It is read again when it changes, and on SIGHUP
     #[arg(long, env = "INFORMERD_CONFIG", value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
+
+    #[arg(skip)]
+    #[serde(skip)]
+    sources: Sources,
 
     /// The cluster [default: KUBECONFIG, else ~/.kube/config, else the pod's own]
     #[arg(long, env = "INFORMERD_KUBECONFIG", value_name = "FILE")]
@@ -43,6 +58,15 @@ pub(crate) struct Config {
     /// The kubeconfig's context [default: its current one]
     #[arg(long, env = "INFORMERD_CONTEXT", value_name = "NAME")]
     pub(crate) context: Option<String>,
+
+    /// Also serve these contexts, or '*' for all, each under /clusters/NAME/ from its first use
+    #[arg(
+        long,
+        env = "INFORMERD_CONTEXTS",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub(crate) contexts: Vec<String>,
 
     /// Keep a type warm, spelled as for kubectl (pods, po, deployments.apps), or *.GROUP
     #[arg(help_heading = CACHING, long = "resource", env = "INFORMERD_RESOURCE", value_name = "TYPE", value_delimiter = ',')]
@@ -57,8 +81,8 @@ pub(crate) struct Config {
     pub(crate) indexes: Vec<TypeIndex>,
 
     /// Also cache any type that is read, until it is idle [default: in shared mode, when no type or preset is named]
-    #[arg(help_heading = CACHING, long, env = "INFORMERD_ON_DEMAND", value_parser = BoolishValueParser::new())]
-    pub(crate) on_demand: bool,
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_ON_DEMAND", value_name = "BOOL", value_parser = BoolishValueParser::new(), hide_possible_values = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(crate) on_demand: Option<bool>,
 
     /// How long an on-demand cache outlives its last read
     #[arg(help_heading = CACHING, long, env = "INFORMERD_IDLE_TIMEOUT", value_name = "DURATION", default_value = "10m")]
@@ -69,7 +93,7 @@ pub(crate) struct Config {
     pub(crate) cache_dir: Option<PathBuf>,
 
     /// Cache only these namespaces, and forward wider reads
-    #[arg(help_heading = CACHING, long = "namespace", env = "INFORMERD_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = CACHING, short, long = "namespace", env = "INFORMERD_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
     pub(crate) namespaces: Vec<Namespace>,
 
     /// Also hold a built-in type in protobuf once a client asks for that
@@ -80,7 +104,7 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, long, env = "INFORMERD_COMPACT", value_parser = BoolishValueParser::new())]
     pub(crate) compact: bool,
 
-    /// HOST:PORT or unix:PATH
+    /// HOST:PORT, unix:PATH, or :PORT for loopback in shared mode and for every address in caller mode
     #[arg(help_heading = SERVING, long, env = "INFORMERD_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8001")]
     pub(crate) listen: Address,
 
@@ -99,6 +123,10 @@ pub(crate) struct Config {
     /// Write a kubeconfig that points at this instance
     #[arg(help_heading = SERVING, long, env = "INFORMERD_WRITE_KUBECONFIG", value_name = "FILE")]
     pub(crate) write_kubeconfig: Option<PathBuf>,
+
+    /// Let every user read that kubeconfig, which holds no secret
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_WORLD_READABLE_KUBECONFIG", value_parser = BoolishValueParser::new())]
+    pub(crate) world_readable_kubeconfig: bool,
 
     /// Who gets large answers compressed
     #[arg(help_heading = SERVING, long, env = "INFORMERD_GZIP", value_name = "WHO", default_value = "remote")]
@@ -135,6 +163,10 @@ pub(crate) struct Config {
     /// In shared mode, let callers do all that informerd may: write, exec, and read Secrets
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_WRITES", value_parser = BoolishValueParser::new())]
     pub(crate) allow_writes: bool,
+
+    /// In shared mode, let callers write only these types, such as leases,events
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_WRITES_TO", value_name = "TYPES", value_delimiter = ',')]
+    pub(crate) allow_writes_to: Vec<ResourceArg>,
 
     /// How fresh a read without a resourceVersion is
     #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_CONSISTENCY", value_name = "MODE", default_value = "live")]
@@ -226,19 +258,32 @@ impl Default for Config {
 
 impl Config {
     pub(crate) fn load(mut flags: ArgMatches) -> Result<Self> {
-        let mut config = match flags.get_one::<PathBuf>("config") {
-            Some(file) => {
-                Self::read(file).with_context(|| format!("can't use {}", file.display()))?
-            }
-            None => Self::default(),
-        };
         let is_default =
             |id: &&clap::Id| flags.value_source(id.as_str()) == Some(ValueSource::DefaultValue);
         for id in flags.ids().filter(is_default).cloned().collect::<Vec<_>>() {
             flags.try_clear_id(id.as_str())?;
         }
-        config.update_from_arg_matches(&flags)?;
+        let config = match flags.get_one::<PathBuf>("config").cloned() {
+            Some(file) => fs::read_to_string(&file)
+                .map_err(Into::into)
+                .and_then(|text| Self::parse(flags, text))
+                .with_context(|| format!("can't use {}", file.display()))?,
+            None => Self::parse(flags, String::new())?,
+        };
         config.validate()?;
+        Ok(config)
+    }
+
+    fn parse(flags: ArgMatches, text: String) -> Result<Self> {
+        let mut config = Self::from_yaml(&text)?;
+        config.update_from_arg_matches(&flags)?;
+        config.sources = Sources::new(flags, text)?;
+        let mut given = config.given().into_iter();
+        if let (Auth::Shared, Address::Tcp(address)) = (config.auth, &mut config.listen)
+            && given.any(|it| it.key == "listen" && it.value().starts_with(':'))
+        {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
         Ok(config)
     }
 
@@ -249,26 +294,41 @@ impl Config {
         }
     }
 
+    pub(crate) fn source_of(&self, context: &str) -> Source {
+        Source {
+            kubeconfig: self.kubeconfig.clone(),
+            context: Some(context.into()),
+        }
+    }
+
+    pub(crate) fn has_contexts(&self) -> bool {
+        !self.contexts.is_empty()
+    }
+
+    /// `None` without `--contexts`.
+    pub(crate) fn selection(&self) -> Result<Option<Selection>> {
+        let read = || Selection::read(&self.cluster().source(), &self.contexts);
+        self.has_contexts().then(read).transpose()
+    }
+
     pub(crate) fn topology_node(&self) -> Option<&str> {
         self.node_name.as_deref().filter(|_| self.service_topology)
     }
 
-    fn read(file: &Path) -> Result<Self> {
-        serde_saphyr::from_str(&fs::read_to_string(file)?).map_err(|error| {
-            match error.without_snippet() {
-                serde_saphyr::Error::SerdeUnknownField {
-                    field,
-                    expected,
-                    location,
-                } => {
-                    let hint = did_you_mean(field, expected.iter().copied());
-                    anyhow!(
-                        "line {} has the unknown key {field:?}{hint}",
-                        location.line()
-                    )
-                }
-                _ => error.into(),
+    fn from_yaml(text: &str) -> Result<Self> {
+        serde_saphyr::from_str(text).map_err(|error| match error.without_snippet() {
+            serde_saphyr::Error::SerdeUnknownField {
+                field,
+                expected,
+                location,
+            } => {
+                let hint = did_you_mean(field, expected.iter().copied());
+                anyhow!(
+                    "line {} has the unknown key {field:?}{hint}",
+                    location.line()
+                )
             }
+            _ => error.into(),
         })
     }
 
@@ -287,6 +347,18 @@ impl Config {
             "--client-ca needs --auth caller"
         );
         ensure!(
+            self.allow_writes_to.is_empty() || (self.auth == Auth::Shared && !self.allow_writes),
+            "--allow-writes-to would limit nothing beside --allow-writes or --auth caller"
+        );
+        ensure!(
+            self.contexts.is_empty() || self.client_ca.is_none(),
+            "--client-ca can't be used with --contexts: a certificate of one cluster would be good in all"
+        );
+        ensure!(
+            self.contexts.is_empty() || !self.service_topology,
+            "--service-topology can't be used with --contexts, since a Node is in one cluster"
+        );
+        ensure!(
             !self.service_topology || self.node_name.is_some(),
             "--service-topology needs --node-name"
         );
@@ -303,6 +375,10 @@ impl Config {
         ensure!(
             self.memory_limit.is_none_or(|it| it >= ByteSize::mb(1)),
             "--memory-limit is less than a megabyte; give it a unit, as in 512MB"
+        );
+        ensure!(
+            self.memory_limit().is_some(),
+            "can't tell how much memory this machine has; mount /proc, or pass --memory-limit"
         );
         Ok(())
     }

@@ -1,76 +1,71 @@
 //! A running instance, as the commands that ask it something reach it.
 
-use crate::terminal::plain;
-use anyhow::{Context, Result, anyhow};
-use clap::Args;
-use http::{Method, Request, Uri};
-use informerd_upstream::{Error, Source, Upstream};
-use serde::de::DeserializeOwned;
-use std::{path::PathBuf, time::Duration};
+mod answers;
+mod client;
+mod connection;
+mod explain;
+mod flags;
+mod targets;
+
+pub(crate) use self::{
+    answers::{Answers, InCluster, Unanswered},
+    client::Client,
+    flags::Instance,
+};
+
+use self::targets::Target;
+use crate::terminal::{plain, remark};
+use anyhow::{Result, anyhow};
+use futures_util::future::join_all;
+use std::{pin::pin, time::Duration};
 use tokio::time::timeout;
 
-const MAX_SILENCE: Duration = Duration::from_secs(10);
-
-#[derive(Args)]
-pub(crate) struct Instance {
-    /// The instance
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8001")]
-    server: Uri,
-
-    /// In place of that, a kubeconfig that leads to it, with its certificate and your credentials
-    #[arg(long, value_name = "FILE", conflicts_with = "server")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig's context [default: its current one]
-    #[arg(long, value_name = "NAME", requires = "kubeconfig")]
-    context: Option<String>,
-}
-
-/// A request for one of informerd's own pages.
-pub(crate) struct Page {
-    pub(crate) method: Method,
-    pub(crate) path: &'static str,
-    pub(crate) timeout: Duration,
-    /// What the request is for, as in "can't get the status of an informerd".
-    pub(crate) purpose: &'static str,
-}
+/// After this time, the user is told which cluster the others are waiting for.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Instance {
-    pub(crate) async fn fetch<T: DeserializeOwned>(self, page: Page) -> Result<T> {
-        let Self {
-            server,
-            kubeconfig,
-            context,
-        } = self;
-        let instance = match kubeconfig {
-            Some(_) => {
-                let source = Source {
-                    kubeconfig,
-                    context,
-                };
-                Upstream::new(&source, MAX_SILENCE).await?
-            }
-            None => Upstream::from_config(kube::Config::new(server), MAX_SILENCE).await?,
-        };
-        let url = instance.url();
-        let answer = async {
-            let request = Request::builder().method(page.method).uri(page.path);
-            let request = request.body(Vec::new())?;
-            match timeout(page.timeout, instance.client().request(request)).await? {
-                Err(kube::Error::Api(status)) => Err(anyhow!(
-                    "it answered {}: {:.200}",
-                    status.code,
-                    plain(&status.message)
-                )),
-                Err(kube::Error::Service(cause)) => Err(match cause.downcast_ref() {
-                    Some(Error::Connect(cause)) => anyhow!("{cause}"),
-                    _ => anyhow!("{cause}"),
-                }),
-                answer => Ok(answer?),
+    /// Puts `question` to each chosen cluster at once. Without `--contexts`, the one cluster's
+    /// failure is the command's.
+    pub(crate) async fn ask<T>(
+        &self,
+        default_timeout: Duration,
+        question: impl AsyncFn(Client) -> Result<T>,
+    ) -> Result<Answers<T>> {
+        let limit = self.request_timeout.map_or(default_timeout, |it| it.0);
+        let escaped = |error| anyhow!(plain(format_args!("{error:#}")));
+        let targets = client::within(limit, targets::choose(self, limit)).await;
+        let ask = async |target: Target| {
+            let cluster = target.cluster.clone();
+            let answer = async { question(target.connect(self, limit).await?).await };
+            let answer = with_progress(cluster.as_deref(), client::within(limit, answer)).await;
+            InCluster {
+                cluster,
+                value: answer,
             }
         };
-        answer
-            .await
-            .with_context(|| format!("can't {} an informerd at {url}", page.purpose))
+        let mut answers = Answers::default();
+        for InCluster { cluster, value } in
+            join_all(targets.map_err(escaped)?.into_iter().map(ask)).await
+        {
+            match (cluster, value) {
+                (cluster, Ok(value)) => answers.answered.push(InCluster { cluster, value }),
+                (Some(cluster), Err(error)) => {
+                    answers.unanswered.push(Unanswered::new(cluster, &error));
+                }
+                (None, Err(error)) => return Err(escaped(error)),
+            }
+        }
+        Ok(answers)
     }
+}
+
+async fn with_progress<T>(cluster: Option<&str>, answer: impl Future<Output = T>) -> T {
+    let mut answer = pin!(answer);
+    if let Some(cluster) = cluster {
+        match timeout(PATIENCE, &mut answer).await {
+            Ok(answer) => return answer,
+            Err(_) => remark(format_args!("waiting: {cluster} has not answered yet")),
+        }
+    }
+    answer.await
 }

@@ -10,9 +10,9 @@ use std::{
 };
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+use tracing_subscriber::{Registry, filter::Targets, fmt, prelude::*, reload};
 
-#[derive(Clone, Copy, Debug, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Level {
     Error,
@@ -22,7 +22,7 @@ pub(crate) enum Level {
     Trace,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Format {
     Text,
@@ -46,7 +46,15 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 #[must_use]
 pub(crate) struct Log {
     writer: Option<WorkerGuard>,
+    targets: reload::Handle<Targets, Registry>,
     pub(crate) dropped_lines: ErrorCounter,
+}
+
+impl Log {
+    pub(crate) fn set_level(&self, level: Level) {
+        // This fails only without the subscriber, which lasts as long as the process.
+        let _ = self.targets.reload(targets(level));
+    }
 }
 
 impl Drop for Log {
@@ -58,7 +66,7 @@ impl Drop for Log {
     }
 }
 
-pub(crate) fn start(level: Level, format: Format) -> Log {
+fn targets(level: Level) -> Targets {
     let (own, connections, requests) = match level {
         Level::Error => (LevelFilter::ERROR, LevelFilter::OFF, LevelFilter::OFF),
         Level::Warn => (LevelFilter::WARN, LevelFilter::OFF, LevelFilter::OFF),
@@ -66,12 +74,17 @@ pub(crate) fn start(level: Level, format: Format) -> Log {
         Level::Debug => (LevelFilter::DEBUG, LevelFilter::DEBUG, LevelFilter::OFF),
         Level::Trace => (LevelFilter::DEBUG, LevelFilter::DEBUG, LevelFilter::DEBUG),
     };
-    let targets = Targets::new()
+    Targets::new()
         .with_target("informerd", own)
         .with_targets(CONNECTION_TARGETS.map(|target| (target, connections)))
         .with_target(FRAME_TARGET, requests)
         .with_target(REQUEST_LOG, requests)
-        .with_target(ACCESS_LOG, LevelFilter::INFO);
+        .with_target(ACCESS_LOG, LevelFilter::INFO)
+}
+
+/// Under `--contexts`, a line of JSON lists all its spans, since the outermost names the context.
+pub(crate) fn start(level: Level, format: Format, has_contexts: bool) -> Log {
+    let (filter, targets) = reload::Layer::new(targets(level));
     let (queue, writer) = NonBlockingBuilder::default()
         .buffered_lines_limit(MAX_QUEUED_LINES)
         .thread_name("log")
@@ -84,17 +97,18 @@ pub(crate) fn start(level: Level, format: Format) -> Log {
         Format::Json => lines
             .json()
             .flatten_event(true)
-            .with_span_list(false)
+            .with_span_list(has_contexts)
             .boxed(),
     };
     tracing_subscriber::registry()
+        .with(filter)
         .with(lines)
-        .with(targets)
         .init();
     // The default hook writes to stderr itself.
     panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     Log {
         writer: Some(writer),
+        targets,
         dropped_lines,
     }
 }

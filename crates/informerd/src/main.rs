@@ -3,14 +3,17 @@
 mod check;
 mod cluster;
 mod config;
+mod contexts;
 mod crd;
 mod instance;
 mod kubeconfig;
 mod logging;
 mod presets;
+mod query;
 mod rbac;
 mod resources;
 mod rights;
+mod run;
 mod runtime;
 mod serve;
 mod signals;
@@ -22,7 +25,14 @@ mod verify;
 mod wiring;
 
 use self::{
-    config::Config, crd::Crd, rbac::Rbac, status::Status, trigger::Trigger, verify::Verify,
+    config::Config,
+    crd::Crd,
+    query::{Changes, Get, Search, Tree},
+    rbac::Rbac,
+    run::Run,
+    status::Status,
+    trigger::Trigger,
+    verify::Verify,
 };
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -45,6 +55,8 @@ enum Command {
     /// Keep caches warm, and answer GET, LIST and WATCH from them
     #[command(after_help = EXAMPLES)]
     Serve(Box<Config>),
+    /// Run a command against an instance that only that command can use
+    Run(Box<Run>),
     /// Try the configuration, the connection, each type and each right, and say what to fix
     Check(Box<Config>),
     /// Print the least roles that a configuration needs
@@ -53,6 +65,14 @@ enum Command {
     Status(Status),
     /// Have a running instance compare each of its caches with upstream's list
     Verify(Verify),
+    /// List the objects of one type: filtered, sorted or counted, in one cluster or several
+    Get(Box<Get>),
+    /// Find objects of any cached type by name, label or image
+    Search(Search),
+    /// Show what an object owns, to any depth
+    Tree(Tree),
+    /// Show what has changed lately: when, by whom, and which fields
+    Changes(Changes),
     /// Manage a CRD that a cache depends on
     Crd(Crd),
     /// Run OpenYurt's controller that makes clients notice a change of service topology
@@ -65,33 +85,43 @@ const EXAMPLES: &str = "\
 Examples:
   informerd serve --resource pods,deployments
   informerd serve --write-kubeconfig ~/.kube/informerd --allow-writes
+  informerd serve --contexts '*' --write-kubeconfig ~/.kube/informerd
+  informerd run --allow-writes -- k9s
   informerd serve --preset spark --index 'pods:image=spec.containers[*].image'
   informerd check --config informerd.yaml
   informerd rbac --resource pods --service-account shop:web | kubectl apply -f -
   informerd status
+  informerd get pods -A --sort-by -column:Restarts --limit 10
   source <(informerd completions bash)";
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        // `eprintln!` would panic at a closed pipe.
+        let _ = writeln!(io::stderr(), "error: {error:#}");
         ExitCode::FAILURE
     })
 }
 
 fn run() -> Result<ExitCode> {
     let matches = Command::command().get_matches();
+    let flags = matches.subcommand().expect("one is required").1;
     // The file may have set what the flags leave at their defaults.
-    let config = || Config::load(matches.subcommand().expect("one is required").1.clone());
+    let config = || Config::load(flags.clone());
     match Command::from_arg_matches(&matches)? {
         Command::Serve(_) => serve::run(config()?)?,
+        Command::Run(run) => return run.run(config()?, flags),
         Command::Check(_) => return Ok(check::run(&config()?)),
         Command::Rbac(rbac) => rbac.run(&config()?)?,
-        Command::Status(status) => status.run()?,
+        Command::Status(status) => return status.run(),
         Command::Verify(verify) => return Ok(verify.run()),
+        Command::Get(get) => return runtime::block_on(get.run()),
+        Command::Search(search) => return runtime::block_on(search.run()),
+        Command::Tree(tree) => return runtime::block_on(tree.run()),
+        Command::Changes(changes) => return runtime::block_on(changes.run()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "informerd", &mut script);
-            io::stdout().write_all(&script)?;
+            terminal::print(script)?;
         }
         Command::Crd(crd) => return crd.run(),
         Command::TopologyTrigger(trigger) => trigger.run()?,

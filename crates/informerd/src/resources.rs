@@ -10,11 +10,11 @@ use serde::{
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 /// A type's name, or in a file also a map of its [`Settings`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Entry(pub(crate) ResourceConfig);
 
 /// `TYPE:NAME=PATH`. An index keeps its type warm too, unless the type holds Secrets.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct TypeIndex(pub(crate) ResourceConfig);
 

@@ -30,6 +30,8 @@ pub(crate) enum Need {
     ForwardedGets,
     /// A GET in a cache with selectors, which an authorizer may allow for some names only.
     ForwardedGetsBySelector,
+    /// The writes of `--allow-writes-to`. Its callers may need only some of the verbs.
+    Writes,
     Tables,
     Discovery,
     Certificates,
@@ -55,6 +57,23 @@ pub(crate) fn needed(
                 let list = Right::new(Need::LaterCache, "list", resource);
                 rights.extend(list.for_cache(config.auth, namespace, &want.options));
             }
+        }
+    }
+    for api in &preflight.writable {
+        let GroupVersionResource { group, plural, .. } = &api.resource;
+        let namespaces = if api.namespaced {
+            &wanted.namespaces[..]
+        } else {
+            &[]
+        };
+        let everywhere = namespaces.is_empty().then_some(None);
+        for namespace in namespaces.iter().cloned().map(Some).chain(everywhere) {
+            rights.extend(
+                ["get", "create", "update", "patch", "delete"].map(|verb| Right {
+                    namespace: namespace.clone(),
+                    ..Right::new(Need::Writes, verb, (group, plural))
+                }),
+            );
         }
     }
     for resource in DEFINING {
@@ -152,6 +171,7 @@ impl fmt::Display for Need {
             Self::LaterCache => "a type that is installed later is not cached",
             Self::ForwardedGets => "a GET that has to be forwarded fails",
             Self::ForwardedGetsBySelector => "a GET that has to be forwarded may fail",
+            Self::Writes => "such a request fails, in spite of --allow-writes-to",
             Self::Tables => "a custom type's Tables and field selectors are forwarded",
             Self::Discovery => "discovery is forwarded",
             Self::Certificates => "certificates work only for the names that it may",

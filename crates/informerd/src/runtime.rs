@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use std::{future::pending, io, thread};
 use tokio::runtime::{Builder, Handle, Runtime};
+use tracing::Span;
 
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = new()?;
@@ -12,14 +13,14 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-/// Starts a thread that lasts as long as the process. Call this outside [`block_on`]: a failure
-/// drops a runtime, and tokio panics if that happens within another runtime.
-pub(crate) fn start_thread(name: &str) -> Result<Handle> {
+/// Starts a thread that lasts as long as the process, and logs within `span`. Call this outside
+/// async code: a failure drops a runtime, and tokio panics if that happens within another runtime.
+pub(crate) fn start_thread(name: &str, span: &Span) -> Result<Handle> {
     let runtime = new()?;
-    let handle = runtime.handle().clone();
+    let (handle, span) = (runtime.handle().clone(), span.clone());
     thread::Builder::new()
         .name(name.into())
-        .spawn(move || runtime.block_on(pending::<()>()))
+        .spawn(move || span.in_scope(|| runtime.block_on(pending::<()>())))
         .with_context(|| format!("can't start the {name} thread"))?;
     Ok(handle)
 }

@@ -1,146 +1,196 @@
-//! `informerd serve`: wires the caches to the server.
+//! `informerd serve`: wires the clusters to the server.
 
+mod clusters;
+mod config_file;
+mod reload;
+
+use self::{clusters::Clusters, reload::Reloader};
 use crate::{
-    config::Config,
-    kubeconfig,
+    config::{Auth, Config},
+    contexts::Selection,
+    kubeconfig::{self, Endpoint, Kubeconfig},
     logging::{self, Log},
     runtime::{self, start_thread},
     signals,
-    wiring::{policy, settings, tls, wanted},
+    wiring::{limits, settings, tls, wanted},
 };
-use anyhow::{Context, Result};
-use informerd_cacher::{CacheConfig, Disk, Registry};
-use informerd_server::{Address, Cluster, Listener, Listeners, Tls};
-use informerd_topology::Topology;
-use informerd_upstream::Upstream;
+use anyhow::{Context, Result, bail, ensure};
+use informerd_server::{Address, Listener, Listeners, ServedContext, Settings, Tls, Tunables};
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
     thread,
     time::Duration,
 };
-use tokio::{runtime::Handle, time::timeout};
+use tokio::{runtime::Handle, sync::watch, time::timeout};
+use tracing::Span;
 
 /// After the 15 s that clients may take to leave, this is within the 30 s that Kubernetes gives a pod.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(14);
 
+const LOOP: &str = "the kubeconfig leads back to informerd itself; set --kubeconfig or KUBECONFIG to one that leads to the cluster";
+
 pub(crate) fn run(config: Config) -> Result<()> {
     // Each connection is a file, and the usual soft limit is 1024.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let threads = Threads::start(&config)?;
-    let log = logging::start(config.log_level, config.log_format);
-    runtime::block_on(serve(config, threads, &log))
+    let threads = start_serving_threads(&config)?;
+    let log = logging::start(config.log_level, config.log_format, config.has_contexts());
+    runtime::block_on(async {
+        let hangups = signals::hangups()?;
+        let config = Arc::new(config);
+        let configs = watch::Sender::new(config.clone());
+        let server = Server::bind(configs.subscribe(), &log, None).await?;
+        // Until here an interrupt ends the process at once, even within a login.
+        let shutdown = signals::shutdown()?;
+        ensure!(!server.serves_only_itself(), LOOP);
+        if let Some(file) = &config.write_kubeconfig {
+            let token = (config.auth == Auth::Shared).then_some(kubeconfig::PLACEHOLDER_TOKEN);
+            let kubeconfig = server.kubeconfig(kubeconfig::NAME, token);
+            kubeconfig.write(file, config.world_readable_kubeconfig)?;
+        }
+        let clusters = server.clusters.clone();
+        let reloader = Reloader {
+            configs,
+            clusters: clusters.clone(),
+            tunables: server.settings.tunables.clone(),
+            log: &log,
+        };
+        tokio::select! {
+            () = server.serve(&threads, shutdown) => Ok(()),
+            never = reloader.run(hangups) => never,
+            // Beside other contexts, one that loops is only a cluster that doesn't work.
+            () = clusters.loops_back(), if !config.has_contexts() => bail!(LOOP),
+        }
+    })
 }
 
-/// The threads that do heavy work. The main thread only accepts connections and serves the admin
-/// listener, so a probe there never waits for a list.
-struct Threads {
-    /// Runs the reflectors, so that a relist and a crowd of clients don't hold each other up.
-    reflectors: Handle,
-    /// Runs the connections to the apiserver. Pings go on while a list is parsed, and the
-    /// connections' buffers, which keep changing size, leave no holes among the cached objects.
-    upstream: Handle,
-    /// Computes the node's view, under `--service-topology`.
-    topology: Option<Handle>,
-    serving: Vec<Handle>,
+/// The main thread only accepts connections and serves the admin listener, so a probe there never
+/// waits for a list.
+pub(crate) fn start_serving_threads(config: &Config) -> Result<Vec<Handle>> {
+    let count = match config.threads {
+        Some(count) => count.into(),
+        None => thread::available_parallelism()?,
+    };
+    (0..count.get())
+        .map(|_| start_thread("serving", &Span::none()))
+        .collect()
 }
 
-impl Threads {
-    fn start(config: &Config) -> Result<Self> {
-        let serving = match config.threads {
-            Some(count) => count.into(),
-            None => thread::available_parallelism()?,
+/// An instance that has its sockets, and accepts no connection yet.
+pub(crate) struct Server {
+    clusters: Arc<Clusters>,
+    pub(crate) contexts: Vec<ServedContext>,
+    /// `None` without `--contexts`.
+    selection: Option<Selection>,
+    listeners: Listeners,
+    settings: Settings,
+}
+
+impl Server {
+    /// With a `token`, the instance is private to those who have that token.
+    pub(crate) async fn bind(
+        configs: watch::Receiver<Arc<Config>>,
+        log: &Log,
+        token: Option<&str>,
+    ) -> Result<Self> {
+        let config = configs.borrow().clone();
+        for warning in config.warnings() {
+            tracing::warn!("{warning}");
+        }
+        let tls = tls(&config, token.is_some())?;
+        let clusters = Clusters::new(configs, token.is_none());
+        let selection = config.selection()?;
+        let contexts = match &selection {
+            Some(selection) => clusters.on_first_use(selection),
+            None => vec![clusters.start_only().await?],
+        };
+        let warnings = selection.iter().flat_map(|it| &it.warnings);
+        for warning in warnings
+            .map(String::as_str)
+            .chain(wanted(&config).warning())
+        {
+            tracing::warn!("{warning}");
+        }
+        let api = bind(&config.listen).await?;
+        let admin = match &config.admin_listen {
+            Some(address) => Some(bind(address).await?),
+            None => None,
         };
         Ok(Self {
-            reflectors: start_thread("reflectors")?,
-            upstream: start_thread("upstream")?,
-            topology: config
-                .topology_node()
-                .map(|_| start_thread("topology"))
-                .transpose()?,
-            serving: (0..serving.get())
-                .map(|_| start_thread("serving"))
-                .collect::<Result<_>>()?,
+            clusters,
+            contexts,
+            selection,
+            listeners: Listeners { api, tls, admin },
+            settings: settings(&config, log, Tunables::new(limits(&config)), token),
         })
     }
-}
 
-async fn serve(config: Config, threads: Threads, log: &Log) -> Result<()> {
-    let tls = tls(&config)?;
-    let (source, max_staleness) = (config.cluster().source(), config.max_staleness.0);
-    let upstream = async move { Upstream::new(&source, max_staleness).await };
-    let upstream = threads.upstream.spawn(upstream).await??;
-    let shutdown = signals::shutdown()?;
-
-    let limits = policy(&config);
-    let disk = open_disk(&config, &upstream, limits.memory_limit)?;
-
-    let listener = bind(&config.listen).await?;
-    let admin = match &config.admin_listen {
-        Some(address) => Some(bind(address).await?),
-        None => None,
-    };
-    let url = url(listener.address(), tls.is_some());
-    if let Some(file) = &config.write_kubeconfig {
-        let (trusted, namespace) = (tls.as_ref().map(Tls::trusted), upstream.default_namespace());
-        kubeconfig::write(file, &url, trusted.as_deref(), config.auth, namespace)?;
-    }
-    if let Some(admin) = &admin {
-        tracing::info!(address = %admin.address(), "serving probes and metrics");
-    }
-    tracing::info!(%url, upstream = %upstream.url(), version = env!("CARGO_PKG_VERSION"), "listening");
-
-    let wanted = CacheConfig {
-        disk,
-        ..wanted(&config)
-    };
-    if let Some(warning) = wanted.warning() {
-        tracing::warn!("{warning}");
-    }
-    let registry = Registry::start(upstream.clone(), wanted, limits, threads.reflectors);
-    let topology = config
-        .topology_node()
-        .zip(threads.topology.as_ref())
-        .map(|(node, thread)| Topology::start(registry.clone(), node, thread));
-    let cluster = Cluster {
-        upstream,
-        registry: registry.clone(),
-        topology,
-    };
-    let listeners = Listeners {
-        api: listener,
-        tls,
-        admin,
-    };
-    informerd_server::serve(
-        cluster,
-        settings(&config, log),
-        listeners,
-        &threads.serving,
-        shutdown,
-    )
-    .await;
-    if timeout(SAVE_TIMEOUT, registry.save_before_exit())
-        .await
-        .is_err()
-    {
-        tracing::warn!("not all caches could be written to --cache-dir in time");
-    }
-    Ok(())
-}
-
-fn open_disk(config: &Config, upstream: &Upstream, max_size: usize) -> Result<Option<Arc<Disk>>> {
-    let Some(dir) = &config.cache_dir else {
-        return Ok(None);
-    };
-    match Disk::open(dir, upstream.fingerprint(), max_size) {
-        Ok(disk) => Ok(Some(disk.into())),
-        Err(error) if error.is_full_disk() => {
-            tracing::warn!("running without --cache-dir {}: {error}", dir.display());
-            Ok(None)
+    /// Where a client on this host finds the instance.
+    pub(crate) fn url(&self) -> String {
+        let Listeners { api, tls, .. } = &self.listeners;
+        let Address::Tcp(mut address) = *api.address() else {
+            return api.address().to_string();
+        };
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
         }
-        Err(error) => {
-            Err(error).with_context(|| format!("can't use --cache-dir {}", dir.display()))
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{address}")
+    }
+
+    /// Whether `--contexts` was given the kubeconfig that informerd itself has written.
+    fn serves_only_itself(&self) -> bool {
+        let own = self.url() + "/";
+        let is_own = |it: &ServedContext| it.context.server.starts_with(&own);
+        self.selection.is_some() && self.contexts.iter().all(is_own)
+    }
+
+    /// The certificates that clients are to trust, in PEM.
+    pub(crate) fn trusted(&self) -> Option<String> {
+        self.listeners.tls.as_ref().map(Tls::trusted)
+    }
+
+    /// A kubeconfig that leads here. Without `--contexts`, its one context is called `name`.
+    pub(crate) fn kubeconfig(&self, name: &str, token: Option<&str>) -> Kubeconfig {
+        let endpoint = Endpoint {
+            url: self.url(),
+            trusted: self.trusted(),
+            token: token.map(str::to_owned),
+        };
+        match &self.selection {
+            Some(it) => Kubeconfig::of_contexts(&endpoint, &it.named, it.first_choice()),
+            None => Kubeconfig::of_root(&endpoint, name, &self.contexts[0].context.namespace),
+        }
+    }
+
+    pub(crate) async fn serve(self, threads: &[Handle], shutdown: impl Future<Output = ()>) {
+        if let Some(admin) = &self.listeners.admin {
+            tracing::info!(address = %admin.address(), "serving probes and metrics");
+        }
+        let root = self.contexts.iter().find(|it| it.is_current);
+        let root = root.map(|it| &it.context);
+        tracing::info!(
+            url = %self.url(),
+            upstream = root.map(|it| display(&it.server)),
+            context = root.map(|it| &it.name).filter(|name| !name.is_empty()),
+            contexts = self.selection.as_ref().map(|it| it.named.len()),
+            version = env!("CARGO_PKG_VERSION"),
+            "listening",
+        );
+        informerd_server::serve(
+            self.contexts,
+            self.clusters.memory.clone(),
+            self.settings,
+            self.listeners,
+            threads,
+            shutdown,
+        )
+        .await;
+        let saved = timeout(SAVE_TIMEOUT, self.clusters.save_before_exit());
+        if saved.await.is_err() {
+            tracing::warn!("not all caches could be written to --cache-dir in time");
         }
     }
 }
@@ -149,17 +199,4 @@ async fn bind(address: &Address) -> Result<Listener> {
     Listener::bind(address)
         .await
         .with_context(|| format!("can't listen on {address}"))
-}
-
-/// Where a client on this host finds the listener.
-fn url(address: &Address, tls: bool) -> String {
-    let Address::Tcp(mut address) = *address else {
-        return address.to_string();
-    };
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    format!("{}://{address}", if tls { "https" } else { "http" })
 }

@@ -1,5 +1,5 @@
 use std::io;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Catches SIGTERM and SIGINT from now on, and returns a future that ends at the first of them.
 pub(crate) fn shutdown() -> io::Result<impl Future<Output = ()>> {
@@ -11,4 +11,9 @@ pub(crate) fn shutdown() -> io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// Catches SIGHUP from now on.
+pub(crate) fn hangups() -> io::Result<Signal> {
+    signal(SignalKind::hangup())
 }

@@ -1,55 +1,75 @@
 //! `informerd status`.
 
 use crate::{
-    instance::{Instance, Page},
+    instance::{Instance, Unanswered},
     runtime,
-    terminal::plain,
+    terminal::{Format, plain, print},
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use http::Method;
 use informerd_server::{STATUS_PATH, Table};
 use std::{
     io::{self, Write},
+    process::ExitCode,
     time::Duration,
 };
 use tabwriter::TabWriter;
 
-const PAGE: Page = Page {
-    method: Method::GET,
-    path: STATUS_PATH,
-    timeout: Duration::from_secs(10),
-    purpose: "get the status of",
-};
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(crate) struct Status {
+    /// How to print the status
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
     #[command(flatten)]
     instance: Instance,
 }
 
 impl Status {
-    pub(crate) fn run(self) -> Result<()> {
-        let status: informerd_server::Status = runtime::block_on(self.instance.fetch(PAGE))?;
-        let mut out = TabWriter::new(io::stdout());
-        for line in [status.headline(), status.hit_rate()]
-            .iter()
-            .chain(&status.traffic())
-            .chain(&status.notes)
-        {
-            writeln!(out, "{}", plain(line))?;
-        }
-        for Table {
-            title,
-            columns,
-            rows,
-        } in status.tables().into_iter().filter(|it| !it.rows.is_empty())
-        {
-            writeln!(out, "\n{title}\n{}", columns.join("\t").to_uppercase())?;
-            for row in rows {
-                writeln!(out, "{}", Vec::from_iter(row.iter().map(plain)).join("\t"))?;
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let statuses = self.instance.ask(TIMEOUT, async |client| {
+            client.page(Method::GET, STATUS_PATH).await
+        });
+        let statuses = runtime::block_on(statuses).context("can't get the status")?;
+        match self.output {
+            Format::Json => print(statuses.to_json()?)?,
+            Format::Table => {
+                let mut out = TabWriter::new(Vec::new());
+                for (index, status) in statuses.answered.iter().enumerate() {
+                    if let Some(cluster) = &status.cluster {
+                        let gap = if index == 0 { "" } else { "\n" };
+                        writeln!(out, "{gap}==> {} <==", plain(cluster))?;
+                    }
+                    write_status(&mut out, &status.value)?;
+                }
+                print(out.into_inner()?)?;
             }
         }
-        Ok(out.flush()?)
+        Ok(Unanswered::report(&statuses.unanswered))
     }
+}
+
+fn write_status(out: &mut impl Write, status: &informerd_server::Status) -> io::Result<()> {
+    for line in [status.headline(), status.hit_rate()]
+        .iter()
+        .chain(&status.traffic())
+        .chain(&status.notes)
+    {
+        writeln!(out, "{}", plain(line))?;
+    }
+    for Table {
+        title,
+        columns,
+        rows,
+    } in status.tables().into_iter().filter(|it| !it.rows.is_empty())
+    {
+        writeln!(out, "\n{title}\n{}", columns.join("\t").to_uppercase())?;
+        for row in rows {
+            writeln!(out, "{}", Vec::from_iter(row.iter().map(plain)).join("\t"))?;
+        }
+    }
+    Ok(())
 }

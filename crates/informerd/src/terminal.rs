@@ -1,18 +1,43 @@
+//! What the commands print. Others have written most of it, so none of it may act on a terminal.
+
+mod escape;
+mod table;
+
+pub(crate) use self::{
+    escape::{json, plain},
+    table::Table,
+};
+
+use clap::ValueEnum;
 use std::{
     fmt::Display,
     io::{self, Write},
 };
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Json,
+}
 
 /// Prints a line, and does not panic if the reader has closed the pipe, as `head` does.
 pub(crate) fn say(line: impl Display) {
     let _ = writeln!(io::stdout(), "{line}");
 }
 
-/// Escapes each character that a terminal would act on, or would not show.
-pub(crate) fn plain(text: impl Display) -> String {
-    let escape = |c: char| match c {
-        ' '..='~' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    text.to_string().chars().map(escape).collect()
+/// Prints a line about an answer on stderr, where it stays out of a pipe.
+pub(crate) fn remark(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", plain(line));
+}
+
+/// Prints an answer. A closed pipe is no error, and a full disk is.
+pub(crate) fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
+    ignore_closed_pipe(io::stdout().write_all(text.as_ref()))
+}
+
+pub(crate) fn ignore_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }

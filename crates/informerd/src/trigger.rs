@@ -32,7 +32,7 @@ pub(crate) struct Trigger {
 impl Trigger {
     /// Work that is still queued at a signal is found again at the next start.
     pub(crate) fn run(self) -> Result<()> {
-        let _log = logging::start(self.log_level, self.log_format);
+        let _log = logging::start(self.log_level, self.log_format, false);
         self.cluster.run(async |upstream| {
             let shutdown = signals::shutdown()?;
             let factory = Factory::on(upstream.clone(), Options::default());

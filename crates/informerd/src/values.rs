@@ -5,11 +5,11 @@ use serde::Deserialize;
 use std::{str::FromStr, time::Duration};
 
 /// A duration from a tenth of a second, which timers can keep, to a year, which clocks can add.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Period(pub(crate) Duration);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Namespace(pub(crate) String);
 

@@ -1,27 +1,18 @@
 //! `informerd verify`.
 
 use crate::{
-    instance::{Instance, Page},
+    instance::{Answers, Instance, Unanswered},
     runtime,
-    terminal::plain,
+    terminal::{Format, plain, print, remark},
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use http::Method;
 use informerd_server::{VERIFY_PATH, Verified, VerifyResult};
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{io::Write, process::ExitCode, time::Duration};
 use tabwriter::TabWriter;
 
-const PAGE: Page = Page {
-    method: Method::POST,
-    path: VERIFY_PATH,
-    timeout: Duration::from_secs(3600),
-    purpose: "verify the caches of",
-};
+const TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The exit codes, which are those of `diff`.
 const DIFFERENT: u8 = 1;
@@ -32,45 +23,68 @@ const TROUBLE: u8 = 2;
     after_help = "The exit code is 1 if a cache differs, else 2 if a cache could not be compared, else 0."
 )]
 pub(crate) struct Verify {
+    /// How to print the results
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
     #[command(flatten)]
     instance: Instance,
 }
 
 impl Verify {
     pub(crate) fn run(self) -> ExitCode {
-        let verified = runtime::block_on(self.instance.fetch(PAGE));
-        verified.and_then(report).unwrap_or_else(|error| {
-            eprintln!("error: {error:#}");
+        self.verify().unwrap_or_else(|error| {
+            remark(format_args!("error: {error:#}"));
             TROUBLE.into()
         })
     }
+
+    fn verify(self) -> Result<ExitCode> {
+        let verified = self.instance.ask(TIMEOUT, async |client| {
+            client.page(Method::POST, VERIFY_PATH).await
+        });
+        let verified = runtime::block_on(verified).context("can't verify the caches")?;
+        match self.output {
+            Format::Json => print(verified.to_json()?)?,
+            Format::Table => print(table(&verified)?)?,
+        }
+        Unanswered::report(&verified.unanswered);
+        Ok(exit_code(&verified))
+    }
 }
 
-fn report(Verified { caches }: Verified) -> Result<ExitCode> {
-    let (mut out, mut code) = (TabWriter::new(io::stdout()), 0);
-    if caches.is_empty() {
-        writeln!(out, "The instance has no cache to compare.")?;
+fn table(verified: &Answers<Verified>) -> Result<Vec<u8>> {
+    let mut out = TabWriter::new(Vec::new());
+    for answer in &verified.answered {
+        let cluster = String::from_iter(answer.cluster.iter().map(|it| plain(it) + "\t"));
+        if answer.value.caches.is_empty() {
+            writeln!(out, "{cluster}The instance has no cache to compare.")?;
+        }
+        for cache in &answer.value.caches {
+            let result = match &cache.result {
+                VerifyResult::Same => "same as upstream".into(),
+                VerifyResult::Different {
+                    missing,
+                    outdated,
+                    extra,
+                } => format!("DIFFERENT: {missing} missing, {outdated} outdated, {extra} extra"),
+                VerifyResult::Failed { message } => format!("not compared: {}", plain(message)),
+            };
+            writeln!(out, "{cluster}{}\t{result}", plain(&cache.name))?;
+        }
     }
-    for cache in caches {
-        let result = match cache.result {
-            VerifyResult::Same => "same as upstream".into(),
-            VerifyResult::Different {
-                missing,
-                outdated,
-                extra,
-            } => {
-                code = DIFFERENT;
-                format!("DIFFERENT: {missing} missing, {outdated} outdated, {extra} extra")
-            }
-            VerifyResult::Failed { message } => {
-                if code != DIFFERENT {
-                    code = TROUBLE;
-                }
-                format!("not compared: {}", plain(message))
-            }
-        };
-        writeln!(out, "{}\t{result}", plain(cache.name))?;
+    Ok(out.into_inner()?)
+}
+
+fn exit_code(verified: &Answers<Verified>) -> ExitCode {
+    let caches = verified.answered.iter().flat_map(|it| &it.value.caches);
+    let any = |test: fn(&VerifyResult) -> bool| caches.clone().any(|it| test(&it.result));
+    if any(|it| matches!(it, VerifyResult::Different { .. })) {
+        DIFFERENT.into()
+    } else if any(|it| matches!(it, VerifyResult::Failed { .. })) || !verified.unanswered.is_empty()
+    {
+        TROUBLE.into()
+    } else {
+        ExitCode::SUCCESS
     }
-    out.flush()?;
-    Ok(code.into())
 }

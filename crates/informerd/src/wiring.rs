@@ -6,14 +6,15 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use informerd_cacher::{CacheConfig, CacheLimits};
-use informerd_server::{Address, CallerAuth, Certificate, Settings, Tls};
+use informerd_server::{Address, CallerAuth, Certificate, ServerLimits, Settings, Tls, Tunables};
 use std::{sync::Arc, time::Duration};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::System;
 
-pub(crate) fn tls(config: &Config) -> Result<Option<Tls>> {
+/// An instance that `has_token` needs TLS, because client-go sends no token without that.
+pub(crate) fn tls(config: &Config, has_token: bool) -> Result<Option<Tls>> {
     let certificate = match (config.tls_cert.clone(), config.tls_key.clone()) {
         (Some(cert), Some(key)) => Certificate::Files { cert, key },
-        _ if config.auth == Auth::Shared => return Ok(None),
+        _ if config.auth == Auth::Shared && !has_token => return Ok(None),
         _ => {
             let mut names = ["localhost", "127.0.0.1", "::1"].map(String::from).to_vec();
             names.extend(System::host_name().filter(|it| it.is_ascii()));
@@ -42,8 +43,11 @@ pub(crate) fn wanted(config: &Config) -> CacheConfig {
             .chain(presets)
             .chain(topology)
             .collect(),
+        writable: config.allow_writes_to.clone(),
         namespaces: config.namespaces.iter().map(|it| it.0.clone()).collect(),
-        on_demand: config.on_demand || (config.auth == Auth::Shared && names_none),
+        on_demand: config
+            .on_demand
+            .unwrap_or(config.auth == Auth::Shared && names_none),
         idle_timeout: config.idle_timeout.0,
         // Only `serve` opens the directory, so that `check` can run beside it.
         disk: None,
@@ -59,26 +63,26 @@ pub(crate) fn policy(config: &Config) -> CacheLimits {
         compact: config.compact,
         history: config.history.0,
         history_size: config.history_size.map(|it| in_memory(it.0)),
-        memory_limit: in_memory(
-            config
-                .memory_limit
-                .map_or_else(default_memory_limit, |it| it.0),
-        ),
+        memory_limit: in_memory(config.memory_limit().unwrap_or(u64::MAX)),
     }
 }
 
-fn default_memory_limit() -> u64 {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    let cgroup = system
-        .cgroup_limits()
-        .map(|it| it.total_memory)
-        .filter(|it| *it < system.total_memory());
-    cgroup.map_or(system.total_memory() / 2, |limit| limit / 10 * 7)
+pub(crate) fn limits(config: &Config) -> ServerLimits {
+    ServerLimits {
+        max_connections: config.max_connections.get() as usize,
+        max_forwarded_lists: config.max_forwarded_lists.into(),
+        max_watches_per_caller: config.max_watches_per_caller.get() as usize,
+        max_forwarded_per_caller: config.max_forwarded_per_caller.get() as usize,
+        stall_timeout: config.stall_timeout.0,
+    }
 }
 
-pub(crate) fn settings(config: &Config, log: &Log) -> Settings {
+pub(crate) fn settings(
+    config: &Config,
+    log: &Log,
+    tunables: Tunables,
+    token: Option<&str>,
+) -> Settings {
     let dropped_lines = log.dropped_lines.clone();
     Settings {
         caller_auth: (config.auth == Auth::Caller).then_some(CallerAuth {
@@ -91,11 +95,9 @@ pub(crate) fn settings(config: &Config, log: &Log) -> Settings {
         consistency: config.consistency,
         protobuf: config.protobuf,
         gzip: config.gzip,
-        max_connections: config.max_connections.get() as usize,
-        max_forwarded_lists: config.max_forwarded_lists.into(),
-        max_watches_per_caller: config.max_watches_per_caller.get() as usize,
-        max_forwarded_per_caller: config.max_forwarded_per_caller.get() as usize,
+        writes_kubeconfig: config.write_kubeconfig.is_some() || token.is_some(),
+        token: token.map(Into::into),
+        tunables,
         dropped_log_lines: Arc::new(move || dropped_lines.dropped_lines()),
-        stall_timeout: config.stall_timeout.0,
     }
 }

@@ -1,22 +1,26 @@
 //! informerd's own pages, under `/informerd/`.
 
+mod contexts;
 mod metrics;
 mod page;
 mod state;
 mod status;
 mod summary;
+mod tables;
 mod verify;
 
-pub(crate) use self::state::AdminState;
+pub(crate) use self::state::{AdminState, ContextEntry, ContextList, ProcessState};
 pub use self::{
+    contexts::{CONTEXTS_PATH, ContextInfo, Contexts},
     status::Status,
-    summary::Table,
+    tables::Table,
     verify::{VERIFY_PATH, Verified, VerifyResult},
 };
 
 use crate::{
-    auth::{Authorization, Caller, check_origin},
-    request::{ApiError, LIVEZ_PATH, READYZ_PATH, RequestInfo, Response},
+    auth::{Caller, check_origin},
+    query::{self, QueryRequest, QueryState},
+    request::{ApiError, LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Response},
 };
 use axum::{
     Extension, Router,
@@ -32,9 +36,10 @@ use informerd_wire::Encoding;
 use serde::Serialize;
 use std::sync::Arc;
 use tokio_util::task::AbortOnDropHandle;
-use tower::ServiceExt;
+use tower::{ServiceExt, util::MapResponseLayer};
 
 pub const STATUS_PATH: &str = "/informerd/status";
+pub(crate) const PAGE_PATH: &str = "/informerd/";
 
 pub(crate) struct Admin {
     state: Arc<AdminState>,
@@ -46,57 +51,55 @@ pub(crate) struct Admin {
 struct MaySeeCaches;
 
 impl Admin {
-    pub(crate) fn new(state: AdminState) -> Self {
-        let state = Arc::new(state);
-        let router = probes_and_metrics()
+    pub(crate) fn new(state: Arc<AdminState>, queries: QueryState) -> Self {
+        let router = Router::new()
+            .route(LIVEZ_PATH, get("ok\n"))
+            .route(READYZ_PATH, get(readyz))
+            .route(METRICS_PATH, get(metrics))
             .route(STATUS_PATH, get(status))
             .route(VERIFY_PATH, post(verify))
-            .route("/informerd/", get(page))
-            .route("/informerd", get(Redirect::permanent("/informerd/")))
-            .with_state(state.clone());
+            .route(PAGE_PATH, get(page))
+            .route("/informerd", get(Redirect::permanent(PAGE_PATH)))
+            .merge(state.contexts.clone().map(context_list).unwrap_or_default())
+            .fallback(not_found)
+            .with_state(state.clone())
+            .merge(query::routes(queries));
         Self { state, router }
     }
 
-    /// The routes that `--admin-listen` serves, to anyone.
-    pub(crate) fn open_routes(&self) -> Router {
-        probes_and_metrics().with_state(self.state.clone())
-    }
-
-    pub(crate) async fn respond(&self, info: &RequestInfo, caller: Option<&Caller>) -> Response {
+    pub(crate) async fn respond(
+        &self,
+        info: &Arc<RequestInfo>,
+        caller: Option<&Caller>,
+    ) -> Response {
         let mut request = Request::from_parts(info.head.clone(), Body::empty());
         match self.authorize(info, caller).await {
             Ok(Some(mark)) => _ = request.extensions_mut().insert(mark),
             Ok(None) => {}
             Err(error) => return error.into_response(),
         }
-        let Ok(mut response) = self.router.clone().oneshot(request).await;
-        for (name, value) in [
-            (header::CONTENT_SECURITY_POLICY, page::POLICY),
-            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-            (header::CACHE_CONTROL, "no-store"),
-        ] {
-            response
-                .headers_mut()
-                .insert(name, HeaderValue::from_static(value));
-        }
-        response
+        request.extensions_mut().insert(QueryRequest {
+            info: info.clone(),
+            caller: caller.cloned(),
+        });
+        let Ok(response) = self.router.clone().oneshot(request).await;
+        with_page_headers(response)
     }
 
-    /// The probes are open to all. Any other page takes the right to get its path, or to post to it.
+    /// The probes are open to all, and the queries review their callers themselves. Any other page
+    /// takes the right to get its path, or to post to it.
     async fn authorize(
         &self,
         info: &RequestInfo,
         caller: Option<&Caller>,
     ) -> Result<Option<MaySeeCaches>, ApiError> {
         let Some(authorizer) = &self.state.authorizer else {
-            return check_origin(info).map(|()| Some(MaySeeCaches));
+            return check_origin(&info.head, &info.connection).map(|()| Some(MaySeeCaches));
         };
         let may = async |caller, verb, path| {
-            authorizer.upstream_checks_callers().await.is_ok()
-                && matches!(
-                    authorizer.authorize_page(caller, verb, path).await,
-                    Authorization::Allowed(_)
-                )
+            let checked = authorizer.upstream_checks_callers().await;
+            checked.map_err(ApiError::unavailable)?;
+            authorizer.may_use_path(caller, verb, path).await
         };
         let verb = match info.head.uri.path() {
             VERIFY_PATH => "post",
@@ -104,10 +107,11 @@ impl Admin {
         };
         match (info.head.uri.path(), caller) {
             (READYZ_PATH, Some(caller)) if !caller.is_anonymous() => {
-                Ok(may(caller, verb, STATUS_PATH).await.then_some(MaySeeCaches))
+                let may_see = may(caller, verb, STATUS_PATH).await.unwrap_or(false);
+                Ok(may_see.then_some(MaySeeCaches))
             }
-            _ if info.is_probe() => Ok(None),
-            (path, Some(caller)) if may(caller, verb, path).await => Ok(Some(MaySeeCaches)),
+            (path, _) if info.is_probe() || query::is_query(path) => Ok(None),
+            (path, Some(caller)) if may(caller, verb, path).await? => Ok(Some(MaySeeCaches)),
             _ => Err(ApiError::forbidden(format_args!(
                 "this page needs the right to {verb} its path, as a non-resource URL"
             ))),
@@ -115,14 +119,76 @@ impl Admin {
     }
 }
 
-fn probes_and_metrics() -> Router<Arc<AdminState>> {
-    let not_found =
-        async || ApiError::new(StatusCode::NOT_FOUND, "there is no such page").into_response();
+/// The routes that `--admin-listen` serves, to anyone. They start no cluster.
+pub(crate) fn open_routes(contexts: Arc<ContextList>) -> Router {
+    let hint = format!("the metrics are at {METRICS_PATH}");
+    let hint = async || ApiError::new(StatusCode::NOT_FOUND, hint).into_response();
     Router::new()
         .route(LIVEZ_PATH, get("ok\n"))
-        .route(READYZ_PATH, get(readyz))
-        .route("/informerd/metrics", get(metrics))
+        .route(READYZ_PATH, get(root_readyz))
+        .route(METRICS_PATH, get(root_metrics))
+        .route("/metrics", get(hint))
         .fallback(not_found)
+        .with_state(contexts)
+}
+
+/// The root's pages while no cluster is running there.
+pub(crate) fn process_pages(contexts: Arc<ContextList>) -> Router {
+    let status = async |State(contexts): State<Arc<ContextList>>| {
+        json_response(to_json(&Status::of_contexts(&contexts)).into())
+    };
+    let page = async |State(contexts): State<Arc<ContextList>>| {
+        Html(String::from(page::render(&Status::of_contexts(&contexts))))
+    };
+    Router::new()
+        .route(STATUS_PATH, get(status))
+        .route(PAGE_PATH, get(page))
+        .with_state(contexts.clone())
+        .merge(context_list(contexts.clone()))
+        .merge(open_routes(contexts))
+        .layer(MapResponseLayer::new(with_page_headers))
+}
+
+fn with_page_headers(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, page::POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn context_list<S>(contexts: Arc<ContextList>) -> Router<S> {
+    let list = async |State(contexts): State<Arc<ContextList>>| {
+        json_response(to_json(&Contexts::of(&contexts)).into())
+    };
+    Router::new()
+        .route(CONTEXTS_PATH, get(list))
+        .with_state(contexts)
+}
+
+async fn not_found() -> Response {
+    ApiError::new(StatusCode::NOT_FOUND, "there is no such page").into_response()
+}
+
+/// A context that waits for its first request has nothing to be ready with.
+async fn root_readyz(State(contexts): State<Arc<ContextList>>) -> Response {
+    let root = contexts.root();
+    match root.and_then(|root| root.state.get()) {
+        Some(state) => readyz(State(state.clone()), None).await,
+        None if root.is_some_and(|root| root.starts_at_once) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response()
+        }
+        None => "ok\n".into_response(),
+    }
+}
+
+async fn root_metrics(State(contexts): State<Arc<ContextList>>) -> Response {
+    metrics_response(metrics::of_all(&contexts))
 }
 
 async fn readyz(
@@ -131,7 +197,9 @@ async fn readyz(
 ) -> Response {
     let Readiness { ready, notes } = state.readiness(mark.is_some()).await;
     let (code, summary) = match ready {
-        _ if state.connections.is_draining() => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
+        _ if state.process.connections.is_draining() => {
+            (StatusCode::SERVICE_UNAVAILABLE, "draining")
+        }
         true => (StatusCode::OK, "ok"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not ready"),
     };
@@ -143,9 +211,13 @@ async fn readyz(
 }
 
 async fn metrics(State(state): State<Arc<AdminState>>) -> Response {
-    let text = metrics::render(&state)
-        .await
-        .expect("the names are constants");
+    metrics_response(match &state.contexts {
+        Some(contexts) => metrics::of_all(contexts),
+        None => metrics::of_cluster(&state),
+    })
+}
+
+fn metrics_response(text: String) -> Response {
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response()
 }
 

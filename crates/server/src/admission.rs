@@ -2,6 +2,7 @@
 
 use crate::{
     auth::Caller,
+    limit::Limit,
     request::{ApiError, RequestInfo},
 };
 use dashmap::DashMap;
@@ -39,7 +40,7 @@ pub(crate) struct Permit {
 
 /// Has an entry only for a caller with open requests, so made-up callers can't fill it.
 struct PerCaller {
-    max: usize,
+    max: Limit,
     open: DashMap<CallerHash, usize>,
 }
 
@@ -47,7 +48,7 @@ struct PerCaller {
 struct CallerHash(u64);
 
 impl Admission {
-    pub(crate) fn new(memory: Arc<Memory>, max_watches: usize, max_forwarded: usize) -> Self {
+    pub(crate) fn new(memory: Arc<Memory>, max_watches: Limit, max_forwarded: Limit) -> Self {
         Self {
             memory,
             watches: PerCaller::new(max_watches),
@@ -64,7 +65,7 @@ impl Admission {
         let mut permit = self.watches.acquire(self.identify(request, caller)).ok_or_else(|| {
             ApiError::too_many_requests(format_args!(
                 "this caller has {} watches open, which is all that --max-watches-per-caller allows",
-                self.watches.max
+                self.watches.max.get()
             ))
         })?;
         let reservation = self.memory.try_reserve_watch(watch_size(request));
@@ -86,7 +87,7 @@ impl Admission {
         let mut permit = self.forwarded.acquire(self.identify(request, caller)).ok_or_else(|| {
             ApiError::too_many_requests(format_args!(
                 "this caller has {} requests upstream, which is all that --max-forwarded-per-caller allows",
-                self.forwarded.max
+                self.forwarded.max.get()
             ))
         })?;
         let bytes = match request.read {
@@ -127,7 +128,7 @@ fn watch_size(request: &RequestInfo) -> usize {
 }
 
 impl PerCaller {
-    fn new(max: usize) -> Arc<Self> {
+    fn new(max: Limit) -> Arc<Self> {
         Arc::new(Self {
             max,
             open: DashMap::new(),
@@ -136,7 +137,7 @@ impl PerCaller {
 
     fn acquire(self: &Arc<Self>, caller: CallerHash) -> Option<Permit> {
         let mut open = self.open.entry(caller).or_default();
-        (*open < self.max).then(|| {
+        (*open < self.max.get()).then(|| {
             *open += 1;
             Permit {
                 limit: self.clone(),
@@ -162,7 +163,8 @@ mod tests {
 
     #[test]
     fn each_caller_has_its_own_count_and_leaves_nothing_behind() {
-        let limit = PerCaller::new(2);
+        let limit = PerCaller::new(Limit::default());
+        limit.max.set(2);
         let mut permits = [1, 1, 1, 2].map(|caller| limit.acquire(CallerHash(caller)));
         assert_eq!(
             permits.each_ref().map(Option::is_some),

@@ -1,65 +1,153 @@
 //! Wires the server together. This is the only file that names all its parts.
 //!
 //! ```text
-//! transport → Parse → Observe → Authenticate ┬ /informerd/* → Admin (an axum Router)
-//!                                            └ the rest     → Authorize → Dispatcher
+//! transport → RequireToken → Route → the stack of one cluster:
+//!
+//! Parse → Observe → Authenticate ┬ /informerd/* → Admin (an axum Router)
+//!                                └ the rest     → Authorize → Dispatcher
 //! ```
 
 use crate::{
-    admin::{Admin, AdminState},
+    admin::{self, Admin, AdminState, ContextEntry, ContextList, ProcessState},
     admission::Admission,
     auth::{Authenticator, Authorizer, Credentials, SharedModeGuard, UserNames},
+    cluster::{Cluster, ServedContext},
     discovery::DiscoveryCache,
     dispatch::Dispatcher,
     forward::Forwarder,
+    lazy::Lazy,
     middleware::{
-        AccessLog, Authenticate, Authenticated, Authorize, Mode, Next, Observe, Observers, Parse,
-        Reply,
+        AccessLog, Authenticate, Authenticated, Authorize, MakeStack, Mode, Next, Observe,
+        Observers, Parse, Reply, RequireToken, Route, Routes, Target,
     },
     pressure,
+    query::QueryState,
     read::{CacheService, GzipCache},
-    request::{ConnectionInfo, StallLimit},
+    request::StallLimit,
     settings::Settings,
     stats::RequestStats,
-    transport::{self, ClientChain, Connections, Listeners},
+    transport::{self, Connections, Listeners},
 };
 use futures_util::FutureExt;
-use informerd_cacher::Registry;
+use informerd_cacher::Memory;
 use informerd_task::{RESTART_PAUSE, supervise};
-use informerd_topology::Topology;
-use informerd_upstream::Upstream;
-use std::sync::Arc;
+use parking_lot::Mutex;
+use std::{
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
 use tokio::runtime::Handle;
-use tokio_util::task::AbortOnDropHandle;
-use tower::{ServiceBuilder, service_fn};
+use tower::{Service, ServiceBuilder, service_fn};
 
-/// The cluster that is served, and its caches.
-pub struct Cluster {
-    pub upstream: Upstream,
-    pub registry: Arc<Registry>,
-    pub topology: Option<Arc<Topology>>,
+/// What all clusters share.
+struct Process {
+    settings: Settings,
+    contexts: Arc<ContextList>,
 }
 
 /// Serves connections on `threads` until `shutdown`, then ends the watches and lets other requests
 /// finish. The runtime that calls this only accepts connections and serves the admin listener.
 pub async fn serve(
-    cluster: Cluster,
+    contexts: Vec<ServedContext>,
+    memory: Arc<Memory>,
     settings: Settings,
     listeners: Listeners,
     threads: &[Handle],
     shutdown: impl Future<Output = ()>,
 ) {
-    let Cluster {
-        upstream,
-        registry,
-        topology,
-    } = &cluster;
-    let memory = registry.memory().clone();
     let stall_limit = StallLimit {
-        timeout: settings.stall_timeout,
+        timeout_ms: settings.tunables.stall_timeout_ms.clone(),
         memory: memory.clone(),
     };
-    let connections = Arc::new(Connections::new(settings.max_connections, stall_limit));
+    let max_connections = settings.tunables.max_connections.clone();
+    let connections = Arc::new(Connections::new(max_connections, stall_limit));
+    let process_state = Arc::new(ProcessState {
+        started: Instant::now(),
+        memory: memory.clone(),
+        connections: connections.clone(),
+        config_notes: settings.tunables.notes.clone(),
+        dropped_log_lines: settings.dropped_log_lines.clone(),
+    });
+    let shed = connections.clone();
+    let shed = move || pressure::shed_connections(memory.clone(), shed.clone());
+    tokio::spawn(supervise("memory pressure", RESTART_PAUSE, shed));
+
+    let entries = contexts.iter().map(|served| ContextEntry {
+        context: served.context.clone().into(),
+        is_current: served.is_current,
+        starts_at_once: served.starts_at_once,
+        state: OnceLock::new(),
+        start_failure: Default::default(),
+    });
+    let process = Arc::new(Process {
+        settings,
+        contexts: Arc::new(ContextList {
+            entries: entries.collect(),
+            has_prefixes: contexts.iter().any(|served| served.has_prefix),
+            process: process_state,
+        }),
+    });
+    let routes = Arc::new(routes(&process, contexts));
+    let token = process.settings.token.clone();
+    let for_connection = move |connection, chain| RequireToken {
+        inner: Route::new(routes.clone(), connection, chain),
+        token: token.clone(),
+    };
+    transport::serve(
+        listeners,
+        connections,
+        threads,
+        for_connection,
+        admin::open_routes(process.contexts.clone()),
+        shutdown,
+    )
+    .await;
+}
+
+fn routes(process: &Arc<Process>, contexts: Vec<ServedContext>) -> Routes {
+    let list = &process.contexts;
+    let mut routes = Routes {
+        root: None,
+        prefixed: Vec::new(),
+        process_pages: admin::process_pages(list.clone()),
+        has_callers: process.settings.caller_auth.is_some(),
+        has_kubeconfig: list.has_prefixes && process.settings.writes_kubeconfig,
+    };
+    for (index, served) in contexts.into_iter().enumerate() {
+        let process = process.clone();
+        let start = move || {
+            let process = process.clone();
+            let build = move |started: Result<Cluster, String>| {
+                let entry = &process.contexts.entries[index];
+                *entry.start_failure.lock() = started.as_ref().err().cloned();
+                Ok(stack(&started?, &process, entry))
+            };
+            (served.start)().map(build).boxed()
+        };
+        let target = Target {
+            context: list.entries[index].context.clone(),
+            index,
+            cluster: Lazy::new(Box::new(start)),
+        };
+        if served.starts_at_once {
+            tokio::spawn(target.cluster.clone().keep_trying());
+        }
+        if served.is_current {
+            routes.root = Some(target.clone());
+        }
+        if served.has_prefix {
+            routes.prefixed.push(target);
+        }
+    }
+    routes
+}
+
+/// Builds all the layers and the state of one cluster.
+fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStack {
+    let Cluster {
+        upstream, registry, ..
+    } = cluster;
+    let (settings, memory) = (&process.settings, registry.memory().clone());
     let discovery = Arc::new(DiscoveryCache::new(
         upstream.clone(),
         registry.clone(),
@@ -69,23 +157,11 @@ pub async fn serve(
         memory.clone(),
         registry.limits().memory_limit,
     ));
-    let relieve = {
-        let gzip_cache = gzip_cache.clone();
-        let (discovery, connections) = (discovery.clone(), connections.clone());
-        move || {
-            pressure::relieve(
-                memory.clone(),
-                discovery.clone(),
-                gzip_cache.clone(),
-                connections.clone(),
-            )
-        }
+    let drop_copies = {
+        let (discovery, gzip_cache) = (discovery.clone(), gzip_cache.clone());
+        move || pressure::drop_copies(memory.clone(), discovery.clone(), gzip_cache.clone())
     };
-    let _relieving = AbortOnDropHandle::new(tokio::spawn(supervise(
-        "memory pressure",
-        RESTART_PAUSE,
-        relieve,
-    )));
+    tokio::spawn(supervise("memory pressure", RESTART_PAUSE, drop_copies));
     let stats = Arc::new(RequestStats::new());
     let authenticator = settings
         .caller_auth
@@ -94,39 +170,39 @@ pub async fn serve(
         .caller_auth
         .map(|auth| Arc::new(Authorizer::new(upstream, registry.clone(), auth)));
 
-    let admin = Arc::new(Admin::new(AdminState {
-        upstream: upstream.clone(),
+    upstream.review_self();
+    let state = entry.state.get_or_init(|| {
+        Arc::new(AdminState {
+            upstream: upstream.clone(),
+            registry: registry.clone(),
+            stats: stats.clone(),
+            process: process.contexts.process.clone(),
+            authorizer: authorizer.clone(),
+            has_protobuf: settings.protobuf,
+            contexts: entry.is_current.then(|| process.contexts.clone()),
+        })
+    });
+    let queries = QueryState {
         registry: registry.clone(),
-        stats: stats.clone(),
-        connections: connections.clone(),
         authorizer: authorizer.clone(),
-        has_protobuf: settings.protobuf,
-        dropped_log_lines: settings.dropped_log_lines.clone(),
-    }));
-    let open_routes = admin.open_routes();
-    let routes = route(
-        admin,
-        api(
-            &cluster,
-            &settings,
-            discovery,
-            gzip_cache,
-            authorizer.clone(),
-        ),
-    );
+        consistency: settings.consistency,
+    };
+    let admin = Arc::new(Admin::new(state.clone(), queries));
+    let api = api(cluster, settings, discovery, gzip_cache, authorizer.clone());
+    let pages_or_api = pages_or_api(admin, api);
     let observers = Arc::new(Observers {
         stats,
+        users: authorizer.map(|authorizer| UserNames::new(upstream.clone(), authorizer)),
         access_log: settings.access_log.then(|| AccessLog {
-            users: authorizer
-                .map(|authorizer| (authorizer, Arc::new(UserNames::new(upstream.clone())))),
+            cluster: process.contexts.label(entry).map(Arc::from),
         }),
         registry: registry.clone(),
     });
 
-    let has_topology = topology.is_some();
-    let for_connection = move |connection: Arc<ConnectionInfo>, chain: Option<ClientChain>| {
+    let has_topology = cluster.topology.is_some();
+    Box::new(move |connection, chain| {
         let credentials = Arc::new(Credentials::new(chain));
-        ServiceBuilder::new()
+        let stack = ServiceBuilder::new()
             .layer_fn(|inner| Parse {
                 inner,
                 connection: connection.clone(),
@@ -142,21 +218,15 @@ pub async fn serve(
                 authenticator: authenticator.clone(),
                 credentials: credentials.clone(),
             })
-            .service(routes.clone())
-    };
-    transport::serve(
-        listeners,
-        connections,
-        threads,
-        for_connection,
-        open_routes,
-        shutdown,
-    )
-    .await;
+            .service(pages_or_api.clone());
+        // Only the connection's own thread takes this lock, and a clone would touch counts that all share.
+        let stack = Mutex::new(stack);
+        Box::new(move |request| stack.lock().call(request))
+    })
 }
 
 /// Sends informerd's own pages to `admin`, and all other requests to `api`.
-fn route(
+fn pages_or_api(
     admin: Arc<Admin>,
     mut api: impl Next<Authenticated> + Sync,
 ) -> impl Next<Authenticated> + Sync {
@@ -201,14 +271,14 @@ fn api(
         discovery,
         admission: Admission::new(
             registry.memory().clone(),
-            settings.max_watches_per_caller,
-            settings.max_forwarded_per_caller,
+            settings.tunables.max_watches_per_caller.clone(),
+            settings.tunables.max_forwarded_per_caller.clone(),
         ),
         forwarder: Forwarder::new(
             upstream.clone(),
             registry.clone(),
             authorizer.clone(),
-            settings.max_forwarded_lists,
+            settings.tunables.max_forwarded_lists.clone(),
         ),
     });
     let dispatch = service_fn(move |request| {

@@ -29,7 +29,7 @@ pub(crate) use self::{
     caller::{Caller, Credentials},
     identity::Identity,
     revocation::revocation,
-    shared_mode::{SharedModeGuard, check_origin, parent_segment},
-    user_names::UserNames,
+    shared_mode::{SharedModeGuard, check_no_impersonation, check_origin, parent_segment},
+    user_names::{UserName, UserNames},
 };
 pub use self::{certificate::CREDENTIAL_ID, upstream_check::check_upstream};

@@ -66,7 +66,7 @@ impl Dispatcher {
             match self.caches.answer(info, grant.permission, watch_end).await {
                 Ok(response) => (Outcome::Hit, response),
                 Err(ReadError::Bypass(bypass)) => return Err(bypass),
-                Err(ReadError::NoMemory) => return Ok(Reply::refused(ApiError::no_memory())),
+                Err(ReadError::Refused(error)) => return Ok(Reply::refused(error)),
             }
         };
         if let (Outcome::Hit, Some(age)) = (outcome, grant.stale) {

@@ -13,6 +13,7 @@ use self::upload::MAX_BODY_BYTES;
 use crate::{
     admission::Permit,
     auth::{Authorizer, Caller},
+    limit::{Limit, Quota, QuotaPermit},
     request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
 };
 use axum::body::Body;
@@ -21,7 +22,7 @@ use informerd_cacher::Registry;
 use informerd_upstream::{Error, Upstream};
 use informerd_wire::options::Read;
 use std::sync::Arc;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 pub(crate) struct Forwarder {
     upstream: Upstream,
@@ -29,7 +30,7 @@ pub(crate) struct Forwarder {
     registry: Arc<Registry>,
     /// `None` in shared mode.
     authorizer: Option<Arc<Authorizer>>,
-    lists: Arc<Semaphore>,
+    lists: Quota,
     /// A permit for each byte of request bodies.
     uploads: Arc<Semaphore>,
     /// The permits for credentials that upstream has yet to accept, which anyone can make up.
@@ -59,13 +60,13 @@ impl Forwarder {
         upstream: Upstream,
         registry: Arc<Registry>,
         authorizer: Option<Arc<Authorizer>>,
-        max_lists: usize,
+        max_lists: Limit,
     ) -> Self {
         Self {
             upstream,
             registry,
             authorizer,
-            lists: Arc::new(Semaphore::new(max_lists)),
+            lists: Quota::new(max_lists),
             uploads: Arc::new(Semaphore::new(4 * MAX_BODY_BYTES)),
             unverified_uploads: Arc::new(Semaphore::new(MAX_BODY_BYTES)),
         }
@@ -133,13 +134,15 @@ impl Forwarder {
         &self,
         request: &RequestInfo,
         bypass: Bypass,
-    ) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
+    ) -> Result<Option<QuotaPermit>, ApiError> {
         const FULL: &str =
             "this type's cache isn't ready, and --max-forwarded-lists lists are already upstream";
         let is_limited = bypass.is_stampede() && request.read.as_ref().is_ok_and(Read::lists);
-        let permit = is_limited.then(|| self.lists.clone().try_acquire_owned());
-        permit
-            .transpose()
-            .map_err(|_| ApiError::too_many_requests(FULL))
+        let acquire = || {
+            self.lists
+                .try_acquire()
+                .ok_or_else(|| ApiError::too_many_requests(FULL))
+        };
+        is_limited.then(acquire).transpose()
     }
 }

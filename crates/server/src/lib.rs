@@ -1,6 +1,6 @@
 //! The HTTP side of informerd.
 //!
-//! A request goes one way: it is parsed, observed, authenticated and authorized, and then a cache
+//! A request goes one way: it is routed to its cluster, parsed, observed, authenticated and authorized, and then a cache
 //! answers it or it is forwarded for a named reason. `app.rs` wires those steps together.
 //!
 //! This crate is internal to informerd and has no stable API.
@@ -9,23 +9,36 @@ mod admin;
 mod admission;
 mod app;
 mod auth;
+mod cluster;
 mod counted;
 mod discovery;
 mod dispatch;
 mod forward;
+mod lazy;
+mod limit;
 mod middleware;
+mod prefix;
 mod pressure;
+mod query;
 mod read;
 mod request;
 mod settings;
 mod stats;
 mod transport;
+mod tunables;
 
 pub use self::{
-    admin::{STATUS_PATH, Status, Table, VERIFY_PATH, Verified, VerifyResult},
-    app::{Cluster, serve},
+    admin::{
+        CONTEXTS_PATH, ContextInfo, Contexts, STATUS_PATH, Status, Table, VERIFY_PATH, Verified,
+        VerifyResult,
+    },
+    app::serve,
     auth::{CREDENTIAL_ID, check_upstream},
+    cluster::{Cluster, ServedContext},
     middleware::{ACCESS_LOG, REQUEST_LOG},
+    prefix::{check_context_name, cluster_prefix},
+    query::answer,
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Listeners, Tls, TlsError},
+    tunables::{ServerLimits, Tunables},
 };

@@ -1,12 +1,15 @@
-//! The tower layers that a request passes, in this order: [`Parse`], [`Observe`],
-//! [`Authenticate`], [`Authorize`]. Each hands a richer type to the next, so no step can be left
-//! out. None applies back pressure: limits are answered with 429 or 503 instead.
+//! The tower layers that a request passes, in this order: [`RequireToken`], [`Route`], and then
+//! its cluster's own [`Parse`], [`Observe`], [`Authenticate`] and [`Authorize`]. Each of those hands
+//! a richer type to the next, so no step can be left out. None applies back pressure: limits are
+//! answered with 429 or 503 instead.
 
 mod access_log;
 mod authenticate;
 mod authorize;
 mod observe;
 mod parse;
+mod require_token;
+mod route;
 
 pub use self::{access_log::ACCESS_LOG, observe::REQUEST_LOG};
 pub(crate) use self::{
@@ -15,6 +18,8 @@ pub(crate) use self::{
     authorize::{Authorize, Mode},
     observe::{Observe, Observers},
     parse::Parse,
+    require_token::RequireToken,
+    route::{MakeStack, Route, Routes, Target},
 };
 
 use crate::{

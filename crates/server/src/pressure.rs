@@ -9,11 +9,11 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The time for some connections to end, before more are asked to.
 const SHED_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(crate) async fn relieve(
+/// Drops one cluster's copies of what can be made or fetched again.
+pub(crate) async fn drop_copies(
     memory: Arc<Memory>,
     discovery: Arc<DiscoveryCache>,
     gzip_cache: Arc<GzipCache>,
-    connections: Arc<Connections>,
 ) {
     loop {
         sleep(CHECK_INTERVAL).await;
@@ -21,6 +21,12 @@ pub(crate) async fn relieve(
             discovery.clear();
             gzip_cache.clear();
         }
+    }
+}
+
+pub(crate) async fn shed_connections(memory: Arc<Memory>, connections: Arc<Connections>) {
+    loop {
+        sleep(CHECK_INTERVAL).await;
         if !memory.make_room_for_connections() {
             tracing::warn!(
                 "closing some connections, since the caches need their memory; raise --memory-limit"

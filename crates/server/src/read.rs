@@ -3,6 +3,7 @@
 mod body;
 mod chunk;
 mod gzip;
+mod query;
 mod render;
 mod watch;
 mod websocket;
@@ -24,6 +25,7 @@ use informerd_wire::{
     Encoding, Status, TypeOrigin,
     accept::{Accept, Choice, ErrorForm, Representation},
     fields,
+    list::ListMeta,
     options::{Get, List, Read, VersionMatch},
     path::ResourcePath,
 };
@@ -45,8 +47,14 @@ pub(crate) struct CacheService {
 /// Why no cache answers a read.
 pub(crate) enum ReadError {
     Bypass(Bypass),
-    /// There is no room for the answer's buffers, and forwarding would need as much.
-    NoMemory,
+    /// Forwarding would not help, as when there is no room for the answer's buffers.
+    Refused(ApiError),
+}
+
+impl From<ApiError> for ReadError {
+    fn from(error: ApiError) -> Self {
+        Self::Refused(error)
+    }
 }
 
 impl<T: Into<Bypass>> From<T> for ReadError {
@@ -63,6 +71,8 @@ struct Selected<'a> {
     view: ReadResult,
     namespace: Option<&'a str>,
     strict: bool,
+    /// The type's Table and its cells can be served.
+    has_table: bool,
     renderer: Renderer,
     encoder: BodyEncoder,
     errors: Option<ErrorForm>,
@@ -85,12 +95,15 @@ impl CacheService {
             _ => return Err(Bypass::Malformed.into()),
         };
         let selected = self.find(request, path, read, permission).await?;
-        let mut response = match read {
-            Read::Get(get) => selected.get(get).await?,
-            Read::List(list) => Box::pin(selected.list(list)).await?,
-            Read::Watch(watch) => {
+        let mut response = match (read, request.list_query.as_deref()) {
+            (Read::Get(get), _) => selected.get(get).await?,
+            (Read::List(list), None) => Box::pin(selected.list(list)).await?,
+            (Read::List(list), Some(query)) => {
+                Box::pin(query::list(&selected, &list.selectors, query)).await?
+            }
+            (Read::Watch(watch), query) => {
                 let end = watch_end.ok_or(Bypass::Malformed)?;
-                let events = watch::events(&selected, watch, socket.is_none(), end.clone());
+                let events = watch::events(&selected, watch, query, socket.is_none(), end.clone());
                 let events = Box::pin(events).await?;
                 let encoding = selected.renderer.encoding();
                 match socket {
@@ -151,10 +164,10 @@ impl CacheService {
             .filter(|_| informerd_topology::filters(&path.resource));
         let mut stale_inputs = None;
         if let Some(topology) = topology {
-            view_choice(request, &accept).ok_or(Bypass::MediaType)?;
+            table_or_json(request, &accept).ok_or(Bypass::MediaType)?;
             stale_inputs = Box::pin(topology.prepare(options.strict)).await?;
         }
-        let (choice, cache, mut view) = self.choose(request, path, &accept, &options).await?;
+        let (mut choice, cache, mut view) = self.choose(request, path, &accept, &options).await?;
         view.stale = view.stale.max(stale_inputs);
 
         let type_info = view.snapshot.type_info();
@@ -165,14 +178,22 @@ impl CacheService {
         if !right_scope {
             return Err(Bypass::Malformed);
         }
+        let has_table = match topology {
+            Some(_) => informerd_topology::has_table(type_info),
+            None => type_info.table.is_some(),
+        };
+        // Counts have a Table of their own. Any other is upstream's to give, where upstream can answer.
+        if matches!(choice.shape, Representation::Table(_)) && !has_table && !request.counts() {
+            let in_json = accept.plain_json().filter(|_| request.cache_only.is_some());
+            choice = in_json.ok_or(Bypass::MediaType)?;
+        }
         let wants_pretty = request.wants_pretty();
         let encoder = BodyEncoder {
             encoding: choice.shape.encoding(),
             pretty: choice.pretty || wants_pretty,
             gzip: self.gzip.applies_to(request),
         };
-        let renderer = Renderer::new(type_info.clone(), choice.shape, request.projection.clone())
-            .ok_or(Bypass::MediaType)?;
+        let renderer = Renderer::new(type_info.clone(), choice.shape, request.projection.clone());
         Ok(Selected {
             memory: self.registry.memory(),
             gzip_cache: &self.gzip_cache,
@@ -180,6 +201,7 @@ impl CacheService {
             view,
             namespace,
             strict: options.strict,
+            has_table,
             renderer,
             encoder,
             errors: accept.errors(),
@@ -231,9 +253,12 @@ impl CacheService {
         };
         let feature = request.cache_only;
         let in_json = match feature {
-            Some(CacheOnly::Topology) => view_choice(request, accept),
+            Some(CacheOnly::Topology) => table_or_json(request, accept),
+            Some(CacheOnly::Query) if request.counts() => table_or_json(request, accept),
             Some(CacheOnly::Projection) => accept.plain_json(),
-            Some(CacheOnly::Index) => accept.without_protobuf_objects().or(accept.plain_json()),
+            Some(CacheOnly::Query | CacheOnly::Index) => {
+                accept.without_protobuf_objects().or(accept.plain_json())
+            }
             None => accept.without_protobuf_objects(),
         };
         if let Some(first) = accept.first(TypeOrigin::BuiltIn)
@@ -249,19 +274,14 @@ impl CacheService {
                 Err(miss) => return Err(miss.into()),
             }
         }
-        let mut choice = in_json.ok_or(Bypass::MediaType)?;
+        let choice = in_json.ok_or(Bypass::MediaType)?;
         let (cache, view) = view(Encoding::Json).await?;
-        if feature == Some(CacheOnly::Topology)
-            && !informerd_topology::has_table(view.snapshot.type_info())
-        {
-            choice = accept.plain_json().ok_or(Bypass::MediaType)?;
-        }
         Ok((choice, cache, view))
     }
 }
 
-/// A node's view of endpoints is a Table, or else whole objects in JSON.
-fn view_choice(request: &RequestInfo, accept: &Accept) -> Option<Choice> {
+/// The forms that counts and a node's view of endpoints have.
+fn table_or_json(request: &RequestInfo, accept: &Accept) -> Option<Choice> {
     let table = accept.without_protobuf_objects().filter(|choice| {
         matches!(choice.shape, Representation::Table(_)) && request.projection.is_none()
     });
@@ -294,16 +314,27 @@ impl Selected<'_> {
 
     async fn list(&self, list: &List) -> Result<Response, ReadError> {
         let limit = list.limit.map_or(usize::MAX, usize::from);
-        let page = || self.cache.list(&self.view.snapshot, self.namespace, list);
-        let (objects, meta, buffers) = self.select(limit, page).await?;
+        let snapshot = &self.view.snapshot;
+        let page = || async { Ok(self.cache.list(snapshot, self.namespace, list).await?) };
+        let (mut objects, meta, buffers) = self.select(limit, page).await?;
+        self.renderer.rank(&mut objects);
+        Ok(self.respond(objects, &meta, buffers).await)
+    }
+
+    async fn respond(
+        &self,
+        objects: Vec<Arc<Object>>,
+        meta: &ListMeta,
+        buffers: Reservation,
+    ) -> Response {
         let shares_gzip =
             self.renderer.writes_whole_objects() && self.encoder.only_compresses(&objects);
-        let chunks = self.renderer.list(&self.cache, objects, &meta).await;
+        let chunks = self.renderer.list(&self.cache, objects, meta).await;
         if shares_gzip {
             let chunks = chunks.into_gzip(self.gzip_cache.clone());
-            return Ok(self.encoder.respond_in_gzip(chunks, buffers));
+            return self.encoder.respond_in_gzip(chunks, buffers);
         }
-        Ok(self.encoder.respond(chunks, buffers).await)
+        self.encoder.respond(chunks, buffers).await
     }
 
     /// Selects up to `limit` objects with `scan`, and reserves the memory for sending them.
@@ -313,7 +344,7 @@ impl Selected<'_> {
         scan: impl Fn() -> F,
     ) -> Result<(Vec<Arc<Object>>, T, Reservation), ReadError>
     where
-        F: Future<Output = Result<(Vec<Arc<Object>>, T), Miss>>,
+        F: Future<Output = Result<(Vec<Arc<Object>>, T), ReadError>>,
     {
         let snapshot = &self.view.snapshot;
         let scanning = self
@@ -343,6 +374,6 @@ impl Selected<'_> {
         self.memory
             .reserve_buffers(bytes)
             .await
-            .ok_or(ReadError::NoMemory)
+            .ok_or_else(|| ApiError::no_memory().into())
     }
 }

@@ -4,6 +4,7 @@
 mod cache_only;
 mod connection;
 mod error;
+mod extensions;
 mod headers;
 mod info;
 mod outcome;
@@ -15,7 +16,7 @@ pub(crate) use self::{
     connection::ConnectionInfo,
     error::ApiError,
     headers::{BEARER_PROTOCOL, elements, subprotocols},
-    info::{LIVEZ_PATH, READYZ_PATH, RequestInfo, Unparsable},
+    info::{LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Unparsable},
     outcome::{Bypass, Outcome, mark_stale},
     stall_limit::StallLimit,
     watch_end::WatchEnd,

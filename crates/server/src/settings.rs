@@ -1,4 +1,4 @@
-use crate::request::RequestInfo;
+use crate::{request::RequestInfo, tunables::Tunables};
 use clap::ValueEnum;
 use serde::Deserialize;
 use std::{sync::Arc, time::Duration};
@@ -15,13 +15,10 @@ pub struct Settings {
     /// Built-in types are also cached in protobuf.
     pub protobuf: bool,
     pub gzip: Gzip,
-    pub max_connections: usize,
-    /// How many lists may be upstream at once for a cache that is cold or broken.
-    pub max_forwarded_lists: usize,
-    /// How long a client may leave a response unread.
-    pub stall_timeout: Duration,
-    pub max_watches_per_caller: usize,
-    pub max_forwarded_per_caller: usize,
+    /// The bearer token that every request must have.
+    pub token: Option<Arc<str>>,
+    pub writes_kubeconfig: bool,
+    pub tunables: Tunables,
     /// Counts the lines that the log had no room for.
     pub dropped_log_lines: Arc<dyn Fn() -> usize + Send + Sync>,
 }

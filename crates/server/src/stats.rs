@@ -1,35 +1,34 @@
 //! Counts of what was asked for, by whom, and who answered. Every table here is bounded.
 
-use crate::request::{Bypass, Outcome};
-use axum::body::Body;
-use bytes::Bytes;
+mod body;
+mod clients;
+
+pub(crate) use self::{
+    body::{BodyEnd, CountedBody},
+    clients::{ClientStats, user_agent},
+};
+
+use self::clients::Clients;
+use crate::request::{Bypass, Outcome, RequestInfo};
 use dashmap::DashMap;
 use foldhash::quality::RandomState;
-use http::{HeaderMap, header};
-use http_body::{Frame, SizeHint};
-use prometheus::{HistogramVec, IntCounterVec, exponential_buckets, histogram_opts, opts};
+use http::header;
+use informerd_cacher::Miss;
+use prometheus::{
+    HistogramVec, IntCounter, IntCounterVec, exponential_buckets, histogram_opts, opts,
+};
 use serde::{Deserialize, Serialize};
 use std::{
     cmp::Reverse,
     hash::BuildHasher,
-    net::IpAddr,
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
 pub(crate) const INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) const INTERVALS: usize = 90;
 
-/// When there are this many clients, the cheaper half is forgotten.
-const MAX_CLIENTS: usize = 512;
-const MAX_AGENT: usize = 200;
-/// A request takes about as much CPU as sending this many bytes.
-const REQUEST_WEIGHT: u64 = 16 << 10;
+/// A large cluster has about a thousand discovery and OpenAPI documents.
+const MAX_DOCUMENTS: u64 = 4096;
 
 /// The requests of one [`INTERVAL`].
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -37,31 +36,29 @@ pub struct Interval {
     pub hits: u64,
     pub forwarded: u64,
     pub refused: u64,
+    /// Those of the forwarded requests that no cache could have answered.
+    #[serde(default)]
+    pub uncacheable: u64,
 }
 
-/// The cost of the requests with one `User-Agent` from one address.
-#[derive(Debug, Default)]
-pub(crate) struct ClientStats {
-    pub(crate) agent: String,
-    pub(crate) address: Option<IpAddr>,
-    pub(crate) requests: AtomicU64,
-    pub(crate) forwarded: AtomicU64,
-    pub(crate) bytes: AtomicU64,
-    /// The bytes of all clients, which go on counting when this one is forgotten.
-    total_bytes: Arc<AtomicU64>,
+impl Interval {
+    /// The forwarded reads that a cache could have answered.
+    pub(crate) fn misses(&self) -> u64 {
+        self.forwarded.saturating_sub(self.uncacheable)
+    }
 }
 
 pub(crate) struct RequestStats {
     pub(crate) started: Instant,
     pub(crate) requests: IntCounterVec,
     pub(crate) durations: HistogramVec,
-    /// The bytes of all responses' bodies.
-    pub(crate) served_bytes: Arc<AtomicU64>,
+    pub(crate) uncacheable: IntCounter,
+    pub(crate) clients: Clients,
     /// The latest intervals, by their number since the start.
     intervals: DashMap<u64, Interval, RandomState>,
     forwards: DashMap<(ResourceLabel, Bypass), u64, RandomState>,
-    /// By the hash of the `User-Agent` and the address.
-    clients: DashMap<u64, Arc<ClientStats>, RandomState>,
+    /// The hashes of the discovery and OpenAPI documents that have been read.
+    documents: moka::sync::Cache<u64, ()>,
     hasher: RandomState,
 }
 
@@ -81,6 +78,10 @@ impl ResourceLabel {
             Self::NoType => "none",
         }
     }
+
+    pub(crate) fn is_watchable(&self) -> bool {
+        matches!(self, Self::Type { watchable, .. } if *watchable)
+    }
 }
 
 impl RequestStats {
@@ -96,62 +97,38 @@ impl RequestStats {
             "From a request to the headers of its answer.",
             buckets
         );
+        let uncacheable = opts!(
+            "informerd_uncacheable_requests_total",
+            "The forwarded requests that no cache could have answered."
+        );
         Self {
             started: Instant::now(),
             requests: IntCounterVec::new(requests, &["resource", "verb", "outcome"]).expect(VALID),
             durations: HistogramVec::new(durations, &["verb", "outcome"]).expect(VALID),
-            served_bytes: Arc::default(),
+            uncacheable: IntCounter::with_opts(uncacheable).expect(VALID),
+            clients: Clients::default(),
             intervals: DashMap::default(),
             forwards: DashMap::default(),
-            clients: DashMap::default(),
+            documents: moka::sync::Cache::new(MAX_DOCUMENTS),
             hasher: RandomState::default(),
         }
     }
 
-    pub(crate) fn client(&self, headers: &HeaderMap, address: Option<IpAddr>) -> Arc<ClientStats> {
-        let agent = headers
-            .get(header::USER_AGENT)
-            .map_or(&[][..], |it| it.as_bytes());
-        let agent = &agent[..agent.len().min(MAX_AGENT)];
-        let key = self.hasher.hash_one((agent, address));
-        if let Some(client) = self.clients.get(&key) {
-            return client.clone();
-        }
-        if self.clients.len() >= MAX_CLIENTS {
-            self.forget_cheap_clients();
-        }
-        let new = || {
-            ClientStats {
-                agent: String::from_utf8_lossy(agent).into(),
-                address,
-                total_bytes: self.served_bytes.clone(),
-                ..ClientStats::default()
-            }
-            .into()
-        };
-        self.clients.entry(key).or_insert_with(new).clone()
-    }
-
-    fn forget_cheap_clients(&self) {
-        let mut costs = Vec::from_iter(
-            self.clients
-                .iter()
-                .map(|client| (Reverse(client.cost()), *client.key())),
-        );
-        costs.sort_unstable();
-        for (_, key) in costs.iter().skip(MAX_CLIENTS / 2) {
-            self.clients.remove(key);
-        }
-    }
-
+    /// `request` is `None` if it could not be parsed.
     pub(crate) fn record(
         &self,
         client: &ClientStats,
+        request: Option<&RequestInfo>,
         resource: ResourceLabel,
-        verb: &str,
         outcome: Outcome,
         arrived: Instant,
     ) {
+        let is_uncacheable = match (request, outcome) {
+            (Some(request), Outcome::Forwarded(bypass)) => {
+                self.is_uncacheable(request, &resource, bypass)
+            }
+            _ => false,
+        };
         let now = Instant::now();
         let number = self.interval_at(now);
         let mut interval = self.intervals.get_mut(&number).unwrap_or_else(|| {
@@ -165,18 +142,44 @@ impl RequestStats {
             Outcome::Refused => (&mut interval.refused, "refused"),
         };
         *count += 1;
+        interval.uncacheable += u64::from(is_uncacheable);
         drop(interval);
 
+        let verb = request.map_or("other", RequestInfo::verb);
         self.requests
             .with_label_values(&[resource.name(), verb, label])
             .inc();
         self.durations
             .with_label_values(&[verb, label])
             .observe((now - arrived).as_secs_f64());
-        client.requests.fetch_add(1, Relaxed);
+        client.add_request(matches!(outcome, Outcome::Forwarded(_)));
         if let Outcome::Forwarded(bypass) = outcome {
-            client.forwarded.fetch_add(1, Relaxed);
+            self.uncacheable.inc_by(is_uncacheable.into());
             *self.forwards.entry((resource, bypass)).or_default() += 1;
+        }
+    }
+
+    /// Whether a request would have been forwarded whatever the settings and the caches' state.
+    fn is_uncacheable(
+        &self,
+        request: &RequestInfo,
+        resource: &ResourceLabel,
+        bypass: Bypass,
+    ) -> bool {
+        match bypass {
+            Bypass::Write
+            | Bypass::NonResource
+            | Bypass::Subresource
+            | Bypass::Malformed
+            | Bypass::Unauthorized => true,
+            Bypass::Cache(Miss::NotCached) => !resource.is_watchable(),
+            // Only a document's first read is sure to find no copy.
+            Bypass::Discovery => {
+                let document = (&request.head.uri, request.header(header::ACCEPT));
+                let entry = self.documents.entry(self.hasher.hash_one(document));
+                entry.or_default().is_fresh()
+            }
+            _ => false,
         }
     }
 
@@ -203,105 +206,7 @@ impl RequestStats {
         all
     }
 
-    /// The clients, costliest first.
-    pub(crate) fn clients(&self) -> Vec<Arc<ClientStats>> {
-        let mut all = Vec::from_iter(self.clients.iter().map(|client| client.clone()));
-        all.retain(|it| it.requests.load(Relaxed) > 0);
-        all.sort_by_cached_key(|it| Reverse(it.cost()));
-        all
-    }
-
     fn interval_at(&self, time: Instant) -> u64 {
         (time - self.started).as_secs() / INTERVAL.as_secs()
-    }
-}
-
-impl ClientStats {
-    fn cost(&self) -> u64 {
-        self.bytes.load(Relaxed) + self.requests.load(Relaxed) * REQUEST_WEIGHT
-    }
-}
-
-/// A response's body, whose bytes count towards a client's cost as they are sent.
-pub(crate) struct CountedBody {
-    body: Body,
-    client: Option<Arc<ClientStats>>,
-}
-
-impl CountedBody {
-    pub(crate) fn new(body: Body, client: Arc<ClientStats>) -> Self {
-        Self {
-            body,
-            client: Some(client),
-        }
-    }
-}
-
-/// For a response that the transport makes itself, which is no client's cost.
-impl From<Body> for CountedBody {
-    fn from(body: Body) -> Self {
-        Self { body, client: None }
-    }
-}
-
-impl http_body::Body for CountedBody {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(cx);
-        if let (Poll::Ready(Some(Ok(frame))), Some(client)) = (&frame, &self.client) {
-            let length = frame.data_ref().map_or(0, Bytes::len) as u64;
-            client.bytes.fetch_add(length, Relaxed);
-            client.total_bytes.fetch_add(length, Relaxed);
-        }
-        frame
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_flood_of_new_clients_is_bounded_and_leaves_the_costly_one() {
-        let stats = RequestStats::new();
-        let request = |agent: usize| {
-            let headers = HeaderMap::from_iter([(header::USER_AGENT, agent.into())]);
-            let client = stats.client(&headers, None);
-            stats.record(
-                &client,
-                ResourceLabel::NoType,
-                "get",
-                Outcome::Hit,
-                Instant::now(),
-            );
-        };
-        [0, 0].into_iter().chain(1..5000).for_each(request);
-        let clients = stats.clients();
-        assert!(clients.len() <= MAX_CLIENTS);
-        assert_eq!(
-            (&*clients[0].agent, clients[0].requests.load(Relaxed)),
-            ("0", 2)
-        );
-        assert_eq!(
-            stats
-                .intervals()
-                .iter()
-                .map(|interval| interval.hits)
-                .sum::<u64>(),
-            5001
-        );
     }
 }

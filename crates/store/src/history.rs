@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use std::{
     collections::VecDeque,
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 /// An object that was added, modified or deleted.
@@ -19,8 +19,17 @@ pub struct Change {
     /// The change has no version of its own: a transform made it, or it shares a deletion's.
     synthetic: bool,
     at: Instant,
+    pub arrival: Arrival,
     /// `None` once the change is too old for many watchers to want it.
     frames: Mutex<Option<Vec<Frame>>>,
+}
+
+/// When a change reached the cache. This is by the wall clock, which goes on while a laptop sleeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub time: SystemTime,
+    /// The cache was catching up, so the change may be much older.
+    pub is_delayed: bool,
 }
 
 /// The watchers that take an event in the same form get the same bytes.
@@ -57,6 +66,10 @@ impl Change {
             after,
             synthetic: false,
             at,
+            arrival: Arrival {
+                time: SystemTime::UNIX_EPOCH,
+                is_delayed: false,
+            },
             frames: Mutex::new(Some(Vec::new())),
         }
     }
@@ -74,8 +87,16 @@ impl Change {
     /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event
     /// has yet to be given this change's version.
     pub fn seen_by(&self, query: &Query) -> Option<(EventType, &Arc<Object>)> {
+        self.seen_if(|object| query.matches(object))
+    }
+
+    /// Like [`Self::seen_by`], for a selection that a [`Query`] can't express.
+    pub fn seen_if(
+        &self,
+        is_selected: impl Fn(&Object) -> bool,
+    ) -> Option<(EventType, &Arc<Object>)> {
         let [before, after] =
-            [&self.before, &self.after].map(|it| it.as_ref().filter(|it| query.matches(it)));
+            [&self.before, &self.after].map(|it| it.as_ref().filter(|it| is_selected(it)));
         match (before, after) {
             (None, Some(after)) => Some((EventType::Added, after)),
             (Some(_), Some(after)) => Some((EventType::Modified, after)),
@@ -131,6 +152,8 @@ pub struct History {
     first: u64,
     /// Every change after this version is here.
     base: ResourceVersion,
+    /// Every change that was made after this time is here.
+    since: Option<SystemTime>,
     size: usize,
     /// The changes at the end that may hold frames.
     framed: VecDeque<Arc<Change>>,
@@ -143,6 +166,16 @@ impl History {
             base,
             ..Self::default()
         }
+    }
+
+    pub fn begun_at(mut self, time: SystemTime) -> Self {
+        self.since = Some(time);
+        self
+    }
+
+    /// How far back the history reaches, once it has begun.
+    pub fn since(&self) -> Option<SystemTime> {
+        self.since
     }
 
     pub fn base(&self) -> ResourceVersion {
@@ -182,6 +215,7 @@ impl History {
         {
             self.size -= oldest.size();
             self.base = oldest.known_from();
+            self.since = self.since.max(Some(oldest.arrival.time));
             self.first += 1;
             self.changes.pop_front();
         }

@@ -46,18 +46,6 @@ impl Index {
 
     /// Strings, numbers and booleans count, also as the items of an array.
     pub(crate) fn values<'a>(&self, object: &Node<'a>) -> Vec<Cow<'a, str>> {
-        let found =
-            self.path
-                .all(object)
-                .into_iter()
-                .flat_map(|node| match node.raw().starts_with('[') {
-                    true => node.items().collect(),
-                    false => vec![node],
-                });
-        let scalars = found.filter(|it| !it.raw().starts_with(['{', '[', 'n']));
-        scalars
-            .map(|node| node.string().unwrap_or(node.raw().into()))
-            .unique()
-            .collect()
+        self.path.scalars(object).into_iter().unique().collect()
     }
 }

@@ -20,6 +20,7 @@ mod paging;
 mod payload;
 mod query;
 mod ranked_set;
+mod scalars;
 mod scan;
 mod snapshot;
 mod stored;
@@ -31,7 +32,7 @@ mod watchable;
 
 pub use self::{
     compressor::Compressor,
-    history::{Change, EventForm, History},
+    history::{Arrival, Change, EventForm, History},
     index::Index,
     index_key::IndexHash,
     list_selectors::ListSelectors,

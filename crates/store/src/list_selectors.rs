@@ -46,7 +46,9 @@ impl ListSelectors {
         self.parsed == Selectors::default()
     }
 
-    pub fn add_to(&self, query: &mut Parameters<'_>) {
+    /// The parameters of a request with these selectors.
+    pub fn query(&self) -> Parameters<'static> {
+        let mut query = Parameters::default();
         for (name, text) in [
             ("labelSelector", &self.labels),
             ("fieldSelector", &self.fields),
@@ -55,5 +57,6 @@ impl ListSelectors {
                 query.set(name, text);
             }
         }
+        query
     }
 }

@@ -12,7 +12,7 @@ pub struct MemoryPool(Arc<Account>);
 #[derive(Debug, Default)]
 struct Account {
     total: AtomicUsize,
-    budget: usize,
+    budget: AtomicUsize,
 }
 
 /// Bytes that count until this is dropped. The default counts against nothing.
@@ -27,7 +27,7 @@ impl MemoryPool {
     pub fn new(budget: usize) -> Self {
         Self(Arc::new(Account {
             total: AtomicUsize::new(0),
-            budget,
+            budget: AtomicUsize::new(budget),
         }))
     }
 
@@ -42,6 +42,14 @@ impl MemoryPool {
 
     pub fn total(&self) -> usize {
         self.0.total.load(Relaxed)
+    }
+
+    pub fn budget(&self) -> usize {
+        self.0.budget.load(Relaxed)
+    }
+
+    pub fn set_budget(&self, budget: usize) {
+        self.0.budget.store(budget, Relaxed);
     }
 }
 
@@ -67,7 +75,7 @@ impl Reservation {
     pub(crate) fn has_room_to_spare(&self) -> bool {
         self.pool
             .as_ref()
-            .is_some_and(|it| it.total() < it.0.budget / 2)
+            .is_some_and(|it| it.total() < it.budget() / 2)
     }
 
     pub(crate) fn add(&self, bytes: usize) {

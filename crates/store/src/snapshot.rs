@@ -125,6 +125,12 @@ impl Snapshot {
         self.objects.range(0..self.len())
     }
 
+    /// Whether any object has a value in the index `name`. If none has, this looks at them all.
+    pub fn has_values_in(&self, name: &str) -> bool {
+        self.iter()
+            .any(|object| object.indexed().any(|(index, _)| index == name))
+    }
+
     /// At most `count` objects, spread evenly over the keys.
     pub(crate) fn sample(&self, count: usize) -> impl Iterator<Item = &Arc<Object>> {
         let count = count.min(self.len());

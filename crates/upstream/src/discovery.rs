@@ -18,8 +18,20 @@ pub struct ApiResource {
     pub watchable: bool,
 }
 
+/// A way to get the documents of discovery.
+pub trait Fetch {
+    fn fetch(&self, url: &str, accept: &str)
+    -> impl Future<Output = Result<Fetched, Error>> + Send;
+}
+
+impl Fetch for Upstream {
+    async fn fetch(&self, url: &str, accept: &str) -> Result<Fetched, Error> {
+        Upstream::fetch(self, url, accept).await
+    }
+}
+
 /// Every served type, in the order of kubectl's preference.
-pub async fn catalog(upstream: &Upstream) -> Result<Vec<ApiResource>, Error> {
+pub async fn catalog(upstream: &impl Fetch) -> Result<Vec<ApiResource>, Error> {
     let mut catalog = Vec::new();
     for root in ["/api", "/apis"] {
         let root: Root = parse(&upstream.fetch(root, AGGREGATED).await?)?;
@@ -56,7 +68,7 @@ pub async fn catalog(upstream: &Upstream) -> Result<Vec<ApiResource>, Error> {
 
 /// The types of one version of one group.
 pub async fn served(
-    upstream: &Upstream,
+    upstream: &impl Fetch,
     group: &str,
     version: &str,
 ) -> Result<Vec<ApiResource>, Error> {

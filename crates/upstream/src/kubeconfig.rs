@@ -27,6 +27,7 @@ pub(crate) enum ConfigSource {
     Kubeconfig {
         files: Vec<PathBuf>,
         context: String,
+        user: Option<String>,
     },
     Pod,
     /// A program that uses the library brought its own configuration.
@@ -34,32 +35,66 @@ pub(crate) enum ConfigSource {
 }
 
 /// The documents of all files, in order. The first to define something wins.
-struct Merged(Vec<(PathBuf, Value)>);
+pub(crate) struct Merged(Vec<(PathBuf, Value)>);
+
+impl Source {
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        match &self.kubeconfig {
+            Some(file) => vec![file.clone()],
+            None => default_files(),
+        }
+    }
+
+    pub(crate) fn named_context(&self) -> Option<String> {
+        self.context.clone().filter(|name| !name.is_empty())
+    }
+}
 
 impl ConfigSource {
     pub(crate) fn find(source: &Source) -> Result<(Self, Config), ConfigError> {
-        let files = match &source.kubeconfig {
-            Some(file) => vec![file.clone()],
-            None => default_files(),
-        };
+        let files = source.files();
         let merged = Merged::read(&files)?;
-        let named = source.context.clone().filter(|name| !name.is_empty());
-        let Some(context) = named.or_else(|| merged.current_context()) else {
+        let Some(context) = source.named_context().or_else(|| merged.current_context()) else {
             return match source.kubeconfig.is_none() && merged.entries("contexts").count() == 0 {
                 true => Ok((Self::Pod, in_cluster()?)),
                 false => Err(ConfigError::NoContext),
             };
         };
         let config = merged.config(&context)?;
-        Ok((Self::Kubeconfig { files, context }, config))
+        let entry = merged.entry("contexts", Some(&context));
+        let user = entry.and_then(|(_, entry)| Some(entry["user"].as_str()?.to_owned()));
+        Ok((
+            Self::Kubeconfig {
+                files,
+                context,
+                user,
+            },
+            config,
+        ))
     }
 
     /// Reads the configuration again, unless it was given.
     pub(crate) fn reload(&self) -> Result<Option<Config>, ConfigError> {
         match self {
-            Self::Kubeconfig { files, context } => Merged::read(files)?.config(context).map(Some),
+            Self::Kubeconfig { files, context, .. } => {
+                Merged::read(files)?.config(context).map(Some)
+            }
             Self::Pod => in_cluster().map(Some),
             Self::Given => Ok(None),
+        }
+    }
+
+    pub(crate) fn context(&self) -> Option<&str> {
+        match self {
+            Self::Kubeconfig { context, .. } => Some(context),
+            Self::Pod | Self::Given => None,
+        }
+    }
+
+    pub(crate) fn user(&self) -> Option<&str> {
+        match self {
+            Self::Kubeconfig { user, .. } => user.as_deref(),
+            Self::Pod | Self::Given => None,
         }
     }
 
@@ -86,7 +121,7 @@ fn default_files() -> Vec<PathBuf> {
 }
 
 impl Merged {
-    fn read(files: &[PathBuf]) -> Result<Self, ConfigError> {
+    pub(crate) fn read(files: &[PathBuf]) -> Result<Self, ConfigError> {
         let mut documents = Vec::new();
         for file in files {
             let bytes = fs::read(file).map_err(|error| unusable(file, error))?;
@@ -103,13 +138,13 @@ impl Merged {
         Ok(Self(documents))
     }
 
-    fn current_context(&self) -> Option<String> {
+    pub(crate) fn current_context(&self) -> Option<String> {
         let mut documents = self.0.iter();
         documents.find_map(|(_, document)| Some(document["current-context"].as_str()?.to_owned()))
     }
 
     /// The name, file and contents of each of the `clusters`, `contexts` or `users`.
-    fn entries(&self, list: &str) -> impl Iterator<Item = (&str, &Path, &Value)> {
+    pub(crate) fn entries(&self, list: &str) -> impl Iterator<Item = (&str, &Path, &Value)> {
         self.0.iter().flat_map(move |(file, document)| {
             let entries = document[list].as_array().into_iter().flatten();
             entries.map(move |entry| {
@@ -120,7 +155,7 @@ impl Merged {
     }
 
     /// One entry, with its paths made relative to its file.
-    fn entry(&self, list: &str, name: Option<&str>) -> Option<(&Path, Value)> {
+    pub(crate) fn entry(&self, list: &str, name: Option<&str>) -> Option<(&Path, Value)> {
         let name = name.unwrap_or_default();
         let (_, file, entry) = self.entries(list).find(|entry| entry.0 == name)?;
         let mut entry = Value::Object(entry.as_object().cloned().unwrap_or_default());

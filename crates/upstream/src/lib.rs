@@ -1,6 +1,7 @@
 //! The client for the apiserver: credentials, connections, and their errors.
 
 mod connect;
+mod contexts;
 mod credentials;
 pub mod discovery;
 mod error;
@@ -12,6 +13,7 @@ mod kubeconfig;
 mod proxy;
 mod read;
 mod response;
+mod self_review;
 mod session;
 mod stream;
 mod tls;
@@ -19,6 +21,7 @@ mod traffic;
 mod transport;
 
 pub use self::{
+    contexts::{KubeContext, KubeContexts},
     error::{ConfigError, Error},
     kubeconfig::Source,
     read::USER_AGENT,
@@ -34,6 +37,7 @@ pub use self::{
 use self::{
     health_check::HealthCheck,
     kubeconfig::ConfigSource,
+    self_review::SelfReview,
     session::{Session, Sessions},
     transport::Transport,
 };
@@ -80,6 +84,7 @@ struct Inner {
     sessions: Arc<Sessions>,
     /// The watches that need the check keep it running.
     health_check: Mutex<Weak<HealthCheck>>,
+    self_review: Mutex<SelfReview>,
 }
 
 impl Upstream {
@@ -112,6 +117,7 @@ impl Upstream {
             runtime: Handle::current(),
             sessions: Sessions::start(origin, config, max_staleness).await?,
             health_check: Mutex::default(),
+            self_review: Mutex::default(),
         })))
     }
 
@@ -127,6 +133,16 @@ impl Upstream {
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> String {
         self.0.sessions.current().config.default_namespace.clone()
+    }
+
+    /// The context as the kubeconfig had it at the start, with the namespace that it has now.
+    pub fn kube_context(&self) -> KubeContext {
+        KubeContext {
+            name: self.0.sessions.origin.context().unwrap_or_default().into(),
+            server: contexts::without_userinfo(&self.0.url.to_string()),
+            user: self.0.sessions.origin.user().map(str::to_owned),
+            namespace: self.default_namespace(),
+        }
     }
 
     pub fn traffic(&self) -> &Traffic {

@@ -37,7 +37,7 @@ pub(crate) struct Session {
 }
 
 pub(crate) struct Sessions {
-    origin: ConfigSource,
+    pub(crate) origin: ConfigSource,
     max_staleness: Duration,
     pub(crate) traffic: Arc<Traffic>,
     runtime: Handle,

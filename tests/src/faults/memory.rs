@@ -8,6 +8,8 @@ pub const MIB: u64 = 1 << 20;
 pub struct Memory {
     pub resident: u64,
     pub peak: u64,
+    /// The part of `resident` that is mapped from files: the program and its libraries.
+    pub code: u64,
 }
 
 impl Memory {
@@ -21,6 +23,7 @@ impl Memory {
         Ok(Self {
             resident: field("VmRSS:")?,
             peak: field("VmHWM:")?,
+            code: field("RssFile:")?,
         })
     }
 }

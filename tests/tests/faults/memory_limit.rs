@@ -7,21 +7,26 @@ use informerd_tests::{Client, Informerd, Response, accept, eventually, query, sa
 use serde_json::json;
 
 const LIMIT_MB: u64 = 100;
+/// What the docs say that the program itself takes.
+const PROGRAM_MB: u64 = 25;
 const OBJECT_BYTES: usize = 1_000_000;
 
 fn limit() -> String {
     format!("--memory-limit={LIMIT_MB}MB")
 }
 
+/// A debug build has twice the code of a release, so this counts the documented size in its place.
+/// The benchmark measures all the resident memory of a release.
 fn stayed_within_the_limit(informerd: &Informerd) -> Result<()> {
-    let peak = Memory::of(informerd.pid())?.peak;
+    let Memory { peak, code, .. } = Memory::of(informerd.pid())?;
+    let data = peak - code;
     println!(
-        "resident memory peaked at {} MiB under a limit of {LIMIT_MB} MB",
-        peak / MIB
+        "memory beside the code peaked at {} MiB under a limit of {LIMIT_MB} MB",
+        data / MIB
     );
     ensure!(
-        peak < LIMIT_MB * 1_150_000,
-        "that is over 1.15 times the limit"
+        data + PROGRAM_MB * 1_000_000 < LIMIT_MB * 1_150_000,
+        "with the program, that is over 1.15 times the limit"
     );
     Ok(())
 }

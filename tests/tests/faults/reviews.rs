@@ -50,12 +50,19 @@ async fn a_proxy_that_lends_its_token_only_to_those_without_one_is_found_out() -
     let fixture = FaultFixture::shared().await?;
     let informerd = for_callers(&fixture)?.spawn().await?;
     informerd.logged(&["doesn't check who is calling"]).await?;
-    informerd
-        .client()
-        .get(&fixture.path)
-        .await?
-        .code(503)
-        .map(drop)
+    for path in [&fixture.path, "/informerd/status"] {
+        informerd.client().get(path).await?.code(503)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_page_whose_review_fails_is_not_called_forbidden() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    let (_informerd, client) = start(&fixture, &[]).await?;
+    meet_reviews_with(&fixture, Action::Refuse(500));
+    client.get("/informerd/status").await?.code(429)?;
+    client.get("/informerd/readyz").await?.success().map(drop)
 }
 
 #[tokio::test]

@@ -30,13 +30,14 @@ mod forms {
     mod served_versions;
     mod tables;
     mod time_cells;
-    mod websocket;
+    pub(crate) mod websocket;
 }
 
 /// informerd's additions to the API.
 mod extensions {
     mod indexes;
     mod projections;
+    mod queries;
 }
 
 /// The settings and the output that an operator deals with.
@@ -47,11 +48,11 @@ mod operation {
     mod crd;
     mod credentials;
     mod guards;
-    mod laptop;
     mod lifecycle;
     mod listeners;
     mod narrowing;
     mod observing;
+    mod reload;
     mod scope;
     mod settings;
     mod threads;

@@ -13,7 +13,7 @@ impl Evictable for Cacher {
         let state = self.state.lock();
         let objects = state.largest_snapshot().map_or(0, Snapshot::size);
         Usage {
-            is_configured: self.configured && !state.is_on_trial,
+            is_configured: self.is_configured() && !state.is_on_trial,
             unused_for: match state.watchers.is_empty() {
                 true => state.last_read.elapsed(),
                 false => Duration::ZERO,
@@ -44,7 +44,7 @@ impl Evictable for Cacher {
 
     fn drop_history(&self) {
         self.trim_history(0);
-        if !self.context.limits.compact {
+        if !self.context.limits().compact {
             self.compressor.reset();
         }
     }

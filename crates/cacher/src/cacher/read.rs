@@ -184,9 +184,14 @@ impl Cacher {
         let objects = finish(page.scan()).await;
         let meta = page.meta(&objects)?;
         if !meta.token.is_empty() {
-            self.state.lock().hold_for_paging(snapshot);
+            self.hold_for_paging(snapshot);
         }
         Ok((objects, meta))
+    }
+
+    /// Keeps `snapshot` for the later pages of a list, as far as memory allows.
+    pub fn hold_for_paging(&self, snapshot: &Snapshot) {
+        self.state.lock().hold_for_paging(snapshot);
     }
 
     /// Every match of `query` in `snapshot`, for a watch that begins with the current state.

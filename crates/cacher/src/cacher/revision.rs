@@ -146,7 +146,7 @@ impl Cacher {
             true => ControlFlow::Break(Ok(revision)),
             false => ControlFlow::Continue(Err(Error::Timeout)),
         };
-        self.wait(self.context.limits.max_staleness, look).await
+        self.wait(self.context.limits().max_staleness, look).await
     }
 
     /// Gets a quiet type a bookmark within about two seconds.

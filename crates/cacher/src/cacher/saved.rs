@@ -9,7 +9,7 @@ use crate::{
 };
 use informerd_store::History;
 use informerd_wire::ResourceVersion;
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 use tokio::time::Instant;
 
 impl Cacher {
@@ -60,12 +60,12 @@ impl Cacher {
             state.replace(Some(loaded));
             // A view may have changed while its objects didn't.
             if self.options.transformed_by.is_none() {
-                state.history = History::new(unchanged_since);
+                state.history = History::new(unchanged_since).begun_at(SystemTime::now());
             }
             (state.description, state.is_from_disk) = (contents.description, true);
             (state.remaining, state.last_live) = (Remaining::Few, contents.current_at);
             // A file is no proof, however young: its cache may have been idle behind a late watch.
-            let lapsed = Instant::now().checked_sub(self.context.limits.max_lag());
+            let lapsed = Instant::now().checked_sub(self.context.limits().max_lag());
             state.lag.listed(Probe {
                 sent: contents
                     .current_at

@@ -9,13 +9,18 @@ use super::{
 use crate::{CacheLimits, Miss, Role, description::Description, sync_error::SyncError};
 use informerd_store::{Change, History, MemoryPool, Object, PagingSnapshots, Snapshot};
 use informerd_wire::ResourceVersion;
-use std::{mem, sync::Arc, time::Duration};
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 use tokio::time::Instant;
 
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
 /// watchers that a change may concern. Only a new transform scans under it.
 pub(super) struct State {
-    limits: CacheLimits,
+    /// A copy of the context's, which each tick renews.
+    pub(super) limits: CacheLimits,
     role: Role,
     pub(super) sync_state: SyncState,
     pub(super) remaining: Remaining,
@@ -199,7 +204,7 @@ impl State {
             .watchers
             .mark(snapshot.type_info(), &change, snapshot.sequence);
         snapshot.sequence += 1;
-        self.history.push(change.into());
+        self.history.push(self.stamped(change).into());
         self.trim();
         marked
     }
@@ -260,7 +265,8 @@ impl State {
     }
 
     pub(super) fn replace(&mut self, snapshot: Option<Snapshot>) {
-        let history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default());
+        let history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default())
+            .begun_at(SystemTime::now());
         self.discarded.push(Box::new((
             mem::replace(&mut self.history, history),
             self.paging.take(),

@@ -80,7 +80,7 @@ impl Cacher {
         if difference.is_none() || first >= revision {
             return Ok(difference);
         }
-        self.reaches(revision, self.context.limits.max_staleness)
+        self.reaches(revision, self.context.limits().max_staleness)
             .await;
         match self.compare(revision).await? {
             (second, Some(_)) if first < second && second < revision => Err(Unverified::Behind),

@@ -195,7 +195,7 @@ impl Cacher {
 
     /// An object that only history holds is seldom read, so it is compressed in any case.
     fn compress(&self, replaced: Option<Arc<Object>>, new: Option<Arc<Object>>) {
-        let object = if self.context.limits.compact {
+        let object = if self.context.limits().compact {
             new
         } else {
             replaced
@@ -207,16 +207,15 @@ impl Cacher {
 
     /// Does what depends on the time alone.
     pub(crate) fn tick(&self) {
+        let limits = self.context.limits();
         let mut state = self.state.lock();
         let now = Instant::now();
-        state.last_tick = now;
+        (state.last_tick, state.limits) = (now, limits);
         if state.is_followed() && state.lag.note_read(now) {
             self.woken.notify_one();
         }
         state.restore.take_if(|restore| restore.is_over());
-        state
-            .paging
-            .expire(now.into_std(), self.context.limits.history);
+        state.paging.expire(now.into_std(), limits.history);
         state.trim();
         state.advance_barriers(None);
         if !state.holds_watches(true) {

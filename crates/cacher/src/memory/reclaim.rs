@@ -11,7 +11,7 @@ impl Memory {
     /// Frees memory after a cache has grown, least missed first. Returns false if `growing` itself
     /// was evicted.
     pub(crate) fn make_room(&self, growing: &dyn Evictable) -> bool {
-        if self.shed_history_until(|| self.pool.total() <= self.budget)
+        if self.shed_history_until(|| self.pool.total() <= self.budget())
             && self.shed_for_clients(|| self.overdraft() == 0)
         {
             return true;
@@ -21,8 +21,8 @@ impl Memory {
         let usage = growing.usage();
         let spares_clients = usage.is_filling && !usage.is_configured;
         let fits = || {
-            self.pool.total() <= self.budget
-                && !(spares_clients && self.overdraft() > self.client_share / 2)
+            self.pool.total() <= self.budget()
+                && !(spares_clients && self.overdraft() > self.client_share() / 2)
         };
         if fits() || self.has_just_evicted() {
             return true;
@@ -47,6 +47,17 @@ impl Memory {
         !ptr::addr_eq(Arc::as_ptr(victim), growing)
     }
 
+    /// Frees memory after the budget has shrunk.
+    pub(super) fn shrink(&self) {
+        let cachers = alive(&self.cachers);
+        // Any cache may have to go for a configured one, and each call evicts one at most.
+        if let Some(first) = cachers.iter().max_by_key(|it| it.usage().is_configured) {
+            for _ in &cachers {
+                self.make_room(&**first);
+            }
+        }
+    }
+
     /// About how many bytes of objects an evicted cache could have without pushing out an equal.
     pub(crate) fn room_for(&self, evicted: &dyn Evictable) -> usize {
         let usage = evicted.usage();
@@ -56,9 +67,9 @@ impl Memory {
             .filter(|cacher| !cacher.usage().gives_way_to(&usage));
         let mut taken: usize = staying.map(|cacher| cacher.resident_size()).sum();
         if !usage.is_configured {
-            taken += self.clients().saturating_sub(self.client_share);
+            taken += self.clients().saturating_sub(self.client_share());
         }
-        self.budget.saturating_sub(taken)
+        self.budget().saturating_sub(taken)
     }
 
     /// Halves the largest histories until `fits`, and returns whether it does. Each cache keeps a
@@ -68,7 +79,7 @@ impl Memory {
             return true;
         }
         let mut cachers = alive(&self.cachers);
-        let floor = MIN_HISTORY.min(self.budget / 8 / cachers.len().max(1));
+        let floor = MIN_HISTORY.min(self.budget() / 8 / cachers.len().max(1));
         while !cachers.is_empty() {
             cachers.sort_by_cached_key(|cacher| Reverse(cacher.usage().history));
             let half = cachers[0].usage().history / 2;
@@ -114,8 +125,8 @@ impl Memory {
 
     /// Whether to wait for the last eviction to take effect, since the excess is small.
     fn has_just_evicted(&self) -> bool {
-        let excess = self.pool.total().saturating_sub(self.budget) + self.overdraft();
-        excess <= self.client_share
+        let excess = self.pool.total().saturating_sub(self.budget()) + self.overdraft();
+        excess <= self.client_share()
             && self
                 .last_eviction
                 .lock()

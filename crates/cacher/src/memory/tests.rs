@@ -78,6 +78,21 @@ async fn the_cache_that_grew_is_evicted_whichever_takes_the_last_byte() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lower_limit_evicts_no_more_than_it_must_and_a_higher_one_makes_room() {
+    let context = limited();
+    let cachers = [(false, 2), (true, 16), (true, 8)].map(|(is, size)| listed(&context, is, size));
+    context.memory.set_limit(18 * MIB);
+    assert_eq!(
+        cachers.each_ref().map(|it| it.has_synced()),
+        [false, false, true]
+    );
+    assert!(!cachers[1].would_fit(None));
+
+    context.memory.set_limit(48 * MIB);
+    assert!(cachers[1].would_fit(None));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_on_demand_cache_gives_way_to_a_configured_one_or_when_idle() {
     for (configured, idle, is_evicted) in [(true, 0, true), (false, 60, true), (false, 0, false)] {
         let context = limited();

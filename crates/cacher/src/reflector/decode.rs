@@ -29,8 +29,7 @@ pub(super) struct Decoded {
 
 /// The parameters of every list and watch.
 pub(super) fn query(type_info: &TypeInfo) -> Parameters<'static> {
-    let mut query = Parameters::default();
-    type_info.selectors.add_to(&mut query);
+    let mut query = type_info.selectors.query();
     include_objects(type_info, &mut query);
     query
 }

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use informerd_store::Object;
 use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::Error;
-use informerd_wire::{ResourceVersion, list, partial, query::Parameters};
+use informerd_wire::{ResourceVersion, list, partial};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::time::Instant;
@@ -135,8 +135,7 @@ async fn still_has(
     collection: &Collection<impl ListWatch>,
     object: &Object,
 ) -> Result<bool, Error> {
-    let mut query = Parameters::default();
-    collection.selectors.add_to(&mut query);
+    let query = collection.selectors.query();
     let url = collection.url_of_one(object.namespace(), object.name(), query);
     let fetched = collection
         .upstream

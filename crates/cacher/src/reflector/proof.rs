@@ -12,7 +12,7 @@ use crate::{
 };
 use informerd_store::TypeInfo;
 use informerd_upstream::Error;
-use informerd_wire::{ResourceVersion, event::EventType, partial, query::Parameters};
+use informerd_wire::{ResourceVersion, event::EventType, partial};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -29,7 +29,7 @@ const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const SMALL_CACHE: usize = 512 << 10;
 
 pub(super) async fn run(cacher: &Arc<Cacher>, collection: &Collection<impl ListWatch>) {
-    let limits = cacher.context.limits;
+    let limits = cacher.context.limits();
     let mut failures = 0;
     loop {
         cacher.wants_proofs().await;
@@ -154,8 +154,7 @@ async fn next_change(
     from: ResourceVersion,
     revision: ResourceVersion,
 ) -> Result<Next, Error> {
-    let mut query = Parameters::default();
-    type_info.selectors.add_to(&mut query);
+    let mut query = type_info.selectors.query();
     query.set("resourceVersion", from);
     let (path, is_event) = (collection.id.path(), type_info.resource.is_event());
     let duration = if is_event {

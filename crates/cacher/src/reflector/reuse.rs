@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use informerd_store::{Object, TypeInfo, key};
 use informerd_task::YieldBudget;
 use informerd_upstream::Error;
-use informerd_wire::{Malformed, ResourceVersion, list, partial, query::Parameters};
+use informerd_wire::{Malformed, ResourceVersion, list, partial};
 
 /// Each changed object takes a request, so a whole list is cheaper once over a tenth of the objects
 /// have changed. That many is taken to be at least the first of these, and at most the second.
@@ -27,8 +27,7 @@ pub(super) async fn list_changes(
     let Some((count, size)) = cacher.snapshot().map(|held| (held.len(), held.size())) else {
         return Ok(None);
     };
-    let mut query = Parameters::default();
-    type_info.selectors.add_to(&mut query);
+    let query = type_info.selectors.query();
     let (path, usual_size) = (collection.id.path(), size / count.max(1));
     let mut pages = Pages::sized_for(
         &collection.upstream,
@@ -37,7 +36,7 @@ pub(super) async fn list_changes(
         partial::ACCEPT_LIST,
         usual_size,
     )
-    .within(cacher.context.limits.memory_limit);
+    .within(cacher.context.limits().memory_limit);
     let (mut changed, mut budget) = (Vec::new(), YieldBudget::default());
     while let Some(page) = pages.next().await? {
         let Some(held) = cacher.snapshot() else {

@@ -1,12 +1,15 @@
 use super::ResourceArg;
 use crate::{Disk, ResourceOptions, Role};
-use std::{sync::Arc, time::Duration};
+use informerd_wire::GroupVersionResource;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 /// Which types to cache.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct CacheConfig {
     /// Kept warm.
     pub resources: Vec<ResourceConfig>,
+    /// The types that clients may write, whether they are cached or not.
+    pub writable: Vec<ResourceArg>,
     /// Of namespaced types, only these, unless a type has its own. Empty for all.
     pub namespaces: Vec<String>,
     /// Also any type that is read, until it is idle.
@@ -20,7 +23,7 @@ pub struct CacheConfig {
 }
 
 /// One reason to keep a type warm. Those for the same type add up.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ResourceConfig {
     pub arg: ResourceArg,
     pub namespaces: Vec<String>,
@@ -43,6 +46,16 @@ impl CacheConfig {
             [] if role.private_to().is_none() => &self.namespaces,
             own => own,
         }
+    }
+
+    /// Each namespace that is named, for all types or for one.
+    pub(super) fn all_namespaces(&self) -> BTreeSet<&str> {
+        let of_types = self.resources.iter().flat_map(|it| &it.namespaces);
+        BTreeSet::from_iter(of_types.chain(&self.namespaces).map(String::as_str))
+    }
+
+    pub(super) fn takes_on_demand(&self, resource: &GroupVersionResource) -> bool {
+        self.on_demand && !resource.holds_secrets() && !resource.is("coordination.k8s.io", "leases")
     }
 }
 

@@ -48,7 +48,7 @@ impl Registry {
 
     /// They are also saved for a later run that has `--serve-stale`.
     pub(super) fn keeps_documents(&self) -> bool {
-        !self.limits().serve_stale.is_zero() || self.config.disk.is_some()
+        !self.limits().serve_stale.is_zero() || self.context.disk.is_some()
     }
 
     /// The documents, and until when they are known to have been current.

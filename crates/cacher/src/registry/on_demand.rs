@@ -1,12 +1,12 @@
 //! Decides whether a read starts a cache, and how wide that cache is.
 
 use super::{Registry, resolve::Discovery};
-use crate::{CacheId, Cacher, ListPermission, Miss, ReadOptions, WaitPolicy, cacher::SYNC_TIMEOUT};
+use crate::{CacheId, Cacher, ListPermission, Miss, ReadOptions, WaitPolicy};
 use foldhash::HashMap;
 use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 /// Once this many namespaces of a type are cached, one cache of them all costs less.
 const MAX_NAMESPACES: usize = 8;
@@ -35,12 +35,6 @@ impl RecentGets {
 }
 
 impl Registry {
-    pub(super) fn takes_on_demand(&self, resource: &GroupVersionResource) -> bool {
-        self.config.on_demand
-            && !resource.holds_secrets()
-            && !resource.is("coordination.k8s.io", "leases")
-    }
-
     pub(super) async fn start_on_demand(
         &self,
         resource: &GroupVersionResource,
@@ -48,13 +42,13 @@ impl Registry {
         encoding: Encoding,
         options: &ReadOptions,
     ) -> Result<Arc<Cacher>, Miss> {
-        let on_demand =
-            self.takes_on_demand(resource) && options.permission > ListPermission::Nothing;
+        let on_demand = self.discovery.borrow().config.takes_on_demand(resource)
+            && options.permission > ListPermission::Nothing;
         self.look_for(resource, on_demand).await;
         let discovery = self.discovery.borrow();
         let namespaced = discovery.admit(resource, on_demand)?;
         let is_configured = discovery.admit(resource, false).is_ok();
-        let allowed = self.namespaces_of(&discovery, resource);
+        let allowed = discovery.namespaces_of(resource);
         let is_narrow = |namespace| {
             !is_configured
                 && is_dns_label(namespace)
@@ -86,16 +80,10 @@ impl Registry {
     /// Starts the on-demand caches of the last run again, as far as this configuration allows.
     pub(super) fn restart_on_demand(&self, discovery: &Discovery, ids: Vec<CacheId>) {
         for id in ids {
-            let allowed = self.namespaces_of(discovery, &id.resource);
-            let is_allowed = |namespaced: bool| match &id.namespace {
-                Some(namespace) => allowed.is_empty() || allowed.contains(namespace),
-                None => allowed.is_empty() || !namespaced,
-            };
-            let admitted = discovery.admit(&id.resource, self.takes_on_demand(&id.resource));
             let is_covered = self
                 .find(&id.resource, id.namespace.as_deref(), id.encoding)
                 .is_some();
-            if admitted.is_ok_and(is_allowed) && !is_covered {
+            if !is_covered {
                 let _ = self.ensure_on_demand(discovery, id);
             }
         }
@@ -108,22 +96,8 @@ impl Registry {
             discovery.lacks(resource) && (on_demand || discovery.awaits_types)
         };
         if worth_a_look(&self.discovery.borrow()) {
-            let asked = Instant::now();
-            let mut discovery = self.discovery.subscribe();
-            self.refresh.notify_one();
-            let read_again = discovery.wait_for(|discovery| discovery.attempted > Some(asked));
-            let _ = timeout(SYNC_TIMEOUT, read_again).await;
+            self.look_for_new_types().await;
         }
-    }
-
-    /// The namespaces in which a type may be cached. Empty for all.
-    fn namespaces_of<'a>(
-        &'a self,
-        discovery: &'a Discovery,
-        resource: &GroupVersionResource,
-    ) -> &'a [String] {
-        let resolved = discovery.resolved(resource);
-        resolved.map_or(&self.config.namespaces, |resolved| &resolved.namespaces)
     }
 
     fn cached_namespaces(&self, resource: &GroupVersionResource) -> usize {
@@ -134,10 +108,15 @@ impl Registry {
             .count()
     }
 
-    fn ensure_on_demand(&self, discovery: &Discovery, id: CacheId) -> Result<Arc<Cacher>, Miss> {
-        let options = discovery
-            .resolved(&id.resource)
-            .map(|resolved| resolved.options.clone());
-        self.ensure(id, false, &options.unwrap_or_default())
+    pub(super) fn ensure_on_demand(
+        &self,
+        discovery: &Discovery,
+        id: CacheId,
+    ) -> Result<Arc<Cacher>, Miss> {
+        if !discovery.allows(&id) {
+            return Err(Miss::NotCached);
+        }
+        let options = discovery.options(&id);
+        self.ensure(id, false, &options)
     }
 }

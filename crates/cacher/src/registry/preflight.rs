@@ -1,17 +1,22 @@
 //! Works out which caches a registry would start, and whether they sync.
 
-use super::{CacheConfig, Registry, ResourceConfig, resolve::Discovery};
+use super::{
+    CacheConfig, Registry, ResourceConfig, namespaces::MissingNamespace, resolve::Discovery,
+};
 use crate::{CacheId, ResourceOptions};
-use informerd_upstream::{Error, Upstream, discovery};
+use informerd_upstream::{
+    Error, Upstream,
+    discovery::{self, ApiResource},
+};
 use informerd_wire::GroupVersionResource;
 use itertools::Itertools;
 use std::{fmt, sync::Arc};
-use tokio::time::Instant;
 
 pub struct Preflight {
     pub planned: Vec<PlannedCache>,
     /// The types that the cluster doesn't serve, and wildcards, which may come to mean more.
     pub unresolved: Vec<ResourceConfig>,
+    pub writable: Vec<ApiResource>,
     /// Mistakes in the configured types, each with its remedy.
     pub warnings: Vec<String>,
 }
@@ -34,7 +39,7 @@ impl Preflight {
             .filter(is_unresolved)
             .cloned()
             .collect();
-        let discovery = Discovery::new(served, config, Instant::now());
+        let discovery = Discovery::new(served, config.clone().into());
         let planned = discovery.resolved.iter().flat_map(|resolved| {
             resolved.cache_ids().unique().map(|id| PlannedCache {
                 id,
@@ -44,8 +49,22 @@ impl Preflight {
         Ok(Self {
             planned: planned.collect(),
             unresolved,
+            writable: discovery.writable,
             warnings: discovery.warnings,
         })
+    }
+
+    /// A message for each configured namespace that upstream says it doesn't have.
+    pub async fn missing_namespaces(
+        upstream: &Upstream,
+        config: &CacheConfig,
+    ) -> Result<Vec<String>, Error> {
+        let mut messages = Vec::new();
+        for name in config.all_namespaces() {
+            let missing = MissingNamespace::check(upstream, name).await?;
+            messages.extend(missing.map(|it| it.to_string()));
+        }
+        Ok(messages)
     }
 }
 

@@ -1,13 +1,11 @@
-//! Keeps the set of caches in step with discovery, and says when the configured ones are warm.
+//! Keeps the set of caches in step with discovery.
 
 use super::{Registry, resolve::Discovery};
-use crate::{Cacher, memory::Evictable, sync_error::SyncError};
+use crate::{CacheId, Cacher, memory::Evictable, sync_error::SyncError};
+use informerd_store::Snapshot;
 use informerd_task::Backoff;
-use informerd_upstream::discovery;
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use informerd_upstream::discovery::{self, ApiResource};
+use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
@@ -20,47 +18,18 @@ const DOCUMENTS_RETRY_PAUSE: Duration = Duration::from_secs(60);
 /// Discovery is read at most this often, whatever clients ask for.
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Readiness {
-    /// Each configured type that exists has synced, now or earlier.
-    pub ready: bool,
-    /// A line for each type that is not being served from its cache.
-    pub notes: Vec<String>,
+/// A cache that has stopped. Freeing its objects takes long, so that waits until this is dropped.
+pub(super) struct Dropped {
+    pub(super) id: CacheId,
+    _objects: Option<Snapshot>,
 }
 
 impl Registry {
-    pub fn readiness(&self) -> Readiness {
-        let discovery = self.discovery.borrow();
-        let mut ready = discovery.is_loaded();
-        let mut notes = discovery.warnings.clone();
-        match &discovery.error {
-            Some(error) => notes.push(format!("discovery: {error}")),
-            None if !ready => notes.push("discovery: waiting for the apiserver".into()),
-            None => {}
-        }
-        for cacher in self.all() {
-            let sync_error = cacher.sync_error();
-            let settled =
-                cacher.is_warm() || sync_error.as_ref().is_some_and(SyncError::is_permanent);
-            ready &= settled || !cacher.configured;
-            match sync_error {
-                Some(SyncError::NoProtobuf) => {}
-                Some(sync_error) => notes.push(format!("{}: {sync_error}", cacher.id)),
-                None if !settled => notes.push(format!("{}: syncing", cacher.id)),
-                None => {}
-            }
-        }
-        notes.sort();
-        // A CRD that appears later must not take a serving instance out of its Service.
-        let ready = self.ready.fetch_or(ready, Relaxed) || ready;
-        Readiness { ready, notes }
-    }
-
     pub(super) async fn reconcile(self: Arc<Self>) {
         let upstream = self.upstream.clone();
         let mut backoff = Backoff::new();
         let serves_stale = !self.limits().serve_stale.is_zero();
-        if let Some(disk) = &self.config.disk
+        if let Some(disk) = &self.context.disk
             && serves_stale
             && !self.discovery.borrow().is_loaded()
         {
@@ -71,7 +40,7 @@ impl Registry {
             match discovery::catalog(&upstream).await {
                 Ok(served) => {
                     backoff = Backoff::new();
-                    self.adopt(Discovery::new(served.clone(), &self.config, attempted));
+                    self.adopt(served.clone(), attempted);
                     if self.keeps_documents()
                         && let Err(error) = self.update_documents(served, attempted).await
                     {
@@ -96,17 +65,14 @@ impl Registry {
         }
     }
 
-    pub(super) fn adopt(&self, discovery: Discovery) {
-        let reported = self.discovery.borrow().warnings.clone();
-        for message in discovery
-            .warnings
-            .iter()
-            .filter(|it| !reported.contains(it))
-        {
-            tracing::warn!("{message}");
-        }
+    pub(super) fn adopt(&self, served: Vec<ApiResource>, attempted: Instant) {
+        let _turn = self.resolving.lock();
+        let config = self.discovery.borrow().config.clone();
+        let mut discovery = Discovery::new(served, config);
+        discovery.attempted = Some(attempted);
+        self.log_new_warnings(&discovery);
         self.sweep(&discovery);
-        if let Some(disk) = &self.config.disk
+        if let Some(disk) = &self.context.disk
             && !self.discovery.borrow().is_loaded()
         {
             self.restart_on_demand(&discovery, disk.on_demand());
@@ -115,12 +81,20 @@ impl Registry {
         self.changed.notify_waiters();
     }
 
+    pub(super) fn log_new_warnings(&self, next: &Discovery) {
+        let reported = &self.discovery.borrow().warnings;
+        for message in next.warnings.iter().filter(|it| !reported.contains(it)) {
+            tracing::warn!("{message}");
+        }
+    }
+
     async fn sweep_until_outdated(&self, read_at: Instant) {
         loop {
+            let idle_timeout = self.discovery.borrow().config.idle_timeout;
             tokio::select! {
                 () = self.refresh.notified() => return,
                 () = self.api_watcher.outdates(read_at) => return,
-                () = sleep(SWEEP_INTERVAL.min(self.config.idle_timeout / 2)) => {}
+                () = sleep(SWEEP_INTERVAL.min(idle_timeout / 2)) => {}
             }
             let discovery = self.discovery.borrow();
             self.sweep(&discovery);
@@ -133,39 +107,47 @@ impl Registry {
         }
     }
 
-    /// A cache that serves stale answers is kept, since it could not be filled again.
-    fn is_idle(&self, cacher: &Cacher) -> bool {
-        !cacher.configured
-            && cacher.usage().unused_for > self.config.idle_timeout
-            && !matches!(cacher.status().answers, Ok(Some(_)))
-    }
-
     /// Drops the caches that are idle or whose type is gone, and starts those that are configured.
     fn sweep(&self, discovery: &Discovery) {
+        self.drop_cachers(|cacher| {
+            cacher.sync_error() == Some(SyncError::Absent)
+                || cacher.id.private_to.is_some_and(|component| {
+                    discovery.private_version(component, &cacher.id.resource)
+                        != Some(&cacher.id.resource)
+                })
+                || is_idle(cacher, discovery.config.idle_timeout)
+        });
+        self.start_configured(discovery);
+    }
+
+    pub(super) fn drop_cachers(&self, is_unwanted: impl Fn(&Cacher) -> bool) -> Vec<Dropped> {
+        let mut dropped = Vec::new();
         self.cachers.write().retain(|_, siblings| {
-            let dropped = siblings.extract_if(.., |cacher| {
-                cacher.sync_error() == Some(SyncError::Absent)
-                    || cacher.id.private_to.is_some_and(|component| {
-                        discovery.private_version(component, &cacher.id.resource)
-                            != Some(&cacher.id.resource)
-                    })
-                    || self.is_idle(cacher)
-            });
-            for cacher in dropped {
+            for cacher in siblings.extract_if(.., |cacher| is_unwanted(cacher)) {
                 tracing::info!(resource = %cacher.id, "dropped");
-                let last = cacher.retire();
-                let mut dropped = self.dropped.lock();
-                let highest = dropped
-                    .entry(cacher.id.resource.plural.clone())
-                    .or_default();
-                *highest = last.max(*highest);
+                dropped.push(Dropped {
+                    id: cacher.id.clone(),
+                    _objects: cacher.snapshot(),
+                });
+                self.retire(&cacher);
             }
             !siblings.is_empty()
         });
+        dropped
+    }
+
+    pub(super) fn start_configured(&self, discovery: &Discovery) {
         for resolved in &discovery.resolved {
             for id in resolved.cache_ids() {
                 let _ = self.ensure(id, true, &resolved.options);
             }
         }
     }
+}
+
+/// A cache that serves stale answers is kept, since it could not be filled again.
+fn is_idle(cacher: &Cacher, idle_timeout: Duration) -> bool {
+    !cacher.is_configured()
+        && cacher.usage().unused_for > idle_timeout
+        && !matches!(cacher.status().answers, Ok(Some(_)))
 }

@@ -9,9 +9,14 @@ use tokio::time::Instant;
 /// The types that the cluster serves, and the configured types resolved against them.
 #[derive(Debug, Default)]
 pub(super) struct Discovery {
+    pub(super) config: Arc<CacheConfig>,
+    /// In upstream's order of preference.
+    pub(super) catalog: Vec<ApiResource>,
     /// `None` until discovery has been read.
     served: Option<HashMap<GroupVersionResource, ApiResource>>,
     pub(super) resolved: Vec<ResolvedResource>,
+    /// The types that [`CacheConfig::writable`] names, each in one version.
+    pub(super) writable: Vec<ApiResource>,
     /// Mistakes in the configured types, each with its remedy.
     pub(super) warnings: Vec<String>,
     /// Some configured types may yet be installed.
@@ -32,11 +37,15 @@ pub(super) struct ResolvedResource {
 }
 
 impl Discovery {
-    pub(super) fn new(served: Vec<ApiResource>, config: &CacheConfig, attempted: Instant) -> Self {
-        let mut discovery = Self {
-            attempted: Some(attempted),
+    pub(super) fn unread(config: Arc<CacheConfig>) -> Self {
+        Self {
+            config,
             ..Self::default()
-        };
+        }
+    }
+
+    pub(super) fn new(served: Vec<ApiResource>, config: Arc<CacheConfig>) -> Self {
+        let mut discovery = Self::unread(config.clone());
         for requested in &config.resources {
             match requested.arg.resolve(&served) {
                 Ok(matched) => matched
@@ -49,6 +58,17 @@ impl Discovery {
                 }
             }
         }
+        for arg in &config.writable {
+            let found = arg.matching(&served);
+            if found.is_empty() {
+                discovery.awaits_types = true;
+                let hint = arg.hint(&served);
+                let warning =
+                    format!("--allow-writes-to names {arg}, which the cluster doesn't serve{hint}");
+                discovery.warnings.push(warning);
+            }
+            discovery.writable.extend(found.into_iter().cloned());
+        }
         discovery.warnings.dedup();
         discovery
             .resolved
@@ -60,11 +80,20 @@ impl Discovery {
         }
         discovery.served = Some(
             served
-                .into_iter()
-                .map(|it| (it.resource.clone(), it))
+                .iter()
+                .map(|it| (it.resource.clone(), it.clone()))
                 .collect(),
         );
+        discovery.catalog = served;
         discovery
+    }
+
+    /// Resolves another configuration against the same types.
+    pub(super) fn with_config(&self, config: CacheConfig) -> Self {
+        match self.is_loaded() {
+            true => Self::new(self.catalog.clone(), config.into()),
+            false => Self::unread(config.into()),
+        }
     }
 
     fn add(&mut self, requested: &ResourceConfig, mut matched: MatchedType) {
@@ -130,6 +159,44 @@ impl Discovery {
         self.resolved
             .iter()
             .find(|resolved| resolved.is_for(resource, None))
+    }
+
+    pub(super) fn options(&self, id: &CacheId) -> Arc<ResourceOptions> {
+        self.resolved_for(id)
+            .map(|it| it.options.clone())
+            .unwrap_or_default()
+    }
+
+    pub(super) fn keeps_warm(&self, id: &CacheId) -> bool {
+        self.resolved_for(id)
+            .is_some_and(|resolved| resolved.cache_ids().any(|it| it == *id))
+    }
+
+    fn resolved_for(&self, id: &CacheId) -> Option<&ResolvedResource> {
+        self.resolved
+            .iter()
+            .find(|resolved| resolved.is_for(&id.resource, id.private_to))
+    }
+
+    /// The namespaces in which a type may be cached. Empty for all.
+    pub(super) fn namespaces_of(&self, resource: &GroupVersionResource) -> &[String] {
+        let resolved = self.resolved(resource);
+        resolved.map_or(&self.config.namespaces, |resolved| &resolved.namespaces)
+    }
+
+    /// Whether reads may start this cache. None may that repeats a part of a configured one.
+    pub(super) fn allows(&self, id: &CacheId) -> bool {
+        let allowed = self.namespaces_of(&id.resource);
+        let is_in_scope = |namespaced: bool| match &id.namespace {
+            Some(_) if allowed.is_empty() => !self.keeps_warm(&CacheId {
+                namespace: None,
+                ..id.clone()
+            }),
+            Some(namespace) => allowed.contains(namespace),
+            None => allowed.is_empty() || !namespaced,
+        };
+        let admitted = self.admit(&id.resource, self.config.takes_on_demand(&id.resource));
+        id.private_to.is_none() && admitted.is_ok_and(is_in_scope)
     }
 
     /// The API version in which `component` has a private cache of a type.

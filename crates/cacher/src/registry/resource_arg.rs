@@ -38,39 +38,54 @@ impl ResourceArg {
         }
     }
 
-    /// Fails with a message that says what to do.
-    pub(super) fn resolve(&self, served: &[ApiResource]) -> Result<Vec<MatchedType>, String> {
-        let (name, qualifier) = match self.0.split_once('.') {
-            Some((name, qualifier)) => (name, Some(qualifier)),
-            None => (&*self.0, None),
-        };
-        let in_version = |api: &ApiResource| {
-            qualifier.and_then(|it| it.split_once('.'))
-                == Some((&api.resource.version, &api.resource.group))
-        };
-        let qualified = served
+    /// The one type that this names, whether or not it can be watched.
+    pub fn find(&self, served: &[ApiResource]) -> Result<ApiResource, String> {
+        if self.is_wildcard() {
+            return Err(format!("{self} stands for several types; name one"));
+        }
+        let unserved = || format!("the cluster doesn't serve {self}{}", self.hint(served));
+        self.matching(served).pop().cloned().ok_or_else(unserved)
+    }
+
+    /// The types that this stands for, each in one version.
+    pub(super) fn matching<'a>(&self, served: &'a [ApiResource]) -> Vec<&'a ApiResource> {
+        let (name, qualifier) = self.name_and_qualifier();
+        let mut qualified = served
             .iter()
-            .filter(|api| qualifier.is_none_or(|it| it == api.resource.group) || in_version(api));
+            .filter(|api| qualifier.is_none_or(|it| it == api.resource.group) || self.pins(api));
+        if self.is_wildcard() {
+            let watchable = qualified.filter(|api| api.watchable);
+            return watchable.unique_by(|api| &api.resource.plural).collect();
+        }
+        let by_name =
+            |api: &&ApiResource| api.resource.plural == name || api.kind.eq_ignore_ascii_case(name);
+        let by_alias = |api: &&ApiResource| api.aliases.iter().any(|it| it == name);
+        let found = qualified.clone().find(by_name);
+        Vec::from_iter(found.or_else(|| qualified.find(by_alias)))
+    }
+
+    fn name_and_qualifier(&self) -> (&str, Option<&str>) {
+        match self.0.split_once('.') {
+            Some((name, qualifier)) => (name, Some(qualifier)),
+            None => (&self.0, None),
+        }
+    }
+
+    /// Whether this gives the type's version as well as its group.
+    fn pins(&self, api: &ApiResource) -> bool {
+        let (_, qualifier) = self.name_and_qualifier();
+        qualifier.and_then(|it| it.split_once('.'))
+            == Some((&api.resource.version, &api.resource.group))
+    }
+
+    /// The types to cache. Fails with a message that says what to do.
+    pub(super) fn resolve(&self, served: &[ApiResource]) -> Result<Vec<MatchedType>, String> {
         let matched = |api: &ApiResource| MatchedType {
             api: api.clone(),
-            pinned: in_version(api),
-            named: name != "*",
+            pinned: self.pins(api),
+            named: !self.is_wildcard(),
         };
-        let found = if name == "*" {
-            let watchable = qualified.filter(|api| api.watchable);
-            watchable.unique_by(|api| &api.resource.plural).collect()
-        } else {
-            let by_name = |api: &&ApiResource| {
-                api.resource.plural == name || api.kind.eq_ignore_ascii_case(name)
-            };
-            let by_alias = |api: &&ApiResource| api.aliases.iter().any(|it| it == name);
-            Vec::from_iter(
-                qualified
-                    .clone()
-                    .find(by_name)
-                    .or_else(|| qualified.clone().find(by_alias)),
-            )
-        };
+        let found = self.matching(served);
         match found[..] {
             [] => Err(format!(
                 "the cluster doesn't serve {self}{}",
@@ -83,7 +98,7 @@ impl ResourceArg {
         }
     }
 
-    fn remedy(&self, served: &[ApiResource]) -> String {
+    pub(super) fn hint(&self, served: &[ApiResource]) -> String {
         let names = served.iter().filter(|api| api.watchable).flat_map(
             |ApiResource { resource, .. }| {
                 [
@@ -94,7 +109,14 @@ impl ResourceArg {
                 ]
             },
         );
-        let hint = did_you_mean(&self.0, names.collect_vec().iter().map(String::as_str));
+        did_you_mean(&self.0, names.collect_vec().iter().map(String::as_str))
+    }
+
+    fn remedy(&self, served: &[ApiResource]) -> String {
+        if self.0 == "all" {
+            return ", which is kubectl's name for several types. Use --preset core for the usual ones".into();
+        }
+        let hint = self.hint(served);
         let hint = if hint.is_empty() { "." } else { &hint };
         format!(
             "{hint} Check `kubectl api-resources`, or install its CRD: it is cached as soon as it appears"
@@ -180,6 +202,7 @@ mod tests {
                 .unwrap_err()
                 .contains(r#"did you mean "jobs.x.io"?"#)
         );
+        assert!(resolve("all").unwrap_err().contains("--preset core"));
         assert!(resolve("apps/v1").unwrap_err().contains("no resource type"));
     }
 }

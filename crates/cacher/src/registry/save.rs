@@ -1,6 +1,6 @@
 //! Decides when the caches are written to `--cache-dir`.
 
-use super::{Registry, resolve::Discovery};
+use super::Registry;
 use crate::{CacheId, Disk, disk::SavedDiscovery, sync_error::SyncError};
 use std::{
     collections::HashSet,
@@ -28,11 +28,11 @@ impl Registry {
     /// Starts the caches from the saved discovery, so that they can answer without upstream.
     pub(super) async fn adopt_saved(&self, disk: &Arc<Disk>) {
         if let Some((saved, current_at)) = disk.load_discovery().await {
-            let discovery = Discovery::new(saved.resources.clone(), &self.config, Instant::now());
+            let served = saved.resources.clone();
             let saved = Arc::new(saved);
             self.saved.lock().await.discovery = Arc::downgrade(&saved);
             *self.documents.lock() = Some((saved, current_at));
-            self.adopt(discovery);
+            self.adopt(served, Instant::now());
         }
     }
 
@@ -79,7 +79,7 @@ impl Registry {
                     .await;
             }
         }
-        let on_demand = cachers.iter().filter(|cacher| !cacher.configured);
+        let on_demand = cachers.iter().filter(|cacher| !cacher.is_configured());
         let on_demand = HashSet::from_iter(on_demand.map(|cacher| cacher.id.clone()));
         let mut is_due = is_last
             || saved.on_demand != on_demand

@@ -12,7 +12,10 @@ use informerd_wire::{
     query::Parameters,
 };
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 use tokio::time::Instant;
 
 /// How long an apiserver's own cache is assumed to lag at worst.
@@ -101,6 +104,48 @@ impl Registry {
         cached.chain(written).max().unwrap_or_default()
     }
 
+    /// If two contexts have the same server, makes reads in each wait for the writes in the other.
+    pub fn share_writes_with(self: &Arc<Self>, other: &Arc<Self>) {
+        if self.upstream.url() == other.upstream.url() {
+            self.peers.write().push(Arc::downgrade(other));
+            other.peers.write().push(Arc::downgrade(self));
+        }
+    }
+
+    fn note_write(&self, resource: &GroupVersionResource, barrier: &WriteBarrier, succeeded: bool) {
+        // Any path can fail, so only real types are remembered.
+        if succeeded || self.discovery.borrow().served(resource).is_some() {
+            let mut recent = self.recent_writes.0.lock();
+            let (at, newest) = recent
+                .entry(resource.plural.clone())
+                .or_insert((Instant::now(), ResourceVersion::default()));
+            *at = Instant::now();
+            if let ClearedBy::Version(version) = barrier.cleared_by {
+                *newest = version.max(*newest);
+            }
+        }
+        self.add_barrier(resource, barrier);
+        if DEFINING.contains(&(&resource.group, &resource.plural)) {
+            self.api_watcher.note_change();
+            // A CRD is named after the type that it defines, whose watch upstream is about to end.
+            if let Some((plural, group)) = barrier
+                .key_filter
+                .name
+                .as_ref()
+                .and_then(|it| it.split_once('.'))
+            {
+                let cleared_by = ClearedBy::Time(Instant::now() + SETTLE_TIME);
+                self.add_barrier(
+                    &GroupVersionResource::new(group, "", plural),
+                    &WriteBarrier {
+                        key_filter: KeyFilter::default(),
+                        cleared_by,
+                    },
+                );
+            }
+        }
+    }
+
     fn add_barrier(&self, resource: &GroupVersionResource, barrier: &WriteBarrier) {
         let cachers = self.cachers.read();
         for cacher in cachers.get(&resource.plural).into_iter().flatten() {
@@ -186,42 +231,18 @@ impl PendingWrite {
 
 impl Drop for PendingWrite {
     fn drop(&mut self) {
-        let Self {
-            registry, resource, ..
-        } = &*self;
         let Some(barrier) = &self.barrier else {
             return;
         };
-        // Any path can fail, so only real types are remembered.
-        if self.succeeded || registry.discovery.borrow().served(resource).is_some() {
-            let mut recent = registry.recent_writes.0.lock();
-            let (at, newest) = recent
-                .entry(resource.plural.clone())
-                .or_insert((Instant::now(), ResourceVersion::default()));
-            *at = Instant::now();
-            if let ClearedBy::Version(version) = barrier.cleared_by {
-                *newest = version.max(*newest);
-            }
-        }
-        registry.add_barrier(resource, barrier);
-        if DEFINING.contains(&(&resource.group, &resource.plural)) {
-            registry.api_watcher.note_change();
-            // A CRD is named after the type that it defines, whose watch upstream is about to end.
-            if let Some((plural, group)) = barrier
-                .key_filter
-                .name
-                .as_ref()
-                .and_then(|it| it.split_once('.'))
-            {
-                let cleared_by = ClearedBy::Time(Instant::now() + SETTLE_TIME);
-                registry.add_barrier(
-                    &GroupVersionResource::new(group, "", plural),
-                    &WriteBarrier {
-                        key_filter: KeyFilter::default(),
-                        cleared_by,
-                    },
-                );
-            }
+        self.registry
+            .note_write(&self.resource, barrier, self.succeeded);
+        // A gateway may serve several clusters at one URL, so the write's version means nothing there.
+        let barrier = WriteBarrier {
+            key_filter: barrier.key_filter.clone(),
+            cleared_by: ClearedBy::Unknown,
+        };
+        for peer in self.registry.peers.read().iter().filter_map(Weak::upgrade) {
+            peer.note_write(&self.resource, &barrier, self.succeeded);
         }
     }
 }

@@ -1,19 +1,11 @@
 //! Keeps config/schema.json in step with the flags. `UPDATE_SCHEMA=1` rewrites that file.
 
-use super::Config;
+use super::{Config, sources::key};
 use clap::{Arg, ArgAction, Args, Command};
 use serde_json::{Map, Value, json};
 use std::{env, fs};
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/schema.json");
-
-fn key(flag: &Arg) -> String {
-    let mut words = flag.get_id().as_str().split('_');
-    let first = words.next().unwrap_or_default().to_owned();
-    words.fold(first, |key, word| {
-        key + &word[..1].to_uppercase() + &word[1..]
-    })
-}
 
 fn property(flag: &Arg) -> Value {
     let choices = Vec::from_iter(
@@ -23,6 +15,7 @@ fn property(flag: &Arg) -> Value {
     );
     let one = match flag.get_value_names().map(|names| names[0].as_str()) {
         _ if matches!(flag.get_action(), ArgAction::SetTrue) => json!({"type": "boolean"}),
+        Some("BOOL") => json!({"type": "boolean"}),
         _ if !choices.is_empty() => json!({"enum": choices}),
         Some("COUNT") => json!({"type": "integer", "minimum": 0}),
         Some("SIZE") => json!({"type": ["string", "integer"]}),
@@ -60,7 +53,8 @@ fn the_file_has_every_setting() {
     let flags = command
         .get_arguments()
         .filter(|flag| flag.get_id() != "config");
-    let properties = Map::from_iter(flags.map(|flag| (key(flag), property(flag))));
+    let properties =
+        Map::from_iter(flags.map(|flag| (key(flag.get_id().as_str()), property(flag))));
     for key in properties.keys() {
         let error = serde_json::from_value::<Config>(json!({key: {}})).unwrap_err();
         assert!(!error.to_string().contains("unknown field"), "{error}");

@@ -1,13 +1,21 @@
 //! `/informerd/`. It has no script, and loads nothing.
 
-use super::{Status, Table};
-use crate::stats::{INTERVALS, Interval};
+use super::{
+    status::{Context, Status},
+    tables::Table,
+};
+use crate::{
+    prefix::cluster_prefix,
+    stats::{INTERVALS, Interval},
+};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub(super) const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
 pub(super) fn render(status: &Status) -> Markup {
+    let context = status.upstream.as_ref().and_then(|it| it.context.as_ref());
+    let title = html! { "informerd" @if let Some(name) = context { ": " (name) } };
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -16,42 +24,59 @@ pub(super) fn render(status: &Status) -> Markup {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="refresh" content=(status.interval_seconds);
                 link rel="icon" href="data:,";
-                title { "informerd" }
+                title { (title) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
-                h1 { "informerd" }
+                h1 { (title) }
                 p { (status.headline()) }
                 @if let Some(traffic) = status.traffic() { p { (traffic) } }
                 @for note in &status.notes { p.note { (note) } }
+                @if let Some(contexts) = status.contexts_table() {
+                    (table(&contexts, |row| context_page(&status.contexts[row])))
+                }
                 h2 { "Hit rate" }
                 p { (status.hit_rate()) }
                 (chart(status))
-                @for it in status.tables() { (table(&it)) }
+                @for it in status.cluster_tables() { (table(&it, |_| None)) }
             }
         }
     }
 }
 
+/// The current context may have no prefix, and its page is this one.
+fn context_page(context: &Context) -> Option<String> {
+    let name = context
+        .cluster
+        .context
+        .as_ref()
+        .filter(|_| !context.current)?;
+    Some(format!("{}/informerd/", cluster_prefix(name)))
+}
+
+/// The parts of a bar, from the bottom up, by their names and classes.
+fn parts(interval: &Interval) -> [(&'static str, u64); 4] {
+    [
+        ("hit", interval.hits),
+        ("missed", interval.misses()),
+        ("uncacheable", interval.uncacheable),
+        ("refused", interval.refused),
+    ]
+}
+
 /// A bar for each interval, split by who answered.
 fn chart(status: &Status) -> Markup {
-    let bar = |x: usize,
-               &Interval {
-                   hits,
-                   forwarded,
-                   refused,
-               }: &Interval| {
-        let height = |count| count as f64 * 100.0 / (hits + forwarded + refused) as f64;
-        let parts = [
-            ("hit", hits, 0),
-            ("forwarded", forwarded, hits),
-            ("refused", refused, hits + forwarded),
-        ];
+    let bar = |x: usize, interval: &Interval| {
+        let parts = parts(interval);
+        let sum = |parts: &[(_, u64)]| parts.iter().map(|(_, count)| count).sum::<u64>();
+        let height = |count| count as f64 * 100.0 / sum(&parts) as f64;
         html! {
             g {
-                title { (hits) " hits, " (forwarded) " forwarded, " (refused) " refused" }
-                @for (class, count, below) in parts.into_iter().filter(|it| it.1 > 0) {
-                    rect class=(class) x=(x) y=(100.0 - height(below + count)) width="0.85" height=(height(count)) {}
+                title { (parts.map(|(name, count)| format!("{count} {name}")).join(", ")) }
+                @for (at, &(class, count)) in parts.iter().enumerate() {
+                    @if count > 0 {
+                        rect class=(class) x=(x) y=(100.0 - height(sum(&parts[..=at]))) width="0.85" height=(height(count)) {}
+                    }
                 }
             }
         }
@@ -62,13 +87,14 @@ fn chart(status: &Status) -> Markup {
         }
         p.axis {
             span { (INTERVALS as u64 * status.interval_seconds / 60) " min ago" }
-            span { @for class in ["hit", "forwarded", "refused"] { b class=(class) { "■ " } (class) " " } }
+            span { @for (class, _) in parts(&Interval::default()) { b class=(class) { "■ " } (class) " " } }
             span { "now" }
         }
     }
 }
 
-fn table(table: &Table) -> Markup {
+/// `link` gives the target of a row's first cell, by the row's number.
+fn table(table: &Table, link: impl Fn(usize) -> Option<String>) -> Markup {
     html! {
         h2 { (table.title) }
         @if table.rows.is_empty() {
@@ -76,7 +102,16 @@ fn table(table: &Table) -> Markup {
         } @else {
             table {
                 tr { @for column in table.columns { th { (column) } } }
-                @for row in &table.rows { tr { @for cell in row { td { bdi { (cell) } } } } }
+                @for (number, row) in table.rows.iter().enumerate() {
+                    tr {
+                        @for (column, cell) in row.iter().enumerate() {
+                            @match link(number).filter(|_| column == 0) {
+                                Some(page) => td { a href=(page) { bdi { (cell) } } },
+                                None => td { bdi { (cell) } },
+                            }
+                        }
+                    }
+                }
             }
         }
     }

@@ -1,20 +1,33 @@
 //! `/informerd/status`.
 
-use super::AdminState;
-use crate::{
-    request::{Bypass, Outcome},
-    stats::{ClientStats, INTERVAL, Interval, ResourceLabel},
+mod caches;
+mod clusters;
+mod forwards;
+
+pub(super) use self::{
+    caches::{Cache, Index, State},
+    clusters::{Cluster, Context},
+    forwards::Forward,
 };
-use informerd_cacher::{CacheStatus, Miss};
+
+use super::state::{AdminState, ContextList};
+use crate::stats::{ClientStats, INTERVAL, Interval};
+use informerd_cacher::Miss;
 use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, sync::atomic::Ordering::Relaxed};
 
 const MAX_ROWS: usize = 20;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub version: String,
+    /// An older instance doesn't say.
+    #[serde(default)]
+    pub upstream: Option<Cluster>,
+    /// Empty unless this is the root's status under `--contexts`.
+    #[serde(default)]
+    pub contexts: Vec<Context>,
     pub ready: bool,
     /// A line for each thing that is wrong.
     pub notes: Vec<String>,
@@ -48,7 +61,7 @@ impl Traffic {
     pub(super) fn of(state: &AdminState) -> Self {
         let upstream = state.upstream.traffic();
         Self {
-            served_bytes: state.stats.served_bytes.load(Relaxed),
+            served_bytes: state.stats.clients.served_bytes(),
             upstream_requests: upstream.requests(),
             upstream_received_bytes: upstream.received_bytes(),
             upstream_sent_bytes: upstream.sent_bytes(),
@@ -58,36 +71,10 @@ impl Traffic {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Cache {
-    pub name: String,
-    pub state: State,
-    pub objects: u64,
-    pub bytes: u64,
-    pub watchers: u64,
-    pub silence_seconds: f64,
-    /// Since the cache was last proved current. An older instance doesn't say.
-    #[serde(default)]
-    pub lag_seconds: Option<f64>,
-    /// Nobody has read the cache lately, so its next read will prove it current.
-    #[serde(default)]
-    pub idle: bool,
-    pub relists: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Live,
-    Syncing,
-    /// The cache answers with a warning.
-    Stale,
-    /// The type's reads are forwarded.
-    Down,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Client {
+    /// Only under `--auth caller`, and only if upstream has named the user.
+    #[serde(default)]
+    pub user: Option<String>,
     pub user_agent: String,
     pub address: Option<IpAddr>,
     pub requests: u64,
@@ -95,38 +82,66 @@ pub struct Client {
     pub bytes: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Forward {
-    pub resource: String,
-    pub reason: String,
-    pub requests: u64,
-    /// The setting that would turn these requests into hits.
-    pub remedy: Option<String>,
-}
-
 impl Status {
+    /// The root's status while no cluster is running there. Only shared mode shows it.
+    pub(super) fn of_contexts(list: &ContextList) -> Self {
+        let (process, root) = (&list.process, list.root());
+        let mut notes = process.config_notes.lock().clone();
+        notes.push(match root {
+            Some(root) => root
+                .start_failure
+                .lock()
+                .clone()
+                .unwrap_or("the current context is starting".into()),
+            None => "the kubeconfig has no current context".into(),
+        });
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            upstream: root.map(|root| Cluster::from(&*root.context)),
+            contexts: Vec::from_iter(list.entries.iter().map(|entry| Context::of(entry, false))),
+            ready: root.is_none(),
+            notes,
+            uptime_seconds: process.started.elapsed().as_secs(),
+            memory_bytes: process.memory.total() as u64,
+            memory_limit_bytes: process.memory.limit() as u64,
+            interval_seconds: INTERVAL.as_secs(),
+            ..Self::default()
+        }
+    }
+
     pub(super) async fn of(state: &AdminState) -> Self {
         let (registry, stats, readiness) =
             (&state.registry, &state.stats, state.readiness(true).await);
-        let forward = |(resource, bypass, requests): (ResourceLabel, _, _)| Forward {
-            resource: resource.name().to_owned(),
-            reason: Outcome::Forwarded(bypass).name().to_owned(),
-            requests,
-            remedy: remedy(state, &resource, bypass),
+        let caches = registry.statuses();
+        let forbidden = caches.iter().filter(|cache| cache.forbidden.is_some());
+        let forbidden = Vec::from_iter(forbidden.map(|cache| cache.resource.qualified()));
+        let forward = |(resource, bypass, requests)| {
+            let forward = Forward::new(&resource, bypass, requests, state.has_protobuf);
+            match bypass == Miss::NotCached.into() && forbidden.contains(&forward.resource) {
+                true => forward.beyond_rights(),
+                false => forward,
+            }
         };
+        let contexts = state.contexts.iter().filter(|list| list.has_prefixes);
+        let contexts = contexts.flat_map(|list| &list.entries);
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
+            upstream: Some(Cluster::of(&state.upstream)),
+            contexts: contexts
+                .map(|entry| Context::of(entry, state.authorizer.is_some()))
+                .collect(),
             ready: readiness.ready,
             notes: readiness.notes,
-            uptime_seconds: stats.started.elapsed().as_secs(),
+            uptime_seconds: state.process.started.elapsed().as_secs(),
             memory_bytes: registry.memory().total() as u64,
             memory_limit_bytes: registry.limits().memory_limit as u64,
             traffic: Some(Traffic::of(state)),
-            caches: registry.statuses().into_iter().map(Cache::from).collect(),
+            caches: caches.into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),
             intervals: stats.intervals(),
             clients: stats
-                .clients()
+                .clients
+                .costliest_first()
                 .iter()
                 .take(MAX_ROWS)
                 .map(|it| Client::from(&**it))
@@ -141,51 +156,10 @@ impl Status {
     }
 }
 
-fn remedy(state: &AdminState, resource: &ResourceLabel, bypass: Bypass) -> Option<String> {
-    let ResourceLabel::Type {
-        name,
-        watchable: true,
-    } = resource
-    else {
-        return None;
-    };
-    let remedy = match bypass {
-        Bypass::Cache(Miss::NotCached) => return Some(format!("--resource {name}")),
-        Bypass::Cache(Miss::OutsideScope) => "a wider --namespace, or wider selectors",
-        Bypass::Cache(Miss::Memory) => "--compact, or a higher --memory-limit",
-        Bypass::Cache(Miss::PastVersion) => "a longer --history",
-        Bypass::Cache(Miss::Unproven) => "--consistency live, and no Cache-Control: no-cache",
-        Bypass::Cache(Miss::Stale) => "--serve-stale",
-        Bypass::MediaType if !state.has_protobuf => "--protobuf, if they ask for that",
-        _ => return None,
-    };
-    Some(remedy.into())
-}
-
-impl From<CacheStatus> for Cache {
-    fn from(report: CacheStatus) -> Self {
-        Self {
-            state: match report.answers {
-                Ok(None) => State::Live,
-                Ok(Some(_)) => State::Stale,
-                Err(Miss::Syncing) if report.problem.is_none() => State::Syncing,
-                Err(_) => State::Down,
-            },
-            name: report.name,
-            objects: report.objects as u64,
-            bytes: report.bytes as u64,
-            watchers: report.watchers as u64,
-            silence_seconds: report.silence.as_secs_f64(),
-            lag_seconds: Some(report.lag.as_secs_f64()),
-            idle: !report.is_being_read,
-            relists: report.relists,
-        }
-    }
-}
-
 impl From<&ClientStats> for Client {
     fn from(client: &ClientStats) -> Self {
         Self {
+            user: client.user.clone(),
             user_agent: client.agent.clone(),
             address: client.address,
             requests: client.requests.load(Relaxed),

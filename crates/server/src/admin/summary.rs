@@ -1,37 +1,46 @@
-//! A [`Status`] in words, for the page and for a terminal.
+//! A [`Status`] in sentences, for the page and for a terminal.
 
-use super::status::{State, Status};
-use bytesize::ByteSize;
+use super::{status::Status, tables::size};
+use crate::stats::Interval;
 use std::time::Duration;
-
-pub struct Table {
-    pub title: &'static str,
-    pub columns: &'static [&'static str],
-    /// The cells hold text as clients and upstream wrote it, so whoever shows them must escape it.
-    pub rows: Vec<Vec<String>>,
-}
 
 impl Status {
     pub fn headline(&self) -> String {
+        let serves = self.upstream.as_ref().map_or(String::new(), |cluster| {
+            let identity = cluster.identity().map(|name| format!(" as {name}"));
+            let context = match &cluster.context {
+                Some(name) => format!("the context {name}"),
+                None => "the pod's own cluster".into(),
+            };
+            let (server, identity) = (&cluster.server, identity.unwrap_or_default());
+            format!(" serves {context} at {server}{identity}. It")
+        });
         let readiness = if self.ready { "ready" } else { "not ready" };
         let uptime = humantime::format_duration(Duration::from_secs(self.uptime_seconds));
         let (used, limit) = (size(self.memory_bytes), size(self.memory_limit_bytes));
         format!(
-            "informerd {} is {readiness}, and has run for {uptime}. Its caches and clients take {used} of {limit}.",
+            "informerd {}{serves} is {readiness}, has run for {uptime}, and uses {used} of {limit}.",
             self.version
         )
     }
 
+    /// The rate leaves out the requests that no cache could have answered.
     pub fn hit_rate(&self) -> String {
-        let (hits, all) = self.intervals.iter().fold((0, 0), |(hits, all), it| {
-            (hits + it.hits, all + it.hits + it.forwarded + it.refused)
-        });
+        let sum = |count: fn(&Interval) -> u64| self.intervals.iter().map(count).sum::<u64>();
+        let (hits, misses) = (sum(|it| it.hits), sum(Interval::misses));
         let minutes = (self.intervals.len() as u64 * self.interval_seconds).div_ceil(60);
-        match (hits * 100).checked_div(all) {
-            Some(percent) => {
-                format!("{percent}% of {all} requests in the last {minutes} min were hits.")
-            }
-            None => format!("There was no request in the last {minutes} min."),
+        let reads = hits + misses;
+        let rate = match (hits * 100).checked_div(reads) {
+            Some(percent) => format!(
+                "{percent}% of {reads} cacheable reads in the last {minutes} min were hits."
+            ),
+            None => format!("There was no cacheable read in the last {minutes} min."),
+        };
+        match (sum(|it| it.uncacheable), sum(|it| it.refused)) {
+            (0, 0) => rate,
+            (uncacheable, refused) => format!(
+                "{rate} Other requests: {uncacheable} that only the apiserver could answer, and {refused} refused."
+            ),
         }
     }
 
@@ -45,79 +54,4 @@ impl Status {
             traffic.upstream_requests,
         ))
     }
-
-    pub fn tables(&self) -> [Table; 3] {
-        let caches = self.caches.iter().map(|it| {
-            let state = match it.state {
-                State::Live => "live",
-                State::Syncing => "syncing",
-                State::Stale => "stale",
-                State::Down => "down",
-            };
-            let heard = format!("{:.1} s ago", it.silence_seconds);
-            let lag = match it.lag_seconds {
-                _ if it.idle => "idle".into(),
-                Some(seconds) => format!("{seconds:.1} s"),
-                None => String::new(),
-            };
-            vec![
-                it.name.clone(),
-                state.into(),
-                it.objects.to_string(),
-                size(it.bytes),
-                it.watchers.to_string(),
-                heard,
-                it.relists.to_string(),
-                lag,
-            ]
-        });
-        let clients = self.clients.iter().map(|it| {
-            let address = it.address.map_or("unix socket".into(), |it| it.to_string());
-            vec![
-                address,
-                it.requests.to_string(),
-                it.forwarded.to_string(),
-                size(it.bytes),
-                it.user_agent.clone(),
-            ]
-        });
-        let forwards = self.forwards.iter().map(|it| {
-            vec![
-                it.resource.clone(),
-                it.reason.clone(),
-                it.requests.to_string(),
-                it.remedy.clone().unwrap_or_default(),
-            ]
-        });
-        [
-            Table {
-                title: "Caches",
-                columns: &[
-                    "Type",
-                    "State",
-                    "Objects",
-                    "Size",
-                    "Watchers",
-                    "Heard from",
-                    "Relists",
-                    "Lag",
-                ],
-                rows: caches.collect(),
-            },
-            Table {
-                title: "Costliest clients",
-                columns: &["Address", "Requests", "Forwarded", "Sent", "User-Agent"],
-                rows: clients.collect(),
-            },
-            Table {
-                title: "Why requests were forwarded",
-                columns: &["Type", "Reason", "Requests", "Hits with"],
-                rows: forwards.collect(),
-            },
-        ]
-    }
-}
-
-fn size(bytes: u64) -> String {
-    ByteSize(bytes).display().si().to_string()
 }

@@ -3,7 +3,7 @@
 use crate::request::RequestInfo;
 use bytes::Bytes;
 use informerd_cacher::ListPermission;
-use informerd_wire::{Status, fields};
+use informerd_wire::{GroupVersionResource, Status, fields};
 use serde::Serialize;
 
 pub(super) const ANONYMOUS: &str = "system:anonymous";
@@ -77,6 +77,17 @@ impl<'a> Attributes<'a> {
 
     pub(super) fn page(path: &'a str) -> Self {
         Self::Path { verb: "get", path }
+    }
+
+    pub(super) fn list(resource: &'a GroupVersionResource, namespace: Option<&'a str>) -> Self {
+        Self::Resource(ResourceAttributes {
+            verb: "list",
+            group: &resource.group,
+            version: &resource.version,
+            resource: &resource.plural,
+            namespace: namespace.unwrap_or_default(),
+            ..ResourceAttributes::default()
+        })
     }
 
     pub(super) fn of(request: &'a RequestInfo) -> Self {

@@ -14,7 +14,7 @@ use crate::{
 };
 use informerd_cacher::{ListPermission, Registry};
 use informerd_upstream::Upstream;
-use informerd_wire::Encoding;
+use informerd_wire::{Encoding, GroupVersionResource, Status};
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -118,15 +118,33 @@ impl Authorizer {
         }
     }
 
-    /// Whether the caller may get one of informerd's own pages.
-    pub(crate) async fn authorize_page(
+    /// Whether the caller may use a non-resource URL, such as one of informerd's own pages.
+    pub(crate) async fn may_use_path(
         &self,
         caller: &Caller,
         verb: &'static str,
         path: &str,
-    ) -> Authorization {
-        self.decide(caller, &Attributes::Path { verb, path }, Scope::Request)
+    ) -> Result<bool, ApiError> {
+        let grant = self
+            .decide_or_refuse(caller, &Attributes::Path { verb, path })
+            .await?;
+        Ok(grant.is_some())
+    }
+
+    /// The right to list a type in `namespace`, or else in all, if the caller has that.
+    pub(crate) async fn may_list(
+        &self,
+        caller: &Caller,
+        resource: &GroupVersionResource,
+        namespace: Option<&str>,
+    ) -> Result<Option<Grant>, ApiError> {
+        self.decide_or_refuse(caller, &Attributes::list(resource, namespace))
             .await
+    }
+
+    /// Whether the caller may learn which types the cluster serves.
+    pub(crate) async fn may_discover(&self, caller: &Caller) -> Result<bool, ApiError> {
+        self.may_use_path(caller, "get", "/apis").await
     }
 
     /// Whether upstream has accepted this credential lately.
@@ -203,11 +221,41 @@ impl Authorizer {
         }
     }
 
+    /// For a request that can't be forwarded to get upstream's own refusal.
+    async fn decide_or_refuse(
+        &self,
+        caller: &Caller,
+        attributes: &Attributes<'_>,
+    ) -> Result<Option<Grant>, ApiError> {
+        let mut check = self.access_check();
+        if let Some(refusal) = check.check_impersonation(caller).await? {
+            return Err(refusal);
+        }
+        let permission = check
+            .list_permission(caller, attributes, Scope::Widest)
+            .await?;
+        Ok(permission.map(|permission| Grant {
+            permission,
+            stale: check.stale,
+        }))
+    }
+
     fn access_check(&self) -> AccessCheck<'_> {
         AccessCheck {
             decisions: &self.decisions,
             due: Instant::now() + self.settings.ttl,
             stale: None,
+        }
+    }
+}
+
+impl From<Failure> for ApiError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Rejected => Status::new(401, "Unauthorized", "Unauthorized").into(),
+            Failure::Throttled | Failure::Unanswered => {
+                Self::too_many_requests("the apiserver has not said what you may do")
+            }
         }
     }
 }

@@ -13,15 +13,12 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, header};
 use parking_lot::Mutex;
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 /// A connection may outlive its certificate, and the authority that signed it.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(1);
-
-static ANONYMOUS: LazyLock<Arc<Identity>> = LazyLock::new(|| Identity::anonymous().into());
-static REJECTED: LazyLock<Arc<Identity>> = LazyLock::new(|| Identity::rejected().into());
 
 #[derive(Clone)]
 pub(crate) struct Caller {
@@ -37,13 +34,15 @@ pub(super) struct Impersonation {
     pub(super) target: Result<User, &'static str>,
 }
 
-/// The credentials that one connection has presented. They are kept, so that its requests don't
-/// each verify a certificate or hash a token again.
+/// The credentials that one connection has presented to one cluster. They are kept, so that its
+/// requests don't each verify a certificate or hash a token again. An [`Identity`] remembers what
+/// its cluster has granted, so no other cluster may ever see it.
 #[derive(Default)]
 pub(crate) struct Credentials {
     chain: Option<ClientChain>,
     verified: Mutex<Option<(Instant, Option<Arc<Identity>>)>>,
     last_token: Mutex<Option<Arc<Identity>>>,
+    anonymous: OnceLock<Arc<Identity>>,
 }
 
 impl Caller {
@@ -96,8 +95,11 @@ impl Credentials {
             .and_then(|it| self.certificate(it))
             .or_else(|| self.token(headers));
         let by = identity.unwrap_or_else(|| match self.chain {
-            Some(_) => REJECTED.clone(),
-            None => ANONYMOUS.clone(),
+            Some(_) => Identity::rejected().into(),
+            None => self
+                .anonymous
+                .get_or_init(|| Identity::anonymous().into())
+                .clone(),
         });
         let Some(target) = User::asked_for(headers) else {
             return Caller {
@@ -171,5 +173,5 @@ fn subprotocol_token(headers: &HeaderMap) -> Option<Arc<Identity>> {
     let identity = token
         .filter(|it| sound && it.iter().all(u8::is_ascii_graphic))
         .and_then(|it| Identity::authorized_by(&[b"Bearer ", &*it].concat()));
-    Some(identity.map_or_else(|| REJECTED.clone(), Arc::new))
+    Some(identity.unwrap_or_else(Identity::rejected).into())
 }

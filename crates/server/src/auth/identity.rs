@@ -4,7 +4,10 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header};
 use informerd_upstream::RequestIdentity;
 use serde::Deserialize;
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::{Arc, OnceLock},
+    time::{Duration, SystemTime},
+};
 
 /// A SHA-256 digest, which stands for a credential wherever that would outlive its connection.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,6 +22,8 @@ pub(crate) struct Identity {
     pub(crate) digest: Digest,
     pub(super) expires: Option<SystemTime>,
     pub(super) grants: GrantCache,
+    /// What upstream has said about a token's user, which spares later requests the lookup.
+    pub(super) user_name: OnceLock<Option<Arc<str>>>,
 }
 
 impl Digest {
@@ -54,6 +59,7 @@ impl Identity {
             subject,
             expires,
             grants: GrantCache::default(),
+            user_name: OnceLock::new(),
         }
     }
 

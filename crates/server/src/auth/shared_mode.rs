@@ -1,8 +1,8 @@
 //! The guards of shared mode. Every caller acts as informerd there, and any local process, or any
 //! page in a local browser, can reach the port.
 
-use crate::request::{ApiError, RequestInfo};
-use http::{Method, header, request::Parts, uri::Authority};
+use crate::request::{ApiError, ConnectionInfo, RequestInfo};
+use http::{HeaderValue, Method, header, request::Parts, uri::Authority};
 use informerd_cacher::Registry;
 use informerd_wire::path::{ResourcePath, resolves_ambiguously};
 use std::{net::IpAddr, sync::Arc};
@@ -15,17 +15,22 @@ pub(crate) struct SharedModeGuard {
 
 /// Keeps other sites' pages out. The `Host` gives away one that has rebound its name to this
 /// machine, and CORS doesn't cover WebSockets.
-pub(crate) fn check_origin(request: &RequestInfo) -> Result<(), ApiError> {
-    let host = match request.head.uri.authority() {
-        Some(authority) => authority.as_str().as_bytes(),
-        None => request.header(header::HOST),
+pub(crate) fn check_origin(head: &Parts, connection: &ConnectionInfo) -> Result<(), ApiError> {
+    let first = |name: &str| {
+        head.headers
+            .get(name)
+            .map_or(&[][..], HeaderValue::as_bytes)
     };
-    if request.connection.address.is_some() && !is_local(host) {
+    let host = match head.uri.authority() {
+        Some(authority) => authority.as_str().as_bytes(),
+        None => first("host"),
+    };
+    if connection.address.is_some() && !is_local(host) {
         return Err(ApiError::forbidden(
             "the Host header must name this machine: localhost, or a loopback address",
         ));
     }
-    for origin in request.head.headers.get_all(header::ORIGIN) {
+    for origin in head.headers.get_all(header::ORIGIN) {
         let site = ["http://", "https://"]
             .iter()
             .find_map(|it| origin.as_bytes().strip_prefix(it.as_bytes()));
@@ -33,9 +38,17 @@ pub(crate) fn check_origin(request: &RequestInfo) -> Result<(), ApiError> {
             return Err(foreign_page("Origin"));
         }
     }
-    match request.header("sec-fetch-site") {
+    match first("sec-fetch-site") {
         b"" | b"none" | b"same-origin" => Ok(()),
         _ => Err(foreign_page("Sec-Fetch-Site")),
+    }
+}
+
+pub(crate) fn check_no_impersonation(request: &RequestInfo) -> Result<(), ApiError> {
+    let mut names = request.head.headers.keys();
+    match names.any(|name| name.as_str().starts_with("impersonate-")) {
+        true => Err(ApiError::forbidden("impersonation needs --auth caller")),
+        false => Ok(()),
     }
 }
 
@@ -54,7 +67,9 @@ fn foreign_page(header: &str) -> ApiError {
 }
 
 fn needs_writes(what: &str) -> ApiError {
-    ApiError::forbidden(format_args!("{what} needs --allow-writes"))
+    ApiError::forbidden(format_args!(
+        "{what} needs --allow-writes, which is `allowWrites: true` in a configuration file"
+    ))
 }
 
 pub(crate) fn parent_segment() -> ApiError {
@@ -64,19 +79,9 @@ pub(crate) fn parent_segment() -> ApiError {
 impl SharedModeGuard {
     /// Limits what a caller may do with informerd's identity.
     pub(crate) async fn check(&self, request: &RequestInfo) -> Result<(), ApiError> {
-        check_origin(request)?;
-        let Parts {
-            method,
-            uri,
-            headers,
-            ..
-        } = &request.head;
-        if headers
-            .keys()
-            .any(|name| name.as_str().starts_with("impersonate-"))
-        {
-            return Err(ApiError::forbidden("impersonation needs --auth caller"));
-        }
+        check_origin(&request.head, &request.connection)?;
+        check_no_impersonation(request)?;
+        let Parts { method, uri, .. } = &request.head;
         if self.allow_writes {
             return Ok(());
         }
@@ -101,7 +106,7 @@ impl SharedModeGuard {
     ) -> Result<(), ApiError> {
         let is_review = method == Method::POST && path.is_some_and(is_self_review);
         if !matches!(*method, Method::GET | Method::HEAD) && !is_review {
-            return Err(needs_writes("any request but a read or a self review"));
+            self.check_write(method, path).await?;
         }
         let Some(path) = path else {
             return Ok(());
@@ -117,10 +122,38 @@ impl SharedModeGuard {
             && !self.registry.is_named(&path.resource).await
         {
             return Err(ApiError::forbidden(
-                "reading Secrets needs --allow-secrets, or their type named in --resource",
+                "reading Secrets needs --allow-secrets, or their type named in --resource; in a configuration file those are `allowSecrets` and `resources`",
             ));
         }
         Ok(())
+    }
+
+    /// A write that passes here still meets the guard on Secrets, since it returns the object.
+    async fn check_write(
+        &self,
+        method: &Method,
+        path: Option<&ResourcePath>,
+    ) -> Result<(), ApiError> {
+        let is_write = matches!(
+            *method,
+            Method::POST | Method::PUT | Method::PATCH | Method::DELETE
+        );
+        let is_of_an_object = |path: &&ResourcePath| {
+            path.regular && matches!(path.subresource.as_deref(), None | Some("status" | "scale"))
+        };
+        let Some(path) = path.filter(is_of_an_object).filter(|_| is_write) else {
+            return Err(needs_writes("any request but a read or a self review"));
+        };
+        match self.registry.is_writable(&path.resource).await {
+            Some(true) => Ok(()),
+            Some(false) => Err(ApiError::forbidden(format_args!(
+                "writing {} needs --allow-writes, or the type named in --allow-writes-to; in a configuration file those are `allowWrites` and `allowWritesTo`",
+                path.resource.qualified()
+            ))),
+            None => Err(ApiError::unavailable(
+                "discovery has yet to say which types --allow-writes-to names",
+            )),
+        }
     }
 }
 

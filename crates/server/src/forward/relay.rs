@@ -1,6 +1,9 @@
 //! Streams upstream's body to the client.
 
-use crate::request::{RequestInfo, Response, WatchEnd};
+use crate::{
+    limit::QuotaPermit,
+    request::{RequestInfo, Response, WatchEnd},
+};
 use axum::{BoxError, body::Body};
 use bytes::Bytes;
 use futures_util::stream;
@@ -14,10 +17,7 @@ use informerd_wire::{
     options::{Read, Start, Watch},
 };
 use std::{sync::Arc, time::Duration};
-use tokio::{
-    sync::OwnedSemaphorePermit,
-    time::{Instant, sleep, timeout},
-};
+use tokio::time::{Instant, sleep, timeout};
 
 /// A watch that is quiet for this long has sent its initial state.
 const STATE_SILENCE: Duration = Duration::from_millis(500);
@@ -43,7 +43,7 @@ pub(super) fn watch(
     registry: &Registry,
     request: &RequestInfo,
     response: http::Response<Incoming>,
-    permit: Option<OwnedSemaphorePermit>,
+    permit: Option<QuotaPermit>,
     end: WatchEnd,
 ) -> Response {
     let resumption = upstream::encoding(response.headers())
@@ -76,7 +76,7 @@ pub(super) fn watch(
 
 struct Relay {
     body: Incoming,
-    permit: Option<OwnedSemaphorePermit>,
+    permit: Option<QuotaPermit>,
     unmarked_since: Option<Instant>,
     resumption: Option<Resumption>,
     end: WatchEnd,

@@ -1,5 +1,6 @@
-use super::{AccessLog, Next, Parsed, Reply};
+use super::{AccessLog, Next, Parsed, Reply, access_log::Decision};
 use crate::{
+    auth::{UserName, UserNames},
     request::{Outcome, RequestInfo, Unparsable},
     stats::{ClientStats, CountedBody, RequestStats, ResourceLabel},
 };
@@ -30,6 +31,8 @@ pub(crate) struct Observe<S> {
 
 pub(crate) struct Observers {
     pub(crate) stats: Arc<RequestStats>,
+    /// `None` in shared mode, where callers have no names.
+    pub(crate) users: Option<UserNames>,
     pub(crate) access_log: Option<AccessLog>,
     /// Knows which types exist, since only those may become labels.
     pub(crate) registry: Arc<Registry>,
@@ -46,57 +49,89 @@ impl<S: Next<Parsed>> Service<Result<Parsed, Box<Unparsable>>> for Observe<S> {
 
     fn call(&mut self, request: Result<Parsed, Box<Unparsable>>) -> Self::Future {
         let arrived = Instant::now();
-        let stats = &self.observers.stats;
         let request = match request {
             Ok(request) => request,
             Err(unparsable) => {
-                let client = stats.client(&unparsable.head.headers, self.address);
+                let stats = &self.observers.stats;
+                let client = stats
+                    .clients
+                    .get(None, &unparsable.head.headers, self.address);
                 stats.record(
                     &client,
+                    None,
                     ResourceLabel::NoType,
-                    "other",
                     Outcome::Refused,
                     arrived,
                 );
-                let mut response = unparsable.error.into_response();
-                Outcome::Refused.mark(&mut response);
-                return ready(Ok(response.map(|body| CountedBody::new(body, client)))).boxed();
+                let response = unparsable.error.into_refusal();
+                let counted = |body| CountedBody::new(body, Some(client), None);
+                return ready(Ok(response.map(counted))).boxed();
             }
         };
-        let client = stats.client(&request.info.head.headers, self.address);
         let info = request.info.clone();
         let observers = self.observers.clone();
         let reply = self.inner.call(request);
-        Box::pin(async move {
-            let mut reply = reply.await?;
-            observers.record(&info, &mut reply, &client, arrived);
-            Ok(reply.response.map(|body| CountedBody::new(body, client)))
-        })
+        Box::pin(async move { Ok(observers.observe(&info, reply.await?, arrived)) })
     }
 }
 
 impl Observers {
-    fn record(
+    fn observe(
         &self,
         request: &Arc<RequestInfo>,
+        mut reply: Reply,
+        arrived: Instant,
+    ) -> Response<CountedBody> {
+        let user = self.user(&reply);
+        let client = self.client(request, &user);
+        let access_log = self.access_log.as_ref().filter(|_| !request.is_probe());
+        let on_end = access_log.map(|log| log.record(request, &reply, user, arrived));
+        self.record(request, &mut reply, &client, arrived);
+        let counted = |body| CountedBody::new(body, Some(client), on_end);
+        reply.response.map(counted)
+    }
+
+    fn user<'a>(&self, reply: &'a Reply) -> UserName<'a> {
+        let (Some(users), Some(caller)) = (&self.users, &reply.caller) else {
+            return UserName::Known(None);
+        };
+        let was_accepted = matches!(reply.outcome, Some(Outcome::Forwarded(_)))
+            && matches!(Decision::of(reply), Decision::Allowed | Decision::Denied);
+        users.of(caller, was_accepted)
+    }
+
+    fn client(&self, request: &Arc<RequestInfo>, user: &UserName<'_>) -> Arc<ClientStats> {
+        let find = |stats: &RequestStats, request: &RequestInfo, user: Option<&str>| {
+            let (headers, address) = (&request.head.headers, request.connection.address);
+            stats.clients.get(user, headers, address)
+        };
+        let lookup = match user {
+            UserName::Known(user) => return find(&self.stats, request, *user),
+            UserName::Pending(lookup) => lookup.clone(),
+        };
+        // Finding a token's user must not hold the response up.
+        let placeholder = self.stats.clients.placeholder();
+        let (client, stats, request) = (placeholder.clone(), self.stats.clone(), request.clone());
+        tokio::spawn(async move {
+            let user = lookup.name().await;
+            placeholder.resolve_to(find(&stats, &request, user.as_deref()));
+        });
+        client
+    }
+
+    fn record(
+        &self,
+        request: &RequestInfo,
         reply: &mut Reply,
         client: &ClientStats,
         arrived: Instant,
     ) {
-        if let Some(access_log) = &self.access_log {
-            access_log.record(request, reply);
-        }
         let Some(outcome) = reply.outcome else {
             return;
         };
         outcome.mark(&mut reply.response);
-        self.stats.record(
-            client,
-            self.label(request),
-            request.verb(),
-            outcome,
-            arrived,
-        );
+        self.stats
+            .record(client, Some(request), self.label(request), outcome, arrived);
         tracing::debug!(
             target: REQUEST_LOG,
             method = %request.head.method,

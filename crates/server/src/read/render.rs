@@ -46,17 +46,17 @@ pub(super) struct Chunks {
 }
 
 impl Renderer {
-    /// Returns `None` for a Table that can't be reproduced.
+    /// Objects can be written as a Table only if the type has one.
     pub(super) fn new(
         type_info: Arc<TypeInfo>,
         shape: Representation,
         projection: Option<Arc<Projection>>,
-    ) -> Option<Self> {
-        (type_info.table.is_some() || !matches!(shape, Representation::Table(_))).then_some(Self {
+    ) -> Self {
+        Self {
             type_info,
             shape,
             projection,
-        })
+        }
     }
 
     /// The renderer for a bookmark, which keeps all its fields. The mark that ends a streaming list is in
@@ -191,10 +191,19 @@ impl Renderer {
         }
     }
 
+    /// Puts objects in the order of the apiserver's Table, where that isn't the order of their keys.
+    pub(super) fn rank(&self, objects: &mut [Arc<Object>]) {
+        if let (Representation::Table(_), Some(layout)) = (self.shape, &self.type_info.table)
+            && layout.is_ranked()
+        {
+            objects.sort_by_key(|it| it.row().map(|row| row.rank));
+        }
+    }
+
     pub(super) async fn list(
         &self,
         cache: &Cacher,
-        mut objects: Vec<Arc<Object>>,
+        objects: Vec<Arc<Object>>,
         meta: &ListMeta,
     ) -> Chunks {
         let TypeInfo {
@@ -205,9 +214,6 @@ impl Renderer {
         } = &*self.type_info;
         let (mut envelope, no_items) = match (self.shape, &self.type_info.table) {
             (Representation::Table(_), Some(layout)) => {
-                if layout.is_ranked() {
-                    objects.sort_by_key(|it| it.row().map(|row| row.rank));
-                }
                 (layout.envelope(meta, true), layout.no_rows())
             }
             (Representation::Metadata(Encoding::Json), _) => (

@@ -3,6 +3,7 @@
 use super::{
     ReadError, Selected,
     chunk::{self, CHUNK},
+    query::{self, Filter},
     render::Renderer,
 };
 use crate::{
@@ -22,6 +23,7 @@ use informerd_wire::{
     ResourceVersion, Status,
     accept::Representation,
     event::{self, EventType},
+    list_query::ListQuery,
     options::{Start, Watch},
     table::Timestamp,
 };
@@ -35,6 +37,9 @@ const BOOKMARK_LEAD: Duration = Duration::from_secs(2);
 struct Watcher {
     renderer: Renderer,
     subscription: CacheWatcher,
+    /// The conditions of `where`. The subscription has only the selectors, since it is held against
+    /// each change under the cacher's lock, where reading an object's JSON would hold up everyone.
+    filter: Option<Filter>,
     memory: Arc<Memory>,
     /// The objects of the initial state that are left, and the memory for sending them.
     initial: Option<(PendingItems, Reservation)>,
@@ -59,6 +64,7 @@ struct Watcher {
 pub(super) async fn events(
     selected: &Selected<'_>,
     watch: &Watch,
+    list_query: Option<&ListQuery>,
     batches: bool,
     end: WatchEnd,
 ) -> Result<impl Stream<Item = Bytes> + use<>, ReadError> {
@@ -79,9 +85,18 @@ pub(super) async fn events(
         return Err(Bypass::MediaType.into());
     }
     let query = Query::new(type_info, selected.namespace, &watch.selectors).map_err(Miss::from)?;
+    let filter = list_query
+        .map(|it| query::for_watch(selected, it))
+        .transpose()?;
     let initial = match watch.start {
         Start::State { .. } => {
-            let scan = || async { Ok((cache.select(snapshot, &query).await, ())) };
+            let scan = || async {
+                let objects = match &filter {
+                    Some(filter) => query::initial_state(selected, &query, filter).await?,
+                    None => cache.select(snapshot, &query).await,
+                };
+                Ok((objects, ()))
+            };
             let (objects, (), buffers) = selected.select(usize::MAX, scan).await?;
             Some((cache.track(objects), buffers))
         }
@@ -113,6 +128,7 @@ pub(super) async fn events(
     let mut watcher = Watcher {
         renderer: renderer.clone(),
         subscription,
+        filter,
         memory: selected.memory.clone(),
         initial,
         batches,
@@ -145,7 +161,17 @@ impl Watcher {
         }
         while !self.failed {
             while let Some(change) = self.changes.next() {
-                if let Some(event) = self.change(&change) {
+                let selectors = self.subscription.query();
+                let seen = match &self.filter {
+                    // If queries are too busy, the watch ends, and its client resumes it.
+                    Some(filter) => {
+                        // A run of changes that don't match sends nothing, and so would never pause.
+                        Box::pin(self.budget.maybe_yield()).await;
+                        Box::pin(filter.event(&change, selectors)).await.ok()?
+                    }
+                    None => change.seen_by(selectors),
+                };
+                if let Some(event) = seen.and_then(|(event, it)| self.change(&change, event, it)) {
                     return Some(event);
                 }
             }
@@ -208,8 +234,7 @@ impl Watcher {
         Some(self.bookmark_event(&marker, true))
     }
 
-    fn change(&mut self, change: &Change) -> Option<Bytes> {
-        let (event, object) = change.seen_by(self.subscription.query())?;
+    fn change(&mut self, change: &Change, event: EventType, object: &Object) -> Option<Bytes> {
         let (form, has_columns) = (self.renderer.form(event), self.columns);
         let second = match form.shape {
             Representation::Table(_) => Timestamp::now().as_second(),

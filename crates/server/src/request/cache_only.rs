@@ -10,6 +10,7 @@ use informerd_cacher::Miss;
 pub(crate) enum CacheOnly {
     Topology,
     Projection,
+    Query,
     Index,
 }
 
@@ -19,6 +20,7 @@ impl CacheOnly {
         let feature = match self {
             Self::Topology => "this node's view of endpoints",
             Self::Projection => "an answer with keepFields",
+            Self::Query => "an answer with where, sortBy or countBy",
             Self::Index => "a selection by an index",
         };
         let code = match (bypass, self) {

@@ -1,6 +1,6 @@
 //! The errors that informerd gives itself. Each reaches the client as a `Status`.
 
-use super::Response;
+use super::{Outcome, Response};
 use http::{HeaderValue, StatusCode, header};
 use informerd_wire::{Encoding, Status};
 use std::fmt::Display;
@@ -13,6 +13,7 @@ impl ApiError {
     pub(crate) fn new(code: StatusCode, message: impl Display) -> Self {
         let reason = match code {
             StatusCode::BAD_REQUEST | StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE => "BadRequest",
+            StatusCode::UNAUTHORIZED => "Unauthorized",
             StatusCode::FORBIDDEN => "Forbidden",
             StatusCode::NOT_FOUND => "NotFound",
             StatusCode::NOT_ACCEPTABLE => "NotAcceptable",
@@ -44,6 +45,13 @@ impl ApiError {
 
     pub(crate) fn unavailable(message: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    /// The response to a request that no cluster's layers will see.
+    pub(crate) fn into_refusal(self) -> Response {
+        let mut response = self.into_response();
+        Outcome::Refused.mark(&mut response);
+        response
     }
 
     /// The body is always JSON, in which every client can read an error.

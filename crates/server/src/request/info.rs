@@ -1,17 +1,19 @@
-use super::{ApiError, Bypass, CacheOnly, ConnectionInfo, elements};
+use super::{ApiError, Bypass, CacheOnly, ConnectionInfo, elements, extensions::Extensions};
 use http::{Method, header, request::Parts};
 use informerd_wire::{
     fields::{self, FieldSelector},
+    list_query::ListQuery,
     options::{self, Read},
     path::{ResourcePath, is_api_description},
     pretty,
-    projection::{self, Projection},
+    projection::Projection,
     query::Parameters,
 };
 use std::sync::Arc;
 
 pub(crate) const LIVEZ_PATH: &str = "/informerd/livez";
 pub(crate) const READYZ_PATH: &str = "/informerd/readyz";
+pub(crate) const METRICS_PATH: &str = "/informerd/metrics";
 
 /// A watch holds its selectors, parsed, for as long as it lasts.
 const MAX_SELECTOR_BYTES: usize = 60 << 10;
@@ -22,12 +24,14 @@ pub(crate) struct RequestInfo {
     pub(crate) connection: Arc<ConnectionInfo>,
     /// `None` for a path that names no resource, such as `/version`.
     pub(crate) path: Option<ResourcePath>,
-    /// The query without `keepFields`, which the apiserver doesn't know.
+    /// The query without the parameters that only informerd knows.
     pub(crate) query: Parameters<'static>,
     /// The read, if a cache could answer it, or else the reason to forward the request.
     pub(crate) read: Result<Read, Bypass>,
     /// The fields of `keepFields`.
     pub(crate) projection: Option<Arc<Projection>>,
+    /// `where`, `sortBy` and `countBy`.
+    pub(crate) list_query: Option<Arc<ListQuery>>,
     /// If the field selector names an index, the selector's other terms.
     pub(crate) fields_without_indexes: Option<String>,
     pub(crate) cache_only: Option<CacheOnly>,
@@ -51,23 +55,29 @@ impl RequestInfo {
         let path = ResourcePath::parse(head.uri.path());
         let mut query = Parameters::parse(head.uri.query().unwrap_or_default()).into_owned();
         let read_path = path.as_ref().filter(|_| head.method.is_safe());
-        let projection = check_limits(&head, &query).and_then(|()| match read_path {
-            Some(_) => take_projection(&mut query),
-            None => Ok(None),
+        let extensions = check_limits(&head, &query).and_then(|()| match &path {
+            Some(path) => Extensions::take(&head, path, &mut query),
+            None => Ok(Extensions::default()),
         });
-        let projection = match projection {
-            Ok(projection) => projection,
+        let Extensions {
+            projection,
+            list_query,
+        } = match extensions {
+            Ok(extensions) => extensions,
             Err(error) => return Err(Box::new(Unparsable { head, error })),
         };
         let fields_without_indexes =
             read_path.and_then(|path| fields_without_indexes(path, &query));
-        let read = match &path {
+        let mut read = match &path {
             _ if !head.method.is_safe() => Err(Bypass::Write),
             None => Err(Bypass::NonResource),
             Some(path) if path.subresource.is_some() => Err(Bypass::Subresource),
             Some(_) if head.method != Method::GET => Err(Bypass::Malformed),
             Some(path) => Read::parse(path, &query).map_err(Bypass::from),
         };
+        if let (Some(list_query), Ok(read)) = (&list_query, &mut read) {
+            list_query.pin(read);
+        }
         let forwarded_fields = match read {
             Err(Bypass::UnknownParameter | Bypass::LongSelector) => {
                 query.get("fieldSelector").and_then(FieldSelector::parse)
@@ -78,6 +88,8 @@ impl RequestInfo {
             Some(CacheOnly::Topology)
         } else if projection.is_some() {
             Some(CacheOnly::Projection)
+        } else if list_query.is_some() {
+            Some(CacheOnly::Query)
         } else {
             fields_without_indexes.as_ref().map(|_| CacheOnly::Index)
         };
@@ -88,6 +100,7 @@ impl RequestInfo {
             query,
             read,
             projection,
+            list_query,
             fields_without_indexes,
             cache_only,
             forwarded_fields,
@@ -133,6 +146,11 @@ impl RequestInfo {
             path.subresource.is_none() && options::is_watch(path, &self.query)
         };
         self.head.method == Method::GET && self.path.as_ref().is_some_and(watches)
+    }
+
+    /// Whether the answer has counts in place of objects.
+    pub(crate) fn counts(&self) -> bool {
+        self.list_query.as_ref().is_some_and(|it| it.counts())
     }
 
     pub(crate) fn upgrades(&self) -> bool {
@@ -190,15 +208,6 @@ fn check_limits(head: &Parts, query: &Parameters<'_>) -> Result<(), ApiError> {
         )));
     }
     Ok(())
-}
-
-fn take_projection(query: &mut Parameters<'_>) -> Result<Option<Arc<Projection>>, ApiError> {
-    let parsed = query.get(projection::PARAMETER).map(str::parse).transpose();
-    let projection = parsed.map_err(|error| {
-        ApiError::bad_request(format_args!("keepFields can't be used: {error}"))
-    })?;
-    query.remove(projection::PARAMETER);
-    Ok(projection.map(Arc::new))
 }
 
 fn fields_without_indexes(path: &ResourcePath, query: &Parameters<'_>) -> Option<String> {

@@ -10,6 +10,7 @@ use rustls::{
 use std::sync::Arc;
 
 /// The certificates that a client has presented.
+#[derive(Clone)]
 pub(crate) struct ClientChain {
     certificates: Vec<CertificateDer<'static>>,
     tls: Arc<Tls>,

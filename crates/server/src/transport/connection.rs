@@ -7,7 +7,7 @@ use super::{
     listener::{Socket, adopt},
     stall::{StallGuard, Supervisor, supervise},
 };
-use crate::request::{ApiError, ConnectionInfo, LIVEZ_PATH, Outcome, READYZ_PATH};
+use crate::request::{ApiError, ConnectionInfo, LIVEZ_PATH, READYZ_PATH};
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::{TryFutureExt, future};
@@ -249,8 +249,7 @@ fn admit(request: &Request<Incoming>, excess: Option<Excess>) -> Result<(), ApiE
 }
 
 fn refuse<B: From<Body>>(error: ApiError, version: Version) -> Response<B> {
-    let mut response = error.into_response();
-    Outcome::Refused.mark(&mut response);
+    let mut response = error.into_refusal();
     if version < Version::HTTP_2 {
         response
             .headers_mut()

@@ -1,11 +1,11 @@
 use super::drain::Drain;
-use crate::request::StallLimit;
-use informerd_store::Reservation;
-use std::{sync::Arc, time::Duration};
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+use crate::{
+    limit::{Limit, Quota, QuotaPermit},
+    request::StallLimit,
 };
+use informerd_store::Reservation;
+use std::time::Duration;
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long requests may go on after the last connection has been told to end. That is well within
@@ -23,8 +23,7 @@ pub(super) enum Excess {
 
 /// The open connections of the API's listener, and their limits.
 pub(crate) struct Connections {
-    max: usize,
-    permits: Arc<Semaphore>,
+    open: Quota,
     drain: Drain,
     pub(super) stall_limit: StallLimit,
     /// The connections' tasks, and any that a request has left behind.
@@ -32,10 +31,9 @@ pub(crate) struct Connections {
 }
 
 impl Connections {
-    pub(crate) fn new(max: usize, stall_limit: StallLimit) -> Self {
+    pub(crate) fn new(max: Limit, stall_limit: StallLimit) -> Self {
         Self {
-            max,
-            permits: Arc::new(Semaphore::new(max)),
+            open: Quota::new(max),
             drain: Drain::default(),
             stall_limit,
             tasks: TaskTracker::new(),
@@ -43,7 +41,7 @@ impl Connections {
     }
 
     pub(crate) fn open(&self) -> usize {
-        self.max - self.permits.available_permits()
+        self.open.used()
     }
 
     pub(crate) fn is_draining(&self) -> bool {
@@ -51,15 +49,8 @@ impl Connections {
     }
 
     /// Admits one more connection, which takes `bytes` of memory.
-    pub(super) fn admit(
-        &self,
-        bytes: usize,
-    ) -> Result<(OwnedSemaphorePermit, Reservation), Excess> {
-        let permit = self
-            .permits
-            .clone()
-            .try_acquire_owned()
-            .map_err(|_| Excess::Count)?;
+    pub(super) fn admit(&self, bytes: usize) -> Result<(QuotaPermit, Reservation), Excess> {
+        let permit = self.open.try_acquire().ok_or(Excess::Count)?;
         let reservation = self.stall_limit.memory.try_reserve_connection(bytes);
         Ok((permit, reservation.ok_or(Excess::Memory)?))
     }

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use std::{
     fmt, fs, io,
-    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs},
     os::unix::fs::{FileTypeExt, PermissionsExt},
     path::{Path, PathBuf},
     str::FromStr,
@@ -15,7 +15,7 @@ const BACKLOG: u32 = 4096;
 
 pub(super) type Socket = Either<TcpStream, UnixStream>;
 
-/// `HOST:PORT` or `unix:PATH`.
+/// `HOST:PORT`, `:PORT` for every IPv4 address, or `unix:PATH`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Address {
@@ -43,15 +43,19 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address = match text.strip_prefix("unix:") {
-            Some(path) => (!path.is_empty()).then(|| Self::Unix(path.into())),
-            None => text
+        let address = match text.split_once(':') {
+            Some(("unix", path)) => (!path.is_empty()).then(|| Self::Unix(path.into())),
+            Some(("", port)) => port
+                .parse()
+                .ok()
+                .map(|port| Self::Tcp((Ipv4Addr::UNSPECIFIED, port).into())),
+            _ => text
                 .to_socket_addrs()
                 .ok()
                 .and_then(|all| all.min_by_key(SocketAddr::is_ipv6))
                 .map(Self::Tcp),
         };
-        address.ok_or("expected HOST:PORT or unix:PATH".into())
+        address.ok_or("expected HOST:PORT, :PORT or unix:PATH".into())
     }
 }
 

@@ -72,6 +72,45 @@ async fn the_access_log_says_who_did_what() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_access_log_says_what_a_request_took() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let flags = ["--access-log", "--log-format=json"];
+    let served = fixture.serve("configmaps", &flags).await?;
+    let agent = "one \"agent\"\t\u{9b}";
+    let client = served.proxy.with_header("user-agent", agent);
+    let line = async |message: &str, verb: &str| {
+        let texts = [("message", message), ("verb", verb)].map(|(k, v)| format!("{k:?}:{v:?}"));
+        let line = served.informerd.logged(&[&texts[0], &texts[1]]).await?;
+        anyhow::Ok(serde_json::from_str::<Value>(&line)?)
+    };
+
+    let list = client.get(&path).await?.hit()?;
+    let listed = line("access", "list").await?;
+    assert_eq!(listed["user_agent"], agent);
+    assert_eq!(listed["bytes"], list.body.len());
+    assert!(listed["duration_ms"].as_f64() > Some(0.0), "{listed}");
+
+    let watch = client.watch(&format!("{path}?watch=true")).await?.hit()?;
+    let started = line("access", "watch").await?;
+    assert!(started["bytes"].is_null() && !served.informerd.log().contains(r#""ended""#));
+    drop(watch);
+    line("ended", "watch").await?;
+
+    let brief = format!("{path}?watch=true&timeoutSeconds=1");
+    let events = client
+        .with_header("user-agent", "brief")
+        .get(&brief)
+        .await?
+        .hit()?;
+    let ended = served.informerd.logged(&[r#""ended""#, "brief"]).await?;
+    let ended: Value = serde_json::from_str(&ended)?;
+    assert_eq!(ended["bytes"], events.body.len());
+    assert!(ended["duration_ms"].as_f64() >= Some(1000.0), "{ended}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn no_token_or_secret_is_logged_at_any_level() -> Result<()> {
     const VALUE: &str = "the-value-of-a-secret";
     let fixture = Fixture::new().await?;

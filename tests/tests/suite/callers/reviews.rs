@@ -309,6 +309,9 @@ async fn only_the_probes_are_open_to_all() -> Result<()> {
         }
         client.get("/informerd/absent").await?.code(403)?;
     }
+    let stranger = served.proxy.with_token("made-up");
+    stranger.get("/informerd/readyz").await?.success()?;
+    stranger.get("/informerd/status").await?.code(401)?;
     let client = served.proxy.with_token(&operator.token);
     client.get("/informerd/absent").await?.code(404)?;
     eventually("the notes", || async {

@@ -13,7 +13,7 @@ use tokio_tungstenite::{
     tungstenite::{Message, protocol::Role},
 };
 
-struct Socket(WebSocketStream<TokioIo<Upgraded>>);
+pub(crate) struct Socket(WebSocketStream<TokioIo<Upgraded>>);
 
 fn upgrading(client: &Client) -> Client {
     client
@@ -25,7 +25,11 @@ fn upgrading(client: &Client) -> Client {
 
 impl Socket {
     /// Returns the socket and the handshake's `Cache-Status`.
-    async fn open(client: &Client, origin: &str, path: &str) -> Result<(Self, Option<String>)> {
+    pub(crate) async fn open(
+        client: &Client,
+        origin: &str,
+        path: &str,
+    ) -> Result<(Self, Option<String>)> {
         let client = upgrading(client).with_header("origin", origin);
         let response = client.open(Method::GET, path, Bytes::new()).await?;
         ensure!(response.status() == 101, "{path}: {response:?}");
@@ -57,7 +61,7 @@ impl Socket {
     }
 
     /// The next message, which must be one whole event. Periodic bookmarks are passed over.
-    async fn event(&mut self) -> Result<Event> {
+    pub(crate) async fn event(&mut self) -> Result<Event> {
         loop {
             let event = match self.message().await? {
                 Message::Text(text) => Event::from_json(text.into())?,

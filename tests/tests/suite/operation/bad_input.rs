@@ -1,8 +1,11 @@
 //! A mistake stops the start with a message that names it, or leaves the rest working.
 
-use crate::support::Fixture;
+use crate::support::{Fixture, warm};
 use anyhow::{Result, ensure};
-use informerd_tests::{Credentials, InformerdBuilder, Scratch, eventually, unique};
+use informerd_tests::{
+    Client, Credentials, InformerdBuilder, Scratch, eventually, free_port, unique,
+};
+use serde_json::json;
 use std::net::TcpListener;
 
 async fn fails(builder: InformerdBuilder, mentions: &[&str]) -> Result<()> {
@@ -47,7 +50,7 @@ async fn a_host_that_has_no_room_for_a_thread() -> Result<()> {
     let stack = (usize::MAX / 4).to_string();
     fails(
         informerd.env("RUST_MIN_STACK", stack),
-        &["can't start the reflectors thread"],
+        &["can't start the serving thread"],
     )
     .await
 }
@@ -171,35 +174,46 @@ async fn a_type_that_cannot_be_cached_leaves_the_rest_working() -> Result<()> {
         .informerd
         .logged(&["componentstatuses", "watch"])
         .await?;
+    let readyz = served.proxy.get("/informerd/readyz").await?.success()?;
+    assert!(
+        readyz.text().contains("doesn't serve deploymnets"),
+        "{readyz}"
+    );
     assert_eq!(served.hit(&path).await?.names()?, ["a"]);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_forbidden_type_is_named_and_syncs_once_it_is_granted() -> Result<()> {
+async fn a_forbidden_type_is_named_and_holds_back_no_type_that_works() -> Result<()> {
     let fixture = Fixture::new().await?;
     let path = fixture.config_maps(&["a"]).await?;
     let user = unique("limited");
-    fixture
-        .grant(&user, &["list", "watch"], "configmaps", None)
-        .await?;
     let builder = fixture
         .informerd_as(&user)?
         .args(["--resource", "configmaps,limitranges"]);
+    let admin = format!("127.0.0.1:{}", free_port()?);
+    let builder = builder.args(["--admin-listen", &admin]);
     let served = fixture.compare(builder.spawn().await?);
+    let readyz = async |client: &Client, code: u16, words: &[&str]| {
+        let readyz = client.get("/informerd/readyz").await?.code(code)?;
+        let text = readyz.text().into_owned();
+        ensure!(words.iter().all(|word| text.contains(word)), "{readyz}");
+        Ok(text)
+    };
 
-    served.settle(&path).await?;
-    served
-        .informerd
-        .logged(&["limitranges", "list", "watch"])
+    let anyone = Client::builder(&format!("http://{admin}")).build()?;
+    let cause = ["may not list any of its configured types"];
+    let open = eventually("the cause", || readyz(&anyone, 503, &cause)).await?;
+    assert!(!open.contains("limitranges"), "{open}");
+
+    fixture
+        .grant(&user, &["list", "watch"], "configmaps", None)
         .await?;
-    eventually("readyz to name it", || async {
-        let readyz = served.proxy.get("/informerd/readyz").await?.code(503)?;
-        let named = ["limitranges", "list", "watch"].map(|word| readyz.text().contains(word));
-        ensure!(named == [true; 3], "{readyz}");
-        Ok(())
-    })
-    .await?;
+    served.informerd.ready().await?;
+    served.hit(&path).await?;
+    let words = ["limitranges", "list", "watch"];
+    served.informerd.logged(&words).await?;
+    readyz(&served.proxy, 200, &words).await?;
     served.proxy.get("/informerd/livez").await?.success()?;
     served
         .proxy
@@ -210,7 +224,45 @@ async fn a_forbidden_type_is_named_and_syncs_once_it_is_granted() -> Result<()> 
     fixture
         .grant(&user, &["list", "watch"], "limitranges", None)
         .await?;
-    served.informerd.ready().await?;
-    served.hit(&fixture.core("limitranges")).await?.success()?;
+    warm(&served.proxy, &fixture.core("limitranges"))
+        .await?
+        .success()?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_namespace_that_does_not_exist_is_reported_until_it_does() -> Result<()> {
+    let (fixture, name) = (Fixture::new().await?, unique("later"));
+    let flags = ["-n", &format!("{},{name}", fixture.namespace)];
+    let served = fixture.serve("configmaps", &flags).await?;
+    let message = format!("the cluster has no namespace {name}");
+    let is_noted = async |expected: bool| {
+        let readyz = served.proxy.get("/informerd/readyz").await?.success()?;
+        ensure!(readyz.text().contains(&message) == expected, "{readyz}");
+        ensure!(!readyz.text().contains(&fixture.namespace), "{readyz}");
+        Ok(())
+    };
+    served.informerd.logged(&[&message]).await?;
+    eventually("the note", || is_noted(true)).await?;
+    let checked = fixture.informerd().args(flags).run(&["check"]).await?;
+    checked.said(0, &format!("warn  {message}"))?;
+
+    let namespace = json!({"metadata": {"name": name}});
+    fixture
+        .admin
+        .create("/api/v1/namespaces", &namespace)
+        .await?;
+    eventually("the note to go", || is_noted(false)).await
+}
+
+#[test]
+fn without_proc_the_memory_limit_must_be_given() -> Result<()> {
+    let hide_proc = r#"mount -t tmpfs none /proc && exec "$0" serve --kubeconfig /dev/null"#;
+    let output = std::process::Command::new("unshare")
+        .args(["--map-root-user", "--mount", "sh", "-c", hide_proc])
+        .arg(informerd_tests::Informerd::binary()?)
+        .output()?;
+    let message = String::from_utf8_lossy(&output.stderr);
+    anyhow::ensure!(message.contains("pass --memory-limit"), "{output:?}");
     Ok(())
 }

@@ -208,6 +208,58 @@ async fn check_names_each_fault_and_its_fix() -> Result<()> {
 }
 
 #[tokio::test]
+async fn check_shows_each_setting_with_its_source() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let text = "resources: [pods]\nhistory: 1m\nlogLevel: warn\nnamespaces: [no, 12e4567]";
+    let file = fixture
+        .control_plane
+        .scratch()
+        .write(&unique("config"), text)?;
+    let builder = fixture.informerd().arg("--config").arg(file);
+    let builder = builder
+        .env("INFORMERD_LOG_LEVEL", "debug")
+        .arg("--resource=cm,limits");
+
+    let checked = builder.run(&["check"]).await?;
+    let checked = checked
+        .said(0, "set   resources: cm,limits (from --resource)\n")?
+        .said(0, r#"set   namespaces: ["no","#)?
+        .said(0, "warn  the cluster has no namespace 12e4567")?
+        .said(0, "set   history: 1m (from the file)\n")?
+        .said(0, "set   logLevel: debug (from INFORMERD_LOG_LEVEL)\n")?
+        .said(0, "warn  --resource replaces the file's resources\n")?;
+    assert!(!checked.output.contains("maxStaleness"), "{checked:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn check_fails_for_types_that_fit_the_limit_but_not_the_caches_share() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let large = json!({"metadata": {"name": "a"}, "data": {"a": "eHl6".repeat(225_000)}});
+    let paths = ["configmaps", "secrets"].map(|plural| fixture.core(plural));
+    for path in &paths {
+        fixture.admin.create(path, &large).await?;
+    }
+    let check = async |limit: &str| {
+        let flags = [
+            "--resource=cm,secrets",
+            "-n",
+            &fixture.namespace,
+            "--memory-limit",
+            limit,
+        ];
+        fixture.informerd().args(flags).run(&["check"]).await
+    };
+
+    check("3MB").await?.said(0, "1.8 MB of the 2.0 MB")?;
+    check("2.4MB").await?.said(1, "doesn't fit in memory")?;
+    for path in &paths {
+        fixture.admin.delete(&format!("{path}/a")).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn bash_completes_commands_and_flags() -> Result<()> {
     let fixture = Fixture::new().await?;
     let script = fixture

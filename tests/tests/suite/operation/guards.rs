@@ -343,3 +343,97 @@ async fn secrets_are_cached_only_when_named() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn some_types_can_be_made_writable() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    fixture
+        .fill(&fixture.core("pods"), [samples::pod("web", json!({}))])
+        .await?;
+    let flags = ["--allow-writes-to", "leases,ev,po,secrets,tokenreviews"];
+    let served = fixture.serve("leases", &flags).await?;
+    let client = &served.proxy;
+
+    let leases = fixture.path("/apis/coordination.k8s.io/v1", "leases");
+    client
+        .create(&leases, &json!({"metadata": {"name": "leader"}}))
+        .await?;
+    let lease = format!("{leases}/leader");
+    client
+        .patch(&lease, &json!({"spec": {"holderIdentity": "me"}}))
+        .await?;
+    assert_eq!(client.read(&lease).await?["spec"]["holderIdentity"], "me");
+    client.delete(&lease).await?;
+    for api in ["/api/v1", "/apis/events.k8s.io/v1"] {
+        client.delete(&fixture.path(api, "events")).await?;
+    }
+    let pod = fixture.core("pods/web");
+    client
+        .patch(
+            &format!("{pod}/status"),
+            &json!({"status": {"message": "set"}}),
+        )
+        .await?;
+    let review = json!({"spec": {"token": "made-up"}});
+    client
+        .create("/apis/authentication.k8s.io/v1/tokenreviews", &review)
+        .await?;
+
+    let refuses = async |method, path: String, mention| {
+        refused(&fixture, client, method, &path, mention).await
+    };
+    refuses(
+        Method::POST,
+        fixture.core("configmaps"),
+        "--allow-writes-to",
+    )
+    .await?;
+    refuses(
+        Method::POST,
+        format!("{leases}/../../../../../.."),
+        "--allow-writes",
+    )
+    .await?;
+    for subresource in [
+        "exec",
+        "attach",
+        "portforward",
+        "proxy",
+        "eviction",
+        "ephemeralcontainers",
+    ] {
+        for method in [Method::GET, Method::POST] {
+            refuses(method, format!("{pod}/{subresource}"), "--allow-writes").await?;
+        }
+    }
+    // The answer to a write has the object in it.
+    for method in [Method::GET, Method::PATCH] {
+        refuses(method, fixture.core("secrets/any"), "--allow-secrets").await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_mistake_in_the_writable_types_is_named() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let informerd = fixture
+        .informerd()
+        .arg("--allow-writes-to=laeses")
+        .start()
+        .await?;
+    informerd
+        .logged(&["--allow-writes-to", "did you mean", "leases"])
+        .await?;
+    for flag in ["--allow-writes", "--auth=caller"] {
+        let builder = fixture.informerd().args(["--allow-writes-to=leases", flag]);
+        let failure = builder.failure().await?;
+        ensure!(failure.contains("would limit nothing"), "{failure}");
+    }
+    let rbac = fixture
+        .informerd()
+        .arg("--allow-writes-to=leases")
+        .run(&["rbac"])
+        .await?;
+    rbac.said(0, "leases")?.said(0, "update")?;
+    Ok(())
+}

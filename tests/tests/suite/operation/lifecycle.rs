@@ -124,20 +124,14 @@ async fn a_request_in_flight_is_answered_before_the_exit() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_loop_back_to_itself_is_reported() -> Result<()> {
+async fn an_instance_that_is_its_own_upstream_exits() -> Result<()> {
     let fixture = Fixture::new().await?;
     let address = format!("127.0.0.1:{}", free_port()?);
     let itself = Kubeconfig::plain(format!("http://{address}"));
-    let informerd = fixture
-        .informerd()
-        .kubeconfig(itself)
-        .listen(address)
-        .spawn()
-        .await?;
+    let builder = fixture.informerd().kubeconfig(itself).listen(address);
 
-    let answer = informerd.client().get("/readyz").await?.code(508)?;
-    assert_eq!(answer.json()?["kind"], "Status");
-    informerd.logged(&["loop"]).await?;
+    let log = builder.failure().await?;
+    assert!(log.contains("error: the kubeconfig leads back"), "{log}");
     Ok(())
 }
 

@@ -1,13 +1,17 @@
 //! The status, its page and its command, the metrics, and `--admin-listen`.
 
+mod clusters;
+mod users;
+mod wording;
+
 use crate::support::{Fixture, Served, array};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use informerd_tests::{
-    Client, Credentials, Scratch, Watch,
+    Client, Credentials, Informerd, Ran, Scratch, Watch, eventually,
     rbac::{Account, Grant},
     tool, with_timeout,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{fs, os::unix::fs::MetadataExt};
 use tokio::process::Command;
 
@@ -47,6 +51,58 @@ async fn busy(fixture: &Fixture, flags: &[&str]) -> Result<(Served, Watch)> {
     Ok((served, watch))
 }
 
+async fn status_when(client: &Client, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+    eventually("the status to change", || async {
+        let status = client.read("/informerd/status").await?;
+        ensure!(holds(&status), "{status}");
+        Ok(status)
+    })
+    .await
+}
+
+async fn printed_status(fixture: &Fixture, informerd: &Informerd) -> Result<Ran> {
+    let command = fixture.informerd().without_kubeconfig();
+    command
+        .args(["--server", informerd.url()])
+        .run(&["status"])
+        .await
+}
+
+/// The document that Chromium makes of a page.
+async fn page(url: &str) -> Result<String> {
+    let profile = Scratch::new()?;
+    let is_root = fs::metadata(profile.join(""))?.uid() == 0;
+    let chromium = Command::new(tool("chromium")?)
+        .args([
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-sync",
+        ])
+        .args([
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--dump-dom",
+        ])
+        .args(is_root.then_some("--no-sandbox"))
+        .arg(format!("--user-data-dir={}", profile.join("").display()))
+        .arg(url)
+        .kill_on_drop(true)
+        .output();
+    Ok(String::from_utf8(
+        with_timeout("Chromium", chromium).await??.stdout,
+    )?)
+}
+
+fn metric(metrics: &str, series: &str) -> Result<f64> {
+    let mut lines = metrics.lines();
+    let value = lines.find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+    Ok(value
+        .with_context(|| format!("no {series} in {metrics}"))?
+        .parse()?)
+}
+
 #[tokio::test]
 async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
     let fixture = Fixture::new().await?;
@@ -76,8 +132,13 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
         )
     };
     assert_eq!(
-        [total("hits")?, total("forwarded")?, total("refused")?],
-        [4, 2, 1]
+        [
+            total("hits")?,
+            total("forwarded")?,
+            total("refused")?,
+            total("uncacheable")?
+        ],
+        [4, 2, 1, 1]
     );
     let costliest = &status["clients"][0];
     assert_eq!(
@@ -101,7 +162,7 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
         "{costliest}"
     );
     let forwards = array(&status["forwards"])?;
-    assert!(forwards.contains(&json!({"resource": "pods", "reason": "not-cached", "requests": 1, "remedy": "--resource pods"})), "{forwards:?}");
+    assert!(forwards.contains(&json!({"resource": "pods", "reason": "not-cached", "requests": 1, "explanation": "the type was not cached", "remedy": "--resource pods"})), "{forwards:?}");
     assert!(
         forwards
             .iter()
@@ -109,16 +170,11 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
         "{forwards:?}"
     );
 
-    let ran = fixture
-        .informerd()
-        .without_kubeconfig()
-        .args(["--server", served.informerd.url()])
-        .run(&["status"])
-        .await?;
+    let ran = printed_status(&fixture, &served.informerd).await?;
     let text = ran
         .said(0, "--resource pods")?
         .said(0, r"\t\u{9b}31m\u{202e}é")?
-        .said(0, "62% of 8 requests")?
+        .said(0, "83% of 6 cacheable reads")?
         .output;
     assert!(!text.contains(['\u{9b}', '\u{202e}', '\t']), "{text}");
     Ok(())
@@ -127,32 +183,13 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
 #[tokio::test]
 async fn the_page_shows_a_user_agent_as_text() -> Result<()> {
     let fixture = Fixture::new().await?;
-    let ((served, _watch), profile) = (busy(&fixture, &[]).await?, Scratch::new()?);
-    let is_root = fs::metadata(profile.join(""))?.uid() == 0;
-    let chromium = Command::new(tool("chromium")?)
-        .args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-sync",
-        ])
-        .args([
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--dump-dom",
-        ])
-        .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", profile.join("").display()))
-        .arg(format!("{}/informerd", served.informerd.url()))
-        .kill_on_drop(true)
-        .output();
-    let dom = String::from_utf8(with_timeout("Chromium", chromium).await??.stdout)?;
+    let (served, _watch) = busy(&fixture, &[]).await?;
+    let dom = page(&format!("{}/informerd", served.informerd.url())).await?;
     for shown in [
-        "<title>informerd</title>",
+        "<title>informerd: test</title>",
         "&lt;script&gt;document.title='run'&lt;/script&gt;&lt;img src=x&gt;",
         "--resource pods",
-        "57% of 7 requests",
+        "80% of 5 cacheable reads",
         r#"<rect class="hit""#,
     ] {
         assert!(dom.contains(shown), "{shown} is not in {dom}");
@@ -193,8 +230,18 @@ async fn the_admin_listener_has_only_the_probes_and_bounded_metrics() -> Result<
             "{line} is not in {metrics}"
         );
     }
+    for series in [
+        "process_resident_memory_bytes",
+        "process_open_fds",
+        "process_start_time_seconds",
+        "informerd_served_bytes_total",
+        "informerd_upstream_received_bytes_total",
+    ] {
+        assert!(metric(&metrics, series)? > 0.0, "{series}");
+    }
+    metric(&metrics, "process_cpu_seconds_total")?;
     assert!(
-        ["script", "made.up", "things", &fixture.namespace]
+        ["<script", "made.up", "things", &fixture.namespace]
             .iter()
             .all(|it| !metrics.contains(it)),
         "{metrics}"

@@ -62,6 +62,10 @@ async fn the_order_of_precedence() -> Result<()> {
         .start(with_environment().args(["--resource", "podtemplates", "--allow-writes"]))
         .await?;
     assert_eq!(cached(&fixture, &served).await?, ["podtemplates"]);
+    served
+        .informerd
+        .logged(&["WARN", "--resource replaces the file's resources"])
+        .await?;
     assert!(allows_writes(&fixture, &served).await?);
     Ok(())
 }
@@ -81,11 +85,47 @@ async fn the_environment_alone_will_do() -> Result<()> {
         .env("INFORMERD_ALLOW_WRITES", "true")
         // Kubernetes sets these in every pod of a namespace with a Service called informerd.
         .env("INFORMERD_PORT", "tcp://192.0.2.1:443")
-        .env("INFORMERD_SERVICE_HOST", "192.0.2.1");
+        .env("INFORMERD_PORT_443_TCP_ADDR", "192.0.2.1")
+        .env("INFORMERD_SERVICE_HOST", "192.0.2.1")
+        .env("INFORMERD_SERVICE_PORT_HTTPS", "443")
+        .env("INFORMERD_METRICS_SERVICE_HOST", "192.0.2.2")
+        .env("INFORMERD_METRICS_PORT", "tcp://192.0.2.2:80")
+        // `informerd status` reads these.
+        .env("INFORMERD_SERVER", "http://127.0.0.1:1")
+        .env("INFORMERD_TOKEN", "token");
     let served = fixture.start(builder).await?;
+    assert!(!served.informerd.log().contains("WARN"));
 
     assert_eq!(cached(&fixture, &served).await?, ["limitranges"]);
     assert!(allows_writes(&fixture, &served).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_variable_that_is_no_setting_is_named_without_its_value() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let builder = fixture.informerd().env("INFORMERD_RESOURCES", "hidden");
+    let informerd = builder.env("INFORMERD_PORT", "8002").start().await?;
+
+    let hint = r#""INFORMERD_RESOURCES" is no setting; did you mean "INFORMERD_RESOURCE"?"#;
+    informerd.logged(&["WARN", hint]).await?;
+    informerd.logged(&["WARN", "INFORMERD_PORT"]).await?;
+    assert!(!informerd.log().contains("hidden"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_port_alone_is_loopback_and_on_demand_can_be_turned_off() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let builder = fixture.informerd().listen(":0").arg("--on-demand=false");
+    let served = fixture.start(builder).await?;
+
+    served.informerd.logged(&["no type is cached"]).await?;
+    served
+        .forwarded(&fixture.core("configmaps"), "not-cached")
+        .await?;
+    // Shared mode would not have started on any other address.
+    assert!(served.informerd.url().starts_with("http://127.0.0.1:"));
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Runs are the same every time. Set `TESTBED_SEED` to a number for another.
 
-mod random;
+pub(crate) mod random;
 mod world;
 
 use self::{random::Random, world::World};

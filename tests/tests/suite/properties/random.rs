@@ -26,25 +26,29 @@ pub(super) const WIDGET_FIELDS: &Fields = &[
     ("spec.shiny", &["", "true", "false"]),
 ];
 
-pub(super) struct Random(fastrand::Rng);
+pub(crate) struct Random(fastrand::Rng);
 
 impl Random {
     /// The test's own stream of the run's seed.
-    pub(super) fn new(stream: u64) -> Result<Self> {
+    pub(crate) fn new(stream: u64) -> Result<Self> {
         let seed = env::var("TESTBED_SEED").map_or(Ok(0), |seed| seed.parse::<u64>());
         let seed = seed.context("TESTBED_SEED must be a number")?;
         Ok(Self(fastrand::Rng::with_seed(seed << 8 | stream)))
     }
 
-    pub(super) fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+    pub(crate) fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.0.usize(..choices.len())].clone()
     }
 
-    pub(super) fn chance(&mut self, percent: u8) -> bool {
+    pub(crate) fn chance(&mut self, percent: u8) -> bool {
         self.0.u8(..100) < percent
     }
 
-    fn several<T>(&mut self, most: usize, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
+    pub(crate) fn several<T>(
+        &mut self,
+        most: usize,
+        mut make: impl FnMut(&mut Self) -> T,
+    ) -> Vec<T> {
         (0..self.0.usize(..=most)).map(|_| make(self)).collect()
     }
 
@@ -58,7 +62,7 @@ impl Random {
     }
 
     /// Text that trips up whoever scans JSON carelessly.
-    pub(super) fn text(&mut self) -> String {
+    pub(crate) fn text(&mut self) -> String {
         let pieces = [
             "\"",
             "\\",

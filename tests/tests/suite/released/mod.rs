@@ -74,9 +74,11 @@ async fn flags_keep_their_variables_defaults_and_values() -> Result<()> {
         for flag in flags {
             let mut facts = flag.split(" | ");
             let name = facts.next().context(flag)?;
-            let line = help
-                .lines()
-                .find(|line| line.trim_start().starts_with(name));
+            let line = help.lines().find(|line| {
+                line.trim_start()
+                    .trim_start_matches("-n, ")
+                    .starts_with(name)
+            });
             let line = line.with_context(|| format!("`{command}` has lost {name}"))?;
             ensure!(
                 facts.all(|fact| line.contains(fact)),

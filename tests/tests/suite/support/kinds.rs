@@ -1,6 +1,6 @@
 //! Every type that the cluster lets one watch, and an object of each.
 
-use super::{Fixture, Served, accept, array, merged, text};
+use super::{CRDS, Fixture, Served, accept, array, merged, text};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::query;
@@ -113,10 +113,16 @@ pub(crate) async fn check_each(
 async fn watchable(fixture: &Fixture) -> Result<Vec<(String, String, Value)>> {
     let client = fixture.admin.with_header("accept", accept::DISCOVERY);
     let mut found = Vec::new();
+    // Other tests leave their CRDs behind, and a deleted one stays in discovery for a moment.
+    let crds = fixture.admin.read(CRDS).await?;
+    let crds = array(&crds["items"])?;
+    let is_custom = |group: &str| {
+        group.ends_with("example.test") || crds.iter().any(|crd| crd["spec"]["group"] == group)
+    };
     for root in ["/api", "/apis"] {
         for group in array(&client.read(root).await?["items"])? {
             let name = group["metadata"]["name"].as_str().unwrap_or_default();
-            if name.ends_with("example.test") {
+            if is_custom(name) {
                 continue;
             }
             for version in array(&group["versions"])? {

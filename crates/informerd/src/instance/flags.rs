@@ -1,0 +1,83 @@
+use crate::values::Period;
+use clap::Args;
+use std::path::PathBuf;
+
+/// The variables are read where it is known that no kubeconfig is in use. clap would take them for
+/// flags that conflict with `--kubeconfig`.
+pub(super) const SERVER_VARIABLE: &str = "INFORMERD_SERVER";
+pub(super) const TOKEN_VARIABLE: &str = "INFORMERD_TOKEN";
+pub(super) const AUTHORITY_VARIABLE: &str = "INFORMERD_CERTIFICATE_AUTHORITY";
+
+#[derive(Args)]
+#[command(next_help_heading = "Instance")]
+pub(crate) struct Instance {
+    /// The instance, as a URL, HOST:PORT or unix:PATH. Without this flag, kubectl's context and namespace are followed if the instance serves them [env: INFORMERD_SERVER] [default: http://127.0.0.1:8001]
+    #[arg(long, value_name = "URL")]
+    pub(super) server: Option<String>,
+
+    /// In place of that, a kubeconfig that leads to it, with its certificate and your credentials
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["server", "Tls"])]
+    pub(super) kubeconfig: Option<PathBuf>,
+
+    /// The context to ask [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    pub(super) context: Option<String>,
+
+    /// Ask these contexts at once, or with '*' all of them
+    #[arg(
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        conflicts_with = "context"
+    )]
+    pub(super) contexts: Vec<String>,
+
+    /// A bearer token. Other users can see a command line, so prefer the variable or a file [env: INFORMERD_TOKEN]
+    #[arg(long, value_name = "TOKEN", conflicts_with_all = ["token_file", "client_certificate"])]
+    pub(super) token: Option<String>,
+
+    /// A file that holds a bearer token
+    #[arg(long, value_name = "FILE", conflicts_with = "client_certificate")]
+    pub(super) token_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(super) tls: Tls,
+
+    /// How long a cluster may take to answer [default: 30s; for status 10s, and for verify 1h]
+    #[arg(long, value_name = "DURATION")]
+    pub(super) request_timeout: Option<Period>,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub(super) struct Tls {
+    /// The authority that signed the instance's certificate, in PEM [env: INFORMERD_CERTIFICATE_AUTHORITY]
+    #[arg(long, value_name = "FILE")]
+    pub(super) certificate_authority: Option<PathBuf>,
+
+    /// The name in the instance's certificate, if it is not that of --server
+    #[arg(long, value_name = "NAME")]
+    pub(super) tls_server_name: Option<String>,
+
+    /// Take any certificate from the instance
+    #[arg(long, conflicts_with = "certificate_authority")]
+    pub(super) insecure_skip_tls_verify: bool,
+
+    /// Your certificate, in PEM
+    #[arg(long, value_name = "FILE", requires = "client_key")]
+    pub(super) client_certificate: Option<String>,
+
+    /// Its key, in PEM
+    #[arg(long, value_name = "FILE", requires = "client_certificate")]
+    pub(super) client_key: Option<String>,
+}
+
+impl Instance {
+    /// Whether answers are to say which cluster they are from.
+    pub(crate) fn names_clusters(&self) -> bool {
+        !self.contexts.is_empty()
+    }
+}
+
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

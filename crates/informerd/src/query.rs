@@ -1,0 +1,13 @@
+//! The commands that ask an instance about objects.
+
+mod changes;
+mod coverage;
+mod get;
+mod listing;
+mod object;
+mod scope;
+mod search;
+mod tree;
+mod url;
+
+pub(crate) use self::{changes::Changes, get::Get, search::Search, tree::Tree};

@@ -1,0 +1,72 @@
+//! `informerd search`.
+
+use super::{coverage::Merged, scope::Scope, url::Url};
+use crate::terminal::{Format, Table, json, print, remark};
+use anyhow::Result;
+use clap::{Args, builder::NonEmptyStringValueParser, value_parser};
+use http::Method;
+use informerd_server::answer::{Match, MatchedField, SEARCH_PATH, SearchItem};
+use itertools::Itertools;
+use std::process::ExitCode;
+
+#[derive(Args)]
+pub(crate) struct Search {
+    /// A part of a name, of a label as KEY=VALUE, or of an image
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    text: String,
+
+    /// The types to look in [default: those that are cached]
+    #[arg(long, value_name = "TYPE,...")]
+    types: Vec<String>,
+
+    /// Print only this many objects of each cluster
+    #[arg(long, value_name = "COUNT", default_value = "500", value_parser = value_parser!(u16).range(1..))]
+    limit: u16,
+
+    /// How to print the objects
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Search {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let answers = self.scope.ask(async |client| {
+            let url = Url::new(SEARCH_PATH)
+                .with("q", [&self.text])
+                .with("namespace", self.scope.namespace(&client))
+                .with_list("types", &self.types)
+                .with("limit", [self.limit]);
+            Ok([client.page(Method::GET, url.as_str()).await?])
+        });
+        let found = Merged::new(answers.await?);
+        match self.output {
+            Format::Json => print(json(&found)?)?,
+            Format::Table if found.found_nothing() => remark(self.scope.found_no("resources")),
+            Format::Table => print(self.table(&found))?,
+        }
+        Ok(found.report("more objects match; narrow the search, or raise --limit"))
+    }
+
+    fn table(&self, found: &Merged<SearchItem>) -> String {
+        let mut table = Table::with_header(self.scope.header(&["KIND", "NAME", "MATCHES"]));
+        for item in &found.items {
+            let SearchItem { object, matches } = &item.value;
+            let mut cells = self.scope.cells(item.cluster.as_deref(), &object.namespace);
+            let matches = matches.iter().map(describe).join(", ");
+            cells.extend([object.kind.clone(), object.name.clone(), matches]);
+            table.push(cells);
+        }
+        table.take_text()
+    }
+}
+
+fn describe(Match { field, value }: &Match) -> String {
+    match field {
+        MatchedField::Name => "name".into(),
+        MatchedField::Label => format!("label {value}"),
+        MatchedField::Image => format!("image {value}"),
+    }
+}

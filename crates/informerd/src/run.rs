@@ -1,0 +1,181 @@
+//! `informerd run`: one command against an instance of its own.
+
+use crate::{
+    config::{Auth, Config},
+    kubeconfig,
+    logging::{self, Level},
+    runtime,
+    serve::{Server, start_serving_threads},
+};
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use clap::{ArgMatches, Args, parser::ValueSource};
+use informerd_server::Address;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io,
+    net::Ipv4Addr,
+    os::unix::process::ExitStatusExt,
+    path::Path,
+    process::{ExitCode, ExitStatus},
+    sync::Arc,
+};
+use tokio::{
+    process::{Child, Command},
+    signal::unix::{self, SignalKind},
+    sync::watch,
+};
+
+/// How clients reach an instance. `run` decides that itself, so that a file can serve both commands.
+const OWN_SETTINGS: [&str; 7] = [
+    "listen",
+    "admin_listen",
+    "tls_cert",
+    "tls_key",
+    "write_kubeconfig",
+    "world_readable_kubeconfig",
+    "client_ca",
+];
+
+/// The exit codes of a shell.
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+const SIGNALLED: i32 = 128;
+
+#[derive(Args)]
+#[command(
+    mut_args(|flag| if OWN_SETTINGS.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }),
+    after_help = "The command gets KUBECONFIG, and for curl also INFORMERD_SERVER, INFORMERD_TOKEN and \
+        INFORMERD_CERTIFICATE_AUTHORITY. Only errors are logged, unless --log-level is given."
+)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    config: Config,
+
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub(crate) fn run(self, config: Config, flags: &ArgMatches) -> Result<ExitCode> {
+        let config = private(config, flags)?;
+        let threads = start_serving_threads(&config)?;
+        let log = logging::start(config.log_level, config.log_format, config.has_contexts());
+        let (token, dir) = (new_token()?, tempfile::tempdir()?);
+        runtime::block_on(async {
+            let configs = watch::Sender::new(Arc::new(config));
+            let server = Server::bind(configs.subscribe(), &log, Some(&token)).await?;
+            let mut command = self.command(&server, &token, dir.path())?;
+            let signals = Signals::catch()?;
+            let child = match command.spawn() {
+                Ok(child) => child,
+                Err(error) => {
+                    eprintln!("error: can't run {}: {error}", self.command[0].display());
+                    let is_missing = error.kind() == io::ErrorKind::NotFound;
+                    return Ok(if is_missing {
+                        NOT_FOUND
+                    } else {
+                        NOT_EXECUTABLE
+                    }
+                    .into());
+                }
+            };
+            let mut status = None;
+            let exit = async { status = Some(signals.forward_until_exit(child).await) };
+            server.serve(&threads, exit).await;
+            Ok(exit_code(status.context("the server has stopped")??))
+        })
+    }
+
+    /// The token is not among the arguments, which every user can see.
+    fn command(&self, server: &Server, token: &str, dir: &Path) -> Result<Command> {
+        let (file, authority) = (dir.join("kubeconfig"), dir.join("ca.crt"));
+        let name = Some(&*server.contexts[0].context.name).filter(|name| !name.is_empty());
+        let kubeconfig = server.kubeconfig(name.unwrap_or(kubeconfig::NAME), Some(token));
+        kubeconfig.write(&file, false)?;
+        fs::write(&authority, server.trusted().unwrap_or_default())?;
+        let mut command = Command::new(&self.command[0]);
+        command
+            .args(&self.command[1..])
+            .env("KUBECONFIG", file)
+            .env("INFORMERD_SERVER", server.url())
+            .env("INFORMERD_TOKEN", token)
+            .env("INFORMERD_CERTIFICATE_AUTHORITY", authority);
+        Ok(command)
+    }
+}
+
+fn private(mut config: Config, flags: &ArgMatches) -> Result<Config> {
+    for id in OWN_SETTINGS {
+        ensure!(
+            flags.value_source(id) != Some(ValueSource::CommandLine),
+            "--{} is for `informerd serve`: `run` has a port, a certificate and a kubeconfig of its own",
+            id.replace('_', "-")
+        );
+    }
+    ensure!(
+        config.auth == Auth::Shared,
+        "`run` lends your own credentials to the command, so it can't use --auth caller"
+    );
+    config.listen = Address::Tcp((Ipv4Addr::LOCALHOST, 0).into());
+    (config.admin_listen, config.tls_cert, config.tls_key) = (None, None, None);
+    // The terminal is the command's.
+    if flags.value_source("log_level") == Some(ValueSource::DefaultValue) {
+        config.log_level = Level::Error;
+    }
+    Ok(config)
+}
+
+fn new_token() -> Result<String> {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow!("can't get random bytes"))?;
+    Ok(URL_SAFE_NO_PAD.encode(bytes))
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    let code = status.code().or(status.signal().map(|it| SIGNALLED + it));
+    code.map_or(ExitCode::FAILURE, |code| (code as u8).into())
+}
+
+/// The signals that would end informerd. It has to outlive the command, which decides what they mean.
+struct Signals {
+    terminate: unix::Signal,
+    hangup: unix::Signal,
+    interrupt: unix::Signal,
+    quit: unix::Signal,
+}
+
+impl Signals {
+    fn catch() -> io::Result<Self> {
+        Ok(Self {
+            terminate: unix::signal(SignalKind::terminate())?,
+            hangup: unix::signal(SignalKind::hangup())?,
+            interrupt: unix::signal(SignalKind::interrupt())?,
+            quit: unix::signal(SignalKind::quit())?,
+        })
+    }
+
+    async fn forward_until_exit(mut self, mut child: Child) -> io::Result<ExitStatus> {
+        // A terminal sends its Ctrl-C to the command too, and many programs give up at a second one.
+        let has_terminal = File::open("/dev/tty").is_ok();
+        loop {
+            let signal = tokio::select! {
+                status = child.wait() => return status,
+                _ = self.terminate.recv() => Signal::SIGTERM,
+                _ = self.hangup.recv() => Signal::SIGHUP,
+                _ = self.interrupt.recv(), if !has_terminal => Signal::SIGINT,
+                _ = self.quit.recv(), if !has_terminal => Signal::SIGQUIT,
+            };
+            if let Some(pid) = child.id() {
+                // This fails only if the command has just ended.
+                let _ = kill(Pid::from_raw(pid as i32), signal);
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+use crate::admin::state::ContextEntry;
+use futures_util::FutureExt;
+use informerd_upstream::{KubeContext, Upstream};
+use serde::{Deserialize, Serialize};
+
+/// A cluster, and who informerd is there.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub server: String,
+    /// `None` for a pod's own cluster.
+    pub context: Option<String>,
+    /// What upstream calls informerd, if it has said so.
+    pub user: Option<String>,
+    /// The name of the context's entry in the kubeconfig's `users`.
+    pub kubeconfig_user: Option<String>,
+}
+
+/// One of the contexts of `--contexts`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Context {
+    #[serde(flatten)]
+    pub cluster: Cluster,
+    /// The context is served at the root.
+    pub current: bool,
+    pub started: bool,
+    pub ready: bool,
+    /// A line for each thing that is wrong.
+    pub notes: Vec<String>,
+}
+
+impl Cluster {
+    pub(super) fn of(upstream: &Upstream) -> Self {
+        // The answer is for the next status, since this one must not wait for upstream.
+        upstream.review_self();
+        Self {
+            user: upstream.user_name(),
+            ..Self::from(&upstream.kube_context())
+        }
+    }
+
+    /// The user, in words that don't pass a kubeconfig's label off as upstream's name.
+    pub(in crate::admin) fn identity(&self) -> Option<String> {
+        let label = || {
+            Some(format!(
+                "the kubeconfig's user {}",
+                self.kubeconfig_user.as_ref()?
+            ))
+        };
+        self.user.clone().or_else(label)
+    }
+}
+
+impl From<&KubeContext> for Cluster {
+    fn from(context: &KubeContext) -> Self {
+        Self {
+            server: context.server.trim_end_matches('/').to_owned(),
+            context: Some(context.name.clone()).filter(|name| !name.is_empty()),
+            user: None,
+            kubeconfig_user: context.user.clone(),
+        }
+    }
+}
+
+impl Context {
+    /// Under `--auth caller`, a right in the root's cluster says nothing about the others.
+    pub(super) fn of(entry: &ContextEntry, has_callers: bool) -> Self {
+        let mut context = Self {
+            cluster: Cluster::from(&*entry.context),
+            current: entry.is_current,
+            started: false,
+            ready: false,
+            notes: Vec::from_iter(entry.start_failure.lock().clone()),
+        };
+        if let Some(state) = entry.state.get() {
+            context.cluster = Cluster::of(&state.upstream);
+            context.started = true;
+            // Only a cluster that has yet to answer for the first time would make this wait.
+            if let Some(readiness) = state.readiness(true).now_or_never() {
+                (context.ready, context.notes) = (readiness.ready, readiness.notes);
+            }
+        }
+        if has_callers && !entry.is_current {
+            (context.cluster.user, context.cluster.kubeconfig_user) = (None, None);
+            context.notes.clear();
+        }
+        context
+    }
+}

@@ -1,0 +1,171 @@
+//! The tables of a [`Status`], for the page and for a terminal.
+
+use super::status::{Cache, Context, Index, State, Status};
+use crate::stats::ResourceLabel;
+use bytesize::ByteSize;
+use itertools::Itertools;
+
+pub struct Table {
+    pub title: &'static str,
+    pub columns: &'static [&'static str],
+    /// The cells hold text as clients and upstream wrote it, so whoever shows them must escape it.
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Status {
+    pub fn tables(&self) -> Vec<Table> {
+        let contexts = self.contexts_table().into_iter();
+        contexts.chain(self.cluster_tables()).collect()
+    }
+
+    /// It has a row for each of `contexts`, which begins with that context's name.
+    pub(super) fn contexts_table(&self) -> Option<Table> {
+        let rows = self.contexts.iter().map(|context| {
+            let cluster = &context.cluster;
+            vec![
+                cluster.context.clone().unwrap_or_default(),
+                cluster.server.clone(),
+                cluster.identity().unwrap_or_default(),
+                context_state(context),
+            ]
+        });
+        (!self.contexts.is_empty()).then(|| Table {
+            title: "Contexts",
+            columns: &["Context", "Server", "Identity", "State"],
+            rows: rows.collect(),
+        })
+    }
+
+    pub(super) fn cluster_tables(&self) -> impl Iterator<Item = Table> {
+        let forbidden = Some(self.forbidden_table()).filter(|table| !table.rows.is_empty());
+        let rest = [self.clients_table(), self.forwards_table()];
+        [self.caches_table()]
+            .into_iter()
+            .chain(forbidden)
+            .chain(rest)
+    }
+
+    fn caches_table(&self) -> Table {
+        let caches = self.caches.iter().filter(|cache| cache.forbidden.is_none());
+        Table {
+            title: "Caches",
+            columns: &[
+                "Type",
+                "State",
+                "Objects",
+                "Size",
+                "Watchers",
+                "Heard from",
+                "Relists",
+                "Lag",
+                "Indexes",
+            ],
+            rows: caches.map(cache_row).collect(),
+        }
+    }
+
+    fn forbidden_table(&self) -> Table {
+        let row = |cache: &Cache| Some(vec![cache.name.clone(), cache.forbidden.clone()?]);
+        Table {
+            title: "Asked for, but beyond informerd's rights",
+            columns: &["Type", "The apiserver's answer"],
+            rows: self.caches.iter().filter_map(row).collect(),
+        }
+    }
+
+    fn clients_table(&self) -> Table {
+        const COLUMNS: &[&str] = &[
+            "User",
+            "Address",
+            "Requests",
+            "Forwarded",
+            "Sent",
+            "User-Agent",
+        ];
+        // In shared mode, clients have no users.
+        let first = usize::from(self.clients.iter().all(|client| client.user.is_none()));
+        let rows = self.clients.iter().map(|client| {
+            let cells = [
+                client.user.clone().unwrap_or("(unknown)".into()),
+                client
+                    .address
+                    .map_or("unix socket".into(), |it| it.to_string()),
+                client.requests.to_string(),
+                client.forwarded.to_string(),
+                size(client.bytes),
+                client.user_agent.clone(),
+            ];
+            cells[first..].to_vec()
+        });
+        Table {
+            title: "Costliest clients",
+            columns: &COLUMNS[first..],
+            rows: rows.collect(),
+        }
+    }
+
+    fn forwards_table(&self) -> Table {
+        let nameless = [ResourceLabel::NoType, ResourceLabel::UnknownType];
+        let rows = self.forwards.iter().map(|forward| {
+            let is_nameless = nameless.iter().any(|it| it.name() == forward.resource);
+            vec![
+                if is_nameless { "-" } else { &forward.resource }.to_owned(),
+                forward.requests.to_string(),
+                forward.reason.clone(),
+                forward.explanation.clone(),
+                forward.remedy.clone().unwrap_or_default(),
+            ]
+        });
+        Table {
+            title: "Why requests were forwarded",
+            columns: &["Type", "Requests", "Reason", "Meaning", "Hits with"],
+            rows: rows.collect(),
+        }
+    }
+}
+
+fn context_state(context: &Context) -> String {
+    let state = match (context.started, context.ready) {
+        (false, _) => "not started",
+        (true, false) => "not ready",
+        (true, true) => "ready",
+    };
+    match &context.notes[..] {
+        [] => state.to_owned(),
+        [only] => format!("{state}; {only}"),
+        [first, others @ ..] => format!("{state}; {first} (and {} more)", others.len()),
+    }
+}
+
+fn cache_row(cache: &Cache) -> Vec<String> {
+    let state = match cache.state {
+        State::Live => "live",
+        State::Syncing => "syncing",
+        State::Stale => "stale",
+        State::Down => "down",
+    };
+    let lag = match cache.lag_seconds {
+        _ if cache.idle => "idle".into(),
+        Some(seconds) => format!("{seconds:.1} s"),
+        None => String::new(),
+    };
+    let index = |index: &Index| match index.matches_nothing {
+        true => format!("{} (no object has {})", index.name, index.path),
+        false => index.name.clone(),
+    };
+    vec![
+        cache.name.clone(),
+        state.into(),
+        cache.objects.to_string(),
+        size(cache.bytes),
+        cache.watchers.to_string(),
+        format!("{:.1} s ago", cache.silence_seconds),
+        cache.relists.to_string(),
+        lag,
+        cache.indexes.iter().map(index).join(", "),
+    ]
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
+}

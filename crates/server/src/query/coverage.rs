@@ -1,0 +1,276 @@
+//! The snapshots that a query looks through, and an account of what they lack.
+
+use super::{
+    access::{MAX_REVIEWED_TYPES, scope},
+    answer::{Answer, Covered, ObjectRef, SkipReason, Skipped},
+    context::Context,
+};
+use crate::{auth::Grant, request::ApiError, settings::Consistency};
+use futures_util::future::join_all;
+use informerd_cacher::{
+    Cacher, KeyFilter, Miss, QueriedType, ReadOptions, ResourceArg, TypeRead, WaitPolicy,
+};
+use informerd_store::{Object, Query, Snapshot};
+use informerd_wire::options::{Selectors, VersionMatch};
+use itertools::Itertools;
+use std::{sync::Arc, time::Duration};
+
+#[derive(Default)]
+pub(super) struct Coverage {
+    /// In the order of their types' names, and then of their namespaces.
+    pub(super) sources: Vec<Source>,
+    skipped: Vec<Skipped>,
+}
+
+/// One cache's part in a query.
+pub(super) struct Source {
+    pub(super) cacher: Arc<Cacher>,
+    pub(super) snapshot: Snapshot,
+    /// Selects the objects in the query's namespace.
+    pub(super) scope: Query,
+    /// The cache's namespace, if the query is about more.
+    pub(super) only_namespace: Option<String>,
+    stale: Option<Duration>,
+}
+
+impl Context {
+    /// Reads the types that `args` stand for, or without any all that are cached.
+    pub(super) async fn cover_named(
+        &self,
+        args: &[ResourceArg],
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<Coverage, ApiError> {
+        let types = self.types(args, namespace).await?;
+        let mut coverage = self.cover(types, namespace, name).await?;
+        if args.is_empty() {
+            coverage.skip_other_types(self.why_not_other_types());
+        }
+        Ok(coverage)
+    }
+
+    /// Reads each of `types` that the caller may list. Fails if that leaves only types which can't
+    /// be read. A query about one `name` waits for no write to another.
+    pub(super) async fn cover(
+        &self,
+        types: Vec<QueriedType>,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<Coverage, ApiError> {
+        let types = types
+            .into_iter()
+            .unique_by(|it| it.api.resource.qualified());
+        let types = types.collect_vec();
+        let grants = self.grants(&types, namespace).await?;
+        let mut coverage = Coverage::default();
+        let mut allowed: Vec<(&QueriedType, Grant)> = Vec::new();
+        for (queried, grant) in types.iter().zip(&grants) {
+            // Both groups of Events show the same objects.
+            let is_twin = |(other, _): &(&QueriedType, _)| {
+                other.api.resource.shares_storage(&queried.api.resource)
+            };
+            match grant {
+                Some(_) if !queried.named && allowed.iter().any(is_twin) => {}
+                Some(grant) => allowed.push((queried, *grant)),
+                None if queried.named => coverage.skip(queried, None, SkipReason::Forbidden),
+                None => {}
+            }
+        }
+        allowed.sort_by_cached_key(|(queried, _)| queried.api.resource.qualified());
+        let read = |&(queried, grant): &(_, Grant)| {
+            let key_filter = KeyFilter {
+                namespace: scope(queried, namespace).map(str::to_owned),
+                name: name.map(str::to_owned),
+            };
+            self.read(queried, grant, key_filter)
+        };
+        let reads = join_all(allowed.iter().map(read).collect_vec()).await;
+        for ((queried, grant), reads) in allowed.into_iter().zip(reads) {
+            for read in reads {
+                coverage.add(queried, grant, scope(queried, namespace), read);
+            }
+        }
+        if coverage.sources.is_empty() && !coverage.skipped.is_empty() {
+            return Err(coverage.refusal());
+        }
+        if grants.len() < types.len() {
+            coverage.skip_other_types(format!(
+                "a query reviews your rights to only {MAX_REVIEWED_TYPES} types"
+            ));
+        }
+        Ok(coverage)
+    }
+
+    async fn read(
+        &self,
+        queried: &QueriedType,
+        grant: Grant,
+        key_filter: KeyFilter,
+    ) -> Vec<TypeRead> {
+        let (registry, resource) = (&self.state.registry, &queried.api.resource);
+        if resource.holds_secrets() && !registry.is_named(resource).await {
+            return vec![TypeRead {
+                namespace: key_filter.namespace,
+                result: Err(Miss::NotCached),
+            }];
+        }
+        let options = ReadOptions {
+            key_filter,
+            at: Some(VersionMatch::Latest),
+            strict: self.state.consistency == Consistency::Strict
+                || self.request.info.says_no_cache(),
+            wait_policy: WaitPolicy::Long,
+            permission: grant.permission,
+        };
+        registry.read_type(queried, &options).await
+    }
+
+    /// Why a query that names no types has left some out.
+    pub(super) fn why_not_other_types(&self) -> &'static str {
+        match self.state.authorizer {
+            Some(_) => "only cached types that you may list were looked at",
+            None => "only cached types were looked at",
+        }
+    }
+}
+
+impl Coverage {
+    fn add(&mut self, queried: &QueriedType, grant: Grant, asked: Option<&str>, read: TypeRead) {
+        let only_namespace = read.namespace.filter(|_| asked.is_none());
+        let source = read.result.and_then(|(cacher, read)| {
+            let namespace = asked.or(only_namespace.as_deref());
+            Ok(Source {
+                cacher,
+                scope: Query::within(read.snapshot.type_info(), namespace, &Selectors::default())?,
+                snapshot: read.snapshot,
+                only_namespace: only_namespace.clone(),
+                stale: read.stale.max(grant.stale),
+            })
+        });
+        match source {
+            Ok(source) => self.sources.push(source),
+            Err(miss) => self.skip(queried, only_namespace, miss.into()),
+        }
+    }
+
+    fn skip(&mut self, queried: &QueriedType, namespace: Option<String>, reason: SkipReason) {
+        let resource = &queried.api.resource;
+        let message = match reason {
+            SkipReason::NotCached if resource.holds_secrets() => {
+                "it holds Secrets, which are cached only if --resource names them and informerd may list them"
+            }
+            SkipReason::NotCached => {
+                "there is no cache of it in JSON; see --resource, --on-demand and /informerd/readyz"
+            }
+            SkipReason::OutsideScope => "it is cached only in other namespaces",
+            SkipReason::Memory => "it doesn't fit in --memory-limit",
+            SkipReason::Forbidden => "you may not list it",
+            SkipReason::Syncing => "its cache is still being filled",
+            SkipReason::Stale => "its cache is out of touch with the apiserver",
+            SkipReason::PendingWrite => "its cache has yet to see a write",
+            SkipReason::Unproven => "its cache can't be proved current",
+        };
+        self.skipped.push(Skipped {
+            resource: resource.qualified(),
+            namespace,
+            reason,
+            message: message.to_owned(),
+        });
+    }
+
+    pub(super) fn skip_other_types(&mut self, message: impl Into<String>) {
+        self.skipped.push(Skipped {
+            resource: Skipped::OTHER_TYPES.to_owned(),
+            namespace: None,
+            reason: SkipReason::NotCached,
+            message: message.into(),
+        });
+    }
+
+    /// The error of a query that could read nothing.
+    fn refusal(&self) -> ApiError {
+        let causes = self.skipped.iter().take(10);
+        let causes = causes.map(|it| format!("{}: {}", it.resource, it.message));
+        let message = format!("no cache can answer this query. {}", { causes }.join(". "));
+        match self.skipped.iter().any(|it| it.reason.is_transient()) {
+            true => ApiError::too_many_requests(message),
+            false => ApiError::bad_request(message),
+        }
+    }
+
+    pub(super) fn stale(&self) -> Option<Duration> {
+        self.sources.iter().filter_map(|source| source.stale).max()
+    }
+
+    /// The answer's `covered` is in the order of the sources.
+    pub(super) fn answer<T>(&self, items: Vec<T>, truncated: bool) -> Answer<T> {
+        Answer {
+            items,
+            complete: !truncated
+                && self.skipped.is_empty()
+                && self.sources.iter().all(Source::is_whole),
+            truncated,
+            covered: self.sources.iter().map(Source::covered).collect(),
+            skipped: self.skipped.clone(),
+        }
+    }
+}
+
+impl Source {
+    pub(super) fn reference(&self, object: &Object) -> ObjectRef {
+        let type_info = self.snapshot.type_info();
+        ObjectRef {
+            api_version: type_info.api_version.clone(),
+            kind: type_info.kind.clone(),
+            namespace: object.namespace().to_owned(),
+            name: object.name().to_owned(),
+        }
+    }
+
+    pub(super) fn is_stale(&self) -> bool {
+        self.stale.is_some()
+    }
+
+    fn is_whole(&self) -> bool {
+        self.only_namespace.is_none()
+            && !self.is_stale()
+            && !self.snapshot.type_info().is_narrowed()
+    }
+
+    fn covered(&self) -> Covered {
+        let type_info = self.snapshot.type_info();
+        let selector = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        Covered {
+            resource: type_info.resource.qualified(),
+            namespace: self.only_namespace.clone(),
+            label_selector: selector(type_info.selectors.labels()),
+            field_selector: selector(type_info.selectors.fields()),
+            stale_seconds: self.stale.map(|age| age.as_secs()),
+            since: None,
+        }
+    }
+}
+
+impl SkipReason {
+    fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::Syncing | Self::Stale | Self::PendingWrite | Self::Unproven
+        )
+    }
+}
+
+impl From<Miss> for SkipReason {
+    fn from(miss: Miss) -> Self {
+        match miss {
+            Miss::OutsideScope => Self::OutsideScope,
+            Miss::Memory => Self::Memory,
+            Miss::Syncing => Self::Syncing,
+            Miss::Stale => Self::Stale,
+            Miss::PendingWrite => Self::PendingWrite,
+            Miss::Unproven => Self::Unproven,
+            // The other misses take a selector or a version, and a query reads with neither.
+            _ => Self::NotCached,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `/informerd/search`: the objects whose name, labels or images contain a text.
+
+use super::{
+    answer::{Answer, Match, MatchedField, SearchItem},
+    context::Context,
+    coverage::Coverage,
+    parameters::QueryParameters,
+    work::Work,
+};
+use crate::request::{ApiError, Response};
+use informerd_store::Object;
+use informerd_wire::json::Node;
+use itertools::Itertools;
+use memchr::memmem;
+use std::borrow::Cow;
+
+/// How deep below `spec` an image is looked for. That of a CronJob is seven levels down.
+const MAX_IMAGE_DEPTH: usize = 16;
+
+pub(super) async fn answer(context: Context) -> Result<Response, ApiError> {
+    let known = ["q", "namespace", "types", "limit"];
+    let parameters = QueryParameters::parse(context.request.info.head.uri.query(), &known)?;
+    let text = Text(parameters.required("q")?.to_lowercase());
+    let (namespace, args) = (parameters.namespace()?, parameters.types()?);
+    let limit = parameters.limit()?;
+
+    context.admit().await?;
+    let coverage = context.cover_named(&args, namespace, None).await?;
+    let query =
+        move |coverage: &Coverage, work: &mut Work<'_>| search(coverage, &text, limit, work);
+    context.run(coverage, query).await
+}
+
+fn search(
+    coverage: &Coverage,
+    text: &Text,
+    limit: usize,
+    work: &mut Work<'_>,
+) -> Result<Answer<SearchItem>, ApiError> {
+    let cancellation = work.cancellation;
+    let found = coverage.sources.iter().enumerate().map(|(index, source)| {
+        let objects = source.snapshot.select(&source.scope, "");
+        let objects = objects.take_while(|_| !cancellation.is_cancelled());
+        let items = objects.filter_map(|object| {
+            let matches = text.matches(object);
+            (!matches.is_empty()).then(|| SearchItem {
+                object: source.reference(object),
+                matches,
+            })
+        });
+        items
+            .enumerate()
+            .map(move |(rank, item)| (rank, index, item))
+    });
+    // The caches take turns, so that a thousand pods don't crowd out their Deployment.
+    let in_turns = found.kmerge_by(|a, b| (a.0, a.1) < (b.0, b.1));
+    let (mut taken, truncated) =
+        work.collect(in_turns.map(|(_, index, item)| (index, item)), limit)?;
+    taken.sort_by_key(|(index, _)| *index);
+    let items = taken.into_iter().map(|(_, item)| item);
+    Ok(coverage.answer(items.collect(), truncated))
+}
+
+/// What is searched for, in lower case.
+struct Text(String);
+
+impl Text {
+    fn is_in(&self, value: &str) -> bool {
+        value.to_lowercase().contains(&self.0)
+    }
+
+    fn matches(&self, object: &Object) -> Vec<Match> {
+        let mut json = Vec::with_capacity(object.item_length());
+        object.write_item(&mut json);
+        let mut images = Vec::new();
+        if self.may_be_in_image(&json)
+            && let Some(root) = Node::from_bytes(&json)
+        {
+            // A PodTemplate has no `spec` of its own.
+            for part in ["spec", "template"].iter().filter_map(|key| root.get(key)) {
+                find_images(part, MAX_IMAGE_DEPTH, &mut images);
+            }
+        }
+        let name = (MatchedField::Name, Cow::from(object.name()));
+        let label = |(key, value)| (MatchedField::Label, [key, "=", value].concat().into());
+        let images = images.into_iter().unique();
+        let values = [name].into_iter().chain(object.labels().map(label));
+        let values = values.chain(images.map(|image| (MatchedField::Image, image)));
+        values
+            .filter(|(_, value)| self.is_in(value))
+            .map(|(field, value)| Match {
+                field,
+                value: value.into_owned(),
+            })
+            .collect()
+    }
+
+    /// Looks at the text after each `"image"`, which spares most objects from being parsed.
+    fn may_be_in_image(&self, json: &[u8]) -> bool {
+        const KEY: &[u8] = br#""image""#;
+        memmem::find_iter(json, KEY).any(|at| {
+            let mut pieces = json[at + KEY.len()..].split(|byte| *byte == b'"');
+            let value = pieces.nth(1).unwrap_or_default();
+            value.contains(&b'\\') || self.is_in(&String::from_utf8_lossy(value))
+        })
+    }
+}
+
+/// Any string that is called `image` counts, so custom workloads need no code of their own.
+fn find_images<'a>(node: &Node<'a>, depth: usize, found: &mut Vec<Cow<'a, str>>) {
+    for (key, value) in node.members() {
+        if key == "image" {
+            found.extend(value.string());
+        }
+        if depth > 1 && value.raw().starts_with(['{', '[']) {
+            find_images(value, depth - 1, found);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! `/informerd/tree`: what an object owns, by `ownerReferences`.
+
+use super::{
+    access::scope,
+    answer::TreeItem,
+    context::Context,
+    coverage::{Coverage, Source},
+    owned_types::owned_types,
+    parameters::{MAX_ITEMS, QueryParameters},
+    work::Work,
+};
+use crate::request::{ApiError, Response};
+use foldhash::HashSet;
+use http::StatusCode;
+use informerd_cacher::QueriedType;
+use informerd_store::{Object, Query};
+use informerd_wire::{fields::FieldSelector, options::Selectors};
+use std::sync::Arc;
+
+/// Each level nests the JSON twice, and some parsers stop at 128.
+const MAX_LEVELS: usize = 50;
+
+pub(super) async fn answer(context: Context) -> Result<Response, ApiError> {
+    let known = ["type", "namespace", "name"];
+    let parameters = QueryParameters::parse(context.request.info.head.uri.query(), &known)?;
+    let (arg, name) = (parameters.one_type()?, parameters.required("name")?);
+    let namespace = parameters.namespace()?;
+
+    context.admit().await?;
+    let root_type = context.types(&[arg], namespace).await?.remove(0);
+    let namespace = scope(&root_type, namespace);
+    let (root_source, root) = find_root(&context, &root_type, namespace, name).await?;
+
+    let mut types = owned_types(&context.state.registry, &root_type.api.resource);
+    types.insert(0, root_type);
+    types.extend(context.types(&[], namespace).await?);
+    // A namespaced object can't own a cluster-scoped one.
+    types.retain(|queried| queried.api.namespaced || namespace.is_none());
+    let mut coverage = context.cover(types, namespace, None).await?;
+    coverage.skip_other_types(context.why_not_other_types());
+
+    let query = move |coverage: &Coverage, work: &mut Work<'_>| {
+        let mut walk = Walk {
+            sources: &coverage.sources,
+            work,
+            visited: HashSet::default(),
+            items: 0,
+            truncated: false,
+        };
+        let top = walk.item(&root_source, &root, 1)?;
+        Ok(coverage.answer(Vec::from_iter(top), walk.truncated))
+    };
+    context.run(coverage, query).await
+}
+
+async fn find_root(
+    context: &Context,
+    queried: &QueriedType,
+    namespace: Option<&str>,
+    name: &str,
+) -> Result<(Source, Arc<Object>), ApiError> {
+    let resource = queried.api.resource.qualified();
+    if queried.api.namespaced && namespace.is_none() {
+        context.may_learn_of_types().await?;
+        return Err(ApiError::bad_request(format_args!(
+            "the parameter namespace is missing, and {resource} are namespaced"
+        )));
+    }
+    let coverage = context.cover(vec![queried.clone()], namespace, Some(name));
+    let source = coverage.await?.sources.remove(0);
+    match source.snapshot.get(namespace, name).cloned() {
+        Some(root) => Ok((source, root)),
+        None if source.snapshot.type_info().is_narrowed() => Err(ApiError::bad_request(
+            format_args!("{resource} {name:?} is not among those that the cache's selectors match"),
+        )),
+        None if source.is_stale() => Err(ApiError::too_many_requests(format_args!(
+            "{resource} {name:?} is not in the cache, which is out of touch with the apiserver"
+        ))),
+        None => Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            format_args!("{resource} {name:?} not found"),
+        )),
+    }
+}
+
+struct Walk<'a, 'w> {
+    sources: &'a [Source],
+    work: &'a mut Work<'w>,
+    /// The uids of the objects whose children are listed. Owners can form a cycle.
+    visited: HashSet<String>,
+    items: usize,
+    truncated: bool,
+}
+
+impl Walk<'_, '_> {
+    /// Returns `None` if the tree has no room for the object.
+    fn item(
+        &mut self,
+        source: &Source,
+        object: &Object,
+        level: usize,
+    ) -> Result<Option<TreeItem>, ApiError> {
+        let mut item = TreeItem {
+            object: source.reference(object),
+            repeated: false,
+            truncated: false,
+            children: Vec::new(),
+        };
+        if level > MAX_LEVELS
+            || self.items == MAX_ITEMS
+            || self.work.cancellation.is_cancelled()
+            || !self.work.admit(&item)?
+        {
+            self.truncated = true;
+            return Ok(None);
+        }
+        self.items += 1;
+        item.repeated = !self.visited.insert(object.uid().to_owned());
+        if item.repeated {
+            return Ok(Some(item));
+        }
+        for source in self.sources {
+            let Some(owned) = owned_by(object, source) else {
+                continue;
+            };
+            for child in source.snapshot.select(&owned, "") {
+                match self.item(source, child, level + 1)? {
+                    Some(child) => item.children.push(child),
+                    None => {
+                        item.truncated = true;
+                        return Ok(Some(item));
+                    }
+                }
+            }
+        }
+        Ok(Some(item))
+    }
+}
+
+/// As for the garbage collector, a namespaced owner has children only in its own namespace.
+fn owned_by(owner: &Object, source: &Source) -> Option<Query> {
+    let type_info = source.snapshot.type_info();
+    let namespace = match (owner.namespace(), source.only_namespace.as_deref()) {
+        ("", held) => held,
+        (own, held) if type_info.namespaced && held.is_none_or(|it| it == own) => Some(own),
+        _ => return None,
+    };
+    let selectors = Selectors {
+        fields: FieldSelector::requiring("index.owner", owner.uid()),
+        ..Selectors::default()
+    };
+    let query = Query::within(type_info, namespace, &selectors);
+    Some(query.expect("every cache in JSON has that index"))
+}

@@ -1,0 +1,182 @@
+//! Answers `where`, `sortBy` and `countBy`.
+
+mod budget;
+mod filter;
+mod scan;
+mod source;
+mod top;
+
+pub(super) use self::filter::Filter;
+
+use self::{
+    budget::Budget,
+    scan::{Page, Scan},
+    source::Source,
+};
+use super::{ReadError, Selected, chunk::CHUNK};
+use crate::request::{ApiError, Response};
+use bytes::Bytes;
+use informerd_cacher::Miss;
+use informerd_store::{Object, Query, Snapshot};
+use informerd_task::{Cancellation, run_query};
+use informerd_wire::{
+    accept::Representation,
+    list::{ListEnvelope, ListMeta},
+    list_query::{Count, CountsForm, ListQuery, Order, Position, QueryPath},
+    options::Selectors,
+    table::{Layout, Timestamp},
+};
+use std::{iter, mem, sync::Arc};
+
+/// The answer to a LIST.
+pub(super) async fn list(
+    selected: &Selected<'_>,
+    selectors: &Selectors,
+    query: &ListQuery,
+) -> Result<Response, ReadError> {
+    let snapshot = &selected.view.snapshot;
+    let position = query
+        .position()
+        .cloned()
+        .unwrap_or_else(|| first_page(snapshot));
+    if position.sequence != snapshot.sequence {
+        return Err(Miss::PastVersion.into());
+    }
+    let scan = Scan {
+        snapshot: snapshot.clone(),
+        selectors: Query::new(snapshot.type_info(), selected.namespace, selectors)
+            .map_err(Miss::from)?,
+        filter: filter(selected, query)?,
+        position,
+        limit: query.limit.map_or(usize::MAX, usize::from),
+    };
+    let sort = match &query.order {
+        Order::Keys => None,
+        Order::Sorted(sort_by) => Some((sort_by.clone(), source(selected, &sort_by.path)?)),
+        Order::Counted(path) => {
+            return counts(selected, scan, source(selected, path)?, query).await;
+        }
+    };
+    let page = || async {
+        let (scan, sort) = (scan.clone(), sort.clone());
+        let mut budget = Budget::new(selected.memory.clone());
+        let page = run(move |cancellation| match sort {
+            Some((sort_by, source)) => scan.sorted(&sort_by, &source, &mut budget, cancellation),
+            None => Ok(scan.in_key_order(cancellation)),
+        });
+        Ok(with_meta(selected, query, page.await?))
+    };
+    let (mut objects, meta, buffers) = selected.select(scan.limit, page).await?;
+    if sort.is_none() {
+        selected.renderer.rank(&mut objects);
+    }
+    Ok(selected.respond(objects, &meta, buffers).await)
+}
+
+/// The filter for the initial state and the changes of a WATCH.
+pub(super) fn for_watch(selected: &Selected<'_>, query: &ListQuery) -> Result<Filter, ApiError> {
+    let filter = filter(selected, query)?;
+    filter.check_for_watch().map(|()| filter)
+}
+
+pub(super) async fn initial_state(
+    selected: &Selected<'_>,
+    selectors: &Query,
+    filter: &Filter,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    let scan = Scan {
+        snapshot: selected.view.snapshot.clone(),
+        selectors: selectors.clone(),
+        filter: filter.clone(),
+        position: first_page(&selected.view.snapshot),
+        limit: usize::MAX,
+    };
+    run(move |cancellation| Ok(scan.in_key_order(cancellation).items)).await
+}
+
+async fn counts(
+    selected: &Selected<'_>,
+    scan: Scan,
+    source: Source,
+    query: &ListQuery,
+) -> Result<Response, ReadError> {
+    let form = match (selected.renderer.shape(), source.column()) {
+        (Representation::Table(_), Some(column)) => CountsForm::Table(column.name.clone()),
+        (Representation::Table(_), None) => CountsForm::Table("Value".into()),
+        _ => CountsForm::Plain,
+    };
+    let (encoder, mut budget) = (selected.encoder, Budget::new(selected.memory.clone()));
+    let counted = run(move |cancellation| {
+        let page = scan.counted(&source, &mut budget, cancellation)?;
+        let largest = page.items.iter().map(Count::length).max();
+        budget.take(encoder.buffer_size(page.items.len(), largest.unwrap_or(0)))?;
+        Ok((page, budget.into_reservation()))
+    });
+    let (page, reservation) = counted.await?;
+    let (counts, meta) = with_meta(selected, query, page);
+    let chunks = chunks(form.envelope(&meta), form, counts);
+    Ok(encoder.respond(chunks.map(Ok), reservation).await)
+}
+
+fn chunks(
+    ListEnvelope { mut head, tail }: ListEnvelope,
+    form: CountsForm,
+    counts: Vec<Count>,
+) -> impl Iterator<Item = Bytes> {
+    let (mut counts, mut tail) = (counts.into_iter().enumerate(), Some(tail));
+    iter::from_fn(move || {
+        let mut chunk = mem::take(&mut head);
+        while chunk.len() < CHUNK {
+            let Some((index, count)) = counts.next() else {
+                chunk.extend(tail.take()?);
+                break;
+            };
+            chunk.extend((index > 0).then_some(b','));
+            form.put(&count, &mut chunk);
+        }
+        Some(chunk.into())
+    })
+}
+
+async fn run<T: Send + 'static>(
+    work: impl FnOnce(&Cancellation) -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    run_query(work).await.map_err(ApiError::too_many_requests)?
+}
+
+fn first_page(snapshot: &Snapshot) -> Position {
+    Position {
+        sequence: snapshot.sequence,
+        second: Timestamp::now().as_second(),
+        ..Position::default()
+    }
+}
+
+/// Keeps the snapshot for the next page, if there is one.
+fn with_meta<T>(selected: &Selected<'_>, query: &ListQuery, page: Page<T>) -> (Vec<T>, ListMeta) {
+    let snapshot = &selected.view.snapshot;
+    if page.next.is_some() {
+        selected.cache.hold_for_paging(snapshot);
+    }
+    let token = page.next.map(|next| query.token(snapshot.version(), next));
+    let meta = ListMeta {
+        version: Some(snapshot.version()),
+        token: token.unwrap_or_default(),
+        remaining: page.remaining,
+    };
+    (page.items, meta)
+}
+
+fn filter(selected: &Selected<'_>, query: &ListQuery) -> Result<Filter, ApiError> {
+    let type_info = selected.view.snapshot.type_info();
+    Filter::new(&query.conditions, type_info, table(selected))
+}
+
+fn source(selected: &Selected<'_>, path: &QueryPath) -> Result<Source, ApiError> {
+    Source::new(path, selected.view.snapshot.type_info(), table(selected))
+}
+
+fn table<'a>(selected: &'a Selected<'_>) -> Option<&'a Layout> {
+    let table = selected.view.snapshot.type_info().table.as_ref();
+    table.filter(|_| selected.has_table)
+}

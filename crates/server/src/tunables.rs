@@ -1,0 +1,49 @@
+use crate::limit::Limit;
+use parking_lot::Mutex;
+use std::{sync::Arc, time::Duration};
+
+#[derive(Clone, Copy, Debug)]
+pub struct ServerLimits {
+    pub max_connections: usize,
+    /// How many lists may be upstream at once for a cache that is cold or broken.
+    pub max_forwarded_lists: usize,
+    pub max_watches_per_caller: usize,
+    pub max_forwarded_per_caller: usize,
+    /// How long a client may leave a response unread.
+    pub stall_timeout: Duration,
+}
+
+/// The settings that can change while the server runs. All clones share them.
+#[derive(Clone, Default)]
+pub struct Tunables {
+    pub(crate) max_connections: Limit,
+    pub(crate) max_forwarded_lists: Limit,
+    pub(crate) max_watches_per_caller: Limit,
+    pub(crate) max_forwarded_per_caller: Limit,
+    pub(crate) stall_timeout_ms: Limit,
+    pub(crate) notes: Arc<Mutex<Vec<String>>>,
+}
+
+impl Tunables {
+    pub fn new(limits: ServerLimits) -> Self {
+        let tunables = Self::default();
+        tunables.set_limits(limits);
+        tunables
+    }
+
+    pub fn set_limits(&self, limits: ServerLimits) {
+        self.max_connections.set(limits.max_connections);
+        self.max_forwarded_lists.set(limits.max_forwarded_lists);
+        self.max_watches_per_caller
+            .set(limits.max_watches_per_caller);
+        self.max_forwarded_per_caller
+            .set(limits.max_forwarded_per_caller);
+        self.stall_timeout_ms
+            .set(limits.stall_timeout.as_millis() as usize);
+    }
+
+    /// Replaces the lines about the configuration that every cluster's status shows.
+    pub fn set_notes(&self, notes: Vec<String>) {
+        *self.notes.lock() = notes;
+    }
+}

@@ -1,0 +1,26 @@
+//! Reads fields from an object's JSON.
+
+use crate::{Object, TypeInfo};
+use informerd_wire::json_path::JsonPath;
+use std::borrow::Cow;
+
+impl Object {
+    /// The strings, numbers and booleans at `path`, as text. An object in protobuf has none.
+    pub fn scalars(&self, type_info: &TypeInfo, path: &JsonPath) -> Vec<String> {
+        // Half of a typical object is its metadata, whose place is known, so no path has to pass it.
+        let json = match path.first_key() {
+            Some("metadata") => self.metadata(|it| [br#"{"metadata":"#, it, b"}"].concat()),
+            Some("apiVersion" | "kind") | None => {
+                let mut whole = Vec::new();
+                self.write(type_info, &mut whole);
+                whole
+            }
+            Some(_) => self.payload.read(|bytes| {
+                let (before, after) = (&bytes[..self.metadata.start], &bytes[self.metadata.end..]);
+                [b"{", before, b"null", after].concat()
+            }),
+        };
+        let scalars = path.scalars_in(str::from_utf8(&json).unwrap_or_default());
+        scalars.into_iter().map(Cow::into_owned).collect()
+    }
+}
