@@ -1,0 +1,10 @@
+//! `/informerd/search`, `/informerd/tree` and `/informerd/changes` against a real control plane.
+
+mod callers;
+mod changes;
+mod coverage;
+mod guards;
+mod history;
+mod search;
+mod support;
+mod tree;
