@@ -8,6 +8,7 @@ use std::{env, time::Duration};
 use tokio::signal::ctrl_c;
 
 const NAMESPACE: &str = "/api/v1/namespaces/default";
+const QUERY: &str = "get pods --sort-by -column:Restarts --limit 3";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -37,38 +38,47 @@ async fn run() -> Result<()> {
     if flags.iter().any(|flag| flag.starts_with("--listen")) {
         builder = builder.without_listen();
     }
-    let informerd = builder.start().await?;
+    let mut informerd = builder.start().await?;
+    // The log would be printed at the end, below what to try.
+    informerd.prints_log = false;
 
     let url = informerd.url();
-    let kubectl = tool("kubectl")?;
+    let query = Informerd::builder(&control_plane).without_kubeconfig();
+    let query = query
+        .env("KUBECONFIG", &kubeconfig)
+        .env("INFORMERD_SERVER", url);
+    let most_restarted = query.run(&Vec::from_iter(QUERY.split(' '))).await?.output;
+    let programs = [Informerd::binary()?, tool("kubectl")?];
+    let path = env::join_paths(programs.iter().filter_map(|program| program.parent()))?;
     println!(
         "
-informerd is serving at {url}. In another terminal, try:
+informerd is serving at {url}, until Ctrl-C stops and removes everything.
+It answers what the apiserver can't, such as which pods restart the most:
 
-  curl -i {url}{NAMESPACE}/pods/web-0     # Cache-Status: informerd; hit
-  curl '{url}/api/v1/pods?labelSelector=app=db'
-  curl '{url}/api/v1/pods?watch=true&fieldSelector=metadata.name=web-0'
+$ informerd {QUERY}
+{most_restarted}
+In another terminal, try:
 
-  export KUBECONFIG={kubeconfig} PATH={tools}:$PATH
-  kubectl get pods -o wide
+  export KUBECONFIG={kubeconfig} PATH={path}:$PATH
   kubectl get pods --watch                # web-0 changes every few seconds
-  kubectl get configmaps                  # cached from the first read on
   kubectl scale deployment web --replicas 5 && kubectl get deployments
+  curl -i {url}{NAMESPACE}/pods/web-0     # Cache-Status: informerd; hit
 
-One object of each family, by its indexes and cut down to a field:
-
+  # One object of each family, by its indexes and cut down to a field
   kubectl get customnoderesources,federatedconfigmaps,resourceclaims,resourcereservations,nodepools
   kubectl get resourcereservations --field-selector index.node=node-1
   curl '{url}/apis/apps.openyurt.io/v1alpha1/nodepools?keepFields=status.nodes'
 
-The apiserver's audit log shows that those reads never reach it:
-
+  # The apiserver's audit log shows that such reads never reach it
   grep -c 'pods.*\"userAgent\":\"\\(curl\\|kubectl\\)' {audit}
   kubectl --kubeconfig {direct} get pods     # this one does
 
-Ctrl-C stops and removes everything.",
+  informerd get pods --count-by spec.nodeName
+  informerd search db
+  informerd changes --since 1m
+  informerd status",
         kubeconfig = kubeconfig.display(),
-        tools = kubectl.parent().unwrap_or(&kubectl).display(),
+        path = path.display(),
         audit = control_plane.audit().path().display(),
         direct = control_plane.kubeconfig_file(User::Admin)?.display(),
     );
@@ -79,7 +89,7 @@ Ctrl-C stops and removes everything.",
         ticks.tick().await;
         ready = !ready;
         // Whoever is trying things out may have deleted it.
-        set_status(&admin, "web-0", ready).await.ok();
+        set_status(&admin, "web-0", ready, 0).await.ok();
     }
 }
 
@@ -130,14 +140,19 @@ async fn populate(admin: &Client) -> Result<()> {
             let mut pod = samples::pod(&name, json!({"app": app}));
             pod["spec"]["nodeName"] = nodes[index % nodes.len()].into();
             admin.create(&format!("{NAMESPACE}/pods"), &pod).await?;
-            set_status(admin, &name, true).await?;
+            set_status(admin, &name, true, index * replicas).await?;
         }
     }
     Ok(())
 }
 
-async fn set_status(admin: &Client, pod: &str, ready: bool) -> Result<()> {
-    let container = json!({"name": "main", "ready": ready, "state": {"running": {}}});
+async fn set_status(admin: &Client, pod: &str, ready: bool, restarts: usize) -> Result<()> {
+    let container = json!({
+        "name": "main",
+        "ready": ready,
+        "restartCount": restarts,
+        "state": {"running": {}},
+    });
     let status = json!({"status": {"phase": "Running", "containerStatuses": [container]}});
     admin
         .patch(&format!("{NAMESPACE}/pods/{pod}/status"), &status)

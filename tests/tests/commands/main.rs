@@ -1,0 +1,9 @@
+//! The commands that ask a running instance, run as a user would run them.
+
+mod clusters;
+mod cookbook;
+mod get;
+mod reaching;
+mod routes;
+mod support;
+mod watch;

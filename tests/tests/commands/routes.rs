@@ -1,0 +1,173 @@
+//! `informerd search`, `tree` and `changes` in one cluster.
+
+use crate::support::{Shell, UNPRINTABLE, owned_by, pod};
+use anyhow::Result;
+use informerd_tests::{fixture::Fixture, samples};
+use serde_json::json;
+
+/// The Deployment `web`, with two ReplicaSets and their pods.
+async fn with_deployment() -> Result<Fixture<'static>> {
+    let fixture = Fixture::new().await?;
+    let apps = |resource| fixture.path("/apis/apps/v1", resource);
+    let web = fixture
+        .admin
+        .create(&apps("deployments"), &samples::deployment("web"))
+        .await?;
+    for (name, pods) in [
+        ("web-a", &["web-a-0", "web-a-1"][..]),
+        ("web-b", &["web-b-0"]),
+    ] {
+        let set = owned_by(samples::deployment(name), &web);
+        let set = fixture.admin.create(&apps("replicasets"), &set).await?;
+        let pods = pods.iter().map(|name| owned_by(pod(name, "a", 0), &set));
+        fixture.fill(&fixture.core("pods"), pods).await?;
+    }
+    Ok(fixture)
+}
+
+#[tokio::test]
+async fn search_says_what_matched_and_what_it_left_out() -> Result<()> {
+    let fixture = with_deployment().await?;
+    let served = fixture.serve("pods,replicasets", &[]).await?;
+    let (shell, namespace) = (Shell::of(&served.informerd)?, &fixture.namespace);
+    let search = async |args: &str| shell.run(&format!("search -n {namespace} {args}")).await;
+
+    let found = search("web-b")
+        .await?
+        .said(0, "This covers pods, replicasets.apps")?;
+    let expected = "\
+KIND         NAME      MATCHES
+Pod          web-b-0   name
+ReplicaSet   web-b     name, label app=web-b
+";
+    assert_eq!(found.stdout, expected);
+    assert_eq!(search("web-b --types po").await?.success()?.stderr, "");
+    search("web --types po,deploy")
+        .await?
+        .said(0, "warning: deployments.apps: not covered")?;
+    let cut = search("web --limit 2").await?.said(0, "raise --limit")?;
+    assert_eq!(cut.stdout.lines().count(), 3);
+    assert_eq!(
+        search("absent")
+            .await?
+            .said(0, "No resources found")?
+            .stdout,
+        ""
+    );
+    search("web --types pdos").await?.refused("did you mean")?;
+
+    let url = format!("/informerd/search?q=web&namespace={namespace}");
+    assert_eq!(
+        search("web -o json").await?.json()?,
+        served.proxy.read(&url).await?
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cache_of_one_namespace_is_not_taken_for_the_cluster() -> Result<()> {
+    let fixture = with_deployment().await?;
+    let served = fixture
+        .serve("pods", &["--namespace", &fixture.namespace])
+        .await?;
+    let found = Shell::of(&served.informerd)?.run("search web-b -A").await?;
+    let found = found.said(
+        0,
+        &format!("pods: covered only in the namespace {}", fixture.namespace),
+    )?;
+    assert_eq!(found.words(1), ["NAMESPACE", &fixture.namespace]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn tree_draws_what_an_object_owns() -> Result<()> {
+    let fixture = with_deployment().await?;
+    let informerd = fixture
+        .informerd()
+        .arg("--resource=deploy,rs,pods")
+        .start()
+        .await?;
+    let (shell, namespace) = (Shell::of(&informerd)?, &fixture.namespace);
+    let tree = async |args: &str| shell.run(&format!("tree -n {namespace} {args}")).await;
+
+    let expected = "\
+NAME
+Deployment/web
+├─ ReplicaSet/web-a
+│  ├─ Pod/web-a-0
+│  └─ Pod/web-a-1
+└─ ReplicaSet/web-b
+   └─ Pod/web-b-0
+";
+    assert_eq!(tree("deploy web").await?.success()?.stdout, expected);
+    let url = format!("/informerd/tree?type=rs&name=web-a&namespace={namespace}");
+    assert_eq!(
+        tree("rs/web-a -o json").await?.json()?,
+        informerd.client().read(&url).await?
+    );
+    let anywhere = tree("rs/web-b -A").await?.success()?.words(3);
+    assert!(
+        anywhere.contains(&format!("{namespace} └─ Pod/web-b-0")),
+        "{anywhere:?}"
+    );
+    tree("deploy/absent")
+        .await?
+        .refused(r#"No deploy "absent" found"#)?;
+    tree("deploy").await?.refused("name the owner")?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let maps = fixture.config_maps(&["a"]).await?;
+    let served = fixture.serve("configmaps", &["--allow-writes"]).await?;
+    let shell = Shell::of(&served.informerd)?;
+    let changes = async |args: &str| {
+        let args = format!("changes -n {} --types cm {args}", fixture.namespace);
+        shell.run(&args).await?.success()?.plain()
+    };
+    assert!(changes("").await?.stderr.contains("No changes found"));
+
+    let long = "x".repeat(100);
+    let patch = json!({"data": {"long": long, "name": UNPRINTABLE}});
+    served
+        .proxy
+        .patch(&format!("{maps}/a?fieldManager=editor"), &patch)
+        .await?;
+    served.proxy.delete(&format!("{maps}/a")).await?;
+
+    let log = changes("--since 1h")
+        .await?
+        .said(0, "warning: configmaps: changes are known only since")?;
+    let after_time = |line: &String| line.split_once(' ').map(|(_, rest)| rest.to_owned());
+    let expected = [
+        "EVENT KIND NAME MANAGER CHANGE",
+        "MODIFIED ConfigMap a editor data.long: <none> ->",
+        r#"MODIFIED ConfigMap a editor data.name: "a" ->"#,
+        "DELETED ConfigMap a <unknown>",
+    ];
+    assert_eq!(
+        Vec::from_iter(log.words(8).iter().filter_map(after_time)),
+        expected
+    );
+    assert!(!log.stdout.contains(&long) && log.stdout.contains("xxx..."));
+    assert!(changes("-o wide").await?.stdout.contains(&long));
+
+    let all = changes("-o json").await?.json()?;
+    let modified = &all["items"][1];
+    assert_eq!(modified["diff"][1]["new"], UNPRINTABLE);
+    let since = format!("--since {}", informerd_tests::text(&modified["time"])?);
+    let later = changes(&since).await?;
+    assert_eq!((later.stdout.lines().count(), &*later.stderr), (2, ""));
+    let latest = changes("--limit 1")
+        .await?
+        .said(0, "there are earlier changes")?;
+    assert_eq!(latest.stdout, later.stdout);
+    assert_eq!(changes("--name other").await?.stdout, "");
+    shell
+        .run("changes --since yesterday")
+        .await?
+        .said(2, "expected a duration")?;
+    Ok(())
+}
