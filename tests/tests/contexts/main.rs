@@ -1,0 +1,10 @@
+//! One informerd in front of several real control planes: `--contexts`, and `informerd run`.
+
+mod isolation;
+mod kubeconfig;
+mod laptop;
+mod outages;
+mod routing;
+mod run;
+mod support;
+mod terminal;
