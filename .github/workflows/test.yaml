@@ -47,3 +47,16 @@ jobs:
           persist-credentials: false
       - run: docker build --file deploy/Dockerfile --tag informerd .
       - run: docker run --rm --read-only informerd --version
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo run --locked --package informerd -- --version
+      - run: plutil -lint deploy/laptop/informerd.plist

@@ -2,35 +2,63 @@
 kind: Deployment
 replicas: 2
 
+# Scales a Deployment by its CPU, in place of `replicas`. Each replica holds all the caches.
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 5
+  # Of resources.requests.cpu.
+  targetCPUUtilizationPercentage: 80
+
+# The name of the objects. If empty, it is the release's, with -informerd added if it lacks that.
+fullnameOverride: ""
+# For every object, and for the pods.
+commonLabels: {}
+
 image:
   repository: informerd
   # The chart's appVersion if empty.
   tag: ""
+  # Such as sha256:4f0c...; it then decides which image runs.
+  digest: ""
   pullPolicy: IfNotPresent
+  # The same as imagePullSecrets.
   pullSecrets: []
+# Such as [{name: registry}].
+imagePullSecrets: []
 
 # informerd's configuration file. The chart itself sets the addresses, TLS and `auth: caller`.
 config:
-  # The role is made from these, so spell each as PLURAL, PLURAL.GROUP or *.GROUP.
+  # The roles are made from resources, presets and indexes. Write a custom type as PLURAL.GROUP.
   resources: [pods, services, endpointslices.discovery.k8s.io]
   logFormat: json
 
-# One of secretName and certManager.issuerRef is required.
+# A volume for --cache-dir, such as {emptyDir: {}} or {persistentVolumeClaim: {claimName: informerd}}.
+cacheVolume: {}
+
+# Without secretName and certManager.issuerRef, the chart makes a certificate and keeps it.
 tls:
   # A Secret with tls.crt and tls.key, for the Service's name.
   secretName: ""
   certManager:
     # Such as {kind: ClusterIssuer, name: internal}.
     issuerRef: {}
-    # Besides the Service's.
+    # The same as tls.dnsNames.
     dnsNames: []
+  # Names for the chart's or cert-manager's certificate, besides the Service's.
+  dnsNames: []
+  # With secretName or certManager: the PEM of the authority that clients are to trust.
+  ca: ""
   # A ConfigMap whose ca.crt signs client certificates, such as kube-root-ca.crt. It needs
   # rbac.impersonate. Tokens work without it.
   clientCAConfigMap: ""
 
+# The release's namespace and each of these get a ConfigMap NAME-client, with ca.crt and a kubeconfig.
+clientNamespaces: []
+
 rbac:
   create: true
-  # Cluster-wide, for what the chart can't work out, such as presets. `informerd rbac` prints them.
+  # Cluster-wide, for what the chart can't work out, such as the types of config.onDemand.
   extraRules: []
   # The names in the client certificates that are to work. "*" is any, and as good as cluster-admin.
   impersonate:
@@ -41,6 +69,7 @@ serviceAccount:
   create: true
   # The release's full name if empty.
   name: ""
+  annotations: {}
 
 service:
   type: ClusterIP
@@ -51,6 +80,12 @@ service:
 
 # Use "[::]" if pods have IPv6 addresses.
 bindAddress: 0.0.0.0
+containerPorts:
+  https: 8443
+  # The probes and the metrics.
+  admin: 8002
+# It needs the Pod Security level `privileged`.
+hostNetwork: false
 
 # How long an instance that is to stop keeps listening, while the nodes take it out of the Service.
 preStopSeconds: 5
@@ -76,6 +111,11 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+# The alerts of deploy/monitoring, for the Prometheus operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
 resources:
   requests:
     cpu: 100m
@@ -84,9 +124,19 @@ resources:
     # The caches keep to 70% of this.
     memory: 512Mi
 
+# Both are laid over settings that meet the Pod Security level `restricted`.
+podSecurityContext: {}
+securityContext: {}
+
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# For a Deployment, which by default is spread over the nodes. labelSelector defaults to its pods.
+topologySpreadConstraints: []

@@ -1,3 +1,4 @@
+# Under --contexts, an alert about one cluster has the label `cluster`.
 groups:
   - name: informerd
     rules:
@@ -24,7 +25,7 @@ groups:
 
       # Under --serve-stale a cache stays up through an outage, so only this tells.
       - alert: InformerdUpstreamSilent
-        expr: max by (job, instance) (informerd_cache_silence_seconds) > 60
+        expr: max by (job, instance, cluster) (informerd_cache_silence_seconds) > 60
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -56,8 +57,8 @@ groups:
       # that nobody named are forwarded by design.
       - alert: InformerdFallingBack
         expr: |
-          sum by (job, instance) (rate(informerd_forwarded_total{reason=~"syncing|stale|memory"}[5m]))
-            / sum by (job, instance) (rate(informerd_requests_total[5m]))
+          sum by (job, instance, cluster) (rate(informerd_forwarded_total{reason=~"syncing|stale|memory"}[5m]))
+            / sum by (job, instance, cluster) (rate(informerd_requests_total[5m]))
             > 0.1
         for: 10m
         labels: {severity: warning}
@@ -67,7 +68,7 @@ groups:
       - alert: InformerdSlowHits
         expr: |
           histogram_quantile(0.99,
-            sum by (job, instance, le) (rate(informerd_request_duration_seconds_bucket{outcome="hit"}[5m]))
+            sum by (job, instance, cluster, le) (rate(informerd_request_duration_seconds_bucket{outcome="hit"}[5m]))
           ) > 0.5
         for: 10m
         labels: {severity: warning}
@@ -83,8 +84,8 @@ groups:
 
       - alert: InformerdReviewsFailing
         expr: |
-          sum by (job, instance) (rate(informerd_reviews_total{result="failed"}[5m]))
-            / sum by (job, instance) (rate(informerd_reviews_total[5m]))
+          sum by (job, instance, cluster) (rate(informerd_reviews_total{result="failed"}[5m]))
+            / sum by (job, instance, cluster) (rate(informerd_reviews_total[5m]))
             > 0.05
         for: 10m
         labels: {severity: warning}

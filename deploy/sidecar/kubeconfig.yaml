@@ -8,8 +8,9 @@ spec:
       initContainers:
         - name: informerd
           env:
-            # Its mode is 0600, so the app must run as the same user.
             - {name: INFORMERD_WRITE_KUBECONFIG, value: /var/run/informerd/kubeconfig}
+            # The app may run as another user.
+            - {name: INFORMERD_WORLD_READABLE_KUBECONFIG, value: "true"}
           volumeMounts:
             - {name: informerd-kubeconfig, mountPath: /var/run/informerd}
       volumes:

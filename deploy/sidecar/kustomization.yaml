@@ -12,6 +12,10 @@ patches:
     target:
       kind: Deployment|StatefulSet|DaemonSet|Job
       labelSelector: informerd=sidecar
+  - path: kubeconfig-cronjob.yaml
+    target: {kind: CronJob, labelSelector: informerd=sidecar}
+  - path: kubeconfig-pod.yaml
+    target: {kind: Pod, labelSelector: informerd=sidecar}
 
 # A patch would have to know the names of the app's containers.
 # Kustomize takes a variable's name for a regular expression. The anchors spare longer names, and
@@ -25,6 +29,12 @@ replacements:
       - select: {kind: Job, labelSelector: informerd=sidecar}
         fieldPaths: *kubeconfig
         options: {create: true}
+      - select: {kind: CronJob, labelSelector: informerd=sidecar}
+        fieldPaths: ['spec.jobTemplate.spec.template.spec.containers.*.env.[name=^KUBECONFIG$|\^]']
+        options: {create: true}
+      - select: {kind: Pod, labelSelector: informerd=sidecar}
+        fieldPaths: ['spec.containers.*.env.[name=^KUBECONFIG$|\^]']
+        options: {create: true}
   - source: {name: informerd-app, fieldPath: spec.mount}
     targets:
       - select: {group: apps, labelSelector: informerd=sidecar}
@@ -32,4 +42,10 @@ replacements:
         options: {create: true}
       - select: {kind: Job, labelSelector: informerd=sidecar}
         fieldPaths: *mount
+        options: {create: true}
+      - select: {kind: CronJob, labelSelector: informerd=sidecar}
+        fieldPaths: ["spec.jobTemplate.spec.template.spec.containers.*.volumeMounts.[name=informerd-kubeconfig]"]
+        options: {create: true}
+      - select: {kind: Pod, labelSelector: informerd=sidecar}
+        fieldPaths: ["spec.containers.*.volumeMounts.[name=informerd-kubeconfig]"]
         options: {create: true}

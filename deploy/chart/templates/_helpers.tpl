@@ -1,7 +1,7 @@
 {{/* It leaves room for the suffixes of the Services and the Secret. */}}
 {{- define "informerd.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-informerd" .Release.Name) (contains "informerd" .Release.Name) -}}
-{{- $name | trunc 55 | trimSuffix "-" -}}
+{{- .Values.fullnameOverride | default $name | trunc 55 | trimSuffix "-" -}}
 {{- end -}}
 
 {{- define "informerd.selector" -}}
@@ -10,9 +10,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
 {{- define "informerd.labels" -}}
-{{ include "informerd.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $own := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service -}}
+{{- merge (include "informerd.selector" . | fromYaml) $own (.Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
 {{- define "informerd.metadata" -}}
@@ -26,6 +25,41 @@ labels:
 {{- .Values.serviceAccount.name | default (include "informerd.name" .) -}}
 {{- end -}}
 
+{{- define "informerd.host" -}}
+{{ include "informerd.name" . }}.{{ .Release.Namespace }}.svc
+{{- end -}}
+
+{{/* Empty if the certificate comes from elsewhere. */}}
+{{- define "informerd.isSelfSigned" -}}
+{{- if not (or .Values.tls.secretName .Values.tls.certManager.issuerRef) }}true{{ end -}}
+{{- end -}}
+
+{{/* Helm's Secret and cert-manager's differ in name, since Helm won't take over another's object. */}}
 {{- define "informerd.tlsSecret" -}}
-{{- .Values.tls.secretName | default (printf "%s-tls" (include "informerd.name" .)) -}}
+{{- $suffix := ternary "tls" "self-signed" (empty (include "informerd.isSelfSigned" .)) -}}
+{{- .Values.tls.secretName | default (printf "%s-%s" (include "informerd.name" .) $suffix) -}}
+{{- end -}}
+
+{{- define "informerd.dnsNames" -}}
+{{- $host := include "informerd.host" . -}}
+{{- $own := list (trimSuffix ".svc" $host) $host (print $host ".cluster.local") -}}
+{{- concat $own (.Values.tls.dnsNames | default list) .Values.tls.certManager.dnsNames | uniq | toYaml -}}
+{{- end -}}
+
+{{- define "informerd.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end -}}
+{{- end -}}
+
+{{/*
+The settings that informerd reads only when it starts. It reloads the others from the ConfigMap.
+A key that this chart doesn't list counts as the first kind.
+*/}}
+{{- define "informerd.startConfig" -}}
+{{- omit .Values.config
+  "resources" "presets" "indexes" "namespaces" "onDemand" "idleTimeout"
+  "memoryLimit" "history" "historySize" "maxConnections" "maxForwardedLists"
+  "maxWatchesPerCaller" "maxForwardedPerCaller" "stallTimeout" "logLevel"
+  | toYaml -}}
 {{- end -}}

@@ -1,4 +1,4 @@
-{{/* What informerd needs besides the types of config.resources. */}}
+{{/* What informerd needs besides the types that it caches. */}}
 {{- define "informerd.clusterRules" -}}
 # For discovery, and for the Tables of custom types. To get one shows nothing that the list doesn't.
 - apiGroups: [apiextensions.k8s.io]

@@ -11,7 +11,6 @@ spec:
   privateKey: {algorithm: ECDSA, rotationPolicy: Always}
   usages: [digital signature, server auth]
   dnsNames:
-    {{- $service := printf "%s.%s" (include "informerd.name" $) $.Release.Namespace }}
-    {{- concat (list $service (print $service ".svc") (print $service ".svc.cluster.local")) .dnsNames | toYaml | nindent 4 }}
+    {{- include "informerd.dnsNames" $ | nindent 4 }}
 {{- end }}
 {{- end }}

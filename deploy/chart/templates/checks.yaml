@@ -1,13 +1,31 @@
-{{- /* Values that are wrong only together, which the schema could refuse but not explain. */ -}}
+{{- /* Values that the schema could refuse but not explain. */ -}}
 {{- with .Values -}}
-{{- if not (or .tls.secretName .tls.certManager.issuerRef) -}}
-{{- fail "informerd needs a certificate: set tls.secretName or tls.certManager.issuerRef" -}}
+{{- range $key, $_ := pick .config "adminListen" "auth" "clientCa" "listen" "nodeName" "tlsCert" "tlsKey" -}}
+{{- fail (printf "the chart sets config.%s itself, so leave it out" $key) -}}
+{{- end -}}
+{{- range $key, $_ := pick .config "context" "contexts" "kubeconfig" "writeKubeconfig" -}}
+{{- fail (printf "the chart serves the cluster that it runs in, so leave out config.%s" $key) -}}
 {{- end -}}
 {{- if and .config.serviceTopology (ne .kind "DaemonSet") -}}
 {{- fail "config.serviceTopology serves one node's view, so it needs kind=DaemonSet" -}}
 {{- end -}}
-{{- if and .rbac.create (not .rbac.extraRules) (or .config.presets .config.indexes) -}}
-{{- fail "the role is made from config.resources alone: for config.presets or config.indexes, put the rules that `informerd rbac` prints in rbac.extraRules" -}}
+{{- if and (.autoscaling).enabled (ne .kind "Deployment") -}}
+{{- fail "autoscaling needs kind=Deployment" -}}
+{{- end -}}
+{{- if and (.cacheVolume).persistentVolumeClaim (or (ne .kind "Deployment") (.autoscaling).enabled (gt (int .replicas) 1)) -}}
+{{- fail "instances can't share a directory, so cacheVolume.persistentVolumeClaim needs a Deployment with replicas=1 and no autoscaling" -}}
+{{- end -}}
+{{- if and (.cacheVolume).hostPath (ne .kind "DaemonSet") -}}
+{{- fail "instances can't share a directory, so cacheVolume.hostPath needs kind=DaemonSet" -}}
+{{- end -}}
+{{- if and .clientNamespaces (not .tls.ca) (not (include "informerd.isSelfSigned" $)) -}}
+{{- fail "clientNamespaces needs the authority of your certificate: pass --set-file tls.ca=FILE" -}}
+{{- end -}}
+{{- if and .tls.ca (include "informerd.isSelfSigned" $) -}}
+{{- fail "tls.ca is the authority of tls.secretName or tls.certManager, and neither is set" -}}
+{{- end -}}
+{{- if and .tls.ca (or (contains "PRIVATE KEY" .tls.ca) (not (contains "BEGIN CERTIFICATE" .tls.ca))) -}}
+{{- fail "tls.ca must be certificates in PEM, without any key: pass --set-file tls.ca=FILE" -}}
 {{- end -}}
 {{- if and .rbac.create (ne (empty .tls.clientCAConfigMap) (empty .rbac.impersonate.users)) -}}
 {{- fail "tls.clientCAConfigMap and rbac.impersonate.users need each other" -}}

@@ -6,8 +6,7 @@ metadata:
   name: {{ include "informerd.name" . }}-metrics
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "informerd.labels" . | nindent 4 }}
-    app.kubernetes.io/component: metrics
+    {{- set (include "informerd.labels" . | fromYaml) "app.kubernetes.io/component" "metrics" | toYaml | nindent 4 }}
 spec:
   clusterIP: None
   selector:

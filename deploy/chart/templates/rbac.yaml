@@ -1,22 +1,5 @@
 {{- if .Values.rbac.create }}
-{{- $config := .Values.config }}
-
-{{- /* The rules of each namespace, and under "" those of the whole cluster. */}}
-{{- $rules := dict "" list }}
-{{- $types := $config.resources | default list }}
-{{- range $type := $types }}
-  {{- if kindIs "string" $type }}{{ $type = dict "name" $type }}{{ end }}
-  {{- $parts := splitList "." $type.name }}
-  {{- $group := regexReplaceAll "^v[0-9]+((alpha|beta)[0-9]+)?\\." (rest $parts | join ".") "" }}
-  {{- $rule := dict "apiGroups" (list $group) "resources" (list (first $parts)) "verbs" (list "list" "watch") }}
-  {{- $namespaces := $type.namespaces | default $config.namespaces }}
-  {{- if or (not $namespaces) (has $type.name (list "namespaces" "nodes" "persistentvolumes")) }}
-    {{- $namespaces = list "" }}
-  {{- end }}
-  {{- range $namespaces }}
-    {{- $_ := set $rules . (append (get $rules . | default list) $rule) }}
-  {{- end }}
-{{- end }}
+{{- $rules := include "informerd.cacheRules" . | fromYaml }}
 {{- $_ := set $rules "" (concat (get $rules "") (include "informerd.clusterRules" . | fromYamlArray)) }}
 
 {{- /* With the namespace, since releases in two of them may have one name. */}}

@@ -1,16 +1,33 @@
 {{- $perNode := eq .Values.kind "DaemonSet" -}}
+{{- $ports := merge dict (.Values.containerPorts | default dict) (dict "https" 8443 "admin" 8002) -}}
+{{- $cacheVolume := .Values.cacheVolume | default dict -}}
+{{- if and .Values.config.cacheDir (not $cacheVolume) }}{{ $cacheVolume = dict "emptyDir" dict }}{{ end -}}
+{{- $cacheDir := .Values.config.cacheDir | default "/var/cache/informerd" -}}
+
+{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- if or $cacheVolume.persistentVolumeClaim $cacheVolume.ephemeral -}}
+{{- /* A new disk belongs to root. */ -}}
+{{- $podSecurity = merge $podSecurity (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") -}}
+{{- end -}}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+
 apiVersion: apps/v1
 kind: {{ .Values.kind }}
 metadata:
   {{- include "informerd.metadata" . | nindent 2 }}
 spec:
-  {{- if not $perNode }}
+  {{- if not (or $perNode (.Values.autoscaling).enabled) }}
   replicas: {{ .Values.replicas }}
   {{- end }}
-  # An instance stops only once its successor is warm.
   {{ ternary "updateStrategy" "strategy" $perNode }}:
     type: RollingUpdate
+    {{- if or .Values.hostNetwork $cacheVolume.hostPath $cacheVolume.persistentVolumeClaim }}
+    # An instance's successor needs its ports or its directory.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
+    # An instance stops only once its successor is warm.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "informerd.selector" . | nindent 6 }}
@@ -19,8 +36,7 @@ spec:
       labels:
         {{- merge (include "informerd.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
-        # informerd reads its configuration only when it starts.
-        checksum/config: {{ toYaml .Values.config | sha256sum | quote }}
+        checksum/config: {{ include "informerd.startConfig" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -29,22 +45,25 @@ spec:
       automountServiceAccountToken: true
       # A Service called informerd would add INFORMERD_* variables.
       enableServiceLinks: false
-      # The drain takes up to 15 s.
-      terminationGracePeriodSeconds: {{ add .Values.preStopSeconds 20 }}
+      # The drain takes up to 15 s, and saving the caches up to 14 s more.
+      terminationGracePeriodSeconds: {{ add .Values.preStopSeconds (ternary 20 35 (empty $cacheVolume)) }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        {{- mergeOverwrite $podSecurity (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       containers:
         - name: informerd
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "informerd.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve]
           # Variables in place of flags, so that `informerd check` in this container sees them.
           env:
             - {name: INFORMERD_CONFIG, value: /etc/informerd/config/config.yaml}
             - {name: INFORMERD_AUTH, value: caller}
-            - {name: INFORMERD_LISTEN, value: "{{ .Values.bindAddress }}:8443"}
-            - {name: INFORMERD_ADMIN_LISTEN, value: "{{ .Values.bindAddress }}:8002"}
+            - {name: INFORMERD_LISTEN, value: "{{ .Values.bindAddress }}:{{ $ports.https }}"}
+            - {name: INFORMERD_ADMIN_LISTEN, value: "{{ .Values.bindAddress }}:{{ $ports.admin }}"}
             - {name: INFORMERD_TLS_CERT, value: /etc/informerd/tls/tls.crt}
             - {name: INFORMERD_TLS_KEY, value: /etc/informerd/tls/tls.key}
             {{- if .Values.tls.clientCAConfigMap }}
@@ -55,9 +74,15 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
             {{- end }}
+            {{- if $cacheVolume }}
+            - {name: INFORMERD_CACHE_DIR, value: {{ quote $cacheDir }}}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: admin, containerPort: 8002}
+            - {name: https, containerPort: {{ $ports.https }}}
+            - {name: admin, containerPort: {{ $ports.admin }}}
           readinessProbe:
             httpGet: {path: /informerd/readyz, port: admin}
             periodSeconds: 5
@@ -71,35 +96,50 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- mergeOverwrite $security (.Values.securityContext | default dict) | toYaml | nindent 12 }}
           volumeMounts:
+            # Without subPath, which would hide the changes that informerd reloads.
             - {name: config, mountPath: /etc/informerd/config, readOnly: true}
             - {name: tls, mountPath: /etc/informerd/tls, readOnly: true}
             {{- if .Values.tls.clientCAConfigMap }}
             - {name: client-ca, mountPath: /etc/informerd/client-ca, readOnly: true}
             {{- end }}
+            {{- if $cacheVolume }}
+            - {name: cache, mountPath: {{ quote $cacheDir }}}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "informerd.name" . }}}
         - name: tls
-          secret: {secretName: {{ include "informerd.tlsSecret" . }}}
+          secret:
+            secretName: {{ include "informerd.tlsSecret" . }}
+            # Not the authority's key.
+            items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
         {{- with .Values.tls.clientCAConfigMap }}
         - name: client-ca
           configMap: {name: {{ . }}}
         {{- end }}
+        {{- with $cacheVolume }}
+        - name: cache
+          {{- toYaml . | nindent 10 }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       {{- if not $perNode }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "informerd.selector" . | nindent 14 }}
+        {{- $byNode := dict "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" }}
+        {{- $ownPods := dict "matchLabels" (include "informerd.selector" . | fromYaml) }}
+        {{- range .Values.topologySpreadConstraints | default (list $byNode) }}
+        {{- set (deepCopy .) "labelSelector" (.labelSelector | default $ownPods) | list | toYaml | nindent 8 }}
+        {{- end }}
       {{- end }}
       {{- $placement := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- range $key, $value := set $placement "imagePullSecrets" .Values.image.pullSecrets }}
+      {{- $pullSecrets := concat .Values.image.pullSecrets (.Values.imagePullSecrets | default list) }}
+      {{- range $key, $value := set $placement "imagePullSecrets" $pullSecrets }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}

@@ -13,8 +13,6 @@ spec:
     spec:
       serviceAccountName: watcher
       securityContext:
-        # On the pod, so that informerd writes the kubeconfig as the user who reads it.
-        runAsUser: 10001
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
@@ -22,5 +20,6 @@ spec:
           image: registry.k8s.io/kubectl:v1.34.3
           args: [get, pods, --watch]
           securityContext:
+            runAsUser: 10001
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

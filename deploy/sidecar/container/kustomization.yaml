@@ -7,3 +7,7 @@ patches:
     target:
       kind: Deployment|StatefulSet|DaemonSet|Job
       labelSelector: informerd=sidecar
+  - path: container-cronjob.yaml
+    target: {kind: CronJob, labelSelector: informerd=sidecar}
+  - path: container-pod.yaml
+    target: {kind: Pod, labelSelector: informerd=sidecar}

@@ -1,36 +1,58 @@
 //! The Helm chart, and docs/shared-service.md.
 
+mod customary;
+pub(crate) mod release;
+mod roles;
+mod upgrades;
 mod values;
 
+use self::release::{Release, passes_the_check};
 use crate::{
     cluster::{Cluster, NODE},
-    container::{Container, Mount},
+    container::Container,
     pod::Pod,
-    shell::Shell,
     source::{self, Json},
 };
 use anyhow::{Result, ensure};
 use informerd_tests::{
-    Client, ClientBuilder, User, eventually,
-    rbac::{Account, Grant, rule},
+    Client, Ran, eventually,
+    rbac::{Grant, rule},
     samples::{CRDS, Widgets},
 };
 use serde_json::{Value, json};
+use std::fs;
 
 const GUIDE: &str = "docs/shared-service.md";
+
+/// Where the guide's clients find informerd.
+const HOST: &str = "informerd.informerd.svc";
 
 #[tokio::test]
 async fn the_guide_installs_a_service_that_gives_callers_hits() -> Result<()> {
     let cluster = Cluster::shared().await?;
     let (shell, admin) = (cluster.shell()?, cluster.admin());
-    let caller = Account::new(&admin, "default").await?;
-    let right = rule(&["list"], &["services"]);
-    Grant::new(&admin, &caller.user, Some("default"), right).await?;
-    shell.dir.write("token", caller.token)?;
+    let account = "kubectl create namespace billing; kubectl create sa default -n billing";
+    shell.run(account).await?;
+    let (user, right) = (
+        "system:serviceaccount:billing:default",
+        rule(&["list"], &["services"]),
+    );
+    Grant::new(&admin, user, Some("billing"), right).await?;
 
-    for (heading, owner) in [("Install", "ReplicaSet"), ("On each node", "DaemonSet")] {
-        shell.follow(GUIDE, heading).await?;
-        let mut pod = Pod::schedule("informerd", owner).await?;
+    shell.follow(GUIDE, "Install").await?;
+    // Its files are from before the next upgrade, and the clients' from after it.
+    let replica = Pod::schedule("informerd", "ReplicaSet").await?;
+    shell.follow(GUIDE, "Clients").await?;
+    let mut clients = Vec::new();
+    for manifest in source::blocks(GUIDE, "Clients", "yaml")? {
+        shell.dir.write("client.yaml", manifest)?;
+        shell.run("kubectl create --filename client.yaml").await?;
+        clients.push(Pod::schedule("billing", "").await?);
+    }
+    assert_eq!(clients.len(), 2);
+    let authority = fs::read_to_string(shell.dir.join("informerd-ca.crt"))?;
+
+    let serves = async |mut pod: Pod, per_node: bool| {
         pod.run().await?;
         passes_the_check(&pod).await?;
 
@@ -38,7 +60,6 @@ async fn the_guide_installs_a_service_that_gives_callers_hits() -> Result<()> {
         let service = &admin.read(service).await?["spec"];
         assert!(selects(&service["selector"], &pod.object));
         assert_eq!(service["sessionAffinity"], "ClientIP");
-        let per_node = owner == "DaemonSet";
         assert_eq!(service["internalTrafficPolicy"] == "Local", per_node);
         let node = pod
             .container("informerd")?
@@ -48,33 +69,40 @@ async fn the_guide_installs_a_service_that_gives_callers_hits() -> Result<()> {
 
         assert_eq!(service["ports"][0]["port"], 443);
         let port = pod.port(service["ports"][0]["targetPort"].text())?;
-        let allowed = client(&shell, port, "get services -v=8")?;
-        let allowed = allowed.run(&shell.dir).await?;
-        allowed.said(0, "Cache-Status: informerd; hit")?;
-        let denied = client(&shell, port, "get pods")?;
-        denied.run(&shell.dir).await?.said(1, "Forbidden")?;
-    }
+        for client in &clients {
+            let allowed = kubectl(client, port, "get services -v=8").await?;
+            allowed.said(0, "Cache-Status: informerd; hit")?;
+            kubectl(client, port, "get pods")
+                .await?
+                .said(1, "Forbidden")?;
+        }
+        let outside =
+            Client::builder(&format!("https://127.0.0.1:{port}")).trust(authority.clone());
+        outside.build()?.get("/informerd/livez").await?.success()
+    };
+    serves(replica, false).await?;
+    shell.follow(GUIDE, "On each node").await?;
+    serves(Pod::schedule("informerd", "DaemonSet").await?, true).await?;
     cluster.refuses_lax_pods("informerd", "informerd").await
 }
 
-/// kubectl in a pod, with the guide's kubeconfig.
-fn client(shell: &Shell, port: u16, args: &str) -> Result<Container> {
-    const HOST: &str = "informerd.informerd.svc";
-    const TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
-    let kubeconfig = source::blocks(GUIDE, "Install", "yaml")?.concat();
-    let kubeconfig = kubeconfig.replace(HOST, &format!("{HOST}:{port}"));
-    Ok(Container {
-        image: "kubectl".into(),
+/// Runs kubectl in a client's pod. Nothing routes the Service's port 443, so it becomes `port`.
+async fn kubectl(client: &Pod, port: u16, args: &str) -> Result<Ran> {
+    let mut container = Container {
         args: args.split(' ').map(str::to_owned).collect(),
-        env: [("KUBECONFIG".into(), "/client/kubeconfig".into())].into(),
-        mounts: vec![
-            Mount::read_only(shell.dir.write("client", kubeconfig)?, "/client/kubeconfig"),
-            Mount::read_only(shell.dir.join("tls.crt"), "/client/tls.crt"),
-            Mount::read_only(shell.dir.join("token"), TOKEN),
-        ],
         hosts: vec![HOST.into()],
-        ..Container::default()
-    })
+        ..client.container("app")?
+    };
+    for value in container.env.values_mut().filter(|it| *it == "443") {
+        *value = port.to_string();
+    }
+    client.fill_volumes().await?;
+    let file = client.dir.join("informerd/kubeconfig");
+    if let Ok(kubeconfig) = fs::read_to_string(&file) {
+        let moved = kubeconfig.replace(&format!("{HOST}:443"), &format!("{HOST}:{port}"));
+        fs::write(file, moved)?;
+    }
+    container.run(&client.dir).await
 }
 
 #[tokio::test]
@@ -90,12 +118,11 @@ async fn the_role_covers_namespaces_custom_types_and_topology() -> Result<()> {
         {"name": "configmaps", "namespaces": [other]},
     ]);
     let config = json!({"resources": resources, "namespaces": [own], "serviceTopology": true});
-    let values = json!({"kind": "DaemonSet", "config": config, "tls": {"secretName": "tls"}});
+    let values = json!({"kind": "DaemonSet", "config": config});
     let pod = release.install(values, "DaemonSet").await?;
     passes_the_check(&pod).await?;
 
-    let token = cluster.control_plane.token(User::Admin);
-    let client = release.client(&pod)?.build()?.with_token(&token);
+    let client = release.admin_client(&pod).await?;
     for path in [
         "/api/v1/nodes".to_owned(),
         widgets.within(own),
@@ -111,8 +138,9 @@ async fn the_role_covers_namespaces_custom_types_and_topology() -> Result<()> {
 #[tokio::test]
 async fn only_the_named_users_certificates_work() -> Result<()> {
     let release = Release::new().await?;
+    let ca = release.create_certificate("tls").await?;
     let values = json!({
-        "tls": {"secretName": "tls", "clientCAConfigMap": "kube-root-ca.crt"},
+        "tls": {"secretName": "tls", "ca": ca, "clientCAConfigMap": "kube-root-ca.crt"},
         "rbac": {"impersonate": {"users": ["dora"], "groups": ["staff"]}},
     });
     let pod = release.install(values, "ReplicaSet").await?;
@@ -120,7 +148,7 @@ async fn only_the_named_users_certificates_work() -> Result<()> {
     let authority = release.cluster.control_plane.authority();
     let list = async |user, group| {
         let identity = authority.client(user, group)?;
-        let client = release.client(&pod)?.identity(identity).build()?;
+        let client = release.client(&pod).await?.identity(identity).build()?;
         client.get("/api/v1/pods").await
     };
     for user in ["dora", "emil"] {
@@ -139,6 +167,7 @@ async fn the_optional_objects_find_the_pod() -> Result<()> {
     let admin = release.cluster.admin();
     stand_in_crd(&admin, "cert-manager.io", "Certificate").await?;
     stand_in_crd(&admin, "monitoring.coreos.com", "ServiceMonitor").await?;
+    stand_in_crd(&admin, "monitoring.coreos.com", "PrometheusRule").await?;
     // The Secret that cert-manager would make.
     release.create_certificate("informerd-tls").await?;
     let values = json!({
@@ -149,6 +178,7 @@ async fn the_optional_objects_find_the_pod() -> Result<()> {
         "rbac": {"impersonate": {"users": ["*"], "groups": ["*"]}},
         "networkPolicy": {"enabled": true, "scrapers": []},
         "serviceMonitor": {"enabled": true},
+        "prometheusRule": {"enabled": true, "labels": {"release": "prometheus"}},
         "podLabels": {"team": "platform", "app.kubernetes.io/name": "ignored"},
         "tolerations": [{"operator": "Exists"}],
     });
@@ -161,10 +191,7 @@ async fn the_optional_objects_find_the_pod() -> Result<()> {
     );
 
     let namespace = &release.namespace;
-    let read = async |api, object| {
-        let path = format!("{api}/namespaces/{namespace}/{object}");
-        admin.read(&path).await
-    };
+    let read = |api, object| release.read(api, object);
     let certificate = read("/apis/cert-manager.io/v1", "certificates/informerd").await?;
     let volume = pod.object["spec"]["volumes"].named("tls")?;
     assert_eq!(
@@ -191,6 +218,15 @@ async fn the_optional_objects_find_the_pod() -> Result<()> {
     }]);
     assert_eq!(policy["spec"]["ingress"], only_clients);
 
+    let alerts = read(
+        "/apis/monitoring.coreos.com/v1",
+        "prometheusrules/informerd",
+    )
+    .await?;
+    let expected = source::documents(&source::read("deploy/chart/files/alerts.yaml")?)?;
+    assert_eq!(alerts["spec"], expected[0]);
+    assert_eq!(alerts["metadata"]["labels"]["release"], "prometheus");
+
     let monitor = read(
         "/apis/monitoring.coreos.com/v1",
         "servicemonitors/informerd",
@@ -207,58 +243,6 @@ async fn the_optional_objects_find_the_pod() -> Result<()> {
     let port = &service["spec"]["ports"].named(endpoint["port"].text())?["targetPort"];
     let scraped = pod.get(port.text(), endpoint["path"].text()).await?;
     assert!(scraped.text().contains("informerd_ready 1"), "{scraped}");
-    Ok(())
-}
-
-/// The chart, in a namespace of its own with a certificate in the Secret `tls`.
-struct Release {
-    cluster: &'static Cluster,
-    namespace: String,
-    shell: Shell,
-}
-
-impl Release {
-    async fn new() -> Result<Self> {
-        let cluster = Cluster::shared().await?;
-        let release = Self {
-            cluster,
-            namespace: cluster.namespace().await?,
-            shell: cluster.shell()?,
-        };
-        release.create_certificate("tls").await?;
-        Ok(release)
-    }
-
-    async fn create_certificate(&self, name: &str) -> Result<Value> {
-        let serving = self.cluster.control_plane.authority().server()?;
-        let data = json!({"tls.crt": serving.cert, "tls.key": serving.key});
-        let secret = json!({"metadata": {"name": name}, "stringData": data});
-        let secrets = format!("/api/v1/namespaces/{}/secrets", self.namespace);
-        self.cluster.admin().create(&secrets, &secret).await
-    }
-
-    /// Returns a ready pod, whose owner is of this kind.
-    async fn install(&self, values: Value, owner: &str) -> Result<Pod> {
-        let namespace = &self.namespace;
-        self.shell.dir.write("values.json", values.to_string())?;
-        let install = format!("helm install informerd deploy/chart -n {namespace} -f values.json");
-        self.shell.run(&install).await?;
-        let mut pod = Pod::schedule(namespace, owner).await?;
-        pod.run().await?;
-        Ok(pod)
-    }
-
-    fn client(&self, pod: &Pod) -> Result<ClientBuilder> {
-        let url = format!("https://127.0.0.1:{}", pod.port("https")?);
-        Ok(Client::builder(&url).trust(self.cluster.control_plane.authority().pem()))
-    }
-}
-
-/// Without so much as a warning.
-async fn passes_the_check(pod: &Pod) -> Result<()> {
-    let checked = pod.exec("informerd", "informerd check").await?;
-    let output = checked.said(0, "rights")?.output;
-    ensure!(!output.lines().any(|it| it.starts_with("warn")), "{output}");
     Ok(())
 }
 

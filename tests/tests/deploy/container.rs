@@ -7,9 +7,6 @@ use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
 
 const UNSHARE: [&str; 3] = ["--user", "--map-root-user", "--mount"];
 
-/// Where the image's own program is.
-const PROGRAMS: &str = "/opt/bin";
-
 #[derive(Default)]
 pub(crate) struct Container {
     pub(crate) image: String,
@@ -50,18 +47,18 @@ impl Container {
         let hosts = dir.write(&format!("{name}.hosts"), hosts)?;
         let mut own = vec![Mount::read_only(hosts, "/etc/hosts")];
         if let Some((name, path)) = image.program {
-            own.push(Mount::read_only(path, format!("{PROGRAMS}/{name}")));
+            own.push(Mount::read_only(path, format!("{}/{name}", image.path)));
         }
 
         let mut command = Command::new("unshare");
         command
             .env_clear()
-            .env("PATH", format!("{PROGRAMS}:/usr/bin:/bin"))
+            .env("PATH", format!("{}:/usr/bin:/bin", image.path))
             .env("HOME", "/")
             .envs(&self.env)
             .args(UNSHARE)
             .args(["sh", &format!("{ROOT}/tests/tests/deploy/container.sh")])
-            .arg(root);
+            .args([root, image.root.unwrap_or_default(), image.user.into()]);
         for mount in own.iter().chain(&self.mounts) {
             let mode = if mount.writable { "rw" } else { "ro" };
             command.arg(&mount.source).args([&mount.target, mode]);

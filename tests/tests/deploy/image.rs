@@ -1,15 +1,25 @@
-//! A stand-in for each image, and the checks of informerd's own that need no build.
+//! The image that scripts/image builds, and a quick stand-in for each other image.
 
-use crate::source::{self, Json};
-use anyhow::{Context, Result, bail};
+pub(crate) mod built;
+
+use crate::source::Json;
+use anyhow::{Result, bail};
 use informerd_tests::{Informerd, tool};
-use regex::Regex;
 use std::path::PathBuf;
 
+/// The name under which a container gets the image of scripts/image.
+pub(crate) const BUILT: &str = "informerd-built";
+
 pub(crate) struct Image {
-    /// The program's name and its path here, unless the host's own programs will do.
+    /// Its unpacked files. A stand-in has the host's programs instead.
+    pub(crate) root: Option<PathBuf>,
+    /// The name of a stand-in's own program and its path here, unless the host's programs will do.
     pub(crate) program: Option<(String, PathBuf)>,
+    /// The folder in PATH.
+    pub(crate) path: String,
     pub(crate) entry_point: Vec<String>,
+    /// `UID:GID`.
+    pub(crate) user: String,
 }
 
 impl Image {
@@ -17,59 +27,31 @@ impl Image {
         let last = reference.rsplit('/').next().unwrap_or(reference);
         let name = last.split_once(':').map_or(last, |(name, _tag)| name);
         let (path, entry_point) = match name {
-            "informerd" => {
-                let entry_point = serde_json::from_str(&instruction("ENTRYPOINT")?)?;
-                (Some(Informerd::binary()?), entry_point)
-            }
+            BUILT => return Self::built(),
+            "informerd" => (Some(Informerd::binary()?), vec![name.to_owned()]),
             "kubectl" => (Some(tool(name)?), vec![name.to_owned()]),
             "etcd" | "kube-apiserver" => (Some(tool(name)?), Vec::new()),
             "buildpack-deps" => (None, Vec::new()),
             _ => bail!("nothing stands in for the image {reference}"),
         };
         Ok(Self {
+            root: None,
             program: path.map(|path| (name.to_owned(), path)),
+            path: "/opt/bin".to_owned(),
             entry_point,
+            user: "0:0".to_owned(),
         })
     }
-}
 
-/// The arguments of the Dockerfile's first such instruction.
-fn instruction(name: &str) -> Result<String> {
-    let dockerfile = source::read("deploy/Dockerfile")?;
-    let found = dockerfile.lines().find_map(|it| it.strip_prefix(name));
-    Ok(found.context(name.to_owned())?.trim().to_owned())
-}
-
-/// The manifests name no user, and the kubelet refuses `runAsNonRoot` for one that isn't a number.
-#[test]
-fn its_user_is_a_number_other_than_root() -> Result<()> {
-    let user = instruction("USER")?;
-    let (uid, _gid) = user.split_once(':').context("no group")?;
-    assert_ne!(uid.parse::<u32>()?, 0);
-    Ok(())
-}
-
-#[test]
-fn the_build_gets_every_member_of_the_workspace() -> Result<()> {
-    let (manifest, ignore) = (source::read("Cargo.toml")?, source::read(".dockerignore")?);
-    let members = Regex::new(r"(?m)^members = (\[.*\])")?.captures(&manifest);
-    let members: Vec<String> = serde_json::from_str(&members.context("no members")?[1])?;
-    for member in members {
-        let kept = format!("!{}", member.trim_end_matches("/*"));
-        assert!(ignore.lines().any(|it| it == kept), "no {kept}");
+    fn built() -> Result<Self> {
+        let built = built::get()?;
+        let config = &built.config["config"];
+        Ok(Self {
+            root: Some(built.dir.join("root")),
+            program: None,
+            path: config["Env"][0].text().replace("PATH=", ""),
+            entry_point: config["Entrypoint"].texts(),
+            user: config["User"].text().to_owned(),
+        })
     }
-    Ok(())
-}
-
-#[test]
-fn versions_are_those_of_the_workspace() -> Result<()> {
-    let builder = format!("rust:{}-", env!("CARGO_PKG_RUST_VERSION"));
-    assert!(instruction("FROM")?.starts_with(&builder));
-    assert!(source::read(".github/workflows/test.yaml")?.contains(&builder));
-
-    let chart = source::documents(&source::read("deploy/chart/Chart.yaml")?)?;
-    for key in ["version", "appVersion"] {
-        assert_eq!(chart[0][key].text(), env!("CARGO_PKG_VERSION"), "{key}");
-    }
-    Ok(())
 }

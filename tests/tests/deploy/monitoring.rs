@@ -6,7 +6,7 @@ use crate::{
     source::{self, Json},
 };
 use anyhow::{Context, Result};
-use informerd_tests::{Informerd, User};
+use informerd_tests::{Informerd, User, eventually, unique};
 use regex::Regex;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,11 +38,11 @@ async fn every_query_names_metrics_and_labels_that_exist() -> Result<()> {
         .run("promtool check rules --lint=none rules.json")
         .await?;
 
-    let metric = Regex::new(r"informerd_\w+")?;
+    let metric = Regex::new(r"(?:informerd|process)_\w+")?;
     let matcher = Regex::new(r#"(\w+)(?:=~?|![=~])""#)?;
     let grouping = Regex::new(r"by \(([^)]*)\)")?;
     let mut labels = BTreeMap::<_, BTreeSet<_>>::new();
-    for line in scraped.lines().filter(|it| it.starts_with("informerd_")) {
+    for line in scraped.lines().filter(|it| !it.starts_with('#')) {
         let name = metric.find(line).context("no name")?.as_str();
         let own = matcher.captures_iter(line).map(|it| it[1].to_owned());
         labels.entry(name).or_default().extend(own);
@@ -70,14 +70,29 @@ async fn every_query_names_metrics_and_labels_that_exist() -> Result<()> {
     Ok(())
 }
 
-/// After a hit and a forwarded read, since a counter appears with its first use.
+/// After a hit and a forwarded read, since a counter appears with its first use. Only `--contexts`
+/// adds the label `cluster`, and only caller mode has reviews.
 async fn scrape() -> Result<String> {
     let control_plane = &Cluster::shared().await?.control_plane;
-    let informerd = Informerd::builder(control_plane).for_callers(control_plane)?;
-    let informerd = informerd.arg("--resource=nodes").start().await?;
+    let (pair, scratch) = (control_plane.authority().server()?, control_plane.scratch());
+    let informerd = Informerd::builder(control_plane)
+        .args([
+            "--auth=caller",
+            "--contexts=*",
+            "--resource=nodes",
+            "--tls-cert",
+        ])
+        .arg(scratch.write(&unique("pem"), pair.cert)?)
+        .arg("--tls-key")
+        .arg(scratch.write(&unique("pem"), pair.key)?)
+        .start()
+        .await?;
     let token = control_plane.token(User::Admin);
     let client = informerd.client().with_token(&token);
-    client.get("/api/v1/nodes").await?.hit()?;
+    eventually("a hit", || async {
+        client.get("/api/v1/nodes").await?.hit()
+    })
+    .await?;
     client
         .get("/api/v1/services")
         .await?

@@ -22,6 +22,7 @@ pub(crate) struct Pod {
 
 impl Pod {
     /// Waits for a new pod of an `owner` of this kind, puts it on the node, and fills its volumes.
+    /// A pod without an owner has the kind `""`.
     pub(crate) async fn schedule(namespace: &str, owner: &str) -> Result<Self> {
         let cluster = Cluster::shared().await?;
         let (admin, within) = (cluster.admin(), format!("/api/v1/namespaces/{namespace}"));
@@ -29,7 +30,7 @@ impl Pod {
             let unbound = format!("{within}/pods?fieldSelector=spec.nodeName=");
             let pods = admin.read(&unbound).await?;
             let mut pods = pods["items"].items().iter().map(|it| &it["metadata"]);
-            match pods.find(|it| it["ownerReferences"][0]["kind"] == owner) {
+            match pods.find(|it| it["ownerReferences"][0]["kind"].text() == owner) {
                 Some(metadata) => Ok(metadata["name"].text().to_owned()),
                 None => bail!("{}", admin.read(&format!("{within}/events")).await?),
             }
@@ -46,15 +47,23 @@ impl Pod {
             ports: Ports::default(),
             running: Vec::new(),
         };
-        for volume in pod.object["spec"]["volumes"].items() {
-            let folder = pod.dir.join(volume["name"].text());
-            fs::create_dir(&folder)?;
+        pod.fill_volumes().await?;
+        Ok(pod)
+    }
+
+    /// The kubelet does this again about once a minute.
+    pub(crate) async fn fill_volumes(&self) -> Result<()> {
+        let namespace = self.object["metadata"]["namespace"].text();
+        let within = format!("/api/v1/namespaces/{namespace}");
+        for volume in self.object["spec"]["volumes"].items() {
+            let folder = self.dir.join(volume["name"].text());
+            fs::create_dir_all(&folder)?;
             let projected = volume["projected"]["sources"].items();
             for source in projected.iter().chain([volume]) {
-                pod.project(source, &within, &folder).await?;
+                self.project(source, &within, &folder).await?;
             }
         }
-        Ok(pod)
+        Ok(())
     }
 
     /// Starts each container, and waits for its probes before the next.

@@ -24,8 +24,8 @@ impl Shell {
         Ok(Self { dir })
     }
 
-    /// Runs a script up to its first failure.
-    pub(crate) async fn attempt(&self, script: &str) -> Result<Ran> {
+    /// Starts a script, which runs up to its first failure.
+    pub(crate) fn spawn(&self, script: &str) -> Result<Process> {
         let path = format!("{}:{}", self.dir.join("bin").display(), env::var("PATH")?);
         let mut command = Command::new("bash");
         command
@@ -35,7 +35,12 @@ impl Shell {
             .env("HOME", self.dir.join("home"))
             .env("KUBECONFIG", self.dir.join("kubeconfig"))
             .args(["-euc", script]);
-        finish(Process::spawn(&mut command, self.dir.join(unique("log")))?).await
+        Process::spawn(&mut command, self.dir.join(unique("log")))
+    }
+
+    /// Runs one to its end.
+    pub(crate) async fn attempt(&self, script: &str) -> Result<Ran> {
+        finish(self.spawn(script)?).await
     }
 
     /// Runs one that must succeed, and returns what it printed.

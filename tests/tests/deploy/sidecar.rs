@@ -6,7 +6,9 @@ use crate::{
     shell::Shell,
     source::{self, Json},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use std::{fs, os::unix::fs::MetadataExt};
 
 const GUIDE: &str = "docs/sidecar.md";
 
@@ -28,11 +30,12 @@ async fn the_guide_gives_both_kinds_of_app_hits() -> Result<()> {
         let checked = pod.exec("informerd", "informerd check").await?;
         checked.said(0, "pods")?;
 
-        // Here all containers have one user, so the kubeconfig's mode proves nothing.
-        for container in ["informerd", "app"] {
-            assert!(pod.spec(container)?["securityContext"]["runAsUser"].is_null());
+        // The app is to run as another user, but here one user owns every file.
+        assert!(pod.spec("app")?["securityContext"]["runAsUser"].is_u64());
+        if heading == "With a kubeconfig" {
+            let kubeconfig = fs::metadata(pod.dir.join("informerd-kubeconfig/kubeconfig"))?;
+            assert_eq!(kubeconfig.mode() & 0o777, 0o644);
         }
-        assert!(pod.object["spec"]["securityContext"]["runAsUser"].is_u64());
     }
     cluster.refuses_lax_pods("shop", "watcher").await
 }
@@ -62,14 +65,7 @@ spec:
 async fn the_app_is_held_back_until_the_cache_is_warm() -> Result<()> {
     let cluster = Cluster::shared().await?;
     let (shell, namespace) = (cluster.shell()?, cluster.namespace().await?);
-    let config = format!("{{resources: [configmaps], namespaces: [{namespace}]}}");
-    shell.dir.write("config.yaml", config)?;
-    shell.dir.write("job.yaml", JOB)?;
-    let kustomization = format!(
-        "namespace: {namespace}\nresources: [job.yaml]\ncomponents: [deploy/sidecar]\n\
-         configMapGenerator: [{{name: informerd, files: [config.yaml]}}]"
-    );
-    shell.dir.write("kustomization.yaml", kustomization)?;
+    prepare(&shell, &namespace, "sidecar", JOB)?;
     shell.run("kubectl apply --kustomize .").await?;
 
     // Without a role it can't get warm.
@@ -82,15 +78,76 @@ async fn the_app_is_held_back_until_the_cache_is_warm() -> Result<()> {
     checked.said(1, "list configmaps")?;
     pod.probe("informerd", "startupProbe").await?.code(503)?;
 
-    let grant = format!(
-        "informerd rbac --config config.yaml --name {namespace} \
-         --service-account {namespace}:report | kubectl apply --filename -"
-    );
-    shell.run(&grant).await?;
+    shell.run(&grant(&namespace)).await?;
     pod.passes("informerd", "startupProbe").await?;
     let ran = pod.container("app")?.run(&pod.dir).await?;
     ran.said(0, "Cache-Status: informerd; hit")?;
     Ok(())
+}
+
+/// The pod of [`JOB`] as a CronJob's and as a Pod, both with the sidecar's label.
+fn other_shapes() -> Result<String> {
+    let [account, job] = &source::documents(JOB)?[..] else {
+        bail!("expected an account and a Job");
+    };
+    let metadata = &job["metadata"];
+    let schedule = json!({"schedule": "@daily", "jobTemplate": {"spec": job["spec"]}});
+    let items = json!([
+        account,
+        {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": schedule},
+        {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": job["spec"]["template"]["spec"]},
+    ]);
+    Ok(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
+}
+
+#[tokio::test]
+async fn a_cron_job_and_a_pod_get_hits_with_either_component() -> Result<()> {
+    let cluster = Cluster::shared().await?;
+    for component in ["sidecar", "sidecar-in-cluster"] {
+        let (shell, namespace) = (cluster.shell()?, cluster.namespace().await?);
+        prepare(&shell, &namespace, component, &other_shapes()?)?;
+        let authority = cluster.control_plane.authority();
+        let serving = authority.server()?;
+        let data =
+            json!({"tls.crt": serving.cert, "tls.key": serving.key, "ca.crt": authority.pem()});
+        let secret = json!({"metadata": {"name": "informerd-tls"}, "stringData": data});
+        let secrets = format!("/api/v1/namespaces/{namespace}/secrets");
+        cluster.admin().create(&secrets, &secret).await?;
+        shell.run(&grant(&namespace)).await?;
+        shell.run("kubectl apply --kustomize .").await?;
+        let start = format!("kubectl create job now --from cronjob/report -n {namespace}");
+        shell.run(&start).await?;
+
+        for owner in ["", "Job"] {
+            let mut pod = Pod::schedule(&namespace, owner).await?;
+            pod.start("informerd")?;
+            pod.passes("informerd", "startupProbe").await?;
+            let ran = pod.container("app")?.run(&pod.dir).await?;
+            ran.said(0, "Cache-Status: informerd; hit")?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes a kustomization that adds a sidecar with ConfigMaps in its cache to `workloads`.
+fn prepare(shell: &Shell, namespace: &str, component: &str, workloads: &str) -> Result<()> {
+    let config = format!("{{resources: [configmaps], namespaces: [{namespace}]}}");
+    shell.dir.write("config.yaml", config)?;
+    shell.dir.write("workloads.yaml", workloads)?;
+    let kustomization = format!(
+        "namespace: {namespace}\nresources: [workloads.yaml]\ncomponents: [deploy/{component}]\n\
+         configMapGenerator: [{{name: informerd, files: [config.yaml]}}]"
+    );
+    shell.dir.write("kustomization.yaml", kustomization)?;
+    Ok(())
+}
+
+/// The command that gives the account `report` its role.
+fn grant(namespace: &str) -> String {
+    format!(
+        "informerd rbac --config config.yaml --name {namespace} \
+         --service-account {namespace}:report | kubectl apply --filename -"
+    )
 }
 
 const MIXED: &str = "

@@ -1,0 +1,12 @@
+# scripts/generate makes this file from crates/informerd/presets/core.yaml.
+- pods.
+- nodes.
+- namespaces.
+- services.
+- endpointslices.discovery.k8s.io
+- daemonsets.apps
+- deployments.apps
+- replicasets.apps
+- statefulsets.apps
+- cronjobs.batch
+- jobs.batch

@@ -1,0 +1,76 @@
+//! The values that most charts have.
+
+use super::{Release, selects};
+use crate::source::{self, Json};
+use anyhow::Result;
+use serde_json::json;
+
+#[tokio::test]
+async fn each_reaches_its_object() -> Result<()> {
+    let release = Release::new().await?;
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let values = json!({
+        "fullnameOverride": "reader",
+        "commonLabels": {"team": "platform", "app.kubernetes.io/instance": "ignored"},
+        "image": {"digest": digest, "pullSecrets": [{"name": "one"}]},
+        "imagePullSecrets": [{"name": "two"}],
+        "serviceAccount": {"annotations": {"example.com/role": "reader"}},
+        "autoscaling": {"enabled": true, "maxReplicas": 7},
+        "podSecurityContext": {"runAsUser": 7},
+        "securityContext": {"readOnlyRootFilesystem": false},
+        "topologySpreadConstraints": [
+            {"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"},
+        ],
+        "extraEnv": [{"name": "INFORMERD_CACHE_DIR", "value": "/extra"}],
+        "extraVolumes": [{"name": "extra", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "extra", "mountPath": "/extra"}],
+    });
+    let pod = release.install(values, "ReplicaSet").await?;
+    assert!(pod.dir.join("extra/lock").exists());
+
+    let (spec, container) = (&pod.object["spec"], pod.spec("informerd")?);
+    assert!(container["image"].text().ends_with(&format!("@{digest}")));
+    assert_eq!(
+        spec["imagePullSecrets"],
+        json!([{"name": "one"}, {"name": "two"}])
+    );
+    assert_eq!(spec["securityContext"]["runAsUser"], 7);
+    assert_eq!(
+        container["securityContext"]["readOnlyRootFilesystem"],
+        false
+    );
+    let spread = &spec["topologySpreadConstraints"];
+    assert_eq!(
+        (spread.items().len(), spread[0]["topologyKey"].text()),
+        (1, "zone")
+    );
+    assert!(selects(
+        &spread[0]["labelSelector"]["matchLabels"],
+        &pod.object
+    ));
+
+    let account = release.read("/api/v1", "serviceaccounts/reader").await?;
+    assert_eq!(
+        account["metadata"]["annotations"]["example.com/role"],
+        "reader"
+    );
+    let scaler = "horizontalpodautoscalers/reader";
+    let scaler = &release.read("/apis/autoscaling/v2", scaler).await?["spec"];
+    assert_eq!(scaler["scaleTargetRef"]["name"], "reader");
+    assert_eq!(scaler["maxReplicas"], 7);
+
+    let manifest = format!("helm get manifest informerd -n {}", release.namespace);
+    let objects = source::documents(&release.shell.run(&manifest).await?)?;
+    for object in objects.iter().chain([&pod.object]) {
+        let metadata = &object["metadata"];
+        assert!(metadata["name"].text().starts_with("reader"), "{metadata}");
+        assert_eq!(metadata["labels"]["team"], "platform", "{metadata}");
+        assert_eq!(
+            metadata["labels"]["app.kubernetes.io/instance"],
+            "informerd"
+        );
+        // An upgrade would undo the autoscaler's choice.
+        assert!(object["spec"]["replicas"].is_null());
+    }
+    Ok(())
+}
