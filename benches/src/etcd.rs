@@ -1,12 +1,13 @@
 //! Fills etcd directly. Through the apiserver, a large cluster would take most of an hour.
 
-use crate::pod;
+use crate::{cluster::Cluster, pod};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::{Client, ControlPlane};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::ops::Range;
 
 /// etcd takes no more in one transaction.
 const BATCH: usize = 128;
@@ -41,7 +42,7 @@ impl Entry {
         Self::new(key.as_bytes(), object.to_string().as_bytes())
     }
 
-    pub(crate) fn renamed(&self, copy: u8) -> Result<Self> {
+    fn renamed(&self, copy: u8) -> Result<Self> {
         let rename = |text| {
             BASE64_STANDARD
                 .decode(text)
@@ -61,6 +62,18 @@ pub(crate) async fn pods(control_plane: &ControlPlane) -> Result<Vec<Entry>> {
         .create("/v3/kv/range", &json!({"key": key, "range_end": end}))
         .await?;
     Ok(Range::deserialize(range)?.kvs)
+}
+
+/// Adds these `copies` of each of the `originals`, while the apiserver is down.
+pub(crate) async fn copy_pods(
+    cluster: &mut Cluster,
+    originals: &[Entry],
+    copies: Range<u8>,
+) -> Result<()> {
+    cluster.control_plane.stop_apiserver();
+    let entries = copies.flat_map(|copy| originals.iter().map(move |it| it.renamed(copy)));
+    put(&cluster.control_plane, entries).await?;
+    cluster.restart().await
 }
 
 pub(crate) async fn put(

@@ -16,7 +16,7 @@ mod usage;
 mod writer;
 
 use crate::{
-    parts::{Part, RequestOptions},
+    parts::{Part, QueryOptions, RequestOptions},
     report::Report,
 };
 use anyhow::Result;
@@ -29,6 +29,8 @@ struct Flags {
     parts: Vec<Part>,
     #[command(flatten)]
     requests: RequestOptions,
+    #[command(flatten)]
+    queries: QueryOptions,
     /// Draw the requests' figures into this SVG file
     #[arg(long, value_name = "FILE", conflicts_with = "baseline_only")]
     chart: Option<PathBuf>,
@@ -59,7 +61,8 @@ async fn run(flags: Flags, report: &mut Report) -> Result<()> {
     };
     for part in Part::value_variants().iter().filter(wanted) {
         eprintln!("{part:?}");
-        part.measure(report, &flags.requests).await?;
+        part.measure(report, &flags.requests, &flags.queries)
+            .await?;
         if let (Part::Requests, Some(file)) = (part, &flags.chart) {
             fs::write(file, chart::draw(&report.requests))?;
         }

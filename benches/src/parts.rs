@@ -4,6 +4,7 @@ mod cold;
 mod hit_rate;
 mod limit;
 mod memory;
+mod queries;
 mod requests;
 mod scale;
 mod stalls;
@@ -12,7 +13,7 @@ mod topology;
 mod users;
 mod watches;
 
-pub(crate) use self::requests::RequestOptions;
+pub(crate) use self::{queries::QueryOptions, requests::RequestOptions};
 use crate::report::Report;
 use anyhow::Result;
 use clap::ValueEnum;
@@ -47,10 +48,17 @@ pub(crate) enum Part {
     Scale,
     /// Selectors on 300,000 ConfigMaps
     Selectors,
+    /// sortBy and countBy on 100,000 pods, against kubectl with jq, which takes 17 GB of memory
+    Queries,
 }
 
 impl Part {
-    pub(crate) async fn measure(self, report: &mut Report, options: &RequestOptions) -> Result<()> {
+    pub(crate) async fn measure(
+        self,
+        report: &mut Report,
+        options: &RequestOptions,
+        query_options: &QueryOptions,
+    ) -> Result<()> {
         match self {
             Self::Requests => requests::measure(report, options).await,
             Self::Watches => watches::measure(report).await,
@@ -66,6 +74,7 @@ impl Part {
             Self::Topology => topology::measure(report).await,
             Self::Scale => scale::pods(report).await,
             Self::Selectors => scale::config_maps(report).await,
+            Self::Queries => queries::measure(report, query_options).await,
         }
     }
 }

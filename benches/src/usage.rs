@@ -1,6 +1,7 @@
 //! The CPU and memory that a process has used.
 
 use anyhow::{Context, Result};
+use informerd_tests::faults;
 use nix::{time::clock_getcpuclockid, unistd::Pid};
 use std::{fs, thread, time::Duration};
 
@@ -20,14 +21,10 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub(crate) fn of(pid: u32) -> Result<Self> {
-        let status = read(&format!("/proc/{pid}/status"))?;
-        let bytes = |name| {
-            let value = field(&status, name).with_context(|| format!("{pid} has no {name}"))?;
-            anyhow::Ok(value.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
-        };
+        let memory = faults::Memory::of(pid)?;
         Ok(Self {
-            now: bytes("VmRSS")?,
-            peak: bytes("VmHWM")?,
+            now: memory.resident as f64,
+            peak: memory.peak as f64,
         })
     }
 
@@ -38,17 +35,11 @@ impl Memory {
 
 /// The hardware, for the report.
 pub(crate) fn machine() -> Result<String> {
-    let info = read("/proc/cpuinfo")?;
-    let model = field(&info, "model name").unwrap_or(std::env::consts::ARCH);
+    let info = fs::read_to_string("/proc/cpuinfo").context("reading /proc/cpuinfo")?;
+    let model = info
+        .lines()
+        .find_map(|line| line.strip_prefix("model name")?.split_once(": "))
+        .map_or(std::env::consts::ARCH, |(_, model)| model);
     let cores = thread::available_parallelism()?;
     Ok(format!("{cores} cores of {model}"))
-}
-
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-    Some(fields.find(|(key, _)| key.trim() == name)?.1.trim())
-}
-
-fn read(path: &str) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("reading {path}"))
 }

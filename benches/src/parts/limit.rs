@@ -19,6 +19,7 @@ const BOUND: f64 = 1.15;
 
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
     greedy_clients(report).await?;
+    growing_cache(report).await?;
     many_caches(report).await?;
     first_pages(report).await?;
     unique_labels(report).await
@@ -163,6 +164,19 @@ async fn greedy_clients(report: &mut Report) -> Result<()> {
         instance.report_fall(report, before).await?;
     }
     Ok(())
+}
+
+/// The peak comes just before the eviction, when the objects fill the caches' whole budget.
+async fn growing_cache(report: &mut Report) -> Result<()> {
+    let plane = ControlPlane::builder().without_audit().start().await?;
+    let instance = Limited::start(&plane, 128, "default").await?;
+    let entry = |index| Entry::config_map("default", index, json!({}), &text(1_000_000));
+    for index in 0..128 {
+        etcd::put(&plane, [Ok(entry(index))].into_iter()).await?;
+    }
+    instance.informerd.logged(&[EVICTED]).await?;
+    let load = "A cache that grows by objects of 1 MB until it is evicted";
+    instance.report_peak(report, load, "")
 }
 
 /// Each namespace has a cache of its own, as each of 300 types would.

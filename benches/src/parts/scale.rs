@@ -30,13 +30,7 @@ pub(super) async fn pods(report: &mut Report) -> Result<()> {
     let small = sample(&fixture, 1).await?.1;
     for copies in [1..10, 10..15] {
         let factor = copies.end;
-        fixture.control_plane().stop_apiserver();
-        etcd::put(
-            fixture.control_plane(),
-            copies.flat_map(|copy| originals.iter().map(move |it| it.renamed(copy))),
-        )
-        .await?;
-        fixture.cluster.restart().await?;
+        etcd::copy_pods(&mut fixture.cluster, &originals, copies).await?;
         let (instance, large) = sample(&fixture, factor.into()).await?;
 
         let (pods, factor) = (number(PODS as f64 * f64::from(factor)), f64::from(factor));

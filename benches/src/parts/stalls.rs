@@ -85,7 +85,7 @@ pub(super) async fn beside_lists(
     Ok(())
 }
 
-async fn gets_beside<T>(
+pub(super) async fn gets_beside<T>(
     server: &Server,
     paths: Vec<String>,
     work: impl Future<Output = Result<T>>,

@@ -57,10 +57,7 @@ pub(super) async fn from_a_list(report: &mut Report, baseline: Option<&Path>) ->
 pub(super) async fn from_a_file(report: &mut Report) -> Result<()> {
     let mut fixture = Fixture::start().await?;
     let originals = etcd::pods(fixture.control_plane()).await?;
-    fixture.control_plane().stop_apiserver();
-    let copies = (1..10).flat_map(|copy| originals.iter().map(move |pod| pod.renamed(copy)));
-    etcd::put(fixture.control_plane(), copies).await?;
-    fixture.cluster.restart().await?;
+    etcd::copy_pods(&mut fixture.cluster, &originals, 1..10).await?;
 
     let (plane, dir) = (fixture.control_plane(), Scratch::new()?);
     let start = async || {
