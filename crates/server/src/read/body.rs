@@ -1,10 +1,13 @@
 //! From chunks of compact bytes to a response: indented, compressed and streamed as they are read.
 
-use super::chunk::{CHUNK, MAX_CHUNK};
+use super::{
+    chunk::{CHUNK, MAX_CHUNK},
+    gzip::GZIP_LEVEL,
+};
 use crate::request::Response;
 use axum::body::Body;
 use bytes::Bytes;
-use flate2::{Compression, write::GzEncoder};
+use flate2::write::GzEncoder;
 use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cacher::Revoked;
@@ -208,8 +211,7 @@ fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chu
 
 fn compressed(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
     const INFALLIBLE: &str = "a Vec takes every write";
-    // This library's level 2 compresses about as well as the apiserver's level 1.
-    let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::new(2)));
+    let mut encoder = Some(GzEncoder::new(Vec::new(), GZIP_LEVEL));
     iter::from_fn(move || {
         let open = encoder.as_mut()?;
         match chunks.next() {

@@ -13,6 +13,9 @@ use informerd_store::{Object, ObjectId};
 use informerd_wire::list::ListEnvelope;
 use std::{cell::RefCell, hash::BuildHasher, iter, sync::Arc};
 
+/// This library's level 2 compresses about as well as the apiserver's level 1.
+pub(super) const GZIP_LEVEL: Compression = Compression::new(2);
+
 /// The usual size of a run. Each begins without context, so shorter ones would compress worse.
 const RUN_SIZE: usize = 256 << 10;
 const MAX_RUN_SIZE: usize = 3 * RUN_SIZE;
@@ -139,8 +142,7 @@ fn next_run(objects: &PendingItems) -> Result<Vec<Arc<Object>>, Revoked> {
 /// Returns blocks that refer to nothing before them, and end on a whole byte.
 fn deflate(plain: &[u8]) -> (Vec<u8>, Crc) {
     thread_local! {
-        // This library's level 2 compresses about as well as the apiserver's level 1.
-        static COMPRESS: RefCell<Compress> = RefCell::new(Compress::new(Compression::new(2), false));
+        static COMPRESS: RefCell<Compress> = RefCell::new(Compress::new(GZIP_LEVEL, false));
     }
     // Deflate adds less than this to bytes that it can't compress.
     let mut deflated = Vec::with_capacity(plain.len() + plain.len() / 8 + 64);
