@@ -62,7 +62,7 @@ pub(super) async fn run(plugin: &ExecConfig) -> Result<Issued, BoxError> {
 async fn output(program: &str, plugin: &ExecConfig) -> Result<Vec<u8>, BoxError> {
     let mut child = command(program, plugin)?.spawn().map_err(|error| {
         let hint = plugin.install_hint.as_deref().unwrap_or_default();
-        format!("can't be run: {error}. {}", one_line(hint))
+        one_line(&format!("can't be run: {error}. {hint}"))
     })?;
     let (stdout, stderr) = child
         .stdout
@@ -76,8 +76,8 @@ async fn output(program: &str, plugin: &ExecConfig) -> Result<Vec<u8>, BoxError>
     let status = child.wait().await?;
     let _ = timeout(STDERR_TIMEOUT, relaying).await;
     if !status.success() {
-        let message = one_line(&String::from_utf8_lossy(&message.lock()));
-        return Err(format!("ended with {status}. {message}").into());
+        let message = String::from_utf8_lossy(&message.lock()).into_owned();
+        return Err(one_line(&format!("ended with {status}. {message}")).into());
     }
     Ok(output)
 }
