@@ -7,9 +7,8 @@ use crate::{
     forward::{ForwardError, Forwarder},
     middleware::{Authorized, Reply},
     read::{CacheService, ReadError},
-    request::{ApiError, Bypass, Outcome, RequestInfo, WatchEnd, mark_stale},
+    request::{Bypass, Outcome, RequestInfo, WatchEnd, bad_gateway, mark_stale},
 };
-use http::StatusCode;
 use informerd_upstream::Error;
 use std::sync::Arc;
 
@@ -59,7 +58,7 @@ impl Dispatcher {
                 Ok(answered) => answered,
                 Err(ForwardError::Refused(error)) => return Ok(Reply::refused(error)),
                 Err(ForwardError::Upstream(error)) => {
-                    return Ok(bad_gateway(error, Bypass::Discovery, caller));
+                    return Ok(upstream_failed(info, error, Bypass::Discovery, caller));
                 }
             }
         } else {
@@ -106,12 +105,19 @@ impl Dispatcher {
             }
             (Ok(response), _) => Reply::new(Some(Outcome::Forwarded(bypass)), response),
             (Err(ForwardError::Refused(error)), _) => Reply::refused(error),
-            (Err(ForwardError::Upstream(error)), _) => bad_gateway(error, bypass, caller.as_ref()),
+            (Err(ForwardError::Upstream(error)), _) => {
+                upstream_failed(&info, error, bypass, caller.as_ref())
+            }
         }
     }
 }
 
-fn bad_gateway(error: Error, bypass: Bypass, caller: Option<&Caller>) -> Reply {
+fn upstream_failed(
+    request: &RequestInfo,
+    error: Error,
+    bypass: Bypass,
+    caller: Option<&Caller>,
+) -> Reply {
     let message = match (error, caller) {
         // A plugin's message is for the operator, who in shared mode is the caller too.
         (Error::Credentials(_), Some(_)) => {
@@ -119,6 +125,6 @@ fn bad_gateway(error: Error, bypass: Bypass, caller: Option<&Caller>) -> Reply {
         }
         (error, _) => error.to_string(),
     };
-    let response = ApiError::new(StatusCode::BAD_GATEWAY, message).into_response();
+    let response = bad_gateway(request.head.uri.path(), &message);
     Reply::new(Some(Outcome::Forwarded(bypass)), response)
 }

@@ -1,8 +1,8 @@
 //! One cluster's trouble is no other's.
 
-use crate::support::{Clusters, DEV, PROD};
+use crate::support::{ARN, Clusters, DEV, PROD};
 use anyhow::{Result, ensure};
-use informerd_tests::{Credentials, Kubeconfig, User, eventually, free_port};
+use informerd_tests::{Credentials, Kubeconfig, User, eventually, free_port, kubectl};
 use serde_json::json;
 
 /// Gives the current context a login that runs `script`.
@@ -58,6 +58,30 @@ async fn an_expired_login_fails_only_its_own_context_until_it_is_renewed() -> Re
     // The current context keeps trying by itself, since it has a type to keep warm.
     informerd.ready().await?;
     assert_eq!(clusters.cached_origin(&client, DEV).await?, "dev");
+    Ok(())
+}
+
+/// kubectl begins with discovery, and shows no `Status` that discovery gets.
+#[tokio::test]
+async fn kubectl_says_why_a_context_does_not_answer() -> Result<()> {
+    let mut clusters = Clusters::new().await?;
+    log_in_with(
+        &mut clusters,
+        r#"echo 'Run "corp login"' >&2; exit 1"#.into(),
+    );
+    let link = clusters.link(1).await?;
+    let written = clusters.dir.join("written");
+    let builder = clusters.informerd()?.arg("--write-kubeconfig");
+    let informerd = builder.arg(&written).start().await?;
+    clusters.cached_origin(&informerd.client(), PROD).await?;
+    link.unplug();
+
+    for (context, cause) in [("dev", r#"Run "corp login""#), (ARN, "apiserver")] {
+        let said = kubectl(&written, &["get", "pods", "--context", context]).await;
+        let said = said.expect_err("the context can't answer").to_string();
+        let tells = |line: &str| line.contains("Warning: informerd: ") && line.contains(cause);
+        ensure!(said.lines().any(tells), "{said}");
+    }
     Ok(())
 }
 

@@ -3,7 +3,9 @@ use crate::{
     auth::check_origin,
     lazy::Lazy,
     prefix::{check_prefix_not_dropped, cluster_prefix, strip_clusters, strip_name},
-    request::{ApiError, ConnectionInfo, LIVEZ_PATH, METRICS_PATH, READYZ_PATH},
+    request::{
+        ApiError, ConnectionInfo, LIVEZ_PATH, METRICS_PATH, Outcome, READYZ_PATH, bad_gateway,
+    },
     stats::CountedBody,
     transport::ClientChain,
 };
@@ -172,7 +174,9 @@ impl Route {
                     format!("can't start to serve the context {name:?} at {server}: {cause}")
                 }
             };
-            refuse(ApiError::new(StatusCode::BAD_GATEWAY, message)).await
+            let mut response = bad_gateway(request.uri().path(), &message);
+            Outcome::Refused.mark(&mut response);
+            Ok(response.map(CountedBody::from))
         })
     }
 }

@@ -2,8 +2,11 @@
 
 use super::{Outcome, Response};
 use http::{HeaderValue, StatusCode, header};
-use informerd_wire::{Encoding, Status};
+use informerd_wire::{Encoding, Status, path::is_api_description};
 use std::fmt::Display;
+
+/// A gateway in front of informerd may have only 4 KiB for all the headers of a response.
+const MAX_WARNING_BYTES: usize = 512;
 
 #[derive(Debug)]
 pub(crate) struct ApiError(Box<Status>);
@@ -86,9 +89,40 @@ impl ApiError {
     }
 }
 
+/// The 502 for a request of `path` that could not be put to upstream.
+pub(crate) fn bad_gateway(path: &str, cause: &str) -> Response {
+    let mut response = ApiError::new(StatusCode::BAD_GATEWAY, cause).into_response();
+    // client-go says "unknown" in place of the `Status` of a failed discovery, but prints warnings.
+    if is_api_description(path) {
+        let cause = &cause[..cause.floor_char_boundary(MAX_WARNING_BYTES)];
+        let warning = format!("299 - {:?}", format!("informerd: {cause}"));
+        let warning =
+            HeaderValue::from_bytes(warning.as_bytes()).expect("Debug escapes control characters");
+        response.headers_mut().insert(header::WARNING, warning);
+    }
+    response
+}
+
 /// Sends a `Status` as it is, such as the one that the apiserver would have sent.
 impl From<Status> for ApiError {
     fn from(status: Status) -> Self {
         Self(status.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_discovery_has_its_cause_in_one_short_warning() {
+        let warning = |path, cause| bad_gateway(path, cause).headers_mut().remove("warning");
+        assert_eq!(
+            warning("/apis", "run \"login\"\r\n\x7f").unwrap(),
+            r#"299 - "informerd: run \"login\"\r\n\u{7f}""#
+        );
+        let long = "€".repeat(MAX_WARNING_BYTES);
+        assert!(warning("/version", &long).unwrap().len() < MAX_WARNING_BYTES + 20);
+        assert_eq!(warning("/api/v1/pods", "expired"), None);
     }
 }
