@@ -75,13 +75,13 @@ impl User {
     /// Whether upstream would read back each value as it is. `admin ` must not become `admin`.
     pub(super) fn fits_headers(&self) -> bool {
         self.lines().all(|(_, value)| {
-            !value.is_empty() && value.trim_ascii() == value && HeaderValue::from_str(value).is_ok()
+            !value.is_empty() && value.trim_ascii() == value && header_value(value).is_some()
         })
     }
 
     /// Panics unless the user [fits](Self::fits_headers) in headers.
     pub(super) fn headers(&self) -> HeaderMap {
-        let header = |(name, value)| (name, HeaderValue::from_str(value).expect("it fits"));
+        let header = |(name, value)| (name, header_value(value).expect("it fits"));
         self.lines().map(header).collect()
     }
 
@@ -148,6 +148,11 @@ fn extra_header(key: &str) -> HeaderName {
         .chain(key.bytes().map(escape))
         .collect();
     name.try_into().expect("it is escaped, and short")
+}
+
+/// A name may be any UTF-8, and `HeaderValue::from_str` takes only ASCII.
+fn header_value(text: &str) -> Option<HeaderValue> {
+    HeaderValue::from_bytes(text.as_bytes()).ok()
 }
 
 #[cfg(test)]

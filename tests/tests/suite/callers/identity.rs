@@ -87,6 +87,31 @@ async fn a_good_certificate_beats_a_token_and_a_bad_one_yields_to_it() -> Result
 }
 
 #[tokio::test]
+async fn names_need_not_be_ascii() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
+    let user = format!("José {}", unique("reader"));
+    fixture.allow(&user, READ).await?;
+    let holder = fixture.calling(&served, &fixture.certificate(&user, "équipe")?)?;
+    let deputy = fixture
+        .calling(&served, &fixture.certificate("deputy", "system:masters")?)?
+        .with_header("impersonate-user", &user)
+        .with_header("impersonate-group", "équipe");
+    // A no-break space is part of a name, so this is not the admin.
+    let spaced = fixture.calling(&served, &fixture.certificate("admin\u{a0}", "people")?)?;
+
+    for both in [&holder, &deputy, &spaced] {
+        assert_eq!(whoami(&both.proxy).await?, whoami(&both.direct).await?);
+    }
+    holder.hit(&path).await?.success()?;
+    deputy.hit(&path).await?.success()?;
+    spaced.same(&path).await?.code(403).map(drop)
+}
+
+#[tokio::test]
 async fn a_certificates_user_needs_a_right_for_each_part_of_an_impersonation() -> Result<()> {
     let fixture = Fixture::new().await?;
     let served = fixture
