@@ -1,4 +1,4 @@
-use crate::{Object, Query};
+use crate::{Object, Query, Reservation, payload::allocated};
 use bytes::Bytes;
 use informerd_wire::{
     ResourceVersion, accept::Representation, event::EventType, projection::Projection,
@@ -22,6 +22,8 @@ pub struct Change {
     pub arrival: Arrival,
     /// `None` once the change is too old for many watchers to want it.
     frames: Mutex<Option<Vec<Frame>>>,
+    /// For the change itself. Its objects have their own.
+    _reservation: Reservation,
 }
 
 /// When a change reached the cache. This is by the wall clock, which goes on while a laptop sleeps.
@@ -60,7 +62,11 @@ impl Change {
         after: Option<Arc<Object>>,
         at: Instant,
     ) -> Self {
+        let bytes = allocated(size_of::<Self>()) + size_of::<Arc<Self>>();
+        let object = before.as_ref().or(after.as_ref());
         Self {
+            _reservation: object
+                .map_or_else(Reservation::default, |it| it.reservation.another(bytes)),
             version,
             before,
             after,

@@ -72,6 +72,13 @@ impl Reservation {
         }
     }
 
+    /// A separate reservation from the same pool.
+    pub(crate) fn another(&self, bytes: usize) -> Self {
+        self.pool
+            .as_ref()
+            .map_or_else(Self::default, |pool| pool.reserve(bytes))
+    }
+
     pub(crate) fn has_room_to_spare(&self) -> bool {
         self.pool
             .as_ref()

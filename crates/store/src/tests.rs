@@ -462,6 +462,22 @@ fn history_refuses_to_go_on_from_what_it_has_forgotten() {
 }
 
 #[test]
+fn a_change_counts_against_memory_beside_its_object() {
+    let pool = MemoryPool::default();
+    let pod = Pod {
+        name: "p",
+        ..Pod::default()
+    };
+    let object = pod.object(10, &pool);
+    for (before, after) in [(None, Some(object.clone())), (Some(object.clone()), None)] {
+        let change = Change::new(ResourceVersion(10), before, after, Instant::now());
+        assert!(pool.total() >= object.size() + size_of::<Change>());
+        drop(change);
+        assert_eq!(pool.total(), object.size());
+    }
+}
+
+#[test]
 fn history_forgets_changes_by_their_age() {
     let start = Instant::now();
     let at = |second| start + Duration::from_secs(second);
