@@ -189,7 +189,8 @@ async fn many_caches(report: &mut Report) -> Result<()> {
     };
     let plane = filled((0..6000).map(entry)).await?;
     let mut instances = Vec::new();
-    for limit in [128, 256] {
+    // The peak is highest at a limit that leaves just enough history to train the dictionaries.
+    for limit in [128, 256, 288] {
         instances.push(Limited::start(&plane, limit, &namespaces.join(",")).await?);
     }
     for round in 0..10 {
