@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a release with binaries for Linux and macOS, the images and the chart,
+# A tag such as v0.2.0 makes a release with binaries for Linux and macOS, the images and the chart,
 # and pushes the images to the repository's own registry.
 name: Release
 

@@ -10,4 +10,4 @@ components: [../../sidecar-in-cluster]
 images:
   - name: informerd
     newName: registry.example.com/informerd
-    newTag: 0.1.0
+    newTag: 0.2.0
