@@ -170,7 +170,7 @@ impl Cacher {
             && (state.lists > 1 || !matches!(state.sync_state, SyncState::Syncing))
     }
 
-    pub(crate) fn last_heard(&self) -> Option<Instant> {
+    pub(crate) fn last_heard(&self) -> Option<informerd_task::Instant> {
         let state = self.state.lock();
         state.snapshot.is_some().then(|| state.last_heard())
     }

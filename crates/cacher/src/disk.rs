@@ -21,7 +21,7 @@ use crate::{CacheId, ResourceOptions};
 use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
 use informerd_store::{Snapshot, TypeInfo};
-use informerd_task::run_blocking;
+use informerd_task::{Instant, run_blocking};
 use informerd_upstream::discovery::ApiResource;
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -38,7 +38,6 @@ use std::{
     },
     time::Duration,
 };
-use tokio::time::Instant;
 
 const LOCK_FILE: &str = "lock";
 const STATE_FILE: &str = "state";

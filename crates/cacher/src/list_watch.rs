@@ -1,13 +1,13 @@
 //! The requests that a reflector makes, as traits, so that tests can script the apiserver.
 
 use futures_util::future::BoxFuture;
+use informerd_task::Instant;
 use informerd_upstream::{
     Error, Event, Fetched, Heartbeat, Stream, Upstream,
     discovery::{self, ApiResource},
 };
 use informerd_wire::{Document, event::EventType, query::Parameters};
 use std::{sync::Arc, time::Duration};
-use tokio::time::Instant;
 
 /// An apiserver that can be listed and watched.
 pub trait ListWatch: Send + Sync + 'static {

@@ -27,11 +27,11 @@ use crate::{
     sync_error::SyncError,
 };
 use futures_util::FutureExt;
-use informerd_task::{Backoff, RESTART_PAUSE, supervise};
+use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, interval, sleep, timeout};
+use tokio::time::{interval, sleep, timeout};
 use tracing::Instrument;
 
 /// No event says that a watch has replayed what was missed, but a pause this long does.

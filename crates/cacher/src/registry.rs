@@ -38,7 +38,7 @@ use crate::{
 };
 use foldhash::HashMap;
 use informerd_store::Index;
-use informerd_task::{RESTART_PAUSE, supervise};
+use informerd_task::{Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::{Upstream, discovery::ApiResource};
 use informerd_wire::{Encoding, GroupVersionResource, ResourceVersion, path::is_dns_label};
 use parking_lot::RwLock;
@@ -46,7 +46,7 @@ use std::sync::{Arc, Weak, atomic::AtomicBool};
 use tokio::{
     runtime::Handle,
     sync::{Mutex, Notify, watch},
-    time::{Instant, timeout},
+    time::timeout,
 };
 
 /// Clients choose which caches start on demand, so their number needs a bound.

@@ -15,12 +15,10 @@ use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use informerd_cacher::{ApiDocument, Memory, Registry};
+use informerd_task::Instant;
 use informerd_upstream::{Error, Upstream, collect};
 use std::{sync::Arc, time::Duration};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, timeout},
-};
+use tokio::{sync::Semaphore, time::timeout};
 
 /// The documents take this much at most, and no more than an eighth of the memory limit.
 const MAX_BYTES: usize = 64 << 20;

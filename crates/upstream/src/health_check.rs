@@ -26,6 +26,9 @@ impl HealthCheck {
             let _failed = guard;
             loop {
                 heard.silent_for(max_staleness / 2).await;
+                if heard.awake.is_over() {
+                    return;
+                }
                 let before = heard.last();
                 match timeout(max_staleness * 2 / 5, is_alive()).await {
                     Ok(true) => heard.beat(),
@@ -72,6 +75,18 @@ mod tests {
         sleep(Duration::from_secs(61)).await;
         assert_eq!(requests.load(Relaxed), 12);
         assert!(!check.failed.is_cancelled());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_sleep_of_the_machine_fails_the_check_and_old_bytes_prove_nothing() {
+        let check = HealthCheck::start(&Handle::current(), MAX_STALENESS, || ready(true));
+        sleep(Duration::from_secs(1)).await;
+        let woken = Instant::now();
+        informerd_task::simulate_suspend(Duration::from_secs(60));
+        check.heartbeat.beat();
+        assert_eq!(check.heartbeat.last().elapsed(), Duration::from_secs(61));
+        check.failed.cancelled().await;
+        assert!(woken.elapsed() <= Duration::from_secs(1));
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,10 +1,15 @@
+use informerd_task::{Awake, Instant, sleep_until};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, sleep_until};
 
 /// When upstream was last heard from. Clones share the time.
+///
+/// It stops when the machine sleeps: what a socket gives after that may have arrived before.
 #[derive(Clone, Debug)]
-pub struct Heartbeat(Arc<Mutex<Instant>>);
+pub struct Heartbeat {
+    last: Arc<Mutex<Instant>>,
+    pub(crate) awake: Awake,
+}
 
 impl Default for Heartbeat {
     fn default() -> Self {
@@ -14,15 +19,21 @@ impl Default for Heartbeat {
 
 impl Heartbeat {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Instant::now())))
+        Self {
+            awake: Awake::current(),
+            last: Arc::new(Mutex::new(Instant::now())),
+        }
     }
 
     pub fn last(&self) -> Instant {
-        *self.0.lock()
+        *self.last.lock()
     }
 
     pub(crate) fn beat(&self) {
-        *self.0.lock() = Instant::now();
+        let now = Instant::now();
+        if !self.awake.is_over() {
+            *self.last.lock() = now;
+        }
     }
 
     pub(crate) async fn silent_for(&self, duration: Duration) {

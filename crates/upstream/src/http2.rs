@@ -93,7 +93,7 @@ impl Pool {
         loop {
             let dialing = {
                 let mut state = self.state.lock();
-                state.connections.retain(|it| !it.retired.is_cancelled());
+                state.connections.retain(|it| it.is_usable());
                 match state.connections.iter().find_map(Connection::lease) {
                     Some(lease) => return Ok(Some(lease)),
                     None if state.server_lacks_http2 => return Ok(None),
@@ -194,6 +194,10 @@ impl Connection {
         Ok(connection)
     }
 
+    fn is_usable(&self) -> bool {
+        !self.retired.is_cancelled() && !self.heartbeat.awake.is_over()
+    }
+
     fn lease(self: &Arc<Self>) -> Option<Lease> {
         let allowed = self.sender.lock().current_max_send_streams();
         let mut usage = self.usage.lock();
@@ -205,10 +209,13 @@ impl Connection {
 }
 
 /// Pings a silent server. Returns once it has been silent for most of `max_staleness`, or earlier
-/// if the connection has ended.
+/// if the connection has ended. Few connections survive a sleep of the machine, so none is kept.
 async fn keep_alive(mut pings: PingPong, heartbeat: &Heartbeat, max_staleness: Duration) {
     loop {
         heartbeat.silent_for(max_staleness / 4).await;
+        if heartbeat.awake.is_over() {
+            return;
+        }
         let mut pong = std::pin::pin!(pings.ping(Ping::opaque()));
         // The answer may queue behind much data, which shows as well that the server is alive.
         loop {

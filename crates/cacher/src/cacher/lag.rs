@@ -3,9 +3,9 @@
 //! A probe that is sent at time T returns etcd's revision R. Once the cache is known to have every
 //! change up to R, it has every change that was committed before T. The time since T is its lag.
 
+use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::{collections::VecDeque, time::Duration};
-use tokio::time::Instant;
 
 /// A cache counts as being read for this long after a read. Only then is it worth a proof.
 const READ_WINDOW: Duration = Duration::from_secs(120);

@@ -5,9 +5,9 @@ use super::{
     lag::{Probe, Proof},
     state::State,
 };
+use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::{mem, ops::ControlFlow, time::Duration};
-use tokio::time::Instant;
 
 impl Cacher {
     /// Waits until the cache is watching, and is being read.

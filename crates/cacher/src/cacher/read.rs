@@ -3,14 +3,14 @@
 use super::{Cacher, PROOF_TIMEOUT, Remaining, SyncState, barriers::BarrierSeq, state::State};
 use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
 use informerd_store::{Object, PageQuery, Query, Scan, Snapshot};
-use informerd_task::yield_now;
+use informerd_task::{Instant, yield_now};
 use informerd_wire::{
     ResourceVersion,
     list::ListMeta,
     options::{List, VersionMatch},
 };
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 /// How long a read waits for a cache that has nearly synced.
 pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);

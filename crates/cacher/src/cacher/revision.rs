@@ -7,14 +7,11 @@ use crate::{
 };
 use futures_util::future::BoxFuture;
 use informerd_store::Snapshot;
-use informerd_task::Backoff;
+use informerd_task::{Backoff, Instant};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
-use tokio::{
-    sync::{Mutex, Semaphore},
-    time::Instant,
-};
+use tokio::sync::{Mutex, Semaphore};
 
 /// An event trails its write's response by about a millisecond.
 const EVENT_LAG: Duration = Duration::from_millis(30);

@@ -8,9 +8,9 @@ use crate::{
     sync_error::SyncError,
 };
 use informerd_store::History;
+use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::SystemTime};
-use tokio::time::Instant;
 
 impl Cacher {
     /// Where the cache is saved. Secrets are never written.

@@ -8,13 +8,13 @@ use super::{
 };
 use crate::{CacheLimits, Miss, Role, description::Description, sync_error::SyncError};
 use informerd_store::{Change, History, MemoryPool, Object, PagingSnapshots, Snapshot};
+use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::{
     mem,
     sync::Arc,
     time::{Duration, SystemTime},
 };
-use tokio::time::Instant;
 
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
 /// watchers that a change may concern. Only a new transform scans under it.
@@ -116,10 +116,14 @@ impl State {
     }
 
     pub(super) fn proof(&self) -> Proof {
+        self.proof_at(Instant::now())
+    }
+
+    fn proof_at(&self, now: Instant) -> Proof {
         match self.role {
             // The library's informers promise no more than client-go's.
             Role::Embedded => Proof::Recent,
-            _ => self.lag.proof(Instant::now(), self.limits.max_lag()),
+            _ => self.lag.proof(now, self.limits.max_lag()),
         }
     }
 
@@ -129,17 +133,17 @@ impl State {
     }
 
     /// For how long the cache has been in doubt, if upstream is silent or the proof is overdue.
-    fn staleness(&self) -> Option<Duration> {
-        let silence = self.last_heard().elapsed();
-        match self.proof() {
-            Proof::Overdue(since) => Some(silence.max(since.elapsed())),
+    fn staleness(&self, now: Instant) -> Option<Duration> {
+        let silence = now - self.last_heard();
+        match self.proof_at(now) {
+            Proof::Overdue(since) => Some(silence.max(now - since)),
             _ => Some(silence).filter(|silence| *silence > self.limits.max_staleness),
         }
     }
 
     /// The time since the cache was last known to be current.
     pub(super) fn age(&self) -> Duration {
-        self.staleness()
+        self.staleness(Instant::now())
             .unwrap_or_else(|| self.last_heard().elapsed())
     }
 
@@ -164,11 +168,12 @@ impl State {
             (_, Some(snapshot)) => snapshot,
         };
         let has_failed = matches!(self.sync_state, SyncState::Failed(_));
+        let now = Instant::now();
         match self
-            .staleness()
-            .or_else(|| has_failed.then(|| self.last_heard().elapsed()))
+            .staleness(now)
+            .or_else(|| has_failed.then(|| now - self.last_heard()))
         {
-            None if self.proof() == Proof::Lapsed => Err(Miss::Unproven),
+            None if self.proof_at(now) == Proof::Lapsed => Err(Miss::Unproven),
             None => Ok((snapshot, None)),
             Some(age) if self.may_serve_stale(strict, age) => Ok((snapshot, Some(age))),
             Some(_) => Err(Miss::Stale),
@@ -179,7 +184,7 @@ impl State {
     pub(super) fn holds_watches(&self, strict: bool) -> bool {
         self.snapshot.is_some()
             && self
-                .staleness()
+                .staleness(Instant::now())
                 .is_none_or(|age| self.may_serve_stale(strict, age))
     }
 

@@ -1,9 +1,9 @@
 use super::{Cacher, Verifications};
 use crate::{Miss, sync_error::SyncError};
 use informerd_store::{Index, Snapshot};
+use informerd_task::Instant;
 use informerd_wire::{Encoding, GroupVersionResource};
 use std::time::Duration;
-use tokio::time::Instant;
 
 /// Where one cache stands, for an operator.
 #[derive(Clone, Debug)]

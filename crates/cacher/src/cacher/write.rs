@@ -5,9 +5,9 @@ use super::{
 };
 use crate::{description::Description, memory::MIN_HISTORY, sync_error::SyncError};
 use informerd_store::{Change, Object, Snapshot, TypeInfo};
+use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
-use tokio::time::Instant;
 
 /// The effect of an event on the store.
 pub(crate) enum Edit {

@@ -6,9 +6,9 @@ use super::{
 };
 use crate::{CacheId, ResourceOptions, description::Description};
 use informerd_store::{MemoryPool, Object, Snapshot, TypeInfo};
+use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::sync::Arc;
-use tokio::time::Instant;
 
 /// A block ends with the object that takes it past this many bytes.
 const BLOCK_SIZE: usize = 1 << 20;

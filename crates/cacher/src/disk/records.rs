@@ -3,6 +3,7 @@
 
 use super::file::FileError;
 use crate::{CacheId, ResourceOptions, description::Description};
+use informerd_task::Instant;
 use informerd_upstream::discovery::ApiResource;
 use informerd_wire::{Encoding, GroupVersionResource};
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,6 @@ use std::{
     collections::BTreeMap,
     time::{Duration, SystemTime},
 };
-use tokio::time::Instant;
 
 /// A clock may have been set back by this much since a file was written.
 const MAX_CLOCK_STEP: Duration = Duration::from_secs(60);

@@ -11,10 +11,11 @@ use crate::{
     past_changes::SHORT_WATCH,
 };
 use informerd_store::TypeInfo;
+use informerd_task::{Instant, sleep_until};
 use informerd_upstream::Error;
 use informerd_wire::{ResourceVersion, event::EventType, partial};
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::timeout;
 
 /// How long a busy type gets to pass the probe's revision by itself.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(250);

@@ -4,10 +4,11 @@ use super::Reflector;
 use crate::{CacheLimits, Miss, Resumed, WatchUpdate, sync_error::SyncError, testing::*};
 use futures_util::FutureExt;
 use informerd_store::Query;
+use informerd_task::{Instant, simulate_suspend};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 #[tokio::test(start_paused = true)]
 async fn a_cacher_and_its_watchers_end_with_its_reflector() {
@@ -221,4 +222,40 @@ async fn a_large_or_remote_type_is_listed_in_pages_and_no_read_waits_for_it() {
         let streams = usize::from(!is_remote);
         assert_eq!(server.take_reads()[streams..][..2], [Request::Page; 2]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sleep_of_the_machine_counts_as_silence() {
+    const NIGHT: Duration = Duration::from_secs(8 * 3600);
+    for (serve_stale, expected) in [
+        (Duration::ZERO, Err(Miss::Stale)),
+        (NIGHT / 8, Err(Miss::Stale)),
+        (NIGHT * 3, Ok(Some(NIGHT.as_secs()))),
+    ] {
+        let server = Apiserver::with_pods(&["a"]);
+        let limits = CacheLimits {
+            serve_stale,
+            ..Default::default()
+        };
+        let cacher = server.cacher_with(limits).await;
+        server.script().silent_since = Some(Instant::now());
+        simulate_suspend(NIGHT);
+        let age = cacher.read(&latest()).await.map(|read| read.stale);
+        assert_eq!(age.map(|age| age.map(|it| it.as_secs())), expected);
+        assert!(cacher.saveable().unwrap().contents.current_at.elapsed() >= NIGHT);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_sleep_the_next_hit_waits_for_a_proof_and_gets_it_soon() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    read(&cacher, latest()).await.unwrap();
+    sleep(2 * SECOND).await;
+    server.script().late_before = Some(tokio::time::Instant::now());
+    server.put("b");
+    simulate_suspend(60 * SECOND);
+    assert_eq!(read(&cacher, latest()).await, Err(Miss::Stale));
+    sleep(5 * SECOND).await;
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2 b@3");
 }

@@ -1,7 +1,7 @@
 //! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
 
 use crate::CacheLimits;
-use informerd_task::{Backoff, RESTART_PAUSE, supervise};
+use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
 use informerd_wire::{
     DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta, partial,
@@ -11,7 +11,7 @@ use std::{ops::Range, time::Duration};
 use tokio::{
     runtime::Handle,
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
 /// The apiserver's controllers take a moment to carry a change into discovery, OpenAPI and the

@@ -3,11 +3,12 @@
 use super::{Registry, ResourceArg};
 use crate::{CacheId, Cacher, ListPermission, Miss, ReadOptions, ReadResult, cacher::SYNC_TIMEOUT};
 use futures_util::future::join_all;
+use informerd_task::Instant;
 use informerd_upstream::discovery::ApiResource;
 use informerd_wire::{Encoding, GroupVersionResource};
 use itertools::Itertools;
 use std::sync::Arc;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 /// A type that a query reads.
 #[derive(Clone, Debug)]

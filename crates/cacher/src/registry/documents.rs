@@ -4,6 +4,7 @@ use super::Registry;
 use crate::disk::{ApiDocument, SavedDiscovery};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header;
+use informerd_task::Instant;
 use informerd_upstream::{
     Error,
     discovery::{AGGREGATED, ApiResource},
@@ -11,7 +12,6 @@ use informerd_upstream::{
 use informerd_wire::Encoding;
 use itertools::Itertools;
 use std::{sync::Arc, time::Duration};
-use tokio::time::Instant;
 
 const JSON: &str = Encoding::Json.media_type();
 

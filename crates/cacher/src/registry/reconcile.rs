@@ -3,10 +3,10 @@
 use super::{Registry, resolve::Discovery};
 use crate::{CacheId, Cacher, memory::Evictable, sync_error::SyncError};
 use informerd_store::Snapshot;
-use informerd_task::Backoff;
+use informerd_task::{Backoff, Instant};
 use informerd_upstream::discovery::{self, ApiResource};
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 

@@ -1,10 +1,10 @@
 use super::{CacheConfig, ResourceConfig, resource_arg::MatchedType};
 use crate::{CacheId, Component, Miss, ResourceOptions};
 use foldhash::HashMap;
+use informerd_task::Instant;
 use informerd_upstream::{Error, discovery::ApiResource};
 use informerd_wire::{Encoding, GroupVersionResource};
 use std::sync::Arc;
-use tokio::time::Instant;
 
 /// The types that the cluster serves, and the configured types resolved against them.
 #[derive(Debug, Default)]

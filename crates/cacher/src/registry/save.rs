@@ -2,12 +2,13 @@
 
 use super::Registry;
 use crate::{CacheId, Disk, disk::SavedDiscovery, sync_error::SyncError};
+use informerd_task::Instant;
 use std::{
     collections::HashSet,
     sync::{Arc, Weak},
     time::Duration,
 };
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 /// How often the caches are looked at. A cache that has just been listed is saved at the next look.
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);

@@ -53,7 +53,7 @@ pub(crate) struct Script {
     /// No watch brings the events with these versions.
     pub(crate) lost: Vec<u64>,
     /// Nothing has been answered since this time, not even a ping.
-    pub(crate) silent_since: Option<Instant>,
+    pub(crate) silent_since: Option<informerd_task::Instant>,
     /// etcd's revision. Raising it stands for a write to another type.
     pub(crate) revision: u64,
     /// A watch from before this revision gets 410.
@@ -93,7 +93,7 @@ impl Apiserver {
 
     pub(crate) fn silent() -> Self {
         let server = Self::default();
-        server.script().silent_since = Some(Instant::now());
+        server.script().silent_since = Some(informerd_task::Instant::now());
         server
     }
 
@@ -357,8 +357,9 @@ impl ListWatch for Apiserver {
 }
 
 impl Liveness for Apiserver {
-    fn last_heard(&self) -> Instant {
-        self.script.lock().silent_since.unwrap_or_else(Instant::now)
+    fn last_heard(&self) -> informerd_task::Instant {
+        let silent_since = self.script.lock().silent_since;
+        silent_since.unwrap_or_else(informerd_task::Instant::now)
     }
 }
 

@@ -13,11 +13,11 @@ use crate::{
     settings::CallerAuth,
 };
 use informerd_cacher::{ListPermission, Registry};
+use informerd_task::Instant;
 use informerd_upstream::Upstream;
 use informerd_wire::{Encoding, GroupVersionResource, Status};
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
-use tokio::time::Instant;
 
 pub(crate) struct Authorizer {
     pub(super) settings: CallerAuth,

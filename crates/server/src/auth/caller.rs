@@ -11,10 +11,11 @@ use crate::{
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, header};
+use informerd_task::Instant;
 use parking_lot::Mutex;
 use std::{
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 /// A connection may outlive its certificate, and the authority that signed it.

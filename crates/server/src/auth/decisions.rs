@@ -12,15 +12,13 @@ use futures_util::{
     future::{BoxFuture, Shared},
 };
 use informerd_cacher::Registry;
+use informerd_task::Instant;
 use informerd_upstream::{Error, Upstream};
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, opts};
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, timeout},
-};
+use tokio::{sync::Semaphore, time::timeout};
 
 /// After a review fails, the same review waits this long before it is sent again.
 pub(super) const PAUSE: Duration = Duration::from_secs(1);

@@ -3,9 +3,9 @@
 
 use super::attributes::Attributes;
 use informerd_cacher::ListPermission;
+use informerd_task::Instant;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
-use tokio::time::Instant;
 
 const MAX_GRANTS: usize = 16;
 
