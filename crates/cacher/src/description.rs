@@ -9,11 +9,9 @@ use informerd_wire::{
     selectable::{self, Field},
     table::{AgeColumns, Layout},
 };
-use serde::{Deserialize, Serialize};
 use std::sync::OnceLock;
 
-/// Its fields are part of the format of `--cache-dir`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Description {
     /// The apiserver's release, if the cache is saved. Another release may give the same objects
     /// other defaults.

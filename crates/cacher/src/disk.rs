@@ -3,14 +3,17 @@
 
 mod cache_file;
 mod file;
+mod format_1;
+mod objects;
 mod records;
 #[cfg(test)]
 mod tests;
 
 pub use self::records::ApiDocument;
 pub(crate) use self::{
-    cache_file::{Contents, Saveable, SavedCache, decode_block},
+    cache_file::{Contents, Saveable, SavedCache, Tables},
     file::FileError,
+    objects::decode_block,
 };
 
 use self::{
@@ -190,6 +193,7 @@ impl Disk {
         self: &Arc<Self>,
         id: &CacheId,
         options: &Arc<ResourceOptions>,
+        tables: Tables,
     ) -> Result<Option<SavedCache>, FileError> {
         let (disk, id, options) = (self.clone(), id.clone(), options.clone());
         run_blocking(move || {
@@ -197,7 +201,7 @@ impl Disk {
             let progress = disk.state.lock().progress.get(&name).copied();
             let reader = Reader::open(&disk.dir.join(name), &disk.fingerprint)?;
             reader
-                .map(|reader| cache_file::open(reader, &id, &options, progress))
+                .map(|reader| cache_file::open(reader, &id, &options, tables, progress))
                 .transpose()
         })
         .await

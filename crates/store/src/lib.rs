@@ -23,7 +23,6 @@ mod ranked_set;
 mod scalars;
 mod scan;
 mod snapshot;
-mod stored;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -43,6 +42,5 @@ pub use self::{
     query::{Query, QueryError},
     scan::Scan,
     snapshot::Snapshot,
-    stored::StoredObject,
     type_info::TypeInfo,
 };

@@ -14,7 +14,6 @@ use crate::{
     partial::API_VERSION,
     value::{Number, Scalar, Value},
 };
-use serde::{Deserialize, Serialize};
 use std::io::Write;
 
 /// Asks for a Table, and settles for plain objects.
@@ -38,15 +37,6 @@ pub struct Row {
     ages: Box<[(usize, Timestamp)]>,
     /// Rows are sorted by this, and then by key.
     pub rank: i64,
-}
-
-/// A [`Row`] in a file of `--cache-dir`. Its fields are part of that format.
-#[derive(Serialize, Deserialize)]
-pub struct StoredRow<'a> {
-    text: &'a str,
-    /// A position in the text, and nanoseconds since the Unix epoch.
-    ages: Vec<(usize, i128)>,
-    rank: i64,
 }
 
 pub fn is_table(document: &Node<'_>) -> bool {
@@ -144,6 +134,11 @@ impl Layout {
             rank: self.clocks.rank(object),
         })
     }
+
+    /// Makes the row of `object` from an earlier one's [`Row::without_ages`].
+    pub fn row_again(&self, text: &str, object: &Node<'_>) -> Result<Row, Malformed> {
+        self.row(&Node::new(&format!("{text}{{}}}}")), object)
+    }
 }
 
 impl Row {
@@ -204,29 +199,13 @@ impl Row {
         })
     }
 
-    pub fn stored(&self) -> StoredRow<'_> {
-        StoredRow {
-            text: &self.text,
-            ages: Vec::from_iter(
-                self.ages
-                    .iter()
-                    .map(|(at, since)| (*at, since.as_nanosecond())),
-            ),
-            rank: self.rank,
-        }
+    /// Upstream's text up to the object, with nothing in the place of each age.
+    pub fn without_ages(&self) -> &str {
+        &self.text
     }
 
-    pub fn from_stored(StoredRow { text, ages, rank }: StoredRow<'_>) -> Option<Self> {
-        let age = |&(at, since): &(usize, i128)| {
-            let since = Timestamp::from_nanosecond(since).ok()?;
-            text.is_char_boundary(at).then_some((at, since))
-        };
-        let ages = ages.iter().map(age).collect::<Option<Box<[_]>>>()?;
-        ages.is_sorted_by_key(|(at, _)| *at).then(|| Self {
-            text: text.into(),
-            ages,
-            rank,
-        })
+    pub fn age_count(&self) -> usize {
+        self.ages.len()
     }
 
     pub fn heap_size(&self) -> usize {
@@ -250,7 +229,9 @@ mod tests {
                 "status":{"containerStatuses":[
                     {"lastState":{"terminated":{"finishedAt":"2026-01-01T03:00:00Z"}}}]}}}"#,
         );
-        let row = layout.row(&row, row.get("object").unwrap()).unwrap();
+        let object = row.get("object").unwrap();
+        let row = layout.row(&row, object).unwrap();
+        assert_eq!(layout.row_again(row.without_ages(), object).unwrap(), row);
 
         let mut out = Vec::new();
         row.put("2026-01-01T03:05:00Z".parse().unwrap(), &mut out, |out| {

@@ -179,7 +179,7 @@ async fn a_file_that_cannot_be_used_costs_a_log_line_and_a_list() -> Result<()> 
             "damaged",
         ),
         (|bytes| bytes[0] = b'x', "not a file of informerd's"),
-        (|bytes| bytes[10] = 2, "format 2"),
+        (|bytes| bytes[10] = 99, "format 99"),
     ];
     for (damage, cause) in damages {
         run_once(&fixture, builder()).await?;

@@ -1,11 +1,13 @@
 //! The file of one cache.
 
 use super::{
-    file::{Block, FileError, Reader, Writer},
-    records::{Header, Progress},
+    file::{Block, FileError, Format, Reader, Writer},
+    format_1,
+    objects::{append, decode},
+    records::{Header, Progress, Type},
 };
 use crate::{CacheId, ResourceOptions, description::Description};
-use informerd_store::{MemoryPool, Object, Snapshot, TypeInfo};
+use informerd_store::{MemoryPool, Snapshot, TypeInfo};
 use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::sync::Arc;
@@ -36,7 +38,14 @@ pub(crate) struct SavedCache {
     pub(crate) blocks: Blocks,
 }
 
-/// Reads the blocks of objects, each for [`decode_block`].
+/// Whether the rows of a file's Tables are loaded with its objects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tables {
+    Keep,
+    Omit,
+}
+
+/// Reads the blocks of objects.
 pub(crate) struct Blocks {
     reader: Reader,
     left: usize,
@@ -61,25 +70,30 @@ pub(super) fn write(
     let type_info = snapshot.type_info();
     let [periodic, end] = [type_info.bookmark(), type_info.end_bookmark()].map(|bookmark| {
         bookmark
-            .map(|object| append(object, Vec::new()))
+            .map(|object| append(object, type_info, Vec::new()))
             .transpose()
     });
     writer.write_record(&Header {
         id: id.into(),
         settings: options.into(),
-        description: Description::clone(&contents.description),
         progress,
         unchanged_since: snapshot.unchanged_since.0,
         objects: snapshot.len(),
         blocks: ends.len(),
         bookmarks: [periodic?, end?],
     })?;
+    let description = Type::from(Description::clone(&contents.description));
+    writer.write_block(&serde_json::to_vec(&description)?)?;
     let (mut objects, mut written, mut block) = (snapshot.iter(), 0, Vec::new());
     for end in ends {
         block.clear();
         for object in objects.by_ref().take(end - written) {
             // A view is computed again from upstream's objects.
-            block = append(object.original().as_ref().unwrap_or(object), block)?;
+            block = append(
+                object.original().as_ref().unwrap_or(object),
+                type_info,
+                block,
+            )?;
         }
         writer.write_block(&block)?;
         written = end;
@@ -87,41 +101,43 @@ pub(super) fn write(
     writer.commit()
 }
 
-fn append(object: &Object, bytes: Vec<u8>) -> postcard::Result<Vec<u8>> {
-    object.stored(|stored| postcard::to_extend(&stored, bytes))
-}
-
 /// `later` is the progress that was noted for this cache after its file may have been written.
 pub(super) fn open(
     mut reader: Reader,
     id: &CacheId,
     options: &ResourceOptions,
+    tables: Tables,
     later: Option<Progress>,
 ) -> Result<SavedCache, FileError> {
-    let header: Header = postcard::from_bytes(&reader.block()?.content()?)?;
+    let first = reader.block()?.content()?;
+    let (header, description): (Header, Type) = match reader.format {
+        Format::V1 => format_1::header(&first)?,
+        Format::V2 => (
+            postcard::from_bytes(&first)?,
+            serde_json::from_slice(&reader.block()?.content()?)?,
+        ),
+    };
+    let mut description = Description::from(description);
+    description.table.take_if(|_| tables == Tables::Omit);
     if header.id != id.into() || header.settings != options.into() {
         return Err(FileError::OtherSettings);
     }
     let progress = later
         .filter(|later| later.file == header.progress.file)
         .unwrap_or(header.progress);
-    let type_info = header.description.type_info(id, options);
+    let type_info = description.type_info(id, options);
     for (cell, bytes) in [&type_info.bookmark, &type_info.end_bookmark]
         .into_iter()
         .zip(header.bookmarks)
     {
         if let Some(bytes) = bytes {
-            let object = Object::from_stored(
-                &type_info,
-                postcard::from_bytes(&bytes)?,
-                &MemoryPool::default(),
-            );
+            let object = decode(reader.format, &bytes, &type_info, &MemoryPool::default())?.pop();
             let _ = cell.set(object.ok_or(FileError::Damaged)?);
         }
     }
     Ok(SavedCache {
         contents: Contents {
-            description: header.description.into(),
+            description: description.into(),
             current_at: progress.current_at.instant()?,
         },
         type_info: type_info.into(),
@@ -150,19 +166,3 @@ impl Iterator for Blocks {
 }
 
 impl ExactSizeIterator for Blocks {}
-
-/// This takes about a millisecond, and can run on any thread.
-pub(crate) fn decode_block(
-    block: &Block,
-    type_info: &TypeInfo,
-    pool: &MemoryPool,
-) -> Result<Vec<Object>, FileError> {
-    let content = block.content()?;
-    let (mut rest, mut objects) = (&content[..], Vec::new());
-    while !rest.is_empty() {
-        let stored;
-        (stored, rest) = postcard::take_from_bytes(rest)?;
-        objects.push(Object::from_stored(type_info, stored, pool).ok_or(FileError::Damaged)?);
-    }
-    Ok(objects)
-}

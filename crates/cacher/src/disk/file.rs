@@ -1,12 +1,13 @@
 //! The frame around every file of `--cache-dir`.
 //!
 //! ```text
-//! "informerd\n"  version: u32  fingerprint: [u8; 32]  block...
+//! "informerd\n"  format: u32  fingerprint: [u8; 32]  block...
 //! block = length: u32, then one zstd frame with a checksum, whose content is in postcard's format
 //! ```
 //!
 //! Integers are little-endian. Each block stands alone, so several cores can decode one file.
 
+use informerd_wire::Malformed;
 use serde::Serialize;
 use std::{
     fs::File,
@@ -17,12 +18,22 @@ use tempfile::NamedTempFile;
 use zstd::bulk;
 
 const MAGIC: [u8; 10] = *b"informerd\n";
-const VERSION: u32 = 1;
 pub(super) const TEMPORARY_SUFFIX: &str = ".informerd-partial";
 
 /// This is above the largest object that upstream can send.
 const MAX_BLOCK_SIZE: usize = 80 << 20;
 const COMPRESSION_LEVEL: i32 = 1;
+
+/// Every format stays readable, since a node that is offline has nothing but its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    V1 = 1,
+    V2 = 2,
+}
+
+impl Format {
+    pub(super) const LATEST: Self = Self::V2;
+}
 
 /// Why a file can't be used or written.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +42,7 @@ pub(crate) enum FileError {
     Io(io::Error),
     #[error("it is not a file of informerd's")]
     Foreign,
-    #[error("it has format {0}, and this informerd reads format {VERSION}")]
+    #[error("it has format {0}, which is from a later informerd")]
     OtherFormat(u32),
     #[error("it is from another cluster, or from another user's view of it")]
     OtherCluster,
@@ -41,6 +52,8 @@ pub(crate) enum FileError {
     Truncated,
     #[error("it is damaged")]
     Damaged,
+    #[error("a cell of its Tables was left out as an age, and is none")]
+    LostCell,
     #[error("it was written in the future, so its age is unknown")]
     FromTheFuture,
     #[error("it would be larger than --memory-limit")]
@@ -55,10 +68,16 @@ pub(super) struct Writer {
     room: usize,
 }
 
-pub(super) struct Reader(BufReader<File>);
+pub(super) struct Reader {
+    file: BufReader<File>,
+    pub(super) format: Format,
+}
 
 /// A block that has not been checked yet.
-pub(crate) struct Block(Vec<u8>);
+pub(crate) struct Block {
+    frame: Vec<u8>,
+    pub(super) format: Format,
+}
 
 impl Writer {
     pub(super) fn create(
@@ -69,7 +88,8 @@ impl Writer {
     ) -> Result<Self, FileError> {
         // A temporary file has mode 0600, and is removed if it is dropped.
         let mut file = BufWriter::new(NamedTempFile::with_suffix_in(TEMPORARY_SUFFIX, dir)?);
-        file.write_all(&[&MAGIC[..], &VERSION.to_le_bytes(), fingerprint].concat())?;
+        let format = Format::LATEST as u32;
+        file.write_all(&[&MAGIC[..], &format.to_le_bytes(), fingerprint].concat())?;
         let mut compressor = bulk::Compressor::new(COMPRESSION_LEVEL)?;
         compressor.include_checksum(true)?;
         Ok(Self {
@@ -105,45 +125,52 @@ impl Writer {
 impl Reader {
     /// Returns `None` if there is no such file.
     pub(super) fn open(path: &Path, fingerprint: &[u8; 32]) -> Result<Option<Self>, FileError> {
-        let mut reader = match File::open(path) {
+        let mut file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            file => Self(BufReader::new(file?)),
+            file => BufReader::new(file?),
         };
-        if reader.bytes()? != MAGIC {
+        if bytes(&mut file)? != MAGIC {
             return Err(FileError::Foreign);
         }
-        match u32::from_le_bytes(reader.bytes()?) {
-            VERSION if reader.bytes()? == *fingerprint => Ok(Some(reader)),
-            VERSION => Err(FileError::OtherCluster),
-            version => Err(FileError::OtherFormat(version)),
+        let format = match u32::from_le_bytes(bytes(&mut file)?) {
+            1 => Format::V1,
+            2 => Format::V2,
+            other => return Err(FileError::OtherFormat(other)),
+        };
+        if bytes(&mut file)? != *fingerprint {
+            return Err(FileError::OtherCluster);
         }
+        Ok(Some(Self { file, format }))
     }
 
     pub(super) fn block(&mut self) -> Result<Block, FileError> {
-        let length = u32::from_le_bytes(self.bytes()?) as usize;
+        let length = u32::from_le_bytes(bytes(&mut self.file)?) as usize;
         if length > MAX_BLOCK_SIZE {
             return Err(FileError::Damaged);
         }
-        let mut block = vec![0; length];
-        self.0.read_exact(&mut block)?;
-        Ok(Block(block))
+        let mut frame = vec![0; length];
+        self.file.read_exact(&mut frame)?;
+        Ok(Block {
+            frame,
+            format: self.format,
+        })
     }
+}
 
-    fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
-        let mut bytes = [0; N];
-        self.0.read_exact(&mut bytes).map(|()| bytes)
-    }
+fn bytes<const N: usize>(file: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    file.read_exact(&mut bytes).map(|()| bytes)
 }
 
 impl Block {
     pub(super) fn content(&self) -> Result<Vec<u8>, FileError> {
-        let size = zstd::zstd_safe::get_frame_content_size(&self.0)
+        let size = zstd::zstd_safe::get_frame_content_size(&self.frame)
             .ok()
             .flatten();
         let size = size
             .filter(|size| *size <= MAX_BLOCK_SIZE as u64)
             .ok_or(FileError::Damaged)?;
-        bulk::decompress(&self.0, size as usize).map_err(|_| FileError::Damaged)
+        bulk::decompress(&self.frame, size as usize).map_err(|_| FileError::Damaged)
     }
 }
 
@@ -153,6 +180,18 @@ impl From<io::Error> for FileError {
             io::ErrorKind::UnexpectedEof => Self::Truncated,
             _ => Self::Io(error),
         }
+    }
+}
+
+impl From<Malformed> for FileError {
+    fn from(_: Malformed) -> Self {
+        Self::Damaged
+    }
+}
+
+impl From<serde_json::Error> for FileError {
+    fn from(_: serde_json::Error) -> Self {
+        Self::Damaged
     }
 }
 

@@ -1,5 +1,5 @@
-//! The records of format 1. postcard writes no names, so any change to a field's type or position
-//! here, in [`Description`] or in `StoredObject` makes a new format.
+//! The records of the present format. postcard writes no names, so any change to a field's type or
+//! position here makes a new format. Only [`Type`] can gain fields.
 
 use super::file::FileError;
 use crate::{CacheId, ResourceOptions, description::Description};
@@ -15,18 +15,53 @@ use std::{
 /// A clock may have been set back by this much since a file was written.
 const MAX_CLOCK_STEP: Duration = Duration::from_secs(60);
 
-/// The first block of a cache's file. Each further block holds `StoredObject`s, one after another.
+/// The first block of a cache's file. The second is its [`Type`], and each further one holds
+/// [`Object`]s, one after another.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
     pub(super) id: Id,
     pub(super) settings: Settings,
-    pub(super) description: Description,
     pub(super) progress: Progress,
     pub(super) unchanged_since: u64,
     pub(super) objects: usize,
     pub(super) blocks: usize,
-    /// The objects of the two kinds of bookmark, each a `StoredObject`.
+    /// The objects of the two kinds of bookmark, each an [`Object`].
     pub(super) bookmarks: [Option<Vec<u8>>; 2],
+}
+
+/// A [`Description`], in JSON. A field that a file lacks has its default.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Type {
+    pub(super) release: String,
+    pub(super) kind: String,
+    pub(super) list_kind: String,
+    pub(super) omits_empty_items: bool,
+    pub(super) namespaced: bool,
+    pub(super) is_custom: bool,
+    pub(super) warnings: Vec<Vec<u8>>,
+    pub(super) crd: Option<(String, i64)>,
+    pub(super) crd_version: Option<String>,
+    pub(super) table: Option<(String, String)>,
+    pub(super) fields: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Object<'a> {
+    /// As a GET has it.
+    #[serde(with = "serde_bytes")]
+    pub(super) bytes: &'a [u8],
+    #[serde(borrow)]
+    pub(super) row: Option<Row<'a>>,
+}
+
+/// An object's row in a Table.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Row<'a> {
+    /// Upstream's JSON up to the object, without the ages.
+    pub(super) text: &'a str,
+    /// How many ages were left out.
+    pub(super) ages: usize,
 }
 
 /// Until when the objects of one file are known to have been current.
@@ -147,6 +182,42 @@ impl From<Id> for CacheId {
                 Encoding::Json
             },
             private_to: None,
+        }
+    }
+}
+
+impl From<Description> for Type {
+    fn from(from: Description) -> Self {
+        Self {
+            release: from.release,
+            kind: from.kind,
+            list_kind: from.list_kind,
+            omits_empty_items: from.omits_empty_items,
+            namespaced: from.namespaced,
+            is_custom: from.is_custom,
+            warnings: from.warnings,
+            crd: from.crd,
+            crd_version: from.crd_version,
+            table: from.table,
+            fields: from.fields,
+        }
+    }
+}
+
+impl From<Type> for Description {
+    fn from(from: Type) -> Self {
+        Self {
+            release: from.release,
+            kind: from.kind,
+            list_kind: from.list_kind,
+            omits_empty_items: from.omits_empty_items,
+            namespaced: from.namespaced,
+            is_custom: from.is_custom,
+            warnings: from.warnings,
+            crd: from.crd,
+            crd_version: from.crd_version,
+            table: from.table,
+            fields: from.fields,
         }
     }
 }

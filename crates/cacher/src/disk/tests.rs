@@ -35,13 +35,20 @@ fn in_shop(group: &str, plural: &str, encoding: Encoding) -> CacheId {
     }
 }
 
-async fn load(disk: &Arc<Disk>, id: &CacheId) -> Snapshot {
+fn options(id: &CacheId) -> Arc<ResourceOptions> {
     let image = Index::new("image", "spec.containers[*].image").unwrap();
-    let options = Arc::new(ResourceOptions {
+    Arc::new(ResourceOptions {
         indexes: Vec::from_iter((id.resource.plural == "pods").then_some(image)),
         ..ResourceOptions::default()
-    });
-    let saved = disk.open_cache(id, &options).await.unwrap().unwrap();
+    })
+}
+
+async fn load(disk: &Arc<Disk>, id: &CacheId) -> Snapshot {
+    let saved = disk
+        .open_cache(id, &options(id), Tables::Keep)
+        .await
+        .unwrap()
+        .unwrap();
     assert!(saved.contents.current_at.elapsed() > Duration::from_secs(86_400));
     assert!(saved.type_info.bookmark().is_some() && saved.type_info.end_bookmark().is_some());
     let mut snapshot = Snapshot::new(saved.type_info.clone());
@@ -125,6 +132,82 @@ async fn the_files_of_format_1_open_whole() {
             .iter()
             .any(|it| it.path == "/apis/example.test/v1")
     );
+}
+
+/// Edits the objects in the sample's files as a faulty release might have written them.
+fn falsify(dir: &TempDir, right: &[u8], wrong: &[u8]) {
+    const FRAME_HEAD: usize = 46;
+    let path = dir
+        .path()
+        .join(file_name(&in_shop("", "pods", Encoding::Json)));
+    let mut bytes = fs::read(&path).unwrap()[..FRAME_HEAD].to_vec();
+    let mut reader = Reader::open(&path, &[0; 32]).unwrap().unwrap();
+    let [header, mut objects] = [(); 2].map(|()| reader.block().unwrap().content().unwrap());
+    let at = objects.windows(right.len()).position(|it| it == right);
+    objects[at.unwrap()..][..right.len()].copy_from_slice(wrong);
+    for content in [header, objects] {
+        let block = zstd::bulk::compress(&content, 1).unwrap();
+        bytes.extend((block.len() as u32).to_le_bytes());
+        bytes.extend(block);
+    }
+    fs::write(path, bytes).unwrap();
+}
+
+#[tokio::test]
+async fn no_value_that_an_earlier_release_derived_is_used() {
+    let (disk, dir) = open_copy(usize::MAX);
+    falsify(&dir, b"\x03app\x03web", b"\x03app\x03bad");
+    falsify(&dir, b"\x08node-web", b"\x08node-bad");
+    falsify(&dir, b"\x05image\x05nginx", b"\x05image\x05wrong");
+    let pods = load(&disk, &in_shop("", "pods", Encoding::Json)).await;
+    let fields = "index.image=nginx,spec.nodeName=node-web";
+    assert_eq!(select(&pods, "app=web", fields), ["shop/web"]);
+}
+
+#[tokio::test]
+async fn a_cell_that_was_wrongly_taken_for_an_age_costs_only_the_tables() {
+    let (disk, dir) = open_copy(usize::MAX);
+    // This pod's age now counts from nothing, so upstream's text of it would be needed.
+    falsify(&dir, b"creationTimestamp", b"unrelatedTimetamp");
+    let id = in_shop("", "pods", Encoding::Json);
+    for (tables, expected) in [(Tables::Keep, None), (Tables::Omit, Some(2))] {
+        let saved = disk.open_cache(&id, &options(&id), tables).await;
+        let mut saved = saved.unwrap().unwrap();
+        let block = saved.blocks.next().unwrap().unwrap();
+        let objects = decode_block(&block, &saved.type_info, &MemoryPool::default());
+        assert_eq!(objects.ok().map(|it| it.len()), expected);
+    }
+}
+
+#[tokio::test]
+async fn what_is_written_is_read_back_the_same() {
+    let (disk, _dir) = open_copy(usize::MAX);
+    for id in [
+        in_shop("", "pods", Encoding::Json),
+        in_shop("", "pods", Encoding::Protobuf),
+        in_shop("example.test", "widgets", Encoding::Json),
+    ] {
+        let (snapshot, options) = (load(&disk, &id).await, options(&id));
+        let open = async || {
+            let saved = disk.open_cache(&id, &options, Tables::Keep).await;
+            saved.unwrap().unwrap()
+        };
+        let contents = open().await.contents;
+        let description = contents.description.clone();
+        let saveable = Saveable {
+            snapshot: snapshot.clone(),
+            contents,
+        };
+        disk.save_cache(&id, &options, saveable, true).await;
+
+        let mut saved = open().await;
+        assert_eq!(
+            saved.blocks.next().unwrap().unwrap().format,
+            file::Format::LATEST
+        );
+        assert_eq!(saved.contents.description, description);
+        assert!(load(&disk, &id).await.iter().eq(snapshot.iter()));
+    }
 }
 
 #[tokio::test]

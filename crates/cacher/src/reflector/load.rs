@@ -5,7 +5,7 @@ use crate::{
     Cacher, Disk, ListWatch,
     cacher::{Remaining, RevisionSource},
     collection::Collection,
-    disk::{FileError, SavedCache, decode_block},
+    disk::{FileError, SavedCache, Tables, decode_block},
     sync_error::SyncError,
 };
 use futures_util::{StreamExt, stream};
@@ -46,7 +46,14 @@ pub(super) enum Verdict {
 pub(super) async fn load(cacher: &Cacher) -> Option<DiscoveredType> {
     // After a panic, the file may be older than what the cache has already answered with.
     let disk = cacher.disk().filter(|_| cacher.is_syncing())?;
-    let loaded = try_load(cacher, disk).await;
+    let loaded = match try_load(cacher, disk, Tables::Keep).await {
+        // The objects are whole. Once upstream describes the type with its Table, it is listed.
+        Err(LoadError::File(error @ FileError::LostCell)) => {
+            tracing::warn!("loading its file in --cache-dir without Tables: {error}");
+            try_load(cacher, disk, Tables::Omit).await
+        }
+        loaded => loaded,
+    };
     let loaded = loaded.inspect_err(|error| {
         cacher.abandon_list();
         tracing::warn!("ignoring its file in --cache-dir: {error}");
@@ -55,9 +62,13 @@ pub(super) async fn load(cacher: &Cacher) -> Option<DiscoveredType> {
     loaded.ok()?
 }
 
-async fn try_load(cacher: &Cacher, disk: &Arc<Disk>) -> Result<Option<DiscoveredType>, LoadError> {
+async fn try_load(
+    cacher: &Cacher,
+    disk: &Arc<Disk>,
+    tables: Tables,
+) -> Result<Option<DiscoveredType>, LoadError> {
     let started = Instant::now();
-    let Some(saved) = disk.open_cache(&cacher.id, &cacher.options).await? else {
+    let Some(saved) = disk.open_cache(&cacher.id, &cacher.options, tables).await? else {
         return Ok(None);
     };
     let SavedCache {
