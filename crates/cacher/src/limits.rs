@@ -7,7 +7,7 @@ pub struct CacheLimits {
     pub max_staleness: Duration,
     /// How long a cache may still answer, with a warning, while upstream is unreachable.
     pub serve_stale: Duration,
-    /// How long changes and paging snapshots are kept.
+    /// How long changes are kept.
     pub history: Duration,
     /// The bytes of history for each cache. `None` is 64 MB or a tenth of it, whichever is more.
     pub history_size: Option<usize>,
@@ -41,6 +41,11 @@ impl CacheLimits {
     /// How often a cache that is being read is proved current.
     pub(crate) fn proof_interval(&self) -> Duration {
         self.max_lag() - self.max_staleness.max(Duration::from_secs(4))
+    }
+
+    /// How long a paged list may pause. The apiserver compacts its own past after five minutes.
+    pub(crate) fn paging_timeout(&self) -> Duration {
+        self.history.min(Duration::from_secs(300))
     }
 
     pub(crate) fn history_budget(&self, cache_size: usize) -> usize {

@@ -188,8 +188,8 @@ pub(crate) struct Config {
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_MEMORY_LIMIT", value_name = "SIZE")]
     pub(crate) memory_limit: Option<ByteSize>,
 
-    /// How long changes and paging snapshots are kept
-    #[arg(help_heading = LIMITS, long, env = "INFORMERD_HISTORY", value_name = "DURATION", default_value = "5m")]
+    /// How long changes are kept, as far as --history-size allows
+    #[arg(help_heading = LIMITS, long, env = "INFORMERD_HISTORY", value_name = "DURATION", default_value = "6h")]
     pub(crate) history: Period,
 
     /// How much of them, for each cache [default: 64MB or a tenth of the cache, whichever is more]

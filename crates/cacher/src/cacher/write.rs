@@ -215,7 +215,7 @@ impl Cacher {
             self.woken.notify_one();
         }
         state.restore.take_if(|restore| restore.is_over());
-        state.paging.expire(now.into_std(), limits.history);
+        state.paging.expire(now.into_std(), limits.paging_timeout());
         state.trim();
         state.advance_barriers(None);
         if !state.holds_watches(true) {
