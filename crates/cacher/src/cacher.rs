@@ -5,6 +5,7 @@ mod gap;
 mod lag;
 mod look_back;
 mod progress;
+mod prove;
 mod read;
 mod restore;
 mod revision;
@@ -81,7 +82,7 @@ pub struct Cacher {
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
     /// Asks the reflector for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
-    /// Says that an idle cache is being read again.
+    /// Says that an idle cache is being read again, or that a read wants a proof.
     woken: Notify,
     /// Tells the reflector that the objects were dropped to free memory.
     pub(crate) evicted: Notify,

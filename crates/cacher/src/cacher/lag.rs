@@ -13,6 +13,9 @@ const READ_WINDOW: Duration = Duration::from_secs(120);
 /// How long a proof may take: a probe, and a watch of three seconds.
 pub(crate) const PROOF_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// How long a read that must be current waits for a proof.
+pub(super) const WANTED_FOR: Duration = Duration::from_secs(3);
+
 /// Strict reads can send many probes while a cache is behind.
 const MAX_PROBES: usize = 8;
 
@@ -23,6 +26,15 @@ pub(super) struct Lag {
     unproved: VecDeque<Probe>,
     /// The first and the last read since the cache was idle.
     reads: Option<(Instant, Instant)>,
+    wanted: Option<Wanted>,
+}
+
+/// A proof that reads need before the next one is due.
+#[derive(Clone, Copy)]
+struct Wanted {
+    /// The proof's probe must be no older than this.
+    since: Instant,
+    until: Instant,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +62,7 @@ impl Lag {
             },
             unproved: VecDeque::new(),
             reads: None,
+            wanted: None,
         }
     }
 
@@ -78,6 +91,26 @@ impl Lag {
                 self.proved = probe;
             }
         }
+    }
+
+    /// Notes that a read needs a proof of the time `since`. The latest such time serves all.
+    pub(super) fn want(&mut self, since: Instant, now: Instant) {
+        self.wanted = Some(Wanted {
+            since: self.wanted.map_or(since, |it| it.since.max(since)),
+            until: now + WANTED_FOR,
+        });
+    }
+
+    pub(super) fn is_wanted(&self, now: Instant) -> bool {
+        self.wanted
+            .is_some_and(|it| self.proved.sent < it.since && now < it.until)
+    }
+
+    /// The revision that would give the wanted proof, if a probe has told it already.
+    pub(super) fn wanted_revision(&self, now: Instant) -> Option<ResourceVersion> {
+        let since = self.wanted.filter(|_| self.is_wanted(now))?.since;
+        let probe = self.unproved.iter().find(|probe| probe.sent >= since)?;
+        Some(probe.revision)
     }
 
     /// Returns true if the cache was idle until now.

@@ -26,9 +26,22 @@ impl Cacher {
         self.state.lock().lag.read_since(Instant::now()).is_some()
     }
 
-    /// Whether reads are waiting for the first proof since the cache was idle.
-    pub(crate) fn has_lapsed(&self) -> bool {
-        self.state.lock().proof() == Proof::Lapsed
+    /// Whether reads are waiting for a proof: the first since the cache was idle, or a newer one.
+    pub(crate) fn has_waiting_reads(&self) -> bool {
+        let state = self.state.lock();
+        state.proof() == Proof::Lapsed || state.lag.is_wanted(Instant::now())
+    }
+
+    /// Waits until a read wants a proof before the next one is due.
+    pub(crate) async fn proof_wanted(&self) {
+        while !self.state.lock().lag.is_wanted(Instant::now()) {
+            self.woken.notified().await;
+        }
+    }
+
+    /// The revision that the cache must be shown to have, if a read has probed for that.
+    pub(crate) fn wanted_revision(&self) -> Option<ResourceVersion> {
+        self.state.lock().lag.wanted_revision(Instant::now())
     }
 
     /// The latest probe whose revision the cache is known to have.

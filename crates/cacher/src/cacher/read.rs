@@ -19,7 +19,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a read with [`WaitPolicy::Short`] waits for the first proof after an idle time.
 const SHORT_PROOF_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a read waits for an event.
-const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
+pub(super) const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a read with [`WaitPolicy::Long`] waits for a bookmark.
 const BOOKMARK_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -52,17 +52,16 @@ pub struct ReadResult {
     pub snapshot: Snapshot,
     /// For how long upstream has been unreachable, if it is.
     pub stale: Option<Duration>,
+    /// The cache was known to have every change before this time.
+    pub proved: Instant,
 }
 
 impl Cacher {
     pub async fn read(self: &Arc<Self>, options: &ReadOptions) -> Result<ReadResult, Miss> {
         if options.at.is_none()
-            && let Some(snapshot) = self.state.lock().while_relisting_after_restore()
+            && let Some(read) = self.state.lock().while_relisting_after_restore()
         {
-            return Ok(ReadResult {
-                snapshot,
-                stale: None,
-            });
+            return Ok(read);
         }
         let mut arrival = None;
         let synced = self.wait(SYNC_TIMEOUT, |state| {
@@ -196,7 +195,16 @@ impl Cacher {
 
     /// Every match of `query` in `snapshot`, for a watch that begins with the current state.
     pub async fn select(&self, snapshot: &Snapshot, query: &Query) -> Vec<Arc<Object>> {
-        finish(Scan::new(snapshot, query, "", usize::MAX)).await
+        self.select_first(usize::MAX, snapshot, query).await
+    }
+
+    pub async fn select_first(
+        &self,
+        limit: usize,
+        snapshot: &Snapshot,
+        query: &Query,
+    ) -> Vec<Arc<Object>> {
+        finish(Scan::new(snapshot, query, "", limit)).await
     }
 
     /// Holds `objects` for a response that may be slow to take them.
@@ -224,9 +232,18 @@ async fn finish(mut scan: Scan<'_>) -> Vec<Arc<Object>> {
 impl State {
     /// Returns the old snapshot, so that a watch which resumes gets its 410 here. Upstream would
     /// take a lost version for one of the future.
-    fn while_relisting_after_restore(&self) -> Option<Snapshot> {
+    fn while_relisting_after_restore(&self) -> Option<ReadResult> {
         let restore = self.restore.as_ref()?;
-        self.snapshot.clone().filter(|_| restore.awaits_list())
+        let snapshot = self.snapshot.clone().filter(|_| restore.awaits_list())?;
+        Some(self.result(snapshot, None))
+    }
+
+    fn result(&self, snapshot: Snapshot, stale: Option<Duration>) -> ReadResult {
+        ReadResult {
+            snapshot,
+            stale,
+            proved: self.lag.proved().sent,
+        }
     }
 
     fn read(
@@ -256,6 +273,6 @@ impl State {
             }
             _ => current.clone(),
         };
-        Ok(ReadResult { snapshot, stale })
+        Ok(self.result(snapshot, stale))
     }
 }

@@ -34,13 +34,16 @@ pub(super) async fn run(cacher: &Arc<Cacher>, collection: &Collection<impl ListW
     let mut failures = 0;
     loop {
         cacher.wants_proofs().await;
-        let (last, started) = (cacher.proved().sent, Instant::now());
+        let (last, mut started) = (cacher.proved().sent, Instant::now());
         let due = last + limits.proof_interval();
         if started < due {
             // At random, so that the caches which began together don't stay together.
-            sleep_until(due + Duration::from_millis(fastrand::u64(..250))).await;
+            let due = due + Duration::from_millis(fastrand::u64(..250));
             failures = 0;
-            continue;
+            tokio::select! {
+                () = sleep_until(due) => continue,
+                () = cacher.proof_wanted() => started = Instant::now(),
+            }
         }
         match timeout(
             limits.max_staleness + PROOF_TIMEOUT,
@@ -70,8 +73,11 @@ async fn attempt(
     cacher: &Arc<Cacher>,
     collection: &Collection<impl ListWatch>,
 ) -> Result<(), Error> {
-    let revision = cacher.revision().await.ok_or(Error::Timeout)?;
-    let has_waiting_reads = cacher.has_lapsed();
+    let revision = match cacher.wanted_revision() {
+        Some(revision) => revision,
+        None => cacher.revision().await.ok_or(Error::Timeout)?,
+    };
+    let has_waiting_reads = cacher.has_waiting_reads();
     let patience = if has_waiting_reads {
         Duration::ZERO
     } else {

@@ -1,6 +1,7 @@
 //! Proofs of freshness against a scripted apiserver, on a paused clock.
 
 use crate::{CacheLimits, Cacher, Miss, ReadOptions, WaitPolicy, testing::*};
+use futures_util::future::try_join_all;
 use std::sync::Arc;
 use tokio::time::{Instant, sleep};
 
@@ -193,4 +194,50 @@ async fn the_first_hit_after_a_long_list_has_what_changed_during_the_list() {
         sleep(SECOND / 100).await;
     }
     assert_eq!(cacher.snapshot().unwrap().version().0, last);
+}
+
+/// A cache that is too large to be proved by a list.
+async fn large(server: &Apiserver) -> Arc<Cacher> {
+    for number in 0..2000 {
+        server.put(&format!("p{number}"));
+    }
+    let cacher = server.cacher().await;
+    read(&cacher, latest()).await.unwrap();
+    sleep(5 * SECOND).await;
+    server.take_requests();
+    cacher
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_is_all_that_a_wanted_proof_takes_in_a_quiet_cluster() {
+    let server = Apiserver::with_pods(&[]);
+    let cacher = large(&server).await;
+    cacher.prove(informerd_task::Instant::now()).await.unwrap();
+    assert_eq!(server.take_requests(), [Request::Probe]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_that_want_a_proof_share_one_second_watch() {
+    let server = Apiserver::with_pods(&[]);
+    let cacher = large(&server).await;
+    server.script().revision += 1;
+    let now = informerd_task::Instant::now();
+    try_join_all((0..50).map(|_| cacher.prove(now)))
+        .await
+        .unwrap();
+    assert!(cacher.read(&latest()).await.unwrap().proved >= now);
+    let mut requests = server.take_requests();
+    requests.retain(|request| *request != Request::Probe);
+    assert_eq!(requests.len(), 1, "{requests:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cache_that_lacks_a_change_is_not_proved_and_the_read_waits_three_seconds() {
+    let server = Apiserver::with_pods(&[]);
+    let cacher = large(&server).await;
+    server.script().holds_events = true;
+    server.put("late");
+    let now = informerd_task::Instant::now();
+    assert_eq!(cacher.prove(now).await, Err(Miss::Unproven));
+    assert_eq!(now.elapsed(), 3 * SECOND);
 }
