@@ -156,6 +156,10 @@ pub(crate) struct Config {
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_CLIENT_CA", value_name = "FILE")]
     pub(crate) client_ca: Option<PathBuf>,
 
+    /// In shared mode, answer every user of this machine, and not only informerd's own and root
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_LOCAL_USERS", value_parser = BoolishValueParser::new())]
+    pub(crate) allow_local_users: bool,
+
     /// In shared mode, let callers read Secrets
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_SECRETS", value_parser = BoolishValueParser::new())]
     pub(crate) allow_secrets: bool,

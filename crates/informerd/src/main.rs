@@ -8,6 +8,7 @@ mod crd;
 mod instance;
 mod kubeconfig;
 mod logging;
+mod pod;
 mod presets;
 mod query;
 mod rbac;

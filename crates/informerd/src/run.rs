@@ -32,7 +32,7 @@ use tokio::{
 };
 
 /// How clients reach an instance. `run` decides that itself, so that a file can serve both commands.
-const OWN_SETTINGS: [&str; 7] = [
+const OWN_SETTINGS: [&str; 8] = [
     "listen",
     "admin_listen",
     "tls_cert",
@@ -40,6 +40,7 @@ const OWN_SETTINGS: [&str; 7] = [
     "write_kubeconfig",
     "world_readable_kubeconfig",
     "client_ca",
+    "allow_local_users",
 ];
 
 /// The exit codes of a shell.

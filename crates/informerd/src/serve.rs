@@ -10,6 +10,7 @@ use crate::{
     contexts::Selection,
     kubeconfig::{self, Endpoint, Kubeconfig},
     logging::{self, Log},
+    pod,
     runtime::{self, start_thread},
     signals,
     wiring::{limits, settings, tls, wanted},
@@ -112,6 +113,12 @@ impl Server {
             tracing::warn!("{warning}");
         }
         let api = bind(&config.listen).await?;
+        let is_shared = config.auth == Auth::Shared;
+        if is_shared && config.allow_local_users {
+            api.open_to_all_users()?;
+        }
+        let is_private =
+            is_shared && !config.allow_local_users && token.is_none() && !pod::has_own_network();
         let admin = match &config.admin_listen {
             Some(address) => Some(bind(address).await?),
             None => None,
@@ -120,7 +127,12 @@ impl Server {
             clusters,
             contexts,
             selection,
-            listeners: Listeners { api, tls, admin },
+            listeners: Listeners {
+                api,
+                tls,
+                is_private,
+                admin,
+            },
             settings: settings(&config, log, Tunables::new(limits(&config)), token),
         })
     }

@@ -7,6 +7,7 @@ mod connection;
 mod connections;
 mod drain;
 mod listener;
+mod local_user;
 mod stall;
 mod threads;
 mod tls;
@@ -30,18 +31,26 @@ use tokio_util::task::AbortOnDropHandle;
 pub struct Listeners {
     pub api: Listener,
     pub tls: Option<Tls>,
+    /// A client of `api` must run as informerd's own user, or as root.
+    pub is_private: bool,
     pub admin: Option<Listener>,
 }
 
 /// Accepts connections until `shutdown`, and then drains them.
 pub(crate) async fn serve(
-    Listeners { api, tls, admin }: Listeners,
+    listeners: Listeners,
     connections: Arc<Connections>,
     threads: &[Handle],
     make_service: impl MakeService,
     admin_routes: Router,
     shutdown: impl Future<Output = ()>,
 ) {
+    let Listeners {
+        api,
+        tls,
+        is_private,
+        admin,
+    } = listeners;
     let tls = tls.map(Arc::new);
     let _reloading = tls
         .clone()
@@ -51,7 +60,12 @@ pub(crate) async fn serve(
             admin::serve(listener.clone(), admin_routes.clone())
         })
     });
-    let acceptor = Arc::new(Acceptor::new(make_service, connections.clone(), tls));
+    let acceptor = Arc::new(Acceptor::new(
+        make_service,
+        connections.clone(),
+        tls,
+        is_private,
+    ));
     let threads = Threads::new(threads);
     let mut shutdown = pin!(shutdown);
     loop {

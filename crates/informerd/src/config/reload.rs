@@ -83,6 +83,7 @@ impl Config {
                 auth_ttl,
                 reauthorize_watches,
                 client_ca,
+                allow_local_users,
                 allow_secrets,
                 allow_writes,
                 allow_writes_to,

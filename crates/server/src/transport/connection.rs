@@ -5,6 +5,7 @@ use super::{
     coalesce::CoalescingWriter,
     connections::Excess,
     listener::{Socket, adopt},
+    local_user::{self, Stranger},
     stall::{StallGuard, Supervisor, supervise},
 };
 use crate::request::{ApiError, ConnectionInfo, LIVEZ_PATH, READYZ_PATH};
@@ -89,11 +90,20 @@ where
     }
 }
 
+/// Why the requests of a connection are refused.
+enum Refusal {
+    /// The connection is beyond the limits.
+    Excess(Excess),
+    Stranger(Stranger),
+}
+
 /// Gives each socket a task that speaks HTTP on it.
 pub(super) struct Acceptor<M> {
     make_service: M,
     connections: Arc<Connections>,
     tls: Option<Arc<Tls>>,
+    /// Only informerd's own user and root are answered.
+    is_private: bool,
     http: auto::Builder<Supervisor>,
     excess: Semaphore,
 }
@@ -103,6 +113,7 @@ impl<M: MakeService> Acceptor<M> {
         make_service: M,
         connections: Arc<Connections>,
         tls: Option<Arc<Tls>>,
+        is_private: bool,
     ) -> Self {
         let mut http = auto::Builder::new(Supervisor(connections.stall_limit.clone()));
         http.http1()
@@ -120,6 +131,7 @@ impl<M: MakeService> Acceptor<M> {
             make_service,
             connections,
             tls,
+            is_private,
             http,
             excess: Semaphore::new(MAX_EXCESS_CONNECTIONS),
         }
@@ -146,7 +158,6 @@ impl<M: MakeService> Acceptor<M> {
         self.connections.tasks.spawn_on(task, &thread);
     }
 
-    /// An excess connection is one beyond the limits. Its requests get 503, except probes.
     async fn run(
         &self,
         socket: Socket,
@@ -154,11 +165,18 @@ impl<M: MakeService> Acceptor<M> {
         excess: Option<Excess>,
     ) -> Option<()> {
         let _excess = excess.map(|_| self.excess.try_acquire()).transpose().ok()?;
+        let refusal = match &socket {
+            Either::Left(socket) if self.is_private => local_user::check(socket).await.err(),
+            _ => None,
+        };
+        let refusal = refusal
+            .map(Refusal::Stranger)
+            .or(excess.map(Refusal::Excess));
         let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
         let handshake = Box::pin(timeout_at(deadline, self.handshake(socket)));
         let (socket, chain) = handshake.await.ok()??;
         let service = self.make_service.make(connection.clone(), chain);
-        let http = self.serve_http(socket, &connection, service, excess, deadline);
+        let http = self.serve_http(socket, &connection, service, refusal, deadline);
         supervise(Box::pin(http), connection.stall_limit.clone()).await;
         Some(())
     }
@@ -184,20 +202,20 @@ impl<M: MakeService> Acceptor<M> {
         Some((Either::Right(Box::new(socket)), chain))
     }
 
-    /// An excess connection is closed at `deadline`. So is a connection that has sent no request
+    /// A connection that is refused is closed at `deadline`. So is a connection that has sent no request
     /// by then.
     async fn serve_http(
         &self,
         socket: Io,
         connection: &ConnectionInfo,
         service: M::Service,
-        excess: Option<Excess>,
+        refusal: Option<Refusal>,
         deadline: Instant,
     ) {
         let saw_request = AtomicBool::new(false);
         let respond = service_fn(|request: Request<Incoming>| {
             saw_request.store(true, Relaxed);
-            let response = match admit(&request, excess) {
+            let response = match admit(&request, refusal.as_ref()) {
                 Ok(()) => future::Either::Left(service.clone().oneshot(request.map(Body::new))),
                 Err(error) => future::Either::Right(future::ok(refuse(error, request.version()))),
             };
@@ -209,7 +227,7 @@ impl<M: MakeService> Acceptor<M> {
         );
         let unwanted = async {
             sleep_until(deadline).await;
-            if saw_request.load(Relaxed) && excess.is_none() {
+            if saw_request.load(Relaxed) && refusal.is_none() {
                 future::pending().await
             }
         };
@@ -225,12 +243,20 @@ impl<M: MakeService> Acceptor<M> {
     }
 }
 
-fn admit(request: &Request<Incoming>, excess: Option<Excess>) -> Result<(), ApiError> {
-    // A failed liveness probe would restart an instance that is only full.
-    if let Some(excess) = excess
-        && ![LIVEZ_PATH, READYZ_PATH].contains(&request.uri().path())
-    {
-        return Err(ApiError::unavailable(excess));
+fn admit(request: &Request<Incoming>, refusal: Option<&Refusal>) -> Result<(), ApiError> {
+    match refusal {
+        Some(Refusal::Stranger(stranger)) => {
+            return Err(ApiError::forbidden(format_args!(
+                "without --allow-local-users, only informerd's own user and root are answered, and {stranger}"
+            )));
+        }
+        // A failed liveness probe would restart an instance that is only full.
+        Some(Refusal::Excess(excess))
+            if ![LIVEZ_PATH, READYZ_PATH].contains(&request.uri().path()) =>
+        {
+            return Err(ApiError::unavailable(excess));
+        }
+        _ => {}
     }
     // hyper's own limit is that of a buffer, which may have grown to twice what was asked for.
     let headers = request.headers().iter();

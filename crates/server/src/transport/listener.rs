@@ -108,6 +108,14 @@ impl Listener {
         }
     }
 
+    /// Lets every user connect to a unix socket, which at first only its owner can.
+    pub fn open_to_all_users(&self) -> io::Result<()> {
+        match &self.address {
+            Address::Unix(path) => fs::set_permissions(path, fs::Permissions::from_mode(0o666)),
+            Address::Tcp(_) => Ok(()),
+        }
+    }
+
     /// The bound address. For port 0 it has the port that the kernel chose.
     pub fn address(&self) -> &Address {
         &self.address
