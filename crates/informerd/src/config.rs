@@ -173,7 +173,7 @@ pub(crate) struct Config {
     pub(crate) allow_writes_to: Vec<ResourceArg>,
 
     /// How fresh a read without a resourceVersion is
-    #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_CONSISTENCY", value_name = "MODE", default_value = "live")]
+    #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_CONSISTENCY", value_name = "MODE", default_value = "auto")]
     pub(crate) consistency: Consistency,
 
     /// Stop answering from a cache after this much silence from upstream, or three times as much lag

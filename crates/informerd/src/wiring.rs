@@ -92,6 +92,7 @@ pub(crate) fn settings(
         access_log: config.access_log,
         allow_secrets: config.allow_secrets,
         allow_writes: config.allow_writes,
+        allow_some_writes: !config.allow_writes_to.is_empty(),
         consistency: config.consistency,
         protobuf: config.protobuf,
         gzip: config.gzip,

@@ -12,6 +12,7 @@ use crate::{
     admission::Admission,
     auth::{Authenticator, Authorizer, Credentials, SharedModeGuard, UserNames},
     cluster::{Cluster, ServedContext},
+    consistency::AutoConsistency,
     discovery::DiscoveryCache,
     dispatch::Dispatcher,
     forward::Forwarder,
@@ -24,7 +25,7 @@ use crate::{
     query::QueryState,
     read::{CacheService, GzipCache},
     request::StallLimit,
-    settings::Settings,
+    settings::{Consistency, Settings},
     stats::RequestStats,
     transport::{self, Connections, Listeners},
 };
@@ -259,7 +260,10 @@ fn api(
         registry,
         topology,
     } = cluster;
+    let may_delete = authorizer.is_some() || settings.allow_writes || settings.allow_some_writes;
+    let is_auto = settings.consistency == Consistency::Auto && may_delete;
     let dispatcher = Arc::new(Dispatcher {
+        consistency: is_auto.then(AutoConsistency::default),
         caches: CacheService {
             registry: registry.clone(),
             topology: topology.clone(),
@@ -278,6 +282,7 @@ fn api(
             upstream.clone(),
             registry.clone(),
             authorizer.clone(),
+            topology.clone(),
             settings.tunables.max_forwarded_lists.clone(),
         ),
     });

@@ -3,17 +3,30 @@
 use crate::{
     admission::Admission,
     auth::{Caller, Grant},
+    consistency::{AutoConsistency, Freshness},
     discovery::DiscoveryCache,
-    forward::{ForwardError, Forwarder},
+    forward::{ForwardError, Forwarder, Forwarding},
     middleware::{Authorized, Reply},
     read::{CacheService, ReadError},
-    request::{Bypass, Outcome, RequestInfo, WatchEnd, bad_gateway, mark_stale},
+    request::{
+        ApiError, Bypass, CacheOnly, Outcome, RequestInfo, WatchEnd, bad_gateway, mark_stale,
+    },
 };
+use informerd_cacher::Miss;
 use informerd_upstream::Error;
-use std::sync::Arc;
+use informerd_wire::options::Read;
+use std::{sync::Arc, time::Duration};
+use tokio::time::sleep;
+
+/// How long a read waits for an upstream that has gone silent, before it takes a stale answer.
+const OFFLINE_TIMEOUT: Duration = Duration::from_secs(1);
+
+const UNPROVEN: Bypass = Bypass::Cache(Miss::Unproven);
 
 pub(crate) struct Dispatcher {
     pub(crate) admission: Admission,
+    /// Present under `--consistency auto`, if a caller can delete through this instance.
+    pub(crate) consistency: Option<AutoConsistency>,
     pub(crate) caches: CacheService,
     pub(crate) discovery: Arc<DiscoveryCache>,
     pub(crate) forwarder: Forwarder,
@@ -22,28 +35,34 @@ pub(crate) struct Dispatcher {
 impl Dispatcher {
     /// The slow paths are boxed, to keep the future of a hit small.
     pub(crate) async fn dispatch(&self, mut request: Authorized) -> Reply {
+        let (info, caller) = (&*request.info, request.caller.as_ref());
+        let consistency = self.consistency.as_ref();
         if let Some(end) = request.watch_end.take() {
-            match self.admission.watch(&request.info, request.caller.as_ref()) {
-                Ok(permit) => request.watch_end = Some(end.holding(permit)),
+            let permit = match self.admission.watch(info, caller) {
+                Ok(permit) => permit,
                 Err(error) => return Reply::refused(error),
-            }
+            };
+            let open = consistency.and_then(|it| it.watch(info, caller));
+            request.watch_end = Some(end.holding((permit, open)));
         }
-        let bypass = match request.grant {
-            Ok(grant) => match self
-                .answer(
-                    &request.info,
-                    request.caller.as_ref(),
-                    grant,
-                    request.watch_end.as_ref(),
-                )
-                .await
-            {
-                Ok(reply) => return reply,
-                Err(bypass) => bypass,
-            },
-            Err(bypass) => bypass,
+        let freshness = consistency.map_or(Freshness::Live, |it| it.freshness(info, caller));
+        let serves_stale = || !self.caches.registry.limits().serve_stale.is_zero();
+        let answered = match (request.grant, &info.read, freshness) {
+            (Err(bypass), ..) => Err(bypass),
+            // No cache could answer this read, so it must not start one.
+            (_, Ok(Read::Get(_)), Freshness::Current(_)) if !serves_stale() => Err(UNPROVEN),
+            (Ok(grant), ..) => {
+                let watch_end = request.watch_end.as_ref();
+                self.answer(info, caller, grant, freshness, watch_end).await
+            }
         };
-        Box::pin(self.forward(request, bypass)).await
+        match (answered, request.grant) {
+            (Ok(reply), _) => reply,
+            (Err(UNPROVEN), Ok(grant)) if freshness != Freshness::Live && serves_stale() => {
+                Box::pin(self.forward_unless_offline(request, grant, freshness)).await
+            }
+            (Err(bypass), _) => Box::pin(self.forward(request, bypass, freshness)).await,
+        }
     }
 
     async fn answer(
@@ -51,6 +70,7 @@ impl Dispatcher {
         info: &RequestInfo,
         caller: Option<&Caller>,
         grant: Grant,
+        freshness: Freshness,
         watch_end: Option<&WatchEnd>,
     ) -> Result<Reply, Bypass> {
         let (outcome, mut response) = if info.is_discovery() {
@@ -62,7 +82,10 @@ impl Dispatcher {
                 }
             }
         } else {
-            match self.caches.answer(info, grant.permission, watch_end).await {
+            let answer = self
+                .caches
+                .answer(info, grant.permission, freshness, watch_end);
+            match answer.await {
                 Ok(response) => (Outcome::Hit, response),
                 Err(ReadError::Bypass(bypass)) => return Err(bypass),
                 Err(ReadError::Refused(error)) => return Ok(Reply::refused(error)),
@@ -74,7 +97,40 @@ impl Dispatcher {
         Ok(Reply::new(Some(outcome), response))
     }
 
-    async fn forward(&self, request: Authorized, bypass: Bypass) -> Reply {
+    /// A stale answer is safe for a controller only while its deletes can't reach upstream either.
+    /// A cache is also stale while it lags or lists again, so upstream is tried first.
+    async fn forward_unless_offline(
+        &self,
+        request: Authorized,
+        grant: Grant,
+        freshness: Freshness,
+    ) -> Reply {
+        let (info, caller) = (request.info.clone(), request.caller.clone());
+        let stale = || self.answer(&info, caller.as_ref(), grant, Freshness::Offline, None);
+        let once_silent = async {
+            let registry = &self.caches.registry;
+            loop {
+                sleep(OFFLINE_TIMEOUT).await;
+                let silence = registry.last_heard().map(|time| time.elapsed());
+                if silence > Some(registry.limits().max_staleness)
+                    && let Ok(reply) = stale().await
+                {
+                    return reply;
+                }
+            }
+        };
+        tokio::select! {
+            reply = self.forward(request, UNPROVEN, freshness) => {
+                match reply.response.status().as_u16() {
+                    502..=504 => stale().await.unwrap_or(reply),
+                    _ => reply,
+                }
+            }
+            reply = once_silent => reply,
+        }
+    }
+
+    async fn forward(&self, request: Authorized, bypass: Bypass, freshness: Freshness) -> Reply {
         let Authorized {
             info,
             body,
@@ -94,14 +150,20 @@ impl Dispatcher {
                     Some(self.admission.forward(&info, caller.as_ref()).await?),
                 ),
             };
-            self.forwarder
-                .forward(&info, body, caller.as_ref(), bypass, watch_end, permit)
-                .await
+            let forwarding = Forwarding {
+                bypass,
+                is_strict: freshness.is_strict(),
+                watch_end,
+                permit,
+            };
+            let forward = self
+                .forwarder
+                .forward(&info, body, caller.as_ref(), forwarding);
+            forward.await
         };
         match (forwarded.await, info.cache_only) {
-            // The caller has just been given the right, and upstream's answer is not the one it wants.
             (Ok(response), Some(feature)) if !matches!(response.status().as_u16(), 401 | 403) => {
-                Reply::refused(feature.unavailable(Bypass::Unreviewed))
+                Reply::refused(allowed_against_review(feature, caller.as_ref()))
             }
             (Ok(response), _) => Reply::new(Some(Outcome::Forwarded(bypass)), response),
             (Err(ForwardError::Refused(error)), _) => Reply::refused(error),
@@ -109,6 +171,18 @@ impl Dispatcher {
                 upstream_failed(&info, error, bypass, caller.as_ref())
             }
         }
+    }
+}
+
+/// The error for a read that only a cache can answer, which a review denied and upstream allowed.
+fn allowed_against_review(feature: CacheOnly, caller: Option<&Caller>) -> ApiError {
+    match caller.and_then(Caller::impersonates) {
+        // Constrained impersonation passes upstream and never a review, so no retry would help.
+        Some(_) => ApiError::forbidden(
+            "only the cache can answer this read, and a review has denied it; as another user it takes the verb `impersonate`, for which a narrower verb is not enough",
+        ),
+        // The caller has just been given the right.
+        None => feature.unavailable(Bypass::Unreviewed),
     }
 }
 

@@ -6,6 +6,7 @@ mod relay;
 mod tunnel;
 mod upload;
 mod write;
+mod write_back;
 
 pub(crate) use self::outgoing::Outgoing;
 
@@ -17,8 +18,9 @@ use crate::{
     request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
 };
 use axum::body::Body;
-use http::StatusCode;
+use http::{HeaderValue, StatusCode, header};
 use informerd_cacher::Registry;
+use informerd_topology::Topology;
 use informerd_upstream::{Error, Upstream};
 use informerd_wire::options::Read;
 use std::sync::Arc;
@@ -30,11 +32,21 @@ pub(crate) struct Forwarder {
     registry: Arc<Registry>,
     /// `None` in shared mode.
     authorizer: Option<Arc<Authorizer>>,
+    topology: Option<Arc<Topology>>,
     lists: Quota,
     /// A permit for each byte of request bodies.
     uploads: Arc<Semaphore>,
     /// The permits for credentials that upstream has yet to accept, which anyone can make up.
     unverified_uploads: Arc<Semaphore>,
+}
+
+/// Why a request is forwarded, and what it holds meanwhile.
+pub(crate) struct Forwarding {
+    pub(crate) bypass: Bypass,
+    /// Another instance, if that is upstream, has to treat the read as a strict one.
+    pub(crate) is_strict: bool,
+    pub(crate) watch_end: Option<WatchEnd>,
+    pub(crate) permit: Option<Permit>,
 }
 
 pub(crate) enum ForwardError {
@@ -60,12 +72,14 @@ impl Forwarder {
         upstream: Upstream,
         registry: Arc<Registry>,
         authorizer: Option<Arc<Authorizer>>,
+        topology: Option<Arc<Topology>>,
         max_lists: Limit,
     ) -> Self {
         Self {
             upstream,
             registry,
             authorizer,
+            topology,
             lists: Quota::new(max_lists),
             uploads: Arc::new(Semaphore::new(4 * MAX_BODY_BYTES)),
             unverified_uploads: Arc::new(Semaphore::new(MAX_BODY_BYTES)),
@@ -77,17 +91,28 @@ impl Forwarder {
         request: &Arc<RequestInfo>,
         body: Body,
         caller: Option<&Caller>,
-        bypass: Bypass,
-        watch_end: Option<WatchEnd>,
-        permit: Option<Permit>,
+        forwarding: Forwarding,
     ) -> Result<Response, ForwardError> {
+        let Forwarding {
+            bypass,
+            is_strict,
+            watch_end,
+            permit,
+        } = forwarding;
         let list_permit = self.admit_list(request, bypass)?;
         let reviewed = self.authorizer.as_ref().zip(caller);
         let unverified = reviewed.filter(|(authorizer, caller)| !authorizer.knows(caller));
         let budget = unverified.map_or(&self.uploads, |_| &self.unverified_uploads);
         let (body, upload_permit) = upload::read(body, budget, self.registry.memory()).await?;
+        if let Some(topology) = &self.topology {
+            write_back::check(topology, request, reviewed, &body).await?;
+        }
         let mut outgoing = Outgoing::new(request, caller);
         outgoing.body = body;
+        if is_strict {
+            let no_cache = HeaderValue::from_static("no-cache");
+            outgoing.headers.append(header::CACHE_CONTROL, no_cache);
+        }
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);
 
         let pending = request.path.as_ref().and_then(|path| {

@@ -10,6 +10,7 @@ mod admission;
 mod app;
 mod auth;
 mod cluster;
+mod consistency;
 mod counted;
 mod discovery;
 mod dispatch;

@@ -2,6 +2,7 @@
 
 mod body;
 mod chunk;
+mod confirm;
 mod gzip;
 mod query;
 mod render;
@@ -12,6 +13,7 @@ pub(crate) use self::gzip::GzipCache;
 
 use self::{body::BodyEncoder, chunk::MAX_CHUNK, render::Renderer};
 use crate::{
+    consistency::Freshness,
     request::{ApiError, Bypass, CacheOnly, RequestInfo, Response, WatchEnd, mark_stale},
     settings::{Consistency, Gzip},
 };
@@ -85,6 +87,7 @@ impl CacheService {
         &self,
         request: &RequestInfo,
         permission: ListPermission,
+        freshness: Freshness,
         watch_end: Option<&WatchEnd>,
     ) -> Result<Response, ReadError> {
         let read = request.read.as_ref().map_err(|bypass| *bypass)?;
@@ -94,9 +97,15 @@ impl CacheService {
             Read::Watch(_) => Some(Box::pin(websocket::accept(request)).await?),
             _ => return Err(Bypass::Malformed.into()),
         };
-        let selected = self.find(request, path, read, permission).await?;
+        let find = || self.find(request, path, read, permission);
+        let mut selected = find().await?;
+        if !selected.meets(freshness) {
+            Box::pin(selected.prove(read, freshness)).await?;
+            let proved = Some(Box::pin(find()).await?).filter(|it| it.meets(freshness));
+            selected = proved.ok_or(Miss::Unproven)?;
+        }
         let mut response = match (read, request.list_query.as_deref()) {
-            (Read::Get(get), _) => selected.get(get).await?,
+            (Read::Get(get), _) => selected.get(get, freshness).await?,
             (Read::List(list), None) => Box::pin(selected.list(list)).await?,
             (Read::List(list), Some(query)) => {
                 Box::pin(query::list(&selected, &list.selectors, query)).await?
@@ -289,9 +298,13 @@ fn table_or_json(request: &RequestInfo, accept: &Accept) -> Option<Choice> {
 }
 
 impl Selected<'_> {
-    async fn get(&self, Get { name, .. }: &Get) -> Result<Response, ReadError> {
+    async fn get(
+        &self,
+        Get { name, .. }: &Get,
+        freshness: Freshness,
+    ) -> Result<Response, ReadError> {
         let Some(object) = self.view.snapshot.get(self.namespace, name) else {
-            return Ok(Box::pin(self.not_found(name)).await?);
+            return Ok(Box::pin(self.not_found(name, freshness)).await?);
         };
         let buffers = match object.item_length() {
             ..=MAX_CHUNK => Reservation::default(),
@@ -302,10 +315,13 @@ impl Selected<'_> {
         Ok(self.encoder.document(bytes, buffers).await)
     }
 
-    async fn not_found(&self, name: &str) -> Result<Response, Bypass> {
+    async fn not_found(&self, name: &str, freshness: Freshness) -> Result<Response, Bypass> {
         let type_info = self.view.snapshot.type_info();
         if type_info.is_narrowed() {
             return Err(Miss::OutsideScope.into());
+        }
+        if !matches!(freshness, Freshness::Live | Freshness::Offline) {
+            return Err(Miss::Unproven.into());
         }
         let status = Status::not_found(&type_info.resource, name).ok_or(Bypass::Malformed)?;
         let form = self.errors.ok_or(Bypass::MediaType)?;

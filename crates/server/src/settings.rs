@@ -11,6 +11,8 @@ pub struct Settings {
     pub access_log: bool,
     pub allow_secrets: bool,
     pub allow_writes: bool,
+    /// `--allow-writes-to` names a type.
+    pub allow_some_writes: bool,
     pub consistency: Consistency,
     /// Built-in types are also cached in protobuf.
     pub protobuf: bool,
@@ -34,6 +36,8 @@ pub struct CallerAuth {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Consistency {
+    /// Strict for the reads with which a controller checks before it deletes, and otherwise live
+    Auto,
     /// As fresh as an informer, and never behind a write made through this instance
     Live,
     /// Linearizable: prove the cache current, or forward

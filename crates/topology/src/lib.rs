@@ -14,10 +14,12 @@ mod table;
 mod trigger;
 mod versions;
 mod view;
+mod write_back;
 
 #[doc(hidden)]
 pub use self::{
     table::has_table,
     trigger::{TriggerError, trigger},
     view::{Topology, filters, wants},
+    write_back::spares_endpoints,
 };

@@ -14,13 +14,16 @@ use crate::{
 };
 use futures_util::future::{BoxFuture, select_all, try_join_all};
 use informerd_cacher::{
-    KeyFilter, ListPermission, Miss, ReadOptions, Registry, ResourceArg, ResourceConfig,
-    ResourceOptions, Role, Transform, WaitPolicy,
+    KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, Registry, ResourceArg,
+    ResourceConfig, ResourceOptions, Role, Transform, WaitPolicy,
 };
 use informerd_store::{ListSelectors, Object, Snapshot, TypeInfo};
 use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::Error;
-use informerd_wire::{GroupVersionResource, json::Node, options::VersionMatch, table::Row};
+use informerd_wire::{
+    Encoding, GroupVersionResource, json::Node, options::VersionMatch, path::ResourcePath,
+    table::Row,
+};
 use std::{
     collections::BTreeSet,
     sync::{Arc, Weak},
@@ -95,6 +98,16 @@ pub fn wants(node: &str) -> Vec<ResourceConfig> {
     ]
 }
 
+fn latest(key_filter: KeyFilter, strict: bool) -> ReadOptions {
+    ReadOptions {
+        key_filter,
+        at: Some(VersionMatch::Latest),
+        strict,
+        wait_policy: WaitPolicy::Long,
+        permission: ListPermission::Nothing,
+    }
+}
+
 impl Topology {
     /// `registry` must have been started with the [`wants`] of the same node. The view is
     /// kept current on `runtime`.
@@ -131,13 +144,7 @@ impl Topology {
 
     /// Makes the view as fresh as a read of its inputs would be. Returns their age if they are stale.
     pub async fn prepare(self: &Arc<Self>, strict: bool) -> Result<Option<Duration>, Miss> {
-        let options = ReadOptions {
-            key_filter: KeyFilter::default(),
-            at: Some(VersionMatch::Latest),
-            strict,
-            wait_policy: WaitPolicy::Long,
-            permission: ListPermission::Nothing,
-        };
+        let options = latest(KeyFilter::default(), strict);
         let mut caches = Vec::new();
         for input in Input::ALL {
             caches.extend(input.cacher(&self.registry)?);
@@ -145,6 +152,34 @@ impl Topology {
         let views = try_join_all(caches.iter().map(|cacher| cacher.read(&options))).await?;
         self.refreshed().await.ok_or(Miss::Syncing)?;
         Ok(views.iter().filter_map(|view| view.stale).max())
+    }
+
+    /// Whether a client that has read the object at `path` may have seen only some of its endpoints.
+    pub async fn hides_endpoints_of(&self, path: &ResourcePath) -> Result<bool, Miss> {
+        let Some(name) = &path.name else {
+            return Ok(false);
+        };
+        let key_filter = KeyFilter {
+            namespace: path.namespace.clone(),
+            name: path.name.clone(),
+        };
+        let (namespace, options) = (path.namespace.as_deref(), latest(key_filter, false));
+        let read = self
+            .registry
+            .read(&path.resource, namespace, Encoding::Json, &options);
+        let (cacher, ReadResult { snapshot, .. }) = read.await?;
+        let Some(object) = snapshot.get(namespace, name) else {
+            return Ok(false);
+        };
+        // The view may have widened since the client's read, while the object's version stayed.
+        let is_filtered = |view: &Arc<Object>| {
+            (view.key(), view.version()) == (object.key(), object.version())
+                && view.original().is_some()
+        };
+        let mut since_written = cacher
+            .changes_before(&snapshot)
+            .take_while(|change| change.version >= object.version());
+        Ok(is_filtered(object) || since_written.any(|change| change.objects().any(is_filtered)))
     }
 
     /// Waits until the view reflects all that its inputs hold now. This is safe on any thread.

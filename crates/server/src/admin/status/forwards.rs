@@ -75,7 +75,7 @@ fn explanation(resource: &ResourceLabel, bypass: Bypass) -> &'static str {
             Miss::PendingWrite => "a write had not reached the cache",
             Miss::FutureVersion => "the version was newer than the cache",
             Miss::PastVersion => "the version was older than the history",
-            Miss::Unproven => "the cache was not proved current in time",
+            Miss::Unproven => "the read had to be current, and had no proof",
         },
     }
 }
@@ -87,7 +87,6 @@ fn remedy(resource: &ResourceLabel, bypass: Bypass, has_protobuf: bool) -> Optio
         Bypass::Cache(Miss::OutsideScope) => "a wider --namespace, or wider selectors",
         Bypass::Cache(Miss::Memory) => "--compact, or a higher --memory-limit",
         Bypass::Cache(Miss::PastVersion) => "a longer --history",
-        Bypass::Cache(Miss::Unproven) => "--consistency live, and no Cache-Control: no-cache",
         Bypass::Cache(Miss::Stale) => "--serve-stale",
         Bypass::MediaType if !has_protobuf => "--protobuf, if they ask for that",
         _ => return None,

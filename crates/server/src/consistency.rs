@@ -1,0 +1,99 @@
+//! `--consistency auto`: picks out the reads on whose answer a controller may delete something.
+//!
+//! A controller doubts its own informers before it deletes, and confirms with a read that has no
+//! resourceVersion. The garbage collector gets the owner (`isDangling` in Kubernetes'
+//! pkg/controller/garbagecollector), and the protection of claims lists the pods (`askAPIServer` in
+//! pkg/controller/volume/pvcprotection). A cache that lags must not answer those.
+
+mod programs;
+
+use self::programs::{OpenWatch, Program, Programs, Watching};
+use crate::{auth::Caller, request::RequestInfo};
+use http::header;
+use informerd_task::Instant;
+use informerd_wire::{
+    TypeOrigin,
+    accept::{Accept, Representation},
+    options::{Read, VersionMatch},
+};
+
+/// What a hit must be known to reflect, beyond the bounds that every hit keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    Live,
+    /// Only upstream may say that the object doesn't exist.
+    LiveIfFound,
+    /// Every change before this time, when the read arrived from a program with a watch.
+    Current(Instant),
+    /// Every change before this time, when the program's last watch ended. A controller goes on
+    /// acting on what that watch has shown, while it opens the next.
+    AfterWatch(Instant),
+    /// Upstream could not be reached, and the cache has to have lost it too.
+    Offline,
+}
+
+/// Knows which programs are controllers, by their watches.
+#[derive(Default)]
+pub(crate) struct AutoConsistency {
+    programs: Programs,
+}
+
+impl Freshness {
+    /// Whether an instance that is upstream of this one must not answer from a cache that lags.
+    pub(crate) fn is_strict(self) -> bool {
+        matches!(self, Self::Current(_) | Self::AfterWatch(_))
+    }
+}
+
+impl AutoConsistency {
+    /// Counts the request's program as a controller while the guard lives.
+    pub(crate) fn watch(
+        &self,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+    ) -> Option<OpenWatch> {
+        Some(self.programs.watch(self.program(request, caller)?))
+    }
+
+    pub(crate) fn freshness(&self, request: &RequestInfo, caller: Option<&Caller>) -> Freshness {
+        let Ok(read @ (Read::Get(_) | Read::List(_))) = &request.read else {
+            return Freshness::Live;
+        };
+        if read.at() != Some(VersionMatch::Latest) || request.cache_only.is_some() {
+            return Freshness::Live;
+        }
+        let program = self.program(request, caller);
+        match program.and_then(|program| self.programs.watching(program)) {
+            Some(_) if is_for_people(request, read) => Freshness::LiveIfFound,
+            Some(Watching::Now) => Freshness::Current(Instant::now()),
+            Some(Watching::Until(end)) => Freshness::AfterWatch(end),
+            None => Freshness::LiveIfFound,
+        }
+    }
+
+    /// `None` for kubectl, whose watch in one terminal says nothing of its reads in another.
+    fn program(&self, request: &RequestInfo, caller: Option<&Caller>) -> Option<Program> {
+        let product = product(request.header(header::USER_AGENT));
+        let credential = caller.filter(|caller| !caller.is_anonymous());
+        (!matches!(product, b"kubectl" | b"kubectl.exe")).then(|| {
+            self.programs.identify(
+                (request.connection.address, product),
+                credential.map(|caller| caller.identity.digest),
+            )
+        })
+    }
+}
+
+/// The name that a `User-Agent` begins with. The controller manager has an agent for each of its
+/// controllers, and all begin alike.
+fn product(agent: &[u8]) -> &[u8] {
+    let mut words = agent.split(|byte| matches!(byte, b'/' | b' '));
+    words.next().unwrap_or_default()
+}
+
+/// A Table is only ever printed, so k9s keeps its hits although it watches.
+fn is_for_people(request: &RequestInfo, read: &Read) -> bool {
+    let accept = String::from_utf8_lossy(request.header(header::ACCEPT));
+    let first = Accept::parse(&accept, read, &request.query).first(TypeOrigin::BuiltIn);
+    first.is_some_and(|choice| matches!(choice.shape, Representation::Table(_)))
+}
