@@ -1,9 +1,15 @@
 //! Turns a kubeconfig's user into headers and a client certificate, with kubectl's precedence.
 
 mod exec;
+mod kuberc;
+mod logins;
 mod oidc;
 
-use crate::{Body, tls::ClientCertificate};
+use crate::{
+    Body,
+    kubeconfig::{UserEntry, impersonation},
+    tls::ClientCertificate,
+};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderMap, HeaderValue, Request, Response, header};
 use kube::{
@@ -14,7 +20,7 @@ use kube::{
 use secrecy::ExposeSecret;
 use std::{
     fs, future,
-    path::PathBuf,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 use tokio::{runtime::Handle, task::spawn_blocking};
@@ -33,14 +39,15 @@ pub(crate) struct Credentials {
     /// When to look at the files again. `None` if a plugin or a provider issued the credentials,
     /// since asking again may take a person.
     pub(crate) reread_at: Option<SystemTime>,
-    oidc: Option<oidc::Login>,
+    /// What a plugin has issued, which other contexts may hold too.
+    issued: Option<Arc<exec::Issued>>,
 }
 
 impl Credentials {
-    /// `files` are the kubeconfigs that `config` is from.
+    /// `entry` is where a kubeconfig has the user of `config`.
     pub(crate) async fn load(
         config: &Config,
-        files: &[PathBuf],
+        entry: Option<&UserEntry>,
         previous: Option<&Self>,
     ) -> Result<Self, BoxError> {
         let user = config.auth_info.clone();
@@ -51,22 +58,26 @@ impl Credentials {
         match (&config.auth_info.auth_provider, &config.auth_info.exec) {
             _ if has_header => {}
             (Some(provider), _) if provider.name == "oidc" => {
-                let previous = previous.and_then(|it| it.oidc.as_ref());
-                let login = oidc::Login::current(&provider.config, files, previous).await?;
-                credentials.set_token(login.id_token())?;
-                credentials.expires = credentials.expires.into_iter().chain(login.expires()).min();
-                (credentials.reread_at, credentials.oidc) = (None, Some(login));
+                let tokens = oidc::tokens(&provider.config, entry).await?;
+                credentials.set_token(&tokens.id_token)?;
+                credentials.expires = credentials
+                    .expires
+                    .into_iter()
+                    .chain(tokens.expires())
+                    .min();
+                credentials.reread_at = None;
             }
             (Some(provider), _) => {
                 for_kube.auth_info.auth_provider = Some(provider.clone());
                 credentials.reread_at = None;
             }
             (None, Some(plugin)) if credentials.certificate.is_none() => {
-                let issued = exec::run(plugin).await?;
-                let not_after = issued.certificate.as_ref().map(|it| it.not_after);
+                let old = previous.and_then(|it| it.issued.as_ref());
+                let issued = exec::credentials(plugin, config, old).await?;
                 credentials = Self {
-                    expires: issued.expires.into_iter().chain(not_after).min(),
-                    certificate: issued.certificate,
+                    expires: issued.expires,
+                    certificate: issued.certificate.clone(),
+                    issued: Some(issued.clone()),
                     ..Self::default()
                 };
                 if let Some(token) = &issued.token {
@@ -75,7 +86,7 @@ impl Credentials {
             }
             (None, _) => {}
         }
-        let headers = spawn_blocking(move || kube_headers(&for_kube)).await??;
+        let headers = spawn_blocking(move || kube_headers(for_kube)).await??;
         credentials.headers.extend(headers);
         Ok(credentials)
     }
@@ -185,19 +196,16 @@ fn data_or_file(
     data.map(decode).or_else(|| file.map(read)).transpose()
 }
 
-fn impersonation(user: &AuthInfo) -> AuthInfo {
-    AuthInfo {
-        impersonate: user.impersonate.clone(),
-        impersonate_uid: user.impersonate_uid.clone(),
-        impersonate_groups: user.impersonate_groups.clone(),
-        impersonate_user_extra: user.impersonate_user_extra.clone(),
-        ..AuthInfo::default()
-    }
-}
-
 /// The headers that `kube` would add to a request. This blocks.
-fn kube_headers(config: &Config) -> Result<HeaderMap, BoxError> {
-    // The gcp provider runs a command here. `kube`'s error would quote its output.
+fn kube_headers(mut config: Config) -> Result<HeaderMap, BoxError> {
+    // The gcp provider runs a command here, which is a plugin in all but name.
+    let provider = config.auth_info.auth_provider.as_mut();
+    if let Some(command) = provider.and_then(|it| it.config.get_mut("cmd-path")) {
+        let program = kuberc::allowed_program(command);
+        let program = program.map_err(|cause| format!("the command {command} {cause}"))?;
+        *command = program.to_string_lossy().into_owned();
+    }
+    // `kube`'s error would quote the command's output.
     let auth = match config.auth_layer() {
         Err(kube::Error::Auth(AuthError::AuthExecRun { cmd, out })) => {
             return Err(format!("{cmd} ended with {}", out.status).into());

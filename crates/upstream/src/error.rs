@@ -14,6 +14,10 @@ pub enum ConfigError {
     NoContext,
     #[error("found no cluster: pass --kubeconfig, set KUBECONFIG, or run in a pod ({0})")]
     NoCluster(InClusterError),
+    #[error(
+        "the cluster has a certificate authority, which insecure-skip-tls-verify would ignore; remove one of the two"
+    )]
+    UnusedAuthority,
     #[error("can't use the cluster's credentials: {0}")]
     Credentials(String),
 }

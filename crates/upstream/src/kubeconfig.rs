@@ -3,15 +3,24 @@
 //! `kube` refuses files that kubectl takes, and reads some others differently. So this module picks
 //! the one context, cluster and user that are in use, tidies them, and gives `kube` only those.
 
+mod user_entry;
+
+pub(crate) use self::user_entry::UserEntry;
+
 use crate::ConfigError;
-use kube::{Config, config::Kubeconfig};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::uri::Scheme;
+use kube::{
+    Config,
+    config::{AuthInfo, Kubeconfig},
+};
 use serde_json::{Map, Value, json};
 use serde_saphyr::{DuplicateKeyPolicy, options};
 use std::{
     env,
     fmt::Display,
     fs, io,
-    path::{Path, PathBuf},
+    path::{self, Component, Path, PathBuf},
 };
 
 /// Where to look for the cluster: in this file, else `KUBECONFIG`, `~/.kube/config`, or the pod.
@@ -34,6 +43,13 @@ pub(crate) enum ConfigSource {
     Given,
 }
 
+/// The settings of one context.
+pub(crate) struct Loaded {
+    pub(crate) config: Config,
+    /// `None` unless the user is from a kubeconfig.
+    pub(crate) user: Option<UserEntry>,
+}
+
 /// The documents of all files, in order. The first to define something wins.
 pub(crate) struct Merged(Vec<(PathBuf, Value)>);
 
@@ -50,8 +66,34 @@ impl Source {
     }
 }
 
+impl Loaded {
+    /// Applies kubectl's rules on TLS, wherever `config` is from.
+    pub(crate) fn new(mut config: Config, user: Option<UserEntry>) -> Result<Self, ConfigError> {
+        let has_authority = config.root_cert.is_some() || config.root_cert_file.is_some();
+        if config.cluster_url.scheme() != Some(&Scheme::HTTPS) {
+            // `DirectClientConfig.ClientConfig` in client-go's `tools/clientcmd/client_config.go`.
+            config.auth_info = impersonation(&config.auth_info);
+        } else if has_authority && config.accept_invalid_certs {
+            // `TLSConfigFor` in client-go's `transport/transport.go`.
+            return Err(ConfigError::UnusedAuthority);
+        }
+        Ok(Self { config, user })
+    }
+}
+
+/// `user` without any credential.
+pub(crate) fn impersonation(user: &AuthInfo) -> AuthInfo {
+    AuthInfo {
+        impersonate: user.impersonate.clone(),
+        impersonate_uid: user.impersonate_uid.clone(),
+        impersonate_groups: user.impersonate_groups.clone(),
+        impersonate_user_extra: user.impersonate_user_extra.clone(),
+        ..AuthInfo::default()
+    }
+}
+
 impl ConfigSource {
-    pub(crate) fn find(source: &Source) -> Result<(Self, Config), ConfigError> {
+    pub(crate) fn find(source: &Source) -> Result<(Self, Loaded), ConfigError> {
         let files = source.files();
         let merged = Merged::read(&files)?;
         let Some(context) = source.named_context().or_else(|| merged.current_context()) else {
@@ -74,7 +116,7 @@ impl ConfigSource {
     }
 
     /// Reads the configuration again, unless it was given.
-    pub(crate) fn reload(&self) -> Result<Option<Config>, ConfigError> {
+    pub(crate) fn reload(&self) -> Result<Option<Loaded>, ConfigError> {
         match self {
             Self::Kubeconfig { files, context, .. } => {
                 Merged::read(files)?.config(context).map(Some)
@@ -97,17 +139,10 @@ impl ConfigSource {
             Self::Pod | Self::Given => None,
         }
     }
-
-    pub(crate) fn files(&self) -> &[PathBuf] {
-        match self {
-            Self::Kubeconfig { files, .. } => files,
-            Self::Pod | Self::Given => &[],
-        }
-    }
 }
 
-fn in_cluster() -> Result<Config, ConfigError> {
-    Config::incluster().map_err(ConfigError::NoCluster)
+fn in_cluster() -> Result<Loaded, ConfigError> {
+    Loaded::new(Config::incluster().map_err(ConfigError::NoCluster)?, None)
 }
 
 /// The files of `KUBECONFIG`, or else `~/.kube/config`. An absent one is no error.
@@ -122,20 +157,15 @@ fn default_files() -> Vec<PathBuf> {
 
 impl Merged {
     pub(crate) fn read(files: &[PathBuf]) -> Result<Self, ConfigError> {
-        let mut documents = Vec::new();
+        let mut merged = Vec::new();
         for file in files {
             let bytes = fs::read(file).map_err(|error| unusable(file, error))?;
-            let options = options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
-            for document in serde_saphyr::read_with_options(&mut io::Cursor::new(bytes), options) {
-                let mut document: Value = document.map_err(|error| unusable(file, error))?;
-                if !document.is_object() {
-                    return Err(unusable(file, "it is no YAML mapping"));
-                }
+            for mut document in documents(bytes).map_err(|cause| unusable(file, cause))? {
                 tidy(&mut document);
-                documents.push((file.clone(), document));
+                merged.push((file.clone(), document));
             }
         }
-        Ok(Self(documents))
+        Ok(Self(merged))
     }
 
     pub(crate) fn current_context(&self) -> Option<String> {
@@ -163,7 +193,7 @@ impl Merged {
         Some((file, entry))
     }
 
-    fn config(&self, name: &str) -> Result<Config, ConfigError> {
+    fn config(&self, name: &str) -> Result<Loaded, ConfigError> {
         let (file, context) = self.entry("contexts", Some(name)).ok_or_else(|| {
             let known: Vec<_> = self.entries("contexts").map(|entry| entry.0).collect();
             ConfigError::UnknownContext {
@@ -175,8 +205,12 @@ impl Merged {
             .entry("clusters", context["cluster"].as_str())
             .ok_or_else(|| unusable(file, format!("the context {name:?} has no cluster")))?;
         let user = self.entry("users", context["user"].as_str());
-        let mut user = user.map(|(_, user)| user).unwrap_or_default();
-        add_scheme(&mut cluster, &mut user);
+        let entry = user.as_ref().map(|(file, _)| UserEntry {
+            file: file.into(),
+            name: context["user"].as_str().unwrap_or_default().into(),
+        });
+        let user = user.map(|(_, user)| user).unwrap_or_default();
+        add_scheme(&mut cluster);
         let has_proxy = cluster["proxy-url"].is_string();
         let kubeconfig = json!({
             "current-context": name,
@@ -197,8 +231,45 @@ impl Merged {
         let mut config = Config::try_from(kubeconfig).map_err(|error| unusable(file, error))?;
         // The connector reads the environment's proxy itself, with NO_PROXY.
         config.proxy_url.take_if(|_| !has_proxy);
-        Ok(config)
+        // `kube` ends the authority with a line break, and kubectl gives a plugin the bytes as they are.
+        let plugin = config.auth_info.exec.as_mut();
+        if let Some(info) = plugin.and_then(|it| it.cluster.as_mut()) {
+            info.certificate_authority_data = authority(&cluster);
+        }
+        Loaded::new(config, entry)
     }
+}
+
+fn authority(cluster: &Value) -> Option<Vec<u8>> {
+    match cluster["certificate-authority-data"].as_str() {
+        Some(data) => STANDARD.decode(data).ok(),
+        None => fs::read(cluster["certificate-authority"].as_str()?).ok(),
+    }
+}
+
+/// The YAML mappings in a file. An error quotes nothing of the file.
+pub(crate) fn documents(bytes: Vec<u8>) -> Result<Vec<Value>, String> {
+    let options = options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
+    let mapping = |document: Result<Value, serde_saphyr::Error>| match document {
+        Ok(document) if document.is_object() => Ok(document),
+        Ok(_) => Err("it is no YAML mapping".to_owned()),
+        Err(error) => Err(first_line(error)),
+    };
+    serde_saphyr::read_with_options(&mut io::Cursor::new(bytes), options)
+        .map(mapping)
+        .collect()
+}
+
+/// Go's `filepath.Abs`, which follows no link.
+pub(crate) fn clean_path(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for component in path::absolute(path).as_deref().unwrap_or(path).components() {
+        match component {
+            Component::ParentDir => _ = clean.pop(),
+            component => clean.push(component),
+        }
+    }
+    clean
 }
 
 /// Drops what Go reads as unset, and the line breaks that Go allows in base64.
@@ -248,21 +319,22 @@ fn resolve_paths(entry: &mut Value, file: &Path) {
     }
 }
 
-/// A server that is only `HOST:PORT` is plain HTTP, to which kubectl sends no credentials.
-fn add_scheme(cluster: &mut Value, user: &mut Value) {
+/// A server that is only `HOST:PORT` is plain HTTP.
+fn add_scheme(cluster: &mut Value) {
     if let Some(server) = cluster["server"].as_str().filter(|it| !it.contains("://")) {
         cluster["server"] = format!("http://{server}").into();
-        if let Some(user) = user.as_object_mut() {
-            user.retain(|key, _| key == "as" || key.starts_with("as-"));
-        }
     }
 }
 
 fn unusable(file: &Path, cause: impl Display) -> ConfigError {
-    let cause = cause.to_string();
     ConfigError::Kubeconfig {
         file: file.display().to_string(),
-        // Further lines are an excerpt of the file.
-        cause: cause.lines().next().unwrap_or_default().to_owned(),
+        cause: first_line(cause),
     }
+}
+
+/// Further lines are an excerpt of the file.
+fn first_line(error: impl Display) -> String {
+    let message = error.to_string();
+    message.lines().next().unwrap_or_default().to_owned()
 }

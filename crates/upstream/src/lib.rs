@@ -36,7 +36,7 @@ pub use self::{
 
 use self::{
     health_check::HealthCheck,
-    kubeconfig::ConfigSource,
+    kubeconfig::{ConfigSource, Loaded},
     self_review::SelfReview,
     session::{Session, Sessions},
     transport::Transport,
@@ -91,31 +91,36 @@ impl Upstream {
     /// Reads the configuration and credentials, and connects to nothing yet. The connections of
     /// reflectors will be read on the runtime that this is called in.
     pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
-        let (origin, config) = ConfigSource::find(source)?;
-        Self::start(origin, config, max_staleness).await
+        let (origin, loaded) = ConfigSource::find(source)?;
+        Self::start(origin, loaded, max_staleness).await
     }
 
     pub async fn from_config(
         config: kube::Config,
         max_staleness: Duration,
     ) -> Result<Self, ConfigError> {
-        Self::start(ConfigSource::Given, config, max_staleness).await
+        Self::start(
+            ConfigSource::Given,
+            Loaded::new(config, None)?,
+            max_staleness,
+        )
+        .await
     }
 
     async fn start(
         origin: ConfigSource,
-        config: kube::Config,
+        loaded: Loaded,
         max_staleness: Duration,
     ) -> Result<Self, ConfigError> {
         let via = format!("1.1 informerd-{:016x}", fastrand::u64(..));
         Ok(Self(Arc::new(Inner {
-            url: config.cluster_url.clone(),
+            url: loaded.config.cluster_url.clone(),
             via: via
                 .try_into()
                 .expect("hexadecimal digits are a valid header"),
             max_staleness,
             runtime: Handle::current(),
-            sessions: Sessions::start(origin, config, max_staleness).await?,
+            sessions: Sessions::start(origin, loaded, max_staleness).await?,
             health_check: Mutex::default(),
             self_review: Mutex::default(),
         })))
@@ -123,6 +128,13 @@ impl Upstream {
 
     pub fn url(&self) -> Uri {
         self.0.url.clone()
+    }
+
+    /// Whether what is sent to the server leaves this host without TLS.
+    pub fn is_exposed(&self) -> bool {
+        let is_direct = self.0.sessions.current().config.proxy_url.is_none();
+        let is_local = proxy::is_local(self.0.url.host().unwrap_or_default());
+        self.0.url.scheme_str() != Some("https") && !(is_local && is_direct)
     }
 
     /// The path that a gateway serves the cluster under, such as `/k8s/clusters/c-1`, or nothing.

@@ -25,14 +25,18 @@ fn from_environment(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> 
     };
     let host = server.host()?.trim_matches(['[', ']']).to_ascii_lowercase();
     let port = server.port_u16().unwrap_or(default_port);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     let exemptions = variable("NO_PROXY")
         .unwrap_or_default()
         .to_ascii_lowercase();
     let is_exempt = exemptions
         .split(',')
         .any(|entry| exempts(entry.trim(), &host, port));
-    variable(name).filter(|_| !is_local && !is_exempt)
+    variable(name).filter(|_| !is_local(&host) && !is_exempt)
+}
+
+pub(crate) fn is_local(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|it| it.is_loopback())
 }
 
 /// Whether one entry of `NO_PROXY` covers this host and port.

@@ -1,7 +1,10 @@
 //! Keeps informerd's credentials current, and with them the connections that present them.
 
 use crate::{
-    ConfigError, Error, credentials::Credentials, kubeconfig::ConfigSource, traffic::Traffic,
+    ConfigError, Error,
+    credentials::Credentials,
+    kubeconfig::{ConfigSource, Loaded, UserEntry},
+    traffic::Traffic,
     transport::Transport,
 };
 use kube::Config;
@@ -28,6 +31,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// One set of credentials, and the connections for them.
 pub(crate) struct Session {
     pub(crate) config: Config,
+    user: Option<UserEntry>,
     pub(crate) credentials: Credentials,
     pub(crate) own: Arc<Transport>,
     /// This transport has no client certificate, and resumes no TLS session that had one.
@@ -57,14 +61,13 @@ struct Renewal {
 
 impl Session {
     async fn new(
-        config: Config,
-        origin: &ConfigSource,
+        Loaded { config, user }: Loaded,
         max_staleness: Duration,
         traffic: &Arc<Traffic>,
         previous: Option<&Self>,
     ) -> Result<Arc<Self>, BoxError> {
         let old_credentials = previous.map(|it| &it.credentials);
-        let credentials = Credentials::load(&config, origin.files(), old_credentials).await?;
+        let credentials = Credentials::load(&config, user.as_ref(), old_credentials).await?;
         let previous = previous.filter(|it| connects_alike(&it.config, &config));
         let transport =
             |certificate| Transport::new(&config, certificate, max_staleness, traffic.clone());
@@ -75,6 +78,7 @@ impl Session {
             },
             anonymous: previous.map_or_else(|| transport(None), |it| Ok(it.anonymous.clone()))?,
             config,
+            user,
             credentials,
             accepted: AtomicBool::new(false),
         }))
@@ -101,11 +105,11 @@ fn connects_alike(a: &Config, b: &Config) -> bool {
 impl Sessions {
     pub(crate) async fn start(
         origin: ConfigSource,
-        config: Config,
+        loaded: Loaded,
         max_staleness: Duration,
     ) -> Result<Arc<Self>, ConfigError> {
         let traffic = Arc::default();
-        let first = Session::new(config, &origin, max_staleness, &traffic, None).await;
+        let first = Session::new(loaded, max_staleness, &traffic, None).await;
         let first = first.map_err(|error| ConfigError::Credentials(error.to_string()))?;
         Ok(Arc::new(Self {
             origin,
@@ -190,15 +194,8 @@ impl Sessions {
         if renewal.ended.is_some_and(|it| it.elapsed() < renewal.pause) {
             return renewal.failure.clone().map_or(Ok(old), Err);
         }
-        let config = self.reload(&old.config, &mut renewal).await;
-        let renewed = Session::new(
-            config,
-            &self.origin,
-            self.max_staleness,
-            &self.traffic,
-            Some(&old),
-        )
-        .await;
+        let loaded = self.reload(&old, &mut renewal).await;
+        let renewed = Session::new(loaded, self.max_staleness, &self.traffic, Some(&old)).await;
         let renewed = renewed.map_err(|error| error.to_string());
         match &renewed {
             Ok(session) => *self.current.write() = session.clone(),
@@ -218,21 +215,25 @@ impl Sessions {
     }
 
     /// The configuration as it is now, or `old` if that can't be used.
-    async fn reload(&self, old: &Config, renewal: &mut Renewal) -> Config {
+    async fn reload(&self, old: &Session, renewal: &mut Renewal) -> Loaded {
+        let old = Loaded {
+            config: old.config.clone(),
+            user: old.user.clone(),
+        };
         let origin = self.origin.clone();
         let failure = match spawn_blocking(move || origin.reload()).await {
-            Ok(Ok(Some(config))) if config.cluster_url == old.cluster_url => {
+            Ok(Ok(Some(new))) if new.config.cluster_url == old.config.cluster_url => {
                 renewal.reload_failure = None;
-                return config;
+                return new;
             }
             Ok(Ok(Some(_))) => "the kubeconfig now names another server; restart to use it".into(),
             Ok(Err(error)) => error.to_string(),
-            Ok(Ok(None)) | Err(_) => return old.clone(),
+            Ok(Ok(None)) | Err(_) => return old,
         };
         if renewal.reload_failure.as_ref() != Some(&failure) {
             tracing::warn!("{failure}");
         }
         renewal.reload_failure = Some(failure);
-        old.clone()
+        old
     }
 }

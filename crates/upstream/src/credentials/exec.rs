@@ -1,16 +1,22 @@
 //! Runs a credential plugin, by the protocol of `client.authentication.k8s.io`.
 
+use super::{kuberc, logins::Logins};
 use crate::tls::ClientCertificate;
+use informerd_task::run_blocking;
 use jiff::Timestamp;
-use kube::config::{ExecConfig, ExecInteractiveMode};
+use kube::{
+    Config,
+    config::{ExecConfig, ExecInteractiveMode},
+};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{
     io::{self, IsTerminal, Write},
+    path::Path,
     process::Stdio,
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 use tokio::{
     io::AsyncReadExt,
@@ -26,6 +32,8 @@ const STDERR_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_OUTPUT: u64 = 1 << 20;
 /// How much of the end of stderr goes into an error.
 const MAX_MESSAGE: usize = 2048;
+
+static LOGINS: Logins<Arc<Issued>> = Logins::new();
 
 pub(super) struct Issued {
     pub(super) token: Option<String>,
@@ -47,20 +55,55 @@ struct Status {
     expiration_timestamp: Option<String>,
 }
 
-/// An error has the plugin's stderr, and never its stdout, which may hold a token.
-pub(super) async fn run(plugin: &ExecConfig) -> Result<Issued, BoxError> {
-    let program = plugin.command.as_deref();
-    let program = program.ok_or("the exec plugin has no command")?;
-    let issued = async {
-        let output = timeout(RUN_TIMEOUT, output(program, plugin)).await;
-        parse(&output.map_err(|_| "gave no answer in ten minutes")??)
-    };
-    let issued = issued.await;
-    issued.map_err(|error| format!("the exec plugin {program} {error}").into())
+/// The credentials of `plugin`. It runs unless another context with the same settings has got some
+/// that still last, and that are not the `old` ones.
+pub(super) async fn credentials(
+    plugin: &ExecConfig,
+    config: &Config,
+    old: Option<&Arc<Issued>>,
+) -> Result<Arc<Issued>, String> {
+    let (asked, cluster) = (Instant::now(), cluster_info(plugin, config));
+    let variables = plugin.env.iter().flatten();
+    let variables = Vec::from_iter(variables.map(|it| (it.get("name"), it.get("value"))));
+    let program = (&plugin.command, &plugin.args, variables, &plugin.drop_env);
+    let shared = LOGINS.get(&json!([program, plugin.api_version, cluster]));
+    let mut login = shared.lock().await;
+    if let Some(issued) = &login.issued
+        && issued.expires.is_none_or(|it| it > SystemTime::now())
+        && old.is_none_or(|old| !Arc::ptr_eq(old, issued))
+    {
+        return Ok(issued.clone());
+    }
+    login.attempt(asked, run(plugin, cluster)).await
 }
 
-async fn output(program: &str, plugin: &ExecConfig) -> Result<Vec<u8>, BoxError> {
-    let mut child = command(program, plugin)?.spawn().map_err(|error| {
+/// `Cluster` in client-go's `pkg/apis/clientauthentication/v1/types.go`, if the plugin asks for it.
+fn cluster_info(plugin: &ExecConfig, config: &Config) -> Option<Value> {
+    let mut cluster = json!(plugin.cluster.as_ref()?);
+    cluster["disable-compression"] = config.disable_compression.into();
+    let members = cluster.as_object_mut()?;
+    members.retain(|key, value| key == "config" || *value != false);
+    members.entry("config").or_insert(Value::Null);
+    Some(cluster)
+}
+
+/// An error has the plugin's stderr, and never its stdout, which may hold a token.
+async fn run(plugin: &ExecConfig, cluster: Option<Value>) -> Result<Arc<Issued>, String> {
+    let name = plugin.command.as_deref();
+    let name = name.ok_or("the exec plugin has no command")?;
+    let issued = async {
+        let wanted = name.to_owned();
+        let program = run_blocking(move || kuberc::allowed_program(&wanted)).await?;
+        let command = command(&program, plugin, cluster)?;
+        let output = timeout(RUN_TIMEOUT, output(command, plugin)).await;
+        parse(&output.map_err(|_| "gave no answer in ten minutes")??)
+    };
+    let issued = issued.await.map(Arc::new);
+    issued.map_err(|error| format!("the exec plugin {name} {error}"))
+}
+
+async fn output(mut command: Command, plugin: &ExecConfig) -> Result<Vec<u8>, BoxError> {
+    let mut child = command.spawn().map_err(|error| {
         let hint = plugin.install_hint.as_deref().unwrap_or_default();
         one_line(&format!("can't be run: {error}. {hint}"))
     })?;
@@ -82,7 +125,11 @@ async fn output(program: &str, plugin: &ExecConfig) -> Result<Vec<u8>, BoxError>
     Ok(output)
 }
 
-fn command(program: &str, plugin: &ExecConfig) -> Result<Command, BoxError> {
+fn command(
+    program: &Path,
+    plugin: &ExecConfig,
+    cluster: Option<Value>,
+) -> Result<Command, BoxError> {
     let interactive = match (&plugin.interactive_mode, io::stdin().is_terminal()) {
         (Some(ExecInteractiveMode::Never), _) => false,
         (Some(ExecInteractiveMode::Always), false) => {
@@ -95,8 +142,8 @@ fn command(program: &str, plugin: &ExecConfig) -> Result<Command, BoxError> {
         "kind": "ExecCredential",
         "spec": {"interactive": interactive},
     });
-    if let Some(cluster) = &plugin.cluster {
-        request["spec"]["cluster"] = serde_json::to_value(cluster)?;
+    if let Some(cluster) = cluster {
+        request["spec"]["cluster"] = cluster;
     }
     let mut command = Command::new(program);
     for variable in plugin.env.iter().flatten() {
@@ -155,15 +202,19 @@ fn parse(output: &[u8]) -> Result<Issued, BoxError> {
     let expires = expires
         .transpose()
         .map_err(|_| "gave an expirationTimestamp that is no time")?;
+    // Go writes the year 1 for a time that is not set.
+    let expires = expires.filter(|it| *it >= Timestamp::UNIX_EPOCH);
+    let certificate = certificate.transpose();
+    let certificate = certificate.map_err(|error| format!("failed: {error}"))?;
+    let not_after = certificate.as_ref().map(|it| it.not_after);
     let issued = Issued {
         token: given(status.token),
-        certificate: certificate
-            .transpose()
-            .map_err(|error| format!("failed: {error}"))?,
-        // Go writes the year 1 for a time that is not set.
+        certificate,
         expires: expires
-            .filter(|it| *it >= Timestamp::UNIX_EPOCH)
-            .map(SystemTime::from),
+            .map(SystemTime::from)
+            .into_iter()
+            .chain(not_after)
+            .min(),
     };
     if issued.token.is_none() && issued.certificate.is_none() {
         return Err("gave neither a token nor a certificate with its key".into());

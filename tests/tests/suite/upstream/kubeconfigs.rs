@@ -3,9 +3,13 @@
 use crate::support::{Fixture, Gateway, merged, whoami};
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use informerd_tests::{Credentials, Identity, Scratch, User, kubectl};
+use informerd_tests::{Credentials, Identity, Scratch, User, kubectl, with_timeout};
 use serde_json::{Value, json};
 use std::{env, fs, path::PathBuf, process::Command};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::TcpListener,
+};
 
 /// A folder of kubeconfigs, and of the files that they name.
 struct Files {
@@ -244,4 +248,54 @@ async fn a_server_without_a_scheme_is_plain_http() -> Result<()> {
     files
         .works(json!({"token": "unused"}), cluster, inner.informerd.user())
         .await
+}
+
+#[tokio::test]
+async fn a_server_without_tls_gets_the_headers_that_kubectl_sends_it() -> Result<()> {
+    let files = Files::new().await?;
+    let ran = files.dir.join("ran");
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "touch", "args": [ran]});
+    for user in [
+        json!({"token": "secret"}),
+        json!({"username": "ann", "password": "secret", "as": "bob"}),
+        json!({"exec": plugin}),
+    ] {
+        let server = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", server.local_addr()?);
+        let kubeconfig = files.kubeconfig(user, json!({"server": url}));
+        let file = files.dir.write("kubeconfig", kubeconfig.to_string())?;
+        let identity = async || {
+            let mut lines = BufReader::new(server.accept().await?.0).lines();
+            let mut headers = Vec::new();
+            while let Some(line) = lines.next_line().await?.filter(|it| !it.is_empty()) {
+                headers.push(line.to_lowercase());
+            }
+            headers.retain(|it| it.starts_with("authorization") || it.starts_with("impersonate"));
+            anyhow::Ok(headers)
+        };
+        let expected = tokio::select! {
+            headers = identity() => headers?,
+            ended = kubectl(&file, &["get", "--raw=/api"]) => anyhow::bail!("{ended:?}"),
+        };
+        let builder = files.fixture.informerd().without_kubeconfig();
+        let _running = builder.env("KUBECONFIG", &file).launch(&["check"])?;
+        assert_eq!(with_timeout("a request", identity()).await??, expected);
+    }
+    assert!(!ran.exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_authority_beside_insecure_skip_tls_verify_is_refused() -> Result<()> {
+    let files = Files::new().await?;
+    let user = json!({"token": files.token(User::Admin)});
+    let kubeconfig = files.kubeconfig(user.clone(), json!({"insecure-skip-tls-verify": true}));
+    let file = files.dir.write("kubeconfig", kubeconfig.to_string())?;
+    assert!(kubectl(&file, &["get", "--raw=/api"]).await.is_err());
+    let builder = files.fixture.informerd().without_kubeconfig();
+    let failure = builder.env("KUBECONFIG", file).failure().await?;
+    ensure!(failure.contains("remove one of the two"), "{failure}");
+
+    let alone = json!({"insecure-skip-tls-verify": true, "certificate-authority-data": ""});
+    files.works(user, alone, "admin").await
 }

@@ -2,9 +2,11 @@
 
 use crate::support::{Fixture, whoami};
 use anyhow::{Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Credentials, Informerd, InformerdBuilder, Scratch, User, eventually, with_timeout,
+    Client, Credentials, Informerd, InformerdBuilder, Scratch, User, eventually, kubectl,
+    with_timeout,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -12,7 +14,7 @@ use std::{fs, time::Instant};
 use tokio::process::Command;
 
 /// Notes each run, and prints the file `credential` if there is one.
-const SCRIPT: &str = r#"cd "$0"; echo "$KUBERNETES_EXEC_INFO" >> runs
+const SCRIPT: &str = r#"cd "$0"; printf "%s\n" "$KUBERNETES_EXEC_INFO" >> runs
     cat credential 2>/dev/null || { echo secret-output; echo 'Your login has expired.' >&2; exit 3; }"#;
 
 struct Plugin {
@@ -47,13 +49,16 @@ impl Plugin {
 
     fn runs(&self) -> Result<Vec<Value>> {
         let runs = fs::read_to_string(self.dir.join("runs"))?;
-        runs.lines()
-            .map(|line| Ok(serde_json::from_str(line)?))
-            .collect()
+        let runs = serde_json::Deserializer::from_str(&runs).into_iter();
+        Ok(runs.collect::<Result<_, _>>()?)
     }
 
     /// Writes the kubeconfig, with these further settings of the plugin.
     fn informerd(&self, settings: Value) -> Result<InformerdBuilder> {
+        self.informerd_with(&self.kubeconfig(settings))
+    }
+
+    fn kubeconfig(&self, settings: Value) -> Value {
         let args = ["-c", SCRIPT, &self.dir.join("").to_string_lossy()]
             .map(String::from)
             .to_vec();
@@ -64,6 +69,10 @@ impl Plugin {
         let mut kubeconfig = self.fixture.control_plane.kubeconfig(credentials).to_json();
         let exec = &mut kubeconfig["users"][0]["user"]["exec"];
         *exec = crate::support::merged(exec.take(), settings);
+        kubeconfig
+    }
+
+    fn informerd_with(&self, kubeconfig: &Value) -> Result<InformerdBuilder> {
         let file = self.dir.write("kubeconfig", kubeconfig.to_string())?;
         Ok(self
             .fixture
@@ -227,5 +236,94 @@ async fn it_is_interactive_only_on_a_terminal() -> Result<()> {
     let runs = plugin.runs()?;
     let interactive: Vec<_> = runs.iter().map(|run| &run["spec"]["interactive"]).collect();
     assert_eq!(interactive, [false, true]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn contexts_of_one_user_share_its_runs() -> Result<()> {
+    let plugin = Plugin::new().await?;
+    let mut kubeconfig = plugin.kubeconfig(json!({}));
+    let names = ["a", "b", "c", "d", "e"];
+    let context = |name| json!({"name": name, "context": {"cluster": "test", "user": "test"}});
+    kubeconfig["contexts"] = names.map(context).into();
+    let builder = plugin.informerd_with(&kubeconfig)?.arg("--contexts=*");
+    let informerd = builder.start().await?;
+    let client = informerd.client();
+    let all_at_once = async |names: &[&str]| {
+        let ask = async |name| client.read(&format!("/clusters/{name}/api/v1/nodes")).await;
+        try_join_all(names.iter().map(ask)).await.map(drop)
+    };
+
+    plugin.gives_token(3600)?;
+    all_at_once(&names[..4]).await?;
+    all_at_once(&names).await?;
+    assert_eq!(plugin.runs()?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_is_told_what_kubectl_tells_it() -> Result<()> {
+    let plugin = Plugin::new().await?;
+    plugin.gives_token(3600)?;
+    let authority = plugin.fixture.control_plane.authority().pem();
+    let extension =
+        json!({"name": "client.authentication.k8s.io/exec", "extension": {"a": [1, ""]}});
+    for cluster in [
+        json!({"insecure-skip-tls-verify": false}),
+        json!({
+            "certificate-authority-data": BASE64_STANDARD.encode(authority.trim_end()),
+            "disable-compression": true,
+            "tls-server-name": "localhost",
+            "extensions": [extension],
+        }),
+    ] {
+        let mut kubeconfig = plugin.kubeconfig(json!({"provideClusterInfo": true}));
+        let own = &mut kubeconfig["clusters"][0]["cluster"];
+        *own = crate::support::merged(own.take(), cluster);
+        let _informerd = plugin.informerd_with(&kubeconfig)?.spawn().await?;
+        kubectl(&plugin.dir.join("kubeconfig"), &["get", "--raw=/api"]).await?;
+        let runs = plugin.runs()?;
+        assert_eq!((runs.len(), &runs[0]), (2, &runs[1]));
+        fs::remove_file(plugin.dir.join("runs"))?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_runs_only_if_kuberc_allows_that() -> Result<()> {
+    const REFUSAL: &str = "is not allowed by the credentialPluginPolicy";
+    let plugin = Plugin::new().await?;
+    plugin.gives_token(3600)?;
+    let head =
+        "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\ncredentialPluginPolicy";
+    let allowing = |command| {
+        let text =
+            format!("{head}: Allowlist\ncredentialPluginAllowlist: [{{command: {command}}}]");
+        plugin.dir.write(command, text)
+    };
+    fs::create_dir(plugin.dir.join(".kube"))?;
+    plugin
+        .dir
+        .write(".kube/kuberc", format!("{head}: DenyAll"))?;
+    let with = |kuberc: &std::path::Path| {
+        let builder = plugin
+            .informerd(json!({}))?
+            .env("HOME", plugin.dir.join(""));
+        anyhow::Ok(builder.env("KUBERC", kuberc))
+    };
+    for (kuberc, cause) in [
+        ("".into(), REFUSAL),
+        (allowing("ls")?, REFUSAL),
+        (plugin.dir.join("absent"), "absent can't be used"),
+    ] {
+        let run = with(&kuberc)?.args(["--", "true"]);
+        run.run(&["run"]).await?.said(1, cause)?;
+    }
+    assert!(!plugin.dir.join("runs").exists());
+    for kuberc in ["off".into(), allowing("sh")?] {
+        let run = with(&kuberc)?.args(["--", "true"]);
+        run.run(&["run"]).await?.said(0, "")?;
+    }
+    assert_eq!(plugin.runs()?.len(), 2);
     Ok(())
 }
