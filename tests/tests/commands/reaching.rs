@@ -4,7 +4,10 @@ use crate::support::{Printed, Shell, as_admin, old_instance, pod, write_contexts
 use anyhow::{Result, ensure};
 use informerd_tests::{Authority, Informerd, Scratch, User, fixture::Fixture};
 use serde_json::json;
-use tokio::net::TcpSocket;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::{TcpListener, TcpSocket},
+};
 
 /// The instance is what has failed, so the message must not blame the cluster.
 fn blames_no_cluster(printed: Printed) -> Result<()> {
@@ -131,6 +134,8 @@ async fn a_shared_service_takes_an_authority_and_credentials() -> Result<()> {
         .and("INFORMERD_CERTIFICATE_AUTHORITY", &ca)
         .and("INFORMERD_TOKEN", &token);
     shell.run("status").await?.success()?;
+    let unverified = shell.run("status --insecure-skip-tls-verify").await?;
+    unverified.success()?;
     let help = shell.run("status --help").await?.success()?;
     assert!(!help.stdout.contains(&token));
 
@@ -219,6 +224,20 @@ async fn a_command_under_run_asks_its_private_instance() -> Result<()> {
     for command in [get.clone(), format!("/usr/bin/env -u KUBECONFIG {get}")] {
         let printed = shell.run(&format!("run -- {command}")).await?;
         assert_eq!(printed.success()?.stdout, "configmap/b\n");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_without_tls_is_sent_no_token() -> Result<()> {
+    let server = TcpListener::bind("127.0.0.1:0").await?;
+    let command = format!("status --server {}", server.local_addr()?);
+    let shell = Shell::with("INFORMERD_TOKEN", "secret")?;
+    let _asking = shell.spawn(&command)?;
+    let (socket, _) = informerd_tests::with_timeout("a request", server.accept()).await??;
+    let mut lines = BufReader::new(socket).lines();
+    while let Some(line) = lines.next_line().await?.filter(|it| !it.is_empty()) {
+        ensure!(!line.contains("secret"), "{line}");
     }
     Ok(())
 }

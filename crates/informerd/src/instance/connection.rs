@@ -51,6 +51,9 @@ impl Connection {
     }
 
     fn new(transport: Transport, token: Option<String>) -> Result<Self> {
+        // kubectl sends no token without TLS either, and no instance without TLS takes one.
+        let is_plain = |upstream: &Upstream| upstream.url().scheme_str() == Some("http");
+        let token = token.filter(|_| !matches!(&transport, Transport::Tcp(it) if is_plain(it)));
         let headers = |token: String| {
             let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
             let value = value.context("the token holds a control character")?;
@@ -114,8 +117,11 @@ fn token(flags: &Instance) -> Result<Option<String>> {
 }
 
 fn config(server: &str, tls: &Tls) -> Result<kube::Config> {
-    let default = variable(AUTHORITY_VARIABLE).map(PathBuf::from);
-    let authority = tls.certificate_authority.clone().or(default);
+    let default = variable(AUTHORITY_VARIABLE).filter(|_| !tls.insecure_skip_tls_verify);
+    let authority = tls
+        .certificate_authority
+        .clone()
+        .or(default.map(PathBuf::from));
     let has_tls = authority.is_some() || *tls != Tls::default();
     let mut config = kube::Config::new(url(server, has_tls)?);
     config.root_cert = authority.as_deref().map(certificates).transpose()?;

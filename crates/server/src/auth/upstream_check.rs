@@ -26,6 +26,10 @@ pub enum UpstreamUnchecked {
         "upstream doesn't check who is calling, so --auth caller serves nothing. The kubeconfig must lead to the apiserver, not to a proxy that lends its own identity"
     )]
     AcceptsAnyCaller,
+    #[error(
+        "callers' tokens would leave this host without TLS, so --auth caller serves nothing. The server in the kubeconfig must begin with https://"
+    )]
+    Exposed,
     #[error("upstream has yet to show that it checks tokens")]
     Unreached,
 }
@@ -70,8 +74,11 @@ async fn check_until_passed(
     }
 }
 
-/// Whether upstream tells one caller from another.
+/// Whether upstream can be given callers' tokens, and tells one caller from another.
 pub async fn check_upstream(upstream: &Upstream) -> Result<(), UpstreamUnchecked> {
+    if upstream.is_exposed() {
+        return Err(UpstreamUnchecked::Exposed);
+    }
     let inconclusive = |error: &Error| error.is_outage() || error.code().is_none();
     match review::username(upstream, &Identity::rejected()).await {
         Err(error) if error.code() == Some(401) => {}

@@ -279,6 +279,24 @@ async fn nothing_is_served_in_front_of_a_proxy_that_checks_no_token() -> Result<
 }
 
 #[tokio::test]
+async fn nothing_is_served_if_tokens_could_leave_the_host_without_tls() -> Result<()> {
+    let (fixture, dir) = (Fixture::new().await?, informerd_tests::Scratch::new()?);
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", silent.local_addr()?);
+    let mut kubeconfig = Kubeconfig::plain(&url).to_json();
+    kubeconfig["clusters"][0]["cluster"]["proxy-url"] = url.into();
+    let builder = fixture.informerd().without_kubeconfig();
+    let builder = builder.env("KUBECONFIG", dir.write("config", kubeconfig.to_string())?);
+    let informerd = builder.for_callers(fixture.control_plane)?.spawn().await?;
+    let client = informerd.client().with_token("secret");
+    for path in ["/api/v1/pods", "/informerd/status"] {
+        let refusal = client.get(path).await?.code(503)?;
+        assert!(refusal.text().contains("without TLS"), "{refusal}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_certificates_user_has_its_credential_id_if_informerd_may_pass_that_on() -> Result<()> {
     let fixture = Fixture::new().await?;
     let certificate = fixture.certificate("holder", "people")?;
