@@ -15,7 +15,6 @@ pub(crate) struct PastChange {
     pub(crate) version: ResourceVersion,
     pub(crate) namespace: String,
     pub(crate) name: String,
-    pub(crate) uid: String,
 }
 
 /// Returns `None` if the changes are very many, or if nothing shows that they are complete.
@@ -41,7 +40,6 @@ pub(crate) async fn replay(
                 version,
                 namespace: metadata.namespace.into(),
                 name: metadata.name.into(),
-                uid: metadata.uid.into(),
             });
         }
         if changes.len() > MAX_CHANGES {

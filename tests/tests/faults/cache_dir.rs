@@ -1,16 +1,17 @@
 //! `--cache-dir`: a restart resumes, and a file that can't be trusted costs only a list.
 
-use crate::support::{FaultFixture, Seen, expect};
+use crate::support::{Action, FaultFixture, Seen, expect};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
     ControlPlane, Credentials, Differential, Informerd, InformerdBuilder, Scratch, User, accept,
-    eventually, samples,
+    eventually, samples, version,
 };
 use serde_json::json;
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
@@ -36,6 +37,14 @@ fn file_of(dir: &Scratch, plural: &str) -> Result<PathBuf> {
         .into_iter()
         .find(is_its)
         .context("it has no file")
+}
+
+/// How often informerd has listed the objects themselves, and not only their metadata.
+fn whole_lists(fixture: &FaultFixture<'_>) -> usize {
+    let has_objects = |seen: &Seen| {
+        seen.own && seen.lists(&fixture.path) && seen.parameter("includeObject").is_some()
+    };
+    fixture.relay.seen(has_objects).len()
 }
 
 /// Runs an instance until it is current, and stops it as Kubernetes would.
@@ -88,7 +97,7 @@ async fn a_restart_resumes_the_watch_and_gives_the_same_answers() -> Result<()> 
         add("added").await?;
         fixture.touch_another_type().await?;
         let informerd = restart(&fixture, builder()).await?;
-        assert_eq!(fixture.relists(), 0);
+        assert_eq!(whole_lists(&fixture), 0);
 
         let client = informerd.client();
         let mut watch = client.watch(&fixture.since(before)).await?.hit()?;
@@ -122,7 +131,7 @@ async fn after_an_expiry_it_fetches_only_what_has_changed_unless_that_is_much() 
     fixture
         .config_maps(&Vec::from_iter(names.iter().map(String::as_str)))
         .await?;
-    for (changed, whole_lists) in [(2, 0), (20, 1)] {
+    for (changed, expected) in [(2, 0), (20, 1)] {
         run_once(&fixture, saving(&fixture, "configmaps", &dir)).await?;
         for name in &names[..changed] {
             fixture.touch(name).await?;
@@ -137,10 +146,7 @@ async fn after_an_expiry_it_fetches_only_what_has_changed_unless_that_is_much() 
             .expire_before(fixture.touch_another_type().await?);
 
         let informerd = restart(&fixture, saving(&fixture, "configmaps", &dir)).await?;
-        let has_objects = |seen: &Seen| {
-            seen.own && seen.lists(&fixture.path) && seen.parameter("includeObject").is_some()
-        };
-        assert_eq!(fixture.relay.seen(has_objects).len(), whole_lists);
+        assert_eq!(whole_lists(&fixture), expected);
         let tables = Differential::new(fixture.control_plane, &informerd)
             .with_header("accept", accept::TABLE);
         tables.hit(&fixture.path).await?;
@@ -167,7 +173,7 @@ async fn a_file_that_cannot_be_used_costs_a_log_line_and_a_list() -> Result<()> 
         informerd
             .logged(&["configmaps", "--cache-dir", cause])
             .await?;
-        ensure!(fixture.relists() > 0, "it did not list");
+        ensure!(whole_lists(&fixture) > 0, "it did not list");
         anyhow::Ok(())
     };
     type Damage = fn(&mut Vec<u8>);
@@ -232,22 +238,83 @@ async fn a_new_cluster_at_the_same_address_is_listed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn it_resumes_when_the_newest_object_has_changed_but_not_when_that_write_is_lost()
--> Result<()> {
-    let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
-    fixture.add("oldest").await?;
-    for is_lost in [false, true] {
-        fixture.add("newest").await?;
-        run_once(&fixture, saving(&fixture, "configmaps", &dir)).await?;
-        fixture.admin.delete(&fixture.object("newest")).await?;
-        if is_lost {
-            // To informerd this looks like a restore from before the object was made.
-            fixture.relay.drop_events(&["newest"]);
-        }
-        restart(&fixture, saving(&fixture, "configmaps", &dir)).await?;
-        assert_eq!(fixture.relists(), usize::from(is_lost));
+async fn no_hit_shows_what_a_restore_of_etcd_has_undone() -> Result<()> {
+    let etcd = Scratch::new()?;
+    let (data, backup) = (etcd.join("data"), etcd.join("backup"));
+    let original = ControlPlane::builder().etcd_data(&data).start().await?;
+    let mut fixture = FaultFixture::on(&original).await?;
+    let (config_maps, accounts) = (fixture.path.clone(), fixture.core("serviceaccounts"));
+    let account = format!("{accounts}/rewritten");
+    fixture.config_maps(&["changed", "deleted"]).await?;
+    fixture.add("newest").await?;
+    let named = json!({"metadata": {"name": "rewritten"}});
+    fixture.admin.create(&accounts, &named).await?;
+    original.etcd().signal("STOP")?;
+    let copied = Command::new("cp").arg("-R").args([&data, &backup]).status();
+    original.etcd().signal("CONT")?;
+    ensure!(copied?.success());
+
+    for _ in 0..150 {
+        fixture.touch_another_type().await?;
     }
-    Ok(())
+    let lost = fixture.label(&account, "written", "before").await?;
+    let cases = [
+        ("configmaps", &config_maps, false),
+        ("serviceaccounts", &accounts, false),
+        ("serviceaccounts", &accounts, true),
+    ];
+    let mut saved = Vec::new();
+    for (resource, path, _) in cases {
+        let dir = Scratch::new()?;
+        fixture.path = path.clone();
+        run_once(&fixture, saving(&fixture, resource, &dir)).await?;
+        saved.push(dir);
+    }
+    let last_lost = fixture.touch_another_type().await?;
+    let noticed = Scratch::new()?;
+    fixture.path = config_maps.clone();
+    let running = saving(&fixture, "configmaps", &noticed).start().await?;
+    eventually("a file", || async { file_of(&noticed, "configmaps") }).await?;
+
+    fixture.relay.network.unplug();
+    original.stop_apiserver();
+    original.etcd().kill();
+    let restored = ControlPlane::builder().etcd_data(&backup).start().await?;
+    fixture.admin = restored.admin();
+    fixture.relay.move_to(restored.admin());
+    fixture.touch("changed").await?;
+    fixture.admin.delete(&fixture.object("deleted")).await?;
+    fixture.add("added").await?;
+    fixture.relay.network.mend();
+    running.logged(&["versions went backwards"]).await?;
+    fixture.settle(&running.client()).await?;
+    running.terminate().await?;
+
+    // This write gets the version of the one that was lost.
+    while fixture.touch_another_type().await? < version(&lost) - 1 {}
+    fixture.label(&account, "written", "after").await?;
+    while fixture.touch_another_type().await? <= last_lost + 10 {}
+    let present = fixture.touch_another_type().await?;
+    for ((resource, path, is_compacted), dir) in cases.into_iter().zip(&saved) {
+        fixture.path = path.clone();
+        fixture.relay.set_rule(move |seen| {
+            let at = seen.parameter("resourceVersion");
+            let is_old = |at: String| at.parse().is_ok_and(|at: u64| at < present);
+            match is_compacted && at.is_some_and(is_old) {
+                true => Action::Refuse(410),
+                false => Action::Pass,
+            }
+        });
+        let informerd = restart(&fixture, saving(&fixture, resource, dir)).await?;
+        let both = Differential::new(&restored, &informerd);
+        both.hit(path).await?;
+    }
+
+    // The instance that noticed has replaced its file, so even a stale answer is from after that.
+    fixture.path = config_maps;
+    fixture.relay.network.unplug();
+    let offline = saving(&fixture, "configmaps", &noticed).arg("--serve-stale=1h");
+    restart(&fixture, offline).await.map(drop)
 }
 
 #[tokio::test]
@@ -318,7 +385,7 @@ async fn a_kill_at_any_moment_leaves_nothing_wrong() -> Result<()> {
         fixture.touch(&format!("n{round}")).await?;
         fixture.relay.forget();
         let informerd = restart(&fixture, builder()).await?;
-        assert_eq!(fixture.relists(), 0);
+        assert_eq!(whole_lists(&fixture), 0);
         informerd.process().signal("TERM")?;
         tokio::time::sleep(Duration::from_millis(35 + delay)).await;
     }

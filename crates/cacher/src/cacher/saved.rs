@@ -1,6 +1,6 @@
 //! A cacher's side of `--cache-dir`.
 
-use super::{Cacher, Remaining, SyncState, lag::Probe};
+use super::{Cacher, Remaining, SyncState, lag::Probe, restore::Restore, state::State};
 use crate::{
     Disk,
     description::Description,
@@ -25,6 +25,21 @@ impl Cacher {
         *self.state.lock().description == *description
     }
 
+    /// Whether the cache's file must never be served again, not even as stale.
+    pub(crate) fn disowns_file(&self) -> bool {
+        let state = self.state.lock();
+        match &state.sync_state {
+            _ if state.is_undone() => true,
+            // A cache that has been stopped says that its type is absent.
+            _ if self.stopped.is_cancelled() => false,
+            SyncState::Failed(sync_error) => matches!(
+                sync_error,
+                SyncError::Forbidden(_) | SyncError::Absent | SyncError::Aggregated
+            ),
+            _ => false,
+        }
+    }
+
     /// The cache's state, unless that is in doubt.
     pub(crate) fn saveable(&self) -> Option<Saveable> {
         let state = self.state.lock();
@@ -37,7 +52,7 @@ impl Cacher {
             snapshot: state
                 .snapshot
                 .clone()
-                .filter(|_| is_sound && state.restore.is_none())?,
+                .filter(|_| is_sound && !state.is_from_disk && !state.is_undone())?,
             contents: Contents {
                 description: state.description.clone(),
                 current_at: Instant::now() - state.age(),
@@ -81,5 +96,12 @@ impl Cacher {
         if self.options.transformed_by.is_some() {
             self.state.lock().view_since = revision;
         }
+    }
+}
+
+impl State {
+    /// Whether the objects are from before a restore of etcd.
+    pub(super) fn is_undone(&self) -> bool {
+        self.restore.as_ref().is_some_and(Restore::awaits_list)
     }
 }

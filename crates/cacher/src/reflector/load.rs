@@ -1,18 +1,21 @@
 //! Fills a cache from its file, and checks that upstream is still what the file was saved from.
 
-use super::describe::{DiscoveredType, describe};
+use super::{
+    describe::{DiscoveredType, describe},
+    reuse::has_same_bytes,
+};
 use crate::{
     Cacher, Disk, ListWatch,
     cacher::{Remaining, RevisionSource},
     collection::Collection,
+    difference::Depth,
     disk::{FileError, SavedCache, Tables, decode_block},
     sync_error::SyncError,
 };
 use futures_util::{StreamExt, stream};
-use informerd_store::Object;
+use informerd_store::Snapshot;
 use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::Error;
-use informerd_wire::{ResourceVersion, list, partial};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::time::Instant;
@@ -34,7 +37,7 @@ enum LoadError {
 /// What upstream's answers say about the objects that were loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
-    /// A watch from their version can bring them up to date.
+    /// Upstream had exactly these at their version, so a watch from there brings them up to date.
     Resumable,
     /// Only those are right that a list shows with the same uid and version.
     Doubtful,
@@ -119,6 +122,8 @@ async fn try_load(
     }))
 }
 
+/// A restore of etcd gives versions out again, and a watch resumes from those without complaint. So
+/// no loaded object counts until a list has shown it.
 pub(super) async fn check(
     cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
@@ -129,42 +134,30 @@ pub(super) async fn check(
         return Ok(Verdict::Outdated);
     }
     let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
-    // Upstream has the file's history if it has the last write in that. A cluster that was built
-    // anew, or restored from a backup, may reach the same versions, but not with that write.
-    let Some(newest) = snapshot.iter().max_by_key(|object| object.version()) else {
-        return Ok(Verdict::Doubtful);
-    };
-    Ok(
-        match still_has(collection, newest).await? || has_had(collection, newest).await? {
-            true => Verdict::Resumable,
-            false => Verdict::Doubtful,
-        },
-    )
+    match upstream_had(collection, &snapshot).await {
+        Ok(true) => Ok(Verdict::Resumable),
+        Ok(false) => {
+            tracing::warn!("upstream had other objects than its file, as after an etcd restore");
+            cacher.note_restore(snapshot.version);
+            Ok(Verdict::Outdated)
+        }
+        Err(error) if error.code() == Some(410) => Ok(Verdict::Doubtful),
+        Err(error) => Err(error.into()),
+    }
 }
 
-async fn still_has(
+/// Whether upstream's list at the version of `snapshot` has the same objects.
+async fn upstream_had(
     collection: &Collection<impl ListWatch>,
-    object: &Object,
+    snapshot: &Snapshot,
 ) -> Result<bool, Error> {
-    let query = collection.selectors.query();
-    let url = collection.url_of_one(object.namespace(), object.name(), query);
-    let fetched = collection
-        .upstream
-        .fetch(&url, partial::ACCEPT_LIST)
-        .await?;
-    let item = list::items(fetched.document()?)?.pop();
-    let metadata = item.map(|item| item.metadata()).transpose()?;
-    Ok(metadata
-        .is_some_and(|found| found.uid == object.uid() && found.version == Some(object.version())))
-}
-
-async fn has_had(collection: &Collection<impl ListWatch>, object: &Object) -> Result<bool, Error> {
-    let before = ResourceVersion(object.version().0.saturating_sub(1));
-    match collection.past_changes(before, object.version()).await {
-        Err(error) if error.code() == Some(410) => Ok(false),
-        changes => Ok(changes?
-            .iter()
-            .flatten()
-            .any(|change| change.uid == object.uid())),
+    let version = snapshot.version;
+    let difference = collection.compare(snapshot, version, Depth::Metadata);
+    if difference.await?.is_some() {
+        return Ok(false);
+    }
+    match snapshot.iter().max_by_key(|object| object.version()) {
+        Some(newest) => has_same_bytes(collection, snapshot.type_info(), newest, version).await,
+        None => Ok(true),
     }
 }

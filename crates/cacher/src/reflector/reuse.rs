@@ -5,10 +5,11 @@
 use super::decode;
 use crate::{Cacher, ListWatch, collection::Collection, pages::Pages, sync_error::SyncError};
 use futures_util::{StreamExt, stream};
-use informerd_store::{Object, TypeInfo, key};
+use informerd_store::{MemoryPool, Object, TypeInfo, key};
 use informerd_task::YieldBudget;
 use informerd_upstream::Error;
 use informerd_wire::{Malformed, ResourceVersion, list, partial};
+use std::sync::Arc;
 
 /// Each changed object takes a request, so a whole list is cheaper once over a tenth of the objects
 /// have changed. That many is taken to be at least the first of these, and at most the second.
@@ -18,7 +19,7 @@ const MAX_CHANGED: usize = 2000;
 const CONCURRENT_FETCHES: usize = 8;
 
 /// Adds upstream's objects to the list in progress, and returns their version. Returns `None`,
-/// having added some, if too many have changed.
+/// having added some, if too many have changed or the others can't be trusted.
 pub(super) async fn list_changes(
     cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
@@ -38,6 +39,7 @@ pub(super) async fn list_changes(
     )
     .within(cacher.context.limits().memory_limit);
     let (mut changed, mut budget) = (Vec::new(), YieldBudget::default());
+    let mut newest_kept: Option<Arc<Object>> = None;
     while let Some(page) = pages.next().await? {
         let Some(held) = cacher.snapshot() else {
             return Ok(None);
@@ -48,7 +50,12 @@ pub(super) async fn list_changes(
             match object.filter(|held| {
                 (Some(held.version()), held.uid()) == (metadata.version, &*metadata.uid)
             }) {
-                Some(object) => _ = cacher.put_in_list(object.clone())?,
+                Some(object) => {
+                    if newest_kept.as_ref().map(|it| it.version()) < metadata.version {
+                        newest_kept = Some(object.clone());
+                    }
+                    cacher.put_in_list(object.clone())?;
+                }
                 None => changed.push((metadata.namespace.into_owned(), metadata.name.into_owned())),
             }
             budget.maybe_yield().await;
@@ -58,12 +65,21 @@ pub(super) async fn list_changes(
         }
     }
     let version = pages.version.expect("the last page has been read");
+    if let Some(newest) = newest_kept
+        && !has_same_bytes(collection, type_info, &newest, version).await?
+    {
+        tracing::warn!(
+            "an object differs from upstream's of that version, as after an etcd restore"
+        );
+        return Ok(None);
+    }
     tracing::info!(
         changed = changed.len(),
         "fetching only the objects that have changed"
     );
+    let pool = &cacher.context.memory.pool;
     let mut fetched = stream::iter(changed)
-        .map(|key| fetch(cacher, collection, type_info, key, version))
+        .map(|key| fetch(collection, type_info, key, version, pool))
         .buffer_unordered(CONCURRENT_FETCHES);
     while let Some(object) = fetched.next().await {
         cacher.put_in_list(object?.into())?;
@@ -71,12 +87,33 @@ pub(super) async fn list_changes(
     Ok(Some(version))
 }
 
+/// Whether upstream's list at `version` has the very bytes of `held`.
+///
+/// After a restore of etcd, another write to the same object can get the same version. If the newest
+/// of several objects has upstream's bytes, it was written before the backup, and so were the others.
+pub(super) async fn has_same_bytes(
+    collection: &Collection<impl ListWatch>,
+    type_info: &TypeInfo,
+    held: &Object,
+    version: ResourceVersion,
+) -> Result<bool, Error> {
+    let key = (held.namespace().to_owned(), held.name().to_owned());
+    let listed = fetch(collection, type_info, key, version, &MemoryPool::default()).await?;
+    let original = held.original();
+    let [held, listed] = [original.as_deref().unwrap_or(held), &listed].map(|object| {
+        let mut bytes = Vec::new();
+        object.write_item(&mut bytes);
+        bytes
+    });
+    Ok(held == listed)
+}
+
 async fn fetch(
-    cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
     type_info: &TypeInfo,
     (namespace, name): (String, String),
     version: ResourceVersion,
+    pool: &MemoryPool,
 ) -> Result<Object, Error> {
     let mut query = decode::query(type_info);
     query.set("resourceVersion", version);
@@ -86,6 +123,6 @@ async fn fetch(
         .upstream
         .fetch(&url, decode::accept(type_info))
         .await?;
-    let object = decode::page(type_info, &fetched, &cacher.context.memory.pool)?.pop();
+    let object = decode::page(type_info, &fetched, pool)?.pop();
     Ok(object.ok_or(Malformed("two different lists at one version"))?)
 }

@@ -1,7 +1,7 @@
 //! Decides when the caches are written to `--cache-dir`.
 
 use super::Registry;
-use crate::{CacheId, Disk, disk::SavedDiscovery, sync_error::SyncError};
+use crate::{CacheId, Disk, disk::SavedDiscovery};
 use informerd_task::Instant;
 use std::{
     collections::HashSet,
@@ -70,10 +70,7 @@ impl Registry {
         let mut cachers = self.all();
         cachers.retain(|cacher| cacher.disk().is_some());
         for cacher in &cachers {
-            if matches!(
-                cacher.sync_error(),
-                Some(SyncError::Forbidden(_) | SyncError::Absent)
-            ) {
+            if cacher.disowns_file() {
                 disk.remove(&cacher.id).await;
             } else if let Some(saveable) = cacher.saveable() {
                 disk.save_cache(&cacher.id, &cacher.options, saveable, is_last)
