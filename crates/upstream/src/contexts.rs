@@ -14,7 +14,7 @@ pub struct KubeContext {
     pub namespace: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct KubeContexts {
     pub all: Vec<KubeContext>,
     /// The name of the context that [`Source`] names, or else of the kubeconfig's current one.
@@ -26,6 +26,8 @@ impl KubeContexts {
     pub fn read(source: &Source) -> Result<Self, ConfigError> {
         let merged = Merged::read(&source.files())?;
         let entries = merged.entries("contexts").unique_by(|(name, ..)| *name);
+        // An empty name stands for the current context, so an entry without one can't be chosen.
+        let entries = entries.filter(|(name, ..)| !name.is_empty());
         let all = entries.map(|(name, _, context)| {
             let cluster = merged.entry("clusters", context["cluster"].as_str());
             let server = cluster.as_ref().and_then(|(_, it)| it["server"].as_str());

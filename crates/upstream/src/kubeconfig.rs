@@ -4,8 +4,9 @@
 //! the one context, cluster and user that are in use, tidies them, and gives `kube` only those.
 
 mod user_entry;
+mod yaml;
 
-pub(crate) use self::user_entry::UserEntry;
+pub(crate) use self::{user_entry::UserEntry, yaml::documents};
 
 use crate::ConfigError;
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -15,11 +16,10 @@ use kube::{
     config::{AuthInfo, Kubeconfig},
 };
 use serde_json::{Map, Value, json};
-use serde_saphyr::{DuplicateKeyPolicy, options};
 use std::{
     env,
     fmt::Display,
-    fs, io,
+    fs,
     path::{self, Component, Path, PathBuf},
 };
 
@@ -54,6 +54,11 @@ pub(crate) struct Loaded {
 pub(crate) struct Merged(Vec<(PathBuf, Value)>);
 
 impl Source {
+    /// The documents in the `contents` of a kubeconfig, with each name as kubectl reads it.
+    pub fn parse(contents: Vec<u8>) -> Result<Vec<Value>, String> {
+        documents(contents)
+    }
+
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         match &self.kubeconfig {
             Some(file) => vec![file.clone()],
@@ -247,19 +252,6 @@ fn authority(cluster: &Value) -> Option<Vec<u8>> {
     }
 }
 
-/// The YAML mappings in a file. An error quotes nothing of the file.
-pub(crate) fn documents(bytes: Vec<u8>) -> Result<Vec<Value>, String> {
-    let options = options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
-    let mapping = |document: Result<Value, serde_saphyr::Error>| match document {
-        Ok(document) if document.is_object() => Ok(document),
-        Ok(_) => Err("it is no YAML mapping".to_owned()),
-        Err(error) => Err(first_line(error)),
-    };
-    serde_saphyr::read_with_options(&mut io::Cursor::new(bytes), options)
-        .map(mapping)
-        .collect()
-}
-
 /// Go's `filepath.Abs`, which follows no link.
 pub(crate) fn clean_path(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
@@ -329,12 +321,6 @@ fn add_scheme(cluster: &mut Value) {
 fn unusable(file: &Path, cause: impl Display) -> ConfigError {
     ConfigError::Kubeconfig {
         file: file.display().to_string(),
-        cause: first_line(cause),
+        cause: cause.to_string(),
     }
-}
-
-/// Further lines are an excerpt of the file.
-fn first_line(error: impl Display) -> String {
-    let message = error.to_string();
-    message.lines().next().unwrap_or_default().to_owned()
 }

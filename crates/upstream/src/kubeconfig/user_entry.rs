@@ -1,6 +1,6 @@
 //! Reads and edits the `auth-provider` of one user, while other programs use the same file.
 
-use super::documents;
+use super::yaml::documents;
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde_json::Value;
