@@ -2,6 +2,7 @@
 
 use crate::{
     config::{Auth, Config},
+    contexts::ReadOnly,
     rights::{self, Right},
     runtime,
     terminal::{plain, say},
@@ -12,7 +13,7 @@ use bytesize::ByteSize;
 use futures_util::{StreamExt, future::join_all, stream};
 use informerd_cacher::{Memory, Preflight, Registry};
 use informerd_topology::Topology;
-use informerd_upstream::{Source, Upstream};
+use informerd_upstream::{KubeContexts, Source, Upstream};
 use k8s_openapi::api::authorization::v1::{
     FieldSelectorAttributes, LabelSelectorAttributes, ResourceAttributes, SelfSubjectAccessReview,
 };
@@ -56,11 +57,11 @@ pub(crate) fn run(config: &Config) -> ExitCode {
         say(format_args!("set   {}", plain(given)));
     }
     config.warnings().iter().for_each(|it| findings.warn(it));
-    findings.note("the configuration", wiring::tls(config, false).map(drop));
+    let checked = check_config(config, &findings);
+    findings.note("the configuration", checked);
     match config.selection() {
         Ok(None) => check_source(config, &config.cluster().source(), &mut findings),
         Ok(Some(selection)) => {
-            selection.warnings.iter().for_each(|it| findings.warn(it));
             for context in selection.all() {
                 say(format_args!("\nThe context {}", plain(&context.name)));
                 check_source(config, &config.source_of(&context.name), &mut findings);
@@ -73,6 +74,18 @@ pub(crate) fn run(config: &Config) -> ExitCode {
         count => say(format_args!("\n{count} of these must be fixed.")),
     }
     u8::from(findings.failures > 0).into()
+}
+
+fn check_config(config: &Config, findings: &Findings) -> Result<()> {
+    let tls = wiring::tls(config, false)?.filter(|_| config.write_kubeconfig.is_some());
+    if let Some(warning) = tls.as_ref().and_then(wiring::trust_warning) {
+        findings.warn(warning);
+    }
+    if !config.read_only_contexts.is_empty() {
+        let contexts = KubeContexts::read(&config.cluster().source())?;
+        ReadOnly::find(&contexts, &config.read_only_contexts)?;
+    }
+    Ok(())
 }
 
 fn check_source(config: &Config, source: &Source, findings: &mut Findings) {

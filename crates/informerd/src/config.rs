@@ -172,6 +172,10 @@ pub(crate) struct Config {
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_WRITES_TO", value_name = "TYPES", value_delimiter = ',')]
     pub(crate) allow_writes_to: Vec<ResourceArg>,
 
+    /// These contexts, or with '*' all, take no writes, whatever else is allowed
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_READ_ONLY_CONTEXTS", value_name = "NAME", value_delimiter = ',')]
+    pub(crate) read_only_contexts: Vec<String>,
+
     /// How fresh a read without a resourceVersion is
     #[arg(help_heading = FRESHNESS, long, env = "INFORMERD_CONSISTENCY", value_name = "MODE", default_value = "auto")]
     pub(crate) consistency: Consistency,

@@ -1,49 +1,24 @@
-//! Which of the kubeconfig's contexts `--contexts` stands for.
+//! Which of the kubeconfig's contexts `--contexts` and `--read-only-contexts` stand for.
 
-use anyhow::{Result, bail, ensure};
-use informerd_server::check_context_name;
-use informerd_upstream::{KubeContext, KubeContexts, Source};
+use anyhow::{Context, Result, ensure};
+use informerd_upstream::{ConfigError, KubeContext, KubeContexts, Source};
+use itertools::Itertools;
+
+const ALL: &str = "*";
 
 pub(crate) struct Selection {
     /// The contexts that are served under their names, in the order in which they were named.
     pub(crate) named: Vec<KubeContext>,
     /// The context that is served at the root. It need not be one of `named`.
     pub(crate) current: Option<KubeContext>,
-    /// A message for each context that `*` leaves out.
-    pub(crate) warnings: Vec<String>,
+    /// The name of the current context, even if the kubeconfig no longer has that context.
+    pub(crate) current_name: Option<String>,
 }
 
 impl Selection {
     pub(crate) fn read(source: &Source, names: &[String]) -> Result<Self> {
         let contexts = KubeContexts::read(source)?;
-        let mut wanted: Vec<&KubeContext> = Vec::new();
-        for name in names {
-            let matched = match name.as_str() {
-                "*" => Vec::from_iter(&contexts.all),
-                name => vec![contexts.get(name)?],
-            };
-            for context in matched {
-                if !wanted.contains(&context) {
-                    wanted.push(context);
-                }
-            }
-        }
-        let (mut named, mut warnings) = (Vec::new(), Vec::new());
-        for &context in &wanted {
-            let name = &context.name;
-            match check_context_name(name, wanted.iter().map(|it| &*it.name)) {
-                Ok(()) => named.push(context.clone()),
-                Err(cause) => {
-                    let message = format!(
-                        "can't serve the context {name:?}, since {cause}; see `kubectl config rename-context`"
-                    );
-                    if names.contains(name) {
-                        bail!(message);
-                    }
-                    warnings.push(message);
-                }
-            }
-        }
+        let named = Vec::from_iter(find(&contexts, names)?.into_iter().cloned());
         ensure!(
             !named.is_empty(),
             "--contexts needs a kubeconfig that has contexts: pass --kubeconfig, or set KUBECONFIG"
@@ -56,7 +31,7 @@ impl Selection {
         Ok(Self {
             named,
             current,
-            warnings,
+            current_name: contexts.current,
         })
     }
 
@@ -65,11 +40,78 @@ impl Selection {
         let unnamed = self.current.iter().filter(|it| !self.named.contains(it));
         self.named.iter().chain(unnamed)
     }
+}
 
-    /// The context that a client starts in.
-    pub(crate) fn first_choice(&self) -> Option<&KubeContext> {
-        let current = self.current.as_ref()?;
-        let named = self.named.iter().find(|it| *it == current);
-        named.or(self.named.first())
+/// The value of `--read-only-contexts`.
+pub(crate) enum ReadOnly {
+    /// This includes a pod's own cluster, which has no name.
+    All,
+    Named(Vec<String>),
+}
+
+impl ReadOnly {
+    /// Fails for a name that is none of `contexts`, since a typo would protect nothing.
+    pub(crate) fn find(contexts: &KubeContexts, names: &[String]) -> Result<Self> {
+        let found = find(contexts, names).context("can't use --read-only-contexts")?;
+        Ok(match names.iter().any(|name| name == ALL) {
+            true => Self::All,
+            false => Self::Named(found.iter().map(|it| it.name.clone()).collect()),
+        })
+    }
+
+    pub(crate) fn contains(&self, context: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Named(names) => names.iter().any(|name| name == context),
+        }
+    }
+}
+
+fn find<'a>(
+    contexts: &'a KubeContexts,
+    names: &[String],
+) -> Result<Vec<&'a KubeContext>, ConfigError> {
+    let known = Vec::from_iter(contexts.all.iter().map(|it| &*it.name));
+    let names = expand(names, &known, &known);
+    names.iter().map(|name| contexts.get(name)).collect()
+}
+
+/// The names that a flag's values stand for, each once. `'*'` stands for `all`.
+///
+/// A flag's value is split at commas, which a name may have too. So unless each piece is `known`,
+/// pieces are joined again where that gives a name.
+pub(crate) fn expand(mut values: &[String], known: &[&str], all: &[&str]) -> Vec<String> {
+    let is_known = |name: &str| name == ALL || known.contains(&name);
+    let has_commas = !values.iter().all(|value| is_known(value));
+    let mut names = Vec::new();
+    while !values.is_empty() {
+        let joined = |count: usize| values[..count].join(",");
+        let mut counts = (2..=values.len()).rev().filter(|_| has_commas);
+        let count = counts.find(|count| is_known(&joined(*count))).unwrap_or(1);
+        match joined(count) {
+            name if name == ALL => names.extend(all.iter().map(ToString::to_string)),
+            name => names.push(name),
+        }
+        values = &values[count..];
+    }
+    names.into_iter().unique().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_have_commas() {
+        let known = ["a", "b", "a,b", "a,c,d"];
+        for (flag, expected) in [
+            ("b,*", &["b", "a", "a,b", "a,c,d"][..]),
+            ("a,b", &["a", "b"]),
+            ("b,a,c,d,a", &["b", "a,c,d", "a"]),
+            ("a,typo", &["a", "typo"]),
+        ] {
+            let values = Vec::from_iter(flag.split(',').map(String::from));
+            assert_eq!(expand(&values, &known, &known), expected, "{flag}");
+        }
     }
 }

@@ -1,18 +1,24 @@
 //! The kubeconfig that leads clients to this instance.
 
+mod edits;
+
 use anyhow::{Context, Result, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use informerd_server::cluster_prefix;
 use informerd_upstream::KubeContext;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use std::{
     fs::{self, Permissions},
     io::{self, Write},
     mem,
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{self, Path, PathBuf},
 };
 use tempfile::NamedTempFile;
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// The name of the user. Without `--contexts`, it is also that of the cluster and the context.
 pub(crate) const NAME: &str = "informerd";
@@ -28,6 +34,9 @@ pub(crate) struct Endpoint {
     pub(crate) token: Option<String>,
 }
 
+/// The fields that only the user sets.
+type Others = Map<String, Value>;
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Kubeconfig {
@@ -39,6 +48,10 @@ pub(crate) struct Kubeconfig {
     contexts: Vec<NamedContext>,
     #[serde(rename = "current-context")]
     current_context: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    extensions: Vec<Value>,
+    #[serde(flatten)]
+    others: Others,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,56 +69,66 @@ struct Cluster {
     /// Node's client refuses plain HTTP without this. There is no TLS for it to weaken.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     insecure_skip_tls_verify: bool,
+    #[serde(flatten)]
+    others: Others,
 }
 
 #[derive(Serialize, Deserialize)]
 struct NamedUser {
     name: String,
+    #[serde(default)]
     user: User,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Serialize, Deserialize)]
 struct User {
     #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<String>,
+    #[serde(flatten)]
+    others: Others,
 }
 
 #[derive(Serialize, Deserialize)]
 struct NamedContext {
     name: String,
+    #[serde(default)]
     context: ContextEntry,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct ContextEntry {
     cluster: String,
     user: String,
-    #[serde(default)]
     namespace: String,
+    #[serde(flatten)]
+    others: Others,
 }
 
 impl Kubeconfig {
-    /// One context, for the cluster at the root.
-    pub(crate) fn of_root(endpoint: &Endpoint, name: &str, namespace: &str) -> Self {
+    /// One context called `name`, for the cluster at the root, which is that of `origin`.
+    pub(crate) fn of_root(endpoint: &Endpoint, name: &str, origin: &KubeContext) -> Self {
         let mut kubeconfig = Self::new(name);
-        kubeconfig.add(endpoint, name, NAME, namespace, "");
+        kubeconfig.add(endpoint, name, NAME, &origin.namespace, "");
+        kubeconfig.extensions.push(edits::origin(origin));
         kubeconfig
     }
 
+    /// If `current` is none of `contexts`, clients say so, and go to no other cluster.
     pub(crate) fn of_contexts(
         endpoint: &Endpoint,
         contexts: &[KubeContext],
-        current: Option<&KubeContext>,
+        current: Option<&str>,
     ) -> Self {
-        let mut kubeconfig = Self::new(current.map_or("", |it| &it.name));
+        let mut kubeconfig = Self::new(current.unwrap_or_default());
         for KubeContext {
             name, namespace, ..
         } in contexts
         {
             // A caller brings a token for each user, and one cluster must not be sent another's.
             let user = if endpoint.token.is_some() { NAME } else { name };
-            kubeconfig.add(endpoint, name, user, namespace, &cluster_prefix(name));
+            let prefix = cluster_prefix(name, contexts.iter().map(|it| &*it.name));
+            kubeconfig.add(endpoint, name, user, namespace, &prefix);
         }
         kubeconfig
     }
@@ -126,6 +149,7 @@ impl Kubeconfig {
                 name: user.into(),
                 user: User {
                     token: endpoint.token.clone(),
+                    others: Others::new(),
                 },
             });
         }
@@ -135,6 +159,7 @@ impl Kubeconfig {
                 server: format!("{}{prefix}", endpoint.url),
                 certificate_authority_data: endpoint.trusted.as_ref().map(|it| STANDARD.encode(it)),
                 insecure_skip_tls_verify: endpoint.url.starts_with("http://"),
+                others: Others::new(),
             },
         });
         self.contexts.push(NamedContext {
@@ -143,22 +168,29 @@ impl Kubeconfig {
                 cluster: name.into(),
                 user: user.into(),
                 namespace: namespace.into(),
+                others: Others::new(),
             },
         });
     }
 
-    /// Replaces `file` in one step, unless it holds something that informerd didn't write.
-    pub(crate) fn write(self, file: &Path, is_world_readable: bool) -> Result<()> {
-        self.replace(file, is_world_readable)
-            .with_context(|| format!("can't write the kubeconfig {}", file.display()))
+    /// Writes `file`, and keeps the user's edits if informerd has written it before. It fails if
+    /// the file holds another cluster or a credential.
+    pub(crate) fn rewrite(mut self, file: &Path, is_world_readable: bool) -> Result<()> {
+        self.merge(file).with_context(|| unwritable(file))?;
+        if !self.current_context.is_empty() && !self.has_context(&self.current_context) {
+            let name = mem::take(&mut self.current_context);
+            tracing::warn!(
+                "--contexts leaves out the current context {name:?}; choose one with `kubectl config use-context`"
+            );
+        }
+        self.write(file, is_world_readable)
     }
 
-    fn replace(mut self, file: &Path, is_world_readable: bool) -> Result<()> {
+    fn merge(&mut self, file: &Path) -> Result<()> {
         match fs::read(file) {
             Ok(contents) if contents.is_empty() => {}
             Ok(contents) => match Self::parse(&contents).filter(Self::is_ours) {
-                Some(old) if old.has_prefixes() && self.has_prefixes() => self.keep_choices(old),
-                Some(_) => {}
+                Some(old) => self.keep_edits(old),
                 None => {
                     bail!("it holds something that informerd didn't write; choose another path")
                 }
@@ -166,73 +198,44 @@ impl Kubeconfig {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error.into()),
         }
-        let folder = std::path::absolute(file)?
-            .parent()
-            .context("it is a folder")?
-            .to_owned();
-        fs::create_dir_all(&folder)?;
-        // A temporary file has mode 0600 from the start.
-        let mut temporary = NamedTempFile::new_in(folder)?;
-        temporary.write_all(serde_saphyr::to_string(&self)?.as_bytes())?;
-        if is_world_readable {
-            fs::set_permissions(&temporary, Permissions::from_mode(0o644))?;
-        }
-        temporary.persist(file)?;
         Ok(())
     }
 
-    fn parse(contents: &[u8]) -> Option<Self> {
-        // Reading YAML straight into a type takes far more code, and a sidecar is mostly code.
-        serde_json::from_value(serde_saphyr::from_slice(contents).ok()?).ok()
+    fn has_context(&self, name: &str) -> bool {
+        self.contexts.iter().any(|it| it.name == name)
     }
 
-    /// Judged by content, since `kubectl config` rewrites a file without its comments. A file to
-    /// which someone has added a cluster or a credential is no longer ours.
-    fn is_ours(&self) -> bool {
-        let is_placeholder = |token: &str| token == PLACEHOLDER_TOKEN;
-        let is_of_root =
-            matches!(&self.clusters[..], [only] if only.name == NAME) && self.contexts.len() == 1;
-        let is_our_user = |NamedUser { name, user }: &NamedUser| {
-            (name == NAME || self.clusters.iter().any(|it| it.name == *name))
-                && user.token.as_deref().is_none_or(is_placeholder)
+    /// Replaces `file` in one step, or the file that it links to.
+    pub(crate) fn write(&self, file: &Path, is_world_readable: bool) -> Result<()> {
+        let write = || {
+            let file = link_target(file)?;
+            let folder = file.parent().context("it is a folder")?;
+            fs::create_dir_all(folder)?;
+            // A temporary file has mode 0600 from the start.
+            let mut temporary = NamedTempFile::new_in(folder)?;
+            temporary.write_all(serde_saphyr::to_string(self)?.as_bytes())?;
+            if is_world_readable {
+                fs::set_permissions(&temporary, Permissions::from_mode(0o644))?;
+            }
+            temporary.persist(file)?;
+            anyhow::Ok(())
         };
-        !self.users.is_empty()
-            && self.users.iter().all(is_our_user)
-            && (is_of_root || self.has_prefixes())
+        write().with_context(|| unwritable(file))
     }
+}
 
-    fn has_prefixes(&self) -> bool {
-        let is_prefixed =
-            |it: &NamedCluster| it.cluster.server.ends_with(&cluster_prefix(&it.name));
-        self.clusters.iter().all(is_prefixed)
-    }
+fn unwritable(file: &Path) -> String {
+    format!("can't write the kubeconfig {}", file.display())
+}
 
-    /// Keeps what the user has done with `kubectl config`: the current context, each context's
-    /// namespace, and contexts that were renamed or added.
-    fn keep_choices(&mut self, old: Self) {
-        let is_served = |name: &str| self.clusters.iter().any(|it| it.name == name);
-        let mut kept = old.contexts;
-        // The name of a served context never leads to another cluster.
-        kept.retain(|NamedContext { name, context }| {
-            is_served(&context.cluster) && (*name == context.cluster || !is_served(name))
-        });
-        // The users' names change with --auth.
-        for NamedContext { context, .. } in &mut kept {
-            let new = self.contexts.iter().find(|new| new.name == context.cluster);
-            context.user = new.map(|new| new.context.user.clone()).unwrap_or_default();
-        }
-        let is_current = |it: &NamedContext| it.name == old.current_context;
-        let keeps_current = kept.iter().any(is_current);
-        self.contexts
-            .retain(|new| kept.iter().all(|it| it.context.cluster != new.name));
-        self.contexts.extend(kept);
-        self.current_context = old.current_context;
-        // The next command, which was meant for one cluster, must not go to another.
-        if !keeps_current && !self.current_context.is_empty() {
-            let gone = mem::take(&mut self.current_context);
-            tracing::warn!(
-                "the context {gone:?} is no longer served; choose one with `kubectl config use-context`"
-            );
+/// Unlike `fs::canonicalize`, this takes a link whose target doesn't exist yet.
+fn link_target(file: &Path) -> Result<PathBuf> {
+    let mut file = path::absolute(file)?;
+    for _ in 0..MAX_LINKS {
+        match fs::read_link(&file) {
+            Ok(target) => file.set_file_name(target),
+            Err(_) => return Ok(file),
         }
     }
+    bail!("its links form a loop")
 }

@@ -2,9 +2,10 @@
 
 mod clusters;
 mod config_file;
+mod read_only;
 mod reload;
 
-use self::{clusters::Clusters, reload::Reloader};
+use self::{clusters::Clusters, read_only::KnownContexts, reload::Reloader};
 use crate::{
     config::{Auth, Config},
     contexts::Selection,
@@ -13,7 +14,7 @@ use crate::{
     pod,
     runtime::{self, start_thread},
     signals,
-    wiring::{limits, settings, tls, wanted},
+    wiring::{self, limits, settings, tls, wanted},
 };
 use anyhow::{Context, Result, bail, ensure};
 use informerd_server::{Address, Listener, Listeners, ServedContext, Settings, Tls, Tunables};
@@ -47,12 +48,21 @@ pub(crate) fn run(config: Config) -> Result<()> {
         if let Some(file) = &config.write_kubeconfig {
             let token = (config.auth == Auth::Shared).then_some(kubeconfig::PLACEHOLDER_TOKEN);
             let kubeconfig = server.kubeconfig(kubeconfig::NAME, token);
-            kubeconfig.write(file, config.world_readable_kubeconfig)?;
+            kubeconfig.rewrite(file, config.world_readable_kubeconfig)?;
+            if let Some(warning) = server
+                .listeners
+                .tls
+                .as_ref()
+                .and_then(wiring::trust_warning)
+            {
+                tracing::warn!("{warning}");
+            }
         }
         let clusters = server.clusters.clone();
         let reloader = Reloader {
             configs,
             clusters: clusters.clone(),
+            known: server.known.clone(),
             tunables: server.settings.tunables.clone(),
             log: &log,
         };
@@ -83,6 +93,7 @@ pub(crate) struct Server {
     pub(crate) contexts: Vec<ServedContext>,
     /// `None` without `--contexts`.
     selection: Option<Selection>,
+    known: KnownContexts,
     listeners: Listeners,
     settings: Settings,
 }
@@ -105,11 +116,10 @@ impl Server {
             Some(selection) => clusters.on_first_use(selection),
             None => vec![clusters.start_only().await?],
         };
-        let warnings = selection.iter().flat_map(|it| &it.warnings);
-        for warning in warnings
-            .map(String::as_str)
-            .chain(wanted(&config).warning())
-        {
+        let known = KnownContexts::new(&config, &contexts)?;
+        let tunables = Tunables::new(limits(&config));
+        known.set_read_only(&config, &tunables)?;
+        if let Some(warning) = wanted(&config).warning() {
             tracing::warn!("{warning}");
         }
         let api = bind(&config.listen).await?;
@@ -127,13 +137,14 @@ impl Server {
             clusters,
             contexts,
             selection,
+            known,
             listeners: Listeners {
                 api,
                 tls,
                 is_private,
                 admin,
             },
-            settings: settings(&config, log, Tunables::new(limits(&config)), token),
+            settings: settings(&config, log, tunables, token),
         })
     }
 
@@ -172,8 +183,8 @@ impl Server {
             token: token.map(str::to_owned),
         };
         match &self.selection {
-            Some(it) => Kubeconfig::of_contexts(&endpoint, &it.named, it.first_choice()),
-            None => Kubeconfig::of_root(&endpoint, name, &self.contexts[0].context.namespace),
+            Some(it) => Kubeconfig::of_contexts(&endpoint, &it.named, it.current_name.as_deref()),
+            None => Kubeconfig::of_root(&endpoint, name, &self.contexts[0].context),
         }
     }
 

@@ -30,7 +30,8 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let statuses = self.instance.ask(TIMEOUT, async |client| {
+        let instance = self.instance.itself();
+        let statuses = instance.ask(TIMEOUT, async |client| {
             client.page(Method::GET, STATUS_PATH).await
         });
         let statuses = runtime::block_on(statuses).context("can't get the status")?;

@@ -40,7 +40,8 @@ impl Verify {
     }
 
     fn verify(self) -> Result<ExitCode> {
-        let verified = self.instance.ask(TIMEOUT, async |client| {
+        let instance = self.instance.itself();
+        let verified = instance.ask(TIMEOUT, async |client| {
             client.page(Method::POST, VERIFY_PATH).await
         });
         let verified = runtime::block_on(verified).context("can't verify the caches")?;

@@ -27,6 +27,14 @@ pub(crate) fn tls(config: &Config, has_token: bool) -> Result<Option<Tls>> {
     Ok(Some(Tls::load(certificate, config.client_ca.clone())?))
 }
 
+/// Says what the written kubeconfig lacks. OpenSSL, unlike Go, trusts only a chain that ends in a root.
+pub(crate) fn trust_warning(tls: &Tls) -> Option<String> {
+    Some(format!(
+        "Python's client will refuse the written kubeconfig, since --tls-cert lacks the certificate of the authority {:?}; append that to the file",
+        tls.missing_authority()?
+    ))
+}
+
 /// The operator's own entries come before the presets, and so win where the two differ.
 pub(crate) fn wanted(config: &Config) -> CacheConfig {
     let named = config.resources.iter().map(|it| it.0.clone());

@@ -10,7 +10,7 @@
 use crate::{
     admin::{self, Admin, AdminState, ContextEntry, ContextList, ProcessState},
     admission::Admission,
-    auth::{Authenticator, Authorizer, Credentials, SharedModeGuard, UserNames},
+    auth::{Authenticator, Authorizer, Credentials, ReadOnly, SharedModeGuard, UserNames},
     cluster::{Cluster, ServedContext},
     consistency::AutoConsistency,
     discovery::DiscoveryCache,
@@ -73,17 +73,19 @@ pub async fn serve(
     let shed = move || pressure::shed_connections(memory.clone(), shed.clone());
     tokio::spawn(supervise("memory pressure", RESTART_PAUSE, shed));
 
-    let entries = contexts.iter().map(|served| ContextEntry {
+    let entry = |served: &ServedContext| ContextEntry {
         context: served.context.clone().into(),
         is_current: served.is_current,
         starts_at_once: served.starts_at_once,
+        read_only: settings.tunables.read_only(&served.context.name),
         state: OnceLock::new(),
         start_failure: Default::default(),
-    });
+    };
+    let entries = contexts.iter().map(entry).collect();
     let process = Arc::new(Process {
         settings,
         contexts: Arc::new(ContextList {
-            entries: entries.collect(),
+            entries,
             has_prefixes: contexts.iter().any(|served| served.has_prefix),
             process: process_state,
         }),
@@ -180,6 +182,7 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
             process: process.contexts.process.clone(),
             authorizer: authorizer.clone(),
             has_protobuf: settings.protobuf,
+            read_only: entry.read_only.clone(),
             contexts: entry.is_current.then(|| process.contexts.clone()),
         })
     });
@@ -189,7 +192,14 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         consistency: settings.consistency,
     };
     let admin = Arc::new(Admin::new(state.clone(), queries));
-    let api = api(cluster, settings, discovery, gzip_cache, authorizer.clone());
+    let api = api(
+        cluster,
+        settings,
+        discovery,
+        gzip_cache,
+        authorizer.clone(),
+        entry.read_only.clone(),
+    );
     let pages_or_api = pages_or_api(admin, api);
     let observers = Arc::new(Observers {
         stats,
@@ -254,6 +264,7 @@ fn api(
     discovery: Arc<DiscoveryCache>,
     gzip_cache: Arc<GzipCache>,
     authorizer: Option<Arc<Authorizer>>,
+    read_only: ReadOnly,
 ) -> impl Next<Authenticated> + Sync + use<> {
     let Cluster {
         upstream,
@@ -298,5 +309,11 @@ fn api(
             allow_secrets: settings.allow_secrets,
         }),
     };
-    Authorize::new(dispatch, mode, registry.clone(), upstream.clone())
+    Authorize::new(
+        dispatch,
+        mode,
+        read_only,
+        registry.clone(),
+        upstream.clone(),
+    )
 }

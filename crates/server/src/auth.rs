@@ -17,6 +17,7 @@ mod grant_cache;
 mod identity;
 mod impersonation;
 mod pollers;
+mod read_only;
 mod review;
 mod revocation;
 mod shared_mode;
@@ -28,6 +29,7 @@ pub(crate) use self::{
     authorizer::{Authorization, Authorizer, Grant},
     caller::{Caller, Credentials},
     identity::Identity,
+    read_only::ReadOnly,
     revocation::revocation,
     shared_mode::{SharedModeGuard, check_no_impersonation, check_origin, parent_segment},
     user_names::{UserName, UserNames},

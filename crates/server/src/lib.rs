@@ -37,7 +37,7 @@ pub use self::{
     auth::{CREDENTIAL_ID, check_upstream},
     cluster::{Cluster, ServedContext},
     middleware::{ACCESS_LOG, REQUEST_LOG},
-    prefix::{check_context_name, cluster_prefix},
+    prefix::{cluster_prefix, cluster_prefixes},
     query::answer,
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Listeners, Tls, TlsError},

@@ -1,6 +1,6 @@
-use crate::limit::Limit;
+use crate::{auth::ReadOnly, limit::Limit};
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ServerLimits {
@@ -22,6 +22,7 @@ pub struct Tunables {
     pub(crate) max_forwarded_per_caller: Limit,
     pub(crate) stall_timeout_ms: Limit,
     pub(crate) notes: Arc<Mutex<Vec<String>>>,
+    read_only: Arc<Mutex<HashMap<String, ReadOnly>>>,
 }
 
 impl Tunables {
@@ -40,6 +41,16 @@ impl Tunables {
             .set(limits.max_forwarded_per_caller);
         self.stall_timeout_ms
             .set(limits.stall_timeout.as_millis() as usize);
+    }
+
+    /// The name of a pod's own context is empty.
+    pub fn set_read_only(&self, context: &str, is_read_only: bool) {
+        self.read_only(context).set(is_read_only);
+    }
+
+    pub(crate) fn read_only(&self, context: &str) -> ReadOnly {
+        let mut all = self.read_only.lock();
+        all.entry(context.to_owned()).or_default().clone()
     }
 
     /// Replaces the lines about the configuration that every cluster's status shows.

@@ -3,7 +3,9 @@
 mod isolation;
 mod kubeconfig;
 mod laptop;
+mod names;
 mod outages;
+mod read_only;
 mod routing;
 mod run;
 mod support;

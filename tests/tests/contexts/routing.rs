@@ -114,18 +114,14 @@ async fn without_the_flag_such_a_path_is_upstreams() -> Result<()> {
 #[tokio::test]
 async fn mistakes_are_named() -> Result<()> {
     let clusters = Clusters::new().await?;
-    let mut kubeconfig = clusters.to_json();
-    kubeconfig["contexts"][1]["name"] = "dev/apis".into();
+    let kubeconfig = clusters.to_json();
     for (flags, message) in [
         (&["--contexts=dve"][..], r#"did you mean "dev""#),
         (
             &["--contexts=dev", "--context=dve"],
             r#"did you mean "dev""#,
         ),
-        (
-            &["--contexts=dev,dev/apis"],
-            r#"also one of the context "dev""#,
-        ),
+        (&["--read-only-contexts=dve"], r#"did you mean "dev""#),
         (
             &["--contexts=*", "--auth=caller", "--client-ca=ca.pem"],
             "good in all",
@@ -142,13 +138,6 @@ async fn mistakes_are_named() -> Result<()> {
             .await?;
         ensure!(failure.contains(message), "{flags:?}: {failure}");
     }
-    let all = clusters
-        .informerd_with(&kubeconfig)?
-        .arg("--contexts=*")
-        .start()
-        .await?;
-    all.logged(&["can't serve the context", "dev/apis"]).await?;
-    assert_eq!(started(&all.client()).await?.len(), 1);
     Ok(())
 }
 

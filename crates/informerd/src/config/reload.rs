@@ -61,6 +61,7 @@ impl Config {
                 max_forwarded_per_caller,
                 stall_timeout,
                 log_level,
+                read_only_contexts,
             ],
             fixed: [
                 config,

@@ -46,6 +46,9 @@ pub(crate) struct Instance {
     /// How long a cluster may take to answer [default: 30s; for status 10s, and for verify 1h]
     #[arg(long, value_name = "DURATION")]
     pub(super) request_timeout: Option<Period>,
+
+    #[arg(skip)]
+    pub(super) is_about_instance: bool,
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -72,6 +75,13 @@ pub(super) struct Tls {
 }
 
 impl Instance {
+    /// For a question about the instance, and not about a cluster's objects. It is asked even if
+    /// the instance doesn't serve kubectl's context.
+    pub(crate) fn itself(mut self) -> Self {
+        self.is_about_instance = true;
+        self
+    }
+
     /// Whether answers are to say which cluster they are from.
     pub(crate) fn names_clusters(&self) -> bool {
         !self.contexts.is_empty()

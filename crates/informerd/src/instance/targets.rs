@@ -5,8 +5,8 @@ use super::{
     connection::Connection,
     flags::{Instance, SERVER_VARIABLE, Tls, variable},
 };
-use crate::terminal::remark;
-use anyhow::{Context, Result, anyhow, bail};
+use crate::{contexts, terminal::remark};
+use anyhow::{Context, Result, anyhow, ensure};
 use http::{Method, Uri};
 use informerd_server::{CONTEXTS_PATH, ContextInfo, Contexts, cluster_prefix};
 use informerd_upstream::{ConfigError, KubeContext, KubeContexts, Source};
@@ -16,7 +16,6 @@ use std::time::Duration;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8001";
 const DEFAULT_NAMESPACE: &str = "default";
-const ALL: &str = "*";
 
 /// A cluster to ask.
 pub(super) struct Target {
@@ -24,6 +23,14 @@ pub(super) struct Target {
     pub(super) cluster: Option<String>,
     namespace: String,
     route: Route,
+}
+
+/// kubectl's current context, in which it talks to a cluster directly.
+#[derive(Clone, Copy)]
+enum Choice<'a> {
+    Context(&'a KubeContext),
+    /// The kubeconfig has no such context.
+    Name(&'a str),
 }
 
 enum Route {
@@ -71,6 +78,8 @@ pub(super) async fn choose(flags: &Instance, timeout: Duration) -> Result<Vec<Ta
         let mut names = flags.context.iter().chain(&kubectl.current);
         names.find_map(|name| kubectl.get(name).ok())
     });
+    let chosen = kubectl.as_ref().and_then(|it| it.current.as_deref());
+    let choice = current.map(Choice::Context).or(chosen.map(Choice::Name));
     let named = variable(SERVER_VARIABLE);
     let is_instance = |context: &KubeContext| leads_to_instance(&context.server, named.as_deref());
     match &kubectl {
@@ -81,7 +90,7 @@ pub(super) async fn choose(flags: &Instance, timeout: Duration) -> Result<Vec<Ta
             at_server(
                 flags,
                 named.as_deref().unwrap_or(DEFAULT_SERVER),
-                current,
+                choice,
                 timeout,
             )
             .await
@@ -104,11 +113,13 @@ fn in_kubeconfig(
     contexts: &KubeContexts,
     is_instance: impl Fn(&KubeContext) -> bool,
 ) -> Result<Vec<Target>> {
+    let known = contexts.all.iter().map(|it| &*it.name).collect_vec();
     let all = contexts.all.iter().filter(|it| is_instance(it));
+    let all = all.map(|it| &*it.name).collect_vec();
     let current = flags.context.as_ref().or(contexts.current.as_ref());
     let names = match flags.names_clusters() {
-        true => expand(&flags.contexts, all.map(|it| &*it.name))?,
-        false => vec![current.ok_or(ConfigError::NoContext)?.as_str()],
+        true => expand(&flags.contexts, &known, &all)?,
+        false => vec![current.ok_or(ConfigError::NoContext)?.clone()],
     };
     let target = |name: &str| {
         Ok(Target {
@@ -120,14 +131,13 @@ fn in_kubeconfig(
             }),
         })
     };
-    names.into_iter().map(target).collect()
+    names.iter().map(|name| target(name)).collect()
 }
 
-/// `kubectl` is the context in which kubectl talks to a cluster directly.
 async fn at_server(
     flags: &Instance,
     server: &str,
-    kubectl: Option<&KubeContext>,
+    kubectl: Option<Choice<'_>>,
     timeout: Duration,
 ) -> Result<Vec<Target>> {
     let connection = Connection::to_server(server, flags).await?;
@@ -150,54 +160,85 @@ async fn at_server(
         }
         Err(error) => return Err(client.explain(error)),
     };
+    let known = served.iter().map(|it| &*it.name).collect_vec();
     let chosen = match &flags.context {
         Some(name) => vec![find(&served, name)?],
         None if flags.names_clusters() => {
-            let names = expand(&flags.contexts, served.iter().map(|it| &*it.name))?;
-            names
-                .into_iter()
-                .map(|name| find(&served, name))
-                .try_collect()?
+            let names = expand(&flags.contexts, &known, &known)?;
+            names.iter().map(|name| find(&served, name)).try_collect()?
         }
-        None => vec![follow(&served, kubectl)?],
+        None => {
+            // Who names an instance of one cluster has chosen that cluster.
+            let is_only = served.len() == 1 && variable(SERVER_VARIABLE).is_some();
+            vec![follow(
+                &served,
+                kubectl,
+                is_only || flags.is_about_instance,
+            )?]
+        }
     };
     let targets = chosen.into_iter().map(|context| {
         let prefix = match context.current {
             true => String::new(),
-            false => cluster_prefix(&context.name),
+            false => cluster_prefix(&context.name, known.iter().copied()),
         };
-        let chosen = kubectl
-            .filter(|it| is_same(context, it))
-            .map(|it| &it.namespace);
+        let namespace = match kubectl {
+            Some(choice @ Choice::Context(own)) if choice.is(context) => &own.namespace,
+            _ => &context.namespace,
+        };
         let cluster = flags.names_clusters().then(|| context.name.clone());
-        target(cluster, prefix, chosen.unwrap_or(&context.namespace))
+        target(cluster, prefix, namespace)
     });
     Ok(targets.collect())
 }
 
-/// kubectl's context if the instance serves it, and else the instance's own.
-fn follow<'a>(served: &'a [ContextInfo], kubectl: Option<&KubeContext>) -> Result<&'a ContextInfo> {
-    if let Some(same) = served
-        .iter()
-        .find(|it| kubectl.is_some_and(|kubectl| is_same(it, kubectl)))
-    {
+/// kubectl's context. If the instance doesn't serve that, its own context is asked only if that has
+/// the same server, or if `any_will_do`.
+fn follow<'a>(
+    served: &'a [ContextInfo],
+    kubectl: Option<Choice<'_>>,
+    any_will_do: bool,
+) -> Result<&'a ContextInfo> {
+    let root = served.iter().find(|it| it.current);
+    let root = root.context("the instance has no current context; name one with --context");
+    let Some(kubectl) = kubectl else {
+        return root;
+    };
+    if let Some(same) = served.iter().find(|it| kubectl.is(it)) {
         return Ok(same);
     }
-    let root = served.iter().find(|it| it.current);
-    let root = root.context("the instance has no current context; name one with --context")?;
-    if let Some(kubectl) = kubectl {
-        remark(format_args!(
-            "warning: the instance doesn't serve kubectl's context {:?}, so this is about {:?} at {}",
-            kubectl.name, root.name, root.server
-        ));
-    }
+    let (root, name) = (root?, kubectl.name());
+    let unserved = format!("the instance doesn't serve kubectl's context {name:?}");
+    ensure!(
+        any_will_do || kubectl.has_server_of(root),
+        "{unserved}; to ask about {} instead, pass --context {:?}",
+        root.server,
+        root.name
+    );
+    remark(format_args!(
+        "warning: {unserved}, so this is about {:?} at {}",
+        root.name, root.server
+    ));
     Ok(root)
 }
 
-/// kind and kubeadm give the same names to different clusters.
-fn is_same(served: &ContextInfo, context: &KubeContext) -> bool {
-    served.name == context.name
-        && served.server.trim_end_matches('/') == context.server.trim_end_matches('/')
+impl<'a> Choice<'a> {
+    fn name(self) -> &'a str {
+        match self {
+            Self::Context(context) => &context.name,
+            Self::Name(name) => name,
+        }
+    }
+
+    fn has_server_of(self, served: &ContextInfo) -> bool {
+        let server = served.server.trim_end_matches('/');
+        matches!(self, Self::Context(it) if it.server.trim_end_matches('/') == server)
+    }
+
+    /// kind and kubeadm give the same names to different clusters.
+    fn is(self, served: &ContextInfo) -> bool {
+        self.name() == served.name && (matches!(self, Self::Name(_)) || self.has_server_of(served))
+    }
 }
 
 fn find<'a>(served: &'a [ContextInfo], name: &str) -> Result<&'a ContextInfo> {
@@ -207,20 +248,47 @@ fn find<'a>(served: &'a [ContextInfo], name: &str) -> Result<&'a ContextInfo> {
     })
 }
 
-/// Each name once, so that nothing is counted twice.
-fn expand<'a>(names: &'a [String], all: impl Iterator<Item = &'a str>) -> Result<Vec<&'a str>> {
-    let named = names.iter().map(String::as_str).filter(|name| *name != ALL);
-    let has_all = names.iter().any(|name| name == ALL);
-    let names = named.chain(all.filter(|_| has_all)).unique().collect_vec();
-    if names.is_empty() {
-        bail!("there is no context to ask");
-    }
+fn expand(values: &[String], known: &[&str], all: &[&str]) -> Result<Vec<String>> {
+    let names = contexts::expand(values, known, all);
+    ensure!(!names.is_empty(), "there is no context to ask");
     Ok(names)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_other_cluster_stands_in_for_kubectls() {
+        let served = [("dev", true), ("prod", false)].map(|(name, current)| ContextInfo {
+            name: name.into(),
+            server: format!("https://{name}/"),
+            namespace: DEFAULT_NAMESPACE.into(),
+            current,
+            started: true,
+        });
+        let followed = |choice| follow(&served, choice, false).ok().map(|it| &*it.name);
+        let contexts = [
+            ("prod", "https://prod", Some("prod")),
+            ("dev-admin", "https://dev", Some("dev")),
+            ("prod", "https://other", None),
+            ("staging", "https://staging", None),
+        ];
+        let contexts = contexts.map(|(name, server, expected)| {
+            let context = KubeContext {
+                name: name.into(),
+                server: server.into(),
+                user: None,
+                namespace: DEFAULT_NAMESPACE.into(),
+            };
+            (context, expected)
+        });
+        for (context, expected) in &contexts {
+            assert_eq!(followed(Some(Choice::Context(context))), *expected);
+        }
+        assert_eq!(followed(Some(Choice::Name("deleted"))), None);
+        assert_eq!(followed(None), Some("dev"));
+    }
 
     #[test]
     fn only_a_kubeconfig_with_an_instances_address_is_followed() {

@@ -3,6 +3,7 @@
 use super::{
     clusters::Clusters,
     config_file::{ConfigFile, Contents},
+    read_only::KnownContexts,
 };
 use crate::{
     config::{Config, Reloaded},
@@ -19,6 +20,7 @@ use tokio::{signal::unix::Signal, sync::watch, task::spawn_blocking};
 pub(super) struct Reloader<'a> {
     pub(super) configs: watch::Sender<Arc<Config>>,
     pub(super) clusters: Arc<Clusters>,
+    pub(super) known: KnownContexts,
     pub(super) tunables: Tunables,
     pub(super) log: &'a Log,
 }
@@ -40,12 +42,9 @@ impl Reloader<'_> {
                 contents = file.changed() => contents,
             };
             let name = file.path().display();
-            let problem = match self.parse(contents).await {
-                Ok(reloaded) => {
-                    let keys = reloaded.need_restart.join(", ");
-                    self.apply(reloaded).await;
-                    (!keys.is_empty()).then(|| format!("it takes a restart to apply {keys}"))
-                }
+            let problem = match self.reload(contents).await {
+                Ok(keys) if keys.is_empty() => None,
+                Ok(keys) => Some(format!("it takes a restart to apply {}", keys.join(", "))),
                 Err(error) => Some(format!(
                     "can't be used, so the old settings stay: {}",
                     summary(&error)
@@ -59,10 +58,15 @@ impl Reloader<'_> {
         }
     }
 
-    async fn parse(&self, contents: Contents) -> Result<Reloaded> {
+    /// Returns the keys that need a restart. Changes nothing if it fails.
+    async fn reload(&self, contents: Contents) -> Result<Vec<String>> {
         let (config, text) = (self.configs.borrow().clone(), contents.map_err(Error::msg)?);
         // This may have to resolve a listener's host.
-        spawn_blocking(move || config.reload(text)).await?
+        let reloaded = spawn_blocking(move || config.reload(text)).await??;
+        self.known.set_read_only(&reloaded.config, &self.tunables)?;
+        let need_restart = reloaded.need_restart.clone();
+        self.apply(reloaded).await;
+        Ok(need_restart)
     }
 
     async fn apply(&self, reloaded: Reloaded) {

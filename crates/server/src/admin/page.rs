@@ -33,7 +33,7 @@ pub(super) fn render(status: &Status) -> Markup {
                 @if let Some(traffic) = status.traffic() { p { (traffic) } }
                 @for note in &status.notes { p.note { (note) } }
                 @if let Some(contexts) = status.contexts_table() {
-                    (table(&contexts, |row| context_page(&status.contexts[row])))
+                    (table(&contexts, |row| context_page(&status.contexts[row], &status.contexts)))
                 }
                 h2 { "Hit rate" }
                 p { (status.hit_rate()) }
@@ -45,13 +45,14 @@ pub(super) fn render(status: &Status) -> Markup {
 }
 
 /// The current context may have no prefix, and its page is this one.
-fn context_page(context: &Context) -> Option<String> {
+fn context_page(context: &Context, all: &[Context]) -> Option<String> {
     let name = context
         .cluster
         .context
         .as_ref()
         .filter(|_| !context.current)?;
-    Some(format!("{}/informerd/", cluster_prefix(name)))
+    let all = all.iter().filter_map(|it| it.cluster.context.as_deref());
+    Some(format!("{}/informerd/", cluster_prefix(name, all)))
 }
 
 /// The parts of a bar, from the bottom up, by their names and classes.

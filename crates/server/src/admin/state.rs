@@ -1,4 +1,8 @@
-use crate::{auth::Authorizer, stats::RequestStats, transport::Connections};
+use crate::{
+    auth::{Authorizer, ReadOnly},
+    stats::RequestStats,
+    transport::Connections,
+};
 use informerd_cacher::{Memory, Readiness, Registry};
 use informerd_upstream::{KubeContext, Upstream};
 use parking_lot::Mutex;
@@ -16,6 +20,7 @@ pub(crate) struct AdminState {
     /// `None` in shared mode.
     pub(crate) authorizer: Option<Arc<Authorizer>>,
     pub(crate) has_protobuf: bool,
+    pub(crate) read_only: ReadOnly,
     /// Only the root's pages tell of the other clusters.
     pub(crate) contexts: Option<Arc<ContextList>>,
 }
@@ -42,6 +47,7 @@ pub(crate) struct ContextEntry {
     pub(crate) context: Arc<KubeContext>,
     pub(crate) is_current: bool,
     pub(crate) starts_at_once: bool,
+    pub(crate) read_only: ReadOnly,
     /// Set when the cluster has started.
     pub(crate) state: OnceLock<Arc<AdminState>>,
     /// Why the last attempt to start it has failed.

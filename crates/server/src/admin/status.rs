@@ -97,7 +97,7 @@ impl Status {
         });
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
-            upstream: root.map(|root| Cluster::from(&*root.context)),
+            upstream: root.map(Cluster::before_start),
             contexts: Vec::from_iter(list.entries.iter().map(|entry| Context::of(entry, false))),
             ready: root.is_none(),
             notes,
@@ -126,7 +126,7 @@ impl Status {
         let contexts = contexts.flat_map(|list| &list.entries);
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
-            upstream: Some(Cluster::of(&state.upstream)),
+            upstream: Some(Cluster::of(state)),
             contexts: contexts
                 .map(|entry| Context::of(entry, state.authorizer.is_some()))
                 .collect(),

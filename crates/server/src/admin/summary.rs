@@ -13,7 +13,8 @@ impl Status {
                 None => "the pod's own cluster".into(),
             };
             let (server, identity) = (&cluster.server, identity.unwrap_or_default());
-            format!(" serves {context} at {server}{identity}. It")
+            let limit = if cluster.read_only { ", read-only" } else { "" };
+            format!(" serves {context} at {server}{identity}{limit}. It")
         });
         let readiness = if self.ready { "ready" } else { "not ready" };
         let uptime = humantime::format_duration(Duration::from_secs(self.uptime_seconds));

@@ -130,8 +130,12 @@ fn context_state(context: &Context) -> String {
         (true, false) => "not ready",
         (true, true) => "ready",
     };
+    let state = match context.cluster.read_only {
+        true => format!("{state}, read-only"),
+        false => state.to_owned(),
+    };
     match &context.notes[..] {
-        [] => state.to_owned(),
+        [] => state,
         [only] => format!("{state}; {only}"),
         [first, others @ ..] => format!("{state}; {first} (and {} more)", others.len()),
     }

@@ -104,17 +104,13 @@ impl SharedModeGuard {
         method: &Method,
         path: Option<&ResourcePath>,
     ) -> Result<(), ApiError> {
-        let is_review = method == Method::POST && path.is_some_and(is_self_review);
-        if !matches!(*method, Method::GET | Method::HEAD) && !is_review {
+        if !is_read(method, path) {
             self.check_write(method, path).await?;
         }
         let Some(path) = path else {
             return Ok(());
         };
-        if !matches!(
-            path.subresource.as_deref(),
-            None | Some("status" | "scale" | "log")
-        ) {
+        if !is_plain_subresource(path) {
             return Err(needs_writes("any subresource but status, scale and log"));
         }
         if path.resource.holds_secrets()
@@ -155,6 +151,19 @@ impl SharedModeGuard {
             )),
         }
     }
+}
+
+pub(super) fn is_read(method: &Method, path: Option<&ResourcePath>) -> bool {
+    matches!(*method, Method::GET | Method::HEAD)
+        || (method == Method::POST && path.is_some_and(is_self_review))
+}
+
+/// A GET of another subresource, such as `proxy`, can reach a kubelet and run a command.
+pub(super) fn is_plain_subresource(path: &ResourcePath) -> bool {
+    matches!(
+        path.subresource.as_deref(),
+        None | Some("status" | "scale" | "log")
+    )
 }
 
 fn is_self_review(path: &ResourcePath) -> bool {

@@ -1,6 +1,9 @@
 use super::{Authenticated, Authorized, Next, Reply, ReplyFuture};
 use crate::{
-    auth::{Authorization, Authorizer, Caller, Grant, SharedModeGuard, parent_segment, revocation},
+    auth::{
+        Authorization, Authorizer, Caller, Grant, ReadOnly, SharedModeGuard, parent_segment,
+        revocation,
+    },
     request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
 };
 use http::{StatusCode, header};
@@ -29,15 +32,23 @@ pub(crate) enum Mode {
 
 struct Rules {
     mode: Mode,
+    read_only: ReadOnly,
     registry: Arc<Registry>,
     upstream: Upstream,
     logged_loop: Once,
 }
 
 impl<S> Authorize<S> {
-    pub(crate) fn new(inner: S, mode: Mode, registry: Arc<Registry>, upstream: Upstream) -> Self {
+    pub(crate) fn new(
+        inner: S,
+        mode: Mode,
+        read_only: ReadOnly,
+        registry: Arc<Registry>,
+        upstream: Upstream,
+    ) -> Self {
         let rules = Arc::new(Rules {
             mode,
+            read_only,
             registry,
             upstream,
             logged_loop: Once::new(),
@@ -88,6 +99,7 @@ impl Rules {
         caller: Option<&Caller>,
     ) -> Result<Result<Grant, Bypass>, ApiError> {
         self.check_route(request)?;
+        self.read_only.check(request)?;
         match (&self.mode, caller) {
             (Mode::Shared(guard), _) => guard.check(request).await.map(|()| Ok(Grant::FULL)),
             (Mode::Caller(authorizer), Some(caller)) => {

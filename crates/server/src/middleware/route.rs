@@ -2,7 +2,7 @@ use crate::{
     admin::{CONTEXTS_PATH, PAGE_PATH, STATUS_PATH},
     auth::check_origin,
     lazy::Lazy,
-    prefix::{check_prefix_not_dropped, cluster_prefix, strip_clusters, strip_name},
+    prefix::{Prefixed, check_prefix_not_dropped, cluster_prefix},
     request::{
         ApiError, ConnectionInfo, LIVEZ_PATH, METRICS_PATH, Outcome, READYZ_PATH, bad_gateway,
     },
@@ -118,20 +118,19 @@ impl Route {
 
     fn call_prefixed(&self, mut request: Request<Body>) -> Result<ResponseFuture, ApiError> {
         let routes = &self.0.routes;
-        let path = strip_clusters(request.uri().path()).unwrap_or_default();
-        let matches = routes.prefixed.iter();
-        let matches = matches.filter_map(|it| Some((it, strip_name(path, &it.context.name)?)));
-        let Some((target, rest)) = matches.min_by_key(|(_, rest)| rest.len()) else {
-            let error = routes.unknown_context(path);
+        let path = Prefixed::parse(request.uri().path()).expect("the caller has checked");
+        let Some((index, rest)) = path.find(routes.names()) else {
+            let error = routes.unknown_context(path.segment());
             return self.admit(request).and(Err(error));
         };
+        let target = &routes.prefixed[index];
         *request.uri_mut() = with_path(request.uri(), rest);
         let response = match self.stack(target) {
             Some(stack) => stack(request),
             None => self.start_and_call(target, self.admit(request)?),
         };
-        let context = target.context.clone();
-        let response = response.map_ok(move |response| prefix_location(response, &context));
+        let this = self.clone();
+        let response = response.map_ok(move |it| this.0.routes.prefix_location(it, index));
         Ok(response.boxed())
     }
 
@@ -192,7 +191,7 @@ impl tower::Service<Request<Body>> for Route {
 
     fn call(&mut self, request: Request<Body>) -> ResponseFuture {
         let has_prefixes = !self.0.routes.prefixed.is_empty();
-        match has_prefixes && strip_clusters(request.uri().path()).is_some() {
+        match has_prefixes && Prefixed::parse(request.uri().path()).is_some() {
             true => self.call_prefixed(request),
             false => self.call_root(request),
         }
@@ -201,11 +200,27 @@ impl tower::Service<Request<Body>> for Route {
 }
 
 impl Routes {
-    fn unknown_context(&self, path: &str) -> ApiError {
-        let name = path.split('/').next().unwrap_or_default();
-        let known = self.prefixed.iter().filter(|_| !self.has_callers);
-        let hint = did_you_mean(name, known.map(|it| &*it.context.name));
+    fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.prefixed.iter().map(|it| &*it.context.name)
+    }
+
+    fn unknown_context(&self, name: &str) -> ApiError {
+        let hint = did_you_mean(name, self.names().filter(|_| !self.has_callers));
         not_found(format_args!("--contexts has no context {name:.200?}{hint}"))
+    }
+
+    /// A redirect to a path, such as that of a newer OpenAPI document, would lead to the root's
+    /// cluster. `index` is the place in `prefixed` of the context that has answered.
+    fn prefix_location<B>(&self, mut response: Response<B>, index: usize) -> Response<B> {
+        if let Some(location) = response.headers_mut().get_mut(header::LOCATION)
+            && location.as_bytes().starts_with(b"/")
+            && !location.as_bytes().starts_with(b"//")
+        {
+            let prefix = cluster_prefix(&self.prefixed[index].context.name, self.names());
+            let prefixed = [prefix.as_bytes(), location.as_bytes()].concat();
+            *location = HeaderValue::try_from(prefixed).expect("the prefix is printable");
+        }
+        response
     }
 }
 
@@ -224,20 +239,4 @@ fn with_path(uri: &Uri, path: &str) -> Uri {
     let mut parts = uri.clone().into_parts();
     parts.path_and_query = Some(target.try_into().expect("it was valid with the prefix"));
     Uri::from_parts(parts).expect("only the path is new")
-}
-
-/// A redirect to a path, such as that of a newer OpenAPI document, would lead to the root's cluster.
-fn prefix_location<B>(mut response: Response<B>, context: &KubeContext) -> Response<B> {
-    if let Some(location) = response.headers_mut().get_mut(header::LOCATION)
-        && location.as_bytes().starts_with(b"/")
-        && !location.as_bytes().starts_with(b"//")
-    {
-        let prefixed = [
-            cluster_prefix(&context.name).as_bytes(),
-            location.as_bytes(),
-        ]
-        .concat();
-        *location = HeaderValue::try_from(prefixed).expect("the prefix is printable");
-    }
-    response
 }

@@ -19,6 +19,7 @@ use std::{
 };
 use tokio::{task::spawn_blocking, time::sleep};
 use tokio_rustls::TlsAcceptor;
+use x509_parser::parse_x509_certificate;
 
 /// Reading the files works on every kind of volume, and through the links that Kubernetes swaps.
 const READ_INTERVAL: Duration = Duration::from_secs(1);
@@ -98,6 +99,22 @@ impl Tls {
     pub fn trusted(&self) -> String {
         let encode = |it: &CertificateDer<'_>| pem::encode(&pem::Pem::new("CERTIFICATE", &**it));
         self.current.read().chain.iter().map(encode).collect()
+    }
+
+    /// The authority that [`Self::trusted`] lacks, if its chain ends before a root.
+    pub fn missing_authority(&self) -> Option<String> {
+        let loaded = self.current.read();
+        let parsed = loaded.chain.iter().map(|der| parse_x509_certificate(der));
+        let chain = Vec::from_iter(parsed.flatten().map(|(_, certificate)| certificate));
+        let mut last = chain.first()?;
+        // A root is its own issuer, so the walk stays there.
+        for _ in &chain {
+            match chain.iter().find(|it| it.subject() == last.issuer()) {
+                Some(issuer) => last = issuer,
+                None => return Some(last.issuer().to_string()),
+            }
+        }
+        None
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {

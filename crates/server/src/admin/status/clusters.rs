@@ -1,6 +1,6 @@
-use crate::admin::state::ContextEntry;
+use crate::admin::state::{AdminState, ContextEntry};
 use futures_util::FutureExt;
-use informerd_upstream::{KubeContext, Upstream};
+use informerd_upstream::KubeContext;
 use serde::{Deserialize, Serialize};
 
 /// A cluster, and who informerd is there.
@@ -14,6 +14,9 @@ pub struct Cluster {
     pub user: Option<String>,
     /// The name of the context's entry in the kubeconfig's `users`.
     pub kubeconfig_user: Option<String>,
+    /// The context is in `--read-only-contexts`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
 }
 
 /// One of the contexts of `--contexts`.
@@ -30,13 +33,18 @@ pub struct Context {
 }
 
 impl Cluster {
-    pub(super) fn of(upstream: &Upstream) -> Self {
+    pub(super) fn of(state: &AdminState) -> Self {
+        let upstream = &state.upstream;
         // The answer is for the next status, since this one must not wait for upstream.
         upstream.review_self();
         Self {
             user: upstream.user_name(),
-            ..Self::from(&upstream.kube_context())
+            ..Self::new(&upstream.kube_context(), state.read_only.get())
         }
+    }
+
+    pub(super) fn before_start(entry: &ContextEntry) -> Self {
+        Self::new(&entry.context, entry.read_only.get())
     }
 
     /// The user, in words that don't pass a kubeconfig's label off as upstream's name.
@@ -49,15 +57,14 @@ impl Cluster {
         };
         self.user.clone().or_else(label)
     }
-}
 
-impl From<&KubeContext> for Cluster {
-    fn from(context: &KubeContext) -> Self {
+    fn new(context: &KubeContext, read_only: bool) -> Self {
         Self {
             server: context.server.trim_end_matches('/').to_owned(),
             context: Some(context.name.clone()).filter(|name| !name.is_empty()),
             user: None,
             kubeconfig_user: context.user.clone(),
+            read_only,
         }
     }
 }
@@ -66,14 +73,14 @@ impl Context {
     /// Under `--auth caller`, a right in the root's cluster says nothing about the others.
     pub(super) fn of(entry: &ContextEntry, has_callers: bool) -> Self {
         let mut context = Self {
-            cluster: Cluster::from(&*entry.context),
+            cluster: Cluster::before_start(entry),
             current: entry.is_current,
             started: false,
             ready: false,
             notes: Vec::from_iter(entry.start_failure.lock().clone()),
         };
         if let Some(state) = entry.state.get() {
-            context.cluster = Cluster::of(&state.upstream);
+            context.cluster = Cluster::of(state);
             context.started = true;
             // Only a cluster that has yet to answer for the first time would make this wait.
             if let Some(readiness) = state.readiness(true).now_or_never() {
