@@ -129,6 +129,13 @@ impl Client {
         client
     }
 
+    /// Like [`Self::with_header`], for several headers, each with all its values.
+    pub fn with_headers(&self, headers: HeaderMap) -> Self {
+        let mut client = self.clone();
+        client.headers.extend(headers);
+        client
+    }
+
     pub fn with_token(&self, token: &str) -> Self {
         self.with_header("authorization", &format!("Bearer {token}"))
     }

@@ -18,6 +18,7 @@ mod json;
 mod kubeconfig;
 pub mod mask;
 mod nginx;
+pub mod other_user;
 mod pki;
 mod process;
 mod protobuf;

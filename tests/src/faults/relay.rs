@@ -198,12 +198,10 @@ impl State {
                 breaks: self.breaks.subscribe(),
             });
         let (head, body) = request.into_parts();
-        let mut upstream = self.upstream.lock().clone();
-        for (name, value) in &head.headers {
-            if name != header::HOST && name != header::TRANSFER_ENCODING {
-                upstream = upstream.with_header(name.as_str(), value.to_str()?);
-            }
-        }
+        let mut headers = head.headers.clone();
+        headers.remove(header::HOST);
+        headers.remove(header::TRANSFER_ENCODING);
+        let upstream = self.upstream.lock().with_headers(headers);
         let expired_before = *self.expired_before.lock();
         if seen.resumes_from().is_some_and(|it| it < expired_before) {
             let accept = head.headers.get(header::ACCEPT);

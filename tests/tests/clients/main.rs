@@ -5,6 +5,7 @@
 
 mod aggregated;
 mod controllers;
+mod deletions;
 mod helm;
 mod hit_rate;
 mod kubectl;

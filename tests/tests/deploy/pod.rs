@@ -101,6 +101,11 @@ impl Pod {
         container.run(&self.dir).await
     }
 
+    /// Where a port of the pod really is.
+    pub(crate) fn address(&self, port: u64) -> Result<String> {
+        Ok(format!("127.0.0.1:{}", self.ports.get(port)?))
+    }
+
     pub(crate) async fn probe(&self, name: &str, probe: &str) -> Result<Response> {
         let get = &self.spec(name)?[probe]["httpGet"];
         self.get(get["port"].text(), get["path"].text()).await
@@ -141,6 +146,10 @@ impl Pod {
                 ("KUBERNETES_SERVICE_PORT".into(), apiserver),
             ]
             .into(),
+            hosts_header: match self.object["spec"]["hostNetwork"] == true {
+                true => "# Kubernetes-managed hosts file (host network).\n",
+                false => "# Kubernetes-managed hosts file.\n",
+            },
             ..Container::default()
         };
         for variable in spec["env"].items() {

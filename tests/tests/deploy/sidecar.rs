@@ -7,6 +7,7 @@ use crate::{
     source::{self, Json},
 };
 use anyhow::{Context, Result, bail, ensure};
+use informerd_tests::other_user::OtherUser;
 use serde_json::json;
 use std::{fs, os::unix::fs::MetadataExt};
 
@@ -82,6 +83,45 @@ async fn the_app_is_held_back_until_the_cache_is_warm() -> Result<()> {
     pod.passes("informerd", "startupProbe").await?;
     let ran = pod.container("app")?.run(&pod.dir).await?;
     ran.said(0, "Cache-Status: informerd; hit")?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn other_users_are_answered_in_a_pods_network_and_not_in_the_nodes() -> Result<()> {
+    let Some(other) = OtherUser::find()? else {
+        return Ok(());
+    };
+    let cluster = Cluster::shared().await?;
+    for (is_on_host, code) in [(false, "200"), (true, "403")] {
+        let (shell, namespace) = (cluster.shell()?, cluster.namespace().await?);
+        let spec = format!("hostNetwork: {is_on_host}\n      restartPolicy:");
+        prepare(
+            &shell,
+            &namespace,
+            "sidecar",
+            &JOB.replace("restartPolicy:", &spec),
+        )?;
+        let level = "pod-security.kubernetes.io/enforce=privileged";
+        shell
+            .run(&format!(
+                "kubectl label --overwrite namespace {namespace} {level}"
+            ))
+            .await?;
+        shell.run(&grant(&namespace)).await?;
+        shell.run("kubectl apply --kustomize .").await?;
+        let mut pod = Pod::schedule(&namespace, "Job").await?;
+        pod.start("informerd")?;
+        pod.passes("informerd", "startupProbe").await?;
+
+        let ran = pod.container("app")?.run(&pod.dir).await?;
+        ran.said(0, "Cache-Status: informerd; hit")?;
+        let url = format!(
+            "{}/api/v1/namespaces/{namespace}/configmaps",
+            pod.address(8001)?
+        );
+        let answer = other.curl(&[&url])?;
+        assert!(answer.ends_with(code), "{answer}");
+    }
     Ok(())
 }
 

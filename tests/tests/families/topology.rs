@@ -1,11 +1,12 @@
 //! `--service-topology`, and the adapters.
 
 use anyhow::{Context, Result, ensure};
+use http::Method;
 use informerd_cache::informer::{Factory, Options};
 use informerd_tests::{
     Client, ControlPlane, Informerd, InformerdBuilder, Response, Watch, accept,
     edge::{BY_NODE, BY_POOL, EVERYWHERE, Edge, places},
-    eventually, version,
+    eventually, samples, version,
 };
 use informerd_topology::adapter::{self, Key, Mode};
 use serde_json::{Value, json};
@@ -202,6 +203,53 @@ async fn no_read_gets_past_the_view() -> Result<()> {
     }
     let reached = control_plane.audit().by_agent(client.user_agent())?;
     assert!(reached.is_empty(), "{reached:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_filtered_object_cannot_be_written_back() -> Result<()> {
+    let control_plane = ControlPlane::shared().await?;
+    let admin = control_plane.admin();
+    let mut edge = Edge::new(&admin).await?;
+    edge.add_service("web", Some(BY_NODE)).await?;
+    edge.add_service("whole", None).await?;
+    let _informerd = serve(Informerd::builder(control_plane), &mut edge).await?;
+    let patching = edge
+        .client
+        .with_header("content-type", "application/merge-patch+json");
+    let mut views = Vec::new();
+    for (collection, field) in [
+        (edge.slices("v1"), "endpoints"),
+        (edge.endpoints(), "subsets"),
+    ] {
+        let (web, whole) = (format!("{collection}/web"), format!("{collection}/whole"));
+        edge.client.patch(&web, &samples::change()).await?;
+        let view = edge.client.read(&web).await?;
+        assert_eq!(places(&view), ["own"]);
+        let put = edge.client.send(Method::PUT, &web, Some(&view)).await?;
+        assert!(put.code(403)?.text().contains("would erase"));
+        let patch = json!({field: view[field]});
+        patching
+            .send(Method::PATCH, &web, Some(&patch))
+            .await?
+            .code(403)?;
+
+        edge.client
+            .replace(&whole, &edge.client.read(&whole).await?)
+            .await?;
+        views.push((web, view));
+    }
+
+    // A client may still hold the view from before the Service was opened to all nodes.
+    edge.set_keys("web", None).await?;
+    for (web, view) in views {
+        assert_eq!(places(&edge.client.read(&web).await?), EVERYWHERE);
+        edge.client
+            .send(Method::PUT, &web, Some(&view))
+            .await?
+            .code(403)?;
+        assert_eq!(places(&admin.read(&web).await?), EVERYWHERE);
+    }
     Ok(())
 }
 

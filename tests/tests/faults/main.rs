@@ -3,6 +3,7 @@
 //! These tests mostly wait, so give them more threads than there are cores: `--test-threads=6`.
 
 mod apiservers;
+mod auto;
 mod busy_types;
 mod cache_dir;
 mod cold;

@@ -50,6 +50,7 @@ mod operation {
     mod guards;
     mod lifecycle;
     mod listeners;
+    mod local_users;
     mod narrowing;
     mod observing;
     mod reload;

@@ -8,7 +8,7 @@ use informerd_store::{Change, Query, Snapshot};
 use informerd_task::{Instant, YieldBudget, sleep_until};
 use informerd_wire::{ResourceVersion, Status};
 use std::{sync::Arc, time::Duration};
-use tokio::{ sync::Notify};
+use tokio::sync::Notify;
 
 /// The most that a watcher holds at once, however slowly its client reads.
 const MAX_BATCH_CHANGES: usize = 64;

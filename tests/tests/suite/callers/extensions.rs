@@ -3,7 +3,10 @@
 use super::{Credential, READ};
 use crate::support::{Fixture, warm};
 use anyhow::Result;
-use informerd_tests::query;
+use informerd_tests::{
+    query,
+    rbac::{Grant, rule},
+};
 
 #[tokio::test]
 async fn an_index_or_a_projection_neither_adds_nor_takes_a_right() -> Result<()> {
@@ -41,5 +44,30 @@ async fn an_index_or_a_projection_neither_adds_nor_takes_a_right() -> Result<()>
         .get(&query::fields(&path, "index.other=b"))
         .await?
         .code(403)?;
+    Ok(())
+}
+
+/// Upstream allows what the review has denied, as with the narrow verbs of Kubernetes 1.36.
+#[tokio::test]
+async fn an_impersonation_that_only_upstream_allows_is_refused_for_good() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let builder = fixture.informerd().arg("--auth-ttl=1h");
+    let served = fixture.for_callers(builder, "configmaps").await?;
+    let account = fixture.account().await?;
+    let client = fixture.client(served.informerd.url(), &Credential::Token(account.token))?;
+    let client = client.with_header("impersonate-user", "bob");
+    fixture.allow("bob", READ).await?;
+    client.get(&path).await?.code(403)?;
+
+    let impersonate = rule(&["impersonate"], &["users"]);
+    Grant::new(&fixture.admin, &account.user, None, impersonate).await?;
+    client
+        .get(&path)
+        .await?
+        .forwarded("not-cached")?
+        .code(200)?;
+    let refusal = client.get(&format!("{path}?keepFields=data")).await?;
+    assert!(refusal.code(403)?.text().contains("`impersonate`"));
     Ok(())
 }
