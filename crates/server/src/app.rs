@@ -10,7 +10,7 @@
 use crate::{
     admin::{self, Admin, AdminState, ContextEntry, ContextList, ProcessState},
     admission::Admission,
-    auth::{Authenticator, Authorizer, Credentials, ReadOnly, SharedModeGuard, UserNames},
+    auth::{Authenticator, Authorizer, Credentials, SharedModeGuard, UserNames},
     cluster::{Cluster, ServedContext},
     consistency::AutoConsistency,
     discovery::DiscoveryCache,
@@ -28,6 +28,7 @@ use crate::{
     settings::{Consistency, Settings},
     stats::RequestStats,
     transport::{self, Connections, Listeners},
+    tunables::ReadOnly,
 };
 use futures_util::FutureExt;
 use informerd_cacher::Memory;

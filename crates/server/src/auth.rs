@@ -29,7 +29,7 @@ pub(crate) use self::{
     authorizer::{Authorization, Authorizer, Grant},
     caller::{Caller, Credentials},
     identity::Identity,
-    read_only::ReadOnly,
+    read_only::check_read_only,
     revocation::revocation,
     shared_mode::{SharedModeGuard, check_no_impersonation, check_origin, parent_segment},
     user_names::{UserName, UserNames},

@@ -1,6 +1,13 @@
-use crate::{auth::ReadOnly, limit::Limit};
+use crate::limit::Limit;
 use parking_lot::Mutex;
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ServerLimits {
@@ -25,6 +32,16 @@ pub struct Tunables {
     read_only: Arc<Mutex<HashMap<String, ReadOnly>>>,
 }
 
+/// Whether one context is in `--read-only-contexts`.
+#[derive(Clone, Default)]
+pub(crate) struct ReadOnly(Arc<AtomicBool>);
+
+impl ReadOnly {
+    pub(crate) fn get(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
 impl Tunables {
     pub fn new(limits: ServerLimits) -> Self {
         let tunables = Self::default();
@@ -45,7 +62,7 @@ impl Tunables {
 
     /// The name of a pod's own context is empty.
     pub fn set_read_only(&self, context: &str, is_read_only: bool) {
-        self.read_only(context).set(is_read_only);
+        self.read_only(context).0.store(is_read_only, Relaxed);
     }
 
     pub(crate) fn read_only(&self, context: &str) -> ReadOnly {

@@ -1,8 +1,4 @@
-use crate::{
-    auth::{Authorizer, ReadOnly},
-    stats::RequestStats,
-    transport::Connections,
-};
+use crate::{auth::Authorizer, stats::RequestStats, transport::Connections, tunables::ReadOnly};
 use informerd_cacher::{Memory, Readiness, Registry};
 use informerd_upstream::{KubeContext, Upstream};
 use parking_lot::Mutex;

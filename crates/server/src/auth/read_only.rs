@@ -3,31 +3,13 @@
 use super::shared_mode::{is_plain_subresource, is_read};
 use crate::request::{ApiError, RequestInfo};
 use informerd_wire::path::{ResourcePath, resolves_ambiguously};
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
 
-/// Whether one context is read-only, which a reload can change. All clones share that.
-#[derive(Clone, Default)]
-pub(crate) struct ReadOnly(Arc<AtomicBool>);
-
-impl ReadOnly {
-    pub(crate) fn get(&self) -> bool {
-        self.0.load(Relaxed)
-    }
-
-    pub(crate) fn set(&self, is_read_only: bool) {
-        self.0.store(is_read_only, Relaxed);
-    }
-
-    pub(crate) fn check(&self, request: &RequestInfo) -> Result<(), ApiError> {
-        match self.get() && !only_reads(request) {
-            true => Err(ApiError::forbidden(
-                "this context is in --read-only-contexts, so it takes no write, exec, attach, port-forward or proxy request",
-            )),
-            false => Ok(()),
-        }
+pub(crate) fn check_read_only(request: &RequestInfo) -> Result<(), ApiError> {
+    match only_reads(request) {
+        true => Ok(()),
+        false => Err(ApiError::forbidden(
+            "this context is in --read-only-contexts, so it takes no write, exec, attach, port-forward or proxy request",
+        )),
     }
 }
 

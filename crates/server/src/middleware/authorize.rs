@@ -1,10 +1,11 @@
 use super::{Authenticated, Authorized, Next, Reply, ReplyFuture};
 use crate::{
     auth::{
-        Authorization, Authorizer, Caller, Grant, ReadOnly, SharedModeGuard, parent_segment,
+        Authorization, Authorizer, Caller, Grant, SharedModeGuard, check_read_only, parent_segment,
         revocation,
     },
     request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
+    tunables::ReadOnly,
 };
 use http::{StatusCode, header};
 use informerd_cacher::{Miss, Registry};
@@ -99,7 +100,9 @@ impl Rules {
         caller: Option<&Caller>,
     ) -> Result<Result<Grant, Bypass>, ApiError> {
         self.check_route(request)?;
-        self.read_only.check(request)?;
+        if self.read_only.get() {
+            check_read_only(request)?;
+        }
         match (&self.mode, caller) {
             (Mode::Shared(guard), _) => guard.check(request).await.map(|()| Ok(Grant::FULL)),
             (Mode::Caller(authorizer), Some(caller)) => {
