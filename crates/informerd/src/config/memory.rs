@@ -1,4 +1,7 @@
+mod cgroup;
+
 use super::Config;
+use std::fs;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 impl Config {
@@ -12,9 +15,9 @@ fn default_limit() -> Option<u64> {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
-    // Without /proc the total is zero, and asking for the cgroup's limit would panic.
+    // Without /proc the total is zero.
     let total = Some(system.total_memory()).filter(|total| *total > 0)?;
-    let cgroup = system.cgroup_limits().map(|it| it.total_memory);
+    let cgroup = cgroup::memory_limit(|file| fs::read_to_string(file).ok());
     let cgroup = cgroup.filter(|limit| *limit < total);
     Some(cgroup.map_or(total / 2, |limit| limit / 10 * 7))
 }
