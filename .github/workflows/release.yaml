@@ -27,7 +27,7 @@ jobs:
     env:
       ARCH: ${{ matrix.arch }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: cargo build --locked --release --package informerd
@@ -41,7 +41,7 @@ jobs:
           scripts/archive target/release/informerd "$name.tar.gz"
           scripts/archive --static target/image/informerd "$name-static.tar.gz"
           cp target/image/image.tar "$name-image.tar"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-linux-${{ matrix.arch }}
           path: dist
@@ -60,7 +60,7 @@ jobs:
       ARCH: ${{ matrix.arch }}
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -72,7 +72,7 @@ jobs:
           scripts/archive target/release/informerd "$archive"
           tar -xzf "$archive" informerd
           test "$(./informerd --version)" = "informerd ${GITHUB_REF_NAME#v}"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-darwin-${{ matrix.arch }}
           path: dist
@@ -87,10 +87,10 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: dist-*
           path: dist

@@ -21,7 +21,7 @@ jobs:
       # The tests of the manifests make mount namespaces.
       options: --init --privileged
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Install what scripts/tools doesn't fetch
@@ -29,7 +29,7 @@ jobs:
           apt-get update
           apt-get install --yes --no-install-recommends python3-venv
           rustup component add clippy rustfmt
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: |
             ~/.cache/informerd
@@ -42,7 +42,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: docker build --file deploy/Dockerfile --tag informerd .
@@ -54,7 +54,7 @@ jobs:
     env:
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
