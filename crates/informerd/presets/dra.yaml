@@ -17,3 +17,4 @@
 - deviceclasses.resource.k8s.io
 - name: resourceslices.resource.k8s.io
   indexes: {pool: spec.pool.name}
+- devicetaintrules.resource.k8s.io

@@ -86,7 +86,7 @@ impl GroupVersionResource {
 
     /// Whether its group is one of the apiserver's own. CRDs are in reserved groups too.
     pub fn is_built_in(&self) -> bool {
-        const GROUPS: [&str; 16] = [
+        const GROUPS: [&str; 19] = [
             "admissionregistration",
             "apiextensions",
             "apiregistration",
@@ -97,12 +97,15 @@ impl GroupVersionResource {
             "discovery",
             "events",
             "flowcontrol.apiserver",
+            "internal.apiserver",
+            "lifecycle",
             "networking",
             "node",
             "rbac.authorization",
             "resource",
             "scheduling",
             "storage",
+            "storagemigration",
         ];
         !self.group.contains('.')
             || self
@@ -124,5 +127,23 @@ impl fmt::Display for GroupVersionResource {
             "" => f.write_str(&self.plural),
             group => write!(f, "{}.{}.{group}", self.plural, self.version),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reserved_group_need_not_be_built_in() {
+        let is_built_in = |group| GroupVersionResource::new(group, "v1", "things").is_built_in();
+        for group in [
+            "storagemigration.k8s.io",
+            "lifecycle.k8s.io",
+            "internal.apiserver.k8s.io",
+        ] {
+            assert!(is_built_in(group), "{group}");
+        }
+        assert!(!is_built_in("migration.k8s.io") && !is_built_in("gateway.networking.k8s.io"));
     }
 }

@@ -64,6 +64,7 @@ rbac.authorization.k8s.io:
   roles: {names: [role]}
 resource.k8s.io:
   deviceclasses: {names: [deviceclass], clusterScoped: true}
+  devicetaintrules: {names: [devicetaintrule], clusterScoped: true}
   resourceclaims: {names: [resourceclaim]}
   resourceclaimtemplates: {names: [resourceclaimtemplate]}
   resourceslices: {names: [resourceslice], clusterScoped: true}

@@ -66,7 +66,8 @@ async fn every_name_of_a_built_in_type_works() -> Result<()> {
 #[tokio::test]
 async fn presets_get_what_informerd_rbac_prints() -> Result<()> {
     // The chart knows that these are cluster-scoped, which this cluster can't tell informerd.
-    const UNSERVED: [&str; 3] = [
+    const UNSERVED: [&str; 4] = [
+        "devicetaintrules.resource.k8s.io",
         "resourceclasses.resource.k8s.io",
         "clusterpropagatedversions.core.kubefed.io",
         "federatedclusterroles.types.kubefed.io",
