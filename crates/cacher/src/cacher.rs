@@ -26,7 +26,7 @@ pub(crate) use self::{
     lag::PROOF_TIMEOUT,
     read::SYNC_TIMEOUT,
     revision::{ObjectRevision, RevisionSource},
-    sync_state::{FEW_OBJECTS, Remaining, SyncState},
+    sync_state::{FEW_OBJECTS, Fallback, Remaining, SyncState},
     write::Edit,
 };
 pub use self::{
@@ -164,7 +164,7 @@ impl Cacher {
     /// Whether the cache has listed, and caught up with what changed during its list.
     pub(crate) fn is_warm(&self) -> bool {
         let state = self.state.lock();
-        if state.is_from_disk {
+        if state.from_disk.is_some() {
             return state.servable(false).is_ok();
         }
         state.snapshot.is_some()

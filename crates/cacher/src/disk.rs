@@ -1,10 +1,11 @@
-//! The directory of `--cache-dir`: a file for each cache, one for discovery, and one for the state
-//! of them all. A file that can't be used costs a log line, and a list from upstream.
+//! The directory of `--cache-dir`: a file for each cache, and one each for discovery, for the state
+//! of them all, and for their owner. A file that can't be used costs a log line, and a list.
 
 mod cache_file;
 mod file;
 mod format_1;
 mod objects;
+mod owner;
 mod records;
 #[cfg(test)]
 mod tests;
@@ -14,10 +15,12 @@ pub(crate) use self::{
     cache_file::{Contents, Saveable, SavedCache, Tables},
     file::FileError,
     objects::decode_block,
+    owner::Ownership,
 };
 
 use self::{
-    file::{Reader, TEMPORARY_SUFFIX, Writer},
+    file::{Keys, Reader, TEMPORARY_SUFFIX, Writer},
+    owner::{Access, Owner},
     records::{Id, Progress, Time},
 };
 use crate::{CacheId, ResourceOptions};
@@ -25,7 +28,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
 use informerd_store::{Snapshot, TypeInfo};
 use informerd_task::{Instant, run_blocking};
-use informerd_upstream::discovery::ApiResource;
+use informerd_upstream::{Digest, Identity, discovery::ApiResource};
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
@@ -37,15 +40,19 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Weak,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 const LOCK_FILE: &str = "lock";
+const OWNER_FILE: &str = "owner";
 const STATE_FILE: &str = "state";
 const DISCOVERY_FILE: &str = "discovery";
 const CACHE_SUFFIX: &str = ".informerd-cache";
+
+/// The file `owner` is read before any key is known.
+const OWNER_KEY: Digest = [0; 32];
 
 /// A cache that keeps changing is written once in a second for each megabyte, within these bounds.
 const MIN_SAVE_INTERVAL: Duration = Duration::from_secs(10);
@@ -70,7 +77,9 @@ impl DiskError {
 #[derive(Debug)]
 pub struct Disk {
     dir: PathBuf,
-    fingerprint: [u8; 32],
+    owner: Mutex<Option<Owner>>,
+    is_owner_saved: AtomicBool,
+    access: Mutex<Access>,
     max_size: AtomicUsize,
     state: Mutex<records::State>,
     /// By the file's name.
@@ -98,9 +107,9 @@ pub(crate) struct SavedDiscovery {
 }
 
 impl Disk {
-    /// Creates and locks the directory. Only files with this `fingerprint` of the cluster and the
-    /// user are read. The caches' files are kept within `max_size` bytes together.
-    pub fn open(dir: &Path, fingerprint: [u8; 32], max_size: usize) -> Result<Self, DiskError> {
+    /// Creates and locks the directory. No file opens until the registry has said who the user is.
+    /// The caches' files are kept within `max_size` bytes together.
+    pub fn open(dir: &Path, max_size: usize) -> Result<Self, DiskError> {
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         let lock = File::options()
             .create(true)
@@ -113,7 +122,9 @@ impl Disk {
         })?;
         let disk = Self {
             dir: dir.into(),
-            fingerprint,
+            owner: Mutex::default(),
+            is_owner_saved: AtomicBool::new(true),
+            access: Mutex::default(),
             max_size: max_size.into(),
             state: Mutex::default(),
             written: Mutex::default(),
@@ -123,7 +134,11 @@ impl Disk {
         for (name, _) in disk.files(TEMPORARY_SUFFIX)? {
             fs::remove_file(dir.join(name))?;
         }
-        *disk.state.lock() = disk.read_record(STATE_FILE).unwrap_or_default();
+        let keys = Keys {
+            present: Some(OWNER_KEY),
+            format_1: None,
+        };
+        *disk.owner.lock() = disk.read_record(OWNER_FILE, keys);
         Ok(disk)
     }
 
@@ -131,8 +146,38 @@ impl Disk {
         self.max_size.store(max_size, Relaxed);
     }
 
-    pub(crate) fn is_for(&self, fingerprint: &[u8; 32]) -> bool {
-        self.fingerprint == *fingerprint
+    /// Opens the files to this user, or closes them. Calls must not overlap each other or a write.
+    pub(crate) async fn admit(self: &Arc<Self>, identity: &Identity) -> Ownership {
+        let before = self.owner.lock().clone();
+        let (owner, ownership) = Owner::after(before.as_ref(), identity);
+        let access = Access::new(owner.as_ref(), identity, ownership);
+        if access.keys != self.keys() {
+            // The first owner inherits the state of format 1.
+            if before.is_some() || self.keys().format_1 != access.keys.format_1 {
+                let disk = self.clone();
+                let state = run_blocking(move || disk.read_record(STATE_FILE, access.keys)).await;
+                *self.state.lock() = state.unwrap_or_default();
+            }
+            self.written.lock().clear();
+        }
+        *self.access.lock() = access;
+        if let Some(owner) = owner
+            && (Some(&owner) != before.as_ref() || !self.is_owner_saved.load(Relaxed))
+        {
+            *self.owner.lock() = Some(owner.clone());
+            self.is_owner_saved.store(false, Relaxed);
+            let is_saved = self.write_record(OWNER_FILE, owner).await;
+            self.is_owner_saved.store(is_saved, Relaxed);
+        }
+        ownership
+    }
+
+    pub(crate) fn may_write(&self) -> bool {
+        self.access.lock().may_write
+    }
+
+    fn keys(&self) -> Keys {
+        self.access.lock().keys
     }
 
     /// The on-demand caches that were running when the state was last saved.
@@ -151,7 +196,7 @@ impl Disk {
         let current_at = self.state.lock().discovery_current_at?.instant().ok()?;
         let disk = self.clone();
         let saved: records::Discovery =
-            run_blocking(move || disk.read_record(DISCOVERY_FILE)).await?;
+            run_blocking(move || disk.read_record(DISCOVERY_FILE, disk.keys())).await?;
         let resources = saved.resources.into_iter().map(Into::into).collect();
         Some((
             SavedDiscovery {
@@ -199,9 +244,16 @@ impl Disk {
         run_blocking(move || {
             let name = file_name(&id);
             let progress = disk.state.lock().progress.get(&name).copied();
-            let reader = Reader::open(&disk.dir.join(name), &disk.fingerprint)?;
+            let Access {
+                keys,
+                doubts_format_1,
+                ..
+            } = *disk.access.lock();
+            let reader = Reader::open(&disk.dir.join(name), keys)?;
             reader
-                .map(|reader| cache_file::open(reader, &id, &options, tables, progress))
+                .map(|reader| {
+                    cache_file::open(reader, &id, &options, tables, progress, doubts_format_1)
+                })
                 .transpose()
         })
         .await
@@ -306,8 +358,8 @@ impl Disk {
         Ok(files)
     }
 
-    fn read_record<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        let read = || match Reader::open(&self.dir.join(name), &self.fingerprint)? {
+    fn read_record<T: DeserializeOwned>(&self, name: &str, keys: Keys) -> Option<T> {
+        let read = || match Reader::open(&self.dir.join(name), keys)? {
             Some(mut reader) => Ok(Some(postcard::from_bytes(&reader.block()?.content()?)?)),
             None => Ok::<_, FileError>(None),
         };
@@ -334,10 +386,16 @@ impl Disk {
         name: String,
         fill: impl FnOnce(&Self, Writer) -> Result<(), FileError> + Send + 'static,
     ) -> bool {
-        let disk = self.clone();
+        let key = match name == OWNER_FILE {
+            true => Some(OWNER_KEY),
+            false => self.keys().present,
+        };
+        let (disk, Some(key)) = (self.clone(), key) else {
+            return false;
+        };
         run_blocking(move || {
             let max_size = disk.max_size.load(Relaxed);
-            let writer = Writer::create(&disk.dir, &name, &disk.fingerprint, max_size);
+            let writer = Writer::create(&disk.dir, &name, &key, max_size);
             let Err(error) = writer.and_then(|writer| fill(&disk, writer)) else {
                 return true;
             };

@@ -26,6 +26,9 @@ pub trait ListWatch: Send + Sync + 'static {
     /// Whether requests take so long that the link is likely to be slow too.
     fn is_remote(&self) -> bool;
 
+    /// Whether upstream answers at all. This takes at most a few seconds.
+    fn is_reachable(&self) -> BoxFuture<'_, bool>;
+
     /// Opens a watch with bookmarks, which the apiserver ends after `duration`.
     fn watch<'a>(
         &'a self,
@@ -83,6 +86,10 @@ impl ListWatch for Upstream {
 
     fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>> {
         Box::pin(Upstream::fetch(self, url, accept))
+    }
+
+    fn is_reachable(&self) -> BoxFuture<'_, bool> {
+        Box::pin(Upstream::is_reachable(self))
     }
 
     fn is_remote(&self) -> bool {

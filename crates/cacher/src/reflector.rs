@@ -177,7 +177,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
 
     async fn run(mut self) {
         self.cacher.wait_for_transform().await;
-        let mut step = match load::load(self.cacher).await {
+        let mut step = match load::load(self.cacher, &self.collection.upstream).await {
             Some(discovered) => {
                 self.loaded = Some(Loaded::Unchecked);
                 Step::Resume {

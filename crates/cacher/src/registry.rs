@@ -3,6 +3,7 @@ mod config;
 mod coverage;
 mod documents;
 mod namespaces;
+mod offline;
 mod on_demand;
 mod preflight;
 mod readiness;
@@ -11,6 +12,7 @@ mod reconfigure;
 mod resolve;
 mod resource_arg;
 mod save;
+mod shown;
 mod transforms;
 mod verify;
 mod writes;
@@ -25,8 +27,14 @@ pub use self::{
 };
 
 use self::{
-    api_watcher::ApiWatcher, documents::Documents, namespaces::MissingNamespace,
-    on_demand::RecentGets, resolve::Discovery, save::Saved, transforms::Transforms,
+    api_watcher::ApiWatcher,
+    documents::Documents,
+    namespaces::MissingNamespace,
+    on_demand::RecentGets,
+    resolve::Discovery,
+    save::{Saved, Unsaved},
+    shown::Shown,
+    transforms::Transforms,
     writes::RecentWrites,
 };
 use crate::{
@@ -45,7 +53,7 @@ use parking_lot::RwLock;
 use std::sync::{Arc, Weak, atomic::AtomicBool};
 use tokio::{
     runtime::Handle,
-    sync::{Mutex, Notify, watch},
+    sync::{Mutex, Notify, OnceCell, watch},
     time::timeout,
 };
 
@@ -73,10 +81,13 @@ pub struct Registry {
     /// The registries of the other contexts that have the same server.
     peers: RwLock<Vec<Weak<Self>>>,
     recent_gets: RecentGets,
-    /// For each plural, the highest version of a cache that was dropped.
-    dropped: parking_lot::Mutex<HashMap<String, ResourceVersion>>,
+    shown: Shown,
     documents: parking_lot::Mutex<Documents>,
+    /// Set once it is known whose the files are, and their discovery has been adopted.
+    files_opened: OnceCell<()>,
     saved: Mutex<Saved>,
+    /// The last states of caches that were dropped for being idle.
+    unsaved: parking_lot::Mutex<Vec<Unsaved>>,
     started: Instant,
     verifying: Mutex<()>,
     ready: AtomicBool,
@@ -106,9 +117,11 @@ impl Registry {
             recent_writes: RecentWrites::default(),
             peers: RwLock::default(),
             recent_gets: RecentGets::default(),
-            dropped: Default::default(),
+            shown: Shown::default(),
             documents: Default::default(),
+            files_opened: OnceCell::new(),
             saved: Mutex::default(),
+            unsaved: Default::default(),
             started: Instant::now(),
             verifying: Mutex::default(),
             ready: AtomicBool::new(false),
@@ -151,7 +164,15 @@ impl Registry {
         encoding: Encoding,
         options: &ReadOptions,
     ) -> Result<(Arc<Cacher>, ReadResult), Miss> {
-        let cacher = match self.find(resource, namespace, encoding) {
+        let (mut found, wanted) = (
+            self.find(resource, namespace, encoding),
+            (resource, namespace, encoding),
+        );
+        if self.falls_back_on_files() && !found.as_ref().is_some_and(|it| it.has_synced()) {
+            let stand_in = Box::pin(self.stand_in(found.as_ref(), wanted, options)).await;
+            found = stand_in.or_else(|| self.find(resource, namespace, encoding));
+        }
+        let cacher = match found {
             Some(cacher) => cacher,
             None => {
                 self.start_on_demand(resource, namespace, encoding, options)
@@ -168,6 +189,13 @@ impl Registry {
         if cacher.stopped.is_cancelled() {
             // Another cache may have taken its place.
             return Err(Miss::Syncing);
+        }
+        if miss == Miss::PendingWrite
+            && self.falls_back_on_files()
+            && cacher.is_from_disk()
+            && let Some(other) = Box::pin(self.stand_in(Some(&cacher), wanted, options)).await
+        {
+            return other.read(options).await.map(|read| (other, read));
         }
         // informerd may still be allowed to list the one namespace, or have room for it.
         let too_wide = !cacher.is_configured()
@@ -323,6 +351,7 @@ impl Registry {
 
     /// Waits briefly for the first attempt at discovery.
     async fn discovered(&self) {
+        self.open_files().await;
         let mut discovery = self.discovery.subscribe();
         let _ = timeout(
             SYNC_TIMEOUT,
@@ -357,7 +386,9 @@ impl Registry {
             self.context.clone(),
         );
         if cacher.disk().is_some() {
-            self.hold_back_file(&cacher, siblings);
+            for barrier in self.shown.barriers(&cacher.id, siblings) {
+                cacher.add_barrier(barrier);
+            }
         }
         if let Some(transform) = self.transforms.of(&cacher) {
             cacher.set_transform(transform);
@@ -372,43 +403,12 @@ impl Registry {
 
     /// Stops a cacher, and returns the last version that it could have answered with.
     fn retire(&self, cacher: &Cacher) -> ResourceVersion {
+        let (is_saved, has_writes) = (cacher.disk().is_some(), cacher.has_all_writes());
         let last = cacher.retire();
-        let mut dropped = self.dropped.lock();
-        let highest = dropped
-            .entry(cacher.id.resource.plural.clone())
-            .or_default();
-        *highest = last.max(*highest);
-        last
-    }
-
-    /// A cache that begins from a file must not answer from before what this instance has already
-    /// shown of its objects: in a write, or from another cache.
-    fn hold_back_file(&self, cacher: &Arc<Cacher>, siblings: &[Arc<Cacher>]) {
-        let CacheId {
-            resource,
-            namespace,
-            ..
-        } = &cacher.id;
-        let overlapping = siblings.iter().filter(|sibling| {
-            let id = &sibling.id;
-            (&id.resource, id.encoding, id.private_to) == (resource, cacher.id.encoding, None)
-                && (id.namespace.is_none() || namespace.is_none())
-        });
-        let shown = overlapping.filter_map(|sibling| Some(sibling.snapshot()?.version()));
-        let shown = shown
-            .chain(self.dropped.lock().get(&resource.plural).copied())
-            .max();
-        let is_written = self.recent_writes.includes(resource);
-        if let Some(cleared_by) = is_written
-            .then_some(ClearedBy::Unknown)
-            .or(shown.map(ClearedBy::Version))
-        {
-            let key_filter = KeyFilter::default();
-            cacher.add_barrier(WriteBarrier {
-                key_filter,
-                cleared_by,
-            });
+        if is_saved && last > ResourceVersion::default() {
+            self.shown.note_dropped(&cacher.id, last, has_writes);
         }
+        last
     }
 
     fn all(&self) -> Vec<Arc<Cacher>> {

@@ -110,13 +110,16 @@ impl DiscoveryCache {
         if let Some(cached) = cached.as_ref().filter(|it| it.is_current(registry)) {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
-        let fallback = self.fallback(request, cached);
+        let fallback = self.fallback(request, cached).await;
         let fetch = self.share_or_fetch(&key, request, caller, admission);
         let fetched = match fallback {
-            Some(_) if !registry.watches_api() => {
-                let fetched = timeout(STALE_TIMEOUT, fetch).await;
-                fetched.unwrap_or(Err(Error::Timeout.into()))
-            }
+            Some(_) if !registry.watches_api() => tokio::select! {
+                biased;
+                () = self.upstream.outage() => Err(Error::Timeout.into()),
+                fetched = timeout(STALE_TIMEOUT, fetch) => {
+                    fetched.unwrap_or(Err(Error::Timeout.into()))
+                }
+            },
             _ => fetch.await,
         };
         let outage = match &fetched {
@@ -134,7 +137,7 @@ impl DiscoveryCache {
 
     /// The document to answer with in an outage, and its age. It is the one that this client was
     /// last given, or the registry's if that is newer.
-    fn fallback(
+    async fn fallback(
         &self,
         request: &RequestInfo,
         cached: Option<Arc<Document>>,
@@ -146,7 +149,8 @@ impl DiscoveryCache {
         let accept = str::from_utf8(request.header(header::ACCEPT)).ok()?;
         let kept = self
             .registry
-            .api_document(request.head.uri.path().trim_end_matches('/'), accept);
+            .api_document(request.head.uri.path().trim_end_matches('/'), accept)
+            .await;
         let kept = kept.and_then(|(document, age)| Some((Arc::new(Document::of(document)?), age)));
         let cached = cached.map(|document| (document.clone(), document.age(&self.registry)));
         let newest = cached

@@ -91,6 +91,22 @@ impl Credentials {
         Ok(credentials)
     }
 
+    /// Expired credentials, with as much as the kubeconfig says about the user before a login.
+    pub(crate) async fn before_login(config: &Config) -> Result<Self, BoxError> {
+        let mut for_kube = config.clone();
+        for_kube.auth_info = impersonation(&config.auth_info);
+        let mut credentials = Self {
+            headers: spawn_blocking(move || kube_headers(for_kube)).await??,
+            expires: Some(SystemTime::UNIX_EPOCH),
+            ..Self::default()
+        };
+        let provider = config.auth_info.auth_provider.as_ref();
+        if let Some(token) = provider.and_then(|it| it.config.get("id-token")) {
+            credentials.set_token(token)?;
+        }
+        Ok(credentials)
+    }
+
     /// Reads the credentials that are in the kubeconfig, or in files that it names.
     fn read(user: &AuthInfo) -> Result<Self, BoxError> {
         let certificate = certificate(user)?;

@@ -11,6 +11,7 @@ mod http2;
 mod identity;
 mod kubeconfig;
 mod proxy;
+mod reach;
 mod read;
 mod response;
 mod self_review;
@@ -23,6 +24,7 @@ mod transport;
 pub use self::{
     contexts::{KubeContext, KubeContexts},
     error::{ConfigError, Error},
+    identity::{Digest, Identity, OpaqueToken, Verdict},
     kubeconfig::Source,
     read::USER_AGENT,
     response::{collect, encoding, success},
@@ -37,6 +39,7 @@ pub use self::{
 use self::{
     health_check::HealthCheck,
     kubeconfig::{ConfigSource, Loaded},
+    reach::Reach,
     self_review::SelfReview,
     session::{Session, Sessions},
     transport::Transport,
@@ -84,7 +87,10 @@ struct Inner {
     sessions: Arc<Sessions>,
     /// The watches that need the check keep it running.
     health_check: Mutex<Weak<HealthCheck>>,
-    self_review: Mutex<SelfReview>,
+    self_review: SelfReview,
+    /// See [`Upstream::outlasting_outages`].
+    outlasts_outages: bool,
+    reach: Reach,
 }
 
 impl Upstream {
@@ -92,7 +98,23 @@ impl Upstream {
     /// reflectors will be read on the runtime that this is called in.
     pub async fn new(source: &Source, max_staleness: Duration) -> Result<Self, ConfigError> {
         let (origin, loaded) = ConfigSource::find(source)?;
-        Self::start(origin, loaded, max_staleness).await
+        Self::start(origin, loaded, max_staleness, false).await
+    }
+
+    /// Like [`Self::new`], for an instance that serves stale answers. While upstream is out of reach,
+    /// a login that fails or hangs is part of that outage, and doesn't prevent the start.
+    pub async fn outlasting_outages(
+        source: &Source,
+        max_staleness: Duration,
+    ) -> Result<Self, ConfigError> {
+        let (origin, loaded) = ConfigSource::find(source)?;
+        let upstream = Self::start(origin, loaded, max_staleness, true).await?;
+        match upstream.session().await {
+            Err(Error::Credentials(cause)) => return Err(ConfigError::Credentials(cause)),
+            Err(error) => tracing::warn!("starting without credentials: {error}"),
+            Ok(_) => {}
+        }
+        Ok(upstream)
     }
 
     pub async fn from_config(
@@ -103,6 +125,7 @@ impl Upstream {
             ConfigSource::Given,
             Loaded::new(config, None)?,
             max_staleness,
+            false,
         )
         .await
     }
@@ -111,6 +134,7 @@ impl Upstream {
         origin: ConfigSource,
         loaded: Loaded,
         max_staleness: Duration,
+        outlasts_outages: bool,
     ) -> Result<Self, ConfigError> {
         let via = format!("1.1 informerd-{:016x}", fastrand::u64(..));
         Ok(Self(Arc::new(Inner {
@@ -120,9 +144,11 @@ impl Upstream {
                 .expect("hexadecimal digits are a valid header"),
             max_staleness,
             runtime: Handle::current(),
-            sessions: Sessions::start(origin, loaded, max_staleness).await?,
+            sessions: Sessions::start(origin, loaded, max_staleness, outlasts_outages).await?,
             health_check: Mutex::default(),
-            self_review: Mutex::default(),
+            self_review: SelfReview::default(),
+            outlasts_outages,
+            reach: Reach::default(),
         })))
     }
 
@@ -165,13 +191,6 @@ impl Upstream {
     pub fn is_remote(&self) -> bool {
         self.traffic()
             .is_remote(self.0.url.host().unwrap_or_default())
-    }
-
-    /// A digest of the cluster's address and of who informerd is there. Renewing a credential
-    /// doesn't change it.
-    pub fn fingerprint(&self) -> [u8; 32] {
-        let session = self.0.sessions.current();
-        identity::fingerprint(&session.config, &session.credentials)
     }
 
     /// What this instance adds to the `Via` header of every request that it sends.
@@ -239,8 +258,12 @@ impl Upstream {
             session.credentials.add_to(&mut request, impersonation);
             exchange(session.own.clone(), request)
         };
-        let session = sessions.unexpired().await?;
+        let session = self.session().await?;
         let response = attempt(&session).await?;
+        // A gateway that has lost the apiserver answers with a 5xx.
+        if !response.status().is_server_error() {
+            self.note_reach(true);
+        }
         if response.status() != StatusCode::UNAUTHORIZED {
             session.note_accepted();
             return Ok(response);

@@ -91,7 +91,7 @@ impl Upstream {
 
     /// A gateway that has lost the apiserver answers with a 5xx, or not at all. The request doesn't
     /// wait for new credentials, since a slow login says nothing about the open watches.
-    async fn answers(self) -> bool {
+    pub(crate) async fn answers(self) -> bool {
         let session = self.0.sessions.renewing_in_background();
         let response = async {
             let mut request = get_request("/version", Encoding::Json.media_type())?;

@@ -48,6 +48,8 @@ pub(crate) struct Sessions {
     current: RwLock<Arc<Session>>,
     /// The lock is held through a renewal, so that a plugin runs once however many requests wait for it.
     renewal: Arc<Mutex<Renewal>>,
+    /// The next renewal may come however recent the last was.
+    is_pause_over: AtomicBool,
 }
 
 /// How the last renewal went.
@@ -60,14 +62,24 @@ struct Renewal {
 }
 
 impl Session {
-    async fn new(
-        Loaded { config, user }: Loaded,
+    async fn log_in(
+        loaded: Loaded,
         max_staleness: Duration,
         traffic: &Arc<Traffic>,
         previous: Option<&Self>,
     ) -> Result<Arc<Self>, BoxError> {
-        let old_credentials = previous.map(|it| &it.credentials);
-        let credentials = Credentials::load(&config, user.as_ref(), old_credentials).await?;
+        let old = previous.map(|it| &it.credentials);
+        let credentials = Credentials::load(&loaded.config, loaded.user.as_ref(), old).await?;
+        Self::new(loaded, credentials, max_staleness, traffic, previous)
+    }
+
+    fn new(
+        Loaded { config, user }: Loaded,
+        credentials: Credentials,
+        max_staleness: Duration,
+        traffic: &Arc<Traffic>,
+        previous: Option<&Self>,
+    ) -> Result<Arc<Self>, BoxError> {
         let previous = previous.filter(|it| connects_alike(&it.config, &config));
         let transport =
             |certificate| Transport::new(&config, certificate, max_staleness, traffic.clone());
@@ -103,13 +115,22 @@ fn connects_alike(a: &Config, b: &Config) -> bool {
 }
 
 impl Sessions {
+    /// With `defers_login`, a plugin or a provider is first asked when a request needs it.
     pub(crate) async fn start(
         origin: ConfigSource,
         loaded: Loaded,
         max_staleness: Duration,
+        defers_login: bool,
     ) -> Result<Arc<Self>, ConfigError> {
         let traffic = Arc::default();
-        let first = Session::new(loaded, max_staleness, &traffic, None).await;
+        let user = &loaded.config.auth_info;
+        let is_deferred = defers_login && (user.exec.is_some() || user.auth_provider.is_some());
+        let first = match is_deferred {
+            true => Credentials::before_login(&loaded.config)
+                .await
+                .and_then(|it| Session::new(loaded, it, max_staleness, &traffic, None)),
+            false => Session::log_in(loaded, max_staleness, &traffic, None).await,
+        };
         let first = first.map_err(|error| ConfigError::Credentials(error.to_string()))?;
         Ok(Arc::new(Self {
             origin,
@@ -117,13 +138,18 @@ impl Sessions {
             traffic,
             runtime: Handle::current(),
             renewal: Arc::new(Mutex::new(Renewal {
-                ended: first.credentials.has_expired().then(Instant::now),
+                ended: (first.credentials.has_expired() && !is_deferred).then(Instant::now),
                 pause: MIN_PAUSE,
                 failure: None,
                 reload_failure: None,
             })),
+            is_pause_over: AtomicBool::new(false),
             current: RwLock::new(first),
         }))
+    }
+
+    pub(crate) fn end_pause(&self) {
+        self.is_pause_over.store(true, Relaxed);
     }
 
     pub(crate) fn current(&self) -> Arc<Session> {
@@ -191,11 +217,12 @@ impl Sessions {
         if !Arc::ptr_eq(&self.current(), &old) {
             return Ok(self.current());
         }
-        if renewal.ended.is_some_and(|it| it.elapsed() < renewal.pause) {
+        let is_pause_over = self.is_pause_over.swap(false, Relaxed);
+        if !is_pause_over && renewal.ended.is_some_and(|it| it.elapsed() < renewal.pause) {
             return renewal.failure.clone().map_or(Ok(old), Err);
         }
         let loaded = self.reload(&old, &mut renewal).await;
-        let renewed = Session::new(loaded, self.max_staleness, &self.traffic, Some(&old)).await;
+        let renewed = Session::log_in(loaded, self.max_staleness, &self.traffic, Some(&old)).await;
         let renewed = renewed.map_err(|error| error.to_string());
         match &renewed {
             Ok(session) => *self.current.write() = session.clone(),

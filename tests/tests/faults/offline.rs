@@ -1,13 +1,16 @@
-//! An instance that starts with `--cache-dir` while upstream is out of reach.
+//! What an instance serves from `--cache-dir` while upstream is out of reach, and only then.
+
+mod logins;
 
 use crate::support::{FaultFixture, TcpFaultProxy, expect};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
     ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Scratch, User,
     edge::{BY_POOL, Edge, places},
-    eventually, kubectl,
+    eventually, kubectl, tool,
 };
-use std::time::Instant;
+use serde_json::json;
+use std::time::{Duration, Instant};
 
 fn saving(builder: InformerdBuilder, dir: &Scratch) -> InformerdBuilder {
     builder
@@ -140,6 +143,120 @@ async fn nothing_is_served_without_serve_stale_or_beyond_it_or_to_an_unreviewed_
         .await?;
         client.get("/informerd/readyz").await?.code(503)?;
     }
+    Ok(())
+}
+
+/// An instance that caches on demand, and serves its files in an outage.
+fn on_demand(fixture: &FaultFixture<'_>, dir: &Scratch) -> InformerdBuilder {
+    let kubeconfig = fixture.relay.kubeconfig(Credentials::None);
+    saving(fixture.informerd().kubeconfig(kubeconfig), dir).arg("--serve-stale=1h")
+}
+
+#[tokio::test]
+async fn each_run_gives_the_present_value_and_leaves_it_for_an_outage() -> Result<()> {
+    let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
+    fixture.add("value").await?;
+    let run = async |verb: &str| {
+        let script = format!(
+            "$kubectl get cm -n {} --show-labels {verb}",
+            fixture.namespace
+        );
+        let builder = on_demand(&fixture, &dir).env("kubectl", tool("kubectl")?);
+        builder
+            .args(["--", "sh", "-c", &script])
+            .run(&["run"])
+            .await
+    };
+    for (round, name) in ["", "value", "value"].into_iter().enumerate() {
+        let value = round.to_string();
+        fixture
+            .label(&fixture.object("value"), "round", value)
+            .await?;
+        let ran = run(name).await?.said(0, &format!("round={round}"))?;
+        ensure!(!ran.output.contains("Warning"), "{}", ran.output);
+    }
+    fixture.relay.network.unplug();
+    run("value").await?.said(0, "round=2")?.said(0, "Warning")?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_files_of_idle_caches_answer_for_all_that_they_hold() -> Result<()> {
+    let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
+    let (accounts, all_accounts) = (fixture.core("serviceaccounts"), "/api/v1/serviceaccounts");
+    let named = json!({"metadata": {"name": "kept"}});
+    fixture.admin.create(&accounts, &named).await?;
+    let flags = ["--allow-writes", "--idle-timeout=2s"];
+    let informerd = on_demand(&fixture, &dir).args(flags).start().await?;
+    let client = informerd.client();
+    let warm =
+        async |path: &str| eventually("a hit", || async { client.get(path).await?.hit() }).await;
+    warm(&fixture.path).await?;
+    client.create(&fixture.path, &named).await?;
+    warm(&fixture.path).await?;
+    fixture.touch_another_type().await?;
+    // This cache of the same type goes idle at a later version.
+    warm("/api/v1/namespaces/default/configmaps").await?;
+    warm(all_accounts).await?;
+    warm("/api/v1/limitranges").await?;
+    for cache in [
+        &*fixture.namespace,
+        "in default",
+        "serviceaccounts",
+        "limitranges",
+    ] {
+        informerd.logged(&["dropped", cache]).await?;
+    }
+    // This namespace has been shown at a later version than the file of all namespaces has.
+    fixture.touch_another_type().await?;
+    let later = "/api/v1/namespaces/default/limitranges";
+    warm(later).await?;
+    informerd.logged(&["dropped", "limitranges in"]).await?;
+
+    fixture.relay.network.unplug();
+    client.get("/api/v1/configmaps").await?.code(502)?;
+    age(&client.get(&format!("{accounts}/kept")).await?.success()?)?;
+    for path in [&fixture.path, &accounts] {
+        let response = client.get(path).await?;
+        age(&response)?;
+        assert_eq!(response.names()?, ["kept"]);
+    }
+    for path in [all_accounts, &fixture.core("limitranges"), later] {
+        age(&client.get(path).await?)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn types_without_a_file_do_not_hold_readiness_back() -> Result<()> {
+    let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
+    let builder = |types| saving(fixture.caching(types), &dir).arg("--serve-stale=1h");
+    stop(builder("configmaps,secrets").start().await?, &dir).await?;
+    fixture.relay.network.pause();
+    let offline = builder("configmaps,secrets,limitranges").start().await?;
+    age(&offline.client().get(&fixture.path).await?).map(drop)
+}
+
+#[tokio::test]
+async fn a_context_has_its_discovery_at_once_and_waits_for_a_silent_link_only_once() -> Result<()> {
+    let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
+    let builder = || on_demand(&fixture, &dir).arg("--contexts=*");
+    // This ends only once its files are current.
+    let script = format!("{} get namespace default", tool("kubectl")?.display());
+    let run = builder().args(["--", "sh", "-c", &script]).run(&["run"]);
+    run.await?.said(0, "default")?;
+
+    fixture.relay.network.pause();
+    let offline = builder().spawn().await?;
+    age(&offline.client().get("/clusters/test/api").await?)?;
+    let began = Instant::now();
+    for path in ["apis", "version", "api/v1", "apis/apps/v1", "apis/batch/v1"] {
+        age(&offline
+            .client()
+            .get(&format!("/clusters/test/{path}"))
+            .await?)?;
+    }
+    ensure!(began.elapsed() < Duration::from_secs(4));
     Ok(())
 }
 

@@ -50,6 +50,10 @@ impl WriteBarriers {
         self.next
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub(super) fn add(&mut self, mut barrier: WriteBarrier) -> BarrierSeq {
         let seq = self.next;
         self.next.0 += 1;

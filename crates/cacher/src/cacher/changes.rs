@@ -43,7 +43,7 @@ impl State {
         let is_stale = !self.holds_watches(true);
         change.arrival = Arrival {
             time: SystemTime::now(),
-            is_delayed: !is_following || self.is_from_disk || is_stale,
+            is_delayed: !is_following || self.from_disk.is_some() || is_stale,
         };
         change
     }

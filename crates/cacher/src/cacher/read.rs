@@ -1,6 +1,8 @@
 //! The methods for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
-use super::{Cacher, PROOF_TIMEOUT, Remaining, SyncState, barriers::BarrierSeq, state::State};
+use super::{
+    Cacher, Fallback, PROOF_TIMEOUT, Remaining, SyncState, barriers::BarrierSeq, state::State,
+};
 use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
 use informerd_store::{Object, PageQuery, Query, Scan, Snapshot};
 use informerd_task::{Instant, yield_now};
@@ -14,6 +16,8 @@ use tokio::time::timeout;
 
 /// How long a read waits for a cache that has nearly synced.
 pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
+/// How much longer it waits for a file, and to learn whether upstream is in reach.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a read waits for a probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a read with [`WaitPolicy::Short`] waits for the first proof after an idle time.
@@ -64,8 +68,8 @@ impl Cacher {
             return Ok(read);
         }
         let mut arrival = None;
-        let synced = self.wait(SYNC_TIMEOUT, |state| {
-            state.last_read = Instant::now();
+        let mut look = |state: &mut State| {
+            (state.last_read, state.was_read) = (Instant::now(), true);
             if state.lag.note_read(state.last_read) {
                 self.woken.notify_one();
             }
@@ -75,8 +79,12 @@ impl Cacher {
                 true => ControlFlow::Continue(servable),
                 false => ControlFlow::Break(servable),
             }
-        });
-        match synced.await {
+        };
+        let mut synced = self.wait(SYNC_TIMEOUT, &mut look).await;
+        if synced.is_err() && self.is_loading() {
+            synced = self.wait(LOAD_TIMEOUT, look).await;
+        }
+        match synced {
             Err(Miss::Unproven) => Box::pin(self.await_proof(options)).await?,
             synced => synced?,
         }
@@ -115,6 +123,7 @@ impl Cacher {
         match (wait_policy, state.remaining) {
             _ if !matches!(state.sync_state, SyncState::Syncing) => false,
             (_, Remaining::Loading) => true,
+            _ if state.from_disk == Some(Fallback::InUse) => false,
             (WaitPolicy::Long, _) if state.servable(false).is_err() => true,
             (WaitPolicy::Short, _) if state.snapshot.is_some() => false,
             (_, Remaining::Few) => !self.revisions.is_remote(),

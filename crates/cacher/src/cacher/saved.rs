@@ -1,6 +1,6 @@
 //! A cacher's side of `--cache-dir`.
 
-use super::{Cacher, Remaining, SyncState, lag::Probe, restore::Restore, state::State};
+use super::{Cacher, FEW_OBJECTS, Fallback, Remaining, SyncState, lag::Probe};
 use crate::{
     Disk,
     description::Description,
@@ -23,6 +23,48 @@ impl Cacher {
 
     pub(crate) fn is_described_by(&self, description: &Description) -> bool {
         *self.state.lock().description == *description
+    }
+
+    pub(crate) fn is_loading(&self) -> bool {
+        let state = self.state.lock();
+        matches!(state.sync_state, SyncState::Syncing) && state.remaining == Remaining::Loading
+    }
+
+    /// Whether the objects were loaded from a file, and have not caught up yet.
+    pub(crate) fn is_from_disk(&self) -> bool {
+        self.state.lock().from_disk.is_some()
+    }
+
+    /// The latest version that a read may have been answered with.
+    pub(crate) fn shown_version(&self) -> Option<ResourceVersion> {
+        let state = self.state.lock();
+        let snapshot = state.snapshot.as_ref().filter(|_| state.was_read)?;
+        Some(snapshot.version)
+    }
+
+    /// Whether the cache has objects, with every write that has been reported to it.
+    pub(crate) fn has_all_writes(&self) -> bool {
+        let state = self.state.lock();
+        state.snapshot.is_some() && state.barriers.is_empty()
+    }
+
+    /// Whether a short wait is likely to give the cache something newer to save.
+    pub(crate) fn is_about_to_catch_up(&self) -> bool {
+        let state = self.state.lock();
+        match (&state.sync_state, &state.snapshot) {
+            _ if self.disk().is_none() => false,
+            (SyncState::Failed(_), _) => false,
+            (SyncState::Syncing, Some(held)) => state.was_read || held.len() <= FEW_OBJECTS,
+            (SyncState::Syncing, None) => state.remaining != Remaining::Many,
+            (SyncState::Live(_) | SyncState::Resuming, _) => !state.barriers.is_empty(),
+        }
+    }
+
+    pub(crate) fn note_upstream_answers(&self) {
+        let mut state = self.state.lock();
+        if state.from_disk == Some(Fallback::InUse) {
+            state.from_disk = Some(Fallback::InReserve);
+        }
     }
 
     /// Whether the cache's file must never be served again, not even as stale.
@@ -52,7 +94,7 @@ impl Cacher {
             snapshot: state
                 .snapshot
                 .clone()
-                .filter(|_| is_sound && !state.is_from_disk && !state.is_undone())?,
+                .filter(|_| is_sound && state.from_disk.is_none() && !state.is_undone())?,
             contents: Contents {
                 description: state.description.clone(),
                 current_at: Instant::now() - state.age(),
@@ -67,6 +109,7 @@ impl Cacher {
         contents: Contents,
         unchanged_since: ResourceVersion,
         version: ResourceVersion,
+        fallback: Fallback,
     ) -> Result<(), SyncError> {
         self.update(|state| {
             let mut loaded = state.incoming.take().ok_or(SyncError::TooLarge)?;
@@ -77,7 +120,7 @@ impl Cacher {
             if self.options.transformed_by.is_none() {
                 state.history = History::new(unchanged_since).begun_at(SystemTime::now());
             }
-            (state.description, state.is_from_disk) = (contents.description, true);
+            (state.description, state.from_disk) = (contents.description, Some(fallback));
             (state.remaining, state.last_live) = (Remaining::Few, contents.current_at);
             // A file is no proof, however young: its cache may have been idle behind a late watch.
             let lapsed = Instant::now().checked_sub(self.context.limits().max_lag());
@@ -96,12 +139,5 @@ impl Cacher {
         if self.options.transformed_by.is_some() {
             self.state.lock().view_since = revision;
         }
-    }
-}
-
-impl State {
-    /// Whether the objects are from before a restore of etcd.
-    pub(super) fn is_undone(&self) -> bool {
-        self.restore.as_ref().is_some_and(Restore::awaits_list)
     }
 }

@@ -1,5 +1,5 @@
 use super::{
-    Remaining, SyncState, Verifications,
+    Fallback, Remaining, SyncState, Verifications,
     barriers::WriteBarriers,
     gap::Gap,
     lag::{Lag, Proof},
@@ -24,8 +24,8 @@ pub(super) struct State {
     role: Role,
     pub(super) sync_state: SyncState,
     pub(super) remaining: Remaining,
-    /// The objects were loaded from a file, and have not caught up yet.
-    pub(super) is_from_disk: bool,
+    /// Present while the objects were loaded from a file, and have not caught up yet.
+    pub(super) from_disk: Option<Fallback>,
     /// The description that the snapshot's `TypeInfo` was made from.
     pub(super) description: Arc<Description>,
     /// A watch from before this version may have seen another view, in another process.
@@ -33,6 +33,7 @@ pub(super) struct State {
     /// While the cache isn't live, when it last was.
     pub(super) last_live: Instant,
     pub(super) last_read: Instant,
+    pub(super) was_read: bool,
     pub(super) lag: Lag,
     /// Whether the proof was overdue when that was last logged.
     pub(super) was_overdue: bool,
@@ -71,12 +72,13 @@ impl State {
             was_overdue: false,
             sync_state: SyncState::Syncing,
             remaining: Remaining::Few,
-            is_from_disk: false,
+            from_disk: None,
             description: Arc::default(),
             view_since: ResourceVersion::default(),
             gap: Gap::default(),
             last_live: Instant::now(),
             last_read: Instant::now(),
+            was_read: false,
             snapshot: None,
             incoming: None,
             discarded: Vec::new(),
@@ -103,7 +105,7 @@ impl State {
             self.clear();
         }
         if matches!(sync_state, SyncState::Live(_)) {
-            self.is_from_disk = false;
+            self.from_disk = None;
         }
         self.sync_state = sync_state;
     }
@@ -158,8 +160,9 @@ impl State {
             }
             (SyncState::Syncing, Some(snapshot)) => {
                 let age = self.age();
-                let is_undone = self.restore.as_ref().is_some_and(Restore::awaits_list);
-                let may_serve = self.may_serve_stale(strict, age) && !is_undone;
+                let is_in_reserve = self.from_disk == Some(Fallback::InReserve);
+                let may_serve =
+                    self.may_serve_stale(strict, age) && !self.is_undone() && !is_in_reserve;
                 return may_serve
                     .then_some((snapshot, Some(age)))
                     .ok_or(Miss::Syncing);
@@ -180,6 +183,11 @@ impl State {
         }
     }
 
+    /// Whether the objects are from before a restore of etcd.
+    pub(super) fn is_undone(&self) -> bool {
+        self.restore.as_ref().is_some_and(Restore::awaits_list)
+    }
+
     /// Whether a watch may stay open. It outlasts a failure, which mostly passes in a moment.
     pub(super) fn holds_watches(&self, strict: bool) -> bool {
         self.snapshot.is_some()
@@ -191,7 +199,10 @@ impl State {
     fn may_serve_stale(&self, strict: bool, age: Duration) -> bool {
         let refused =
             matches!(&self.sync_state, SyncState::Failed(sync_error) if !sync_error.is_outage());
-        !strict && !refused && age < self.limits.serve_stale
+        !strict
+            && !refused
+            && self.from_disk != Some(Fallback::Never)
+            && age < self.limits.serve_stale
     }
 
     pub(super) fn advance_barriers(&mut self, deleted: Option<&str>) {

@@ -15,11 +15,22 @@ pub(crate) enum SyncState {
 /// What a syncing cache has left to do, which decides whether a read waits for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Remaining {
-    /// It is reading a small file.
+    /// It is reading a file that a read should wait for.
     Loading,
     /// It needs at most [`FEW_OBJECTS`] from upstream, as far as is known.
     Few,
     Many,
+}
+
+/// Whether objects from a file are served as stale before they have caught up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fallback {
+    /// Only while the reflector is failing. Otherwise upstream has the better answer.
+    InReserve,
+    /// Upstream was out of reach at the load, and has not answered the reflector since.
+    InUse,
+    /// The file may be another user's.
+    Never,
 }
 
 /// A nearby apiserver sends this many objects in about a tenth of a second.

@@ -128,7 +128,7 @@ impl Cacher {
                 .for_each(|restore| restore.reached(version));
             state.barriers.relisted(began);
             state.lists += 1;
-            (state.description, state.is_from_disk) = (description, false);
+            (state.description, state.from_disk) = (description, None);
             state.remaining = Remaining::Few;
             state.lag.listed(Probe {
                 sent,

@@ -34,7 +34,10 @@ pub(crate) struct SavedCache {
     pub(crate) version: ResourceVersion,
     pub(crate) unchanged_since: ResourceVersion,
     pub(crate) objects: usize,
-    pub(crate) file: u64,
+    /// `None` if the file has an earlier format, and so is to be written again.
+    pub(crate) file: Option<u64>,
+    /// The file may be another user's, so it is of use only as far as upstream confirms it.
+    pub(crate) is_doubted: bool,
     pub(crate) blocks: Blocks,
 }
 
@@ -108,6 +111,7 @@ pub(super) fn open(
     options: &ResourceOptions,
     tables: Tables,
     later: Option<Progress>,
+    doubts_format_1: bool,
 ) -> Result<SavedCache, FileError> {
     let first = reader.block()?.content()?;
     let (header, description): (Header, Type) = match reader.format {
@@ -144,7 +148,8 @@ pub(super) fn open(
         version: ResourceVersion(progress.version),
         unchanged_since: ResourceVersion(header.unchanged_since),
         objects: header.objects,
-        file: progress.file,
+        file: (reader.format == Format::LATEST).then_some(progress.file),
+        is_doubted: doubts_format_1 && reader.format == Format::V1,
         blocks: Blocks {
             reader,
             left: header.blocks,

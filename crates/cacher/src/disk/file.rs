@@ -1,12 +1,13 @@
 //! The frame around every file of `--cache-dir`.
 //!
 //! ```text
-//! "informerd\n"  format: u32  fingerprint: [u8; 32]  block...
+//! "informerd\n"  format: u32  key: [u8; 32]  block...
 //! block = length: u32, then one zstd frame with a checksum, whose content is in postcard's format
 //! ```
 //!
 //! Integers are little-endian. Each block stands alone, so several cores can decode one file.
 
+use informerd_upstream::Digest;
 use informerd_wire::Malformed;
 use serde::Serialize;
 use std::{
@@ -33,6 +34,13 @@ pub(super) enum Format {
 
 impl Format {
     pub(super) const LATEST: Self = Self::V2;
+}
+
+/// The keys that a file must have been marked with to be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Keys {
+    pub(super) present: Option<Digest>,
+    pub(super) format_1: Option<Digest>,
 }
 
 /// Why a file can't be used or written.
@@ -83,13 +91,13 @@ impl Writer {
     pub(super) fn create(
         dir: &Path,
         name: &str,
-        fingerprint: &[u8; 32],
+        key: &Digest,
         max_size: usize,
     ) -> Result<Self, FileError> {
         // A temporary file has mode 0600, and is removed if it is dropped.
         let mut file = BufWriter::new(NamedTempFile::with_suffix_in(TEMPORARY_SUFFIX, dir)?);
         let format = Format::LATEST as u32;
-        file.write_all(&[&MAGIC[..], &format.to_le_bytes(), fingerprint].concat())?;
+        file.write_all(&[&MAGIC[..], &format.to_le_bytes(), key].concat())?;
         let mut compressor = bulk::Compressor::new(COMPRESSION_LEVEL)?;
         compressor.include_checksum(true)?;
         Ok(Self {
@@ -124,7 +132,7 @@ impl Writer {
 
 impl Reader {
     /// Returns `None` if there is no such file.
-    pub(super) fn open(path: &Path, fingerprint: &[u8; 32]) -> Result<Option<Self>, FileError> {
+    pub(super) fn open(path: &Path, keys: Keys) -> Result<Option<Self>, FileError> {
         let mut file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => BufReader::new(file?),
@@ -132,12 +140,12 @@ impl Reader {
         if bytes(&mut file)? != MAGIC {
             return Err(FileError::Foreign);
         }
-        let format = match u32::from_le_bytes(bytes(&mut file)?) {
-            1 => Format::V1,
-            2 => Format::V2,
+        let (format, key) = match u32::from_le_bytes(bytes(&mut file)?) {
+            1 => (Format::V1, keys.format_1),
+            2 => (Format::V2, keys.present),
             other => return Err(FileError::OtherFormat(other)),
         };
-        if bytes(&mut file)? != *fingerprint {
+        if Some(bytes(&mut file)?) != key {
             return Err(FileError::OtherCluster);
         }
         Ok(Some(Self { file, format }))

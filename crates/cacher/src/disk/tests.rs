@@ -1,11 +1,13 @@
-//! `testdata/format-1` must open in every later release, so it is never written again.
+//! The samples in `testdata` must open in every later release, so they are never written again.
 //!
-//! informerd wrote those files in front of Kubernetes 1.34. Their fingerprint was then set to zeros,
+//! informerd wrote `format-1` in front of Kubernetes 1.34. The files' fingerprint was then set to zeros,
 //! and their times to 2025-01-01. `web.json` is how that instance answered a GET of one pod.
+//! `format-2` is the same directory, loaded and saved by the first release with that format.
 
 use super::*;
 use crate::testing::{cache_id, context, synced};
 use informerd_store::{Index, MemoryPool, Query};
+use informerd_upstream::Verdict;
 use informerd_wire::{
     Encoding, GroupVersionResource, fields::FieldSelector, labels::LabelSelector,
     options::Selectors, table::Timestamp,
@@ -14,16 +16,28 @@ use tempfile::TempDir;
 
 const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata");
 
-fn open_copy(max_size: usize) -> (Arc<Disk>, TempDir) {
+/// The samples' user, as known while upstream is out of reach.
+const OFFLINE: Identity = Identity {
+    fingerprint: [0; 32],
+    plugin: None,
+    has_credentials: true,
+    opaque_token: None,
+    verdict: None,
+};
+const ONLINE: Identity = Identity {
+    verdict: Some(Verdict::User([1; 32])),
+    ..OFFLINE
+};
+
+async fn open_copy(format: u8, identity: &Identity, max_size: usize) -> (Arc<Disk>, TempDir) {
     let dir = TempDir::new().unwrap();
-    for file in fs::read_dir(format!("{TESTDATA}/format-1")).unwrap() {
+    for file in fs::read_dir(format!("{TESTDATA}/format-{format}")).unwrap() {
         let file = file.unwrap();
         fs::copy(file.path(), dir.path().join(file.file_name())).unwrap();
     }
-    (
-        Disk::open(dir.path(), [0; 32], max_size).unwrap().into(),
-        dir,
-    )
+    let disk = Arc::new(Disk::open(dir.path(), max_size).unwrap());
+    assert_eq!(disk.admit(identity).await, Ownership::Same);
+    (disk, dir)
 }
 
 fn in_shop(group: &str, plural: &str, encoding: Encoding) -> CacheId {
@@ -76,8 +90,16 @@ fn select(snapshot: &Snapshot, labels: &str, fields: &str) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn the_files_of_format_1_open_whole() {
-    let (disk, _dir) = open_copy(usize::MAX);
+async fn the_files_of_each_format_open_whole_online_and_offline() {
+    for format in 1..=file::Format::LATEST as u8 {
+        for identity in [OFFLINE, ONLINE] {
+            let (disk, _dir) = open_copy(format, &identity, usize::MAX).await;
+            assert_whole(disk).await;
+        }
+    }
+}
+
+async fn assert_whole(disk: Arc<Disk>) {
     let pods = load(&disk, &in_shop("", "pods", Encoding::Json)).await;
     assert_eq!(select(&pods, "app=db", ""), ["shop/db"]);
     assert_eq!(
@@ -141,7 +163,11 @@ fn falsify(dir: &TempDir, right: &[u8], wrong: &[u8]) {
         .path()
         .join(file_name(&in_shop("", "pods", Encoding::Json)));
     let mut bytes = fs::read(&path).unwrap()[..FRAME_HEAD].to_vec();
-    let mut reader = Reader::open(&path, &[0; 32]).unwrap().unwrap();
+    let keys = Keys {
+        present: None,
+        format_1: Some(OFFLINE.fingerprint),
+    };
+    let mut reader = Reader::open(&path, keys).unwrap().unwrap();
     let [header, mut objects] = [(); 2].map(|()| reader.block().unwrap().content().unwrap());
     let at = objects.windows(right.len()).position(|it| it == right);
     objects[at.unwrap()..][..right.len()].copy_from_slice(wrong);
@@ -155,7 +181,7 @@ fn falsify(dir: &TempDir, right: &[u8], wrong: &[u8]) {
 
 #[tokio::test]
 async fn no_value_that_an_earlier_release_derived_is_used() {
-    let (disk, dir) = open_copy(usize::MAX);
+    let (disk, dir) = open_copy(1, &ONLINE, usize::MAX).await;
     falsify(&dir, b"\x03app\x03web", b"\x03app\x03bad");
     falsify(&dir, b"\x08node-web", b"\x08node-bad");
     falsify(&dir, b"\x05image\x05nginx", b"\x05image\x05wrong");
@@ -166,7 +192,7 @@ async fn no_value_that_an_earlier_release_derived_is_used() {
 
 #[tokio::test]
 async fn a_cell_that_was_wrongly_taken_for_an_age_costs_only_the_tables() {
-    let (disk, dir) = open_copy(usize::MAX);
+    let (disk, dir) = open_copy(1, &ONLINE, usize::MAX).await;
     // This pod's age now counts from nothing, so upstream's text of it would be needed.
     falsify(&dir, b"creationTimestamp", b"unrelatedTimetamp");
     let id = in_shop("", "pods", Encoding::Json);
@@ -181,7 +207,7 @@ async fn a_cell_that_was_wrongly_taken_for_an_age_costs_only_the_tables() {
 
 #[tokio::test]
 async fn what_is_written_is_read_back_the_same() {
-    let (disk, _dir) = open_copy(usize::MAX);
+    let (disk, _dir) = open_copy(1, &ONLINE, usize::MAX).await;
     for id in [
         in_shop("", "pods", Encoding::Json),
         in_shop("", "pods", Encoding::Protobuf),
@@ -213,7 +239,7 @@ async fn what_is_written_is_read_back_the_same() {
 #[tokio::test]
 async fn older_files_give_way_to_the_bound_and_a_larger_one_is_not_written() {
     for (max_size, expected) in [(1000, 1), (10, 3)] {
-        let (disk, _dir) = open_copy(max_size);
+        let (disk, _dir) = open_copy(1, &ONLINE, max_size).await;
         let saveable = synced(context(Default::default()), true)
             .saveable()
             .unwrap();

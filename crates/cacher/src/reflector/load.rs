@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Cacher, Disk, ListWatch,
-    cacher::{Remaining, RevisionSource},
+    cacher::{Fallback, Remaining, RevisionSource},
     collection::Collection,
     difference::Depth,
     disk::{FileError, SavedCache, Tables, decode_block},
@@ -24,6 +24,7 @@ use tokio::time::Instant;
 const BLOCKS_AHEAD: usize = 4;
 
 /// A read waits for a file of up to this many objects, which loads in a fraction of a second.
+/// Under `--serve-stale` it waits for any file, since there may be no upstream to forward it to.
 const MAX_AWAITED_OBJECTS: usize = 10_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -46,14 +47,14 @@ pub(super) enum Verdict {
 }
 
 /// Returns `None`, and leaves the cache empty, if it has no file that can be used.
-pub(super) async fn load(cacher: &Cacher) -> Option<DiscoveredType> {
+pub(super) async fn load(cacher: &Cacher, upstream: &impl ListWatch) -> Option<DiscoveredType> {
     // After a panic, the file may be older than what the cache has already answered with.
     let disk = cacher.disk().filter(|_| cacher.is_syncing())?;
-    let loaded = match try_load(cacher, disk, Tables::Keep).await {
+    let loaded = match try_load(cacher, upstream, disk, Tables::Keep).await {
         // The objects are whole. Once upstream describes the type with its Table, it is listed.
         Err(LoadError::File(error @ FileError::LostCell)) => {
             tracing::warn!("loading its file in --cache-dir without Tables: {error}");
-            try_load(cacher, disk, Tables::Omit).await
+            try_load(cacher, upstream, disk, Tables::Omit).await
         }
         loaded => loaded,
     };
@@ -67,6 +68,7 @@ pub(super) async fn load(cacher: &Cacher) -> Option<DiscoveredType> {
 
 async fn try_load(
     cacher: &Cacher,
+    upstream: &impl ListWatch,
     disk: &Arc<Disk>,
     tables: Tables,
 ) -> Result<Option<DiscoveredType>, LoadError> {
@@ -81,7 +83,8 @@ async fn try_load(
         objects,
         ..
     } = saved;
-    if objects > MAX_AWAITED_OBJECTS {
+    let serves_stale = !cacher.context.limits().serve_stale.is_zero();
+    if objects > MAX_AWAITED_OBJECTS && !serves_stale {
         cacher.note_remaining(Remaining::Many);
     }
     cacher.begin_list(type_info.clone());
@@ -110,9 +113,16 @@ async fn try_load(
         return Err(FileError::Damaged.into());
     }
     let description = contents.description.clone();
-    cacher.finish_load(contents, saved.unchanged_since, version)?;
-    if let Some(snapshot) = cacher.snapshot() {
-        disk.note_written(&cacher.id, &snapshot, Some(saved.file));
+    let fallback = if saved.is_doubted {
+        Fallback::Never
+    } else if serves_stale && !upstream.is_reachable().await {
+        Fallback::InUse
+    } else {
+        Fallback::InReserve
+    };
+    cacher.finish_load(contents, saved.unchanged_since, version, fallback)?;
+    if let Some((snapshot, file)) = cacher.snapshot().zip(saved.file) {
+        disk.note_written(&cacher.id, &snapshot, Some(file));
     }
     let elapsed = started.elapsed();
     tracing::info!(objects, %version, elapsed = %format_args!("{elapsed:.1?}"), "loaded from --cache-dir");
@@ -129,6 +139,7 @@ pub(super) async fn check(
     collection: &Collection<impl ListWatch>,
     loaded: &DiscoveredType,
 ) -> Result<Verdict, SyncError> {
+    cacher.note_upstream_answers();
     let description = describe(cacher, collection).await?;
     if description != *loaded.description || description.has_unreadable_crd() {
         return Ok(Verdict::Outdated);
@@ -141,7 +152,8 @@ pub(super) async fn check(
             cacher.note_restore(snapshot.version);
             Ok(Verdict::Outdated)
         }
-        Err(error) if error.code() == Some(410) => Ok(Verdict::Doubtful),
+        // The version has expired, or a gateway takes no list at an exact one.
+        Err(error) if matches!(error.code(), Some(400 | 410 | 422)) => Ok(Verdict::Doubtful),
         Err(error) => Err(error.into()),
     }
 }

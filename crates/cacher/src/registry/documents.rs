@@ -31,7 +31,8 @@ pub(super) type Documents = Option<(Arc<SavedDiscovery>, Instant)>;
 
 impl Registry {
     /// The document at `path` for a client that sends `accept`, and its age.
-    pub fn api_document(&self, path: &str, accept: &str) -> Option<(ApiDocument, Duration)> {
+    pub async fn api_document(&self, path: &str, accept: &str) -> Option<(ApiDocument, Duration)> {
+        self.open_files().await;
         let (discovery, current_at) = self.documents()?;
         let is_accepted = |document: &&ApiDocument| {
             let is_range = |range: &str| {
@@ -110,7 +111,7 @@ impl Registry {
     }
 
     /// Documents from an earlier run may be those of another release.
-    fn has_fetched_documents(&self) -> bool {
+    pub(super) fn has_fetched_documents(&self) -> bool {
         self.documents
             .lock()
             .as_ref()

@@ -73,11 +73,18 @@ impl Registry {
         let mut cachers = self.all();
         cachers.retain(|cacher| cacher.is_configured());
         let (mut warm, mut forbidden, mut syncing) = (0, 0, 0);
+        // In an outage, a type that has no file must not keep the others from being served.
+        let is_offline = self.falls_back_on_files() && self.upstream.is_offline();
+        let has_files = cachers.iter().any(|cacher| cacher.is_warm());
         for cacher in &cachers {
+            let is_excused = is_offline
+                && (cacher.disk().is_none()
+                    || (has_files && !cacher.is_loading() && !cacher.has_synced()));
             match cacher.sync_error() {
                 _ if cacher.is_warm() => warm += 1,
                 Some(SyncError::Forbidden(_)) => forbidden += 1,
                 Some(sync_error) if sync_error.is_permanent() => {}
+                _ if is_excused => {}
                 _ => syncing += 1,
             }
         }

@@ -1,6 +1,6 @@
 //! Keeps the set of caches in step with discovery.
 
-use super::{Registry, resolve::Discovery};
+use super::{Registry, resolve::Discovery, save::Unsaved};
 use crate::{CacheId, Cacher, memory::Evictable, sync_error::SyncError};
 use informerd_store::Snapshot;
 use informerd_task::{Backoff, Instant};
@@ -21,6 +21,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(250);
 /// A cache that has stopped. Freeing its objects takes long, so that waits until this is dropped.
 pub(super) struct Dropped {
     pub(super) id: CacheId,
+    unsaved: Option<Unsaved>,
     _objects: Option<Snapshot>,
 }
 
@@ -28,13 +29,7 @@ impl Registry {
     pub(super) async fn reconcile(self: Arc<Self>) {
         let upstream = self.upstream.clone();
         let mut backoff = Backoff::new();
-        let serves_stale = !self.limits().serve_stale.is_zero();
-        if let Some(disk) = &self.context.disk
-            && serves_stale
-            && !self.discovery.borrow().is_loaded()
-        {
-            self.adopt_saved(disk).await;
-        }
+        self.open_files().await;
         loop {
             let attempted = Instant::now();
             match discovery::catalog(&upstream).await {
@@ -109,7 +104,7 @@ impl Registry {
 
     /// Drops the caches that are idle or whose type is gone, and starts those that are configured.
     fn sweep(&self, discovery: &Discovery) {
-        self.drop_cachers(|cacher| {
+        let dropped = self.drop_cachers(|cacher| {
             cacher.sync_error() == Some(SyncError::Absent)
                 || cacher.id.private_to.is_some_and(|component| {
                     discovery.private_version(component, &cacher.id.resource)
@@ -117,6 +112,9 @@ impl Registry {
                 })
                 || is_idle(cacher, discovery.config.idle_timeout)
         });
+        self.unsaved
+            .lock()
+            .extend(dropped.into_iter().filter_map(|it| it.unsaved));
         self.start_configured(discovery);
     }
 
@@ -127,6 +125,7 @@ impl Registry {
                 tracing::info!(resource = %cacher.id, "dropped");
                 dropped.push(Dropped {
                     id: cacher.id.clone(),
+                    unsaved: Unsaved::of(&cacher),
                     _objects: cacher.snapshot(),
                 });
                 self.retire(&cacher);

@@ -25,13 +25,6 @@ const MAX_APISERVER_LAG: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub(super) struct RecentWrites(Mutex<HashMap<String, (Instant, ResourceVersion)>>);
 
-impl RecentWrites {
-    /// Whether the type has been written at any time since the start.
-    pub(super) fn includes(&self, resource: &GroupVersionResource) -> bool {
-        self.0.lock().contains_key(&resource.plural)
-    }
-}
-
 /// A write on its way. Dropping it says that nothing is known of its outcome.
 pub struct PendingWrite {
     registry: Arc<Registry>,
@@ -114,7 +107,8 @@ impl Registry {
 
     fn note_write(&self, resource: &GroupVersionResource, barrier: &WriteBarrier, succeeded: bool) {
         // Any path can fail, so only real types are remembered.
-        if succeeded || self.discovery.borrow().served(resource).is_some() {
+        let is_real = succeeded || self.discovery.borrow().served(resource).is_some();
+        if is_real {
             let mut recent = self.recent_writes.0.lock();
             let (at, newest) = recent
                 .entry(resource.plural.clone())
@@ -124,7 +118,7 @@ impl Registry {
                 *newest = version.max(*newest);
             }
         }
-        self.add_barrier(resource, barrier);
+        self.add_barrier(resource, barrier, is_real);
         if DEFINING.contains(&(&resource.group, &resource.plural)) {
             self.api_watcher.note_change();
             // A CRD is named after the type that it defines, whose watch upstream is about to end.
@@ -141,13 +135,24 @@ impl Registry {
                         key_filter: KeyFilter::default(),
                         cleared_by,
                     },
+                    false,
                 );
             }
         }
     }
 
-    fn add_barrier(&self, resource: &GroupVersionResource, barrier: &WriteBarrier) {
+    /// `holds_back_files` extends the barrier to the caches that later begin from a file.
+    fn add_barrier(
+        &self,
+        resource: &GroupVersionResource,
+        barrier: &WriteBarrier,
+        holds_back_files: bool,
+    ) {
         let cachers = self.cachers.read();
+        if holds_back_files && self.context.disk.is_some() {
+            self.shown
+                .note_write(resource, barrier.key_filter.namespace.as_deref());
+        }
         for cacher in cachers.get(&resource.plural).into_iter().flatten() {
             let held = KeyFilter {
                 namespace: cacher.id.namespace.clone(),

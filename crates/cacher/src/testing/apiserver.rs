@@ -303,6 +303,10 @@ impl ListWatch for Apiserver {
         })
     }
 
+    fn is_reachable(&self) -> BoxFuture<'_, bool> {
+        Box::pin(future::ready(self.script.lock().silent_since.is_none()))
+    }
+
     fn is_remote(&self) -> bool {
         self.script.lock().is_remote
     }

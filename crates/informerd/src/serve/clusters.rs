@@ -30,8 +30,9 @@ use tracing::Span;
 pub(super) struct Clusters {
     config: watch::Receiver<Arc<Config>>,
     pub(super) memory: Arc<Memory>,
-    /// An instance of `informerd run` goes without a `--cache-dir` that another has locked.
-    needs_cache_dir: bool,
+    /// False under `informerd run`, which goes without a `--cache-dir` that another has locked, and
+    /// may end before its caches have caught up.
+    is_lasting: bool,
     started: Mutex<Vec<Arc<Registry>>>,
 }
 
@@ -63,12 +64,12 @@ impl Threads {
 }
 
 impl Clusters {
-    pub(super) fn new(config: watch::Receiver<Arc<Config>>, needs_cache_dir: bool) -> Arc<Self> {
+    pub(super) fn new(config: watch::Receiver<Arc<Config>>, is_lasting: bool) -> Arc<Self> {
         let memory = Memory::new(policy(&config.borrow()).memory_limit).into();
         Arc::new(Self {
             config,
             memory,
-            needs_cache_dir,
+            is_lasting,
             started: Mutex::default(),
         })
     }
@@ -139,6 +140,9 @@ impl Clusters {
 
     pub(super) async fn save_before_exit(&self) {
         let started = self.started.lock().clone();
+        if !self.is_lasting {
+            join_all(started.iter().map(|it| it.catch_up_for_files())).await;
+        }
         join_all(started.iter().map(|it| it.save_before_exit())).await;
     }
 
@@ -174,7 +178,13 @@ impl Clusters {
         threads: &Threads,
     ) -> Result<Cluster> {
         let max_staleness = self.config.borrow().max_staleness.0;
-        let upstream = async move { Upstream::new(&source, max_staleness).await };
+        let serves_stale = !policy(&self.config.borrow()).serve_stale.is_zero();
+        let upstream = async move {
+            match serves_stale {
+                true => Upstream::outlasting_outages(&source, max_staleness).await,
+                false => Upstream::new(&source, max_staleness).await,
+            }
+        };
         let upstream = threads.upstream.spawn(upstream).await??;
 
         // A login may have taken minutes, and the configuration may have changed meanwhile.
@@ -183,7 +193,7 @@ impl Clusters {
         let config = self.config.borrow().clone();
         let limits = policy(&config);
         let disk = match cache_dir {
-            Some(dir) => self.open_disk(&dir, &upstream, limits.memory_limit)?,
+            Some(dir) => self.open_disk(&dir, limits.memory_limit)?,
             None => None,
         };
         let registry = Registry::start(
@@ -207,17 +217,12 @@ impl Clusters {
         })
     }
 
-    fn open_disk(
-        &self,
-        dir: &Path,
-        upstream: &Upstream,
-        max_size: usize,
-    ) -> Result<Option<Arc<Disk>>> {
+    fn open_disk(&self, dir: &Path, max_size: usize) -> Result<Option<Arc<Disk>>> {
         let can_go_without = |error: &DiskError| match error {
-            DiskError::Locked => !self.needs_cache_dir,
+            DiskError::Locked => !self.is_lasting,
             error => error.is_full_disk(),
         };
-        match Disk::open(dir, upstream.fingerprint(), max_size) {
+        match Disk::open(dir, max_size) {
             Ok(disk) => Ok(Some(disk.into())),
             Err(error) if can_go_without(&error) => {
                 tracing::warn!("running without --cache-dir {}: {error}", dir.display());

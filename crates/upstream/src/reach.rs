@@ -1,0 +1,121 @@
+//! Whether upstream is out of reach, for those who have something stale to answer with.
+//!
+//! A request on a silent link takes a minute to fail. One small probe says so sooner, and for all.
+
+use crate::{Error, Upstream, session::Session};
+use informerd_task::Instant;
+use parking_lot::Mutex;
+use std::{future::pending, sync::Arc, time::Duration};
+use tokio::time::{sleep, timeout};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// The least time between two probes of an outage.
+const PROBE_PAUSE: Duration = Duration::from_secs(1);
+/// An outage that was found within this time is taken to last while the next probe is under way.
+const OUTAGE_LIFETIME: Duration = Duration::from_secs(10);
+/// A request that is answered within this time causes no probe.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// A plugin that needs no network is done within this time, and its credentials say who the user is.
+const LOGIN_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Reach {
+    last: Mutex<Option<Finding>>,
+    probing: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Clone, Copy)]
+struct Finding {
+    at: Instant,
+    is_reachable: bool,
+}
+
+impl Upstream {
+    /// Whether a probe has failed, and upstream has answered nothing since.
+    pub fn is_offline(&self) -> bool {
+        self.finding().is_some_and(|it| !it.is_reachable)
+    }
+
+    /// Sends a probe, unless an outage is known already.
+    pub async fn is_reachable(&self) -> bool {
+        self.answers_after(Instant::now()).await
+    }
+
+    /// Resolves if upstream turns out to be out of reach. It is for racing against a request.
+    pub async fn outage(&self) {
+        let asked = Instant::now();
+        if !self.is_offline() {
+            sleep(PATIENCE).await;
+        }
+        if !self.0.outlasts_outages || self.answers_after(asked).await {
+            pending().await
+        }
+    }
+
+    async fn answers_after(&self, asked: Instant) -> bool {
+        let probing = self.0.reach.probing.clone();
+        if let Some(outage) = self.finding().filter(|it| !it.is_reachable)
+            && outage.at.elapsed() < OUTAGE_LIFETIME
+        {
+            if outage.at.elapsed() >= PROBE_PAUSE
+                && let Ok(turn) = probing.try_lock_owned()
+            {
+                self.0.runtime.spawn(self.clone().probe(turn));
+            }
+            return false;
+        }
+        let turn = probing.lock_owned().await;
+        if self.finding().is_none_or(|it| it.at < asked) {
+            // The probe outlives this caller, since others wait for it.
+            let _ = self.0.runtime.spawn(self.clone().probe(turn)).await;
+        }
+        !self.is_offline()
+    }
+
+    /// The session for a request. A login that needs the network fails or hangs in an outage, and
+    /// the outage is then the error. Any other failure of a login is the user's to see.
+    pub(crate) async fn session(&self) -> Result<Arc<Session>, Error> {
+        let sessions = &self.0.sessions;
+        if !self.0.outlasts_outages {
+            return sessions.unexpired().await;
+        }
+        let hung = async {
+            sleep(LOGIN_PATIENCE).await;
+            self.outage().await;
+        };
+        let cause = tokio::select! {
+            session = sessions.unexpired() => match session {
+                // The link may just have come back, which ends the pause between two logins.
+                Err(_) if self.is_reachable().await => return sessions.unexpired().await,
+                Err(Error::Credentials(_)) => "the login has failed",
+                session => return session,
+            },
+            () = hung => "the login is still waiting",
+        };
+        Err(Error::Connect(format!("it is out of reach, and {cause}")))
+    }
+
+    pub(crate) fn note_reach(&self, is_reachable: bool) {
+        let at = Instant::now();
+        let before = self
+            .0
+            .reach
+            .last
+            .lock()
+            .replace(Finding { at, is_reachable });
+        if is_reachable && before.is_some_and(|it| !it.is_reachable) {
+            self.0.sessions.end_pause();
+        }
+    }
+
+    fn finding(&self) -> Option<Finding> {
+        *self.0.reach.last.lock()
+    }
+
+    async fn probe(self, _turn: tokio::sync::OwnedMutexGuard<()>) {
+        let sent = Instant::now();
+        let answered = timeout(PROBE_TIMEOUT, self.clone().answers()).await;
+        let has_answered_another = self.finding().is_some_and(|it| it.at > sent);
+        self.note_reach(answered == Ok(true) || has_answered_another);
+    }
+}
