@@ -63,3 +63,24 @@ impl<T: Clone> Login<T> {
         result
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    #[tokio::test]
+    async fn a_failure_is_shared_only_with_those_who_waited_for_it() {
+        let shared = Logins::new().get(&Value::Null);
+        let mut login = shared.lock().await;
+        let before = Instant::now() - Duration::from_secs(1);
+        let failure = Err("cancelled".to_owned());
+        assert_eq!(
+            login.attempt(before, async { failure.clone() }).await,
+            failure
+        );
+        assert_eq!(login.attempt(before, async { Ok(1) }).await, failure);
+        assert_eq!(login.attempt(Instant::now(), async { Ok(2) }).await, Ok(2));
+        assert_eq!(login.issued, Some(2));
+    }
+}
