@@ -5,7 +5,8 @@ mod logins;
 use crate::support::{FaultFixture, TcpFaultProxy, expect};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
-    ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Scratch, User,
+    ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Scratch,
+    SlowLink, User,
     edge::{BY_POOL, Edge, places},
     eventually, kubectl, tool,
 };
@@ -156,12 +157,16 @@ fn on_demand(fixture: &FaultFixture<'_>, dir: &Scratch) -> InformerdBuilder {
 async fn each_run_gives_the_present_value_and_leaves_it_for_an_outage() -> Result<()> {
     let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
     fixture.add("value").await?;
+    // Over this link, a command ends before its cache has caught up.
+    let link = SlowLink::start(fixture.relay.network.port()).await?;
     let run = async |verb: &str| {
         let script = format!(
             "$kubectl get cm -n {} --show-labels {verb}",
             fixture.namespace
         );
-        let builder = on_demand(&fixture, &dir).env("kubectl", tool("kubectl")?);
+        let builder = on_demand(&fixture, &dir)
+            .via(link.url())
+            .env("kubectl", tool("kubectl")?);
         builder
             .args(["--", "sh", "-c", &script])
             .run(&["run"])
