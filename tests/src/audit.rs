@@ -30,6 +30,9 @@ pub struct Audit {
 pub struct AuditEvent {
     /// `RequestReceived`, `ResponseStarted` or `ResponseComplete`.
     pub stage: String,
+    /// The same at each stage of one request.
+    #[serde(rename = "auditID")]
+    pub id: String,
     pub verb: String,
     #[serde(rename = "requestURI")]
     pub uri: String,

@@ -27,7 +27,7 @@ async fn a_deployment_is_scheduled_and_collected() -> Result<()> {
         let (cached, mode) = if protobuf {
             (protobuf_target(&control_plane).await?, "with")
         } else {
-            (Target::cached(&control_plane).await?, "without")
+            (Target::live(&control_plane).await?, "without")
         };
         let cached = cached.isolated().await?;
         let controllers = Controllers::start(&cached, &admin)?;
@@ -42,7 +42,7 @@ async fn a_deployment_is_scheduled_and_collected() -> Result<()> {
     Ok(())
 }
 
-/// In caller mode, so that one of the runs is over TLS and HTTP/2.
+/// In caller mode and at the default consistency, so that one of the runs has those.
 async fn protobuf_target(control_plane: &ControlPlane) -> Result<Target> {
     let informerd = Informerd::builder(control_plane).args(EVERYTHING);
     let target = Target::caller(control_plane, informerd.arg("--protobuf")).await?;

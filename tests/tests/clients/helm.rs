@@ -11,7 +11,7 @@ const WAITING: &str = "kind=Deployment expectedStatus=Current actualStatus=InPro
 async fn install_to_uninstall_prints_the_same() -> Result<()> {
     let control_plane = ControlPlane::shared().await?;
     let direct = Target::direct(control_plane)?.isolated().await?;
-    let cached = Target::cached(control_plane).await?.isolated().await?;
+    let cached = Target::live(control_plane).await?.isolated().await?;
     for target in [&direct, &cached] {
         target
             .prints("helm install web ./chart", "STATUS: deployed")

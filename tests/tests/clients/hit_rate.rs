@@ -1,7 +1,8 @@
 //! Hit rates by the apiserver's audit log, which owes nothing to informerd's own account.
 //!
 //! The direct run shows how many reads a program sends. Each read of the same work through
-//! informerd that reaches the apiserver is a miss.
+//! informerd that reaches the apiserver is a miss. The reads that `--consistency auto` leaves to
+//! the apiserver count in neither run.
 
 use crate::target::Target;
 use anyhow::{Result, ensure};
@@ -30,9 +31,18 @@ impl HitRate {
             writes(&sent) == writes(&reached),
             "the audit log has lost track of {agent}: only one run shows its writes"
         );
-        let sent = sent.iter().filter(|request| is_cacheable(request)).count();
+        let not_found = control_plane.audit().mentioning(r#""reason":"NotFound""#)?;
+        let is_strict = |request: &AuditEvent| {
+            let asks_for_latest =
+                request.verb != "watch" && !request.uri.contains("resourceVersion=");
+            let is_missing = || not_found.iter().any(|it| it.id == request.id);
+            // Of the programs here, all but kubectl count as controllers.
+            cached.is_auto && asks_for_latest && (!agent.starts_with("kubectl") || is_missing())
+        };
+        let should_hit = |request: &AuditEvent| is_cacheable(request) && !is_strict(request);
+        let sent = sent.iter().filter(|request| should_hit(request)).count();
         ensure!(sent > 0, "the audit log has no read by {agent}");
-        let missed = reached.into_iter().filter(is_cacheable);
+        let missed = reached.into_iter().filter(should_hit);
         let missed = missed.map(|request| request.uri).collect();
         Ok(Self { sent, missed })
     }

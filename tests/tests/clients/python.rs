@@ -13,7 +13,7 @@ async fn typed_dynamic_and_watch_calls_return_the_same() -> Result<()> {
     eventually("the CRD to be served", || setup.client.read(gadgets)).await?;
 
     let direct = Target::direct(control_plane)?.isolated().await?;
-    let cached = Target::cached(control_plane).await?.isolated().await?;
+    let cached = Target::live(control_plane).await?.isolated().await?;
     for target in [&direct, &cached] {
         target
             .prints("python-kubernetes tour.py $NS", "DELETED")

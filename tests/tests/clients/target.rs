@@ -19,6 +19,8 @@ pub(crate) struct Target {
     /// For the test's own requests, which take the same way.
     pub(crate) client: Client,
     pub(crate) transcript: Transcript,
+    /// Whether informerd forwards the reads that `--consistency auto` makes strict.
+    pub(crate) is_auto: bool,
     /// The programs' home, with the kubeconfig and their caches.
     pub(crate) dir: Scratch,
     _informerd: Option<Informerd>,
@@ -36,6 +38,7 @@ impl Target {
             namespace: "default".to_owned(),
             client: control_plane.admin(),
             transcript: Transcript::default(),
+            is_auto: false,
             dir,
             _informerd: None,
         })
@@ -71,8 +74,20 @@ impl Target {
 
     /// Through informerd in shared mode, with writes allowed and every type warm.
     pub(crate) async fn cached(control_plane: &ControlPlane) -> Result<Self> {
-        let informerd = Informerd::builder(control_plane).args(EVERYTHING);
-        let target = Self::shared(informerd.arg("--allow-writes")).await?;
+        Self::warmed(Informerd::builder(control_plane)).await
+    }
+
+    /// Like [`Self::cached`], where the cache answers a program that watches too.
+    pub(crate) async fn live(control_plane: &ControlPlane) -> Result<Self> {
+        let informerd = Informerd::builder(control_plane).arg("--consistency=live");
+        Ok(Self {
+            is_auto: false,
+            ..Self::warmed(informerd).await?
+        })
+    }
+
+    async fn warmed(informerd: InformerdBuilder) -> Result<Self> {
+        let target = Self::shared(informerd.args(EVERYTHING).arg("--allow-writes")).await?;
         target.warm().await?;
         Ok(target)
     }
@@ -83,6 +98,7 @@ impl Target {
             namespace: "default".to_owned(),
             client,
             transcript: Transcript::default(),
+            is_auto: true,
             dir,
             _informerd: Some(informerd),
         }

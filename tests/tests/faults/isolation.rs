@@ -84,7 +84,11 @@ async fn a_refusal_of_a_document_is_not_shared() -> Result<()> {
 async fn a_callers_watches_are_limited_whether_cached_or_forwarded() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     let builder = fixture.informerd().for_callers(fixture.control_plane)?;
-    let flags = ["--resource=configmaps", "--max-watches-per-caller=2"];
+    let flags = [
+        "--resource=configmaps",
+        "--max-watches-per-caller=2",
+        "--consistency=live",
+    ];
     let informerd = builder
         .args(["--namespace", &fixture.namespace])
         .args(flags)

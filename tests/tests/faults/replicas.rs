@@ -178,7 +178,7 @@ async fn an_instance_behind_another_gives_the_apiservers_answers() -> Result<()>
     let (inner, _) = fixture.start(&["--allow-writes"]).await?;
     let outer = fixture
         .chained_to(&inner)
-        .arg("--allow-writes")
+        .args(["--allow-writes", "--consistency=live"])
         .start()
         .await?;
     let both = Differential::new(fixture.control_plane, &outer);

@@ -23,6 +23,7 @@ async fn a_pending_write_holds_back_only_the_reads_that_overlap_it() -> Result<(
     let informerd = Informerd::builder(fixture.control_plane)
         .kubeconfig(fixture.relay.kubeconfig(Credentials::None))
         .args(["--resource=serviceaccounts,limitranges", "--allow-writes"])
+        .arg("--consistency=live")
         .start()
         .await?;
     let client = informerd.client();

@@ -38,7 +38,13 @@ impl WriteCase {
         for object in objects {
             fixture.admin.create(&fixture.path, object).await?;
         }
-        let flags = ["--allow-writes", "--protobuf", "--max-staleness=2m"];
+        // By default a client that watches would be forwarded, whatever the barriers do.
+        let flags = [
+            "--allow-writes",
+            "--consistency=live",
+            "--protobuf",
+            "--max-staleness=2m",
+        ];
         let informerd = fixture.caching(resource).args(flags).start().await?;
         let case = Self {
             client: informerd.client(),

@@ -18,6 +18,7 @@ impl Lagging {
             "--resource",
             resources,
             "--allow-writes",
+            "--consistency=live",
             "--max-staleness",
             "10m",
         ];

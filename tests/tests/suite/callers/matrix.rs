@@ -211,7 +211,10 @@ async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
     );
     fixture.fill(&fixture.core("pods"), [pod]).await?;
     let served = fixture
-        .for_callers(fixture.informerd(), "configmaps,pods,nodes,namespaces")
+        .for_callers(
+            fixture.informerd().arg("--consistency=live"),
+            "configmaps,pods,nodes,namespaces",
+        )
         .await?;
     let (rows, reads) = (
         rows(&fixture, &served, &node).await?,

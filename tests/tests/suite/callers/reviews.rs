@@ -41,7 +41,12 @@ async fn a_wider_grant_saves_reviews_only_for_who_may_list() -> Result<()> {
     let fixture = Fixture::new().await?;
     let path = fixture.core("configmaps");
     let served = fixture
-        .for_callers(fixture.informerd().arg("--auth-ttl=1h"), "configmaps")
+        .for_callers(
+            fixture
+                .informerd()
+                .args(["--auth-ttl=1h", "--consistency=live"]),
+            "configmaps",
+        )
         .await?;
 
     for (verbs, count, expected) in [(READ, 10_000, 3), (&["get"], 20, 2 + 20)] {

@@ -7,7 +7,11 @@ use informerd_tests::{Client, InformerdBuilder, Scratch, samples};
 use serde_json::json;
 use std::{fs, os::unix::fs::PermissionsExt};
 
-const FLAGS: [&str; 3] = ["--resource", "configmaps", "--allow-writes"];
+const FLAGS: [&str; 3] = [
+    "--resource=configmaps",
+    "--allow-writes",
+    "--consistency=live",
+];
 
 async fn speaks_both_protocols(fixture: &Fixture, builder: InformerdBuilder) -> Result<Served> {
     let path = fixture.config_maps(&[]).await?;

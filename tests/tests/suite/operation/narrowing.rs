@@ -6,7 +6,7 @@ use informerd_tests::{query, samples, unique};
 use serde_json::{Value, json};
 
 async fn serve(fixture: &Fixture, resources: Value) -> Result<Served> {
-    let config = json!({"resources": resources, "allowWrites": true, "protobuf": true});
+    let config = json!({"resources": resources, "allowWrites": true, "consistency": "live", "protobuf": true});
     let file = fixture
         .control_plane
         .scratch()
