@@ -1,5 +1,8 @@
 use std::time::Duration;
 
+/// How far back the apiserver itself can be read: the default of its `--etcd-compaction-interval`.
+pub(crate) const COMPACTION_INTERVAL: Duration = Duration::from_secs(300);
+
 /// The bounds on freshness and memory that all caches share.
 #[derive(Clone, Copy, Debug)]
 pub struct CacheLimits {
@@ -43,9 +46,9 @@ impl CacheLimits {
         self.max_lag() - self.max_staleness.max(Duration::from_secs(4))
     }
 
-    /// How long a paged list may pause. The apiserver compacts its own past after five minutes.
+    /// How long a paged list may pause.
     pub(crate) fn paging_timeout(&self) -> Duration {
-        self.history.min(Duration::from_secs(300))
+        self.history.min(COMPACTION_INTERVAL)
     }
 
     pub(crate) fn history_budget(&self, cache_size: usize) -> usize {

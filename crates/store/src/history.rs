@@ -85,6 +85,10 @@ impl Change {
         self
     }
 
+    pub fn age(&self, now: Instant) -> Duration {
+        now - self.at
+    }
+
     /// The earliest version whose holder is sure to have this change.
     pub fn known_from(&self) -> ResourceVersion {
         ResourceVersion(self.version.0.saturating_add(self.synthetic.into()))

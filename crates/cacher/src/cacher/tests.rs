@@ -1,10 +1,11 @@
 //! Reads, barriers and watchers of a cacher, on a paused clock.
 
-use super::{ClearedBy, Edit, WriteBarrier};
+use super::{Cacher, ClearedBy, Edit, WriteBarrier};
 use crate::{CacheLimits, KeyFilter, Miss, ReadOptions, Resumed, WaitPolicy, testing::*};
 use futures_util::{FutureExt, future::join_all};
 use informerd_store::Query;
 use informerd_wire::ResourceVersion;
+use std::sync::Arc;
 use tokio::time::sleep;
 
 #[tokio::test(start_paused = true)]
@@ -194,4 +195,32 @@ async fn deletions_that_share_a_version_all_take_effect() {
     }
     assert_eq!(seen, ["Deleted a@5", "Deleted b@5", ""]);
     assert_eq!(read(&cacher, latest()).await.unwrap(), "c@4");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_resumes_from_hours_ago_unless_it_would_show_old_secrets() {
+    for (plural, resumes) in [("pods", true), ("secrets", false)] {
+        let mut id = cache_id();
+        id.resource.plural = plural.into();
+        let context = context(CacheLimits {
+            history: 6 * 3600 * SECOND,
+            ..CacheLimits::default()
+        });
+        let revisions = Arc::new(Apiserver::silent().collection());
+        let cacher = Cacher::new(id, true, Default::default(), context, revisions);
+        let list = cacher.begin_list(type_info());
+        cacher
+            .finish_list(list, Default::default(), ResourceVersion(1))
+            .unwrap();
+        for version in [2, 3] {
+            sleep(3600 * SECOND).await;
+            let edit = Some(Edit::Put(pod_object("it", version)));
+            cacher.apply(ResourceVersion(version), edit).unwrap();
+        }
+        let snapshot = cacher.snapshot().unwrap();
+        let resume =
+            |version| cacher.resume(&snapshot, Query::default(), ResourceVersion(version), false);
+        assert_eq!(resume(1).is_ok(), resumes, "{plural}");
+        assert!(matches!(resume(2), Ok(Resumed::Watching(_))));
+    }
 }

@@ -3,7 +3,7 @@ use super::{
     state::State,
     watcher_index::{Cursor, WatchFilter, WatcherId},
 };
-use crate::Miss;
+use crate::{Miss, limits::COMPACTION_INTERVAL};
 use informerd_store::{Change, Query, Snapshot};
 use informerd_task::{Instant, YieldBudget, sleep_until};
 use informerd_wire::{ResourceVersion, Status};
@@ -101,6 +101,10 @@ impl Cacher {
             .after(version)
             .or_else(|| from_first().then_some(first))
         {
+            // The right to watch Secrets must not reveal values that were replaced hours ago.
+            Some(sequence) if self.id.resource.holds_secrets() && is_compacted(state, sequence) => {
+                Err(Miss::PastVersion)
+            }
             Some(sequence) => Ok(Resumed::Watching(CacheWatcher::new(
                 self,
                 state,
@@ -122,6 +126,12 @@ impl Cacher {
         let mut state = self.state.lock();
         state.expired = state.expired.max(version);
     }
+}
+
+/// Whether the apiserver may have forgotten the change at `sequence`.
+fn is_compacted(state: &State, sequence: u64) -> bool {
+    let change = state.history.from(sequence).and_then(|mut it| it.next());
+    change.is_some_and(|it| it.age(Instant::now().into_std()) > COMPACTION_INTERVAL)
 }
 
 impl CacheWatcher {
