@@ -185,6 +185,7 @@ async fn a_decision_lasts_through_an_outage_but_not_past_its_token() -> Result<(
     let (informerd, client) = start(&fixture, &flags).await?;
     let mut lasting = fixture.watch(&client).await?;
     let brief = client.with_token(&fixture.control_plane.account_token(&account.token, 8)?);
+    let brief = brief.with_header("user-agent", "another-program");
     let expiring = fixture.watch(&brief).await?;
 
     fixture.relay.network.unplug();

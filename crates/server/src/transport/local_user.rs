@@ -1,9 +1,14 @@
 //! Tells which user of this machine is at the other end of a loopback connection.
 
-#[cfg_attr(target_os = "linux", path = "local_user/linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "local_user/macos.rs")]
-mod system;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod macos;
 
+#[cfg(target_os = "linux")]
+use self::linux::owner;
+#[cfg(not(target_os = "linux"))]
+use self::macos::owner;
 use nix::unistd::{Uid, geteuid};
 use std::io;
 use tokio::net::TcpStream;
@@ -20,7 +25,7 @@ pub(super) enum Stranger {
 }
 
 pub(super) async fn check(socket: &TcpStream) -> Result<(), Stranger> {
-    match system::owner(socket.peer_addr()?, socket.local_addr()?).await? {
+    match owner(socket.peer_addr()?, socket.local_addr()?).await? {
         Some(user) if user.is_root() || user == geteuid() => Ok(()),
         Some(user) => Err(Stranger::User(user)),
         None => Err(Stranger::Unowned),
@@ -72,7 +77,7 @@ mod tests {
     async fn a_listener_at_the_clients_address_is_not_the_client() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let server = SocketAddr::from(([127, 0, 0, 1], 1));
-        let owner = system::owner(listener.local_addr().unwrap(), server);
+        let owner = owner(listener.local_addr().unwrap(), server);
         assert_eq!(owner.await.unwrap(), None);
     }
 }
