@@ -17,6 +17,7 @@ mod sync_state;
 mod tests;
 mod transform;
 mod verify;
+mod watch_cache;
 mod watcher;
 mod watcher_index;
 mod write;
@@ -77,6 +78,8 @@ pub struct Cacher {
     revision_probe: RevisionProbe,
     /// Held while upstream is asked for the changes before history.
     looking_back: tokio::sync::Mutex<()>,
+    /// Held while upstream is asked whether it has a watch cache.
+    asking_for_watch_cache: tokio::sync::Mutex<()>,
     compressor: Compressor,
     /// `None` until one is set, and always unless the options ask for one.
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
@@ -114,6 +117,7 @@ impl Cacher {
             changed: Notify::new(),
             revision_probe: RevisionProbe::default(),
             looking_back: Default::default(),
+            asking_for_watch_cache: Default::default(),
             compressor: Compressor::default(),
             transform: watch::Sender::new(None),
             reopen: Notify::new(),

@@ -4,17 +4,20 @@ use crate::{
     CacheId, ListWatch,
     cacher::{ObjectRevision, RevisionSource},
     difference::{self, Depth, Difference},
+    items,
+    pages::retry_throttled,
     past_changes::{self, PastChange},
 };
 use futures_util::future::BoxFuture;
-use informerd_store::{ListSelectors, Snapshot};
+use informerd_store::{ListSelectors, MemoryPool, Object, Snapshot, TypeInfo};
 use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
-    Encoding, ResourceVersion, fields,
+    Document, Encoding, ResourceVersion, fields,
     list::{self, ListMeta},
     partial,
     path::escape_segment,
     query::Parameters,
+    table,
 };
 
 /// No object is expected to have this name, or to be in a namespace that has it.
@@ -80,6 +83,24 @@ impl<L: ListWatch> Collection<L> {
         query.url(&self.id.resource.collection_path(namespace))
     }
 
+    /// One object as a list has it: `at` an exact version, or else now.
+    pub(crate) async fn listed(
+        &self,
+        type_info: &TypeInfo,
+        like: &Object,
+        at: Option<ResourceVersion>,
+        pool: &MemoryPool,
+    ) -> Result<Option<Object>, Error> {
+        let mut query = items::query(type_info);
+        if let Some(version) = at {
+            query.set("resourceVersion", version);
+            query.set("resourceVersionMatch", "Exact");
+        }
+        let url = self.url_of_one(like.namespace(), like.name(), query);
+        let fetch = || self.upstream.fetch(&url, items::accept(type_info));
+        Ok(items::page(type_info, &retry_throttled(fetch).await?, pool)?.pop())
+    }
+
     /// How many objects there are. The apiserver counts them only for a list without selectors.
     pub(crate) async fn count(&self) -> Result<Option<usize>, Error> {
         if !self.selectors.is_none() {
@@ -130,6 +151,29 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
                 .empty_list(namespaced, "", Encoding::Json.media_type())
                 .await?;
             Ok(ListMeta::read(&list.document()?).required_version()?)
+        })
+    }
+
+    fn page_of_one<'a>(
+        &'a self,
+        namespace: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<(ListMeta, usize), Error>> {
+        Box::pin(async move {
+            let mut query = self.selectors.query();
+            query.set("resourceVersion", 0);
+            query.set("limit", 1);
+            // Bare rows are the smallest form, in case the limit is ignored.
+            query.set("includeObject", "None");
+            let namespace = namespace.or(self.id.namespace.as_deref());
+            let url = query.url(&self.id.resource.collection_path(namespace));
+            let fetched = self.upstream.fetch(&url, table::ACCEPT).await?;
+            let page = fetched.document()?;
+            let meta = ListMeta::read(&page);
+            let count = match page {
+                Document::Json(page) if table::is_table(&page) => page.each("rows").count(),
+                page => list::items(page)?.len(),
+            };
+            Ok((meta, count))
         })
     }
 

@@ -1,13 +1,15 @@
 use crate::{CacheLimits, Disk, memory::Memory};
 use parking_lot::RwLock;
 use std::sync::Arc;
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::broadcast};
 
 /// The limits, memory and runtime that the cachers of one registry share.
 pub struct CacheContext {
     limits: RwLock<CacheLimits>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) disk: Option<Arc<Disk>>,
+    /// The name of each APIService that is seen to change.
+    pub(crate) changed_api_services: broadcast::Sender<String>,
     /// Where reflectors run.
     pub runtime: Handle,
 }
@@ -29,6 +31,7 @@ impl CacheContext {
             disk,
             memory,
             limits: limits.into(),
+            changed_api_services: broadcast::Sender::new(256),
             runtime,
         })
     }

@@ -13,8 +13,8 @@ use std::sync::OnceLock;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Description {
-    /// The apiserver's release, if the cache is saved. Another release may give the same objects
-    /// other defaults.
+    /// The apiserver's release, and the one that it emulates. Another release may give the same
+    /// objects other defaults and cells.
     pub(crate) release: String,
     pub(crate) kind: String,
     pub(crate) list_kind: String,
@@ -83,6 +83,7 @@ impl Description {
             fields: self.fields.iter().filter_map(field).collect(),
             bookmark: OnceLock::new(),
             end_bookmark: OnceLock::new(),
+            watch_cache: Default::default(),
         }
     }
 

@@ -1,14 +1,10 @@
 //! Compares a snapshot with upstream's list at an exact version.
 
-use crate::{ListWatch, pages::Pages};
+use crate::{ListWatch, items, pages::Pages};
 use informerd_store::{MemoryPool, Object, Snapshot, key};
-use informerd_task::YieldBudget;
+use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::Error;
-use informerd_wire::{
-    Document, Malformed, ResourceVersion,
-    list::{self},
-    partial,
-};
+use informerd_wire::{ResourceVersion, list, partial};
 use std::fmt;
 
 /// How much of each object a comparison reads.
@@ -16,7 +12,8 @@ use std::fmt;
 pub(crate) enum Depth {
     /// The name, the uid and the resourceVersion.
     Metadata,
-    Bytes,
+    /// The bytes, the Table row, and all that has been read from them.
+    Whole,
 }
 
 /// How a cache differs from upstream.
@@ -24,7 +21,7 @@ pub(crate) enum Depth {
 pub struct Difference {
     /// The objects that only upstream has.
     pub missing: usize,
-    /// The objects that upstream has in another version.
+    /// The objects that upstream has in another version, or with other bytes or cells.
     pub outdated: usize,
     /// The objects that only the cache has.
     pub extra: usize,
@@ -53,13 +50,12 @@ pub(crate) async fn compare(
     depth: Depth,
 ) -> Result<Option<Difference>, Error> {
     let type_info = snapshot.type_info();
-    let mut query = type_info.selectors.query();
+    let (mut query, accept) = match depth {
+        Depth::Metadata => (type_info.selectors.query(), partial::ACCEPT_LIST),
+        Depth::Whole => (items::query(type_info), items::accept(type_info)),
+    };
     query.set("resourceVersion", version);
     query.set("resourceVersionMatch", "Exact");
-    let accept = match depth {
-        Depth::Metadata => partial::ACCEPT_LIST,
-        Depth::Bytes => type_info.encoding.media_type(),
-    };
     let usual_size = snapshot.size() / snapshot.len().max(1);
     let mut pages = Pages::sized_for(upstream, path, query, accept, usual_size);
     let mut difference = Difference {
@@ -68,49 +64,56 @@ pub(crate) async fn compare(
     };
     while let Some(page) = pages.next().await? {
         let mut budget = YieldBudget::default();
-        for item in list::items(page.fetched.document()?)? {
+        if depth == Depth::Metadata {
+            for item in list::items(page.fetched.document()?)? {
+                budget.maybe_yield().await;
+                let listed = item.metadata()?;
+                let key = key(Some(&listed.namespace), &listed.name);
+                difference.add(snapshot, &key, |held| {
+                    Some(held.version()) == listed.version && held.uid() == listed.uid
+                });
+            }
+            continue;
+        }
+        let type_info = type_info.clone();
+        let decode = move || items::page(&type_info, &page.fetched, &MemoryPool::default());
+        let objects = match run_blocking(decode).await {
+            Err(items::OTHER_COLUMNS) => return Ok(Some(Difference::all_outdated(snapshot))),
+            objects => objects?,
+        };
+        for listed in objects {
             budget.maybe_yield().await;
-            difference.add(snapshot, &item, depth)?;
+            difference.add(snapshot, listed.key(), |held| is_same(held, &listed));
         }
     }
     Ok(Some(difference).filter(|difference| *difference != Difference::default()))
 }
 
-impl Difference {
-    fn add(
-        &mut self,
-        snapshot: &Snapshot,
-        item: &Document<'_>,
-        depth: Depth,
-    ) -> Result<(), Malformed> {
-        let metadata = item.metadata()?;
-        let key = key(Some(&metadata.namespace), &metadata.name);
-        let Some(held) = snapshot.by_key(&key) else {
-            self.missing += 1;
-            self.example = Some(key);
-            return Ok(());
-        };
-        self.extra = self.extra.saturating_sub(1);
-        let held = held.original().unwrap_or_else(|| held.clone());
-        let is_same = match depth {
-            Depth::Metadata => {
-                Some(held.version()) == metadata.version && held.uid() == metadata.uid
-            }
-            Depth::Bytes => {
-                let listed = Object::new(snapshot.type_info(), item, None, &MemoryPool::default())?;
-                bytes(&listed) == bytes(&held)
-            }
-        };
-        if !is_same {
-            self.outdated += 1;
-            self.example = Some(key);
-        }
-        Ok(())
-    }
+/// Whether every read of `held` gives what it would of `listed`, before any transform.
+pub(crate) fn is_same(held: &Object, listed: &Object) -> bool {
+    let original = held.original();
+    let held = original.as_deref().unwrap_or(held);
+    held == listed
+        && held.version() == listed.version()
+        && held.metadata(|held| listed.metadata(|listed| held == listed))
 }
 
-fn bytes(object: &Object) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    object.write_item(&mut bytes);
-    bytes
+impl Difference {
+    fn all_outdated(snapshot: &Snapshot) -> Self {
+        Self {
+            outdated: snapshot.len(),
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, snapshot: &Snapshot, key: &str, is_same: impl FnOnce(&Object) -> bool) {
+        let held = snapshot.by_key(key);
+        self.extra = self.extra.saturating_sub(held.iter().len());
+        match held {
+            None => self.missing += 1,
+            Some(held) if is_same(held) => return,
+            Some(_) => self.outdated += 1,
+        }
+        self.example = Some(key.to_owned());
+    }
 }

@@ -12,6 +12,7 @@ mod context;
 mod description;
 mod difference;
 mod disk;
+mod items;
 mod key_filter;
 mod limits;
 mod list_watch;

@@ -1,14 +1,17 @@
 //! The list-and-watch loop. `kube::runtime::watcher` hides what a server needs: bookmarks, the
 //! list's version, and the objects' own bytes.
 
+mod aggregation;
 mod decode;
 mod describe;
 mod list;
 mod load;
 mod pacing;
 mod proof;
+mod recheck;
 mod reuse;
 mod room;
+mod sample;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +19,7 @@ use self::{
     describe::DiscoveredType,
     load::Verdict,
     pacing::{Checkpoints, RelistBackoff, WatchTimeout},
+    recheck::{Recheck, Renewal},
     room::RoomWait,
 };
 use crate::{
@@ -29,7 +33,7 @@ use crate::{
 use futures_util::FutureExt;
 use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::Error;
-use informerd_wire::ResourceVersion;
+use informerd_wire::{Malformed, ResourceVersion};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{interval, sleep, timeout};
 use tracing::Instrument;
@@ -90,6 +94,9 @@ struct Reflector<'a, L> {
     room: RoomWait,
     timeout: WatchTimeout,
     checkpoints: Checkpoints,
+    recheck: Recheck,
+    /// The cache's version when a watch last brought an error.
+    failed_at: Option<ResourceVersion>,
     /// The version that the open watch began at, if that is before the cache's own.
     rewound_to: Option<ResourceVersion>,
     /// The last event was a deletion that others may share a revision with.
@@ -169,6 +176,8 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             room: RoomWait::default(),
             timeout: WatchTimeout::default(),
             checkpoints: Checkpoints::new(ResourceVersion::default()),
+            recheck: Recheck::new(cacher),
+            failed_at: None,
             rewound_to: None,
             may_be_mid_revision: false,
             complete_until: None,
@@ -244,7 +253,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let description = describe::describe(self.cacher, self.collection).await?;
         let may_reuse = self.loaded.take().is_some() && self.cacher.is_described_by(&description);
         let discovered = DiscoveredType::new(description, self.cacher);
-        let duration = self.timeout.next(!self.cacher.id.resource.is_event());
+        let duration = self.timeout.next(!discovered.type_info.lacks_watch_cache());
         let streamed = std::mem::take(&mut self.streamed);
         let stream = list::list(
             self.cacher,
@@ -260,6 +269,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         }
         let stream = stream?;
         self.streamed = stream.is_some();
+        self.recheck.note_list();
         self.relists.note_list(started.elapsed());
         self.checkpoints = Checkpoints::new(self.version()?);
         (self.rewound_to, self.complete_until) = (None, None);
@@ -304,7 +314,14 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             return Ok(self.relist());
         }
         if self.loaded == Some(Loaded::Unchecked) {
-            let verdict = load::check(self.cacher, self.collection, &discovered).await?;
+            let mut verdict = load::check(self.cacher, self.collection, &discovered).await?;
+            let snapshot = self.cacher.snapshot().ok_or(SyncError::TooLarge)?;
+            if verdict != Verdict::Outdated
+                && sample::differs(self.collection, snapshot, held).await?
+            {
+                verdict = Verdict::Outdated;
+            }
+            self.recheck.note_list();
             self.loaded = (verdict != Verdict::Outdated).then_some(Loaded::Checked);
             self.cacher.note_restart(revision);
             if verdict != Verdict::Resumable {
@@ -340,6 +357,13 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             .upstream
             .watch(&path, query, accept, duration)
             .await?;
+        // Only now is it settled which apiserver the events come from.
+        let recheck = self.recheck.run(self.cacher, self.collection, &discovered);
+        if let Some(change) = recheck.await? {
+            tracing::info!("listing again, since {change}");
+            self.loaded = None;
+            return Ok(self.relist());
+        }
         let behind = (self.must_catch_up() && revision > held).then_some(revision);
         Ok(Step::Watch {
             discovered,
@@ -357,14 +381,23 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let started_at = self.version()?;
         let ended = match self.follow(&discovered, &mut stream, behind).await {
             Err(SyncError::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
+            Err(SyncError::Upstream(Error::Status(status))) if self.is_stuck(status.code) => {
+                tracing::warn!("listing again, since its watch keeps failing: {status}");
+                return Ok(self.relist());
+            }
             ended => ended?,
         };
+        let renewal = match ended {
+            Ended::OnTime { .. } | Ended::BookmarkRequested | Ended::RecheckDue => Renewal::Planned,
+            Ended::Cut(_) | Ended::Silent => Renewal::Forced,
+        };
+        self.recheck.note_renewal(self.cacher, renewal);
         let worked = stream.age() >= MIN_WATCH || self.version()? > started_at;
         match &ended {
             Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
             Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
             Ended::OnTime { probed } => self.complete_until = *probed,
-            Ended::Silent | Ended::BookmarkRequested => {}
+            Ended::Silent | Ended::BookmarkRequested | Ended::RecheckDue => {}
         }
         if worked {
             self.backoff = Backoff::new();
@@ -372,10 +405,22 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         if !self.must_catch_up() {
             self.cacher.set_sync_state(SyncState::Resuming);
         }
+        if matches!(ended, Ended::Silent)
+            && let Some(snapshot) = self.cacher.snapshot()
+        {
+            self.cacher.find_watch_cache(&snapshot).await;
+        }
         Ok(Step::Resume {
             discovered,
             short: matches!(ended, Ended::BookmarkRequested),
         })
+    }
+
+    /// Whether a watch has brought an error at the same version as the one before, as for an object
+    /// that etcd can't decode. client-go lists at the first (`watch` in `tools/cache/reflector.go`).
+    fn is_stuck(&mut self, code: u16) -> bool {
+        let version = self.version().unwrap_or_default();
+        !matches!(code, 410 | 429) && self.failed_at.replace(version) == Some(version)
     }
 
     async fn follow(
@@ -427,6 +472,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
                     Err(_) => return Ok(Ended::Silent),
                 },
                 () = self.cacher.reopen.notified(), if is_long => return Ok(Ended::BookmarkRequested),
+                () = self.recheck.due(self.cacher), if is_long => return Ok(Ended::RecheckDue),
                 () = &mut time_to_probe, if needs_probe => {
                     let revision = self.collection.revision( discovered.type_info.namespaced);
                     // The watch must have time left to bring the changes before that revision.
@@ -442,8 +488,16 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         discovered: &DiscoveredType,
         event: &impl WatchEvent,
     ) -> Result<(), SyncError> {
-        let decoded = decode::event(self.cacher, &discovered.type_info, event)?;
-        if let Some(Edit::Put(object)) = &decoded.edit {
+        let mut decoded = decode::event(self.cacher, &discovered.type_info, event)?;
+        if let Some(Edit::Put(object)) = &mut decoded.edit {
+            if decoded.may_lack_defaults {
+                let (at, pool) = (Some(decoded.version), &self.cacher.context.memory.pool);
+                let listed = self
+                    .collection
+                    .listed(&discovered.type_info, object, at, pool);
+                let listed = listed.await?;
+                *object = listed.ok_or(Malformed("an event for an object that no list has"))?;
+            }
             self.cacher.before_change(object).await?;
         }
         self.checkpoints.advance(decoded.version);
@@ -488,6 +542,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         retry: Option<DiscoveredType>,
     ) -> Step<L::Watch> {
         self.cacher.abandon_list();
+        self.recheck.note_renewal(self.cacher, Renewal::Forced);
         let code = match &sync_error {
             SyncError::Upstream(error) => error.code(),
             _ => None,
@@ -506,6 +561,11 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         }
         self.cacher
             .set_sync_state(SyncState::Failed(sync_error.clone()));
+        if let (SyncError::Aggregated | SyncError::MaybeAggregated, Some(disk)) =
+            (&sync_error, self.cacher.disk())
+        {
+            disk.remove(&self.cacher.id).await;
+        }
         self.timeout = WatchTimeout::default();
         match sync_error {
             SyncError::TooLarge => self.room.wait(self.cacher, self.collection).await,
@@ -529,6 +589,7 @@ enum Ended {
     Cut(String),
     Silent,
     BookmarkRequested,
+    RecheckDue,
 }
 
 impl Ended {

@@ -103,10 +103,11 @@ impl Registry {
         runtime: Handle,
     ) -> Arc<Self> {
         let verify = config.verify;
+        let context = CacheContext::sharing(limits, memory, config.disk.clone(), runtime);
         let registry = Arc::new(Self {
-            api_watcher: ApiWatcher::start(&upstream, limits, &runtime),
+            api_watcher: ApiWatcher::start(&upstream, &context),
             upstream,
-            context: CacheContext::sharing(limits, memory, config.disk.clone(), runtime),
+            context,
             cachers: RwLock::default(),
             discovery: watch::Sender::new(Discovery::unread(config.into())),
             resolving: Default::default(),

@@ -19,6 +19,10 @@ pub(crate) enum SyncError {
         "it comes from an aggregated API server, whose answers informerd can't reproduce; its reads are forwarded"
     )]
     Aggregated,
+    #[error(
+        "it may come from an aggregated API server, so its reads are forwarded. Grant informerd's identity list on apiservices, which would tell"
+    )]
+    MaybeAggregated,
     #[error("custom resources have no protobuf form")]
     NoProtobuf,
     #[error(
@@ -43,7 +47,9 @@ impl SyncError {
         match self {
             Self::Upstream(error) => error.retry_after(),
             Self::Forbidden(_) | Self::Absent | Self::TooLarge => Duration::ZERO,
-            Self::Selector(_) | Self::Aggregated | Self::NoProtobuf => Duration::from_secs(300),
+            Self::Selector(_) | Self::Aggregated | Self::MaybeAggregated | Self::NoProtobuf => {
+                Duration::from_secs(300)
+            }
         }
     }
 }

@@ -53,6 +53,7 @@ pub(crate) fn type_info() -> Arc<TypeInfo> {
         indexes: Vec::new(),
         bookmark: Default::default(),
         end_bookmark: Default::default(),
+        watch_cache: Default::default(),
     })
 }
 

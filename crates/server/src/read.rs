@@ -31,7 +31,7 @@ use informerd_wire::{
     options::{Get, List, Read, VersionMatch},
     path::ResourcePath,
 };
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 /// A longer list is assumed to have the largest object of its cache.
 const MAX_MEASURED_OBJECTS: usize = 500;
@@ -329,12 +329,34 @@ impl Selected<'_> {
     }
 
     async fn list(&self, list: &List) -> Result<Response, ReadError> {
+        let list = &*self.as_upstream_reads(list).await;
         let limit = list.limit.map_or(usize::MAX, usize::from);
         let snapshot = &self.view.snapshot;
         let page = || async { Ok(self.cache.list(snapshot, self.namespace, list).await?) };
         let (mut objects, meta, buffers) = self.select(limit, page).await?;
         self.renderer.rank(&mut objects);
         Ok(self.respond(objects, &meta, buffers).await)
+    }
+
+    /// Drops a `limit` that the apiserver's watch cache would ignore.
+    async fn as_upstream_reads<'l>(&self, list: &'l List) -> Cow<'l, List> {
+        let snapshot = &self.view.snapshot;
+        let obeys = match (list.at, list.limit) {
+            (VersionMatch::Any, Some(limit)) => match self.view.stale {
+                None if limit.get() < snapshot.len() => {
+                    self.cache.obeys_limit_at_any_version(snapshot).await
+                }
+                _ => snapshot.type_info().lacks_watch_cache(),
+            },
+            _ => true,
+        };
+        match obeys {
+            true => Cow::Borrowed(list),
+            false => Cow::Owned(List {
+                limit: None,
+                ..list.clone()
+            }),
+        }
     }
 
     async fn respond(

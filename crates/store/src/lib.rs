@@ -42,5 +42,5 @@ pub use self::{
     query::{Query, QueryError},
     scan::Scan,
     snapshot::Snapshot,
-    type_info::TypeInfo,
+    type_info::{TypeInfo, WatchCache},
 };

@@ -67,7 +67,7 @@ impl<'a> PageQuery<'a> {
                 // A token begins with a slash if the apiserver's watch cache gave it out. That
                 // learned to page at about the time when it learned to stream.
                 let type_info = snapshot.type_info();
-                let cached = type_info.end_bookmark().is_some() && !type_info.resource.is_event();
+                let cached = type_info.end_bookmark().is_some() && !type_info.lacks_watch_cache();
                 let slash = if cached { "/" } else { "" };
                 let start = [slash, &next[key(namespace, "").len()..]].concat();
                 meta.token = ContinueToken {

@@ -92,6 +92,7 @@ fn type_info() -> Arc<TypeInfo> {
         indexes: Vec::new(),
         bookmark: Default::default(),
         end_bookmark: Default::default(),
+        watch_cache: Default::default(),
     })
 }
 

@@ -3,7 +3,10 @@ use http::HeaderValue;
 use informerd_wire::{
     Encoding, GroupVersionResource, TypeOrigin, selectable::Field, table::Layout,
 };
-use std::sync::OnceLock;
+use std::sync::{
+    OnceLock,
+    atomic::{AtomicU8, Ordering::Relaxed},
+};
 
 /// The facts about a type, learned from upstream anew with each list, since a CRD can change.
 #[derive(Debug)]
@@ -28,6 +31,24 @@ pub struct TypeInfo {
     pub indexes: Vec<Index>,
     pub bookmark: OnceLock<Object>,
     pub end_bookmark: OnceLock<Object>,
+    pub watch_cache: WatchCache,
+}
+
+/// Whether the apiserver has been seen to serve a type from a watch cache of its own.
+#[derive(Debug, Default)]
+pub struct WatchCache(AtomicU8);
+
+impl WatchCache {
+    const PRESENT: u8 = 1;
+    const ABSENT: u8 = 2;
+
+    pub fn set(&self, is_present: bool) {
+        let state = match is_present {
+            true => Self::PRESENT,
+            false => Self::ABSENT,
+        };
+        self.0.store(state, Relaxed);
+    }
 }
 
 impl TypeInfo {
@@ -43,7 +64,23 @@ impl TypeInfo {
 
     /// Whether upstream is known to send this type's watches a bookmark every minute.
     pub fn has_periodic_bookmarks(&self) -> bool {
-        self.bookmark().is_some() && !self.resource.is_event()
+        self.bookmark().is_some() && !self.lacks_watch_cache()
+    }
+
+    /// Whether the apiserver has a watch cache for this type, if that is known.
+    pub fn has_watch_cache(&self) -> Option<bool> {
+        match self.watch_cache.0.load(Relaxed) {
+            _ if self.resource.is_event() => Some(false),
+            WatchCache::PRESENT => Some(true),
+            WatchCache::ABSENT => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Whether the type is known to be read straight from etcd, which pages at any version and sends
+    /// no periodic bookmarks.
+    pub fn lacks_watch_cache(&self) -> bool {
+        self.has_watch_cache() == Some(false)
     }
 
     /// Whether an object that the cache lacks may exist all the same.

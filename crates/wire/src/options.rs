@@ -26,6 +26,7 @@ pub struct Get {
 pub struct List {
     pub selectors: Selectors,
     pub at: VersionMatch,
+    /// The apiserver's watch cache ignores this at [`VersionMatch::Any`].
     pub limit: Option<NonZeroUsize>,
     pub token: Option<ContinueToken>,
 }
@@ -118,7 +119,7 @@ impl Read {
         let read = match &path.name {
             _ if is_watch(path, query) => watch(path, query).map(Self::Watch),
             Some(name) => get(name, query).map(Self::Get),
-            None => list(path, query).map(Self::List),
+            None => list(query).map(Self::List),
         };
         let read = read.ok_or(Unsupported::Malformed)?;
         match read.selectors().map_or(0, Selectors::requirements) {
@@ -177,7 +178,7 @@ fn get(name: &str, query: &Parameters<'_>) -> Option<Get> {
     })
 }
 
-fn list(path: &ResourcePath, query: &Parameters<'_>) -> Option<List> {
+fn list(query: &Parameters<'_>) -> Option<List> {
     if query.get("sendInitialEvents").is_some() {
         return None;
     }
@@ -208,7 +209,7 @@ fn list(path: &ResourcePath, query: &Parameters<'_>) -> Option<List> {
     Some(List {
         selectors: selectors(query)?,
         at,
-        limit: limit.filter(|_| asked != VersionMatch::Any || path.resource.is_event()),
+        limit,
         token,
     })
 }

@@ -49,6 +49,11 @@ impl<'a> Message<'a> {
         })
     }
 
+    /// Each field's number and value.
+    pub(crate) fn members(self) -> impl Iterator<Item = (u32, Self)> {
+        self.fields().map(|field| (field.number, Self(field.value)))
+    }
+
     /// Every occurrence of a repeated field.
     pub fn each(self, number: u32) -> impl Iterator<Item = Self> {
         let fields = self.fields().filter(move |field| field.number == number);

@@ -16,6 +16,10 @@ pub struct SecondApiserver {
 
 impl SecondApiserver {
     pub async fn start(control_plane: &ControlPlane) -> Result<Self> {
+        Self::with_flags(control_plane, &[]).await
+    }
+
+    pub async fn with_flags(control_plane: &ControlPlane, flags: &[&str]) -> Result<Self> {
         let (_, etcd_port) = control_plane
             .etcd_url()
             .rsplit_once(':')
@@ -35,7 +39,7 @@ impl SecondApiserver {
             }
         }
         command.arg(format!("--etcd-servers=http://127.0.0.1:{}", etcd.port()));
-        command.arg(format!("--secure-port={port}"));
+        command.arg(format!("--secure-port={port}")).args(flags);
 
         let url = format!("https://127.0.0.1:{port}");
         let anonymous = Client::builder(&url).trust(control_plane.authority().pem());

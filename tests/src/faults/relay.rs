@@ -92,8 +92,13 @@ impl FaultyRelay {
 
     /// Sends everything to another apiserver from now on.
     pub fn move_to(&self, upstream: Client) {
-        *self.state.upstream.lock() = upstream;
+        self.route_to(upstream);
         self.network.cut();
+    }
+
+    /// Like [`move_to`](Self::move_to), but keeps the connections and their open watches.
+    pub fn route_to(&self, upstream: Client) {
+        *self.state.upstream.lock() = upstream;
     }
 
     pub fn set_rule(&self, rule: impl FnMut(&Seen) -> Action + Send + 'static) {

@@ -2,6 +2,7 @@
 //!
 //! These tests mostly wait, so give them more threads than there are cores: `--test-threads=6`.
 
+mod aggregated;
 mod apiservers;
 mod auto;
 mod busy_types;
@@ -29,7 +30,9 @@ mod slow_link;
 mod staleness;
 mod strict;
 mod support;
+mod suspend;
 mod topology;
+mod upgrades;
 mod upstream_errors;
 mod verify;
 mod write_barriers;

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use informerd_store::Snapshot;
 use informerd_task::{Backoff, Instant};
 use informerd_upstream::Error;
-use informerd_wire::ResourceVersion;
+use informerd_wire::{ResourceVersion, list::ListMeta};
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::sync::{Mutex, Semaphore};
 
@@ -29,6 +29,12 @@ pub(crate) trait RevisionSource: Send + Sync {
 
     /// etcd's current revision. Asking also drives the apiserver's own cache up to it.
     fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>>;
+
+    /// The metadata and the length of a list with `limit=1` at version 0.
+    fn page_of_one<'a>(
+        &'a self,
+        namespace: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<(ListMeta, usize), Error>>;
 
     /// How `snapshot` differs from upstream's list at `version`, if it does.
     fn compare<'a>(
@@ -148,7 +154,8 @@ impl Cacher {
 
     /// Gets a quiet type a bookmark within about two seconds.
     pub(super) fn request_bookmark(&self) {
-        if !self.id.resource.is_event() {
+        let has_none = |it: Snapshot| it.type_info().lacks_watch_cache();
+        if !self.snapshot().is_some_and(has_none) {
             self.reopen.notify_one();
         }
     }

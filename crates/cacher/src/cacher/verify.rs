@@ -4,7 +4,7 @@ use super::{Cacher, SyncState};
 use crate::{Difference, difference::Depth};
 use informerd_store::Snapshot;
 use informerd_upstream::Error;
-use informerd_wire::{ResourceVersion, TypeOrigin};
+use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
 
 /// How long a busy type gets to pass etcd's revision before the first comparison.
@@ -18,8 +18,6 @@ pub type Verification = Result<Option<Difference>, Unverified>;
 pub enum Unverified {
     #[error("it is not live")]
     NotLive,
-    #[error("upstream did not tell its revision")]
-    NoRevision,
     #[error("it is still working off a backlog")]
     Behind,
     #[error(transparent)]
@@ -73,8 +71,12 @@ impl Cacher {
     /// A comparison at the cache's own version would miss a lost event that was the type's last.
     /// So it is made at etcd's revision, where an event that is on its way is a difference too.
     async fn find_difference(self: &Arc<Self>) -> Verification {
-        self.live_snapshot()?;
-        let revision = self.revision().await.ok_or(Unverified::NoRevision)?;
+        let held = self.live_snapshot()?;
+        let revision = self.revisions.revision(held.type_info().namespaced).await?;
+        if revision < held.version {
+            return self.find_undone(&held, revision).await;
+        }
+        drop(held);
         self.reaches(revision, EVENT_TIMEOUT).await;
         let (first, difference) = self.compare(revision).await?;
         if difference.is_none() || first >= revision {
@@ -88,19 +90,24 @@ impl Cacher {
         }
     }
 
+    /// Compares the cache with an etcd that has been restored, and is only at `revision`.
+    async fn find_undone(&self, held: &Snapshot, revision: ResourceVersion) -> Verification {
+        let difference = self.revisions.compare(held, revision, Depth::Whole).await?;
+        match difference {
+            Some(_) => self.note_restore(held.version),
+            None => self.reopen.notify_one(),
+        }
+        Ok(difference)
+    }
+
     /// Returns the cache's version, and how it differs from upstream at that or at a later `revision`.
     async fn compare(
         &self,
         revision: ResourceVersion,
     ) -> Result<(ResourceVersion, Option<Difference>), Unverified> {
         let snapshot = self.live_snapshot()?;
-        // The defaults of an edited CRD change objects and leave their versions as they were.
-        let depth = match snapshot.type_info().origin {
-            TypeOrigin::BuiltIn => Depth::Metadata,
-            TypeOrigin::Custom => Depth::Bytes,
-        };
         let at = snapshot.version.max(revision);
-        let difference = self.revisions.compare(&snapshot, at, depth).await?;
+        let difference = self.revisions.compare(&snapshot, at, Depth::Whole).await?;
         match self.live_snapshot()?.continues(snapshot.type_info()) {
             true => Ok((snapshot.version, difference)),
             false => Err(Unverified::NotLive),
@@ -119,7 +126,9 @@ impl Cacher {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Miss, testing::*};
+    use crate::{Miss, cacher::Edit, testing::*};
+    use informerd_store::Object;
+    use informerd_wire::{Document, json::Node, selectable::Field};
 
     async fn differences(cacher: &Arc<Cacher>) -> Option<String> {
         let difference = cacher.verify().await.unwrap();
@@ -154,6 +163,44 @@ mod tests {
             let counts = cacher.status().verifications;
             assert_eq!((counts.same, counts.different), (1, 1));
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn other_bytes_at_the_same_version_are_found() {
+        let server = Apiserver::with_pods(&["a", "b"]);
+        let cacher = server.cacher().await;
+        server.script().new_default = true;
+        let found = differences(&cacher).await;
+        assert_eq!(found.as_deref(), Some("0 missing, 2 outdated, 0 extra"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_restore_under_an_open_watch_is_found() {
+        let server = Apiserver::with_pods(&["a", "b", "c"]);
+        let cacher = server.cacher().await;
+        server.restore(2);
+        let found = differences(&cacher).await;
+        assert_eq!(found.as_deref(), Some("0 missing, 0 outdated, 2 extra"));
+        assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_value_that_disagrees_with_the_bytes_is_found() {
+        let server = Apiserver::with_pods(&[]);
+        let cacher = server.cacher().await;
+        server.script().holds_events = true;
+        let version = server.put("a");
+        // Upstream's bytes, read by a faulty rule.
+        let description = cacher.state.lock().description.clone();
+        let mut faulty = description.type_info(&cacher.id, &cacher.options);
+        faulty.fields[0] = Field::custom(".metadata.name").unwrap();
+        let text = pod_json("a", version).to_string();
+        let document = Document::Json(Node::new(&text));
+        let object = Object::new(&faulty, &document, None, &Default::default());
+        let edit = Some(Edit::Put(object.unwrap()));
+        cacher.apply(ResourceVersion(version), edit).unwrap();
+        let found = differences(&cacher).await;
+        assert_eq!(found.as_deref(), Some("0 missing, 1 outdated, 0 extra"));
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,51 +1,28 @@
-//! From what upstream sends to what the store holds.
+//! From the events that upstream sends to what the store holds.
 
-use crate::{Cacher, WatchEvent, cacher::Edit};
-use informerd_store::{MemoryPool, Object, TypeInfo};
-use informerd_upstream::{Error, Fetched};
+pub(super) use crate::items::{OTHER_COLUMNS, accept, include_objects, page, query};
+
+use crate::{
+    Cacher, WatchEvent,
+    cacher::Edit,
+    items::{OBJECT_LEVELS, TABLE_LEVELS, entries, object},
+};
+use informerd_store::{Object, TypeInfo};
+use informerd_upstream::Error;
 use informerd_wire::{
     Document, Malformed, ResourceVersion, annotations,
     event::{EventType, ends_initial_events},
     json::Node,
-    list,
-    query::Parameters,
-    table,
+    read_defaults, table,
 };
-
-pub(super) const OTHER_COLUMNS: Malformed = Malformed("a Table with other columns than before");
-
-/// The levels of an object that are read for each one: its sections, such as `spec`, and their fields.
-const OBJECT_LEVELS: usize = 2;
-/// The levels around an object in a list, and in a Table, where it is also within a row.
-const LIST_LEVELS: usize = 2;
-const TABLE_LEVELS: usize = 3;
 
 pub(super) struct Decoded {
     pub(super) version: ResourceVersion,
     /// `None` for a bookmark.
     pub(super) edit: Option<Edit>,
     pub(super) ends_initial_events: bool,
-}
-
-/// The parameters of every list and watch.
-pub(super) fn query(type_info: &TypeInfo) -> Parameters<'static> {
-    let mut query = type_info.selectors.query();
-    include_objects(type_info, &mut query);
-    query
-}
-
-/// A Table brings each object's exact bytes beside its row.
-pub(super) fn include_objects(type_info: &TypeInfo, query: &mut Parameters<'_>) {
-    if type_info.table.is_some() {
-        query.set("includeObject", "Object");
-    }
-}
-
-pub(super) fn accept(type_info: &TypeInfo) -> &'static str {
-    match type_info.table {
-        Some(_) => table::ACCEPT,
-        None => type_info.encoding.media_type(),
-    }
+    /// A list may have other bytes for the object.
+    pub(super) may_lack_defaults: bool,
 }
 
 pub(super) fn event(
@@ -61,6 +38,8 @@ pub(super) fn event(
             .ok_or(Malformed("an event without a row"))?,
         None => document,
     };
+    let may_lack_defaults = matches!(event, EventType::Added | EventType::Modified)
+        && may_lack_defaults(type_info, &entry);
     let object = object(type_info, entry, &cacher.context.memory.pool)?;
     let version = object.version();
     let is_marked = || object.metadata(|it| ends_initial_events(type_info.encoding, it));
@@ -73,6 +52,8 @@ pub(super) fn event(
                 .get_or_init(|| object.without_annotations(annotations::END_OF_LIST));
             if ends_initial_events {
                 type_info.end_bookmark.get_or_init(|| object);
+            } else {
+                type_info.watch_cache.set(true);
             }
             None
         }
@@ -82,7 +63,18 @@ pub(super) fn event(
         version,
         edit,
         ends_initial_events,
+        may_lack_defaults,
     })
+}
+
+fn may_lack_defaults(type_info: &TypeInfo, entry: &Document<'_>) -> bool {
+    let may_apply = |object: &Document<'_>| read_defaults::may_apply(&type_info.resource, object);
+    match (&type_info.table, entry) {
+        (Some(_), Document::Json(row)) => row
+            .get("object")
+            .is_some_and(|it| may_apply(&Document::Json(Node::new(it.raw())))),
+        _ => may_apply(entry),
+    }
 }
 
 /// Learns from the only event of an empty streaming list how upstream ends those. Returns whether
@@ -105,54 +97,4 @@ pub(super) fn end_of_empty_list(
         type_info.end_bookmark.get_or_init(|| bookmark);
     }
     Ok(false)
-}
-
-/// The objects of one page of a list. This takes milliseconds, and can run on any thread.
-pub(super) fn page(
-    type_info: &TypeInfo,
-    page: &Fetched,
-    pool: &MemoryPool,
-) -> Result<Vec<Object>, Malformed> {
-    let document = page.document()?;
-    let around = type_info
-        .table
-        .as_ref()
-        .map_or(LIST_LEVELS, |_| TABLE_LEVELS);
-    document.read_ahead(around + OBJECT_LEVELS);
-    let entries = entries(type_info, document)?.into_iter();
-    entries
-        .map(|entry| object(type_info, entry, pool))
-        .collect()
-}
-
-/// The items or rows of a list or a Table, each for [`object`].
-fn entries<'a>(type_info: &TypeInfo, page: Document<'a>) -> Result<Vec<Document<'a>>, Malformed> {
-    match (&type_info.table, page) {
-        (None, page) => list::items(page),
-        (Some(layout), Document::Json(table))
-            if table::is_table(&table) && layout.describes(&table) =>
-        {
-            let rows = table
-                .into_member("rows")
-                .into_iter()
-                .flat_map(Node::into_items);
-            Ok(rows.map(Document::Json).collect())
-        }
-        (Some(_), _) => Err(OTHER_COLUMNS),
-    }
-}
-
-fn object(
-    type_info: &TypeInfo,
-    entry: Document<'_>,
-    pool: &MemoryPool,
-) -> Result<Object, Malformed> {
-    const NO_OBJECT: Malformed = Malformed("a row without its object");
-    let (layout, row) = match (&type_info.table, entry) {
-        (Some(layout), Document::Json(row)) => (layout, row),
-        (_, item) => return Object::new(type_info, &item, None, pool),
-    };
-    let cells = layout.row(&row, row.get("object").ok_or(NO_OBJECT)?)?;
-    let object = Document::Json(row.into_member("object").ok_or(NO_OBJECT)?);
-    Object::new(type_info, &object, Some(cells), pool)
 }

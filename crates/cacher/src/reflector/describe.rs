@@ -1,9 +1,11 @@
 //! Learns a type's [`TypeInfo`] from upstream's own answers, so that no kind needs code of its own.
 
+use super::aggregation::{self, Crd};
 use crate::{
     Cacher, ListWatch, Role, collection::Collection, description::Description,
     pages::retry_throttled, sync_error::SyncError,
 };
+use futures_util::{TryFutureExt, future::try_join};
 use http::header;
 use informerd_store::TypeInfo;
 use informerd_upstream::{Error, Fetched};
@@ -40,9 +42,19 @@ pub(super) async fn describe(
         .ok_or(SyncError::Absent)?;
 
     // Read first, so that an edit in between shows as another generation later.
-    let crd = match resource.group.contains('.') {
+    let (found, crd) = match resource.group.contains('.') {
         true => retry_throttled(|| definition(collection, JSON)).await?,
-        false => None,
+        false => (Crd::Missing, None),
+    };
+    // The library's informers have one user, and promise no more than client-go's.
+    let release = match options.role {
+        Role::Embedded => String::new(),
+        _ => {
+            let release = release(collection).err_into();
+            try_join(aggregation::rule_out(collection, found), release)
+                .await?
+                .1
+        }
     };
     let empty = match empty_list(collection, api.namespaced, "", JSON).await {
         Err(Error::Status(status)) if status.code == 400 && !options.selectors.is_none() => {
@@ -51,6 +63,7 @@ pub(super) async fn describe(
         empty => empty?,
     };
     let mut description = Description {
+        release,
         kind: api.kind,
         namespaced: api.namespaced,
         ..from_answers(cacher, &empty, crd.as_ref())?
@@ -68,9 +81,6 @@ pub(super) async fn describe(
     )
     .await?;
     description.fields = fields.into_iter().map(|field| field.name.into()).collect();
-    if cacher.disk().is_some() {
-        description.release = release(collection).await?;
-    }
     Ok(description)
 }
 
@@ -84,9 +94,6 @@ fn from_answers(
     let is_custom = list.members().first().is_some_and(|(key, _)| key != "kind");
     if is_custom && cacher.id.encoding == Encoding::Protobuf {
         return Err(SyncError::NoProtobuf);
-    }
-    if !is_custom && !resource.in_reserved_group() && cacher.options.role != Role::Embedded {
-        return Err(SyncError::Aggregated);
     }
     let crd = crd.filter(|_| is_custom).map(json).transpose()?;
     let is_this_version = |it: &&Node<'_>| it.text("name").is_some_and(|it| it == resource.version);
@@ -124,19 +131,27 @@ impl DiscoveredType {
         if self.description.crd.is_none() {
             return Ok(true);
         }
-        let crd = definition(collection, partial::ACCEPT).await?;
+        let (_, crd) = definition(collection, partial::ACCEPT).await?;
         let crd = crd.as_ref().map(json).transpose()?;
         Ok(crd.as_ref().and_then(identity) == self.description.crd)
     }
 }
 
-async fn release(collection: &Collection<impl ListWatch>) -> Result<String, Error> {
+pub(super) async fn release(collection: &Collection<impl ListWatch>) -> Result<String, Error> {
     match retry_throttled(|| collection.upstream.fetch("/version", JSON)).await {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(String::new()),
-        version => Ok(json(&version?)?
-            .text("gitVersion")
-            .unwrap_or_default()
-            .into()),
+        version => Ok(release_in(&json(&version?)?)),
+    }
+}
+
+/// An upgrade in two steps changes the binary first, and later only the release that it emulates.
+fn release_in(version: &Node<'_>) -> String {
+    let binary = version.text("gitVersion").unwrap_or_default();
+    // Before 1.33, `minor` is the emulated one. Some providers add a `+` to it.
+    let minor = version.text("emulationMinor").or(version.text("minor"));
+    match minor.as_deref().map(|it| it.trim_end_matches('+')) {
+        Some(minor) if binary.split('.').nth(1) != Some(minor) => format!("{binary} as 1.{minor}"),
+        _ => binary.into(),
     }
 }
 
@@ -152,13 +167,14 @@ async fn empty_list(
 async fn definition(
     collection: &Collection<impl ListWatch>,
     accept: &str,
-) -> Result<Option<Fetched>, Error> {
+) -> Result<(Crd, Option<Fetched>), Error> {
     let name = collection.id.resource.qualified();
     let all = GroupVersionResource::new(CRDS.0, "v1", CRDS.1).collection_path(None);
     let path = format!("{all}/{name}");
     match collection.upstream.fetch(&path, accept).await {
-        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
-        result => result.map(Some),
+        Err(error) if error.code() == Some(403) => Ok((Crd::Unknown, None)),
+        Err(error) if error.code() == Some(404) => Ok((Crd::Missing, None)),
+        result => Ok((Crd::Found, Some(result?))),
     }
 }
 
@@ -221,4 +237,22 @@ async fn columns(
 
 fn json(fetched: &Fetched) -> Result<Node<'_>, Malformed> {
     Node::from_bytes(&fetched.body).ok_or(Malformed("JSON that is not UTF-8"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_emulated_release_is_another_release() {
+        for (members, expected) in [
+            (r#""minor":"34","emulationMinor":"34""#, "v1.34.3"),
+            (r#""minor":"34+""#, "v1.34.3"),
+            (r#""minor":"34","emulationMinor":"33""#, "v1.34.3 as 1.33"),
+            (r#""minor":"33""#, "v1.34.3 as 1.33"),
+        ] {
+            let version = format!(r#"{{"gitVersion":"v1.34.3",{members}}}"#);
+            assert_eq!(release_in(&Node::new(&version)), expected);
+        }
+    }
 }

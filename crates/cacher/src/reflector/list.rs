@@ -150,8 +150,9 @@ impl<L: ListWatch> Listing<'_, L> {
         held <= FEW_OBJECTS && !self.collection.upstream.is_remote()
     }
 
-    /// Returns `None` if the type turns out to be large, or if the list was cut short. The apiserver
-    /// does that when a busy type's events pile up behind the initial state, and would do it again.
+    /// Returns `None` if the type turns out to be large, if only pages have an object's defaults, or
+    /// if the list was cut short. The apiserver does that when a busy type's events pile up behind
+    /// the initial state, and would do it again.
     async fn streamed(
         &mut self,
         duration: Duration,
@@ -191,6 +192,7 @@ impl<L: ListWatch> Listing<'_, L> {
                     cacher.note_remaining(Remaining::Many);
                     return Ok(None);
                 }
+                Some(_) if decoded.may_lack_defaults => return Ok(None),
                 Some(edit) => self.add(edit).await?,
                 None if decoded.ends_initial_events => return Ok(Some((decoded.version, stream))),
                 None => {}

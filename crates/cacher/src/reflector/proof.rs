@@ -23,7 +23,7 @@ const EVENT_TIMEOUT: Duration = Duration::from_millis(250);
 /// The cache's watch is replaced if it takes longer than this to bring a change that is known to exist.
 const LATE_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The length of the second watch for Events, which never get a bookmark.
+/// The length of the second watch for a type without a watch cache, which gets no bookmark.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 /// A cache of at most this many bytes is cheap to compare with a list of metadata.
@@ -103,7 +103,7 @@ async fn attempt(
     drop(snapshot);
     let next = tokio::select! {
         true = cacher.reaches(revision, PROOF_TIMEOUT) => return Ok(()),
-        next = next_change(collection, &type_info, from, revision) => next,
+        next = next_change(cacher, collection, &type_info, from, revision) => next,
     };
     match next {
         Ok(Next::NoneUntil(version)) => cacher.note_complete(version),
@@ -156,6 +156,7 @@ enum Next {
 }
 
 async fn next_change(
+    cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
     type_info: &TypeInfo,
     from: ResourceVersion,
@@ -163,8 +164,8 @@ async fn next_change(
 ) -> Result<Next, Error> {
     let mut query = type_info.selectors.query();
     query.set("resourceVersion", from);
-    let (path, is_event) = (collection.id.path(), type_info.resource.is_event());
-    let duration = if is_event {
+    let path = collection.id.path();
+    let duration = if type_info.lacks_watch_cache() {
         SHORTEST_WATCH
     } else {
         SHORT_WATCH
@@ -177,6 +178,9 @@ async fn next_change(
     while let Some(event) = stream.next().await? {
         let (kind, object) = event.decode(2)?;
         let version = object.metadata()?.required_version()?;
+        if kind == EventType::Bookmark {
+            type_info.watch_cache.set(true);
+        }
         match kind {
             EventType::Bookmark if version < revision => bookmark = version,
             EventType::Bookmark => {
@@ -187,11 +191,19 @@ async fn next_change(
             _ => return Ok(Next::At(version)),
         }
     }
-    // An apiserver that has streaming lists brings its own cache up to each probe, so a missing
-    // bookmark means that this cache lags. From any other, a timely end is the best evidence there is.
-    let owes_bookmark = type_info.end_bookmark().is_some() && !is_event;
+    // An apiserver that has streaming lists brings its watch cache up to each probe, so a missing
+    // bookmark means that this lags, or that there is none. From any other apiserver, a timely end
+    // is the best evidence there is.
+    let owes_bookmark = || type_info.end_bookmark().is_some() && !type_info.lacks_watch_cache();
     let is_timely = stream.remaining() < SHORTEST_WATCH / 2;
-    Ok(Next::NoneUntil(if is_timely && !owes_bookmark {
+    if is_timely
+        && owes_bookmark()
+        && bookmark == from
+        && let Some(snapshot) = cacher.snapshot()
+    {
+        cacher.ask_for_watch_cache(&snapshot, Some(revision)).await;
+    }
+    Ok(Next::NoneUntil(if is_timely && !owes_bookmark() {
         revision
     } else {
         bookmark

@@ -259,3 +259,63 @@ async fn after_a_sleep_the_next_hit_waits_for_a_proof_and_gets_it_soon() {
     sleep(5 * SECOND).await;
     assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2 b@3");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_move_to_an_apiserver_with_other_answers_causes_a_relist() {
+    for (patch, new_default, relists) in [(0, false, 0), (1, false, 1), (0, true, 1)] {
+        let server = Apiserver::with_pods(&["a"]);
+        let cacher = server.cacher().await;
+        sleep(5 * SECOND).await;
+        server.script().patch = patch;
+        server.script().new_default = new_default;
+        server.cut_watches();
+        run_pending().await;
+        assert_eq!(cacher.status().relists, relists);
+        assert_eq!(cacher.verify().await, Ok(None));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_soon_after_another_is_checked_within_ten_seconds() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    for new_default in [false, true] {
+        sleep(2 * SECOND).await;
+        server.script().new_default = new_default;
+        server.cut_watches();
+    }
+    sleep(9 * SECOND).await;
+    assert_eq!(cacher.status().relists, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_planned_renewal_takes_two_more_small_requests_and_notices_a_move() {
+    let server = Apiserver::with_pods(&["a", "b", "c"]);
+    let cacher = server.cacher().await;
+    server.take_requests();
+    let mut requests = Vec::new();
+    while requests.is_empty() {
+        sleep(60 * SECOND).await;
+        requests = server.take_requests();
+    }
+    let watch = Request::Watch { from: 4 };
+    assert_eq!(
+        requests,
+        [Request::Probe, watch, Request::Version, Request::Named]
+    );
+    server.script().new_default = true;
+    sleep(3600 * SECOND).await;
+    assert_eq!(cacher.status().relists, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_event_that_comes_again_causes_a_relist() {
+    for (code, expected) in [(500, Ok("a@2 b@3".into())), (429, Err(Miss::Stale))] {
+        let server = Apiserver::with_pods(&["a"]);
+        let cacher = server.cacher().await;
+        server.script().unreadable = Some((3, code));
+        server.put("b");
+        sleep(40 * SECOND).await;
+        assert_eq!(read(&cacher, latest()).await, expected);
+    }
+}

@@ -1,16 +1,15 @@
 //! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
 
-use crate::CacheLimits;
+use crate::CacheContext;
 use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
 use informerd_wire::{
-    DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta, partial,
-    query::Parameters,
+    CRDS, DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta,
+    partial, query::Parameters,
 };
 use std::{ops::Range, time::Duration};
 use tokio::{
-    runtime::Handle,
-    sync::watch,
+    sync::{broadcast, watch},
     time::{sleep, timeout},
 };
 
@@ -25,6 +24,7 @@ const SETTLE_INTERVAL: Duration = Duration::from_millis(500);
 pub(super) struct ApiWatcher {
     changed: watch::Sender<Instant>,
     watches: watch::Sender<[Option<Watch>; 2]>,
+    changed_api_services: broadcast::Sender<String>,
     max_staleness: Duration,
 }
 
@@ -36,16 +36,19 @@ struct Watch {
 }
 
 impl ApiWatcher {
-    pub(super) fn start(upstream: &Upstream, limits: CacheLimits, runtime: &Handle) -> Self {
+    pub(super) fn start(upstream: &Upstream, context: &CacheContext) -> Self {
         let this = Self {
             changed: watch::Sender::new(Instant::now()),
             watches: watch::Sender::default(),
-            max_staleness: limits.max_staleness,
+            changed_api_services: context.changed_api_services.clone(),
+            max_staleness: context.limits().max_staleness,
         };
         for index in 0..DEFINING.len() {
             let (this, upstream) = (this.clone(), upstream.clone());
             let run = move || this.clone().run(upstream.clone(), index);
-            runtime.spawn(supervise("API watch", RESTART_PAUSE, run));
+            context
+                .runtime
+                .spawn(supervise("API watch", RESTART_PAUSE, run));
         }
         this
     }
@@ -137,7 +140,7 @@ impl ApiWatcher {
             };
             self.watches
                 .send_modify(|watches| watches[index] = Some(watch));
-            version = self.drain(&mut stream, version).await?;
+            version = self.drain(&mut stream, index, version).await?;
         }
     }
 
@@ -145,6 +148,7 @@ impl ApiWatcher {
     async fn drain(
         &self,
         stream: &mut Stream,
+        index: usize,
         mut version: ResourceVersion,
     ) -> Result<ResourceVersion, Error> {
         while let Ok(event) = timeout(stream.max_silence(), stream.next()).await {
@@ -157,9 +161,14 @@ impl ApiWatcher {
                 Err(error) => return Err(error),
             };
             let (event, object) = event.decode(2)?;
-            version = object.metadata()?.required_version()?;
+            let metadata = object.metadata()?;
+            version = metadata.required_version()?;
             if event != EventType::Bookmark {
                 self.note_change();
+                if DEFINING[index] != CRDS {
+                    // Sending fails only while there is no cache.
+                    let _ = self.changed_api_services.send(metadata.name.into());
+                }
             }
         }
         Ok(version)

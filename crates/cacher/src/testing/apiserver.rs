@@ -37,6 +37,14 @@ pub(crate) struct Script {
     /// A streaming list breaks after this many objects.
     pub(crate) cuts_streaming_lists_after: Option<usize>,
     pub(crate) omits_bookmarks: bool,
+    /// It sends no periodic bookmarks, and obeys `limit` at version 0.
+    pub(crate) lacks_watch_cache: bool,
+    /// The patch number of its release.
+    pub(crate) patch: u32,
+    /// It gives every pod one more field.
+    pub(crate) new_default: bool,
+    /// Each watch gets an ERROR event with this code in place of the event with this version.
+    pub(crate) unreadable: Option<(u64, u16)>,
     /// Each probe takes 10 ms, so that others can be asked for meanwhile.
     pub(crate) delays_probes: bool,
     /// Every new request fails with this error.
@@ -72,6 +80,9 @@ pub(crate) enum Request {
     Probe,
     /// A list of one object, which says how many there are.
     Count,
+    /// A list of one object by its name.
+    Named,
+    Version,
     Get,
     Page,
     StreamingList,
@@ -172,13 +183,17 @@ impl Apiserver {
             .collect()
     }
 
-    /// The requests since the last call, without discovery and probes.
+    /// The requests since the last call, without discovery, probes and samples.
     pub(crate) fn take_reads(&self) -> Vec<Request> {
         let mut requests = self.take_requests();
         requests.retain(|request| {
             !matches!(
                 request,
-                Request::Discovery | Request::Probe | Request::Count
+                Request::Discovery
+                    | Request::Probe
+                    | Request::Count
+                    | Request::Named
+                    | Request::Version
             )
         });
         requests
@@ -197,6 +212,22 @@ impl Apiserver {
 }
 
 impl Script {
+    fn pod(&self, name: &str, version: u64) -> Value {
+        let mut pod = pod_json(name, version);
+        if self.new_default {
+            pod["spec"] = json!({"new": 1});
+        }
+        pod
+    }
+
+    fn named(&self, name: &str) -> String {
+        let pod = self
+            .pods_at(u64::MAX)
+            .get(name)
+            .map(|it| self.pod(name, *it));
+        list_json(self.revision, "", 0, Vec::from_iter(pod))
+    }
+
     /// The version of each pod.
     fn pods_at(&self, revision: u64) -> BTreeMap<String, u64> {
         let mut pods = BTreeMap::new();
@@ -217,20 +248,24 @@ impl Script {
                 Status::new(429, "", "throttled").retry_after(2),
             ));
         }
+        let asked = number(query, "resourceVersion");
         let (revision, sent) = match query
             .get("continue")
             .and_then(|token| token.split_once('-'))
         {
             Some((revision, sent)) => (revision.parse().unwrap(), sent.parse().unwrap()),
-            None => (number(query, "resourceVersion").unwrap_or(self.revision), 0),
+            None => (asked.filter(|it| *it > 0).unwrap_or(self.revision), 0),
         };
-        let limit = number(query, "limit").unwrap() as usize;
+        let limit = match asked {
+            Some(0) if !self.lacks_watch_cache => usize::MAX,
+            _ => number(query, "limit").unwrap() as usize,
+        };
         let pods = self.pods_at(revision);
         let items = pods
             .iter()
             .skip(sent)
             .take(limit)
-            .map(|(name, version)| pod_json(name, *version));
+            .map(|(name, version)| self.pod(name, *version));
         let token = (sent + limit < pods.len()).then(|| format!("{revision}-{}", sent + limit));
         let remaining = pods.len().saturating_sub(sent + limit);
         Ok(list_json(
@@ -268,7 +303,19 @@ impl ListWatch for Apiserver {
                 .split_once('?')
                 .map(|(_, query)| Parameters::parse(query))
             {
+                _ if url == "/version" => {
+                    self.receive(Request::Version).await?;
+                    json!({"gitVersion": format!("v1.34.{}", self.script.lock().patch)}).to_string()
+                }
+                Some(query) if query.get("resourceVersion") == Some("0") => {
+                    self.receive(Request::Count).await?;
+                    self.script.lock().page(&query)?
+                }
                 _ if accept == table::ACCEPT => return Err(status(406)),
+                Some(ref query) if let Some(name) = selected_name(query) => {
+                    self.receive(Request::Named).await?;
+                    self.script.lock().named(name)
+                }
                 Some(query) if query.get("fieldSelector").is_some() => {
                     let revision = self.script.lock().revision;
                     self.receive(Request::Probe).await?;
@@ -336,7 +383,7 @@ impl ListWatch for Apiserver {
                     if request == Request::StreamingList {
                         let pods = script.pods_at(u64::MAX).into_iter();
                         queued.extend(pods.map(|(name, version)| {
-                            Ok(Event::new(EventType::Added, &pod_json(&name, version)))
+                            Ok(Event::new(EventType::Added, &script.pod(&name, version)))
                         }));
                         if let Some(count) = script.cuts_streaming_lists_after {
                             queued.insert(count, Err(Error::Broken("cut".into())));
@@ -384,7 +431,7 @@ pub(crate) struct Watch {
 impl Watch {
     /// As in kube-apiserver, bookmarks come every minute, and two seconds before the end.
     fn bookmark_after(age: Duration, duration: Duration) -> Duration {
-        let last = duration - 2 * SECOND;
+        let last = duration.saturating_sub(2 * SECOND);
         if age < last {
             last.min(age + 60 * SECOND)
         } else {
@@ -410,10 +457,13 @@ impl Watch {
             .iter()
             .find(|(version, ..)| *version > self.position && !script.lost.contains(version))
         {
+            if let Some((_, code)) = script.unreadable.filter(|(at, _)| at == version) {
+                return Some(Err(status(code)));
+            }
             self.position = *version;
-            return Some(Ok(Event::new(*event, &pod_json(name, *version))));
+            return Some(Ok(Event::new(*event, &script.pod(name, *version))));
         }
-        (is_bookmark_due && !script.omits_bookmarks)
+        (is_bookmark_due && !script.omits_bookmarks && !script.lacks_watch_cache)
             .then(|| Ok(Event::bookmark(script.revision, &json!({}))))
     }
 }
@@ -489,6 +539,11 @@ fn list_json(revision: u64, token: &str, remaining: usize, items: Vec<Value>) ->
     let metadata = json!({"resourceVersion": revision.to_string(), "continue": token, "remainingItemCount": remaining});
     let items = Value::from(items);
     format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{metadata},"items":{items}}}"#)
+}
+
+fn selected_name<'a>(query: &'a Parameters<'_>) -> Option<&'a str> {
+    let name = query.get("fieldSelector")?.strip_prefix("metadata.name=");
+    name.filter(|it| !it.contains(','))
 }
 
 fn number(query: &Parameters<'_>, name: &str) -> Option<u64> {

@@ -5,7 +5,7 @@ use crate::request::{Bypass, RequestInfo};
 use http::Method;
 use informerd_cacher::Registry;
 use informerd_wire::{
-    ResourceVersion,
+    Encoding, ResourceVersion,
     options::{self, VersionMatch},
     path::ResourcePath,
     query::Parameters,
@@ -26,8 +26,18 @@ pub(super) fn adjust(
     };
     let mut query = request.query.clone();
     let resource = &path.resource;
+    let has_watch_cache = || {
+        let cacher = registry.find(resource, path.namespace.as_deref(), Encoding::Json);
+        let snapshot = cacher.and_then(|cacher| cacher.snapshot());
+        !resource.is_event() && snapshot.is_none_or(|it| !it.type_info().lacks_watch_cache())
+    };
     let mut changed = (request.says_no_cache() || registry.recently_written(resource))
-        && ask_for_latest(path, &mut query, registry.newest_known(resource));
+        && ask_for_latest(
+            path,
+            &mut query,
+            registry.newest_known(resource),
+            has_watch_cache(),
+        );
     if bypass.is_transient() && request.is_watch() {
         shorten(&mut query);
         changed = true;
@@ -44,6 +54,7 @@ fn ask_for_latest(
     path: &ResourcePath,
     query: &mut Parameters<'_>,
     newest: ResourceVersion,
+    has_watch_cache: bool,
 ) -> bool {
     let watches = options::is_watch(path, query);
     let lists = !watches && path.name.is_none();
@@ -63,8 +74,8 @@ fn ask_for_latest(
     if !settles || !valid {
         return false;
     }
-    // At version 0 the limit is ignored, and clients rely on getting everything.
-    if lists && options::version(query) == Some(VersionMatch::Any) && !path.resource.is_event() {
+    // At version 0 the watch cache ignores the limit, and clients rely on getting everything.
+    if lists && options::version(query) == Some(VersionMatch::Any) && has_watch_cache {
         query.remove("limit");
     }
     query.remove("resourceVersion");
@@ -117,8 +128,13 @@ mod tests {
             let (path, query) = target.split_once('?').unwrap();
             let path = ResourcePath::parse(&format!("/api/v1/{path}")).unwrap();
             let mut query = Parameters::parse(query);
-            let changed =
-                ask_for_latest(&path, &mut query, ResourceVersion(10)).then(|| query.url(""));
+            let changed = ask_for_latest(
+                &path,
+                &mut query,
+                ResourceVersion(10),
+                !path.resource.is_event(),
+            )
+            .then(|| query.url(""));
             assert_eq!(changed, expected.map(|it| format!("?{it}")), "{target}");
         }
     }

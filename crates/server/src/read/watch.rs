@@ -136,7 +136,7 @@ pub(super) async fn events(
         marked,
         changes: Vec::new().into_iter(),
         start,
-        bookmarks: watch.bookmarks && !type_info.resource.is_event(),
+        bookmarks: watch.bookmarks && !type_info.lacks_watch_cache(),
         columns: matches!(renderer.shape(), Representation::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),

@@ -13,8 +13,7 @@ fn lists_follow_the_version_table() {
     for (url, at, limit) in [
         ("pods?limit=5&timeout=7m20.5s", VersionMatch::Latest, 5),
         ("pods?limit=-1", VersionMatch::Latest, 0),
-        ("pods?resourceVersion=0&limit=5", VersionMatch::Any, 0),
-        ("events?resourceVersion=0&limit=5", VersionMatch::Any, 5),
+        ("pods?resourceVersion=0&limit=5", VersionMatch::Any, 5),
         ("pods?resourceVersion=7", VersionMatch::Least(SEVEN), 0),
         (
             "pods?resourceVersion=7&limit=5",

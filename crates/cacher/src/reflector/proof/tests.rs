@@ -241,3 +241,15 @@ async fn a_cache_that_lacks_a_change_is_not_proved_and_the_read_waits_three_seco
     assert_eq!(cacher.prove(now).await, Err(Miss::Unproven));
     assert_eq!(now.elapsed(), 3 * SECOND);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_type_without_a_watch_cache_stays_a_hit_and_keeps_its_watchers() {
+    for names in [&[][..], &["a"], &["a", "b"]] {
+        let server = Apiserver::with_pods(names);
+        server.script().lacks_watch_cache = true;
+        let cacher = server.cacher().await;
+        let mut watcher = subscribe(&cacher);
+        assert!(poll(&server, &cacher, 600).await.iter().all(Result::is_ok));
+        assert_eq!(drain(&mut watcher).await, "");
+    }
+}
