@@ -87,7 +87,7 @@ impl<L: ListWatch> Collection<L> {
     pub(crate) async fn listed(
         &self,
         type_info: &TypeInfo,
-        like: &Object,
+        (namespace, name): (&str, &str),
         at: Option<ResourceVersion>,
         pool: &MemoryPool,
     ) -> Result<Option<Object>, Error> {
@@ -96,7 +96,7 @@ impl<L: ListWatch> Collection<L> {
             query.set("resourceVersion", version);
             query.set("resourceVersionMatch", "Exact");
         }
-        let url = self.url_of_one(like.namespace(), like.name(), query);
+        let url = self.url_of_one(namespace, name, query);
         let fetch = || self.upstream.fetch(&url, items::accept(type_info));
         Ok(items::page(type_info, &retry_throttled(fetch).await?, pool)?.pop())
     }

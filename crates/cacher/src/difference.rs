@@ -117,3 +117,34 @@ impl Difference {
         self.example = Some(key.to_owned());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+    use informerd_wire::{
+        Document,
+        json::Node,
+        table::{AgeColumns, Layout},
+    };
+    use serde_json::json;
+
+    #[test]
+    fn a_cell_makes_a_difference_unless_it_is_an_age() {
+        let columns = r#"[{"name":"Status"},{"name":"Age"}]"#;
+        let ages = |names: &[String]| AgeColumns::built_in(&cache_id().resource, names);
+        let layout = Layout::new(columns, "null", ages).unwrap();
+        let with_cells = |cells: [&str; 2]| {
+            let mut pod = pod_json("a", 2);
+            pod["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z".into();
+            let row = json!({"cells": cells, "object": pod}).to_string();
+            let row = Node::new(&row);
+            let cells = layout.row(&row, row.get("object").unwrap()).ok();
+            let pod = Document::Json(row.into_member("object").unwrap());
+            Object::new(&type_info(), &pod, cells, &MemoryPool::default()).unwrap()
+        };
+        let held = with_cells(["Completed", "5s"]);
+        assert!(is_same(&held, &with_cells(["Completed", "3h"])));
+        assert!(!is_same(&held, &with_cells(["Error", "5s"])));
+    }
+}

@@ -491,10 +491,9 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let mut decoded = decode::event(self.cacher, &discovered.type_info, event)?;
         if let Some(Edit::Put(object)) = &mut decoded.edit {
             if decoded.may_lack_defaults {
-                let (at, pool) = (Some(decoded.version), &self.cacher.context.memory.pool);
-                let listed = self
-                    .collection
-                    .listed(&discovered.type_info, object, at, pool);
+                let (key, at) = ((object.namespace(), object.name()), Some(decoded.version));
+                let pool = &self.cacher.context.memory.pool;
+                let listed = self.collection.listed(&discovered.type_info, key, at, pool);
                 let listed = listed.await?;
                 *object = listed.ok_or(Malformed("an event for an object that no list has"))?;
             }

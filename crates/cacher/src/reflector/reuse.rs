@@ -2,7 +2,6 @@
 //!
 //! A list of metadata shows which objects have changed, and only those are fetched.
 
-use super::decode;
 use crate::{Cacher, ListWatch, collection::Collection, pages::Pages, sync_error::SyncError};
 use futures_util::{StreamExt, stream};
 use informerd_store::{MemoryPool, Object, TypeInfo, key};
@@ -115,14 +114,7 @@ async fn fetch(
     version: ResourceVersion,
     pool: &MemoryPool,
 ) -> Result<Object, Error> {
-    let mut query = decode::query(type_info);
-    query.set("resourceVersion", version);
-    query.set("resourceVersionMatch", "Exact");
-    let url = collection.url_of_one(&namespace, &name, query);
-    let fetched = collection
-        .upstream
-        .fetch(&url, decode::accept(type_info))
-        .await?;
-    let object = decode::page(type_info, &fetched, pool)?.pop();
+    let object = collection.listed(type_info, (&namespace, &name), Some(version), pool);
+    let object = object.await?;
     Ok(object.ok_or(Malformed("two different lists at one version"))?)
 }

@@ -28,7 +28,12 @@ pub(super) async fn differs(
     let (type_info, pool) = (snapshot.type_info().clone(), MemoryPool::default());
     let sample = run_blocking(move || choose(&snapshot, renewed_at)).await;
     let differs = async |held: &Arc<Object>| {
-        let listed = collection.listed(&type_info, held, None, &pool).await?;
+        let key = (held.namespace(), held.name());
+        let listed = match collection.listed(&type_info, key, None, &pool).await {
+            // A webhook may allow the collection and still deny a name in it.
+            Err(error) if error.code() == Some(403) => None,
+            listed => listed?,
+        };
         // The watch will bring an object that has been written since.
         let listed = listed.filter(|it| it.version() == held.version());
         Ok::<_, Error>(listed.is_some_and(|listed| !is_same(held, &listed)))

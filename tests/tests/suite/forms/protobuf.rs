@@ -129,5 +129,14 @@ async fn every_watchable_type() -> Result<()> {
             .expect_state(&[&added])
             .await
     })
-    .await
+    .await?;
+    // Events and lists must agree in bytes and cells, or each comparison would cause a list.
+    let command = fixture.informerd().without_kubeconfig();
+    let verify = ["verify", "--server", served.informerd.url()];
+    let output = command.run(&verify).await?.output;
+    assert!(
+        output.contains("same as upstream") && !output.contains("DIFFERENT"),
+        "{output}"
+    );
+    Ok(())
 }
