@@ -14,6 +14,7 @@ mod room;
 mod sample;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use self::{
     describe::DiscoveredType,
@@ -23,8 +24,8 @@ use self::{
     room::RoomWait,
 };
 use crate::{
-    CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, Role, WatchEvent, WatchStream,
-    cacher::{Edit, Remaining, RevisionSource, SyncState},
+    CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, Role,
+    cacher::{Remaining, RevisionSource, SyncState},
     collection::Collection,
     difference::Depth,
     past_changes::SHORT_WATCH,
@@ -33,19 +34,10 @@ use crate::{
 use futures_util::FutureExt;
 use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::Error;
-use informerd_wire::{Malformed, ResourceVersion};
+use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
-use tokio::time::{interval, sleep, timeout};
+use tokio::time::{interval, sleep};
 use tracing::Instrument;
-
-/// No event says that a watch has replayed what was missed, but a pause this long does.
-const REPLAY_PAUSE: Duration = Duration::from_millis(500);
-
-/// A watch that ends sooner than this, without an event, has failed.
-const MIN_WATCH: Duration = Duration::from_secs(1);
-
-/// A watch without bookmarks asks for etcd's revision this long before its end.
-const LAST_PROBE_LEAD: Duration = Duration::from_secs(5);
 
 /// The next list may well end the same way.
 const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(60);
@@ -372,139 +364,6 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         })
     }
 
-    async fn watch(
-        &mut self,
-        discovered: DiscoveredType,
-        mut stream: L::Watch,
-        behind: Option<ResourceVersion>,
-    ) -> Result<Step<L::Watch>, SyncError> {
-        let started_at = self.version()?;
-        let ended = match self.follow(&discovered, &mut stream, behind).await {
-            Err(SyncError::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
-            Err(SyncError::Upstream(Error::Status(status))) if self.is_stuck(status.code) => {
-                tracing::warn!("listing again, since its watch keeps failing: {status}");
-                return Ok(self.relist());
-            }
-            ended => ended?,
-        };
-        let renewal = match ended {
-            Ended::OnTime { .. } | Ended::BookmarkRequested | Ended::RecheckDue => Renewal::Planned,
-            Ended::Cut(_) | Ended::Silent => Renewal::Forced,
-        };
-        self.recheck.note_renewal(self.cacher, renewal);
-        let worked = stream.age() >= MIN_WATCH || self.version()? > started_at;
-        match &ended {
-            Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
-            Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
-            Ended::OnTime { probed } => self.complete_until = *probed,
-            Ended::Silent | Ended::BookmarkRequested | Ended::RecheckDue => {}
-        }
-        if worked {
-            self.backoff = Backoff::new();
-        }
-        if !self.must_catch_up() {
-            self.cacher.set_sync_state(SyncState::Resuming);
-        }
-        if matches!(ended, Ended::Silent)
-            && let Some(snapshot) = self.cacher.snapshot()
-        {
-            self.cacher.find_watch_cache(&snapshot).await;
-        }
-        Ok(Step::Resume {
-            discovered,
-            short: matches!(ended, Ended::BookmarkRequested),
-        })
-    }
-
-    /// Whether a watch has brought an error at the same version as the one before, as for an object
-    /// that etcd can't decode. client-go lists at the first (`watch` in `tools/cache/reflector.go`).
-    fn is_stuck(&mut self, code: u16) -> bool {
-        let version = self.version().unwrap_or_default();
-        !matches!(code, 410 | 429) && self.failed_at.replace(version) == Some(version)
-    }
-
-    async fn follow(
-        &mut self,
-        discovered: &DiscoveredType,
-        stream: &mut L::Watch,
-        behind: Option<ResourceVersion>,
-    ) -> Result<Ended, SyncError> {
-        // A file may be far behind, so there the bookmark of a short watch has to say so.
-        let pause = self
-            .loaded
-            .map_or(REPLAY_PAUSE, |_| SHORT_WATCH + REPLAY_PAUSE);
-        while let Some(revision) = behind
-            && self.version()? < revision
-            && let Ok(event) = timeout(pause, stream.next()).await
-        {
-            match event? {
-                Some(event) => self.apply(discovered, &event).await?,
-                None => {
-                    // This watch gets no bookmarks or has a backlog, so a pause has to do for the next.
-                    self.loaded = None;
-                    return Ok(Ended::closed(stream, None));
-                }
-            }
-        }
-        self.loaded = None;
-        self.cacher
-            .set_sync_state(SyncState::Live(stream.liveness()));
-        if self.failure.take().is_some() {
-            tracing::info!("current again");
-        }
-        let is_long = stream.remaining() > SHORT_WATCH;
-        let has_bookmarks = discovered.type_info.has_periodic_bookmarks();
-        let (mut needs_probe, mut probed) = (is_long && !has_bookmarks, None);
-        let probe_in = stream.remaining() - LAST_PROBE_LEAD.min(stream.remaining() / 2);
-        let mut time_to_probe = std::pin::pin!(sleep(probe_in));
-        loop {
-            let overdue = stream.remaining() + LAST_PROBE_LEAD;
-            let max_silence = match has_bookmarks {
-                true => stream.max_silence().min(overdue),
-                false => overdue,
-            };
-            tokio::select! {
-                event = timeout(max_silence, stream.next()) => match event {
-                    Ok(event) => match event? {
-                        Some(event) => self.apply(discovered, &event).await?,
-                        None => return Ok(Ended::closed(stream, probed)),
-                    },
-                    Err(_) => return Ok(Ended::Silent),
-                },
-                () = self.cacher.reopen.notified(), if is_long => return Ok(Ended::BookmarkRequested),
-                () = self.recheck.due(self.cacher), if is_long => return Ok(Ended::RecheckDue),
-                () = &mut time_to_probe, if needs_probe => {
-                    let revision = self.collection.revision( discovered.type_info.namespaced);
-                    // The watch must have time left to bring the changes before that revision.
-                    let revision = timeout(stream.remaining() / 2, revision).await;
-                    (needs_probe, probed) = (false, revision.ok().and_then(Result::ok));
-                }
-            }
-        }
-    }
-
-    async fn apply(
-        &mut self,
-        discovered: &DiscoveredType,
-        event: &impl WatchEvent,
-    ) -> Result<(), SyncError> {
-        let mut decoded = decode::event(self.cacher, &discovered.type_info, event)?;
-        if let Some(Edit::Put(object)) = &mut decoded.edit {
-            if decoded.may_lack_defaults {
-                let (key, at) = ((object.namespace(), object.name()), Some(decoded.version));
-                let pool = &self.cacher.context.memory.pool;
-                let listed = self.collection.listed(&discovered.type_info, key, at, pool);
-                let listed = listed.await?;
-                *object = listed.ok_or(Malformed("an event for an object that no list has"))?;
-            }
-            self.cacher.before_change(object).await?;
-        }
-        self.checkpoints.advance(decoded.version);
-        self.may_be_mid_revision =
-            matches!(decoded.edit, Some(Edit::Delete(_))) && self.cacher.id.resource.is_event();
-        self.cacher.apply(decoded.version, decoded.edit)
-    }
-
     fn must_catch_up(&self) -> bool {
         self.failure.is_some() || self.cacher.is_syncing()
     }
@@ -576,26 +435,5 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             discovered,
             short: false,
         })
-    }
-}
-
-/// How a watch ended, short of an error from upstream.
-enum Ended {
-    /// At its timeout. `probed` was etcd's revision a few seconds before.
-    OnTime {
-        probed: Option<ResourceVersion>,
-    },
-    Cut(String),
-    Silent,
-    BookmarkRequested,
-    RecheckDue,
-}
-
-impl Ended {
-    fn closed(stream: &impl WatchStream, probed: Option<ResourceVersion>) -> Self {
-        match stream.remaining() <= MIN_WATCH {
-            true => Self::OnTime { probed },
-            false => Self::Cut("the watch ended early".into()),
-        }
     }
 }
