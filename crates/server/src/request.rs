@@ -14,7 +14,7 @@ mod watch_end;
 pub(crate) use self::{
     cache_only::CacheOnly,
     connection::ConnectionInfo,
-    error::{ApiError, bad_gateway},
+    error::{ApiError, bad_gateway, warning},
     headers::{BEARER_PROTOCOL, elements, subprotocols},
     info::{LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Unparsable},
     outcome::{Bypass, Outcome, mark_stale},

@@ -1,12 +1,23 @@
 //! Reads fields from an object's JSON.
 
 use crate::{Object, TypeInfo};
-use informerd_wire::json_path::JsonPath;
-use std::borrow::Cow;
+use informerd_wire::{
+    json_path::JsonPath,
+    value::{Reading, Scalar},
+};
 
 impl Object {
-    /// The strings, numbers and booleans at `path`, as text. An object in protobuf has none.
-    pub fn scalars(&self, type_info: &TypeInfo, path: &JsonPath) -> Vec<String> {
+    /// The strings, numbers and booleans at `path`. An object in protobuf has none.
+    pub fn scalars(&self, type_info: &TypeInfo, path: &JsonPath, reading: Reading) -> Vec<Scalar> {
+        path.scalars_in(&self.json_for(type_info, path), reading)
+    }
+
+    /// Whether `path` leads to anything.
+    pub fn has(&self, type_info: &TypeInfo, path: &JsonPath) -> bool {
+        path.is_in(&self.json_for(type_info, path))
+    }
+
+    fn json_for(&self, type_info: &TypeInfo, path: &JsonPath) -> String {
         // Half of a typical object is its metadata, whose place is known, so no path has to pass it.
         let json = match path.first_key() {
             Some("metadata") => self.metadata(|it| [br#"{"metadata":"#, it, b"}"].concat()),
@@ -20,7 +31,6 @@ impl Object {
                 [b"{", before, b"null", after].concat()
             }),
         };
-        let scalars = path.scalars_in(str::from_utf8(&json).unwrap_or_default());
-        scalars.into_iter().map(Cow::into_owned).collect()
+        String::from_utf8(json).unwrap_or_default()
     }
 }

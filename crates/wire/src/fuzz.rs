@@ -18,8 +18,8 @@ use crate::{
     projection::Projection,
     protobuf::{self, Message},
     query::Parameters,
-    table::Column,
-    value::{Scalar, Value},
+    table::{Column, Timestamp},
+    value::{Reading, Scalar},
 };
 use proptest::{
     collection::{btree_set, vec},
@@ -212,21 +212,22 @@ proptest! {
 
     #[test]
     fn a_path_finds_the_same_with_and_without_a_tree(
-        steps in vec(select(&[".name", ".labels", ".ownerReferences", ".controller", ".é", ".*", "[0]", "['']"][..]), 1..4),
+        steps in vec(select(&[".name", ".labels", ".ownerReferences", ".controller", ".é", ".*", "[0]", "['']", "..", "[0,'name']", "[-1:]", "[?(@.controller==true)]"][..]), 1..4),
     ) {
         let path: JsonPath = steps.concat().parse().unwrap_or_else(|_| "name".parse().unwrap());
-        prop_assert_eq!(path.scalars_in(METADATA), path.scalars(&Node::new(METADATA)));
+        let in_text = path.scalars_in(METADATA, Reading::Any).into_iter().map(|it| it.text);
+        prop_assert_eq!(Vec::from_iter(in_text), path.scalars(&Node::new(METADATA)));
     }
 
     #[test]
     fn a_condition_that_is_accepted_can_be_tested(
-        text in soup(r#"name|name|column:|.|[*]|['|']|[?(@.a=="b")]|"|=|=|!=|!|<|>=|~|-| |1|é"#),
+        text in soup(r#"name|name|column:|.|[*]|['|']|[?(@.a=="b")]|"|=|=|!=|!|<|>=|~|-| |1|é|,|\|now|spec.|[?(|)]|@|:|{|}"#),
     ) {
         if let Ok(condition) = text.parse::<Condition>() {
-            prop_assert!(text.contains(['=', '<', '>', '~']));
-            // Only `!=` holds where there is no value.
-            prop_assert!(!condition.predicate(None).holds(&[]) || text.contains("!="));
-            condition.predicate(None).holds(&[Scalar::parse(&text)]);
+            let predicate = condition.predicate(None, Timestamp::UNIX_EPOCH);
+            // Only a negation holds where there is no value.
+            prop_assert!(!predicate.holds(&[], &[]) || text.contains('!'));
+            predicate.holds(&[Scalar::parse(&text, Reading::Any)], &[]);
         }
         if let Ok(sort_by) = text.parse::<SortBy>() {
             sort_by.key_of_row(&text, METADATA);
@@ -239,8 +240,9 @@ proptest! {
     ) {
         let column = Column::find(&Node::new(r#"[{"name":"Age"}]"#), "Age").unwrap();
         if let Ok(condition) = format!("a={text}").parse::<Condition>() {
-            prop_assert!(condition.predicate(None).holds(&[Scalar::parse(&text)]));
-            prop_assert!(condition.predicate(Some(&column)).holds(&[column.read(&text)]));
+            let holds = |column, found| condition.predicate(column, Timestamp::UNIX_EPOCH).holds(&[found], &[]);
+            prop_assert!(holds(None, Scalar::parse(&text, Reading::Any)));
+            prop_assert!(holds(Some(&column), column.read(&text)));
         }
     }
 
@@ -249,7 +251,7 @@ proptest! {
         pair in vec((-2000..2000i128, select(&[("m", 1), ("", 1000), ("e1", 10_000), ("k", 1_000_000), ("Ki", 1_024_000)][..])), 2),
     ) {
         let [a, b] = [pair[0], pair[1]].map(|(tenths, (suffix, factor))| {
-            (Value::parse(&format!("{}{suffix}", tenths as f64 / 10.0)), tenths * factor)
+            (Scalar::parse(format!("{}{suffix}", tenths as f64 / 10.0), Reading::Any).value, tenths * factor)
         });
         prop_assert_eq!(a.0.cmp(&b.0), a.1.cmp(&b.1));
     }

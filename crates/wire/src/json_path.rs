@@ -1,138 +1,228 @@
-//! Paths into an object: the part of Kubernetes' JSONPath dialect that CRDs use for dates, and
-//! for informerd's own paths a little more.
+//! Paths into an object, in kubectl's dialect of JSONPath. Where kubectl would fail on an object,
+//! as for an index beyond the end of an array, a path here leads nowhere.
+//!
+//! The rules are those of `util/jsonpath/jsonpath.go` in client-go.
 
-use crate::json::Node;
-use std::{borrow::Cow, str::FromStr};
+mod filter;
+mod parse;
+#[cfg(test)]
+mod tests;
 
-const MAX_STEPS: usize = 32;
+pub use self::parse::{quote, split_list};
+
+pub(crate) use self::parse::find_outside_brackets;
+
+use self::filter::Filter;
+use crate::{
+    json::Node,
+    value::{Reading, Scalar},
+};
+use std::{borrow::Cow, collections::HashSet, fmt, num::NonZeroUsize, str::FromStr};
+
+/// How many levels down `..` looks. Each takes room on the stack.
+const MAX_DESCENT: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct JsonPath(pub(crate) Vec<Step>);
+pub struct JsonPath {
+    pub(crate) steps: Vec<Step>,
+    text: Box<str>,
+}
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum BadPath {
     #[error(
-        "{0:?} is no path; write it like spec.containers[*].image, spec.slots.*.node or metadata.labels['a.b/c']"
+        "{0:?} is no path; write it like spec.containers[*].image, metadata.labels['a.b/c'] or status.conditions[?(@.type==\"Ready\")].status"
     )]
     Syntax(String),
-    #[error("{0:?} picks some of an array's items; only [*] will do here")]
-    PicksItems(String),
     #[error("there are more than {0} paths")]
     TooMany(usize),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Step {
-    /// `.key`, in which a dot may be escaped.
+    /// `.key` or `['key']`
     Key(String),
+    /// `['a.b']`, which is the member `a.b`. If there is none it is `.a.b`, as it is to kubectl.
+    Dotted { key: String, parts: Vec<String> },
+    /// `[*]` or `.*`
+    Every,
     /// `[2]`, or from the end `[-1]`.
     Index(isize),
-    /// `[*]`
-    Every,
-    /// `[?(@.path=="value")]`
-    Where { path: String, value: String },
+    /// `[start:end:stride]`
+    Slice {
+        start: Option<isize>,
+        end: Option<isize>,
+        stride: NonZeroUsize,
+    },
+    /// `[0,2]` or `['a','b']`
+    Union(Vec<Step>),
+    /// `..`
+    Descent,
+    /// `[?(@.type=="Ready")]`
+    Filter(Filter),
 }
 
-/// informerd's own: the first dot is optional, `.*` is each member, and `['key']` is any key.
 impl FromStr for JsonPath {
     type Err = BadPath;
 
     fn from_str(text: &str) -> Result<Self, BadPath> {
-        let path = Self::parse(
-            &format!(".{}", text.strip_prefix('.').unwrap_or(text)),
-            own_step,
-        );
-        path.ok_or_else(|| BadPath::Syntax(text.to_owned()))
+        Ok(Self {
+            steps: parse::path(text).ok_or_else(|| BadPath::Syntax(text.to_owned()))?,
+            text: text.into(),
+        })
     }
 }
 
-type Parsed<'a> = Option<(Step, &'a str)>;
+/// As it was written.
+impl fmt::Display for JsonPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
 
 impl JsonPath {
-    /// Returns `None` unless the apiserver is known to read it in the same way.
+    /// The path of a CRD's column. Returns `None` unless the apiserver is known to find the same
+    /// first value, although it fails where this type passes over something.
     pub(crate) fn of_column(text: &str) -> Option<Self> {
-        Self::parse(text, step)
-    }
-
-    fn parse(mut text: &str, step: fn(&str) -> Parsed<'_>) -> Option<Self> {
-        let mut steps = Vec::new();
-        while !text.is_empty() && steps.len() < MAX_STEPS {
-            let (step, rest) = step(text)?;
-            steps.push(step);
-            text = rest;
-        }
-        text.is_empty().then_some(Self(steps))
+        let is_lenient = [".*", ".[", "['", "[\""].iter().any(|it| text.contains(it));
+        let is_sure = |step: &Step| match step {
+            Step::Key(_) | Step::Every | Step::Index(_) => true,
+            Step::Slice { start, end, .. } => (*start, *end) == (Some(-1), None),
+            Step::Filter(filter) => filter.is_string_equality(),
+            Step::Dotted { .. } | Step::Union(_) | Step::Descent => false,
+        };
+        let path = text.parse::<Self>().ok()?;
+        (text.starts_with('.') && !is_lenient && path.steps.iter().all(is_sure)).then_some(path)
     }
 
     pub fn all<'n, 'a>(&self, object: &'n Node<'a>) -> Vec<&'n Node<'a>> {
-        let mut found = vec![object];
-        for step in &self.0 {
-            found = found.into_iter().flat_map(|it| step.take(it)).collect();
-        }
-        found
+        follow(&self.steps, object)
     }
 
     /// The strings, numbers and booleans at this path, also as the items of an array.
     pub fn scalars<'a>(&self, object: &Node<'a>) -> Vec<Cow<'a, str>> {
         let mut found = Vec::new();
         for node in self.all(object) {
-            push_scalars(node, &mut found);
+            extend(&mut found, node, Node::scalar);
         }
         found
     }
 
     /// Like [`Self::scalars`], but reads `json` only as far as it must, and keeps nothing of the
     /// members that it passes.
-    pub fn scalars_in<'a>(&self, json: &'a str) -> Vec<Cow<'a, str>> {
+    pub fn scalars_in(&self, json: &str, reading: Reading) -> Vec<Scalar> {
         let mut found = Vec::new();
-        find_scalars(&self.0, json, &mut found);
+        visit(&self.steps, json, &mut |node| {
+            extend(&mut found, node, |it| Scalar::of(it, reading));
+        });
         found
+    }
+
+    /// Whether this path leads to anything but `null`.
+    pub fn is_in(&self, json: &str) -> bool {
+        let mut is_found = false;
+        visit(&self.steps, json, &mut |node| {
+            is_found |= node.raw() != "null";
+        });
+        is_found
     }
 
     /// The one member of an object that this path leads into, if it names one.
     pub fn first_key(&self) -> Option<&str> {
-        self.0.first()?.key()
+        self.steps.first()?.key()
+    }
+
+    /// The members that it names on its way.
+    pub(crate) fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Key(key) | Step::Dotted { key, .. } => Some(key.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whether it asks for several values. A filter is mostly meant to find one item.
+    pub(crate) fn is_plural(&self) -> bool {
+        self.steps.iter().any(|step| {
+            matches!(
+                step,
+                Step::Every | Step::Slice { .. } | Step::Union(_) | Step::Descent
+            )
+        })
     }
 }
 
-fn find_scalars<'a>(steps: &[Step], json: &'a str, found: &mut Vec<Cow<'a, str>>) {
+/// Gives each value once, so that the work can't multiply with each step.
+fn follow<'n, 'a>(steps: &[Step], start: &'n Node<'a>) -> Vec<&'n Node<'a>> {
+    steps.iter().fold(vec![start], |nodes, step| {
+        let (mut found, mut seen) = (Vec::new(), Seen::default());
+        match step {
+            Step::Union(members) => {
+                for member in members {
+                    let taken = nodes.iter().flat_map(|node| member.take(node));
+                    found.extend(taken.filter(|node| seen.is_new(node)));
+                }
+            }
+            Step::Descent => {
+                for node in nodes {
+                    descend(node, MAX_DESCENT, &mut seen, &mut found);
+                }
+            }
+            _ => found.extend(nodes.into_iter().flat_map(|node| step.take(node))),
+        }
+        found
+    })
+}
+
+#[derive(Default)]
+struct Seen(HashSet<*const u8>);
+
+impl Seen {
+    fn is_new(&mut self, node: &Node<'_>) -> bool {
+        self.0.insert(node.raw().as_ptr())
+    }
+}
+
+/// Like `evalRecursive`, this gives only the values that have members or characters.
+fn descend<'n, 'a>(
+    node: &'n Node<'a>,
+    levels: usize,
+    seen: &mut Seen,
+    found: &mut Vec<&'n Node<'a>>,
+) {
+    let members = node.read_ahead(levels);
+    let has_characters = node.raw().starts_with('"') && node.raw() != r#""""#;
+    if (has_characters || !members.is_empty()) && seen.is_new(node) {
+        found.push(node);
+        for (_, member) in members.iter().filter(|_| levels > 1) {
+            descend(member, levels - 1, seen, found);
+        }
+    }
+}
+
+/// Like [`follow`], and skips through the text wherever the steps are keys.
+fn visit<'a>(steps: &[Step], json: &'a str, each: &mut impl FnMut(&Node<'a>)) {
     let keys = steps.iter().map_while(Step::key);
-    match (
-        Node::find_nested(json, keys.clone()),
-        &steps[keys.count()..],
-    ) {
-        (None, _) => {}
-        (Some(node), []) => push_scalars(&node, found),
-        (Some(node), [step, rest @ ..]) => {
+    let Some(node) = Node::find_nested(json, keys.clone()) else {
+        return;
+    };
+    match &steps[keys.count()..] {
+        [] => each(&node),
+        rest @ [Step::Union(_) | Step::Descent, ..] => {
+            follow(rest, &node).into_iter().for_each(each)
+        }
+        [step, rest @ ..] => {
             for item in step.take(&node) {
-                find_scalars(rest, item.raw(), found);
+                visit(rest, item.raw(), each);
             }
         }
     }
 }
 
-fn push_scalars<'a>(node: &Node<'a>, found: &mut Vec<Cow<'a, str>>) {
+/// Reads `node`, or if that is an array each of its items.
+fn extend<'a, T>(found: &mut Vec<T>, node: &Node<'a>, read: impl Fn(&Node<'a>) -> Option<T>) {
     match node.raw().starts_with('[') {
-        true => found.extend(node.items().filter_map(Node::scalar)),
-        false => found.extend(node.scalar()),
-    }
-}
-
-fn step(text: &str) -> Parsed<'_> {
-    match text.split_at_checked(1)? {
-        (".", rest) => key(rest),
-        ("[", rest) => subscript(rest),
-        _ => None,
-    }
-}
-
-fn own_step(text: &str) -> Parsed<'_> {
-    let quoted = |(open, close)| text.strip_prefix(open)?.split_once(close);
-    match [("['", "']"), ("[\"", "\"]")].into_iter().find_map(quoted) {
-        Some((key, rest)) => Some((Step::Key(key.to_owned()), rest)),
-        None => text
-            .strip_prefix(".*")
-            .map_or_else(|| step(text), |rest| Some((Step::Every, rest))),
+        true => found.extend(node.items().filter_map(read)),
+        false => found.extend(read(node)),
     }
 }
 
@@ -145,85 +235,32 @@ impl Step {
     }
 
     fn take<'n, 'a>(&self, node: &'n Node<'a>) -> Vec<&'n Node<'a>> {
+        let items = || match node.raw().starts_with('[') {
+            true => node.members(),
+            false => &[],
+        };
+        let position = |index: isize| match usize::try_from(index) {
+            Ok(index) => Some(index),
+            Err(_) => items().len().checked_add_signed(index),
+        };
         match self {
             Self::Key(key) => Vec::from_iter(node.get(key)),
-            Self::Index(index) => {
-                let from_end = node.members().len().checked_add_signed(*index);
-                let index = usize::try_from(*index).ok().or(from_end);
-                Vec::from_iter(index.and_then(|index| node.items().nth(index)))
+            Self::Dotted { key, parts } => {
+                let nested = || parts.iter().try_fold(node, |node, key| node.get(key));
+                Vec::from_iter(node.get(key).or_else(nested))
             }
             Self::Every => node.items().collect(),
-            Self::Where { path, value } => {
-                let items = node.items();
-                items
-                    .filter(|item| item.text(path).is_some_and(|it| it == *value))
-                    .collect()
+            Self::Index(index) => {
+                Vec::from_iter(position(*index).and_then(|at| Some(&items().get(at)?.1)))
             }
-        }
-    }
-}
-
-fn is_plain(word: &str) -> bool {
-    !word.is_empty()
-        && word
-            .chars()
-            .all(|c| c.is_alphanumeric() || "-_./".contains(c))
-}
-
-fn key(text: &str) -> Parsed<'_> {
-    let mut delimiters = text.match_indices(['.', '[']).map(|(at, _)| at);
-    let end = delimiters.find(|&at| !text[..at].ends_with('\\'));
-    let (key, rest) = text.split_at(end.unwrap_or(text.len()));
-    let key = key.replace(r"\.", ".");
-    is_plain(&key).then_some((Step::Key(key), rest))
-}
-
-fn subscript(text: &str) -> Parsed<'_> {
-    let (inside, rest) = text.split_once(']')?;
-    let step = match inside.strip_prefix("?(@.") {
-        Some(filter) => {
-            let (path, quoted) = filter.strip_suffix(')')?.split_once("==")?;
-            let (path, quotes) = (path.trim(), ['"', '\'']);
-            let value = quoted.trim().strip_prefix(quotes)?.strip_suffix(quotes)?;
-            (is_plain(path) && is_plain(value)).then(|| Step::Where {
-                path: path.to_owned(),
-                value: value.to_owned(),
-            })?
-        }
-        None if inside == "*" => Step::Every,
-        None if inside == "-1:" => Step::Index(-1),
-        None => Step::Index(inside.parse().ok()?),
-    };
-    Some((step, rest))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn finds_the_first_match() {
-        let object = Node::new(r#"{"a.b":0,"c":[{"t":"x","at":1},{"t":"Ready","at":2},{"at":3}]}"#);
-        for (path, expected) in [
-            (r".a\.b", Some("0")),
-            (".c[*].at", Some("1")),
-            (r#".c[?(@.t == "Ready")].at"#, Some("2")),
-            (".c[-1:].at", Some("3")),
-            (".c[7].at", None),
-        ] {
-            let found = JsonPath::of_column(path)
-                .expect(path)
-                .all(&object)
-                .first()
-                .copied();
-            assert_eq!(found.map(Node::raw), expected, "{path}");
-        }
-    }
-
-    #[test]
-    fn the_rest_of_the_dialect_is_refused() {
-        for path in ["..at", ".c[0:2]", ".c[?(@.n>1)]", ".*", "é"] {
-            assert!(JsonPath::of_column(path).is_none(), "{path}");
+            Self::Slice { start, end, stride } => {
+                let bound = |index| position(index).unwrap_or(0);
+                let before_end = items().iter().take(end.map_or(usize::MAX, bound));
+                let within = before_end.skip(start.map_or(0, bound));
+                within.step_by(stride.get()).map(|(_, item)| item).collect()
+            }
+            Self::Filter(filter) => node.items().filter(|it| filter.admits(it)).collect(),
+            Self::Union(_) | Self::Descent => follow(std::slice::from_ref(self), node),
         }
     }
 }

@@ -5,14 +5,16 @@ mod condition;
 mod counts;
 mod error;
 mod path;
+mod predicate;
 mod sort;
 mod token;
 
 pub use self::{
-    condition::{Condition, Predicate},
+    condition::Condition,
     counts::{Count, CountsForm},
     error::BadQuery,
     path::QueryPath,
+    predicate::Predicate,
     sort::{SortBy, SortKey},
     token::Position,
 };

@@ -2,9 +2,9 @@
 
 use crate::{
     json::{self, Node},
-    json_path::{BadPath, JsonPath, Step},
+    json_path::{BadPath, JsonPath, Step, split_list},
 };
-use std::str::FromStr;
+use std::{ops::Range, str::FromStr};
 
 pub const PARAMETER: &str = "keepFields";
 
@@ -20,44 +20,59 @@ impl FromStr for Projection {
     type Err = BadPath;
 
     fn from_str(text: &str) -> Result<Self, BadPath> {
-        if text.split(',').count() > MAX_PATHS {
+        if split_list(text).count() > MAX_PATHS {
             return Err(BadPath::TooMany(MAX_PATHS));
         }
-        let path = |text: &str| {
-            let path: JsonPath = text.trim().parse()?;
-            let plain = path
-                .0
-                .iter()
-                .all(|step| matches!(step, Step::Key(_) | Step::Every));
-            plain
-                .then_some(path)
-                .ok_or_else(|| BadPath::PicksItems(text.to_owned()))
-        };
-        let paths = text.split(',').chain(IDENTITY.split(',')).map(path);
-        paths.collect::<Result<_, _>>().map(Self)
+        let paths = split_list(text).chain(split_list(IDENTITY));
+        paths.map(str::parse).collect::<Result<_, _>>().map(Self)
     }
 }
 
 impl Projection {
     pub fn put(&self, object: &[u8], out: &mut Vec<u8>) {
-        let paths: Vec<_> = self.0.iter().map(|path| &path.0[..]).collect();
-        if !Node::from_bytes(object).is_some_and(|object| put(&object, &paths, out)) {
+        let put = |object: Node<'_>| {
+            let is_plain = |step: &Step| matches!(step, Step::Key(_) | Step::Every);
+            let picking = self.0.iter().filter(|it| !it.steps.iter().all(is_plain));
+            let picked = picking.flat_map(|path| path.all(&object));
+            let mut picked = Vec::from_iter(picked.map(addresses));
+            picked.sort_unstable_by_key(|it| it.start);
+            let paths = Vec::from_iter(self.0.iter().map(|path| &path.steps[..]));
+            put(&object, &paths, &picked, out)
+        };
+        if !Node::from_bytes(object).is_some_and(put) {
             out.extend_from_slice(b"{}");
         }
     }
 }
 
-/// Writes what `paths` reach within `node`. Returns false, having written nothing, if that is nothing.
-fn put(node: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
-    if paths.iter().any(|path| path.is_empty()) {
+/// Where the values are that paths with filters, indexes and the like have found, in their order.
+type Picked = [Range<usize>];
+
+fn addresses(node: &Node<'_>) -> Range<usize> {
+    let start = node.raw().as_ptr().addr();
+    start..start + node.raw().len()
+}
+
+/// Those of `picked` that are `node` or are within it.
+fn within<'a>(node: &Node<'_>, picked: &'a Picked) -> &'a Picked {
+    let Range { start, end } = addresses(node);
+    let first_from = |address| picked.partition_point(|it| it.start < address);
+    &picked[first_from(start)..first_from(end)]
+}
+
+/// Writes what is `picked` within `node`, and what the keys and wildcards of `paths` reach. Returns
+/// false, having written nothing, if that is nothing.
+fn put(node: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut Vec<u8>) -> bool {
+    let picked = within(node, picked);
+    if paths.iter().any(|path| path.is_empty()) || picked.first() == Some(&addresses(node)) {
         json::put(out, &[node.raw()]);
         return true;
     }
     let start = out.len();
     let found = match node.raw().as_bytes().first() {
-        _ if paths.is_empty() => false,
-        Some(b'{') => write_members(node, paths, out),
-        Some(b'[') => write_items(node, paths, out),
+        _ if paths.is_empty() && picked.is_empty() => false,
+        Some(b'{') => write_members(node, paths, picked, out),
+        Some(b'[') => write_items(node, paths, picked, out),
         _ => false,
     };
     if !found {
@@ -66,22 +81,25 @@ fn put(node: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
     found
 }
 
-fn write_members(object: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
+fn write_members(object: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut Vec<u8>) -> bool {
     let mut separator = b'{';
     for (key, value) in object.members() {
-        let within = paths.iter().filter_map(|path| match path.split_first()? {
-            (Step::Key(name), rest) => (name == key).then_some(rest),
-            (_, rest) => Some(rest),
+        let further = paths.iter().filter_map(|path| match path.split_first()? {
+            (Step::Key(name) | Step::Dotted { key: name, .. }, rest) => {
+                (name == key).then_some(rest)
+            }
+            (Step::Every, rest) => Some(rest),
+            _ => None,
         });
-        let within: Vec<_> = within.collect();
-        if within.is_empty() {
+        let further: Vec<_> = further.collect();
+        if further.is_empty() && within(value, picked).is_empty() {
             continue;
         }
         let start = out.len();
         out.push(separator);
         out.extend(json::to_vec(key));
         out.push(b':');
-        match put(value, &within, out) {
+        match put(value, &further, picked, out) {
             true => separator = b',',
             false => out.truncate(start),
         }
@@ -91,7 +109,7 @@ fn write_members(object: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> boo
 }
 
 /// An object that lacks the fields stays as `{}`, so that the others keep their places.
-fn write_items(array: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
+fn write_items(array: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut Vec<u8>) -> bool {
     let explicit: Vec<_> = paths
         .iter()
         .filter_map(|it| it.strip_prefix(&[Step::Every]))
@@ -103,7 +121,7 @@ fn write_items(array: &Node<'_>, paths: &[&[Step]], out: &mut Vec<u8>) -> bool {
     out.push(b'[');
     json::write_each(out, array.items(), |out, item| {
         let is_object = item.raw().starts_with('{');
-        match put(item, if is_object { &all } else { &explicit }, out) {
+        match put(item, if is_object { &all } else { &explicit }, picked, out) {
             true => found = true,
             false => json::put(out, &[if is_object { "{}" } else { "null" }]),
         }
@@ -125,6 +143,9 @@ mod tests {
             ("m.*.n, m.y", r#"},"m":{"x":{"n":1.0},"y":{"o":3}}"#),
             ("l[*].n", r#"},"l":[{"n":1},{},null]"#),
             ("l.n,l[*].o", r#"},"l":[{"n":1},{"o":2},null]"#),
+            ("l[1,2]", r#"},"l":[{},{"o":2},7]"#),
+            ("l[?(@.n==1)],l[0].n", r#"},"l":[{"n":1},{},null]"#),
+            ("..n", r#"},"m":{"x":{"n":1.0}},"l":[{"n":1},{},null]"#),
             (".e[*]", r#"},"e":[]"#),
             ("metadata.labels['a.b']", r#","labels":{"a.b":"\u003c"}}"#),
         ] {
@@ -151,16 +172,7 @@ mod tests {
 
     #[test]
     fn bad_paths_are_refused() {
-        for paths in [
-            "",
-            "a,",
-            "a..b",
-            "a[",
-            "a[0]",
-            "a b",
-            &"a.".repeat(40),
-            &"a,".repeat(70),
-        ] {
+        for paths in ["", "a,", "a[", "a b", &"a.".repeat(40), &"a,".repeat(70)] {
             assert!(paths.parse::<Projection>().is_err(), "{paths}");
         }
     }

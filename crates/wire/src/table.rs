@@ -12,7 +12,7 @@ use crate::{
     json::{Node, put},
     list::{ListEnvelope, ListMeta, write_type_header},
     partial::API_VERSION,
-    value::{Number, Scalar, Value},
+    value::Scalar,
 };
 use std::io::Write;
 
@@ -163,15 +163,11 @@ impl Row {
         let cell = cells.items().nth(column.index)?;
         let within_quotes = Node::new(&self.text).span_of(cell).start + 1;
         let Some(&(_, since)) = self.ages.iter().find(|(at, _)| *at == within_quotes) else {
-            return Some(column.read(&cell.scalar()?));
+            return column.read_cell(cell);
         };
         let age = now.duration_since(since);
-        Some(Scalar {
-            text: Node::new(&format!("\"{}\"", age::Age(age)))
-                .string()?
-                .into(),
-            value: Number::new(age.as_nanos(), -9).map(Value::Number),
-        })
+        let json = format!("\"{}\"", age::Age(age));
+        Some(Scalar::age(Node::new(&json).string()?.into(), age))
     }
 
     /// A copy of this row with another string in one cell. Returns `None` if the row has no such
@@ -216,7 +212,7 @@ impl Row {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::GroupVersionResource;
+    use crate::{GroupVersionResource, value::Reading};
 
     #[test]
     fn ages_are_told_as_of_the_moment_of_writing() {
@@ -244,12 +240,13 @@ mod tests {
 
         let cell = |name| {
             let now = "2026-01-01T03:05:07Z".parse().unwrap();
-            let Scalar { text, value } = row.cell(&layout.column(name).unwrap(), now).unwrap();
-            (text, value.unwrap())
+            let Scalar { text, value, .. } = row.cell(&layout.column(name).unwrap(), now).unwrap();
+            (text, value)
         };
-        assert_eq!(cell("Name"), ("5s".into(), Value::parse("5s")));
-        assert_eq!(cell("Restarts"), ("2".into(), Value::parse("2")));
-        assert_eq!(cell("Age"), ("3h5m".into(), Value::parse("11107")));
+        let value = |text, reading| Scalar::parse(text, reading).value;
+        assert_eq!(cell("Name"), ("5s".into(), value("5s", Reading::Name)));
+        assert_eq!(cell("Restarts"), ("2".into(), value("2", Reading::Any)));
+        assert_eq!(cell("Age"), ("3h5m".into(), value("3h5m7s", Reading::Any)));
 
         let mut out = Vec::new();
         let renamed = row.with_cell(0, "<none>").unwrap();

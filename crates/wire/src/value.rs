@@ -1,103 +1,143 @@
 //! The values that queries compare.
 
+mod comparison;
+mod duration;
 mod number;
+mod reading;
+mod scalar;
+mod text;
 
-pub use self::number::Number;
-use jiff::Timestamp;
+pub use self::{
+    number::Number,
+    reading::Reading,
+    scalar::{Fit, Kind, Scalar},
+    text::{Text, fold_case},
+};
 
-/// The meaning of a string, a number or a boolean. Values of different kinds are in the order of
-/// the variants.
+pub(crate) use self::{comparison::Comparison, duration::parse as parse_duration};
+
+use jiff::SignedDuration;
+
+/// The meaning of a string, a number or a boolean, by which it is sorted. Values of different kinds
+/// are in the order of the variants.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value {
-    /// A number or a quantity, or the seconds of an age.
+    /// A number, a quantity, or a [duration](Number::of_duration).
     Number(Number),
-    Time(Timestamp),
-    Text(Box<str>),
+    /// Since the Unix epoch. A `Timestamp` ends before the time that X.509 has for "never".
+    Time(SignedDuration),
+    Text(Text),
 }
 
 impl Value {
-    /// A string means the same as the number that it spells, since quantities and labels are strings.
-    pub fn parse(text: &str) -> Self {
-        Number::parse(text)
-            .map(Self::Number)
-            .or_else(|| time(text).map(Self::Time))
-            .unwrap_or_else(|| Self::Text(text.into()))
-    }
-
     pub fn heap_size(&self) -> usize {
         match self {
-            Self::Text(text) => text.len(),
-            Self::Number(_) | Self::Time(_) => 0,
+            Self::Text(text) => text.0.len(),
+            Self::Number(number) => number.heap_size(),
+            Self::Time(_) => 0,
         }
     }
-}
-
-/// A field or a cell, both as it is written and by its meaning.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scalar {
-    pub text: String,
-    /// `None` for a cell that only says that there is no value, such as `<none>`.
-    pub value: Option<Value>,
-}
-
-impl Scalar {
-    pub fn parse(text: impl Into<String>) -> Self {
-        let text = text.into();
-        let value = Some(Value::parse(&text));
-        Self { text, value }
-    }
-}
-
-/// Reads RFC 3339. jiff alone would take ISO 8601's other forms too.
-fn time(text: &str) -> Option<Timestamp> {
-    let separators = [(4, b'-'), (7, b'-'), (10, b'T'), (13, b':'), (16, b':')];
-    let is_at = |(at, separator)| text.as_bytes().get(at) == Some(&separator);
-    separators
-        .into_iter()
-        .all(is_at)
-        .then(|| text.parse().ok())?
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn values_are_in_one_order() {
-        let rising: &[&[&str]] = &[
-            &["-1Ki", "-1024"],
-            &["-9"],
-            &["-0.5", "-500m"],
-            &["0", "-0", "0.00", "0Gi", "0e9"],
-            &["1n", "1e-9"],
-            &["0.1", "100m", ".1", "100000u"],
-            &["1", "+1", "1.", "001", "1000m"],
-            &["9"],
-            &["1k", "1e3", "1E+3"],
-            &["1.5Gi", "1536Mi", "1610612736"],
-            &["9007199254740992"],
-            &["9007199254740993"],
-            &["1E", "1e18"],
-            &["1Ei"],
-            &["1e300"],
-            &["2026-01-01T00:00:00Z", "2026-01-01T01:00:00+01:00"],
-            &["2026-01-01T00:00:00.5Z"],
-            &[""],
-            &["."],
-            &["1.2.3"],
-            &["1K"],
-            &["1e"],
-            &["2026-01-01"],
-            &["NaN"],
-            &["a"],
-        ];
+    /// The texts within one entry of `rising` have the same value.
+    fn assert_rising(reading: Reading, rising: &[&[&str]]) {
+        let value = |text: &str| Scalar::parse(text, reading).value;
         let ranked = rising.iter().enumerate();
         let ranked = ranked.flat_map(|(rank, equal)| equal.iter().map(move |text| (rank, text)));
         for (rank, text) in ranked.clone() {
             for (other_rank, other) in ranked.clone() {
-                let order = Value::parse(text).cmp(&Value::parse(other));
+                let order = value(text).cmp(&value(other));
                 assert_eq!(order, rank.cmp(&other_rank), "{text:?} and {other:?}");
             }
         }
+    }
+
+    #[test]
+    fn values_are_in_one_order() {
+        let long = |sign: &str, last: &str| format!("{sign}1{}{last}", "0".repeat(50));
+        assert_rising(
+            Reading::Any,
+            &[
+                &[&long("-", "1")],
+                &[&long("-", "0"), "-1e51"],
+                &["-1Ki", "-1024"],
+                &["-9"],
+                &["-0.5", "-500m"],
+                &["0", "-0", "0.00", "0Gi", "0e9", "0s"],
+                &["1n", "1e-9"],
+                &["0.1", "100m", ".1", "100000u"],
+                &["1", "+1", "1.", "001", "1000m"],
+                &["9"],
+                &["1k", "1e3", "1E+3"],
+                &["1.5Gi", "1536Mi", "1610612736"],
+                &["9007199254740992"],
+                &["9007199254740993"],
+                &["1E", "1e18"],
+                &["1Ei"],
+                &[&long("", "0")],
+                &[&long("", "1")],
+                &[&long("", "Ki"), &format!("1024{}", "0".repeat(50))],
+                &["1e300"],
+                &["2026-01-01T00:00:00Z", "2026-01-01T01:00:00+01:00"],
+                &["2026-01-01T00:00:00.5Z"],
+                &["9999-12-31T23:59:59Z"],
+                &[""],
+                &["."],
+                &["1.2.3"],
+                &["1.10.0"],
+                &["9%"],
+                &["9/10"],
+                &["10%"],
+                &["10/10"],
+                &["10.0.0.10"],
+                &["10.0.0.9"],
+                &["1K"],
+                &["1e"],
+                &["2026-01-01"],
+                &["NaN"],
+                &["nginx:1.9"],
+                &["nginx:1.10"],
+                &["v1.33.9"],
+                &["v1.33.10"],
+                &["v2"],
+                &["v10"],
+                &["web-10"],
+                &["web-9"],
+            ],
+        );
+    }
+
+    #[test]
+    fn a_minute_is_in_its_place_among_durations() {
+        assert_rising(
+            Reading::Any,
+            &[
+                &["-1h"],
+                &["1ns"],
+                &["2ns"],
+                &["500ms", "0.5s", "500000µs"],
+                &["30s", "0.5m"],
+                &["1m", "60s", "1m0s"],
+                &["1m1ns"],
+                &["90m", "1.5h", "1h30m"],
+                &["1w", "7d"],
+                &["1y", "365d"],
+            ],
+        );
+        assert_rising(Reading::Seconds, &[&["30", "30s"], &["60", "1m"], &["61"]]);
+    }
+
+    #[test]
+    fn identifiers_are_no_numbers() {
+        let rising: &[&[&str]] = &[&["1.1"], &["1.9"], &["1.10"], &["9"], &["10"]];
+        assert_rising(Reading::Version, rising);
+        assert_rising(Reading::Label, rising);
+        assert_rising(Reading::Name, &[&["9"], &["10"], &["v10"], &["v9"]]);
+        assert_rising(Reading::Name, &[&["1Gi"], &["512Mi"]]);
+        assert_rising(Reading::Label, &[&["512Mi"], &["1Gi"]]);
     }
 }

@@ -130,11 +130,17 @@ async fn filters_sorts_and_counts() -> Result<()> {
     let none = get("pods --where spec.nodeName=c").await?;
     let empty = format!("No resources found in {} namespace.", fixture.namespace);
     assert_eq!(none.said(0, &empty)?.stdout, "");
+    for flags in ["--where spec.node=a", "-o custom-columns=NODE:spec.node"] {
+        get(&format!("pods {flags}"))
+            .await?
+            .said(0, "no object has a value at spec.node\n")?;
+    }
     for (args, message) in [
         ("pdos", r#"did you mean "pods"?"#),
         ("pods,svc", "name one type"),
         ("pods absent", r#"pods "absent" not found"#),
         ("pods absent --where spec.nodeName=z", "or it doesn't match"),
+        ("pods absent --count-by spec.nodeName", "not found"),
         ("pods --where column:Restart>0", "Restarts"),
         ("services --where spec.type=NodePort", "--resource"),
         ("secrets", "--allow-secrets"),

@@ -3,6 +3,7 @@
 mod clusters;
 mod cookbook;
 mod get;
+mod paths;
 mod reaching;
 mod routes;
 mod support;

@@ -127,6 +127,7 @@ impl Client {
             let warning = String::from_utf8_lossy(warning.as_bytes());
             let text = warning.split_once('"').map_or(&*warning, |(_, text)| text);
             let text = text.strip_suffix('"').unwrap_or(text).replace("\\\"", "\"");
+            let text = text.replace(r"\\", r"\");
             remark(format_args!("warning: {}{text}", self.with(()).prefix()));
         }
         Ok(response)

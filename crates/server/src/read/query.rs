@@ -4,6 +4,7 @@ mod budget;
 mod filter;
 mod scan;
 mod source;
+mod survey;
 mod top;
 
 pub(super) use self::filter::Filter;
@@ -14,8 +15,9 @@ use self::{
     source::Source,
 };
 use super::{ReadError, Selected, chunk::CHUNK};
-use crate::request::{ApiError, Response};
+use crate::request::{ApiError, Response, warning};
 use bytes::Bytes;
+use http::header;
 use informerd_cacher::Miss;
 use informerd_store::{Object, Query, Snapshot};
 use informerd_task::{Cancellation, run_query};
@@ -46,7 +48,7 @@ pub(super) async fn list(
         snapshot: snapshot.clone(),
         selectors: Query::new(snapshot.type_info(), selected.namespace, selectors)
             .map_err(Miss::from)?,
-        filter: filter(selected, query)?,
+        filter: filter(selected, query, position.time())?,
         position,
         limit: query.limit.map_or(usize::MAX, usize::from),
     };
@@ -60,22 +62,29 @@ pub(super) async fn list(
     let page = || async {
         let (scan, sort) = (scan.clone(), sort.clone());
         let mut budget = Budget::new(selected.memory.clone());
-        let page = run(move |cancellation| match sort {
-            Some((sort_by, source)) => scan.sorted(&sort_by, &source, &mut budget, cancellation),
-            None => Ok(scan.in_key_order(cancellation)),
+        let scanned = run(move |cancellation| {
+            let warnings = scan.survey(sort.as_ref().map(|(_, source)| source), cancellation)?;
+            let page = match sort {
+                Some((by, source)) => scan.sorted(&by, &source, &mut budget, cancellation)?,
+                None => scan.in_key_order(cancellation),
+            };
+            Ok((page, warnings))
         });
-        Ok(with_meta(selected, query, page.await?))
+        let (page, warnings) = scanned.await?;
+        let (objects, meta) = with_meta(selected, query, page);
+        Ok((objects, (meta, warnings)))
     };
-    let (mut objects, meta, buffers) = selected.select(scan.limit, page).await?;
+    let (mut objects, (meta, warnings), buffers) = selected.select(scan.limit, page).await?;
     if sort.is_none() {
         selected.renderer.rank(&mut objects);
     }
-    Ok(selected.respond(objects, &meta, buffers).await)
+    let response = selected.respond(objects, &meta, buffers).await;
+    Ok(with_warnings(response, &warnings))
 }
 
 /// The filter for the initial state and the changes of a WATCH.
 pub(super) fn for_watch(selected: &Selected<'_>, query: &ListQuery) -> Result<Filter, ApiError> {
-    let filter = filter(selected, query)?;
+    let filter = filter(selected, query, Timestamp::now())?;
     filter.check_for_watch().map(|()| filter)
 }
 
@@ -91,7 +100,12 @@ pub(super) async fn initial_state(
         position: first_page(&selected.view.snapshot),
         limit: usize::MAX,
     };
-    run(move |cancellation| Ok(scan.in_key_order(cancellation).items)).await
+    run(move |cancellation| {
+        // A watch has no warning for a path that no object has, since it may be waiting for one.
+        scan.survey(None, cancellation)?;
+        Ok(scan.in_key_order(cancellation).items)
+    })
+    .await
 }
 
 async fn counts(
@@ -107,15 +121,26 @@ async fn counts(
     };
     let (encoder, mut budget) = (selected.encoder, Budget::new(selected.memory.clone()));
     let counted = run(move |cancellation| {
+        let warnings = scan.survey(Some(&source), cancellation)?;
         let page = scan.counted(&source, &mut budget, cancellation)?;
         let largest = page.items.iter().map(Count::length).max();
         budget.take(encoder.buffer_size(page.items.len(), largest.unwrap_or(0)))?;
-        Ok((page, budget.into_reservation()))
+        Ok((page, warnings, budget.into_reservation()))
     });
-    let (page, reservation) = counted.await?;
+    let (page, warnings, reservation) = counted.await?;
     let (counts, meta) = with_meta(selected, query, page);
     let chunks = chunks(form.envelope(&meta), form, counts);
-    Ok(encoder.respond(chunks.map(Ok), reservation).await)
+    let response = encoder.respond(chunks.map(Ok), reservation).await;
+    Ok(with_warnings(response, &warnings))
+}
+
+fn with_warnings(mut response: Response, warnings: &[String]) -> Response {
+    for text in warnings {
+        response
+            .headers_mut()
+            .append(header::WARNING, warning(text));
+    }
+    response
 }
 
 fn chunks(
@@ -167,9 +192,9 @@ fn with_meta<T>(selected: &Selected<'_>, query: &ListQuery, page: Page<T>) -> (V
     (page.items, meta)
 }
 
-fn filter(selected: &Selected<'_>, query: &ListQuery) -> Result<Filter, ApiError> {
+fn filter(selected: &Selected<'_>, query: &ListQuery, now: Timestamp) -> Result<Filter, ApiError> {
     let type_info = selected.view.snapshot.type_info();
-    Filter::new(&query.conditions, type_info, table(selected))
+    Filter::new(&query.conditions, type_info, table(selected), now)
 }
 
 fn source(selected: &Selected<'_>, path: &QueryPath) -> Result<Source, ApiError> {

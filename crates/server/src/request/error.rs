@@ -94,13 +94,18 @@ pub(crate) fn bad_gateway(path: &str, cause: &str) -> Response {
     let mut response = ApiError::new(StatusCode::BAD_GATEWAY, cause).into_response();
     // client-go says "unknown" in place of the `Status` of a failed discovery, but prints warnings.
     if is_api_description(path) {
-        let cause = &cause[..cause.floor_char_boundary(MAX_WARNING_BYTES)];
-        let warning = format!("299 - {:?}", format!("informerd: {cause}"));
-        let warning =
-            HeaderValue::from_bytes(warning.as_bytes()).expect("Debug escapes control characters");
-        response.headers_mut().insert(header::WARNING, warning);
+        response
+            .headers_mut()
+            .insert(header::WARNING, warning(cause));
     }
     response
+}
+
+/// The value of a `Warning` header that kubectl prints.
+pub(crate) fn warning(text: &str) -> HeaderValue {
+    let text = &text[..text.floor_char_boundary(MAX_WARNING_BYTES)];
+    let warning = format!("299 - {:?}", format!("informerd: {text}"));
+    HeaderValue::from_bytes(warning.as_bytes()).expect("Debug escapes control characters")
 }
 
 /// Sends a `Status` as it is, such as the one that the apiserver would have sent.

@@ -1,205 +1,238 @@
+//! The syntax of `where`.
+
 use super::{BadQuery, QueryPath, path::COLUMN};
 use crate::{
-    table::Column,
-    value::{Scalar, Value},
+    json_path::find_outside_brackets,
+    value::{Comparison, parse_duration},
 };
-use jiff::civil::Date;
-use std::{cmp::Ordering, str::FromStr};
+use jiff::SignedDuration;
+use std::str::FromStr;
 
 /// The value of one `where`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub path: QueryPath,
-    operator: Operator,
-    operand: String,
+    /// The path on the right side, if there is one.
+    pub other: Option<QueryPath>,
+    pub(super) operator: Operator,
+    /// The test holds if it does for any of these.
+    pub(super) operands: Vec<Operand>,
+    /// The right side as it was written.
+    pub(super) spelling: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Operator {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
+pub(super) enum Operator {
+    Exists,
+    Absent,
     Contains,
+    NotContains,
+    Compare(Comparison),
 }
 
-/// An operator comes before any that it begins with.
-const OPERATORS: [(&str, Operator); 7] = [
-    ("!=", Operator::NotEqual),
-    ("<=", Operator::LessOrEqual),
-    (">=", Operator::GreaterOrEqual),
-    ("=", Operator::Equal),
-    ("<", Operator::Less),
-    (">", Operator::Greater),
-    ("~", Operator::Contains),
-];
+impl Operator {
+    pub(super) fn is_ordering(self) -> bool {
+        use Comparison::{Equal, NotEqual};
+        matches!(self, Self::Compare(it) if it != Equal && it != NotEqual)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Operand {
+    pub(super) text: String,
+    pub(super) meaning: Meaning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Meaning {
+    Literal,
+    /// `null` or `<none>`, which also stand for having no value.
+    Nothing,
+    /// `now`, or such as `now-20m`.
+    FromNow(SignedDuration),
+}
+
+const SIGNS: [char; 5] = ['=', '!', '<', '>', '~'];
 
 /// Other languages' operators. Most would pass for `=` and a value that matches nothing.
-const FOREIGN_OPERATORS: [&str; 5] = ["==", "=~", "=>", "!~", "<>"];
+const FOREIGN_OPERATORS: [&str; 4] = ["==", "=~", "=>", "<>"];
+
+/// A value that begins like this is a path.
+const ROOTS: [&str; 8] = [
+    "spec.",
+    "status.",
+    "metadata.",
+    "data.",
+    COLUMN,
+    ".",
+    "{.",
+    "$.",
+];
 
 impl FromStr for Condition {
     type Err = BadQuery;
 
     fn from_str(text: &str) -> Result<Self, BadQuery> {
-        let Some(end) = end_of_path(text) else {
-            // The operator may be within a bracket that was never closed.
-            text.parse::<QueryPath>()?;
-            return Err(BadQuery::NoOperator);
+        // As in a label selector, a path alone asks whether it exists.
+        let (operator, alone) = match text.strip_prefix('!') {
+            Some(path) => (Operator::Absent, path),
+            None => (Operator::Exists, text),
         };
-        let (path, rest) = text.split_at(end);
-        let unknown = |symbol: &str| BadQuery::UnknownOperator(symbol.to_owned());
-        if let Some(symbol) = FOREIGN_OPERATORS.iter().find(|it| rest.starts_with(**it)) {
-            return Err(unknown(symbol));
+        match end_of_path(alone) {
+            None => Ok(Self {
+                path: alone.parse()?,
+                other: None,
+                operator,
+                operands: Vec::new(),
+                spelling: String::new(),
+            }),
+            Some(_) if operator == Operator::Absent => Err(BadQuery::UnknownOperator("!".into())),
+            Some(end) => Self::with_value(&text[..end], &text[end..]),
         }
-        let known = OPERATORS.into_iter().find(|(it, _)| rest.starts_with(it));
-        let (symbol, operator) = known.ok_or_else(|| unknown("!"))?;
-        let operand = &rest[symbol.len()..];
-        if path.ends_with(' ') || operand.starts_with(' ') {
-            return Err(BadQuery::SpaceAround(symbol));
+    }
+}
+
+impl Condition {
+    /// `rest` begins with the operator.
+    fn with_value(path: &str, rest: &str) -> Result<Self, BadQuery> {
+        let (operator, value) = strip_operator(rest)?;
+        if path.ends_with(' ') || value.starts_with(' ') {
+            let symbol = &rest[..rest.len() - value.len()];
+            return Err(BadQuery::SpaceAround(symbol.to_owned()));
+        }
+        let other = match operator {
+            _ if operator.is_ordering() => rooted_path(value).or_else(|| dotted_path(value)),
+            Operator::Compare(_) => rooted_path(value),
+            _ => None,
+        };
+        let operands = match other {
+            Some(_) => Vec::new(),
+            None if operator.is_ordering() => vec![bound(value)?],
+            None => list(value)?,
+        };
+        let path: QueryPath = path.parse()?;
+        if path.is_plural() && other.as_ref().is_some_and(QueryPath::is_plural) {
+            return Err(BadQuery::BothPlural);
         }
         Ok(Self {
-            path: path.parse()?,
+            path,
+            other,
             operator,
-            operand: operand.to_owned(),
+            operands,
+            spelling: value.to_owned(),
         })
+    }
+
+    /// Whether its value moves as time passes.
+    pub fn counts_from_now(&self) -> bool {
+        let mut operands = self.operands.iter();
+        operands.any(|it| matches!(it.meaning, Meaning::FromNow(_)))
     }
 }
 
 /// Where the operator begins. A path may have any character within its brackets.
 fn end_of_path(text: &str) -> Option<usize> {
-    let mut awaited = None;
-    for (at, c) in text.char_indices() {
-        match (awaited, c) {
-            (None, '=' | '!' | '<' | '>' | '~') => return Some(at),
-            (None, '[') if !text.starts_with(COLUMN) => awaited = Some(']'),
-            (Some(']'), '\'' | '"') => awaited = Some(c),
-            (Some(']'), ']') => awaited = None,
-            (Some(quote), _) if quote == c => awaited = Some(']'),
-            _ => {}
-        }
+    match text.starts_with(COLUMN) {
+        true => text.find(SIGNS),
+        false => find_outside_brackets(text, &SIGNS),
     }
-    None
 }
 
-/// A condition's operator and value, ready to be held against the values at its path.
-#[derive(Clone, Debug)]
-pub struct Predicate {
-    operator: Operator,
-    operand: Scalar,
+fn strip_operator(text: &str) -> Result<(Operator, &str), BadQuery> {
+    let unknown = |symbol: &str| BadQuery::UnknownOperator(symbol.to_owned());
+    if let Some(symbol) = FOREIGN_OPERATORS.iter().find(|it| text.starts_with(**it)) {
+        return Err(unknown(symbol));
+    }
+    let strip = |symbol, operator| Some((operator, text.strip_prefix::<&str>(symbol)?));
+    let compare = || Comparison::strip(text, "=").map(|(it, rest)| (Operator::Compare(it), rest));
+    strip("~", Operator::Contains)
+        .or_else(|| strip("!~", Operator::NotContains))
+        .or_else(compare)
+        .ok_or_else(|| unknown("!"))
 }
 
-impl Condition {
-    /// The value is read as a cell of `column`, if the path is one.
-    pub fn predicate(&self, column: Option<&Column>) -> Predicate {
-        let operand = match (self.operator, column) {
-            (Operator::Contains, _) => Scalar::parse(self.operand.to_lowercase()),
-            (_, Some(column)) => column.read(&self.operand),
-            (_, None) => Scalar::parse(&self.operand),
+/// The one value of `<`, `<=`, `>` or `>=`.
+fn bound(value: &str) -> Result<Operand, BadQuery> {
+    let [mut operand] = <[_; 1]>::try_from(list(value)?).map_err(|_| BadQuery::OrderedList)?;
+    let offset = value.strip_prefix("now");
+    if let Some(offset) = offset.filter(|it| !it.starts_with(char::is_alphanumeric)) {
+        let offset = match offset {
+            "" => Some(SignedDuration::ZERO),
+            _ => parse_duration(offset),
         };
-        let operator = self.operator;
-        Predicate { operator, operand }
+        operand.meaning = Meaning::FromNow(offset.ok_or_else(|| BadQuery::NoTime(value.into()))?);
     }
+    Ok(operand)
 }
 
-impl Predicate {
-    pub fn holds(&self, found: &[Scalar]) -> bool {
-        let Self { operator, operand } = self;
-        let is_equal =
-            |it: &Scalar| it.text == operand.text || self.order(it) == Some(Ordering::Equal);
-        let any =
-            |test: fn(Ordering) -> bool| found.iter().filter_map(|it| self.order(it)).any(test);
-        match operator {
-            Operator::Equal => found.iter().any(is_equal),
-            Operator::NotEqual => !found.iter().any(is_equal),
-            Operator::Less => any(Ordering::is_lt),
-            Operator::LessOrEqual => any(Ordering::is_le),
-            Operator::Greater => any(Ordering::is_gt),
-            Operator::GreaterOrEqual => any(Ordering::is_ge),
-            Operator::Contains => found
-                .iter()
-                .any(|it| it.text.to_lowercase().contains(&operand.text)),
-        }
-    }
+fn rooted_path(value: &str) -> Option<QueryPath> {
+    let rest = ROOTS.iter().find_map(|root| value.strip_prefix(root))?;
+    let is_fraction = rest.starts_with(|c: char| c.is_ascii_digit());
+    value.parse().ok().filter(|_| !is_fraction)
+}
 
-    /// Fails if this would compare ages with what is no age.
-    pub fn check_for_ages(&self) -> Result<(), BadQuery> {
-        match (self.operator, &self.operand.value) {
-            (Operator::Contains, _) | (_, None | Some(Value::Number(_))) => Ok(()),
-            _ => Err(BadQuery::NoAge(self.operand.text.clone())),
-        }
-    }
+/// Nobody orders by text such as `series.count`, so there it is a path whatever it begins with.
+fn dotted_path(value: &str) -> Option<QueryPath> {
+    let is_key = |key: &str| key.starts_with(char::is_alphabetic) && !key.contains([':', '/']);
+    let before_brackets = value.split('[').next()?;
+    let is_path = value.contains(['.', '[']) && before_brackets.split('.').all(is_key);
+    value.parse().ok().filter(|_| is_path)
+}
 
-    /// Fails if this would order values by their bytes, although its own is a mistyped quantity or
-    /// time. By bytes, `512Mi` is above `1GiB`.
-    pub fn check_for_typos(&self) -> Result<(), BadQuery> {
-        use Operator::{Contains, Equal, NotEqual};
-        let Some(Value::Text(text)) = &self.operand.value else {
-            return Ok(());
+/// Values with commas between them.
+fn list(value: &str) -> Result<Vec<Operand>, BadQuery> {
+    let (mut operands, mut rest) = (Vec::new(), value);
+    loop {
+        let (operand, after) = match rest.chars().next() {
+            Some(quote @ ('"' | '\'')) => {
+                let (text, after) = until(&rest[1..], quote);
+                let after = after.strip_prefix(quote).ok_or(BadQuery::Quote)?;
+                let meaning = Meaning::Literal;
+                (Operand { text, meaning }, after)
+            }
+            _ => {
+                let (text, after) = until(rest, ',');
+                if !operands.is_empty() || !after.is_empty() {
+                    check_in_list(&text, operands.is_empty())?;
+                }
+                let meaning = match &*text {
+                    "null" | "<none>" => Meaning::Nothing,
+                    _ => Meaning::Literal,
+                };
+                (Operand { text, meaning }, after)
+            }
         };
-        if matches!(self.operator, Equal | NotEqual | Contains) {
-            return Ok(());
-        }
-        let (date, clock) = text
-            .split_at_checked("2026-03-01".len())
-            .unwrap_or_default();
-        if date.parse::<Date>().is_ok() && !clock.is_empty() {
-            return Err(BadQuery::NoTime(text.to_string()));
-        }
-        let number = text.trim_end_matches(char::is_alphabetic).trim_end();
-        match Value::parse(number) {
-            Value::Number(_) => Err(BadQuery::NoQuantity(text.to_string())),
-            _ => Ok(()),
-        }
-    }
-
-    /// A number has an order only with numbers, so that the port `http` is not above 1024. The same
-    /// goes for times. Text has an order with anything, since a name may happen to be a number.
-    fn order(&self, found: &Scalar) -> Option<Ordering> {
-        match (found.value.as_ref()?, self.operand.value.as_ref()?) {
-            (Value::Number(found), Value::Number(operand)) => Some(found.cmp(operand)),
-            (Value::Time(found), Value::Time(operand)) => Some(found.cmp(operand)),
-            (_, Value::Text(operand)) => Some(found.text.as_str().cmp(operand)),
-            _ => None,
+        operands.push(operand);
+        match after {
+            "" => return Ok(operands),
+            _ => rest = after.strip_prefix(',').ok_or(BadQuery::Quote)?,
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn some_value_must_match_and_for_inequality_none_may() {
-        let object = r#"{"ports":[80,"http"],"cpu":"500m","at":"2026-03-01T00:00:00Z","m":{"a=b":"Ärger"},
-            "c":[{"type":"Ready","status":"False"},{"type":"Other","status":"True"}]}"#;
-        for (text, expected) in [
-            ("ports=80", true),
-            ("ports!=80", false),
-            ("ports>80", false),
-            ("ports>=80", true),
-            ("ports>g", true),
-            ("cpu=0.5", true),
-            ("cpu<500m", false),
-            ("cpu<=500m", true),
-            ("at>2026-03-01T00:30:00+01:00", true),
-            ("at<2026-03-02", true),
-            ("m['a=b']~äRG", true),
-            ("m['a=b']=ärger", false),
-            (r#"c[?(@.type=="Ready")].status=True"#, false),
-            ("c[*].status=True", true),
-            ("absent=", false),
-            ("absent!=x", true),
-            ("absent~", false),
-            ("cpu~", true),
-        ] {
-            let condition: Condition = text.parse().expect(text);
-            let QueryPath::Field(path) = &condition.path else {
-                panic!("{text} has no field");
-            };
-            let found = Vec::from_iter(path.scalars_in(object).into_iter().map(Scalar::parse));
-            assert_eq!(condition.predicate(None).holds(&found), expected, "{text}");
-        }
+/// Refuses what is more likely a mistake than one of several values.
+fn check_in_list(text: &str, is_first: bool) -> Result<(), BadQuery> {
+    if text.is_empty() {
+        Err(BadQuery::EmptyInList)
+    } else if text.trim() != text {
+        Err(BadQuery::SpaceAround(",".into()))
+    } else if !is_first && end_of_path(text).is_some_and(|end| end > 0) {
+        Err(BadQuery::ConditionInList(text.to_owned()))
+    } else {
+        Ok(())
     }
+}
+
+/// Splits `text` before the first `end` that is not escaped. A backslash is an escape only before
+/// `end` and before itself.
+fn until(text: &str, end: char) -> (String, &str) {
+    let (mut taken, mut chars) = (String::new(), text.char_indices().peekable());
+    while let Some((at, c)) = chars.next() {
+        if c == end {
+            return (taken, &text[at..]);
+        }
+        let escaped = chars.next_if(|(_, next)| c == '\\' && [end, '\\'].contains(next));
+        taken.push(escaped.map_or(c, |(_, escaped)| escaped));
+    }
+    (taken, "")
 }

@@ -7,18 +7,32 @@ pub enum BadQuery {
     Path(#[from] BadPath),
     #[error("column: needs a name, as in column:Restarts")]
     NoColumnName,
-    #[error("it has no operator; write PATH OP VALUE, where OP is =, !=, <, <=, >, >= or ~")]
-    NoOperator,
-    #[error("{0:?} is no operator; use =, !=, <, <=, >, >= or ~")]
+    #[error("{0:?} is no operator; use =, !=, <, <=, >, >=, ~ or !~")]
     UnknownOperator(String),
-    #[error("there must be no space around {0:?}")]
-    SpaceAround(&'static str),
+    #[error("there must be no space around {0:?}; put a value that has one there in quotes")]
+    SpaceAround(String),
+    #[error(
+        "a value that begins with a quote must end with it; to find a quote, put the value in the other kind"
+    )]
+    Quote,
+    #[error("a list has an empty value; write that as \"\", and a comma within a value as \\,")]
+    EmptyInList,
+    #[error(
+        "{0:?} follows a comma, which means \"or\" between values; give each condition its own where, or put the whole value in quotes"
+    )]
+    ConditionInList(String),
+    #[error("<, <=, > and >= take one value; write a comma within it as \\,")]
+    OrderedList,
+    #[error(
+        "both paths have several values; compare within each item, as in spec.containers[?(@.resources.requests.cpu<@.resources.limits.cpu)]"
+    )]
+    BothPlural,
     #[error("{0:?} is no age; write it like 90s, 1h30m or 7d")]
     NoAge(String),
-    #[error(
-        "{0:?} is no quantity or time; write those like 1Gi, 500m or 2026-03-01T12:00:00Z, and use column:Age for an age"
-    )]
+    #[error("{0:?} is no quantity or duration; write those like 1Gi, 500m or 1h30m")]
     NoQuantity(String),
-    #[error("{0:?} is no time; write it like 2026-03-01T12:00:00Z, and in a URL write + as %2B")]
+    #[error(
+        "{0:?} is no time; write it like 2026-03-01T12:00:00Z or now-20m, and in a URL write + as %2B"
+    )]
     NoTime(String),
 }

@@ -2,7 +2,7 @@ use super::{BadQuery, QueryPath};
 use crate::{
     json::Node,
     table::Column,
-    value::{Scalar, Value},
+    value::{Reading, Scalar, Value},
 };
 use std::{cmp::Reverse, str::FromStr};
 
@@ -11,6 +11,8 @@ use std::{cmp::Reverse, str::FromStr};
 pub struct SortBy {
     pub path: QueryPath,
     is_falling: bool,
+    reading: Reading,
+    omits_zero: bool,
 }
 
 /// An object's place in a sorted list. The smallest key comes first, whatever the direction.
@@ -28,8 +30,11 @@ impl FromStr for SortBy {
     type Err = BadQuery;
 
     fn from_str(text: &str) -> Result<Self, BadQuery> {
+        let path: QueryPath = text.strip_prefix('-').unwrap_or(text).parse()?;
         Ok(Self {
-            path: text.strip_prefix('-').unwrap_or(text).parse()?,
+            reading: path.reading(),
+            omits_zero: path.omits_zero(),
+            path,
             is_falling: text.starts_with('-'),
         })
     }
@@ -48,16 +53,16 @@ impl SortBy {
             false => Place::Rising(value),
         };
         let values = scalars.into_iter().filter_map(|scalar| scalar.value);
-        SortKey(values.map(place).min().unwrap_or(Place::Last))
+        let zero = || self.omits_zero.then(Scalar::zero)?.value.map(place);
+        SortKey(values.map(place).min().or_else(zero).unwrap_or(Place::Last))
     }
 
     /// The key of an object in JSON, which has no cells.
     pub fn key_of_object(&self, json: &str) -> SortKey {
-        let texts = match &self.path {
-            QueryPath::Field(path) => path.scalars_in(json),
+        self.key(match &self.path {
+            QueryPath::Field(path) => path.scalars_in(json, self.reading),
             QueryPath::Column(_) => Vec::new(),
-        };
-        self.key(texts.into_iter().map(Scalar::parse))
+        })
     }
 
     /// Takes the JSON of a Table's `columnDefinitions`, and that of one of its rows.
@@ -91,7 +96,7 @@ mod tests {
         let rows = [
             r#"{"cells":["a","<unknown>"],"object":{"n":[]}}"#,
             r#"{"cells":["b","2d"],"object":{"n":[1,"1k"]}}"#,
-            r#"{"cells":["c","10m"],"object":{"n":20}}"#,
+            r#"{"cells":["c","10m"],"object":{"n":20,"status":{"readyReplicas":1}}}"#,
             r#"{"cells":["d","3h5m"],"object":{"n":3}}"#,
         ];
         for (sort_by, expected) in [
@@ -99,6 +104,7 @@ mod tests {
             ("-column:Age", [1, 3, 2, 0]),
             ("n", [1, 3, 2, 0]),
             ("-n", [1, 2, 3, 0]),
+            ("status.readyReplicas", [0, 1, 3, 2]),
         ] {
             let (parsed, mut order) = (sort_by.parse::<SortBy>().unwrap(), [0, 1, 2, 3]);
             order.sort_by_key(|&row| parsed.key_of_row(columns, rows[row]));

@@ -1,5 +1,6 @@
 use crate::{ResourceVersion, json};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// The `continue` token of a query. It is not in the apiserver's format, so that neither the
@@ -29,6 +30,13 @@ pub struct Position {
     pub from: String,
     /// How many objects or counts are on earlier pages, if the list is in another order.
     pub skip: usize,
+}
+
+impl Position {
+    /// The moment as of which the pages are read.
+    pub fn time(&self) -> Timestamp {
+        Timestamp::from_second(self.second).unwrap_or_default()
+    }
 }
 
 impl QueryToken {

@@ -45,19 +45,6 @@ impl fmt::Display for Age {
     }
 }
 
-/// The seconds of an age such as `3h5m`.
-pub(super) fn parse(text: &str) -> Option<i64> {
-    let mut parts = text.split_inclusive(|c: char| !c.is_ascii_digit());
-    let seconds = parts.try_fold(0, |sum: i64, part| {
-        let in_unit = |(seconds, symbol): Unit| Some((part.strip_suffix(symbol)?, seconds));
-        let (count, unit) = [SECOND, MINUTE, HOUR, DAY, YEAR]
-            .into_iter()
-            .find_map(in_unit)?;
-        sum.checked_add(count.parse::<i64>().ok()?.checked_mul(unit)?)
-    });
-    seconds.filter(|_| !text.is_empty())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

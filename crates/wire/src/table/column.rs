@@ -1,9 +1,8 @@
 //! The cells of one column, read as a person reads them.
 
-use super::age;
 use crate::{
     json::Node,
-    value::{Number, Scalar, Value},
+    value::{Reading, Scalar, fold_case},
 };
 
 /// The built-in columns that tell a span of time. Their type is `string`, where a CRD's is `date`.
@@ -20,8 +19,7 @@ pub struct Column {
     /// As the Table spells it.
     pub name: String,
     pub(super) index: usize,
-    /// `5m` is five minutes here, and not a quantity.
-    has_durations: bool,
+    reading: Reading,
 }
 
 impl Column {
@@ -32,32 +30,38 @@ impl Column {
             let name = it.text("name")?.into_owned();
             let is_date = it.text("type").is_some_and(|it| it == "date");
             Some(Self {
-                has_durations: is_date || DURATIONS.contains(&&*name),
+                reading: match is_date || DURATIONS.contains(&&*name) {
+                    true => Reading::Seconds,
+                    false => Reading::of([&*name]),
+                },
                 name,
                 index,
             })
         });
         columns
-            .filter(|column| column.name.to_lowercase() == name.to_lowercase())
+            .filter(|column| fold_case(&column.name) == fold_case(name))
             .min_by_key(|column| column.name != name)
     }
 
     /// This column's cell in the JSON of a row.
     pub(crate) fn cell(&self, row: &Node<'_>) -> Option<Scalar> {
-        Some(self.read(&row.each("cells").nth(self.index)?.scalar()?))
+        self.read_cell(row.each("cells").nth(self.index)?)
+    }
+
+    pub(super) fn read_cell(&self, cell: &Node<'_>) -> Option<Scalar> {
+        match cell.raw().starts_with('"') {
+            true => Some(self.read(&cell.string()?)),
+            false => Scalar::of(cell, self.reading),
+        }
     }
 
     /// Reads the text of a cell, or that of a value to compare the cells with.
     pub(crate) fn read(&self, text: &str) -> Scalar {
-        let text = restart_count(text).unwrap_or(text);
-        let seconds = || Number::new(age::parse(text)?.into(), 0);
-        let value = match self.has_durations.then(seconds).flatten() {
-            Some(seconds) => Some(Value::Number(seconds)),
-            None if text.starts_with('<') && text.ends_with('>') => None,
-            None => Some(Value::parse(text)),
-        };
-        let text = text.to_owned();
-        Scalar { text, value }
+        let mut scalar = Scalar::parse(restart_count(text).unwrap_or(text), self.reading);
+        if text.starts_with('<') && text.ends_with('>') {
+            scalar.value = None;
+        }
+        scalar
     }
 }
 
@@ -80,11 +84,11 @@ mod tests {
         for (name, cell, value) in [
             ("RESTARTS", "12 (5m ago)", Some("12")),
             ("cpu", "5m", Some("0.005")),
-            ("Age", "5m", Some("300")),
-            ("AGE", "5m", Some("0.005")),
-            ("age", "1y2d3h4m5s", Some("31719845")),
+            ("Age", "300", Some("5m")),
+            ("AGE", "300", Some("300")),
+            ("age", "1y2d3h4m5s", Some("31719845s")),
             ("Age", "<unknown>", None),
-            ("Renewed", "2d", Some("172800")),
+            ("Renewed", "2d", Some("48h")),
             (
                 "Renewed",
                 "2026-01-01T00:00:00Z",
@@ -92,7 +96,8 @@ mod tests {
             ),
         ] {
             let read = Column::find(&definitions, name).expect(name).read(cell);
-            assert_eq!(read.value, value.map(Value::parse), "{name} {cell}");
+            let expected = value.and_then(|it| Scalar::parse(it, Reading::Any).value);
+            assert_eq!(read.value, expected, "{name} {cell}");
         }
         assert_eq!(Column::find(&definitions, "Node"), None);
     }

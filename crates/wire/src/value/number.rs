@@ -1,32 +1,35 @@
-/// As many decimal digits as an `i128` always has room for.
-const DIGITS: u32 = 38;
+use jiff::SignedDuration;
+use std::cmp::Ordering;
 
-/// A decimal number. It is exact, since a float would take two long IDs for the same.
-///
-/// Each number has one form, and both of the later fields carry its sign, so the fields' order is
-/// that of the numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// As many decimal digits as a `u64` always has room for.
+const HEAD: usize = 19;
+
+/// A decimal number of any length. It is exact, since a float would take two long IDs for the same.
+/// Each number has one form.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Number {
     sign: i8,
     /// The power of ten of the first digit.
     magnitude: i32,
-    /// Filled up with zeros to [`DIGITS`].
-    digits: i128,
+    /// The first digits, filled up with zeros to [`HEAD`].
+    head: u64,
+    /// Any further digits, up to the last that is not zero.
+    tail: Box<[u8]>,
 }
 
 impl Number {
-    /// `digits` times ten to the `exponent`. Returns `None` if there are too many digits.
-    pub(crate) fn new(digits: i128, exponent: i32) -> Option<Self> {
-        let Some(first) = digits.unsigned_abs().checked_ilog10() else {
+    /// `digits` times ten to the `exponent`. Returns `None` if the magnitude is out of range.
+    fn new(is_negative: bool, digits: &[u8], exponent: i32) -> Option<Self> {
+        let Some(first) = digits.iter().position(|it| *it != 0) else {
             return Some(Self::default());
         };
-        let sign = digits.signum() as i8;
+        let significant = &digits[first..=digits.iter().rposition(|it| *it != 0)?];
+        let digit = |at| significant.get(at).copied().map_or(0, u64::from);
         Some(Self {
-            sign,
-            magnitude: exponent
-                .checked_add_unsigned(first)?
-                .checked_mul(sign.into())?,
-            digits: digits * 10_i128.pow((DIGITS - 1).checked_sub(first)?),
+            sign: if is_negative { -1 } else { 1 },
+            magnitude: exponent.checked_add((digits.len() - first - 1).try_into().ok()?)?,
+            head: (0..HEAD).fold(0, |head, at| head * 10 + digit(at)),
+            tail: significant.get(HEAD..).unwrap_or_default().into(),
         })
     }
 
@@ -36,18 +39,66 @@ impl Number {
         let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
         let decimal = &unsigned[..unsigned.len() - suffix.len()];
         let (whole, fraction) = decimal.split_once('.').unwrap_or((decimal, ""));
-        let digits: i128 = [whole, fraction].concat().parse().ok()?;
+        if whole.len() + fraction.len() == 0 || fraction.contains('.') {
+            return None;
+        }
         let (factor, exponent) = scale(suffix)?;
-        let sign = if text.starts_with('-') { -1 } else { 1 };
         Self::new(
-            digits.checked_mul(sign * factor)?,
+            text.starts_with('-'),
+            &multiply(whole.bytes().chain(fraction.bytes()), factor),
             exponent.checked_sub(fraction.len().try_into().ok()?)?,
         )
     }
+
+    /// A duration, on the scale on which a minute is a thousandth. So `1m` has one value, which is
+    /// in its place among durations and among quantities, and no order depends on which other
+    /// values a page or a cluster has.
+    pub(super) fn of_duration(duration: SignedDuration) -> Self {
+        // A nanosecond is 10/6 times ten to the -14, so rounding makes no two durations equal.
+        let digits = (duration.as_nanos().unsigned_abs() * 10 / 6).to_string();
+        let number = Self::new(duration.is_negative(), &multiply(digits.bytes(), 1), -14);
+        number.expect("it has fewer than 40 digits")
+    }
+
+    pub(super) fn is_zero(&self) -> bool {
+        self.sign == 0
+    }
+
+    pub(super) fn heap_size(&self) -> usize {
+        self.tail.len()
+    }
+}
+
+impl Ord for Number {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let [own, others] = [self, other].map(|it| (it.magnitude, it.head, &it.tail));
+        self.sign.cmp(&other.sign).then_with(|| match self.sign {
+            ..0 => others.cmp(&own),
+            _ => own.cmp(&others),
+        })
+    }
+}
+
+impl PartialOrd for Number {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// The digits of a product. `factor` is 2^60 at most, so ten times as much fits.
+fn multiply(ascii: impl DoubleEndedIterator<Item = u8>, factor: u64) -> Vec<u8> {
+    let (mut ascii, mut digits, mut carry) = (ascii.rev().peekable(), Vec::new(), 0);
+    while ascii.peek().is_some() || carry > 0 {
+        carry += ascii.next().map_or(0, |it| u64::from(it - b'0')) * factor;
+        digits.push((carry % 10) as u8);
+        carry /= 10;
+    }
+    digits.reverse();
+    digits
 }
 
 /// The factor and the power of ten that a suffix stands for.
-fn scale(suffix: &str) -> Option<(i128, i32)> {
+fn scale(suffix: &str) -> Option<(u64, i32)> {
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     let step = |suffixes: &[&str]| suffixes.iter().position(|it| *it == suffix);

@@ -150,7 +150,7 @@ async fn what_the_cache_cannot_answer_is_refused_with_the_cause() -> Result<()> 
 
     for (index, cause) in [
         ("pods:image", "TYPE:NAME=PATH"),
-        ("pods:image=spec..image", "is no path"),
+        ("pods:image=spec[image", "is no path"),
         ("pods:owner=spec", "built in"),
         ("pods:a.b=spec", "can't name an index"),
     ] {

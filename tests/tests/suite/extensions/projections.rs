@@ -128,14 +128,9 @@ async fn it_is_refused_rather_than_ignored() -> Result<()> {
     let served = fixture.serve("configmaps", &[]).await?;
     for (path, accept, cause) in [
         (
-            format!("{path}?keepFields=data..a"),
+            format!("{path}?keepFields=data.a."),
             accept::JSON,
             "is no path; write it like",
-        ),
-        (
-            format!("{path}?keepFields=a%5B0%5D"),
-            accept::JSON,
-            "only [*]",
         ),
         (
             format!("{path}?{LABELS}"),

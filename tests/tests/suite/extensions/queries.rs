@@ -3,6 +3,7 @@
 mod columns;
 mod forms;
 mod guards;
+mod meanings;
 mod oracle;
 mod paging;
 mod random;

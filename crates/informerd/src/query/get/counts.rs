@@ -14,7 +14,6 @@ use anyhow::{Result, bail};
 use informerd_wire::{
     Encoding,
     list_query::{COUNT_BY, QueryPath},
-    value::Value,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -53,20 +52,24 @@ pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Res
     });
     let answers = answers.await?;
     let has_answer = !answers.answered.is_empty();
-    let mut sums = add_up(answers);
+    let mut sums = add_up(&path.parsed, answers);
     sums.counts
         .truncate(flags.limit.map_or(usize::MAX, NonZeroUsize::get));
     match flags.output {
         Output::Json => print(json(&sums)?)?,
         _ if !sums.counts.is_empty() => print(table(flags, &path.parsed, &sums.counts))?,
-        _ if has_answer => remark("No resources found."),
+        _ if has_answer && request.name.is_none() => remark("No resources found."),
         _ => {}
     }
-    Ok(Unanswered::report(&sums.unanswered))
+    let code = Unanswered::report(&sums.unanswered);
+    Ok(match &request.name {
+        Some(name) if has_answer && sums.counts.is_empty() => request.not_found(name, ""),
+        _ => code,
+    })
 }
 
 /// The sums are in the order in which an instance gives its counts.
-fn add_up(answers: Answers<Counts>) -> Counts {
+fn add_up(path: &QueryPath, answers: Answers<Counts>) -> Counts {
     let mut sums = BTreeMap::<_, Count>::new();
     for answer in answers.answered {
         for Count { value, count, .. } in answer.value.counts {
@@ -81,7 +84,7 @@ fn add_up(answers: Answers<Counts>) -> Counts {
         (
             Reverse(*count),
             value.is_none(),
-            value.as_deref().map(Value::parse),
+            value.as_deref().and_then(|it| path.value(it)),
         )
     });
     let unanswered = answers.unanswered;

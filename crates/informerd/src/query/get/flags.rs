@@ -1,7 +1,7 @@
 use super::output::Output;
 use crate::query::scope::Scope;
 use clap::Args;
-use informerd_wire::list_query::{BadQuery, Condition, QueryPath, SortBy};
+use informerd_wire::list_query::{Condition, QueryPath, SortBy};
 use std::{num::NonZeroUsize, str::FromStr};
 
 const EXAMPLES: &str = "\
@@ -10,7 +10,7 @@ A PATH is a field, such as spec.containers[*].image, or a column, such as column
 Examples:
   informerd get pods -A --sort-by -column:Restarts --limit 10
   informerd get pods -A --count-by spec.nodeName
-  informerd get deployments --where 'spec.replicas>3' --contexts '*'
+  informerd get deployments --where 'status.readyReplicas<spec.replicas' --contexts '*'
   informerd get pods --where 'column:Status!=Running' --watch";
 
 #[derive(Args)]
@@ -23,7 +23,8 @@ pub(crate) struct Get {
     /// Only the objects of this name
     pub(super) name: Option<String>,
 
-    /// Only the objects that match. OP is =, !=, <, <=, >, >=, or ~ for "contains". Repeat it for "and"
+    /// Only the objects that match. OP is =, !=, <, <=, >, >=, ~ for "contains", or !~. VALUE may be a
+    /// path, now-20m, or A,B for "or". PATH or !PATH alone asks whether it exists. Repeat it for "and"
     #[arg(long = "where", value_name = "PATH OP VALUE")]
     pub(super) conditions: Vec<Checked<Condition>>,
 
@@ -36,7 +37,7 @@ pub(crate) struct Get {
     pub(super) field_selector: Option<String>,
 
     /// Sort by the values at this path: rising, or with a minus before it falling
-    #[arg(long, value_name = "PATH", allow_hyphen_values = true, value_parser = sort_by)]
+    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
     pub(super) sort_by: Option<Checked<SortBy>>,
 
     /// Print how many objects have each value at this path, the largest count first
@@ -88,10 +89,4 @@ impl<T: FromStr> FromStr for Checked<T> {
             text: text.to_owned(),
         })
     }
-}
-
-/// kubectl's `--sort-by` may have braces around its path.
-fn sort_by(text: &str) -> Result<Checked<SortBy>, BadQuery> {
-    let inside = text.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
-    inside.unwrap_or(text).parse()
 }

@@ -46,6 +46,7 @@ pub(super) async fn run(request: &Request<'_>) -> Result<ExitCode> {
     let is_one_object =
         request.name.is_some() && !flags.scope.all_namespaces && !flags.scope.names_clusters();
     let is_empty = items.is_empty();
+    warn_of_blank_columns(flags, &items);
     match (&flags.output, &items[..]) {
         (Output::Json, []) if is_one_object => {}
         (Output::Json, [only]) if is_one_object => print(json(only)?)?,
@@ -76,21 +77,23 @@ pub(super) async fn run(request: &Request<'_>) -> Result<ExitCode> {
         _ => String::new(),
     };
     match (&request.name, &flags.output) {
-        (Some(name), _) => {
-            let or_else = match request.is_query() {
-                true => ", or it doesn't match",
-                false => "",
-            };
-            remark(format_args!(
-                "error: {} {name:?} not found{place}{or_else}",
-                request.resource
-            ));
-            return Ok(ExitCode::FAILURE);
-        }
+        (Some(name), _) => return Ok(request.not_found(name, &place)),
         (None, Output::Json) => {}
         (None, _) => remark(format_args!("No resources found{place}.")),
     }
     Ok(code)
+}
+
+/// An instance warns of the paths that it is sent, and those of custom columns stay here.
+fn warn_of_blank_columns(flags: &Get, items: &[Item<'_>]) {
+    let Output::CustomColumns(columns) = &flags.output else {
+        return;
+    };
+    for (_, path) in columns.iter().filter(|_| !items.is_empty()) {
+        if !items.iter().any(|item| path.is_in(item.row.object())) {
+            remark(format_args!("warning: no object has a value at {path}"));
+        }
+    }
 }
 
 /// Each cluster's rows keep their order, and the first cluster wins a tie.

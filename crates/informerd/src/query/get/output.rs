@@ -1,4 +1,4 @@
-use informerd_wire::json_path::{BadPath, JsonPath};
+use informerd_wire::json_path::{BadPath, JsonPath, split_list};
 use std::str::FromStr;
 
 /// The value of `--output`.
@@ -27,8 +27,7 @@ impl FromStr for Output {
             ("wide", _) => Ok(Self::Wide),
             ("name", _) => Ok(Self::Name),
             ("json", _) => Ok(Self::Json),
-            (_, Some(columns)) => columns
-                .split(',')
+            (_, Some(columns)) => split_list(columns)
                 .map(column)
                 .collect::<Result<_, _>>()
                 .map(Self::CustomColumns),

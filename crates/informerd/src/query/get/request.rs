@@ -8,6 +8,7 @@ use crate::{
         object::name_selector,
         url::Url,
     },
+    terminal::remark,
 };
 use anyhow::Result;
 use informerd_cacher::ResourceArg;
@@ -16,6 +17,7 @@ use informerd_wire::{
     list_query::{SORT_BY, WHERE},
     table,
 };
+use std::process::ExitCode;
 
 pub(super) struct Request<'a> {
     pub(super) flags: &'a Get,
@@ -87,6 +89,19 @@ impl Request<'_> {
     /// Whether the request has a parameter that an apiserver would ignore.
     pub(super) fn is_query(&self) -> bool {
         !self.flags.conditions.is_empty() || self.flags.sort_by.is_some()
+    }
+
+    /// Says that no object has the `name` that was asked for, and gives the exit code.
+    pub(super) fn not_found(&self, name: &str, place: &str) -> ExitCode {
+        let or_else = match self.flags.conditions.is_empty() {
+            true => "",
+            false => ", or it doesn't match",
+        };
+        remark(format_args!(
+            "error: {} {name:?} not found{place}{or_else}",
+            self.resource
+        ));
+        ExitCode::FAILURE
     }
 
     fn needs_table(&self) -> bool {

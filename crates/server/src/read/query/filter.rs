@@ -6,6 +6,7 @@ use informerd_wire::{
     event::EventType,
     list_query::{Condition, Predicate},
     table::{Layout, Timestamp},
+    value::Scalar,
 };
 use std::sync::Arc;
 
@@ -13,12 +14,36 @@ use std::sync::Arc;
 /// values. It is enough for a few conditions on a pod, whose events thus wait behind no other query.
 const MAX_INLINE_BYTES: usize = 64 << 10;
 
-/// The conditions of `where`, bound to one type.
+/// The conditions of `where`, bound to one type and one moment.
 #[derive(Clone)]
 pub(crate) struct Filter {
-    tests: Vec<(Source, Predicate)>,
-    /// The name of a column that it reads, if that tells an age.
-    age: Option<String>,
+    pub(super) tests: Vec<Test>,
+    /// What it reads that changes as time passes, if anything.
+    moving: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Test {
+    pub(super) source: Source,
+    /// The right side, if that is a path.
+    pub(super) other: Option<Source>,
+    pub(super) predicate: Predicate,
+}
+
+impl Test {
+    /// The values on the left side, and those on the right.
+    pub(super) fn read(&self, object: &Object, now: Timestamp) -> (Vec<Scalar>, Vec<Scalar>) {
+        let others = self.other.as_ref().map(|it| it.read(object, now));
+        (self.source.read(object, now), others.unwrap_or_default())
+    }
+
+    fn holds(&self, object: &Object, now: Timestamp) -> bool {
+        if let Some(must_exist) = self.predicate.existence() {
+            return self.source.exists(object, now) == must_exist;
+        }
+        let (found, others) = self.read(object, now);
+        self.predicate.holds(&found, &others)
+    }
 }
 
 impl Filter {
@@ -26,38 +51,50 @@ impl Filter {
         conditions: &[Condition],
         type_info: &Arc<TypeInfo>,
         table: Option<&Layout>,
+        now: Timestamp,
     ) -> Result<Self, ApiError> {
-        let (mut tests, mut age) = (Vec::new(), None);
+        let bind = |path| Source::new(path, type_info, table);
+        let age = |source: &Source| {
+            let column = source.column()?;
+            table?
+                .is_age(column)
+                .then(|| format!("the column {:?}", column.name))
+        };
+        let (mut tests, mut moving) = (Vec::new(), None);
         for condition in conditions {
-            let source = Source::new(&condition.path, type_info, table)?;
-            let predicate = condition.predicate(source.column());
-            if let Some(column) = source.column()
-                && table.is_some_and(|table| table.is_age(column))
-            {
-                predicate.check_for_ages().map_err(ApiError::bad_request)?;
-                age = Some(column.name.clone());
-            } else {
-                predicate.check_for_typos().map_err(ApiError::bad_request)?;
-            }
-            tests.push((source, predicate));
+            let source = bind(&condition.path)?;
+            let other = condition.other.as_ref().map(bind).transpose()?;
+            let predicate = condition.predicate(source.column(), now);
+            let checked = match age(&source) {
+                Some(_) => predicate.check_for_ages(),
+                None => predicate.check_for_typos(),
+            };
+            checked.map_err(ApiError::bad_request)?;
+            moving = moving
+                .or_else(|| other.iter().chain([&source]).find_map(age))
+                .or_else(|| condition.counts_from_now().then(|| "now".into()));
+            tests.push(Test {
+                source,
+                other,
+                predicate,
+            });
         }
-        Ok(Self { tests, age })
+        Ok(Self { tests, moving })
     }
 
     /// Fails if objects would enter and leave the match just as time passes, without an event.
     pub(super) fn check_for_watch(&self) -> Result<(), ApiError> {
-        match &self.age {
-            Some(name) => Err(ApiError::bad_request(format_args!(
-                "a watch can't select by the column {name:?}, which changes as time passes; \
-                 use a timestamp's path, such as metadata.creationTimestamp"
+        match &self.moving {
+            Some(what) => Err(ApiError::bad_request(format_args!(
+                "a watch can't select by {what}, which changes as time passes; compare a path \
+                 such as metadata.creationTimestamp with a time such as 2026-03-01T12:00:00Z"
             ))),
             None => Ok(()),
         }
     }
 
     pub(super) fn matches(&self, object: &Object, now: Timestamp) -> bool {
-        let mut tests = self.tests.iter();
-        tests.all(|(source, predicate)| predicate.holds(&source.read(object, now)))
+        self.tests.iter().all(|test| test.holds(object, now))
     }
 
     /// Like [`Change::seen_by`], for a watcher that has this filter beside its `selectors`.

@@ -1,14 +1,14 @@
 //! The part of a query that reads every object, and so runs off the serving threads.
 
-use super::{budget::Budget, filter::Filter, source::Source, top::Top};
+use super::{budget::Budget, filter::Filter, source::Source, survey::Survey, top::Top};
 use crate::request::ApiError;
 use informerd_store::{Object, Query, Snapshot};
 use informerd_task::Cancellation;
 use informerd_wire::{
     list_query::{Count, Position, SortBy},
     table::Timestamp,
-    value::Value,
 };
+use itertools::Itertools;
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 /// One page of one snapshot.
@@ -30,6 +30,28 @@ pub(super) struct Page<T> {
 }
 
 impl Scan {
+    /// The warnings for the first page, of a query that sorts or counts by `source` if it has one.
+    /// Fails if a condition can't mean what it was meant to.
+    pub(super) fn survey(
+        &self,
+        source: Option<&Source>,
+        cancellation: &Cancellation,
+    ) -> Result<Vec<String>, ApiError> {
+        let is_first_page = self.position.from.is_empty() && self.position.skip == 0;
+        if !is_first_page || self.selected(cancellation).next().is_none() {
+            return Ok(Vec::new());
+        }
+        let survey = Survey {
+            objects: || self.selected(cancellation),
+            now: self.now(),
+        };
+        let mut warnings = Vec::from_iter(source.and_then(|it| survey.of_source(it)));
+        for test in &self.filter.tests {
+            warnings.extend(survey.of_test(test)?);
+        }
+        Ok(warnings.into_iter().unique().collect())
+    }
+
     /// Reads no further than the first match of the next page.
     pub(super) fn in_key_order(&self, cancellation: &Cancellation) -> Page<Arc<Object>> {
         let mut matches = self.matches(cancellation);
@@ -83,7 +105,10 @@ impl Scan {
         }
         let mut top = Top::new(self.position.skip, self.limit);
         for (text, count) in counts {
-            let (size, value) = (size(&text), text.as_deref().map(Value::parse));
+            let (size, value) = (
+                size(&text),
+                text.as_deref().and_then(|it| source.path.value(it)),
+            );
             top.push(
                 (Reverse(count), text.is_none(), value, text),
                 2 * size,
@@ -96,14 +121,18 @@ impl Scan {
 
     fn matches(&self, cancellation: &Cancellation) -> impl Iterator<Item = &Arc<Object>> {
         let now = self.now();
-        self.snapshot
-            .select(&self.selectors, &self.position.from)
-            .take_while(|_| !cancellation.is_cancelled())
+        self.selected(cancellation)
             .filter(move |object| self.filter.matches(object, now))
     }
 
+    fn selected(&self, cancellation: &Cancellation) -> impl Iterator<Item = &Arc<Object>> {
+        self.snapshot
+            .select(&self.selectors, &self.position.from)
+            .take_while(|_| !cancellation.is_cancelled())
+    }
+
     fn now(&self) -> Timestamp {
-        Timestamp::from_second(self.position.second).unwrap_or_default()
+        self.position.time()
     }
 
     fn page<E: Ord, T>(&self, top: Top<E>, item: impl Fn(E) -> T) -> Page<T> {

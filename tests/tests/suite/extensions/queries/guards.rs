@@ -18,8 +18,8 @@ async fn a_mistake_is_pointed_at_and_never_forwarded() -> Result<()> {
     let long = format!("where=a={}", "x".repeat(5000));
     let mistakes: &[(&[&str], &str)] = &[
         (
-            &["where=data.size"],
-            r#"where="data.size" can't be used: it has no operator"#,
+            &["where=a=1,b=2"],
+            r#"where="a=1,b=2" can't be used: "b=2" follows a comma"#,
         ),
         (
             &["where=a=1", "where=b==1"],
@@ -27,7 +27,7 @@ async fn a_mistake_is_pointed_at_and_never_forwarded() -> Result<()> {
         ),
         (&["where=a!1"], r#""!" is no operator"#),
         (&["where=a >= 1"], r#"no space around ">=""#),
-        (&["where=a..b=1"], r#""a..b" is no path"#),
+        (&["where=a b=1"], r#""a b" is no path"#),
         (&["where=a[*.b=1"], "is no path"),
         (&["where="], "is no path"),
         (&["sortBy=a,b"], r#"sortBy="a,b" can't be used"#),

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use std::{
     cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
+    mem::discriminant,
 };
 
 /// A path as informerd takes it, and the same as a function.
@@ -41,18 +42,23 @@ fn items(value: &Value) -> &[Value] {
 }
 
 impl Path {
-    fn texts(self, object: &Value) -> Vec<String> {
+    fn values(self, object: &Value) -> Vec<&Value> {
         let found = self.1(object).into_iter().flat_map(|value| match value {
             Value::Array(items) => items.iter().collect(),
             other => vec![other],
         });
-        let text = |value: &Value| match value {
-            Value::String(text) => Some(text.clone()),
-            Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-            _ => None,
-        };
-        found.filter_map(text).collect()
+        found
+            .filter(|it| it.is_string() || it.is_number() || it.is_boolean())
+            .collect()
     }
+
+    fn texts(self, object: &Value) -> Vec<String> {
+        self.values(object).into_iter().map(text).collect()
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or(value.to_string(), str::to_owned)
 }
 
 #[derive(PartialEq, PartialOrd)]
@@ -82,16 +88,22 @@ fn compare(a: &str, b: &str) -> Ordering {
 pub(super) fn meets(object: &Value, path: Path, operator: &str, operand: &str) -> bool {
     let texts = path.texts(object);
     let order = |text: &String| match (meaning(text), meaning(operand)) {
-        (_, Meaning::Text(_)) => Some(text.as_str().cmp(operand)),
-        (Meaning::Number(_), Meaning::Number(_)) | (Meaning::Time(_), Meaning::Time(_)) => {
-            Some(compare(text, operand))
+        // A name is text, and none here begins with a digit.
+        _ if path.0 == "metadata.name" && !operand.starts_with(char::is_numeric) => {
+            Some(text.as_str().cmp(operand))
         }
+        (a, b) if discriminant(&a) == discriminant(&b) => a.partial_cmp(&b),
         _ => None,
+    };
+    let has_no_unit = |text: &str| text.parse::<f64>().is_ok();
+    let is_equal = |value: &Value| match value.as_str() {
+        Some(text) if has_no_unit(text) && has_no_unit(operand) => text == operand,
+        _ => order(&text(value)) == Some(Ordering::Equal),
     };
     let mut orders = texts.iter().filter_map(order);
     match operator {
-        "=" => orders.any(Ordering::is_eq),
-        "!=" => orders.all(Ordering::is_ne),
+        "=" => path.values(object).into_iter().any(is_equal),
+        "!=" => !path.values(object).into_iter().any(is_equal),
         "<" => orders.any(Ordering::is_lt),
         "<=" => orders.any(Ordering::is_le),
         ">" => orders.any(Ordering::is_gt),

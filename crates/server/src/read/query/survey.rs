@@ -1,0 +1,107 @@
+//! Finds the queries whose answer would mislead: those with a path that no object has, and those
+//! that order values by one of another kind. Each search ends at the first object that dispels the
+//! doubt, which is mostly the first of all.
+
+use super::{filter::Test, source::Source};
+use crate::request::ApiError;
+use informerd_store::Object;
+use informerd_wire::{
+    table::Timestamp,
+    value::{Fit, Kind, Scalar},
+};
+use std::sync::Arc;
+
+pub(super) struct Survey<F> {
+    /// Gives the objects that the selectors match, of which there is at least one. A caller may
+    /// learn nothing about any others.
+    pub(super) objects: F,
+    pub(super) now: Timestamp,
+}
+
+impl<'a, F, I> Survey<F>
+where
+    F: Fn() -> I,
+    I: Iterator<Item = &'a Arc<Object>>,
+{
+    /// The warning on the path of a sort or a count, if it needs one.
+    pub(super) fn of_source(&self, source: &Source) -> Option<String> {
+        self.unless_any(source, |object| !source.read(object, self.now).is_empty())
+    }
+
+    /// The warnings on a condition.
+    pub(super) fn of_test(&self, test: &Test) -> Result<Vec<String>, ApiError> {
+        let Test {
+            source,
+            other,
+            predicate,
+        } = test;
+        let left = match predicate.existence() {
+            Some(_) => self.unless_any(source, |object| source.exists(object, self.now)),
+            None => self.of_source(source),
+        };
+        let right = other.as_ref().and_then(|other| {
+            let warning = self.unless_any(other, |object| {
+                !other.read(object, self.now).is_empty()
+                    || predicate.is_spelled_in(&source.read(object, self.now))
+            });
+            Some(warning? + "; if that is meant as text, put it in quotes")
+        });
+        let mut warnings = Vec::from_iter(left.into_iter().chain(right));
+        if warnings.is_empty()
+            && predicate.is_ordering()
+            && let Some(misfit) = self.misfit(test)
+        {
+            let advice = advice(source, misfit.kind());
+            // A word among numbers is usual, as is the name of a port.
+            match misfit.is_word() {
+                true => warnings.push(advice),
+                false => return Err(ApiError::bad_request(advice)),
+            }
+        }
+        Ok(warnings)
+    }
+
+    fn unless_any(&self, source: &Source, has: impl Fn(&Object) -> bool) -> Option<String> {
+        // An unknown column has been refused, and a blank one is no mistake.
+        let is_known = source.column().is_some() || (self.objects)().any(|object| has(object));
+        (!is_known).then(|| format!("no object has a value at {}", source.path))
+    }
+
+    /// A value that has no order with the right side, unless some other surely has one.
+    fn misfit(&self, test: &Test) -> Option<Scalar> {
+        let mut misfit = None::<Scalar>;
+        for object in (self.objects)() {
+            let (found, others) = test.read(object, self.now);
+            for (value, fit) in test.predicate.fits(&found, &others) {
+                match fit {
+                    Fit::Yes => return None,
+                    Fit::No if misfit.as_ref().is_none_or(Scalar::is_word) => {
+                        misfit = Some(value.clone());
+                    }
+                    Fit::No | Fit::Perhaps => {}
+                }
+            }
+        }
+        misfit
+    }
+}
+
+/// It shows no value, since that could be a Secret's.
+fn advice(source: &Source, kind: Kind) -> String {
+    let (values, example) = match kind {
+        Kind::Number | Kind::NumberOrDuration => (
+            "numbers",
+            "3, 500m or 1Gi, or as a path like .spec.replicas",
+        ),
+        Kind::Duration => ("durations", "90s or 1h30m"),
+        Kind::Time => (
+            "times",
+            "now-20m or 2026-03-01T12:00:00Z, or use column:Age",
+        ),
+        Kind::Text => ("text", "them, such as 2/2 for a ratio"),
+    };
+    format!(
+        "the values at {} are {values}, and have no order with the right side; write it like {example}",
+        source.path
+    )
+}

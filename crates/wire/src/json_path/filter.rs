@@ -1,0 +1,79 @@
+//! What stands within `[?(…)]`. See `evalFilter` in client-go's `util/jsonpath/jsonpath.go`.
+
+use super::{Step, follow};
+use crate::{
+    json::Node,
+    value::{Comparison, Reading, Scalar, Value},
+};
+
+/// Tests that must all hold. kubectl takes only one, but it can take several to tell the items of a
+/// list apart.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Filter(pub(super) Vec<Test>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Test {
+    Has(Vec<Step>),
+    Lacks(Vec<Step>),
+    Compare(Operand, Comparison, Operand),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Operand {
+    /// From the item.
+    Path(Vec<Step>),
+    /// A string, a number or a boolean, as JSON.
+    Literal(String),
+}
+
+impl Filter {
+    pub(super) fn admits(&self, item: &Node<'_>) -> bool {
+        self.0.iter().all(|test| match test {
+            Test::Has(path) => !follow(path, item).is_empty(),
+            Test::Lacks(path) => follow(path, item).is_empty(),
+            Test::Compare(left, comparison, right) => {
+                let holds = || compare(&left.value(item)?, *comparison, &right.value(item)?);
+                holds().unwrap_or(false)
+            }
+        })
+    }
+
+    /// Whether it has the form `@.key=="text"`.
+    pub(super) fn is_string_equality(&self) -> bool {
+        match &self.0[..] {
+            [Test::Compare(Operand::Path(path), Comparison::Equal, Operand::Literal(json))] => {
+                path.iter().all(|step| step.key().is_some()) && json.starts_with('"')
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Operand {
+    fn value<'a, 'o: 'a>(&'a self, item: &Node<'o>) -> Option<Node<'a>> {
+        Some(Node::new(match self {
+            Self::Path(path) => follow(path, item).first()?.raw(),
+            Self::Literal(json) => json,
+        }))
+    }
+}
+
+/// kubectl fails on a string beside a number or a boolean, where their texts are compared here. It
+/// puts `"512Mi"` above `"1Gi"`, where their values are compared here.
+fn compare<'a>(left: &Node<'a>, comparison: Comparison, right: &Node<'a>) -> Option<bool> {
+    let by_text = left.scalar()?.cmp(&right.scalar()?);
+    let by_value = || {
+        let [left, right] = [left, right].map(|it| Scalar::of(it, Reading::Any)?.value);
+        match (left?, right?) {
+            (Value::Number(left), Value::Number(right)) => Some(left.cmp(&right)),
+            _ => None,
+        }
+    };
+    let strings = [left, right].map(|it| it.raw().starts_with('"'));
+    let order = match comparison {
+        Comparison::Equal | Comparison::NotEqual if strings.contains(&true) => by_text,
+        Comparison::Equal | Comparison::NotEqual => by_value().unwrap_or(by_text),
+        _ => by_value().or((strings == [true; 2]).then_some(by_text))?,
+    };
+    Some(comparison.admits(order))
+}

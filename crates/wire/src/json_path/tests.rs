@@ -1,0 +1,110 @@
+use super::*;
+
+const OBJECT: &str = r#"{"a.b":0,"a":{"b":1,"c":2,"*":3,"x']\\":4},"c":[
+    {"t":"x","at":1,"ok":false,"size":"512Mi"},
+    {"t":"Ready","at":2,"ok":true,"size":"2Gi","max":2},
+    {"t":"a:\"]'\n","at":3,"ok":true,"in":{"at":4}}]}"#;
+
+fn found(path: &str) -> String {
+    let path: JsonPath = path.parse().expect(path);
+    let in_tree = path.scalars(&Node::new(OBJECT));
+    let in_text = path.scalars_in(OBJECT, Reading::Any);
+    assert!(in_text.iter().map(|it| &it.text).eq(&in_tree), "{path}");
+    in_tree.join(" ")
+}
+
+/// The end-to-end tests hold the rest against kubectl.
+#[test]
+fn it_finds_more_than_kubectl() {
+    for (path, expected) in [
+        ("['a.b']", "0"),
+        ("['a.c']", "2"),
+        (r#"a["b"]"#, "1"),
+        (r"a['\*']", "3"),
+        (&format!("a[{}]", quote(r"x']\")), "4"),
+        ("a[0]", ""),
+        ("c[7].at", ""),
+        ("c[-7].at", ""),
+        ("c[-7:9].at", "1 2 3"),
+        ("c[2:1].at", ""),
+        ("c[0,0,-3].at", "1"),
+        ("c..*..at", "1 2 3 4"),
+        (r#"c[?(@.ok=="false")].at"#, "1"),
+        (r#"c[?(@.at=="2")].t"#, "Ready"),
+        ("c[?(@.at==2.0)].t", "Ready"),
+        ("c[?(@.t>1)].at", ""),
+        ("c[?(@.size>'1Gi')].at", "2"),
+        ("c[?(@.ok==true && !@.max)].at", "3"),
+        (r#"c[?(@.t=="a:\"]'\n")].at"#, "3"),
+        (r"c[?(@.t=='\x52\u0065\141dy')].at", "2"),
+    ] {
+        assert_eq!(found(path), expected, "{path}");
+    }
+}
+
+#[test]
+fn what_is_no_path_is_refused() {
+    for path in [
+        "",
+        ".",
+        "a.",
+        "a b",
+        "a,b",
+        "a[",
+        "a['b]",
+        "a[b]",
+        "a[::0]",
+        "a[::-1]",
+        "{.a}{.b}",
+        "{range .a[*]}",
+        "a[?(@.b=1)]",
+        "a[?(@.b==c)]",
+        "a[?(@.b||@.c)]",
+        "a[?(@.b[?(@.c)])]",
+        "..a..a..a..a",
+        &["a"; 33].join("."),
+    ] {
+        assert!(path.parse::<JsonPath>().is_err(), "{path}");
+    }
+}
+
+#[test]
+fn the_work_grows_no_faster_than_the_object() {
+    let deep = format!("{}1{}", "[".repeat(100_000), "]".repeat(100_000));
+    let count = |path: &str| {
+        path.parse::<JsonPath>()
+            .unwrap()
+            .all(&Node::new(&deep))
+            .len()
+    };
+    assert_eq!(count(&"[0,0,*,:]".repeat(30)), 1);
+    assert_eq!(count("..[0]..[0]"), MAX_DESCENT);
+}
+
+#[test]
+fn a_list_is_split_only_between_paths() {
+    let paths = ["a[0,1]", r"b\,c", r"d[?(@.e=='],\',')]", ""];
+    assert_eq!(Vec::from_iter(split_list(&paths.join(","))), paths);
+}
+
+#[test]
+fn a_column_has_the_first_match() {
+    let object = Node::new(OBJECT);
+    for (path, expected) in [
+        (r".a\.b", Some("0")),
+        (".c[*].at", Some("1")),
+        (r#".c[?(@.t == "Ready")].at"#, Some("2")),
+        (".c[-1:].at", Some("3")),
+        (".c[7].at", None),
+    ] {
+        let found = JsonPath::of_column(path).expect(path).all(&object);
+        assert_eq!(found.first().map(|it| it.raw()), expected, "{path}");
+    }
+}
+
+#[test]
+fn a_column_may_not_use_the_rest_of_the_dialect() {
+    for path in ["..at", ".c[0:2]", ".c[?(@.n>1)]", ".*", "é", "['a.b']"] {
+        assert!(JsonPath::of_column(path).is_none(), "{path}");
+    }
+}

@@ -1,0 +1,170 @@
+//! The meaning of `where`.
+
+#[cfg(test)]
+mod tests;
+
+use super::{
+    BadQuery, Condition,
+    condition::{Meaning, Operand, Operator},
+};
+use crate::{
+    table::Column,
+    value::{Comparison, Fit, Kind, Reading, Scalar, fold_case},
+};
+use jiff::{Timestamp, civil::Date};
+use std::{slice, sync::LazyLock};
+
+static ZERO: LazyLock<Scalar> = LazyLock::new(Scalar::zero);
+
+/// A condition's operator and values, ready to be held against the values at its paths.
+#[derive(Clone, Debug)]
+pub struct Predicate {
+    operator: Operator,
+    operands: Vec<Scalar>,
+    spelling: String,
+    has_other_path: bool,
+    /// An object without a value is equal to one of the operands.
+    equals_nothing: bool,
+    omits_zero: bool,
+}
+
+impl Condition {
+    /// The values are read as cells of `column`, if the path is one.
+    pub fn predicate(&self, column: Option<&Column>, now: Timestamp) -> Predicate {
+        let read = |Operand { text, meaning }: &Operand| match (self.operator, meaning, column) {
+            (Operator::Contains | Operator::NotContains, ..) => {
+                Scalar::parse(fold_case(text), Reading::Name)
+            }
+            (_, Meaning::FromNow(offset), _) => Scalar::time(text.clone(), now, *offset),
+            (.., Some(column)) => column.read(text),
+            (.., None) => Scalar::parse(text, self.path.reading()),
+        };
+        Predicate {
+            operator: self.operator,
+            operands: self.operands.iter().map(read).collect(),
+            spelling: self.spelling.clone(),
+            has_other_path: self.other.is_some(),
+            equals_nothing: self
+                .operands
+                .iter()
+                .any(|it| it.meaning == Meaning::Nothing),
+            omits_zero: self.path.omits_zero(),
+        }
+    }
+}
+
+impl Predicate {
+    /// Whether the path must exist or must not, if that is all that this asks.
+    pub fn existence(&self) -> Option<bool> {
+        match self.operator {
+            Operator::Exists => Some(true),
+            Operator::Absent => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Whether this has one of `<`, `<=`, `>` and `>=`.
+    pub fn is_ordering(&self) -> bool {
+        self.operator.is_ordering()
+    }
+
+    /// Takes the values at the condition's path, and those at its other path.
+    pub fn holds(&self, found: &[Scalar], others: &[Scalar]) -> bool {
+        let contains = || {
+            found.iter().any(|it| {
+                let text = fold_case(&it.text);
+                self.operands.iter().any(|it| text.contains(&it.text))
+            })
+        };
+        let equals = || {
+            (self.equals_nothing && found.iter().all(|it| it.value.is_none()))
+                || self.is_spelled_in(found)
+                || self.pairs(found, others).any(|(a, b)| a.equals(b))
+        };
+        match self.operator {
+            Operator::Exists => !found.is_empty(),
+            Operator::Absent => found.is_empty(),
+            Operator::Contains => contains(),
+            Operator::NotContains => !contains(),
+            Operator::Compare(Comparison::Equal) => equals(),
+            Operator::Compare(Comparison::NotEqual) => !equals(),
+            Operator::Compare(comparison) => self
+                .pairs(found, others)
+                .any(|(a, b)| a.order(b).is_some_and(|order| comparison.admits(order))),
+        }
+    }
+
+    /// Whether one of `found` is the very text of the right side, and so equal to it. A field may
+    /// well hold `metadata.name`, and a cell `80/TCP,443/TCP`.
+    pub fn is_spelled_in(&self, found: &[Scalar]) -> bool {
+        found.iter().any(|it| it.text == self.spelling)
+    }
+
+    /// Each value that this would compare, and whether it has an order with its counterpart.
+    pub fn fits<'a>(
+        &'a self,
+        found: &'a [Scalar],
+        others: &'a [Scalar],
+    ) -> impl Iterator<Item = (&'a Scalar, Fit)> {
+        let pairs = self.pairs(found, others);
+        pairs
+            .filter(|(a, b)| a.value.is_some() && b.value.is_some())
+            .map(|(a, b)| (a, a.fit(b)))
+    }
+
+    /// The values to compare. Go leaves out a number that is 0, so beside a number a missing field
+    /// is that. Two arrays are compared item by item.
+    fn pairs<'a>(
+        &'a self,
+        found: &'a [Scalar],
+        others: &'a [Scalar],
+    ) -> impl Iterator<Item = (&'a Scalar, &'a Scalar)> {
+        let or_zero = |own: &'a [Scalar], is_count: bool| match own.is_empty() && is_count {
+            true => slice::from_ref(&*ZERO),
+            false => own,
+        };
+        let has_number = |side: &[Scalar]| side.iter().any(Scalar::is_json_number);
+        let found = or_zero(found, self.omits_zero || has_number(others));
+        let others = or_zero(others, self.has_other_path && has_number(found));
+        found.iter().enumerate().flat_map(move |(index, value)| {
+            let others = match found.len() > 1 && others.len() > 1 {
+                true => others.get(index..=index).unwrap_or_default(),
+                false => others,
+            };
+            self.operands
+                .iter()
+                .chain(others)
+                .map(move |it| (value, it))
+        })
+    }
+
+    /// Fails if this would compare ages with what is no age.
+    pub fn check_for_ages(&self) -> Result<(), BadQuery> {
+        let is_wrong = |it: &&Scalar| it.value.is_some() && it.kind() != Kind::Duration;
+        match (self.operator, self.operands.iter().find(is_wrong)) {
+            (Operator::Compare(_), Some(it)) => Err(BadQuery::NoAge(it.text.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if this would order values as text, although its own is a mistyped quantity or time.
+    /// As text, `512Mi` is above `1GiB`.
+    pub fn check_for_typos(&self) -> Result<(), BadQuery> {
+        let is_text = |it: &&Scalar| it.kind() == Kind::Text && !it.is_identifier();
+        let operand = self.operands.first().filter(is_text);
+        let Some(Scalar { text, .. }) = operand.filter(|_| self.is_ordering()) else {
+            return Ok(());
+        };
+        let (date, clock) = text
+            .split_at_checked("2026-03-01".len())
+            .unwrap_or_default();
+        if date.parse::<Date>().is_ok() && !clock.is_empty() {
+            return Err(BadQuery::NoTime(text.clone()));
+        }
+        let number = text.trim_end_matches(char::is_alphabetic).trim_end();
+        match Scalar::parse(number, Reading::Any).kind() {
+            Kind::Number => Err(BadQuery::NoQuantity(text.clone())),
+            _ => Ok(()),
+        }
+    }
+}
