@@ -3,8 +3,8 @@
 use crate::support::{ask, names, skipped};
 use anyhow::Result;
 use http::Method;
-use informerd_tests::{fixture::Fixture, text};
-use serde_json::json;
+use informerd_tests::{eventually, fixture::Fixture, samples::CRDS, text};
+use serde_json::{Value, json};
 
 #[tokio::test]
 async fn a_malformed_query_is_told_its_mistake_and_goes_no_further() -> Result<()> {
@@ -82,6 +82,60 @@ async fn secrets_are_seen_only_if_the_operator_has_named_them() -> Result<()> {
 
     let named = fixture.serve("configmaps,secrets", &[]).await?;
     assert_eq!(names(&ask(&named.proxy, &search).await?), ["x-secret"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn changes_show_which_keys_of_a_secret_changed_and_no_value() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let secret = |data: Value| {
+        let copy = json!({"kubectl.kubernetes.io/last-applied-configuration": data.to_string(), "copy": data.to_string()});
+        json!({"metadata": {"name": "s", "annotations": copy}, "stringData": data})
+    };
+    let path = fixture.core("secrets");
+    fixture
+        .fill(&path, [secret(json!({"a": "hunter1", "b": "hunter1"}))])
+        .await?;
+    let served = fixture.serve("secrets", &["--allow-writes"]).await?;
+    let new = secret(json!({"a": "hunter2", "c": "hunter2"}));
+    served.proxy.replace(&format!("{path}/s"), &new).await?;
+
+    let changes = format!("changes?types=secrets&namespace={}", fixture.namespace);
+    let expected = json!([
+        {"path": "data.a", "old": "<hidden>", "new": "<hidden>"},
+        {"path": "data.b", "old": "<hidden>"},
+        {"path": "data.c", "new": "<hidden>"},
+        {"path": "metadata.annotations.copy", "old": "<hidden>", "new": "<hidden>"},
+    ]);
+    assert_eq!(
+        ask(&served.proxy, &changes).await?["items"][0]["diff"],
+        expected
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_search_takes_no_key_of_an_embedded_secret_for_an_image() -> Result<()> {
+    let (fixture, widgets) = (Fixture::new().await?, Fixture::new_widgets());
+    let renamed = |text: String| text.replace("widgets", "federatedsecrets");
+    let definition = renamed(widgets.definition("Namespaced").to_string());
+    fixture
+        .admin
+        .create(CRDS, &serde_json::from_str(&definition)?)
+        .await?;
+    let spec = json!({"template": {"stringData": {"image": "hunter2"}}});
+    let (object, path) = (
+        widgets.object("hunt", json!({}), spec),
+        renamed(widgets.within(&fixture.namespace)),
+    );
+    eventually("the new type", || fixture.admin.create(&path, &object)).await?;
+    let served = fixture.serve(&renamed(widgets.resource()), &[]).await?;
+
+    let found = ask(&served.proxy, "search?q=hunt").await?;
+    assert_eq!(
+        found["items"][0]["matches"],
+        json!([{"field": "name", "value": "hunt"}])
+    );
     Ok(())
 }
 

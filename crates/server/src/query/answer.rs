@@ -52,6 +52,9 @@ pub struct Skipped {
     /// Present if the query is about all namespaces, and this one was skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The query names this type, or it is a tree whose top object is likely to own it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub named: bool,
     pub reason: SkipReason,
     pub message: String,
 }
@@ -73,6 +76,16 @@ pub enum SkipReason {
     Stale,
     PendingWrite,
     Unproven,
+}
+
+impl SkipReason {
+    /// Whether it will pass by itself.
+    pub fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::Syncing | Self::Stale | Self::PendingWrite | Self::Unproven
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -159,4 +172,9 @@ pub struct FieldChange {
     /// Absent if the field was removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub new: Option<Box<RawValue>>,
+}
+
+impl FieldChange {
+    /// The JSON that stands for a Secret's value.
+    pub const HIDDEN: &str = r#""<hidden>""#;
 }

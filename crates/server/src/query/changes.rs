@@ -102,7 +102,7 @@ fn item(source: &Source, change: &Change) -> Option<ChangeItem> {
             item.manager = manager::of_creation(after).filter(|_| !type_info.is_narrowed());
         }
         (Some(before), Some(after)) => {
-            let diff = Diff::between(before, after)?;
+            let diff = Diff::between(before, after, type_info.resource.holds_secrets())?;
             item.change = ChangeType::Modified;
             (item.diff, item.truncated) = diff.render();
             // A node's view of an object can change without any write.

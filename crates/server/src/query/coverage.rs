@@ -173,6 +173,7 @@ impl Coverage {
         self.skipped.push(Skipped {
             resource: resource.qualified(),
             namespace,
+            named: queried.named,
             reason,
             message: message.to_owned(),
         });
@@ -182,6 +183,7 @@ impl Coverage {
         self.skipped.push(Skipped {
             resource: Skipped::OTHER_TYPES.to_owned(),
             namespace: None,
+            named: false,
             reason: SkipReason::NotCached,
             message: message.into(),
         });
@@ -248,15 +250,6 @@ impl Source {
             stale_seconds: self.stale.map(|age| age.as_secs()),
             since: None,
         }
-    }
-}
-
-impl SkipReason {
-    fn is_transient(self) -> bool {
-        matches!(
-            self,
-            Self::Syncing | Self::Stale | Self::PendingWrite | Self::Unproven
-        )
     }
 }
 

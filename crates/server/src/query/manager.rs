@@ -145,7 +145,7 @@ mod tests {
         ] {
             let after = object(data, entries);
             let (before, after) = (Node::new(&before), Node::new(&after));
-            let diff = Diff::between(&before, &after).unwrap();
+            let diff = Diff::between(&before, &after, false).unwrap();
             let arrival = Timestamp::from_second(arrival).unwrap();
             let found = of_update(&before, &after, &diff, arrival);
             assert_eq!(found.as_deref(), expected, "{}", after.raw());

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::request::{ApiError, Response};
 use informerd_store::Object;
-use informerd_wire::json::Node;
+use informerd_wire::{json::Node, value::fold_case};
 use itertools::Itertools;
 use memchr::memmem;
 use std::borrow::Cow;
@@ -20,7 +20,7 @@ const MAX_IMAGE_DEPTH: usize = 16;
 pub(super) async fn answer(context: Context) -> Result<Response, ApiError> {
     let known = ["q", "namespace", "types", "limit"];
     let parameters = QueryParameters::parse(context.request.info.head.uri.query(), &known)?;
-    let text = Text(parameters.required("q")?.to_lowercase());
+    let text = Text(fold_case(parameters.required("q")?));
     let (namespace, args) = (parameters.namespace()?, parameters.types()?);
     let limit = parameters.limit()?;
 
@@ -39,10 +39,12 @@ fn search(
 ) -> Result<Answer<SearchItem>, ApiError> {
     let cancellation = work.cancellation;
     let found = coverage.sources.iter().enumerate().map(|(index, source)| {
+        // In a kind that embeds a Secret, `image` may be a key of its data.
+        let has_images = !source.snapshot.type_info().resource.holds_secrets();
         let objects = source.snapshot.select(&source.scope, "");
         let objects = objects.take_while(|_| !cancellation.is_cancelled());
-        let items = objects.filter_map(|object| {
-            let matches = text.matches(object);
+        let items = objects.filter_map(move |object| {
+            let matches = text.matches(object, has_images);
             (!matches.is_empty()).then(|| SearchItem {
                 object: source.reference(object),
                 matches,
@@ -61,19 +63,20 @@ fn search(
     Ok(coverage.answer(items.collect(), truncated))
 }
 
-/// What is searched for, in lower case.
+/// What is searched for, with its case folded.
 struct Text(String);
 
 impl Text {
     fn is_in(&self, value: &str) -> bool {
-        value.to_lowercase().contains(&self.0)
+        fold_case(value).contains(&self.0)
     }
 
-    fn matches(&self, object: &Object) -> Vec<Match> {
+    fn matches(&self, object: &Object, has_images: bool) -> Vec<Match> {
         let mut json = Vec::with_capacity(object.item_length());
         object.write_item(&mut json);
         let mut images = Vec::new();
-        if self.may_be_in_image(&json)
+        if has_images
+            && self.may_be_in_image(&json)
             && let Some(root) = Node::from_bytes(&json)
         {
             // A PodTemplate has no `spec` of its own.
