@@ -42,9 +42,10 @@ ReplicaSet   web-b     name, label app=web-b
 ";
     assert_eq!(found.stdout, expected);
     assert_eq!(search("web-b --types po").await?.success()?.stderr, "");
-    search("web --types po,deploy")
+    let partial = search("web --types po,deploy")
         .await?
-        .said(0, "warning: deployments.apps: not covered")?;
+        .said(1, "warning: deployments.apps: not covered")?;
+    assert!(partial.stdout.contains("web-a-0"), "{partial:#?}");
     let cut = search("web --limit 2").await?.said(0, "raise --limit")?;
     assert_eq!(cut.stdout.lines().count(), 3);
     assert_eq!(
@@ -72,7 +73,7 @@ async fn a_cache_of_one_namespace_is_not_taken_for_the_cluster() -> Result<()> {
         .await?;
     let found = Shell::of(&served.informerd)?.run("search web-b -A").await?;
     let found = found.said(
-        0,
+        1,
         &format!("pods: covered only in the namespace {}", fixture.namespace),
     )?;
     assert_eq!(found.words(1), ["NAMESPACE", &fixture.namespace]);
@@ -118,6 +119,36 @@ Deployment/web
 }
 
 #[tokio::test]
+async fn a_tree_names_other_namespaces_and_fails_without_the_types_that_it_needs() -> Result<()> {
+    let (fixture, far) = (with_deployment().await?, Fixture::new().await?);
+    let (near, owner) = (
+        &fixture.namespace,
+        format!("/api/v1/namespaces/{}", fixture.namespace),
+    );
+    let owner = fixture.admin.read(&owner).await?;
+    for (fixture, name) in [(&fixture, "near"), (&far, "far")] {
+        let map = owned_by(samples::config_map(name, json!({})), &owner);
+        fixture.fill(&fixture.core("configmaps"), [map]).await?;
+    }
+    let served = fixture
+        .serve("configmaps,namespaces,deployments", &[])
+        .await?;
+    let shell = Shell::of(&served.informerd)?;
+
+    let tree = shell.run(&format!("tree ns/{near}")).await?.success()?;
+    for line in [
+        format!("/near in {near}\n"),
+        format!("/far in {}\n", far.namespace),
+    ] {
+        assert!(tree.stdout.contains(&line), "{tree:#?}");
+    }
+    let tree = shell.run(&format!("tree deploy/web -n {near}")).await?;
+    let tree = tree.said(1, "pods, replicasets.apps: not covered")?;
+    assert_eq!(tree.stdout, "NAME\nDeployment/web\n");
+    Ok(())
+}
+
+#[tokio::test]
 async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
     let fixture = Fixture::new().await?;
     let maps = fixture.config_maps(&["a"]).await?;
@@ -125,9 +156,9 @@ async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
     let shell = Shell::of(&served.informerd)?;
     let changes = async |args: &str| {
         let args = format!("changes -n {} --types cm {args}", fixture.namespace);
-        shell.run(&args).await?.success()?.plain()
+        shell.run(&args).await?.plain()
     };
-    assert!(changes("").await?.stderr.contains("No changes found"));
+    changes("").await?.said(0, "No changes found")?;
 
     let long = "x".repeat(100);
     let patch = json!({"data": {"long": long, "name": UNPRINTABLE}});
@@ -139,7 +170,7 @@ async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
 
     let log = changes("--since 1h")
         .await?
-        .said(0, "warning: configmaps: changes are known only since")?;
+        .said(1, "warning: configmaps: changes are known only since")?;
     let after_time = |line: &String| line.split_once(' ').map(|(_, rest)| rest.to_owned());
     let expected = [
         "EVENT KIND NAME MANAGER CHANGE",
@@ -158,7 +189,7 @@ async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
     let modified = &all["items"][1];
     assert_eq!(modified["diff"][1]["new"], UNPRINTABLE);
     let since = format!("--since {}", informerd_tests::text(&modified["time"])?);
-    let later = changes(&since).await?;
+    let later = changes(&since).await?.success()?;
     assert_eq!((later.stdout.lines().count(), &*later.stderr), (2, ""));
     let latest = changes("--limit 1")
         .await?

@@ -1,7 +1,7 @@
 //! `informerd changes`.
 
 use super::{
-    coverage::{Merged, remark_by_cause},
+    coverage::{DEFAULT_LIMIT, Merged, remark_by_cause},
     scope::Scope,
     url::Url,
 };
@@ -31,9 +31,9 @@ pub(crate) struct Changes {
     #[arg(long)]
     name: Option<String>,
 
-    /// Print only this many of the latest changes, of all clusters together
-    #[arg(long, value_name = "COUNT", default_value = "500", value_parser = value_parser!(u16).range(1..))]
-    limit: u16,
+    /// Print only this many of the latest changes, of all clusters together [default: 500]
+    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..))]
+    limit: Option<u16>,
 
     /// How to print the changes. A table cuts long values short, unless it is wide
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
@@ -76,25 +76,31 @@ impl FromStr for Since {
 
 impl Changes {
     pub(crate) async fn run(self) -> Result<ExitCode> {
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
         let answers = self.scope.ask(async |client| {
             let url = Url::new(CHANGES_PATH)
                 .with("since", self.since.as_ref().map(|it| &it.text))
                 .with("namespace", self.scope.namespace(&client))
                 .with_list("types", &self.types)
                 .with("name", &self.name)
-                .with("limit", [self.limit]);
+                .with("limit", [limit]);
             Ok([client.page(Method::GET, url.as_str()).await?])
         });
         let mut changes = Merged::<ChangeItem>::new(answers.await?);
         changes.items.sort_by_key(|it| Reverse(it.value.time));
-        changes.truncate(self.limit.into());
+        changes.truncate(limit.into());
         match self.output {
             Output::Json => print(json(&changes)?)?,
             _ if changes.found_nothing() => remark(self.scope.found_no("changes")),
             _ => print(self.table(&changes))?,
         }
-        self.report_reach(&changes);
-        Ok(changes.report("there are earlier changes; narrow the question, or raise --limit"))
+        let falls_short = !self.report_reach(&changes)
+            || changes.is_cut_short(self.limit)
+            || changes.lacks_objects(!self.types.is_empty());
+        Ok(changes.report(
+            "there are earlier changes; narrow the question, or raise --limit",
+            falls_short,
+        ))
     }
 
     /// The latest change comes last, as in a log. Each changed field has a line.
@@ -133,7 +139,10 @@ impl Changes {
 
     fn describe(&self, FieldChange { path, old, new }: &FieldChange) -> String {
         let text = |value: &Option<Box<RawValue>>| {
-            let value = value.as_deref().map_or("<none>", RawValue::get);
+            let value = match value.as_deref().map_or("<none>", RawValue::get) {
+                FieldChange::HIDDEN => "<hidden>",
+                value => value,
+            };
             match self.output == Output::Table && value.chars().count() > MAX_VALUE {
                 true => format!("{value:.MAX_VALUE$}..."),
                 false => value.to_owned(),
@@ -142,14 +151,16 @@ impl Changes {
         format!("{path}: {} -> {}", text(old), text(new))
     }
 
-    /// Names the types whose history begins later than the question does.
-    fn report_reach(&self, changes: &Merged<ChangeItem>) {
+    /// Names the types whose history begins later than the question does. Returns whether all reach
+    /// back to `--since`.
+    fn report_reach(&self, changes: &Merged<ChangeItem>) -> bool {
         let asked = self.since.as_ref().map(|it| it.time);
         let short = changes.covered.iter().filter_map(|covered| {
             let since = covered.value.since.filter(|&since| Some(since) > asked)?;
             let cause = format!("changes are known only since {since:.0}");
             Some(covered.with((cause, covered.value.resource.clone())))
         });
-        remark_by_cause(asked.map_or("note", |_| "warning"), short);
+        remark_by_cause(asked.map_or("note", |_| "warning"), short.clone());
+        asked.is_none() || short.count() == 0
     }
 }

@@ -9,6 +9,9 @@ use itertools::Itertools;
 use serde::Serialize;
 use std::process::ExitCode;
 
+/// How many items search and changes print without `--limit`.
+pub(super) const DEFAULT_LIMIT: u16 = 500;
+
 /// For one cluster, this has the JSON of its [`Answer`].
 #[derive(Serialize)]
 pub(super) struct Merged<T> {
@@ -66,9 +69,27 @@ impl<T> Merged<T> {
         self.has_answer && self.items.is_empty()
     }
 
+    /// Whether more was cut off than a `--limit` asks for.
+    pub(super) fn is_cut_short(&self, limit: Option<u16>) -> bool {
+        self.truncated && limit.is_none_or(|limit| self.items.len() < limit.into())
+    }
+
+    /// Whether the caches lack some of what was asked about. A question that names no types is
+    /// about those that are cached, as they are cached.
+    pub(super) fn lacks_objects(&self, names_types: bool) -> bool {
+        let is_wanted = |it: &Skipped| it.named || it.reason.is_transient();
+        let is_partial = |it: &Covered| {
+            let is_narrowed = it.label_selector.is_some() || it.field_selector.is_some();
+            it.namespace.is_some() || (is_narrowed && names_types)
+        };
+        self.skipped.iter().any(|skipped| {
+            is_wanted(&skipped.value) || self.covered.iter().all(|it| it.cluster != skipped.cluster)
+        }) || self.covered.iter().any(|it| is_partial(&it.value))
+    }
+
     /// Says on stderr what the items don't cover, and gives the exit code. `if_truncated` is the
     /// warning for items that were cut off.
-    pub(super) fn report(&self, if_truncated: &str) -> ExitCode {
+    pub(super) fn report(&self, if_truncated: &str, falls_short: bool) -> ExitCode {
         let (others, skipped): (Vec<_>, Vec<_>) = self
             .skipped
             .iter()
@@ -104,7 +125,12 @@ impl<T> Merged<T> {
         if self.truncated {
             remark(format_args!("warning: {if_truncated}"));
         }
-        Unanswered::report(&self.unanswered)
+        let code = Unanswered::report(&self.unanswered);
+        if falls_short {
+            remark("error: this answer doesn't cover all that was asked about");
+            return ExitCode::FAILURE;
+        }
+        code
     }
 }
 
@@ -137,4 +163,53 @@ fn gaps(covered: &Covered) -> impl Iterator<Item = String> {
     namespace
         .chain(selectors.map(|it| format!("covered only where {it}")))
         .chain(stale)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn merged(covered: Value, skipped: Value) -> Merged<u8> {
+        let answer = json!({"items": [1, 2], "complete": false, "truncated": true, "covered": covered, "skipped": skipped});
+        let value = [serde_json::from_value(answer).unwrap()];
+        let answered = vec![InCluster {
+            cluster: None,
+            value,
+        }];
+        Merged::new(Answers {
+            answered,
+            ..Answers::default()
+        })
+    }
+
+    #[test]
+    fn only_a_limit_that_was_asked_for_may_cut_an_answer() {
+        let cut = merged(json!([]), json!([]));
+        assert_eq!(
+            [None, Some(3), Some(2)].map(|it| cut.is_cut_short(it)),
+            [true, true, false]
+        );
+    }
+
+    #[test]
+    fn a_gap_counts_if_the_question_is_about_it() {
+        let pods = json!([{"type": "pods"}]);
+        let skipped = |reason, named| json!([{"type": "jobs", "reason": reason, "named": named, "message": ""}]);
+        for (covered, skipped, expected) in [
+            (&pods, skipped("outside-scope", false), [false, false]),
+            (&pods, skipped("outside-scope", true), [true, true]),
+            (&pods, skipped("syncing", false), [true, true]),
+            (&json!([]), skipped("not-cached", false), [true, true]),
+            (
+                &json!([{"type": "pods", "labelSelector": "a"}]),
+                json!([]),
+                [false, true],
+            ),
+        ] {
+            let answer = merged(covered.clone(), skipped.clone());
+            let found = [false, true].map(|names_types| answer.lacks_objects(names_types));
+            assert_eq!(found, expected, "{covered} {skipped}");
+        }
+    }
 }

@@ -1,6 +1,10 @@
 //! `informerd search`.
 
-use super::{coverage::Merged, scope::Scope, url::Url};
+use super::{
+    coverage::{DEFAULT_LIMIT, Merged},
+    scope::Scope,
+    url::Url,
+};
 use crate::terminal::{Format, Table, json, print, remark};
 use anyhow::Result;
 use clap::{Args, builder::NonEmptyStringValueParser, value_parser};
@@ -19,9 +23,9 @@ pub(crate) struct Search {
     #[arg(long, value_name = "TYPE,...")]
     types: Vec<String>,
 
-    /// Print only this many objects of each cluster
-    #[arg(long, value_name = "COUNT", default_value = "500", value_parser = value_parser!(u16).range(1..))]
-    limit: u16,
+    /// Print only this many objects of each cluster [default: 500]
+    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..))]
+    limit: Option<u16>,
 
     /// How to print the objects
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
@@ -38,7 +42,7 @@ impl Search {
                 .with("q", [&self.text])
                 .with("namespace", self.scope.namespace(&client))
                 .with_list("types", &self.types)
-                .with("limit", [self.limit]);
+                .with("limit", [self.limit.unwrap_or(DEFAULT_LIMIT)]);
             Ok([client.page(Method::GET, url.as_str()).await?])
         });
         let found = Merged::new(answers.await?);
@@ -47,7 +51,12 @@ impl Search {
             Format::Table if found.found_nothing() => remark(self.scope.found_no("resources")),
             Format::Table => print(self.table(&found))?,
         }
-        Ok(found.report("more objects match; narrow the search, or raise --limit"))
+        let falls_short =
+            found.is_cut_short(self.limit) || found.lacks_objects(!self.types.is_empty());
+        Ok(found.report(
+            "more objects match; narrow the search, or raise --limit",
+            falls_short,
+        ))
     }
 
     fn table(&self, found: &Merged<SearchItem>) -> String {

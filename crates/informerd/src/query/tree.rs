@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use http::Method;
 use informerd_cacher::ResourceArg;
-use informerd_server::answer::{Answer, TREE_PATH, TreeItem};
+use informerd_server::answer::{Answer, ObjectRef, TREE_PATH, TreeItem};
 use informerd_wire::table;
 use std::process::ExitCode;
 
@@ -49,12 +49,23 @@ impl Tree {
             Format::Table => {
                 let mut table = Table::with_header(self.scope.header(&["NAME"]));
                 for tree in &trees.items {
-                    self.push(&mut table, tree.cluster.as_deref(), &tree.value, "", "");
+                    self.push(
+                        &mut table,
+                        tree.cluster.as_deref(),
+                        &tree.value,
+                        None,
+                        "",
+                        "",
+                    );
                 }
                 print(table.take_text())?;
             }
         }
-        let code = trees.report("the tree is larger than one answer; ask for a part of it");
+        let falls_short = trees.is_cut_short(None) || trees.lacks_objects(true);
+        let code = trees.report(
+            "the tree is larger than one answer; ask for a part of it",
+            falls_short,
+        );
         if trees.found_nothing() {
             remark(format_args!(
                 "error: {}",
@@ -92,6 +103,7 @@ impl Tree {
         table: &mut Table,
         cluster: Option<&str>,
         item: &TreeItem,
+        owner: Option<&ObjectRef>,
         branch: &str,
         stem: &str,
     ) {
@@ -104,7 +116,17 @@ impl Tree {
             _ => "",
         };
         let mut cells = self.scope.cells(cluster, &object.namespace);
-        cells.push(format!("{branch}{}/{}{note}", object.kind, object.name));
+        // Under `-A` a column has the namespace.
+        let place = match owner.filter(|_| !self.scope.all_namespaces) {
+            Some(owner) if owner.namespace != object.namespace => {
+                format!(" in {}", object.namespace)
+            }
+            _ => String::new(),
+        };
+        cells.push(format!(
+            "{branch}{}/{}{place}{note}",
+            object.kind, object.name
+        ));
         table.push(cells);
         for (index, child) in children.iter().enumerate() {
             let (twig, rest) = match index + 1 == children.len() {
@@ -115,6 +137,7 @@ impl Tree {
                 table,
                 cluster,
                 child,
+                Some(object),
                 &format!("{stem}{twig}"),
                 &format!("{stem}{rest}"),
             );
