@@ -25,6 +25,7 @@ use crate::{
     query::QueryState,
     read::{CacheService, GzipCache},
     request::StallLimit,
+    scalings::Scalings,
     settings::{Consistency, Settings},
     stats::RequestStats,
     transport::{self, Connections, Listeners},
@@ -187,9 +188,11 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
             contexts: entry.is_current.then(|| process.contexts.clone()),
         })
     });
+    let scalings = Arc::new(Scalings::default());
     let queries = QueryState {
         registry: registry.clone(),
         authorizer: authorizer.clone(),
+        scalings: scalings.clone(),
         consistency: settings.consistency,
     };
     let admin = Arc::new(Admin::new(state.clone(), queries));
@@ -200,6 +203,7 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         gzip_cache,
         authorizer.clone(),
         entry.read_only.clone(),
+        scalings,
     );
     let pages_or_api = pages_or_api(admin, api);
     let observers = Arc::new(Observers {
@@ -266,6 +270,7 @@ fn api(
     gzip_cache: Arc<GzipCache>,
     authorizer: Option<Arc<Authorizer>>,
     read_only: ReadOnly,
+    scalings: Arc<Scalings>,
 ) -> impl Next<Authenticated> + Sync + use<> {
     let Cluster {
         upstream,
@@ -295,6 +300,7 @@ fn api(
             registry.clone(),
             authorizer.clone(),
             topology.clone(),
+            scalings,
             settings.tunables.max_forwarded_lists.clone(),
         ),
     });

@@ -3,6 +3,7 @@
 mod freshness;
 mod outgoing;
 mod relay;
+mod scale;
 mod tunnel;
 mod upload;
 mod write;
@@ -16,6 +17,7 @@ use crate::{
     auth::{Authorizer, Caller},
     limit::{Limit, Quota, QuotaPermit},
     request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
+    scalings::Scalings,
 };
 use axum::body::Body;
 use http::{HeaderValue, StatusCode, header};
@@ -33,6 +35,7 @@ pub(crate) struct Forwarder {
     /// `None` in shared mode.
     authorizer: Option<Arc<Authorizer>>,
     topology: Option<Arc<Topology>>,
+    scalings: Arc<Scalings>,
     lists: Quota,
     /// A permit for each byte of request bodies.
     uploads: Arc<Semaphore>,
@@ -73,6 +76,7 @@ impl Forwarder {
         registry: Arc<Registry>,
         authorizer: Option<Arc<Authorizer>>,
         topology: Option<Arc<Topology>>,
+        scalings: Arc<Scalings>,
         max_lists: Limit,
     ) -> Self {
         Self {
@@ -80,6 +84,7 @@ impl Forwarder {
             registry,
             authorizer,
             topology,
+            scalings,
             lists: Quota::new(max_lists),
             uploads: Arc::new(Semaphore::new(4 * MAX_BODY_BYTES)),
             unverified_uploads: Arc::new(Semaphore::new(MAX_BODY_BYTES)),
@@ -124,6 +129,8 @@ impl Forwarder {
                 upstream: self.upstream.clone(),
                 request: request.clone(),
                 reviewed: reviewed.map(|(authorizer, caller)| (authorizer.clone(), caller.clone())),
+                scalings: scale::is_followed(&self.registry, request)
+                    .then(|| self.scalings.clone()),
                 permit,
                 _upload_permit: upload_permit,
             };

@@ -23,6 +23,7 @@ mod pressure;
 mod query;
 mod read;
 mod request;
+mod scalings;
 mod settings;
 mod stats;
 mod transport;

@@ -2,7 +2,7 @@
 
 use crate::support::{ask, lines, names, pick, random};
 use anyhow::{Context, Result};
-use informerd_tests::{array, fixture::Fixture, query, samples, text};
+use informerd_tests::{TcpFaultProxy, array, fixture::Fixture, query, samples, text};
 use jiff::Timestamp;
 use regex::Regex;
 use serde_json::{Value, json};
@@ -229,6 +229,45 @@ async fn an_apply_a_scale_and_a_removal_read_as_one_would_expect() -> Result<()>
     );
     // The instance is younger than ten minutes.
     assert_eq!(answer["complete"], false);
+    Ok(())
+}
+
+#[tokio::test]
+async fn whoever_scales_to_zero_through_the_instance_is_named_and_nobody_else() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let deployments = fixture.path("/apis/apps/v1", "deployments");
+    let mut web = samples::deployment("web");
+    web["spec"]["replicas"] = 1.into();
+    fixture.fill(&deployments, [web]).await?;
+    let link = TcpFaultProxy::start(fixture.control_plane.port()).await?;
+    let builder = fixture.informerd().via(link.url());
+    let informerd = builder
+        .args(["--resource=deploy", "--allow-writes"])
+        .start()
+        .await?;
+    let (client, scale) = (informerd.client(), format!("{deployments}/web/scale"));
+    let by = |manager| format!("{scale}?fieldManager={manager}");
+    let to = |replicas: u8| json!({"spec": {"replicas": replicas}});
+
+    let kubectl = client.with_header("user-agent", "kubectl/v1.34.0 (linux/amd64)");
+    kubectl.patch(&scale, &to(0)).await?;
+    let mut whole = client.read(&scale).await?;
+    whole["spec"]["replicas"] = 2.into();
+    client.replace(&by("keda"), &whole).await?;
+    // The second write changes nothing, but its answer has a version that the cache has yet to see.
+    link.hold_reflector();
+    fixture.admin.patch(&by("direct"), &to(0)).await?;
+    client.patch(&by("late"), &to(0)).await?;
+    link.release_reflector();
+
+    let changes = format!("changes?types=deploy&namespace={}", fixture.namespace);
+    assert_eq!(
+        lines(
+            &ask(&client, &changes).await?["items"],
+            &["type", "manager"]
+        ),
+        ["MODIFIED", "MODIFIED keda", "MODIFIED kubectl"]
+    );
     Ok(())
 }
 

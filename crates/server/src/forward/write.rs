@@ -1,10 +1,11 @@
 //! Forwards a write. The caches hear of its outcome before the client does.
 
-use super::{Outgoing, relay};
+use super::{Outgoing, relay, scale};
 use crate::{
     admission::Permit,
     auth::{Authorization, Authorizer, Caller},
     request::{RequestInfo, Response},
+    scalings::Scalings,
 };
 use http::header;
 use informerd_cacher::PendingWrite;
@@ -18,6 +19,8 @@ pub(super) struct Write {
     pub(super) request: Arc<RequestInfo>,
     /// `None` in shared mode.
     pub(super) reviewed: Option<(Arc<Authorizer>, Caller)>,
+    /// Present for a write to `scale`, whose manager goes there.
+    pub(super) scalings: Option<Arc<Scalings>>,
     pub(super) permit: Option<Permit>,
     pub(super) _upload_permit: OwnedSemaphorePermit,
 }
@@ -29,6 +32,10 @@ impl Write {
         pending: PendingWrite,
     ) -> Result<Response, Error> {
         outgoing.headers.remove(header::ACCEPT_ENCODING);
+        let before = match self.scalings {
+            Some(_) => scale::Before::find(&outgoing, &self.upstream).await,
+            None => None,
+        };
         let response = match outgoing.send(&self.upstream).await {
             Ok(response) => response,
             Err(error) => {
@@ -49,7 +56,14 @@ impl Write {
         };
         let (head, body) = response.into_parts();
         let body = collect(body).await?;
-        pending.answered(head.status, Document::parse(encoding, &body).ok().as_ref());
+        let document = Document::parse(encoding, &body).ok();
+        if let (Some(before), Some(after), Some(scalings)) = (before, &document, &self.scalings)
+            && head.status.is_success()
+        {
+            before.record(after, &self.request, scalings);
+        }
+        pending.answered(head.status, document.as_ref());
+        drop(document);
         Ok(Response::from_parts(head, body.into()))
     }
 

@@ -9,7 +9,10 @@ use super::{
     parameters::QueryParameters,
     work::Work,
 };
-use crate::request::{ApiError, Response};
+use crate::{
+    request::{ApiError, Response},
+    scalings::{Scaling, Scalings},
+};
 use informerd_store::{Change, Object};
 use informerd_wire::json::Node;
 use itertools::Itertools;
@@ -33,13 +36,16 @@ pub(super) async fn answer(context: Context) -> Result<Response, ApiError> {
 
     context.admit().await?;
     let coverage = context.cover_named(&args, namespace, name).await?;
-    let query =
-        move |coverage: &Coverage, work: &mut Work<'_>| changes(coverage, &filter, limit, work);
+    let scalings = context.state.scalings.clone();
+    let query = move |coverage: &Coverage, work: &mut Work<'_>| {
+        changes(coverage, &scalings, &filter, limit, work)
+    };
     context.run(coverage, query).await
 }
 
 fn changes(
     coverage: &Coverage,
+    scalings: &Scalings,
     filter: &Filter,
     limit: usize,
     work: &mut Work<'_>,
@@ -54,7 +60,7 @@ fn changes(
     });
     let items = histories
         .kmerge_by(|(_, a), (_, b)| a.arrival.time > b.arrival.time)
-        .filter_map(|(source, change)| item(source, &change));
+        .filter_map(|(source, change)| item(source, &change, scalings));
     let (items, truncated) = work.collect(items, limit)?;
 
     let mut answer = coverage.answer(items, truncated);
@@ -77,7 +83,7 @@ impl Filter {
 }
 
 /// Returns `None` if nothing changed but what a diff leaves out.
-fn item(source: &Source, change: &Change) -> Option<ChangeItem> {
+fn item(source: &Source, change: &Change, scalings: &Scalings) -> Option<ChangeItem> {
     let type_info = source.snapshot.type_info();
     let json = [&change.before, &change.after].map(|object| {
         let mut json = Vec::new();
@@ -107,11 +113,21 @@ fn item(source: &Source, change: &Change) -> Option<ChangeItem> {
             (item.diff, item.truncated) = diff.render();
             // A node's view of an object can change without any write.
             if !change.objects().map(|it| it.version()).all_equal() {
-                item.manager = manager::of_update(before, after, &diff, item.time);
+                item.manager = manager::of_update(before, after, &diff, item.time)
+                    .or_else(|| scalings.manager(&scaling(change)?));
             }
         }
     }
     Some(item)
+}
+
+fn scaling(change: &Change) -> Option<Scaling> {
+    let (before, after) = (change.before.as_ref()?, change.after.as_ref()?);
+    Some(Scaling {
+        uid: after.uid().to_owned(),
+        from: before.version(),
+        to: after.version(),
+    })
 }
 
 fn timestamp(time: SystemTime) -> Timestamp {

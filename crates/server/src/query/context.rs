@@ -1,6 +1,7 @@
 use crate::{
     auth::{Authorizer, Caller},
     request::RequestInfo,
+    scalings::Scalings,
     settings::Consistency,
 };
 use informerd_cacher::Registry;
@@ -11,6 +12,7 @@ pub(crate) struct QueryState {
     pub(crate) registry: Arc<Registry>,
     /// `None` in shared mode.
     pub(crate) authorizer: Option<Arc<Authorizer>>,
+    pub(crate) scalings: Arc<Scalings>,
     pub(crate) consistency: Consistency,
 }
 
