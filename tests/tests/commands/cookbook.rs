@@ -138,6 +138,10 @@ async fn populate(control_plane: &ControlPlane) -> Result<()> {
     let payments = admin
         .create(DEPLOYMENTS, &workload("payments", "payments:1.4"))
         .await?;
+    let status = json!({"status": {"replicas": 2, "readyReplicas": 1}});
+    admin
+        .patch(&format!("{DEPLOYMENTS}/payments/status"), &status)
+        .await?;
     let set = owned_by(workload("payments-5f7b", "payments:1.4"), &payments);
     let set = admin
         .create("/apis/apps/v1/namespaces/shop/replicasets", &set)
