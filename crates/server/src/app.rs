@@ -158,10 +158,7 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         registry.clone(),
         settings.gzip,
     ));
-    let gzip_cache = Arc::new(GzipCache::new(
-        memory.clone(),
-        registry.limits().memory_limit,
-    ));
+    let gzip_cache = Arc::new(GzipCache::new(memory.clone()));
     let drop_copies = {
         let (discovery, gzip_cache) = (discovery.clone(), gzip_cache.clone());
         move || pressure::drop_copies(memory.clone(), discovery.clone(), gzip_cache.clone())

@@ -6,6 +6,7 @@ use self::flights::Flights;
 use crate::{
     admission::Admission,
     auth::Caller,
+    copies::Copies,
     counted::counted,
     forward::{ForwardError, Outgoing},
     request::{Bypass, Outcome, RequestInfo, Response, mark_stale},
@@ -34,7 +35,7 @@ const STALE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_OPENAPI_FETCHES: usize = 4;
 
 pub(crate) struct DiscoveryCache {
-    documents: moka::sync::Cache<Key, Arc<Document>>,
+    documents: Copies<Key, Arc<Document>>,
     /// By the document, and by whether the requests say `no-cache`.
     flights: Flights<(Key, bool), LastFetch>,
     openapi_fetches: Semaphore,
@@ -72,14 +73,15 @@ struct Document {
 
 impl DiscoveryCache {
     pub(crate) fn new(upstream: Upstream, registry: Arc<Registry>, gzip: Gzip) -> Self {
-        let weigh = |key: &Key, it: &Arc<Document>| {
-            let size = 1024 + key.url.len() + key.accept.len() + it.body.len();
-            size.try_into().unwrap_or(u32::MAX)
-        };
-        let documents = moka::sync::Cache::builder()
-            .max_capacity(MAX_BYTES.min(registry.limits().memory_limit / 8) as u64)
-            .weigher(weigh)
-            .build();
+        let documents = Copies::new(registry.memory().limit(), |memory_limit| {
+            let weigh = |key: &Key, it: &Arc<Document>| {
+                let size = 1024 + key.url.len() + key.accept.len() + it.body.len();
+                size.try_into().unwrap_or(u32::MAX)
+            };
+            moka::sync::Cache::builder()
+                .max_capacity(MAX_BYTES.min(memory_limit / 8) as u64)
+                .weigher(weigh)
+        });
         Self {
             documents,
             flights: Flights::new(),
@@ -91,8 +93,11 @@ impl DiscoveryCache {
     }
 
     pub(crate) fn clear(&self) {
-        self.documents.invalidate_all();
-        self.documents.run_pending_tasks();
+        self.documents.clear();
+    }
+
+    pub(crate) fn set_memory_limit(&self, memory_limit: usize) {
+        self.documents.set_memory_limit(memory_limit);
     }
 
     pub(crate) async fn answer(
@@ -105,6 +110,7 @@ impl DiscoveryCache {
         let key = Key::new(request, self.gzip);
         let cached = self
             .documents
+            .cache()
             .get(&key)
             .filter(|_| !request.says_no_cache());
         if let Some(cached) = cached.as_ref().filter(|it| it.is_current(registry)) {
@@ -198,14 +204,14 @@ impl DiscoveryCache {
     /// Returns the document as others may have it, if they may.
     fn keep(&self, key: &Key, fetched: &Document) -> Option<Arc<Document>> {
         if fetched.status == StatusCode::NOT_FOUND {
-            self.documents.invalidate(key);
+            self.documents.cache().invalidate(key);
         }
         // An `Age` header means that upstream is another informerd, and that its copy is stale.
         if fetched.status != StatusCode::OK || fetched.headers.contains_key(header::AGE) {
             return None;
         }
         let document = Arc::new(fetched.clone().without_traces());
-        self.documents.insert(key.clone(), document.clone());
+        self.documents.cache().insert(key.clone(), document.clone());
         Some(document)
     }
 }

@@ -11,6 +11,7 @@ mod app;
 mod auth;
 mod cluster;
 mod consistency;
+mod copies;
 mod counted;
 mod discovery;
 mod dispatch;

@@ -9,14 +9,21 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The time for some connections to end, before more are asked to.
 const SHED_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Drops one cluster's copies of what can be made or fetched again.
+/// Drops one cluster's copies of what can be made or fetched again, and fits their caches to a
+/// reloaded limit.
 pub(crate) async fn drop_copies(
     memory: Arc<Memory>,
     discovery: Arc<DiscoveryCache>,
     gzip_cache: Arc<GzipCache>,
 ) {
+    let mut fitted_to = None;
     loop {
         sleep(CHECK_INTERVAL).await;
+        let limit = memory.limit();
+        if fitted_to.replace(limit) != Some(limit) {
+            discovery.set_memory_limit(limit);
+            gzip_cache.set_memory_limit(limit);
+        }
         if memory.stays_short() {
             discovery.clear();
             gzip_cache.clear();

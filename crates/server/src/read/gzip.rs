@@ -4,7 +4,7 @@
 //! one valid stream. Where a run ends depends only on its last object. So a change to one object
 //! costs one segment, and leaves the others as they were.
 
-use crate::counted::counted;
+use crate::{copies::Copies, counted::counted};
 use bytes::Bytes;
 use flate2::{Compress, Compression, Crc, FlushCompress};
 use foldhash::quality::FixedState;
@@ -29,11 +29,11 @@ const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const LAST_BLOCK: [u8; 2] = [3, 0];
 
 pub(crate) struct GzipCache {
-    segments: moka::sync::Cache<Run, Arc<Segment>>,
+    segments: Copies<Run, Arc<Segment>>,
     memory: Arc<Memory>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Run {
     /// The run begins its list, so no separator comes before it.
     is_first: bool,
@@ -46,22 +46,26 @@ struct Segment {
 }
 
 impl GzipCache {
-    pub(crate) fn new(memory: Arc<Memory>, memory_limit: usize) -> Self {
-        let weigh = |run: &Run, segment: &Arc<Segment>| {
-            (256 + size_of_val(&run.objects[..]) + segment.deflated.len()) as u32
-        };
-        let segments = moka::sync::Cache::builder()
-            .max_capacity(MAX_BYTES.min(memory_limit / 16) as u64)
-            // The segments of replaced objects were popular, and would keep new ones out.
-            .eviction_policy(moka::policy::EvictionPolicy::lru())
-            .weigher(weigh)
-            .build();
+    pub(crate) fn new(memory: Arc<Memory>) -> Self {
+        let segments = Copies::new(memory.limit(), |memory_limit| {
+            let weigh = |run: &Run, segment: &Arc<Segment>| {
+                (256 + size_of_val(&run.objects[..]) + segment.deflated.len()) as u32
+            };
+            moka::sync::Cache::builder()
+                .max_capacity(MAX_BYTES.min(memory_limit / 16) as u64)
+                // The segments of replaced objects were popular, and would keep new ones out.
+                .eviction_policy(moka::policy::EvictionPolicy::lru())
+                .weigher(weigh)
+        });
         Self { segments, memory }
     }
 
     pub(crate) fn clear(&self) {
-        self.segments.invalidate_all();
-        self.segments.run_pending_tasks();
+        self.segments.clear();
+    }
+
+    pub(crate) fn set_memory_limit(&self, memory_limit: usize) {
+        self.segments.set_memory_limit(memory_limit);
     }
 
     /// The gzip stream of `objects` within `envelope`, with `separator` between two objects.
@@ -102,7 +106,7 @@ impl GzipCache {
             is_first,
             objects: objects.iter().map(|object| object.id()).collect(),
         };
-        if let Some(segment) = self.segments.get(&run) {
+        if let Some(segment) = self.segments.cache().get(&run) {
             return segment;
         }
         let mut plain =
@@ -118,7 +122,7 @@ impl GzipCache {
             deflated: counted(deflated, &self.memory),
             crc,
         });
-        self.segments.insert(run, segment.clone());
+        self.segments.cache().insert(run, segment.clone());
         segment
     }
 }
