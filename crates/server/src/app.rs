@@ -277,7 +277,7 @@ fn api(
     let may_delete = authorizer.is_some() || settings.allow_writes || settings.allow_some_writes;
     let is_auto = settings.consistency == Consistency::Auto && may_delete;
     let dispatcher = Arc::new(Dispatcher {
-        consistency: is_auto.then(AutoConsistency::default),
+        consistency: is_auto.then(|| AutoConsistency::new(read_only.clone())),
         caches: CacheService {
             registry: registry.clone(),
             topology: topology.clone(),

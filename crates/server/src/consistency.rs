@@ -8,7 +8,7 @@
 mod programs;
 
 use self::programs::{OpenWatch, Program, Programs, Watching};
-use crate::{auth::Caller, request::RequestInfo};
+use crate::{auth::Caller, request::RequestInfo, tunables::ReadOnly};
 use http::header;
 use informerd_task::Instant;
 use informerd_wire::{
@@ -33,9 +33,10 @@ pub(crate) enum Freshness {
 }
 
 /// Knows which programs are controllers, by their watches.
-#[derive(Default)]
 pub(crate) struct AutoConsistency {
     programs: Programs,
+    /// A reload may open the context to writes, so watches are counted even while it is closed.
+    read_only: ReadOnly,
 }
 
 impl Freshness {
@@ -46,6 +47,13 @@ impl Freshness {
 }
 
 impl AutoConsistency {
+    pub(crate) fn new(read_only: ReadOnly) -> Self {
+        Self {
+            programs: Programs::default(),
+            read_only,
+        }
+    }
+
     /// Counts the request's program as a controller while the guard lives.
     pub(crate) fn watch(
         &self,
@@ -59,7 +67,10 @@ impl AutoConsistency {
         let Ok(read @ (Read::Get(_) | Read::List(_))) = &request.read else {
             return Freshness::Live;
         };
-        if read.at() != Some(VersionMatch::Latest) || request.cache_only.is_some() {
+        if read.at() != Some(VersionMatch::Latest)
+            || request.cache_only.is_some()
+            || self.read_only.get()
+        {
             return Freshness::Live;
         }
         let program = self.program(request, caller);

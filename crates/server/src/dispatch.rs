@@ -18,7 +18,7 @@ use informerd_wire::options::Read;
 use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 
-/// How long a read waits for an upstream that has gone silent, before it takes a stale answer.
+/// Even in a known outage, a controller's read waits this long, in case upstream has just returned.
 const OFFLINE_TIMEOUT: Duration = Duration::from_secs(1);
 
 const UNPROVEN: Bypass = Bypass::Cache(Miss::Unproven);
@@ -107,14 +107,11 @@ impl Dispatcher {
     ) -> Reply {
         let (info, caller) = (request.info.clone(), request.caller.clone());
         let stale = || self.answer(&info, caller.as_ref(), grant, Freshness::Offline, None);
-        let once_silent = async {
-            let registry = &self.caches.registry;
+        let once_offline = async {
             loop {
                 sleep(OFFLINE_TIMEOUT).await;
-                let silence = registry.last_heard().map(|time| time.elapsed());
-                if silence > Some(registry.limits().max_staleness)
-                    && let Ok(reply) = stale().await
-                {
+                self.forwarder.upstream.outage().await;
+                if let Ok(reply) = stale().await {
                     return reply;
                 }
             }
@@ -126,7 +123,7 @@ impl Dispatcher {
                     _ => reply,
                 }
             }
-            reply = once_silent => reply,
+            reply = once_offline => reply,
         }
     }
 

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 pub(crate) struct Forwarder {
-    upstream: Upstream,
+    pub(crate) upstream: Upstream,
     /// Hears of writes, so that reads wait for them.
     registry: Arc<Registry>,
     /// `None` in shared mode.

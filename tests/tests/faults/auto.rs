@@ -18,6 +18,7 @@ async fn only_upstream_says_that_an_object_is_missing_wherever_a_caller_can_dele
         (&["--allow-writes-to=leases"], true),
         (&[], false),
         (&[WRITES, "--consistency=live"], false),
+        (&[WRITES, "--read-only-contexts=test"], false),
     ] {
         let fixture = FaultFixture::shared().await?;
         let (_informerd, client) = fixture.start(flags).await?;
