@@ -121,9 +121,11 @@ pub fn simulate_suspend(duration: Duration) {
 /// For how long the machine has slept since the first call. `awake` has just been read.
 fn slept(awake: time::Instant) -> Duration {
     let clock = &*CLOCK;
-    if clock.has_moved(Leads::read(clock.began, awake)) {
-        clock.note(|| Leads::read_exactly(clock.began));
-    }
+    clock.once_a_millisecond(awake, || {
+        if clock.has_moved(Leads::read(clock.began, awake)) {
+            clock.note(|| Leads::read_exactly(clock.began));
+        }
+    });
     #[cfg(feature = "test-util")]
     return clock.slept() + SIMULATED.get();
     #[cfg(not(feature = "test-util"))]
@@ -163,6 +165,8 @@ struct Clock {
     /// The [`Leads`] after the last sleep or step.
     leads: [AtomicI64; 2],
     slept_ms: AtomicI64,
+    /// The millisecond since `began` in which the clocks were last compared.
+    compared_in: AtomicI64,
     noting: Mutex<()>,
 }
 
@@ -177,12 +181,23 @@ impl Clock {
             began,
             leads: leads.0.map(AtomicI64::new),
             slept_ms: AtomicI64::new(0),
+            compared_in: AtomicI64::new(0),
             noting: Mutex::new(()),
         }
     }
 
     fn slept(&self) -> Duration {
         Duration::from_millis(self.slept_ms.load(Acquire).unsigned_abs())
+    }
+
+    /// Spares a busy process the other two clocks. Going to sleep and waking take the kernel longer
+    /// than a millisecond, so the first call after a sleep still compares them.
+    fn once_a_millisecond(&self, awake: time::Instant, compare: impl FnOnce()) {
+        let now = (awake - self.began).as_millis() as i64;
+        if self.compared_in.load(Acquire) != now {
+            compare();
+            self.compared_in.store(now, Release);
+        }
     }
 
     fn gains(&self, leads: Leads) -> [i64; 2] {
@@ -225,6 +240,17 @@ mod tests {
             clock.note(|| Leads(leads));
             assert_eq!(clock.slept(), Duration::from_secs(slept), "{what}");
         }
+    }
+
+    #[test]
+    fn the_clocks_are_compared_at_the_first_call_of_each_millisecond() {
+        let clock = Clock::new(time::Instant::now(), Leads([0, 0]));
+        let mut compared = Vec::new();
+        for micros in [1000, 1001, 1999, 2000, 2500, 9000] {
+            let awake = clock.began + Duration::from_micros(micros);
+            clock.once_a_millisecond(awake, || compared.push(micros));
+        }
+        assert_eq!(compared, [1000, 2000, 9000]);
     }
 
     #[tokio::test(start_paused = true)]
