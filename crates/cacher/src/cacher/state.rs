@@ -161,8 +161,7 @@ impl State {
             (SyncState::Syncing, Some(snapshot)) => {
                 let age = self.age();
                 let is_in_reserve = self.from_disk == Some(Fallback::InReserve);
-                let may_serve =
-                    self.may_serve_stale(strict, age) && !self.is_undone() && !is_in_reserve;
+                let may_serve = self.may_serve_stale(strict, age) && !is_in_reserve;
                 return may_serve
                     .then_some((snapshot, Some(age)))
                     .ok_or(Miss::Syncing);
@@ -201,6 +200,7 @@ impl State {
             matches!(&self.sync_state, SyncState::Failed(sync_error) if !sync_error.is_outage());
         !strict
             && !refused
+            && !self.is_undone()
             && self.from_disk != Some(Fallback::Never)
             && age < self.limits.serve_stale
     }

@@ -156,6 +156,25 @@ async fn a_restore_causes_a_relist_and_expires_the_lost_versions() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_outage_does_not_bring_back_what_a_restore_has_undone() {
+    let server = Apiserver::with_pods(&["a", "b", "c"]);
+    let limits = CacheLimits {
+        serve_stale: 600 * SECOND,
+        ..Default::default()
+    };
+    let cacher = server.cacher_with(limits).await;
+    sleep(5 * SECOND).await;
+    server.restore(2);
+    server.script().rejects_streaming_lists = true;
+    server.script().throttled_pages = 1;
+    server.cut_watches();
+    run_pending().await;
+    server.script().error = Some(Error::Connect("refused".into()));
+    sleep(30 * SECOND).await;
+    assert_eq!(read(&cacher, latest()).await, Err(Miss::Stale));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_silent_upstream_ends_reads_and_watches_after_max_staleness() {
     let server = Apiserver::with_pods(&["a"]);
     let cacher = server.cacher().await;
