@@ -91,25 +91,31 @@ impl<L: ListWatch> Collection<L> {
         at: Option<ResourceVersion>,
         pool: &MemoryPool,
     ) -> Result<Option<Object>, Error> {
-        let mut query = items::query(type_info);
-        if let Some(version) = at {
-            query.set("resourceVersion", version);
-            query.set("resourceVersionMatch", "Exact");
-        }
-        let url = self.url_of_one(namespace, name, query);
+        let url = self.url_of_one(namespace, name, exactly(at, items::query(type_info)));
         let fetch = || self.upstream.fetch(&url, items::accept(type_info));
         Ok(items::page(type_info, &retry_throttled(fetch).await?, pool)?.pop())
     }
 
-    /// How many objects there are. The apiserver counts them only for a list without selectors.
-    pub(crate) async fn count(&self) -> Result<Option<usize>, Error> {
+    /// How many objects there are: `at` an exact version, or else now. The apiserver counts them only
+    /// for a list without selectors.
+    pub(crate) async fn count(&self, at: Option<ResourceVersion>) -> Result<Option<usize>, Error> {
         if !self.selectors.is_none() {
             return Ok(None);
         }
-        let url = format!("{}?limit=1", self.id.path());
+        let mut query = exactly(at, Parameters::default());
+        query.set("limit", 1);
+        let url = query.url(&self.id.path());
         let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
         Ok(list::count(fetched.document()?))
     }
+}
+
+fn exactly(at: Option<ResourceVersion>, mut query: Parameters<'_>) -> Parameters<'_> {
+    if let Some(version) = at {
+        query.set("resourceVersion", version);
+        query.set("resourceVersionMatch", "Exact");
+    }
+    query
 }
 
 /// Words a refusal of an empty read as that of the whole list, since no user knows [`UNUSED`].

@@ -10,10 +10,11 @@ use crate::{
     collection::Collection,
     difference::Depth,
     disk::{FileError, SavedCache, Tables, decode_block},
+    past_changes::PastChange,
     sync_error::SyncError,
 };
 use futures_util::{StreamExt, stream};
-use informerd_store::Snapshot;
+use informerd_store::{Object, Snapshot, key};
 use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::Error;
 use parking_lot::Mutex;
@@ -26,6 +27,9 @@ const BLOCKS_AHEAD: usize = 4;
 /// A read waits for a file of up to this many objects, which loads in a fraction of a second.
 /// Under `--serve-stale` it waits for any file, since there may be no upstream to forward it to.
 const MAX_AWAITED_OBJECTS: usize = 10_000;
+
+/// A list of this much metadata comes sooner than the bookmark that ends a quiet type's replay.
+const MAX_LISTED_OBJECTS: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]
 enum LoadError {
@@ -133,7 +137,7 @@ async fn try_load(
 }
 
 /// A restore of etcd gives versions out again, and a watch resumes from those without complaint. So
-/// no loaded object counts until a list has shown it.
+/// no loaded object counts until upstream is shown to have had it.
 pub(super) async fn check(
     cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
@@ -145,31 +149,140 @@ pub(super) async fn check(
         return Ok(Verdict::Outdated);
     }
     let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
-    match upstream_had(collection, &snapshot).await {
-        Ok(true) => Ok(Verdict::Resumable),
-        Ok(false) => {
-            tracing::warn!("upstream had other objects than its file, as after an etcd restore");
+    match find_mismatch(collection, &snapshot, MAX_LISTED_OBJECTS).await {
+        Ok(None) => Ok(Verdict::Resumable),
+        Ok(Some(mismatch)) => {
+            tracing::warn!("{mismatch}");
             cacher.note_restore(snapshot.version);
             Ok(Verdict::Outdated)
         }
-        // The version has expired, or a gateway takes no list at an exact one.
+        // A version has expired, or a gateway takes no list at an exact one.
         Err(error) if matches!(error.code(), Some(400 | 410 | 422)) => Ok(Verdict::Doubtful),
         Err(error) => Err(error.into()),
     }
 }
 
-/// Whether upstream's list at the version of `snapshot` has the same objects.
-async fn upstream_had(
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+enum Mismatch {
+    /// Nothing tells the two causes apart, so this is handled as a restore.
+    #[error(
+        "upstream had the newest object of its file otherwise, as after a change of feature gates or an etcd restore"
+    )]
+    Newest,
+    #[error("upstream had other objects than its file, as after an etcd restore")]
+    Others,
+}
+
+/// How upstream differed from `snapshot` at its version. One of more than `max_listed` objects is
+/// compared with a list only if nothing cheaper confirms it.
+async fn find_mismatch(
     collection: &Collection<impl ListWatch>,
     snapshot: &Snapshot,
-) -> Result<bool, Error> {
+    max_listed: usize,
+) -> Result<Option<Mismatch>, Error> {
     let version = snapshot.version;
-    let difference = collection.compare(snapshot, version, Depth::Metadata);
-    if difference.await?.is_some() {
-        return Ok(false);
+    if let Some(newest) = snapshot.iter().max_by_key(|object| object.version()) {
+        if !has_same_bytes(collection, snapshot.type_info(), newest, version).await? {
+            return Ok(Some(Mismatch::Newest));
+        }
+        if snapshot.len() > max_listed && is_same_since(collection, snapshot, newest).await? {
+            return Ok(None);
+        }
     }
-    match snapshot.iter().max_by_key(|object| object.version()) {
-        Some(newest) => has_same_bytes(collection, snapshot.type_info(), newest, version).await,
-        None => Ok(true),
+    let difference = collection.compare(snapshot, version, Depth::Metadata);
+    Ok(difference.await?.map(|_| Mismatch::Others))
+}
+
+/// Whether upstream is shown to have had exactly the objects of `snapshot`, given that it has the
+/// write of `newest`, and so every write before that.
+///
+/// It then had each of the objects at that write. If no change up to the snapshot's version has
+/// touched one, it still had them all, and an equal count leaves no room for another.
+async fn is_same_since(
+    collection: &Collection<impl ListWatch>,
+    snapshot: &Snapshot,
+    newest: &Object,
+) -> Result<bool, Error> {
+    let (written, version) = (newest.version(), snapshot.version);
+    let changes = match written < version {
+        true => collection.past_changes(written, version).await?,
+        false => Some(Vec::new()),
+    };
+    let is_held = |it: &PastChange| {
+        snapshot
+            .by_key(&key(Some(&it.namespace), &it.name))
+            .is_some()
+    };
+    Ok(changes.is_some_and(|changes| !changes.iter().any(is_held))
+        && collection.count(Some(version)).await? == Some(snapshot.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+    use informerd_wire::ResourceVersion;
+
+    /// The file is from version 9. `c` was its last write, and then `d` came and went.
+    async fn saved() -> (Apiserver, Snapshot) {
+        let server = Apiserver::with_pods(&["gone", "a", "b", "c", "d"]);
+        server.delete("d");
+        server.delete("gone");
+        server.script().revision = 9;
+        let cacher = server.cacher().await;
+        let snapshot = cacher.snapshot().unwrap();
+        assert_eq!(snapshot.version, ResourceVersion(9));
+        cacher.stopped.cancel();
+        run_pending().await;
+        server.take_requests();
+        (server, snapshot)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_large_file_is_confirmed_without_a_list() {
+        let (server, snapshot) = saved().await;
+        server.put("a");
+        server.delete("c");
+        let found = find_mismatch(&server.collection(), &snapshot, 0).await;
+        assert_eq!(found, Ok(None));
+        let replay = Request::Watch { from: 5 };
+        assert_eq!(
+            server.take_requests(),
+            [Request::Named, replay, Request::Count]
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_restore_is_found_wherever_the_backup_was_taken() {
+        for (backup, written, deleted, expected) in [
+            (4, None, None, Mismatch::Newest),
+            (7, None, None, Mismatch::Others),
+            (8, Some("a"), None, Mismatch::Others),
+            (8, Some("new"), None, Mismatch::Others),
+            (8, None, Some("a"), Mismatch::Others),
+            // As many objects as before.
+            (7, None, Some("a"), Mismatch::Others),
+        ] {
+            let (server, snapshot) = saved().await;
+            server.restore(backup);
+            written.map(|name| server.put(name));
+            deleted.map(|name| server.delete(name));
+            server.script().revision = 20;
+            let found = find_mismatch(&server.collection(), &snapshot, 0).await;
+            assert_eq!(
+                found,
+                Ok(Some(expected)),
+                "{backup} {written:?} {deleted:?}"
+            );
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_expired_watch_is_noticed_before_any_list() {
+        let (server, snapshot) = saved().await;
+        server.script().compacted = 10;
+        let found = find_mismatch(&server.collection(), &snapshot, 0).await;
+        assert_eq!(found, Err(status(410)));
+        assert_eq!(server.take_reads(), [Request::Watch { from: 5 }]);
     }
 }

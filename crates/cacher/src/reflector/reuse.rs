@@ -96,8 +96,13 @@ pub(super) async fn has_same_bytes(
     held: &Object,
     version: ResourceVersion,
 ) -> Result<bool, Error> {
-    let key = (held.namespace().to_owned(), held.name().to_owned());
-    let listed = fetch(collection, type_info, key, version, &MemoryPool::default()).await?;
+    let (key, pool) = ((held.namespace(), held.name()), MemoryPool::default());
+    let Some(listed) = collection
+        .listed(type_info, key, Some(version), &pool)
+        .await?
+    else {
+        return Ok(false);
+    };
     let original = held.original();
     let [held, listed] = [original.as_deref().unwrap_or(held), &listed].map(|object| {
         let mut bytes = Vec::new();

@@ -30,7 +30,7 @@ impl RoomWait {
         loop {
             if !cacher.usage().is_idle() {
                 if Instant::now() >= next_count {
-                    count = collection.count().await.ok().flatten();
+                    count = collection.count(None).await.ok().flatten();
                     next_count = Instant::now() + COUNT_INTERVAL;
                 }
                 if cacher.would_fit(count) {

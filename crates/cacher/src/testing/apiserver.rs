@@ -220,9 +220,9 @@ impl Script {
         pod
     }
 
-    fn named(&self, name: &str) -> String {
+    fn named(&self, name: &str, at: Option<u64>) -> String {
         let pod = self
-            .pods_at(u64::MAX)
+            .pods_at(at.unwrap_or(u64::MAX))
             .get(name)
             .map(|it| self.pod(name, *it));
         list_json(self.revision, "", 0, Vec::from_iter(pod))
@@ -314,7 +314,9 @@ impl ListWatch for Apiserver {
                 _ if accept == table::ACCEPT => return Err(status(406)),
                 Some(ref query) if let Some(name) = selected_name(query) => {
                     self.receive(Request::Named).await?;
-                    self.script.lock().named(name)
+                    self.script
+                        .lock()
+                        .named(name, number(query, "resourceVersion"))
                 }
                 Some(query) if query.get("fieldSelector").is_some() => {
                     let revision = self.script.lock().revision;
