@@ -118,10 +118,14 @@ impl Dispatcher {
         };
         tokio::select! {
             reply = self.forward(request, UNPROVEN, freshness) => {
-                match reply.response.status().as_u16() {
-                    502..=504 => stale().await.unwrap_or(reply),
-                    _ => reply,
+                // An overloaded apiserver fails one request, and may well take the next.
+                if matches!(reply.response.status().as_u16(), 502..=504)
+                    && let Ok(stale) = stale().await
+                    && !self.forwarder.upstream.is_reachable().await
+                {
+                    return stale;
                 }
+                reply
             }
             reply = once_offline => reply,
         }

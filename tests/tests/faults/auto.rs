@@ -1,6 +1,6 @@
 //! `--consistency auto`: a controller's reads are strict, and all others keep their hits.
 
-use crate::support::{FaultFixture, STREAM};
+use crate::support::{Action, FaultFixture, STREAM};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{Client, User, accept, eventually, version};
@@ -168,6 +168,15 @@ async fn a_controller_gets_stale_answers_only_while_it_cannot_delete() -> Result
     for client in [&controller, &poller] {
         client.get(&owner).await?.forwarded("unproven")?.code(200)?;
     }
+
+    // The controller's delete would still get through.
+    fixture.relay.set_rule(|seen| match seen.path() {
+        path if path.ends_with("/owner") => Action::Refuse(504),
+        _ => Action::Pass,
+    });
+    let answer = controller.get(&owner).await?;
+    answer.forwarded("unproven")?.code(504)?;
+    fixture.relay.clear_rule();
 
     fixture.relay.network.unplug();
     is_stale(&controller, &owner).await?.code(404)?;
