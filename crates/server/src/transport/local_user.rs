@@ -64,6 +64,16 @@ mod tests {
         }
     }
 
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn a_socket_that_is_bound_to_the_loopback_device_is_known() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = tokio::net::TcpSocket::new_v4().unwrap();
+        client.bind_device(Some(b"lo")).unwrap();
+        let _client = client.connect(listener.local_addr().unwrap()).await;
+        check(&listener.accept().await.unwrap().0).await.unwrap();
+    }
+
     /// Anyone can send a request and close at once, and Linux then names root as the owner.
     #[tokio::test]
     async fn a_closed_socket_is_nobodys() {

@@ -13,6 +13,9 @@ use std::{io, net::SocketAddr};
 /// `INET_DIAG_NOCOOKIE`, which matches any socket.
 const ANY_COOKIE: [u8; 8] = [0xff; 8];
 
+/// `LOOPBACK_IFINDEX`, which finds a socket that is bound to that device as well as one that isn't.
+const LOOPBACK_INDEX: u32 = 1;
+
 /// The user whose process has a socket open from `client` to `server`.
 pub(super) async fn owner(client: SocketAddr, server: SocketAddr) -> io::Result<Option<Uid>> {
     let mut request = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
@@ -25,7 +28,7 @@ pub(super) async fn owner(client: SocketAddr, server: SocketAddr) -> io::Result<
             source_port: client.port(),
             destination_address: server.ip(),
             destination_port: server.port(),
-            interface_id: 0,
+            interface_id: LOOPBACK_INDEX,
             cookie: ANY_COOKIE,
         },
     }));
