@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use http::Method;
 use informerd_tests::{Client, Response, User, eventually, samples, tool, unique};
 use serde_json::json;
+use std::{fs, process::Command, thread};
 
 const REFUSAL: &str = "--read-only-contexts";
 
@@ -111,4 +112,16 @@ async fn a_reload_applies_it_and_a_typo_ends_no_protection() -> Result<()> {
     let page = client.get("/informerd/").await?;
     ensure!(page.text().contains(", read-only. It is"), "{page}");
     Ok(())
+}
+
+/// As `sops exec-file` gives it.
+#[tokio::test]
+async fn without_the_flag_a_kubeconfig_is_read_once_so_it_can_be_a_named_pipe() -> Result<()> {
+    let clusters = Clusters::new().await?;
+    let (pipe, kubeconfig) = (clusters.dir.join("pipe"), clusters.to_json());
+    ensure!(Command::new("mkfifo").arg(&pipe).status()?.success());
+    let builder = clusters.informerd_with(&kubeconfig)?;
+    let builder = builder.env("KUBECONFIG", &pipe).args(["--", "echo", "ran"]);
+    thread::spawn(move || fs::write(pipe, kubeconfig.to_string()));
+    builder.run(&["run"]).await?.said(0, "ran").map(drop)
 }

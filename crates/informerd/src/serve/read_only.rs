@@ -15,8 +15,16 @@ pub(super) struct KnownContexts {
 
 impl KnownContexts {
     pub(super) fn new(config: &Config, served: &[ServedContext]) -> Result<Self> {
+        // The kubeconfig may be a named pipe, where a second read would wait for ever.
+        let is_needed = !config.read_only_contexts.is_empty() || config.file().is_some();
         Ok(Self {
-            in_kubeconfig: KubeContexts::read(&config.cluster().source())?,
+            in_kubeconfig: match is_needed {
+                true => KubeContexts::read(&config.cluster().source())?,
+                false => KubeContexts {
+                    all: Vec::new(),
+                    current: None,
+                },
+            },
             served: served.iter().map(|it| it.context.name.clone()).collect(),
         })
     }
