@@ -30,11 +30,9 @@ impl Scalings {
         all.push_back((scaling, manager));
     }
 
-    /// Returns `None` also if several managers asked for this change at once.
     pub(crate) fn manager(&self, scaling: &Scaling) -> Option<String> {
         let all = self.0.lock();
-        let mut managers = all.iter().filter(|(it, _)| it == scaling).map(|(_, it)| it);
-        let first = managers.next()?;
-        managers.all(|it| it == first).then(|| first.clone())
+        let (_, manager) = all.iter().find(|(it, _)| it == scaling)?;
+        Some(manager.clone())
     }
 }

@@ -233,7 +233,7 @@ async fn an_apply_a_scale_and_a_removal_read_as_one_would_expect() -> Result<()>
 }
 
 #[tokio::test]
-async fn whoever_scales_to_zero_through_the_instance_is_named_and_nobody_else() -> Result<()> {
+async fn whoever_scales_to_zero_with_a_precondition_is_named_and_nobody_else() -> Result<()> {
     let fixture = Fixture::new().await?;
     let deployments = fixture.path("/apis/apps/v1", "deployments");
     let mut web = samples::deployment("web");
@@ -250,7 +250,9 @@ async fn whoever_scales_to_zero_through_the_instance_is_named_and_nobody_else() 
     let to = |replicas: u8| json!({"spec": {"replicas": replicas}});
 
     let kubectl = client.with_header("user-agent", "kubectl/v1.34.0 (linux/amd64)");
-    kubectl.patch(&scale, &to(0)).await?;
+    let mut to_zero = to(0);
+    to_zero["metadata"] = client.read(&scale).await?["metadata"].take();
+    kubectl.patch(&scale, &to_zero).await?;
     let mut whole = client.read(&scale).await?;
     whole["spec"]["replicas"] = 2.into();
     client.replace(&by("keda"), &whole).await?;

@@ -73,21 +73,6 @@ impl Outgoing {
         Ok(response)
     }
 
-    /// A GET of the same path in JSON, by the same caller.
-    pub(super) fn to_read(&self) -> Self {
-        let mut headers = self.headers.clone();
-        headers.remove(header::CONTENT_TYPE);
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
-        Self {
-            identity: self.identity.clone(),
-            method: Method::GET,
-            target: self.target.path().parse().expect("it is part of a target"),
-            headers,
-            body: Bytes::new(),
-            is_long_running: false,
-        }
-    }
-
     fn request(&self) -> Request<Body> {
         let mut request = Request::new(Body::new(self.body.clone()));
         *request.method_mut() = self.method.clone();

@@ -1,5 +1,5 @@
-//! Finds out which change a write to `scale` has made. Its answer alone doesn't tell, since a write
-//! that changes nothing is answered with the version of someone else's.
+//! Finds out which change a write to `scale` has made. That is known only if the write names the
+//! version before it, since one that changes nothing is answered with the version of someone else's.
 
 use super::Outgoing;
 use crate::{
@@ -8,23 +8,11 @@ use crate::{
 };
 use http::header;
 use informerd_cacher::Registry;
-use informerd_upstream::{Upstream, collect, encoding};
+use informerd_upstream::encoding;
 use informerd_wire::{Document, Encoding, ResourceVersion};
-use std::time::Duration;
-use tokio::time::timeout;
-
-/// The write waits no longer than this for the read before it.
-const READ_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The apiserver's `FieldManagerMaxLength`.
 const MAX_MANAGER_BYTES: usize = 128;
-
-/// The object as a write to `scale` finds it.
-pub(super) struct Before {
-    version: ResourceVersion,
-    /// `None` if the write names that version, and so fails at any other.
-    replicas: Option<i64>,
-}
 
 /// Whether this is a write to `scale` whose change `/informerd/changes` could show.
 pub(super) fn is_followed(registry: &Registry, request: &RequestInfo) -> bool {
@@ -34,50 +22,28 @@ pub(super) fn is_followed(registry: &Registry, request: &RequestInfo) -> bool {
     })
 }
 
-impl Before {
-    pub(super) async fn find(write: &Outgoing, upstream: &Upstream) -> Option<Self> {
-        // Each kind of patch has a media type of its own.
-        let encoding = encoding(&write.headers).unwrap_or(Encoding::Json);
-        let version = |scale: &Document<'_>| scale.metadata().ok()?.version;
-        let named = version(&Document::parse(encoding, &write.body).ok()?);
-        if let Some(version) = named.filter(|it| *it != ResourceVersion::default()) {
-            let replicas = None;
-            return Some(Self { version, replicas });
-        }
-        let read = async {
-            let response = write.to_read().send(upstream).await.ok()?;
-            let is_success = response.status().is_success();
-            collect(response.into_body())
-                .await
-                .ok()
-                .filter(|_| is_success)
-        };
-        let body = timeout(READ_TIMEOUT, read).await.ok()??;
-        let scale = Document::parse(Encoding::Json, &body).ok()?;
-        Some(Self {
-            version: version(&scale)?,
-            replicas: Some(replicas(&scale)?),
-        })
-    }
-
-    /// Takes the Scale that the write was answered with.
-    pub(super) fn record(self, after: &Document<'_>, request: &RequestInfo, scalings: &Scalings) {
-        let is_scaled = |before| replicas(after).is_some_and(|after| after != before);
-        if let Ok(metadata) = after.metadata()
-            && let Some(to) = metadata.version.filter(|it| *it != self.version)
-            && self.replicas.is_none_or(is_scaled)
-            && let Some(manager) = manager(request)
-        {
-            let (uid, from) = (metadata.uid.into_owned(), self.version);
-            scalings.record(Scaling { uid, from, to }, manager);
-        }
-    }
+/// The version at which alone `write` can succeed.
+pub(super) fn precondition(write: &Outgoing) -> Option<ResourceVersion> {
+    // Each kind of patch has a media type of its own.
+    let encoding = encoding(&write.headers).unwrap_or(Encoding::Json);
+    let scale = Document::parse(encoding, &write.body).ok()?;
+    let version = scale.metadata().ok()?.version;
+    version.filter(|it| *it != ResourceVersion::default())
 }
 
-fn replicas(scale: &Document<'_>) -> Option<i64> {
-    match scale {
-        Document::Json(scale) => Some(scale.integer("spec.replicas").unwrap_or(0)),
-        Document::Protobuf { .. } => None,
+/// Takes a write's precondition, and the Scale that it was answered with.
+pub(super) fn record(
+    from: ResourceVersion,
+    after: &Document<'_>,
+    request: &RequestInfo,
+    scalings: &Scalings,
+) {
+    if let Ok(metadata) = after.metadata()
+        && let Some(to) = metadata.version.filter(|it| *it != from)
+        && let Some(manager) = manager(request)
+    {
+        let uid = metadata.uid.into_owned();
+        scalings.record(Scaling { uid, from, to }, manager);
     }
 }
 

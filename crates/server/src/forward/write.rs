@@ -32,10 +32,10 @@ impl Write {
         pending: PendingWrite,
     ) -> Result<Response, Error> {
         outgoing.headers.remove(header::ACCEPT_ENCODING);
-        let before = match self.scalings {
-            Some(_) => scale::Before::find(&outgoing, &self.upstream).await,
-            None => None,
-        };
+        let before = self
+            .scalings
+            .as_ref()
+            .and_then(|_| scale::precondition(&outgoing));
         let response = match outgoing.send(&self.upstream).await {
             Ok(response) => response,
             Err(error) => {
@@ -60,7 +60,7 @@ impl Write {
         if let (Some(before), Some(after), Some(scalings)) = (before, &document, &self.scalings)
             && head.status.is_success()
         {
-            before.record(after, &self.request, scalings);
+            scale::record(before, after, &self.request, scalings);
         }
         pending.answered(head.status, document.as_ref());
         drop(document);
