@@ -77,7 +77,7 @@ pub(crate) struct Config {
     pub(crate) presets: Vec<Preset>,
 
     /// An index for fieldSelector=index.NAME=VALUE, such as pods:image=spec.containers[*].image
-    #[arg(help_heading = CACHING, long = "index", env = "INFORMERD_INDEX", value_name = "TYPE:NAME=PATH", value_delimiter = ',')]
+    #[arg(help_heading = CACHING, long = "index", env = "INFORMERD_INDEX", value_name = "TYPE:NAME=PATH")]
     pub(crate) indexes: Vec<TypeIndex>,
 
     /// Also cache any type that is read, until it is idle [default: in shared mode, when no type or preset is named]

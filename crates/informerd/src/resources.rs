@@ -3,6 +3,7 @@
 use crate::values::Namespace;
 use informerd_cacher::{ResourceArg, ResourceConfig, ResourceOptions};
 use informerd_store::{Index, ListSelectors};
+use informerd_wire::json_path::split_list;
 use serde::{
     Deserialize, Deserializer,
     de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
@@ -13,10 +14,11 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Entry(pub(crate) ResourceConfig);
 
-/// `TYPE:NAME=PATH`. An index keeps its type warm too, unless the type holds Secrets.
+/// `TYPE:NAME=PATH`, or several with commas between them. An index keeps its type warm too, unless
+/// the type holds Secrets.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct TypeIndex(pub(crate) ResourceConfig);
+pub(crate) struct TypeIndex(pub(crate) Vec<ResourceConfig>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -98,6 +100,13 @@ impl FromStr for TypeIndex {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let wants = split_list(text).map(Self::parse_one);
+        Ok(Self(wants.collect::<Result<_, _>>()?))
+    }
+}
+
+impl TypeIndex {
+    fn parse_one(text: &str) -> Result<ResourceConfig, String> {
         let parts = text
             .split_once(':')
             .and_then(|(of, rest)| Some((of, rest.split_once('=')?)));
@@ -106,7 +115,7 @@ impl FromStr for TypeIndex {
         let mut want = ResourceConfig::from(of.parse::<ResourceArg>()?);
         want.is_named = false;
         want.options.indexes.push(Index::new(name, path)?);
-        Ok(Self(want))
+        Ok(want)
     }
 }
 
@@ -115,5 +124,16 @@ impl TryFrom<String> for TypeIndex {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_comma_within_a_path_begins_no_other_index() {
+        let indexes = "pods:a=spec.containers[0,1].image,pods:b=metadata['name','uid']";
+        assert_eq!(indexes.parse::<TypeIndex>().unwrap().0.len(), 2);
     }
 }

@@ -38,7 +38,7 @@ pub(crate) fn trust_warning(tls: &Tls) -> Option<String> {
 /// The operator's own entries come before the presets, and so win where the two differ.
 pub(crate) fn wanted(config: &Config) -> CacheConfig {
     let named = config.resources.iter().map(|it| it.0.clone());
-    let indexed = config.indexes.iter().map(|it| it.0.clone());
+    let indexed = config.indexes.iter().flat_map(|it| it.0.clone());
     let presets = config.presets.iter().flat_map(|it| it.wants());
     let topology = config
         .topology_node()
