@@ -113,14 +113,15 @@ impl CacheService {
             (Read::Watch(watch), query) => {
                 let end = watch_end.ok_or(Bypass::Malformed)?;
                 let events = watch::events(&selected, watch, query, socket.is_none(), end.clone());
-                let events = Box::pin(events).await?;
+                let (events, warnings) = Box::pin(events).await?;
                 let encoding = selected.renderer.encoding();
-                match socket {
+                let response = match socket {
                     Some(socket) => {
                         websocket::respond(socket, events, encoding, &request.connection)
                     }
                     None => body::stream(events, encoding),
-                }
+                };
+                query::with_warnings(response, &warnings)
             }
         };
         let headers = response.headers_mut();

@@ -97,7 +97,11 @@ impl<T> Merged<T> {
         for other in others.into_iter().unique_by(|it| &it.cluster) {
             let covered = self.covered.iter().filter(|it| it.cluster == other.cluster);
             let types = covered.map(|it| &it.value.resource).unique().join(", ");
-            let types = if types.is_empty() { "no type" } else { &types };
+            let types = if types.is_empty() {
+                "no type; search and changes can name some with --types"
+            } else {
+                &types
+            };
             remark(format_args!(
                 "note: {}{}. This covers {types}",
                 other.prefix(),

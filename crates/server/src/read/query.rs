@@ -88,11 +88,12 @@ pub(super) fn for_watch(selected: &Selected<'_>, query: &ListQuery) -> Result<Fi
     filter.check_for_watch().map(|()| filter)
 }
 
+/// Also returns the warnings.
 pub(super) async fn initial_state(
     selected: &Selected<'_>,
     selectors: &Query,
     filter: &Filter,
-) -> Result<Vec<Arc<Object>>, ApiError> {
+) -> Result<(Vec<Arc<Object>>, Vec<String>), ApiError> {
     let scan = Scan {
         snapshot: selected.view.snapshot.clone(),
         selectors: selectors.clone(),
@@ -101,9 +102,8 @@ pub(super) async fn initial_state(
         limit: usize::MAX,
     };
     run(move |cancellation| {
-        // A watch has no warning for a path that no object has, since it may be waiting for one.
-        scan.survey(None, cancellation)?;
-        Ok(scan.in_key_order(cancellation).items)
+        let warnings = scan.survey(None, cancellation)?;
+        Ok((scan.in_key_order(cancellation).items, warnings))
     })
     .await
 }
@@ -134,7 +134,7 @@ async fn counts(
     Ok(with_warnings(response, &warnings))
 }
 
-fn with_warnings(mut response: Response, warnings: &[String]) -> Response {
+pub(super) fn with_warnings(mut response: Response, warnings: &[String]) -> Response {
     for text in warnings {
         response
             .headers_mut()

@@ -61,13 +61,14 @@ struct Watcher {
     failed: bool,
 }
 
+/// Also returns the warnings on `list_query`.
 pub(super) async fn events(
     selected: &Selected<'_>,
     watch: &Watch,
     list_query: Option<&ListQuery>,
     batches: bool,
     end: WatchEnd,
-) -> Result<impl Stream<Item = Bytes> + use<>, ReadError> {
+) -> Result<(impl Stream<Item = Bytes> + use<>, Vec<String>), ReadError> {
     let Selected {
         cache,
         view,
@@ -88,19 +89,18 @@ pub(super) async fn events(
     let filter = list_query
         .map(|it| query::for_watch(selected, it))
         .transpose()?;
-    let initial = match watch.start {
+    let (initial, warnings) = match watch.start {
         Start::State { .. } => {
             let scan = || async {
-                let objects = match &filter {
+                Ok(match &filter {
                     Some(filter) => query::initial_state(selected, &query, filter).await?,
-                    None => cache.select(snapshot, &query).await,
-                };
-                Ok((objects, ()))
+                    None => (cache.select(snapshot, &query).await, Vec::new()),
+                })
             };
-            let (objects, (), buffers) = selected.select(usize::MAX, scan).await?;
-            Some((cache.track(objects), buffers))
+            let (objects, warnings, buffers) = selected.select(usize::MAX, scan).await?;
+            (Some((cache.track(objects), buffers)), warnings)
         }
-        _ => None,
+        _ => (None, Vec::new()),
     };
     if let Start::After(version) = watch.start
         && view.stale.is_none()
@@ -111,9 +111,8 @@ pub(super) async fn events(
         Start::After(version) => match cache.resume(snapshot, query, version, *strict)? {
             Resumed::Watching(subscription) => (version, subscription),
             Resumed::Expired(status) => {
-                return Ok(Either::Left(stream::once(future::ready(failure(
-                    renderer, &status,
-                )))));
+                let expired = stream::once(future::ready(failure(renderer, &status)));
+                return Ok((Either::Left(expired), warnings));
             }
         },
         _ => (
@@ -147,7 +146,7 @@ pub(super) async fn events(
     let events = stream::unfold(Box::new(watcher), async |mut it| {
         Some((it.next().await?, it))
     });
-    Ok(Either::Right(events.fuse()))
+    Ok((Either::Right(events.fuse()), warnings))
 }
 
 impl Watcher {

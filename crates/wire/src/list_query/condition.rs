@@ -57,6 +57,8 @@ const SIGNS: [char; 5] = ['=', '!', '<', '>', '~'];
 /// Other languages' operators. Most would pass for `=` and a value that matches nothing.
 const FOREIGN_OPERATORS: [&str; 4] = ["==", "=~", "=>", "<>"];
 
+const CONJUNCTIONS: [&str; 6] = ["&&", "||", " and ", " or ", " AND ", " OR "];
+
 /// A value that begins like this is a path.
 const ROOTS: [&str; 8] = [
     "spec.",
@@ -143,6 +145,10 @@ fn strip_operator(text: &str) -> Result<(Operator, &str), BadQuery> {
     if let Some(symbol) = FOREIGN_OPERATORS.iter().find(|it| text.starts_with(**it)) {
         return Err(unknown(symbol));
     }
+    // A cell such as `<none>` may follow `=`.
+    if text.starts_with("=<") && !text.contains('>') {
+        return Err(unknown("=<"));
+    }
     let strip = |symbol, operator| Some((operator, text.strip_prefix::<&str>(symbol)?));
     let compare = || Comparison::strip(text, "=").map(|(it, rest)| (Operator::Compare(it), rest));
     strip("~", Operator::Contains)
@@ -192,6 +198,7 @@ fn list(value: &str) -> Result<Vec<Operand>, BadQuery> {
             }
             _ => {
                 let (text, after) = until(rest, ',');
+                check_for_conjunctions(&text)?;
                 if !operands.is_empty() || !after.is_empty() {
                     check_in_list(&text, operands.is_empty())?;
                 }
@@ -207,6 +214,18 @@ fn list(value: &str) -> Result<Vec<Operand>, BadQuery> {
             "" => return Ok(operands),
             _ => rest = after.strip_prefix(',').ok_or(BadQuery::Quote)?,
         }
+    }
+}
+
+/// Refuses a value that goes on with another condition, as in `a=1 && b=2`.
+fn check_for_conjunctions(text: &str) -> Result<(), BadQuery> {
+    let joins = |word: &&str| {
+        let rest = text.split_once(word).map(|(_, rest)| rest);
+        rest.and_then(end_of_path).is_some_and(|end| end > 0)
+    };
+    match CONJUNCTIONS.into_iter().find(joins) {
+        Some(word) => Err(BadQuery::Conjunction(word.trim())),
+        None => Ok(()),
     }
 }
 

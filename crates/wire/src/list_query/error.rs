@@ -21,6 +21,10 @@ pub enum BadQuery {
         "{0:?} follows a comma, which means \"or\" between values; give each condition its own where, or put the whole value in quotes"
     )]
     ConditionInList(String),
+    #[error(
+        "{0:?} joins no conditions; give each its own where for \"and\", write PATH=A,B for \"or\", or put the whole value in quotes"
+    )]
+    Conjunction(&'static str),
     #[error("<, <=, > and >= take one value; write a comma within it as \\,")]
     OrderedList,
     #[error(

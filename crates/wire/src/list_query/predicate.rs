@@ -68,6 +68,12 @@ impl Predicate {
         self.operator.is_ordering()
     }
 
+    /// A character of its values that is special in a glob or a regular expression.
+    pub fn pattern_sign(&self) -> Option<char> {
+        let mut chars = self.operands.iter().flat_map(|it| it.text.chars());
+        chars.find(|it| ['*', '|', '^', '$'].contains(it))
+    }
+
     /// Takes the values at the condition's path, and those at its other path.
     pub fn holds(&self, found: &[Scalar], others: &[Scalar]) -> bool {
         let contains = || {

@@ -152,7 +152,7 @@ impl Scalar {
             (_, Value::Time(_)) => is_day_or_month(&self.text).then(|| self.text.cmp(&other.text)),
             (Value::Text(a), Value::Text(b)) => match (self.digits(), other.digits()) {
                 (Some(_), Some(_)) if self.has_v() != other.has_v() => self.version_order(other),
-                (None, Some(_)) if !other.has_v() => None,
+                (None, Some(_)) if !other.has_v() || self.text.is_empty() => None,
                 _ => Some(a.cmp(b)),
             },
             // A version with one dot reads as a number.

@@ -1,6 +1,6 @@
-//! Finds the queries whose answer would mislead: those with a path that no object has, and those
-//! that order values by one of another kind. Each search ends at the first object that dispels the
-//! doubt, which is mostly the first of all.
+//! Finds the queries whose answer would mislead: those with a path that no object has, those with a
+//! pattern for a value, and those that order values by one of another kind. Each search ends at the
+//! first object that dispels the doubt, which is mostly the first of all.
 
 use super::{filter::Test, source::Source};
 use crate::request::ApiError;
@@ -47,6 +47,7 @@ where
             Some(warning? + "; if that is meant as text, put it in quotes")
         });
         let mut warnings = Vec::from_iter(left.into_iter().chain(right));
+        warnings.extend(self.of_pattern(test));
         if warnings.is_empty()
             && predicate.is_ordering()
             && let Some(misfit) = self.misfit(test)
@@ -59,6 +60,18 @@ where
             }
         }
         Ok(warnings)
+    }
+
+    /// A sign such as `*` may be meant as itself, as among a Role's verbs, if some value has it.
+    fn of_pattern(&self, test: &Test) -> Option<String> {
+        let sign = test.predicate.pattern_sign()?;
+        let mut values = (self.objects)().flat_map(|object| test.source.read(object, self.now));
+        values.all(|it| !it.text.contains(sign)).then(|| {
+            format!(
+                "no value at {} has a {sign}, and a condition takes no patterns; write A,B for either, and ~ for contains",
+                test.source.path
+            )
+        })
     }
 
     fn unless_any(&self, source: &Source, has: impl Fn(&Object) -> bool) -> Option<String> {

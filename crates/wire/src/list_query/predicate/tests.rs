@@ -6,7 +6,7 @@ const OBJECT: &str = r#"{
     "spec":{"replicas":2,"ratio":1.5,"code":"010","field":"metadata.name","limits":{"cpu":"1"},
         "graceSeconds":90,"low":[1,5],"high":[0,4]},
     "status":{"updatedReplicas":2,"phase":"Error","kubeletVersion":"v1.33.10"},
-    "ports":[80,"http"],"cpu":"500m","every":"30s","rarely":"5m","ready":"9/10","tool":"1.10.2",
+    "ports":[80,"http"],"cpu":"500m","every":"30s","rarely":"5m","ready":"9/10","tool":"1.10.2","blank":"",
     "at":"2026-03-01T00:00:00Z","notAfter":"9999-12-31T23:59:59Z",
     "m":{"a=b":"Ärger","greek":"ΟΣΟ","street":"Straße","csv":"a,b","quoted":"\"x\""},
     "c":[{"type":"Ready","status":"False"},{"type":"Other","status":"True"}]}"#;
@@ -48,7 +48,7 @@ fn a_list_is_or_and_quotes_are_no_part_of_a_value() {
            status.phase="Error" status.phase='x','Error' m.csv=a\,b m.csv="a,b" m.csv=a,b
            m.quoted='"x"' m.quoted="\"x\"" absent=null absent=x,<none> cpu!=null"#,
         r#"status.phase!=Running,Error status.phase!~x,RR status.phase=x\,Error
-           status.phase="x,Error" absent="null" absent!=null"#,
+           status.phase="x,Error" absent="null" absent!=null cpu="a&&b=c" cpu=a&&b cpu="<3" "#,
     );
 }
 
@@ -90,7 +90,7 @@ fn numbers_within_text_compare_by_value() {
     check(
         "status.kubeletVersion>v1.33.9 status.kubeletVersion>1.33.9 status.kubeletVersion<1.34
          ready<10/10 tool>1.9",
-        "status.kubeletVersion<v1.33.9 ready>1 ready<1",
+        "status.kubeletVersion<v1.33.9 ready>1 ready<1 blank<v1.33.9",
     );
 }
 
@@ -106,6 +106,9 @@ fn contains_is_in_any_letter_case() {
 fn a_likely_mistake_is_refused() {
     for (text, advice) in [
         ("a=1,b=2", "its own where"),
+        ("a=1 && b=2", "joins no conditions"),
+        ("a~x or a~y", "joins no conditions"),
+        ("a=<3", "is no operator"),
         ("a=1, 2", "no space around"),
         ("a~x,", "empty value"),
         ("a>1,000", "take one value"),

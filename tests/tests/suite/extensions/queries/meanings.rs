@@ -87,6 +87,8 @@ async fn a_question_is_not_mistaken_for_another() -> Result<()> {
             "no object has a value at spec.nodeName",
         ),
         ("where=spec.strategy.type>1", "are text"),
+        ("where=metadata.name=do*", "takes no patterns"),
+        ("where=metadata.name~7|down", "takes no patterns"),
     ] {
         let answer = ask(client, &path, &[parameter]).await?;
         assert!(
@@ -96,6 +98,11 @@ async fn a_question_is_not_mistaken_for_another() -> Result<()> {
         let of_none = ask(client, &path, &[parameter, "labelSelector=absent"]).await?;
         assert_eq!(of_none.headers.get("warning"), None, "{parameter}");
     }
+
+    let mistyped = url(&path, &["where=status.phaze=Running", "watch=true"]);
+    let watch = client.watch(&mistyped).await?;
+    let warning = watch.head.headers["warning"].to_str()?;
+    assert!(warning.contains("status.phaze"), "{warning}");
 
     for (parameters, advice) in [
         (&["where=metadata.annotations.interval<30"][..], "like 90s"),
