@@ -14,9 +14,9 @@ use informerd_upstream::{Error, Fetched};
 use informerd_wire::{
     Document, Encoding, ResourceVersion, fields,
     list::{self, ListMeta},
+    parameters::Parameters,
     partial,
     path::escape_segment,
-    query::Parameters,
     table,
 };
 

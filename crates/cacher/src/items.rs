@@ -2,7 +2,7 @@
 
 use informerd_store::{MemoryPool, Object, TypeInfo};
 use informerd_upstream::Fetched;
-use informerd_wire::{Document, Malformed, json::Node, list, query::Parameters, table};
+use informerd_wire::{Document, Malformed, json::Node, list, parameters::Parameters, table};
 
 pub(crate) const OTHER_COLUMNS: Malformed = Malformed("a Table with other columns than before");
 

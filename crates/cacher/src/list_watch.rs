@@ -6,7 +6,7 @@ use informerd_upstream::{
     Error, Event, Fetched, Heartbeat, Stream, Upstream,
     discovery::{self, ApiResource},
 };
-use informerd_wire::{Document, event::EventType, query::Parameters};
+use informerd_wire::{Document, event::EventType, parameters::Parameters};
 use std::{sync::Arc, time::Duration};
 
 /// An apiserver that can be listed and watched.

@@ -1,4 +1,4 @@
-use informerd_store::QueryError;
+use informerd_store::SelectionError;
 
 /// Why a cache can't answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,12 +19,12 @@ pub enum Miss {
     Unproven,
 }
 
-impl From<QueryError> for Miss {
-    fn from(error: QueryError) -> Self {
+impl From<SelectionError> for Miss {
+    fn from(error: SelectionError) -> Self {
         match error {
-            QueryError::OutsideScope => Self::OutsideScope,
-            QueryError::UnknownField => Self::UnknownField,
-            QueryError::UnknownIndex => Self::UnknownIndex,
+            SelectionError::OutsideScope => Self::OutsideScope,
+            SelectionError::UnknownField => Self::UnknownField,
+            SelectionError::UnknownIndex => Self::UnknownIndex,
         }
     }
 }

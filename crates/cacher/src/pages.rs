@@ -4,7 +4,7 @@ use crate::ListWatch;
 use futures_util::stream::{self, BoxStream};
 use informerd_task::Backoff;
 use informerd_upstream::{Error, Fetched};
-use informerd_wire::{ResourceVersion, list::ListMeta, query::Parameters};
+use informerd_wire::{ResourceVersion, list::ListMeta, parameters::Parameters};
 
 /// Pages grow towards this many bytes, from a size that is safe for the largest objects.
 const PAGE_SIZE: usize = 2 << 20;

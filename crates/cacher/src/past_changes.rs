@@ -2,7 +2,7 @@
 
 use crate::{CacheId, ListWatch, WatchEvent, WatchStream};
 use informerd_upstream::Error;
-use informerd_wire::{ResourceVersion, event::EventType, partial, query::Parameters};
+use informerd_wire::{ResourceVersion, event::EventType, parameters::Parameters, partial};
 use std::time::Duration;
 
 /// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.

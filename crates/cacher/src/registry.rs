@@ -1,11 +1,11 @@
 mod api_watcher;
 mod config;
-mod coverage;
 mod documents;
 mod namespaces;
 mod offline;
 mod on_demand;
 mod preflight;
+mod queried_types;
 mod readiness;
 mod reconcile;
 mod reconfigure;
@@ -19,8 +19,8 @@ mod writes;
 
 pub use self::{
     config::{CacheConfig, ResourceConfig},
-    coverage::{QueriedType, TypeRead},
     preflight::{PlannedCache, Preflight},
+    queried_types::{QueriedType, TypeRead},
     readiness::Readiness,
     resource_arg::ResourceArg,
     writes::PendingWrite,

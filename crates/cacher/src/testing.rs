@@ -8,7 +8,7 @@ use crate::{
     CacheContext, CacheId, CacheLimits, CacheWatcher, Cacher, KeyFilter, ListPermission, Miss,
     ReadOptions, WaitPolicy, WatchUpdate,
 };
-use informerd_store::{MemoryPool, Object, Query, Snapshot, TypeInfo};
+use informerd_store::{MemoryPool, Object, Selection, Snapshot, TypeInfo};
 use informerd_wire::{
     Document, Encoding, GroupVersionResource, ResourceVersion, TypeOrigin, json::Node,
     options::VersionMatch,
@@ -123,7 +123,7 @@ fn describe(snapshot: &Snapshot) -> String {
 }
 
 pub(crate) fn subscribe(cacher: &Arc<Cacher>) -> CacheWatcher {
-    cacher.subscribe(&cacher.snapshot().unwrap(), Query::default(), false)
+    cacher.subscribe(&cacher.snapshot().unwrap(), Selection::default(), false)
 }
 
 /// Describes all that a watcher gets until it is quiet for a second, as in `Added a@2, expired`.

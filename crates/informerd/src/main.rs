@@ -10,7 +10,7 @@ mod kubeconfig;
 mod logging;
 mod pod;
 mod presets;
-mod query;
+mod query_commands;
 mod rbac;
 mod resources;
 mod rights;
@@ -28,7 +28,7 @@ mod wiring;
 use self::{
     config::Config,
     crd::Crd,
-    query::{Changes, Get, Search, Tree},
+    query_commands::{Changes, Get, Search, Tree},
     rbac::Rbac,
     run::Run,
     status::Status,

@@ -4,7 +4,7 @@ mod body;
 mod chunk;
 mod confirm;
 mod gzip;
-mod query;
+mod list_query;
 mod render;
 mod watch;
 mod websocket;
@@ -108,7 +108,7 @@ impl CacheService {
             (Read::Get(get), _) => selected.get(get, freshness).await?,
             (Read::List(list), None) => Box::pin(selected.list(list)).await?,
             (Read::List(list), Some(query)) => {
-                Box::pin(query::list(&selected, &list.selectors, query)).await?
+                Box::pin(list_query::list(&selected, &list.selectors, query)).await?
             }
             (Read::Watch(watch), query) => {
                 let end = watch_end.ok_or(Bypass::Malformed)?;
@@ -121,7 +121,7 @@ impl CacheService {
                     }
                     None => body::stream(events, encoding),
                 };
-                query::with_warnings(response, &warnings)
+                list_query::with_warnings(response, &warnings)
             }
         };
         let headers = response.headers_mut();

@@ -1,4 +1,4 @@
-use crate::{Object, Query, Reservation, payload::allocated};
+use crate::{Object, Reservation, Selection, payload::allocated};
 use bytes::Bytes;
 use informerd_wire::{
     ResourceVersion, accept::Representation, event::EventType, projection::Projection,
@@ -96,11 +96,11 @@ impl Change {
 
     /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event
     /// has yet to be given this change's version.
-    pub fn seen_by(&self, query: &Query) -> Option<(EventType, &Arc<Object>)> {
+    pub fn seen_by(&self, query: &Selection) -> Option<(EventType, &Arc<Object>)> {
         self.seen_if(|object| query.matches(object))
     }
 
-    /// Like [`Self::seen_by`], for a selection that a [`Query`] can't express.
+    /// Like [`Self::seen_by`], for a selection that a [`Selection`] can't express.
     pub fn seen_if(
         &self,
         is_selected: impl Fn(&Object) -> bool,

@@ -1,7 +1,7 @@
 //! Kubernetes objects, and the structures that hold them.
 //!
 //! An [`Object`] is the apiserver's own bytes. A [`Snapshot`] holds the objects of one type at one
-//! version, with indexes that a [`Query`] uses. A [`History`] holds the latest changes. Nothing here
+//! version, with indexes that a [`Selection`] uses. A [`History`] holds the latest changes. Nothing here
 //! does I/O, waits or reads the clock.
 //!
 //! This crate is internal to informerd and has no stable API.
@@ -18,10 +18,10 @@ mod object;
 mod page;
 mod paging;
 mod payload;
-mod query;
 mod ranked_set;
 mod scalars;
 mod scan;
+mod selection;
 mod snapshot;
 mod strings;
 #[cfg(test)]
@@ -39,8 +39,8 @@ pub use self::{
     object::{Object, ObjectId, key},
     page::PageQuery,
     paging::PagingSnapshots,
-    query::{Query, QueryError},
     scan::Scan,
+    selection::{Selection, SelectionError},
     snapshot::Snapshot,
     type_info::{TypeInfo, WatchCache},
 };

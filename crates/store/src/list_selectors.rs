@@ -2,7 +2,7 @@ use informerd_wire::{
     fields::{self, FieldSelector},
     labels::LabelSelector,
     options::Selectors,
-    query::Parameters,
+    parameters::Parameters,
 };
 
 /// The selectors of a cache's own list and watch. The default is none.

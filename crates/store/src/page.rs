@@ -1,6 +1,6 @@
 //! One page of a list, with the token that the apiserver would give it.
 
-use crate::{Object, Query, QueryError, Scan, Snapshot, TypeInfo, key};
+use crate::{Object, Scan, Selection, SelectionError, Snapshot, TypeInfo, key};
 use informerd_wire::{
     ContinueToken,
     fields::{self, FieldSelector},
@@ -17,7 +17,7 @@ pub struct PageQuery<'a> {
     list: &'a List,
     /// The namespace that the keys in continue tokens are relative to.
     namespace: Option<&'a str>,
-    query: Query,
+    query: Selection,
 }
 
 impl<'a> PageQuery<'a> {
@@ -25,9 +25,9 @@ impl<'a> PageQuery<'a> {
         snapshot: &'a Snapshot,
         namespace: Option<&'a str>,
         list: &'a List,
-    ) -> Result<Self, QueryError> {
+    ) -> Result<Self, SelectionError> {
         Ok(Self {
-            query: Query::new(snapshot.type_info(), namespace, &list.selectors)?,
+            query: Selection::new(snapshot.type_info(), namespace, &list.selectors)?,
             namespace: namespace.or_else(|| selected_namespace(snapshot.type_info(), list)),
             snapshot,
             list,
@@ -49,7 +49,7 @@ impl<'a> PageQuery<'a> {
     }
 
     /// The metadata of the page that holds `objects`.
-    pub fn meta(&self, objects: &[Arc<Object>]) -> Result<ListMeta, QueryError> {
+    pub fn meta(&self, objects: &[Arc<Object>]) -> Result<ListMeta, SelectionError> {
         let Self {
             snapshot,
             list,
@@ -88,7 +88,7 @@ impl<'a> PageQuery<'a> {
 
     /// The objects that the apiserver scans before it applies selectors. It gives a token if any
     /// of that follows a full page, matching or not.
-    fn scanned_upstream(&self) -> Result<Query, QueryError> {
+    fn scanned_upstream(&self) -> Result<Selection, SelectionError> {
         let Self {
             list, namespace, ..
         } = *self;
@@ -102,7 +102,7 @@ impl<'a> PageQuery<'a> {
             [_, Some(node)] if by_node => FieldSelector::requiring(NODE_NAME, node),
             _ => FieldSelector::default(),
         };
-        Query::within(
+        Selection::within(
             type_info,
             namespace,
             &Selectors {

@@ -1,4 +1,4 @@
-use crate::{Object, Query, Snapshot};
+use crate::{Object, Selection, Snapshot};
 use std::{ops::ControlFlow, sync::Arc};
 
 /// Holding this many objects against one requirement takes half a millisecond if none is in the
@@ -7,7 +7,7 @@ const CHECKS_PER_STEP: usize = 2000;
 
 /// Collects the matches of a query in short steps, so that the caller can yield between them.
 pub struct Scan<'a> {
-    query: &'a Query,
+    query: &'a Selection,
     candidates: Box<dyn Iterator<Item = &'a Arc<Object>> + Send + 'a>,
     limit: usize,
     found: Vec<Arc<Object>>,
@@ -15,7 +15,7 @@ pub struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     /// Scans for up to `limit` matches whose keys aren't below `from`.
-    pub fn new(snapshot: &'a Snapshot, query: &'a Query, from: &str, limit: usize) -> Self {
+    pub fn new(snapshot: &'a Snapshot, query: &'a Selection, from: &str, limit: usize) -> Self {
         Self {
             query,
             candidates: snapshot.candidates(query, from),

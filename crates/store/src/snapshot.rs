@@ -1,10 +1,10 @@
 use crate::{
-    IndexHash, Object, Query, TypeInfo,
+    IndexHash, Object, Selection, TypeInfo,
     index_key::IndexKey,
     key,
     object::end_of,
-    query::IndexScan,
     ranked_set::{Keys, RankedSet, SPARSE},
+    selection::IndexScan,
 };
 use imbl::OrdMap;
 use informerd_wire::ResourceVersion;
@@ -146,7 +146,7 @@ impl Snapshot {
     /// The matches of `query` whose keys aren't below `from`.
     pub fn select<'a>(
         &'a self,
-        query: &'a Query,
+        query: &'a Selection,
         from: &str,
     ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         self.candidates(query, from)
@@ -156,7 +156,7 @@ impl Snapshot {
     /// The objects in the query's range of keys that its narrowest index scan yields.
     pub(crate) fn candidates(
         &self,
-        query: &Query,
+        query: &Selection,
         from: &str,
     ) -> Box<dyn Iterator<Item = &Arc<Object>> + Send + '_> {
         let (first, below) = query.keys(self.type_info.namespaced);

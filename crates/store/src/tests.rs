@@ -1,8 +1,8 @@
 //! The store against a model that scans a sorted map.
 
 use crate::{
-    Change, EventForm, History, IndexHash, MemoryPool, Object, PageQuery, Query, Scan, Snapshot,
-    TypeInfo,
+    Change, EventForm, History, IndexHash, MemoryPool, Object, PageQuery, Scan, Selection,
+    Snapshot, TypeInfo,
     ranked_set::{Keys, RankedSet, SPARSE},
 };
 use informerd_wire::{
@@ -13,8 +13,8 @@ use informerd_wire::{
     json::Node,
     labels::LabelSelector,
     options::{Read, Selectors},
+    parameters::Parameters,
     path::ResourcePath,
-    query::Parameters,
     selectable,
 };
 use proptest::{
@@ -154,12 +154,12 @@ fn text(requirements: &[Requirement]) -> String {
     Vec::from_iter(requirements.iter().map(|it| it.0)).join(",")
 }
 
-fn query(namespace: Option<&str>, labels: &str, fields: &str) -> Query {
+fn query(namespace: Option<&str>, labels: &str, fields: &str) -> Selection {
     let selectors = Selectors {
         labels: LabelSelector::parse(labels).unwrap(),
         fields: FieldSelector::parse(fields).unwrap(),
     };
-    Query::new(&type_info(), namespace, &selectors).unwrap()
+    Selection::new(&type_info(), namespace, &selectors).unwrap()
 }
 
 fn edits() -> impl Strategy<Value = Vec<(Pod, bool)>> {
@@ -354,7 +354,7 @@ fn a_scan_of_many_objects_or_for_many_requirements_takes_several_steps() {
 fn a_scan_loses_nothing_between_steps() {
     let snapshot = store_of(5000, |_| Pod::default());
     for limit in [1999, 2000, 2001, usize::MAX] {
-        let (found, _) = finish(Scan::new(&snapshot, &Query::default(), "", limit));
+        let (found, _) = finish(Scan::new(&snapshot, &Selection::default(), "", limit));
         assert!(found.iter().eq(snapshot.iter().take(limit)), "{limit}");
     }
 }

@@ -1,16 +1,16 @@
 //! Finds the hashes under which a watcher can wait for the changes that concern it.
 
 use crate::{
-    IndexHash, Object, Query, Snapshot,
+    IndexHash, Object, Selection, Snapshot,
     index_key::IndexKey,
     key,
-    query::{Comparison, Field, IndexScan},
+    selection::{Comparison, Field, IndexScan},
 };
 use itertools::Itertools;
 
 const SAMPLE_SIZE: usize = 32;
 
-impl Query {
+impl Selection {
     /// For each requirement that allows it, hashes of which every match has one, and about how
     /// many objects of `snapshot` have any. A watcher waits under one of these sets.
     pub fn watchable_hashes(&self, snapshot: &Snapshot) -> Vec<(Vec<IndexHash>, usize)> {

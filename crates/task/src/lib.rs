@@ -6,7 +6,7 @@
 mod backoff;
 mod blocking;
 mod clock;
-mod query;
+mod cpu_pool;
 mod supervise;
 mod yielding;
 
@@ -16,7 +16,7 @@ pub use self::{
     backoff::Backoff,
     blocking::run_blocking,
     clock::{Awake, Instant, sleep_until},
-    query::{Busy, Cancellation, run_query},
+    cpu_pool::{Busy, Cancellation, run_query},
     supervise::{RESTART_PAUSE, restarts, supervise},
     yielding::{YieldBudget, yield_now},
 };

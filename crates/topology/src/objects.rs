@@ -1,7 +1,7 @@
 //! Reads the parts of cached objects that service topology goes by.
 
 use crate::{adapter::Key, names::SERVICE_NAME};
-use informerd_store::{Object, Query, Snapshot, TypeInfo};
+use informerd_store::{Object, Selection, Snapshot, TypeInfo};
 use informerd_wire::{json::Node, labels::LabelSelector, options::Selectors};
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub(crate) fn objects_of(snapshot: &Snapshot, service: &Key) -> Vec<Arc<Object>>
             labels,
             ..Selectors::default()
         };
-        Query::within(snapshot.type_info(), Some(namespace), &selectors).ok()
+        Selection::within(snapshot.type_info(), Some(namespace), &selectors).ok()
     });
     let slices = query.iter().flat_map(|query| snapshot.select(query, ""));
     slices.cloned().collect()

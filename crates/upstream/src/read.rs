@@ -8,7 +8,7 @@ use crate::{
     success,
 };
 use http::{HeaderValue, Request, Response, header};
-use informerd_wire::{Encoding, Malformed, query::Parameters};
+use informerd_wire::{Encoding, Malformed, parameters::Parameters};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 

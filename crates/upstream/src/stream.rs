@@ -156,7 +156,7 @@ impl Event {
 mod tests {
     use super::*;
     use crate::Upstream;
-    use informerd_wire::query::Parameters;
+    use informerd_wire::parameters::Parameters;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpListener,

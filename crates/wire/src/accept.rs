@@ -1,6 +1,6 @@
 //! Content negotiation.
 
-use crate::{Encoding, TypeOrigin, options::Read, query::Parameters};
+use crate::{Encoding, TypeOrigin, options::Read, parameters::Parameters};
 
 /// The form of an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -12,12 +12,12 @@ use crate::{
     list::{self, ListMeta},
     list_query::{Condition, ListQuery, Position, SortBy},
     options::{Get, Read, VersionMatch},
+    parameters::Parameters,
     partial,
     path::{ResourcePath, escape_segment},
     pretty::Indenter,
     projection::Projection,
     protobuf::{self, Message},
-    query::Parameters,
     table::{Column, Timestamp},
     value::{Reading, Scalar},
 };

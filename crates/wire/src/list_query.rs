@@ -23,9 +23,9 @@ use self::token::QueryToken;
 use crate::{
     ResourceVersion, did_you_mean,
     options::{self, Read, VersionMatch},
+    parameters::Parameters,
     path::ResourcePath,
     projection,
-    query::Parameters,
 };
 use std::{
     hash::{DefaultHasher, Hash, Hasher},

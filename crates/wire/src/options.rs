@@ -4,8 +4,8 @@ use crate::{
     ContinueToken, ResourceVersion,
     fields::{self, FieldSelector},
     labels::LabelSelector,
+    parameters::Parameters,
     path::ResourcePath,
-    query::Parameters,
 };
 use std::{num::NonZeroUsize, time::Duration};
 

@@ -1,6 +1,6 @@
 //! Indented JSON, for people at a terminal.
 
-use crate::query::Parameters;
+use crate::parameters::Parameters;
 
 /// Whether the apiserver would indent its answer, unless `Accept` has already asked for it.
 pub fn wanted(query: &Parameters<'_>, user_agent: &[u8]) -> bool {

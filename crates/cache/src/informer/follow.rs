@@ -7,7 +7,7 @@ use super::{
 use informerd_cacher::{
     CacheContext, CacheId, Cacher, ResourceOptions, Role, WatchUpdate, start_cacher,
 };
-use informerd_store::{ListSelectors, Object, Query, Snapshot, TypeInfo};
+use informerd_store::{ListSelectors, Object, Selection, Snapshot, TypeInfo};
 use informerd_task::Backoff;
 use informerd_upstream::{Upstream, discovery};
 use informerd_wire::{Encoding, GroupVersionResource};
@@ -83,7 +83,7 @@ async fn discover(upstream: &Upstream, resource: &GroupVersionResource) -> bool 
 /// Takes `snapshot`, and then each change, for as long as none is lost.
 async fn follow<K: Kind>(cacher: &Arc<Cacher>, snapshot: Snapshot, informer: &Arc<Shared<K>>) {
     let type_info = snapshot.type_info().clone();
-    let mut changes = cacher.subscribe(&snapshot, Query::default(), false);
+    let mut changes = cacher.subscribe(&snapshot, Selection::default(), false);
     let shared = informer.clone();
     let listed = spawn_blocking(move || {
         let entry = |object: &Arc<Object>| {

@@ -5,7 +5,7 @@
 
 use super::{Cacher, state::State};
 use crate::past_changes::{PastChange, SHORT_WATCH};
-use informerd_store::Query;
+use informerd_store::Selection;
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
@@ -21,7 +21,7 @@ impl State {
     pub(super) fn misses_nothing_before_history(
         &self,
         version: ResourceVersion,
-        query: &Query,
+        query: &Selection,
     ) -> bool {
         let concerns = |change: &PastChange| {
             change.version > version && query.may_match(&change.namespace, &change.name)

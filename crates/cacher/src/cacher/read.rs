@@ -4,7 +4,7 @@ use super::{
     Cacher, Fallback, PROOF_TIMEOUT, Remaining, SyncState, barriers::BarrierSeq, state::State,
 };
 use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
-use informerd_store::{Object, PageQuery, Query, Scan, Snapshot};
+use informerd_store::{Object, PageQuery, Scan, Selection, Snapshot};
 use informerd_task::{Instant, yield_now};
 use informerd_wire::{
     ResourceVersion,
@@ -203,7 +203,7 @@ impl Cacher {
     }
 
     /// Every match of `query` in `snapshot`, for a watch that begins with the current state.
-    pub async fn select(&self, snapshot: &Snapshot, query: &Query) -> Vec<Arc<Object>> {
+    pub async fn select(&self, snapshot: &Snapshot, query: &Selection) -> Vec<Arc<Object>> {
         self.select_first(usize::MAX, snapshot, query).await
     }
 
@@ -211,7 +211,7 @@ impl Cacher {
         &self,
         limit: usize,
         snapshot: &Snapshot,
-        query: &Query,
+        query: &Selection,
     ) -> Vec<Arc<Object>> {
         finish(Scan::new(snapshot, query, "", limit)).await
     }

@@ -3,7 +3,7 @@
 use super::{Cacher, ClearedBy, Edit, WriteBarrier};
 use crate::{CacheLimits, KeyFilter, Miss, ReadOptions, Resumed, WaitPolicy, testing::*};
 use futures_util::{FutureExt, future::join_all};
-use informerd_store::Query;
+use informerd_store::Selection;
 use informerd_wire::ResourceVersion;
 use std::sync::Arc;
 use tokio::time::sleep;
@@ -33,7 +33,7 @@ async fn only_a_long_scan_lets_other_tasks_run() {
         }
         let snapshot = cacher.snapshot().unwrap();
         assert_eq!(
-            yields(cacher.select(&snapshot, &Query::default())).await,
+            yields(cacher.select(&snapshot, &Selection::default())).await,
             is_long
         );
     }
@@ -173,8 +173,14 @@ async fn a_watcher_resumes_from_history_but_not_from_before_the_list() {
     server.put("c");
     run_pending().await;
     let snapshot = cacher.snapshot().unwrap();
-    let resume =
-        |version| cacher.resume(&snapshot, Query::default(), ResourceVersion(version), false);
+    let resume = |version| {
+        cacher.resume(
+            &snapshot,
+            Selection::default(),
+            ResourceVersion(version),
+            false,
+        )
+    };
     assert!(matches!(resume(1), Err(Miss::PastVersion)));
     let Ok(Resumed::Watching(mut watcher)) = resume(3) else {
         panic!("history has version 3")
@@ -218,8 +224,14 @@ async fn a_watch_resumes_from_hours_ago_unless_it_would_show_old_secrets() {
             cacher.apply(ResourceVersion(version), edit).unwrap();
         }
         let snapshot = cacher.snapshot().unwrap();
-        let resume =
-            |version| cacher.resume(&snapshot, Query::default(), ResourceVersion(version), false);
+        let resume = |version| {
+            cacher.resume(
+                &snapshot,
+                Selection::default(),
+                ResourceVersion(version),
+                false,
+            )
+        };
         assert_eq!(resume(1).is_ok(), resumes, "{plural}");
         assert!(matches!(resume(2), Ok(Resumed::Watching(_))));
     }

@@ -4,7 +4,7 @@ use super::{
     watcher_index::{Cursor, WatchFilter, WatcherId},
 };
 use crate::{Miss, limits::COMPACTION_INTERVAL};
-use informerd_store::{Change, Query, Snapshot};
+use informerd_store::{Change, Selection, Snapshot};
 use informerd_task::{Instant, YieldBudget, sleep_until};
 use informerd_wire::{ResourceVersion, Status};
 use std::{sync::Arc, time::Duration};
@@ -53,7 +53,7 @@ impl Cacher {
     pub fn subscribe(
         self: &Arc<Self>,
         snapshot: &Snapshot,
-        query: Query,
+        query: Selection,
         strict: bool,
     ) -> CacheWatcher {
         let state = &mut self.state.lock();
@@ -71,7 +71,7 @@ impl Cacher {
     pub fn resume(
         self: &Arc<Self>,
         snapshot: &Snapshot,
-        query: Query,
+        query: Selection,
         version: ResourceVersion,
         strict: bool,
     ) -> Result<Resumed, Miss> {
@@ -139,7 +139,7 @@ impl CacheWatcher {
         cacher: &Arc<Cacher>,
         state: &mut State,
         snapshot: &Snapshot,
-        query: Query,
+        query: Selection,
         (sequence, position): (u64, ResourceVersion),
         strict: bool,
     ) -> Self {
@@ -170,7 +170,7 @@ impl CacheWatcher {
         }
     }
 
-    pub fn query(&self) -> &Query {
+    pub fn query(&self) -> &Selection {
         &self.filter.query
     }
 

@@ -1,7 +1,7 @@
 //! The open watches of one cache, indexed so that a change costs only those that it concerns.
 
 use foldhash::{HashMap, HashSet};
-use informerd_store::{Change, IndexHash, Query, Snapshot, TypeInfo};
+use informerd_store::{Change, IndexHash, Selection, Snapshot, TypeInfo};
 use std::sync::Arc;
 use tokio::sync::Notify;
 
@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 pub(super) struct WatcherId(u64);
 
 pub(super) struct WatchFilter {
-    pub(super) query: Query,
+    pub(super) query: Selection,
     /// The one that `query` is bound to.
     pub(super) type_info: Arc<TypeInfo>,
     pub(super) wake: Notify,

@@ -6,7 +6,7 @@
 
 use super::*;
 use crate::testing::{cache_id, context, synced};
-use informerd_store::{Index, MemoryPool, Query};
+use informerd_store::{Index, MemoryPool, Selection};
 use informerd_upstream::Verdict;
 use informerd_wire::{
     Encoding, GroupVersionResource, fields::FieldSelector, labels::LabelSelector,
@@ -81,7 +81,7 @@ fn select(snapshot: &Snapshot, labels: &str, fields: &str) -> Vec<String> {
         labels: LabelSelector::parse(labels).unwrap(),
         fields: FieldSelector::parse(fields).unwrap(),
     };
-    let query = Query::new(snapshot.type_info(), None, &selectors).unwrap();
+    let query = Selection::new(snapshot.type_info(), None, &selectors).unwrap();
     Vec::from_iter(
         snapshot
             .select(&query, "")

@@ -6,7 +6,8 @@
 
 use crate::{ListWatch, collection::Collection, pages::retry_throttled, sync_error::SyncError};
 use informerd_wire::{
-    DEFINING, Document, Encoding, GroupVersionResource, Malformed, json::Node, query::Parameters,
+    DEFINING, Document, Encoding, GroupVersionResource, Malformed, json::Node,
+    parameters::Parameters,
 };
 
 const JSON: &str = Encoding::Json.media_type();

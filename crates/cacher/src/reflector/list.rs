@@ -12,7 +12,7 @@ use futures_util::TryStreamExt;
 use informerd_store::TypeInfo;
 use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::{Error, Stream};
-use informerd_wire::{ResourceVersion, query::Parameters};
+use informerd_wire::{ResourceVersion, parameters::Parameters};
 use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 

@@ -3,7 +3,7 @@
 use super::Reflector;
 use crate::{CacheLimits, Miss, Resumed, WatchUpdate, sync_error::SyncError, testing::*};
 use futures_util::FutureExt;
-use informerd_store::Query;
+use informerd_store::Selection;
 use informerd_task::{Instant, simulate_suspend};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
@@ -149,8 +149,14 @@ async fn a_restore_causes_a_relist_and_expires_the_lost_versions() {
     run_pending().await;
     assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2");
     let snapshot = cacher.snapshot().unwrap();
-    let resume =
-        |version| cacher.resume(&snapshot, Query::default(), ResourceVersion(version), false);
+    let resume = |version| {
+        cacher.resume(
+            &snapshot,
+            Selection::default(),
+            ResourceVersion(version),
+            false,
+        )
+    };
     assert!(matches!(resume(3), Ok(Resumed::Expired(_))));
     assert!(matches!(resume(2), Ok(Resumed::Watching(_))));
 }

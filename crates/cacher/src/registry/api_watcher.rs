@@ -5,7 +5,7 @@ use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
 use informerd_wire::{
     CRDS, DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta,
-    partial, query::Parameters,
+    parameters::Parameters, partial,
 };
 use std::{ops::Range, time::Duration};
 use tokio::{

@@ -8,8 +8,8 @@ use crate::{
 use foldhash::HashMap;
 use http::{Method, StatusCode};
 use informerd_wire::{
-    DEFINING, Document, GroupVersionResource, ResourceVersion, Status, path::ResourcePath,
-    query::Parameters,
+    DEFINING, Document, GroupVersionResource, ResourceVersion, Status, parameters::Parameters,
+    path::ResourcePath,
 };
 use parking_lot::Mutex;
 use std::{

@@ -9,7 +9,7 @@ use futures_util::future::{self, BoxFuture};
 use http::{HeaderMap, HeaderValue, header};
 use informerd_upstream::{Error, Fetched, Stream, discovery::ApiResource};
 use informerd_wire::{
-    Document, Status, event::EventType, json::Node, partial, query::Parameters, table,
+    Document, Status, event::EventType, json::Node, parameters::Parameters, partial, table,
 };
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};

@@ -7,8 +7,8 @@ use informerd_cacher::Registry;
 use informerd_wire::{
     Encoding, ResourceVersion,
     options::{self, VersionMatch},
+    parameters::Parameters,
     path::ResourcePath,
-    query::Parameters,
 };
 
 pub(super) fn adjust(

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use informerd_cacher::{
     Cacher, KeyFilter, Miss, QueriedType, ReadOptions, ResourceArg, TypeRead, WaitPolicy,
 };
-use informerd_store::{Object, Query, Snapshot};
+use informerd_store::{Object, Selection, Snapshot};
 use informerd_wire::options::{Selectors, VersionMatch};
 use itertools::Itertools;
 use std::{sync::Arc, time::Duration};
@@ -27,7 +27,7 @@ pub(super) struct Source {
     pub(super) cacher: Arc<Cacher>,
     pub(super) snapshot: Snapshot,
     /// Selects the objects in the query's namespace.
-    pub(super) scope: Query,
+    pub(super) scope: Selection,
     /// The cache's namespace, if the query is about more.
     pub(super) only_namespace: Option<String>,
     stale: Option<Duration>,
@@ -141,7 +141,11 @@ impl Coverage {
             let namespace = asked.or(only_namespace.as_deref());
             Ok(Source {
                 cacher,
-                scope: Query::within(read.snapshot.type_info(), namespace, &Selectors::default())?,
+                scope: Selection::within(
+                    read.snapshot.type_info(),
+                    namespace,
+                    &Selectors::default(),
+                )?,
                 snapshot: read.snapshot,
                 only_namespace: only_namespace.clone(),
                 stale: read.stale.max(grant.stale),

@@ -3,7 +3,7 @@
 
 use crate::request::ApiError;
 use informerd_cacher::ResourceArg;
-use informerd_wire::{did_you_mean, path::is_dns_label, query::Parameters};
+use informerd_wire::{did_you_mean, parameters::Parameters, path::is_dns_label};
 use itertools::Itertools;
 use jiff::Timestamp;
 use std::{fmt::Display, time::SystemTime};

@@ -13,7 +13,7 @@ use crate::request::{ApiError, Response};
 use foldhash::HashSet;
 use http::StatusCode;
 use informerd_cacher::QueriedType;
-use informerd_store::{Object, Query};
+use informerd_store::{Object, Selection};
 use informerd_wire::{fields::FieldSelector, options::Selectors};
 use std::sync::Arc;
 
@@ -138,7 +138,7 @@ impl Walk<'_, '_> {
 }
 
 /// As for the garbage collector, a namespaced owner has children only in its own namespace.
-fn owned_by(owner: &Object, source: &Source) -> Option<Query> {
+fn owned_by(owner: &Object, source: &Source) -> Option<Selection> {
     let type_info = source.snapshot.type_info();
     let namespace = match (owner.namespace(), source.only_namespace.as_deref()) {
         ("", held) => held,
@@ -149,6 +149,6 @@ fn owned_by(owner: &Object, source: &Source) -> Option<Query> {
         fields: FieldSelector::requiring("index.owner", owner.uid()),
         ..Selectors::default()
     };
-    let query = Query::within(type_info, namespace, &selectors);
+    let query = Selection::within(type_info, namespace, &selectors);
     Some(query.expect("every cache in JSON has that index"))
 }

@@ -3,7 +3,7 @@
 use super::{ReadError, Selected};
 use crate::consistency::Freshness;
 use informerd_cacher::Miss;
-use informerd_store::Query;
+use informerd_store::Selection;
 use informerd_wire::options::{List, Read};
 
 /// A list of fewer objects and bytes than these costs upstream no more than a proof does.
@@ -40,7 +40,7 @@ impl Selected<'_> {
     async fn is_large(&self, list: &List) -> Result<bool, Miss> {
         let limit = list.limit.map_or(LARGE_COUNT, usize::from).min(LARGE_COUNT);
         let snapshot = &self.view.snapshot;
-        let query = Query::new(snapshot.type_info(), self.namespace, &list.selectors)?;
+        let query = Selection::new(snapshot.type_info(), self.namespace, &list.selectors)?;
         let first = self.cache.select_first(limit, snapshot, &query).await;
         let bytes: usize = first.iter().map(|object| object.item_length()).sum();
         Ok(first.len() >= LARGE_COUNT || bytes >= LARGE_BYTES)

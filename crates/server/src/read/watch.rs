@@ -3,7 +3,7 @@
 use super::{
     ReadError, Selected,
     chunk::{self, CHUNK},
-    query::{self, Filter},
+    list_query::{self, Filter},
     render::Renderer,
 };
 use crate::{
@@ -17,7 +17,7 @@ use futures_util::{
     stream,
 };
 use informerd_cacher::{CacheWatcher, Memory, Miss, PendingItems, Resumed, Revoked, WatchUpdate};
-use informerd_store::{Change, Object, Query, Reservation};
+use informerd_store::{Change, Object, Reservation, Selection};
 use informerd_task::YieldBudget;
 use informerd_wire::{
     ResourceVersion, Status,
@@ -85,15 +85,16 @@ pub(super) async fn events(
     if marked && !renderer.can_mark_end_of_list() {
         return Err(Bypass::MediaType.into());
     }
-    let query = Query::new(type_info, selected.namespace, &watch.selectors).map_err(Miss::from)?;
+    let query =
+        Selection::new(type_info, selected.namespace, &watch.selectors).map_err(Miss::from)?;
     let filter = list_query
-        .map(|it| query::for_watch(selected, it))
+        .map(|it| list_query::for_watch(selected, it))
         .transpose()?;
     let (initial, warnings) = match watch.start {
         Start::State { .. } => {
             let scan = || async {
                 Ok(match &filter {
-                    Some(filter) => query::initial_state(selected, &query, filter).await?,
+                    Some(filter) => list_query::initial_state(selected, &query, filter).await?,
                     None => (cache.select(snapshot, &query).await, Vec::new()),
                 })
             };

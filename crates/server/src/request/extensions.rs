@@ -5,9 +5,9 @@ use super::ApiError;
 use http::request::Parts;
 use informerd_wire::{
     list_query::{self, ListQuery},
+    parameters::{Parameters, has_unreadable},
     path::ResourcePath,
     projection::{self, Projection},
-    query::{Parameters, has_unreadable},
 };
 use std::sync::Arc;
 

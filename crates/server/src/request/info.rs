@@ -4,10 +4,10 @@ use informerd_wire::{
     fields::{self, FieldSelector},
     list_query::ListQuery,
     options::{self, Read},
+    parameters::Parameters,
     path::{ResourcePath, is_api_description},
     pretty,
     projection::Projection,
-    query::Parameters,
 };
 use std::sync::Arc;
 

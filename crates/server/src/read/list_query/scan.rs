@@ -2,7 +2,7 @@
 
 use super::{budget::Budget, filter::Filter, source::Source, survey::Survey, top::Top};
 use crate::request::ApiError;
-use informerd_store::{Object, Query, Snapshot};
+use informerd_store::{Object, Selection, Snapshot};
 use informerd_task::Cancellation;
 use informerd_wire::{
     list_query::{Count, Position, SortBy},
@@ -15,7 +15,7 @@ use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 #[derive(Clone)]
 pub(super) struct Scan {
     pub(super) snapshot: Snapshot,
-    pub(super) selectors: Query,
+    pub(super) selectors: Selection,
     pub(super) filter: Filter,
     pub(super) position: Position,
     pub(super) limit: usize,

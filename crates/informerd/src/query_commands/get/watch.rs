@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     instance::Unanswered,
-    query::listing::{Listing, Row},
+    query_commands::listing::{Listing, Row},
     terminal::{ignore_closed_pipe, remark},
 };
 use anyhow::{Context, Result, bail};

@@ -12,7 +12,7 @@ use informerd_wire::{
 
 /// Selectors, bound to one [`TypeInfo`]. The default selects everything.
 #[derive(Clone, Debug, Default)]
-pub struct Query {
+pub struct Selection {
     pub(crate) namespace: Option<String>,
     pub(crate) name: Option<String>,
     labels: LabelSelector,
@@ -25,7 +25,7 @@ pub struct Query {
 
 /// Why a store can't evaluate selectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum QueryError {
+pub enum SelectionError {
     #[error("the selectors match objects that the store doesn't hold")]
     OutsideScope,
     #[error("the type has no such selectable field")]
@@ -61,14 +61,14 @@ pub(crate) enum Field {
     Indexed(String),
 }
 
-impl Query {
+impl Selection {
     pub fn new(
         type_info: &TypeInfo,
         namespace: Option<&str>,
         selectors: &Selectors,
-    ) -> Result<Self, QueryError> {
+    ) -> Result<Self, SelectionError> {
         if !selectors.implies(&type_info.selectors.parsed) {
-            return Err(QueryError::OutsideScope);
+            return Err(SelectionError::OutsideScope);
         }
         Self::within(type_info, namespace, selectors)
     }
@@ -78,7 +78,7 @@ impl Query {
         type_info: &TypeInfo,
         namespace: Option<&str>,
         selectors: &Selectors,
-    ) -> Result<Self, QueryError> {
+    ) -> Result<Self, SelectionError> {
         let mut index_scans = Vec::new();
         let mut comparisons = Vec::new();
         for term in selectors.fields.terms() {
@@ -181,7 +181,7 @@ impl Query {
 }
 
 impl Field {
-    fn find(type_info: &TypeInfo, name: &str) -> Result<Self, QueryError> {
+    fn find(type_info: &TypeInfo, name: &str) -> Result<Self, SelectionError> {
         let selectable = type_info.fields.iter().position(|it| it.name == name);
         match (name, selectable, name.strip_prefix(fields::INDEX)) {
             (fields::NAME, ..) => Ok(Self::Name),
@@ -192,8 +192,8 @@ impl Field {
             (.., Some(name)) if type_info.indexes.iter().any(|it| it.name == name) => {
                 Ok(Self::Indexed(name.to_owned()))
             }
-            (.., Some(_)) => Err(QueryError::UnknownIndex),
-            _ => Err(QueryError::UnknownField),
+            (.., Some(_)) => Err(SelectionError::UnknownIndex),
+            _ => Err(SelectionError::UnknownField),
         }
     }
 

@@ -1,6 +1,6 @@
 use super::source::Source;
 use crate::request::ApiError;
-use informerd_store::{Change, Object, Query, TypeInfo};
+use informerd_store::{Change, Object, Selection, TypeInfo};
 use informerd_task::{Busy, run_query};
 use informerd_wire::{
     event::EventType,
@@ -101,7 +101,7 @@ impl Filter {
     pub(crate) async fn event<'a>(
         &self,
         change: &'a Change,
-        selectors: &Query,
+        selectors: &Selection,
     ) -> Result<Option<(EventType, &'a Arc<Object>)>, Busy> {
         let mut objects =
             Vec::from_iter(change.objects().filter(|it| selectors.matches(it)).cloned());

@@ -1,5 +1,5 @@
 use super::output::Output;
-use crate::query::scope::Scope;
+use crate::query_commands::scope::Scope;
 use clap::Args;
 use informerd_wire::list_query::{Condition, QueryPath, SortBy};
 use std::{num::NonZeroUsize, str::FromStr};

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     instance::{Answers, Unanswered},
-    query::listing::Row,
+    query_commands::listing::Row,
     terminal::{json, print, remark},
 };
 use anyhow::Result;

@@ -2,7 +2,7 @@
 
 use super::{flags::Get, output::Output, request::Listed};
 use crate::{
-    query::listing::{Column, Metadata, Row},
+    query_commands::listing::{Column, Metadata, Row},
     terminal::{Table, json},
 };
 use anyhow::Result;

@@ -3,7 +3,7 @@
 use super::{flags::Get, output::Output};
 use crate::{
     instance::Client,
-    query::{
+    query_commands::{
         listing::{Collection, Listing},
         object::name_selector,
         url::Url,

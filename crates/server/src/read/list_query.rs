@@ -19,7 +19,7 @@ use crate::request::{ApiError, Response, warning};
 use bytes::Bytes;
 use http::header;
 use informerd_cacher::Miss;
-use informerd_store::{Object, Query, Snapshot};
+use informerd_store::{Object, Selection, Snapshot};
 use informerd_task::{Cancellation, run_query};
 use informerd_wire::{
     accept::Representation,
@@ -46,7 +46,7 @@ pub(super) async fn list(
     }
     let scan = Scan {
         snapshot: snapshot.clone(),
-        selectors: Query::new(snapshot.type_info(), selected.namespace, selectors)
+        selectors: Selection::new(snapshot.type_info(), selected.namespace, selectors)
             .map_err(Miss::from)?,
         filter: filter(selected, query, position.time())?,
         position,
@@ -91,7 +91,7 @@ pub(super) fn for_watch(selected: &Selected<'_>, query: &ListQuery) -> Result<Fi
 /// Also returns the warnings.
 pub(super) async fn initial_state(
     selected: &Selected<'_>,
-    selectors: &Query,
+    selectors: &Selection,
     filter: &Filter,
 ) -> Result<(Vec<Arc<Object>>, Vec<String>), ApiError> {
     let scan = Scan {
