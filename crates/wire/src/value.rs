@@ -22,7 +22,7 @@ use jiff::SignedDuration;
 /// are in the order of the variants.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value {
-    /// A number, a quantity, or a [duration](Number::of_duration).
+    /// A number, a quantity, or a duration.
     Number(Number),
     /// Since the Unix epoch. A `Timestamp` ends before the time that X.509 has for "never".
     Time(SignedDuration),
