@@ -25,8 +25,8 @@ mod pending_items;
 mod reflector;
 mod registry;
 mod sync_error;
-#[cfg(test)]
-mod testing;
+#[cfg(any(test, feature = "test-util"))]
+pub mod testing;
 
 pub use self::{
     cache_id::CacheId,

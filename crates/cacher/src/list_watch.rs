@@ -1,9 +1,9 @@
-//! The requests that a reflector makes, as traits, so that tests can script the apiserver.
+//! The requests that reflectors and the registry make, as traits, so that tests can script the apiserver.
 
 use futures_util::future::BoxFuture;
 use informerd_task::Instant;
 use informerd_upstream::{
-    Error, Event, Fetched, Heartbeat, Stream, Upstream,
+    Error, Event, Fetched, Heartbeat, Identity, Stream, Upstream,
     discovery::{self, ApiResource},
 };
 use informerd_wire::{Document, event::EventType, parameters::Parameters};
@@ -12,6 +12,15 @@ use std::{sync::Arc, time::Duration};
 /// An apiserver that can be listed and watched.
 pub trait ListWatch: Send + Sync + 'static {
     type Watch: WatchStream;
+
+    /// Every served type, in the order of kubectl's preference.
+    fn catalog(&self) -> BoxFuture<'_, Result<Vec<ApiResource>, Error>>;
+
+    /// Who is asking, and in which cluster.
+    fn identity(&self) -> BoxFuture<'_, Identity>;
+
+    /// Whether upstream was out of reach when that was last tried.
+    fn is_offline(&self) -> bool;
 
     /// The types of one version of one API group.
     fn served<'a>(
@@ -75,6 +84,18 @@ pub trait Liveness: Send + Sync {
 
 impl ListWatch for Upstream {
     type Watch = Stream;
+
+    fn catalog(&self) -> BoxFuture<'_, Result<Vec<ApiResource>, Error>> {
+        Box::pin(discovery::catalog(self))
+    }
+
+    fn identity(&self) -> BoxFuture<'_, Identity> {
+        Box::pin(Upstream::identity(self))
+    }
+
+    fn is_offline(&self) -> bool {
+        Upstream::is_offline(self)
+    }
 
     fn served<'a>(
         &'a self,

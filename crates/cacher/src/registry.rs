@@ -1,3 +1,4 @@
+mod any_upstream;
 mod api_watcher;
 mod config;
 mod documents;
@@ -27,6 +28,7 @@ pub use self::{
 };
 
 use self::{
+    any_upstream::AnyUpstream,
     api_watcher::ApiWatcher,
     documents::Documents,
     namespaces::MissingNamespace,
@@ -38,16 +40,15 @@ use self::{
     writes::RecentWrites,
 };
 use crate::{
-    CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, Memory,
-    Miss, ReadOptions, ReadResult, ResourceOptions,
+    CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, ListWatch,
+    Memory, Miss, ReadOptions, ReadResult, ResourceOptions,
     cacher::{ClearedBy, SYNC_TIMEOUT, WriteBarrier},
-    start_cacher,
     sync_error::SyncError,
 };
 use foldhash::HashMap;
 use informerd_store::Index;
 use informerd_task::{Instant, RESTART_PAUSE, supervise};
-use informerd_upstream::{Upstream, discovery::ApiResource};
+use informerd_upstream::discovery::ApiResource;
 use informerd_wire::{Encoding, GroupVersionResource, ResourceVersion, path::is_dns_label};
 use parking_lot::RwLock;
 use std::sync::{Arc, Weak, atomic::AtomicBool};
@@ -62,7 +63,7 @@ const MAX_CACHES: usize = 1024;
 
 /// The caches of one cluster: it starts them, finds the one for a read, and drops them.
 pub struct Registry {
-    upstream: Upstream,
+    upstream: Arc<dyn AnyUpstream>,
     context: Arc<CacheContext>,
     /// By plural.
     cachers: RwLock<HashMap<String, Vec<Arc<Cacher>>>>,
@@ -96,7 +97,7 @@ pub struct Registry {
 impl Registry {
     /// Starts the reflectors on `runtime`, where they run for as long as it does.
     pub fn start(
-        upstream: Upstream,
+        upstream: impl ListWatch + Clone,
         config: CacheConfig,
         limits: CacheLimits,
         memory: Arc<Memory>,
@@ -106,7 +107,7 @@ impl Registry {
         let context = CacheContext::sharing(limits, memory, config.disk.clone(), runtime);
         let registry = Arc::new(Self {
             api_watcher: ApiWatcher::start(&upstream, &context),
-            upstream,
+            upstream: Arc::new(upstream),
             context,
             cachers: RwLock::default(),
             discovery: watch::Sender::new(Discovery::unread(config.into())),
@@ -379,13 +380,9 @@ impl Registry {
         if full && !configured {
             return Err(Miss::NotCached);
         }
-        let cacher = start_cacher(
-            self.upstream.clone(),
-            id,
-            configured,
-            options.clone(),
-            self.context.clone(),
-        );
+        let cacher =
+            self.upstream
+                .start_cacher(id, configured, options.clone(), self.context.clone());
         if cacher.disk().is_some() {
             for barrier in self.shown.barriers(&cacher.id, siblings) {
                 cacher.add_barrier(barrier);

@@ -1,12 +1,15 @@
-//! Fixtures for the tests of this crate. Each test's type is `pods`, in JSON.
+//! Fixtures for unit tests on the paused clock. Each test's type is `pods`, in JSON.
+
+// Only this crate's own tests use the private fixtures.
+#![cfg_attr(not(test), allow(dead_code))]
 
 mod apiserver;
 
-pub(crate) use self::apiserver::{Apiserver, Request, status};
+pub use self::apiserver::{Apiserver, Request, Script, status};
 
 use crate::{
-    CacheContext, CacheId, CacheLimits, CacheWatcher, Cacher, KeyFilter, ListPermission, Miss,
-    ReadOptions, WaitPolicy, WatchUpdate,
+    CacheConfig, CacheContext, CacheId, CacheLimits, CacheWatcher, Cacher, KeyFilter,
+    ListPermission, Miss, ReadOptions, ResourceArg, WaitPolicy, WatchUpdate,
 };
 use informerd_store::{MemoryPool, Object, Selection, Snapshot, TypeInfo};
 use informerd_wire::{
@@ -20,10 +23,20 @@ use tokio::{
     time::{advance, sleep, timeout},
 };
 
-pub(crate) const SECOND: Duration = Duration::from_secs(1);
+pub const SECOND: Duration = Duration::from_secs(1);
 
 pub(crate) fn context(limits: CacheLimits) -> Arc<CacheContext> {
     CacheContext::new(limits, Handle::current())
+}
+
+/// A configuration that keeps the pods warm, and starts nothing on demand.
+pub fn warm_pods() -> CacheConfig {
+    let pods: ResourceArg = "pods".parse().unwrap();
+    CacheConfig {
+        resources: vec![pods.into()],
+        idle_timeout: 600 * SECOND,
+        ..CacheConfig::default()
+    }
 }
 
 pub(crate) fn cache_id() -> CacheId {
@@ -87,7 +100,7 @@ pub(crate) fn synced(context: Arc<CacheContext>, configured: bool) -> Arc<Cacher
 }
 
 /// Lets the other tasks do all that they can do without waiting for a timer.
-pub(crate) async fn run_pending() {
+pub async fn run_pending() {
     sleep(Duration::from_millis(2)).await;
 }
 
@@ -100,7 +113,7 @@ pub(crate) async fn yields(work: impl Future) -> bool {
 }
 
 /// The options of a plain list of all pods.
-pub(crate) fn latest() -> ReadOptions {
+pub fn latest() -> ReadOptions {
     ReadOptions {
         key_filter: KeyFilter::default(),
         at: Some(VersionMatch::Latest),

@@ -1,13 +1,13 @@
 //! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
 
-use crate::CacheContext;
+use crate::{CacheContext, ListWatch, Liveness, WatchEvent, WatchStream};
 use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
-use informerd_upstream::{Error, Heartbeat, Stream, Upstream};
+use informerd_upstream::{Error, Stream};
 use informerd_wire::{
     CRDS, DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta,
     parameters::Parameters, partial,
 };
-use std::{ops::Range, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 use tokio::{
     sync::{broadcast, watch},
     time::{sleep, timeout},
@@ -30,13 +30,13 @@ pub(super) struct ApiWatcher {
 
 /// The last watch of one type.
 struct Watch {
-    heartbeat: Heartbeat,
+    liveness: Arc<dyn Liveness>,
     /// When it was last heard from, if it has failed since.
     failed: Option<Instant>,
 }
 
 impl ApiWatcher {
-    pub(super) fn start(upstream: &Upstream, context: &CacheContext) -> Self {
+    pub(super) fn start(upstream: &(impl ListWatch + Clone), context: &CacheContext) -> Self {
         let this = Self {
             changed: watch::Sender::new(Instant::now()),
             watches: watch::Sender::default(),
@@ -58,7 +58,7 @@ impl ApiWatcher {
     }
 
     pub(super) fn unchanged(&self) -> Option<Range<Instant>> {
-        let heard = |watch: &Watch| watch.failed.unwrap_or_else(|| watch.heartbeat.last());
+        let heard = |watch: &Watch| watch.failed.unwrap_or_else(|| watch.liveness.last_heard());
         let until = self
             .watches
             .borrow()
@@ -70,7 +70,7 @@ impl ApiWatcher {
 
     pub(super) fn is_live(&self) -> bool {
         let live = |watch: &Watch| {
-            watch.failed.is_none() && watch.heartbeat.last().elapsed() <= self.max_staleness
+            watch.failed.is_none() && watch.liveness.last_heard().elapsed() <= self.max_staleness
         };
         self.watches
             .borrow()
@@ -88,7 +88,7 @@ impl ApiWatcher {
         }
     }
 
-    async fn run(self, upstream: Upstream, index: usize) {
+    async fn run(self, upstream: impl ListWatch, index: usize) {
         let (group, plural) = DEFINING[index];
         let path = GroupVersionResource::new(group, "v1", plural).collection_path(None);
         let mut backoff = Backoff::new();
@@ -97,7 +97,7 @@ impl ApiWatcher {
             let Err(error) = self.follow(&upstream, &path, index).await;
             self.watches.send_modify(|watches| {
                 if let Some(watch) = &mut watches[index] {
-                    watch.failed.get_or_insert(watch.heartbeat.last());
+                    watch.failed.get_or_insert(watch.liveness.last_heard());
                 }
             });
             if began.elapsed() > Duration::from_secs(60) {
@@ -117,7 +117,7 @@ impl ApiWatcher {
 
     async fn follow(
         &self,
-        upstream: &Upstream,
+        upstream: &impl ListWatch,
         path: &str,
         index: usize,
     ) -> Result<std::convert::Infallible, Error> {
@@ -135,7 +135,7 @@ impl ApiWatcher {
                 self.note_change();
             }
             let watch = Watch {
-                heartbeat: stream.heartbeat(),
+                liveness: stream.liveness(),
                 failed: None,
             };
             self.watches
@@ -147,7 +147,7 @@ impl ApiWatcher {
     /// Returns the version to go on from.
     async fn drain(
         &self,
-        stream: &mut Stream,
+        stream: &mut impl WatchStream,
         index: usize,
         mut version: ResourceVersion,
     ) -> Result<ResourceVersion, Error> {

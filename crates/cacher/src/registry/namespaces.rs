@@ -1,7 +1,7 @@
 //! Reports the configured namespaces that don't exist. Their caches sync like any other, and stay empty.
 
-use super::Registry;
-use informerd_upstream::{Error, Upstream};
+use super::{AnyUpstream, Registry};
+use informerd_upstream::Error;
 use informerd_wire::Encoding;
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 use tokio::time::timeout;
@@ -13,7 +13,10 @@ pub(super) struct MissingNamespace(String);
 
 impl MissingNamespace {
     /// Returns `None` if the namespace exists, or if informerd may not ask.
-    pub(super) async fn check(upstream: &Upstream, name: &str) -> Result<Option<Self>, Error> {
+    pub(super) async fn check(
+        upstream: &dyn AnyUpstream,
+        name: &str,
+    ) -> Result<Option<Self>, Error> {
         let path = format!("/api/v1/namespaces/{name}");
         match upstream.fetch(&path, Encoding::Json.media_type()).await {
             Err(error) if error.code() == Some(404) => Ok(Some(Self(name.to_owned()))),
@@ -46,7 +49,7 @@ impl Registry {
                 if found.contains(name) {
                     continue;
                 }
-                match MissingNamespace::check(&self.upstream, name).await {
+                match MissingNamespace::check(&*self.upstream, name).await {
                     Ok(Some(namespace)) => missing.push(namespace),
                     Ok(None) => _ = found.insert(name.to_owned()),
                     Err(error) => tracing::debug!(%error, "can't get the namespace {name}"),

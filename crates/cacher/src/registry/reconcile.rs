@@ -4,7 +4,7 @@ use super::{Registry, resolve::Discovery, save::Unsaved};
 use crate::{CacheId, Cacher, memory::Evictable, sync_error::SyncError};
 use informerd_store::Snapshot;
 use informerd_task::{Backoff, Instant};
-use informerd_upstream::discovery::{self, ApiResource};
+use informerd_upstream::discovery::ApiResource;
 use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 
@@ -27,12 +27,11 @@ pub(super) struct Dropped {
 
 impl Registry {
     pub(super) async fn reconcile(self: Arc<Self>) {
-        let upstream = self.upstream.clone();
         let mut backoff = Backoff::new();
         self.open_files().await;
         loop {
             let attempted = Instant::now();
-            match discovery::catalog(&upstream).await {
+            match self.upstream.catalog().await {
                 Ok(served) => {
                     backoff = Backoff::new();
                     self.adopt(served.clone(), attempted);

@@ -97,12 +97,10 @@ impl Registry {
         cached.chain(written).max().unwrap_or_default()
     }
 
-    /// If two contexts have the same server, makes reads in each wait for the writes in the other.
+    /// For two contexts of the same server, makes reads in each wait for the writes in the other.
     pub fn share_writes_with(self: &Arc<Self>, other: &Arc<Self>) {
-        if self.upstream.url() == other.upstream.url() {
-            self.peers.write().push(Arc::downgrade(other));
-            other.peers.write().push(Arc::downgrade(self));
-        }
+        self.peers.write().push(Arc::downgrade(other));
+        other.peers.write().push(Arc::downgrade(self));
     }
 
     fn note_write(&self, resource: &GroupVersionResource, barrier: &WriteBarrier, succeeded: bool) {

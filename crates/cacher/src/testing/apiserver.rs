@@ -2,14 +2,15 @@
 
 use super::{SECOND, cache_id, context, pod_json, run_pending};
 use crate::{
-    CacheLimits, Cacher, ListWatch, Liveness, WatchEvent, WatchStream, collection::Collection,
-    start_cacher,
+    CacheConfig, CacheLimits, Cacher, ListWatch, Liveness, Memory, Registry, WatchEvent,
+    WatchStream, collection::Collection, start_cacher,
 };
 use futures_util::future::{self, BoxFuture};
 use http::{HeaderMap, HeaderValue, header};
-use informerd_upstream::{Error, Fetched, Stream, discovery::ApiResource};
+use informerd_upstream::{Error, Fetched, Identity, Stream, Verdict, discovery::ApiResource};
 use informerd_wire::{
-    Document, Status, event::EventType, json::Node, parameters::Parameters, partial, table,
+    DEFINING, Document, Status, event::EventType, json::Node, parameters::Parameters, partial,
+    table,
 };
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
@@ -19,54 +20,57 @@ use std::{
     time::Duration,
 };
 use tokio::{
+    runtime::Handle,
     sync::Notify,
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 
 #[derive(Clone, Default)]
-pub(crate) struct Apiserver {
+pub struct Apiserver {
     script: Arc<Mutex<Script>>,
     changed: Arc<Notify>,
 }
 
 /// The apiserver's data, and how it behaves.
 #[derive(Default)]
-pub(crate) struct Script {
-    pub(crate) is_remote: bool,
-    pub(crate) rejects_streaming_lists: bool,
+pub struct Script {
+    pub is_remote: bool,
+    pub rejects_streaming_lists: bool,
     /// A streaming list breaks after this many objects.
-    pub(crate) cuts_streaming_lists_after: Option<usize>,
-    pub(crate) omits_bookmarks: bool,
+    pub cuts_streaming_lists_after: Option<usize>,
+    pub omits_bookmarks: bool,
     /// It sends no periodic bookmarks, and obeys `limit` at version 0.
-    pub(crate) lacks_watch_cache: bool,
+    pub lacks_watch_cache: bool,
+    /// Stands for the user that the credentials belong to.
+    pub user: u8,
     /// The patch number of its release.
-    pub(crate) patch: u32,
+    pub patch: u32,
     /// It gives every pod one more field.
-    pub(crate) new_default: bool,
+    pub new_default: bool,
     /// Each watch gets an ERROR event with this code in place of the event with this version.
-    pub(crate) unreadable: Option<(u64, u16)>,
+    pub unreadable: Option<(u64, u16)>,
     /// Each probe takes 10 ms, so that others can be asked for meanwhile.
-    pub(crate) delays_probes: bool,
+    pub delays_probes: bool,
     /// Every new request fails with this error.
-    pub(crate) error: Option<Error>,
+    pub error: Option<Error>,
     /// This many pages are refused with 429 and `Retry-After: 2`.
-    pub(crate) throttled_pages: usize,
-    pub(crate) page_time: Duration,
+    pub throttled_pages: usize,
+    pub page_time: Duration,
     /// Watches that were opened before this time deliver no events.
-    pub(crate) late_before: Option<Instant>,
+    pub late_before: Option<Instant>,
     /// Each event takes this long to arrive, those of a streaming list too.
-    pub(crate) event_time: Duration,
+    pub event_time: Duration,
     /// Watches deliver no events, though their connections stay alive.
-    pub(crate) holds_events: bool,
+    pub holds_events: bool,
     /// No watch brings the events with these versions.
-    pub(crate) lost: Vec<u64>,
+    pub lost: Vec<u64>,
     /// Nothing has been answered since this time, not even a ping.
-    pub(crate) silent_since: Option<informerd_task::Instant>,
+    pub silent_since: Option<informerd_task::Instant>,
     /// etcd's revision. Raising it stands for a write to another type.
-    pub(crate) revision: u64,
+    pub revision: u64,
     /// A watch from before this revision gets 410.
-    pub(crate) compacted: u64,
-    pub(crate) requests: Vec<(Request, Instant)>,
+    pub compacted: u64,
+    pub requests: Vec<(Request, Instant)>,
     /// Every change, with its revision and the pod's name.
     log: Vec<(u64, EventType, String)>,
     /// Watches that were opened at a lower count are broken.
@@ -74,7 +78,7 @@ pub(crate) struct Script {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Request {
+pub enum Request {
     Discovery,
     /// A list or a watch that selects nothing.
     Probe,
@@ -93,7 +97,7 @@ pub(crate) enum Request {
 
 impl Apiserver {
     /// Creates these pods, at versions from 2 on.
-    pub(crate) fn with_pods(names: &[&str]) -> Self {
+    pub fn with_pods(names: &[&str]) -> Self {
         let server = Self::default();
         server.script().revision = 1;
         for name in names {
@@ -102,14 +106,14 @@ impl Apiserver {
         server
     }
 
-    pub(crate) fn silent() -> Self {
+    pub fn silent() -> Self {
         let server = Self::default();
         server.script().silent_since = Some(informerd_task::Instant::now());
         server
     }
 
     /// Open watches look at the script again once the test next waits.
-    pub(crate) fn script(&self) -> MutexGuard<'_, Script> {
+    pub fn script(&self) -> MutexGuard<'_, Script> {
         self.changed.notify_waiters();
         self.script.lock()
     }
@@ -123,11 +127,11 @@ impl Apiserver {
     }
 
     /// Starts a cacher of the pods, and lets its reflector run.
-    pub(crate) async fn cacher(&self) -> Arc<Cacher> {
+    pub async fn cacher(&self) -> Arc<Cacher> {
         self.cacher_with(CacheLimits::default()).await
     }
 
-    pub(crate) async fn cacher_with(&self, limits: CacheLimits) -> Arc<Cacher> {
+    pub async fn cacher_with(&self, limits: CacheLimits) -> Arc<Cacher> {
         let cacher = start_cacher(
             self.clone(),
             cache_id(),
@@ -139,8 +143,20 @@ impl Apiserver {
         cacher
     }
 
+    /// Starts a registry, and lets it read discovery and fill its configured caches.
+    pub async fn registry(&self, config: CacheConfig) -> Arc<Registry> {
+        self.registry_with(config, CacheLimits::default()).await
+    }
+
+    pub async fn registry_with(&self, config: CacheConfig, limits: CacheLimits) -> Arc<Registry> {
+        let memory = Arc::new(Memory::new(limits.memory_limit));
+        let registry = Registry::start(self.clone(), config, limits, memory, Handle::current());
+        run_pending().await;
+        registry
+    }
+
     /// Creates or updates a pod, and returns its version.
-    pub(crate) fn put(&self, name: &str) -> u64 {
+    pub fn put(&self, name: &str) -> u64 {
         let exists = self.script().pods_at(u64::MAX).contains_key(name);
         self.commit(
             if exists {
@@ -152,7 +168,7 @@ impl Apiserver {
         )
     }
 
-    pub(crate) fn delete(&self, name: &str) -> u64 {
+    pub fn delete(&self, name: &str) -> u64 {
         self.commit(EventType::Deleted, name)
     }
 
@@ -164,18 +180,18 @@ impl Apiserver {
     }
 
     /// Takes etcd back to `revision`, and leaves the watches open.
-    pub(crate) fn restore(&self, revision: u64) {
+    pub fn restore(&self, revision: u64) {
         let mut script = self.script();
         script.revision = revision;
         script.log.retain(|(version, ..)| *version <= revision);
     }
 
-    pub(crate) fn cut_watches(&self) {
+    pub fn cut_watches(&self) {
         self.script().cuts += 1;
     }
 
     /// The requests since the last call.
-    pub(crate) fn take_requests(&self) -> Vec<Request> {
+    pub fn take_requests(&self) -> Vec<Request> {
         self.script()
             .requests
             .drain(..)
@@ -184,7 +200,7 @@ impl Apiserver {
     }
 
     /// The requests since the last call, without discovery, probes and samples.
-    pub(crate) fn take_reads(&self) -> Vec<Request> {
+    pub fn take_reads(&self) -> Vec<Request> {
         let mut requests = self.take_requests();
         requests.retain(|request| {
             !matches!(
@@ -280,6 +296,25 @@ impl Script {
 impl ListWatch for Apiserver {
     type Watch = Watch;
 
+    fn catalog(&self) -> BoxFuture<'_, Result<Vec<ApiResource>, Error>> {
+        self.served("", "v1")
+    }
+
+    fn identity(&self) -> BoxFuture<'_, Identity> {
+        let user = [self.script.lock().user; 32];
+        Box::pin(future::ready(Identity {
+            fingerprint: user,
+            plugin: None,
+            has_credentials: true,
+            opaque_token: None,
+            verdict: (!self.is_offline()).then_some(Verdict::User(user)),
+        }))
+    }
+
+    fn is_offline(&self) -> bool {
+        self.script.lock().silent_since.is_some()
+    }
+
     fn served<'a>(
         &'a self,
         _: &'a str,
@@ -303,6 +338,11 @@ impl ListWatch for Apiserver {
                 .split_once('?')
                 .map(|(_, query)| Parameters::parse(query))
             {
+                _ if defines_api(url) => list_json(self.script.lock().revision, "", 0, Vec::new()),
+                None if matches!(url, "/api" | "/apis" | "/api/v1") => {
+                    self.receive(Request::Discovery).await?;
+                    "{}".to_owned()
+                }
                 _ if url == "/version" => {
                     self.receive(Request::Version).await?;
                     json!({"gitVersion": format!("v1.34.{}", self.script.lock().patch)}).to_string()
@@ -362,7 +402,7 @@ impl ListWatch for Apiserver {
 
     fn watch<'a>(
         &'a self,
-        _: &'a str,
+        path: &'a str,
         query: Parameters<'a>,
         _: &'a str,
         duration: Duration,
@@ -374,7 +414,13 @@ impl ListWatch for Apiserver {
                 None if query.get("fieldSelector").is_some() => Request::Probe,
                 None => Request::StreamingList,
             };
-            self.receive(request).await?;
+            // No CRD or APIService ever changes, so a watch of those is ahead of every event.
+            let from = if defines_api(path) {
+                Some(u64::MAX)
+            } else {
+                self.receive(request).await?;
+                from
+            };
             let script = self.script.lock();
             let mut queued = VecDeque::new();
             match from {
@@ -416,7 +462,7 @@ impl Liveness for Apiserver {
     }
 }
 
-pub(crate) struct Watch {
+pub struct Watch {
     server: Apiserver,
     /// The initial events of a streaming list.
     queued: VecDeque<Result<Event, Error>>,
@@ -511,7 +557,7 @@ impl WatchStream for Watch {
     }
 }
 
-pub(crate) struct Event {
+pub struct Event {
     kind: EventType,
     json: String,
 }
@@ -543,6 +589,12 @@ fn list_json(revision: u64, token: &str, remaining: usize, items: Vec<Value>) ->
     format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{metadata},"items":{items}}}"#)
 }
 
+/// Whether `url` is about all the CRDs or APIServices.
+fn defines_api(url: &str) -> bool {
+    let path = url.split_once('?').map_or(url, |(path, _)| path);
+    DEFINING.iter().any(|(_, plural)| path.ends_with(plural))
+}
+
 fn selected_name<'a>(query: &'a Parameters<'_>) -> Option<&'a str> {
     let name = query.get("fieldSelector")?.strip_prefix("metadata.name=");
     name.filter(|it| !it.contains(','))
@@ -552,6 +604,6 @@ fn number(query: &Parameters<'_>, name: &str) -> Option<u64> {
     Some(query.get(name)?.parse().unwrap())
 }
 
-pub(crate) fn status(code: u16) -> Error {
+pub fn status(code: u16) -> Error {
     Error::Status(Status::new(code, "", "scripted"))
 }

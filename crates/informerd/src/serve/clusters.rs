@@ -33,7 +33,7 @@ pub(super) struct Clusters {
     /// False under `informerd run`, which goes without a `--cache-dir` that another has locked, and
     /// may end before its caches have caught up.
     is_lasting: bool,
-    started: Mutex<Vec<Arc<Registry>>>,
+    started: Mutex<Vec<Cluster>>,
 }
 
 /// The threads that do one cluster's heavy work, so that its list holds up no other cluster.
@@ -120,7 +120,7 @@ impl Clusters {
         // A lower limit comes last, so that no cache is evicted for one that is about to be dropped.
         memory.set_limit(limits.memory_limit.max(policy(old).memory_limit));
         let started = self.started.lock().clone();
-        let reconfigured = started.into_iter().map(|registry| {
+        let reconfigured = started.into_iter().map(|Cluster { registry, .. }| {
             let (runtime, wanted) = (registry.runtime().clone(), wanted(new));
             runtime.spawn(async move { registry.reconfigure(wanted, limits).await })
         });
@@ -133,7 +133,7 @@ impl Clusters {
     pub(super) async fn loops_back(&self) {
         let first = self.started.lock().first().cloned();
         match first {
-            Some(registry) => registry.loops_back().await,
+            Some(cluster) => cluster.registry.loops_back().await,
             None => pending().await,
         }
     }
@@ -141,9 +141,9 @@ impl Clusters {
     pub(super) async fn save_before_exit(&self) {
         let started = self.started.lock().clone();
         if !self.is_lasting {
-            join_all(started.iter().map(|it| it.catch_up_for_files())).await;
+            join_all(started.iter().map(|it| it.registry.catch_up_for_files())).await;
         }
-        join_all(started.iter().map(|it| it.save_before_exit())).await;
+        join_all(started.iter().map(|it| it.registry.save_before_exit())).await;
     }
 
     async fn start_context(
@@ -206,15 +206,19 @@ impl Clusters {
             self.memory.clone(),
             threads.reflectors.clone(),
         );
-        started.iter().for_each(|it| registry.share_writes_with(it));
-        started.push(registry.clone());
+        let peers = started
+            .iter()
+            .filter(|it| it.upstream.url() == upstream.url());
+        peers.for_each(|it| registry.share_writes_with(&it.registry));
         let topology = config.topology_node().zip(threads.topology.as_ref());
-        Ok(Cluster {
+        let cluster = Cluster {
             upstream,
             topology: topology
                 .map(|(node, thread)| Topology::start(registry.clone(), node, thread)),
             registry,
-        })
+        };
+        started.push(cluster.clone());
+        Ok(cluster)
     }
 
     fn open_disk(&self, dir: &Path, max_size: usize) -> Result<Option<Arc<Disk>>> {
