@@ -1,18 +1,18 @@
 mod barriers;
 mod changes;
+mod etcd_restore;
 mod eviction;
+mod freshness;
 mod gap;
-mod lag;
+mod generation;
 mod look_back;
-mod progress;
-mod prove;
+mod phase;
 mod read;
-mod restore;
-mod revision;
+mod resume;
 mod saved;
+mod source;
 mod state;
 mod status;
-mod sync_state;
 #[cfg(test)]
 mod tests;
 mod transform;
@@ -24,10 +24,11 @@ mod write;
 
 pub(crate) use self::{
     barriers::{ClearedBy, WriteBarrier},
-    lag::PROOF_TIMEOUT,
+    freshness::PROOF_TIMEOUT,
+    generation::Fallback,
+    phase::{FEW_OBJECTS, Phase, Remaining},
     read::SYNC_TIMEOUT,
-    revision::{ObjectRevision, RevisionSource},
-    sync_state::{FEW_OBJECTS, Fallback, Remaining, SyncState},
+    source::{ObjectRevision, RevisionSource},
     write::Edit,
 };
 pub use self::{
@@ -38,7 +39,7 @@ pub use self::{
     watcher::{CacheWatcher, Resumed, WatchUpdate},
 };
 
-use self::{revision::RevisionProbe, state::State};
+use self::{barriers::MAX_LOOKUPS, freshness::SharedProbe, state::State};
 use crate::{CacheContext, CacheId, ResourceOptions, sync_error::SyncError};
 use informerd_store::Compressor;
 use parking_lot::Mutex;
@@ -52,19 +53,46 @@ use std::{
     time::Duration,
 };
 use tokio::{
-    sync::{Notify, futures::Notified, watch},
+    sync::{Notify, Semaphore, futures::Notified, watch},
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// The objects of one resource type, in one encoding, kept current by a watch.
 ///
-/// - Its answers never get older, short of an etcd restore.
-/// - They reflect every write that has been reported to it.
-/// - They lack no change that is older than `CacheLimits::max_lag`, and it stops answering once it
-///   has not heard from upstream for `CacheLimits::max_staleness`.
-/// - A [`CacheWatcher`] sees every change once, in order, or is told that it can't.
-/// - The reflector and the other readers never wait for a slow reader.
+/// # Phases
+///
+/// A cacher begins by loading its file or by listing. After a file or a long list it catches up, and
+/// then it is live. It gives plain hits only while it is live, or between two watches. When its
+/// watch can't go on it lists again, beside the old objects. When upstream fails it keeps those and
+/// tries again, and when memory runs out it is evicted until there is room. In each of these phases
+/// a read gets a [`Miss`](crate::Miss) that says why, or under `CacheLimits::serve_stale` the old
+/// objects with their age.
+///
+/// Each list or file begins a new generation ([`Snapshot::generation`]). Sequences, history and
+/// watches hold within one generation only.
+///
+/// # What is promised
+///
+/// An answer is one snapshot, which never changes. Answers never get older, short of an etcd restore
+/// or a read of an exact version. They reflect every write that was reported before the read began.
+///
+/// An answer without an age lacks no change that is older than `CacheLimits::max_lag`, and upstream
+/// was heard within `CacheLimits::max_staleness`. Both count the time that the machine has slept, so
+/// after a long sleep the cacher gives no plain hit until it has been proved current again. A strict
+/// read lacks no change that was committed before it began.
+///
+/// A [`CacheWatcher`] sees every change once and in order, or is told that it can't. Neither the
+/// reflector nor another reader ever waits for a slow reader.
+///
+/// # What is not promised
+///
+/// Two cachers are not in step, whether they hold two types or belong to two processes. A write that
+/// went around this process is seen only when its event arrives. A relist doesn't say what changed,
+/// and an object that came and went meanwhile is never seen. An informer of the library gets no
+/// proofs, so only upstream's silence bounds its lag.
+///
+/// [`Snapshot::generation`]: informerd_store::Snapshot::generation
 pub struct Cacher {
     pub(crate) id: CacheId,
     /// The operator asked for this cache, so it is kept however idle.
@@ -75,13 +103,14 @@ pub struct Cacher {
     state: Mutex<State>,
     /// Wakes the readers that wait for the state to change.
     changed: Notify,
-    revision_probe: RevisionProbe,
+    shared_probe: SharedProbe,
+    barrier_lookups: Semaphore,
     /// Held while upstream is asked for the changes before history.
     looking_back: tokio::sync::Mutex<()>,
     /// Held while upstream is asked whether it has a watch cache.
     asking_for_watch_cache: tokio::sync::Mutex<()>,
     compressor: Compressor,
-    /// `None` until one is set, and always unless the options ask for one.
+    /// `None` until a component sets it, which only happens to a view.
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
     /// Asks the reflector for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
@@ -107,15 +136,18 @@ impl Cacher {
             id,
             configured: configured.into(),
             state: Mutex::new(State::new(
+                Phase::Listing {
+                    remaining: Remaining::Few,
+                },
                 context.limits(),
                 options.role,
-                &context.memory.pool,
             )),
             options,
             context,
             revisions,
             changed: Notify::new(),
-            revision_probe: RevisionProbe::default(),
+            shared_probe: SharedProbe::default(),
+            barrier_lookups: Semaphore::new(MAX_LOOKUPS),
             looking_back: Default::default(),
             asking_for_watch_cache: Default::default(),
             compressor: Compressor::default(),
@@ -127,7 +159,7 @@ impl Cacher {
             stopped: CancellationToken::new(),
         });
         if cacher.disk().is_some() {
-            cacher.note_remaining(Remaining::Loading);
+            cacher.enter(Phase::Loading { is_awaited: true });
         }
         cacher
             .context
@@ -155,29 +187,25 @@ impl Cacher {
     }
 
     pub(crate) fn sync_error(&self) -> Option<SyncError> {
-        match &self.state.lock().sync_state {
-            SyncState::Failed(sync_error) => Some(sync_error.clone()),
-            _ => None,
-        }
+        self.state.lock().phase().error().cloned()
     }
 
     pub(crate) fn has_synced(&self) -> bool {
-        self.state.lock().snapshot.is_some()
+        self.state.lock().generation.is_some()
     }
 
     /// Whether the cache has listed, and caught up with what changed during its list.
     pub(crate) fn is_warm(&self) -> bool {
         let state = self.state.lock();
-        if state.from_disk.is_some() {
+        if state.fallback().is_some() {
             return state.servable(false).is_ok();
         }
-        state.snapshot.is_some()
-            && (state.lists > 1 || !matches!(state.sync_state, SyncState::Syncing))
+        state.generation.is_some() && (state.lists > 1 || !state.phase().is_syncing())
     }
 
     pub(crate) fn last_heard(&self) -> Option<informerd_task::Instant> {
         let state = self.state.lock();
-        state.snapshot.is_some().then(|| state.last_heard())
+        state.generation.is_some().then(|| state.last_heard())
     }
 
     /// Changes the state, and lets waiting readers look again.
@@ -188,6 +216,15 @@ impl Cacher {
         drop(state);
         self.changed.notify_waiters();
         result
+    }
+
+    /// Whether `holds` is true of the state now, or becomes so within `limit`.
+    async fn wait_until(&self, limit: Duration, mut holds: impl FnMut(&mut State) -> bool) -> bool {
+        let look = |state: &mut State| match holds(state) {
+            true => ControlFlow::Break(true),
+            false => ControlFlow::Continue(false),
+        };
+        self.wait(limit, look).await
     }
 
     /// Looks at the state after each change, until `look` breaks or `limit` is over.

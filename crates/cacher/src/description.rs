@@ -1,6 +1,6 @@
 //! What upstream has said about one type, in a form that can be compared and saved.
 
-use crate::{CacheId, ResourceOptions, Role};
+use crate::{CacheId, ResourceOptions};
 use http::HeaderValue;
 use informerd_store::{Index, TypeInfo};
 use informerd_wire::{
@@ -74,10 +74,8 @@ impl Description {
             table: self.layout(&id.resource),
             selectors: options.selectors.clone(),
             drop_managed_fields: options.drop_managed_fields,
-            indexes: match (options.role, id.encoding) {
-                (Role::Served, Encoding::Json) => {
-                    [&[Index::owner()], &options.indexes[..]].concat()
-                }
+            indexes: match (options.role.serves_clients(), id.encoding) {
+                (true, Encoding::Json) => [&[Index::owner()], &options.indexes[..]].concat(),
                 _ => Vec::new(),
             },
             fields: self.fields.iter().filter_map(field).collect(),

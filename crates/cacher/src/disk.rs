@@ -26,7 +26,7 @@ use self::{
 use crate::{CacheId, ResourceOptions};
 use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
-use informerd_store::{Snapshot, TypeInfo};
+use informerd_store::{GenerationId, Snapshot};
 use informerd_task::{Instant, run_blocking};
 use informerd_upstream::{Digest, Identity, discovery::ApiResource};
 use parking_lot::Mutex;
@@ -39,7 +39,7 @@ use std::{
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -92,7 +92,7 @@ pub struct Disk {
 /// The snapshot that this process last wrote to a cache's file, tried to write, or loaded.
 #[derive(Debug)]
 struct Written {
-    type_info: Weak<TypeInfo>,
+    generation: GenerationId,
     sequence: u64,
     at: Instant,
     /// `None` after a failure.
@@ -262,7 +262,7 @@ impl Disk {
     /// Notes that the cache's file has the objects of `snapshot`.
     pub(crate) fn note_written(&self, id: &CacheId, snapshot: &Snapshot, file: Option<u64>) {
         let written = Written {
-            type_info: Arc::downgrade(snapshot.type_info()),
+            generation: snapshot.generation(),
             sequence: snapshot.sequence,
             at: Instant::now(),
             file,
@@ -286,7 +286,7 @@ impl Disk {
             current_at: Time::of(saveable.contents.current_at),
         };
         if let Some(written) = self.written.lock().get(&name)
-            && written.type_info.as_ptr() == Arc::as_ptr(snapshot.type_info())
+            && written.generation == snapshot.generation()
         {
             if let Some(file) = written
                 .file

@@ -31,11 +31,32 @@ pub enum Role {
 impl ResourceOptions {
     /// Whether clients read the objects as upstream has them, so that upstream can answer too.
     pub fn is_served_unchanged(&self) -> bool {
-        self.role == Role::Served && self.transformed_by.is_none()
+        self.role.serves_clients() && !self.is_view()
+    }
+
+    /// Whether the objects are transformed, and so can change while their versions don't.
+    pub(crate) fn is_view(&self) -> bool {
+        self.transformed_by.is_some()
     }
 }
 
 impl Role {
+    /// Whether the proxy's clients read the cache, and so may want Tables and indexes.
+    pub(crate) fn serves_clients(self) -> bool {
+        self == Self::Served
+    }
+
+    /// Whether the cache is proved current, and checked against each new apiserver. The library's
+    /// informers promise no more than client-go's, and so cost upstream no more.
+    pub(crate) fn promises_freshness(self) -> bool {
+        self != Self::Embedded
+    }
+
+    /// Whether a component depends on the cache all the time, though it may seldom read it.
+    pub(crate) fn is_always_followed(self) -> bool {
+        self.private_to().is_some()
+    }
+
     pub(crate) fn private_to(self) -> Option<Component> {
         match self {
             Self::Private(component) => Some(component),

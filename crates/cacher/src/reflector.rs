@@ -24,8 +24,8 @@ use self::{
     room::RoomWait,
 };
 use crate::{
-    CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, Role,
-    cacher::{Remaining, RevisionSource, SyncState},
+    CacheContext, CacheId, Cacher, ListWatch, ResourceOptions,
+    cacher::{Phase, Remaining, RevisionSource},
     collection::Collection,
     difference::Depth,
     past_changes::SHORT_WATCH,
@@ -125,7 +125,7 @@ fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
                 () = supervise("reflector", PAUSE_AFTER_PANIC, || Reflector::new(&cacher, &collection).run()) => {}
                 () = supervise("cache timer", RESTART_PAUSE, || keep_time(&cacher)) => {}
                 () = supervise("proof of freshness", RESTART_PAUSE, || proof::run(&cacher, &collection)),
-                    if cacher.options.role != Role::Embedded => {}
+                    if cacher.options.role.promises_freshness() => {}
                 () = cacher.stopped.cancelled() => {}
             }
         };
@@ -136,11 +136,11 @@ fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
 /// The connection's pings go on, so after a panic the cache would pass for current.
 impl<L> Drop for Reflector<'_, L> {
     fn drop(&mut self) {
-        let sync_error = match self.cacher.stopped.is_cancelled() {
-            true => SyncError::Absent,
-            false => Error::Broken("its feed has ended".into()).into(),
+        let phase = match self.cacher.stopped.is_cancelled() {
+            true => Phase::Stopped,
+            false => Phase::Failed(Error::Broken("its feed has ended".into()).into()),
         };
-        self.cacher.abandon(sync_error);
+        self.cacher.abandon(phase);
     }
 }
 
@@ -374,8 +374,8 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
 
     fn relist(&self) -> Step<L::Watch> {
         let count = self.cacher.snapshot().map_or(0, |snapshot| snapshot.len());
-        self.cacher.note_remaining(Remaining::objects(count));
-        self.cacher.set_sync_state(SyncState::Syncing);
+        let remaining = Remaining::objects(count);
+        self.cacher.enter(Phase::Listing { remaining });
         Step::List
     }
 
@@ -384,7 +384,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let held = self.version().unwrap_or_default();
         self.cacher.note_expired(self.rewound_to.unwrap_or(held));
         if let Some(revision) = self.complete_until.take().filter(|it| *it > held) {
-            self.cacher.set_sync_state(SyncState::Resuming);
+            self.cacher.enter(Phase::Resuming);
             return Step::Confirm {
                 discovered,
                 revision,
@@ -417,8 +417,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         if self.failure.as_ref() != Some(&sync_error) && sync_error != SyncError::NoProtobuf {
             tracing::warn!("not caching {}: {sync_error}", self.cacher.id);
         }
-        self.cacher
-            .set_sync_state(SyncState::Failed(sync_error.clone()));
+        self.cacher.fail(sync_error.clone());
         if let (SyncError::Aggregated | SyncError::MaybeAggregated, Some(disk)) =
             (&sync_error, self.cacher.disk())
         {

@@ -41,6 +41,6 @@ pub use self::{
     paging::PagingSnapshots,
     scan::Scan,
     selection::{Selection, SelectionError},
-    snapshot::Snapshot,
+    snapshot::{GenerationId, Snapshot},
     type_info::{TypeInfo, WatchCache},
 };

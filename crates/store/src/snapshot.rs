@@ -9,18 +9,39 @@ use crate::{
 use imbl::OrdMap;
 use informerd_wire::ResourceVersion;
 use itertools::Itertools;
-use std::{iter, sync::Arc};
+use std::{
+    iter,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 /// About the bytes of the nodes that one change copies in one tree, if a snapshot shares them.
 const PATH_SIZE: usize = 3 << 10;
 /// The most that one object takes in one tree.
 const ENTRY_SIZE: usize = 112;
 
+/// Identifies one list, together with all the states that an unbroken watch has made from it.
+///
+/// No two lists of a process share one, and a later list has a greater one. With a snapshot's
+/// `sequence` it names a state exactly, which a version can't do once etcd has been restored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GenerationId(u64);
+
+impl GenerationId {
+    fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
 /// The objects of one type at one version, in the apiserver's order.
 ///
 /// A clone costs a few reference counts and never changes, so readers need no lock.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
+    generation: GenerationId,
     type_info: Arc<TypeInfo>,
     objects: RankedSet,
     /// A search of this compares hashes, where one of `objects` would fetch each key on its way.
@@ -38,8 +59,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Begins a new generation, with no objects.
     pub fn new(type_info: Arc<TypeInfo>) -> Self {
         Self {
+            generation: GenerationId::next(),
             type_info,
             objects: RankedSet::default(),
             by_key: OrdMap::new(),
@@ -99,9 +122,8 @@ impl Snapshot {
         self.largest
     }
 
-    /// Whether both come from the same list, with an unbroken watch in between.
-    pub fn continues(&self, type_info: &Arc<TypeInfo>) -> bool {
-        Arc::ptr_eq(&self.type_info, type_info)
+    pub fn generation(&self) -> GenerationId {
+        self.generation
     }
 
     /// This state under another of its versions.
@@ -140,7 +162,7 @@ impl Snapshot {
 
     /// Whether both are known to hold the same objects.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.continues(&other.type_info) && self.sequence == other.sequence
+        self.generation == other.generation && self.sequence == other.sequence
     }
 
     /// The matches of `query` whose keys aren't below `from`.

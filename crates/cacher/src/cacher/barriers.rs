@@ -1,8 +1,16 @@
 //! Read-your-writes: the writes that have returned, but may not have reached the cache yet.
 
-use crate::KeyFilter;
+use crate::{Cacher, KeyFilter};
+use informerd_task::Backoff;
 use informerd_wire::ResourceVersion;
+use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
+
+/// An event trails its write's response by about a millisecond.
+const EVENT_LAG: Duration = Duration::from_millis(30);
+
+/// How many objects one cacher asks upstream for at once, to learn their barriers' versions.
+pub(super) const MAX_LOOKUPS: usize = 4;
 
 /// Beyond this many, barriers are merged into one.
 const MAX_BARRIERS: usize = 1024;
@@ -33,7 +41,7 @@ pub(crate) struct BarrierSeq(u64);
 #[derive(Debug)]
 struct Entry {
     seq: BarrierSeq,
-    /// Before `seq` if this stands for several writes.
+    /// The first of the writes that a merged barrier stands for. Otherwise it equals `seq`.
     earliest: BarrierSeq,
     barrier: WriteBarrier,
 }
@@ -45,7 +53,7 @@ pub(super) struct WriteBarriers {
 }
 
 impl WriteBarriers {
-    /// After every barrier that exists, and before every later one.
+    /// A place in the order that is after every barrier that exists, and before every later one.
     pub(super) fn now(&self) -> BarrierSeq {
         self.next
     }
@@ -54,7 +62,7 @@ impl WriteBarriers {
         self.entries.is_empty()
     }
 
-    pub(super) fn add(&mut self, mut barrier: WriteBarrier) -> BarrierSeq {
+    fn add(&mut self, mut barrier: WriteBarrier) -> BarrierSeq {
         let seq = self.next;
         self.next.0 += 1;
         let mut earliest = seq;
@@ -77,7 +85,7 @@ impl WriteBarriers {
         seq
     }
 
-    pub(super) fn get(&mut self, seq: BarrierSeq) -> Option<&mut WriteBarrier> {
+    fn get(&mut self, seq: BarrierSeq) -> Option<&mut WriteBarrier> {
         Some(
             &mut self
                 .entries
@@ -116,7 +124,7 @@ impl WriteBarriers {
 }
 
 impl WriteBarrier {
-    pub(super) fn is_met_at(&self, version: ResourceVersion) -> bool {
+    fn is_met_at(&self, version: ResourceVersion) -> bool {
         match self.cleared_by {
             ClearedBy::Version(barrier) | ClearedBy::Deleted(_, Some(barrier)) => {
                 version >= barrier
@@ -124,6 +132,104 @@ impl WriteBarrier {
             ClearedBy::Time(time) => Instant::now() >= time,
             ClearedBy::Deleted(_, None) | ClearedBy::Unknown => false,
         }
+    }
+}
+
+impl Cacher {
+    /// Holds back the reads that overlap a write until the cache has it.
+    pub(crate) fn add_barrier(self: &Arc<Self>, barrier: WriteBarrier) {
+        let mut state = self.state.lock();
+        let met = match &barrier.cleared_by {
+            // The next list has yet to begin, so it will have the write.
+            _ if state.phase().has_failed() && state.is_empty() => true,
+            ClearedBy::Deleted(uid, _) => state.history().is_some_and(|it| it.saw_deletion(uid)),
+            // In any other phase the objects may be from before an etcd restore, and their version
+            // too high.
+            _ => state.phase().is_live() && state.version().is_some_and(|it| barrier.is_met_at(it)),
+        };
+        if met {
+            return;
+        }
+        let seq = state.barriers.add(barrier);
+        let needs_help = |barrier: &mut WriteBarrier| match barrier.cleared_by {
+            ClearedBy::Deleted(..) | ClearedBy::Unknown => true,
+            ClearedBy::Version(_) => !self.options.selectors.is_none(),
+            ClearedBy::Time(_) => false,
+        };
+        if state.barriers.get(seq).is_some_and(needs_help) {
+            let cacher = self.clone();
+            let resolve_version = async move { cacher.resolve_version(seq).await };
+            self.context.runtime.spawn(
+                self.stopped
+                    .clone()
+                    .run_until_cancelled_owned(resolve_version),
+            );
+        }
+    }
+
+    /// Finds the resourceVersion that a barrier must wait for: the object's, else etcd's revision.
+    /// Returns early, at any `?`, if the barrier clears meanwhile.
+    async fn resolve_version(self: &Arc<Self>, seq: BarrierSeq) -> Option<()> {
+        let barrier = || self.state.lock().barriers.get(seq).cloned();
+        if barrier()?.cleared_by != ClearedBy::Unknown {
+            self.wait_for_barrier(seq).await;
+        }
+        let WriteBarrier {
+            key_filter,
+            cleared_by,
+        } = barrier()?;
+        if !matches!(cleared_by, ClearedBy::Version(_)) {
+            if let Some(name) = &key_filter.name {
+                let _permit = self.barrier_lookups.acquire().await;
+                barrier()?;
+                if let Ok(version) = self
+                    .revisions
+                    .object_version(key_filter.namespace.as_deref(), name)
+                    .await
+                {
+                    self.set_barrier_version(seq, version)?;
+                    if self.options.selectors.is_none() {
+                        return Some(());
+                    }
+                }
+            }
+            let mut backoff = Backoff::new();
+            while !matches!(
+                barrier()?.cleared_by,
+                ClearedBy::Version(_) | ClearedBy::Deleted(_, Some(_))
+            ) {
+                match self.revision().await {
+                    Some(revision) => self.set_barrier_version(seq, revision)?,
+                    None => backoff.pause(Duration::ZERO).await,
+                }
+            }
+        }
+        // The barrier's version may have no event in this cache, and then takes a bookmark.
+        if !self.wait_for_barrier(seq).await {
+            self.request_bookmark();
+        }
+        Some(())
+    }
+
+    fn set_barrier_version(&self, seq: BarrierSeq, version: ResourceVersion) -> Option<()> {
+        self.update(|state| {
+            match &mut state.barriers.get(seq)?.cleared_by {
+                ClearedBy::Deleted(_, or_else) => *or_else = Some(version),
+                cleared_by => *cleared_by = ClearedBy::Version(version),
+            }
+            state.advance_barriers(None);
+            Some(())
+        })
+    }
+
+    /// Whether the barrier is cleared within [`EVENT_LAG`].
+    async fn wait_for_barrier(&self, seq: BarrierSeq) -> bool {
+        self.wait_until(EVENT_LAG, |state| {
+            let version = state.version();
+            let barrier = state.barriers.get(seq);
+            barrier.is_none_or(|barrier| version.is_some_and(|it| barrier.is_met_at(it)))
+        })
+        .await
     }
 }
 

@@ -1,7 +1,7 @@
 //! History by the wall clock, for those who ask what has changed.
 
-use super::{Cacher, SyncState, state::State};
-use informerd_store::{Arrival, Change, Snapshot};
+use super::Cacher;
+use informerd_store::{Change, History, Snapshot};
 use std::{iter, sync::Arc, time::SystemTime};
 
 /// The most changes that are copied from history under the lock.
@@ -16,12 +16,12 @@ impl Cacher {
         let mut end = snapshot.sequence;
         let batches = iter::from_fn(move || {
             let state = self.state.lock();
-            let current = state.snapshot.as_ref()?;
-            let start = end.saturating_sub(BATCH).max(state.history.first());
-            if start >= end || !current.continues(snapshot.type_info()) {
+            let history = &state.current(snapshot.generation())?.history;
+            let start = end.saturating_sub(BATCH).max(history.first());
+            if start >= end {
                 return None;
             }
-            let batch = state.history.from(start)?.take((end - start) as usize);
+            let batch = history.from(start)?.take((end - start) as usize);
             end = start;
             Some(batch.cloned().collect::<Vec<_>>())
         });
@@ -31,20 +31,7 @@ impl Cacher {
     /// The time after which history has every change. It only moves forward, so it also holds for
     /// what [`Self::changes_before`] has given before this call.
     pub fn history_since(&self) -> SystemTime {
-        let since = self.state.lock().history.since();
+        let since = self.state.lock().history().and_then(History::since);
         since.unwrap_or_else(SystemTime::now)
-    }
-}
-
-impl State {
-    /// Notes that `change` has arrived just now.
-    pub(super) fn stamped(&self, mut change: Change) -> Change {
-        let is_following = matches!(self.sync_state, SyncState::Live(_) | SyncState::Resuming);
-        let is_stale = !self.holds_watches(true);
-        change.arrival = Arrival {
-            time: SystemTime::now(),
-            is_delayed: !is_following || self.from_disk.is_some() || is_stale,
-        };
-        change
     }
 }

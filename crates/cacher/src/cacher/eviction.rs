@@ -1,10 +1,11 @@
 //! How a cacher gives up memory, and how it knows that there is room again.
 
-use super::{Cacher, SyncState, state::State};
-use crate::{
-    memory::{Evictable, Usage},
-    sync_error::SyncError,
+use super::{
+    Cacher,
+    phase::{EvictedSize, Phase},
+    state::State,
 };
+use crate::memory::{Evictable, Usage};
 use informerd_store::Snapshot;
 use std::time::Duration;
 
@@ -18,10 +19,13 @@ impl Evictable for Cacher {
                 true => state.last_read.elapsed(),
                 false => Duration::ZERO,
             },
-            is_filling: state.incoming.is_some() && state.snapshot.is_none(),
+            is_filling: state.incoming.is_some() && state.generation.is_none(),
             objects,
             growth: objects.saturating_sub(state.listed_size),
-            history: state.history.size().max(state.paging.size()),
+            history: state
+                .generation
+                .as_ref()
+                .map_or(0, |it| it.history.size().max(it.paging.size())),
         }
     }
 
@@ -36,7 +40,7 @@ impl Evictable for Cacher {
 
     fn drop_outdated(&self) {
         self.update(|state| {
-            if state.incoming.is_some() && state.snapshot.is_some() {
+            if state.incoming.is_some() && state.generation.is_some() {
                 state.replace(None);
             }
         });
@@ -52,9 +56,12 @@ impl Evictable for Cacher {
     fn evict(&self) {
         self.update(|state| {
             if let Some(snapshot) = state.largest_snapshot() {
-                state.evicted = (snapshot.len(), snapshot.resident_size());
+                let size = EvictedSize {
+                    objects: snapshot.len(),
+                    resident_bytes: snapshot.resident_size(),
+                };
                 state.is_on_trial = false;
-                state.set_sync_state(SyncState::Failed(SyncError::TooLarge));
+                state.enter(Phase::Evicted(size));
                 self.evicted.notify_waiters();
             }
         });
@@ -66,7 +73,13 @@ impl Cacher {
     /// Whether an evicted cache would fit now, with a tenth to spare. `count` is how many objects
     /// upstream has, if that is known.
     pub(crate) fn would_fit(&self, count: Option<usize>) -> bool {
-        let (objects, size) = self.state.lock().evicted;
+        let EvictedSize {
+            objects,
+            resident_bytes: size,
+        } = match self.state.lock().phase() {
+            Phase::Evicted(size) => *size,
+            _ => EvictedSize::default(),
+        };
         let needed = count.map_or(size, |count| count.saturating_mul(size / objects.max(1)));
         needed.saturating_add(needed / 10) <= self.context.memory.room_for(self)
     }
@@ -80,7 +93,7 @@ impl Cacher {
 impl State {
     /// The current objects or the list in progress. They share most of their memory.
     fn largest_snapshot(&self) -> Option<&Snapshot> {
-        let both = self.snapshot.iter().chain(&self.incoming);
+        let both = self.snapshot().into_iter().chain(&self.incoming);
         both.max_by_key(|snapshot| snapshot.size())
     }
 }

@@ -3,50 +3,20 @@
 //! A new replica's history begins at its own list, and the watchers that move to it from another
 //! have older versions. Most of them watch objects that have not changed since.
 
-use super::{Cacher, state::State};
-use crate::past_changes::{PastChange, SHORT_WATCH};
-use informerd_store::Selection;
+use super::{Cacher, gap::Hopeless, generation::Generation, state::State};
+use crate::past_changes::SHORT_WATCH;
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 /// How long a watch waits to learn what it has missed, before it is forwarded.
 const TIMEOUT: Duration = SHORT_WATCH.saturating_mul(3);
 
-/// After a failure, upstream is not asked about that version or an older one for this long.
-const RETRY_PAUSE: Duration = Duration::from_secs(30);
-
 impl State {
-    /// Whether a watch of `query` from `version` can begin with the first change in history.
-    pub(super) fn misses_nothing_before_history(
-        &self,
-        version: ResourceVersion,
-        query: &Selection,
-    ) -> bool {
-        let concerns = |change: &PastChange| {
-            change.version > version && query.may_match(&change.namespace, &change.name)
-        };
-        self.changes_before_history(version)
-            .is_some_and(|changes| !changes.iter().any(concerns))
-    }
-
-    fn changes_before_history(&self, version: ResourceVersion) -> Option<&[PastChange]> {
-        let (after, until, changes) = self.gap.known.as_ref()?;
-        (*after <= version && *until == self.history.base()).then_some(changes)
-    }
-
     /// Notes that a watch waits for the changes after `version`. Returns false if it need not.
     fn want_changes_after(&mut self, version: ResourceVersion) -> bool {
-        let is_hopeless =
-            |(failed, at): (_, Instant)| version <= failed && at.elapsed() < RETRY_PAUSE;
-        let is_wanted = self.expired < version
-            && version < self.history.base()
-            && self.changes_before_history(version).is_none()
-            && !self.gap.failed.is_some_and(is_hopeless);
-        if is_wanted {
-            self.gap.wanted = Some(self.gap.wanted.unwrap_or(version).min(version));
-        }
-        is_wanted
+        let want = |it: &mut Generation| it.gap.want(version, it.history.base());
+        !self.resume_limits.has_expired(version) && self.generation.as_mut().is_some_and(want)
     }
 }
 
@@ -54,7 +24,7 @@ impl Cacher {
     /// Asks upstream which objects changed between `version` and history, unless that is known.
     pub async fn look_before_history(self: &Arc<Self>, version: ResourceVersion) {
         // A view can change while its objects' versions don't.
-        if self.options.transformed_by.is_some() {
+        if self.options.is_view() {
             return;
         }
         let is_wanted = || self.state.lock().want_changes_after(version);
@@ -69,28 +39,30 @@ impl Cacher {
         let _ = timeout(TIMEOUT, look).await;
     }
 
-    async fn ask_for_past_changes(self: &Arc<Self>) {
+    /// Returns early, at any `?`, if no watch waits any more or the objects are gone.
+    async fn ask_for_past_changes(self: &Arc<Self>) -> Option<()> {
         // The probe also brings the apiserver's own cache up to date, so that a bookmark follows.
         let revision = self.revision().await;
-        let (after, until, lists) = {
+        let start = |it: &Generation| (it.snapshot.generation(), it.history.base());
+        let (after, asked @ (_, until)) = {
             let mut state = self.state.lock();
-            (state.gap.wanted.take(), state.history.base(), state.lists)
-        };
-        let Some(after) = after else {
-            return;
+            let generation = state.generation.as_mut()?;
+            (generation.gap.take_wanted()?, start(generation))
         };
         let changes = match revision {
             Some(_) => self.revisions.past_changes(after, until).await,
             None => Ok(None),
         };
         let mut state = self.state.lock();
+        let generation = state.generation.as_mut()?;
         match changes {
-            Ok(Some(changes)) if (state.lists, state.history.base()) == (lists, until) => {
-                state.gap.known = Some((after, until, changes));
+            Ok(Some(changes)) if start(generation) == asked => {
+                generation.gap.learn(after, until, changes);
             }
-            Err(_) => state.gap.failed = Some((after, Instant::now())),
+            Err(_) => generation.gap.give_up(Hopeless::UpTo(after)),
             // The type is busy, or upstream sends no bookmark. Later versions would fare no better.
-            Ok(_) => state.gap.failed = Some((ResourceVersion(u64::MAX), Instant::now())),
+            Ok(_) => generation.gap.give_up(Hopeless::All),
         }
+        Some(())
     }
 }

@@ -1,7 +1,7 @@
 //! The methods for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
 use super::{
-    Cacher, Fallback, PROOF_TIMEOUT, Remaining, SyncState, barriers::BarrierSeq, state::State,
+    Cacher, Fallback, PROOF_TIMEOUT, Phase, Remaining, barriers::BarrierSeq, state::State,
 };
 use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
 use informerd_store::{Object, PageQuery, Scan, Selection, Snapshot};
@@ -23,7 +23,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a read with [`WaitPolicy::Short`] waits for the first proof after an idle time.
 const SHORT_PROOF_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a read waits for an event.
-pub(super) const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
+const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a read with [`WaitPolicy::Long`] waits for a bookmark.
 const BOOKMARK_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -70,7 +70,7 @@ impl Cacher {
         let mut arrival = None;
         let mut look = |state: &mut State| {
             (state.last_read, state.was_read) = (Instant::now(), true);
-            if state.lag.note_read(state.last_read) {
+            if state.freshness.note_read(state.last_read) {
                 self.woken.notify_one();
             }
             arrival.get_or_insert(state.barriers.now());
@@ -120,14 +120,18 @@ impl Cacher {
 
     /// Whether the cache is syncing, and likely to be done about as soon as upstream would answer.
     fn is_worth_waiting_for(&self, state: &State, wait_policy: WaitPolicy) -> bool {
-        match (wait_policy, state.remaining) {
-            _ if !matches!(state.sync_state, SyncState::Syncing) => false,
-            (_, Remaining::Loading) => true,
-            _ if state.from_disk == Some(Fallback::InUse) => false,
-            (WaitPolicy::Long, _) if state.servable(false).is_err() => true,
-            (WaitPolicy::Short, _) if state.snapshot.is_some() => false,
-            (_, Remaining::Few) => !self.revisions.is_remote(),
-            (_, Remaining::Many) => false,
+        let remaining = match *state.phase() {
+            Phase::Loading { is_awaited: true } => return true,
+            Phase::Loading { is_awaited: false } => Remaining::Many,
+            Phase::Listing { remaining } => remaining,
+            Phase::CatchingUp => Remaining::Few,
+            _ => return false,
+        };
+        match wait_policy {
+            _ if state.fallback() == Some(Fallback::InUse) => false,
+            WaitPolicy::Long if state.servable(false).is_err() => true,
+            WaitPolicy::Short if state.generation.is_some() => false,
+            _ => remaining == Remaining::Few && !self.revisions.is_remote(),
         }
     }
 
@@ -147,11 +151,13 @@ impl Cacher {
     /// Waits until the reflector is watching. Returns `None` once its type is gone.
     pub async fn live(&self) -> Option<Snapshot> {
         loop {
-            let look = |state: &mut State| match (&state.sync_state, &state.snapshot) {
-                (SyncState::Live(_), Some(snapshot)) => {
+            let look = |state: &mut State| match (state.phase(), state.snapshot()) {
+                (Phase::Live(_), Some(snapshot)) => {
                     ControlFlow::Break(Some(Some(snapshot.clone())))
                 }
-                (SyncState::Failed(SyncError::Absent), _) => ControlFlow::Break(Some(None)),
+                (Phase::Failed(SyncError::Absent) | Phase::Stopped, _) => {
+                    ControlFlow::Break(Some(None))
+                }
                 _ => ControlFlow::Continue(None),
             };
             if let Some(outcome) = self.wait(Duration::from_secs(3600), look).await {
@@ -164,13 +170,13 @@ impl Cacher {
     pub(crate) async fn first_sync(&self) -> Result<(), SyncError> {
         const OUTAGE_TIMEOUT: Duration = Duration::from_secs(5);
         let look = |waits_out_outage| {
-            move |state: &mut State| match &state.sync_state {
-                SyncState::Live(_) => ControlFlow::Break(Some(Ok(()))),
-                SyncState::Failed(sync_error) if waits_out_outage && sync_error.is_outage() => {
+            move |state: &mut State| match state.phase().error() {
+                None if state.phase().is_live() => ControlFlow::Break(Some(Ok(()))),
+                None => ControlFlow::Continue(None),
+                Some(sync_error) if waits_out_outage && sync_error.is_outage() => {
                     ControlFlow::Continue(Some(Err(sync_error.clone())))
                 }
-                SyncState::Failed(sync_error) => ControlFlow::Break(Some(Err(sync_error.clone()))),
-                SyncState::Syncing | SyncState::Resuming => ControlFlow::Continue(None),
+                Some(sync_error) => ControlFlow::Break(Some(Err(sync_error.clone()))),
             }
         };
         loop {
@@ -223,7 +229,7 @@ impl Cacher {
 
     /// The objects as they are, however stale.
     pub fn snapshot(&self) -> Option<Snapshot> {
-        self.state.lock().snapshot.clone()
+        self.state.lock().snapshot().cloned()
     }
 }
 
@@ -242,16 +248,15 @@ impl State {
     /// Returns the old snapshot, so that a watch which resumes gets its 410 here. Upstream would
     /// take a lost version for one of the future.
     fn while_relisting_after_restore(&self) -> Option<ReadResult> {
-        let restore = self.restore.as_ref()?;
-        let snapshot = self.snapshot.clone().filter(|_| restore.awaits_list())?;
-        Some(self.result(snapshot, None))
+        let snapshot = self.snapshot().filter(|_| self.resume_limits.is_undone())?;
+        Some(self.result(snapshot.clone(), None))
     }
 
     fn result(&self, snapshot: Snapshot, stale: Option<Duration>) -> ReadResult {
         ReadResult {
             snapshot,
             stale,
-            proved: self.lag.proved().sent,
+            proved: self.freshness.proved().sent,
         }
     }
 
@@ -270,7 +275,7 @@ impl State {
             }
             Some(VersionMatch::Exactly(version)) => current
                 .at(version)
-                .or_else(|| self.paging.at(version))
+                .or_else(|| self.generation.as_ref()?.paging.at(version))
                 .ok_or(Miss::PastVersion)?,
             Some(_) if current.version < revision => return Err(Miss::Unproven),
             Some(_)

@@ -1,6 +1,8 @@
 //! A cacher's side of `--cache-dir`.
 
-use super::{Cacher, FEW_OBJECTS, Fallback, Remaining, SyncState, lag::Probe};
+use super::{
+    Cacher, FEW_OBJECTS, Fallback, Phase, Remaining, freshness::Probe, generation::Generation,
+};
 use crate::{
     Disk,
     description::Description,
@@ -22,59 +24,77 @@ impl Cacher {
     }
 
     pub(crate) fn is_described_by(&self, description: &Description) -> bool {
-        *self.state.lock().description == *description
+        let generation = &self.state.lock().generation;
+        generation
+            .as_ref()
+            .is_some_and(|it| *it.description == *description)
     }
 
+    /// Whether the cache is reading a file that reads wait for.
     pub(crate) fn is_loading(&self) -> bool {
-        let state = self.state.lock();
-        matches!(state.sync_state, SyncState::Syncing) && state.remaining == Remaining::Loading
+        matches!(
+            self.state.lock().phase(),
+            Phase::Loading { is_awaited: true }
+        )
+    }
+
+    /// Goes on to list, unless the file has filled the cache or it has failed.
+    pub(crate) fn end_loading(&self) {
+        self.update(|state| {
+            if let Phase::Loading { .. } = state.phase() {
+                state.enter(Phase::Listing {
+                    remaining: Remaining::Few,
+                });
+            }
+        });
     }
 
     /// Whether the objects were loaded from a file, and have not caught up yet.
     pub(crate) fn is_from_disk(&self) -> bool {
-        self.state.lock().from_disk.is_some()
+        self.state.lock().fallback().is_some()
     }
 
     /// The latest version that a read may have been answered with.
     pub(crate) fn shown_version(&self) -> Option<ResourceVersion> {
         let state = self.state.lock();
-        let snapshot = state.snapshot.as_ref().filter(|_| state.was_read)?;
-        Some(snapshot.version)
+        state.version().filter(|_| state.was_read)
     }
 
     /// Whether the cache has objects, with every write that has been reported to it.
     pub(crate) fn has_all_writes(&self) -> bool {
         let state = self.state.lock();
-        state.snapshot.is_some() && state.barriers.is_empty()
+        state.generation.is_some() && state.barriers.is_empty()
     }
 
     /// Whether a short wait is likely to give the cache something newer to save.
     pub(crate) fn is_about_to_catch_up(&self) -> bool {
         let state = self.state.lock();
-        match (&state.sync_state, &state.snapshot) {
-            _ if self.disk().is_none() => false,
-            (SyncState::Failed(_), _) => false,
-            (SyncState::Syncing, Some(held)) => state.was_read || held.len() <= FEW_OBJECTS,
-            (SyncState::Syncing, None) => state.remaining != Remaining::Many,
-            (SyncState::Live(_) | SyncState::Resuming, _) => !state.barriers.is_empty(),
+        match (state.phase(), state.snapshot()) {
+            (phase, _) if phase.has_failed() || self.disk().is_none() => false,
+            (phase, _) if phase.is_following() => !state.barriers.is_empty(),
+            (_, Some(held)) => state.was_read || held.len() <= FEW_OBJECTS,
+            (Phase::Loading { is_awaited }, None) => *is_awaited,
+            (Phase::Listing { remaining }, None) => *remaining == Remaining::Few,
+            (_, None) => true,
         }
     }
 
+    /// Stops serving a file as stale, since upstream has the better answer again.
     pub(crate) fn note_upstream_answers(&self) {
-        let mut state = self.state.lock();
-        if state.from_disk == Some(Fallback::InUse) {
-            state.from_disk = Some(Fallback::InReserve);
+        if let Some(generation) = &mut self.state.lock().generation
+            && generation.from_file == Some(Fallback::InUse)
+        {
+            generation.from_file = Some(Fallback::InReserve);
         }
     }
 
     /// Whether the cache's file must never be served again, not even as stale.
     pub(crate) fn disowns_file(&self) -> bool {
         let state = self.state.lock();
-        match &state.sync_state {
-            _ if state.is_undone() => true,
-            // A cache that has been stopped says that its type is absent.
+        match state.phase() {
+            _ if state.resume_limits.is_undone() => true,
             _ if self.stopped.is_cancelled() => false,
-            SyncState::Failed(sync_error) => matches!(
+            Phase::Failed(sync_error) => matches!(
                 sync_error,
                 SyncError::Forbidden(_) | SyncError::Absent | SyncError::Aggregated
             ),
@@ -85,24 +105,20 @@ impl Cacher {
     /// The cache's state, unless that is in doubt.
     pub(crate) fn saveable(&self) -> Option<Saveable> {
         let state = self.state.lock();
-        let is_sound = match &state.sync_state {
-            SyncState::Live(_) | SyncState::Resuming => true,
-            SyncState::Failed(sync_error) => sync_error.is_outage(),
-            SyncState::Syncing => false,
-        };
-        Some(Saveable {
-            snapshot: state
-                .snapshot
-                .clone()
-                .filter(|_| is_sound && state.from_disk.is_none() && !state.is_undone())?,
+        let (phase, generation) = (state.phase(), state.generation.as_ref()?);
+        let is_sound = (phase.is_following() || phase.error().is_some_and(SyncError::is_outage))
+            && generation.from_file.is_none()
+            && !state.resume_limits.is_undone();
+        is_sound.then(|| Saveable {
+            snapshot: generation.snapshot.clone(),
             contents: Contents {
-                description: state.description.clone(),
+                description: generation.description.clone(),
                 current_at: Instant::now() - state.age(),
             },
         })
     }
 
-    /// Swaps in the objects of a file, which were added as a list. The cache is still syncing, and
+    /// Swaps in the objects of a file, which were added as a list. The cache has yet to catch up, and
     /// each write barrier stays until the watch has passed it.
     pub(crate) fn finish_load(
         &self,
@@ -115,16 +131,19 @@ impl Cacher {
             let mut loaded = state.incoming.take().ok_or(SyncError::TooLarge)?;
             (loaded.version, loaded.unchanged_since) = (version, unchanged_since);
             state.listed_size = loaded.size();
-            state.replace(Some(loaded));
+            let mut generation =
+                Generation::new(loaded, contents.description, &self.context.memory.pool);
+            generation.from_file = Some(fallback);
             // A view may have changed while its objects didn't.
-            if self.options.transformed_by.is_none() {
-                state.history = History::new(unchanged_since).begun_at(SystemTime::now());
+            if !self.options.is_view() {
+                generation.history = History::new(unchanged_since).begun_at(SystemTime::now());
             }
-            (state.description, state.from_disk) = (contents.description, Some(fallback));
-            (state.remaining, state.last_live) = (Remaining::Few, contents.current_at);
+            state.replace(Some(generation));
+            state.enter(Phase::CatchingUp);
+            state.freshness.note_heard(contents.current_at);
             // A file is no proof, however young: its cache may have been idle behind a late watch.
             let lapsed = Instant::now().checked_sub(self.context.limits().max_lag());
-            state.lag.listed(Probe {
+            state.freshness.listed(Probe {
                 sent: contents
                     .current_at
                     .min(lapsed.unwrap_or(contents.current_at)),
@@ -136,8 +155,8 @@ impl Cacher {
 
     /// Notes the revision that a loaded cache is catching up to.
     pub(crate) fn note_restart(&self, revision: ResourceVersion) {
-        if self.options.transformed_by.is_some() {
-            self.state.lock().view_since = revision;
+        if self.options.is_view() {
+            self.state.lock().resume_limits.begin_view(revision);
         }
     }
 }

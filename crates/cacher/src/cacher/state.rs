@@ -1,13 +1,14 @@
 use super::{
-    Fallback, Remaining, SyncState, Verifications,
+    Verifications,
     barriers::WriteBarriers,
-    gap::Gap,
-    lag::{Lag, Proof},
-    restore::Restore,
+    freshness::{Freshness, Proof},
+    generation::{Fallback, Generation},
+    phase::Phase,
+    resume::ResumeLimits,
     watcher_index::{WatchFilter, WatcherIndex},
 };
-use crate::{CacheLimits, Miss, Role, description::Description, sync_error::SyncError};
-use informerd_store::{Change, History, MemoryPool, Object, PagingSnapshots, Snapshot};
+use crate::{CacheLimits, Miss, Role, sync_error::SyncError};
+use informerd_store::{Arrival, Change, GenerationId, History, Object, Snapshot};
 use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::{
@@ -17,217 +18,208 @@ use std::{
 };
 
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
-/// watchers that a change may concern. Only a new transform scans under it.
+/// watchers that a change may concern.
 pub(super) struct State {
-    /// A copy of the context's, which each tick renews.
+    /// A copy of the context's limits, which each tick renews.
     pub(super) limits: CacheLimits,
-    role: Role,
-    pub(super) sync_state: SyncState,
-    pub(super) remaining: Remaining,
-    /// Present while the objects were loaded from a file, and have not caught up yet.
-    pub(super) from_disk: Option<Fallback>,
-    /// The description that the snapshot's `TypeInfo` was made from.
-    pub(super) description: Arc<Description>,
-    /// A watch from before this version may have seen another view, in another process.
-    pub(super) view_since: ResourceVersion,
-    /// While the cache isn't live, when it last was.
-    pub(super) last_live: Instant,
+    /// Only [`Self::enter`] changes it.
+    phase: Phase,
+    /// The objects that readers see. They outlast a phase, so that a watch can resume after a
+    /// failure and `--serve-stale` has something to serve.
+    pub(super) generation: Option<Generation>,
+    /// The next generation's objects so far, which no reader sees. A failed or evicted cache lists
+    /// too, and stays in its phase meanwhile.
+    pub(super) incoming: Option<Snapshot>,
+    /// Freeing a generation takes long, so that waits until the lock is free.
+    pub(super) discarded: Vec<Box<dyn Send>>,
+    pub(super) freshness: Freshness,
+    pub(super) barriers: WriteBarriers,
+    pub(super) resume_limits: ResumeLimits,
+    pub(super) watchers: WatcherIndex,
     pub(super) last_read: Instant,
     pub(super) was_read: bool,
-    pub(super) lag: Lag,
-    /// Whether the proof was overdue when that was last logged.
-    pub(super) was_overdue: bool,
-    pub(super) snapshot: Option<Snapshot>,
-    /// A list in progress, which no reader sees.
-    pub(super) incoming: Option<Snapshot>,
-    /// Freeing a store or a history takes long, so that waits until the lock is free.
-    pub(super) discarded: Vec<Box<dyn Send>>,
-    pub(super) history: History,
-    pub(super) gap: Gap,
-    pub(super) paging: PagingSnapshots,
-    /// The size of the last complete list, or zero after the objects were dropped.
+    /// The size of the last complete list, or zero after a failure has dropped the objects.
     pub(super) listed_size: usize,
-    /// How many objects the cache had when it was last evicted, and how much memory they took.
-    pub(super) evicted: (usize, usize),
     /// The next list is not expected to fit, so it gets only the memory that an on-demand one would.
     pub(super) is_on_trial: bool,
-    pub(super) watchers: WatcherIndex,
-    pub(super) barriers: WriteBarriers,
-    /// Upstream has refused to watch from this version, and so from any before it.
-    pub(super) expired: ResourceVersion,
-    pub(super) restore: Option<Restore>,
-    /// When the reflector's task last ran. Pings go on while its thread is blocked.
-    pub(super) last_tick: Instant,
     /// How many lists have been swapped in.
     pub(super) lists: u64,
     pub(super) verifications: Verifications,
 }
 
 impl State {
-    pub(super) fn new(limits: CacheLimits, role: Role, pool: &MemoryPool) -> Self {
+    pub(super) fn new(phase: Phase, limits: CacheLimits, role: Role) -> Self {
         Self {
             limits,
-            role,
-            lag: Lag::new(),
-            was_overdue: false,
-            sync_state: SyncState::Syncing,
-            remaining: Remaining::Few,
-            from_disk: None,
-            description: Arc::default(),
-            view_since: ResourceVersion::default(),
-            gap: Gap::default(),
-            last_live: Instant::now(),
-            last_read: Instant::now(),
-            was_read: false,
-            snapshot: None,
+            phase,
+            generation: None,
             incoming: None,
             discarded: Vec::new(),
-            history: History::default(),
-            paging: PagingSnapshots::new(pool),
-            listed_size: 0,
-            evicted: (0, 0),
-            is_on_trial: false,
-            watchers: WatcherIndex::default(),
+            freshness: Freshness::new(role),
             barriers: WriteBarriers::default(),
-            expired: ResourceVersion::default(),
-            restore: None,
-            last_tick: Instant::now(),
+            resume_limits: ResumeLimits::default(),
+            watchers: WatcherIndex::default(),
+            last_read: Instant::now(),
+            was_read: false,
+            listed_size: 0,
+            is_on_trial: false,
             lists: 0,
             verifications: Verifications::default(),
         }
     }
 
-    pub(super) fn set_sync_state(&mut self, sync_state: SyncState) {
-        if let SyncState::Live(liveness) = &self.sync_state {
-            self.last_live = liveness.last_heard();
+    pub(super) fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    /// Changes the phase, with all that leaving the old one and entering the new one take.
+    pub(super) fn enter(&mut self, phase: Phase) {
+        if let Some(watch) = self.phase.watch() {
+            self.freshness.note_heard(watch.last_heard());
         }
-        if matches!(&sync_state, SyncState::Failed(sync_error) if sync_error.is_permanent()) {
+        if phase.error().is_some_and(SyncError::is_permanent) {
             self.clear();
         }
-        if matches!(sync_state, SyncState::Live(_)) {
-            self.from_disk = None;
+        if let (Phase::Live(_), Some(generation)) = (&phase, &mut self.generation) {
+            generation.from_file = None;
         }
-        self.sync_state = sync_state;
+        self.phase = phase;
+        self.advance_barriers(None);
+    }
+
+    pub(super) fn snapshot(&self) -> Option<&Snapshot> {
+        Some(&self.generation.as_ref()?.snapshot)
+    }
+
+    pub(super) fn version(&self) -> Option<ResourceVersion> {
+        self.snapshot().map(Snapshot::version)
+    }
+
+    pub(super) fn history(&self) -> Option<&History> {
+        Some(&self.generation.as_ref()?.history)
+    }
+
+    /// The generation with this identity, unless it has been replaced or dropped.
+    pub(super) fn current(&self, id: GenerationId) -> Option<&Generation> {
+        let generation = self.generation.as_ref();
+        generation.filter(|it| it.snapshot.generation() == id)
+    }
+
+    /// Present while the objects are from a file, and have not caught up yet.
+    pub(super) fn fallback(&self) -> Option<Fallback> {
+        self.generation.as_ref()?.from_file
+    }
+
+    /// Whether the cache has neither objects nor a list in progress.
+    pub(super) fn is_empty(&self) -> bool {
+        self.generation.is_none() && self.incoming.is_none()
     }
 
     pub(super) fn last_heard(&self) -> Instant {
-        match &self.sync_state {
-            SyncState::Live(liveness) => liveness.last_heard().min(self.last_tick),
-            _ => self.last_live,
-        }
+        self.freshness.last_heard(self.phase.watch())
     }
 
     pub(super) fn proof(&self) -> Proof {
-        self.proof_at(Instant::now())
+        self.freshness.proof(Instant::now(), &self.limits)
     }
 
-    fn proof_at(&self, now: Instant) -> Proof {
-        match self.role {
-            // The library's informers promise no more than client-go's.
-            Role::Embedded => Proof::Recent,
-            _ => self.lag.proof(now, self.limits.max_lag()),
-        }
-    }
-
-    /// Whether someone depends on the cache between reads: a watcher, or a component.
-    pub(super) fn is_followed(&self) -> bool {
-        !self.watchers.is_empty() || self.role.private_to().is_some()
-    }
-
-    /// For how long the cache has been in doubt, if upstream is silent or the proof is overdue.
     fn staleness(&self, now: Instant) -> Option<Duration> {
-        let silence = now - self.last_heard();
-        match self.proof_at(now) {
-            Proof::Overdue(since) => Some(silence.max(now - since)),
-            _ => Some(silence).filter(|silence| *silence > self.limits.max_staleness),
-        }
+        self.freshness
+            .staleness(now, self.phase.watch(), &self.limits)
     }
 
     /// The time since the cache was last known to be current.
     pub(super) fn age(&self) -> Duration {
-        self.staleness(Instant::now())
-            .unwrap_or_else(|| self.last_heard().elapsed())
-    }
-
-    /// The snapshot if it may be served, with its age if that takes a warning. After a lapse of
-    /// the proof, a read has to wait for the next.
-    pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
-        let snapshot = match (&self.sync_state, &self.snapshot) {
-            (SyncState::Failed(SyncError::TooLarge), _) => return Err(Miss::Memory),
-            (SyncState::Failed(SyncError::Forbidden(_)), None) => return Err(Miss::NotCached),
-            (SyncState::Failed(sync_error), _) if sync_error.is_permanent() => {
-                return Err(Miss::NotCached);
-            }
-            (SyncState::Syncing, Some(snapshot)) => {
-                let age = self.age();
-                let is_in_reserve = self.from_disk == Some(Fallback::InReserve);
-                let may_serve = self.may_serve_stale(strict, age) && !is_in_reserve;
-                return may_serve
-                    .then_some((snapshot, Some(age)))
-                    .ok_or(Miss::Syncing);
-            }
-            (_, None) => return Err(Miss::Syncing),
-            (_, Some(snapshot)) => snapshot,
-        };
-        let has_failed = matches!(self.sync_state, SyncState::Failed(_));
         let now = Instant::now();
-        match self
-            .staleness(now)
-            .or_else(|| has_failed.then(|| now - self.last_heard()))
-        {
-            None if self.proof_at(now) == Proof::Lapsed => Err(Miss::Unproven),
-            None => Ok((snapshot, None)),
-            Some(age) if self.may_serve_stale(strict, age) => Ok((snapshot, Some(age))),
-            Some(_) => Err(Miss::Stale),
-        }
+        self.staleness(now)
+            .unwrap_or_else(|| now - self.last_heard())
     }
 
-    /// Whether the objects are from before a restore of etcd.
-    pub(super) fn is_undone(&self) -> bool {
-        self.restore.as_ref().is_some_and(Restore::awaits_list)
+    /// The snapshot if it may be served, with its age if that takes a warning. This is the table
+    /// of [`Phase`]. After a lapse of the proof, a read has to wait for the next.
+    pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
+        let Some(snapshot) = self.snapshot() else {
+            return Err(match &self.phase {
+                Phase::Evicted(_) => Miss::Memory,
+                Phase::Stopped | Phase::Failed(SyncError::Forbidden(_)) => Miss::NotCached,
+                Phase::Failed(sync_error) if sync_error.is_permanent() => Miss::NotCached,
+                _ => Miss::Syncing,
+            });
+        };
+        let stale_or = |miss, age| match self.may_serve_stale(strict, age) {
+            true => Ok((snapshot, Some(age))),
+            false => Err(miss),
+        };
+        match &self.phase {
+            Phase::Live(_) | Phase::Resuming => {
+                let now = Instant::now();
+                match self.staleness(now) {
+                    Some(age) => stale_or(Miss::Stale, age),
+                    None if self.freshness.proof(now, &self.limits) == Proof::Lapsed => {
+                        Err(Miss::Unproven)
+                    }
+                    None => Ok((snapshot, None)),
+                }
+            }
+            Phase::Loading { .. } | Phase::Listing { .. } | Phase::CatchingUp => {
+                match self.fallback() {
+                    Some(Fallback::InReserve) => Err(Miss::Syncing),
+                    _ => stale_or(Miss::Syncing, self.age()),
+                }
+            }
+            Phase::Failed(_) | Phase::Evicted(_) | Phase::Stopped => {
+                stale_or(Miss::Stale, self.age())
+            }
+        }
     }
 
     /// Whether a watch may stay open. It outlasts a failure, which mostly passes in a moment.
     pub(super) fn holds_watches(&self, strict: bool) -> bool {
-        self.snapshot.is_some()
+        self.generation.is_some()
             && self
                 .staleness(Instant::now())
                 .is_none_or(|age| self.may_serve_stale(strict, age))
     }
 
     fn may_serve_stale(&self, strict: bool, age: Duration) -> bool {
-        let refused =
-            matches!(&self.sync_state, SyncState::Failed(sync_error) if !sync_error.is_outage());
         !strict
-            && !refused
-            && !self.is_undone()
-            && self.from_disk != Some(Fallback::Never)
+            && self.phase.error().is_none_or(SyncError::is_outage)
+            && !self.resume_limits.is_undone()
+            && self.fallback() != Some(Fallback::Never)
             && age < self.limits.serve_stale
     }
 
+    /// Drops the barriers that the cache's version, or the deletion of this uid, has cleared.
     pub(super) fn advance_barriers(&mut self, deleted: Option<&str>) {
-        if let (SyncState::Live(_), Some(snapshot)) = (&self.sync_state, &self.snapshot) {
-            self.barriers.advance(snapshot.version, deleted);
+        if let Some(version) = self.version().filter(|_| self.phase.is_live()) {
+            self.barriers.advance(version, deleted);
         }
     }
 
     /// Adds a change of the snapshot to history. Returns the watchers to wake.
-    pub(super) fn record(&mut self, change: Change) -> Vec<Arc<WatchFilter>> {
-        let Some(snapshot) = &mut self.snapshot else {
+    pub(super) fn record(&mut self, mut change: Change) -> Vec<Arc<WatchFilter>> {
+        change.arrival = Arrival {
+            time: SystemTime::now(),
+            is_delayed: !self.phase.is_following()
+                || self.fallback().is_some()
+                || !self.holds_watches(true),
+        };
+        let Some(Generation {
+            snapshot, history, ..
+        }) = &mut self.generation
+        else {
             return Vec::new();
         };
-        let marked = self
-            .watchers
-            .mark(snapshot.type_info(), &change, snapshot.sequence);
+        let marked = self.watchers.mark(snapshot, &change);
         snapshot.sequence += 1;
-        self.history.push(self.stamped(change).into());
+        history.push(change.into());
         self.trim();
         marked
     }
 
     /// Replaces an object that upstream has not changed.
     pub(super) fn record_synthetic(&mut self, object: Arc<Object>) {
-        if let Some(snapshot) = &mut self.snapshot {
+        if let Some(Generation { snapshot, .. }) = &mut self.generation {
             let change = Change::new(
                 snapshot.version,
                 snapshot.insert(object.clone()),
@@ -241,54 +233,47 @@ impl State {
     }
 
     pub(super) fn hold_for_paging(&mut self, snapshot: &Snapshot) {
-        if self
-            .snapshot
-            .as_ref()
-            .is_some_and(|it| it.continues(snapshot.type_info()))
+        if let Some(generation) = &mut self.generation
+            && generation.snapshot.generation() == snapshot.generation()
         {
-            self.paging
+            generation
+                .paging
                 .hold(snapshot.clone(), Instant::now().into_std());
             self.trim();
         }
     }
 
     pub(super) fn trim(&mut self) {
-        let size = self.snapshot.as_ref().map_or(0, Snapshot::size);
+        let size = self.snapshot().map_or(0, Snapshot::size);
         self.trim_to(self.limits.history_budget(size));
     }
 
+    /// Trims history, and the snapshots for paging, to `budget` bytes each.
     pub(super) fn trim_to(&mut self, budget: usize) {
-        let age = self.limits.history;
-        let current = self.snapshot.as_ref().map(Snapshot::version);
-        self.history.trim(
-            Instant::now().into_std(),
-            age,
-            budget,
-            current.unwrap_or_default(),
-        );
-        let sequence = self
-            .snapshot
-            .as_ref()
-            .map_or(0, |snapshot| snapshot.sequence);
-        self.paging.trim(self.history.first(), sequence, budget);
+        if let Some(Generation {
+            snapshot,
+            history,
+            paging,
+            ..
+        }) = &mut self.generation
+        {
+            let now = Instant::now().into_std();
+            history.trim(now, self.limits.history, budget, snapshot.version);
+            paging.trim(history.first(), snapshot.sequence, budget);
+        }
     }
 
-    /// Drops every object, and with them the watchers' place.
+    /// Drops every object, also those of a list in progress.
     pub(super) fn clear(&mut self) {
         self.discarded.push(Box::new(self.incoming.take()));
         self.listed_size = 0;
         self.replace(None);
     }
 
-    pub(super) fn replace(&mut self, snapshot: Option<Snapshot>) {
-        let history = History::new(snapshot.as_ref().map(Snapshot::version).unwrap_or_default())
-            .begun_at(SystemTime::now());
-        self.discarded.push(Box::new((
-            mem::replace(&mut self.history, history),
-            self.paging.take(),
-            mem::replace(&mut self.snapshot, snapshot),
-        )));
-        self.gap = Gap::default();
+    /// Ends the current generation, and with it every watch.
+    pub(super) fn replace(&mut self, generation: Option<Generation>) {
+        let old = mem::replace(&mut self.generation, generation);
+        self.discarded.push(Box::new(old));
         self.watchers.wake_all();
     }
 }

@@ -73,17 +73,17 @@ impl Cacher {
                 Err(Miss::Unproven) => Ok(None),
                 servable => servable.map(|(_, stale)| stale),
             },
-            lag: state.lag.proved().sent.elapsed(),
-            is_being_read: state.lag.read_since(Instant::now()).is_some(),
+            lag: state.freshness.proved().sent.elapsed(),
+            is_being_read: state.freshness.read_since(Instant::now()).is_some(),
             problem: sync_error.map(|it| it.to_string()),
             forbidden,
-            objects: state.snapshot.as_ref().map_or(0, Snapshot::len),
-            bytes: state.snapshot.as_ref().map_or(0, Snapshot::size),
+            objects: state.snapshot().map_or(0, Snapshot::len),
+            bytes: state.snapshot().map_or(0, Snapshot::size),
             watchers: state.watchers.len(),
             silence: state.last_heard().elapsed(),
             relists: state.lists.saturating_sub(1),
             verifications: state.verifications,
-            snapshot: state.snapshot.clone(),
+            snapshot: state.snapshot().cloned(),
         }
     }
 }

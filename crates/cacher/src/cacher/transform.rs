@@ -46,7 +46,7 @@ impl Cacher {
 
     /// Nothing may enter a transformed cache, or its history, before its transform is set.
     pub(crate) async fn wait_for_transform(&self) {
-        if self.options.transformed_by.is_some() {
+        if self.options.is_view() {
             let _ = self.transform.subscribe().wait_for(Option::is_some).await;
         }
     }
@@ -100,7 +100,7 @@ impl Cacher {
         };
         let held = {
             let state = self.state.lock();
-            [state.snapshot.clone(), state.incoming.clone()]
+            [state.snapshot().cloned(), state.incoming.clone()]
         };
         let (mut budget, mut any_changed) = (YieldBudget::default(), false);
         for snapshot in held.iter().flatten() {
@@ -129,7 +129,7 @@ impl Cacher {
             if let Some(incoming) = state.incoming.as_mut().filter(|it| holds_old(it)) {
                 incoming.insert(new.clone());
             }
-            let is_served = state.snapshot.as_ref().is_some_and(holds_old);
+            let is_served = state.snapshot().is_some_and(holds_old);
             if is_served {
                 state.record_synthetic(new);
             }
@@ -142,11 +142,11 @@ impl Cacher {
     pub fn changes_between(&self, from: &Snapshot, to: &Snapshot) -> Option<Vec<Arc<Change>>> {
         let count = usize::try_from(to.sequence.checked_sub(from.sequence)?).ok()?;
         let state = self.state.lock();
-        let type_info = state.snapshot.as_ref()?.type_info();
-        if count > MAX_CHANGES || !from.continues(type_info) || !to.continues(type_info) {
+        let history = &state.current(from.generation())?.history;
+        if count > MAX_CHANGES || to.generation() != from.generation() {
             return None;
         }
-        let changes = state.history.from(from.sequence)?;
+        let changes = history.from(from.sequence)?;
         Some(changes.take(count).cloned().collect())
     }
 }

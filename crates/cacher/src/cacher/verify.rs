@@ -1,6 +1,6 @@
 //! Compares a cache with upstream's list, and gives the cache up if the two differ.
 
-use super::{Cacher, SyncState};
+use super::{Cacher, Phase, Remaining};
 use crate::{Difference, difference::Depth};
 use informerd_store::Snapshot;
 use informerd_upstream::Error;
@@ -46,9 +46,11 @@ impl Cacher {
             Ok(Some(_)) => {
                 state.verifications.different += 1;
                 // A client that resumes from the wrong state has to list again too.
-                let held = state.snapshot.as_ref().map(Snapshot::version);
-                state.expired = state.expired.max(held.unwrap_or_default());
-                state.set_sync_state(SyncState::Syncing);
+                let held = state.version().unwrap_or_default();
+                state.resume_limits.expire(held);
+                state.enter(Phase::Listing {
+                    remaining: Remaining::Few,
+                });
                 state.replace(None);
                 self.invalidated.notify_one();
             }
@@ -108,7 +110,7 @@ impl Cacher {
         let snapshot = self.live_snapshot()?;
         let at = snapshot.version.max(revision);
         let difference = self.revisions.compare(&snapshot, at, Depth::Whole).await?;
-        match self.live_snapshot()?.continues(snapshot.type_info()) {
+        match self.live_snapshot()?.generation() == snapshot.generation() {
             true => Ok((snapshot.version, difference)),
             false => Err(Unverified::NotLive),
         }
@@ -116,10 +118,8 @@ impl Cacher {
 
     fn live_snapshot(&self) -> Result<Snapshot, Unverified> {
         let state = self.state.lock();
-        match (&state.sync_state, &state.snapshot) {
-            (SyncState::Live(_) | SyncState::Resuming, Some(snapshot)) => Ok(snapshot.clone()),
-            _ => Err(Unverified::NotLive),
-        }
+        let snapshot = state.snapshot().filter(|_| state.phase().is_following());
+        snapshot.cloned().ok_or(Unverified::NotLive)
     }
 }
 
@@ -191,7 +191,7 @@ mod tests {
         server.script().holds_events = true;
         let version = server.put("a");
         // Upstream's bytes, read by a faulty rule.
-        let description = cacher.state.lock().description.clone();
+        let description = cacher.saveable().unwrap().contents.description;
         let mut faulty = description.type_info(&cacher.id, &cacher.options);
         faulty.fields[0] = Field::custom(".metadata.name").unwrap();
         let text = pod_json("a", version).to_string();

@@ -1,10 +1,11 @@
 use super::{
-    Cacher, SyncState,
+    Cacher,
+    resume::{Resume, Watch},
     state::State,
     watcher_index::{Cursor, WatchFilter, WatcherId},
 };
 use crate::{Miss, limits::COMPACTION_INTERVAL};
-use informerd_store::{Change, Selection, Snapshot};
+use informerd_store::{Change, History, Selection, Snapshot};
 use informerd_task::{Instant, YieldBudget, sleep_until};
 use informerd_wire::{ResourceVersion, Status};
 use std::{sync::Arc, time::Duration};
@@ -76,62 +77,32 @@ impl Cacher {
         strict: bool,
     ) -> Result<Resumed, Miss> {
         let state = &mut self.state.lock();
-        let current = state.snapshot.as_ref().unwrap_or(snapshot).version;
-        let restore = state.restore.as_ref();
-        if restore.is_some_and(|it| it.may_have_lost(version, current)) {
-            let message =
-                format!("resource version {version} may have been lost in a restore of etcd");
-            return Ok(Resumed::Expired(Status::new(410, "Expired", message)));
-        }
-        if !state
-            .snapshot
-            .as_ref()
-            .is_some_and(|it| it.continues(snapshot.type_info()))
-        {
-            return Err(Miss::Syncing);
-        }
-        if version < state.view_since.min(current) {
-            return Ok(Resumed::Expired(Status::expired(version, state.view_since)));
-        }
-        let from_first =
-            || version > state.expired && state.misses_nothing_before_history(version, &query);
-        let first = state.history.first();
-        match state
-            .history
-            .after(version)
-            .or_else(|| from_first().then_some(first))
-        {
-            // The right to watch Secrets must not reveal values that were replaced hours ago.
-            Some(sequence) if self.id.resource.holds_secrets() && is_compacted(state, sequence) => {
-                Err(Miss::PastVersion)
+        let watch = Watch {
+            version,
+            query: &query,
+            // The right to watch Secrets must not reveal values that the apiserver has forgotten.
+            not_before: match self.id.resource.holds_secrets() {
+                true => Instant::now().into_std().checked_sub(COMPACTION_INTERVAL),
+                false => None,
+            },
+        };
+        let current = state.version().unwrap_or(snapshot.version);
+        let generation = state.current(snapshot.generation());
+        match state.resume_limits.resume_from(watch, current, generation) {
+            Resume::At(sequence) => {
+                let start = (sequence, version);
+                let watcher = CacheWatcher::new(self, state, snapshot, query, start, strict);
+                Ok(Resumed::Watching(watcher))
             }
-            Some(sequence) => Ok(Resumed::Watching(CacheWatcher::new(
-                self,
-                state,
-                snapshot,
-                query,
-                (sequence, version),
-                strict,
-            ))),
-            None if version <= state.expired => Ok(Resumed::Expired(Status::expired(
-                version,
-                state.history.base(),
-            ))),
-            None => Err(Miss::PastVersion),
+            Resume::Expired(status) => Ok(Resumed::Expired(status)),
+            Resume::Forward(miss) => Err(miss),
         }
     }
 
     /// Notes that upstream answered a watch from `version` with 410.
     pub fn note_expired(&self, version: ResourceVersion) {
-        let mut state = self.state.lock();
-        state.expired = state.expired.max(version);
+        self.state.lock().resume_limits.expire(version);
     }
-}
-
-/// Whether the apiserver may have forgotten the change at `sequence`.
-fn is_compacted(state: &State, sequence: u64) -> bool {
-    let change = state.history.from(sequence).and_then(|mut it| it.next());
-    change.is_some_and(|it| it.age(Instant::now().into_std()) > COMPACTION_INTERVAL)
 }
 
 impl CacheWatcher {
@@ -143,15 +114,13 @@ impl CacheWatcher {
         (sequence, position): (u64, ResourceVersion),
         strict: bool,
     ) -> Self {
-        let type_info = snapshot.type_info().clone();
         let filter = Arc::new(WatchFilter {
             query,
-            type_info,
+            generation: snapshot.generation(),
             wake: Notify::new(),
         });
         let at_head = state
-            .snapshot
-            .as_ref()
+            .snapshot()
             .is_some_and(|snapshot| snapshot.sequence == sequence);
         let cursor = if at_head {
             Cursor::Head
@@ -178,11 +147,8 @@ impl CacheWatcher {
     pub fn position(&mut self) -> ResourceVersion {
         let mut state = self.cacher.state.lock();
         let idle = *state.watchers.cursor(self.id) == Cursor::Head;
-        if let Some(snapshot) = &state.snapshot
-            && snapshot.continues(&self.filter.type_info)
-            && idle
-        {
-            self.position = self.position.max(snapshot.version);
+        if let Some(generation) = state.current(self.filter.generation).filter(|_| idle) {
+            self.position = self.position.max(generation.snapshot.version);
         }
         self.position
     }
@@ -210,21 +176,22 @@ impl CacheWatcher {
     /// Returns `None` if there is nothing yet, or if it has set when the watcher `ends`.
     fn take(&mut self) -> Option<WatchUpdate> {
         let state = &mut *self.cacher.state.lock();
-        let relisted = match &state.snapshot {
-            Some(snapshot) => !snapshot.continues(&self.filter.type_info),
-            None => matches!(state.sync_state, SyncState::Syncing),
+        let relisted = match state.snapshot() {
+            Some(snapshot) => snapshot.generation() != self.filter.generation,
+            None => state.phase().is_syncing(),
         };
         let overdue = !state.holds_watches(self.strict);
-        if relisted || (overdue && matches!(state.sync_state, SyncState::Syncing)) {
+        if relisted || (overdue && state.phase().is_syncing()) {
             let spread = SPREAD_PER_WATCHER * state.watchers.len().min(1000) as u32;
             self.ends = Some(Instant::now() + spread.mul_f64(fastrand::f64()));
             return None;
         }
-        let (Cursor::Behind(from), Some(_)) = (*state.watchers.cursor(self.id), &state.snapshot)
+        let (Cursor::Behind(from), Some(generation)) =
+            (*state.watchers.cursor(self.id), &state.generation)
         else {
             return overdue.then_some(WatchUpdate::Closed);
         };
-        let Some(mut changes) = state.history.from(from) else {
+        let Some(mut changes) = generation.history.from(from) else {
             return Some(self.expired(state));
         };
         let mut batch = Vec::new();
@@ -250,7 +217,8 @@ impl CacheWatcher {
     }
 
     fn expired(&self, state: &State) -> WatchUpdate {
-        WatchUpdate::Expired(Status::expired(self.position, state.history.base()))
+        let base = state.history().map(History::base).unwrap_or_default();
+        WatchUpdate::Expired(Status::expired(self.position, base))
     }
 }
 

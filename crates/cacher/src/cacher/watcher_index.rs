@@ -1,7 +1,7 @@
 //! The open watches of one cache, indexed so that a change costs only those that it concerns.
 
 use foldhash::{HashMap, HashSet};
-use informerd_store::{Change, IndexHash, Selection, Snapshot, TypeInfo};
+use informerd_store::{Change, GenerationId, IndexHash, Selection, Snapshot};
 use std::sync::Arc;
 use tokio::sync::Notify;
 
@@ -10,14 +10,14 @@ pub(super) struct WatcherId(u64);
 
 pub(super) struct WatchFilter {
     pub(super) query: Selection,
-    /// The one that `query` is bound to.
-    pub(super) type_info: Arc<TypeInfo>,
+    /// The generation that is watched, and whose fields and indexes `query` refers to.
+    pub(super) generation: GenerationId,
     pub(super) wake: Notify,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cursor {
-    /// Nothing since has concerned it, however long it has slept.
+    /// No change that concerns the watcher is waiting, however long it has slept.
     Head,
     /// The sequence of the next change to look at.
     Behind(u64),
@@ -96,18 +96,13 @@ impl WatcherIndex {
     }
 
     /// Marks the watchers that `change` concerns, and returns those to wake once the lock is free.
-    pub(super) fn mark(
-        &mut self,
-        type_info: &Arc<TypeInfo>,
-        change: &Change,
-        sequence: u64,
-    ) -> Vec<Arc<WatchFilter>> {
+    pub(super) fn mark(&mut self, snapshot: &Snapshot, change: &Change) -> Vec<Arc<WatchFilter>> {
         if self.all.is_empty() {
             return Vec::new();
         }
         let mut hashes: Vec<_> = change
             .objects()
-            .flat_map(|it| IndexHash::all(type_info, it))
+            .flat_map(|it| IndexHash::all(snapshot.type_info(), it))
             .collect();
         hashes.sort_unstable();
         hashes.dedup();
@@ -122,10 +117,10 @@ impl WatcherIndex {
                 cursor: cursor @ Cursor::Head,
                 ..
             }) = self.all.get_mut(id)
-                && Arc::ptr_eq(&filter.type_info, type_info)
+                && filter.generation == snapshot.generation()
                 && change.objects().any(|object| filter.query.matches(object))
             {
-                *cursor = Cursor::Behind(sequence);
+                *cursor = Cursor::Behind(snapshot.sequence);
                 marked.push(filter.clone());
             }
         }

@@ -1,7 +1,8 @@
 //! The methods for the reflector, which is a cache's only writer.
 
 use super::{
-    Cacher, Remaining, SyncState, barriers::BarrierSeq, lag::Probe, restore::Restore, state::State,
+    Cacher, Phase, Remaining, barriers::BarrierSeq, freshness::Probe, generation::Generation,
+    phase::EvictedSize, state::State,
 };
 use crate::{description::Description, memory::MIN_HISTORY, sync_error::SyncError};
 use informerd_store::{Change, Object, Snapshot, TypeInfo};
@@ -17,36 +18,51 @@ pub(crate) enum Edit {
 
 /// When a list began, among the write barriers and on the clock.
 #[derive(Clone, Copy)]
-pub(crate) struct ListStart(BarrierSeq, Instant);
+pub(crate) struct ListStart {
+    barriers: BarrierSeq,
+    sent: Instant,
+}
 
 /// The changes during a shorter list are not worth catching up with before the cache answers.
 const MAX_QUICK_LIST: Duration = Duration::from_secs(1);
 
 impl Cacher {
-    pub(crate) fn set_sync_state(&self, sync_state: SyncState) {
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.update(|state| state.enter(phase));
+    }
+
+    /// Enters the phase that `sync_error` leads to.
+    pub(crate) fn fail(&self, sync_error: SyncError) {
         self.update(|state| {
-            state.set_sync_state(sync_state);
-            state.advance_barriers(None);
+            let phase = match (sync_error, state.phase()) {
+                (SyncError::TooLarge, Phase::Evicted(size)) => Phase::Evicted(*size),
+                (SyncError::TooLarge, _) => Phase::Evicted(EvictedSize::default()),
+                (sync_error, _) => Phase::Failed(sync_error),
+            };
+            state.enter(phase);
         });
     }
 
+    /// Notes how much the list in progress has yet to fetch.
     pub(crate) fn note_remaining(&self, remaining: Remaining) {
-        if self.state.lock().remaining != remaining {
-            self.update(|state| state.remaining = remaining);
-        }
+        self.update(|state| {
+            if let Phase::Listing { .. } = state.phase() {
+                state.enter(Phase::Listing { remaining });
+            }
+        });
     }
 
-    /// Drops every object and ends every watch, since nothing will keep them current.
-    pub(crate) fn abandon(&self, sync_error: SyncError) {
+    /// Enters `phase` with no object and no watch, since nothing will keep them current.
+    pub(crate) fn abandon(&self, phase: Phase) {
         self.update(|state| {
-            state.set_sync_state(SyncState::Failed(sync_error));
+            state.enter(phase);
             state.clear();
         });
     }
 
     /// Notes that etcd has gone back to before `held`, the cache's version.
     pub(crate) fn note_restore(&self, held: ResourceVersion) {
-        self.state.lock().restore = Some(Restore::new(held));
+        self.state.lock().resume_limits.note_restore(held);
     }
 
     /// Begins a list beside the current objects. Upstream must be asked for it after this.
@@ -56,7 +72,10 @@ impl Cacher {
             state.discarded.push(Box::new(abandoned));
             // The list ends every watch, and can use the memory.
             state.trim_to(MIN_HISTORY);
-            ListStart(state.barriers.now(), Instant::now())
+            ListStart {
+                barriers: state.barriers.now(),
+                sent: Instant::now(),
+            }
         })
     }
 
@@ -76,12 +95,16 @@ impl Cacher {
     pub(crate) fn put_in_list(&self, object: Arc<Object>) -> Result<usize, SyncError> {
         let mut state = self.state.lock();
         let State {
-            incoming, snapshot, ..
+            incoming,
+            generation,
+            ..
         } = &mut *state;
         let incoming = incoming.as_mut().ok_or(SyncError::TooLarge)?;
         // An unchanged object is shared, so a relist takes memory only for what changed.
         let object = self.transformed(incoming.type_info(), object);
-        let held = snapshot.as_ref().and_then(|it| it.by_key(object.key()));
+        let held = generation
+            .as_ref()
+            .and_then(|it| it.snapshot.by_key(object.key()));
         let held = held.filter(|held| **held == object);
         incoming.insert(held.unwrap_or(&object).clone());
         let (added, count) = (held.is_none().then_some(object), incoming.len());
@@ -91,7 +114,7 @@ impl Cacher {
     }
 
     pub(crate) fn is_syncing(&self) -> bool {
-        matches!(self.state.lock().sync_state, SyncState::Syncing)
+        self.state.lock().phase().is_syncing()
     }
 
     pub(crate) fn has_partial_list(&self) -> bool {
@@ -107,37 +130,32 @@ impl Cacher {
         drop(incoming);
     }
 
-    /// Swaps the list in whole. After a long list, the cache is still syncing until it has caught up.
+    /// Swaps the list in whole. After a long list, the cache has to catch up before it answers.
     pub(crate) fn finish_list(
         &self,
-        ListStart(began, sent): ListStart,
+        ListStart { barriers, sent }: ListStart,
         description: Arc<Description>,
         version: ResourceVersion,
     ) -> Result<(), SyncError> {
         self.update(|state| {
             let mut incoming = state.incoming.take().ok_or(SyncError::TooLarge)?;
             (incoming.version, incoming.unchanged_since) = (version, version);
-            if state.expired >= version {
-                state.expired = ResourceVersion::default();
-            }
             (state.listed_size, state.is_on_trial) = (incoming.size(), false);
-            state.replace(Some(incoming));
-            state
-                .restore
-                .iter_mut()
-                .for_each(|restore| restore.reached(version));
-            state.barriers.relisted(began);
+            let pool = &self.context.memory.pool;
+            state.replace(Some(Generation::new(incoming, description, pool)));
+            state.resume_limits.listed(version);
+            state.barriers.relisted(barriers);
             state.lists += 1;
-            (state.description, state.from_disk) = (description, None);
-            state.remaining = Remaining::Few;
-            state.lag.listed(Probe {
+            state.freshness.listed(Probe {
                 sent,
                 revision: version,
             });
-            (state.sync_state, state.last_live) = match sent.elapsed() > MAX_QUICK_LIST {
-                true => (SyncState::Syncing, sent),
-                false => (SyncState::Resuming, Instant::now()),
+            let (phase, heard) = match sent.elapsed() > MAX_QUICK_LIST {
+                true => (Phase::CatchingUp, sent),
+                false => (Phase::Resuming, Instant::now()),
             };
+            state.enter(phase);
+            state.freshness.note_heard(heard);
             Ok(())
         })
     }
@@ -149,7 +167,11 @@ impl Cacher {
         edit: Option<Edit>,
     ) -> Result<(), SyncError> {
         let (marked, before, after) = self.update(|state| {
-            let snapshot = state.snapshot.as_mut().ok_or(SyncError::TooLarge)?;
+            let snapshot = &mut state
+                .generation
+                .as_mut()
+                .ok_or(SyncError::TooLarge)?
+                .snapshot;
             // When a lease expires, etcd deletes all its Events in one revision.
             let shares_version =
                 version == snapshot.version && matches!(edit, Some(Edit::Delete(_)));
@@ -157,11 +179,8 @@ impl Cacher {
                 return Ok(Default::default());
             }
             snapshot.version = version;
-            state.lag.advance(version);
-            state
-                .restore
-                .iter_mut()
-                .for_each(|restore| restore.reached(version));
+            state.freshness.advance(version);
+            state.resume_limits.reached(version);
             let (before, after) = match edit {
                 Some(Edit::Put(object)) => {
                     let object = match snapshot.by_key(object.key()) {
@@ -210,12 +229,19 @@ impl Cacher {
         let limits = self.context.limits();
         let mut state = self.state.lock();
         let now = Instant::now();
-        (state.last_tick, state.limits) = (now, limits);
-        if state.is_followed() && state.lag.note_read(now) {
+        state.limits = limits;
+        state.freshness.note_tick(now);
+        // A watcher or a component depends on the cache between reads, so it counts as a read.
+        let is_followed = !state.watchers.is_empty() || self.options.role.is_always_followed();
+        if is_followed && state.freshness.note_read(now) {
             self.woken.notify_one();
         }
-        state.restore.take_if(|restore| restore.is_over());
-        state.paging.expire(now.into_std(), limits.paging_timeout());
+        state.resume_limits.forget_old_restore();
+        if let Some(generation) = &mut state.generation {
+            generation
+                .paging
+                .expire(now.into_std(), limits.paging_timeout());
+        }
         state.trim();
         state.advance_barriers(None);
         if !state.holds_watches(true) {
@@ -235,8 +261,8 @@ impl Cacher {
     pub(crate) fn retire(&self) -> ResourceVersion {
         self.stopped.cancel();
         self.update(|state| {
-            let version = state.snapshot.as_ref().map(Snapshot::version);
-            state.set_sync_state(SyncState::Failed(SyncError::Absent));
+            let version = state.version();
+            state.enter(Phase::Stopped);
             version.unwrap_or_default()
         })
     }

@@ -2,8 +2,8 @@
 
 use super::aggregation::{self, Crd};
 use crate::{
-    Cacher, ListWatch, Role, collection::Collection, description::Description,
-    pages::retry_throttled, sync_error::SyncError,
+    Cacher, ListWatch, collection::Collection, description::Description, pages::retry_throttled,
+    sync_error::SyncError,
 };
 use futures_util::{TryFutureExt, future::try_join};
 use http::header;
@@ -47,9 +47,9 @@ pub(super) async fn describe(
         false => (Crd::Missing, None),
     };
     // The library's informers have one user, and promise no more than client-go's.
-    let release = match options.role {
-        Role::Embedded => String::new(),
-        _ => {
+    let release = match options.role.promises_freshness() {
+        false => String::new(),
+        true => {
             let release = release(collection).err_into();
             try_join(aggregation::rule_out(collection, found), release)
                 .await?
@@ -68,7 +68,7 @@ pub(super) async fn describe(
         namespaced: api.namespaced,
         ..from_answers(cacher, &empty, crd.as_ref())?
     };
-    if options.role == Role::Served && id.encoding == Encoding::Json {
+    if options.role.serves_clients() && id.encoding == Encoding::Json {
         description.table = columns(collection, api.namespaced).await?;
         if description.layout(resource).is_none() {
             description.table = None;

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Cacher, Disk, ListWatch,
-    cacher::{Fallback, Remaining, RevisionSource},
+    cacher::{Fallback, Phase, RevisionSource},
     collection::Collection,
     difference::Depth,
     disk::{FileError, SavedCache, Tables, decode_block},
@@ -53,7 +53,7 @@ pub(super) enum Verdict {
 /// Returns `None`, and leaves the cache empty, if it has no file that can be used.
 pub(super) async fn load(cacher: &Cacher, upstream: &impl ListWatch) -> Option<DiscoveredType> {
     // After a panic, the file may be older than what the cache has already answered with.
-    let disk = cacher.disk().filter(|_| cacher.is_syncing())?;
+    let disk = cacher.disk().filter(|_| cacher.is_loading())?;
     let loaded = match try_load(cacher, upstream, disk, Tables::Keep).await {
         // The objects are whole. Once upstream describes the type with its Table, it is listed.
         Err(LoadError::File(error @ FileError::LostCell)) => {
@@ -66,7 +66,7 @@ pub(super) async fn load(cacher: &Cacher, upstream: &impl ListWatch) -> Option<D
         cacher.abandon_list();
         tracing::warn!("ignoring its file in --cache-dir: {error}");
     });
-    cacher.note_remaining(Remaining::Few);
+    cacher.end_loading();
     loaded.ok()?
 }
 
@@ -89,7 +89,7 @@ async fn try_load(
     } = saved;
     let serves_stale = !cacher.context.limits().serve_stale.is_zero();
     if objects > MAX_AWAITED_OBJECTS && !serves_stale {
-        cacher.note_remaining(Remaining::Many);
+        cacher.enter(Phase::Loading { is_awaited: false });
     }
     cacher.begin_list(type_info.clone());
     let blocks = Arc::new(Mutex::new(saved.blocks));

@@ -8,7 +8,7 @@ use super::{
     describe::{DiscoveredType, release},
     sample,
 };
-use crate::{Cacher, ListWatch, Role, collection::Collection, sync_error::SyncError};
+use crate::{Cacher, ListWatch, collection::Collection, sync_error::SyncError};
 use futures_util::{TryFutureExt, future::try_join3};
 use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
@@ -61,7 +61,7 @@ impl Recheck {
 
     fn schedule(&mut self, cacher: &Cacher, due: Instant) {
         if let Some(snapshot) = cacher.snapshot()
-            && cacher.options.role != Role::Embedded
+            && cacher.options.role.promises_freshness()
         {
             let (pending, _) = self.pending.get_or_insert((due, snapshot.version));
             *pending = due.min(*pending);
@@ -105,7 +105,7 @@ impl Recheck {
             .map_or(Crd::Unknown, |_| Crd::Found);
         let Some((_, renewed_at)) = self.pending.filter(|(due, _)| *due <= Instant::now()) else {
             // Not one event of an aggregated server may reach the cache.
-            if cacher.options.role != Role::Embedded
+            if cacher.options.role.promises_freshness()
                 && (description.is_custom || !aggregation::is_own_group(&cacher.id.resource))
             {
                 aggregation::rule_out(collection, crd).await?;

@@ -3,7 +3,7 @@
 use super::{Reflector, Step, decode, describe::DiscoveredType, recheck::Renewal};
 use crate::{
     ListWatch, WatchEvent, WatchStream,
-    cacher::{Edit, RevisionSource, SyncState},
+    cacher::{Edit, Phase, RevisionSource},
     past_changes::SHORT_WATCH,
     sync_error::SyncError,
 };
@@ -54,7 +54,7 @@ impl<L: ListWatch> Reflector<'_, L> {
             self.backoff = Backoff::new();
         }
         if !self.must_catch_up() {
-            self.cacher.set_sync_state(SyncState::Resuming);
+            self.cacher.enter(Phase::Resuming);
         }
         if matches!(ended, Ended::Silent)
             && let Some(snapshot) = self.cacher.snapshot()
@@ -98,8 +98,7 @@ impl<L: ListWatch> Reflector<'_, L> {
             }
         }
         self.loaded = None;
-        self.cacher
-            .set_sync_state(SyncState::Live(stream.liveness()));
+        self.cacher.enter(Phase::Live(stream.liveness()));
         if self.failure.take().is_some() {
             tracing::info!("current again");
         }

@@ -7,11 +7,10 @@ use crate::{
     versions::InputVersions,
 };
 use informerd_cacher::Registry;
-use informerd_store::{Object, Snapshot, TypeInfo, key};
+use informerd_store::{GenerationId, Object, Snapshot, key};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
 use parking_lot::Mutex;
-use std::sync::Arc;
 
 /// The version up to which each input must have every change, before a trigger is passed on.
 pub(super) struct Required {
@@ -56,7 +55,7 @@ struct Check {
     key: String,
     revision: ResourceVersion,
     /// Identifies the cache's list, since revisions start over after an etcd restore.
-    type_info: Arc<TypeInfo>,
+    generation: GenerationId,
 }
 
 impl Checks {
@@ -75,7 +74,7 @@ impl Checks {
         let (last, key) = (&self.0[input as usize], key(namespace, name));
         let has_changes = |held: &Snapshot| {
             let settles = |it: &Check| {
-                it.key == key && it.revision >= version && held.continues(&it.type_info)
+                it.key == key && it.revision >= version && held.generation() == it.generation
             };
             held.version() >= version || last.lock().as_ref().is_some_and(settles)
         };
@@ -83,12 +82,12 @@ impl Checks {
         if held.as_ref().is_some_and(has_changes) {
             return Ok(());
         }
-        let type_info = held.map(|it| it.type_info().clone());
+        let generation = held.map(|it| it.generation());
         let revision = cacher.catch_up(namespace, name).await?;
-        *last.lock() = type_info.map(|type_info| Check {
+        *last.lock() = generation.map(|generation| Check {
             key,
             revision,
-            type_info,
+            generation,
         });
         Ok(())
     }

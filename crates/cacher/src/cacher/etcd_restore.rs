@@ -11,7 +11,7 @@ use tokio::time::Instant;
 /// of a forwarded list can't be told from a lost one.
 const LIFETIME: Duration = Duration::from_secs(300);
 
-pub(super) struct Restore {
+pub(super) struct EtcdRestore {
     noticed: Instant,
     /// The cache's version before the restore.
     last_lost: ResourceVersion,
@@ -20,7 +20,7 @@ pub(super) struct Restore {
     awaits_list: bool,
 }
 
-impl Restore {
+impl EtcdRestore {
     pub(super) fn new(last_lost: ResourceVersion) -> Self {
         Self {
             noticed: Instant::now(),
@@ -58,7 +58,7 @@ mod tests {
 
     #[test]
     fn only_versions_from_after_the_restore_are_trusted() {
-        let mut restore = Restore::new(ResourceVersion(100));
+        let mut restore = EtcdRestore::new(ResourceVersion(100));
         [50, 60]
             .map(ResourceVersion)
             .into_iter()
