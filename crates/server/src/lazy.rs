@@ -1,23 +1,25 @@
 use futures_util::future::BoxFuture;
-use informerd_task::Backoff;
+use informerd_task::{Backoff, Flight, SingleFlight};
 use std::{
     sync::{Arc, OnceLock},
     time::Duration,
 };
-use tokio::{runtime::Handle, sync::Mutex, time::Instant};
+use tokio::{runtime::Handle, time::Instant};
 
 /// An attempt may run a credential plugin, so a busy client must not cause one with each request.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) type Start<T> = Box<dyn Fn() -> BoxFuture<'static, Result<T, String>> + Send + Sync>;
 
+/// When the last attempt failed, and why.
+type LastFailure = Option<(Instant, String)>;
+
 /// Something that is started on first use, and tried again on a later use if that fails.
 pub(crate) struct Lazy<T> {
     start: Start<T>,
     runtime: Handle,
     started: OnceLock<T>,
-    /// Locked through an attempt, so that all who come meanwhile share it.
-    last_failure: Arc<Mutex<Option<(Instant, String)>>>,
+    attempts: SingleFlight<LastFailure>,
 }
 
 impl<T: Send + Sync + 'static> Lazy<T> {
@@ -27,7 +29,7 @@ impl<T: Send + Sync + 'static> Lazy<T> {
             start,
             runtime: Handle::current(),
             started: OnceLock::new(),
-            last_failure: Arc::default(),
+            attempts: SingleFlight::default(),
         })
     }
 
@@ -43,26 +45,21 @@ impl<T: Send + Sync + 'static> Lazy<T> {
     }
 
     pub(crate) async fn start(self: &Arc<Self>) -> Result<(), String> {
-        let mut last_failure = self.last_failure.clone().lock_owned().await;
-        if self.get().is_some() {
-            return Ok(());
-        }
-        if let Some((at, cause)) = &*last_failure
-            && at.elapsed() < RETRY_PAUSE
-        {
-            return Err(cause.clone());
-        }
-        // A task of its own, so that a login goes on when the request that began it has gone.
-        let this = self.clone();
-        let attempt = self.runtime.spawn(async move {
-            let started = (this.start)().await;
-            *last_failure = started
-                .as_ref()
-                .err()
-                .map(|it| (Instant::now(), it.clone()));
-            started.map(|started| _ = this.started.set(started))
-        });
-        attempt.await.map_err(|panic| panic.to_string())?
+        let reuse = |last_failure: &LastFailure| match last_failure {
+            _ if self.get().is_some() => Some(Ok(())),
+            Some((at, cause)) if at.elapsed() < RETRY_PAUSE => Some(Err(cause.clone())),
+            _ => None,
+        };
+        let attempt = |flight| self.clone().attempt(flight);
+        let started = self.attempts.run(&self.runtime, reuse, attempt).await;
+        started.map_err(|panic| panic.to_string())?
+    }
+
+    async fn attempt(self: Arc<Self>, mut last_failure: Flight<LastFailure>) -> Result<(), String> {
+        let started = (self.start)().await;
+        let cause = started.as_ref().err();
+        *last_failure = cause.map(|cause| (Instant::now(), cause.clone()));
+        started.map(|started| _ = self.started.set(started))
     }
 }
 

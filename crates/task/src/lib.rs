@@ -7,6 +7,7 @@ mod backoff;
 mod blocking;
 mod clock;
 mod cpu_pool;
+mod single_flight;
 mod supervise;
 mod yielding;
 
@@ -17,6 +18,7 @@ pub use self::{
     blocking::run_blocking,
     clock::{Awake, Instant, sleep_until},
     cpu_pool::{Busy, Cancellation, run_query},
+    single_flight::{Flight, SingleFlight},
     supervise::{RESTART_PAUSE, restarts, supervise},
     yielding::{YieldBudget, yield_now},
 };

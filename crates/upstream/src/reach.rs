@@ -3,7 +3,7 @@
 //! A request on a silent link takes a minute to fail. One small probe says so sooner, and for all.
 
 use crate::{Error, Upstream, session::Session};
-use informerd_task::Instant;
+use informerd_task::{Flight, Instant, SingleFlight};
 use parking_lot::Mutex;
 use std::{future::pending, sync::Arc, time::Duration};
 use tokio::time::{sleep, timeout};
@@ -21,7 +21,7 @@ const LOGIN_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(crate) struct Reach {
     last: Mutex<Option<Finding>>,
-    probing: Arc<tokio::sync::Mutex<()>>,
+    probes: SingleFlight<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -53,22 +53,18 @@ impl Upstream {
     }
 
     async fn answers_after(&self, asked: Instant) -> bool {
-        let probing = self.0.reach.probing.clone();
+        let (probes, runtime) = (&self.0.reach.probes, &self.0.runtime);
+        let probe = |flight| self.clone().probe(flight);
         if let Some(outage) = self.finding().filter(|it| !it.is_reachable)
             && outage.at.elapsed() < OUTAGE_LIFETIME
         {
-            if outage.at.elapsed() >= PROBE_PAUSE
-                && let Ok(turn) = probing.try_lock_owned()
-            {
-                self.0.runtime.spawn(self.clone().probe(turn));
+            if outage.at.elapsed() >= PROBE_PAUSE {
+                probes.start(runtime, probe);
             }
             return false;
         }
-        let turn = probing.lock_owned().await;
-        if self.finding().is_none_or(|it| it.at < asked) {
-            // The probe outlives this caller, since others wait for it.
-            let _ = self.0.runtime.spawn(self.clone().probe(turn)).await;
-        }
+        let reuse = |(): &()| self.finding().filter(|it| it.at >= asked).map(drop);
+        let _ = probes.run(runtime, reuse, probe).await;
         !self.is_offline()
     }
 
@@ -112,7 +108,7 @@ impl Upstream {
         *self.0.reach.last.lock()
     }
 
-    async fn probe(self, _turn: tokio::sync::OwnedMutexGuard<()>) {
+    async fn probe(self, _flight: Flight<()>) {
         let sent = Instant::now();
         let answered = timeout(PROBE_TIMEOUT, self.clone().answers()).await;
         let has_answered_another = self.finding().is_some_and(|it| it.at > sent);

@@ -7,11 +7,11 @@ use crate::{
     success,
 };
 use http::{Request, header};
-use informerd_task::Instant;
+use informerd_task::{Flight, Instant, SingleFlight};
 use informerd_wire::{Encoding, Malformed, json::Node};
 use itertools::Itertools;
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 use tokio::time::timeout;
 
 const PATH: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
@@ -25,7 +25,7 @@ pub(crate) struct SelfReview {
     last: Mutex<Option<Review>>,
     /// The user's name, and the fingerprint that it is for. It outlasts a renewal.
     name: Mutex<Option<(String, Digest)>>,
-    asking: Arc<tokio::sync::Mutex<()>>,
+    asking: SingleFlight<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,10 +51,8 @@ impl Upstream {
 
     /// Asks for [`user_name`](Self::user_name) in the background.
     pub fn review_self(&self) {
-        if self.0.self_review.asking.try_lock().is_ok() {
-            let upstream = self.clone();
-            self.0.runtime.spawn(async move { upstream.review().await });
-        }
+        let ask = |flight| self.clone().ask(flight);
+        self.0.self_review.asking.start(&self.0.runtime, ask);
     }
 
     /// Who informerd is now. This waits briefly for upstream's verdict on new credentials.
@@ -71,22 +69,30 @@ impl Upstream {
         }
     }
 
-    /// Asks once for each set of credentials. It renews none, since that may take a person.
     async fn review(&self) {
-        let turn = self.0.self_review.asking.clone().lock_owned().await;
-        let session = self.0.sessions.current();
+        let reuse = |(): &()| (!self.needs_review(&self.0.sessions.current())).then_some(());
+        let ask = |flight| self.clone().ask(flight);
+        let _ = self
+            .0
+            .self_review
+            .asking
+            .run(&self.0.runtime, reuse, ask)
+            .await;
+    }
+
+    /// Each set of credentials is reviewed once. Expired ones are not renewed for a review, since
+    /// a login may need a person.
+    fn needs_review(&self, session: &Session) -> bool {
         let is_settled = |it: Review| it.verdict.is_some() || it.at.elapsed() < RETRY_PAUSE;
-        if session.credentials.has_expired() || self.review_of(&session).is_some_and(is_settled) {
-            return;
+        !session.credentials.has_expired() && !self.review_of(session).is_some_and(is_settled)
+    }
+
+    async fn ask(self, _flight: Flight<()>) {
+        let session = self.0.sessions.current();
+        if self.needs_review(&session) {
+            let answer = self.send_self_review(&session).await;
+            self.note_review(&session, answer);
         }
-        // The request outlives a caller that gives up, so a slow answer still counts.
-        let upstream = self.clone();
-        let asked = self.0.runtime.spawn(async move {
-            let answer = upstream.send_self_review(&session).await;
-            upstream.note_review(&session, answer);
-            drop(turn);
-        });
-        let _ = asked.await;
     }
 
     fn note_review(&self, session: &Session, answer: Result<User, Error>) {

@@ -7,6 +7,7 @@ use crate::{
     traffic::Traffic,
     transport::Transport,
 };
+use informerd_task::{Flight, SingleFlight};
 use kube::Config;
 use parking_lot::RwLock;
 use std::{
@@ -16,12 +17,7 @@ use std::{
     },
     time::{Duration, SystemTime},
 };
-use tokio::{
-    runtime::Handle,
-    sync::{Mutex, OwnedMutexGuard},
-    task::spawn_blocking,
-    time::Instant,
-};
+use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};
 use tower::BoxError;
 
 /// The pause between two renewals. It doubles while a plugin or a provider gives nothing of use.
@@ -46,8 +42,8 @@ pub(crate) struct Sessions {
     pub(crate) traffic: Arc<Traffic>,
     runtime: Handle,
     current: RwLock<Arc<Session>>,
-    /// The lock is held through a renewal, so that a plugin runs once however many requests wait for it.
-    renewal: Arc<Mutex<Renewal>>,
+    /// A plugin runs once, however many requests wait for it.
+    renewal: SingleFlight<Renewal>,
     /// The next renewal may come however recent the last was.
     is_pause_over: AtomicBool,
 }
@@ -137,12 +133,12 @@ impl Sessions {
             max_staleness,
             traffic,
             runtime: Handle::current(),
-            renewal: Arc::new(Mutex::new(Renewal {
+            renewal: SingleFlight::new(Renewal {
                 ended: (first.credentials.has_expired() && !is_deferred).then(Instant::now),
                 pause: MIN_PAUSE,
                 failure: None,
                 reload_failure: None,
-            })),
+            }),
             is_pause_over: AtomicBool::new(false),
             current: RwLock::new(first),
         }))
@@ -174,10 +170,9 @@ impl Sessions {
         if reread_at
             .or(expires)
             .is_some_and(|due| due <= SystemTime::now())
-            && let Ok(renewal) = self.renewal.clone().try_lock_owned()
         {
-            self.runtime
-                .spawn(self.clone().renew(renewal, session.clone(), false));
+            let renew = |flight| self.clone().renew(flight, session.clone(), false);
+            self.renewal.start(&self.runtime, renew);
         }
         session
     }
@@ -197,25 +192,28 @@ impl Sessions {
         old: Arc<Session>,
         never_worked: bool,
     ) -> Result<Arc<Session>, Error> {
-        let renewal = self.renewal.clone().lock_owned().await;
-        // A task of its own, so that a login goes on when the request that began it has gone.
-        let task = self
-            .runtime
-            .spawn(self.clone().renew(renewal, old, never_worked));
-        let renewed = task.await.unwrap_or_else(|error| Err(error.to_string()));
+        let reuse = |_: &Renewal| self.successor(&old).map(Ok);
+        let renew = |flight| self.clone().renew(flight, old.clone(), never_worked);
+        let renewed = self.renewal.run(&self.runtime, reuse, renew).await;
+        let renewed = renewed.unwrap_or_else(|error| Err(error.to_string()));
         renewed.map_err(Error::Credentials)
+    }
+
+    /// The current session, if it has replaced `old`.
+    fn successor(&self, old: &Arc<Session>) -> Option<Arc<Session>> {
+        Some(self.current()).filter(|current| !Arc::ptr_eq(current, old))
     }
 
     /// Replaces `old`, unless that has been done or the last attempt was too recent. Open watches
     /// stay on the connections that they have.
     async fn renew(
         self: Arc<Self>,
-        mut renewal: OwnedMutexGuard<Renewal>,
+        mut renewal: Flight<Renewal>,
         old: Arc<Session>,
         never_worked: bool,
     ) -> Result<Arc<Session>, String> {
-        if !Arc::ptr_eq(&self.current(), &old) {
-            return Ok(self.current());
+        if let Some(successor) = self.successor(&old) {
+            return Ok(successor);
         }
         let is_pause_over = self.is_pause_over.swap(false, Relaxed);
         if !is_pause_over && renewal.ended.is_some_and(|it| it.elapsed() < renewal.pause) {

@@ -22,7 +22,7 @@ pub struct Stream {
     last_data: Instant,
     duration: Duration,
     session: Arc<Session>,
-    turn: YieldBudget,
+    budget: YieldBudget,
 }
 
 /// What shows that the apiserver is still there while a watch is quiet.
@@ -63,7 +63,7 @@ impl Stream {
             last_data: Instant::now(),
             duration,
             session,
-            turn: YieldBudget::default(),
+            budget: YieldBudget::default(),
         }
     }
 
@@ -99,7 +99,7 @@ impl Stream {
     /// Returns `None` at a clean end. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<Event>, Error> {
         // The body of a fast upstream is never pending, and the other reflectors are on this thread.
-        self.turn.maybe_yield().await;
+        self.budget.maybe_yield().await;
         loop {
             if let Some(frame) = self.frames.pop()? {
                 let encoding = self.encoding;
