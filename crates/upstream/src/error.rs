@@ -1,7 +1,7 @@
+use crate::connect_error::{ConnectError, causes};
 use informerd_wire::{Malformed, Status};
-use itertools::Itertools;
 use kube::config::InClusterError;
-use std::{error::Error as StdError, iter, time::Duration};
+use std::{error::Error as _, time::Duration};
 
 /// No message quotes the kubeconfig, which holds secrets.
 #[derive(Debug, thiserror::Error)]
@@ -30,9 +30,12 @@ pub enum Error {
     Credentials(String),
     /// The request was not sent.
     #[error("can't connect to the apiserver: {0}")]
-    Connect(String),
+    Connect(ConnectError),
     #[error("the connection to the apiserver broke: {0}")]
     Broken(String),
+    /// The answer can't be parsed, as when a server that speaks TLS is sent plain HTTP.
+    #[error("the connection to the apiserver broke: {0}")]
+    NotHttp(String),
     #[error("the apiserver didn't answer in time")]
     Timeout,
     #[error("the apiserver answered {0}")]
@@ -54,7 +57,7 @@ impl Error {
 
     pub fn is_outage(&self) -> bool {
         match self {
-            Self::Connect(_) | Self::Broken(_) | Self::Timeout => true,
+            Self::Connect(_) | Self::Broken(_) | Self::NotHttp(_) | Self::Timeout => true,
             Self::Status(status) => matches!(status.code, 429 | 500..=504),
             Self::Credentials(_) | Self::Malformed(_) => false,
         }
@@ -76,18 +79,27 @@ impl Error {
 
 impl From<hyper_util::client::legacy::Error> for Error {
     fn from(error: hyper_util::client::legacy::Error) -> Self {
-        let cause = causes(error.source().unwrap_or(&error));
-        if error.is_connect() {
-            Self::Connect(cause)
-        } else {
-            Self::Broken(cause)
+        let cause = error.source().unwrap_or(&error);
+        match cause.downcast_ref::<hyper::Error>() {
+            _ if error.is_connect() => Self::Connect(ConnectError::new(cause)),
+            Some(cause) => cause.into(),
+            None => Self::Broken(causes(cause)),
+        }
+    }
+}
+
+impl From<&hyper::Error> for Error {
+    fn from(error: &hyper::Error) -> Self {
+        match error.is_parse() && !error.is_parse_too_large() {
+            true => Self::NotHttp(causes(error)),
+            false => Self::Broken(causes(error)),
         }
     }
 }
 
 impl From<hyper::Error> for Error {
     fn from(error: hyper::Error) -> Self {
-        Self::Broken(causes(&error))
+        Self::from(&error)
     }
 }
 
@@ -101,8 +113,4 @@ impl From<tokio::time::error::Elapsed> for Error {
     fn from(_: tokio::time::error::Elapsed) -> Self {
         Self::Timeout
     }
-}
-
-pub(crate) fn causes(error: &(dyn StdError + 'static)) -> String {
-    iter::successors(Some(error), |&error| error.source()).join(": ")
 }

@@ -4,9 +4,8 @@
 //! to spare. A watch keeps its stream for up to an hour, so this pool dials again, as Go does.
 
 use crate::{
-    Error, Heartbeat,
+    ConnectError, Error, Heartbeat,
     connect::{self, CONNECT_TIMEOUT, Connector, IDLE_TIMEOUT},
-    error::causes,
     response::ResponseBody,
 };
 use bytes::Bytes;
@@ -117,7 +116,7 @@ impl Pool {
             .oneshot(self.url.clone());
         let (state, max_staleness) = (self.state.clone(), self.max_staleness);
         let connect = async move {
-            let socket = socket.await.map_err(|error| causes(&*error))?;
+            let socket = socket.await.map_err(|error| ConnectError::new(&*error))?;
             if !socket.connected().is_negotiated_h2() {
                 return Ok(None);
             }
@@ -136,7 +135,7 @@ impl Pool {
             state.connections.extend(connection.clone());
             Ok(connection.map(|it| it.retired.clone()).unwrap_or_default())
         });
-        let ended = |error: tokio::task::JoinError| Err(Error::Connect(error.to_string()));
+        let ended = |error: tokio::task::JoinError| Err(Error::Connect(ConnectError::new(&error)));
         task.map(move |result| result.unwrap_or_else(ended)).boxed()
     }
 }
@@ -145,7 +144,7 @@ impl Connection {
     async fn open(
         socket: connect::Connection,
         max_staleness: Duration,
-    ) -> Result<Arc<Self>, String> {
+    ) -> Result<Arc<Self>, ConnectError> {
         let heartbeat = Heartbeat::new();
         let on_read = heartbeat.clone();
         let socket = InspectReader::new(TokioIo::new(socket), move |bytes: &[u8]| {
@@ -160,11 +159,11 @@ impl Connection {
             .max_header_list_size(MAX_HEADER_BYTES)
             .initial_max_send_streams(0)
             .handshake(socket);
-        let (sender, mut driver) = handshake.await.map_err(|error| causes(&error))?;
+        let (sender, mut driver) = handshake.await.map_err(|error| ConnectError::new(&error))?;
         // The server's first frame says how many streams it allows.
         let settings = poll_fn(|cx| match driver.poll_unpin(cx) {
-            Poll::Ready(Ok(())) => Poll::Ready(Err("the server closed the connection".to_owned())),
-            Poll::Ready(Err(error)) => Poll::Ready(Err(causes(&error))),
+            Poll::Ready(Ok(())) => Poll::Ready(Err("the server closed the connection".into())),
+            Poll::Ready(Err(error)) => Poll::Ready(Err(ConnectError::new(&error))),
             Poll::Pending if sender.current_max_send_streams() > 0 => Poll::Ready(Ok(())),
             Poll::Pending => Poll::Pending,
         });

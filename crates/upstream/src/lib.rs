@@ -1,6 +1,7 @@
 //! The client for the apiserver: credentials, connections, and their errors.
 
 mod connect;
+mod connect_error;
 mod contexts;
 mod credentials;
 pub mod discovery;
@@ -22,6 +23,7 @@ mod traffic;
 mod transport;
 
 pub use self::{
+    connect_error::{ConnectError, ConnectErrorKind},
     contexts::{KubeContext, KubeContexts},
     error::{ConfigError, Error},
     identity::{Digest, Identity, OpaqueToken, Verdict},

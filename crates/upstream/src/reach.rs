@@ -83,12 +83,12 @@ impl Upstream {
             session = sessions.unexpired() => match session {
                 // The link may just have come back, which ends the pause between two logins.
                 Err(_) if self.is_reachable().await => return sessions.unexpired().await,
-                Err(Error::Credentials(_)) => "the login has failed",
+                Err(Error::Credentials(_)) => "it is out of reach, and the login has failed",
                 session => return session,
             },
-            () = hung => "the login is still waiting",
+            () = hung => "it is out of reach, and the login is still waiting",
         };
-        Err(Error::Connect(format!("it is out of reach, and {cause}")))
+        Err(Error::Connect(cause.into()))
     }
 
     pub(crate) fn note_reach(&self, is_reachable: bool) {

@@ -62,7 +62,7 @@ impl Upstream {
         let response = response.unwrap_or(Err(Error::Timeout));
         if matches!(
             response,
-            Err(Error::Connect(_) | Error::Broken(_) | Error::Timeout)
+            Err(Error::Connect(_) | Error::Broken(_) | Error::NotHttp(_) | Error::Timeout)
         ) {
             self.0.sessions.current().close_idle_connections();
         }

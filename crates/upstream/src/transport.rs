@@ -60,7 +60,7 @@ impl Transport {
         // A gateway may close an idle connection just as it is used.
         if request.method().is_safe() && !request.headers().contains_key(header::UPGRADE) {
             match self.forwarding.send(request.clone()).await {
-                Err(Error::Broken(_)) => {}
+                Err(Error::Broken(_) | Error::NotHttp(_)) => {}
                 response => return response,
             }
         }
@@ -88,7 +88,9 @@ impl Transport {
                 }
             };
             match response {
-                Err(Error::Broken(_)) if attempts < MAX_ATTEMPTS => attempts += 1,
+                Err(Error::Broken(_) | Error::NotHttp(_)) if attempts < MAX_ATTEMPTS => {
+                    attempts += 1
+                }
                 response => return response,
             }
         }

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
 use informerd_upstream::{
-    Body, ConfigError, Error, LongRunning, RequestIdentity, Source, Upstream,
+    Body, ConfigError, ConnectError, Error, LongRunning, RequestIdentity, Source, Upstream,
 };
 use std::{
     fmt, fs,
@@ -23,12 +23,20 @@ pub(super) struct Connection {
     transport: Transport,
     /// A token's header. It replaces the credentials of a kubeconfig.
     authorization: Option<HeaderMap>,
+    /// The instance has TLS, and so may ask who is calling, but the user has given no credential.
+    pub(super) lacks_credentials: bool,
 }
 
 #[derive(Clone)]
 enum Transport {
     Tcp(Upstream),
     Unix(PathBuf),
+}
+
+impl Transport {
+    fn has_tls(&self) -> bool {
+        matches!(self, Self::Tcp(upstream) if upstream.url().scheme_str() == Some("https"))
+    }
 }
 
 impl Connection {
@@ -42,7 +50,13 @@ impl Connection {
             }
         };
         let default = variable(TOKEN_VARIABLE).filter(|_| flags.tls.client_certificate.is_none());
-        Self::new(transport, token(flags)?.or(default))
+        let token = token(flags)?.or(default);
+        Ok(Self {
+            lacks_credentials: transport.has_tls()
+                && token.is_none()
+                && flags.tls.client_certificate.is_none(),
+            ..Self::new(transport, token)?
+        })
     }
 
     pub(super) async fn by_kubeconfig(source: &Source, flags: &Instance) -> Result<Self> {
@@ -52,8 +66,8 @@ impl Connection {
 
     fn new(transport: Transport, token: Option<String>) -> Result<Self> {
         // kubectl sends no token without TLS either, and no instance without TLS takes one.
-        let is_plain = |upstream: &Upstream| upstream.url().scheme_str() == Some("http");
-        let token = token.filter(|_| !matches!(&transport, Transport::Tcp(it) if is_plain(it)));
+        let token =
+            token.filter(|_| transport.has_tls() || matches!(transport, Transport::Unix(_)));
         let headers = |token: String| {
             let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
             let value = value.context("the token holds a control character")?;
@@ -62,6 +76,7 @@ impl Connection {
         Ok(Self {
             transport,
             authorization: token.map(headers).transpose()?,
+            lacks_credentials: false,
         })
     }
 
@@ -82,7 +97,7 @@ impl Connection {
                 headers.extend(self.authorization.clone().unwrap_or_default());
                 headers.insert(header::HOST, HeaderValue::from_static("localhost"));
                 let socket = UnixStream::connect(path).await;
-                let socket = socket.map_err(|error| Error::Connect(error.to_string()))?;
+                let socket = socket.map_err(|error| Error::Connect(ConnectError::new(&error)))?;
                 let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
                 tokio::spawn(connection);
                 Ok(sender.send_request(request).await?)

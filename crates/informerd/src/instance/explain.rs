@@ -1,44 +1,39 @@
 //! Why a request to an instance has failed, and what to do about it.
 
+use super::connection::Connection;
 use anyhow::anyhow;
-use informerd_upstream::Error;
+use informerd_upstream::{ConnectErrorKind, Error};
 use informerd_wire::{Malformed, Status};
-use std::fmt::Display;
 
 /// An answer without informerd's `Cache-Status`.
 pub(super) const FOREIGN: Error = Error::Malformed(Malformed("an answer that is not informerd's"));
 
-/// `Error`'s own messages speak of the apiserver. Its causes are the words of hyper, rustls and the
-/// system, so the usual ones are known by those words.
-pub(super) fn explain(error: Error, server: impl Display) -> anyhow::Error {
-    let says = |cause: &str, words: &[&str]| words.iter().any(|it| cause.contains(it));
+/// `Error`'s own messages speak of the apiserver, and name none of the commands' flags.
+pub(super) fn explain(error: Error, server: &Connection) -> anyhow::Error {
     match error {
         _ if error == FOREIGN => anyhow!(
             "{server} is no informerd: its answer lacks informerd's marks. Name an instance with --server, or pass a kubeconfig that leads to one"
         ),
-        Error::Connect(cause) if says(&cause, &["Connection refused", "No such file"]) => anyhow!(
-            "nothing listens at {server}. Start `informerd serve`, or name a running instance with --server or --kubeconfig"
-        ),
-        Error::Connect(cause)
-            if says(
-                &cause,
-                &["UnknownIssuer", "BadSignature", "CaUsedAsEndEntity"],
-            ) =>
-        {
-            anyhow!(
+        Error::Connect(cause) => match cause.kind {
+            ConnectErrorKind::Refused => anyhow!(
+                "nothing listens at {server}. Start `informerd serve`, or name a running instance with --server or --kubeconfig"
+            ),
+            ConnectErrorKind::UnknownAuthority => anyhow!(
                 "the certificate of {server} is signed by an unknown authority. Pass that authority's certificate with --certificate-authority"
-            )
-        }
-        Error::Connect(cause) if says(&cause, &["not valid for name"]) => {
-            anyhow!("can't trust {server}: {cause}. Pass one of its names with --tls-server-name")
-        }
-        Error::Connect(cause) if says(&cause, &["InvalidContentType"]) => {
-            anyhow!("{server} doesn't speak TLS. Begin --server with http://")
-        }
-        Error::Broken(cause) if says(&cause, &["invalid HTTP version"]) => anyhow!(
+            ),
+            ConnectErrorKind::WrongName => {
+                anyhow!(
+                    "can't trust {server}: {cause}. Pass one of its names with --tls-server-name"
+                )
+            }
+            ConnectErrorKind::NotTls => {
+                anyhow!("{server} doesn't speak TLS. Begin --server with http://")
+            }
+            ConnectErrorKind::Other => anyhow!("can't connect to {server}: {cause}"),
+        },
+        Error::NotHttp(_) => anyhow!(
             "{server} doesn't speak plain HTTP. If the instance has --tls-cert, begin --server with https://"
         ),
-        Error::Connect(cause) => anyhow!("can't connect to {server}: {cause}"),
         Error::Broken(cause) => anyhow!("the connection to {server} broke: {cause}"),
         Error::Credentials(cause) => anyhow!("can't get your credentials for {server}: {cause}"),
         Error::Timeout => anyhow!("{server} didn't answer in time"),
@@ -46,10 +41,7 @@ pub(super) fn explain(error: Error, server: impl Display) -> anyhow::Error {
         Error::Status(Status { code, message, .. }) => {
             let remedy = match code {
                 401 => CREDENTIALS,
-                403 if says(&message, &["system:anonymous", "non-resource URL"]) => CREDENTIALS,
-                404 if says(&message, &["no such page"]) => {
-                    ". The instance may be too old for this, or this is its --admin-listen port"
-                }
+                403 if server.lacks_credentials => CREDENTIALS,
                 _ => "",
             };
             anyhow!("{server} answered {code}: {message:.2000}{remedy}")

@@ -120,7 +120,8 @@ async fn call(settings: &Settings, request: Request<Body>) -> Result<Response<Ve
     let response = timeout(RESPONSE_TIMEOUT, exchange).await;
     let response = response.unwrap_or(Err(Error::Timeout));
     Ok(response.map_err(|error| match error {
-        Error::Connect(cause) | Error::Broken(cause) => format!("{url}: {cause}"),
+        Error::Connect(cause) => format!("{url}: {cause}"),
+        Error::Broken(cause) | Error::NotHttp(cause) => format!("{url}: {cause}"),
         _ => format!("{url} gave no whole answer"),
     })?)
 }
