@@ -286,11 +286,12 @@ impl Config {
         let mut config = Self::from_yaml(&text)?;
         config.update_from_arg_matches(&flags)?;
         config.sources = Sources::new(flags, text)?;
-        let mut given = config.given().into_iter();
-        if let (Auth::Shared, Address::Tcp(address)) = (config.auth, &mut config.listen)
-            && given.any(|it| it.key == "listen" && it.value().starts_with(':'))
-        {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        if let Address::Port(port) = config.listen {
+            let host = match config.auth {
+                Auth::Shared => Ipv4Addr::LOCALHOST,
+                Auth::Caller => Ipv4Addr::UNSPECIFIED,
+            };
+            config.listen = Address::Tcp((host, port).into());
         }
         Ok(config)
     }

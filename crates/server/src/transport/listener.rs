@@ -15,11 +15,13 @@ const BACKLOG: u32 = 4096;
 
 pub(super) type Socket = Either<TcpStream, UnixStream>;
 
-/// `HOST:PORT`, `:PORT` for every IPv4 address, or `unix:PATH`.
+/// `HOST:PORT`, `:PORT` or `unix:PATH`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Address {
     Tcp(SocketAddr),
+    /// A port without a host. It stands for every IPv4 address, unless it is given a host.
+    Port(u16),
     Unix(PathBuf),
 }
 
@@ -34,6 +36,7 @@ impl Address {
     pub fn is_local(&self) -> bool {
         match self {
             Self::Tcp(address) => address.ip().is_loopback(),
+            Self::Port(_) => false,
             Self::Unix(_) => true,
         }
     }
@@ -45,10 +48,7 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, String> {
         let address = match text.split_once(':') {
             Some(("unix", path)) => (!path.is_empty()).then(|| Self::Unix(path.into())),
-            Some(("", port)) => port
-                .parse()
-                .ok()
-                .map(|port| Self::Tcp((Ipv4Addr::UNSPECIFIED, port).into())),
+            Some(("", port)) => port.parse().ok().map(Self::Port),
             _ => text
                 .to_socket_addrs()
                 .ok()
@@ -72,28 +72,30 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tcp(address) => address.fmt(f),
+            Self::Port(port) => write!(f, ":{port}"),
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
         }
     }
 }
 
 impl Listener {
+    fn bind_tcp(address: SocketAddr) -> io::Result<Self> {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        Ok(Self {
+            address: Address::Tcp(socket.local_addr()?),
+            inner: Either::Left(socket.listen(BACKLOG)?),
+        })
+    }
+
     pub async fn bind(address: &Address) -> io::Result<Self> {
         match address {
-            Address::Tcp(address) => {
-                let socket = if address.is_ipv4() {
-                    TcpSocket::new_v4()
-                } else {
-                    TcpSocket::new_v6()
-                }?;
-                socket.set_reuseaddr(true)?;
-                socket.bind(*address)?;
-                let address = Address::Tcp(socket.local_addr()?);
-                Ok(Self {
-                    inner: Either::Left(socket.listen(BACKLOG)?),
-                    address,
-                })
-            }
+            Address::Tcp(address) => Self::bind_tcp(*address),
+            Address::Port(port) => Self::bind_tcp((Ipv4Addr::UNSPECIFIED, *port).into()),
             Address::Unix(path) => {
                 remove_if_abandoned(path).await?;
                 let socket = UnixSocket::new_stream()?;
@@ -112,7 +114,7 @@ impl Listener {
     pub fn open_to_all_users(&self) -> io::Result<()> {
         match &self.address {
             Address::Unix(path) => fs::set_permissions(path, fs::Permissions::from_mode(0o666)),
-            Address::Tcp(_) => Ok(()),
+            Address::Tcp(_) | Address::Port(_) => Ok(()),
         }
     }
 
