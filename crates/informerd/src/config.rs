@@ -16,7 +16,7 @@ use crate::{
     logging,
     presets::Preset,
     resources::{Entry, TypeIndex},
-    values::{Namespace, Period},
+    values::{Consistency, Gzip, Namespace, Period},
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
@@ -24,7 +24,7 @@ use clap::{
     ArgMatches, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, parser::ValueSource,
 };
 use informerd_cacher::ResourceArg;
-use informerd_server::{Address, Consistency, Gzip};
+use informerd_server::Address;
 use informerd_upstream::Source;
 use informerd_wire::{did_you_mean, path::is_dns_subdomain};
 use serde::Deserialize;

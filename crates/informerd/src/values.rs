@@ -1,5 +1,6 @@
 //! Values that are written the same way in a flag, a variable and the configuration file.
 
+use clap::ValueEnum;
 use informerd_wire::path::is_dns_label;
 use serde::Deserialize;
 use std::{str::FromStr, time::Duration};
@@ -12,6 +13,48 @@ pub(crate) struct Period(pub(crate) Duration);
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Namespace(pub(crate) String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Consistency {
+    /// Strict for the reads with which a controller checks before it deletes, and otherwise live
+    Auto,
+    /// As fresh as an informer, and never behind a write made through this instance
+    Live,
+    /// Linearizable: prove the cache current, or forward
+    Strict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Gzip {
+    /// For clients on other hosts
+    Remote,
+    /// For every client that asks
+    Always,
+    /// For none
+    Never,
+}
+
+impl From<Consistency> for informerd_server::Consistency {
+    fn from(value: Consistency) -> Self {
+        match value {
+            Consistency::Auto => Self::Auto,
+            Consistency::Live => Self::Live,
+            Consistency::Strict => Self::Strict,
+        }
+    }
+}
+
+impl From<Gzip> for informerd_server::Gzip {
+    fn from(value: Gzip) -> Self {
+        match value {
+            Gzip::Remote => Self::Remote,
+            Gzip::Always => Self::Always,
+            Gzip::Never => Self::Never,
+        }
+    }
+}
 
 impl FromStr for Period {
     type Err = String;

@@ -1,6 +1,4 @@
 use crate::{request::RequestInfo, tunables::Tunables};
-use clap::ValueEnum;
-use serde::Deserialize;
 use std::{sync::Arc, time::Duration};
 
 /// How requests are answered. Only `app.rs` reads these, and gives each part its own.
@@ -33,25 +31,25 @@ pub struct CallerAuth {
     pub reauthorize_watches: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
+/// How fresh a read without a resourceVersion is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consistency {
-    /// Strict for the reads with which a controller checks before it deletes, and otherwise live
+    /// Strict for the reads with which a controller checks before it deletes, and otherwise live.
     Auto,
-    /// As fresh as an informer, and never behind a write made through this instance
+    /// As fresh as an informer, and never behind a write made through this instance.
     Live,
-    /// Linearizable: prove the cache current, or forward
+    /// Linearizable: prove the cache current, or forward.
     Strict,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
+/// For which clients large answers are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gzip {
-    /// For clients on other hosts
+    /// For clients on other hosts.
     Remote,
-    /// For every client that asks
+    /// For every client that asks.
     Always,
-    /// For none
+    /// For none.
     Never,
 }
 
