@@ -3,7 +3,7 @@
 use crate::{
     instance::{Instance, Unanswered},
     runtime,
-    terminal::{Format, plain, print},
+    terminal::{self, Format, plain, print},
 };
 use anyhow::{Context, Result};
 use clap::Args;
@@ -14,7 +14,6 @@ use std::{
     process::ExitCode,
     time::Duration,
 };
-use tabwriter::TabWriter;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -38,7 +37,7 @@ impl Status {
         match self.output {
             Format::Json => print(statuses.to_json()?)?,
             Format::Table => {
-                let mut out = TabWriter::new(Vec::new());
+                let mut out = Vec::new();
                 for (index, status) in statuses.answered.iter().enumerate() {
                     if let Some(cluster) = &status.cluster {
                         let gap = if index == 0 { "" } else { "\n" };
@@ -46,7 +45,7 @@ impl Status {
                     }
                     write_status(&mut out, &status.value)?;
                 }
-                print(out.into_inner()?)?;
+                print(out)?;
             }
         }
         Ok(Unanswered::report(&statuses.unanswered))
@@ -67,10 +66,10 @@ fn write_status(out: &mut impl Write, status: &informerd_server::Status) -> io::
         rows,
     } in status.tables().into_iter().filter(|it| !it.rows.is_empty())
     {
-        writeln!(out, "\n{title}\n{}", columns.join("\t").to_uppercase())?;
-        for row in rows {
-            writeln!(out, "{}", Vec::from_iter(row.iter().map(plain)).join("\t"))?;
-        }
+        let header = columns.iter().map(|it| it.to_uppercase()).collect();
+        let mut table = terminal::Table::with_header(header);
+        rows.into_iter().for_each(|row| table.push(row));
+        write!(out, "\n{title}\n{}", table.take_text())?;
     }
     Ok(())
 }

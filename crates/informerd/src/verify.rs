@@ -3,14 +3,13 @@
 use crate::{
     instance::{Answers, Instance, Unanswered},
     runtime,
-    terminal::{Format, plain, print, remark},
+    terminal::{Format, Table, print, remark},
 };
 use anyhow::{Context, Result};
 use clap::Args;
 use http::Method;
 use informerd_server::{VERIFY_PATH, Verified, VerifyResult};
-use std::{io::Write, process::ExitCode, time::Duration};
-use tabwriter::TabWriter;
+use std::{process::ExitCode, time::Duration};
 
 const TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -47,19 +46,23 @@ impl Verify {
         let verified = runtime::block_on(verified).context("can't verify the caches")?;
         match self.output {
             Format::Json => print(verified.to_json()?)?,
-            Format::Table => print(table(&verified)?)?,
+            Format::Table => print(table(&verified))?,
         }
         Unanswered::report(&verified.unanswered);
         Ok(exit_code(&verified))
     }
 }
 
-fn table(verified: &Answers<Verified>) -> Result<Vec<u8>> {
-    let mut out = TabWriter::new(Vec::new());
+fn table(verified: &Answers<Verified>) -> String {
+    let mut table = Table::default();
     for answer in &verified.answered {
-        let cluster = String::from_iter(answer.cluster.iter().map(|it| plain(it) + "\t"));
+        let cluster = answer.cluster.as_deref();
         if answer.value.caches.is_empty() {
-            writeln!(out, "{cluster}The instance has no cache to compare.")?;
+            table.push(
+                cluster
+                    .into_iter()
+                    .chain(["The instance has no cache to compare."]),
+            );
         }
         for cache in &answer.value.caches {
             let result = match &cache.result {
@@ -69,12 +72,12 @@ fn table(verified: &Answers<Verified>) -> Result<Vec<u8>> {
                     outdated,
                     extra,
                 } => format!("DIFFERENT: {missing} missing, {outdated} outdated, {extra} extra"),
-                VerifyResult::Failed { message } => format!("not compared: {}", plain(message)),
+                VerifyResult::Failed { message } => format!("not compared: {message}"),
             };
-            writeln!(out, "{cluster}{}\t{result}", plain(&cache.name))?;
+            table.push(cluster.into_iter().chain([&*cache.name, &*result]));
         }
     }
-    Ok(out.into_inner()?)
+    table.take_text()
 }
 
 fn exit_code(verified: &Answers<Verified>) -> ExitCode {

@@ -5,8 +5,8 @@ use std::{iter, mem};
 const MIN_WIDTH: usize = 6;
 const PADDING: usize = 3;
 
-/// Lines up cells as kubectl does. Unlike a `TabWriter` it remembers its widths, so that the rows
-/// of a watch stay under their headers.
+/// Lines up cells as kubectl does. It remembers its widths, so that the rows of a watch
+/// stay under their headers.
 #[derive(Default)]
 pub(crate) struct Table {
     /// This waits for the first row.
