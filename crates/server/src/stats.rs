@@ -37,7 +37,6 @@ pub struct Interval {
     pub forwarded: u64,
     pub refused: u64,
     /// Those of the forwarded requests that no cache could have answered.
-    #[serde(default)]
     pub uncacheable: u64,
 }
 

@@ -22,11 +22,9 @@ const MAX_ROWS: usize = 20;
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub version: String,
-    /// An older instance doesn't say.
-    #[serde(default)]
+    /// `None` if the kubeconfig has no current context.
     pub upstream: Option<Cluster>,
     /// Empty unless this is the root's status under `--contexts`.
-    #[serde(default)]
     pub contexts: Vec<Context>,
     pub ready: bool,
     /// A line for each thing that is wrong.
@@ -34,8 +32,7 @@ pub struct Status {
     pub uptime_seconds: u64,
     pub memory_bytes: u64,
     pub memory_limit_bytes: u64,
-    /// An older instance doesn't say.
-    #[serde(default)]
+    /// `None` until the cluster has started.
     pub traffic: Option<Traffic>,
     pub caches: Vec<Cache>,
     pub interval_seconds: u64,
@@ -73,7 +70,6 @@ impl Traffic {
 #[serde(rename_all = "camelCase")]
 pub struct Client {
     /// Only under `--auth caller`, and only if upstream has named the user.
-    #[serde(default)]
     pub user: Option<String>,
     pub user_agent: String,
     pub address: Option<IpAddr>,

@@ -10,17 +10,13 @@ pub struct Cache {
     pub bytes: u64,
     pub watchers: u64,
     pub silence_seconds: f64,
-    /// Since the cache was last proved current. An older instance doesn't say.
-    #[serde(default)]
+    /// The time since the cache was last proved current.
     pub lag_seconds: Option<f64>,
     /// Nobody has read the cache lately, so its next read will prove it current.
-    #[serde(default)]
     pub idle: bool,
     pub relists: u64,
-    #[serde(default)]
     pub indexes: Vec<Index>,
     /// Upstream's refusal, if a client has asked for more than informerd has ever been allowed to list.
-    #[serde(default)]
     pub forbidden: Option<String>,
 }
 

@@ -11,7 +11,6 @@ pub struct Forward {
     pub reason: String,
     pub requests: u64,
     /// The reason in words.
-    #[serde(default)]
     pub explanation: String,
     /// The setting that would turn these requests into hits.
     pub remedy: Option<String>,
