@@ -119,6 +119,10 @@ impl Kubeconfig {
         self.contexts
             .retain(|new| kept.iter().all(|it| it.context.cluster != new.name));
         self.contexts.extend(kept);
+        // `kubectl config delete-context` leaves the name behind. No other context takes its place.
+        if !self.has_context(&self.current_context) {
+            self.current_context.clear();
+        }
     }
 }
 
@@ -138,5 +142,34 @@ impl NamedUser {
             .as_ref()
             .is_some_and(|it| it != PLACEHOLDER_TOKEN)
             || !self.user.others.keys().all(is_harmless)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Endpoint, *};
+
+    fn serving_dev() -> Kubeconfig {
+        let endpoint = Endpoint {
+            url: "http://127.0.0.1:1".into(),
+            trusted: None,
+            token: None,
+        };
+        let mut kubeconfig = Kubeconfig::new("dev");
+        kubeconfig.add(&endpoint, "dev", NAME, "default", "/clusters/dev");
+        kubeconfig
+    }
+
+    /// A current context that the file lacks is reported as one that `--contexts` leaves out.
+    #[test]
+    fn a_deleted_context_stays_current_only_if_it_is_written_again() {
+        for (current, expected) in [("dev", "dev"), ("renamed", "")] {
+            let (mut old, mut new) = (serving_dev(), serving_dev());
+            old.contexts.clear();
+            old.current_context = current.into();
+            new.keep_edits(old);
+            assert_eq!(new.current_context, expected);
+            assert!(new.has_context("dev"));
+        }
     }
 }
