@@ -153,7 +153,7 @@ impl Dispatcher {
             };
             let forwarding = Forwarding {
                 bypass,
-                is_strict: freshness.is_strict(),
+                freshness,
                 watch_end,
                 permit,
             };

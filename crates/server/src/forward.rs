@@ -15,13 +15,14 @@ use self::upload::MAX_BODY_BYTES;
 use crate::{
     admission::Permit,
     auth::{Authorizer, Caller},
+    consistency::Freshness,
     limit::{Limit, Quota, QuotaPermit},
-    request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
+    request::{ApiError, Bypass, RequestInfo, Response, WatchEnd, is_hit},
     scalings::Scalings,
 };
 use axum::body::Body;
-use http::{HeaderValue, StatusCode, header};
-use informerd_cacher::Registry;
+use http::StatusCode;
+use informerd_cacher::{Miss, Registry};
 use informerd_topology::Topology;
 use informerd_upstream::{Error, Upstream};
 use informerd_wire::options::Read;
@@ -46,8 +47,8 @@ pub(crate) struct Forwarder {
 /// Why a request is forwarded, and what it holds meanwhile.
 pub(crate) struct Forwarding {
     pub(crate) bypass: Bypass,
-    /// Another instance, if that is upstream, has to treat the read as a strict one.
-    pub(crate) is_strict: bool,
+    /// Upstream may be another instance, whose caches must meet this too.
+    pub(crate) freshness: Freshness,
     pub(crate) watch_end: Option<WatchEnd>,
     pub(crate) permit: Option<Permit>,
 }
@@ -100,7 +101,7 @@ impl Forwarder {
     ) -> Result<Response, ForwardError> {
         let Forwarding {
             bypass,
-            is_strict,
+            freshness,
             watch_end,
             permit,
         } = forwarding;
@@ -114,9 +115,12 @@ impl Forwarder {
         }
         let mut outgoing = Outgoing::new(request, caller);
         outgoing.body = body;
+        let doubts_absence =
+            freshness == Freshness::LiveIfFound && matches!(request.read, Ok(Read::Get(_)));
+        let is_strict =
+            freshness.is_strict() || (doubts_absence && bypass == Miss::Unproven.into());
         if is_strict {
-            let no_cache = HeaderValue::from_static("no-cache");
-            outgoing.headers.append(header::CACHE_CONTROL, no_cache);
+            outgoing.say_no_cache();
         }
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);
 
@@ -149,7 +153,16 @@ impl Forwarder {
             }
             return Ok(response);
         }
-        let response = outgoing.send(&self.upstream).await?;
+        let mut response = outgoing.send(&self.upstream).await?;
+        // Another instance may answer a GET from its cache, but only the apiserver may say 404.
+        if doubts_absence
+            && !is_strict
+            && response.status() == StatusCode::NOT_FOUND
+            && is_hit(response.headers())
+        {
+            outgoing.say_no_cache();
+            response = outgoing.send(&self.upstream).await?;
+        }
         Ok(match (response.status(), watch_end) {
             (StatusCode::SWITCHING_PROTOCOLS, watch_end) => {
                 tunnel::open(request, response, watch_end, permit)

@@ -61,6 +61,12 @@ impl Outgoing {
         }
     }
 
+    /// Makes the read a strict one, if upstream is another instance.
+    pub(super) fn say_no_cache(&mut self) {
+        let no_cache = HeaderValue::from_static("no-cache");
+        self.headers.append(header::CACHE_CONTROL, no_cache);
+    }
+
     pub(crate) async fn send(&self, upstream: &Upstream) -> Result<Response<Incoming>, Error> {
         let sender = self
             .identity

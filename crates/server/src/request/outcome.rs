@@ -1,12 +1,13 @@
 //! `Cache-Status` (RFC 9211), and the `Warning` of a stale answer.
 
-use super::Response;
-use http::{HeaderName, HeaderValue, header};
+use super::{Response, headers::elements};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 use informerd_cacher::Miss;
 use informerd_wire::options::Unsupported;
 use std::time::Duration;
 
 const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
+const HIT: &str = "informerd; hit";
 
 /// Who answered a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +113,7 @@ impl Outcome {
     /// Adds this instance to the list, after any that is upstream of it.
     pub(crate) fn mark(self, response: &mut Response) {
         let own = match self {
-            Self::Hit => HeaderValue::from_static("informerd; hit"),
+            Self::Hit => HeaderValue::from_static(HIT),
             Self::Refused => HeaderValue::from_static("informerd; detail=refused"),
             Self::Forwarded(bypass) => {
                 let (kind, reason) = bypass.names();
@@ -126,6 +127,11 @@ impl Outcome {
         });
         headers.insert(CACHE_STATUS, list.unwrap_or(own));
     }
+}
+
+/// Whether an instance that is upstream of this one has answered from its cache.
+pub(crate) fn is_hit(headers: &HeaderMap) -> bool {
+    elements(headers, CACHE_STATUS).any(|entry| entry == HIT)
 }
 
 /// The warning's text leaves the age out, since clients print each distinct warning.
