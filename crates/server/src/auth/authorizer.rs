@@ -15,7 +15,7 @@ use crate::{
 use informerd_cacher::{ListPermission, Registry};
 use informerd_task::Instant;
 use informerd_upstream::Upstream;
-use informerd_wire::{Encoding, GroupVersionResource, Status};
+use informerd_wire::{Encoding, GroupVersionResource};
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
 
@@ -32,6 +32,8 @@ pub(crate) struct Authorizer {
 pub(crate) enum Authorization {
     Allowed(Grant),
     Denied,
+    /// The credential has expired, or upstream has refused it.
+    Rejected,
     /// Upstream could not be asked.
     Failed,
     /// The credential is new, and too many others are waiting for their first review.
@@ -215,7 +217,8 @@ impl Authorizer {
                 permission,
                 stale: check.stale,
             }),
-            Ok(None) | Err(Failure::Rejected) => Authorization::Denied,
+            Ok(None) | Err(Failure::Forbidden) => Authorization::Denied,
+            Err(Failure::Rejected) => Authorization::Rejected,
             Err(Failure::Throttled) if !self.knows(caller) => Authorization::Throttled,
             Err(_) => Authorization::Failed,
         }
@@ -252,7 +255,7 @@ impl Authorizer {
 impl From<Failure> for ApiError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Rejected => Status::new(401, "Unauthorized", "Unauthorized").into(),
+            Failure::Rejected | Failure::Forbidden => Self::unauthorized(),
             Failure::Throttled | Failure::Unanswered => {
                 Self::too_many_requests("the apiserver has not said what you may do")
             }

@@ -29,8 +29,10 @@ const MAX_KNOWN: u64 = 32_768;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Failure {
-    /// Upstream refused the credential, or the review itself.
+    /// The credential has expired, or upstream has refused it.
     Rejected,
+    /// Upstream knows the caller, and doesn't let it ask for the review.
+    Forbidden,
     /// No review could start in time.
     Throttled,
     Unanswered,
@@ -247,7 +249,7 @@ impl Decisions {
             .map(|failure| (Instant::now(), *failure));
         match &result {
             Ok(decision) => entry.decision = Some((asked, decision.clone())),
-            Err(Failure::Rejected) => entry.decision = None,
+            Err(Failure::Rejected | Failure::Forbidden) => entry.decision = None,
             Err(_) => {}
         }
         result
@@ -267,7 +269,11 @@ impl Decisions {
             }
             Err(error) if matches!(error.code(), Some(401 | 403)) => {
                 self.accepted.invalidate(&identity.digest);
-                Err(Failure::Rejected)
+                Err(if error.code() == Some(401) {
+                    Failure::Rejected
+                } else {
+                    Failure::Forbidden
+                })
             }
             Err(error) => {
                 tracing::debug!(%error, "a review failed");
@@ -276,7 +282,7 @@ impl Decisions {
         };
         let label = match result {
             Ok(Decision::Allowed) => "allowed",
-            Ok(Decision::Denied(_)) | Err(Failure::Rejected) => "denied",
+            Ok(Decision::Denied(_)) | Err(Failure::Rejected | Failure::Forbidden) => "denied",
             Err(_) => "failed",
         };
         self.reviews.with_label_values(&[label]).inc();

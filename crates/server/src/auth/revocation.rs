@@ -42,7 +42,7 @@ pub(crate) async fn revocation(
         }
         match Box::pin(authorizer.authorize(&caller, &request)).await {
             Authorization::Allowed(_) => failures = 0,
-            Authorization::Denied => break,
+            Authorization::Denied | Authorization::Rejected => break,
             Authorization::Failed | Authorization::Throttled => failures += 1,
         }
     }

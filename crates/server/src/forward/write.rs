@@ -70,7 +70,10 @@ impl Write {
     async fn is_denied(&self) -> bool {
         match &self.reviewed {
             Some((authorizer, caller)) => {
-                authorizer.authorize(caller, &self.request).await == Authorization::Denied
+                matches!(
+                    authorizer.authorize(caller, &self.request).await,
+                    Authorization::Denied | Authorization::Rejected
+                )
             }
             None => false,
         }

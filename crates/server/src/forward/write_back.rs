@@ -32,6 +32,7 @@ pub(super) async fn check(
     if let Some((authorizer, caller)) = reviewed {
         match authorizer.authorize(caller, request).await {
             Authorization::Allowed(_) => {}
+            Authorization::Rejected => return Err(ApiError::unauthorized()),
             Authorization::Denied => {
                 return Err(ApiError::forbidden(
                     "the apiserver says that you may not make this write",

@@ -145,7 +145,7 @@ impl Rules {
         }
         match authorizer.authorize(caller, request).await {
             Authorization::Allowed(grant) => Ok(Ok(grant)),
-            Authorization::Denied => Ok(Err(Bypass::Unauthorized)),
+            Authorization::Denied | Authorization::Rejected => Ok(Err(Bypass::Unauthorized)),
             Authorization::Failed => Ok(Err(Bypass::Unreviewed)),
             Authorization::Throttled => Err(ApiError::too_many_requests(
                 "too many new credentials are waiting for their first review",

@@ -34,6 +34,11 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    /// The apiserver's own 401, which names no cause.
+    pub(crate) fn unauthorized() -> Self {
+        Status::new(401, "Unauthorized", "Unauthorized").into()
+    }
+
     pub(crate) fn forbidden(message: impl Display) -> Self {
         Self::new(StatusCode::FORBIDDEN, message)
     }
