@@ -40,6 +40,7 @@ use std::{
     reason = "these comments are the text of --help"
 )]
 #[derive(Args, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Config {
     /// A YAML file of these settings, with keys in camelCase. It is read again when it changes, and on SIGHUP
@@ -106,10 +107,12 @@ pub(crate) struct Config {
 
     /// HOST:PORT, unix:PATH, or :PORT for loopback in shared mode and for every address in caller mode
     #[arg(help_heading = SERVING, long, env = "INFORMERD_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8001")]
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) listen: Address,
 
     /// Also serve the probes and the metrics here, in plain HTTP and to anyone
     #[arg(help_heading = SERVING, long, env = "INFORMERD_ADMIN_LISTEN", value_name = "ADDRESS")]
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) admin_listen: Option<Address>,
 
     /// Serve TLS with this certificate chain, in PEM
@@ -170,6 +173,7 @@ pub(crate) struct Config {
 
     /// In shared mode, let callers write only these types, such as leases,events
     #[arg(help_heading = ACCESS, long, env = "INFORMERD_ALLOW_WRITES_TO", value_name = "TYPES", value_delimiter = ',')]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(crate) allow_writes_to: Vec<ResourceArg>,
 
     /// These contexts, or with '*' all, take no writes, whatever else is allowed
@@ -194,6 +198,7 @@ pub(crate) struct Config {
 
     /// For the caches and their clients together [default: 70% of the cgroup's limit, else half of the machine]
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_MEMORY_LIMIT", value_name = "SIZE")]
+    #[cfg_attr(test, schemars(with = "schema::Size"))]
     pub(crate) memory_limit: Option<ByteSize>,
 
     /// How long changes are kept, as far as --history-size allows
@@ -202,6 +207,7 @@ pub(crate) struct Config {
 
     /// How much of them, for each cache [default: 64MB or a tenth of the cache, whichever is more]
     #[arg(help_heading = LIMITS, long, env = "INFORMERD_HISTORY_SIZE", value_name = "SIZE")]
+    #[cfg_attr(test, schemars(with = "schema::Size"))]
     pub(crate) history_size: Option<ByteSize>,
 
     /// How many threads serve connections [default: one for each CPU that informerd may use]
@@ -249,6 +255,7 @@ const LIMITS: &str = "Limits";
 const LOGS: &str = "Logs";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Auth {
     /// Callers act as informerd itself, on this host only

@@ -6,6 +6,7 @@ use informerd_cacher::ResourceConfig;
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Preset {
     /// Pods, nodes, namespaces, services, endpointslices, and the apps and batch workloads

@@ -17,12 +17,15 @@ pub(crate) struct Entry(pub(crate) ResourceConfig);
 /// `TYPE:NAME=PATH`, or several with commas between them. An index keeps its type warm too, unless
 /// the type holds Secrets.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub(crate) struct TypeIndex(pub(crate) Vec<ResourceConfig>);
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Settings {
+    #[cfg_attr(test, schemars(with = "String"))]
     name: ResourceArg,
     #[serde(default)]
     namespaces: Vec<Namespace>,
@@ -67,6 +70,18 @@ impl FromStr for Entry {
 impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(EntryVisitor)
+    }
+}
+
+#[cfg(test)]
+impl schemars::JsonSchema for Entry {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Entry".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let settings = generator.subschema_for::<Settings>();
+        schemars::json_schema!({"oneOf": [{"type": "string"}, settings]})
     }
 }
 

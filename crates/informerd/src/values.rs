@@ -7,14 +7,17 @@ use std::{str::FromStr, time::Duration};
 
 /// A duration from a tenth of a second, which timers can keep, to a year, which clocks can add.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct Period(pub(crate) Duration);
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct Namespace(pub(crate) String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Consistency {
     /// Strict for the reads with which a controller checks before it deletes, and otherwise live
@@ -26,6 +29,7 @@ pub(crate) enum Consistency {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Gzip {
     /// For clients on other hosts

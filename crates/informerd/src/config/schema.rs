@@ -1,71 +1,63 @@
 //! Keeps config/schema.json in step with the flags. `UPDATE_SCHEMA=1` rewrites that file.
 
 use super::{Config, sources::key};
-use clap::{Arg, ArgAction, Args, Command};
-use serde_json::{Map, Value, json};
-use std::{env, fs};
+use clap::{Args, Command};
+use schemars::{
+    JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema,
+    transform::RecursiveTransform,
+};
+use serde_json::{Value, json};
+use std::{borrow::Cow, env, fs};
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/schema.json");
 
-fn property(flag: &Arg) -> Value {
-    let choices = Vec::from_iter(
-        flag.get_possible_values()
-            .iter()
-            .map(|it| it.get_name().to_owned()),
-    );
-    let one = match flag.get_value_names().map(|names| names[0].as_str()) {
-        _ if matches!(flag.get_action(), ArgAction::SetTrue) => json!({"type": "boolean"}),
-        Some("BOOL") => json!({"type": "boolean"}),
-        _ if !choices.is_empty() => json!({"enum": choices}),
-        Some("COUNT") => json!({"type": "integer", "minimum": 0}),
-        Some("SIZE") => json!({"type": ["string", "integer"]}),
-        Some("TYPE") => json!({"oneOf": [{"type": "string"}, resource()]}),
-        _ => json!({"type": "string"}),
-    };
-    let mut property = match flag.get_action() {
-        ArgAction::Append => json!({"type": "array", "items": one}),
-        _ => one,
-    };
-    property["description"] = json!(flag.get_help().map(ToString::to_string));
-    property
+/// Stands for `ByteSize`, which has no schema of its own.
+pub(super) struct Size;
+
+impl JsonSchema for Size {
+    fn schema_name() -> Cow<'static, str> {
+        "Size".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "integer"]})
+    }
 }
 
-fn resource() -> Value {
-    let text = json!({"type": "string"});
-    json!({
-        "type": "object",
-        "required": ["name"],
-        "additionalProperties": false,
-        "properties": {
-            "name": text,
-            "namespaces": {"type": "array", "items": text},
-            "labelSelector": text,
-            "fieldSelector": text,
-            "dropManagedFields": {"type": "boolean"},
-            "indexes": {"type": "object", "additionalProperties": text},
-        },
-    })
+/// Leaves out what is particular to Rust: its comments, its number formats, and `null` for `None`.
+fn simplify(schema: &mut Schema) {
+    for keyword in ["default", "description", "format"] {
+        schema.remove(keyword);
+    }
+    if let Some(types) = schema.get_mut("type").filter(|it| it[1] == "null") {
+        *types = types[0].take();
+    }
+    // schemars writes the variants that have comments as alternatives.
+    let alternatives = schema.get("oneOf").and_then(Value::as_array);
+    let names = alternatives.and_then(|all| {
+        all.iter()
+            .map(|it| it.get("const"))
+            .collect::<Option<Vec<_>>>()
+    });
+    if let Some(names) = names {
+        *schema = json_schema!({"enum": names});
+    }
 }
 
 #[test]
 fn the_file_has_every_setting() {
+    let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
+    let generator = settings
+        .with_transform(RecursiveTransform(simplify))
+        .into_generator();
+    let mut schema = generator.into_root_schema_for::<Config>().to_value();
+    schema["title"] = "The configuration of informerd".into();
     let command = Config::augment_args(Command::default());
-    let flags = command
-        .get_arguments()
-        .filter(|flag| flag.get_id() != "config");
-    let properties =
-        Map::from_iter(flags.map(|flag| (key(flag.get_id().as_str()), property(flag))));
-    for key in properties.keys() {
-        let error = serde_json::from_value::<Config>(json!({key: {}})).unwrap_err();
-        assert!(!error.to_string().contains("unknown field"), "{error}");
+    for flag in command.get_arguments().filter(|it| it.get_id() != "config") {
+        let property = schema["properties"].get_mut(key(flag.get_id().as_str()));
+        let property = property.unwrap_or_else(|| panic!("{flag} has no key in the file"));
+        property["description"] = json!(flag.get_help().map(ToString::to_string));
     }
-    let schema = json!({
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "The configuration of informerd",
-        "type": "object",
-        "additionalProperties": false,
-        "properties": properties,
-    });
     if env::var_os("UPDATE_SCHEMA").is_some() {
         fs::write(FILE, format!("{schema:#}\n")).unwrap();
     }
