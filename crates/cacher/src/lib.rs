@@ -46,7 +46,7 @@ pub use self::{
     pending_items::{PendingItems, Revoked, STALLED_AFTER},
     reflector::start_cacher,
     registry::{
-        CacheConfig, PendingWrite, PlannedCache, Preflight, QueriedType, Readiness, Registry,
-        ResourceArg, ResourceConfig, TypeRead,
+        CacheConfig, Catalog, PendingWrite, PlannedCache, Preflight, QueriedType, Readiness,
+        Registry, ResourceArg, ResourceConfig, TypeRead, WriteTracker,
     },
 };

@@ -1,5 +1,7 @@
 mod any_upstream;
 mod api_watcher;
+mod caches;
+mod catalog;
 mod config;
 mod documents;
 mod namespaces;
@@ -19,78 +21,44 @@ mod verify;
 mod writes;
 
 pub use self::{
+    catalog::Catalog,
     config::{CacheConfig, ResourceConfig},
     preflight::{PlannedCache, Preflight},
     queried_types::{QueriedType, TypeRead},
     readiness::Readiness,
     resource_arg::ResourceArg,
-    writes::PendingWrite,
+    writes::{PendingWrite, WriteTracker},
 };
 
 use self::{
-    any_upstream::AnyUpstream,
-    api_watcher::ApiWatcher,
-    documents::Documents,
-    namespaces::MissingNamespace,
-    on_demand::RecentGets,
-    resolve::Discovery,
-    save::{Saved, Unsaved},
-    shown::Shown,
-    transforms::Transforms,
-    writes::RecentWrites,
+    any_upstream::AnyUpstream, api_watcher::ApiWatcher, caches::Caches,
+    namespaces::MissingNamespaces, on_demand::RecentGets, reconcile::Reconciler, save::Saver,
 };
 use crate::{
-    CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, KeyFilter, ListPermission, ListWatch,
-    Memory, Miss, ReadOptions, ReadResult, ResourceOptions,
-    cacher::{ClearedBy, SYNC_TIMEOUT, WriteBarrier},
-    sync_error::SyncError,
+    CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, ListPermission, ListWatch, Memory,
+    Miss, ReadOptions, ReadResult, sync_error::SyncError,
 };
-use foldhash::HashMap;
-use informerd_store::Index;
 use informerd_task::{Instant, RESTART_PAUSE, supervise};
-use informerd_upstream::discovery::ApiResource;
-use informerd_wire::{Encoding, GroupVersionResource, ResourceVersion, path::is_dns_label};
-use parking_lot::RwLock;
-use std::sync::{Arc, Weak, atomic::AtomicBool};
-use tokio::{
-    runtime::Handle,
-    sync::{Mutex, Notify, OnceCell, watch},
-    time::timeout,
-};
+use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
+use std::sync::{Arc, atomic::AtomicBool};
+use tokio::{runtime::Handle, sync::Mutex};
 
-/// Clients choose which caches start on demand, so their number needs a bound.
-const MAX_CACHES: usize = 1024;
-
-/// The caches of one cluster: it starts them, finds the one for a read, and drops them.
+/// The caches of one cluster. It finds or starts the one for a read, and says whether they are ready.
+///
+/// Questions about types go to its [`Catalog`], and writes to its [`WriteTracker`].
 pub struct Registry {
     upstream: Arc<dyn AnyUpstream>,
     context: Arc<CacheContext>,
-    /// By plural.
-    cachers: RwLock<HashMap<String, Vec<Arc<Cacher>>>>,
-    /// With the configuration. Whoever needs this and `cachers` locks this first.
-    discovery: watch::Sender<Discovery>,
-    /// Held while the next `discovery` is worked out from the present one.
-    resolving: parking_lot::Mutex<()>,
-    missing_namespaces: parking_lot::Mutex<Vec<MissingNamespace>>,
-    /// Asks for discovery to be read again.
-    refresh: Notify,
-    /// Says that discovery was read, or that a private cacher was started.
-    changed: Notify,
-    transforms: Transforms,
-    api_watcher: ApiWatcher,
-    recent_writes: RecentWrites,
-    /// The registries of the other contexts that have the same server.
-    peers: RwLock<Vec<Weak<Self>>>,
+    catalog: Arc<Catalog>,
+    caches: Arc<Caches>,
+    writes: Arc<WriteTracker>,
+    /// `None` without `--cache-dir`.
+    saver: Option<Arc<Saver>>,
+    missing_namespaces: MissingNamespaces,
     recent_gets: RecentGets,
-    shown: Shown,
-    documents: parking_lot::Mutex<Documents>,
-    /// Set once it is known whose the files are, and their discovery has been adopted.
-    files_opened: OnceCell<()>,
-    saved: Mutex<Saved>,
-    /// The last states of caches that were dropped for being idle.
-    unsaved: parking_lot::Mutex<Vec<Unsaved>>,
-    started: Instant,
+    /// Held through a comparison of all caches with upstream.
     verifying: Mutex<()>,
+    /// The registry has been ready at some time.
     ready: AtomicBool,
 }
 
@@ -103,50 +71,102 @@ impl Registry {
         memory: Arc<Memory>,
         runtime: Handle,
     ) -> Arc<Self> {
-        let verify = config.verify;
-        let context = CacheContext::sharing(limits, memory, config.disk.clone(), runtime);
+        let (verify, disk) = (config.verify, config.disk.clone());
+        let context = CacheContext::sharing(limits, memory, disk.clone(), runtime);
+        let api_watcher = ApiWatcher::start(&upstream, &context);
+        let upstream: Arc<dyn AnyUpstream> = Arc::new(upstream);
+        let catalog = Arc::new(Catalog::new(
+            upstream.clone(),
+            api_watcher,
+            config,
+            &context,
+        ));
+        let caches = Arc::new(Caches::new(
+            upstream.clone(),
+            context.clone(),
+            Arc::default(),
+        ));
+        let saver = |disk| Saver::new(disk, upstream.clone(), catalog.clone(), caches.clone());
         let registry = Arc::new(Self {
-            api_watcher: ApiWatcher::start(&upstream, &context),
-            upstream: Arc::new(upstream),
+            saver: disk.map(saver).map(Arc::new),
+            writes: Arc::new(WriteTracker::new(catalog.clone(), caches.clone())),
+            upstream,
             context,
-            cachers: RwLock::default(),
-            discovery: watch::Sender::new(Discovery::unread(config.into())),
-            resolving: Default::default(),
-            missing_namespaces: Default::default(),
-            refresh: Notify::new(),
-            changed: Notify::new(),
-            transforms: Transforms::default(),
-            recent_writes: RecentWrites::default(),
-            peers: RwLock::default(),
+            catalog,
+            caches,
+            missing_namespaces: MissingNamespaces::default(),
             recent_gets: RecentGets::default(),
-            shown: Shown::default(),
-            documents: Default::default(),
-            files_opened: OnceCell::new(),
-            saved: Mutex::default(),
-            unsaved: Default::default(),
-            started: Instant::now(),
             verifying: Mutex::default(),
             ready: AtomicBool::new(false),
         });
-        let reconciler = registry.clone();
-        let reconcile = move || reconciler.clone().reconcile();
-        let runtime = registry.runtime();
-        runtime.spawn(supervise("discovery", RESTART_PAUSE, reconcile));
-        let reporter = registry.clone();
-        let report = move || reporter.clone().report_missing_namespaces();
-        runtime.spawn(supervise("namespaces", RESTART_PAUSE, report));
-        if registry.context.disk.is_some() {
-            let saver = registry.clone();
-            runtime.spawn(supervise("saving", RESTART_PAUSE, move || {
-                saver.clone().keep_saving()
-            }));
-        }
+        registry.spawn("discovery", |it| async move { it.reconciler().run().await });
+        registry.spawn("namespaces", |it| async move {
+            let missing = &it.missing_namespaces;
+            missing.keep_checking(&*it.upstream, &it.catalog).await;
+        });
+        registry.spawn("saving", |it| async move {
+            if let Some(saver) = &it.saver {
+                saver.keep_saving().await;
+            }
+        });
         if let Some(interval) = verify {
-            let verifier = registry.clone();
-            let verify = move || verifier.clone().verify_every(interval);
-            runtime.spawn(supervise("verification", RESTART_PAUSE, verify));
+            let verify = move |it: Arc<Self>| async move { it.verify_every(interval).await };
+            registry.spawn("verification", verify);
         }
         registry
+    }
+
+    fn spawn<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        name: &'static str,
+        task: impl Fn(Arc<Self>) -> F + Send + 'static,
+    ) {
+        let this = self.clone();
+        let supervised = supervise(name, RESTART_PAUSE, move || task(this.clone()));
+        self.runtime().spawn(supervised);
+    }
+
+    fn reconciler(&self) -> Reconciler {
+        Reconciler {
+            upstream: self.upstream.clone(),
+            context: self.context.clone(),
+            catalog: self.catalog.clone(),
+            caches: self.caches.clone(),
+            saver: self.saver.clone(),
+        }
+    }
+
+    /// Waits briefly until there is something current to save. A command can end sooner than that,
+    /// and the files that answer in an outage would then never be renewed.
+    pub async fn catch_up_for_files(&self) {
+        if let Some(saver) = self.saver.as_ref().filter(|_| self.falls_back_on_files()) {
+            saver.catch_up().await;
+        }
+    }
+
+    /// Writes all that has changed to `--cache-dir`, if there is one.
+    pub async fn save_before_exit(&self) {
+        if let Some(saver) = &self.saver {
+            saver.save(true).await;
+        }
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    pub fn writes(&self) -> &Arc<WriteTracker> {
+        &self.writes
+    }
+
+    /// See [`WriteTracker::begin_write`].
+    pub fn begin_write(
+        &self,
+        method: &http::Method,
+        path: &informerd_wire::path::ResourcePath,
+        query: &informerd_wire::parameters::Parameters<'_>,
+    ) -> Option<PendingWrite> {
+        self.writes.begin_write(method, path, query)
     }
 
     /// Where the reflectors run, and other work that must not hold up a serving thread.
@@ -182,7 +202,9 @@ impl Registry {
             }
         };
         let mut read = cacher.read(options).await;
-        if read.as_ref().is_ok_and(|read| read.stale.is_none()) && self.absorb_narrower(&cacher) {
+        if read.as_ref().is_ok_and(|read| read.stale.is_none())
+            && self.caches.absorb_narrower(&cacher)
+        {
             read = cacher.read(options).await;
         }
         let Err(miss) = read else {
@@ -215,46 +237,15 @@ impl Registry {
             namespace: Some(namespace.to_owned()),
             ..cacher.id.clone()
         };
-        let cacher = self.ensure_on_demand(&self.discovery.borrow(), id)?;
+        let cacher = self
+            .caches
+            .ensure_on_demand(&self.catalog.discovery(), id)?;
         cacher.read(options).await.map(|read| (cacher, read))
     }
 
-    /// Two caches of the same objects would each be ahead of the other at times. So `wide` takes
-    /// over from those of single namespaces, once it has all that they had. Returns false if there
-    /// are none.
-    fn absorb_narrower(&self, wide: &Arc<Cacher>) -> bool {
-        let CacheId {
-            resource,
-            namespace: None,
-            encoding,
-            ..
-        } = &wide.id
-        else {
-            return false;
-        };
-        let narrower = |Cacher { id, .. }: &Cacher| {
-            id.namespace.is_some() && (&id.resource, &id.encoding) == (resource, encoding)
-        };
-        let any = |siblings: &Vec<Arc<Cacher>>| siblings.iter().any(|it| narrower(it));
-        if wide.is_configured() || !self.cachers.read().get(&resource.plural).is_some_and(any) {
-            return false;
-        }
-        if let Some(siblings) = self.cachers.write().get_mut(&resource.plural) {
-            for narrow in siblings.extract_if(.., |it| narrower(it)) {
-                wide.add_barrier(WriteBarrier {
-                    key_filter: KeyFilter::default(),
-                    cleared_by: ClearedBy::Version(self.retire(&narrow)),
-                });
-            }
-        }
-        true
-    }
-
-    /// Whether a read of `resource` has any chance of being answered from a cache.
+    /// See [`Catalog::may_hold`].
     pub fn may_hold(&self, resource: &GroupVersionResource) -> bool {
-        let discovery = self.discovery.borrow();
-        discovery.config.takes_on_demand(resource)
-            || discovery.admit(resource, false) != Err(Miss::NotCached)
+        self.catalog.may_hold(resource)
     }
 
     /// The narrowest running cache that covers a read.
@@ -264,66 +255,23 @@ impl Registry {
         namespace: Option<&str>,
         encoding: Encoding,
     ) -> Option<Arc<Cacher>> {
-        let cachers = self.cachers.read();
-        let covering = cachers.get(&resource.plural)?.iter().filter(|cacher| {
-            let id = &cacher.id;
-            (&id.resource, id.encoding, id.private_to) == (resource, encoding, None)
-                && id
-                    .namespace
-                    .as_deref()
-                    .is_none_or(|it| Some(it) == namespace)
-        });
-        covering
-            .max_by_key(|cacher| cacher.id.namespace.is_some())
-            .cloned()
+        self.caches.find(resource, namespace, encoding)
     }
 
-    /// The names of the indexes that `resource` has, or would have if it were cached.
+    /// See [`Catalog::indexes`].
     pub fn indexes(&self, resource: &GroupVersionResource) -> Vec<String> {
-        let discovery = self.discovery.borrow();
-        let own = discovery
-            .resolved(resource)
-            .into_iter()
-            .flat_map(|it| it.options.indexes.clone());
-        [Index::owner()]
-            .into_iter()
-            .chain(own)
-            .map(|it| it.name)
-            .collect()
+        self.catalog.indexes(resource)
     }
 
-    /// Whether the operator asked for this type by its name, not through a wildcard.
+    /// See [`Catalog::is_named`].
     pub async fn is_named(&self, resource: &GroupVersionResource) -> bool {
-        self.discovered().await;
-        self.discovery.borrow().is_named(resource)
-    }
-
-    /// Whether [`CacheConfig::writable`] names this type, or `None` while discovery can't tell.
-    pub async fn is_writable(&self, resource: &GroupVersionResource) -> Option<bool> {
-        if self.discovery.borrow().config.writable.is_empty() {
-            return Some(false);
-        }
-        self.discovered().await;
-        let discovery = self.discovery.borrow();
-        let is_named = |api: &ApiResource| api.resource.shares_storage(resource);
-        discovery
-            .is_loaded()
-            .then(|| discovery.writable.iter().any(is_named))
-    }
-
-    /// Since when the API's description has been the same, and until when that is known.
-    pub fn api_unchanged(&self) -> Option<std::ops::Range<Instant>> {
-        self.api_watcher.unchanged()
-    }
-
-    /// Whether changes to the API's description are being seen as they happen.
-    pub fn watches_api(&self) -> bool {
-        self.api_watcher.is_live()
+        self.catalog.is_named(resource).await
     }
 
     /// When any cache was last known to be current.
     pub fn last_heard(&self) -> Option<Instant> {
-        self.all()
+        self.caches
+            .all()
             .iter()
             .filter_map(|cacher| cacher.last_heard())
             .max()
@@ -333,7 +281,8 @@ impl Registry {
     pub fn statuses(&self) -> Vec<CacheStatus> {
         let meant = |cacher: &&Arc<Cacher>| cacher.sync_error() != Some(SyncError::NoProtobuf);
         let mut statuses = Vec::from_iter(
-            self.all()
+            self.caches
+                .all()
                 .iter()
                 .filter(meant)
                 .map(|cacher| cacher.status()),
@@ -344,72 +293,5 @@ impl Registry {
 
     pub fn memory(&self) -> &Arc<Memory> {
         &self.context.memory
-    }
-
-    /// Whether `resource` can be watched, if the cluster serves it at all.
-    pub fn is_watchable(&self, resource: &GroupVersionResource) -> Option<bool> {
-        Some(self.discovery.borrow().served(resource)?.watchable)
-    }
-
-    /// Waits briefly for the first attempt at discovery.
-    async fn discovered(&self) {
-        self.open_files().await;
-        let mut discovery = self.discovery.subscribe();
-        let _ = timeout(
-            SYNC_TIMEOUT,
-            discovery.wait_for(|discovery| discovery.attempted.is_some()),
-        )
-        .await;
-    }
-
-    fn ensure(
-        &self,
-        id: CacheId,
-        configured: bool,
-        options: &Arc<ResourceOptions>,
-    ) -> Result<Arc<Cacher>, Miss> {
-        let mut cachers = self.cachers.write();
-        let full = cachers.values().map(Vec::len).sum::<usize>() >= MAX_CACHES;
-        let siblings = cachers.entry(id.resource.plural.clone()).or_default();
-        if let Some(at) = siblings.iter().position(|cacher| cacher.id == id) {
-            if siblings[at].is_configured() || !configured {
-                return Ok(siblings[at].clone());
-            }
-            self.retire(&siblings.swap_remove(at));
-        }
-        if full && !configured {
-            return Err(Miss::NotCached);
-        }
-        let cacher =
-            self.upstream
-                .start_cacher(id, configured, options.clone(), self.context.clone());
-        if cacher.disk().is_some() {
-            for barrier in self.shown.barriers(&cacher.id, siblings) {
-                cacher.add_barrier(barrier);
-            }
-        }
-        if let Some(transform) = self.transforms.of(&cacher) {
-            cacher.set_transform(transform);
-        }
-        siblings.push(cacher.clone());
-        if cacher.id.private_to.is_some() {
-            self.changed.notify_waiters();
-        }
-
-        Ok(cacher)
-    }
-
-    /// Stops a cacher, and returns the last version that it could have answered with.
-    fn retire(&self, cacher: &Cacher) -> ResourceVersion {
-        let (is_saved, has_writes) = (cacher.disk().is_some(), cacher.has_all_writes());
-        let last = cacher.retire();
-        if is_saved && last > ResourceVersion::default() {
-            self.shown.note_dropped(&cacher.id, last, has_writes);
-        }
-        last
-    }
-
-    fn all(&self) -> Vec<Arc<Cacher>> {
-        self.cachers.read().values().flatten().cloned().collect()
     }
 }

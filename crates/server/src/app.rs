@@ -209,7 +209,7 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         access_log: settings.access_log.then(|| AccessLog {
             cluster: process.contexts.label(entry).map(Arc::from),
         }),
-        registry: registry.clone(),
+        catalog: registry.catalog().clone(),
     });
 
     let has_topology = cluster.topology.is_some();
@@ -308,7 +308,7 @@ fn api(
     let mode = match authorizer {
         Some(authorizer) => Mode::Caller(authorizer),
         None => Mode::Shared(SharedModeGuard {
-            registry: registry.clone(),
+            catalog: registry.catalog().clone(),
             allow_writes: settings.allow_writes,
             allow_secrets: settings.allow_secrets,
         }),

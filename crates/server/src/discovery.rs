@@ -15,7 +15,7 @@ use crate::{
 use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use informerd_cacher::{ApiDocument, Memory, Registry};
+use informerd_cacher::{ApiDocument, CacheLimits, Catalog, Memory, Registry};
 use informerd_task::Instant;
 use informerd_upstream::{Error, Upstream, collect};
 use std::{sync::Arc, time::Duration};
@@ -40,8 +40,10 @@ pub(crate) struct DiscoveryCache {
     flights: Flights<(Key, bool), LastFetch>,
     openapi_fetches: Semaphore,
     upstream: Upstream,
-    /// Watches the CRDs and APIServices.
-    registry: Arc<Registry>,
+    catalog: Arc<Catalog>,
+    memory: Arc<Memory>,
+    /// Only the limits on staleness are read, which no reload changes.
+    limits: CacheLimits,
     gzip: Gzip,
 }
 
@@ -87,7 +89,9 @@ impl DiscoveryCache {
             flights: Flights::new(),
             openapi_fetches: Semaphore::new(MAX_OPENAPI_FETCHES),
             upstream,
-            registry,
+            catalog: registry.catalog().clone(),
+            memory: registry.memory().clone(),
+            limits: registry.limits(),
             gzip,
         }
     }
@@ -106,20 +110,20 @@ impl DiscoveryCache {
         caller: Option<&Caller>,
         admission: &Admission,
     ) -> Result<(Outcome, Response), ForwardError> {
-        let registry = &self.registry;
+        let catalog = &self.catalog;
         let key = Key::new(request, self.gzip);
         let cached = self
             .documents
             .cache()
             .get(&key)
             .filter(|_| !request.says_no_cache());
-        if let Some(cached) = cached.as_ref().filter(|it| it.is_current(registry)) {
+        if let Some(cached) = cached.as_ref().filter(|it| self.is_current(it)) {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
         let fallback = self.fallback(request, cached).await;
         let fetch = self.share_or_fetch(&key, request, caller, admission);
         let fetched = match fallback {
-            Some(_) if !registry.watches_api() => tokio::select! {
+            Some(_) if !catalog.watches_api() => tokio::select! {
                 biased;
                 () = self.upstream.outage() => Err(Error::Timeout.into()),
                 fetched = timeout(STALE_TIMEOUT, fetch) => {
@@ -129,7 +133,7 @@ impl DiscoveryCache {
             _ => fetch.await,
         };
         let outage = match &fetched {
-            Ok((_, fetched)) => fetched.status.is_server_error() && !registry.watches_api(),
+            Ok((_, fetched)) => fetched.status.is_server_error() && !catalog.watches_api(),
             Err(ForwardError::Upstream(error)) => error.is_outage(),
             Err(ForwardError::Refused(_)) => false,
         };
@@ -141,24 +145,31 @@ impl DiscoveryCache {
         fetched.map(|(outcome, document)| (outcome, document.respond(request)))
     }
 
+    fn is_current(&self, document: &Document) -> bool {
+        self.catalog.watches_api()
+            && document.requested.elapsed() < LIFETIME.min(self.limits.max_lag())
+            && self.catalog.is_unchanged_since(document.requested)
+    }
+
     /// The document to answer with in an outage, and its age. It is the one that this client was
-    /// last given, or the registry's if that is newer.
+    /// last given, or the catalog's if that is newer.
     async fn fallback(
         &self,
         request: &RequestInfo,
         cached: Option<Arc<Document>>,
     ) -> Option<(Arc<Document>, Duration)> {
-        let serve_stale = self.registry.limits().serve_stale;
+        let serve_stale = self.limits.serve_stale;
         if serve_stale.is_zero() || request.says_no_cache() {
             return None;
         }
         let accept = str::from_utf8(request.header(header::ACCEPT)).ok()?;
         let kept = self
-            .registry
+            .catalog
             .api_document(request.head.uri.path().trim_end_matches('/'), accept)
             .await;
         let kept = kept.and_then(|(document, age)| Some((Arc::new(Document::of(document)?), age)));
-        let cached = cached.map(|document| (document.clone(), document.age(&self.registry)));
+        let cached =
+            cached.map(|document| (document.clone(), self.catalog.age_of(document.requested)));
         let newest = cached
             .into_iter()
             .chain(kept)
@@ -177,7 +188,7 @@ impl DiscoveryCache {
         let (arrived, no_cache) = (Instant::now(), request.says_no_cache());
         let turn = self.flights.turn((key.clone(), no_cache)).await;
         if let LastFetch::Succeeded(document) = &*turn
-            && (document.requested >= arrived || (!no_cache && document.is_current(&self.registry)))
+            && (document.requested >= arrived || (!no_cache && self.is_current(document)))
         {
             return Ok((Outcome::Hit, document.clone()));
         }
@@ -188,7 +199,7 @@ impl DiscoveryCache {
             .url
             .starts_with("/openapi/")
             .then_some(&self.openapi_fetches);
-        let memory = self.registry.memory();
+        let memory = &self.memory;
         let fetched =
             Document::fetch(&self.upstream, memory, readers, request, caller, key.gzip).await;
         let kept = fetched
@@ -286,24 +297,6 @@ impl Document {
             self.headers.remove(name);
         }
         self
-    }
-
-    fn is_current(&self, registry: &Registry) -> bool {
-        registry.watches_api()
-            && self.requested.elapsed() < LIFETIME.min(registry.limits().max_lag())
-            && registry
-                .api_unchanged()
-                .is_some_and(|it| it.start <= self.requested)
-    }
-
-    /// How long ago the document was last known to be right.
-    fn age(&self, registry: &Registry) -> Duration {
-        let unchanged = registry
-            .api_unchanged()
-            .filter(|it| it.start <= self.requested);
-        unchanged
-            .map_or(self.requested, |it| it.end.max(self.requested))
-            .elapsed()
     }
 
     fn respond(&self, request: &RequestInfo) -> Response {

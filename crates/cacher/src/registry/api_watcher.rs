@@ -7,7 +7,7 @@ use informerd_wire::{
     CRDS, DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta,
     parameters::Parameters, partial,
 };
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 use tokio::{
     sync::{broadcast, watch},
     time::{sleep, timeout},
@@ -57,15 +57,18 @@ impl ApiWatcher {
         self.changed.send_replace(Instant::now());
     }
 
-    pub(super) fn unchanged(&self) -> Option<Range<Instant>> {
+    /// Until when the API is known to have stayed as it was at `read_at`.
+    pub(super) fn unchanged_since(&self, read_at: Instant) -> Option<Instant> {
         let heard = |watch: &Watch| watch.failed.unwrap_or_else(|| watch.liveness.last_heard());
-        let until = self
-            .watches
-            .borrow()
-            .iter()
-            .map(|it| it.as_ref().map(heard))
-            .min()??;
-        Some(*self.changed.borrow() + SETTLE_TIME..until)
+        let watches = self.watches.borrow();
+        let until = watches.iter().map(|it| it.as_ref().map(heard)).min()??;
+        (*self.changed.borrow() + SETTLE_TIME <= read_at).then_some(until)
+    }
+
+    /// When a description of the API that was read at `read_at` was last known to be right.
+    pub(super) fn current_until(&self, read_at: Instant) -> Instant {
+        let until = self.unchanged_since(read_at);
+        until.map_or(read_at, |until| until.max(read_at))
     }
 
     pub(super) fn is_live(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The discovery documents that a client needs to start during an outage.
 
-use super::Registry;
+use super::{AnyUpstream, api_watcher::ApiWatcher};
 use crate::disk::{ApiDocument, SavedDiscovery};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header;
@@ -11,6 +11,7 @@ use informerd_upstream::{
 };
 use informerd_wire::Encoding;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 
 const JSON: &str = Encoding::Json.media_type();
@@ -26,14 +27,39 @@ const ROOTS: [(&str, &str); 5] = [
 
 const CONCURRENT_FETCHES: usize = 4;
 
-/// The documents, and when the types that they list were last read.
-pub(super) type Documents = Option<(Arc<SavedDiscovery>, Instant)>;
+pub(super) struct Documents {
+    upstream: Arc<dyn AnyUpstream>,
+    api_watcher: ApiWatcher,
+    /// False if no outage would ever be answered.
+    pub(super) are_wanted: bool,
+    /// The documents, and when the types that they list were last read.
+    held: Mutex<Option<(Arc<SavedDiscovery>, Instant)>>,
+    started: Instant,
+}
 
-impl Registry {
+impl Documents {
+    pub(super) fn new(
+        upstream: Arc<dyn AnyUpstream>,
+        api_watcher: ApiWatcher,
+        are_wanted: bool,
+    ) -> Self {
+        Self {
+            upstream,
+            api_watcher,
+            are_wanted,
+            held: Mutex::default(),
+            started: Instant::now(),
+        }
+    }
+
+    /// Begins with the documents of an earlier run.
+    pub(super) fn load(&self, discovery: Arc<SavedDiscovery>, current_at: Instant) {
+        *self.held.lock() = Some((discovery, current_at));
+    }
+
     /// The document at `path` for a client that sends `accept`, and its age.
-    pub async fn api_document(&self, path: &str, accept: &str) -> Option<(ApiDocument, Duration)> {
-        self.open_files().await;
-        let (discovery, current_at) = self.documents()?;
+    pub(super) fn find(&self, path: &str, accept: &str) -> Option<(ApiDocument, Duration)> {
+        let (discovery, current_at) = self.current()?;
         let is_accepted = |document: &&ApiDocument| {
             let is_range = |range: &str| {
                 let range = range.trim();
@@ -47,39 +73,23 @@ impl Registry {
         Some((document.clone(), current_at.elapsed()))
     }
 
-    /// They are also saved for a later run that has `--serve-stale`.
-    pub(super) fn keeps_documents(&self) -> bool {
-        !self.limits().serve_stale.is_zero() || self.context.disk.is_some()
-    }
-
     /// The documents, and until when they are known to have been current.
-    pub(super) fn documents(&self) -> Documents {
-        let (discovery, read_at) = self.documents.lock().clone()?;
-        let unchanged = self
-            .api_watcher
-            .unchanged()
-            .filter(|unchanged| unchanged.start <= read_at);
-        Some((
-            discovery,
-            unchanged.map_or(read_at, |unchanged| unchanged.end.max(read_at)),
-        ))
+    pub(super) fn current(&self) -> Option<(Arc<SavedDiscovery>, Instant)> {
+        let (discovery, read_at) = self.held.lock().clone()?;
+        Some((discovery, self.api_watcher.current_until(read_at)))
     }
 
     /// Fetches the documents that differ for these types, which were read at `read_at`.
-    pub(super) async fn update_documents(
+    pub(super) async fn update(
         &self,
         resources: Vec<ApiResource>,
         read_at: Instant,
     ) -> Result<(), Error> {
-        let before = self
-            .documents
-            .lock()
-            .clone()
-            .map(|(discovery, _)| discovery);
+        let before = self.held.lock().clone().map(|(discovery, _)| discovery);
         let discovery = match before {
-            Some(before) if before.resources == resources && !self.lacks_documents() => before,
+            Some(before) if before.resources == resources && !self.are_incomplete() => before,
             before => {
-                let kept = before.filter(|_| self.has_fetched_documents());
+                let kept = before.filter(|_| self.are_fetched());
                 let documents = self.fetch_documents(&resources, kept.as_deref()).await?;
                 Arc::new(SavedDiscovery {
                     resources,
@@ -87,12 +97,12 @@ impl Registry {
                 })
             }
         };
-        *self.documents.lock() = Some((discovery, read_at));
+        *self.held.lock() = Some((discovery, read_at));
         Ok(())
     }
 
     /// Whether a document is wanted, and could not be fetched.
-    pub(super) fn lacks_documents(&self) -> bool {
+    pub(super) fn are_incomplete(&self) -> bool {
         let is_whole = |(discovery, _): (Arc<SavedDiscovery>, _)| {
             let mut paths = discovery
                 .resources
@@ -106,13 +116,12 @@ impl Registry {
                     .any(|document| document.path == path)
             })
         };
-        self.keeps_documents()
-            && !(self.has_fetched_documents() && self.documents().is_some_and(is_whole))
+        self.are_wanted && !(self.are_fetched() && self.current().is_some_and(is_whole))
     }
 
-    /// Documents from an earlier run may be those of another release.
-    pub(super) fn has_fetched_documents(&self) -> bool {
-        self.documents
+    /// Whether this run has fetched them. An earlier run's may be those of another release.
+    pub(super) fn are_fetched(&self) -> bool {
+        self.held
             .lock()
             .as_ref()
             .is_some_and(|(_, read_at)| *read_at >= self.started)

@@ -1,9 +1,10 @@
 //! Reports the configured namespaces that don't exist. Their caches sync like any other, and stay empty.
 
-use super::{AnyUpstream, Registry};
+use super::{AnyUpstream, Catalog};
 use informerd_upstream::Error;
 use informerd_wire::Encoding;
-use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
+use parking_lot::Mutex;
+use std::{collections::HashSet, fmt, time::Duration};
 use tokio::time::timeout;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
@@ -36,10 +37,17 @@ impl fmt::Display for MissingNamespace {
     }
 }
 
-impl Registry {
+#[derive(Default)]
+pub(super) struct MissingNamespaces(Mutex<Vec<MissingNamespace>>);
+
+impl MissingNamespaces {
+    pub(super) fn notes(&self) -> Vec<String> {
+        self.0.lock().iter().map(ToString::to_string).collect()
+    }
+
     /// Upstream is asked about a namespace only until it has been found once.
-    pub(super) async fn report_missing_namespaces(self: Arc<Self>) {
-        let mut discovery = self.discovery.subscribe();
+    pub(super) async fn keep_checking(&self, upstream: &dyn AnyUpstream, catalog: &Catalog) {
+        let mut discovery = catalog.subscribe();
         let _ = discovery.wait_for(|it| it.is_loaded()).await;
         let mut found = HashSet::new();
         loop {
@@ -49,18 +57,18 @@ impl Registry {
                 if found.contains(name) {
                     continue;
                 }
-                match MissingNamespace::check(&*self.upstream, name).await {
+                match MissingNamespace::check(upstream, name).await {
                     Ok(Some(namespace)) => missing.push(namespace),
                     Ok(None) => _ = found.insert(name.to_owned()),
                     Err(error) => tracing::debug!(%error, "can't get the namespace {name}"),
                 }
             }
             for namespace in &missing {
-                if !self.missing_namespaces.lock().contains(namespace) {
+                if !self.0.lock().contains(namespace) {
                     tracing::warn!("{namespace}");
                 }
             }
-            *self.missing_namespaces.lock() = missing;
+            *self.0.lock() = missing;
             let _ = timeout(CHECK_INTERVAL, discovery.changed()).await;
         }
     }

@@ -25,8 +25,8 @@ impl Registry {
         if options.strict || found.is_some_and(is_refused) {
             return None;
         }
-        self.open_files().await;
-        self.save_dropped().await;
+        self.catalog.opened().await;
+        self.saver.as_ref()?.save_dropped().await;
         let mut held = Vec::new();
         for namespace in [namespace, None].into_iter().dedup() {
             let id = CacheId {
@@ -44,9 +44,11 @@ impl Registry {
         }
         if let Some(narrow) = found.filter(|it| it.id.namespace.is_some() && !it.is_configured()) {
             // Later reads would find the narrower cache first.
-            self.drop_cachers(|cacher| cacher.id == narrow.id);
+            self.caches.drop_cachers(|cacher| cacher.id == narrow.id);
         }
-        self.ensure_on_demand(&self.discovery.borrow(), id).ok()
+        self.caches
+            .ensure_on_demand(&self.catalog.discovery(), id)
+            .ok()
     }
 
     /// When the objects of a running cache, or else those of its file, were last current.
@@ -60,7 +62,7 @@ impl Registry {
             None => ListPermission::Cluster,
         };
         let options = {
-            let discovery = self.discovery.borrow();
+            let discovery = self.catalog.discovery();
             (permission >= needed && discovery.allows(id)).then(|| discovery.options(id))?
         };
         let disk = self.context.disk.as_ref()?;

@@ -42,10 +42,10 @@ impl Registry {
         encoding: Encoding,
         options: &ReadOptions,
     ) -> Result<Arc<Cacher>, Miss> {
-        let on_demand = self.discovery.borrow().config.takes_on_demand(resource)
+        let on_demand = self.catalog.discovery().config.takes_on_demand(resource)
             && options.permission > ListPermission::Nothing;
         self.look_for(resource, on_demand).await;
-        let discovery = self.discovery.borrow();
+        let discovery = self.catalog.discovery();
         let namespaced = discovery.admit(resource, on_demand)?;
         let is_configured = discovery.admit(resource, false).is_ok();
         let allowed = discovery.namespaces_of(resource);
@@ -53,7 +53,7 @@ impl Registry {
             !is_configured
                 && is_dns_label(namespace)
                 && (options.permission < ListPermission::Cluster
-                    || self.cached_namespaces(resource) < MAX_NAMESPACES)
+                    || self.caches.cached_namespaces(resource) < MAX_NAMESPACES)
         };
         let namespace = match namespace {
             _ if !namespaced => None,
@@ -74,49 +74,17 @@ impl Registry {
         {
             return Err(Miss::NotCached);
         }
-        self.ensure_on_demand(&discovery, id)
-    }
-
-    /// Starts the on-demand caches of the last run again, as far as this configuration allows.
-    pub(super) fn restart_on_demand(&self, discovery: &Discovery, ids: Vec<CacheId>) {
-        for id in ids {
-            let is_covered = self
-                .find(&id.resource, id.namespace.as_deref(), id.encoding)
-                .is_some();
-            if !is_covered {
-                let _ = self.ensure_on_demand(discovery, id);
-            }
-        }
+        self.caches.ensure_on_demand(&discovery, id)
     }
 
     /// Reads discovery again if it lacks a type that may have been installed a moment ago.
     async fn look_for(&self, resource: &GroupVersionResource, on_demand: bool) {
-        self.discovered().await;
+        self.catalog.discovered().await;
         let worth_a_look = |discovery: &Discovery| {
             discovery.lacks(resource) && (on_demand || discovery.awaits_types)
         };
-        if worth_a_look(&self.discovery.borrow()) {
+        if worth_a_look(&self.catalog.discovery()) {
             self.look_for_new_types().await;
         }
-    }
-
-    fn cached_namespaces(&self, resource: &GroupVersionResource) -> usize {
-        let cachers = self.cachers.read();
-        let siblings = cachers.get(&resource.plural).into_iter().flatten();
-        siblings
-            .filter(|cacher| cacher.id.resource == *resource)
-            .count()
-    }
-
-    pub(super) fn ensure_on_demand(
-        &self,
-        discovery: &Discovery,
-        id: CacheId,
-    ) -> Result<Arc<Cacher>, Miss> {
-        if !discovery.allows(&id) {
-            return Err(Miss::NotCached);
-        }
-        let options = discovery.options(&id);
-        self.ensure(id, false, &options)
     }
 }

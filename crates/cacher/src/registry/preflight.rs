@@ -87,11 +87,11 @@ impl fmt::Display for PlannedCache {
 impl Registry {
     /// Waits until a planned cache is filled and watching. Fails with a message that says what to do.
     pub async fn first_sync(&self, planned: &PlannedCache) -> Result<(), String> {
-        let mut discovery = self.discovery.subscribe();
+        let mut discovery = self.catalog.subscribe();
         let _ = discovery
             .wait_for(|discovery| discovery.attempted.is_some())
             .await;
-        let cachers = self.all();
+        let cachers = self.caches.all();
         if let Some(component) = planned.options.transformed_by {
             for input in self.private_cachers(component) {
                 input

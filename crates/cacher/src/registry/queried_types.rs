@@ -1,14 +1,12 @@
 //! For queries across types: which types there are, and which caches hold the objects of one.
 
 use super::{Registry, ResourceArg};
-use crate::{CacheId, Cacher, ListPermission, Miss, ReadOptions, ReadResult, cacher::SYNC_TIMEOUT};
+use crate::{CacheId, Cacher, ListPermission, Miss, ReadOptions, ReadResult};
 use futures_util::future::join_all;
-use informerd_task::Instant;
 use informerd_upstream::discovery::ApiResource;
 use informerd_wire::{Encoding, GroupVersionResource};
 use itertools::Itertools;
 use std::sync::Arc;
-use tokio::time::timeout;
 
 /// A type that a query reads.
 #[derive(Clone, Debug)]
@@ -32,22 +30,18 @@ const READS_WHILE_SYNCING: usize = 3;
 impl Registry {
     /// Waits briefly for discovery, and returns whether it has been read.
     pub async fn knows_types(&self) -> bool {
-        self.discovered().await;
-        self.discovery.borrow().is_loaded()
+        self.catalog.discovered().await;
+        self.catalog.discovery().is_loaded()
     }
 
     /// Reads discovery again, in case a type was installed a moment ago.
     pub async fn look_for_new_types(&self) {
-        let asked = Instant::now();
-        let mut discovery = self.discovery.subscribe();
-        self.refresh.notify_one();
-        let read_again = discovery.wait_for(|discovery| discovery.attempted > Some(asked));
-        let _ = timeout(SYNC_TIMEOUT, read_again).await;
+        self.catalog.look_for_new_types().await;
     }
 
     /// The types that `arg` stands for. Fails with a message that says what to do.
     pub fn types_named(&self, arg: &ResourceArg) -> Result<Vec<QueriedType>, String> {
-        let matched = arg.resolve(&self.discovery.borrow().catalog)?;
+        let matched = arg.resolve(&self.catalog.discovery().catalog)?;
         let types = matched.into_iter().map(|matched| QueriedType {
             api: matched.api,
             pinned: matched.pinned,
@@ -59,7 +53,7 @@ impl Registry {
     /// Each type that clients have a cache of, in each cached version, in kubectl's order.
     pub fn cached_types(&self) -> Vec<QueriedType> {
         let ids = self.served_ids();
-        let discovery = self.discovery.borrow();
+        let discovery = self.catalog.discovery();
         let is_cached = |api: &&ApiResource| ids.iter().any(|id| id.resource == api.resource);
         let types = discovery.catalog.iter().filter(is_cached);
         let types = types.map(|api| QueriedType {
@@ -144,7 +138,11 @@ impl Registry {
     }
 
     fn served_ids(&self) -> Vec<CacheId> {
-        let ids = self.all().into_iter().map(|cacher| cacher.id.clone());
+        let ids = self
+            .caches
+            .all()
+            .into_iter()
+            .map(|cacher| cacher.id.clone());
         ids.filter(|id| id.private_to.is_none()).collect()
     }
 }

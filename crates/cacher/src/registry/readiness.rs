@@ -26,20 +26,15 @@ enum NotReady {
 impl Registry {
     pub fn readiness(&self) -> Readiness {
         let ready = self.check_ready().is_ok();
-        let discovery = self.discovery.borrow();
+        let discovery = self.catalog.discovery();
         let mut notes = discovery.warnings.clone();
-        notes.extend(
-            self.missing_namespaces
-                .lock()
-                .iter()
-                .map(|it| it.to_string()),
-        );
+        notes.extend(self.missing_namespaces.notes());
         match &discovery.error {
             Some(error) => notes.push(format!("discovery: {error}")),
             None if discovery.is_loaded() => {}
             None => notes.push(format!("discovery: {}", NotReady::Discovery)),
         }
-        for cacher in self.all() {
+        for cacher in self.caches.all() {
             match cacher.sync_error() {
                 Some(SyncError::NoProtobuf) => {}
                 Some(_) if cacher.is_beyond_rights() => {}
@@ -63,14 +58,14 @@ impl Registry {
 
     /// Success lasts: a type that is added later must not take a serving instance out of its Service.
     fn check_ready(&self) -> Result<(), NotReady> {
-        let discovery = self.discovery.borrow();
+        let discovery = self.catalog.discovery();
         if self.ready.load(Relaxed) {
             return Ok(());
         }
         if !discovery.is_loaded() {
             return Err(NotReady::Discovery);
         }
-        let mut cachers = self.all();
+        let mut cachers = self.caches.all();
         cachers.retain(|cacher| cacher.is_configured());
         let (mut warm, mut forbidden, mut syncing) = (0, 0, 0);
         // In an outage, a type that has no file must not keep the others from being served.
@@ -100,15 +95,5 @@ impl Registry {
         }
         self.ready.store(true, Relaxed);
         Ok(())
-    }
-
-    /// Resolves if the first attempts to read discovery come back to the instance that made them.
-    pub async fn loops_back(&self) {
-        let mut discovery = self.discovery.subscribe();
-        let looped = discovery.wait_for(|discovery| {
-            let code = discovery.error.as_ref().and_then(|error| error.code());
-            !discovery.is_loaded() && code == Some(http::StatusCode::LOOP_DETECTED.as_u16())
-        });
-        let _ = looped.await;
     }
 }

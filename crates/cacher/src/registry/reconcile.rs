@@ -1,8 +1,7 @@
 //! Keeps the set of caches in step with discovery.
 
-use super::{Registry, resolve::Discovery, save::Unsaved};
-use crate::{CacheId, Cacher, memory::Evictable, sync_error::SyncError};
-use informerd_store::Snapshot;
+use super::{AnyUpstream, Catalog, caches::Caches, resolve::Discovery, save::Saver};
+use crate::{CacheContext, Cacher, memory::Evictable, sync_error::SyncError};
 use informerd_task::{Backoff, Instant};
 use informerd_upstream::discovery::ApiResource;
 use std::{sync::Arc, time::Duration};
@@ -18,25 +17,35 @@ const DOCUMENTS_RETRY_PAUSE: Duration = Duration::from_secs(60);
 /// Discovery is read at most this often, whatever clients ask for.
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 
-/// A cache that has stopped. Freeing its objects takes long, so that waits until this is dropped.
-pub(super) struct Dropped {
-    pub(super) id: CacheId,
-    unsaved: Option<Unsaved>,
-    _objects: Option<Snapshot>,
+/// The task that reads discovery, starts the configured caches, and drops the idle ones.
+pub(super) struct Reconciler {
+    pub(super) upstream: Arc<dyn AnyUpstream>,
+    pub(super) context: Arc<CacheContext>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) caches: Arc<Caches>,
+    pub(super) saver: Option<Arc<Saver>>,
 }
 
-impl Registry {
-    pub(super) async fn reconcile(self: Arc<Self>) {
-        let mut backoff = Backoff::new();
-        self.open_files().await;
+impl Reconciler {
+    pub(super) async fn run(&self) {
+        let serves_stale = !self.context.limits().serve_stale.is_zero();
+        // After a panic this runs again, and what it has read by then is newer than the file.
+        if let Some(saver) = &self.saver
+            && !self.catalog.discovery().is_loaded()
+            && let Some(served) = saver.open(serves_stale).await
+        {
+            self.adopt(served, Instant::now());
+        }
+        self.catalog.note_opened();
+        let (documents, mut backoff) = (self.catalog.documents(), Backoff::new());
         loop {
             let attempted = Instant::now();
             match self.upstream.catalog().await {
                 Ok(served) => {
                     backoff = Backoff::new();
                     self.adopt(served.clone(), attempted);
-                    if self.keeps_documents()
-                        && let Err(error) = self.update_documents(served, attempted).await
+                    if documents.are_wanted
+                        && let Err(error) = documents.update(served, attempted).await
                     {
                         tracing::warn!(
                             "can't fetch the discovery documents for an outage: {error}"
@@ -46,55 +55,40 @@ impl Registry {
                     self.sweep_until_outdated(attempted).await;
                 }
                 Err(error) => {
-                    if self.discovery.borrow().error.as_ref() != Some(&error) {
-                        tracing::warn!("can't read discovery, and will keep trying: {error}");
-                    }
                     let pause = error.retry_after();
-                    self.discovery.send_modify(|it| {
-                        (it.error, it.attempted) = (Some(error), Some(attempted))
-                    });
+                    self.catalog.note_failure(error, attempted);
                     backoff.pause(pause).await;
                 }
             }
         }
     }
 
-    pub(super) fn adopt(&self, served: Vec<ApiResource>, attempted: Instant) {
-        let _turn = self.resolving.lock();
-        let config = self.discovery.borrow().config.clone();
-        let mut discovery = Discovery::new(served, config);
-        discovery.attempted = Some(attempted);
-        self.log_new_warnings(&discovery);
-        self.sweep(&discovery);
-        if let Some(disk) = &self.context.disk
-            && !self.discovery.borrow().is_loaded()
-        {
-            self.restart_on_demand(&discovery, disk.on_demand());
-        }
-        self.discovery.send_replace(discovery);
-        self.changed.notify_waiters();
-    }
-
-    pub(super) fn log_new_warnings(&self, next: &Discovery) {
-        let reported = &self.discovery.borrow().warnings;
-        for message in next.warnings.iter().filter(|it| !reported.contains(it)) {
-            tracing::warn!("{message}");
-        }
+    fn adopt(&self, served: Vec<ApiResource>, attempted: Instant) {
+        self.catalog.adopt(served, attempted, |next| {
+            self.sweep(next);
+            if let Some(disk) = &self.context.disk
+                && !self.catalog.discovery().is_loaded()
+            {
+                self.caches.restart_on_demand(next, disk.on_demand());
+            }
+        });
+        self.caches.note_change();
     }
 
     async fn sweep_until_outdated(&self, read_at: Instant) {
+        let documents = self.catalog.documents();
         loop {
-            let idle_timeout = self.discovery.borrow().config.idle_timeout;
+            let idle_timeout = self.catalog.discovery().config.idle_timeout;
             tokio::select! {
-                () = self.refresh.notified() => return,
-                () = self.api_watcher.outdates(read_at) => return,
+                () = self.catalog.outdates(read_at) => return,
                 () = sleep(SWEEP_INTERVAL.min(idle_timeout / 2)) => {}
             }
-            let discovery = self.discovery.borrow();
+            let discovery = self.catalog.discovery();
             self.sweep(&discovery);
-            let is_old = self.keeps_documents() && read_at.elapsed() > MAX_UNWATCHED_AGE;
-            let is_incomplete = self.lacks_documents() && read_at.elapsed() > DOCUMENTS_RETRY_PAUSE;
-            if is_incomplete || (!self.api_watcher.is_live() && (discovery.awaits_types || is_old))
+            let is_old = documents.are_wanted && read_at.elapsed() > MAX_UNWATCHED_AGE;
+            let is_incomplete =
+                documents.are_incomplete() && read_at.elapsed() > DOCUMENTS_RETRY_PAUSE;
+            if is_incomplete || (!self.catalog.watches_api() && (discovery.awaits_types || is_old))
             {
                 return;
             }
@@ -103,7 +97,7 @@ impl Registry {
 
     /// Drops the caches that are idle or whose type is gone, and starts those that are configured.
     fn sweep(&self, discovery: &Discovery) {
-        let dropped = self.drop_cachers(|cacher| {
+        let dropped = self.caches.drop_cachers(|cacher| {
             cacher.sync_error() == Some(SyncError::Absent)
                 || cacher.id.private_to.is_some_and(|component| {
                     discovery.private_version(component, &cacher.id.resource)
@@ -111,35 +105,10 @@ impl Registry {
                 })
                 || is_idle(cacher, discovery.config.idle_timeout)
         });
-        self.unsaved
-            .lock()
-            .extend(dropped.into_iter().filter_map(|it| it.unsaved));
-        self.start_configured(discovery);
-    }
-
-    pub(super) fn drop_cachers(&self, is_unwanted: impl Fn(&Cacher) -> bool) -> Vec<Dropped> {
-        let mut dropped = Vec::new();
-        self.cachers.write().retain(|_, siblings| {
-            for cacher in siblings.extract_if(.., |cacher| is_unwanted(cacher)) {
-                tracing::info!(resource = %cacher.id, "dropped");
-                dropped.push(Dropped {
-                    id: cacher.id.clone(),
-                    unsaved: Unsaved::of(&cacher),
-                    _objects: cacher.snapshot(),
-                });
-                self.retire(&cacher);
-            }
-            !siblings.is_empty()
-        });
-        dropped
-    }
-
-    pub(super) fn start_configured(&self, discovery: &Discovery) {
-        for resolved in &discovery.resolved {
-            for id in resolved.cache_ids() {
-                let _ = self.ensure(id, true, &resolved.options);
-            }
+        if let Some(saver) = &self.saver {
+            saver.keep(dropped);
         }
+        self.caches.start_configured(discovery);
     }
 }
 

@@ -1,18 +1,25 @@
 //! Decides when the files of `--cache-dir` are opened and written.
 
-use super::Registry;
+use super::{
+    AnyUpstream, Catalog,
+    caches::{Caches, Dropped, Unsaved},
+};
 use crate::{
-    CacheId, Cacher, Disk, ResourceOptions,
-    disk::{Ownership, Saveable, SavedDiscovery},
+    CacheId, Disk,
+    disk::{Ownership, SavedDiscovery},
 };
 use informerd_task::Instant;
+use informerd_upstream::discovery::ApiResource;
 use std::{
     collections::HashSet,
     mem,
     sync::{Arc, Weak},
     time::Duration,
 };
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
 
 /// How often the caches are looked at. A cache that has just been listed is saved at the next look.
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -24,56 +31,83 @@ const STATE_INTERVAL: Duration = Duration::from_secs(30);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 const CATCH_UP_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The last state of a cache that has been dropped.
-pub(super) struct Unsaved(CacheId, Arc<ResourceOptions>, Saveable);
-
-impl Unsaved {
-    pub(super) fn of(cacher: &Cacher) -> Option<Self> {
-        let saveable = cacher.disk().and_then(|_| cacher.saveable())?;
-        Some(Self(cacher.id.clone(), cacher.options.clone(), saveable))
-    }
-}
-
 /// What has been written, apart from the caches.
 #[derive(Default)]
-pub(super) struct Saved {
+struct Saved {
     discovery: Weak<SavedDiscovery>,
     state_at: Option<Instant>,
     is_foreign: bool,
     on_demand: HashSet<CacheId>,
 }
 
-impl Registry {
-    /// Settles whose the files are. Under `--serve-stale`, it then starts the caches from the saved
-    /// discovery, so that they can answer without upstream. No cache starts before this.
-    pub(super) async fn open_files(&self) {
-        let Some(disk) = &self.context.disk else {
-            return;
-        };
-        let open = || async {
-            let mut saved = self.saved.lock().await;
-            self.check_owner(disk, &mut saved).await;
-            if self.falls_back_on_files()
-                && let Some((discovery, current_at)) = disk.load_discovery().await
-            {
-                if !disk.may_write() {
-                    // Upstream has not answered yet, and readiness depends on whether it does.
-                    self.upstream.is_reachable().await;
-                }
-                let served = discovery.resources.clone();
-                let discovery = Arc::new(discovery);
-                saved.discovery = Arc::downgrade(&discovery);
-                *self.documents.lock() = Some((discovery, current_at));
-                self.adopt(served, Instant::now());
-            }
-        };
-        self.files_opened.get_or_init(|| Box::pin(open())).await;
+/// Keeps the files of one cluster in step with its caches.
+pub(super) struct Saver {
+    disk: Arc<Disk>,
+    upstream: Arc<dyn AnyUpstream>,
+    catalog: Arc<Catalog>,
+    caches: Arc<Caches>,
+    /// Held through each use of `disk` that changes a file.
+    saved: Mutex<Saved>,
+    /// The last states of caches that were dropped for being idle.
+    unsaved: parking_lot::Mutex<Vec<Unsaved>>,
+}
+
+impl Saver {
+    pub(super) fn new(
+        disk: Arc<Disk>,
+        upstream: Arc<dyn AnyUpstream>,
+        catalog: Arc<Catalog>,
+        caches: Arc<Caches>,
+    ) -> Self {
+        Self {
+            disk,
+            upstream,
+            catalog,
+            caches,
+            saved: Mutex::default(),
+            unsaved: parking_lot::Mutex::default(),
+        }
+    }
+
+    /// Settles whose the files are, which must precede the start of any cache. If the instance
+    /// `serves_stale`, returns the saved types, so that their caches can start without upstream.
+    pub(super) async fn open(&self, serves_stale: bool) -> Option<Vec<ApiResource>> {
+        let mut saved = self.saved.lock().await;
+        self.check_owner(&mut saved).await;
+        if !serves_stale {
+            return None;
+        }
+        let (discovery, current_at) = self.disk.load_discovery().await?;
+        if !self.disk.may_write() {
+            // Upstream has not answered yet, and readiness depends on whether it does.
+            self.upstream.is_reachable().await;
+        }
+        let discovery = Arc::new(discovery);
+        saved.discovery = Arc::downgrade(&discovery);
+        self.catalog.documents().load(discovery.clone(), current_at);
+        Some(discovery.resources.clone())
+    }
+
+    /// Has the next save write the last states of these caches.
+    pub(super) fn keep(&self, dropped: Vec<Dropped>) {
+        let unsaved = dropped.into_iter().filter_map(|it| it.unsaved);
+        self.unsaved.lock().extend(unsaved);
+    }
+
+    /// Removes the files of the caches that a new configuration has `dropped`.
+    pub(super) async fn reconfigure(&self, max_size: usize, dropped: &[CacheId]) {
+        self.disk.set_max_size(max_size);
+        // A save that is under way may still write these files.
+        let _saved = self.saved.lock().await;
+        for id in dropped {
+            self.disk.remove(id).await;
+        }
     }
 
     /// Credentials can become another user's at any time. No cache of one user may then be saved
     /// for the other, and no file of one be served to the other.
-    async fn check_owner(&self, disk: &Arc<Disk>, saved: &mut Saved) {
-        let ownership = disk.admit(&self.upstream.identity().await).await;
+    async fn check_owner(&self, saved: &mut Saved) {
+        let ownership = self.disk.admit(&self.upstream.identity().await).await;
         let was_foreign = mem::replace(&mut saved.is_foreign, ownership == Ownership::Foreign);
         let whose = "are from another cluster or another user";
         let dropped = match ownership {
@@ -82,32 +116,32 @@ impl Registry {
                 if !was_foreign {
                     tracing::warn!("ignoring the files in --cache-dir, which {whose}");
                 }
-                self.drop_cachers(|cacher| cacher.is_from_disk() || cacher.is_loading())
+                self.caches
+                    .drop_cachers(|cacher| cacher.is_from_disk() || cacher.is_loading())
             }
             Ownership::TakenOver => {
                 tracing::warn!("replacing the files in --cache-dir, which {whose}");
                 *saved = Saved::default();
                 self.unsaved.lock().clear();
-                self.drop_cachers(|_| true)
+                self.caches.drop_cachers(|_| true)
             }
         };
         if !dropped.is_empty() {
-            self.start_configured(&self.discovery.borrow());
-            self.changed.notify_waiters();
+            self.caches.start_configured(&self.catalog.discovery());
+            self.caches.note_change();
         }
     }
 
-    /// Waits briefly until there is something current to save. A command can end sooner than that,
-    /// and the files would then never be renewed.
-    pub async fn catch_up_for_files(&self) {
+    /// Waits briefly until there is something current to save.
+    pub(super) async fn catch_up(&self) {
         let is_behind = || {
-            let has_failed = self.upstream.is_offline() || self.discovery.borrow().error.is_some();
+            let has_failed = self.upstream.is_offline() || self.catalog.discovery().error.is_some();
             !has_failed
-                && (!self.has_fetched_documents()
-                    || self.all().iter().any(|it| it.is_about_to_catch_up()))
+                && (!self.catalog.documents().are_fetched()
+                    || self.caches.all().iter().any(|it| it.is_about_to_catch_up()))
         };
         let caught_up = async {
-            while self.falls_back_on_files() && is_behind() {
+            while is_behind() {
                 sleep(CATCH_UP_INTERVAL).await;
             }
         };
@@ -116,49 +150,40 @@ impl Registry {
 
     /// Brings the files of idle caches up to date, ahead of the next look.
     pub(super) async fn save_dropped(&self) {
-        if let Some(disk) = &self.context.disk
-            && !self.unsaved.lock().is_empty()
-        {
+        if !self.unsaved.lock().is_empty() {
             let _saved = self.saved.lock().await;
-            self.write_unsaved(disk).await;
+            self.write_unsaved().await;
         }
     }
 
-    async fn write_unsaved(&self, disk: &Arc<Disk>) {
+    async fn write_unsaved(&self) {
+        let disk = &self.disk;
         let unsaved = mem::take(&mut *self.unsaved.lock());
         for Unsaved(id, options, saveable) in unsaved.into_iter().filter(|_| disk.may_write()) {
             disk.save_cache(&id, &options, saveable, true).await;
         }
     }
 
-    pub(super) async fn keep_saving(self: Arc<Self>) {
+    pub(super) async fn keep_saving(&self) {
         loop {
             sleep(CHECK_INTERVAL).await;
             self.save(false).await;
         }
     }
 
-    /// Writes all that has changed to `--cache-dir`, if there is one.
-    pub async fn save_before_exit(&self) {
-        self.save(true).await;
-    }
-
-    async fn save(&self, is_last: bool) {
-        let Some(disk) = self
-            .context
-            .disk
-            .as_ref()
-            .filter(|_| self.discovery.borrow().is_loaded())
-        else {
+    /// Writes what is due, or all that has changed if this save `is_last`.
+    pub(super) async fn save(&self, is_last: bool) {
+        if !self.catalog.discovery().is_loaded() {
             return;
-        };
+        }
+        let disk = &self.disk;
         let mut saved = self.saved.lock().await;
-        self.check_owner(disk, &mut saved).await;
-        self.write_unsaved(disk).await;
+        self.check_owner(&mut saved).await;
+        self.write_unsaved().await;
         if !disk.may_write() {
             return;
         }
-        let mut cachers = self.all();
+        let mut cachers = self.caches.all();
         cachers.retain(|cacher| cacher.disk().is_some());
         for cacher in &cachers {
             if cacher.disowns_file() {
@@ -176,7 +201,7 @@ impl Registry {
                 .state_at
                 .is_none_or(|at| at.elapsed() >= STATE_INTERVAL);
         let mut discovery_current_at = None;
-        if let Some((discovery, current_at)) = self.documents() {
+        if let Some((discovery, current_at)) = self.catalog.documents().current() {
             if saved.discovery.as_ptr() != Arc::as_ptr(&discovery)
                 && disk.save_discovery(&discovery).await
             {

@@ -2,22 +2,9 @@
 
 use super::Registry;
 use crate::{Cacher, Component, Miss, Transform, sync_error::SyncError};
-use foldhash::HashMap;
 use informerd_wire::GroupVersionResource;
-use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::sync::futures::Notified;
-
-/// The current transform of each type, by its qualified name, for cachers that start later.
-#[derive(Default)]
-pub(super) struct Transforms(Mutex<HashMap<String, Arc<dyn Transform>>>);
-
-impl Transforms {
-    pub(super) fn of(&self, cacher: &Cacher) -> Option<Arc<dyn Transform>> {
-        cacher.options.transformed_by?;
-        self.0.lock().get(&cacher.id.resource.qualified()).cloned()
-    }
-}
 
 impl Registry {
     /// The private cacher of a type, or `None` if the cluster doesn't serve the type.
@@ -28,34 +15,32 @@ impl Registry {
         plural: &str,
     ) -> Result<Option<Arc<Cacher>>, Miss> {
         let resource = GroupVersionResource::new(group, "", plural);
-        let discovery = self.discovery.borrow();
+        let discovery = self.catalog.discovery();
         let Some(resource) = discovery.private_version(component, &resource) else {
             return discovery.is_loaded().then_some(None).ok_or(Miss::Syncing);
         };
-        let cachers = self.cachers.read();
-        let mut siblings = cachers.get(plural).into_iter().flatten();
-        let cacher = siblings.find(|cacher| {
+        let cacher = self.caches.of_plural(plural).into_iter().find(|cacher| {
             cacher.id.private_to == Some(component) && cacher.id.resource == *resource
         });
         let cacher = cacher.ok_or(Miss::Syncing)?;
         if cacher.sync_error() == Some(SyncError::Absent) {
             // Only discovery can tell whether the type is gone, or just this version of it.
-            self.refresh.notify_one();
+            self.catalog.ask_for_refresh();
             return Err(Miss::Syncing);
         }
-        Ok(Some(cacher.clone()))
+        Ok(Some(cacher))
     }
 
     /// All the private cachers of `component`, whatever their state.
     pub fn private_cachers(&self, component: Component) -> Vec<Arc<Cacher>> {
-        let mut cachers = self.all();
+        let mut cachers = self.caches.all();
         cachers.retain(|cacher| cacher.id.private_to == Some(component));
         cachers
     }
 
     /// Resolves once discovery has been read again, or a private cacher started, after this call.
     pub fn changed(&self) -> Notified<'_> {
-        self.changed.notified()
+        self.caches.changed()
     }
 
     /// Sets the transform of these types, each a group and a plural, in all their API versions and
@@ -63,10 +48,10 @@ impl Registry {
     pub async fn set_transform(&self, types: &[(&str, &str)], transform: Arc<dyn Transform>) {
         // Stored first, so that a cacher which starts meanwhile gets the transform one way or the other.
         for (group, plural) in types {
-            let name = GroupVersionResource::new(group, "", plural).qualified();
-            self.transforms.0.lock().insert(name, transform.clone());
+            let resource = GroupVersionResource::new(group, "", plural);
+            self.caches.keep_transform(&resource, transform.clone());
         }
-        let mut cachers = self.all();
+        let mut cachers = self.caches.all();
         cachers.retain(|cacher| {
             let is_type = |(group, plural): &(&str, &str)| cacher.id.resource.is(group, plural);
             cacher.options.transformed_by.is_some() && types.iter().any(is_type)

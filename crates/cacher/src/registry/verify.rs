@@ -2,15 +2,15 @@
 
 use super::Registry;
 use crate::{Verification, sync_error::SyncError};
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 use tokio::time::sleep;
 
 impl Registry {
     /// Verifies one cache after the other, in the order of their names. Calls take turns, so
     /// upstream never serves more than one of these lists at a time.
     pub async fn verify(&self) -> Vec<(String, Verification)> {
-        let _turn = self.verifying.lock().await;
-        let mut cachers = self.all();
+        let _verifying = self.verifying.lock().await;
+        let mut cachers = self.caches.all();
         cachers.sort_by_cached_key(|cacher| cacher.id.to_string());
         let mut verifications = Vec::new();
         for cacher in cachers {
@@ -26,7 +26,7 @@ impl Registry {
         verifications
     }
 
-    pub(super) async fn verify_every(self: Arc<Self>, interval: Duration) {
+    pub(super) async fn verify_every(&self, interval: Duration) {
         loop {
             sleep(interval).await;
             self.verify().await;

@@ -1,6 +1,6 @@
 //! Turns the response to a write into a barrier for each cache that the write concerns.
 
-use super::{Registry, api_watcher::SETTLE_TIME};
+use super::{Catalog, api_watcher::SETTLE_TIME, caches::Caches};
 use crate::{
     KeyFilter,
     cacher::{ClearedBy, WriteBarrier},
@@ -11,7 +11,7 @@ use informerd_wire::{
     DEFINING, Document, GroupVersionResource, ResourceVersion, Status, parameters::Parameters,
     path::ResourcePath,
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use std::{
     sync::{Arc, Weak},
     time::Duration,
@@ -21,13 +21,19 @@ use tokio::time::Instant;
 /// How long an apiserver's own cache is assumed to lag at worst.
 const MAX_APISERVER_LAG: Duration = Duration::from_secs(300);
 
-/// For each plural, when it was last written, and the highest version that a write returned.
-#[derive(Default)]
-pub(super) struct RecentWrites(Mutex<HashMap<String, (Instant, ResourceVersion)>>);
+/// The writes that have gone through this instance to one cluster.
+pub struct WriteTracker {
+    catalog: Arc<Catalog>,
+    caches: Arc<Caches>,
+    /// For each plural, when it was last written, and the highest version that a write returned.
+    recent: Mutex<HashMap<String, (Instant, ResourceVersion)>>,
+    /// The trackers of the other contexts that have the same server.
+    peers: RwLock<Vec<Weak<Self>>>,
+}
 
 /// A write on its way. Dropping it says that nothing is known of its outcome.
 pub struct PendingWrite {
-    registry: Arc<Registry>,
+    tracker: Arc<WriteTracker>,
     resource: GroupVersionResource,
     deletes: bool,
     succeeded: bool,
@@ -35,7 +41,16 @@ pub struct PendingWrite {
     barrier: Option<WriteBarrier>,
 }
 
-impl Registry {
+impl WriteTracker {
+    pub(super) fn new(catalog: Arc<Catalog>, caches: Arc<Caches>) -> Self {
+        Self {
+            catalog,
+            caches,
+            recent: Mutex::default(),
+            peers: RwLock::default(),
+        }
+    }
+
     /// Returns `None` for a request that can't change an object.
     pub fn begin_write(
         self: &Arc<Self>,
@@ -62,7 +77,7 @@ impl Registry {
             name: path.name.clone(),
         };
         Some(PendingWrite {
-            registry: self.clone(),
+            tracker: self.clone(),
             resource,
             deletes,
             succeeded: false,
@@ -75,7 +90,7 @@ impl Registry {
 
     /// Whether an apiserver's own cache may still lack a write to `resource` through this instance.
     pub fn recently_written(&self, resource: &GroupVersionResource) -> bool {
-        let writes = self.recent_writes.0.lock();
+        let writes = self.recent.lock();
         writes
             .get(&resource.plural)
             .is_some_and(|(at, _)| at.elapsed() < MAX_APISERVER_LAG)
@@ -83,14 +98,8 @@ impl Registry {
 
     /// The highest version that a write to `resource`, or a cache of it, has shown to exist.
     pub fn newest_known(&self, resource: &GroupVersionResource) -> ResourceVersion {
-        let written = self
-            .recent_writes
-            .0
-            .lock()
-            .get(&resource.plural)
-            .map(|it| it.1);
-        let cachers = self.cachers.read();
-        let cachers = cachers.get(&resource.plural).into_iter().flatten();
+        let written = self.recent.lock().get(&resource.plural).map(|it| it.1);
+        let cachers = self.caches.of_plural(&resource.plural).into_iter();
         let cached = cachers
             .filter(|cacher| cacher.id.resource.shares_storage(resource))
             .filter_map(|it| Some(it.snapshot()?.version()));
@@ -98,16 +107,16 @@ impl Registry {
     }
 
     /// For two contexts of the same server, makes reads in each wait for the writes in the other.
-    pub fn share_writes_with(self: &Arc<Self>, other: &Arc<Self>) {
+    pub fn share_with(self: &Arc<Self>, other: &Arc<Self>) {
         self.peers.write().push(Arc::downgrade(other));
         other.peers.write().push(Arc::downgrade(self));
     }
 
     fn note_write(&self, resource: &GroupVersionResource, barrier: &WriteBarrier, succeeded: bool) {
         // Any path can fail, so only real types are remembered.
-        let is_real = succeeded || self.discovery.borrow().served(resource).is_some();
+        let is_real = succeeded || self.catalog.discovery().served(resource).is_some();
         if is_real {
-            let mut recent = self.recent_writes.0.lock();
+            let mut recent = self.recent.lock();
             let (at, newest) = recent
                 .entry(resource.plural.clone())
                 .or_insert((Instant::now(), ResourceVersion::default()));
@@ -116,9 +125,9 @@ impl Registry {
                 *newest = version.max(*newest);
             }
         }
-        self.add_barrier(resource, barrier, is_real);
+        self.caches.add_barrier(resource, barrier, is_real);
         if DEFINING.contains(&(&resource.group, &resource.plural)) {
-            self.api_watcher.note_change();
+            self.catalog.api_watcher().note_change();
             // A CRD is named after the type that it defines, whose watch upstream is about to end.
             if let Some((plural, group)) = barrier
                 .key_filter
@@ -127,7 +136,7 @@ impl Registry {
                 .and_then(|it| it.split_once('.'))
             {
                 let cleared_by = ClearedBy::Time(Instant::now() + SETTLE_TIME);
-                self.add_barrier(
+                self.caches.add_barrier(
                     &GroupVersionResource::new(group, "", plural),
                     &WriteBarrier {
                         key_filter: KeyFilter::default(),
@@ -135,29 +144,6 @@ impl Registry {
                     },
                     false,
                 );
-            }
-        }
-    }
-
-    /// `holds_back_files` extends the barrier to the caches that later begin from a file.
-    fn add_barrier(
-        &self,
-        resource: &GroupVersionResource,
-        barrier: &WriteBarrier,
-        holds_back_files: bool,
-    ) {
-        let cachers = self.cachers.read();
-        if holds_back_files && self.context.disk.is_some() {
-            self.shown
-                .note_write(resource, barrier.key_filter.namespace.as_deref());
-        }
-        for cacher in cachers.get(&resource.plural).into_iter().flatten() {
-            let held = KeyFilter {
-                namespace: cacher.id.namespace.clone(),
-                name: cacher.options.selectors.name().map(str::to_owned),
-            };
-            if cacher.id.resource.shares_storage(resource) && held.overlaps(&barrier.key_filter) {
-                cacher.add_barrier(barrier.clone());
             }
         }
     }
@@ -237,14 +223,14 @@ impl Drop for PendingWrite {
         let Some(barrier) = &self.barrier else {
             return;
         };
-        self.registry
+        self.tracker
             .note_write(&self.resource, barrier, self.succeeded);
         // A gateway may serve several clusters at one URL, so the write's version means nothing there.
         let barrier = WriteBarrier {
             key_filter: barrier.key_filter.clone(),
             cleared_by: ClearedBy::Unknown,
         };
-        for peer in self.registry.peers.read().iter().filter_map(Weak::upgrade) {
+        for peer in self.tracker.peers.read().iter().filter_map(Weak::upgrade) {
             peer.note_write(&self.resource, &barrier, self.succeeded);
         }
     }

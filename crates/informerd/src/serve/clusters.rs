@@ -133,7 +133,7 @@ impl Clusters {
     pub(super) async fn loops_back(&self) {
         let first = self.started.lock().first().cloned();
         match first {
-            Some(cluster) => cluster.registry.loops_back().await,
+            Some(cluster) => cluster.registry.catalog().loops_back().await,
             None => pending().await,
         }
     }
@@ -209,7 +209,7 @@ impl Clusters {
         let peers = started
             .iter()
             .filter(|it| it.upstream.url() == upstream.url());
-        peers.for_each(|it| registry.share_writes_with(&it.registry));
+        peers.for_each(|it| registry.writes().share_with(it.registry.writes()));
         let topology = config.topology_node().zip(threads.topology.as_ref());
         let cluster = Cluster {
             upstream,

@@ -3,12 +3,12 @@
 
 use crate::request::{ApiError, ConnectionInfo, RequestInfo};
 use http::{HeaderValue, Method, header, request::Parts, uri::Authority};
-use informerd_cacher::Registry;
+use informerd_cacher::Catalog;
 use informerd_wire::path::{ResourcePath, resolves_ambiguously};
 use std::{net::IpAddr, sync::Arc};
 
 pub(crate) struct SharedModeGuard {
-    pub(crate) registry: Arc<Registry>,
+    pub(crate) catalog: Arc<Catalog>,
     pub(crate) allow_writes: bool,
     pub(crate) allow_secrets: bool,
 }
@@ -115,7 +115,7 @@ impl SharedModeGuard {
         }
         if path.resource.holds_secrets()
             && !self.allow_secrets
-            && !self.registry.is_named(&path.resource).await
+            && !self.catalog.is_named(&path.resource).await
         {
             return Err(ApiError::forbidden(
                 "reading Secrets needs --allow-secrets, or their type named in --resource; in a configuration file those are `allowSecrets` and `resources`",
@@ -140,7 +140,7 @@ impl SharedModeGuard {
         let Some(path) = path.filter(is_of_an_object).filter(|_| is_write) else {
             return Err(needs_writes("any request but a read or a self review"));
         };
-        match self.registry.is_writable(&path.resource).await {
+        match self.catalog.is_writable(&path.resource).await {
             Some(true) => Ok(()),
             Some(false) => Err(ApiError::forbidden(format_args!(
                 "writing {} needs --allow-writes, or the type named in --allow-writes-to; in a configuration file those are `allowWrites` and `allowWritesTo`",

@@ -31,11 +31,11 @@ pub(super) fn adjust(
         let snapshot = cacher.and_then(|cacher| cacher.snapshot());
         !resource.is_event() && snapshot.is_none_or(|it| !it.type_info().lacks_watch_cache())
     };
-    let mut changed = (request.says_no_cache() || registry.recently_written(resource))
+    let mut changed = (request.says_no_cache() || registry.writes().recently_written(resource))
         && ask_for_latest(
             path,
             &mut query,
-            registry.newest_known(resource),
+            registry.writes().newest_known(resource),
             has_watch_cache(),
         );
     if bypass.is_transient() && request.is_watch() {

@@ -6,7 +6,7 @@ use crate::{
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use http::Response;
-use informerd_cacher::Registry;
+use informerd_cacher::Catalog;
 use std::{
     convert::Infallible,
     future::ready,
@@ -35,7 +35,7 @@ pub(crate) struct Observers {
     pub(crate) users: Option<UserNames>,
     pub(crate) access_log: Option<AccessLog>,
     /// Knows which types exist, since only those may become labels.
-    pub(crate) registry: Arc<Registry>,
+    pub(crate) catalog: Arc<Catalog>,
 }
 
 impl<S: Next<Parsed>> Service<Result<Parsed, Box<Unparsable>>> for Observe<S> {
@@ -146,7 +146,7 @@ impl Observers {
         let Some(path) = &request.path else {
             return ResourceLabel::NoType;
         };
-        match self.registry.is_watchable(&path.resource) {
+        match self.catalog.is_watchable(&path.resource) {
             Some(watchable) => ResourceLabel::Type {
                 name: path.resource.qualified(),
                 watchable,
