@@ -24,7 +24,7 @@ mod write;
 
 pub(crate) use self::{
     barriers::{ClearedBy, WriteBarrier},
-    freshness::PROOF_TIMEOUT,
+    freshness::{PROOF_TIMEOUT, Probe},
     generation::Fallback,
     phase::{FEW_OBJECTS, Phase, Remaining},
     read::SYNC_TIMEOUT,

@@ -9,6 +9,7 @@ mod load;
 mod pacing;
 mod proof;
 mod recheck;
+mod resume_point;
 mod reuse;
 mod room;
 mod sample;
@@ -19,13 +20,14 @@ mod watch;
 use self::{
     describe::DiscoveredType,
     load::Verdict,
-    pacing::{Checkpoints, RelistBackoff, WatchTimeout},
+    pacing::{RelistBackoff, WatchTimeout},
     recheck::{Recheck, Renewal},
+    resume_point::ResumePoint,
     room::RoomWait,
 };
 use crate::{
     CacheContext, CacheId, Cacher, ListWatch, ResourceOptions,
-    cacher::{Phase, Remaining, RevisionSource},
+    cacher::{Phase, Probe, Remaining, RevisionSource},
     collection::Collection,
     difference::Depth,
     past_changes::SHORT_WATCH,
@@ -35,7 +37,7 @@ use futures_util::FutureExt;
 use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 use tokio::time::{interval, sleep};
 use tracing::Instrument;
 
@@ -44,10 +46,17 @@ const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(60);
 
 enum Step<W> {
     List,
-    /// Check that upstream is still what was listed, then watch from the last version.
+    /// Check that upstream is what the loaded objects were saved from.
+    CheckFile {
+        discovered: DiscoveredType,
+    },
+    /// Check that upstream is still what was listed, then watch from the last version. A `short`
+    /// watch brings a bookmark soon.
     Resume {
         discovered: DiscoveredType,
         short: bool,
+        /// The step before has just asked for etcd's revision, so this one need not.
+        probe: Option<Probe>,
     },
     /// `behind` is the revision to reach before the cache answers, after a failure or a long list.
     Watch {
@@ -63,12 +72,27 @@ enum Step<W> {
     },
 }
 
-/// How far objects that were loaded from a file have come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Loaded {
-    Unchecked,
-    /// Upstream is what they were saved from. They have yet to catch up.
-    Checked,
+impl<W> Step<W> {
+    fn resume(discovered: DiscoveredType, short: bool) -> Self {
+        Self::Resume {
+            discovered,
+            short,
+            probe: None,
+        }
+    }
+
+    /// The step to take if this one fails in a way that may pass.
+    fn retry(&self) -> Self {
+        match self {
+            Self::List => Self::List,
+            Self::CheckFile { discovered } => Self::CheckFile {
+                discovered: discovered.clone(),
+            },
+            Self::Resume { discovered, .. }
+            | Self::Watch { discovered, .. }
+            | Self::Confirm { discovered, .. } => Self::resume(discovered.clone(), false),
+        }
+    }
 }
 
 /// Lists and watches one collection, and writes what it sees to one cacher.
@@ -79,22 +103,15 @@ struct Reflector<'a, L> {
     /// The last failure, until the cache is live again. While there is one, a watch has to catch up
     /// first, and the same problem isn't logged twice.
     failure: Option<SyncError>,
-    /// The last list was a streaming one, so the next needs no trial.
+    /// The last list was a streaming one, so upstream is known to support those.
     streamed: bool,
-    loaded: Option<Loaded>,
+    resume_point: ResumePoint,
     relists: RelistBackoff,
     room: RoomWait,
     timeout: WatchTimeout,
-    checkpoints: Checkpoints,
     recheck: Recheck,
     /// The cache's version when a watch last brought an error.
     failed_at: Option<ResourceVersion>,
-    /// The version that the open watch began at, if that is before the cache's own.
-    rewound_to: Option<ResourceVersion>,
-    /// The last event was a deletion that others may share a revision with.
-    may_be_mid_revision: bool,
-    /// A revision up to which the last watch is known to have brought every change.
-    complete_until: Option<ResourceVersion>,
 }
 
 /// Makes a cacher, and spawns the reflector that keeps it current until it is stopped.
@@ -163,38 +180,23 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             backoff: Backoff::new(),
             failure: None,
             streamed: false,
-            loaded: None,
+            resume_point: ResumePoint::listed(ResourceVersion::default()),
             relists: RelistBackoff::default(),
             room: RoomWait::default(),
             timeout: WatchTimeout::default(),
-            checkpoints: Checkpoints::new(ResourceVersion::default()),
             recheck: Recheck::new(cacher),
             failed_at: None,
-            rewound_to: None,
-            may_be_mid_revision: false,
-            complete_until: None,
         }
     }
 
     async fn run(mut self) {
         self.cacher.wait_for_transform().await;
         let mut step = match load::load(self.cacher, &self.collection.upstream).await {
-            Some(discovered) => {
-                self.loaded = Some(Loaded::Unchecked);
-                Step::Resume {
-                    discovered,
-                    short: true,
-                }
-            }
+            Some(discovered) => Step::CheckFile { discovered },
             None => Step::List,
         };
         loop {
-            let retry = match &step {
-                Step::List => None,
-                Step::Resume { discovered, .. }
-                | Step::Watch { discovered, .. }
-                | Step::Confirm { discovered, .. } => Some(discovered.clone()),
-            };
+            let retry = step.retry();
             let result = tokio::select! {
                 biased;
                 () = self.cacher.evicted.notified() => Err(SyncError::TooLarge),
@@ -211,7 +213,12 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     async fn take(&mut self, step: Step<L::Watch>) -> Result<Step<L::Watch>, SyncError> {
         match step {
             Step::List => self.list().await,
-            Step::Resume { discovered, short } => self.resume(discovered, short).await,
+            Step::CheckFile { discovered } => self.check_file(discovered).await,
+            Step::Resume {
+                discovered,
+                short,
+                probe,
+            } => self.resume(discovered, short, probe).await,
             Step::Watch {
                 discovered,
                 stream,
@@ -220,22 +227,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             Step::Confirm {
                 discovered,
                 revision,
-            } => {
-                let snapshot = self.cacher.snapshot().ok_or(SyncError::TooLarge)?;
-                let difference = self
-                    .collection
-                    .compare(&snapshot, revision, Depth::Metadata);
-                if difference.await?.is_some() {
-                    return Ok(self.relist());
-                }
-                self.cacher.apply(revision, None)?;
-                self.may_be_mid_revision = false;
-                self.checkpoints = Checkpoints::new(revision);
-                Ok(Step::Resume {
-                    discovered,
-                    short: false,
-                })
-            }
+            } => self.confirm(discovered, revision).await,
         }
     }
 
@@ -243,10 +235,11 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         sleep(self.relists.next_pause()).await;
         let started = Instant::now();
         let description = describe::describe(self.cacher, self.collection).await?;
-        let may_reuse = self.loaded.take().is_some() && self.cacher.is_described_by(&description);
+        let may_reuse = mem::take(&mut self.resume_point.is_in_file)
+            && self.cacher.is_described_by(&description);
         let discovered = DiscoveredType::new(description, self.cacher);
         let duration = self.timeout.next(!discovered.type_info.lacks_watch_cache());
-        let streamed = std::mem::take(&mut self.streamed);
+        let streamed = mem::take(&mut self.streamed);
         let stream = list::list(
             self.cacher,
             self.collection,
@@ -263,9 +256,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         self.streamed = stream.is_some();
         self.recheck.note_list();
         self.relists.note_list(started.elapsed());
-        self.checkpoints = Checkpoints::new(self.version()?);
-        (self.rewound_to, self.complete_until) = (None, None);
-        self.may_be_mid_revision = false;
+        self.resume_point = ResumePoint::listed(self.version()?);
         Ok(match stream {
             Some(stream) => {
                 // The list is kept even if the probe fails, and its lag then counts from its start.
@@ -280,63 +271,75 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
                 }
             }
             // A short watch brings the first bookmark, which later ones are copied from.
-            None => Step::Resume {
-                short: discovered.type_info.bookmark().is_none(),
-                discovered,
-            },
+            None => {
+                let short = discovered.type_info.bookmark().is_none();
+                Step::resume(discovered, short)
+            }
         })
+    }
+
+    async fn check_file(
+        &mut self,
+        discovered: DiscoveredType,
+    ) -> Result<Step<L::Watch>, SyncError> {
+        let Some(probe) = self.probe(&discovered).await? else {
+            return Ok(self.relist());
+        };
+        let verdict = load::check(self.cacher, self.collection, &discovered).await?;
+        self.recheck.note_list();
+        self.resume_point.is_in_file = verdict != Verdict::Outdated;
+        self.cacher.note_restart(probe.revision);
+        if verdict != Verdict::Resumable {
+            tracing::info!("listing, since upstream may not be what the file was saved from");
+            return Ok(self.relist());
+        }
+        Ok(Step::Resume {
+            discovered,
+            short: true,
+            probe: Some(probe),
+        })
+    }
+
+    /// Asks for etcd's revision. Returns `None` if etcd has gone back to before the cache's version.
+    async fn probe(&mut self, discovered: &DiscoveredType) -> Result<Option<Probe>, SyncError> {
+        let (held, sent) = (self.version()?, Instant::now());
+        let namespaced = discovered.type_info.namespaced;
+        let revision = self.collection.revision(namespaced).await?;
+        if revision < held {
+            tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
+            self.cacher.note_restore(held);
+            self.resume_point.is_in_file = false;
+            return Ok(None);
+        }
+        Ok(Some(Probe { sent, revision }))
     }
 
     async fn resume(
         &mut self,
         discovered: DiscoveredType,
         short: bool,
+        probe: Option<Probe>,
     ) -> Result<Step<L::Watch>, SyncError> {
         let is_requested = self.cacher.reopen.notified().now_or_never().is_some();
-        let short = short || is_requested || self.loaded.is_some();
-        let (held, sent) = (self.version()?, Instant::now());
-        let revision = self
-            .collection
-            .revision(discovered.type_info.namespaced)
-            .await?;
-        if revision < held {
-            tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
-            self.cacher.note_restore(held);
-            self.loaded = None;
+        let short = short || is_requested || self.resume_point.is_in_file;
+        let probe = match probe {
+            Some(probe) => Some(probe),
+            None => self.probe(&discovered).await?,
+        };
+        let Some(Probe { sent, revision }) = probe else {
             return Ok(self.relist());
-        }
-        if self.loaded == Some(Loaded::Unchecked) {
-            let mut verdict = load::check(self.cacher, self.collection, &discovered).await?;
-            let snapshot = self.cacher.snapshot().ok_or(SyncError::TooLarge)?;
-            if verdict != Verdict::Outdated
-                && sample::differs(self.collection, snapshot, held).await?
-            {
-                verdict = Verdict::Outdated;
-            }
-            self.recheck.note_list();
-            self.loaded = (verdict != Verdict::Outdated).then_some(Loaded::Checked);
-            self.cacher.note_restart(revision);
-            if verdict != Verdict::Resumable {
-                tracing::info!("listing, since upstream may not be what the file was saved from");
-                return Ok(self.relist());
-            }
-        }
+        };
         if !discovered.still_holds(self.collection).await? {
             tracing::info!("its CRD changed");
             return Ok(self.relist());
         }
         self.cacher.note_probe(sent, revision);
-        let rewound_to = discovered
-            .description
-            .has_unreadable_crd()
-            .then(|| self.checkpoints.before_any_edit());
-        let previous = ResourceVersion(held.0.saturating_sub(1));
-        let is_mid_revision = self.may_be_mid_revision
-            || (self.loaded.is_some() && self.cacher.id.resource.is_event());
-        let rewound_to = rewound_to.or(is_mid_revision.then_some(previous));
-        self.rewound_to = rewound_to.filter(|it| *it < held);
+        let held = self.version()?;
+        let from = self
+            .resume_point
+            .begin_watch(held, &self.cacher.id, &discovered.description);
         let mut query = decode::query(&discovered.type_info);
-        query.set("resourceVersion", self.rewound_to.unwrap_or(held));
+        query.set("resourceVersion", from);
         let duration = match short {
             true => SHORT_WATCH,
             false => self
@@ -353,7 +356,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let recheck = self.recheck.run(self.cacher, self.collection, &discovered);
         if let Some(change) = recheck.await? {
             tracing::info!("listing again, since {change}");
-            self.loaded = None;
+            self.resume_point.is_in_file = false;
             return Ok(self.relist());
         }
         let behind = (self.must_catch_up() && revision > held).then_some(revision);
@@ -362,6 +365,23 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             stream: Box::new(stream),
             behind,
         })
+    }
+
+    async fn confirm(
+        &mut self,
+        discovered: DiscoveredType,
+        revision: ResourceVersion,
+    ) -> Result<Step<L::Watch>, SyncError> {
+        let snapshot = self.cacher.snapshot().ok_or(SyncError::TooLarge)?;
+        let difference = self
+            .collection
+            .compare(&snapshot, revision, Depth::Metadata);
+        if difference.await?.is_some() {
+            return Ok(self.relist());
+        }
+        self.cacher.apply(revision, None)?;
+        self.resume_point = ResumePoint::listed(revision);
+        Ok(Step::resume(discovered, false))
     }
 
     fn must_catch_up(&self) -> bool {
@@ -382,8 +402,13 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     /// Chooses the step after upstream has answered a watch with 410.
     fn after_expiry(&mut self, discovered: DiscoveredType) -> Step<L::Watch> {
         let held = self.version().unwrap_or_default();
-        self.cacher.note_expired(self.rewound_to.unwrap_or(held));
-        if let Some(revision) = self.complete_until.take().filter(|it| *it > held) {
+        self.cacher.note_expired(self.resume_point.refused(held));
+        if let Some(revision) = self
+            .resume_point
+            .complete_until
+            .take()
+            .filter(|it| *it > held)
+        {
             self.cacher.enter(Phase::Resuming);
             return Step::Confirm {
                 discovered,
@@ -394,20 +419,16 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         self.relist()
     }
 
-    async fn recover(
-        &mut self,
-        sync_error: SyncError,
-        retry: Option<DiscoveredType>,
-    ) -> Step<L::Watch> {
+    async fn recover(&mut self, sync_error: SyncError, retry: Step<L::Watch>) -> Step<L::Watch> {
         self.cacher.abandon_list();
         self.recheck.note_renewal(self.cacher, Renewal::Forced);
         let code = match &sync_error {
             SyncError::Upstream(error) => error.code(),
             _ => None,
         };
-        if let Some(discovered) = retry.clone() {
+        if let Step::CheckFile { discovered } | Step::Resume { discovered, .. } = &retry {
             if code == Some(410) {
-                return self.after_expiry(discovered);
+                return self.after_expiry(discovered.clone());
             }
             if sync_error == decode::OTHER_COLUMNS.into() {
                 tracing::info!(problem = %sync_error, "listing again");
@@ -428,11 +449,11 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             SyncError::TooLarge => self.room.wait(self.cacher, self.collection).await,
             _ => self.backoff.pause(sync_error.pause()).await,
         }
-        let retry = retry.filter(|_| !sync_error.is_permanent());
+        let next = match sync_error.is_permanent() {
+            true => Step::List,
+            false => retry,
+        };
         self.failure = Some(sync_error);
-        retry.map_or(Step::List, |discovered| Step::Resume {
-            discovered,
-            short: false,
-        })
+        next
     }
 }

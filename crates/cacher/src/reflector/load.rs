@@ -3,6 +3,7 @@
 use super::{
     describe::{DiscoveredType, describe},
     reuse::has_same_bytes,
+    sample,
 };
 use crate::{
     Cacher, Disk, ListWatch,
@@ -149,17 +150,24 @@ pub(super) async fn check(
         return Ok(Verdict::Outdated);
     }
     let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
-    match find_mismatch(collection, &snapshot, MAX_LISTED_OBJECTS).await {
-        Ok(None) => Ok(Verdict::Resumable),
+    let version = snapshot.version;
+    let verdict = match find_mismatch(collection, &snapshot, MAX_LISTED_OBJECTS).await {
+        Ok(None) => Verdict::Resumable,
         Ok(Some(mismatch)) => {
             tracing::warn!("{mismatch}");
-            cacher.note_restore(snapshot.version);
-            Ok(Verdict::Outdated)
+            cacher.note_restore(version);
+            return Ok(Verdict::Outdated);
         }
         // A version has expired, or a gateway takes no list at an exact one.
-        Err(error) if matches!(error.code(), Some(400 | 410 | 422)) => Ok(Verdict::Doubtful),
-        Err(error) => Err(error.into()),
-    }
+        Err(error) if matches!(error.code(), Some(400 | 410 | 422)) => Verdict::Doubtful,
+        Err(error) => return Err(error.into()),
+    };
+    Ok(
+        match sample::differs(collection, snapshot, version).await? {
+            true => Verdict::Outdated,
+            false => verdict,
+        },
+    )
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

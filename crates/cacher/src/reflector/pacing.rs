@@ -1,8 +1,7 @@
-//! When a reflector asks upstream again, for how long, and from which version.
+//! When a reflector asks upstream again, and for how long.
 
 use crate::past_changes::SHORT_WATCH;
 use informerd_upstream::Stream;
-use informerd_wire::ResourceVersion;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -79,46 +78,6 @@ impl WatchTimeout {
     }
 }
 
-/// Remembers a version that the cache had a little while ago.
-///
-/// An edit of a CRD can change objects, through defaults, and leave their versions as they were.
-/// The apiserver ends the type's watches a second later, and refuses to watch from any version
-/// before the edit. So a reflector that may not read the CRD resumes from before any such edit: it gets
-/// 410 if there was one, and otherwise a few events that it has already.
-pub(super) struct Checkpoints {
-    older: ResourceVersion,
-    newer: ResourceVersion,
-    taken: Instant,
-}
-
-impl Checkpoints {
-    const INTERVAL: Duration = Duration::from_secs(10);
-
-    pub(super) fn new(version: ResourceVersion) -> Self {
-        Self {
-            older: version,
-            newer: version,
-            taken: Instant::now(),
-        }
-    }
-
-    pub(super) fn advance(&mut self, version: ResourceVersion) {
-        if version > self.newer && self.taken.elapsed() >= Self::INTERVAL {
-            *self = Self {
-                older: self.newer,
-                ..Self::new(version)
-            };
-        }
-    }
-
-    pub(super) fn before_any_edit(&self) -> ResourceVersion {
-        match self.taken.elapsed() >= Self::INTERVAL {
-            true => self.newer,
-            false => self.older,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -159,17 +118,5 @@ mod tests {
         }
         timeout.cut_after(60 * SECOND);
         assert!((0..100).all(|_| timeout.next(true) == 54 * SECOND));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_checkpoint_is_from_at_least_ten_seconds_ago() {
-        let mut checkpoints = Checkpoints::new(ResourceVersion(0));
-        for second in 1..=35 {
-            advance(SECOND).await;
-            checkpoints.advance(ResourceVersion(second));
-        }
-        assert_eq!(checkpoints.before_any_edit(), ResourceVersion(20));
-        advance(5 * SECOND).await;
-        assert_eq!(checkpoints.before_any_edit(), ResourceVersion(30));
     }
 }

@@ -47,7 +47,7 @@ impl<L: ListWatch> Reflector<'_, L> {
         match &ended {
             Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
             Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
-            Ended::OnTime { probed } => self.complete_until = *probed,
+            Ended::OnTime { probed } => self.resume_point.complete_until = *probed,
             Ended::Silent | Ended::BookmarkRequested | Ended::RecheckDue => {}
         }
         if worked {
@@ -61,10 +61,8 @@ impl<L: ListWatch> Reflector<'_, L> {
         {
             self.cacher.find_watch_cache(&snapshot).await;
         }
-        Ok(Step::Resume {
-            discovered,
-            short: matches!(ended, Ended::BookmarkRequested),
-        })
+        let short = matches!(ended, Ended::BookmarkRequested);
+        Ok(Step::resume(discovered, short))
     }
 
     /// Whether a watch has brought an error at the same version as the one before, as for an object
@@ -81,9 +79,10 @@ impl<L: ListWatch> Reflector<'_, L> {
         behind: Option<ResourceVersion>,
     ) -> Result<Ended, SyncError> {
         // A file may be far behind, so there the bookmark of a short watch has to say so.
-        let pause = self
-            .loaded
-            .map_or(REPLAY_PAUSE, |_| SHORT_WATCH + REPLAY_PAUSE);
+        let pause = match self.resume_point.is_in_file {
+            true => SHORT_WATCH + REPLAY_PAUSE,
+            false => REPLAY_PAUSE,
+        };
         while let Some(revision) = behind
             && self.version()? < revision
             && let Ok(event) = timeout(pause, stream.next()).await
@@ -92,12 +91,12 @@ impl<L: ListWatch> Reflector<'_, L> {
                 Some(event) => self.apply(discovered, &event).await?,
                 None => {
                     // This watch gets no bookmarks or has a backlog, so a pause has to do for the next.
-                    self.loaded = None;
+                    self.resume_point.is_in_file = false;
                     return Ok(Ended::closed(stream, None));
                 }
             }
         }
-        self.loaded = None;
+        self.resume_point.is_in_file = false;
         self.cacher.enter(Phase::Live(stream.liveness()));
         if self.failure.take().is_some() {
             tracing::info!("current again");
@@ -124,7 +123,7 @@ impl<L: ListWatch> Reflector<'_, L> {
                 () = self.cacher.reopen.notified(), if is_long => return Ok(Ended::BookmarkRequested),
                 () = self.recheck.due(self.cacher), if is_long => return Ok(Ended::RecheckDue),
                 () = &mut time_to_probe, if needs_probe => {
-                    let revision = self.collection.revision( discovered.type_info.namespaced);
+                    let revision = self.collection.revision(discovered.type_info.namespaced);
                     // The watch must have time left to bring the changes before that revision.
                     let revision = timeout(stream.remaining() / 2, revision).await;
                     (needs_probe, probed) = (false, revision.ok().and_then(Result::ok));
@@ -149,9 +148,9 @@ impl<L: ListWatch> Reflector<'_, L> {
             }
             self.cacher.before_change(object).await?;
         }
-        self.checkpoints.advance(decoded.version);
-        self.may_be_mid_revision =
+        let deletes_an_event =
             matches!(decoded.edit, Some(Edit::Delete(_))) && self.cacher.id.resource.is_event();
+        self.resume_point.advance(decoded.version, deletes_an_event);
         self.cacher.apply(decoded.version, decoded.edit)
     }
 }
