@@ -6,7 +6,7 @@ use crate::{
     difference::{self, Depth, Difference},
     items,
     pages::retry_throttled,
-    past_changes::{self, PastChange},
+    past_changes::{self, End, PastChange, Replay, SHORT_WATCH, Span},
 };
 use futures_util::future::BoxFuture;
 use informerd_store::{ListSelectors, MemoryPool, Object, Snapshot, TypeInfo};
@@ -22,6 +22,9 @@ use informerd_wire::{
 
 /// No object is expected to have this name, or to be in a namespace that has it.
 const UNUSED: &str = "informerd-probe";
+
+/// A type with this many changes is not quiet, so its watchers have recent versions.
+const MAX_PAST_CHANGES: usize = 1000;
 
 pub(crate) struct Collection<L> {
     pub(crate) upstream: L,
@@ -67,20 +70,28 @@ impl<L: ListWatch> Collection<L> {
         fetched.map_err(without_unused_names)
     }
 
-    /// The URL of a list of one object by its name, given the query for the whole collection.
-    pub(crate) fn url_of_one(
+    /// The changes within `span`, as far as one short watch shows them.
+    pub(crate) async fn changes_between(&self, span: Span) -> Result<Replay, Error> {
+        past_changes::changes_between(&self.upstream, &self.id, self.selectors.query(), span).await
+    }
+
+    /// A list of one object by its name, given the query for the whole collection. Unlike a GET it
+    /// takes no other right than the cache's own list, and can ask for an exact version.
+    async fn list_by_name(
         &self,
         namespace: &str,
         name: &str,
         mut query: Parameters<'_>,
-    ) -> String {
+        accept: &str,
+    ) -> Result<Fetched, Error> {
         let term = format!("metadata.name={}", fields::escape(name));
         let selector = query
             .get("fieldSelector")
             .map(|own| format!("{own},{term}"));
         query.set("fieldSelector", selector.unwrap_or(term));
         let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
-        query.url(&self.id.resource.collection_path(namespace))
+        let url = query.url(&self.id.resource.collection_path(namespace));
+        self.upstream.fetch(&url, accept).await
     }
 
     /// One object as a list has it: `at` an exact version, or else now.
@@ -91,8 +102,8 @@ impl<L: ListWatch> Collection<L> {
         at: Option<ResourceVersion>,
         pool: &MemoryPool,
     ) -> Result<Option<Object>, Error> {
-        let url = self.url_of_one(namespace, name, exactly(at, items::query(type_info)));
-        let fetch = || self.upstream.fetch(&url, items::accept(type_info));
+        let query = || exactly(at, items::query(type_info));
+        let fetch = || self.list_by_name(namespace, name, query(), items::accept(type_info));
         Ok(items::page(type_info, &retry_throttled(fetch).await?, pool)?.pop())
     }
 
@@ -142,13 +153,19 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
         after: ResourceVersion,
         until: ResourceVersion,
     ) -> BoxFuture<'_, Result<Option<Vec<PastChange>>, Error>> {
-        Box::pin(past_changes::replay(
-            &self.upstream,
-            &self.id,
-            self.selectors.query(),
-            after,
-            until,
-        ))
+        Box::pin(async move {
+            let span = Span {
+                after,
+                until,
+                limit: MAX_PAST_CHANGES,
+                duration: SHORT_WATCH,
+            };
+            let Replay { changes, end, .. } = self.changes_between(span).await?;
+            // Events get no bookmark. They come straight from etcd, so no cache of upstream's can lag.
+            let is_whole =
+                end == End::Complete || (end == End::Timeout && self.id.resource.is_event());
+            Ok(is_whole.then_some(changes))
+        })
     }
 
     fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>> {
@@ -217,8 +234,10 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
         name: &'a str,
     ) -> BoxFuture<'a, Result<ObjectRevision, Error>> {
         Box::pin(async move {
-            let url = self.url_of_one(namespace.unwrap_or_default(), name, Parameters::default());
-            let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
+            let (namespace, query) = (namespace.unwrap_or_default(), Parameters::default());
+            let fetched = self
+                .list_by_name(namespace, name, query, partial::ACCEPT_LIST)
+                .await?;
             let found = fetched.document()?;
             let revision = ListMeta::read(&found).required_version()?;
             let version = list::items(found)?

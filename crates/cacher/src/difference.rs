@@ -3,9 +3,9 @@
 use crate::{ListWatch, items, pages::Pages};
 use informerd_store::{MemoryPool, Object, Snapshot, key};
 use informerd_task::{YieldBudget, run_blocking};
-use informerd_upstream::Error;
-use informerd_wire::{ResourceVersion, list, partial};
-use std::fmt;
+use informerd_upstream::{Error, Fetched};
+use informerd_wire::{Malformed, ResourceVersion, list, partial};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 /// How much of each object a comparison reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,50 @@ impl fmt::Display for Difference {
     }
 }
 
+/// One object of upstream's list, and what a snapshot has of it.
+pub(crate) struct Listed<'a> {
+    pub(crate) namespace: Cow<'a, str>,
+    pub(crate) name: Cow<'a, str>,
+    pub(crate) held: Held<'a>,
+}
+
+pub(crate) enum Held<'a> {
+    Same(&'a Arc<Object>),
+    Outdated,
+    Missing,
+}
+
+impl<'a> Held<'a> {
+    fn of(snapshot: &'a Snapshot, key: &str, is_same: impl FnOnce(&Object) -> bool) -> Self {
+        match snapshot.by_key(key) {
+            Some(held) if is_same(held) => Self::Same(held),
+            Some(_) => Self::Outdated,
+            None => Self::Missing,
+        }
+    }
+}
+
+/// Matches one page of a list of metadata with `snapshot`, by uid and resourceVersion.
+pub(crate) fn diff<'a>(
+    snapshot: &'a Snapshot,
+    page: &'a Fetched,
+) -> Result<impl Iterator<Item = Result<Listed<'a>, Malformed>>, Malformed> {
+    let items = list::items(page.document()?)?;
+    Ok(items.into_iter().map(|item| {
+        let listed = item.metadata()?;
+        let held = Held::of(
+            snapshot,
+            &key(Some(&listed.namespace), &listed.name),
+            |held| Some(held.version()) == listed.version && held.uid() == listed.uid,
+        );
+        Ok(Listed {
+            namespace: listed.namespace,
+            name: listed.name,
+            held,
+        })
+    }))
+}
+
 /// Returns `None` if the collection at `path` had exactly the objects of `snapshot` at `version`.
 pub(crate) async fn compare(
     upstream: &impl ListWatch,
@@ -65,13 +109,14 @@ pub(crate) async fn compare(
     while let Some(page) = pages.next().await? {
         let mut budget = YieldBudget::default();
         if depth == Depth::Metadata {
-            for item in list::items(page.fetched.document()?)? {
+            for listed in diff(snapshot, &page.fetched)? {
                 budget.maybe_yield().await;
-                let listed = item.metadata()?;
-                let key = key(Some(&listed.namespace), &listed.name);
-                difference.add(snapshot, &key, |held| {
-                    Some(held.version()) == listed.version && held.uid() == listed.uid
-                });
+                let Listed {
+                    namespace,
+                    name,
+                    held,
+                } = listed?;
+                difference.add(&held, || key(Some(&namespace), &name));
             }
             continue;
         }
@@ -83,7 +128,8 @@ pub(crate) async fn compare(
         };
         for listed in objects {
             budget.maybe_yield().await;
-            difference.add(snapshot, listed.key(), |held| is_same(held, &listed));
+            let held = Held::of(snapshot, listed.key(), |held| is_same(held, &listed));
+            difference.add(&held, || listed.key().into());
         }
     }
     Ok(Some(difference).filter(|difference| *difference != Difference::default()))
@@ -106,15 +152,17 @@ impl Difference {
         }
     }
 
-    fn add(&mut self, snapshot: &Snapshot, key: &str, is_same: impl FnOnce(&Object) -> bool) {
-        let held = snapshot.by_key(key);
-        self.extra = self.extra.saturating_sub(held.iter().len());
-        match held {
-            None => self.missing += 1,
-            Some(held) if is_same(held) => return,
-            Some(_) => self.outdated += 1,
+    /// Counts one of upstream's objects. `extra` begins as the number of all held objects.
+    fn add(&mut self, held: &Held<'_>, key: impl FnOnce() -> String) {
+        if !matches!(held, Held::Missing) {
+            self.extra = self.extra.saturating_sub(1);
         }
-        self.example = Some(key.to_owned());
+        match held {
+            Held::Same(_) => return,
+            Held::Outdated => self.outdated += 1,
+            Held::Missing => self.missing += 1,
+        }
+        self.example = Some(key());
     }
 }
 

@@ -4,12 +4,13 @@ use crate::{CacheId, ListWatch, WatchEvent, WatchStream};
 use informerd_upstream::Error;
 use informerd_wire::{ResourceVersion, event::EventType, parameters::Parameters, partial};
 use std::time::Duration;
+use tokio::time::timeout;
 
 /// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.
 pub(crate) const SHORT_WATCH: Duration = Duration::from_secs(3);
 
-/// A type with more changes is not quiet, so its watchers have recent versions.
-const MAX_CHANGES: usize = 1000;
+/// A watch that ends with less than this left was ended by its timeout, and not cut.
+const TIMELY: Duration = Duration::from_millis(500);
 
 pub(crate) struct PastChange {
     pub(crate) version: ResourceVersion,
@@ -17,40 +18,95 @@ pub(crate) struct PastChange {
     pub(crate) name: String,
 }
 
-/// Returns `None` if the changes are very many, or if nothing shows that they are complete.
-pub(crate) async fn replay(
+/// The changes that are asked for.
+pub(crate) struct Span {
+    pub(crate) after: ResourceVersion,
+    pub(crate) until: ResourceVersion,
+    /// The watch is given up once it has brought this many.
+    pub(crate) limit: usize,
+    /// When upstream is to end the watch.
+    pub(crate) duration: Duration,
+}
+
+/// What the watch has brought.
+pub(crate) struct Replay {
+    pub(crate) changes: Vec<PastChange>,
+    /// The version of the last bookmark. Only a watch cache sends those.
+    pub(crate) bookmark: Option<ResourceVersion>,
+    pub(crate) end: End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    /// An event or a bookmark has shown that no change is missing.
+    Complete,
+    Limit,
+    /// Upstream ended the watch on time. Whether that shows anything depends on its watch cache.
+    Timeout,
+    Cut,
+}
+
+/// `query` has the selectors of the cache `id`.
+pub(crate) async fn changes_between(
     upstream: &impl ListWatch,
     id: &CacheId,
     mut query: Parameters<'static>,
-    after: ResourceVersion,
-    until: ResourceVersion,
-) -> Result<Option<Vec<PastChange>>, Error> {
+    Span {
+        after,
+        until,
+        limit,
+        duration,
+    }: Span,
+) -> Result<Replay, Error> {
     query.set("resourceVersion", after);
     let path = id.path();
     let mut stream = upstream
-        .watch(&path, query, partial::ACCEPT, SHORT_WATCH)
+        .watch(&path, query, partial::ACCEPT, duration)
         .await?;
-    let mut changes = Vec::new();
-    while let Some(event) = stream.next().await? {
+    let (mut changes, mut bookmark) = (Vec::new(), None);
+    let end = loop {
+        let Some(event) = stream.next().await? else {
+            break match stream.remaining() < TIMELY {
+                true => End::Timeout,
+                false => End::Cut,
+            };
+        };
         let (kind, object) = event.decode(2)?;
         let metadata = object.metadata()?;
         let version = metadata.required_version()?;
-        if kind != EventType::Bookmark && version <= until {
+        if kind == EventType::Bookmark {
+            bookmark = Some(version);
+            if version >= until {
+                finish(stream);
+                break End::Complete;
+            }
+        } else if version > until {
+            break End::Complete;
+        } else {
             changes.push(PastChange {
                 version,
                 namespace: metadata.namespace.into(),
                 name: metadata.name.into(),
             });
+            if changes.len() >= limit {
+                break End::Limit;
+            }
+            // Several Events can be deleted at one version.
+            if version == until && !id.resource.is_event() {
+                break End::Complete;
+            }
         }
-        if changes.len() > MAX_CHANGES {
-            return Ok(None);
-        }
-        // Several Events can be deleted at one version.
-        if version > until || (version == until && !id.resource.is_event()) {
-            return Ok(Some(changes));
-        }
-    }
-    // Events get no bookmark. They come straight from etcd, so no cache of upstream's can lag.
-    let is_timely = stream.remaining() < SHORT_WATCH / 6;
-    Ok((id.resource.is_event() && is_timely).then_some(changes))
+    };
+    Ok(Replay {
+        changes,
+        bookmark,
+        end,
+    })
+}
+
+/// Reads a watch to its end, so that an HTTP/1.1 connection can be used again.
+fn finish(mut stream: impl WatchStream + 'static) {
+    tokio::spawn(timeout(SHORT_WATCH, async move {
+        while let Ok(Some(_)) = stream.next().await {}
+    }));
 }

@@ -4,16 +4,16 @@
 //! doesn't, so a second, short watch has to show that the type had no change up to that revision.
 
 use crate::{
-    Cacher, ListWatch, WatchEvent, WatchStream,
+    Cacher, ListWatch,
     cacher::{PROOF_TIMEOUT, RevisionSource},
     collection::Collection,
     difference::Depth,
-    past_changes::SHORT_WATCH,
+    past_changes::{End, Replay, SHORT_WATCH, Span},
 };
 use informerd_store::TypeInfo;
 use informerd_task::{Instant, sleep_until};
 use informerd_upstream::Error;
-use informerd_wire::{ResourceVersion, event::EventType, partial};
+use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
 
@@ -162,40 +162,35 @@ async fn next_change(
     from: ResourceVersion,
     revision: ResourceVersion,
 ) -> Result<Next, Error> {
-    let mut query = type_info.selectors.query();
-    query.set("resourceVersion", from);
-    let path = collection.id.path();
-    let duration = if type_info.lacks_watch_cache() {
-        SHORTEST_WATCH
-    } else {
-        SHORT_WATCH
+    let span = Span {
+        after: from,
+        until: revision,
+        limit: 1,
+        duration: match type_info.lacks_watch_cache() {
+            true => SHORTEST_WATCH,
+            false => SHORT_WATCH,
+        },
     };
-    let mut stream = collection
-        .upstream
-        .watch(&path, query, partial::ACCEPT, duration)
-        .await?;
-    let mut bookmark = from;
-    while let Some(event) = stream.next().await? {
-        let (kind, object) = event.decode(2)?;
-        let version = object.metadata()?.required_version()?;
-        if kind == EventType::Bookmark {
-            type_info.watch_cache.set(true);
-        }
-        match kind {
-            EventType::Bookmark if version < revision => bookmark = version,
-            EventType::Bookmark => {
-                finish(stream);
-                return Ok(Next::NoneUntil(version));
-            }
-            _ if version > revision => return Ok(Next::NoneUntil(revision)),
-            _ => return Ok(Next::At(version)),
-        }
+    let Replay {
+        changes,
+        bookmark,
+        end,
+    } = collection.changes_between(span).await?;
+    if bookmark.is_some() {
+        type_info.watch_cache.set(true);
+    }
+    let bookmark = bookmark.unwrap_or(from);
+    if let Some(change) = changes.first() {
+        return Ok(Next::At(change.version));
+    }
+    if end == End::Complete {
+        return Ok(Next::NoneUntil(revision.max(bookmark)));
     }
     // An apiserver that has streaming lists brings its watch cache up to each probe, so a missing
     // bookmark means that this lags, or that there is none. From any other apiserver, a timely end
     // is the best evidence there is.
     let owes_bookmark = || type_info.end_bookmark().is_some() && !type_info.lacks_watch_cache();
-    let is_timely = stream.remaining() < SHORTEST_WATCH / 2;
+    let is_timely = end == End::Timeout;
     if is_timely
         && owes_bookmark()
         && bookmark == from
@@ -208,13 +203,6 @@ async fn next_change(
     } else {
         bookmark
     }))
-}
-
-/// Reads a watch to its end, so that an HTTP/1.1 connection can be used again.
-fn finish(mut stream: impl WatchStream + 'static) {
-    tokio::spawn(timeout(SHORT_WATCH, async move {
-        while let Ok(Some(_)) = stream.next().await {}
-    }));
 }
 
 #[cfg(test)]

@@ -2,16 +2,22 @@
 //!
 //! A list of metadata shows which objects have changed, and only those are fetched.
 
-use crate::{Cacher, ListWatch, collection::Collection, pages::Pages, sync_error::SyncError};
+use crate::{
+    Cacher, ListWatch,
+    collection::Collection,
+    difference::{Held, diff},
+    pages::Pages,
+    sync_error::SyncError,
+};
 use futures_util::{StreamExt, stream};
-use informerd_store::{MemoryPool, Object, TypeInfo, key};
+use informerd_store::{MemoryPool, Object, TypeInfo};
 use informerd_task::YieldBudget;
 use informerd_upstream::Error;
-use informerd_wire::{Malformed, ResourceVersion, list, partial};
+use informerd_wire::{Malformed, ResourceVersion, partial};
 use std::sync::Arc;
 
 /// Each changed object takes a request, so a whole list is cheaper once over a tenth of the objects
-/// have changed. That many is taken to be at least the first of these, and at most the second.
+/// have changed. These two bound that tenth, for a very small or very large type.
 const FEW_CHANGED: usize = 10;
 const MAX_CHANGED: usize = 2000;
 
@@ -43,19 +49,21 @@ pub(super) async fn list_changes(
         let Some(held) = cacher.snapshot() else {
             return Ok(None);
         };
-        for item in list::items(page.fetched.document()?)? {
-            let metadata = item.metadata()?;
-            let object = held.by_key(&key(Some(&metadata.namespace), &metadata.name));
-            match object.filter(|held| {
-                (Some(held.version()), held.uid()) == (metadata.version, &*metadata.uid)
-            }) {
-                Some(object) => {
-                    if newest_kept.as_ref().map(|it| it.version()) < metadata.version {
+        for listed in diff(&held, &page.fetched)? {
+            let listed = listed?;
+            match listed.held {
+                Held::Same(object) => {
+                    if newest_kept
+                        .as_ref()
+                        .is_none_or(|it| it.version() < object.version())
+                    {
                         newest_kept = Some(object.clone());
                     }
                     cacher.put_in_list(object.clone())?;
                 }
-                None => changed.push((metadata.namespace.into_owned(), metadata.name.into_owned())),
+                Held::Outdated | Held::Missing => {
+                    changed.push((listed.namespace.into_owned(), listed.name.into_owned()));
+                }
             }
             budget.maybe_yield().await;
         }
