@@ -372,7 +372,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         discovered: DiscoveredType,
         revision: ResourceVersion,
     ) -> Result<Step<L::Watch>, SyncError> {
-        let snapshot = self.cacher.snapshot().ok_or(SyncError::TooLarge)?;
+        let snapshot = self.cacher.snapshot().ok_or(SyncError::Dropped)?;
         let difference = self
             .collection
             .compare(&snapshot, revision, Depth::Metadata);
@@ -389,7 +389,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     }
 
     fn version(&self) -> Result<ResourceVersion, SyncError> {
-        Ok(self.cacher.snapshot().ok_or(SyncError::TooLarge)?.version())
+        Ok(self.cacher.snapshot().ok_or(SyncError::Dropped)?.version())
     }
 
     fn relist(&self) -> Step<L::Watch> {
@@ -421,6 +421,11 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
 
     async fn recover(&mut self, sync_error: SyncError, retry: Step<L::Watch>) -> Step<L::Watch> {
         self.cacher.abandon_list();
+        let sync_error = match sync_error {
+            SyncError::Dropped if self.cacher.is_evicted() => SyncError::TooLarge,
+            SyncError::Dropped => return self.relist(),
+            sync_error => sync_error,
+        };
         self.recheck.note_renewal(self.cacher, Renewal::Forced);
         let code = match &sync_error {
             SyncError::Upstream(error) => error.code(),

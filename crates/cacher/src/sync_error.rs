@@ -29,6 +29,9 @@ pub(crate) enum SyncError {
         "it doesn't fit in memory, so its reads are forwarded. Raise --memory-limit, or narrow the cache with --namespace"
     )]
     TooLarge,
+    /// The objects or the list in progress went away under the reflector. The cacher's phase says why.
+    #[error("its objects were dropped")]
+    Dropped,
 }
 
 impl SyncError {
@@ -46,7 +49,7 @@ impl SyncError {
     pub(crate) fn pause(&self) -> Duration {
         match self {
             Self::Upstream(error) => error.retry_after(),
-            Self::Forbidden(_) | Self::Absent | Self::TooLarge => Duration::ZERO,
+            Self::Forbidden(_) | Self::Absent | Self::TooLarge | Self::Dropped => Duration::ZERO,
             Self::Selector(_) | Self::Aggregated | Self::MaybeAggregated | Self::NoProtobuf => {
                 Duration::from_secs(300)
             }

@@ -35,7 +35,7 @@ pub(crate) enum Phase {
     Failed(SyncError),
     /// The objects were dropped to free memory. The phase lasts until a new list is complete.
     Evicted(EvictedSize),
-    /// Nothing keeps the cache current any more.
+    /// Nothing keeps the cache current any more. No phase follows this one.
     Stopped,
 }
 

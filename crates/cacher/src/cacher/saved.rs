@@ -128,7 +128,7 @@ impl Cacher {
         fallback: Fallback,
     ) -> Result<(), SyncError> {
         self.update(|state| {
-            let mut loaded = state.incoming.take().ok_or(SyncError::TooLarge)?;
+            let mut loaded = state.incoming.take().ok_or(SyncError::Dropped)?;
             (loaded.version, loaded.unchanged_since) = (version, unchanged_since);
             state.listed_size = loaded.size();
             let mut generation =

@@ -74,6 +74,10 @@ impl State {
 
     /// Changes the phase, with all that leaving the old one and entering the new one take.
     pub(super) fn enter(&mut self, phase: Phase) {
+        // The reflector is on another thread, and may take one more step before it sees the stop.
+        if let Phase::Stopped = self.phase {
+            return;
+        }
         if let Some(watch) = self.phase.watch() {
             self.freshness.note_heard(watch.last_heard());
         }

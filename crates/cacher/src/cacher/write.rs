@@ -85,7 +85,7 @@ impl Cacher {
             Edit::Put(object) => self.put_in_list(object.into()),
             Edit::Delete(object) => {
                 let mut state = self.state.lock();
-                let incoming = state.incoming.as_mut().ok_or(SyncError::TooLarge)?;
+                let incoming = state.incoming.as_mut().ok_or(SyncError::Dropped)?;
                 incoming.remove(object.key());
                 Ok(incoming.len())
             }
@@ -99,7 +99,7 @@ impl Cacher {
             generation,
             ..
         } = &mut *state;
-        let incoming = incoming.as_mut().ok_or(SyncError::TooLarge)?;
+        let incoming = incoming.as_mut().ok_or(SyncError::Dropped)?;
         // An unchanged object is shared, so a relist takes memory only for what changed.
         let object = self.transformed(incoming.type_info(), object);
         let held = generation
@@ -115,6 +115,10 @@ impl Cacher {
 
     pub(crate) fn is_syncing(&self) -> bool {
         self.state.lock().phase().is_syncing()
+    }
+
+    pub(crate) fn is_evicted(&self) -> bool {
+        matches!(self.state.lock().phase(), Phase::Evicted(_))
     }
 
     pub(crate) fn has_partial_list(&self) -> bool {
@@ -138,7 +142,7 @@ impl Cacher {
         version: ResourceVersion,
     ) -> Result<(), SyncError> {
         self.update(|state| {
-            let mut incoming = state.incoming.take().ok_or(SyncError::TooLarge)?;
+            let mut incoming = state.incoming.take().ok_or(SyncError::Dropped)?;
             (incoming.version, incoming.unchanged_since) = (version, version);
             (state.listed_size, state.is_on_trial) = (incoming.size(), false);
             let pool = &self.context.memory.pool;
@@ -170,7 +174,7 @@ impl Cacher {
             let snapshot = &mut state
                 .generation
                 .as_mut()
-                .ok_or(SyncError::TooLarge)?
+                .ok_or(SyncError::Dropped)?
                 .snapshot;
             // When a lease expires, etcd deletes all its Events in one revision.
             let shares_version =

@@ -149,7 +149,7 @@ pub(super) async fn check(
     if description != *loaded.description || description.has_unreadable_crd() {
         return Ok(Verdict::Outdated);
     }
-    let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
+    let snapshot = cacher.snapshot().ok_or(SyncError::Dropped)?;
     let version = snapshot.version;
     let verdict = match find_mismatch(collection, &snapshot, MAX_LISTED_OBJECTS).await {
         Ok(None) => Verdict::Resumable,

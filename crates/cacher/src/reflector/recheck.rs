@@ -112,7 +112,7 @@ impl Recheck {
             }
             return Ok(None);
         };
-        let snapshot = cacher.snapshot().ok_or(SyncError::TooLarge)?;
+        let snapshot = cacher.snapshot().ok_or(SyncError::Dropped)?;
         let ((), release, differs) = try_join3(
             aggregation::rule_out(collection, crd),
             release(collection).err_into(),

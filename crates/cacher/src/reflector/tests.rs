@@ -1,7 +1,13 @@
 //! A reflector against a scripted apiserver, on a paused clock.
 
-use super::Reflector;
-use crate::{CacheLimits, Miss, Resumed, WatchUpdate, sync_error::SyncError, testing::*};
+use super::{Reflector, Step};
+use crate::{
+    CacheLimits, Miss, Resumed, WatchUpdate,
+    cacher::{Phase, Remaining},
+    memory::Evictable,
+    sync_error::SyncError,
+    testing::*,
+};
 use futures_util::FutureExt;
 use informerd_store::Selection;
 use informerd_task::{Instant, simulate_suspend};
@@ -342,5 +348,27 @@ async fn an_error_event_that_comes_again_causes_a_relist() {
         server.put("b");
         sleep(40 * SECOND).await;
         assert_eq!(read(&cacher, latest()).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn dropped_objects_are_blamed_on_memory_only_after_an_eviction() {
+    let server = Apiserver::with_pods(&["a"]);
+    for (is_evicted, expected) in [(false, None), (true, Some(SyncError::TooLarge))] {
+        let (cacher, collection) = (
+            synced(context(Default::default()), true),
+            server.collection(),
+        );
+        match is_evicted {
+            true => cacher.evict(),
+            false => cacher.abandon(Phase::Listing {
+                remaining: Remaining::Few,
+            }),
+        }
+        let error = cacher.apply(ResourceVersion(2), None).unwrap_err();
+        let mut reflector = Reflector::new(&cacher, &collection);
+        let next = reflector.recover(error, Step::List).await;
+        assert!(matches!(next, Step::List));
+        assert_eq!(cacher.sync_error(), expected);
     }
 }
