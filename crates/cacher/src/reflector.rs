@@ -134,9 +134,9 @@ pub fn start_cacher(
 
 fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
     cacher.context.runtime.clone().spawn(async move {
-        // The span's name appears in log lines, which operators match on. It exists at any log
-        // level, since that can change. It is made on this thread to be within the cluster's span.
-        let span = tracing::error_span!("feed", resource = %cacher.id);
+        // An error span exists at any log level, which a reload can change. It is made on this
+        // thread so that it is within the cluster's span.
+        let span = tracing::error_span!("reflector", resource = %cacher.id);
         let tasks = async {
             tokio::select! {
                 () = supervise("reflector", PAUSE_AFTER_PANIC, || Reflector::new(&cacher, &collection).run()) => {}
@@ -155,7 +155,7 @@ impl<L> Drop for Reflector<'_, L> {
     fn drop(&mut self) {
         let phase = match self.cacher.stopped.is_cancelled() {
             true => Phase::Stopped,
-            false => Phase::Failed(Error::Broken("its feed has ended".into()).into()),
+            false => Phase::Failed(Error::Broken("its reflector has ended".into()).into()),
         };
         self.cacher.abandon(phase);
     }
