@@ -4,7 +4,7 @@ use crate::support::{Action, Break, FaultFixture, Format, STREAM, Seen, Stream, 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, future::try_join_all, stream::FuturesUnordered};
 use informerd_tests::{Client, eventually, version};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const LIMIT: usize = 3;
 
@@ -137,7 +137,9 @@ async fn a_watch_forwarded_for_a_passing_reason_ends_and_comes_back_to_the_cache
     let client = informerd.client();
     forwarded_as("syncing", &fixture, &client).await?;
 
-    let opened = Instant::now();
+    let brief = format!("{}&timeoutSeconds=1", fixture.since(start));
+    let brief = client.watch(&format!("{brief}&labelSelector=none")).await?;
+    assert_eq!(brief.head.forward_reason(), Some("syncing"));
     let mut passing = client
         .watch(&format!("{}&timeoutSeconds=3000", fixture.since(start)))
         .await?;
@@ -149,11 +151,16 @@ async fn a_watch_forwarded_for_a_passing_reason_ends_and_comes_back_to_the_cache
     fixture.add("first").await?;
     let position = version(&passing.event().await?.object);
 
-    expect::end(passing).await?;
-    ensure!(
-        opened.elapsed() >= Duration::from_secs(30),
-        "it ended early"
-    );
+    // It is the apiserver that ends the watch, so the timeout that it was given says when.
+    let timeout = |resource| {
+        let is_forwarded = |it: &Seen| !it.own && it.is_watch() && it.reads(resource);
+        let watch = fixture.relay.seen(is_forwarded).pop().context(resource)?;
+        anyhow::Ok(watch.parameter("timeoutSeconds"))
+    };
+    let seconds: u64 = timeout("configmaps")?.context("no timeout")?.parse()?;
+    assert!((30..=60).contains(&seconds), "{seconds}");
+    assert_eq!(timeout("limitranges")?, None);
+    expect::end(brief).await?;
     fixture.add("second").await?;
     expect::events(
         &mut client.watch(&fixture.since(position)).await?.hit()?,

@@ -1,4 +1,5 @@
-//! The proof of freshness: the bound that it puts on a hit, and what it costs upstream.
+//! The proof of freshness: what only real connections and a real watch cache can show of it.
+//! Its timing and its cost are tested on the paused clock, beside the reflector.
 
 use crate::support::{FaultFixture, Pace, Seen, expect};
 use anyhow::{Context, Result, ensure};
@@ -32,19 +33,6 @@ fn hide_new_types(fixture: &FaultFixture<'_>) {
     fixture.relay.hold("apiservices");
 }
 
-/// Waits until informerd has sent nothing for a while, and forgets all that it sent before.
-async fn end_of_start_up(fixture: &FaultFixture<'_>) -> Result<()> {
-    hide_new_types(fixture);
-    eventually("the start-up to end", || async {
-        fixture.relay.forget();
-        sleep(Duration::from_secs(3)).await;
-        let requests = fixture.relay.seen(|_| true);
-        ensure!(requests.is_empty(), "{requests:?}");
-        Ok(())
-    })
-    .await
-}
-
 #[tokio::test]
 async fn a_late_watch_ends_the_hits_within_the_bound() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
@@ -61,17 +49,6 @@ async fn a_late_watch_ends_the_hits_within_the_bound() -> Result<()> {
     fixture.relay.set_pace(Pace::Prompt);
     fixture.settle(&client).await?;
     assert_eq!(fixture.relists(), 0);
-    Ok(())
-}
-
-#[tokio::test]
-async fn serve_stale_marks_the_hits_of_a_late_watch() -> Result<()> {
-    let fixture = FaultFixture::shared().await?;
-    let (_informerd, client) = fixture.start(&[LOW_BOUND, "--serve-stale=1h"]).await?;
-
-    fixture.relay.set_pace(NEVER_IN_TIME);
-    let marked = after_the_last_hit(&fixture, &client).await?;
-    assert!(marked.is_hit() && marked.names()?.is_empty(), "{marked}");
     Ok(())
 }
 
@@ -99,32 +76,26 @@ async fn a_frozen_gateway_that_answers_pings_ends_the_hits_within_the_bound() ->
 }
 
 #[tokio::test]
-async fn a_quiet_type_in_a_busy_cluster_stays_a_hit_for_six_requests_a_minute() -> Result<()> {
+async fn a_quiet_type_in_a_busy_cluster_is_proved_by_a_short_watch() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
-    let started = Instant::now();
-    let (_informerd, client) = fixture.start(&[]).await?;
-    let mut watch = fixture.watch(&client).await?;
-    end_of_start_up(&fixture).await?;
+    let (_informerd, client) = fixture.start(&[LOW_BOUND]).await?;
+    let version = fixture.touch_another_type().await?;
+    fixture.relay.forget();
 
-    // Three proofs take a minute, which is twice the bound.
-    eventually("three proofs", || async {
+    // Each proof's watch begins at the revision that the one before has proved.
+    eventually("a proof that builds on another", || async {
         fixture.touch_another_type().await?;
-        let response = client.get(&fixture.path).await?;
-        assert!(response.is_hit(), "{response}");
-        ensure!(fixture.relay.seen(Seen::is_probe).len() >= 3, "too few");
-        Ok(())
+        let from = |it: &Seen| it.parameter("resourceVersion")?.parse().ok();
+        let is_later = |it: &Seen| it.is_short_watch() && from(it) >= Some(version);
+        fixture
+            .relay
+            .seen(is_later)
+            .pop()
+            .context("there is none yet")
     })
     .await?;
-    fixture.add("later").await?;
-    expect::events(&mut watch, &["ADDED later"]).await?;
-
-    let (requests, elapsed) = (fixture.relay.seen(|_| true), started.elapsed());
-    assert!(
-        requests.len() as f64 <= 6.0 * elapsed.as_secs_f64() / 60.0,
-        "in {elapsed:?}: {requests:?}"
-    );
-    let is_small = |it: &Seen| it.is_probe() || it.is_short_watch();
-    assert!(requests.iter().all(is_small), "{requests:?}");
+    fixture.settle(&client).await?;
+    assert_eq!(fixture.relists(), 0);
     Ok(())
 }
 
@@ -132,29 +103,18 @@ async fn a_quiet_type_in_a_busy_cluster_stays_a_hit_for_six_requests_a_minute() 
 async fn an_idle_cache_lives_on_pings_alone_and_its_next_read_is_a_hit() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     let informerd = fixture.caching("configmaps").arg(LOW_BOUND).start().await?;
-    end_of_start_up(&fixture).await?;
+    hide_new_types(&fixture);
     fixture.add("unread").await?;
-    fixture.touch_another_type().await?;
 
-    // The test is that nothing happens, for longer than the bound.
-    sleep(MAX_LAG * 3 / 2).await;
-    let requests = fixture.relay.seen(|_| true);
-    assert!(requests.is_empty(), "{requests:?}");
+    // Pings are real frames, so this takes real time: longer than upstream may be silent.
+    eventually("a time without any request", || async {
+        fixture.relay.forget();
+        sleep(Duration::from_secs(3)).await;
+        let requests = fixture.relay.seen(|_| true);
+        ensure!(requests.is_empty(), "{requests:?}");
+        Ok(())
+    })
+    .await?;
     let response = informerd.client().get(&fixture.path).await?;
-    fixture.is_current(&response.hit()?).await?;
-    assert!(!fixture.relay.seen(Seen::is_probe).is_empty());
-    Ok(())
-}
-
-#[tokio::test]
-async fn an_idle_cache_that_has_fallen_behind_gives_no_old_answer() -> Result<()> {
-    let fixture = FaultFixture::shared().await?;
-    let informerd = fixture.caching("configmaps").arg(LOW_BOUND).start().await?;
-    fixture.relay.set_pace(NEVER_IN_TIME);
-    fixture.add("missed").await?;
-
-    // Only time makes the change older than the bound.
-    sleep(MAX_LAG).await;
-    let response = informerd.client().get(&fixture.path).await?;
-    fixture.is_current(&response.forwarded("stale")?).await
+    fixture.is_current(&response.hit()?).await
 }

@@ -19,13 +19,8 @@ async fn last_watch(fixture: &FaultFixture<'_>, wanted: impl Fn(&Seen, u64) -> b
 }
 
 /// Lets the cache's version expire while its watch is quiet, and returns a client's watch.
-async fn expire_while_quiet(
-    fixture: &FaultFixture<'_>,
-    also_write: Option<&str>,
-) -> Result<(Informerd, Client, Watch)> {
-    fixture
-        .relay
-        .drop_events(&[r#""type":"BOOKMARK""#, r#""name":"lost""#]);
+async fn expire_while_quiet(fixture: &FaultFixture<'_>) -> Result<(Informerd, Client, Watch)> {
+    fixture.relay.drop_events(&[r#""type":"BOOKMARK""#]);
     fixture.add("a").await?;
     fixture
         .caching("configmaps")
@@ -34,9 +29,6 @@ async fn expire_while_quiet(
         .said(0, "Nothing is in the way")?;
     let (informerd, client) = fixture.start(&[]).await?;
     let watch = fixture.watch(&client).await?;
-    if let Some(name) = also_write {
-        fixture.add(name).await?;
-    }
     let version = fixture.touch_another_type().await?;
     // A cut after some silence makes the next watches short, which saves waiting two minutes.
     last_watch(fixture, |it, seconds| {
@@ -53,7 +45,7 @@ async fn expire_while_quiet(
 #[tokio::test]
 async fn a_quiet_watch_outlasts_the_expiry_of_its_version() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
-    let (_informerd, client, mut watch) = expire_while_quiet(&fixture, None).await?;
+    let (_informerd, client, mut watch) = expire_while_quiet(&fixture).await?;
     eventually("a list of metadata", || async {
         let exact = |it: &Seen| {
             it.parameter("resourceVersionMatch")
@@ -67,12 +59,4 @@ async fn a_quiet_watch_outlasts_the_expiry_of_its_version() -> Result<()> {
     fixture.settle(&client).await?;
     assert_eq!(fixture.relay.seen(Seen::is_empty_stream).len(), 0);
     Ok(())
-}
-
-#[tokio::test]
-async fn an_event_that_was_lost_meanwhile_ends_it() -> Result<()> {
-    let fixture = FaultFixture::shared().await?;
-    let (_informerd, client, watch) = expire_while_quiet(&fixture, Some("lost")).await?;
-    expect::expiry(watch).await?;
-    fixture.settle(&client).await.map(drop)
 }

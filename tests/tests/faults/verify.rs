@@ -1,9 +1,9 @@
 //! `--verify` and `informerd verify`.
 
 use crate::support::{Break, FaultFixture};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use http::Method;
-use informerd_tests::{ControlPlane, Informerd, Ran, User, eventually, samples::Widgets};
+use informerd_tests::{Client, ControlPlane, Informerd, Ran, User, eventually, samples::Widgets};
 use serde_json::json;
 
 async fn verify(fixture: &FaultFixture<'_>, informerd: &Informerd) -> Result<Ran> {
@@ -111,11 +111,22 @@ async fn a_caller_needs_the_right_to_post() -> Result<()> {
     Ok(())
 }
 
+/// Does now what etcd would do when its leases expire.
+async fn end_leases(control_plane: &ControlPlane) -> Result<()> {
+    let etcd = Client::builder(control_plane.etcd_url()).build()?;
+    let listed = etcd.create("/v3/lease/leases", &json!({})).await?;
+    for lease in listed["leases"].as_array().context("etcd has no lease")? {
+        // A lease of the apiserver's own may have expired since the list.
+        etcd.send(Method::POST, "/v3/lease/revoke", Some(lease))
+            .await?;
+    }
+    Ok(())
+}
+
 /// Events that are made together share a lease, and etcd deletes them all in one revision.
 #[tokio::test]
 async fn events_that_expire_together_all_leave_the_cache() -> Result<()> {
-    let control_plane = ControlPlane::builder().flag("--event-ttl=30s");
-    let control_plane = control_plane.start().await?;
+    let control_plane = ControlPlane::builder().start().await?;
     let mut fixture = FaultFixture::on(&control_plane).await?;
     fixture.path = fixture.core("events");
     let informerd = fixture.caching("events").start().await?;
@@ -127,7 +138,14 @@ async fn events_that_expire_together_all_leave_the_cache() -> Result<()> {
     let client = informerd.client();
     let mut watch = fixture.watch(&client).await?;
     fixture.relay.drop_events(&[r#""name":"c""#]);
+    fixture.relay.forget();
     fixture.relay.break_reflectors(Break::End);
+    eventually("a watch that loses the last deletion", || async {
+        let watches = fixture.relay.seen(|it| it.is_watch() && it.reads("events"));
+        watches.first().map(drop).context("there is none yet")
+    })
+    .await?;
+    end_leases(&control_plane).await?;
     for _ in 0..2 {
         assert_eq!(watch.event().await?.kind, "DELETED");
     }

@@ -66,3 +66,71 @@ impl Cacher {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Resumed, testing::*};
+    use futures_util::future::join_all;
+    use informerd_store::Selection;
+    use tokio::time::sleep;
+
+    /// The last change before the cache's list at version 10 was at 4.
+    async fn listed_late() -> (Apiserver, Arc<Cacher>) {
+        let server = Apiserver::with_pods(&["a", "b", "c"]);
+        server.script().revision = 10;
+        let cacher = server.cacher().await;
+        server.take_requests();
+        (server, cacher)
+    }
+
+    /// Describes what a watch from `version` gets at first, or why it is forwarded.
+    async fn watch_from(cacher: &Arc<Cacher>, version: u64) -> String {
+        let (snapshot, version) = (cacher.snapshot().unwrap(), ResourceVersion(version));
+        cacher.look_before_history(version).await;
+        match cacher.resume(&snapshot, Selection::default(), version, false) {
+            Ok(Resumed::Watching(mut watcher)) => drain(&mut watcher).await,
+            Ok(Resumed::Expired(_)) => "expired".into(),
+            Err(miss) => format!("{miss:?}"),
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn watches_share_one_question_and_only_those_that_missed_nothing_are_served() {
+        let (server, cacher) = listed_late().await;
+        server.put("d");
+        server.script().delays_probes = true;
+        let outcomes = join_all([7, 4, 3].map(|version| watch_from(&cacher, version))).await;
+        assert_eq!(outcomes, ["Added d@11", "Added d@11", "PastVersion"]);
+        assert_eq!(server.take_reads(), [Request::Watch { from: 3 }]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_expired_version_is_asked_about_once_and_a_later_one_is_still_served() {
+        let (server, cacher) = listed_late().await;
+        server.script().compacted = 6;
+        for (version, expected) in [(5, "PastVersion"), (4, "PastVersion"), (7, "")] {
+            assert_eq!(watch_from(&cacher, version).await, expected);
+        }
+        assert_eq!(
+            server.take_reads(),
+            [5, 7].map(|from| Request::Watch { from })
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn without_a_bookmark_no_version_is_asked_about_for_half_a_minute() {
+        let (server, cacher) = listed_late().await;
+        server.script().omits_bookmarks = true;
+        for version in [5, 7] {
+            assert_eq!(watch_from(&cacher, version).await, "PastVersion");
+        }
+        server.script().omits_bookmarks = false;
+        sleep(30 * SECOND).await;
+        assert_eq!(watch_from(&cacher, 8).await, "");
+        assert_eq!(
+            server.take_reads(),
+            [5, 8].map(|from| Request::Watch { from })
+        );
+    }
+}

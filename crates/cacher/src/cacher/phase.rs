@@ -1,3 +1,6 @@
+#[cfg(test)]
+mod tests;
+
 use crate::{Liveness, sync_error::SyncError};
 use std::sync::Arc;
 

@@ -236,6 +236,37 @@ async fn a_quiet_type_without_bookmarks_outlasts_a_compaction_without_a_relist()
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_event_that_was_lost_before_such_a_compaction_expires_the_watchers() {
+    let server = Apiserver::with_pods(&["a"]);
+    server.script().rejects_streaming_lists = true;
+    server.script().omits_bookmarks = true;
+    let cacher = server.cacher().await;
+    sleep(10 * SECOND).await;
+    server.script().lost = vec![3];
+    server.put("lost");
+    server.script().revision = 50;
+    server.script().compacted = 40;
+    // A watcher would cause proofs, and one of those would find the loss first.
+    let before = cacher.snapshot().unwrap();
+    sleep(160 * SECOND).await;
+    let mut watcher = cacher.subscribe(&before, Selection::default(), false);
+    assert_eq!(drain(&mut watcher).await, "expired");
+    assert_eq!(read(&cacher, latest()).await.unwrap(), "a@2 lost@3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_waits_for_a_small_list_but_at_most_two_seconds() {
+    for (page_time, expected) in [(1, Ok("a@2".into())), (3, Err(Miss::Syncing))] {
+        let server = Apiserver::with_pods(&["a"]);
+        server.script().rejects_streaming_lists = true;
+        server.script().page_time = page_time * SECOND;
+        let (cacher, began) = (server.cacher().await, Instant::now());
+        assert_eq!(read(&cacher, latest()).await, expected);
+        assert!(began.elapsed() <= 2 * SECOND);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_large_or_remote_type_is_listed_in_pages_and_no_read_waits_for_it() {
     for (objects, is_remote) in [(501, false), (30, true)] {
         let server = Apiserver::with_pods(&[]);

@@ -26,8 +26,10 @@ async fn a_quiet_type_in_a_busy_cluster_stays_a_hit_for_six_requests_a_minute() 
     let cacher = server.cacher().await;
     server.take_requests();
     assert!(poll(&server, &cacher, 600).await.iter().all(Result::is_ok));
-    let requests = server.take_requests().len();
-    assert!((50..=60).contains(&requests), "{requests}");
+    let requests = server.take_requests();
+    assert!((50..=60).contains(&requests.len()), "{requests:?}");
+    let is_small = |it: &Request| matches!(it, Request::Probe | Request::Watch { .. });
+    assert!(requests.iter().all(is_small), "{requests:?}");
 }
 
 #[tokio::test(start_paused = true)]
