@@ -123,7 +123,7 @@ pub(crate) async fn compare(
         let type_info = type_info.clone();
         let decode = move || items::page(&type_info, &page.fetched, &MemoryPool::default());
         let objects = match run_blocking(decode).await {
-            Err(items::OTHER_COLUMNS) => return Ok(Some(Difference::all_outdated(snapshot))),
+            Err(Error::OtherColumns) => return Ok(Some(Difference::all_outdated(snapshot))),
             objects => objects?,
         };
         for listed in objects {

@@ -1,10 +1,8 @@
 //! How a type's objects are asked for, and how the items or rows of a list become what the store holds.
 
 use informerd_store::{MemoryPool, Object, TypeInfo};
-use informerd_upstream::Fetched;
+use informerd_upstream::{Error, Fetched};
 use informerd_wire::{Document, Malformed, json::Node, list, parameters::Parameters, table};
-
-pub(crate) const OTHER_COLUMNS: Malformed = Malformed("a Table with other columns than before");
 
 /// The levels of an object that are read for each one: its sections, such as `spec`, and their fields.
 pub(crate) const OBJECT_LEVELS: usize = 2;
@@ -38,7 +36,7 @@ pub(crate) fn page(
     type_info: &TypeInfo,
     page: &Fetched,
     pool: &MemoryPool,
-) -> Result<Vec<Object>, Malformed> {
+) -> Result<Vec<Object>, Error> {
     let document = page.document()?;
     let around = type_info
         .table
@@ -47,7 +45,7 @@ pub(crate) fn page(
     document.read_ahead(around + OBJECT_LEVELS);
     let entries = entries(type_info, document)?.into_iter();
     entries
-        .map(|entry| object(type_info, entry, pool))
+        .map(|entry| Ok(object(type_info, entry, pool)?))
         .collect()
 }
 
@@ -55,9 +53,9 @@ pub(crate) fn page(
 pub(crate) fn entries<'a>(
     type_info: &TypeInfo,
     page: Document<'a>,
-) -> Result<Vec<Document<'a>>, Malformed> {
+) -> Result<Vec<Document<'a>>, Error> {
     match (&type_info.table, page) {
-        (None, page) => list::items(page),
+        (None, page) => Ok(list::items(page)?),
         (Some(layout), Document::Json(table))
             if table::is_table(&table) && layout.describes(&table) =>
         {
@@ -67,7 +65,7 @@ pub(crate) fn entries<'a>(
                 .flat_map(Node::into_items);
             Ok(rows.map(Document::Json).collect())
         }
-        (Some(_), _) => Err(OTHER_COLUMNS),
+        (Some(_), _) => Err(Error::OtherColumns),
     }
 }
 

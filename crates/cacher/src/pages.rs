@@ -84,7 +84,7 @@ impl<'a, L: ListWatch> Pages<'a, L> {
             self.query.set("limit", self.limit);
             let url = self.query.url(&self.path);
             match retry_throttled(|| self.upstream.fetch(&url, self.accept)).await {
-                Err(error) if error == Fetched::TOO_LARGE.into() && self.limit > 1 => {
+                Err(Error::TooLarge) if self.limit > 1 => {
                     self.limit = self.limit.div_ceil(8);
                 }
                 fetched => return self.advance(fetched?).map(Some),

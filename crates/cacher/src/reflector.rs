@@ -435,7 +435,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             if code == Some(410) {
                 return self.after_expiry(discovered.clone());
             }
-            if sync_error == decode::OTHER_COLUMNS.into() {
+            if let SyncError::Upstream(Error::OtherColumns) = sync_error {
                 tracing::info!(problem = %sync_error, "listing again");
                 return self.relist();
             }

@@ -40,6 +40,12 @@ pub enum Error {
     Timeout,
     #[error("the apiserver answered {0}")]
     Status(Status),
+    /// A list may still be read in shorter pages.
+    #[error("upstream sent a response larger than any object")]
+    TooLarge,
+    /// The type's Table has changed since it was described, as after an edit of its CRD.
+    #[error("upstream sent a Table with other columns than before")]
+    OtherColumns,
     #[error(transparent)]
     Malformed(#[from] Malformed),
 }
@@ -59,7 +65,9 @@ impl Error {
         match self {
             Self::Connect(_) | Self::Broken(_) | Self::NotHttp(_) | Self::Timeout => true,
             Self::Status(status) => matches!(status.code, 429 | 500..=504),
-            Self::Credentials(_) | Self::Malformed(_) => false,
+            Self::Credentials(_) | Self::TooLarge | Self::OtherColumns | Self::Malformed(_) => {
+                false
+            }
         }
     }
 

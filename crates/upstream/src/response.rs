@@ -26,8 +26,6 @@ pub struct Fetched {
 }
 
 impl Fetched {
-    pub const TOO_LARGE: Malformed = Malformed("a response larger than any object");
-
     pub(crate) async fn read<B>(response: Response<B>) -> Result<Self, Error>
     where
         B: Body<Data = Bytes, Error: Into<Error>> + Unpin,
@@ -56,10 +54,10 @@ impl Fetched {
                     body: plain,
                     ..self
                 }),
-                _ => Err(Self::TOO_LARGE),
+                _ => Err(Error::TooLarge),
             }
         };
-        Ok(run_blocking(decompress).await?)
+        run_blocking(decompress).await
     }
 
     pub fn document(&self) -> Result<Document<'_>, Malformed> {
@@ -104,7 +102,7 @@ where
     while let Some(frame) = timeout(RESPONSE_TIMEOUT, incoming.frame()).await? {
         body.extend_from_slice(&frame.map_err(Into::into)?.into_data().unwrap_or_default());
         if body.len() > MAX_DOCUMENT_BYTES {
-            return Err(Fetched::TOO_LARGE.into());
+            return Err(Error::TooLarge);
         }
     }
     Ok(body)

@@ -1,6 +1,6 @@
 //! From the events that upstream sends to what the store holds.
 
-pub(super) use crate::items::{OTHER_COLUMNS, accept, include_objects, page, query};
+pub(super) use crate::items::{accept, include_objects, page, query};
 
 use crate::{
     Cacher, WatchEvent,

@@ -4,7 +4,7 @@
 //! feature gate, may give other bytes for the same resourceVersion, and no event says so. Such a
 //! change concerns all objects of some shape, so the sample has as many shapes as it can.
 
-use crate::{ListWatch, collection::Collection, difference::is_same, items::OTHER_COLUMNS};
+use crate::{ListWatch, collection::Collection, difference::is_same};
 use futures_util::future::try_join_all;
 use informerd_store::{MemoryPool, Object, Snapshot};
 use informerd_task::run_blocking;
@@ -39,7 +39,7 @@ pub(super) async fn differs(
         Ok::<_, Error>(listed.is_some_and(|listed| !is_same(held, &listed)))
     };
     match try_join_all(sample.iter().map(differs)).await {
-        Err(error) if error == OTHER_COLUMNS.into() => Ok(true),
+        Err(Error::OtherColumns) => Ok(true),
         found => Ok(found?.contains(&true)),
     }
 }

@@ -37,6 +37,8 @@ pub(super) fn explain(error: Error, server: &Connection) -> anyhow::Error {
         Error::Broken(cause) => anyhow!("the connection to {server} broke: {cause}"),
         Error::Credentials(cause) => anyhow!("can't get your credentials for {server}: {cause}"),
         Error::Timeout => anyhow!("{server} didn't answer in time"),
+        Error::TooLarge => anyhow!("{server} sent a response larger than any object"),
+        Error::OtherColumns => anyhow!("{server} sent a Table with other columns than before"),
         Error::Malformed(Malformed(what)) => anyhow!("{server} sent {what}"),
         Error::Status(Status { code, message, .. }) => {
             let remedy = match code {
