@@ -40,7 +40,7 @@ pub use self::{
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},
-    memory::Memory,
+    memory::{Memory, MemoryClass},
     miss::Miss,
     options::{Component, ResourceOptions, Role},
     pending_items::{PendingItems, Revoked, STALLED_AFTER},

@@ -3,11 +3,13 @@
 //! The caches have a budget. The clients have a small share of their own, and whatever the caches
 //! leave of that budget. History counts with the caches, and gives way to both.
 
+mod class;
 mod evictable;
 mod reclaim;
 #[cfg(test)]
 mod tests;
 
+pub use self::class::MemoryClass;
 pub(crate) use self::evictable::{Evictable, MIN_HISTORY, Usage};
 
 use crate::pending_items::{PendingItems, Unsent};
@@ -22,7 +24,7 @@ use std::{
 };
 use tokio::time::{Instant, sleep};
 
-/// Of the limit, this much, or a third if that is less, is left to the program and its buffers.
+/// The part of the limit that is left to the program and its buffers, unless a third is less.
 const RESERVE: usize = 32 << 20;
 /// The clients' own share is this much, or a 32nd of the limit if that is more.
 const MIN_CLIENT_SHARE: usize = 4 << 20;
@@ -40,15 +42,15 @@ pub struct Memory {
     limit: AtomicUsize,
     /// Objects, history, paging snapshots and dictionaries.
     pub(crate) pool: MemoryPool,
-    /// Connections and watches, which last.
+    /// Connections and watches, which are held for long.
     connections: MemoryPool,
-    /// The buffers of requests, responses and events, which pass.
+    /// The buffers of requests, responses and events, which are soon freed.
     buffers: MemoryPool,
     client_share: AtomicUsize,
     cachers: Mutex<Vec<Weak<dyn Evictable>>>,
     responses: Mutex<Vec<Weak<Unsent>>>,
     last_shortage: Mutex<Option<Instant>>,
-    /// When clients last wanted more history shed than there was.
+    /// When shedding history last failed to make room for clients.
     last_exhausted: Mutex<Option<Instant>>,
     last_eviction: Mutex<Option<Instant>>,
 }
@@ -96,57 +98,65 @@ impl Memory {
         self.pool.total() + self.clients()
     }
 
-    /// Watches leave a quarter of the clients' room, so that others can still connect and read.
-    pub fn try_reserve_watch(&self, bytes: usize) -> Option<Reservation> {
-        self.try_reserve_lasting(bytes, |room| room - room / 4)
-    }
-
-    /// Connections leave an eighth of the clients' room, so that their requests can be answered.
-    pub fn try_reserve_connection(&self, bytes: usize) -> Option<Reservation> {
-        self.try_reserve_lasting(bytes, |room| room - room / 8)
-    }
-
-    fn try_reserve_lasting(&self, bytes: usize, share: fn(usize) -> usize) -> Option<Reservation> {
-        let reservation = self.connections.reserve(bytes);
-        let fits = || self.connections.total() <= share(self.client_room());
-        self.shed_for_clients(fits).then_some(reservation)
-    }
-
-    /// Reserves the buffers of an answer from a cache. The answer may need more than all the room,
-    /// and then overdraws it, so it is enough that a sixteenth of the room is free.
-    pub fn try_reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
-        self.try_reserve_passing(bytes, |room| bytes.min(room / 16))
-    }
-
-    /// Like [`Self::try_reserve_buffers`], but waits briefly for room.
-    pub async fn reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
-        retry(|| self.try_reserve_buffers(bytes)).await
-    }
-
-    /// Upstream decides how long a forwarded request lasts, so those leave room for hits.
-    pub async fn reserve_forwarded(&self, bytes: usize) -> Option<Reservation> {
-        retry(|| self.try_reserve_passing(bytes, |room| bytes.min(room / 32) + room / 16)).await
-    }
-
-    /// `needed` says how much of the room the other clients must have left.
-    fn try_reserve_passing(
-        &self,
-        bytes: usize,
-        needed: impl Fn(usize) -> usize,
-    ) -> Option<Reservation> {
-        let reservation = self.buffers.reserve(bytes);
-        let fits = || {
-            let (others, room) = (self.clients().saturating_sub(bytes), self.client_room());
-            others + needed(room) <= room
+    /// Reserves `bytes` if the share of `class` has room for them, after history has given way.
+    pub fn try_reserve(&self, class: MemoryClass, bytes: usize) -> Option<Reservation> {
+        let share = class.share();
+        // The bytes count before the check, so that two threads can't both take the last room.
+        let reservation = match share.lasts {
+            true => self.connections.reserve(bytes),
+            false => self.buffers.reserve(bytes),
         };
-        if !self.shed_for_clients(fits) {
-            self.note_shortage();
-            return None;
+        let fits = || {
+            let taken = match share.lasts {
+                true => self.connections.total(),
+                false => self.clients(),
+            };
+            let room = self.client_room();
+            taken.saturating_sub(bytes) + share.needs(bytes, room) <= room
+        };
+        if self.shed_for_clients(fits) {
+            return Some(reservation);
         }
-        Some(reservation)
+        // Dropping stalled clients frees buffers, which would not help a class that lasts.
+        if !share.lasts {
+            self.note_shortage();
+        }
+        None
     }
 
-    /// Counts a buffer that exists already.
+    /// Like [`Self::try_reserve`], but waits briefly for room.
+    pub async fn reserve(&self, class: MemoryClass, bytes: usize) -> Option<Reservation> {
+        let mut deadline = None;
+        loop {
+            if let Some(reservation) = self.try_reserve(class, bytes) {
+                return Some(reservation);
+            }
+            let now = Instant::now();
+            if *deadline.get_or_insert(now + REQUEST_TIMEOUT) <= now {
+                return None;
+            }
+            // The timer is boxed to keep the future of a hit small.
+            Box::pin(sleep(RETRY_INTERVAL)).await;
+        }
+    }
+
+    pub fn try_reserve_watch(&self, bytes: usize) -> Option<Reservation> {
+        self.try_reserve(MemoryClass::Watch, bytes)
+    }
+
+    pub fn try_reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
+        self.try_reserve(MemoryClass::Buffers, bytes)
+    }
+
+    pub async fn reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
+        self.reserve(MemoryClass::Buffers, bytes).await
+    }
+
+    pub async fn reserve_forwarded(&self, bytes: usize) -> Option<Reservation> {
+        self.reserve(MemoryClass::Forwarded, bytes).await
+    }
+
+    /// Counts a buffer that exists already, and so can't be refused.
     pub fn count_buffer(&self, bytes: usize) -> Reservation {
         self.buffers.reserve(bytes)
     }
@@ -232,19 +242,6 @@ impl Memory {
 fn divide(limit: usize) -> (usize, usize) {
     let budget = limit - RESERVE.min(limit / 3);
     (budget, (limit / 32).max(MIN_CLIENT_SHARE))
-}
-
-async fn retry(reserve: impl Fn() -> Option<Reservation>) -> Option<Reservation> {
-    let mut deadline = None;
-    loop {
-        let reservation = reserve();
-        if reservation.is_some()
-            || *deadline.get_or_insert_with(|| Instant::now() + REQUEST_TIMEOUT) <= Instant::now()
-        {
-            return reservation;
-        }
-        Box::pin(sleep(RETRY_INTERVAL)).await;
-    }
 }
 
 fn remember<T: ?Sized>(known: &Mutex<Vec<Weak<T>>>, new: Weak<T>) {

@@ -128,11 +128,18 @@ async fn watches_take_history_but_no_cache_and_leave_room_for_other_clients() {
     put(&cacher, (0..40).chain(0..40)).unwrap();
     assert!(memory.total() > 30 * MIB);
 
-    let watches = Vec::from_iter(iter::from_fn(|| memory.try_reserve_watch(MIB)));
+    let watches = Vec::from_iter(iter::from_fn(|| {
+        memory.try_reserve(MemoryClass::Watch, MIB)
+    }));
     assert_eq!(watches.len(), 18);
     assert!(!memory.stays_short() && memory.make_room_for_connections());
-    assert!(memory.try_reserve_connection(MIB).is_some());
-    assert!(memory.reserve_buffers(4 * MIB).await.is_some());
+    assert!(memory.try_reserve(MemoryClass::Connection, MIB).is_some());
+    assert!(
+        memory
+            .reserve(MemoryClass::Buffers, 4 * MIB)
+            .await
+            .is_some()
+    );
 
     assert_eq!(put(&cacher, 40..70), Ok(()));
     assert!(memory.stays_short() && !memory.make_room_for_connections());
@@ -141,11 +148,15 @@ async fn watches_take_history_but_no_cache_and_leave_room_for_other_clients() {
 #[tokio::test(start_paused = true)]
 async fn forwarded_requests_leave_room_for_hits() {
     let (memory, mut forwarded) = (Memory::new(48 * MIB), Vec::new());
-    while let Some(reservation) = memory.reserve_forwarded(MIB).await {
+    while let Some(reservation) = memory.reserve(MemoryClass::Forwarded, MIB).await {
         forwarded.push(reservation);
     }
     assert_eq!(forwarded.len(), 33);
-    assert!(memory.try_reserve_buffers(100 * MIB).is_some());
+    assert!(
+        memory
+            .try_reserve(MemoryClass::Buffers, 100 * MIB)
+            .is_some()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -162,15 +173,22 @@ async fn a_list_on_trial_takes_no_other_cache() {
 #[tokio::test(start_paused = true)]
 async fn a_request_waits_for_room_and_may_be_larger_than_all_of_it() {
     let memory = Memory::new(48 * MIB);
-    let large = memory.reserve_buffers(100 * MIB).now_or_never().unwrap();
+    let large = memory
+        .reserve(MemoryClass::Buffers, 100 * MIB)
+        .now_or_never()
+        .unwrap();
     assert!(large.is_some());
-    assert!(memory.reserve_buffers(1).await.is_none());
+    assert!(memory.reserve(MemoryClass::Buffers, 1).await.is_none());
 
     let finish = async {
         sleep(SECOND).await;
         drop(large);
     };
-    assert!(tokio::join!(memory.reserve_buffers(1), finish).0.is_some());
+    assert!(
+        tokio::join!(memory.reserve(MemoryClass::Buffers, 1), finish)
+            .0
+            .is_some()
+    );
     assert_eq!(memory.total(), 0);
 }
 

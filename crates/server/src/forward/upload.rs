@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
-use informerd_cacher::Memory;
+use informerd_cacher::{Memory, MemoryClass};
 use informerd_store::Reservation;
 use std::{sync::Arc, time::Duration};
 use tokio::{
@@ -45,7 +45,7 @@ pub(super) async fn read(
                 return Err(too_large());
             }
             permit.merge(charge(data.len())?);
-            let more = memory.reserve_buffers(data.len()).await;
+            let more = memory.reserve(MemoryClass::Buffers, data.len()).await;
             reservation.merge(more.ok_or_else(ApiError::no_memory)?);
             bytes.extend_from_slice(&data);
         }

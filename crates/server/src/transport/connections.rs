@@ -3,6 +3,7 @@ use crate::{
     limit::{Limit, Quota, QuotaPermit},
     request::StallLimit,
 };
+use informerd_cacher::MemoryClass;
 use informerd_store::Reservation;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -51,7 +52,10 @@ impl Connections {
     /// Admits one more connection, which takes `bytes` of memory.
     pub(super) fn admit(&self, bytes: usize) -> Result<(QuotaPermit, Reservation), Excess> {
         let permit = self.open.try_acquire().ok_or(Excess::Count)?;
-        let reservation = self.stall_limit.memory.try_reserve_connection(bytes);
+        let reservation = self
+            .stall_limit
+            .memory
+            .try_reserve(MemoryClass::Connection, bytes);
         Ok((permit, reservation.ok_or(Excess::Memory)?))
     }
 
