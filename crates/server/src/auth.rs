@@ -21,6 +21,8 @@ mod read_only;
 mod review;
 mod revocation;
 mod shared_mode;
+#[cfg(test)]
+pub(crate) mod testing;
 mod upstream_check;
 mod user_names;
 

@@ -1,5 +1,8 @@
 //! Decides whether a caller may have an answer from a cache.
 
+#[cfg(test)]
+mod tests;
+
 use super::{
     Caller, Identity,
     attributes::Attributes,
