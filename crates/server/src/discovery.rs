@@ -36,7 +36,7 @@ const MAX_OPENAPI_FETCHES: usize = 4;
 
 pub(crate) struct DiscoveryCache {
     documents: Copies<Key, Arc<Document>>,
-    /// By the document, and by whether the requests say `no-cache`.
+    /// The fetches under way, by their document and by whether their requests say `no-cache`.
     flights: Flights<(Key, bool), LastFetch>,
     openapi_fetches: Semaphore,
     upstream: Upstream,

@@ -22,7 +22,7 @@ enum State {
 #[derive(Default)]
 struct Samples {
     objects: Vec<Weak<Object>>,
-    /// Their bytes, with those of any that have been dropped since the last pruning.
+    /// The bytes of the waiting objects, including those that were dropped since the last pruning.
     size: usize,
 }
 
@@ -74,10 +74,10 @@ impl Samples {
     }
 }
 
-/// This holds the reflectors up for some tens of milliseconds.
+/// Trains a dictionary, which holds the reflectors up for some tens of milliseconds.
 fn train(samples: &[Arc<Object>], pool: &MemoryPool) -> Dictionary {
     let samples = Vec::from_iter(samples.iter().filter_map(|object| object.payload().plain()));
-    // If they are too few to train on, they are large, and compress well without a dictionary.
+    // Samples that are too few to train on are large, and compress well without a dictionary.
     let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
     Dictionary::new(trained, pool)
 }

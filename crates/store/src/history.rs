@@ -20,9 +20,10 @@ pub struct Change {
     synthetic: bool,
     at: Instant,
     pub arrival: Arrival,
-    /// `None` once the change is too old for many watchers to want it.
+    /// The encoded events. They are dropped once the change is too old for many watchers to want
+    /// it.
     frames: Mutex<Option<Vec<Frame>>>,
-    /// For the change itself. Its objects have their own.
+    /// Counts the change's own memory. Its objects have their own reservations.
     _reservation: Reservation,
 }
 
@@ -94,8 +95,9 @@ impl Change {
         ResourceVersion(self.version.0.saturating_add(self.synthetic.into()))
     }
 
-    /// The event that a watcher of `query` sees, and the object in it. That of a DELETED event
-    /// has yet to be given this change's version.
+    /// The event that a watcher of `query` sees, and the object in it, as by `convertToWatchEvent`
+    /// in the apiserver's `pkg/storage/cacher/cache_watcher.go`. The caller gives the object of a
+    /// DELETED event this change's version.
     pub fn seen_by(&self, query: &Selection) -> Option<(EventType, &Arc<Object>)> {
         self.seen_if(|object| query.matches(object))
     }
@@ -144,7 +146,8 @@ impl Change {
         self.before.iter().chain(&self.after)
     }
 
-    /// The object after it is counted by the store, or by the next change.
+    /// The memory that the change keeps alive. The new object is counted by the store, or by the
+    /// next change.
     fn size(&self) -> usize {
         size_of::<Self>() + self.before.as_ref().map_or(0, |it| it.size())
     }
@@ -154,7 +157,7 @@ impl Change {
     }
 }
 
-/// The latest changes, addressed by how many came before them since the last list.
+/// The latest changes. A change's sequence is the number of changes before it since the last list.
 #[derive(Debug, Default)]
 pub struct History {
     changes: VecDeque<Arc<Change>>,

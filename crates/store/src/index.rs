@@ -35,7 +35,7 @@ impl Index {
         })
     }
 
-    /// By the uid of each owner.
+    /// The index of objects by the uids of their owners.
     pub fn owner() -> Self {
         Self {
             name: Self::OWNER.into(),
@@ -44,7 +44,7 @@ impl Index {
         }
     }
 
-    /// Strings, numbers and booleans count, also as the items of an array.
+    /// The values to index: the strings, numbers and booleans at the path, also within an array.
     pub(crate) fn values<'a>(&self, object: &Node<'a>) -> Vec<Cow<'a, str>> {
         self.path.scalars(object).into_iter().unique().collect()
     }

@@ -23,23 +23,23 @@ pub struct Object {
     pub(crate) id: ObjectId,
     pub(crate) version: ResourceVersion,
     pub(crate) key: Arc<str>,
-    /// Where the name begins in the key.
+    /// The offset of the name in the key.
     pub(crate) name_at: u32,
     pub(crate) summary: Arc<Summary>,
     pub(crate) encoding: Encoding,
-    /// In JSON, what follows the opening brace and, in a built-in, `kind` and `apiVersion`. In
-    /// protobuf, the message without its envelope.
+    /// Upstream's bytes. In JSON they begin after the opening brace, and in a built-in after `kind`
+    /// and `apiVersion`. In protobuf they are the message without its envelope.
     pub(crate) payload: Payload,
-    /// Where that lies in the payload.
+    /// The byte range of `metadata` in the payload.
     pub(crate) metadata: Range<usize>,
-    /// Made when a client first asks for the metadata alone in protobuf.
+    /// The metadata in protobuf, made when a client first asks for that form.
     pub(crate) transcoded: OnceLock<Box<Transcoded>>,
     /// The object as upstream sent it, if a transform rewrote it into this one.
     pub(crate) original: Option<Arc<Self>>,
     pub(crate) reservation: Reservation,
 }
 
-/// Tells an [`Object`] from every other that this process has made, unlike its version or address.
+/// Identifies an [`Object`] within this process. A version or an address could be used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectId(u64);
 
@@ -65,7 +65,8 @@ pub(crate) const FIRST_FIELD: usize = 1;
 
 /// The rounding of an object's small allocations, and its entries in the store.
 const OVERHEAD: usize = 192;
-/// Two entries in the index: less for a label that many have, and more for one that is unique.
+/// The bytes of a label's two index entries. This is an average: a common label takes less, and a
+/// unique one more.
 const OVERHEAD_PER_LABEL: usize = 112;
 
 /// The string by which the apiserver orders a list.
@@ -78,7 +79,7 @@ pub fn key(namespace: Option<&str>, name: &str) -> String {
 
 /// The first string after the keys of a namespace.
 pub(crate) fn end_of(namespace: &str) -> String {
-    // This character follows the slash.
+    // `0` is the character after `/` in ASCII.
     [namespace, "0"].concat()
 }
 
@@ -144,7 +145,7 @@ impl Object {
         self.summary.strings.get(FIRST_FIELD + index)
     }
 
-    /// Present if the type has a Table layout.
+    /// The object's Table row, if its type has a Table layout.
     pub fn row(&self) -> Option<&Row> {
         self.summary.row.as_ref()
     }
@@ -205,7 +206,7 @@ impl Object {
         }
     }
 
-    /// About the memory that it takes in a store, uncompressed.
+    /// Estimates the memory that the object takes in a store when it is not compressed.
     pub fn size(&self) -> usize {
         let labels = (self.summary.strings.len() - self.summary.first_indexed) / 2;
         size_of::<(Self, Summary)>()

@@ -1,4 +1,5 @@
-//! One page of a list, with the token that the apiserver would give it.
+//! One page of a list, with the token that the apiserver would give it: see `PrepareContinueToken`
+//! in its `pkg/storage/continue.go`.
 
 use crate::{Object, Scan, Selection, SelectionError, Snapshot, TypeInfo, key};
 use informerd_wire::{
@@ -64,8 +65,8 @@ impl<'a> PageQuery<'a> {
             let next = format!("{}\0", last.key());
             let scanned = self.scanned_upstream()?;
             if snapshot.select(&scanned, &next).next().is_some() {
-                // A token begins with a slash if the apiserver's watch cache gave it out. That
-                // learned to page at about the time when it learned to stream.
+                // A token begins with a slash if the apiserver's watch cache gave it out. The watch
+                // cache learned to page in about the release in which it learned to stream lists.
                 let type_info = snapshot.type_info();
                 let cached = type_info.end_bookmark().is_some() && !type_info.lacks_watch_cache();
                 let slash = if cached { "/" } else { "" };
@@ -86,8 +87,8 @@ impl<'a> PageQuery<'a> {
         self.list.limit.map_or(usize::MAX, usize::from)
     }
 
-    /// The objects that the apiserver scans before it applies selectors. It gives a token if any
-    /// of that follows a full page, matching or not.
+    /// The objects that the apiserver scans before it applies selectors. It gives a token if any of
+    /// those follows a full page, whether or not that one matches.
     fn scanned_upstream(&self) -> Result<Selection, SelectionError> {
         let Self {
             list, namespace, ..
@@ -113,7 +114,8 @@ impl<'a> PageQuery<'a> {
     }
 }
 
-/// The apiserver narrows a first page, and no later one, to the namespace in its selector.
+/// The apiserver narrows a first page, and no later one, to the namespace in its selector: see
+/// `MatchesSingleNamespace` in its `pkg/storage/selection_predicate.go`.
 fn selected_namespace<'a>(type_info: &TypeInfo, list: &'a List) -> Option<&'a str> {
     let selected = list.selectors.fields.required(fields::NAMESPACE)?;
     (type_info.namespaced && list.token.is_none() && is_dns_label(selected)).then_some(selected)

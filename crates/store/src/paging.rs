@@ -35,7 +35,7 @@ impl PagingSnapshots {
         }
     }
 
-    /// As of the last [`Self::trim`].
+    /// The memory of the snapshots as of the last [`Self::trim`].
     pub fn size(&self) -> usize {
         self.reservation.bytes()
     }
@@ -80,7 +80,7 @@ impl PagingSnapshots {
         self.reservation.resize(self.size_at(current));
     }
 
-    /// Drops nothing yet: freeing the returned snapshots may take long.
+    /// Takes all snapshots out. The caller drops them outside its lock, since that may take long.
     pub fn take(&mut self) -> impl Send + use<> {
         self.older_size = 0;
         self.reservation.resize(0);

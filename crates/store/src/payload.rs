@@ -36,7 +36,7 @@ impl Payload {
         }
     }
 
-    /// Uncompressed.
+    /// The length of the bytes when they are not compressed.
     pub(crate) fn len(&self) -> usize {
         self.length
     }

@@ -3,7 +3,8 @@
 use crate::Object;
 use std::{iter, ops::Range, sync::Arc};
 
-/// A write copies the nodes on its path that a snapshot shares.
+/// The width of a node. It is small because a write copies each node on its path that a snapshot
+/// shares.
 const MAX_NODE_WIDTH: usize = if cfg!(test) { 3 } else { 64 };
 
 /// Passing over objects pays only where fewer than one in this many is wanted.
@@ -30,7 +31,7 @@ struct Child {
     set: RankedSet,
 }
 
-/// The keys from one on, and up to another.
+/// A range of keys, with a start and an exclusive end.
 #[derive(Clone, Copy)]
 pub(crate) struct Keys<'a> {
     pub(crate) from: &'a str,
@@ -212,7 +213,7 @@ fn holder(children: &[Child], key: &str) -> usize {
 
 fn find(objects: &[Arc<Object>], key: &str) -> Result<usize, usize> {
     match objects.last() {
-        // A list arrives in order.
+        // A list arrives in the order of its keys, so most insertions are at the end.
         Some(last) if last.key() < key => Err(objects.len()),
         _ => objects.binary_search_by(|object| object.key().cmp(key)),
     }

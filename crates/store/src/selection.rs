@@ -17,9 +17,9 @@ pub struct Selection {
     pub(crate) name: Option<String>,
     labels: LabelSelector,
     pub(crate) fields: Vec<Comparison>,
-    /// One for each requirement that the index can answer, the likely narrowest first.
+    /// A scan for each requirement that the index can answer, the likely narrowest first.
     pub(crate) index_scans: Vec<IndexScan>,
-    /// Whatever lies in its range of keys and comes from its index scan, if it has one, is a match.
+    /// The range of keys and the index scan decide a match, so no object needs a further check.
     is_settled_by_index: bool,
 }
 

@@ -44,7 +44,8 @@ pub struct Snapshot {
     generation: GenerationId,
     type_info: Arc<TypeInfo>,
     objects: RankedSet,
-    /// A search of this compares hashes, where one of `objects` would fetch each key on its way.
+    /// The objects by hash. A lookup here compares hashes, where one in `objects` would fetch each
+    /// key on its way.
     by_key: OrdMap<IndexHash, Arc<Object>>,
     index: OrdMap<IndexHash, RankedSet>,
     pub version: ResourceVersion,
@@ -126,7 +127,7 @@ impl Snapshot {
         self.generation
     }
 
-    /// This state under another of its versions.
+    /// The same objects at `version`, or `None` if they are not known to have been the same then.
     pub fn at(&self, version: ResourceVersion) -> Option<Self> {
         let same = (self.unchanged_since..=self.version).contains(&version);
         same.then(|| Self {
@@ -258,7 +259,8 @@ impl Snapshot {
         Some(object)
     }
 
-    /// Under the `kept` hashes, which are sorted, its successor is about to take its place.
+    /// Takes `object` out of the index. `kept` has the sorted hashes to skip, under which its
+    /// successor is about to replace it.
     fn unindex(&mut self, object: &Object, kept: &[IndexHash]) {
         for hash in IndexHash::indexed(&self.type_info, object) {
             self.index_entries -= 1;

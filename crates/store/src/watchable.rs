@@ -11,8 +11,9 @@ use itertools::Itertools;
 const SAMPLE_SIZE: usize = 32;
 
 impl Selection {
-    /// For each requirement that allows it, hashes of which every match has one, and about how
-    /// many objects of `snapshot` have any. A watcher waits under one of these sets.
+    /// The choices of hashes that a watcher can wait under. Each choice comes from one requirement,
+    /// every match has one of its hashes, and it has an estimate of how many objects of `snapshot`
+    /// have any.
     pub fn watchable_hashes(&self, snapshot: &Snapshot) -> Vec<(Vec<IndexHash>, usize)> {
         let single = |key: IndexKey<'_>, objects| (vec![key.into()], objects);
         if let Some(name) = &self.name {
@@ -48,7 +49,8 @@ impl Selection {
     }
 }
 
-/// About how many objects pass a test that no index answers. A sample can't show that none does.
+/// Estimates from a sample how many objects pass a test that no index answers. A sample can't show
+/// that none does.
 fn estimate(snapshot: &Snapshot, test: impl Fn(&Object) -> bool) -> usize {
     let passed = snapshot.sample(SAMPLE_SIZE).filter(|object| test(object));
     snapshot.len() * (passed.count() + 1) / (snapshot.len().min(SAMPLE_SIZE) + 1)

@@ -52,7 +52,8 @@ impl Instant {
         self.0.checked_sub(duration).map(Self)
     }
 
-    /// For code that reads no clock itself. The result compares only with others from here.
+    /// Converts the time for code that reads no clock itself. The result compares only with other
+    /// results of this method.
     pub fn into_std(self) -> time::Instant {
         self.0
     }

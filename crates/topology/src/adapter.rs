@@ -79,18 +79,18 @@ pub trait Adapter: Follow + Send + Sync {
     fn update_trigger<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, kube::Result<()>>;
 }
 
-/// For core v1 Endpoints. Like the others, it reads a shared informer of `factory`, which has yet
-/// to be started.
+/// The adapter for core v1 Endpoints. Like the others, it reads a shared informer of `factory`,
+/// which has yet to be started.
 pub fn endpoints(factory: &Factory, client: Client) -> Box<dyn Adapter> {
     Informed::start(Flavor::Endpoints, factory, client)
 }
 
-/// For `discovery.k8s.io/v1`.
+/// The adapter for EndpointSlices of `discovery.k8s.io/v1`.
 pub fn endpoint_slices_v1(factory: &Factory, client: Client) -> Box<dyn Adapter> {
     Informed::start(Flavor::SliceV1, factory, client)
 }
 
-/// For `discovery.k8s.io/v1beta1`, which Kubernetes 1.25 removed.
+/// The adapter for EndpointSlices of `discovery.k8s.io/v1beta1`, which Kubernetes 1.25 removed.
 pub fn endpoint_slices_v1beta1(factory: &Factory, client: Client) -> Box<dyn Adapter> {
     Informed::start(Flavor::SliceV1beta1, factory, client)
 }
@@ -274,7 +274,7 @@ pub(crate) fn trigger_value() -> String {
 }
 
 impl Key {
-    /// Of these two parts.
+    /// The key of the object `name` in `namespace`.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self {
             namespace: namespace.to_owned(),
@@ -294,7 +294,8 @@ impl fmt::Display for Key {
 }
 
 impl Mode {
-    /// By a Service's `openyurt.io/topologyKeys`. `None` if every node sees all its endpoints.
+    /// The mode that a Service's `openyurt.io/topologyKeys` asks for, or `None` if every node sees
+    /// all its endpoints.
     pub fn of(service: &impl ResourceExt) -> Option<Self> {
         Self::named(service.annotations().get(TOPOLOGY_KEYS)?)
     }

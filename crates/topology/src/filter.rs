@@ -62,7 +62,7 @@ fn keep_addresses(endpoints: &Node<'_>, wanted: impl Fn(&Node<'_>) -> bool) -> O
     ))
 }
 
-/// `None` if it would be empty.
+/// The JSON array of `items`, or `None` if there are none.
 fn array<'a>(items: impl Iterator<Item = &'a str>) -> Option<String> {
     let items: Vec<_> = items.collect();
     (!items.is_empty()).then(|| format!("[{}]", items.join(",")))

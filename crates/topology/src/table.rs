@@ -1,4 +1,6 @@
-//! The Endpoints column of a Table, which is the one column that filtering changes.
+//! The Endpoints column of a Table, which is the one column that filtering changes. It follows
+//! `formatEndpoints` and `formatDiscoveryEndpoints` in Kubernetes'
+//! `pkg/printers/internalversion/printers.go`.
 
 use crate::objects::is_endpoints;
 use informerd_store::TypeInfo;
@@ -31,7 +33,7 @@ fn column(type_info: &TypeInfo) -> Option<usize> {
     position.filter(|_| all_known)
 }
 
-/// Each ready address, once for each port of its subset.
+/// The cell of an Endpoints object: each ready address, once for each port of its subset.
 fn endpoints_cell(endpoints: &Node<'_>) -> String {
     if endpoints.each("subsets").next().is_none() {
         return "<none>".into();
@@ -52,7 +54,7 @@ fn endpoints_cell(endpoints: &Node<'_>) -> String {
     abbreviate(&printed, count)
 }
 
-/// Each address, ready or not.
+/// The cell of an EndpointSlice: each address, ready or not.
 fn slice_cell(slice: &Node<'_>) -> String {
     let addresses = slice.each("endpoints").flat_map(|it| it.each("addresses"));
     let count = slice

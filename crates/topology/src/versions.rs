@@ -27,7 +27,8 @@ pub(crate) struct InputVersions {
 }
 
 impl InputVersions {
-    /// For a controller that starts at `revision`, and has missed any change before that.
+    /// The versions of a controller that starts at `revision`, and has missed any change before
+    /// that.
     pub(crate) fn new(revision: u64) -> Self {
         Self {
             trigger: String::new(),

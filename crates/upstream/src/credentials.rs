@@ -26,7 +26,8 @@ use std::{
 use tokio::{runtime::Handle, task::spawn_blocking};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-/// How often files are read again. client-go reads a token file as often.
+/// How often files are read again. `NewCachedFileTokenSource` in client-go's
+/// `transport/token_source.go` reads a token file as often.
 const REREAD_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Who informerd is upstream.
@@ -114,7 +115,8 @@ impl Credentials {
             SystemTime::now(),
             certificate.as_ref().map(|it| it.not_after),
         );
-        // Half of what is left, so that a short-lived certificate is also replaced in time.
+        // The files are read again after at most half of the certificate's remaining life, so that
+        // a short-lived one is replaced in time.
         let left = expires.map(|it| it.duration_since(now).unwrap_or_default() / 2);
         let mut credentials = Self {
             certificate,

@@ -18,7 +18,7 @@ use std::{
 const USER_VARIABLE_PREFIXES: &str = "AAD_ ALIBABA_ ARM_ AWS_ AZURE_ CLOUDSDK_ DIGITALOCEAN_ GOOGLE_ \
     KUBELOGIN_ OCI_ OS_ PINNIPED_ RANCHER_ TELEPORT_ VAULT_";
 const USER_VARIABLE_ENDINGS: &str = "ACCOUNT IDENTITY PROFILE ROLE TENANT USER USERNAME";
-/// These fit the pattern, but say only how the process was started.
+/// Variables whose names look like a plugin's, but that say only how the process was started.
 const UNRELATED_VARIABLES: [&str; 3] = ["ITERM_PROFILE", "USER", "USERNAME"];
 
 /// A SHA-256 hash.
@@ -32,7 +32,7 @@ pub struct Identity {
     pub fingerprint: Digest,
     /// With an exec plugin: the cluster, the plugin's settings, and the variables that steer it.
     pub plugin: Option<Digest>,
-    /// False until the plugin has issued any.
+    /// False while an exec plugin has yet to issue credentials.
     pub has_credentials: bool,
     pub opaque_token: Option<OpaqueToken>,
     /// `None` until upstream has accepted these credentials.
@@ -43,16 +43,16 @@ pub struct Identity {
 #[derive(Clone, Copy, Debug)]
 pub struct OpaqueToken {
     pub digest: Digest,
-    /// From when on the same user is expected to have another.
+    /// When the token expires. After that, another token need not mean another user.
     pub expires: Option<SystemTime>,
 }
 
 /// Whom upstream takes accepted credentials for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// By name and uid.
+    /// A digest of the user's name and uid.
     User(Digest),
-    /// It has no SelfSubjectReview, as before Kubernetes 1.28, or allows none.
+    /// Upstream has no SelfSubjectReview, as before Kubernetes 1.28, or allows none.
     Unnamed,
 }
 

@@ -66,9 +66,10 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(70);
 #[derive(Clone, Copy)]
 pub enum RequestIdentity<'a> {
     Informerd,
-    /// With informerd's credentials, as the user that these headers name.
+    /// The request has informerd's credentials, and impersonates the user that these headers name.
     Impersonating(&'a HeaderMap),
-    /// With these headers alone. A client certificate would beat them, so the connection has none.
+    /// The request has only these headers. Its connection has no client certificate, which would
+    /// take precedence over them.
     Caller(&'a HeaderMap),
 }
 

@@ -39,7 +39,8 @@ pub(crate) fn is_local(host: &str) -> bool {
     host == "localhost" || address.is_ok_and(|it| it.is_loopback())
 }
 
-/// Whether one entry of `NO_PROXY` covers this host and port.
+/// Whether one entry of `NO_PROXY` covers this host and port, as for `useProxy` in
+/// `golang.org/x/net/http/httpproxy/proxy.go`.
 fn exempts(entry: &str, host: &str, port: u16) -> bool {
     let address = host.parse::<IpAddr>().ok();
     if let Ok(network) = entry

@@ -21,7 +21,7 @@ use x509_parser::parse_x509_certificate;
 pub(crate) struct ClientCertificate {
     key: Arc<CertifiedKey>,
     pub(crate) not_after: SystemTime,
-    /// In DER.
+    /// The certificate's subject, in DER.
     pub(crate) subject: Vec<u8>,
 }
 

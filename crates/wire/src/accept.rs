@@ -1,4 +1,5 @@
-//! Content negotiation.
+//! Content negotiation, as `NegotiateMediaTypeOptions` does it in the apiserver's
+//! `pkg/endpoints/handlers/negotiation/negotiate.go`.
 
 use crate::{Encoding, TypeOrigin, options::Read, parameters::Parameters};
 
@@ -48,7 +49,7 @@ pub struct Accept {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorForm {
     Chosen(Choice),
-    /// There is no such clause: indented JSON, without a final newline.
+    /// No clause fits an error, which is then indented JSON without a final newline.
     Fallback,
 }
 
@@ -177,7 +178,8 @@ impl<'a> Clause<'a> {
     }
 }
 
-/// `precedes` is no total order, so only the apiserver's own algorithm gives its result.
+/// Sorts by insertion, as Go does with a short slice. `precedes` is no total order, so another
+/// algorithm could give another result.
 fn sort(clauses: &mut [Clause<'_>]) {
     for mut at in 1..clauses.len() {
         while at > 0 && clauses[at].precedes(&clauses[at - 1]) {

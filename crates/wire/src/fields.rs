@@ -1,4 +1,5 @@
-//! Field selectors.
+//! Field selectors. The syntax is that of `splitTerms` and its neighbours in apimachinery's
+//! `pkg/fields/selector.go`.
 
 pub const NAME: &str = "metadata.name";
 pub const NAMESPACE: &str = "metadata.namespace";
@@ -12,7 +13,7 @@ pub struct FieldSelector(Vec<Term>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Term {
     pub field: String,
-    /// False for `!=`.
+    /// The operator is `=` or `==`, and not `!=`.
     pub equal: bool,
     pub value: String,
 }
@@ -43,7 +44,7 @@ impl FieldSelector {
         &self.0
     }
 
-    /// Whether all that this selects is sure to be selected by `wider`.
+    /// Whether every object that this selector matches is sure to match `wider` too.
     pub fn implies(&self, wider: &Self) -> bool {
         let follows = |it: &Term| {
             self.0.contains(it)

@@ -1,9 +1,9 @@
-//! Label selectors.
+//! Label selectors, as `Parse` reads them in apimachinery's `pkg/labels/selector.go`.
 
 use crate::path::is_dns_subdomain;
 use std::{collections::BTreeSet, iter::Peekable};
 
-/// Requirements that must all hold. None selects everything.
+/// Requirements that must all hold. A selector without any matches every object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LabelSelector(Vec<Requirement>);
 
@@ -18,7 +18,7 @@ pub enum Test {
     Present,
     Absent,
     In(BTreeSet<String>),
-    /// Also true of an absent label.
+    /// The label has none of these values, or is absent.
     NotIn(BTreeSet<String>),
     Above(i64),
     Below(i64),
@@ -41,7 +41,7 @@ impl LabelSelector {
         &self.0
     }
 
-    /// Whether all that this selects is sure to be selected by `wider`.
+    /// Whether every object that this selector matches is sure to match `wider` too.
     pub fn implies(&self, wider: &Self) -> bool {
         let follows = |it: &Requirement| {
             self.0
@@ -130,8 +130,8 @@ fn operand(tokens: &mut Peekable<Tokens<'_>>) -> Option<String> {
     }
 }
 
-/// A stray comma stands for the empty value. The apiserver takes commas two at a time, and
-/// rejects a pair right before the closing parenthesis.
+/// A stray comma stands for the empty value. `parseIdentifiersList` in that Go file takes commas
+/// two at a time, and rejects a pair right before the closing parenthesis.
 fn set(tokens: &mut Peekable<Tokens<'_>>) -> Option<BTreeSet<String>> {
     tokens.next_if_eq(&"(")?;
     let mut values = BTreeSet::new();

@@ -87,7 +87,7 @@ impl ListMeta {
 }
 
 impl ListEnvelope {
-    /// Goes around the JSON array of the items, brackets included.
+    /// The envelope of a JSON list. The caller writes the array of items, with its brackets.
     pub fn json(origin: TypeOrigin, api_version: &str, kind: &str, meta: &ListMeta) -> Self {
         let Self { mut head, mut tail } = Self::default();
         match origin {
@@ -118,7 +118,8 @@ impl ListEnvelope {
         Self { head, tail }
     }
 
-    /// Goes around `items_length` bytes of items, each written as field 2.
+    /// The envelope of a protobuf list whose items, each written as field 2, take `items_length`
+    /// bytes.
     pub fn protobuf(api_version: &str, kind: &str, meta: &ListMeta, items_length: usize) -> Self {
         let (mut head, mut first_field) = (Vec::new(), Vec::new());
         meta.write_protobuf(&mut first_field);

@@ -1,4 +1,6 @@
-//! The path and query of a GET, as one validated value.
+//! The path and query of a GET, as one validated value. The valid combinations are those of
+//! `ValidateListOptions` in apimachinery's
+//! `pkg/apis/meta/internalversion/validation/validation.go`.
 
 use crate::{
     ContinueToken, ResourceVersion,
@@ -26,7 +28,8 @@ pub struct Get {
 pub struct List {
     pub selectors: Selectors,
     pub at: VersionMatch,
-    /// The apiserver's watch cache ignores this at [`VersionMatch::Any`].
+    /// The apiserver's watch cache ignores the limit at [`VersionMatch::Any`]: see
+    /// `computeListLimit` in its `pkg/storage/cacher/cacher.go`.
     pub limit: Option<NonZeroUsize>,
     pub token: Option<ContinueToken>,
 }
@@ -52,7 +55,7 @@ impl Selectors {
         self.labels.requirements().len() + self.fields.terms().len()
     }
 
-    /// Whether all that these select is sure to be selected by `wider`.
+    /// Whether every object that these selectors match is sure to match `wider` too.
     pub fn implies(&self, wider: &Self) -> bool {
         self.labels.implies(&wider.labels) && self.fields.implies(&wider.fields)
     }
@@ -72,11 +75,11 @@ pub enum VersionMatch {
 /// Where a watch begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
-    /// With this state as ADDED events, ended by a bookmark if `marked`.
+    /// The watch first sends this state as ADDED events, and then a bookmark if `marked`.
     State { at: VersionMatch, marked: bool },
-    /// With the changes after this state.
+    /// The watch sends only the changes after this state.
     Changes(VersionMatch),
-    /// With the changes after this version.
+    /// The watch resumes with the changes after this version.
     After(ResourceVersion),
 }
 
@@ -89,7 +92,8 @@ pub enum Unsupported {
     LongSelector,
 }
 
-/// Of both selectors together. Each change is held against those of a watch before the next is applied.
+/// The most requirements that both selectors may have together. Each change is matched against a
+/// watch's selectors before the next is applied, so long ones would slow the whole cache.
 pub const MAX_REQUIREMENTS: usize = 100;
 
 pub(crate) const KNOWN: [&str; 13] = [

@@ -54,7 +54,8 @@ impl<'a> Parameters<'a> {
         self.get(name).filter(|value| !value.is_empty())
     }
 
-    /// A boolean option: anything but `0` and `false` is true.
+    /// A boolean option. Anything but `0` and `false` is true, as for
+    /// `Convert_Slice_string_To_bool` in apimachinery's `pkg/runtime/conversion.go`.
     pub fn flag(&self, name: &str) -> Option<bool> {
         let value = self.get(name)?;
         Some(value != "0" && !value.eq_ignore_ascii_case("false"))

@@ -14,7 +14,8 @@ pub const API_VERSION: &str = "meta.k8s.io/v1";
 pub const KIND: &str = "PartialObjectMetadata";
 pub const LIST_KIND: &str = "PartialObjectMetadataList";
 
-/// Asks for the metadata of one object, or of a watch's objects, and settles for all of it.
+/// An `Accept` header that asks for metadata only, and takes whole objects if the server has no
+/// such form. It suits a GET and a watch.
 pub const ACCEPT: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
@@ -33,12 +34,12 @@ enum Type {
     OptionalTime,
     TextMap,
     TextList,
-    /// JSON that stays JSON.
+    /// Raw JSON, which protobuf carries as bytes.
     Raw,
     Structs(&'static [Field]),
 }
 
-/// In the order of the struct, which is that of its JSON.
+/// The fields of Go's `ObjectMeta`, in the order of the struct and so of its JSON.
 const OBJECT_META: &[Field] = &[
     ("name", 1, Type::Text),
     ("generateName", 2, Type::Text),
@@ -117,7 +118,8 @@ fn write_in_struct_order(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field])
 #[derive(Clone, Debug)]
 pub struct Transcoded {
     rest: Box<[u8]>,
-    /// Where in the rest each part of the metadata belongs.
+    /// The ranges of the metadata that were left out, each with its offset in the message that
+    /// remains.
     parts: Box<[(usize, Range<usize>)]>,
 }
 
@@ -146,12 +148,12 @@ impl Transcoded {
         self.rest.len() + self.parts.iter().map(|(_, span)| span.len()).sum::<usize>()
     }
 
-    /// The memory that it takes.
+    /// The bytes of memory that the message takes.
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.rest.len() + size_of_val(&*self.parts)
     }
 
-    /// `metadata` is what it was made with.
+    /// Writes the whole message again. `metadata` must be the JSON that it was made from.
     pub fn put(&self, metadata: &[u8], out: &mut Vec<u8>) {
         let mut copied = 0;
         for (at, span) in &self.parts {

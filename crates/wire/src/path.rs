@@ -1,4 +1,5 @@
-//! Request paths, split as the apiserver splits them.
+//! Request paths, split as by `NewRequestInfo` in the apiserver's
+//! `pkg/endpoints/request/requestinfo.go`.
 
 pub use crate::segment::escape_segment;
 

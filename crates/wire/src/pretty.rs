@@ -2,7 +2,8 @@
 
 use crate::parameters::Parameters;
 
-/// Whether the apiserver would indent its answer, unless `Accept` has already asked for it.
+/// Whether the query or the `User-Agent` makes the apiserver indent its answer: see `isPrettyPrint`
+/// in its `pkg/endpoints/handlers/negotiation/negotiate.go`.
 pub fn wanted(query: &Parameters<'_>, user_agent: &[u8]) -> bool {
     match query.text("pretty") {
         Some(value) => matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE"),

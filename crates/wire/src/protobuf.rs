@@ -64,7 +64,7 @@ impl<'a> Message<'a> {
         self.each(number).next()
     }
 
-    /// Where the value of a field lies. It is empty if there is none.
+    /// The byte range of a field's value, which is empty if the message lacks the field.
     pub fn span_of(self, number: u32) -> Range<usize> {
         self.get(number).map_or(0..0, |Self(value)| {
             let start = value.as_ptr().addr() - self.0.as_ptr().addr();

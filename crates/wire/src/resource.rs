@@ -13,9 +13,10 @@ pub struct GroupVersionResource {
 /// How the apiserver lays out a type's JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TypeOrigin {
-    /// From a Go struct: `kind` comes first, and list items leave out their type.
+    /// The JSON is written from a Go struct: `kind` comes first, and list items leave out their
+    /// type.
     BuiltIn,
-    /// From a map: keys are sorted, and list items are whole objects.
+    /// The JSON is written from a map: keys are sorted, and list items are whole objects.
     Custom,
 }
 
@@ -120,7 +121,7 @@ impl GroupVersionResource {
     }
 }
 
-/// As kubectl spells it: `pods`, `deployments.v1.apps`.
+/// Writes the type as kubectl spells it: `pods`, `deployments.v1.apps`.
 impl fmt::Display for GroupVersionResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.group.as_str() {

@@ -6,9 +6,9 @@ use std::borrow::Cow;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
-    /// As a selector spells it.
+    /// The field's name in a selector, such as `spec.nodeName`.
     pub name: Cow<'static, str>,
-    /// Where the value lies. The first of these that isn't empty counts.
+    /// The places where the value may lie. The first that isn't empty counts.
     sources: Vec<Source>,
     value: Value,
 }
@@ -19,9 +19,9 @@ type Source = (Cow<'static, str>, &'static [u32]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Value {
     Text,
-    /// `false` when absent.
+    /// A boolean, which a selector reads as `false` when it is absent.
     Bool,
-    /// `0` when absent.
+    /// An integer, which a selector reads as `0` when it is absent.
     Count,
 }
 
@@ -100,7 +100,8 @@ impl Field {
     }
 }
 
-/// As of Kubernetes 1.34. An older server may know fewer.
+/// The selectable fields of a built-in kind in Kubernetes 1.34. An older server may know fewer.
+/// Each kind lists its own, as `ToSelectableFields` does in `pkg/registry/core/pod/strategy.go`.
 pub fn built_in(resource: &GroupVersionResource) -> Vec<Field> {
     match (resource.group.as_str(), resource.plural.as_str()) {
         ("", "pods") => vec![

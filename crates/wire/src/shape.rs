@@ -56,7 +56,8 @@ fn add_protobuf(value: Message<'_>, path: u64, depth: usize, shape: &mut HashSet
     }
 }
 
-/// As `LoadBalancer`, and unlike the name of a variable or a user.
+/// Whether `text` looks like a value of an enum, such as `LoadBalancer`, and not like the name of a
+/// variable or a user.
 fn is_enum(text: &[u8]) -> bool {
     matches!(text, [b'A'..=b'Z', b'a'..=b'z', rest @ ..] if rest.iter().all(u8::is_ascii_alphabetic))
 }

@@ -42,7 +42,8 @@ impl Status {
         }
     }
 
-    /// The apiserver's 404, unless the name is one that Go would escape.
+    /// The 404 of `NewNotFound` in apimachinery's `pkg/api/errors/errors.go`. Returns `None` for a
+    /// name that Go would escape.
     pub fn not_found(resource: &GroupVersionResource, name: &str) -> Option<Self> {
         let plain = |c: char| matches!(c, ' '..='~') && !r#""\<>&"#.contains(c);
         let message = format!(r#"{} "{name}" not found"#, resource.qualified());

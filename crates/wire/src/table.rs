@@ -16,7 +16,7 @@ use crate::{
 };
 use std::io::Write;
 
-/// Asks for a Table, and settles for plain objects.
+/// An `Accept` header that asks for a Table, and takes plain objects if the server has none.
 pub const ACCEPT: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
 
 /// The columns and framing that all Tables of one type share.
@@ -24,7 +24,7 @@ pub const ACCEPT: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,applicati
 pub struct Layout {
     columns: String,
     column_names: Vec<String>,
-    /// `[]` or `null`, depending on the kind.
+    /// The `rows` of an empty Table, which is `[]` or `null` depending on the kind.
     no_rows: String,
     clocks: AgeColumns,
 }
@@ -33,7 +33,7 @@ pub struct Layout {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
     text: Box<str>,
-    /// Where in the text each age belongs, and what it counts from.
+    /// The offset of each age in the text, and the time that it counts from.
     ages: Box<[(usize, Timestamp)]>,
     /// Rows are sorted by this, and then by key.
     pub rank: i64,
@@ -46,7 +46,7 @@ pub fn is_table(document: &Node<'_>) -> bool {
             .is_some_and(|it| it == API_VERSION)
 }
 
-/// Goes around the JSON array of the rows. `columns` is the JSON of `columnDefinitions`.
+/// The JSON around a Table's array of rows. `columns` is the JSON of `columnDefinitions`.
 pub(crate) fn envelope(meta: &ListMeta, columns: &str) -> ListEnvelope {
     let mut head = Vec::new();
     write_type_header(&mut head, API_VERSION, "Table");
@@ -109,7 +109,7 @@ impl Layout {
             .is_none_or(|columns| columns.raw() == self.columns)
     }
 
-    /// Goes around the JSON array of the rows. A watch sends the columns only once.
+    /// The JSON around the array of rows. Only a watch's first Table comes `with_columns`.
     pub fn envelope(&self, meta: &ListMeta, with_columns: bool) -> ListEnvelope {
         envelope(meta, if with_columns { &self.columns } else { "null" })
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 const FORMAT: &str = "meta.k8s.io/v1";
 
 /// A `continue` token in the apiserver's own format, so that either side can serve the next page.
+/// The format is that of `pkg/storage/continue.go` there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContinueToken {
     pub version: ResourceVersion,

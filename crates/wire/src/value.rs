@@ -24,7 +24,8 @@ use jiff::SignedDuration;
 pub enum Value {
     /// A number, a quantity, or a duration.
     Number(Number),
-    /// Since the Unix epoch. A `Timestamp` ends before the time that X.509 has for "never".
+    /// A time, as its distance from the Unix epoch. jiff's `Timestamp` can't hold the date that
+    /// X.509 uses for "never".
     Time(SignedDuration),
     Text(Text),
 }

@@ -10,9 +10,9 @@ use std::{fmt, path::Path};
 /// All that a [`Config`] was made from.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sources {
-    /// With the variables, and without the defaults.
+    /// The flags and variables that were given, without clap's defaults.
     pub(super) flags: ArgMatches,
-    /// Empty if there is no file.
+    /// The file's text, which is empty if there is no file.
     pub(super) text: String,
     /// `None` if the file is blank, or has only comments.
     pub(super) keys: Option<Map<String, Value>>,
@@ -67,7 +67,7 @@ impl Config {
         &self.sources.text
     }
 
-    /// In the order of `--help`.
+    /// The settings that were given, in the order of `--help`.
     pub(crate) fn given(&self) -> Vec<Given> {
         let given = |flag: &Arg| self.sources.given(flag);
         flags().get_arguments().filter_map(given).collect()
@@ -89,7 +89,7 @@ impl Given {
         Some(format!("{name} replaces the file's {}", self.key))
     }
 
-    /// As it was written.
+    /// The value as the user wrote it.
     pub(super) fn value(&self) -> String {
         match (&self.passed, &self.in_file) {
             (Some((_, text)), _) | (None, Some(Value::String(text))) => text.clone(),

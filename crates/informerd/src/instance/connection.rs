@@ -173,7 +173,7 @@ fn certificates(file: &Path) -> Result<Vec<Vec<u8>>> {
     read().with_context(|| format!("can't use the certificate authority {}", file.display()))
 }
 
-/// These credentials are for the instance, and not for a cluster.
+/// Rewords an error about credentials, since these are for the instance and not for a cluster.
 fn unusable(error: ConfigError) -> anyhow::Error {
     match error {
         ConfigError::Credentials(cause) => anyhow!("can't prepare to connect: {cause}"),

@@ -154,7 +154,7 @@ async fn at_server(
     let is_named = flags.context.is_some() || flags.names_clusters();
     let served = match client.try_page(Method::GET, CONTEXTS_PATH).await {
         Ok(Contexts { contexts }) => contexts,
-        // The page takes a right, and an older instance lacks it.
+        // A caller may lack the right to this page, and still read the root's cluster.
         Err(error) if !is_named && matches!(error.code(), Some(403 | 404)) => {
             return Ok(vec![root()]);
         }
@@ -168,7 +168,7 @@ async fn at_server(
             names.iter().map(|name| find(&served, name)).try_collect()?
         }
         None => {
-            // Who names an instance of one cluster has chosen that cluster.
+            // A user who names an instance that has one cluster has chosen that cluster.
             let is_only = served.len() == 1 && variable(SERVER_VARIABLE).is_some();
             vec![follow(
                 &served,

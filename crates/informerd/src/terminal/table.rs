@@ -1,7 +1,7 @@
 use super::escape::plain;
 use std::{iter, mem};
 
-/// kubectl's spacing.
+/// kubectl's spacing, from `GetNewTabWriter` in cli-runtime's `pkg/printers/tabwriter.go`.
 const MIN_WIDTH: usize = 6;
 const PADDING: usize = 3;
 
@@ -9,7 +9,7 @@ const PADDING: usize = 3;
 /// stay under their headers.
 #[derive(Default)]
 pub(crate) struct Table {
-    /// This waits for the first row.
+    /// The header, until the first row is pushed. A table without rows prints nothing.
     header: Option<Vec<String>>,
     widths: Vec<usize>,
     rows: Vec<Vec<String>>,

@@ -18,7 +18,7 @@ impl Status {
         contexts.chain(self.cluster_tables()).collect()
     }
 
-    /// It has a row for each of `contexts`, which begins with that context's name.
+    /// The table of contexts. Each row begins with its context's name.
     pub(super) fn contexts_table(&self) -> Option<Table> {
         let rows = self.contexts.iter().map(|context| {
             let cluster = &context.cluster;

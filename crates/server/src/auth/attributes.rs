@@ -1,4 +1,5 @@
-//! The attributes of a request, as the apiserver would give them to its authorizer.
+//! The attributes of a request, as `GetAuthorizerAttributes` in the apiserver's
+//! `pkg/endpoints/filters/authorization.go` gives them to its authorizer.
 
 use crate::request::RequestInfo;
 use bytes::Bytes;
@@ -175,7 +176,8 @@ impl<'a> Attributes<'a> {
         self
     }
 
-    /// The apiserver's 403.
+    /// The apiserver's 403, in the words of `forbiddenMessage` in its
+    /// `pkg/endpoints/handlers/responsewriters/errors.go`.
     pub(super) fn forbidden(&self, user: &str, reason: &str) -> Status {
         let reason = if reason.is_empty() {
             String::new()

@@ -189,8 +189,8 @@ impl Authorizer {
         authorization
     }
 
-    /// Only a caller with a wide grant starts a cache on demand, and only the decisions that
-    /// were in use when an outage began last through it.
+    /// Whether a poll must still be reviewed widely. Only a caller with a wide grant starts a cache
+    /// on demand, and only the decisions that were in use when an outage began last through it.
     fn needs_wide_grant(&self, request: &RequestInfo) -> bool {
         let is_cached = |encoding| {
             let cacher = request.path.as_ref().and_then(|path| {
@@ -227,7 +227,7 @@ impl Authorizer {
         }
     }
 
-    /// For a request that can't be forwarded to get upstream's own refusal.
+    /// Decides a request that upstream will never see, so any refusal has to be made here.
     async fn decide_or_refuse(
         &self,
         caller: &Caller,

@@ -85,7 +85,8 @@ impl Credentials {
         self.chain.is_some()
     }
 
-    /// `fields` are given if there is a certificate.
+    /// The caller of a request with these headers. `fields` must be given if the connection has a
+    /// certificate.
     pub(super) fn identify(
         self: &Arc<Self>,
         headers: &HeaderMap,
@@ -164,6 +165,8 @@ fn is_bearer(authorization: &[u8]) -> bool {
         && words.next().is_some_and(|it| !it.is_empty())
 }
 
+/// The token in a WebSocket's subprotocols, as `AuthenticateRequest` finds it in the apiserver's
+/// `pkg/authentication/request/websocket/protocol.go`.
 fn subprotocol_token(headers: &HeaderMap) -> Option<Arc<Identity>> {
     elements(headers, header::UPGRADE).find(|it| it.eq_ignore_ascii_case("websocket"))?;
     let offered = elements(headers, header::SEC_WEBSOCKET_PROTOCOL);

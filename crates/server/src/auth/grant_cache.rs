@@ -15,7 +15,7 @@ pub(super) struct GrantCache(Mutex<VecDeque<CachedGrant>>);
 struct CachedGrant {
     /// The verb, group, version and resource.
     grant: [Box<str>; 4],
-    /// Empty for the whole cluster.
+    /// The namespace, which is empty for the whole cluster.
     namespace: Box<str>,
     permission: ListPermission,
     /// When the first of the decisions behind it is due to be renewed.

@@ -1,4 +1,5 @@
-//! `Impersonate-*` headers.
+//! `Impersonate-*` headers, as `buildImpersonationRequests` reads them in the apiserver's
+//! `pkg/endpoints/filters/impersonation.go`.
 
 use super::attributes::ResourceAttributes;
 use http::{HeaderMap, HeaderName, HeaderValue};

@@ -10,7 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
 
-/// After this long it is quicker to forward the request.
+/// The timeout of a review. After this long it is quicker to forward the request.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 
 const SELF_ACCESS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";

@@ -12,7 +12,8 @@ use std::{
 /// Anyone can make up programs, so those without a watch need a bound.
 const MAX_ENDED: u64 = 16_384;
 
-/// Far beyond the usual bound on lag, after which every hit is newer than the watch's end anyway.
+/// How long a watch's end is remembered. That is far beyond the usual bound on lag, after which
+/// every hit is newer than the end anyway.
 const ENDED_LIFETIME: Duration = Duration::from_secs(600);
 
 /// The two marks that a program is known by. Either will do, because one program may use several
@@ -23,7 +24,7 @@ pub(super) struct Program {
     credential: Option<u64>,
 }
 
-/// `Now` is the greater.
+/// Whether a program watches. The order makes an open watch count over one that has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Watching {
     Until(Instant),
@@ -36,7 +37,7 @@ pub(super) struct Programs {
     watches: Arc<Watches>,
 }
 
-/// By the marks of programs.
+/// The open and the ended watches, each under the marks of its program.
 struct Watches {
     open: DashMap<u64, usize>,
     ended: Cache<u64, Instant>,

@@ -16,7 +16,8 @@ use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
 use std::{convert::Infallible, io::Write, iter, mem, sync::Arc};
 
-/// The apiserver compresses only a body that is larger than this.
+/// The apiserver compresses only a body that is larger than this: see its
+/// `pkg/endpoints/handlers/responsewriters/writers.go`.
 const GZIP_THRESHOLD: usize = 128 << 10;
 
 /// The chunks of one response that HTTP and TLS may hold at once.

@@ -168,7 +168,8 @@ impl RequestInfo {
         pretty::wanted(&self.query, self.header(header::USER_AGENT))
     }
 
-    /// Like the apiserver, this method knows only the bare token.
+    /// Whether the client takes gzip. Only the bare token counts, as for `negotiateContentEncoding`
+    /// in the apiserver's `pkg/endpoints/handlers/responsewriters/writers.go`.
     pub(crate) fn accepts_gzip(&self) -> bool {
         elements(&self.head.headers, header::ACCEPT_ENCODING).any(|coding| coding == "gzip")
     }

@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
-/// About what HTTP and TLS have buffered for a client that has stopped reading.
+/// Roughly the bytes that HTTP and TLS have buffered for a client that has stopped reading.
 const BUFFERED_BYTES: usize = 320 << 10;
 
 /// How long a client may leave a response unread: `--stall-timeout`, or a second when memory is short.

@@ -25,7 +25,7 @@ const REQUEST_WEIGHT: u64 = 16 << 10;
 
 #[derive(Default)]
 pub(crate) struct Clients {
-    /// By the hash of the user, the `User-Agent` and the address.
+    /// The clients, by the hash of their user, `User-Agent` and address.
     by_hash: DashMap<u64, Arc<ClientStats>, RandomState>,
     hasher: RandomState,
     /// The bytes of all responses' bodies, those of forgotten clients included.

@@ -36,7 +36,7 @@ pub enum Certificate {
         cert: PathBuf,
         key: PathBuf,
     },
-    /// Both in PEM.
+    /// A certificate and a key that informerd has made, both in PEM.
     Generated {
         cert: String,
         key: String,

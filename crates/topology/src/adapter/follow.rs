@@ -15,7 +15,7 @@ pub trait Follow {
     /// Sets these annotations of an object, and leaves its others.
     fn annotate<'a>(&'a self, key: &'a Key, annotations: Value) -> BoxFuture<'a, kube::Result<()>>;
 
-    /// The writes from now on, but for triggers.
+    /// The writes from now on, except those that only set a trigger.
     fn writes(&self) -> BoxStream<'static, Write>;
 }
 

@@ -14,10 +14,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::{Duration, Instant, SystemTime};
 
-/// A token counts as expired this much earlier, as in client-go.
+/// A token counts as expired this much earlier, like `expiryDelta` in client-go's
+/// `plugin/pkg/client/auth/oidc/oidc.go`.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
 
-/// Each refresh token of a login leads to it, spent or not. So none is spent twice if the kubeconfig
+/// The logins by their refresh tokens, spent or not. So no token is spent twice if the kubeconfig
 /// can't be written, or has it in several entries.
 static LOGINS: Logins<Tokens> = Logins::new();
 

@@ -26,7 +26,7 @@ pub(crate) struct UserEntry {
     pub(crate) name: String,
 }
 
-/// The right to refresh one user's tokens. The name goes before the lock does.
+/// A lock on refreshing one user's tokens. Its file is removed before the lock is released.
 pub(crate) struct RefreshLock {
     _name: TempPath,
     _locked: File,

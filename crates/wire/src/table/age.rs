@@ -9,7 +9,8 @@ const YEAR: Unit = (365 * DAY.0, 'y');
 
 type Unit = (i64, char);
 
-/// Below each bound, the unit of an age and that of its remainder.
+/// Each entry has a bound, and for an age below it the main unit and that of the remainder. The
+/// steps are those of `HumanDuration` in apimachinery's `pkg/util/duration/duration.go`.
 const SCALE: [(i64, Unit, Option<Unit>); 8] = [
     (2 * MINUTE.0, SECOND, None),
     (10 * MINUTE.0, MINUTE, Some(SECOND)),

@@ -19,9 +19,9 @@ enum AgeColumn {
     Since(&'static [&'static str]),
     /// A CRD's column of type `date`.
     Custom(JsonPath),
-    /// Runs until the job is complete.
+    /// A job's duration, which runs until the job is complete.
     JobDuration,
-    /// As in `2 (5m ago)`.
+    /// The time since a pod's last restart, as in `2 (5m ago)`.
     PodRestarts,
 }
 
@@ -154,7 +154,8 @@ fn timestamp(value: &Node<'_>) -> Option<Timestamp> {
 }
 
 /// While a pod initializes, its restarts are those of the init containers up to the one that it
-/// waits for. After that they are those of its sidecars and containers.
+/// waits for. After that they are those of its sidecars and containers. This follows `printPod` in
+/// Kubernetes' `pkg/printers/internalversion/printers.go`.
 fn last_restart(pod: &Node<'_>) -> Option<Timestamp> {
     let says = |node: &Node<'_>, path, value| node.text(path).is_some_and(|text| text == value);
     let restarted = |status: &Node<'_>| timestamp(status.at("lastState.terminated.finishedAt")?);

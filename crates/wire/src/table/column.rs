@@ -16,7 +16,7 @@ const DURATIONS: [&str; 5] = [
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
-    /// As the Table spells it.
+    /// The column's name, in the Table's own letter case.
     pub name: String,
     pub(super) index: usize,
     reading: Reading,
@@ -65,7 +65,7 @@ impl Column {
     }
 }
 
-/// The `3` of `3 (5m ago)`.
+/// The count that a cell begins with, such as the `3` of `3 (5m ago)`.
 fn restart_count(cell: &str) -> Option<&str> {
     let (count, _) = cell.strip_suffix(" ago)")?.split_once(" (")?;
     count.parse::<u64>().is_ok().then_some(count)

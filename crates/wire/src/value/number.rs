@@ -1,7 +1,7 @@
 use jiff::SignedDuration;
 use std::cmp::Ordering;
 
-/// As many decimal digits as a `u64` always has room for.
+/// The most decimal digits that always fit in a `u64`.
 const HEAD: usize = 19;
 
 /// A decimal number of any length. It is exact, since a float would take two long IDs for the same.

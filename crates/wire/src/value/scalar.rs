@@ -18,7 +18,8 @@ pub enum Kind {
     /// A number or a quantity.
     Number,
     Duration,
-    /// Such as `5m`, which is a quantity beside a quantity and a duration beside a duration.
+    /// A value such as `5m`, which is a quantity when compared with a quantity, and a duration when
+    /// compared with a duration.
     NumberOrDuration,
     Time,
     Text,
@@ -36,7 +37,8 @@ enum Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     Yes,
-    /// Only if a value such as `5m` is of the other's kind, which nothing shows.
+    /// They have an order only if an ambiguous value such as `5m` is of the other's kind, which
+    /// can't be told.
     Perhaps,
     No,
 }

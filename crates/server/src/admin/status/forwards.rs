@@ -32,7 +32,7 @@ impl Forward {
         }
     }
 
-    /// For a type that was not cached because informerd may not list it. No flag changes that.
+    /// Rewords the row for a type that informerd may not list, which no flag would get cached.
     pub(super) fn beyond_rights(self) -> Self {
         Self {
             explanation: "the read was beyond informerd's rights".into(),

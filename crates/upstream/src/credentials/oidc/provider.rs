@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use tokio::time::timeout;
 use tower::BoxError;
 
-/// As many as Go's client follows.
+/// Go's HTTP client follows this many redirects.
 const MAX_REDIRECTS: usize = 10;
 
 pub(super) type Settings = HashMap<String, String>;
