@@ -3,18 +3,18 @@
 use super::{Probe, Proof, WANTED_FOR};
 use crate::{Cacher, Miss};
 use informerd_store::Snapshot;
-use informerd_task::Instant;
+use informerd_task::{Flight, Instant, SingleFlight};
 use informerd_upstream::Error;
 use informerd_wire::ResourceVersion;
 use std::{mem, sync::Arc, time::Duration};
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{runtime::Handle, time::timeout};
 
 /// How long a probe's revision gets to arrive with an event, before a second watch is opened.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Lets all who need etcd's revision at about the same time share one request.
 #[derive(Default)]
-pub(in crate::cacher) struct SharedProbe(Arc<Mutex<Option<Attempt>>>);
+pub(in crate::cacher) struct SharedProbe(SingleFlight<Option<Attempt>>);
 
 #[derive(Clone, Copy)]
 struct Attempt {
@@ -27,21 +27,25 @@ impl Cacher {
     /// etcd's revision as of some moment after this call. One probe serves all who waited for it.
     pub(crate) async fn revision(self: &Arc<Self>) -> Option<ResourceVersion> {
         let asked = Instant::now();
-        let mut last = self.shared_probe.0.clone().lock_owned().await;
-        if let Some(Attempt { sent, revision }) = *last
-            && sent > asked
-        {
-            return revision;
-        }
-        // The probe outlives this reader. Else each queued reader would send its own, too late.
-        let cacher = self.clone();
-        let task = tokio::spawn(async move {
-            let sent = Instant::now();
-            let revision = cacher.probe().await;
-            *last = Some(Attempt { sent, revision });
-            revision
-        });
-        task.await.ok()?
+        let reuse =
+            |last: &Option<Attempt>| last.filter(|it| it.sent > asked).map(|it| it.revision);
+        let attempt = |flight| self.clone().attempt_probe(flight);
+        let runtime = Handle::current();
+        self.shared_probe
+            .0
+            .run(&runtime, reuse, attempt)
+            .await
+            .ok()?
+    }
+
+    async fn attempt_probe(
+        self: Arc<Self>,
+        mut last: Flight<Option<Attempt>>,
+    ) -> Option<ResourceVersion> {
+        let sent = Instant::now();
+        let revision = self.probe().await;
+        *last = Some(Attempt { sent, revision });
+        revision
     }
 
     async fn probe(&self) -> Option<ResourceVersion> {
