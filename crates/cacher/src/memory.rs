@@ -10,7 +10,7 @@ mod reclaim;
 mod tests;
 
 pub use self::class::MemoryClass;
-pub(crate) use self::evictable::{Evictable, MIN_HISTORY, Usage};
+pub(crate) use self::evictable::{Evictable, MIN_HISTORY, PlainBytes, ResidentBytes, Usage};
 
 use crate::pending_items::{PendingItems, Unsent};
 use informerd_store::{MemoryPool, Object, Reservation};

@@ -5,7 +5,7 @@ use super::{
     phase::{EvictedSize, Phase},
     state::State,
 };
-use crate::memory::{Evictable, Usage};
+use crate::memory::{Evictable, PlainBytes, ResidentBytes, Usage};
 use informerd_store::Snapshot;
 use std::time::Duration;
 
@@ -20,8 +20,8 @@ impl Evictable for Cacher {
                 false => Duration::ZERO,
             },
             is_filling: state.incoming.is_some() && state.generation.is_none(),
-            objects,
-            growth: objects.saturating_sub(state.listed_size),
+            objects: PlainBytes(objects),
+            growth: PlainBytes(objects.saturating_sub(state.listed_size)),
             history: state
                 .generation
                 .as_ref()
@@ -29,9 +29,9 @@ impl Evictable for Cacher {
         }
     }
 
-    fn resident_size(&self) -> usize {
+    fn resident_size(&self) -> ResidentBytes {
         let snapshot = self.state.lock().largest_snapshot().cloned();
-        snapshot.as_ref().map_or(0, Snapshot::resident_size)
+        ResidentBytes(snapshot.as_ref().map_or(0, Snapshot::resident_size))
     }
 
     fn trim_history(&self, budget: usize) {
@@ -58,7 +58,7 @@ impl Evictable for Cacher {
             if let Some(snapshot) = state.largest_snapshot() {
                 let size = EvictedSize {
                     objects: snapshot.len(),
-                    resident_bytes: snapshot.resident_size(),
+                    resident_bytes: ResidentBytes(snapshot.resident_size()),
                 };
                 state.is_on_trial = false;
                 state.enter(Phase::Evicted(size));
@@ -75,13 +75,13 @@ impl Cacher {
     pub(crate) fn would_fit(&self, count: Option<usize>) -> bool {
         let EvictedSize {
             objects,
-            resident_bytes: size,
+            resident_bytes: ResidentBytes(size),
         } = match self.state.lock().phase() {
             Phase::Evicted(size) => *size,
             _ => EvictedSize::default(),
         };
         let needed = count.map_or(size, |count| count.saturating_mul(size / objects.max(1)));
-        needed.saturating_add(needed / 10) <= self.context.memory.room_for(self)
+        ResidentBytes(needed.saturating_add(needed / 10)) <= self.context.memory.room_for(self)
     }
 
     /// Keeps the next list from taking much from other caches and from clients.

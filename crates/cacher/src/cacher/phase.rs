@@ -1,7 +1,7 @@
 #[cfg(test)]
 mod tests;
 
-use crate::{Liveness, sync_error::SyncError};
+use crate::{Liveness, memory::ResidentBytes, sync_error::SyncError};
 use std::sync::Arc;
 
 /// What a cacher's reflector is doing, which decides what the cacher answers.
@@ -54,7 +54,7 @@ pub(crate) enum Remaining {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct EvictedSize {
     pub(super) objects: usize,
-    pub(super) resident_bytes: usize,
+    pub(super) resident_bytes: ResidentBytes,
 }
 
 /// A nearby apiserver sends this many objects in about a tenth of a second.

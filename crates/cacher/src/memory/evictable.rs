@@ -6,12 +6,22 @@ pub(crate) const MIN_HISTORY: usize = 1 << 20;
 /// An on-demand cache that no one has read for this long gives way to any other.
 const IDLE: Duration = Duration::from_secs(60);
 
+/// The size of objects as if none were compressed. It is cheap to find, and serves to rank caches
+/// against each other.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PlainBytes(pub(crate) usize);
+
+/// The memory that objects do take. Only this may be compared with the limit, since compression
+/// can make it a fraction of their [`PlainBytes`].
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ResidentBytes(pub(crate) usize);
+
 /// A cacher, as the memory limit sees it.
 pub(crate) trait Evictable: Send + Sync {
     fn usage(&self) -> Usage;
 
-    /// About the memory that the objects take. This costs more to find than [`Self::usage`].
-    fn resident_size(&self) -> usize;
+    /// Estimates the memory that the objects take. This costs more to find than [`Self::usage`].
+    fn resident_size(&self) -> ResidentBytes;
 
     /// Trims history and the paging snapshots to `budget` bytes each.
     fn trim_history(&self, budget: usize);
@@ -26,19 +36,19 @@ pub(crate) trait Evictable: Send + Sync {
     fn evict(&self);
 }
 
-/// How much one cache holds, in uncompressed bytes, and who wants it.
+/// How much one cache holds, and who wants it.
 #[derive(Clone, Copy)]
 pub(crate) struct Usage {
     /// The operator asked for the cache, so it never gives way to an on-demand one.
     pub(crate) is_configured: bool,
-    /// Since the last read, or zero while there are watchers.
+    /// The time since the last read, or zero while there are watchers.
     pub(crate) unused_for: Duration,
     /// The cache is being listed, and has no objects to answer from.
     pub(crate) is_filling: bool,
-    pub(crate) objects: usize,
+    pub(crate) objects: PlainBytes,
     /// By how much the objects have grown since the last complete list.
-    pub(crate) growth: usize,
-    /// History or the paging snapshots, whichever is larger.
+    pub(crate) growth: PlainBytes,
+    /// The bytes of history or of the paging snapshots, whichever are more.
     pub(crate) history: usize,
 }
 
@@ -53,7 +63,7 @@ impl Usage {
         (
             self.is_idle(),
             !self.is_configured,
-            self.growth.max(self.objects / 50),
+            self.growth.max(PlainBytes(self.objects.0 / 50)),
         )
     }
 

@@ -1,6 +1,6 @@
 //! Decides what gives way when the memory limit is reached.
 
-use super::{Evictable, MIN_HISTORY, Memory, alive};
+use super::{Evictable, MIN_HISTORY, Memory, PlainBytes, ResidentBytes, alive};
 use std::{cmp::Reverse, ptr, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
@@ -30,7 +30,7 @@ impl Memory {
         let mut candidates = alive(&self.cachers);
         candidates.retain(|cacher| {
             let candidate = cacher.usage();
-            candidate.objects > 0 && (usage.is_configured || !candidate.is_configured)
+            candidate.objects > PlainBytes(0) && (usage.is_configured || !candidate.is_configured)
         });
         let victim = candidates
             .iter()
@@ -59,17 +59,17 @@ impl Memory {
     }
 
     /// About how many bytes of objects an evicted cache could have without pushing out an equal.
-    pub(crate) fn room_for(&self, evicted: &dyn Evictable) -> usize {
+    pub(crate) fn room_for(&self, evicted: &dyn Evictable) -> ResidentBytes {
         let usage = evicted.usage();
         let cachers = alive(&self.cachers);
         let staying = cachers
             .iter()
             .filter(|cacher| !cacher.usage().gives_way_to(&usage));
-        let mut taken: usize = staying.map(|cacher| cacher.resident_size()).sum();
+        let mut taken: usize = staying.map(|cacher| cacher.resident_size().0).sum();
         if !usage.is_configured {
             taken += self.clients().saturating_sub(self.client_share());
         }
-        self.budget().saturating_sub(taken)
+        ResidentBytes(self.budget().saturating_sub(taken))
     }
 
     /// Halves the largest histories until `fits`, and returns whether it does. Each cache keeps a
