@@ -214,7 +214,7 @@ impl<L: ListWatch> Listing<'_, L> {
             decode::accept(type_info),
             first_page_limit(self.largest),
         )
-        .within(cacher.context.limits().memory_limit);
+        .within(cacher.context.memory.limit());
         let pages = pages.into_stream();
         let decoded = pages.map_ok(|page| {
             let (type_info, pool) = (type_info.clone(), cacher.context.memory.pool.clone());

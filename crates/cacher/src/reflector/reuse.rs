@@ -42,7 +42,7 @@ pub(super) async fn list_changes(
         partial::ACCEPT_LIST,
         usual_size,
     )
-    .within(cacher.context.limits().memory_limit);
+    .within(cacher.context.memory.limit());
     let (mut changed, mut budget) = (Vec::new(), YieldBudget::default());
     let mut newest_kept: Option<Arc<Object>> = None;
     while let Some(page) = pages.next().await? {
