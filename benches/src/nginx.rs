@@ -1,7 +1,7 @@
 //! The yardstick: nginx sending finished answers from files.
 
 use anyhow::Result;
-use informerd_tests::{Authority, Client, Process, Scratch, free_port, nginx, unique};
+use informerd_tests::{Authority, Client, OrWait, Process, Scratch, free_port, nginx, unique};
 use std::fs;
 
 pub(crate) struct Nginx {
@@ -23,7 +23,9 @@ impl Nginx {
         let process = nginx(&dir, &directives(port))?;
         let url = format!("https://127.0.0.1:{port}");
         let client = Client::builder(&url).trust(authority.pem()).build()?;
-        process.until("nginx", || client.read("/ready")).await?;
+        process
+            .until("nginx", || async { client.read("/ready").await.or_wait() })
+            .await?;
         Ok(Self { process, url, dir })
     }
 

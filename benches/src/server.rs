@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Method;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_tests::{Client, accept, eventually, query::STREAM};
+use informerd_tests::{Client, accept, eventually, query::STREAM, wait_for};
 use memchr::memmem::Finder;
 use std::time::Duration;
 
@@ -89,9 +89,10 @@ impl Server {
         if matches!(head.status.as_u16(), 429 | 503) {
             return Ok(None);
         }
-        ensure!(head.status == 200, "{kind:?} {path}: {}", head.status);
+        ensure!(head.status != 500, "{kind:?} {path}: {}", head.status);
+        wait_for!(head.status == 200, "{kind:?} {path}: {}", head.status);
         let cache = head.headers.get("cache-status");
-        ensure!(
+        wait_for!(
             !matches!(kind, Kind::Informerd | Kind::Baseline)
                 || cache.is_some_and(|value| value == "informerd; hit"),
             "{kind:?} {path} was not a hit: {cache:?}"

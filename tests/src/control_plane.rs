@@ -1,8 +1,8 @@
 //! etcd and kube-apiserver on loopback. There is no kubelet, scheduler or controller manager.
 
 use crate::{
-    Audit, Authority, Client, Credentials, Kubeconfig, Process, Scratch, audit, free_port, pki,
-    tool,
+    Audit, Authority, Client, Credentials, Kubeconfig, OrWait, Process, Scratch, audit, free_port,
+    pki, tool,
 };
 use anyhow::{Context, Result};
 use aws_lc_rs::{
@@ -194,7 +194,8 @@ async fn start_etcd(dir: &Scratch, data: PathBuf) -> Result<(Process, String)> {
     ]);
     let etcd = Process::spawn(&mut command, dir.join("etcd.log"))?;
     let client = Client::builder(&url).build()?;
-    etcd.until("etcd", || client.read("/health")).await?;
+    etcd.until("etcd", || async { client.read("/health").await.or_wait() })
+        .await?;
     Ok((etcd, url))
 }
 
@@ -239,7 +240,7 @@ impl ControlPlane {
     async fn ready(&self) -> Result<()> {
         let admin = self.admin();
         let probe = || async {
-            admin.get("/readyz").await?.success()?;
+            admin.get("/readyz").await.or_wait()?.success().or_wait()?;
             admin.read("/api/v1/namespaces/default").await
         };
         self.apiserver.until("kube-apiserver", probe).await?;

@@ -1,7 +1,8 @@
 //! One request to both servers, and a byte for byte comparison of what comes back.
 
 use crate::{
-    Audit, Client, ControlPlane, Event, Informerd, Response, Watch, eventually, mask, query, unique,
+    Audit, Client, ControlPlane, Event, Informerd, OrWait, Response, Watch, eventually,
+    faults::Format, mask, protobuf, query, unique,
 };
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -60,14 +61,42 @@ impl Differential {
     pub async fn settle(&self, path: &str) -> Result<()> {
         eventually("the cache to catch up", || async {
             let actual = self.proxy.get(path).await?.hit()?;
-            same(&self.direct.get(path).await?, &actual, self.minor)
+            let outcome = same(&self.direct.get(path).await?, &actual, self.minor);
+            if outcome.is_err() {
+                self.was_once_true(path, &actual).await?;
+            }
+            outcome.or_wait()
         })
         .await
     }
 
     /// Waits until both give the same answer, wherever it comes from.
     pub async fn converge(&self, path: &str) -> Result<Response> {
-        eventually("the same answer", || self.same(path)).await
+        eventually("the same answer", || async {
+            let (expected, actual) = tokio::try_join!(self.direct.get(path), self.proxy.get(path))?;
+            let actual = actual.code(expected.status.as_u16())?;
+            same(&expected, &actual, self.minor).or_wait()?;
+            Ok(actual)
+        })
+        .await
+    }
+
+    /// A hit that is behind must still be readable. If it is a list, it must have the objects that
+    /// the apiserver had at its version.
+    async fn was_once_true(&self, path: &str, hit: &Response) -> Result<()> {
+        let format = match protobuf::is_enveloped(&hit.body) {
+            true => Format::Protobuf,
+            false if hit.header("content-encoding").is_some() => return Ok(()),
+            false if hit.json()?["kind"] == "Table" => Format::Table,
+            false => Format::Json,
+        };
+        let Some(version) = mask::list_version(&hit.body) else {
+            return Ok(());
+        };
+        let then = self.direct.get(&pinned(path, version)).await?.success()?;
+        format
+            .list(&hit.body)?
+            .has_the_objects_of(&format.list(&then.body)?)
     }
 
     /// Requires the same answer, from the cache, and that the apiserver never saw the request.

@@ -1,6 +1,8 @@
 //! The informerd binary, run as a user would run it.
 
-use crate::{Client, ControlPlane, Credentials, Identity, Kubeconfig, Process, Scratch, unique};
+use crate::{
+    Client, ControlPlane, Credentials, Identity, Kubeconfig, OrWait, Process, Scratch, unique,
+};
 use anyhow::{Context, Result, ensure};
 use std::{
     env,
@@ -130,7 +132,7 @@ impl InformerdBuilder {
     /// Starts informerd and waits only until it listens.
     pub async fn spawn(self) -> Result<Informerd> {
         let (process, dir) = self.launch(&["serve"])?;
-        let url = || async { listening_url(&process.log()).context("it has logged no URL") };
+        let url = || async { listening_url(&process.log()).or_wait() };
         Ok(Informerd {
             url: process.until("informerd to listen", url).await?,
             process,
@@ -281,7 +283,7 @@ impl Informerd {
             let log = self.log();
             let mut lines = log.lines();
             let line = lines.find(|line| texts.iter().all(|text| line.contains(text)));
-            Ok(line.context("no such line")?.to_owned())
+            Ok(line.or_wait()?.to_owned())
         };
         let what = format!("a log line with {texts:?}");
         self.process.until(&what, find).await

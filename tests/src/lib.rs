@@ -48,7 +48,7 @@ pub use self::{
     slow_link::SlowLink,
     tcp_fault_proxy::TcpFaultProxy,
     tools::{kubectl, tool},
-    wait::{WAIT_TIMEOUT, eventually, with_timeout},
+    wait::{OrWait, WAIT_TIMEOUT, eventually, with_timeout},
     watch::{Event, Watch},
 };
 

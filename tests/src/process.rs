@@ -1,6 +1,6 @@
 //! Child processes and folders that never outlive the test process.
 
-use crate::eventually;
+use crate::{OrWait, eventually};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     ffi::OsStr,
@@ -68,7 +68,7 @@ impl Process {
     /// Waits for it to exit by itself.
     pub async fn exited(&self) -> Result<ExitStatus> {
         eventually("the process to exit", || async {
-            self.status()?.with_context(|| self.log())
+            self.status()?.with_context(|| self.log()).or_wait()
         })
         .await
     }

@@ -1,7 +1,7 @@
 //! Users, and their rights.
 
-use crate::{Client, eventually, unique};
-use anyhow::{Context, Result, ensure};
+use crate::{Client, eventually, unique, wait_for};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
@@ -104,7 +104,7 @@ impl Grant {
         eventually("the authorizer to catch up", || async {
             let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
             let review = admin.create(reviews, &self.review).await?;
-            ensure!(review["status"]["allowed"] == allowed, "{review}");
+            wait_for!(review["status"]["allowed"] == allowed, "{review}");
             Ok(())
         })
         .await

@@ -1,7 +1,7 @@
 //! A response that has been read whole, and what its `Cache-Status` says.
 
-use crate::{protobuf, with_timeout};
-use anyhow::{Context, Result, ensure};
+use crate::{OrWait, protobuf, with_timeout};
+use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Version};
 use http_body_util::BodyExt;
@@ -82,27 +82,40 @@ impl Response {
 
     /// Fails unless the status is 2xx.
     pub fn success(self) -> Result<Self> {
-        ensure!(self.status.is_success(), "expected success: {self}");
-        Ok(self)
+        self.expect("success", |it| it.status.is_success())
     }
 
     /// Fails unless the status is `code`.
     pub fn code(self, code: u16) -> Result<Self> {
-        ensure!(self.status == code, "expected {code}: {self}");
-        Ok(self)
+        self.expect(code, |it| it.status == code)
     }
 
     /// Fails unless the cache answered.
     pub fn hit(self) -> Result<Self> {
-        ensure!(self.is_hit(), "expected a hit: {self}");
-        Ok(self)
+        self.expect("a hit", Self::is_hit)
     }
 
     /// Fails unless informerd forwarded the request for this reason.
     pub fn forwarded(self, reason: &str) -> Result<Self> {
-        let found = self.forward_reason();
-        ensure!(found == Some(reason), "expected detail={reason}: {self}");
-        Ok(self)
+        let is_it = |it: &Self| it.forward_reason() == Some(reason);
+        self.expect(format_args!("detail={reason}"), is_it)
+    }
+
+    fn expect(self, what: impl fmt::Display, is_it: impl Fn(&Self) -> bool) -> Result<Self> {
+        if is_it(&self) {
+            Ok(self)
+        } else {
+            self.instead_of(what)
+        }
+    }
+
+    /// The error for an unexpected answer. A wait goes on after any but a 500.
+    pub(crate) fn instead_of<T>(&self, expected: impl fmt::Display) -> Result<T> {
+        let failure = Err(anyhow!("expected {expected}: {self}"));
+        match self.status {
+            StatusCode::INTERNAL_SERVER_ERROR => failure,
+            _ => failure.or_wait(),
+        }
     }
 
     /// The entry of the instance nearest to the client.

@@ -1,7 +1,7 @@
 //! A reader of watch streams, in JSON or protobuf.
 
 use crate::{Response, protobuf, with_timeout};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -129,10 +129,9 @@ impl Watch {
     pub(crate) async fn new(path: &str, response: http::Response<Incoming>) -> Result<Self> {
         let request = format!("GET {path}");
         if response.status() != 200 {
-            bail!(
-                "expected a watch: {}",
-                Response::read(request, response).await?
-            );
+            return Response::read(request, response)
+                .await?
+                .instead_of("a watch");
         }
         let (head, body) = response.into_parts();
         let head = Response::new(request, head, Bytes::new());

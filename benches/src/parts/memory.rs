@@ -6,9 +6,9 @@ use crate::{
     report::{Figure, MB, Report, number},
     writer,
 };
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
-use informerd_tests::{eventually, mask};
+use informerd_tests::{eventually, mask, wait_for};
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -60,7 +60,7 @@ async fn note(
     let json = truth.len() as f64 / MB;
     for (Instance { server, .. }, (mode, share)) in instances.iter().zip(MODES) {
         eventually("the same pods", || async {
-            ensure!(
+            wait_for!(
                 mask::list(&server.fetch(ALL_PODS).await?) == truth,
                 "they differ"
             );

@@ -10,7 +10,7 @@ use crate::{
 };
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use informerd_tests::eventually;
+use informerd_tests::{eventually, wait_for};
 use std::time::{Duration, Instant};
 use tokio::{runtime::Builder, sync::oneshot, task::spawn_blocking, time::sleep};
 
@@ -38,7 +38,7 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
     server.warm(&namespaces[0]).await?;
     ensure!(lists() == 1, "the relist was over too soon");
     let relisted = eventually("the relist", || async {
-        ensure!(lists() == 2);
+        wait_for!(lists() == 2);
         Ok(())
     });
     gets_beside(

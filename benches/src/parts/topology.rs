@@ -7,12 +7,12 @@ use crate::{
     report::{Figure, Report, number},
     server::{Kind, Server},
 };
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::{
     ControlPlane, Informerd, User,
     edge::{BY_POOL, Edge},
-    eventually, samples,
+    eventually, samples, wait_for,
 };
 use serde_json::{Value, json};
 use std::{ops::Range, time::Duration};
@@ -119,7 +119,7 @@ async fn comes_to_show(server: &Server, edge: &Edge, service: usize, count: usiz
     eventually("the new view", || async {
         let slice: Value = serde_json::from_slice(&server.fetch(&path).await?)?;
         let shown = slice["endpoints"].as_array().map_or(0, Vec::len);
-        ensure!(shown == count, "it has {shown} endpoints, not {count}");
+        wait_for!(shown == count, "it has {shown} endpoints, not {count}");
         Ok(())
     })
     .await

@@ -11,7 +11,7 @@ use crate::{
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::body::Incoming;
-use informerd_tests::{eventually, version};
+use informerd_tests::{eventually, version, wait_for};
 use std::{
     cell::Cell,
     time::{Duration, Instant},
@@ -151,7 +151,7 @@ async fn streaming_lists(fixture: &Fixture, servers: &[Rested], report: &mut Rep
     };
     let length: usize = eventually("the same events", || async {
         let expected = events(&servers[0].server).await?;
-        ensure!(
+        wait_for!(
             expected.len() == PODS && expected == events(&servers[1].server).await?,
             "they differ"
         );

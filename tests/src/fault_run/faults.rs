@@ -6,11 +6,11 @@ use super::{
     record::{Kind, Record},
 };
 use crate::{
-    Client, eventually,
+    Client, OrWait, eventually,
     faults::{Action, Break, FaultyRelay, Pace, SecondApiserver, Seen, compact},
-    version,
+    version, wait_for,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use fastrand::Rng;
 use http::Method;
 use std::time::{Duration, Instant};
@@ -215,9 +215,12 @@ impl Faults {
             let (path, written) = self.cluster.signal(kind).await?;
             eventually("the cache to recover", || async {
                 // A forwarded request may hang on a frozen connection.
-                let response = timeout(Duration::from_secs(1), self.informerd.get(&path)).await??;
+                let response = timeout(Duration::from_secs(1), self.informerd.get(&path))
+                    .await
+                    .or_wait()?
+                    .or_wait()?;
                 let object = response.hit()?.success()?.json()?;
-                ensure!(version(&object) >= written, "{path} is behind");
+                wait_for!(version(&object) >= written, "{path} is behind");
                 Ok(())
             })
             .await?;

@@ -1,6 +1,6 @@
 //! Another apiserver on a control plane's etcd, which a test may restart or starve.
 
-use crate::{Client, ControlPlane, Process, Scratch, TcpFaultProxy, User, free_port};
+use crate::{Client, ControlPlane, OrWait, Process, Scratch, TcpFaultProxy, User, free_port};
 use anyhow::{Context, Result};
 use std::process::Command;
 
@@ -69,7 +69,14 @@ impl SecondApiserver {
     }
 
     async fn ready(&self) -> Result<()> {
-        let probe = || async { self.admin.get("/readyz").await?.success() };
+        let probe = || async {
+            self.admin
+                .get("/readyz")
+                .await
+                .or_wait()?
+                .success()
+                .or_wait()
+        };
         self.process.until("the second apiserver", probe).await?;
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::{Break, FaultyRelay, Format, Listing};
 use crate::{
     Client, ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Watch,
-    eventually, fixture::Fixture, samples, version,
+    eventually, fixture::Fixture, samples, version, wait_for,
 };
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -146,6 +146,7 @@ impl<'a> FaultFixture<'a> {
     }
 
     /// Waits until the cache answers with the present state, and returns that list's version.
+    /// Each hit before that must be the state at its own version.
     pub async fn settle(&self, client: &Client) -> Result<u64> {
         self.settle_in(Format::Json, client).await
     }
@@ -158,7 +159,13 @@ impl<'a> FaultFixture<'a> {
                 format.list(&response.body)?,
                 self.truth_in(format).await?.items,
             );
-            ensure!(found.items == truth, "expected {truth:?}, found {found:?}");
+            if found.items != truth {
+                let (path, version) = (&self.path, found.version);
+                let exact = format!("{path}?resourceVersion={version}&resourceVersionMatch=Exact");
+                let then = format.for_lists(&self.admin).get(&exact).await?.success()?;
+                found.has_the_objects_of(&format.list(&then.body)?)?;
+            }
+            wait_for!(found.items == truth, "expected {truth:?}, found {found:?}");
             Ok(found.version)
         })
         .await

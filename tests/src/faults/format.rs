@@ -36,6 +36,20 @@ pub struct Listing {
     pub token: Option<String>,
 }
 
+impl Listing {
+    /// Fails unless both have the same versions of the same objects. Their content may differ, since
+    /// the apiserver applies today's defaults to a list of the past.
+    pub(crate) fn has_the_objects_of(&self, truth: &Self) -> Result<()> {
+        let is_same = |(a, b): (&Item, &Item)| a.key == b.key && a.version == b.version;
+        let mut pairs = self.items.iter().zip(&truth.items);
+        anyhow::ensure!(
+            self.items.len() == truth.items.len() && pairs.all(is_same),
+            "a wrong hit: expected {truth:?}, found {self:?}"
+        );
+        Ok(())
+    }
+}
+
 impl Format {
     pub const ALL: [Self; 4] = [Self::Json, Self::Table, Self::Metadata, Self::Protobuf];
 

@@ -4,8 +4,8 @@ use crate::{
     hit_rate::HitRate,
     target::{EVERYTHING, Target},
 };
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{Client, ControlPlane, Informerd, Process, samples};
+use anyhow::{Context, Result};
+use informerd_tests::{Client, ControlPlane, Informerd, Process, samples, wait_for};
 use serde_json::{Value, json};
 
 const PROGRAMS: [&str; 2] = ["kube-scheduler", "kube-controller-manager"];
@@ -181,7 +181,7 @@ impl<'a> Controllers<'a> {
     async fn until(&self, what: &str, path: &str, done: impl Fn(&Value) -> bool) -> Result<Value> {
         let attempt = || async {
             let found = self.admin.read(path).await?;
-            ensure!(done(&found), "{path} is {found}");
+            wait_for!(done(&found), "{path} is {found}");
             Ok(found)
         };
         let [scheduler, manager] = &self.processes;

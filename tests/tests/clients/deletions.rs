@@ -4,11 +4,11 @@
 //! which shows it a dependent before its owner, and a claim's deletion before the claim's pod.
 
 use crate::target::Target;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use informerd_tests::{
     Client, ControlPlane, Credentials, Informerd, Process, User,
     faults::{FaultyRelay, Pace},
-    samples,
+    samples, wait_for,
 };
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -116,7 +116,7 @@ impl Manager {
         self.admin.delete(&namespace).await?;
         let is_waiting = || async {
             let status = self.admin.read(&namespace).await?["status"].to_string();
-            ensure!(status.contains("example.com/held"), "{status}");
+            wait_for!(status.contains("example.com/held"), "{status}");
             Ok(())
         };
         self.process

@@ -1,8 +1,8 @@
 //! A target whose cache can be made to fall behind.
 
 use crate::target::{EVERYTHING, Target};
-use anyhow::{Result, ensure};
-use informerd_tests::{Client, ControlPlane, Informerd, TcpFaultProxy, eventually};
+use anyhow::Result;
+use informerd_tests::{Client, ControlPlane, Informerd, TcpFaultProxy, eventually, wait_for};
 
 pub(crate) struct Lag(Option<(TcpFaultProxy, Client)>);
 
@@ -34,7 +34,7 @@ impl Lag {
             eventually("the cache to catch up", || async {
                 let cached = target.client.get(path).await?.hit()?.json()?;
                 let direct = admin.read(path).await?;
-                ensure!(cached["items"] == direct["items"], "{path} is behind");
+                wait_for!(cached["items"] == direct["items"], "{path} is behind");
                 Ok(())
             })
             .await?;

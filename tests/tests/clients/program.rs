@@ -2,7 +2,7 @@
 
 use crate::target::Target;
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{eventually, tool, unique, with_timeout};
+use informerd_tests::{OrWait, eventually, tool, unique, wait_for, with_timeout};
 use std::{
     env,
     fs::{self, File},
@@ -89,7 +89,7 @@ impl Target {
 impl Running<'_> {
     /// Waits until `text` is on its stdout or stderr.
     pub(crate) async fn printed(&self, text: &str) -> Result<()> {
-        let found = || async { holds(&self.line, &self.output()?, text) };
+        let found = || async { holds(&self.line, &self.output()?, text).or_wait() };
         eventually("output", found).await
     }
 
@@ -98,7 +98,7 @@ impl Running<'_> {
         eventually(&format!("{count} lines from `{}`", self.line), || async {
             let stdout = fs::read_to_string(&self.stdout)?;
             let enough = stdout.ends_with('\n') && stdout.lines().count() >= count;
-            ensure!(enough, "it printed:\n{}", self.output()?);
+            wait_for!(enough, "it printed:\n{}", self.output()?);
             Ok(stdout)
         })
         .await

@@ -3,7 +3,8 @@
 use crate::support::{Shell, as_admin, owned_by, pod, without_ages, write_contexts};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
-    ControlPlane, Informerd, Process, Scratch, fixture::Fixture, samples, tool, unique,
+    ControlPlane, Informerd, OrWait, Process, Scratch, fixture::Fixture, samples, tool, unique,
+    wait_for,
 };
 use regex::Regex;
 use serde_json::{Value, json};
@@ -59,9 +60,10 @@ async fn each_example_prints_what_the_page_shows() -> Result<()> {
         shell
             .run("get pods --contexts * --where metadata.name=web-0")
             .await?
-            .success()?;
+            .success()
+            .or_wait()?;
         let changes = shell.run("changes").await?;
-        ensure!(changes.stdout.contains("helm"), "{changes:#?}");
+        wait_for!(changes.stdout.contains("helm"), "{changes:#?}");
         Ok(())
     };
     informerd.process().until("the patch", ready).await?;
@@ -78,7 +80,7 @@ async fn each_example_prints_what_the_page_shows() -> Result<()> {
         let process = Process::spawn(&mut bash, dir.join(unique("output")))?;
         if script.contains("watch") {
             let shown = async || {
-                ensure!(masked(&process.log()) == masked(&expected), "{script}");
+                wait_for!(masked(&process.log()) == masked(&expected), "{script}");
                 Ok(())
             };
             process.until("a watch's output", shown).await?;

@@ -1,8 +1,10 @@
 //! `informerd get` in one cluster.
 
 use crate::support::{Shell, UNPRINTABLE, pod, without_ages};
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{TcpFaultProxy, User, eventually, fixture::Fixture, kubectl, samples};
+use anyhow::{Result, ensure};
+use informerd_tests::{
+    OrWait, TcpFaultProxy, User, eventually, fixture::Fixture, kubectl, samples, wait_for,
+};
 use serde_json::{Value, json};
 
 async fn with_pods() -> Result<Fixture<'static>> {
@@ -76,7 +78,7 @@ async fn prints_what_kubectl_prints() -> Result<()> {
         let compare = async || {
             let (ours, theirs) = both(args).await?;
             let is_same = !theirs.is_empty() && without_ages(&ours) == without_ages(&theirs);
-            ensure!(is_same, "ours:\n{ours}\nkubectl's:\n{theirs}");
+            wait_for!(is_same, "ours:\n{ours}\nkubectl's:\n{theirs}");
             Ok(())
         };
         eventually(args, compare).await?;
@@ -208,12 +210,7 @@ async fn waits_for_a_cache_and_says_so() -> Result<()> {
         fixture.namespace
     );
     let get = shell.spawn(&format!("{args} --request-timeout 90s"))?;
-    let waits = async || {
-        get.log()
-            .contains("waiting: ")
-            .then_some(())
-            .context("not yet")
-    };
+    let waits = async || get.log().contains("waiting: ").then_some(()).or_wait();
     get.until("a word on progress", waits).await?;
     let impatient = shell.run(&format!("{args} --request-timeout 1s")).await?;
     impatient.refused("gave up after 1s")?;
@@ -243,7 +240,13 @@ async fn a_stale_answer_says_so() -> Result<()> {
     shell.run(&get).await?.success()?;
 
     link.unplug();
-    let stale = async || shell.run(&get).await?.said(0, "may be out of date");
+    let stale = async || {
+        shell
+            .run(&get)
+            .await?
+            .said(0, "may be out of date")
+            .or_wait()
+    };
     assert_eq!(eventually("a warning", stale).await?.stdout, "pod/web-1\n");
     shell
         .run("search web -A")

@@ -2,7 +2,7 @@
 
 use crate::support::{Printed, Shell, as_admin, old_instance, pod, write_contexts};
 use anyhow::{Result, ensure};
-use informerd_tests::{Authority, Informerd, Scratch, User, fixture::Fixture};
+use informerd_tests::{Authority, Informerd, OrWait, Scratch, User, fixture::Fixture};
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -158,7 +158,8 @@ async fn a_shared_service_takes_an_authority_and_credentials() -> Result<()> {
         let listed = shell
             .run(&format!("{query} -n {namespace}"))
             .await?
-            .success()?;
+            .success()
+            .or_wait()?;
         ensure!(listed.stdout == "configmap/b\n", "{listed:#?}");
         Ok(())
     };

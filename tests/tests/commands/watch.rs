@@ -1,15 +1,15 @@
 //! `informerd get --watch`.
 
 use crate::support::{Shell, old_instance, pod, without_ages, words};
-use anyhow::{Result, ensure};
-use informerd_tests::{Process, TcpFaultProxy, User, fixture::Fixture, tool};
+use anyhow::Result;
+use informerd_tests::{OrWait, Process, TcpFaultProxy, User, fixture::Fixture, tool, wait_for};
 use serde_json::{Deserializer, Value, json};
 
 /// Waits until the lines of `watch` begin with these words, and there are no others.
 pub(crate) async fn shows(watch: &Process, expected: &[&str]) -> Result<()> {
     let compare = async || {
         let found = words(&watch.log(), expected[0].split(' ').count());
-        ensure!(found == expected, "expected {expected:?}");
+        wait_for!(found == expected, "expected {expected:?}");
         Ok(())
     };
     watch.until("the events", compare).await
@@ -80,8 +80,8 @@ async fn follows_a_match_across_a_broken_connection() -> Result<()> {
             let events = Deserializer::from_str(&log).into_iter::<Value>();
             let events =
                 events.map(|it| it.map(|it| json!([it["type"], it["object"]["metadata"]["name"]])));
-            let found = events.collect::<Result<Value, _>>()?;
-            ensure!(found == expected, "{found}");
+            let found = events.collect::<Result<Value, _>>().or_wait()?;
+            wait_for!(found == expected, "{found}");
             Ok(())
         };
         json.until("the events in JSON", compare).await

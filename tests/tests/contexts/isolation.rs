@@ -4,9 +4,10 @@ use crate::support::{ARN, Clusters, Context, DEV, PROD, origin, started};
 use anyhow::{Result, ensure};
 use http::Method;
 use informerd_tests::{
-    Client, TcpFaultProxy, User, array, eventually, kubectl,
+    Client, OrWait, TcpFaultProxy, User, array, eventually, kubectl,
     rbac::{Grant, rule},
     samples::{self, Widgets},
+    wait_for,
 };
 use serde_json::json;
 use std::fs;
@@ -207,8 +208,8 @@ async fn each_cluster_starts_offline_from_its_own_files_only() -> Result<()> {
         clusters.cached_origin(&first.client(), prefix).await?;
     }
     eventually("discovery to be saved", || async {
-        let dirs = fs::read_dir(dir.join("contexts"))?.flatten();
-        ensure!(
+        let dirs = fs::read_dir(dir.join("contexts")).or_wait()?.flatten();
+        wait_for!(
             dirs.filter(|it| it.path().join("discovery").exists())
                 .count()
                 == 2

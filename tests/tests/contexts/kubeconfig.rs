@@ -2,7 +2,7 @@
 
 use crate::support::{ARN, Clusters, PROD};
 use anyhow::{Result, ensure};
-use informerd_tests::{Client, Informerd, Process, free_port, kubectl, tool};
+use informerd_tests::{Client, Informerd, OrWait, Process, free_port, kubectl, tool};
 use std::{fs, path::Path};
 use tokio::process::Command;
 
@@ -176,7 +176,9 @@ async fn a_client_that_drops_the_prefix_does_not_reach_the_roots_cluster() -> Re
         let proxy = Process::spawn(proxy.as_std_mut(), clusters.dir.join("proxy.log"))?;
         let client = Client::builder(&format!("http://127.0.0.1:{port}")).build()?;
         let answer = proxy
-            .until("the proxy", || client.get(&object))
+            .until("the proxy", || async {
+                client.get(&object).await.or_wait()
+            })
             .await?
             .code(code)?;
         ensure!(!answer.text().contains(r#""cluster":"dev""#), "{answer}");

@@ -5,7 +5,7 @@ use crate::{
     terminal::Terminal,
 };
 use anyhow::{Context, Result, bail, ensure};
-use informerd_tests::{Client, Informerd, Process, array, free_port, samples, tool};
+use informerd_tests::{Client, Informerd, OrWait, Process, array, free_port, samples, tool};
 use serde_json::json;
 use std::{env, fs, process::Command};
 
@@ -75,7 +75,7 @@ async fn the_guide_works() -> Result<()> {
     };
 
     let server = shell(&serve.replace("informerd serve", "exec informerd serve"))?;
-    let listens = || async { server.log().find("listening").context("not yet") };
+    let listens = || async { server.log().find("listening").or_wait() };
     server.until("it to listen", listens).await?;
 
     let output = output_of(client).await?;

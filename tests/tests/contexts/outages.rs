@@ -2,7 +2,9 @@
 
 use crate::support::{ARN, Clusters, DEV, PROD};
 use anyhow::{Result, ensure};
-use informerd_tests::{Credentials, Kubeconfig, User, eventually, free_port, kubectl};
+use informerd_tests::{
+    Credentials, Kubeconfig, OrWait, User, eventually, free_port, kubectl, wait_for,
+};
 use serde_json::json;
 
 /// Gives the current context a login that runs `script`.
@@ -98,7 +100,7 @@ async fn a_login_that_waits_for_a_person_holds_up_no_other_context() -> Result<(
         let client = client.clone();
         async move { client.get(&format!("{DEV}/api")).await }
     });
-    eventually("the login", || async { Ok(asked.metadata()?) }).await?;
+    eventually("the login", || async { asked.metadata().or_wait() }).await?;
 
     assert_eq!(clusters.cached_origin(&client, PROD).await?, "prod");
     assert_eq!(client.read("/informerd/status").await?["ready"], false);
@@ -122,7 +124,7 @@ async fn a_frozen_cluster_fails_only_its_own_requests() -> Result<()> {
     link.freeze();
     eventually("dev's cache to stop answering", || async {
         let status = client.read(&format!("{DEV}/informerd/status")).await?;
-        ensure!(status["caches"][0]["state"] == "down", "{status}");
+        wait_for!(status["caches"][0]["state"] == "down", "{status}");
         Ok(())
     })
     .await?;

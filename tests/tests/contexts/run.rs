@@ -2,7 +2,7 @@
 
 use crate::support::{ARN, Clusters};
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{Client, InformerdBuilder, Process, Scratch, tool};
+use informerd_tests::{Client, InformerdBuilder, OrWait, Process, Scratch, tool};
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 fn run(clusters: &Clusters, flags: &[&str], script: &str) -> Result<InformerdBuilder> {
@@ -15,7 +15,7 @@ fn run(clusters: &Clusters, flags: &[&str], script: &str) -> Result<InformerdBui
 async fn start_waiting(clusters: &Clusters) -> Result<(Process, Scratch)> {
     let script = "trap 'exit 7' TERM; env; echo waiting; while kill -0 $PPID; do sleep 0.1; done";
     let (process, dir) = run(clusters, &[], script)?.launch(&["run"])?;
-    let is_waiting = || async { process.log().find("waiting").context("not yet") };
+    let is_waiting = || async { process.log().find("waiting").or_wait() };
     process.until("the command", is_waiting).await?;
     Ok((process, dir))
 }

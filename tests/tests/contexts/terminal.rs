@@ -1,7 +1,7 @@
 //! A terminal for a program such as k9s, whose screen a test can read.
 
-use anyhow::{Context, Result, ensure};
-use informerd_tests::eventually;
+use anyhow::{Context, Result};
+use informerd_tests::{eventually, wait_for};
 use parking_lot::Mutex;
 use std::{process::Stdio, sync::Arc};
 use tokio::{
@@ -57,7 +57,7 @@ impl Terminal {
     pub(crate) async fn shows(&self, text: &str) -> Result<String> {
         eventually(text, || async {
             let screen = self.screen.lock().screen().contents();
-            ensure!(screen.contains(text), "{screen}");
+            wait_for!(screen.contains(text), "{screen}");
             Ok(screen)
         })
         .await

@@ -2,7 +2,7 @@
 
 use crate::shell::Shell;
 use anyhow::Result;
-use informerd_tests::{Client, ControlPlane, Process, User, samples, tool, unique};
+use informerd_tests::{Client, ControlPlane, OrWait, Process, User, samples, tool, unique};
 use serde_json::json;
 use std::{fs, process::Command};
 use tokio::sync::OnceCell;
@@ -94,7 +94,7 @@ async fn with_every_admission_plugin(control_plane: &ControlPlane) -> Result<Pro
     let log = control_plane.scratch().join("apiserver.log");
     let apiserver = Process::spawn(Command::new(usual.get_program()).args(flags), log)?;
     let admin = control_plane.admin();
-    let ready = || async { admin.get("/readyz").await?.success() };
+    let ready = || async { admin.get("/readyz").await.or_wait()?.success().or_wait() };
     apiserver.until("kube-apiserver", ready).await?;
     Ok(apiserver)
 }

@@ -7,7 +7,7 @@ use crate::{
     source::{self, Json, ROOT},
 };
 use anyhow::{Context, Result, bail};
-use informerd_tests::eventually;
+use informerd_tests::{OrWait, eventually};
 use serde_json::Value;
 use std::fs;
 
@@ -32,7 +32,7 @@ async fn the_services_come_up_and_alice_gets_hits() -> Result<()> {
         "on-failure"
     );
     eventually("the samples", || async {
-        samples.run(dir).await?.said(0, "")
+        samples.run(dir).await?.said(0, "").or_wait()
     })
     .await?;
     // A later `up` runs it again, and the apiserver would not know new tokens.

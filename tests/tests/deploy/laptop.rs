@@ -2,6 +2,7 @@
 
 use crate::{cluster::Cluster, source};
 use anyhow::{Context, Result};
+use informerd_tests::OrWait;
 
 #[tokio::test]
 async fn the_systemd_unit_serves_each_context() -> Result<()> {
@@ -38,7 +39,13 @@ async fn serves(start: &str, reload: &str, cache_dir: &str) -> Result<()> {
     let hits = async |context| {
         let get =
             format!("{session}; test -e $KUBECONFIG; kubectl get ns --context {context} -v=8");
-        let hit = || async { shell.attempt(&get).await?.said(0, "informerd; hit") };
+        let hit = || async {
+            shell
+                .attempt(&get)
+                .await?
+                .said(0, "informerd; hit")
+                .or_wait()
+        };
         process.until("a hit", hit).await
     };
     hits("prod").await?;

@@ -6,9 +6,9 @@ use crate::{
     ports::Ports,
     source::Json,
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use informerd_tests::{Client, Process, Ran, Response, Scratch, eventually};
+use informerd_tests::{Client, OrWait, Process, Ran, Response, Scratch, eventually};
 use serde_json::{Value, json};
 use std::{fs, path::Path};
 
@@ -32,7 +32,11 @@ impl Pod {
             let mut pods = pods["items"].items().iter().map(|it| &it["metadata"]);
             match pods.find(|it| it["ownerReferences"][0]["kind"].text() == owner) {
                 Some(metadata) => Ok(metadata["name"].text().to_owned()),
-                None => bail!("{}", admin.read(&format!("{within}/events")).await?),
+                None => Err(anyhow!(
+                    "{}",
+                    admin.read(&format!("{within}/events")).await?
+                ))
+                .or_wait(),
             }
         })
         .await?;
@@ -112,7 +116,7 @@ impl Pod {
     }
 
     pub(crate) async fn passes(&self, name: &str, probe: &str) -> Result<()> {
-        let attempt = || async { self.probe(name, probe).await?.success().map(drop) };
+        let attempt = || async { self.probe(name, probe).await.or_wait()?.success().map(drop) };
         self.process(name)?.until(probe, attempt).await
     }
 

@@ -6,8 +6,8 @@ use crate::{
     shell::Shell,
     source::{self, Json},
 };
-use anyhow::{Context, Result, bail, ensure};
-use informerd_tests::other_user::OtherUser;
+use anyhow::{Result, bail, ensure};
+use informerd_tests::{OrWait, other_user::OtherUser};
 use serde_json::json;
 use std::{fs, os::unix::fs::MetadataExt};
 
@@ -24,7 +24,7 @@ async fn the_guide_gives_both_kinds_of_app_hits() -> Result<()> {
         pod.run().await?;
 
         let (app, name) = (pod.process("app")?, pod.object["metadata"]["name"].text());
-        let listed = || async { app.log().find(name).context("it is not listed") };
+        let listed = || async { app.log().find(name).or_wait() };
         app.until("the app to list its own pod", listed).await?;
         let traced = pod.exec("app", "kubectl get pods -v=8").await?;
         traced.said(0, "Cache-Status: informerd; hit")?;

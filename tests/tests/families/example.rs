@@ -1,7 +1,7 @@
 //! The example controller, run as its first lines say.
 
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{ControlPlane, Informerd, Process, User, families};
+use anyhow::{Context, Result};
+use informerd_tests::{ControlPlane, Informerd, Process, User, families, wait_for};
 use serde_json::json;
 use std::{env, process::Command};
 
@@ -26,7 +26,7 @@ async fn it_reports_demands_once_they_are_served() -> Result<()> {
     let controller = Process::spawn(&mut command, control_plane.scratch().join("demands.log"))?;
     let said = async |line: &str| {
         let look = || async {
-            ensure!(controller.log().lines().any(|it| it == line));
+            wait_for!(controller.log().lines().any(|it| it == line));
             Ok(())
         };
         controller.until(line, look).await

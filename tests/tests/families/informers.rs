@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream::BoxStream};
 use informerd_cache::informer::{Event, Factory, Options};
-use informerd_tests::{eventually, families, fixture::Fixture, samples, with_timeout};
+use informerd_tests::{OrWait, eventually, families, fixture::Fixture, samples, with_timeout};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
     ResourceExt,
@@ -242,7 +242,7 @@ async fn a_lazy_informer_follows_its_crd() -> Result<()> {
             .context("it stopped")?
             .lister();
         kind.create(&fixture.admin, "", name).await?;
-        let object = eventually("the object", || async { Ok(lister.get(name)?) }).await?;
+        let object = eventually("the object", || async { lister.get(name).or_wait() }).await?;
         assert_eq!(object.data["spec"], json!({}));
         assert_eq!(names(lister.list(&Selector::default())), [name]);
 
@@ -251,7 +251,7 @@ async fn a_lazy_informer_follows_its_crd() -> Result<()> {
             .delete(&format!("{}/{}.{group}", samples::CRDS, kind.plural))
             .await?;
         eventually("the type to go", || async {
-            lazy.get().is_none().then_some(()).context("it is there")
+            lazy.get().is_none().then_some(()).or_wait()
         })
         .await?;
         let missing = lister.get(name).unwrap_err();

@@ -1,7 +1,7 @@
 //! An aggregated API server, which may show each user other objects.
 
 use crate::support::{Server, json_response};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures_util::stream;
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
@@ -12,6 +12,7 @@ use informerd_tests::{
     rbac::Grant,
     samples::Widgets,
     server::{Body, body},
+    wait_for,
 };
 use serde_json::json;
 use std::future::ready;
@@ -78,7 +79,7 @@ async fn aggregate(admin: &Client, group: &str, server: &Server) -> Result<()> {
         false => admin.create(API_SERVICES, &api_service).await?,
     };
     eventually("the aggregated API", || async {
-        ensure!(admin.get(&collection(group)).await?.names()? == ["aggregated"]);
+        wait_for!(admin.get(&collection(group)).await?.names()? == ["aggregated"]);
         Ok(())
     })
     .await
@@ -86,7 +87,7 @@ async fn aggregate(admin: &Client, group: &str, server: &Server) -> Result<()> {
 
 async fn is_forwarded(client: &Client, group: &str) -> Result<()> {
     let response = client.get(&collection(group)).await?;
-    ensure!(response.forwarded("not-cached")?.names()? == ["aggregated"]);
+    wait_for!(response.forwarded("not-cached")?.names()? == ["aggregated"]);
     Ok(())
 }
 

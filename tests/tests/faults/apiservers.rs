@@ -2,7 +2,7 @@
 
 use crate::support::{Break, FaultFixture, Format, SecondApiserver, expect};
 use anyhow::{Result, ensure};
-use informerd_tests::{Informerd, eventually};
+use informerd_tests::{Informerd, OrWait, eventually};
 use std::time::{Duration, Instant};
 use tokio::time::timeout;
 
@@ -82,6 +82,7 @@ async fn a_move_to_a_lagging_apiserver_never_turns_the_cache_back() -> Result<()
             fixture
                 .is_current(&lagging.admin.get(&any_version).await?)
                 .await
+                .or_wait()
         })
         .await?;
         lagging.etcd.pause();

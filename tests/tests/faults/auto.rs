@@ -1,9 +1,9 @@
 //! `--consistency auto`: a controller's reads are strict, and all others keep their hits.
 
 use crate::support::{Action, FaultFixture, STREAM};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures_util::future::try_join_all;
-use informerd_tests::{Client, User, accept, eventually, version};
+use informerd_tests::{Client, User, accept, eventually, version, wait_for};
 
 const WRITES: &str = "--allow-writes";
 
@@ -155,7 +155,7 @@ async fn a_controller_gets_stale_answers_only_while_it_cannot_delete() -> Result
     let (poller, owner) = (called(&controller, "poller"), fixture.object("owner"));
     let is_stale = async |client: &Client, path: &str| {
         let answer = client.get(path).await?.hit()?;
-        ensure!(answer.header("age").is_some(), "it has no age");
+        wait_for!(answer.header("age").is_some(), "it has no age");
         Ok(answer)
     };
 

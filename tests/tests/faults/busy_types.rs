@@ -2,10 +2,11 @@
 //! it takes the initial state. Listing again would only repeat that.
 
 use crate::support::{Action, Break, FaultFixture, expect};
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use informerd_tests::{
-    eventually,
+    OrWait, eventually,
     samples::{CRDS, Widgets},
+    wait_for,
 };
 use serde_json::json;
 
@@ -54,7 +55,7 @@ async fn resumes_unless_the_crd_changed(may_read_crd: bool) -> Result<()> {
     expect::expiry(watch).await?;
     eventually("the new default", || async {
         let object = client.get(&fixture.object("a")).await?.hit()?.json()?;
-        ensure!(object["spec"]["color"] == "grey", "{object}");
+        wait_for!(object["spec"]["color"] == "grey", "{object}");
         Ok(())
     })
     .await
@@ -83,7 +84,7 @@ async fn a_list_that_is_cut_short_is_taken_in_pages() -> Result<()> {
             .relay
             .seen(|it| it.lists(&fixture.path))
             .pop()
-            .context("there is none yet")
+            .or_wait()
     })
     .await?;
     fixture.admin.delete(&fixture.object("a")).await?;

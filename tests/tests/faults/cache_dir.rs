@@ -3,8 +3,8 @@
 use crate::support::{Action, FaultFixture, Seen, expect};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
-    ControlPlane, Credentials, Differential, Informerd, InformerdBuilder, Scratch, User, accept,
-    eventually, samples, version,
+    ControlPlane, Credentials, Differential, Informerd, InformerdBuilder, OrWait, Scratch, User,
+    accept, eventually, samples, version, wait_for,
 };
 use serde_json::json;
 use std::{
@@ -23,7 +23,8 @@ fn saving(fixture: &FaultFixture<'_>, resources: &str, dir: &Scratch) -> Informe
 }
 
 fn files(dir: &Scratch) -> Result<Vec<PathBuf>> {
-    fs::read_dir(dir.join("caches"))?
+    fs::read_dir(dir.join("caches"))
+        .or_wait()?
         .map(|entry| Ok(entry?.path()))
         .collect()
 }
@@ -37,6 +38,7 @@ fn file_of(dir: &Scratch, plural: &str) -> Result<PathBuf> {
         .into_iter()
         .find(is_its)
         .context("it has no file")
+        .or_wait()
 }
 
 /// How often informerd has listed the objects themselves, and not only their metadata.
@@ -393,7 +395,7 @@ async fn a_kill_at_any_moment_leaves_nothing_wrong() -> Result<()> {
     let _last = restart(&fixture, builder()).await?;
     let is_partial = |path: &PathBuf| path.to_string_lossy().ends_with("partial");
     eventually("no partial file", || async {
-        ensure!(!files(&dir)?.iter().any(is_partial));
+        wait_for!(!files(&dir)?.iter().any(is_partial));
         Ok(())
     })
     .await

@@ -7,8 +7,9 @@ use http::Request;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use informerd_tests::{
-    Credentials, Differential, Informerd, eventually,
+    Credentials, Differential, Informerd, OrWait, eventually,
     samples::{CRDS, Widgets},
+    wait_for,
 };
 use serde_json::{Value, json};
 use std::sync::{
@@ -65,7 +66,7 @@ async fn an_edit_that_changes_objects_but_not_their_versions_reaches_the_cache()
     .await?;
     let after = eventually("the default to show", || async {
         let object = both.proxy.get(&fixture.object("it")).await?.hit()?.json()?;
-        ensure!(object["spec"]["color"] == "red", "{object}");
+        wait_for!(object["spec"]["color"] == "red", "{object}");
         Ok(object)
     })
     .await?;
@@ -94,7 +95,7 @@ async fn a_deleted_crd_is_gone_and_may_return_with_another_scope() -> Result<()>
     expect::end(watch).await?;
     eventually("the type to be gone", || async {
         fixture.admin.get(&crd).await?.code(404)?;
-        both.same(&fixture.path).await?.code(404)
+        both.converge(&fixture.path).await?.code(404)
     })
     .await?;
     informerd.ready().await?;
@@ -168,7 +169,10 @@ async fn a_failing_conversion_webhook_takes_only_its_version_out_of_the_cache() 
     })
     .await?;
     let (stored, converted) = (fixture.path.clone(), fixture.path.replace("/v1/", "/v2/"));
-    eventually("v2 to be served", || fixture.admin.read(&converted)).await?;
+    eventually("v2 to be served", || async {
+        fixture.admin.read(&converted).await.or_wait()
+    })
+    .await?;
     let resources = format!("widgets.v1.{0},widgets.v2.{0}", widgets.group);
     let informerd = caching(&fixture, &resources).await?;
     let client = informerd.client();

@@ -4,7 +4,7 @@ use crate::support::{Action, FaultFixture, metric};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Informerd, Response, Scratch, User, eventually, free_port, with_timeout,
+    Client, Informerd, Response, Scratch, User, eventually, free_port, wait_for, with_timeout,
 };
 use std::process::Stdio;
 use tokio::process::Command;
@@ -41,7 +41,7 @@ async fn crowd(
     let requests = (0..CLIENTS).map(async |_| informerd.client().get(path).await);
     let release = async {
         eventually("all to connect", || async {
-            ensure!(metric(&client, "informerd_connections").await? > CLIENTS);
+            wait_for!(metric(&client, "informerd_connections").await? > CLIENTS);
             Ok(())
         })
         .await?;
@@ -139,7 +139,7 @@ async fn a_callers_forwarded_requests_are_limited_and_its_hits_are_not() -> Resu
         });
     let meanwhile = async {
         eventually("both to be upstream", || async {
-            ensure!(fixture.relay.seen(|seen| seen.reads("limitranges")).len() == 2);
+            wait_for!(fixture.relay.seen(|seen| seen.reads("limitranges")).len() == 2);
             Ok(())
         })
         .await?;

@@ -2,8 +2,8 @@
 //! Its timing and its cost are tested on the paused clock, beside the reflector.
 
 use crate::support::{FaultFixture, Pace, Seen, expect};
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{Client, Response, eventually};
+use anyhow::Result;
+use informerd_tests::{Client, OrWait, Response, eventually, wait_for};
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
@@ -21,7 +21,7 @@ async fn after_the_last_hit(fixture: &FaultFixture<'_>, client: &Client) -> Resu
         let response = client.get(&fixture.path).await?;
         let is_plain_hit = response.is_hit() && response.header("warning").is_none();
         assert!(!is_plain_hit || age <= MAX_LAG, "a hit was {age:?} behind");
-        ensure!(!is_plain_hit, "{response}");
+        wait_for!(!is_plain_hit, "{response}");
         Ok(response)
     })
     .await
@@ -63,7 +63,7 @@ async fn a_frozen_gateway_that_answers_pings_ends_the_hits_within_the_bound() ->
     let thaw = async {
         eventually("a forwarded read", || async {
             let forwarded = fixture.relay.seen(|it| !it.own).pop();
-            forwarded.context("there is none yet")
+            forwarded.or_wait()
         })
         .await?;
         expect::end(watch).await?;
@@ -87,11 +87,7 @@ async fn a_quiet_type_in_a_busy_cluster_is_proved_by_a_short_watch() -> Result<(
         fixture.touch_another_type().await?;
         let from = |it: &Seen| it.parameter("resourceVersion")?.parse().ok();
         let is_later = |it: &Seen| it.is_short_watch() && from(it) >= Some(version);
-        fixture
-            .relay
-            .seen(is_later)
-            .pop()
-            .context("there is none yet")
+        fixture.relay.seen(is_later).pop().or_wait()
     })
     .await?;
     fixture.settle(&client).await?;
@@ -111,7 +107,7 @@ async fn an_idle_cache_lives_on_pings_alone_and_its_next_read_is_a_hit() -> Resu
         fixture.relay.forget();
         sleep(Duration::from_secs(3)).await;
         let requests = fixture.relay.seen(|_| true);
-        ensure!(requests.is_empty(), "{requests:?}");
+        wait_for!(requests.is_empty(), "{requests:?}");
         Ok(())
     })
     .await?;

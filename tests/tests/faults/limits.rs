@@ -4,7 +4,7 @@ use crate::support::{FaultFixture, Socket};
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::Method;
-use informerd_tests::{Differential, eventually, query, samples::Widgets};
+use informerd_tests::{Differential, OrWait, eventually, query, samples::Widgets, wait_for};
 use serde_json::json;
 
 const KIB: usize = 1024;
@@ -24,8 +24,11 @@ async fn connections_beyond_the_limit_get_503_and_are_closed() -> Result<()> {
         .await?;
     let admitted = async || {
         let mut socket = Socket::connect(&informerd).await?;
-        let head = socket.get(&format!("{}?watch=true", fixture.path)).await?;
-        ensure!(has_status(&head, 200), "{head}");
+        let head = socket
+            .get(&format!("{}?watch=true", fixture.path))
+            .await
+            .or_wait()?;
+        wait_for!(has_status(&head, 200), "{head}");
         Ok(socket)
     };
     let mut open = Vec::new();

@@ -1,8 +1,8 @@
 //! Watches without bookmarks: those of Events, and all behind a gateway that drops them.
 
 use crate::support::{Break, FaultFixture, Seen, expect};
-use anyhow::{Context, Result};
-use informerd_tests::{Client, Informerd, Watch, eventually};
+use anyhow::Result;
+use informerd_tests::{Client, Informerd, OrWait, Watch, eventually};
 use std::time::Duration;
 
 async fn last_watch(fixture: &FaultFixture<'_>, wanted: impl Fn(&Seen, u64) -> bool) -> Result<()> {
@@ -13,7 +13,7 @@ async fn last_watch(fixture: &FaultFixture<'_>, wanted: impl Fn(&Seen, u64) -> b
             .pop();
         let seconds = |it: &Seen| it.parameter("timeoutSeconds")?.parse().ok();
         let last = last.filter(|it| seconds(it).is_some_and(|seconds| wanted(it, seconds)));
-        last.map(drop).context("there is none yet")
+        last.map(drop).or_wait()
     })
     .await
 }
@@ -51,7 +51,7 @@ async fn a_quiet_watch_outlasts_the_expiry_of_its_version() -> Result<()> {
             it.parameter("resourceVersionMatch")
                 .is_some_and(|it| it == "Exact")
         };
-        fixture.relay.seen(exact).pop().context("there is none yet")
+        fixture.relay.seen(exact).pop().or_wait()
     })
     .await?;
     fixture.add("b").await?;

@@ -5,10 +5,10 @@ mod logins;
 use crate::support::{FaultFixture, TcpFaultProxy, expect};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
-    ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, Response, Scratch,
+    ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, OrWait, Response, Scratch,
     SlowLink, User,
     edge::{BY_POOL, Edge, places},
-    eventually, kubectl, tool,
+    eventually, kubectl, tool, wait_for,
 };
 use serde_json::json;
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ fn age(response: &Response) -> Result<u64> {
 /// Stops an instance once it has saved discovery.
 async fn stop(informerd: Informerd, dir: &Scratch) -> Result<()> {
     eventually("discovery to be saved", || async {
-        Ok(dir.join("caches/discovery").metadata()?)
+        dir.join("caches/discovery").metadata().or_wait()
     })
     .await?;
     ensure!(informerd.terminate().await?.success());
@@ -87,7 +87,7 @@ async fn serves_a_fresh_kubectl(outage: fn(&TcpFaultProxy)) -> Result<()> {
     fixture.relay.network.mend();
     expect::events(&mut watch, &["ADDED missed"]).await?;
     eventually("the warning to go", || async {
-        ensure!(
+        wait_for!(
             offline
                 .client()
                 .get(&fixture.path)
@@ -293,7 +293,7 @@ async fn a_node_keeps_its_view_and_then_catches_up() -> Result<()> {
     fixture.relay.network.mend();
     let current = eventually("the warning to go", || async {
         let response = client.get(&slice).await?.hit()?;
-        ensure!(response.header("warning").is_none());
+        wait_for!(response.header("warning").is_none());
         response.json()
     });
     assert_eq!(places(&current.await?), ["own", "peer"]);

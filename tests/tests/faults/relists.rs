@@ -3,7 +3,7 @@
 use crate::support::{Break, FaultFixture, STREAM, expect};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use informerd_tests::{Client, eventually, version};
+use informerd_tests::{Client, eventually, version, wait_for};
 use std::time::{Duration, Instant};
 
 #[tokio::test]
@@ -100,7 +100,7 @@ async fn a_relist_that_is_cut_short_leaves_nothing_behind() -> Result<()> {
     fixture.relay.break_reflectors(Break::End);
     fixture.relay.hold_from("configmaps", &["c-held"]);
     eventually("the relist", || async {
-        ensure!(fixture.relists() > 0, "none yet");
+        wait_for!(fixture.relists() > 0, "none yet");
         Ok(())
     })
     .await?;

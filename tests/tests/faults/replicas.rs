@@ -4,8 +4,8 @@ use crate::support::{FaultFixture, Format};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Differential, Process, Scratch, accept, eventually, free_port, nginx, query, samples,
-    version,
+    Client, Differential, OrWait, Process, Scratch, accept, eventually, free_port, nginx, query,
+    samples, version, wait_for,
 };
 use std::cell::RefCell;
 
@@ -47,7 +47,8 @@ async fn follow(
 ) -> Result<()> {
     loop {
         let path = fixture.since(seen.borrow().versions.last().copied().unwrap_or(from));
-        let mut watch = eventually("a watch", || client.watch(&path)).await?;
+        let mut watch =
+            eventually("a watch", || async { client.watch(&path).await.or_wait() }).await?;
         seen.borrow_mut().hits += usize::from(watch.head.is_hit());
         let end = loop {
             match watch.next_change().await {
@@ -83,7 +84,13 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
     );
     let nginx = start_nginx(&files, port, &addresses)?;
     let client = Client::builder(&format!("http://127.0.0.1:{port}")).build()?;
-    let from = version(&nginx.until("nginx", || client.read(&fixture.path)).await?);
+    let from = version(
+        &nginx
+            .until("nginx", || async {
+                client.read(&fixture.path).await.or_wait()
+            })
+            .await?,
+    );
 
     let (written, followers) = (
         RefCell::new(Vec::new()),
@@ -99,7 +106,7 @@ async fn clients_carry_on_when_one_replica_is_killed_and_the_other_drained() -> 
     };
     let caught_up = async || {
         eventually("each watcher to have each write once", || async {
-            ensure!(
+            wait_for!(
                 followers
                     .iter()
                     .all(|it| it.borrow().versions == *written.borrow())

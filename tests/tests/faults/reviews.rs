@@ -6,6 +6,7 @@ use futures_util::future::try_join_all;
 use informerd_tests::{
     Client, Credentials, Informerd, InformerdBuilder, User, eventually,
     rbac::{Account, Grant, rule},
+    wait_for,
 };
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -103,7 +104,7 @@ async fn one_failed_review_ends_no_watch() -> Result<()> {
         },
     );
     eventually("the watch to be reviewed some more", || async {
-        ensure!(fixture.relay.seen(is_review).len() > 6, "too few reviews");
+        wait_for!(fixture.relay.seen(is_review).len() > 6, "too few reviews");
         Ok(())
     })
     .await?;
@@ -191,7 +192,7 @@ async fn a_decision_lasts_through_an_outage_but_not_past_its_token() -> Result<(
     fixture.relay.network.unplug();
     let stale = async |client: &Client| {
         let response = client.get(&fixture.path).await?.hit()?;
-        ensure!(response.header("warning").is_some(), "{response}");
+        wait_for!(response.header("warning").is_some(), "{response}");
         Ok(())
     };
     eventually("a stale answer", || stale(&brief)).await?;
@@ -227,7 +228,7 @@ async fn an_outage_revives_no_old_decision() -> Result<()> {
         .with_token(&fixture.control_plane.token(User::Informerd));
     // Both durations, and the time that two reviews may take.
     eventually("the decision to age", || async {
-        ensure!(decided.elapsed() > Duration::from_millis(6500), "not yet");
+        wait_for!(decided.elapsed() > Duration::from_millis(6500), "not yet");
         Ok(())
     })
     .await?;
@@ -237,7 +238,7 @@ async fn an_outage_revives_no_old_decision() -> Result<()> {
     fixture.relay.network.unplug();
     eventually("a stale answer", || async {
         let response = busy.get(&fixture.path).await?.hit()?;
-        ensure!(response.header("warning").is_some(), "{response}");
+        wait_for!(response.header("warning").is_some(), "{response}");
         Ok(())
     })
     .await?;

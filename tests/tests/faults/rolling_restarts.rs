@@ -3,7 +3,7 @@
 use crate::support::{Action, FaultFixture, Seen, expect};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use informerd_tests::eventually;
+use informerd_tests::{eventually, wait_for};
 
 #[tokio::test]
 async fn forty_watchers_of_a_quiet_type_are_served_from_the_cache() -> Result<()> {
@@ -67,7 +67,7 @@ async fn serve_stale_keeps_the_old_objects_through_a_relist() -> Result<()> {
 
     let stale = eventually("a stale answer", || async {
         let response = client.get(&fixture.path).await?.hit()?;
-        ensure!(response.header("warning").is_some());
+        wait_for!(response.header("warning").is_some());
         response.names()
     });
     assert_eq!(stale.await?, ["old"]);

@@ -1,8 +1,8 @@
 //! `--serve-stale`: through an outage the cache answers, and says that it is stale.
 
 use crate::support::{Action, Break, FaultFixture, TcpFaultProxy, expect};
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{Client, Response, eventually, samples};
+use anyhow::{Result, ensure};
+use informerd_tests::{Client, OrWait, Response, eventually, samples, wait_for};
 
 const FLAGS: [&str; 2] = ["--max-staleness=2s", "--serve-stale=10m"];
 
@@ -16,8 +16,8 @@ fn is_marked(response: &Response) -> bool {
 async fn stale(client: &Client, path: &str, seconds: u64) -> Result<Response> {
     eventually("a stale answer", || async {
         let response = client.get(path).await?.hit()?;
-        let age: u64 = response.header("age").context("no Age")?.parse()?;
-        ensure!(
+        let age: u64 = response.header("age").or_wait()?.parse()?;
+        wait_for!(
             is_marked(&response) && age >= seconds,
             "{:?}",
             response.headers
@@ -49,12 +49,12 @@ async fn rides_out(outage: fn(&TcpFaultProxy)) -> Result<()> {
     expect::events(&mut late, &["ADDED missed"]).await?;
     eventually("the warning to go", || async {
         let response = client.get(&fixture.path).await?.hit()?;
-        ensure!(
+        wait_for!(
             !is_marked(&response) && response.header("age").is_none(),
             "{:?}",
             response.headers
         );
-        fixture.is_current(&response).await
+        fixture.is_current(&response).await.or_wait()
     })
     .await
 }

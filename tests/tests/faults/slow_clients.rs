@@ -2,7 +2,7 @@
 
 use crate::support::{FaultFixture, Format, Message, STREAM, Socket, Stream, Verb};
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{Informerd, eventually, query};
+use informerd_tests::{Informerd, eventually, query, wait_for};
 
 const OBJECT_BYTES: usize = 256 * 1024;
 /// This many objects are well over what the kernel buffers for a connection.
@@ -157,7 +157,7 @@ async fn the_past_is_let_go(
         wear(&fixture).await?;
         let page = client.get(&next_page).await?.forwarded("past-version")?;
         let stream = Stream::open(&client, Format::Metadata, &since).await?;
-        ensure!(
+        wait_for!(
             stream.head.forward_reason() == Some("past-version"),
             "{}",
             stream.head

@@ -4,12 +4,12 @@
 use crate::support::{Action, FaultFixture};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
-    Audit, ControlPlane, Credentials, Informerd, Process, Scratch, Watch,
+    Audit, ControlPlane, Credentials, Informerd, OrWait, Process, Scratch, Watch,
     edge::{BY_NODE, BY_POOL, EVERYWHERE, Edge, places},
     eventually,
     faults::Seen,
     samples::CRDS,
-    version,
+    version, wait_for,
 };
 use serde_json::{Value, json};
 
@@ -66,14 +66,7 @@ async fn start_trigger(fixture: &FaultFixture<'_>) -> Result<(Process, Scratch)>
     let builder = Informerd::builder(fixture.control_plane)
         .kubeconfig(fixture.relay.kubeconfig(Credentials::None));
     let trigger = builder.launch(&["topology-trigger"])?;
-    let watching = || async {
-        trigger
-            .0
-            .log()
-            .contains("watching")
-            .then_some(())
-            .context("not yet")
-    };
+    let watching = || async { trigger.0.log().contains("watching").then_some(()).or_wait() };
     trigger.0.until("the trigger to start", watching).await?;
     Ok(trigger)
 }
@@ -160,7 +153,7 @@ async fn a_trigger_that_outruns_the_pool_waits_for_it() -> Result<()> {
     let triggered_after = async |before: &Value| {
         eventually("a trigger", || async {
             let now = trigger_of(&edge, "web").await?;
-            ensure!(now != *before);
+            wait_for!(now != *before);
             Ok(now)
         })
         .await
@@ -183,7 +176,7 @@ async fn a_trigger_that_outruns_the_pool_waits_for_it() -> Result<()> {
         to_node
             .seen(|it| it.uri.contains(&edge.pool))
             .pop()
-            .context("it has not asked")
+            .or_wait()
     };
     eventually("the barrier", asks_for_the_pool).await?;
     to_node.release();
@@ -306,7 +299,7 @@ async fn any_controllers_trigger_waits_for_a_lagging_service_or_node() -> Result
                     && !it.is_watch()
                     && it.parameter("fieldSelector").as_ref() == Some(&by_name)
             };
-            to_node.seen(asks).pop().context("it has not asked")
+            to_node.seen(asks).pop().or_wait()
         })
         .await?;
         to_node.release();

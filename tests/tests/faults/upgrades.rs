@@ -3,8 +3,8 @@
 use crate::support::{Break, FaultFixture, Format, SecondApiserver, Seen};
 use anyhow::Result;
 use informerd_tests::{
-    Client, ControlPlane, Differential, Informerd, Scratch, accept, eventually, fixture::Fixture,
-    same_bytes, samples, with_timeout,
+    Client, ControlPlane, Differential, Informerd, OrWait, Scratch, accept, eventually,
+    fixture::Fixture, same_bytes, samples, with_timeout,
 };
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -47,7 +47,7 @@ async fn a_feature_gate_that_adds_a_default_reaches_the_hits() -> Result<()> {
             let expected = apiserver.with_header("accept", accept).get(&path).await?;
             let client = informerd.client().with_header("accept", accept);
             eventually("a hit with the apiserver's bytes", || async {
-                same_bytes(&expected.body, &client.get(&path).await?.hit()?.body)
+                same_bytes(&expected.body, &client.get(&path).await?.hit()?.body).or_wait()
             })
             .await?;
         }

@@ -2,7 +2,7 @@
 
 use crate::support::{Action, Break, FaultFixture, Format, Message, Seen, Stream, expect};
 use anyhow::{Result, ensure};
-use informerd_tests::{Credentials, Scratch, User, eventually, unique};
+use informerd_tests::{Credentials, Scratch, User, eventually, unique, wait_for};
 use serde_json::json;
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ async fn failed_attempts(
     fixture.relay.break_reflectors(Break::End);
     eventually("informerd to try again", || async {
         let attempts = fixture.relay.seen(is_reflector);
-        ensure!(attempts.len() >= count, "only {attempts:?}");
+        wait_for!(attempts.len() >= count, "only {attempts:?}");
         Ok(attempts)
     })
     .await

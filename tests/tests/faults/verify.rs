@@ -3,7 +3,9 @@
 use crate::support::{Break, FaultFixture};
 use anyhow::{Context, Result, ensure};
 use http::Method;
-use informerd_tests::{Client, ControlPlane, Informerd, Ran, User, eventually, samples::Widgets};
+use informerd_tests::{
+    Client, ControlPlane, Informerd, OrWait, Ran, User, eventually, samples::Widgets,
+};
 use serde_json::json;
 
 async fn verify(fixture: &FaultFixture<'_>, informerd: &Informerd) -> Result<Ran> {
@@ -142,7 +144,7 @@ async fn events_that_expire_together_all_leave_the_cache() -> Result<()> {
     fixture.relay.break_reflectors(Break::End);
     eventually("a watch that loses the last deletion", || async {
         let watches = fixture.relay.seen(|it| it.is_watch() && it.reads("events"));
-        watches.first().map(drop).context("there is none yet")
+        watches.first().map(drop).or_wait()
     })
     .await?;
     end_leases(&control_plane).await?;

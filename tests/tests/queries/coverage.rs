@@ -1,9 +1,9 @@
 //! Which caches an answer comes from, and what it says about them.
 
 use crate::support::{ask, covered, lines, names, skipped};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use informerd_tests::{
-    Client, eventually, faults::FaultFixture, fixture::Fixture, samples, unique,
+    Client, eventually, faults::FaultFixture, fixture::Fixture, samples, unique, wait_for,
 };
 use serde_json::json;
 
@@ -169,7 +169,7 @@ async fn a_type_that_lacks_a_write_is_skipped_and_the_others_answer() -> Result<
     fixture.relay.release();
     eventually("both types", || async {
         let answer = ask(&client, &search).await?;
-        ensure!(
+        wait_for!(
             names(&answer) == ["x0", "x1"] && answer["complete"] == true,
             "{answer}"
         );

@@ -1,8 +1,8 @@
 //! How far back an answer of changes says that it reaches.
 
 use crate::support::{ask, names};
-use anyhow::{Result, ensure};
-use informerd_tests::{Client, Scratch, eventually, faults::FaultFixture, text};
+use anyhow::Result;
+use informerd_tests::{Client, Scratch, eventually, faults::FaultFixture, text, wait_for};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -105,7 +105,7 @@ async fn an_outage_shows_in_answers_during_it_and_in_the_changes_after_it() -> R
     eventually("a stale answer", || async {
         let response = client.get(&path).await?.success()?;
         let answer = response.json()?;
-        ensure!(answer["covered"][0]["staleSeconds"].is_u64(), "{answer}");
+        wait_for!(answer["covered"][0]["staleSeconds"].is_u64(), "{answer}");
         assert!(response.header("warning").is_some() && answer["complete"] == false);
         Ok(())
     })

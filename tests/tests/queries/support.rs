@@ -1,5 +1,5 @@
 use anyhow::Result;
-use informerd_tests::{Client, array, eventually, fixture::Fixture, text};
+use informerd_tests::{Client, array, eventually, fixture::Fixture, text, wait_for};
 use serde_json::{Value, json};
 
 /// The answer to `/informerd/QUERY`, once it is no longer a 429.
@@ -7,7 +7,7 @@ pub(crate) async fn ask(client: &Client, query: &str) -> Result<Value> {
     let path = format!("/informerd/{query}");
     let response = eventually("an answer", || async {
         let response = client.get(&path).await?;
-        anyhow::ensure!(response.status != 429, "{response}");
+        wait_for!(response.status != 429, "{response}");
         Ok(response)
     });
     response.await?.success()?.json()

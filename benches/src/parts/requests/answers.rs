@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use flate2::read::GzDecoder;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use informerd_tests::{eventually, mask, same_bytes};
+use informerd_tests::{OrWait, eventually, mask, same_bytes};
 use memchr::memmem;
 use std::io::Read;
 
@@ -85,7 +85,8 @@ pub(super) async fn compare(
             } else {
                 let actual = server.fetch(path).await?;
                 same_bytes(&truth, &plain(&actual)?)
-                    .with_context(|| format!("{kind:?}'s answer to {path} differs"))?;
+                    .with_context(|| format!("{kind:?}'s answer to {path} differs"))
+                    .or_wait()?;
                 actual
             };
             lengths.push((kind, actual.len()));

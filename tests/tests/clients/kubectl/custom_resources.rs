@@ -2,7 +2,7 @@
 
 use crate::{target::Target, transcript::OWN_OBJECTS, types};
 use anyhow::{Result, ensure};
-use informerd_tests::{Client, ControlPlane, eventually};
+use informerd_tests::{Client, ControlPlane, eventually, wait_for};
 
 const UNKNOWN: &str = "doesn't have a resource type";
 
@@ -62,11 +62,11 @@ async fn published(admin: &Client, wanted: bool) -> Result<()> {
     eventually("the apiserver to publish the change", || async {
         let types = types::watchable(admin).await?;
         let listed = types.iter().any(|found| found.name.starts_with("gadgets."));
-        ensure!(listed == wanted, "discovery is behind");
+        wait_for!(listed == wanted, "discovery is behind");
         if wanted {
             let openapi = admin.read("/openapi/v3").await?;
             let described = openapi["paths"].get("apis/example.test/v1").is_some();
-            ensure!(described, "OpenAPI is behind");
+            wait_for!(described, "OpenAPI is behind");
         }
         Ok(())
     })

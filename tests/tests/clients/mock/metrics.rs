@@ -1,10 +1,11 @@
 //! A metrics.k8s.io with one node. Like the real one, it can be listed but not watched.
 
 use crate::types::DISCOVERY;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use informerd_tests::{
     ControlPlane, eventually,
     server::{Server, json_response},
+    wait_for,
 };
 use serde_json::{Value, json};
 use std::{
@@ -67,7 +68,7 @@ impl Metrics {
         let discovery = admin.with_header("accept", DISCOVERY);
         eventually("the aggregated API", || async {
             let listed = discovery.get("/apis").await?.text().contains("NodeMetrics");
-            ensure!(listed, "it is not in discovery");
+            wait_for!(listed, "it is not in discovery");
             admin.read(NODES).await
         })
         .await?;

@@ -2,8 +2,8 @@
 
 use super::{Release, passes_the_check};
 use crate::source::Json;
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{Process, eventually};
+use anyhow::{Result, ensure};
+use informerd_tests::{OrWait, Process, eventually};
 use serde_json::{Value, json};
 use std::fs;
 
@@ -99,6 +99,6 @@ async fn a_restarted_container_finds_its_caches_in_the_volume() -> Result<()> {
 }
 
 async fn logs(process: &Process, text: &str) -> Result<()> {
-    let logged = || async { process.log().find(text).context("it is not in the log") };
+    let logged = || async { process.log().find(text).or_wait() };
     process.until(text, logged).await.map(drop)
 }

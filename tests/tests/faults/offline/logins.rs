@@ -4,7 +4,9 @@ use super::{age, saving, stop};
 use crate::support::FaultFixture;
 use anyhow::{Result, ensure};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use informerd_tests::{Credentials, Informerd, InformerdBuilder, Scratch, User, eventually};
+use informerd_tests::{
+    Credentials, Informerd, InformerdBuilder, Scratch, User, eventually, wait_for,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use std::fs;
@@ -94,7 +96,7 @@ async fn a_plugin_that_needs_the_network_is_part_of_the_outage() -> Result<()> {
     eventually("a plain hit", || async {
         plugin.gives(User::Informerd, 3)?;
         let response = informerd.client().get(&plugin.fixture.path).await?.hit()?;
-        ensure!(response.header("warning").is_none());
+        wait_for!(response.header("warning").is_none());
         Ok(())
     })
     .await?;

@@ -1,7 +1,7 @@
 //! A bare connection to informerd, for clients that are too slow or send too much.
 
-use anyhow::{Result, ensure};
-use informerd_tests::{Informerd, eventually, with_timeout};
+use anyhow::Result;
+use informerd_tests::{Informerd, eventually, wait_for, with_timeout};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
@@ -45,7 +45,7 @@ impl Socket {
             self.0.writable().await?;
             let error = self.0.try_write(filler.as_bytes()).err();
             let refused = error.is_some_and(|error| error.kind() != std::io::ErrorKind::WouldBlock);
-            ensure!(refused, "the connection is open");
+            wait_for!(refused, "the connection is open");
             Ok(())
         })
         .await

@@ -2,7 +2,7 @@
 
 use crate::support::Fixture;
 use anyhow::Result;
-use informerd_tests::samples;
+use informerd_tests::{samples, wait_for};
 
 #[tokio::test]
 async fn hits_cost_the_apiserver_nothing() -> Result<()> {
@@ -27,7 +27,7 @@ async fn hits_cost_the_apiserver_nothing() -> Result<()> {
                 && !it.uri.contains("informerd-probe")
                 && !it.uri.ends_with("timeoutSeconds=3")
         };
-        anyhow::ensure!(requests.iter().any(is_long), "{requests:?}");
+        wait_for!(requests.iter().any(is_long), "{requests:?}");
         Ok(requests)
     })
     .await?;

@@ -2,7 +2,7 @@
 
 use crate::support::{Fixture, STREAM, etcd};
 use anyhow::{Context, Result};
-use informerd_tests::{Event, TcpFaultProxy, query, same_event, samples, version};
+use informerd_tests::{Event, OrWait, TcpFaultProxy, query, same_event, samples, version};
 use serde_json::{Value, json};
 
 const FROM_NOW: &str = "watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan";
@@ -290,7 +290,7 @@ async fn a_bookmark_before_the_timeout_covers_filtered_changes() -> Result<()> {
     // A busy apiserver may miss its moment.
     let expected = informerd_tests::eventually("the apiserver's bookmark", || async {
         let mut events = served.direct.watch(&asking).await?.finish().await?;
-        events.pop().context("it sent none")
+        events.pop().or_wait()
     });
     let (expected, asked, unasked) = tokio::try_join!(expected, events(&asking), events(&quiet))?;
 

@@ -8,6 +8,7 @@ use http::Method;
 use informerd_tests::{
     Client, User, eventually,
     rbac::{Grant, rule},
+    wait_for,
 };
 use serde_json::json;
 use std::time::{Duration, Instant};
@@ -235,7 +236,7 @@ async fn a_forwarded_watch_of_one_name_is_reviewed_with_that_name() -> Result<()
         watches.push(watch);
         let before = reviews(&fixture, &account.user)?;
         eventually("it to outlast some reviews", || async {
-            ensure!(
+            wait_for!(
                 reviews(&fixture, &account.user)? > before + 6,
                 "too few so far"
             );
@@ -321,7 +322,7 @@ async fn only_the_probes_are_open_to_all() -> Result<()> {
     client.get("/informerd/absent").await?.code(404)?;
     eventually("the notes", || async {
         let readiness = client.get("/informerd/readyz").await?;
-        ensure!(readiness.text().contains("gadgets"), "{readiness}");
+        wait_for!(readiness.text().contains("gadgets"), "{readiness}");
         Ok(())
     })
     .await

@@ -3,7 +3,7 @@
 use super::READ;
 use crate::support::Fixture;
 use anyhow::Result;
-use informerd_tests::{Authority, Client, Scratch, User, eventually, kubectl};
+use informerd_tests::{Authority, Client, OrWait, Scratch, User, eventually, kubectl};
 use std::fs;
 
 #[tokio::test]
@@ -80,7 +80,7 @@ async fn new_files_are_used_and_open_connections_stay() -> Result<()> {
 
     install(&new)?;
     eventually("the new files", || async {
-        erin(&new)?.get(&path).await?.hit()
+        erin(&new)?.get(&path).await.or_wait()?.hit()
     })
     .await?;
     eventually("the old authority to count no more", || async {

@@ -1,9 +1,9 @@
 //! Objects that are held compressed: all under `--compact`, and else those in history.
 
 use crate::support::{Fixture, accept, warm};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
-use informerd_tests::{eventually, query, version};
+use informerd_tests::{eventually, query, version, wait_for};
 use serde_json::{Value, json};
 
 /// Together they are enough to train a dictionary on. One is too large to be compressed.
@@ -39,7 +39,7 @@ async fn every_form_is_the_same_from_a_compact_cache() -> Result<()> {
         let sizes = status["memoryBytes"]
             .as_u64()
             .zip(status["caches"][0]["bytes"].as_u64());
-        ensure!(
+        wait_for!(
             sizes.is_some_and(|(held, plain)| held < plain / 2),
             "{status}"
         );

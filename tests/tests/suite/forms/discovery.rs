@@ -1,8 +1,8 @@
 //! Discovery, `/version` and OpenAPI. Any CRD changes them, so these tests run alone.
 
 use crate::support::{CRDS, Fixture, accept, text};
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{Differential, Response, eventually};
+use anyhow::{Context, Result};
+use informerd_tests::{Differential, OrWait, Response, eventually, wait_for};
 use serde_json::json;
 
 const OPENAPI_V2: &str = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf";
@@ -10,11 +10,11 @@ const OPENAPI_V2: &str = "application/com.github.proto-openapi.spec.v2@v1.0+prot
 /// The first request for each document is a miss, and the apiserver publishes changes late.
 async fn held(asking: &Differential, path: &str) -> Result<Response> {
     eventually("the document to be held", || async {
-        let answer = asking.hit(path).await?;
+        let answer = asking.hit(path).await.or_wait()?;
         let expected = asking.direct.get(path).await?;
         for name in ["etag", "cache-control"] {
             let (want, got) = (expected.header(name), answer.header(name));
-            ensure!(want == got, "{path}: {name} is {got:?}, not {want:?}");
+            wait_for!(want == got, "{path}: {name} is {got:?}, not {want:?}");
         }
         Ok(answer)
     })
@@ -29,7 +29,7 @@ async fn until_lists(
 ) -> Result<Response> {
     eventually("the document to change", || async {
         let answer = held(asking, path).await?;
-        ensure!(answer.text().contains(name) == listed, "{name} in {answer}");
+        wait_for!(answer.text().contains(name) == listed, "{name} in {answer}");
         Ok(answer)
     })
     .await
@@ -180,7 +180,7 @@ async fn a_crd_made_through_informerd_is_listed_as_soon_as_upstream_lists_it() -
         .create(CRDS, &widgets.definition("Namespaced"))
         .await?;
     eventually("the apiserver to list it", || async {
-        ensure!(
+        wait_for!(
             aggregated
                 .direct
                 .get("/apis")

@@ -1,8 +1,8 @@
 //! Built-in types in protobuf, under `--protobuf`. Their field selectors are in `api::fields`.
 
 use crate::support::{Fixture, accept, kinds, queries, warm};
-use anyhow::{Result, ensure};
-use informerd_tests::{eventually, mask, query};
+use anyhow::Result;
+use informerd_tests::{eventually, mask, query, wait_for};
 use serde_json::json;
 
 #[tokio::test]
@@ -97,7 +97,7 @@ async fn the_second_cache_starts_when_a_client_first_asks() -> Result<()> {
     let asking = served.with_header("accept", accept::PROTOBUF_OR_JSON);
     eventually("protobuf in place of JSON", || async {
         let answer = asking.proxy.get(&config_maps).await?.hit()?;
-        ensure!(
+        wait_for!(
             answer.header("content-type") == Some(accept::PROTOBUF),
             "{answer}"
         );

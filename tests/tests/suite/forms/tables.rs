@@ -2,7 +2,7 @@
 
 use crate::support::{CRDS, Fixture, accept, array, kinds};
 use anyhow::{Result, ensure};
-use informerd_tests::{eventually, query, version};
+use informerd_tests::{OrWait, eventually, query, version, wait_for};
 use serde_json::json;
 
 const INCLUSIONS: [&str; 4] = [
@@ -183,15 +183,17 @@ async fn a_changed_crd_changes_columns_defaults_and_fields() -> Result<()> {
     eventually("the new definition", || async {
         let table = tables
             .hit(&query::fields(&path, "spec.color=grey"))
-            .await?
+            .await
+            .or_wait()?
             .json()?;
-        ensure!(
+        wait_for!(
             table["rows"][0]["cells"] == json!(["a", 2, "grey", null]),
             "{table}"
         );
         served
             .same(&query::fields(&path, "spec.size=2"))
-            .await?
+            .await
+            .or_wait()?
             .code(400)
     })
     .await?;

@@ -1,8 +1,8 @@
 //! Cells that change with time although their object doesn't. Nothing is masked here.
 
 use crate::support::{Fixture, accept, array, etcd, merged, text};
-use anyhow::{Context, Result, ensure};
-use informerd_tests::{Differential, eventually, mask, same_bytes, samples, version};
+use anyhow::{Context, Result};
+use informerd_tests::{Differential, eventually, mask, same_bytes, samples, version, wait_for};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -23,7 +23,7 @@ pub(super) async fn agree(tables: &Differential, path: &str) -> Result<Vec<Value
     let (expected, actual) = eventually("two answers within a second", || async {
         let second = Timestamp::now().as_second();
         let answers = tokio::try_join!(tables.direct.get(path), tables.proxy.get(path))?;
-        ensure!(Timestamp::now().as_second() == second, "the clock ticked");
+        wait_for!(Timestamp::now().as_second() == second, "the clock ticked");
         Ok(answers)
     })
     .await?;
@@ -43,7 +43,7 @@ async fn ticks(fixture: &Fixture, resource: &str, path: &str) -> Result<Vec<Valu
     let before = agree(&tables, path).await?;
     eventually("the apiserver's cells to move on", || async {
         let rows = &tables.direct.read(path).await?["rows"];
-        ensure!(rows[0]["cells"] != before[0], "{rows}");
+        wait_for!(rows[0]["cells"] != before[0], "{rows}");
         Ok(())
     })
     .await?;
@@ -335,7 +335,7 @@ async fn a_watch_renders_them_when_it_sends() -> Result<()> {
         };
         let first = age().await?;
         eventually("a greater age", || async {
-            ensure!(age().await? != first, "{query}: still {first}");
+            wait_for!(age().await? != first, "{query}: still {first}");
             Ok(())
         })
         .await?;

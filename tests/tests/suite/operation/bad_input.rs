@@ -3,7 +3,7 @@
 use crate::support::{Fixture, warm};
 use anyhow::{Result, ensure};
 use informerd_tests::{
-    Client, Credentials, InformerdBuilder, Scratch, eventually, free_port, unique,
+    Client, Credentials, InformerdBuilder, Scratch, eventually, free_port, unique, wait_for,
 };
 use serde_json::json;
 use std::net::TcpListener;
@@ -197,7 +197,7 @@ async fn a_forbidden_type_is_named_and_holds_back_no_type_that_works() -> Result
     let readyz = async |client: &Client, code: u16, words: &[&str]| {
         let readyz = client.get("/informerd/readyz").await?.code(code)?;
         let text = readyz.text().into_owned();
-        ensure!(words.iter().all(|word| text.contains(word)), "{readyz}");
+        wait_for!(words.iter().all(|word| text.contains(word)), "{readyz}");
         Ok(text)
     };
 
@@ -238,7 +238,7 @@ async fn a_namespace_that_does_not_exist_is_reported_until_it_does() -> Result<(
     let message = format!("the cluster has no namespace {name}");
     let is_noted = async |expected: bool| {
         let readyz = served.proxy.get("/informerd/readyz").await?.success()?;
-        ensure!(readyz.text().contains(&message) == expected, "{readyz}");
+        wait_for!(readyz.text().contains(&message) == expected, "{readyz}");
         ensure!(!readyz.text().contains(&fixture.namespace), "{readyz}");
         Ok(())
     };

@@ -3,7 +3,7 @@
 use crate::support::{Fixture, accept, warm};
 use anyhow::Result;
 use informerd_tests::{
-    Credentials, InformerdBuilder, User, eventually, free_port, kubectl,
+    Credentials, InformerdBuilder, OrWait, User, eventually, free_port, kubectl,
     rbac::{Account, Grant, rule},
     unique,
 };
@@ -90,6 +90,7 @@ async fn the_printed_role_is_enough_and_holds_nothing_more() -> Result<()> {
             .run(&["check"])
             .await?
             .said(0, "ok    all 11 rights")
+            .or_wait()
     })
     .await?;
     assert!(!after.output.contains("warn"), "{after:?}");

@@ -2,7 +2,7 @@
 
 use crate::support::{Fixture, text};
 use anyhow::{Context, Result};
-use informerd_tests::{Kubeconfig, TcpFaultProxy, free_port};
+use informerd_tests::{Kubeconfig, OrWait, TcpFaultProxy, free_port};
 use serde_json::Value;
 
 #[tokio::test]
@@ -107,7 +107,7 @@ async fn a_request_in_flight_is_answered_before_the_exit() -> Result<()> {
         let audit = fixture.control_plane.audit();
         let arrived = || async {
             let seen = audit.by_agent(served.proxy.user_agent())?;
-            seen.into_iter().next().context("it has not arrived")
+            seen.into_iter().next().or_wait()
         };
         informerd_tests::eventually("the request", arrived).await?;
         served.informerd.terminate().await

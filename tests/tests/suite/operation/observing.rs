@@ -5,11 +5,11 @@ mod users;
 mod wording;
 
 use crate::support::{Fixture, Served, array};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use informerd_tests::{
     Client, Credentials, Informerd, Ran, Scratch, Watch, eventually,
     rbac::{Account, Grant},
-    tool, with_timeout,
+    tool, wait_for, with_timeout,
 };
 use serde_json::{Value, json};
 use std::{fs, os::unix::fs::MetadataExt};
@@ -54,7 +54,7 @@ async fn busy(fixture: &Fixture, flags: &[&str]) -> Result<(Served, Watch)> {
 async fn status_when(client: &Client, holds: impl Fn(&Value) -> bool) -> Result<Value> {
     eventually("the status to change", || async {
         let status = client.read("/informerd/status").await?;
-        ensure!(holds(&status), "{status}");
+        wait_for!(holds(&status), "{status}");
         Ok(status)
     })
     .await

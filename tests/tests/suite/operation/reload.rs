@@ -5,7 +5,7 @@ mod limits;
 
 use crate::support::{Fixture, Served, array, warm};
 use anyhow::{Result, ensure};
-use informerd_tests::{Credentials, InformerdBuilder, Scratch, User, eventually};
+use informerd_tests::{Credentials, InformerdBuilder, Scratch, User, eventually, wait_for};
 use serde_json::json;
 use std::{fs, ops::Deref, os::unix::fs::symlink};
 
@@ -50,7 +50,7 @@ impl Reloading {
             let notes = array(&status["notes"])?;
             let is_noted = |text: &&str| notes.iter().any(|it| it.to_string().contains(text));
             let agree = notes.len() == texts.len() && texts.iter().all(is_noted);
-            ensure!(agree, "expected {texts:?}, found {notes:?}");
+            wait_for!(agree, "expected {texts:?}, found {notes:?}");
             Ok(())
         })
         .await

@@ -2,7 +2,7 @@
 
 use crate::support::{CRDS, Fixture, warm};
 use anyhow::Result;
-use informerd_tests::{eventually, unique};
+use informerd_tests::{OrWait, eventually, unique};
 use serde_json::json;
 
 #[tokio::test]
@@ -56,7 +56,7 @@ async fn a_listed_type_may_come_and_go() -> Result<()> {
         .delete(&format!("{CRDS}/{}", widgets.resource()))
         .await?;
     eventually("the type to be gone", || async {
-        served.same(&path).await?.code(404)
+        served.same(&path).await.or_wait()?.code(404)
     })
     .await?;
     served.informerd.ready().await

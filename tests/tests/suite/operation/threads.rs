@@ -1,5 +1,6 @@
 use crate::support::Fixture;
 use anyhow::Result;
+use informerd_tests::{OrWait, wait_for};
 use std::fs;
 
 #[tokio::test]
@@ -12,10 +13,10 @@ async fn as_many_threads_serve_as_the_flag_says() -> Result<()> {
     informerd_tests::eventually("eleven serving threads", || async {
         let mut serving = 0;
         for task in fs::read_dir(format!("/proc/{}/task", served.informerd.pid()))? {
-            let name = fs::read_to_string(task?.path().join("comm"))?;
+            let name = fs::read_to_string(task?.path().join("comm")).or_wait()?;
             serving += usize::from(name.trim() == "serving");
         }
-        anyhow::ensure!(serving == 11, "there are {serving}");
+        wait_for!(serving == 11, "there are {serving}");
         Ok(())
     })
     .await

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use informerd_tests::{
-    ControlPlane, Credentials, Identity, Kubeconfig, Process, Scratch, User, free_port, nginx,
+    ControlPlane, Credentials, Identity, Kubeconfig, OrWait, Process, Scratch, User, free_port,
+    nginx,
 };
 use std::fs;
 use tokio::net::TcpStream;
@@ -51,7 +52,7 @@ impl Gateway {
             }}"
         );
         let _nginx = nginx(&files, &config)?;
-        let listens = || async { Ok(TcpStream::connect(("127.0.0.1", port)).await?) };
+        let listens = || async { TcpStream::connect(("127.0.0.1", port)).await.or_wait() };
         _nginx.until("nginx", listens).await?;
         let mut kubeconfig =
             control_plane.kubeconfig(Credentials::Token(control_plane.token(User::Informerd)));

@@ -2,7 +2,9 @@
 
 use crate::support::{Fixture, Gateway, Served, whoami};
 use anyhow::{Result, ensure};
-use informerd_tests::{Credentials, InformerdBuilder, Scratch, User, eventually, version};
+use informerd_tests::{
+    Credentials, InformerdBuilder, Scratch, User, eventually, version, wait_for,
+};
 use serde_json::json;
 use std::{fs, time::Duration};
 
@@ -36,7 +38,7 @@ async fn works_behind(
     let watch = format!("{path}?watch=true&resourceVersion={start}");
     let mut watch = served.proxy.watch(&watch).await?.hit()?;
     eventually("the gateway's requests", || async {
-        ensure!(gateway.ended(texts) >= count, "too few with {texts:?}");
+        wait_for!(gateway.ended(texts) >= count, "too few with {texts:?}");
         Ok(())
     })
     .await?;
@@ -201,7 +203,7 @@ async fn a_certificate_is_read_again_before_it_expires() -> Result<()> {
     eventually("the new certificate", || async {
         let response = client.get("/whoami").await?;
         assert_eq!(response.status, 200, "{response}");
-        ensure!(response.text().contains("CN=new"), "{response}");
+        wait_for!(response.text().contains("CN=new"), "{response}");
         Ok(())
     })
     .await
@@ -273,7 +275,7 @@ async fn open_watches_outlast_a_login_that_fails() -> Result<()> {
         .await?;
     let checks = gateway.ended(&["/version"]);
     eventually("two more health checks", || async {
-        ensure!(gateway.ended(&["/version"]) >= checks + 2, "too few");
+        wait_for!(gateway.ended(&["/version"]) >= checks + 2, "too few");
         Ok(())
     })
     .await?;

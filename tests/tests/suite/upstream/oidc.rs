@@ -8,7 +8,7 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use informerd_tests::{
-    Credentials, Scratch, eventually, kubectl,
+    Credentials, OrWait, Scratch, eventually, kubectl,
     rbac::Account,
     server::{Server, body, json_response},
 };
@@ -86,10 +86,7 @@ async fn tokens_are_refreshed_and_saved_for_kubectl() -> Result<()> {
             .await
             .expect("no request fails meanwhile");
         assert_eq!(user["username"], account.user);
-        left.lock()
-            .is_empty()
-            .then_some(())
-            .context("it is yet to come")
+        left.lock().is_empty().then_some(()).or_wait()
     })
     .await?;
 

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Credentials, Informerd, InformerdBuilder, Scratch, User, eventually, kubectl,
+    Client, Credentials, Informerd, InformerdBuilder, Scratch, User, eventually, kubectl, wait_for,
     with_timeout,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -122,7 +122,7 @@ async fn its_certificate_is_replaced_when_it_expires() -> Result<()> {
     gives("new", 3600)?;
     let client = informerd.client();
     eventually("the new certificate", || async {
-        ensure!(twenty_at_once(&client).await? == "new", "it is the old one");
+        wait_for!(twenty_at_once(&client).await? == "new", "it is the old one");
         Ok(())
     })
     .await?;
@@ -139,7 +139,7 @@ async fn a_failure_is_told_and_backed_off_from() -> Result<()> {
     let client = informerd.client();
     let told = || async {
         let response = client.get("/api/v1/nodes").await?.code(502)?;
-        ensure!(
+        wait_for!(
             response
                 .text()
                 .contains("ended with exit status: 3. Your login has expired."),

@@ -2,10 +2,10 @@
 
 use super::{ask, row_names, sized, url};
 use crate::support::{Fixture, accept, array, merged, warm};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use informerd_tests::{
     edge::{BY_NODE, Edge},
-    eventually, samples,
+    eventually, samples, wait_for,
 };
 use serde_json::json;
 
@@ -170,7 +170,7 @@ async fn a_query_sees_only_the_nodes_view_of_endpoints() -> Result<()> {
     edge.set_keys("local", None).await?;
     eventually("the new view", || async {
         let far = ask(&served.proxy, &path, &["where=endpoints[*].hostname=far"]).await?;
-        ensure!(far.names()? == ["local", "plain"]);
+        wait_for!(far.names()? == ["local", "plain"]);
         Ok(())
     })
     .await?;

@@ -2,8 +2,8 @@
 
 use super::Reloading;
 use crate::support::{Fixture, warm};
-use anyhow::{Result, ensure};
-use informerd_tests::{Scratch, TcpFaultProxy, eventually, samples, version};
+use anyhow::Result;
+use informerd_tests::{Scratch, TcpFaultProxy, eventually, samples, version, wait_for};
 use serde_json::json;
 use std::{cell::Cell, fs};
 
@@ -174,7 +174,7 @@ async fn a_type_that_is_taken_off_the_list_leaves_nothing_behind() -> Result<()>
             plurals.extend(name.split_once('-').map(|(plural, _)| plural.to_owned()));
         }
         plurals.sort();
-        ensure!(plurals == expected, "{plurals:?}");
+        wait_for!(plurals == expected, "{plurals:?}");
         Ok(())
     };
     eventually("the files", || files(&["configmaps", "limitranges"])).await?;
@@ -207,7 +207,7 @@ async fn it_stays_ready_while_a_new_type_syncs() -> Result<()> {
     eventually("readyz to name it", || async {
         let readyz = served.proxy.get("/informerd/readyz").await?;
         assert_eq!(readyz.status, 200);
-        ensure!(readyz.text().contains("configmaps: "), "{readyz}");
+        wait_for!(readyz.text().contains("configmaps: "), "{readyz}");
         Ok(())
     })
     .await?;
