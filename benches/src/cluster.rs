@@ -1,9 +1,6 @@
 //! A control plane that holds the pods. Creating them takes minutes, so etcd's data is kept.
 
-use crate::{
-    fixture::until_answered,
-    pod::{self, Pod},
-};
+use crate::pod::{self, Pod};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use informerd_tests::{Client, ControlPlane, Scratch};
@@ -13,6 +10,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
+    time::{Duration, Instant},
 };
 
 const WRITERS: usize = 8;
@@ -108,4 +106,17 @@ async fn create(admin: &Client, pod: &Pod) -> Result<()> {
     let status = format!("{}/status?fieldManager=kubelet", pod.path());
     admin.patch(&status, &pod.status()).await?;
     Ok(())
+}
+
+/// Asks more often than the tests do, and for longer.
+pub(crate) async fn until_answered(client: &Client, path: &str) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(900);
+    loop {
+        match async { client.get(path).await?.success() }.await {
+            Err(_) if Instant::now() < deadline => {
+                tokio::time::sleep(Duration::from_millis(25)).await
+            }
+            outcome => return outcome.map(drop),
+        }
+    }
 }

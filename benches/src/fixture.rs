@@ -1,13 +1,13 @@
 //! The start of every part: the pods, a caller, and the way to a server as that caller.
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, until_answered},
     pod::Pod,
     server::{Kind, Server},
 };
 use anyhow::Result;
 use informerd_tests::{
-    Client, ControlPlane, Informerd,
+    ControlPlane, Informerd,
     rbac::{self, Account, Grant},
 };
 use std::{
@@ -98,18 +98,5 @@ impl Fixture {
             &self.token,
             pids,
         )
-    }
-}
-
-/// Asks more often than the tests do, and for longer.
-pub(crate) async fn until_answered(client: &Client, path: &str) -> Result<()> {
-    let deadline = Instant::now() + Duration::from_secs(900);
-    loop {
-        match async { client.get(path).await?.success() }.await {
-            Err(_) if Instant::now() < deadline => {
-                tokio::time::sleep(Duration::from_millis(25)).await
-            }
-            outcome => return outcome.map(drop),
-        }
     }
 }

@@ -1,8 +1,8 @@
 //! Peak resident memory under loads that would exceed `--memory-limit`, and how it falls back.
 
 use crate::{
+    cluster::until_answered,
     etcd::{self, Entry},
-    fixture::until_answered,
     report::{Figure, MB, Report, number},
     server::{Kind, Server},
 };

@@ -2,8 +2,9 @@
 
 use super::{requests::query::Query, stalls};
 use crate::{
+    cluster::until_answered,
     etcd::{self, Entry},
-    fixture::{ALL_PODS, Fixture, Instance, PODS, until_answered},
+    fixture::{ALL_PODS, Fixture, Instance, PODS},
     load::{self, Meter, ROUNDS},
     report::{Figure, MB, Report, number},
     server::Server,

@@ -1,8 +1,9 @@
 //! What it takes to fill a cache: from a list, and from `--cache-dir`.
 
 use crate::{
+    cluster::until_answered,
     etcd,
-    fixture::{ALL_PODS, Fixture, PODS, until_answered},
+    fixture::{ALL_PODS, Fixture, PODS},
     load,
     report::{Figure, MB, Report, number},
     server::Kind,

@@ -2,7 +2,7 @@
 
 use super::stalls::time_gets;
 use crate::{
-    fixture::until_answered,
+    cluster::until_answered,
     load::{self, Meter},
     report::{Figure, Report, number},
     server::{Kind, Server},
