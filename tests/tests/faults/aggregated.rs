@@ -79,7 +79,7 @@ async fn aggregate(admin: &Client, group: &str, server: &Server) -> Result<()> {
         false => admin.create(API_SERVICES, &api_service).await?,
     };
     eventually("the aggregated API", || async {
-        wait_for!(admin.get(&collection(group)).await?.names()? == ["aggregated"]);
+        wait_for!(admin.get(&collection(group)).await?.success()?.names()? == ["aggregated"]);
         Ok(())
     })
     .await

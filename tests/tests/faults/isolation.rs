@@ -4,7 +4,8 @@ use crate::support::{Action, FaultFixture, metric};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use informerd_tests::{
-    Client, Informerd, Response, Scratch, User, eventually, free_port, wait_for, with_timeout,
+    Client, Informerd, OrWait, Response, Scratch, User, eventually, free_port, wait_for,
+    with_timeout,
 };
 use std::process::Stdio;
 use tokio::process::Command;
@@ -185,6 +186,8 @@ async fn a_log_that_nobody_reads_stops_nothing() -> Result<()> {
         .kill_on_drop(true)
         .spawn()?;
     let client = Client::builder(&format!("http://{address}")).build()?;
+    let listens = || async { client.get("/informerd/livez").await.or_wait() };
+    eventually("it to listen", listens).await?;
     fixture.settle(&client).await?;
 
     let mut rounds = 0..100;
