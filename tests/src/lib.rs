@@ -45,7 +45,6 @@ pub use self::{
     pki::{Authority, Identity},
     process::{Process, Scratch, free_port},
     response::Response,
-    slow_link::SlowLink,
     tcp_fault_proxy::TcpFaultProxy,
     tools::{kubectl, tool},
     wait::{OrWait, WAIT_TIMEOUT, eventually, with_timeout},

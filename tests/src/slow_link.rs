@@ -1,129 +1,58 @@
-//! A long, narrow link to a loopback port.
+//! The time that bytes take to cross a [`TcpFaultProxy`](crate::TcpFaultProxy).
 
-use anyhow::Result;
-use bytes::Bytes;
+use parking_lot::Mutex;
 use std::{
-    io,
-    net::Ipv4Addr,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpListener, TcpStream,
-        tcp::{ReadHalf, WriteHalf},
-    },
-    sync::{Mutex, mpsc},
-    task::{JoinHandle, JoinSet},
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::time::Instant;
 
-const ROUND_TRIP: Duration = Duration::from_millis(100);
+pub(crate) const ROUND_TRIP: Duration = Duration::from_millis(100);
 const BYTES_PER_SECOND: f64 = 20e6 / 8.0;
 
-/// A sender can be this many chunks of 16 KiB ahead, which is twice what the link holds.
-const QUEUE: usize = 32;
-
-/// A TCP relay with a round trip of 100 ms, and 20 Mbit/s each way for all connections together.
-pub struct SlowLink {
-    port: u16,
-    down: Arc<Direction>,
-    task: JoinHandle<()>,
-}
-
-struct Direction {
+/// One direction of a link.
+pub(crate) struct Direction {
     bytes: AtomicUsize,
-    busy_until: Mutex<Instant>,
-}
-
-impl SlowLink {
-    pub async fn start(upstream: u16) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let port = listener.local_addr()?.port();
-        let directions = [(); 2].map(|()| {
-            Arc::new(Direction {
-                bytes: 0.into(),
-                busy_until: Instant::now().into(),
-            })
-        });
-        let down = directions[1].clone();
-        let task = tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, upstream, directions.clone()));
-            }
-        });
-        Ok(Self { port, down, task })
-    }
-
-    pub fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.port)
-    }
-
-    /// The bytes that upstream has sent so far.
-    pub fn received(&self) -> usize {
-        self.down.bytes.load(Relaxed)
-    }
-}
-
-impl Drop for SlowLink {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-async fn carry(
-    mut client: TcpStream,
-    upstream: u16,
-    [up, down]: [Arc<Direction>; 2],
-) -> io::Result<()> {
-    // TCP's own handshake.
-    sleep(ROUND_TRIP).await;
-    let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream)).await?;
-    server.set_nodelay(true)?;
-    client.set_nodelay(true)?;
-    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    tokio::try_join!(
-        up.pump(from_client, to_server),
-        down.pump(from_server, to_client)
-    )
-    .map(drop)
+    /// `None` if crossing takes no time.
+    busy_until: Option<Mutex<Instant>>,
 }
 
 impl Direction {
-    async fn pump(&self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {
-        let (sender, mut receiver) = mpsc::channel(QUEUE);
-        let read = async move {
-            let mut buffer = vec![0; 16 << 10];
-            while let length @ 1.. = from.read(&mut buffer).await? {
-                let chunk = (
-                    self.arrival(length).await,
-                    Bytes::copy_from_slice(&buffer[..length]),
-                );
-                sender.send(chunk).await.map_err(io::Error::other)?;
-            }
-            Ok(())
-        };
-        let write = async {
-            while let Some((arrival, chunk)) = receiver.recv().await {
-                sleep_until(arrival).await;
-                to.write_all(&chunk).await?;
-            }
-            to.shutdown().await
-        };
-        tokio::try_join!(read, write).map(drop)
+    pub(crate) const CHUNK: usize = 16 << 10;
+
+    pub(crate) fn fast() -> Self {
+        Self {
+            bytes: 0.into(),
+            busy_until: None,
+        }
     }
 
-    /// When a chunk that is sent now reaches the other end.
-    async fn arrival(&self, length: usize) -> Instant {
+    pub(crate) fn slow() -> Self {
+        Self {
+            bytes: 0.into(),
+            busy_until: Some(Instant::now().into()),
+        }
+    }
+
+    pub(crate) fn is_slow(&self) -> bool {
+        self.busy_until.is_some()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+
+    /// How many chunks a sender can be ahead. On a slow link that is twice what the link holds.
+    pub(crate) fn capacity(&self) -> usize {
+        if self.is_slow() { 32 } else { 2 }
+    }
+
+    /// When a chunk that is sent now reaches the other end, unless it does so at once.
+    pub(crate) fn arrival(&self, length: usize) -> Option<Instant> {
         self.bytes.fetch_add(length, Relaxed);
-        let mut busy_until = self.busy_until.lock().await;
+        let mut busy_until = self.busy_until.as_ref()?.lock();
         *busy_until = Instant::now().max(*busy_until)
             + Duration::from_secs_f64(length as f64 / BYTES_PER_SECOND);
-        *busy_until + ROUND_TRIP / 2
+        Some(*busy_until + ROUND_TRIP / 2)
     }
 }

@@ -1,10 +1,15 @@
 //! Faults of the network.
 
+use crate::slow_link::{Direction, ROUND_TRIP};
 use anyhow::Result;
 use std::{
+    future::pending,
     io,
     net::Ipv4Addr,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -12,15 +17,23 @@ use tokio::{
         TcpListener, TcpStream,
         tcp::{ReadHalf, WriteHalf},
     },
-    sync::watch,
+    sync::{mpsc, watch},
     task::{JoinHandle, JoinSet},
+    time::{sleep, sleep_until},
 };
 
 /// A TCP relay to a loopback port. Dropping it closes every connection.
 pub struct TcpFaultProxy {
     port: u16,
     state: watch::Sender<State>,
+    link: Arc<Link>,
     task: JoinHandle<()>,
+}
+
+/// What all connections share.
+struct Link {
+    up: Direction,
+    down: Direction,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -35,6 +48,20 @@ struct State {
 
 impl TcpFaultProxy {
     pub async fn start(upstream: u16) -> Result<Self> {
+        Self::over(Direction::fast, upstream).await
+    }
+
+    /// One with a round trip of 100 ms, and 20 Mbit/s each way for all connections together.
+    pub async fn slow(upstream: u16) -> Result<Self> {
+        Self::over(Direction::slow, upstream).await
+    }
+
+    async fn over(direction: fn() -> Direction, upstream: u16) -> Result<Self> {
+        let link = Arc::new(Link {
+            up: direction(),
+            down: direction(),
+        });
+        let shared = link.clone();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
         let (state, states) = watch::channel(State::default());
@@ -44,11 +71,22 @@ impl TcpFaultProxy {
                 while connections.try_join_next().is_some() {}
                 let opened = *states.borrow();
                 if !opened.unplugged {
-                    connections.spawn(carry(client, upstream, opened, states.clone()));
+                    connections.spawn(carry(
+                        client,
+                        upstream,
+                        shared.clone(),
+                        opened,
+                        states.clone(),
+                    ));
                 }
             }
         });
-        Ok(Self { port, state, task })
+        Ok(Self {
+            port,
+            state,
+            link,
+            task,
+        })
     }
 
     pub fn port(&self) -> u16 {
@@ -57,6 +95,11 @@ impl TcpFaultProxy {
 
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
+    }
+
+    /// The bytes that upstream has sent so far.
+    pub fn received(&self) -> usize {
+        self.link.down.bytes()
     }
 
     /// Holds back what upstream sends to informerd's reflectors. Forwarded requests still pass.
@@ -111,9 +154,14 @@ impl Drop for TcpFaultProxy {
 async fn carry(
     mut client: TcpStream,
     upstream: u16,
+    link: Arc<Link>,
     opened: State,
     states: watch::Receiver<State>,
 ) -> io::Result<()> {
+    if link.up.is_slow() {
+        // TCP's own handshake.
+        sleep(ROUND_TRIP).await;
+    }
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream)).await?;
     server.set_nodelay(true)?;
     client.set_nodelay(true)?;
@@ -134,8 +182,8 @@ async fn carry(
         biased;
         _ = cuts.wait_for(|state| state.cuts != opened.cuts) => return Ok(()),
         _ = freezes.wait_for(|state| state.freezes != opened.freezes) => {}
-        outcome = pump(&mut from_client, &mut to_server, states.clone(), read_hello, |_| false) => return outcome,
-        outcome = pump(&mut from_server, &mut to_client, states.clone(), |_| {}, is_held) => return outcome,
+        outcome = pump(&link.up, &mut from_client, &mut to_server, states.clone(), read_hello, |_| false) => return outcome,
+        outcome = pump(&link.down, &mut from_server, &mut to_client, states.clone(), |_| {}, is_held) => return outcome,
     }
 
     drop(server);
@@ -146,26 +194,45 @@ async fn carry(
     }
 }
 
-/// Shows each chunk to `inspect`, and passes it on once the state is neither paused nor `is_held`.
+/// Shows each chunk to `inspect`, and passes it on once it has crossed the link and the state is
+/// neither paused nor `is_held`.
 async fn pump(
+    direction: &Direction,
     from: &mut ReadHalf<'_>,
     to: &mut WriteHalf<'_>,
     mut states: watch::Receiver<State>,
     mut inspect: impl FnMut(&[u8]),
     is_held: impl Fn(&State) -> bool,
 ) -> io::Result<()> {
-    let mut buffer = vec![0; 64 * 1024];
-    loop {
-        let length = from.read(&mut buffer).await?;
-        inspect(&buffer[..length]);
-        let open = states
-            .wait_for(|state| !state.paused && !is_held(state))
-            .await
-            .is_ok();
-        if length == 0 || !open {
-            return Ok(());
+    let (sender, mut in_flight) = mpsc::channel(direction.capacity());
+    let read = async {
+        let mut buffer = vec![0; Direction::CHUNK];
+        loop {
+            // An empty chunk is the end, which arrives after what was sent before it.
+            let length = from.read(&mut buffer).await.unwrap_or(0);
+            inspect(&buffer[..length]);
+            let chunk = (direction.arrival(length), buffer[..length].to_vec());
+            if sender.send(chunk).await.is_err() || length == 0 {
+                return pending().await;
+            }
         }
-        to.write_all(&buffer[..length]).await?;
+    };
+    let write = async {
+        while let Some((arrival, chunk)) = in_flight.recv().await {
+            if let Some(arrival) = arrival {
+                sleep_until(arrival).await;
+            }
+            let is_open = |state: &State| !state.paused && !is_held(state);
+            if states.wait_for(is_open).await.is_err() || chunk.is_empty() {
+                break;
+            }
+            to.write_all(&chunk).await?;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        outcome = read => outcome,
+        outcome = write => outcome,
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     report::{Figure, MB, Report, number},
 };
 use anyhow::Result;
-use informerd_tests::{Credentials, Informerd, Kubeconfig, SlowLink, kubectl, unique};
+use informerd_tests::{Credentials, Informerd, Kubeconfig, TcpFaultProxy, kubectl, unique};
 
 const PODS: usize = 3000;
 const RUNS: usize = 3;
@@ -14,7 +14,7 @@ const RUNS: usize = 3;
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
     let fixture = Fixture::with_pods(PODS).await?;
     let (plane, pod) = (fixture.control_plane(), &fixture.pods[0]);
-    let link = SlowLink::start(plane.port()).await?;
+    let link = TcpFaultProxy::slow(plane.port()).await?;
     let direct = Kubeconfig {
         server: link.url(),
         ..plane.kubeconfig(Credentials::Token(fixture.token.clone()))

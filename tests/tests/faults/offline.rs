@@ -6,7 +6,7 @@ use crate::support::{FaultFixture, TcpFaultProxy, expect};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
     ControlPlane, Credentials, Informerd, InformerdBuilder, Kubeconfig, OrWait, Response, Scratch,
-    SlowLink, User,
+    User,
     edge::{BY_POOL, Edge, places},
     eventually, kubectl, tool, wait_for,
 };
@@ -158,7 +158,7 @@ async fn each_run_gives_the_present_value_and_leaves_it_for_an_outage() -> Resul
     let (fixture, dir) = (FaultFixture::shared().await?, Scratch::new()?);
     fixture.add("value").await?;
     // Over this link, a command ends before its cache has caught up.
-    let link = SlowLink::start(fixture.relay.network.port()).await?;
+    let link = TcpFaultProxy::slow(fixture.relay.network.port()).await?;
     let run = async |verb: &str| {
         let script = format!(
             "$kubectl get cm -n {} --show-labels {verb}",

@@ -2,7 +2,7 @@
 
 use crate::support::metric;
 use anyhow::{Result, ensure};
-use informerd_tests::{Differential, SlowLink, accept, fixture::Fixture, samples};
+use informerd_tests::{Differential, TcpFaultProxy, accept, fixture::Fixture, samples};
 use serde_json::json;
 
 #[tokio::test]
@@ -24,7 +24,7 @@ async fn the_first_read_is_forwarded_and_the_sync_is_compressed() -> Result<()> 
         .body
         .len();
 
-    let link = SlowLink::start(fixture.control_plane.port()).await?;
+    let link = TcpFaultProxy::slow(fixture.control_plane.port()).await?;
     let informerd = fixture.informerd().via(link.url()).start().await?;
     let (client, before) = (informerd.client(), link.received());
     client
