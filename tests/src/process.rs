@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::{
     ffi::OsStr,
     fs::{self, File},
-    net::TcpListener,
+    net::{TcpListener, UdpSocket},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
@@ -160,10 +160,18 @@ impl Drop for Janitor {
 /// A loopback port for a program that can't pick its own.
 ///
 /// The port is below the kernel's ephemeral range, so no connection takes it before the program
-/// does.
+/// does. No other test gets it either, in any process: this one holds the UDP port of the same
+/// number until it exits.
 pub fn free_port() -> Result<u16> {
-    std::iter::repeat_with(|| fastrand::u16(10_000..32_768))
-        .take(100)
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .context("found no free port")
+    static RESERVED: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    let reserve = |port| {
+        let reservation = UdpSocket::bind(("127.0.0.1", port)).ok()?;
+        TcpListener::bind(("127.0.0.1", port)).ok()?;
+        Some((port, reservation))
+    };
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..32_768)).take(100);
+    let (port, reservation) = candidates.find_map(reserve).context("found no free port")?;
+    let mut reserved = RESERVED.lock().unwrap_or_else(PoisonError::into_inner);
+    reserved.push(reservation);
+    Ok(port)
 }
