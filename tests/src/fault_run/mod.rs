@@ -2,7 +2,8 @@
 //! and every answer is held against the history that a direct watch records.
 //!
 //! It lasts until each kind of fault has struck, and for at least `FAULT_RUN_SECONDS` (60).
-//! `FAULT_RUN_SEED` (1) fixes the faults and each client's choices, but not how they interleave.
+//! Each run prints its random seed. `FAULT_RUN_SEED` repeats its faults and each client's choices,
+//! but not how they interleave.
 
 mod checker;
 mod cluster;
@@ -28,7 +29,11 @@ use crate::{
 };
 use anyhow::{Context, Result, bail};
 use fastrand::Rng;
-use std::{env, time::Duration};
+use std::{
+    env,
+    io::{self, Write},
+    time::Duration,
+};
 use tokio::{sync::mpsc, task::JoinSet};
 
 const MAX_STALENESS: Duration = Duration::from_secs(2);
@@ -56,10 +61,17 @@ impl Outcome {
 /// Fails at the first wrong answer.
 pub async fn run() -> Result<Outcome> {
     let duration = Duration::from_secs(setting("FAULT_RUN_SECONDS", 60)?);
-    let seed = setting("FAULT_RUN_SEED", 1)?;
-    eprintln!("fault run of at least {duration:?} with seed {seed}");
-    let mut rng = Rng::with_seed(seed);
+    let seed = setting("FAULT_RUN_SEED", fastrand::u32(..).into())?;
+    // The test runner would hold back `eprintln!`, and lose it if the run is killed.
+    writeln!(
+        io::stderr(),
+        "fault run of at least {duration:?} with FAULT_RUN_SEED={seed}"
+    )?;
+    let outcome = run_for(duration, Rng::with_seed(seed)).await;
+    outcome.with_context(|| format!("with FAULT_RUN_SEED={seed}"))
+}
 
+async fn run_for(duration: Duration, mut rng: Rng) -> Result<Outcome> {
     // Only the run compacts, so that the direct watch never loses its place.
     let builder = ControlPlane::builder().without_audit();
     let control_plane = builder.flag("--etcd-compaction-interval=0").start().await?;
