@@ -1,7 +1,7 @@
 //! As whom a request runs upstream.
 
 use super::{Credential, READ};
-use crate::support::{Fixture, merged};
+use crate::support::{Fixture, merged, whoami};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -15,9 +15,8 @@ use serde_json::{Value, json};
 
 const WHOAMI: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
-/// The name and the groups.
-async fn whoami(client: &Client) -> Result<Value> {
-    let user = &client.create(WHOAMI, &json!({})).await?["status"]["userInfo"];
+async fn name_and_groups(client: &Client) -> Result<Value> {
+    let user = whoami(client).await?;
     Ok(json!([user["username"], user["groups"]]))
 }
 
@@ -33,7 +32,7 @@ async fn no_header_adds_to_an_identity_or_strips_it() -> Result<()> {
         fixture.certificate("system:serviceaccount:kube-system:default", "people")?,
     ] {
         let both = fixture.calling(&served, &credential)?;
-        let expected = whoami(&both.direct).await?;
+        let expected = name_and_groups(&both.direct).await?;
         for (name, value) in [
             (
                 "connection",
@@ -46,7 +45,7 @@ async fn no_header_adds_to_an_identity_or_strips_it() -> Result<()> {
             ("proxy-authorization", "Bearer other"),
         ] {
             assert_eq!(
-                whoami(&both.proxy.with_header(name, value)).await?,
+                name_and_groups(&both.proxy.with_header(name, value)).await?,
                 expected,
                 "{name}"
             );
@@ -54,7 +53,7 @@ async fn no_header_adds_to_an_identity_or_strips_it() -> Result<()> {
         let with_group = both
             .proxy
             .with_header("impersonate-group", "system:masters");
-        assert!(whoami(&with_group).await.is_err());
+        assert!(name_and_groups(&with_group).await.is_err());
     }
     Ok(())
 }
@@ -75,7 +74,10 @@ async fn a_good_certificate_beats_a_token_and_a_bad_one_yields_to_it() -> Result
     ] {
         let both = fixture.calling(&served, &Credential::Certificate(identity))?;
         for client in [&both.direct, &both.proxy] {
-            assert_eq!(whoami(&client.with_token(&alice)).await?[0], expected);
+            assert_eq!(
+                name_and_groups(&client.with_token(&alice)).await?["username"],
+                expected
+            );
         }
         both.with_header("authorization", "Basic e30=")
             .same(&fixture.core("pods"))
@@ -104,7 +106,10 @@ async fn names_need_not_be_ascii() -> Result<()> {
     let spaced = fixture.calling(&served, &fixture.certificate("admin\u{a0}", "people")?)?;
 
     for both in [&holder, &deputy, &spaced] {
-        assert_eq!(whoami(&both.proxy).await?, whoami(&both.direct).await?);
+        assert_eq!(
+            name_and_groups(&both.proxy).await?,
+            name_and_groups(&both.direct).await?
+        );
     }
     holder.hit(&path).await?.success()?;
     deputy.hit(&path).await?.success()?;
@@ -205,7 +210,10 @@ async fn whoever_informerd_impersonates_itself_rubs_off_on_no_caller() -> Result
     let carol = Credential::Token(fixture.control_plane.token(User::Carol));
     for credential in [carol, fixture.certificate("dave", "people")?] {
         let both = fixture.calling(&served, &credential)?;
-        assert_eq!(whoami(&both.proxy).await?, whoami(&both.direct).await?);
+        assert_eq!(
+            name_and_groups(&both.proxy).await?,
+            name_and_groups(&both.direct).await?
+        );
     }
     Ok(())
 }
@@ -304,8 +312,8 @@ async fn a_certificates_user_has_its_credential_id_if_informerd_may_pass_that_on
         .for_callers(fixture.informerd(), "configmaps")
         .await?;
     let both = fixture.calling(&served, &certificate)?;
-    let mut expected = crate::support::whoami(&both.direct).await?;
-    assert_eq!(crate::support::whoami(&both.proxy).await?, expected);
+    let mut expected = whoami(&both.direct).await?;
+    assert_eq!(whoami(&both.proxy).await?, expected);
 
     let limited = informerd_tests::unique("limited");
     fixture
@@ -321,7 +329,7 @@ async fn a_certificates_user_has_its_credential_id_if_informerd_may_pass_that_on
         .await?;
     expected.as_object_mut().and_then(|it| it.remove("extra"));
     assert_eq!(
-        crate::support::whoami(&fixture.calling(&served, &certificate)?.proxy).await?,
+        whoami(&fixture.calling(&served, &certificate)?.proxy).await?,
         expected
     );
     Ok(())

@@ -1,6 +1,6 @@
 //! Flags beat the environment, which beats the file.
 
-use crate::support::{Fixture, Served};
+use crate::support::{Fixture, Served, whoami};
 use anyhow::Result;
 use http::Method;
 use informerd_tests::{Credentials, Scratch, User};
@@ -23,11 +23,6 @@ async fn allows_writes(fixture: &Fixture, served: &Served) -> Result<bool> {
         .send(Method::DELETE, &fixture.core("pods/absent"), None)
         .await?;
     Ok(answer.status == 404)
-}
-
-async fn whoami(served: &Served) -> Result<serde_json::Value> {
-    let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
-    Ok(served.proxy.create(path, &json!({})).await?["status"]["userInfo"]["username"].take())
 }
 
 #[tokio::test]
@@ -157,7 +152,10 @@ async fn the_kubeconfig_is_found_as_kubectl_finds_it() -> Result<()> {
         (with_variable().arg("--kubeconfig").arg(carols), "carol"),
     ];
     for (builder, user) in cases {
-        assert_eq!(whoami(&fixture.start(builder).await?).await?, user);
+        assert_eq!(
+            whoami(&fixture.start(builder).await?.proxy).await?["username"],
+            user
+        );
     }
     Ok(())
 }
@@ -182,7 +180,13 @@ async fn a_context_can_be_chosen() -> Result<()> {
         .arg("--kubeconfig")
         .arg(file);
     assert_eq!(
-        whoami(&fixture.start(builder.args(["--context", "other"])).await?).await?,
+        whoami(
+            &fixture
+                .start(builder.args(["--context", "other"]))
+                .await?
+                .proxy
+        )
+        .await?["username"],
         "bob"
     );
     Ok(())
