@@ -33,7 +33,8 @@ async fn a_deployment_is_scheduled_and_collected() -> Result<()> {
         let controllers = Controllers::start(&cached, &admin)?;
         assert_eq!(controllers.schedule_and_collect().await?, expected);
         for program in PROGRAMS {
-            HitRate::count(&control_plane, program, &direct, &cached)?
+            HitRate::count(&control_plane, program, &direct, &cached)
+                .await?
                 .require(&format!("{program}, {mode} --protobuf"))?;
         }
         controllers.delete_namespace().await?;

@@ -31,7 +31,9 @@ async fn install_to_uninstall_prints_the_same() -> Result<()> {
             .await?;
     }
     direct.transcript.matches(&cached.transcript, OWN_OBJECTS)?;
-    HitRate::count(control_plane, "Helm/", &direct, &cached)?.require("helm")
+    HitRate::count(control_plane, "Helm/", &direct, &cached)
+        .await?
+        .require("helm")
 }
 
 #[tokio::test]

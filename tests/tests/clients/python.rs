@@ -20,5 +20,7 @@ async fn typed_dynamic_and_watch_calls_return_the_same() -> Result<()> {
             .await?;
     }
     direct.transcript.matches(&cached.transcript, OWN_OBJECTS)?;
-    HitRate::count(control_plane, "OpenAPI-Generator/", &direct, &cached)?.require("Python client")
+    HitRate::count(control_plane, "OpenAPI-Generator/", &direct, &cached)
+        .await?
+        .require("Python client")
 }

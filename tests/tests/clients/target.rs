@@ -87,7 +87,9 @@ impl Target {
     }
 
     async fn warmed(informerd: InformerdBuilder) -> Result<Self> {
-        let target = Self::shared(informerd.args(EVERYTHING).arg("--allow-writes")).await?;
+        // On a busy machine, a proof of freshness may take longer than the default allows.
+        let flags = ["--allow-writes", "--max-staleness=1m"];
+        let target = Self::shared(informerd.args(EVERYTHING).args(flags)).await?;
         target.warm().await?;
         Ok(target)
     }

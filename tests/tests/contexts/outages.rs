@@ -121,7 +121,8 @@ async fn a_frozen_cluster_fails_only_its_own_requests() -> Result<()> {
     let client = informerd.client();
     clusters.cached_origin(&client, DEV).await?;
 
-    link.freeze();
+    // With only the open connections frozen, the cache would be down just until it has a new one.
+    link.pause();
     eventually("dev's cache to stop answering", || async {
         let status = client.read(&format!("{DEV}/informerd/status")).await?;
         wait_for!(status["caches"][0]["state"] == "down", "{status}");

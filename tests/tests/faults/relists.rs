@@ -23,6 +23,7 @@ async fn a_thousand_watchers_come_back_in_turn_and_cost_upstream_nothing() -> Re
     fixture.relay.hold("configmaps");
     fixture.add("missed").await?;
     fixture.relay.forget();
+    let began = Instant::now();
     fixture.force_relist().await?;
     let come_back = async |(index, (watch, client)): (usize, (_, &Client))| {
         expect::expiry(watch).await?;
@@ -48,8 +49,11 @@ async fn a_thousand_watchers_come_back_in_turn_and_cost_upstream_nothing() -> Re
 
     assert_eq!(fixture.relists(), 1);
     let requests = fixture.relay.seen(|seen| seen.reads("configmaps"));
+    // The reflector's probes go by the clock, and not by the number of watchers.
+    let probes = fixture.relay.seen(|seen| seen.is_probe()).len();
+    let most = 5 + probes.min(began.elapsed().as_secs() as usize);
     ensure!(
-        requests.len() <= 5 && requests.iter().all(|seen| seen.own),
+        requests.len() <= most && requests.iter().all(|seen| seen.own),
         "{requests:?}"
     );
     // A slow machine can only widen this.

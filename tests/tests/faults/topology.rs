@@ -291,7 +291,8 @@ async fn any_controllers_trigger_waits_for_a_lagging_service_or_node() -> Result
         .start()
         .await?;
     let handlers = &mut Handler::both(&informerd, &edge).await?;
-    let mut releases_to = async |resource: &str, name: &str, expected: &[&str]| {
+    let mut before = EVERYWHERE.to_vec();
+    let mut releases_to = async |resource: &str, name: &str, expected: &[&'static str]| {
         let by_name = format!("metadata.name={name}");
         eventually("the node to ask", || async {
             let asks = |it: &Seen| {
@@ -304,8 +305,12 @@ async fn any_controllers_trigger_waits_for_a_lagging_service_or_node() -> Result
         .await?;
         to_node.release();
         for handler in handlers.iter_mut() {
-            assert_eq!(handler.next().await?, expected, "{resource}");
+            // The controller may announce a change twice, and the repeat shows the view before. If
+            // this change's trigger did so too, no other would follow it.
+            while handler.next().await? == before {}
+            assert_eq!(places(&handler.object), expected, "{resource}");
         }
+        before = expected.to_vec();
         to_node.forget();
         anyhow::Ok(())
     };

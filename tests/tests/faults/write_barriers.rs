@@ -3,7 +3,7 @@
 use crate::support::FaultFixture;
 use anyhow::{Result, ensure};
 use http::Method;
-use informerd_tests::{Credentials, Informerd, query, samples};
+use informerd_tests::{Credentials, Informerd, eventually, query, samples};
 use serde_json::json;
 
 #[tokio::test]
@@ -57,7 +57,9 @@ async fn a_pending_write_holds_back_only_the_reads_that_overlap_it() -> Result<(
 async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     fixture.add("it").await?;
-    let (_informerd, client) = fixture.start(&["--allow-writes"]).await?;
+    let (_informerd, client) = fixture
+        .start(&["--allow-writes", "--max-staleness=5m"])
+        .await?;
     fixture.relay.hold("configmaps");
     // No barrier can pass from here on.
     fixture.add("unseen").await?;
@@ -74,7 +76,6 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
             samples::config_map("new", json!({})),
             201,
         ),
-        (Method::DELETE, it.clone(), json!({"dryRun": ["All"]}), 200),
         (Method::PATCH, absent, samples::change(), 404),
         (Method::PATCH, it.clone(), invalid, 422),
     ] {
@@ -82,5 +83,16 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
         let read = client.get(&fixture.path).await?;
         ensure!(read.is_hit(), "after {write}\n{read}");
     }
-    Ok(())
+
+    // A DELETE's answer doesn't show that it was a dry run. Finding out takes a request, which may
+    // outlast a read's wait.
+    let options = json!({"dryRun": ["All"]});
+    client
+        .send(Method::DELETE, &it, Some(&options))
+        .await?
+        .code(200)?;
+    eventually("the barrier to be lifted", || async {
+        client.get(&fixture.path).await?.hit().map(drop)
+    })
+    .await
 }

@@ -68,8 +68,10 @@ impl Cluster {
         self.direct.transcript.matches(cached, EXACT)
     }
 
-    fn require_hits(&self, work: &str) -> Result<()> {
-        HitRate::count(&self.control_plane, AGENT, &self.direct, &self.cached)?.require(work)
+    async fn require_hits(&self, work: &str) -> Result<()> {
+        HitRate::count(&self.control_plane, AGENT, &self.direct, &self.cached)
+            .await?
+            .require(work)
     }
 }
 
@@ -116,7 +118,9 @@ async fn get_describe_and_explain_print_the_same() -> Result<()> {
     }
     let cached = &cluster.cached.transcript;
     cluster.direct.transcript.matches(cached, EXACT)?;
-    cluster.require_hits("kubectl get, describe and events")
+    cluster
+        .require_hits("kubectl get, describe and events")
+        .await
 }
 
 #[tokio::test]
@@ -145,5 +149,7 @@ async fn get_with_watch_prints_the_same() -> Result<()> {
     }
     let cached = &cluster.cached.transcript;
     cluster.direct.transcript.matches(cached, SAME_OBJECTS)?;
-    cluster.require_hits(&format!("kubectl get -w, {} types", cluster.types.len()))
+    cluster
+        .require_hits(&format!("kubectl get -w, {} types", cluster.types.len()))
+        .await
 }

@@ -21,7 +21,8 @@ async fn apply_to_delete_prints_the_same() -> Result<()> {
         delete(target).await?;
     }
     direct.transcript.matches(&cached.transcript, OWN_OBJECTS)?;
-    HitRate::count(control_plane, AGENT, &direct, &cached)?
+    HitRate::count(control_plane, AGENT, &direct, &cached)
+        .await?
         .require("kubectl apply, diff, wait, rollout status and delete")
 }
 
