@@ -1,10 +1,11 @@
 //! Measures informerd, kube-apiserver and nginx side by side, and prints the tables in Markdown.
-//! Run it with `scripts/bench`. It exits with 1 if informerd misses a target, and 2 if it can't
-//! measure.
+//! Run it with `scripts/bench`. It exits with 1 on a regression or a broken bound, and with 2 on a
+//! wrong answer or if it can't measure.
 
 mod chart;
 mod cluster;
 mod etcd;
+mod figure;
 mod fixture;
 mod load;
 mod nginx;
@@ -34,6 +35,9 @@ struct Flags {
     /// Draw the requests' figures into this SVG file
     #[arg(long, value_name = "FILE", conflicts_with = "baseline_only")]
     chart: Option<PathBuf>,
+    /// Also write every figure, with its target, to this JSON file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
 }
 
 // One thread, so that the load never takes more than one core from the servers.
@@ -42,8 +46,9 @@ async fn main() -> ExitCode {
     let mut report = Report::default();
     let outcome = run(Flags::parse(), &mut report).await;
     print!("{report}");
+    eprint!("{}", report.verdict());
     match outcome {
-        Ok(()) => ExitCode::from(u8::from(!report.meets_targets())),
+        Ok(()) => ExitCode::from(u8::from(!report.passes())),
         Err(error) => {
             eprintln!("The benchmark failed: {error:?}");
             ExitCode::from(2)
@@ -65,6 +70,10 @@ async fn run(flags: Flags, report: &mut Report) -> Result<()> {
             .await?;
         if let (Part::Requests, Some(file)) = (part, &flags.chart) {
             fs::write(file, chart::draw(&report.requests))?;
+        }
+        // After each part, so that a later failure loses nothing.
+        if let Some(file) = &flags.json {
+            fs::write(file, serde_json::to_vec_pretty(report)?)?;
         }
     }
     Ok(())

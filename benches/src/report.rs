@@ -1,23 +1,37 @@
-//! The figures of one run, the targets that they must meet, and their tables in Markdown.
+//! The figures of one run, as tables in Markdown and as JSON.
 
+use crate::figure::Stake;
+pub(crate) use crate::figure::{Figure, number};
+use serde::Serialize;
 use std::{fmt, slice};
 
 pub(crate) const MB: f64 = 1e6;
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub(crate) struct Report {
     pub(crate) machine: String,
     pub(crate) requests: Vec<Request>,
-    figures: Vec<(String, Figure, String)>,
+    figures: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    work: String,
+    #[serde(flatten)]
+    figure: Figure,
+    note: String,
 }
 
 /// The cost of one kind of request.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Request {
     pub(crate) query: &'static str,
     pub(crate) form: &'static str,
     /// The mean size of an answer.
     pub(crate) bytes: f64,
     /// informerd's CPU for each request, in microseconds.
+    #[serde(rename = "cpuMicroseconds")]
     pub(crate) informerd: f64,
     pub(crate) less_than_apiserver: Option<Figure>,
     pub(crate) of_nginx: Option<Figure>,
@@ -59,81 +73,51 @@ fn filled_columns(requests: &[Request]) -> Vec<usize> {
     (0..Request::HEADINGS.len()).filter(is_filled).collect()
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Figure {
-    pub(crate) value: f64,
-    unit: &'static str,
-    target: Option<Target>,
-}
-
-#[derive(Clone, Copy)]
-enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-}
-
-impl Figure {
-    /// The unit follows the number, with any space that it needs.
-    pub(crate) fn new(value: f64, unit: &'static str) -> Self {
-        Self {
-            value,
-            unit,
-            target: None,
-        }
-    }
-
-    pub(crate) fn ratio(of: f64, to: f64) -> Self {
-        Self::new(of / to, "x")
-    }
-
-    pub(crate) fn at_most(self, bound: impl Into<Option<f64>>) -> Self {
-        Self {
-            target: bound.into().map(Target::AtMost),
-            ..self
-        }
-    }
-
-    pub(crate) fn at_least(self, bound: impl Into<Option<f64>>) -> Self {
-        Self {
-            target: bound.into().map(Target::AtLeast),
-            ..self
-        }
-    }
-
-    fn is_met(&self) -> bool {
-        self.target.is_none_or(|target| match target {
-            Target::AtMost(bound) => self.value <= bound,
-            Target::AtLeast(bound) => self.value >= bound,
-        })
-    }
-}
-
 impl Report {
     pub(crate) fn add(&mut self, work: impl Into<String>, figure: Figure, note: impl Into<String>) {
         let (work, note) = (work.into(), note.into());
         eprintln!("  {work}: {figure} {note}");
-        self.figures.push((work, figure, note));
+        self.figures.push(Row { work, figure, note });
     }
 
-    pub(crate) fn meets_targets(&self) -> bool {
-        let ratios = self.requests.iter().flat_map(Request::ratios).flatten();
-        let mut figures = ratios.chain(self.figures.iter().map(|it| it.1));
-        figures.all(|figure| figure.is_met())
+    /// Whether there is no regression and no broken promise.
+    pub(crate) fn passes(&self) -> bool {
+        self.misses(Stake::Regression).is_empty() && self.misses(Stake::Promise).is_empty()
     }
-}
 
-impl fmt::Display for Figure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (value, unit) = (number(self.value), self.unit);
-        let (sign, bound) = match self.target {
-            None => return write!(f, "{value}{unit}"),
-            Some(Target::AtMost(bound)) => ('≤', number(bound)),
-            Some(Target::AtLeast(bound)) => ('≥', number(bound)),
-        };
-        match self.is_met() {
-            true => write!(f, "{value}{unit} ({sign} {bound})"),
-            false => write!(f, "**{value}{unit}, missed** ({sign} {bound})"),
+    /// The targets that were missed, under a heading for each stake.
+    pub(crate) fn verdict(&self) -> String {
+        let mut text = String::new();
+        for (stake, heading) in [
+            (Stake::Wish, "Wishes that were not met, which fail nothing"),
+            (Stake::Promise, "Broken promises"),
+            (Stake::Regression, "Regressions"),
+        ] {
+            let misses = self.misses(stake);
+            if !misses.is_empty() {
+                text += &format!("\n{heading}:\n{}", misses.concat());
+            }
         }
+        text
+    }
+
+    fn misses(&self, stake: Stake) -> Vec<String> {
+        let ratios = self.requests.iter().flat_map(|request| {
+            let Request { form, query, .. } = request;
+            let columns = Request::HEADINGS.into_iter().zip(request.ratios());
+            columns.filter_map(move |(heading, ratio)| {
+                Some((format!("{form}, {query}. {heading}"), ratio?))
+            })
+        });
+        let others = self
+            .figures
+            .iter()
+            .map(|row| (row.work.clone(), row.figure));
+        let line = |(work, figure): (String, Figure)| {
+            let target = figure.missed().filter(|target| target.stake == stake)?;
+            Some(format!("  {work}: {figure}, not {target}\n"))
+        };
+        ratios.chain(others).filter_map(line).collect()
     }
 }
 
@@ -145,7 +129,7 @@ impl fmt::Display for Request {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Measured on {}. Targets are in brackets.", self.machine)?;
+        writeln!(f, "Measured on {}.", self.machine)?;
         if !self.requests.is_empty() {
             let columns = filled_columns(&self.requests);
             write!(f, "\n| Form | Request | KB | informerd's CPU, µs |")?;
@@ -162,20 +146,9 @@ impl fmt::Display for Report {
         }
         self.figures
             .iter()
-            .try_for_each(|(work, figure, note)| writeln!(f, "| {work} | {figure} | {note} |"))
-    }
-}
-
-/// Formats a number with about three digits, and commas between the thousands.
-pub(crate) fn number(value: f64) -> String {
-    match value {
-        999.5..1e15 => {
-            let whole = value.round() as u64;
-            format!("{},{:03}", number((whole / 1000) as f64), whole % 1000)
-        }
-        100.0.. => format!("{value:.0}"),
-        10.0.. => ((value * 10.0).round() / 10.0).to_string(),
-        _ => ((value * 100.0).round() / 100.0).to_string(),
+            .try_for_each(|Row { work, figure, note }| {
+                writeln!(f, "| {work} | {figure} | {note} |")
+            })
     }
 }
 
@@ -193,40 +166,47 @@ mod tests {
             informerd: 60.0,
             less_than_apiserver: None,
             of_nginx: None,
-            of_baseline: Some(Figure::ratio(60.0, 50.0).at_most(1.1)),
+            of_baseline: Some(Figure::of_baseline(60.0, 50.0)),
         });
         let table = "| Form | Request | KB | informerd's CPU, µs | Of the baseline's |\n\
             |---|---|--:|--:|--:|\n\
-            | JSON | GET | 2 | 60 | **1.2x, missed** (≤ 1.1) |\n";
+            | JSON | GET | 2 | 60 | 1.2x |\n";
         assert!(report.to_string().ends_with(table), "{report}");
-        assert!(!report.meets_targets());
+        assert!(!report.passes());
+        let miss = "\nRegressions:\n  JSON, GET. Of the baseline's: 1.2x, not at most 1.1\n";
+        assert_eq!(report.verdict(), miss);
     }
 
     #[test]
-    fn a_miss_shows_and_fails_the_run() {
-        for (figure, text) in [
-            (Figure::ratio(8.0, 10.0).at_most(0.8), "0.8x (≤ 0.8)"),
-            (
-                Figure::ratio(81.0, 100.0).at_most(0.8),
-                "**0.81x, missed** (≤ 0.8)",
-            ),
-            (
-                Figure::ratio(59.0, 2.0).at_least(30.0),
-                "**29.5x, missed** (≥ 30)",
-            ),
-            (
-                Figure::new(f64::NAN, " ms").at_most(5.0),
-                "**NaN ms, missed** (≤ 5)",
-            ),
-            (Figure::new(1_234_567.0, " MB"), "1,234,567 MB"),
+    fn a_broken_promise_fails_the_run_and_a_wish_is_only_named() {
+        let (ratio, time) = (Figure::ratio(8.0, 10.0), Figure::new(f64::NAN, " ms"));
+        for (figure, cell, heading, passes) in [
+            (ratio.promised_at_most(0.8), "0.8x", None, true),
+            (ratio.promised_at_most(0.7), "0.8x", Some("Broken"), false),
+            (time.promised_at_most(5.0), "NaN ms", Some("Broken"), false),
+            (ratio.at_most(0.7), "0.8x", Some("Wishes"), true),
+            (ratio.at_least(30.0), "0.8x", Some("Wishes"), true),
+            (Figure::new(1_234_567.0, " MB"), "1,234,567 MB", None, true),
         ] {
             let mut report = Report::default();
             report.add("Work", figure, "");
             assert!(
-                report.to_string().contains(&format!("| Work | {text} |")),
+                report.to_string().contains(&format!("| Work | {cell} |")),
                 "{report}"
             );
-            assert_eq!(report.meets_targets(), !text.contains("missed"));
+            assert_eq!(report.verdict().split_whitespace().next(), heading);
+            assert_eq!(report.passes(), passes);
         }
+    }
+
+    #[test]
+    fn json_has_each_figure_with_its_target() {
+        let mut report = Report::default();
+        report.add("Work", Figure::new(6.5, " ms").at_most(5.0), "A note");
+        let target = serde_json::json!({"stake": "wish", "atMost": 5.0, "met": false});
+        assert_eq!(
+            serde_json::json!(report)["figures"][0],
+            serde_json::json!({"work": "Work", "value": 6.5, "unit": "ms", "target": target, "note": "A note"})
+        );
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Method;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use informerd_tests::{Client, accept, eventually, query::STREAM, wait_for};
+use informerd_tests::{Client, OrWait, accept, eventually, query::STREAM, wait_for};
 use memchr::memmem::Finder;
 use std::time::Duration;
 
@@ -80,6 +80,7 @@ impl Server {
     pub(crate) async fn open(&self, path: &str) -> Result<Incoming> {
         let body = self.open_unless_refused(path).await?;
         body.with_context(|| format!("{:?} {path} was refused", self.kind))
+            .or_wait()
     }
 
     /// Like [`Self::open`], but returns `None` for a 429 or a 503.

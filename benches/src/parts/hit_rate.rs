@@ -57,6 +57,8 @@ async fn under_writes(report: &mut Report) -> Result<()> {
             &namespace,
             "--resource=pods",
             "--allow-writes",
+            // The default would also forward each GET of a pod that is deleted just then.
+            "--consistency=live",
         ])
         .start()
         .await?;

@@ -60,7 +60,7 @@ impl Limited {
         let (resident, limit) = (number(peak / MB), number(self.limit / MB));
         report.add(
             format!("{load}: peak memory, of the limit"),
-            Figure::ratio(peak, self.limit).at_most(BOUND),
+            Figure::ratio(peak, self.limit).promised_at_most(BOUND),
             format!("{resident} of {limit} MB{note}"),
         );
         Ok(())

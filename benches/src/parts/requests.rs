@@ -15,11 +15,8 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use hyper::body::Incoming;
-use informerd_tests::{Informerd, accept};
+use informerd_tests::{Informerd, User, accept};
 use std::path::{Path, PathBuf};
-
-/// The most CPU that a request may take, as a multiple of what the baseline takes.
-const MAX_BASELINE_RATIO: f64 = 1.1;
 
 #[derive(Args)]
 pub(crate) struct RequestOptions {
@@ -107,10 +104,13 @@ impl Build {
         let protobuf = Form::Protobuf.asking(&plain.server);
         protobuf.warm(list).await?;
         let watch = "/api/v1/pods?watch=true&labelSelector=absent";
+        // The load's own caller would count as a controller, whose small reads are forwarded.
+        let other = format!("Bearer {}", fixture.control_plane().token(User::Admin));
+        let watcher = protobuf.with_header("authorization", &other);
         Ok(Self {
             plain,
             compact,
-            _protobuf_watch: protobuf.open(watch).await?,
+            _protobuf_watch: watcher.open(watch).await?,
         })
     }
 }
@@ -192,7 +192,7 @@ pub(super) async fn measure(report: &mut Report, options: &RequestOptions) -> Re
                 of_nginx: cost(Kind::Nginx)
                     .map(|nginx| Figure::ratio(informerd, nginx).at_most(most)),
                 of_baseline: cost(Kind::Baseline)
-                    .map(|baseline| Figure::ratio(informerd, baseline).at_most(MAX_BASELINE_RATIO)),
+                    .map(|baseline| Figure::of_baseline(informerd, baseline)),
             };
             eprintln!("  {request}");
             report.requests.push(request);

@@ -47,8 +47,8 @@ pub(super) async fn from_a_list(report: &mut Report, baseline: Option<&Path>) ->
     if baseline.is_some() {
         let baseline = load::quantile(baseline_costs, 0.5);
         report.add(
-            "The same, of the baseline's",
-            Figure::ratio(cpu, baseline),
+            "The CPU for each pod, of the baseline's",
+            Figure::of_baseline(cpu, baseline),
             format!("The baseline: {} µs", number(baseline)),
         );
     }
