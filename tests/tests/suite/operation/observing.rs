@@ -286,7 +286,7 @@ async fn a_caller_needs_the_right_to_each_page() -> Result<()> {
     }
 
     for (credentials, code, text) in [
-        (Credentials::Token(account.token), 0, "configmaps  live"),
+        (Credentials::Token(account.token), 0, "configmaps   live"),
         (Credentials::None, 1, "403"),
     ] {
         let kubeconfig = fixture.control_plane.kubeconfig(credentials);

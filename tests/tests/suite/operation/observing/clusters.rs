@@ -123,7 +123,7 @@ async fn the_root_reports_on_every_context() -> Result<()> {
     assert_eq!(context(&status, "expired")["started"], false);
     printed_status(&fixture, &informerd).await?.said(
         0,
-        "the kubeconfig's user third  not started; can't use the cluster's credentials",
+        "the kubeconfig's user third   not started; can't use the cluster's credentials",
     )?;
     let label = format!("cluster={ODD_NAME:?}");
     informerd.logged(&["access", &label, "configmaps"]).await?;

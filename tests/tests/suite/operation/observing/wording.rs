@@ -59,7 +59,7 @@ async fn rights_in_one_namespace_are_no_fault() -> Result<()> {
     assert_eq!(status["notes"], json!([]));
     let text = printed_status(&fixture, &informerd)
         .await?
-        .said(0, &format!("configmaps in {}  live", fixture.namespace))?
+        .said(0, &format!("configmaps in {}   live", fixture.namespace))?
         .said(0, "Asked for, but beyond informerd's rights")?
         .output;
     for confusing in [" down ", "informerd-probe", "--resource configmaps"] {
