@@ -93,6 +93,18 @@ async fn an_idle_cache_costs_nothing_and_its_next_read_is_a_hit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_does_its_registry_send_anything_for_longer_than_the_bound() {
+    let server = Apiserver::with_pods(&["a"]);
+    let _registry = server.registry(warm_pods()).await;
+    sleep(5 * SECOND).await;
+    assert_eq!(server.take_reads(), [Request::StreamingList]);
+    server.put("unread");
+    server.script().revision += 1;
+    sleep(CacheLimits::default().max_lag() * 3 / 2).await;
+    assert_eq!(server.take_requests(), []);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_idle_cache_that_has_fallen_behind_gives_no_old_answer() {
     let server = Apiserver::with_pods(&["a"]);
     let cacher = server.cacher().await;
