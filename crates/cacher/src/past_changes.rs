@@ -6,7 +6,8 @@ use informerd_wire::{ResourceVersion, event::EventType, parameters::Parameters, 
 use std::time::Duration;
 use tokio::time::timeout;
 
-/// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest.
+/// The apiserver sends a bookmark two seconds before a watch ends, so this gets one soonest
+/// (`nextBookmarkTime` in k8s.io/apiserver `pkg/storage/cacher/cache_watcher.go`).
 pub(crate) const SHORT_WATCH: Duration = Duration::from_secs(3);
 
 /// A watch that ends with less than this left was ended by its timeout, and not cut.

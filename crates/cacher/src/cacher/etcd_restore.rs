@@ -7,8 +7,8 @@ use informerd_wire::ResourceVersion;
 use std::{collections::HashSet, time::Duration};
 use tokio::time::Instant;
 
-/// How long clients from before the restore are expected. It is not for ever, because the version
-/// of a forwarded list can't be told from a lost one.
+/// How long the lost versions are refused. It is not for ever, because a forwarded list may have
+/// given a client one of those numbers anew.
 const LIFETIME: Duration = Duration::from_secs(300);
 
 pub(super) struct EtcdRestore {

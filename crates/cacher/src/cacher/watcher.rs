@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 const MAX_BATCH_CHANGES: usize = 64;
 const MAX_BATCH_BYTES: usize = 64 << 10;
 
-/// After a relist, watches end over this long for each of them, and over five seconds at most.
+/// After a relist, watches end at random times, so that their clients don't all list at once. The
+/// period is this long for each watcher, and five seconds at most.
 const SPREAD_PER_WATCHER: Duration = Duration::from_millis(5);
 
 /// A position in a cache's history. It holds no changes itself, so a slow watcher costs nothing

@@ -41,7 +41,7 @@ pub(super) async fn describe(
         .filter(|api| api.namespaced || id.namespace.is_none())
         .ok_or(SyncError::Absent)?;
 
-    // Read first, so that an edit in between shows as another generation later.
+    // The CRD is read before the type, so that an edit between the two shows at the next watch.
     let (found, crd) = match resource.group.contains('.') {
         true => retry_throttled(|| definition(collection, JSON)).await?,
         false => (Crd::Missing, None),
@@ -218,7 +218,7 @@ async fn accepts(
     }
 }
 
-/// See [`Description::table`].
+/// Asks upstream for the type's Table, for [`Description::table`].
 async fn columns(
     collection: &Collection<impl ListWatch>,
     namespaced: bool,

@@ -29,7 +29,8 @@ const BLOCKS_AHEAD: usize = 4;
 /// Under `--serve-stale` it waits for any file, since there may be no upstream to forward it to.
 const MAX_AWAITED_OBJECTS: usize = 10_000;
 
-/// A list of this much metadata comes sooner than the bookmark that ends a quiet type's replay.
+/// A file of up to this many objects is checked by a list of metadata. That is quicker than asking
+/// for past changes, which ends with a bookmark only after a second or two.
 const MAX_LISTED_OBJECTS: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]

@@ -27,9 +27,16 @@ pub(super) enum Renewal {
 pub(super) struct Recheck {
     listed: Instant,
     checked: Option<Instant>,
-    /// When the next check is due, and the cache's version at the first renewal that it is for.
-    pending: Option<(Instant, ResourceVersion)>,
+    pending: Option<Pending>,
     changed_api_services: Receiver<String>,
+}
+
+/// A check that has yet to run.
+#[derive(Clone, Copy)]
+struct Pending {
+    due: Instant,
+    /// The cache's version at the first renewal that the check is for.
+    renewed_at: ResourceVersion,
 }
 
 impl Recheck {
@@ -63,14 +70,15 @@ impl Recheck {
         if let Some(snapshot) = cacher.snapshot()
             && cacher.options.role.promises_freshness()
         {
-            let (pending, _) = self.pending.get_or_insert((due, snapshot.version));
-            *pending = due.min(*pending);
+            let renewed_at = snapshot.version;
+            let pending = self.pending.get_or_insert(Pending { due, renewed_at });
+            pending.due = due.min(pending.due);
         }
     }
 
     /// Resolves when a check is due: one that was put off, or one for a changed APIService.
     pub(super) async fn due(&mut self, cacher: &Cacher) {
-        let due = self.pending.map(|(due, _)| due);
+        let due = self.pending.map(|it| it.due);
         let put_off = async {
             match due {
                 Some(due) => informerd_task::sleep_until(due).await,
@@ -103,7 +111,8 @@ impl Recheck {
             .crd
             .as_ref()
             .map_or(Crd::Unknown, |_| Crd::Found);
-        let Some((_, renewed_at)) = self.pending.filter(|(due, _)| *due <= Instant::now()) else {
+        let Some(Pending { renewed_at, .. }) = self.pending.filter(|it| it.due <= Instant::now())
+        else {
             // Not one event of an aggregated server may reach the cache.
             if cacher.options.role.promises_freshness()
                 && (description.is_custom || !aggregation::is_own_group(&cacher.id.resource))

@@ -30,7 +30,8 @@ impl ResumePoint {
         }
     }
 
-    /// Notes an event. When a lease expires, etcd deletes all its Events in one revision.
+    /// Notes an event. Events share leases (`GetLease` in k8s.io/apiserver
+    /// `pkg/storage/etcd3/lease_manager.go`), and etcd deletes all of one lease in one revision.
     pub(super) fn advance(&mut self, version: ResourceVersion, deletes_an_event: bool) {
         self.checkpoints.advance(version);
         self.may_be_mid_revision = deletes_an_event;
@@ -63,9 +64,10 @@ impl ResumePoint {
 /// Remembers a version that the cache had a little while ago.
 ///
 /// An edit of a CRD can change objects, through defaults, and leave their versions as they were.
-/// The apiserver ends the type's watches a second later, and refuses to watch from any version
-/// before the edit. So a reflector that may not read the CRD resumes from before any such edit: it gets
-/// 410 if there was one, and otherwise a few events that it has already.
+/// The apiserver ends the type's watches a second later (`tearDown` in apiextensions-apiserver
+/// `pkg/apiserver/customresource_handler.go`), and refuses to watch from any version before the edit.
+/// So a reflector that may not read the CRD resumes from before any such edit: it gets 410 if there
+/// was one, and otherwise a few events that it has already.
 struct Checkpoints {
     older: ResourceVersion,
     newer: ResourceVersion,

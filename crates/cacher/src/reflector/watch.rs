@@ -78,7 +78,7 @@ impl<L: ListWatch> Reflector<'_, L> {
         stream: &mut L::Watch,
         behind: Option<ResourceVersion>,
     ) -> Result<Ended, SyncError> {
-        // A file may be far behind, so there the bookmark of a short watch has to say so.
+        // A file may be far behind, so its pause is long enough for a short watch's bookmark.
         let pause = match self.resume_point.is_in_file {
             true => SHORT_WATCH + REPLAY_PAUSE,
             false => REPLAY_PAUSE,
@@ -90,7 +90,7 @@ impl<L: ListWatch> Reflector<'_, L> {
             match event? {
                 Some(event) => self.apply(discovered, &event).await?,
                 None => {
-                    // This watch gets no bookmarks or has a backlog, so a pause has to do for the next.
+                    // No bookmark came before the end, so the next watch settles for the short pause.
                     self.resume_point.is_in_file = false;
                     return Ok(Ended::closed(stream, None));
                 }
