@@ -159,16 +159,6 @@ impl Registry {
         &self.writes
     }
 
-    /// See [`WriteTracker::begin_write`].
-    pub fn begin_write(
-        &self,
-        method: &http::Method,
-        path: &informerd_wire::path::ResourcePath,
-        query: &informerd_wire::parameters::Parameters<'_>,
-    ) -> Option<PendingWrite> {
-        self.writes.begin_write(method, path, query)
-    }
-
     /// Where the reflectors run, and other work that must not hold up a serving thread.
     pub fn runtime(&self) -> &Handle {
         &self.context.runtime

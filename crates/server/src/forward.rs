@@ -1,5 +1,6 @@
 //! Passes a request on to the apiserver, and its answer back.
 
+mod effect;
 mod freshness;
 mod outgoing;
 mod relay;
@@ -11,7 +12,7 @@ mod write_back;
 
 pub(crate) use self::outgoing::Outgoing;
 
-use self::upload::MAX_BODY_BYTES;
+use self::{effect::Effect, upload::MAX_BODY_BYTES};
 use crate::{
     admission::Permit,
     auth::{Authorizer, Caller},
@@ -124,11 +125,7 @@ impl Forwarder {
         }
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);
 
-        let pending = request.path.as_ref().and_then(|path| {
-            self.registry
-                .begin_write(&request.head.method, path, &request.query)
-        });
-        if let Some(pending) = pending {
+        if let Some(effect) = Effect::begin(self.registry.writes(), request) {
             let write = write::Write {
                 upstream: self.upstream.clone(),
                 request: request.clone(),
@@ -139,10 +136,7 @@ impl Forwarder {
                 _upload_permit: upload_permit,
             };
             // The write goes on if the client leaves, since an unknown outcome would hold reads back.
-            let task = request
-                .connection
-                .tasks
-                .spawn(write.send(outgoing, pending));
+            let task = request.connection.tasks.spawn(write.send(outgoing, effect));
             let response = task
                 .await
                 .map_err(|error| Error::Broken(error.to_string()))??;

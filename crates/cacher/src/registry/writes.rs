@@ -1,4 +1,4 @@
-//! Turns the response to a write into a barrier for each cache that the write concerns.
+//! Turns each write into a barrier for each cache that the write concerns.
 
 use super::{Catalog, api_watcher::SETTLE_TIME, caches::Caches};
 use crate::{
@@ -6,11 +6,7 @@ use crate::{
     cacher::{ClearedBy, WriteBarrier},
 };
 use foldhash::HashMap;
-use http::{Method, StatusCode};
-use informerd_wire::{
-    DEFINING, Document, GroupVersionResource, ResourceVersion, Status, parameters::Parameters,
-    path::ResourcePath,
-};
+use informerd_wire::{DEFINING, GroupVersionResource, ResourceVersion};
 use parking_lot::{Mutex, RwLock};
 use std::{
     sync::{Arc, Weak},
@@ -31,11 +27,11 @@ pub struct WriteTracker {
     peers: RwLock<Vec<Weak<Self>>>,
 }
 
-/// A write on its way. Dropping it says that nothing is known of its outcome.
+/// A write on its way. Once it is dropped, reads wait for it, and the more has been noted of its
+/// outcome, the fewer reads wait and the less long.
 pub struct PendingWrite {
     tracker: Arc<WriteTracker>,
     resource: GroupVersionResource,
-    deletes: bool,
     succeeded: bool,
     /// `None` once it is known to have changed nothing.
     barrier: Option<WriteBarrier>,
@@ -51,41 +47,21 @@ impl WriteTracker {
         }
     }
 
-    /// Returns `None` for a request that can't change an object.
-    pub fn begin_write(
+    /// Begins a write to the objects of `resource` that `key_filter` covers.
+    pub fn begin(
         self: &Arc<Self>,
-        method: &Method,
-        path: &ResourcePath,
-        query: &Parameters<'_>,
-    ) -> Option<PendingWrite> {
-        let deletes = method == Method::DELETE;
-        // A DELETE with a body takes its options from there, whatever the query says.
-        let dry_run = !deletes && query.get("dryRun") == Some("All");
-        let connects = matches!(
-            path.subresource.as_deref(),
-            Some("attach" | "exec" | "portforward" | "proxy")
-        );
-        if method.is_safe() || dry_run || connects {
-            return None;
-        }
-        let mut resource = path.resource.clone();
-        if resource.is("", "bindings") {
-            resource.plural = "pods".into();
-        }
-        let key_filter = KeyFilter {
-            namespace: path.namespace.clone(),
-            name: path.name.clone(),
-        };
-        Some(PendingWrite {
+        resource: GroupVersionResource,
+        key_filter: KeyFilter,
+    ) -> PendingWrite {
+        PendingWrite {
             tracker: self.clone(),
             resource,
-            deletes,
             succeeded: false,
             barrier: Some(WriteBarrier {
                 key_filter,
                 cleared_by: ClearedBy::Unknown,
             }),
-        })
+        }
     }
 
     /// Whether an apiserver's own cache may still lack a write to `resource` through this instance.
@@ -150,71 +126,35 @@ impl WriteTracker {
 }
 
 impl PendingWrite {
-    /// Whether the response's body can narrow the barrier. A deleted collection's can't: its
-    /// versions are from before the deletions.
-    pub fn needs_body(&self) -> bool {
-        !self.deletes_collection()
-    }
-
-    fn deletes_collection(&self) -> bool {
-        self.deletes
-            && self
-                .barrier
-                .as_ref()
-                .is_some_and(|it| it.key_filter.name.is_none())
-    }
-
-    /// Whether a write that failed with `status` may have changed something. A collection is
-    /// deleted one object at a time, and any of them may be refused.
-    pub fn is_in_doubt(&self, status: StatusCode) -> bool {
-        match status.as_u16() {
-            408 | 500.. => true,
-            400.. => self.deletes_collection() && status != StatusCode::UNAUTHORIZED,
-            _ => false,
-        }
-    }
-
     pub fn had_no_effect(mut self) {
         self.barrier = None;
     }
 
-    pub fn answered(mut self, status: StatusCode, body: Option<&Document<'_>>) {
-        self.succeeded = status.is_success();
-        // After a conflict the client reads again, and must see what it conflicted with.
-        if !self.succeeded && status != StatusCode::CONFLICT && !self.is_in_doubt(status) {
-            self.barrier = None;
+    pub fn note_success(&mut self) {
+        self.succeeded = true;
+    }
+
+    /// Narrows a write to a collection, as a create is, to the object that it turns out to be about.
+    pub fn note_name(&mut self, name: &str) {
+        if let Some(barrier) = self.barrier.as_mut().filter(|_| !name.is_empty()) {
+            barrier.key_filter.name.get_or_insert_with(|| name.into());
         }
-        let (Some(barrier), Some(body)) = (&mut self.barrier, body) else {
-            return;
-        };
-        let name = if let Some(status) = Status::read(body) {
-            let details = status.details.unwrap_or_default();
-            if self.succeeded && self.deletes && !details.uid.is_empty() {
-                barrier.cleared_by = ClearedBy::Deleted(details.uid, None);
-            }
-            // Only a conflict's details are sure to be about the object that was written.
-            Some(details.name).filter(|_| status.reason == "AlreadyExists")
-        } else if let Ok(object) = body.metadata()
-            && self.succeeded
-            && !object.name.is_empty()
-        {
-            // An update that lifts the last finalizer deletes the object, and returns the old version.
-            barrier.cleared_by = match object.version {
-                _ if (self.deletes || object.deleting) && !object.held => {
-                    ClearedBy::Deleted(object.uid.into_owned(), None)
-                }
-                Some(version) => ClearedBy::Version(version),
-                None => ClearedBy::Unknown,
-            };
-            Some(object.name.into_owned())
-        } else {
-            None
-        };
-        barrier.key_filter.name = barrier
-            .key_filter
-            .name
-            .take()
-            .or(name.filter(|it| !it.is_empty()));
+    }
+
+    /// The write has left its object at `version`.
+    pub fn note_version(&mut self, version: ResourceVersion) {
+        self.clear_by(ClearedBy::Version(version));
+    }
+
+    /// The write has deleted the object that had `uid`.
+    pub fn note_deletion(&mut self, uid: &str) {
+        self.clear_by(ClearedBy::Deleted(uid.into(), None));
+    }
+
+    fn clear_by(&mut self, evidence: ClearedBy) {
+        if let Some(barrier) = &mut self.barrier {
+            barrier.cleared_by = evidence;
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Forwards a write. The caches hear of its outcome before the client does.
 
-use super::{Outgoing, relay, scale};
+use super::{Effect, Outgoing, relay, scale};
 use crate::{
     admission::Permit,
     auth::{Authorization, Authorizer, Caller},
@@ -8,7 +8,6 @@ use crate::{
     scalings::Scalings,
 };
 use http::header;
-use informerd_cacher::PendingWrite;
 use informerd_upstream::{Error, Upstream, collect, encoding};
 use informerd_wire::Document;
 use std::sync::Arc;
@@ -29,7 +28,7 @@ impl Write {
     pub(super) async fn send(
         self,
         mut outgoing: Outgoing,
-        pending: PendingWrite,
+        effect: Effect,
     ) -> Result<Response, Error> {
         outgoing.headers.remove(header::ACCEPT_ENCODING);
         let before = self
@@ -40,18 +39,18 @@ impl Write {
             Ok(response) => response,
             Err(error) => {
                 if !error.may_have_arrived() {
-                    pending.had_no_effect();
+                    effect.had_no_effect();
                 }
                 return Err(error);
             }
         };
         // Anyone can cause a 5xx before the apiserver has authorized them, and so hold reads back.
-        if pending.is_in_doubt(response.status()) && self.is_denied().await {
-            pending.had_no_effect();
+        if effect.is_in_doubt(response.status()) && self.is_denied().await {
+            effect.had_no_effect();
             return Ok(relay::body(response, self.permit));
         }
-        let Some(encoding) = encoding(response.headers()).filter(|_| pending.needs_body()) else {
-            pending.answered(response.status(), None);
+        let Some(encoding) = encoding(response.headers()).filter(|_| effect.needs_body()) else {
+            effect.answered(response.status(), None);
             return Ok(relay::body(response, self.permit));
         };
         let (head, body) = response.into_parts();
@@ -62,7 +61,7 @@ impl Write {
         {
             scale::record(before, after, &self.request, scalings);
         }
-        pending.answered(head.status, document.as_ref());
+        effect.answered(head.status, document.as_ref());
         drop(document);
         Ok(Response::from_parts(head, body.into()))
     }
