@@ -86,7 +86,7 @@ pub struct Disk {
     written: Mutex<HashMap<String, Written>>,
     /// Each cause of a failed write is logged once.
     last_failure: Mutex<Option<String>>,
-    _lock: File,
+    lock: File,
 }
 
 /// The snapshot that this process last wrote to a cache's file, tried to write, or loaded.
@@ -129,7 +129,7 @@ impl Disk {
             state: Mutex::default(),
             written: Mutex::default(),
             last_failure: Mutex::default(),
-            _lock: lock,
+            lock,
         };
         for (name, _) in disk.files(TEMPORARY_SUFFIX)? {
             fs::remove_file(dir.join(name))?;
@@ -170,6 +170,13 @@ impl Disk {
             self.is_owner_saved.store(is_saved, Relaxed);
         }
         ownership
+    }
+
+    /// Closes the files to this user, and unlocks the directory. No write may be under way.
+    pub(crate) fn close(&self) {
+        *self.access.lock() = Access::default();
+        // If this fails, the lock ends when its file is closed.
+        let _ = self.lock.unlock();
     }
 
     pub(crate) fn may_write(&self) -> bool {

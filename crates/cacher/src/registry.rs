@@ -16,6 +16,8 @@ mod resolve;
 mod resource_arg;
 mod save;
 mod shown;
+#[cfg(test)]
+mod tests;
 mod transforms;
 mod verify;
 mod writes;
@@ -42,6 +44,7 @@ use informerd_task::{Instant, RESTART_PAUSE, supervise};
 use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
 use std::sync::{Arc, atomic::AtomicBool};
 use tokio::{runtime::Handle, sync::Mutex};
+use tokio_util::sync::CancellationToken;
 
 /// The caches of one cluster. It finds or starts the one for a read, and says whether they are ready.
 ///
@@ -60,10 +63,12 @@ pub struct Registry {
     verifying: Mutex<()>,
     /// The registry has been ready at some time.
     ready: AtomicBool,
+    /// Ends every task of the registry and its parts.
+    stopped: CancellationToken,
 }
 
 impl Registry {
-    /// Starts the reflectors on `runtime`, where they run for as long as it does.
+    /// Starts the reflectors on `runtime`, where they run until [`Self::stop`].
     pub fn start(
         upstream: impl ListWatch + Clone,
         config: CacheConfig,
@@ -71,9 +76,22 @@ impl Registry {
         memory: Arc<Memory>,
         runtime: Handle,
     ) -> Arc<Self> {
+        Self::start_with(Arc::default(), upstream, config, limits, memory, runtime)
+    }
+
+    /// Like [`Self::start`], with the tracker of `writes` that the context's earlier registries had.
+    pub fn start_with(
+        writes: Arc<WriteTracker>,
+        upstream: impl ListWatch + Clone,
+        config: CacheConfig,
+        limits: CacheLimits,
+        memory: Arc<Memory>,
+        runtime: Handle,
+    ) -> Arc<Self> {
+        let stopped = CancellationToken::new();
         let (verify, disk) = (config.verify, config.disk.clone());
         let context = CacheContext::sharing(limits, memory, disk.clone(), runtime);
-        let api_watcher = ApiWatcher::start(&upstream, &context);
+        let api_watcher = ApiWatcher::start(&upstream, &context, &stopped);
         let upstream: Arc<dyn AnyUpstream> = Arc::new(upstream);
         let catalog = Arc::new(Catalog::new(
             upstream.clone(),
@@ -84,12 +102,14 @@ impl Registry {
         let caches = Arc::new(Caches::new(
             upstream.clone(),
             context.clone(),
-            Arc::default(),
+            writes.shown(),
+            stopped.clone(),
         ));
+        writes.attach(catalog.clone(), caches.clone());
         let saver = |disk| Saver::new(disk, upstream.clone(), catalog.clone(), caches.clone());
         let registry = Arc::new(Self {
             saver: disk.map(saver).map(Arc::new),
-            writes: Arc::new(WriteTracker::new(catalog.clone(), caches.clone())),
+            writes,
             upstream,
             context,
             catalog,
@@ -98,6 +118,7 @@ impl Registry {
             recent_gets: RecentGets::default(),
             verifying: Mutex::default(),
             ready: AtomicBool::new(false),
+            stopped,
         });
         registry.spawn("discovery", |it| async move { it.reconciler().run().await });
         registry.spawn("namespaces", |it| async move {
@@ -123,7 +144,9 @@ impl Registry {
     ) {
         let this = self.clone();
         let supervised = supervise(name, RESTART_PAUSE, move || task(this.clone()));
-        self.runtime().spawn(supervised);
+        let stopped = self.stopped.clone();
+        self.runtime()
+            .spawn(stopped.run_until_cancelled_owned(supervised));
     }
 
     fn reconciler(&self) -> Reconciler {
@@ -149,6 +172,29 @@ impl Registry {
         if let Some(saver) = &self.saver {
             saver.save(true).await;
         }
+    }
+
+    /// Writes all that has changed to `--cache-dir`, and unlocks that. Call [`Self::stop`] next.
+    pub async fn close_files(&self) {
+        if let Some(saver) = &self.saver {
+            saver.close().await;
+        }
+    }
+
+    /// Ends all tasks and watches, and drops every cache. Later reads miss.
+    pub fn stop(&self) {
+        self.stopped.cancel();
+        self.catalog.note_opened();
+        self.caches.drop_cachers(|_| true);
+        self.writes.detach(&self.caches);
+    }
+
+    /// Whether some cache gives stale answers. After a stop, it could not be filled again.
+    pub fn serves_stale(&self) -> bool {
+        self.caches
+            .all()
+            .iter()
+            .any(|it| reconcile::serves_stale(it))
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {

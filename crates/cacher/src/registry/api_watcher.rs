@@ -12,6 +12,7 @@ use tokio::{
     sync::{broadcast, watch},
     time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 /// The apiserver's controllers take a moment to carry a change into discovery, OpenAPI and the
 /// handlers of custom resources, and nothing says when they have.
@@ -36,7 +37,11 @@ struct Watch {
 }
 
 impl ApiWatcher {
-    pub(super) fn start(upstream: &(impl ListWatch + Clone), context: &CacheContext) -> Self {
+    pub(super) fn start(
+        upstream: &(impl ListWatch + Clone),
+        context: &CacheContext,
+        stopped: &CancellationToken,
+    ) -> Self {
         let this = Self {
             changed: watch::Sender::new(Instant::now()),
             watches: watch::Sender::default(),
@@ -48,7 +53,11 @@ impl ApiWatcher {
             let run = move || this.clone().run(upstream.clone(), index);
             context
                 .runtime
-                .spawn(supervise("API watch", RESTART_PAUSE, run));
+                .spawn(stopped.clone().run_until_cancelled_owned(supervise(
+                    "API watch",
+                    RESTART_PAUSE,
+                    run,
+                )));
         }
         this
     }

@@ -12,6 +12,7 @@ use informerd_wire::{Encoding, GroupVersionResource, ResourceVersion};
 use parking_lot::{Mutex, RwLock};
 use std::sync::Arc;
 use tokio::sync::{Notify, futures::Notified};
+use tokio_util::sync::CancellationToken;
 
 /// Clients choose which caches start on demand, so their number needs a bound.
 const MAX_CACHES: usize = 1024;
@@ -27,6 +28,7 @@ pub(super) struct Caches {
     transforms: Mutex<HashMap<String, Arc<dyn Transform>>>,
     /// Says that discovery was read, or that a private cacher was started.
     changed: Notify,
+    stopped: CancellationToken,
 }
 
 /// A cache that has stopped. Freeing its objects takes long, so that waits until this is dropped.
@@ -55,6 +57,7 @@ impl Caches {
         upstream: Arc<dyn AnyUpstream>,
         context: Arc<CacheContext>,
         shown: Arc<Shown>,
+        stopped: CancellationToken,
     ) -> Self {
         Self {
             upstream,
@@ -63,6 +66,7 @@ impl Caches {
             shown,
             transforms: Mutex::default(),
             changed: Notify::new(),
+            stopped,
         }
     }
 
@@ -241,6 +245,9 @@ impl Caches {
         options: &Arc<ResourceOptions>,
     ) -> Result<Arc<Cacher>, Miss> {
         let mut cachers = self.cachers.write();
+        if self.stopped.is_cancelled() {
+            return Err(Miss::NotCached);
+        }
         let full = cachers.values().map(Vec::len).sum::<usize>() >= MAX_CACHES;
         let siblings = cachers.entry(id.resource.plural.clone()).or_default();
         if let Some(at) = siblings.iter().position(|cacher| cacher.id == id) {

@@ -114,7 +114,9 @@ impl Reconciler {
 
 /// A cache that serves stale answers is kept, since it could not be filled again.
 fn is_idle(cacher: &Cacher, idle_timeout: Duration) -> bool {
-    !cacher.is_configured()
-        && cacher.usage().unused_for > idle_timeout
-        && !matches!(cacher.status().answers, Ok(Some(_)))
+    !cacher.is_configured() && cacher.usage().unused_for > idle_timeout && !serves_stale(cacher)
+}
+
+pub(super) fn serves_stale(cacher: &Cacher) -> bool {
+    matches!(cacher.status().answers, Ok(Some(_)))
 }

@@ -37,6 +37,8 @@ struct Saved {
     discovery: Weak<SavedDiscovery>,
     state_at: Option<Instant>,
     is_foreign: bool,
+    /// The directory has been given up, and may be another registry's by now.
+    is_closed: bool,
     on_demand: HashSet<CacheId>,
 }
 
@@ -73,6 +75,9 @@ impl Saver {
     /// `serves_stale`, returns the saved types, so that their caches can start without upstream.
     pub(super) async fn open(&self, serves_stale: bool) -> Option<Vec<ApiResource>> {
         let mut saved = self.saved.lock().await;
+        if saved.is_closed {
+            return None;
+        }
         self.check_owner(&mut saved).await;
         if !serves_stale {
             return None;
@@ -98,8 +103,8 @@ impl Saver {
     pub(super) async fn reconfigure(&self, max_size: usize, dropped: &[CacheId]) {
         self.disk.set_max_size(max_size);
         // A save that is under way may still write these files.
-        let _saved = self.saved.lock().await;
-        for id in dropped {
+        let saved = self.saved.lock().await;
+        for id in dropped.iter().filter(|_| !saved.is_closed) {
             self.disk.remove(id).await;
         }
     }
@@ -171,6 +176,14 @@ impl Saver {
         }
     }
 
+    /// Writes all that has changed, and gives the directory up.
+    pub(super) async fn close(&self) {
+        self.save(true).await;
+        let mut saved = self.saved.lock().await;
+        saved.is_closed = true;
+        self.disk.close();
+    }
+
     /// Writes what is due, or all that has changed if this save `is_last`.
     pub(super) async fn save(&self, is_last: bool) {
         if !self.catalog.discovery().is_loaded() {
@@ -178,6 +191,9 @@ impl Saver {
         }
         let disk = &self.disk;
         let mut saved = self.saved.lock().await;
+        if saved.is_closed {
+            return;
+        }
         self.check_owner(&mut saved).await;
         self.write_unsaved().await;
         if !disk.may_write() {

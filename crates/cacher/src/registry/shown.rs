@@ -14,7 +14,8 @@ use std::sync::Arc;
 /// Clients choose the namespaces. Beyond this many of one type, another counts as all of them.
 const MAX_NAMESPACES: usize = 256;
 
-/// By plural. It is used under the lock of the registry's cachers, so that no cache starts or stops
+/// The key is a type's plural. This is used under the lock of the running cachers,
+/// so that no cache starts or stops
 /// between a write's entry here and its barrier.
 #[derive(Default)]
 pub(super) struct Shown(Mutex<HashMap<String, OfType>>);

@@ -1,6 +1,6 @@
 //! Turns each write into a barrier for each cache that the write concerns.
 
-use super::{Catalog, api_watcher::SETTLE_TIME, caches::Caches};
+use super::{Catalog, api_watcher::SETTLE_TIME, caches::Caches, shown::Shown};
 use crate::{
     KeyFilter,
     cacher::{ClearedBy, WriteBarrier},
@@ -18,13 +18,23 @@ use tokio::time::Instant;
 const MAX_APISERVER_LAG: Duration = Duration::from_secs(300);
 
 /// The writes that have gone through this instance to one cluster.
+///
+/// It outlasts a registry that stops, and goes on hearing of its peers' writes. So the next
+/// registry of that context answers nothing from before a write, or from before an earlier answer.
+#[derive(Default)]
 pub struct WriteTracker {
-    catalog: Arc<Catalog>,
-    caches: Arc<Caches>,
+    /// Locked through the note of a write, so that a registry which starts meanwhile misses none.
+    running: RwLock<Option<Running>>,
+    shown: Arc<Shown>,
     /// For each plural, when it was last written, and the highest version that a write returned.
     recent: Mutex<HashMap<String, (Instant, ResourceVersion)>>,
     /// The trackers of the other contexts that have the same server.
     peers: RwLock<Vec<Weak<Self>>>,
+}
+
+struct Running {
+    catalog: Arc<Catalog>,
+    caches: Arc<Caches>,
 }
 
 /// A write on its way. Once it is dropped, reads wait for it, and the more has been noted of its
@@ -38,13 +48,24 @@ pub struct PendingWrite {
 }
 
 impl WriteTracker {
-    pub(super) fn new(catalog: Arc<Catalog>, caches: Arc<Caches>) -> Self {
-        Self {
-            catalog,
-            caches,
-            recent: Mutex::default(),
-            peers: RwLock::default(),
-        }
+    pub(super) fn shown(&self) -> Arc<Shown> {
+        self.shown.clone()
+    }
+
+    /// Sends the barriers to this registry from now on. It must have no cache yet.
+    pub(super) fn attach(&self, catalog: Arc<Catalog>, caches: Arc<Caches>) {
+        *self.running.write() = Some(Running { catalog, caches });
+    }
+
+    /// Lets go of a registry that has stopped, unless the next one has already taken its place.
+    pub(super) fn detach(&self, caches: &Arc<Caches>) {
+        let mut running = self.running.write();
+        running.take_if(|it| Arc::ptr_eq(&it.caches, caches));
+    }
+
+    fn is_served(&self, resource: &GroupVersionResource) -> bool {
+        let is_served = |it: &Running| it.catalog.discovery().served(resource).is_some();
+        self.running.read().as_ref().is_some_and(is_served)
     }
 
     /// Begins a write to the objects of `resource` that `key_filter` covers.
@@ -75,7 +96,10 @@ impl WriteTracker {
     /// The highest version that a write to `resource`, or a cache of it, has shown to exist.
     pub fn newest_known(&self, resource: &GroupVersionResource) -> ResourceVersion {
         let written = self.recent.lock().get(&resource.plural).map(|it| it.1);
-        let cachers = self.caches.of_plural(&resource.plural).into_iter();
+        let running = self.running.read();
+        let cachers = running
+            .iter()
+            .flat_map(|it| it.caches.of_plural(&resource.plural));
         let cached = cachers
             .filter(|cacher| cacher.id.resource.shares_storage(resource))
             .filter_map(|it| Some(it.snapshot()?.version()));
@@ -88,9 +112,7 @@ impl WriteTracker {
         other.peers.write().push(Arc::downgrade(self));
     }
 
-    fn note_write(&self, resource: &GroupVersionResource, barrier: &WriteBarrier, succeeded: bool) {
-        // Any path can fail, so only real types are remembered.
-        let is_real = succeeded || self.catalog.discovery().served(resource).is_some();
+    fn note_write(&self, resource: &GroupVersionResource, barrier: &WriteBarrier, is_real: bool) {
         if is_real {
             let mut recent = self.recent.lock();
             let (at, newest) = recent
@@ -101,9 +123,17 @@ impl WriteTracker {
                 *newest = version.max(*newest);
             }
         }
-        self.caches.add_barrier(resource, barrier, is_real);
+        let running = self.running.read();
+        let Some(Running { catalog, caches }) = &*running else {
+            if is_real {
+                self.shown
+                    .note_write(resource, barrier.key_filter.namespace.as_deref());
+            }
+            return;
+        };
+        caches.add_barrier(resource, barrier, is_real);
         if DEFINING.contains(&(&resource.group, &resource.plural)) {
-            self.catalog.api_watcher().note_change();
+            catalog.api_watcher().note_change();
             // A CRD is named after the type that it defines, whose watch upstream is about to end.
             if let Some((plural, group)) = barrier
                 .key_filter
@@ -112,7 +142,7 @@ impl WriteTracker {
                 .and_then(|it| it.split_once('.'))
             {
                 let cleared_by = ClearedBy::Time(Instant::now() + SETTLE_TIME);
-                self.caches.add_barrier(
+                caches.add_barrier(
                     &GroupVersionResource::new(group, "", plural),
                     &WriteBarrier {
                         key_filter: KeyFilter::default(),
@@ -163,15 +193,16 @@ impl Drop for PendingWrite {
         let Some(barrier) = &self.barrier else {
             return;
         };
-        self.tracker
-            .note_write(&self.resource, barrier, self.succeeded);
+        // A write to any path can fail, so only those to real types are remembered.
+        let is_real = self.succeeded || self.tracker.is_served(&self.resource);
+        self.tracker.note_write(&self.resource, barrier, is_real);
         // A gateway may serve several clusters at one URL, so the write's version means nothing there.
         let barrier = WriteBarrier {
             key_filter: barrier.key_filter.clone(),
             cleared_by: ClearedBy::Unknown,
         };
         for peer in self.tracker.peers.read().iter().filter_map(Weak::upgrade) {
-            peer.note_write(&self.resource, &barrier, self.succeeded);
+            peer.note_write(&self.resource, &barrier, is_real);
         }
     }
 }
