@@ -60,11 +60,16 @@ async fn a_writable_name_is_resolved_in_each_cluster_by_itself() -> Result<()> {
     let widget = widgets.object("new", json!({}), json!({}));
     for (prefix, code) in [(DEV, 201), (PROD, 403)] {
         let path = format!("{prefix}{}", widgets.within(&clusters.namespace));
-        informerd
-            .client()
-            .send(Method::POST, &path, Some(&widget))
-            .await?
-            .code(code)?;
+        let write = || async {
+            let answer = informerd
+                .client()
+                .send(Method::POST, &path, Some(&widget))
+                .await?;
+            // Until its discovery is in, a context asks to try again.
+            wait_for!(answer.status != 503, "{answer}");
+            Ok(answer)
+        };
+        eventually("a verdict", write).await?.code(code)?;
     }
     Ok(())
 }
