@@ -75,7 +75,7 @@ async fn a_good_certificate_beats_a_token_and_a_bad_one_yields_to_it() -> Result
         let both = fixture.calling(&served, &Credential::Certificate(identity))?;
         for client in [&both.direct, &both.proxy] {
             assert_eq!(
-                name_and_groups(&client.with_token(&alice)).await?["username"],
+                name_and_groups(&client.with_token(&alice)).await?[0],
                 expected
             );
         }
