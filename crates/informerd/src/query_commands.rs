@@ -1,10 +1,10 @@
 //! The commands that ask an instance about objects.
 
 mod changes;
-mod coverage;
 mod get;
 mod listing;
 mod object;
+mod report;
 mod scope;
 mod search;
 mod tree;

@@ -1,7 +1,7 @@
 //! `informerd changes`.
 
 use super::{
-    coverage::{DEFAULT_LIMIT, Merged, remark_by_cause},
+    report::{DEFAULT_LIMIT, Merged, remark_by_cause},
     scope::Scope,
     url::Url,
 };

@@ -1,7 +1,7 @@
 //! `informerd search`.
 
 use super::{
-    coverage::{DEFAULT_LIMIT, Merged},
+    report::{DEFAULT_LIMIT, Merged},
     scope::Scope,
     url::Url,
 };

@@ -1,9 +1,9 @@
 //! `informerd tree`.
 
 use super::{
-    coverage::Merged,
     listing::{Collection, Listing},
     object::{self, name_selector},
+    report::Merged,
     scope::Scope,
     url::Url,
 };
