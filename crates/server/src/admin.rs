@@ -19,7 +19,8 @@ pub use self::{
 
 use crate::{
     auth::{Caller, check_origin},
-    query::{self, QueryRequest, QueryState},
+    middleware::Reply,
+    query::{self, Asker, QueryService},
     request::{ApiError, LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Response},
 };
 use axum::{
@@ -51,7 +52,7 @@ pub(crate) struct Admin {
 struct MaySeeCaches;
 
 impl Admin {
-    pub(crate) fn new(state: Arc<AdminState>, queries: QueryState) -> Self {
+    pub(crate) fn new(state: Arc<AdminState>, queries: Arc<QueryService>) -> Self {
         let router = Router::new()
             .route(LIVEZ_PATH, get("ok\n"))
             .route(READYZ_PATH, get(readyz))
@@ -67,23 +68,26 @@ impl Admin {
         Self { state, router }
     }
 
-    pub(crate) async fn respond(
-        &self,
-        info: &Arc<RequestInfo>,
-        caller: Option<&Caller>,
-    ) -> Response {
-        let mut request = Request::from_parts(info.head.clone(), Body::empty());
-        match self.authorize(info, caller).await {
-            Ok(Some(mark)) => _ = request.extensions_mut().insert(mark),
-            Ok(None) => {}
-            Err(error) => return error.into_response(),
+    /// Only a request that asks a query has an outcome, and so counts in the metrics.
+    pub(crate) async fn respond(&self, info: &Arc<RequestInfo>, caller: Option<&Caller>) -> Reply {
+        let asker = Asker::new(info.clone(), caller.cloned());
+        // A query also counts if it is refused before it reaches the service.
+        if query::is_query(info.head.uri.path()) {
+            asker.note_query();
         }
-        request.extensions_mut().insert(QueryRequest {
-            info: info.clone(),
-            caller: caller.cloned(),
-        });
-        let Ok(response) = self.router.clone().oneshot(request).await;
-        with_page_headers(response)
+        let response = match self.authorize(info, caller).await {
+            Ok(mark) => {
+                let mut request = Request::from_parts(info.head.clone(), Body::empty());
+                request.extensions_mut().insert(asker.clone());
+                if let Some(mark) = mark {
+                    request.extensions_mut().insert(mark);
+                }
+                let Ok(response) = self.router.clone().oneshot(request).await;
+                with_page_headers(response)
+            }
+            Err(error) => error.into_response(),
+        };
+        Reply::new(asker.outcome(&response), response)
     }
 
     /// The probes are open to all, and the queries review their callers themselves. Any other page

@@ -45,7 +45,20 @@ struct PerCaller {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct CallerHash(u64);
+pub(crate) struct CallerHash(pub(crate) u64);
+
+impl CallerHash {
+    /// Callers without a credential are told apart by their address and their program.
+    pub(crate) fn of(request: &RequestInfo, caller: Option<&Caller>, hasher: &RandomState) -> Self {
+        Self(match caller.filter(|caller| !caller.is_anonymous()) {
+            Some(caller) => hasher.hash_one(caller.identity.digest),
+            None => hasher.hash_one((
+                request.connection.address,
+                request.header(header::USER_AGENT),
+            )),
+        })
+    }
+}
 
 impl Admission {
     pub(crate) fn new(memory: Arc<Memory>, max_watches: Limit, max_forwarded: Limit) -> Self {
@@ -99,15 +112,8 @@ impl Admission {
         Ok(permit)
     }
 
-    /// Callers without a credential are told apart by their address and their program.
     fn identify(&self, request: &RequestInfo, caller: Option<&Caller>) -> CallerHash {
-        CallerHash(match caller.filter(|caller| !caller.is_anonymous()) {
-            Some(caller) => self.hasher.hash_one(caller.identity.digest),
-            None => self.hasher.hash_one((
-                request.connection.address,
-                request.header(header::USER_AGENT),
-            )),
-        })
+        CallerHash::of(request, caller, &self.hasher)
     }
 }
 

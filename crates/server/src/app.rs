@@ -19,10 +19,11 @@ use crate::{
     lazy::Lazy,
     middleware::{
         AccessLog, Authenticate, Authenticated, Authorize, MakeStack, Mode, Next, Observe,
-        Observers, Parse, Reply, RequireToken, Route, Routes, Target,
+        Observers, Parse, RequireToken, Route, Routes, Target,
     },
     pressure,
-    query::QueryState,
+    query::QueryService,
+    query_pool::QueryPool,
     read::{CacheService, GzipCache},
     request::StallLimit,
     scalings::Scalings,
@@ -33,7 +34,7 @@ use crate::{
 };
 use futures_util::FutureExt;
 use informerd_cacher::Memory;
-use informerd_task::{RESTART_PAUSE, supervise};
+use informerd_task::{CpuPool, RESTART_PAUSE, supervise};
 use parking_lot::Mutex;
 use std::{
     sync::{Arc, OnceLock},
@@ -46,6 +47,7 @@ use tower::{Service, ServiceBuilder, service_fn};
 struct Process {
     settings: Settings,
     contexts: Arc<ContextList>,
+    query_cores: CpuPool,
 }
 
 /// Serves connections on `threads` until `shutdown`, then ends the watches and lets other requests
@@ -86,6 +88,7 @@ pub async fn serve(
     let entries = contexts.iter().map(entry).collect();
     let process = Arc::new(Process {
         settings,
+        query_cores: CpuPool::of_half_the_cores(),
         contexts: Arc::new(ContextList {
             entries,
             has_prefixes: contexts.iter().any(|served| served.has_prefix),
@@ -186,18 +189,26 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         })
     });
     let scalings = Arc::new(Scalings::default());
-    let queries = QueryState {
+    let caches = CacheService {
         registry: registry.clone(),
-        authorizer: authorizer.clone(),
-        scalings: scalings.clone(),
+        topology: cluster.topology.clone(),
         consistency: settings.consistency,
+        has_protobuf: settings.protobuf,
+        gzip: settings.gzip,
+        gzip_cache,
+        pool: QueryPool::new(&process.query_cores, registry.memory().clone()),
     };
+    let queries = Arc::new(QueryService {
+        caches: caches.clone(),
+        mode: mode(cluster, settings, authorizer.clone()),
+        scalings: scalings.clone(),
+    });
     let admin = Arc::new(Admin::new(state.clone(), queries));
     let api = api(
         cluster,
         settings,
         discovery,
-        gzip_cache,
+        caches,
         authorizer.clone(),
         entry.read_only.clone(),
         scalings,
@@ -249,13 +260,7 @@ fn pages_or_api(
         }
         let admin = admin.clone();
         let Authenticated { info, caller, .. } = request;
-        async move {
-            Ok(Reply::new(
-                None,
-                admin.respond(&info, caller.as_ref()).await,
-            ))
-        }
-        .boxed()
+        async move { Ok(admin.respond(&info, caller.as_ref()).await) }.boxed()
     })
 }
 
@@ -264,7 +269,7 @@ fn api(
     cluster: &Cluster,
     settings: &Settings,
     discovery: Arc<DiscoveryCache>,
-    gzip_cache: Arc<GzipCache>,
+    caches: CacheService,
     authorizer: Option<Arc<Authorizer>>,
     read_only: ReadOnly,
     scalings: Arc<Scalings>,
@@ -278,14 +283,7 @@ fn api(
     let is_auto = settings.consistency == Consistency::Auto && may_delete;
     let dispatcher = Arc::new(Dispatcher {
         consistency: is_auto.then(|| AutoConsistency::new(read_only.clone())),
-        caches: CacheService {
-            registry: registry.clone(),
-            topology: topology.clone(),
-            consistency: settings.consistency,
-            has_protobuf: settings.protobuf,
-            gzip: settings.gzip,
-            gzip_cache,
-        },
+        caches,
         discovery,
         admission: Admission::new(
             registry.memory().clone(),
@@ -305,14 +303,7 @@ fn api(
         let dispatcher = dispatcher.clone();
         async move { Ok(dispatcher.dispatch(request).await) }.boxed()
     });
-    let mode = match authorizer {
-        Some(authorizer) => Mode::Caller(authorizer),
-        None => Mode::Shared(SharedModeGuard {
-            catalog: registry.catalog().clone(),
-            allow_writes: settings.allow_writes,
-            allow_secrets: settings.allow_secrets,
-        }),
-    };
+    let mode = mode(cluster, settings, authorizer);
     Authorize::new(
         dispatch,
         mode,
@@ -320,4 +311,15 @@ fn api(
         registry.clone(),
         upstream.clone(),
     )
+}
+
+fn mode(cluster: &Cluster, settings: &Settings, authorizer: Option<Arc<Authorizer>>) -> Mode {
+    match authorizer {
+        Some(authorizer) => Mode::Caller(authorizer),
+        None => Mode::Shared(SharedModeGuard {
+            catalog: cluster.registry.catalog().clone(),
+            allow_writes: settings.allow_writes,
+            allow_secrets: settings.allow_secrets,
+        }),
+    }
 }

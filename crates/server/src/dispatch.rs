@@ -84,7 +84,7 @@ impl Dispatcher {
         } else {
             let answer = self
                 .caches
-                .answer(info, grant.permission, freshness, watch_end);
+                .answer(info, caller, grant.permission, freshness, watch_end);
             match answer.await {
                 Ok(response) => (Outcome::Hit, response),
                 Err(ReadError::Bypass(bypass)) => return Err(bypass),

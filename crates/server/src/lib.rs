@@ -22,6 +22,7 @@ mod middleware;
 mod prefix;
 mod pressure;
 mod query;
+mod query_pool;
 mod read;
 mod request;
 mod scalings;
@@ -40,7 +41,7 @@ pub use self::{
     cluster::{Cluster, ServedContext},
     middleware::{ACCESS_LOG, REQUEST_LOG},
     prefix::{cluster_prefix, cluster_prefixes},
-    query::answer,
+    query::{Answered, Asker, QueryError, QueryService, answer, question},
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Listeners, Tls, TlsError},
     tunables::{ServerLimits, Tunables},

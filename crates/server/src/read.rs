@@ -5,6 +5,7 @@ mod chunk;
 mod confirm;
 mod gzip;
 mod list_query;
+mod queried;
 mod render;
 mod watch;
 mod websocket;
@@ -13,7 +14,9 @@ pub(crate) use self::gzip::GzipCache;
 
 use self::{body::BodyEncoder, chunk::MAX_CHUNK, render::Renderer};
 use crate::{
+    auth::Caller,
     consistency::Freshness,
+    query_pool::QueryPool,
     request::{ApiError, Bypass, CacheOnly, RequestInfo, Response, WatchEnd, mark_stale},
     settings::{Consistency, Gzip},
 };
@@ -24,7 +27,7 @@ use informerd_cacher::{
 use informerd_store::{Object, Reservation};
 use informerd_topology::Topology;
 use informerd_wire::{
-    Encoding, Status, TypeOrigin,
+    Encoding, GroupVersionResource, Status, TypeOrigin,
     accept::{Accept, Choice, ErrorForm, Representation},
     fields,
     list::ListMeta,
@@ -36,6 +39,7 @@ use std::{borrow::Cow, sync::Arc};
 /// A longer list is assumed to have the largest object of its cache.
 const MAX_MEASURED_OBJECTS: usize = 500;
 
+#[derive(Clone)]
 pub(crate) struct CacheService {
     pub(crate) registry: Arc<Registry>,
     pub(crate) topology: Option<Arc<Topology>>,
@@ -44,6 +48,7 @@ pub(crate) struct CacheService {
     pub(crate) has_protobuf: bool,
     pub(crate) gzip: Gzip,
     pub(crate) gzip_cache: Arc<GzipCache>,
+    pub(crate) pool: QueryPool,
 }
 
 /// Why no cache answers a read.
@@ -86,6 +91,7 @@ impl CacheService {
     pub(crate) async fn answer(
         &self,
         request: &RequestInfo,
+        caller: Option<&Caller>,
         permission: ListPermission,
         freshness: Freshness,
         watch_end: Option<&WatchEnd>,
@@ -104,14 +110,16 @@ impl CacheService {
             let proved = Some(Box::pin(find()).await?).filter(|it| it.meets(freshness));
             selected = proved.ok_or(Miss::Unproven)?;
         }
+        let share = || self.pool.share(request, caller);
         let mut response = match (read, request.list_query.as_deref()) {
             (Read::Get(get), _) => selected.get(get, freshness).await?,
             (Read::List(list), None) => Box::pin(selected.list(list)).await?,
             (Read::List(list), Some(query)) => {
-                Box::pin(list_query::list(&selected, &list.selectors, query)).await?
+                Box::pin(list_query::list(&selected, &list.selectors, query, share())).await?
             }
             (Read::Watch(watch), query) => {
                 let end = watch_end.ok_or(Bypass::Malformed)?;
+                let query = query.map(|query| (query, share()));
                 let events = watch::events(&selected, watch, query, socket.is_none(), end.clone());
                 let (events, warnings) = Box::pin(events).await?;
                 let encoding = selected.renderer.encoding();
@@ -168,10 +176,7 @@ impl CacheService {
         let accept = Accept::parse(accept, read, &request.query);
         let namespace = path.namespace.as_deref();
         let options = self.read_options(request, path, read, permission);
-        let topology = self
-            .topology
-            .as_ref()
-            .filter(|_| informerd_topology::filters(&path.resource));
+        let topology = self.topology_of(&path.resource);
         let mut stale_inputs = None;
         if let Some(topology) = topology {
             table_or_json(request, &accept).ok_or(Bypass::MediaType)?;
@@ -219,6 +224,18 @@ impl CacheService {
         })
     }
 
+    /// The topology, if it shapes this type.
+    fn topology_of(&self, resource: &GroupVersionResource) -> Option<&Arc<Topology>> {
+        self.topology
+            .as_ref()
+            .filter(|_| informerd_topology::filters(resource))
+    }
+
+    fn is_strict(&self, request: &RequestInfo, at: Option<VersionMatch>) -> bool {
+        (self.consistency == Consistency::Strict && at == Some(VersionMatch::Latest))
+            || request.says_no_cache()
+    }
+
     fn read_options(
         &self,
         request: &RequestInfo,
@@ -227,8 +244,6 @@ impl CacheService {
         permission: ListPermission,
     ) -> ReadOptions {
         let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
-        let linearizable =
-            self.consistency == Consistency::Strict && read.at() == Some(VersionMatch::Latest);
         ReadOptions {
             key_filter: KeyFilter {
                 namespace: path
@@ -239,7 +254,7 @@ impl CacheService {
                 name: path.name.clone().or_else(|| selected(fields::NAME)),
             },
             at: read.at(),
-            strict: linearizable || request.says_no_cache(),
+            strict: self.is_strict(request, read.at()),
             wait_policy: match (request.cache_only, read) {
                 (Some(_), _) => WaitPolicy::Long,
                 (None, Read::Get(_)) => WaitPolicy::Short,

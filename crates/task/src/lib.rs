@@ -17,7 +17,7 @@ pub use self::{
     backoff::Backoff,
     blocking::run_blocking,
     clock::{Awake, Instant, sleep_until},
-    cpu_pool::{Busy, Cancellation, run_query},
+    cpu_pool::{Busy, CpuPool, Queue, Share, Turn},
     single_flight::{Flight, SingleFlight},
     supervise::{RESTART_PAUSE, restarts, supervise},
     yielding::{YieldBudget, yield_now},

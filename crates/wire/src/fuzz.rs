@@ -6,8 +6,8 @@ use crate::{
     accept::Accept,
     event::{self, EventType, Frames},
     fields::FieldSelector,
-    json::Node,
-    json_path::JsonPath,
+    json::{Node, UNPACED},
+    json_path::{JsonPath, Scalars},
     labels::{LabelSelector, Test},
     list::{self, ListMeta},
     list_query::{Condition, ListQuery, Position, SortBy},
@@ -215,7 +215,7 @@ proptest! {
         steps in vec(select(&[".name", ".labels", ".ownerReferences", ".controller", ".é", ".*", "[0]", "['']", "..", "[0,'name']", "[-1:]", "[?(@.controller==true)]"][..]), 1..4),
     ) {
         let path: JsonPath = steps.concat().parse().unwrap_or_else(|_| "name".parse().unwrap());
-        let in_text = path.scalars_in(METADATA, Reading::Any).into_iter().map(|it| it.text);
+        let in_text = path.scalars_in(METADATA, Reading::Any, UNPACED).into_values().map(|it| it.text);
         prop_assert_eq!(Vec::from_iter(in_text), path.scalars(&Node::new(METADATA)));
     }
 
@@ -226,8 +226,8 @@ proptest! {
         if let Ok(condition) = text.parse::<Condition>() {
             let predicate = condition.predicate(None, Timestamp::UNIX_EPOCH);
             // Only a negation holds where there is no value.
-            prop_assert!(!predicate.holds(&[], &[]) || text.contains('!'));
-            predicate.holds(&[Scalar::parse(&text, Reading::Any)], &[]);
+            prop_assert!(!predicate.holds(&Scalars::default(), &Scalars::default()) || text.contains('!'));
+            predicate.holds(&Scalars::from_iter([Scalar::parse(&text, Reading::Any)]), &Scalars::default());
         }
         if let Ok(sort_by) = text.parse::<SortBy>() {
             sort_by.key_of_row(&text, METADATA);
@@ -240,7 +240,7 @@ proptest! {
     ) {
         let column = Column::find(&Node::new(r#"[{"name":"Age"}]"#), "Age").unwrap();
         if let Ok(condition) = format!("a={text}").parse::<Condition>() {
-            let holds = |column, found| condition.predicate(column, Timestamp::UNIX_EPOCH).holds(&[found], &[]);
+            let holds = |column, found| condition.predicate(column, Timestamp::UNIX_EPOCH).holds(&Scalars::from_iter([found]), &Scalars::default());
             prop_assert!(holds(None, Scalar::parse(&text, Reading::Any)));
             prop_assert!(holds(Some(&column), column.read(&text)));
         }

@@ -1,7 +1,10 @@
 //! A view into JSON text that parses only the levels that are visited, so an object may nest to
 //! any depth and every value can be copied byte for byte.
 
+mod members;
 mod scan;
+
+pub use self::members::{Members, Pace, UNPACED};
 
 use self::scan::Scanner;
 use serde::{Deserialize, Serialize};

@@ -4,18 +4,24 @@
 //! The rules are those of `util/jsonpath/jsonpath.go` in client-go.
 
 mod filter;
+mod marks;
 mod parse;
+mod scalars;
 #[cfg(test)]
 mod tests;
+mod walk;
 
-pub use self::parse::{quote, split_list};
+pub use self::{
+    parse::{quote, split_list},
+    scalars::Scalars,
+};
 
-pub(crate) use self::parse::find_outside_brackets;
+pub(crate) use self::{marks::Marks, parse::find_outside_brackets};
 
 use self::filter::Filter;
 use crate::{
-    json::Node,
-    value::{Reading, Scalar},
+    json::{Node, Pace, UNPACED},
+    value::Reading,
 };
 use std::{borrow::Cow, collections::HashSet, fmt, num::NonZeroUsize, str::FromStr};
 
@@ -95,6 +101,8 @@ impl JsonPath {
         (text.starts_with('.') && !is_lenient && path.steps.iter().all(is_sure)).then_some(path)
     }
 
+    /// The values in kubectl's order. This parses each level that it visits into `object`, which
+    /// suits a caller that follows many paths in one small object.
     pub fn all<'n, 'a>(&self, object: &'n Node<'a>) -> Vec<&'n Node<'a>> {
         follow(&self.steps, object)
     }
@@ -103,28 +111,36 @@ impl JsonPath {
     pub fn scalars<'a>(&self, object: &Node<'a>) -> Vec<Cow<'a, str>> {
         let mut found = Vec::new();
         for node in self.all(object) {
-            extend(&mut found, node, Node::scalar);
+            match node.raw().starts_with('[') {
+                true => found.extend(node.items().filter_map(Node::scalar)),
+                false => found.extend(node.scalar()),
+            }
         }
         found
     }
 
-    /// Like [`Self::scalars`], but reads `json` only as far as it must, and keeps nothing of the
-    /// members that it passes.
-    pub fn scalars_in(&self, json: &str, reading: Reading) -> Vec<Scalar> {
-        let mut found = Vec::new();
-        visit(&self.steps, json, &mut |node| {
-            extend(&mut found, node, |it| Scalar::of(it, reading));
-        });
-        found
+    /// The texts of the values that [`Self::all`] finds, without the memory of a tree.
+    pub(crate) fn values_in<'a>(
+        &'a self,
+        json: &'a str,
+        pace: Pace<'a>,
+    ) -> impl Iterator<Item = &'a str> {
+        walk::walk(&self.steps, json, pace)
+    }
+
+    /// Like [`Self::scalars`], but keeps nothing of the members that it passes.
+    pub fn scalars_in<'a>(
+        &'a self,
+        json: &'a str,
+        reading: Reading,
+        pace: Pace<'a>,
+    ) -> Scalars<'a> {
+        Scalars::at(self, json, reading, pace)
     }
 
     /// Whether this path leads to anything but `null`.
-    pub fn is_in(&self, json: &str) -> bool {
-        let mut is_found = false;
-        visit(&self.steps, json, &mut |node| {
-            is_found |= node.raw() != "null";
-        });
-        is_found
+    pub fn is_in(&self, json: &str, pace: Pace<'_>) -> bool {
+        self.values_in(json, pace).any(|it| it != "null")
     }
 
     /// The one member of an object that this path leads into, if it names one.
@@ -199,33 +215,6 @@ fn descend<'n, 'a>(
     }
 }
 
-/// Like [`follow`], and skips through the text wherever the steps are keys.
-fn visit<'a>(steps: &[Step], json: &'a str, each: &mut impl FnMut(&Node<'a>)) {
-    let keys = steps.iter().map_while(Step::key);
-    let Some(node) = Node::find_nested(json, keys.clone()) else {
-        return;
-    };
-    match &steps[keys.count()..] {
-        [] => each(&node),
-        rest @ [Step::Union(_) | Step::Descent, ..] => {
-            follow(rest, &node).into_iter().for_each(each)
-        }
-        [step, rest @ ..] => {
-            for item in step.take(&node) {
-                visit(rest, item.raw(), each);
-            }
-        }
-    }
-}
-
-/// Reads `node`, or if that is an array each of its items.
-fn extend<'a, T>(found: &mut Vec<T>, node: &Node<'a>, read: impl Fn(&Node<'a>) -> Option<T>) {
-    match node.raw().starts_with('[') {
-        true => found.extend(node.items().filter_map(read)),
-        false => found.extend(read(node)),
-    }
-}
-
 impl Step {
     fn key(&self) -> Option<&str> {
         match self {
@@ -259,7 +248,10 @@ impl Step {
                 let within = before_end.skip(start.map_or(0, bound));
                 within.step_by(stride.get()).map(|(_, item)| item).collect()
             }
-            Self::Filter(filter) => node.items().filter(|it| filter.admits(it)).collect(),
+            Self::Filter(filter) => node
+                .items()
+                .filter(|it| filter.admits(it.raw(), UNPACED))
+                .collect(),
             Self::Union(_) | Self::Descent => follow(std::slice::from_ref(self), node),
         }
     }

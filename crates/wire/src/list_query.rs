@@ -11,7 +11,7 @@ mod token;
 
 pub use self::{
     condition::Condition,
-    counts::{Count, CountsForm},
+    counts::{Count, CountsForm, RankedCount},
     error::BadQuery,
     path::QueryPath,
     predicate::Predicate,

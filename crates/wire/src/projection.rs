@@ -1,10 +1,10 @@
 //! `keepFields`: an object cut down to some of its fields. Values keep their bytes.
 
 use crate::{
-    json::{self, Node},
-    json_path::{BadPath, JsonPath, Step, split_list},
+    json::{self, Members, Node, UNPACED},
+    json_path::{BadPath, JsonPath, Marks, Step, split_list},
 };
-use std::{ops::Range, str::FromStr};
+use std::str::FromStr;
 
 pub const PARAMETER: &str = "keepFields";
 
@@ -33,11 +33,12 @@ impl Projection {
         let put = |object: Node<'_>| {
             let is_plain = |step: &Step| matches!(step, Step::Key(_) | Step::Every);
             let picking = self.0.iter().filter(|it| !it.steps.iter().all(is_plain));
-            let picked = picking.flat_map(|path| path.all(&object));
-            let mut picked = Vec::from_iter(picked.map(addresses));
-            picked.sort_unstable_by_key(|it| it.start);
+            let (object, mut picked) = (object.raw(), Marks::within(object.raw()));
+            for value in picking.flat_map(|path| path.values_in(object, UNPACED)) {
+                picked.insert(value);
+            }
             let paths = Vec::from_iter(self.0.iter().map(|path| &path.steps[..]));
-            put(&object, &paths, &picked, out)
+            put(object, &paths, &picked, out)
         };
         if !Node::from_bytes(object).is_some_and(put) {
             out.extend_from_slice(b"{}");
@@ -45,32 +46,16 @@ impl Projection {
     }
 }
 
-/// Where the values are that paths with filters, indexes and the like have found, in their order.
-type Picked = [Range<usize>];
-
-fn addresses(node: &Node<'_>) -> Range<usize> {
-    let start = node.raw().as_ptr().addr();
-    start..start + node.raw().len()
-}
-
-/// Those of `picked` that are `node` or are within it.
-fn within<'a>(node: &Node<'_>, picked: &'a Picked) -> &'a Picked {
-    let Range { start, end } = addresses(node);
-    let first_from = |address| picked.partition_point(|it| it.start < address);
-    &picked[first_from(start)..first_from(end)]
-}
-
-/// Writes what is `picked` within `node`, and what the keys and wildcards of `paths` reach. Returns
-/// false, having written nothing, if that is nothing.
-fn put(node: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut Vec<u8>) -> bool {
-    let picked = within(node, picked);
-    if paths.iter().any(|path| path.is_empty()) || picked.first() == Some(&addresses(node)) {
-        json::put(out, &[node.raw()]);
+/// Writes what the keys and wildcards of `paths` reach within `node`, and what other paths have
+/// `picked` there. Returns false, having written nothing, if that is nothing.
+fn put(node: &str, paths: &[&[Step]], picked: &Marks, out: &mut Vec<u8>) -> bool {
+    if paths.iter().any(|path| path.is_empty()) || picked.contains(node) {
+        json::put(out, &[node]);
         return true;
     }
     let start = out.len();
-    let found = match node.raw().as_bytes().first() {
-        _ if paths.is_empty() && picked.is_empty() => false,
+    let found = match node.as_bytes().first() {
+        _ if paths.is_empty() && !picked.reaches_into(node) => false,
         Some(b'{') => write_members(node, paths, picked, out),
         Some(b'[') => write_items(node, paths, picked, out),
         _ => false,
@@ -81,23 +66,23 @@ fn put(node: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut Vec<u8>) -
     found
 }
 
-fn write_members(object: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut Vec<u8>) -> bool {
+fn write_members(object: &str, paths: &[&[Step]], picked: &Marks, out: &mut Vec<u8>) -> bool {
     let mut separator = b'{';
-    for (key, value) in object.members() {
+    for (key, value) in Members::of(object, UNPACED) {
         let further = paths.iter().filter_map(|path| match path.split_first()? {
             (Step::Key(name) | Step::Dotted { key: name, .. }, rest) => {
-                (name == key).then_some(rest)
+                (*name == key).then_some(rest)
             }
             (Step::Every, rest) => Some(rest),
             _ => None,
         });
         let further: Vec<_> = further.collect();
-        if further.is_empty() && within(value, picked).is_empty() {
+        if further.is_empty() && !picked.reaches_into(value) {
             continue;
         }
         let start = out.len();
         out.push(separator);
-        out.extend(json::to_vec(key));
+        out.extend(json::to_vec(&key));
         out.push(b':');
         match put(value, &further, picked, out) {
             true => separator = b',',
@@ -109,7 +94,7 @@ fn write_members(object: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mu
 }
 
 /// An object that lacks the fields stays as `{}`, so that the others keep their places.
-fn write_items(array: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut Vec<u8>) -> bool {
+fn write_items(array: &str, paths: &[&[Step]], picked: &Marks, out: &mut Vec<u8>) -> bool {
     let explicit: Vec<_> = paths
         .iter()
         .filter_map(|it| it.strip_prefix(&[Step::Every]))
@@ -119,8 +104,8 @@ fn write_items(array: &Node<'_>, paths: &[&[Step]], picked: &Picked, out: &mut V
     let all: Vec<_> = explicit.iter().copied().chain(implied).collect();
     let mut found = explicit.iter().any(|it| it.is_empty());
     out.push(b'[');
-    json::write_each(out, array.items(), |out, item| {
-        let is_object = item.raw().starts_with('{');
+    json::write_each(out, Members::of(array, UNPACED).values(), |out, item| {
+        let is_object = item.starts_with('{');
         match put(item, if is_object { &all } else { &explicit }, picked, out) {
             true => found = true,
             false => json::put(out, &[if is_object { "{}" } else { "null" }]),

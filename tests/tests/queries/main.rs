@@ -5,6 +5,7 @@ mod changes;
 mod coverage;
 mod guards;
 mod history;
+mod limits;
 mod search;
 mod support;
 mod tree;

@@ -4,7 +4,10 @@
 use crate::request::{ApiError, ConnectionInfo, RequestInfo};
 use http::{HeaderValue, Method, header, request::Parts, uri::Authority};
 use informerd_cacher::Catalog;
-use informerd_wire::path::{ResourcePath, resolves_ambiguously};
+use informerd_wire::{
+    GroupVersionResource,
+    path::{ResourcePath, resolves_ambiguously},
+};
 use std::{net::IpAddr, sync::Arc};
 
 pub(crate) struct SharedModeGuard {
@@ -99,6 +102,11 @@ impl SharedModeGuard {
         Ok(())
     }
 
+    /// Whether this is a type of Secrets that the operator has not allowed callers to read.
+    pub(crate) async fn hides(&self, resource: &GroupVersionResource) -> bool {
+        resource.holds_secrets() && !self.allow_secrets && !self.catalog.is_named(resource).await
+    }
+
     async fn check_path(
         &self,
         method: &Method,
@@ -113,10 +121,7 @@ impl SharedModeGuard {
         if !is_plain_subresource(path) {
             return Err(needs_writes("any subresource but status, scale and log"));
         }
-        if path.resource.holds_secrets()
-            && !self.allow_secrets
-            && !self.catalog.is_named(&path.resource).await
-        {
+        if self.hides(&path.resource).await {
             return Err(ApiError::forbidden(
                 "reading Secrets needs --allow-secrets, or their type named in --resource; in a configuration file those are `allowSecrets` and `resources`",
             ));

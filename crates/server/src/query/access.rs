@@ -2,9 +2,10 @@
 //!
 //! A caller learns nothing about a type that it may not list, not even whether it is cached.
 
-use super::context::Context;
+use super::service::{Asker, Call, QueryService};
 use crate::{
-    auth::{Authorizer, Caller, Grant, check_no_impersonation},
+    auth::{Authorizer, Caller, Grant, check_no_impersonation, check_origin},
+    middleware::Mode,
     request::ApiError,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -26,28 +27,37 @@ fn forbidden() -> ApiError {
     )
 }
 
-impl Context {
+impl QueryService {
     /// Refuses what no review could allow, and waits until the cluster's types are known.
-    pub(super) async fn admit(&self) -> Result<(), ApiError> {
-        match self.reviewer()? {
-            Some((authorizer, caller)) => authorizer.admit(caller).await?,
-            None => check_no_impersonation(&self.request.info)?,
+    pub(super) async fn admit<'a>(&'a self, asker: &'a Asker) -> Result<Call<'a>, ApiError> {
+        asker.note_query();
+        let call = Call {
+            service: self,
+            asker,
+        };
+        if let Some((authorizer, caller)) = call.reviewer()? {
+            authorizer.admit(caller).await?;
+        } else {
+            check_origin(&asker.info.head, &asker.info.connection)?;
+            check_no_impersonation(&asker.info)?;
         }
-        match self.state.registry.knows_types().await {
-            true => Ok(()),
+        match self.caches.registry.knows_types().await {
+            true => Ok(call),
             false => Err(ApiError::too_many_requests(
                 "the apiserver has not yet said which types it serves",
             )),
         }
     }
+}
 
+impl Call<'_> {
     /// The types that `args` stand for, or without any all cached types that `namespace` can have.
     pub(super) async fn types(
         &self,
         args: &[ResourceArg],
         namespace: Option<&str>,
     ) -> Result<Vec<QueriedType>, ApiError> {
-        let registry = &self.state.registry;
+        let registry = &self.service.caches.registry;
         if args.is_empty() {
             let mut types = registry.cached_types();
             types.retain(|queried| queried.api.namespaced || namespace.is_none());
@@ -105,10 +115,10 @@ impl Context {
 
     /// Returns `None` in shared mode.
     fn reviewer(&self) -> Result<Option<(&Authorizer, &Caller)>, ApiError> {
-        match (&self.state.authorizer, &self.request.caller) {
-            (None, _) => Ok(None),
-            (Some(authorizer), Some(caller)) => Ok(Some((authorizer, caller))),
-            (Some(_), None) => Err(ApiError::forbidden("the request has no caller")),
+        match (&self.service.mode, &self.asker.caller) {
+            (Mode::Shared(_), _) => Ok(None),
+            (Mode::Caller(authorizer), Some(caller)) => Ok(Some((authorizer, caller))),
+            (Mode::Caller(_), None) => Err(ApiError::forbidden("the request has no caller")),
         }
     }
 }

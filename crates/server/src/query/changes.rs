@@ -2,45 +2,50 @@
 
 use super::{
     answer::{Answer, ChangeItem, ChangeType},
-    context::Context,
     coverage::{Coverage, Source},
     diff::Diff,
+    items::Room,
     manager,
-    parameters::QueryParameters,
-    work::Work,
+    question::Changes,
+    service::{Answered, Asker, QueryError, QueryService},
 };
 use crate::{
-    request::{ApiError, Response},
+    query_pool::Work,
+    request::ApiError,
     scalings::{Scaling, Scalings},
 };
 use informerd_store::{Change, Object};
-use informerd_wire::json::Node;
 use itertools::Itertools;
 use jiff::Timestamp;
 use std::time::SystemTime;
+
+/// About the memory that pairing takes for each member of a JSON object.
+const BYTES_PER_MEMBER: usize = 128;
+/// Each side is copied, and may be in the diff as a value and as text.
+const COPIES: usize = 4;
 
 struct Filter {
     since: Option<SystemTime>,
     name: Option<String>,
 }
 
-pub(super) async fn answer(context: Context) -> Result<Response, ApiError> {
-    let known = ["since", "namespace", "types", "name", "limit"];
-    let parameters = QueryParameters::parse(context.request.info.head.uri.query(), &known)?;
-    let (namespace, args) = (parameters.namespace()?, parameters.types()?);
-    let (name, limit) = (parameters.text("name")?, parameters.limit()?);
-    let filter = Filter {
-        since: parameters.since()?,
-        name: name.map(str::to_owned),
-    };
-
-    context.admit().await?;
-    let coverage = context.cover_named(&args, namespace, name).await?;
-    let scalings = context.state.scalings.clone();
-    let query = move |coverage: &Coverage, work: &mut Work<'_>| {
-        changes(coverage, &scalings, &filter, limit, work)
-    };
-    context.run(coverage, query).await
+impl QueryService {
+    pub async fn changes(
+        &self,
+        asker: &Asker,
+        question: Changes,
+    ) -> Result<Answered<ChangeItem>, QueryError> {
+        let call = self.admit(asker).await?;
+        let filter = Filter {
+            since: question.since.map(|it| it.0),
+            name: question.name.map(|it| it.0),
+        };
+        let namespace = question.namespace.as_ref().map(|it| &*it.0);
+        let coverage = call.cover_named(&question.types.0, namespace, filter.name.as_deref());
+        let (coverage, scalings) = (coverage.await?, self.scalings.clone());
+        call.run(move |work| changes(&coverage, &scalings, &filter, question.limit.0, work))
+            .await
+    }
 }
 
 fn changes(
@@ -48,20 +53,20 @@ fn changes(
     scalings: &Scalings,
     filter: &Filter,
     limit: usize,
-    work: &mut Work<'_>,
+    work: &Work<'_>,
 ) -> Result<Answer<ChangeItem>, ApiError> {
-    let cancellation = work.cancellation;
     let histories = coverage.sources.iter().map(|source| {
         let changes = source.cacher.changes_before(&source.snapshot);
         changes
-            .take_while(|_| !cancellation.is_cancelled())
+            .inspect(move |_| (work.pace)(size_of::<Change>()))
             .filter(|change| filter.matches(source, change))
             .map(move |change| (source, change))
     });
     let items = histories
         .kmerge_by(|(_, a), (_, b)| a.arrival.time > b.arrival.time)
-        .filter_map(|(source, change)| item(source, &change, scalings));
-    let (items, truncated) = work.collect(items, limit)?;
+        .take_while(|(_, change)| change.objects().all(|it| work.may_read(it)))
+        .filter_map(|(source, change)| item(source, &change, scalings, work));
+    let (items, truncated) = Room::new(work, limit).fill(items)?;
 
     let mut answer = coverage.answer(items, truncated);
     for (covered, source) in answer.covered.iter_mut().zip(&coverage.sources) {
@@ -82,15 +87,26 @@ impl Filter {
     }
 }
 
-/// Returns `None` if nothing changed but what a diff leaves out.
-fn item(source: &Source, change: &Change, scalings: &Scalings) -> Option<ChangeItem> {
+/// Returns `None` if nothing changed but what a diff leaves out, or if `work` must end.
+fn item(
+    source: &Source,
+    change: &Change,
+    scalings: &Scalings,
+    work: &Work<'_>,
+) -> Option<ChangeItem> {
     let type_info = source.snapshot.type_info();
     let json = [&change.before, &change.after].map(|object| {
         let mut json = Vec::new();
         object.as_ref()?.write_item(&mut json);
-        Some(json)
+        String::from_utf8(json).ok()
     });
-    let [before, after] = json.each_ref().map(|json| Node::from_bytes(json.as_ref()?));
+    // Each member has a colon, and the items of arrays take no memory unless they have members.
+    let members = |json: &String| memchr::memchr_iter(b':', json.as_bytes()).count();
+    let scratch = |json: &String| COPIES * json.len() + BYTES_PER_MEMBER * members(json);
+    if !work.may_use(json.iter().flatten().map(scratch).sum()) {
+        return None;
+    }
+    let [before, after] = json.each_ref().map(Option::as_deref);
     let mut item = ChangeItem {
         object: source.reference(change.objects().last()?),
         time: timestamp(change.arrival.time),
@@ -100,20 +116,21 @@ fn item(source: &Source, change: &Change, scalings: &Scalings) -> Option<ChangeI
         diff: Vec::new(),
         truncated: false,
     };
-    match (&before, &after) {
+    match (before, after) {
         (_, None) => {}
         (None, Some(after)) => {
             item.change = ChangeType::Added;
             // The object may only have come to match the cache's selectors.
-            item.manager = manager::of_creation(after).filter(|_| !type_info.is_narrowed());
+            item.manager =
+                manager::of_creation(after, work.pace).filter(|_| !type_info.is_narrowed());
         }
         (Some(before), Some(after)) => {
-            let diff = Diff::between(before, after, type_info.resource.holds_secrets())?;
+            let diff = Diff::between(before, after, type_info.resource.holds_secrets(), work.pace)?;
             item.change = ChangeType::Modified;
             (item.diff, item.truncated) = diff.render();
             // A node's view of an object can change without any write.
             if !change.objects().map(|it| it.version()).all_equal() {
-                item.manager = manager::of_update(before, after, &diff, item.time)
+                item.manager = manager::of_update(before, after, &diff, item.time, work.pace)
                     .or_else(|| scalings.manager(&scaling(change)?));
             }
         }

@@ -3,15 +3,13 @@
 use super::{
     access::{MAX_REVIEWED_TYPES, scope},
     answer::{Answer, Covered, ObjectRef, SkipReason, Skipped},
-    context::Context,
+    service::Call,
 };
-use crate::{auth::Grant, request::ApiError, settings::Consistency};
+use crate::{auth::Grant, middleware::Mode, request::ApiError};
 use futures_util::future::join_all;
-use informerd_cacher::{
-    Cacher, KeyFilter, Miss, QueriedType, ReadOptions, ResourceArg, TypeRead, WaitPolicy,
-};
+use informerd_cacher::{Cacher, KeyFilter, Miss, QueriedType, ResourceArg, TypeRead};
 use informerd_store::{Object, Selection, Snapshot};
-use informerd_wire::options::{Selectors, VersionMatch};
+use informerd_wire::options::Selectors;
 use itertools::Itertools;
 use std::{sync::Arc, time::Duration};
 
@@ -33,7 +31,7 @@ pub(super) struct Source {
     stale: Option<Duration>,
 }
 
-impl Context {
+impl Call<'_> {
     /// Reads the types that `args` stand for, or without any all that are cached.
     pub(super) async fn cover_named(
         &self,
@@ -107,29 +105,25 @@ impl Context {
         grant: Grant,
         key_filter: KeyFilter,
     ) -> Vec<TypeRead> {
-        let (registry, resource) = (&self.state.registry, &queried.api.resource);
-        if resource.holds_secrets() && !registry.is_named(resource).await {
+        if let Mode::Shared(guard) = &self.service.mode
+            && guard.hides(&queried.api.resource).await
+        {
             return vec![TypeRead {
                 namespace: key_filter.namespace,
                 result: Err(Miss::NotCached),
             }];
         }
-        let options = ReadOptions {
-            key_filter,
-            at: Some(VersionMatch::Latest),
-            strict: self.state.consistency == Consistency::Strict
-                || self.request.info.says_no_cache(),
-            wait_policy: WaitPolicy::Long,
-            permission: grant.permission,
-        };
-        registry.read_type(queried, &options).await
+        let (caches, request) = (&self.service.caches, &self.asker.info);
+        caches
+            .read_type(request, queried, key_filter, grant.permission)
+            .await
     }
 
     /// Why a query that names no types has left some out.
     pub(super) fn why_not_other_types(&self) -> &'static str {
-        match self.state.authorizer {
-            Some(_) => "only cached types that you may list were looked at",
-            None => "only cached types were looked at",
+        match self.service.mode {
+            Mode::Caller(_) => "only cached types that you may list were looked at",
+            Mode::Shared(_) => "only cached types were looked at",
         }
     }
 }
@@ -202,10 +196,6 @@ impl Coverage {
             true => ApiError::too_many_requests(message),
             false => ApiError::bad_request(message),
         }
-    }
-
-    pub(super) fn stale(&self) -> Option<Duration> {
-        self.sources.iter().filter_map(|source| source.stale).max()
     }
 
     /// The answer's `covered` is in the order of the sources.

@@ -4,10 +4,13 @@
 mod tests;
 
 use super::answer::FieldChange;
-use informerd_wire::{json::Node, json_path::quote};
+use informerd_wire::{
+    json::{Members, Node, Pace},
+    json_path::quote,
+};
 use itertools::{EitherOrBoth, Itertools};
 use serde_json::value::RawValue;
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt, rc::Rc};
 
 /// A path has no more steps than this, so a deeper difference is shown as part of a larger value.
 const MAX_STEPS: usize = 32;
@@ -59,19 +62,18 @@ pub(super) struct Diff<'a> {
 }
 
 pub(super) struct Field<'a> {
-    pub(super) path: Vec<Step<'a>>,
+    /// Fields within one value follow each other, and share the steps that lead to it.
+    pub(super) path: Vec<Rc<Step<'a>>>,
     old: Option<&'a str>,
     pub(super) new: Option<&'a str>,
 }
 
-#[derive(Clone)]
 pub(super) enum Step<'a> {
-    Key(&'a str),
+    Key(Cow<'a, str>),
     /// An item of an array, with its text: the new one, unless it was removed.
     Item(ItemId<'a>, &'a str),
 }
 
-#[derive(Clone)]
 pub(super) enum ItemId<'a> {
     Index(usize),
     /// An entry of [`ITEM_KEYS`], and the item's values for it.
@@ -81,20 +83,23 @@ pub(super) enum ItemId<'a> {
 type Names<'a> = Vec<Option<Cow<'a, str>>>;
 
 /// A value before and after.
-type Pair<'a> = [Option<&'a Node<'a>>; 2];
+type Pair<'a> = [Option<&'a str>; 2];
+
+type Parts<'a> = Box<dyn Iterator<Item = (Step<'a>, Pair<'a>)> + 'a>;
 
 impl<'a> Diff<'a> {
     /// Returns `None` if they differ only in noise.
     pub(super) fn between(
-        before: &'a Node<'a>,
-        after: &'a Node<'a>,
+        before: &'a str,
+        after: &'a str,
         holds_secrets: bool,
+        pace: Pace<'a>,
     ) -> Option<Self> {
         let mut diff = Self {
             holds_secrets,
             ..Self::default()
         };
-        diff.compare(&mut Vec::new(), [Some(before), Some(after)]);
+        diff.compare(&mut Vec::new(), [Some(before), Some(after)], pace);
         (!diff.fields.is_empty()).then_some(diff)
     }
 
@@ -117,20 +122,24 @@ impl<'a> Diff<'a> {
         (rendered, self.truncated)
     }
 
-    fn hides(&self, path: &[Step<'_>]) -> bool {
+    fn hides(&self, path: &[Rc<Step<'_>>]) -> bool {
         self.holds_secrets && !is_within(path, &PUBLIC)
     }
 
-    fn compare(&mut self, path: &mut Vec<Step<'a>>, pair: Pair<'a>) {
-        let [old, new] = pair.map(|node| node.map(Node::raw));
+    fn compare(
+        &mut self,
+        path: &mut Vec<Rc<Step<'a>>>,
+        pair @ [old, new]: Pair<'a>,
+        pace: Pace<'a>,
+    ) {
         if old == new || self.truncated || is_within(path, &NOISE) {
             return;
         }
-        match parts(path, pair, !self.hides(path)) {
+        match parts(path, pair, !self.hides(path), pace) {
             Some(parts) => {
                 for (step, pair) in parts {
-                    path.push(step);
-                    self.compare(path, pair);
+                    path.push(Rc::new(step));
+                    self.compare(path, pair, pace);
                     path.pop();
                 }
             }
@@ -144,65 +153,71 @@ impl<'a> Diff<'a> {
     }
 }
 
-fn is_within(path: &[Step<'_>], parts: &[&[&str]]) -> bool {
-    let is_key = |(step, key): (&Step<'_>, &&str)| matches!(step, Step::Key(it) if it == key);
+fn is_within(path: &[Rc<Step<'_>>], parts: &[&[&str]]) -> bool {
+    let is_key =
+        |(step, key): (&Rc<Step<'_>>, &&str)| matches!(&**step, Step::Key(it) if it == key);
     parts
         .iter()
         .any(|part| part.len() <= path.len() && path.iter().zip(*part).all(is_key))
 }
 
-fn is_object(node: &Node<'_>) -> bool {
-    node.raw().starts_with('{')
+fn is_object(json: &str) -> bool {
+    json.starts_with('{')
 }
 
 /// The members or items to compare one by one. Returns `None` for a value that is shown whole.
 /// An item's name is a value, so it is in a path only if `may_name` allows.
 fn parts<'a>(
-    path: &[Step<'a>],
+    path: &[Rc<Step<'a>>],
     pair: Pair<'a>,
     may_name: bool,
-) -> Option<Vec<(Step<'a>, Pair<'a>)>> {
-    let is_list = |node: &Node<'_>| node.raw().starts_with('[') && node.items().all(is_object);
+    pace: Pace<'a>,
+) -> Option<Parts<'a>> {
+    let is_list =
+        |json: &str| json.starts_with('[') && Members::of(json, pace).values().all(is_object);
     match pair {
         _ if path.len() == MAX_STEPS => None,
-        [Some(old), Some(new)] if is_object(old) && is_object(new) => Some(members(pair)),
+        [Some(old), Some(new)] if is_object(old) && is_object(new) => Some(members(pair, pace)),
         [Some(old), Some(new)] if is_list(old) && is_list(new) => {
             let mut keys = ITEM_KEYS.iter().filter(|_| may_name);
-            let named = keys.find_map(|keys| named_items(keys, old, new));
-            Some(named.unwrap_or_else(|| indexed_items(old, new)))
+            let named = keys.find_map(|keys| named_items(keys, [old, new], pace));
+            Some(named.unwrap_or_else(|| indexed_items([old, new], pace)))
         }
         // The first label has the same path as any later one would.
         [Some(only), None] | [None, Some(only)]
-            if is_object(only) && matches!(path.last(), Some(Step::Key(_))) =>
+            if is_object(only) && path.last().is_some_and(|it| matches!(**it, Step::Key(_))) =>
         {
-            Some(members(pair)).filter(|members| !members.is_empty())
+            Members::of(only, pace).next().map(|_| members(pair, pace))
         }
         _ => None,
     }
 }
 
-fn members<'a>(pair: Pair<'a>) -> Vec<(Step<'a>, Pair<'a>)> {
-    let mut members = BTreeMap::<&str, Pair<'a>>::new();
-    for (side, node) in pair.into_iter().enumerate() {
-        for (key, value) in node.into_iter().flat_map(Node::members) {
+fn members<'a>(pair: Pair<'a>, pace: Pace<'a>) -> Parts<'a> {
+    let mut members = BTreeMap::<_, Pair<'a>>::new();
+    for (side, json) in pair.into_iter().enumerate() {
+        for (key, value) in Members::of(json.unwrap_or_default(), pace) {
             members.entry(key).or_default()[side] = Some(value);
         }
     }
-    let member = |(key, pair)| (Step::Key(key), pair);
-    members.into_iter().map(member).collect()
+    Box::new(
+        members
+            .into_iter()
+            .map(|(key, pair)| (Step::Key(key), pair)),
+    )
 }
 
 /// Pairs the items by `keys`, so that one new item doesn't shift all the others. Returns `None`
 /// unless that tells them apart, and if they were put in another order.
 fn named_items<'a>(
     keys: &'static [&'static str],
-    old: &'a Node<'a>,
-    new: &'a Node<'a>,
-) -> Option<Vec<(Step<'a>, Pair<'a>)>> {
-    let mut items = BTreeMap::<_, [Option<(usize, &Node<'a>)>; 2]>::new();
-    for (side, list) in [old, new].into_iter().enumerate() {
-        for (index, item) in list.items().enumerate() {
-            let names = Names::from_iter(keys.iter().map(|key| item.get(key)?.string()));
+    lists: [&'a str; 2],
+    pace: Pace<'a>,
+) -> Option<Parts<'a>> {
+    let mut items = BTreeMap::<_, [Option<(usize, &'a str)>; 2]>::new();
+    for (side, list) in lists.into_iter().enumerate() {
+        for (index, item) in Members::of(list, pace).values().enumerate() {
+            let names = Names::from_iter(keys.iter().map(|key| Node::find(item, key)?.string()));
             if names[0].is_none()
                 || items.entry(names).or_default()[side]
                     .replace((index, item))
@@ -220,20 +235,22 @@ fn named_items<'a>(
     }
     let parts = items
         .into_iter()
-        .map(|(names, pair)| item(ItemId::Named(keys, names), pair.map(|it| Some(it?.1))));
-    Some(parts.collect())
+        .map(move |(names, pair)| item(ItemId::Named(keys, names), pair.map(|it| Some(it?.1))));
+    Some(Box::new(parts))
 }
 
-fn indexed_items<'a>(old: &'a Node<'a>, new: &'a Node<'a>) -> Vec<(Step<'a>, Pair<'a>)> {
-    let pairs = old.items().zip_longest(new.items());
-    let pairs = pairs.map(EitherOrBoth::left_and_right).enumerate();
-    pairs
-        .map(|(index, pair)| item(ItemId::Index(index), pair.into()))
-        .collect()
+fn indexed_items<'a>(lists: [&'a str; 2], pace: Pace<'a>) -> Parts<'a> {
+    let [old, new] = lists.map(|it| Members::of(it, pace).values());
+    let pairs = old.zip_longest(new).map(EitherOrBoth::left_and_right);
+    Box::new(
+        pairs
+            .enumerate()
+            .map(|(index, pair)| item(ItemId::Index(index), pair.into())),
+    )
 }
 
 fn item<'a>(id: ItemId<'a>, pair @ [old, new]: Pair<'a>) -> (Step<'a>, Pair<'a>) {
-    (Step::Item(id, new.or(old).map_or("", Node::raw)), pair)
+    (Step::Item(id, new.or(old).unwrap_or_default()), pair)
 }
 
 fn is_plain(key: &str) -> bool {
@@ -247,7 +264,7 @@ impl fmt::Display for Step<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Key(key) if is_plain(key) => write!(f, ".{key}"),
-            Self::Key("*") => f.write_str(r"['\*']"),
+            Self::Key(key) if key == "*" => f.write_str(r"['\*']"),
             // Single quotes need no escapes in JSON.
             Self::Key(key) => write!(f, "[{}]", quote(key)),
             Self::Item(ItemId::Index(index), _) => write!(f, "[{index}]"),

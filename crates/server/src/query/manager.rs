@@ -4,8 +4,10 @@
 //! field's only owner. An entry for the `scale` subresource gets no time. A write that only removes
 //! fields, or deletes the object, leaves no trace.
 
-use super::diff::{Diff, Field, Step};
-use informerd_wire::json::Node;
+mod field_set;
+
+use super::diff::Diff;
+use informerd_wire::json::{Members, Node, Pace};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
@@ -15,42 +17,50 @@ const PLACEHOLDERS: [&str; 2] = ["ancient-changes", "before-first-apply"];
 /// An entry's time is cut to the second, and the event takes a moment to arrive.
 const JUST_NOW: SignedDuration = SignedDuration::from_secs(2);
 
-pub(super) fn of_creation(object: &Node<'_>) -> Option<String> {
-    only_manager(entries(object))
+pub(super) fn of_creation(object: &str, pace: Pace<'_>) -> Option<String> {
+    only_manager(entries(object, pace).iter())
 }
 
 pub(super) fn of_update(
-    before: &Node<'_>,
-    after: &Node<'_>,
+    before: &str,
+    after: &str,
     diff: &Diff<'_>,
     arrival: Timestamp,
+    pace: Pace<'_>,
 ) -> Option<String> {
+    let [before, after] = [before, after].map(|object| entries(object, pace));
     let stamp = |entry: &Node<'_>| {
         ["manager", "operation", "subresource", "apiVersion", "time"]
             .map(|key| entry.text(key).map(String::from))
     };
-    let earlier: foldhash::HashSet<_> = entries(before).map(stamp).collect();
-    let stamped = entries(after).filter(|entry| !earlier.contains(&stamp(entry)));
+    let earlier: foldhash::HashSet<_> = before.iter().map(stamp).collect();
+    let stamped = after
+        .iter()
+        .filter(|entry| !earlier.contains(&stamp(entry)));
     let stamped = stamped.collect_vec();
     if !stamped.is_empty() {
         // An entry with an old time is one that a client has edited.
-        let latest = entries(before).filter_map(time).max();
+        let latest = before.iter().filter_map(time).max();
         let is_new =
             |entry: &&Node<'_>| is_placeholder(entry) || is_scale(entry) || time(entry) >= latest;
         let are_new = stamped.iter().all(is_new);
         return only_manager(stamped.into_iter()).filter(|_| are_new);
     }
     // A manager's second write within a second leaves its time as it was.
-    only_manager(entries(after).filter(|entry| {
+    only_manager(after.iter().filter(|entry| {
         let is_recent = |time| arrival.duration_since(time).abs() <= JUST_NOW;
-        let owns_all = |owned| !diff.truncated && diff.fields.iter().all(|it| has_set(owned, it));
+        let owns_all = |set: &Node<'_>| {
+            !diff.truncated && field_set::has_all(set.raw(), &diff.fields, 0, pace)
+        };
         time(entry).map_or(is_scale(entry), is_recent)
             && entry.get("fieldsV1").is_some_and(owns_all)
     }))
 }
 
-fn entries<'n, 'a>(object: &'n Node<'a>) -> impl Iterator<Item = &'n Node<'a>> {
-    object.each("metadata.managedFields")
+fn entries<'a>(object: &'a str, pace: Pace<'_>) -> Vec<Node<'a>> {
+    let member = |json, key| Members::of(json, pace).member(key).unwrap_or_default();
+    let entries = member(member(object, "metadata"), "managedFields");
+    Members::of(entries, pace).values().map(Node::new).collect()
 }
 
 fn time(entry: &Node<'_>) -> Option<Timestamp> {
@@ -74,41 +84,12 @@ fn only_manager<'n, 'a: 'n>(entries: impl Iterator<Item = &'n Node<'a>>) -> Opti
     Some(names.dedup().exactly_one().ok()??.into_owned())
 }
 
-/// Whether `field` has a new value, all of which is in the set `owned`.
-fn has_set(mut owned: &Node<'_>, field: &Field<'_>) -> bool {
-    for step in &field.path {
-        let member = match step {
-            Step::Key(key) => owned.get(&format!("f:{key}")),
-            Step::Item(_, item) => owned_item(owned, &Node::new(item)),
-        };
-        match member {
-            // The value is owned as a whole.
-            Some(member) if member.members().is_empty() => return field.new.is_some(),
-            Some(member) => owned = member,
-            None => return false,
-        }
-    }
-    field.new.is_some()
-        && owned.get(".").is_some()
-        && matches!(field.path.last(), Some(Step::Item(..)))
-}
-
-/// The member for `item`, which has a name like `k:{"name":"main"}`.
-fn owned_item<'n, 'a>(owned: &'n Node<'a>, item: &Node<'_>) -> Option<&'n Node<'a>> {
-    let is_key = |json| {
-        let key = Node::new(json);
-        let mut members = key.members().iter();
-        members.all(|(name, value)| item.get(name).map(Node::raw) == Some(value.raw()))
-    };
-    let mut members = owned.members().iter();
-    let (_, member) = members.find(|(name, _)| name.strip_prefix("k:").is_some_and(is_key))?;
-    Some(member)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use informerd_wire::json::UNPACED;
     use serde_json::{Value, json};
+    use std::cell::Cell;
 
     /// Each entry is a manager, its time in seconds, and the one key of `data` that it owns.
     fn object(data: Value, entries: &[(&str, i64, &str)]) -> String {
@@ -144,11 +125,40 @@ mod tests {
             (changed(), &[], 11, None),
         ] {
             let after = object(data, entries);
-            let (before, after) = (Node::new(&before), Node::new(&after));
-            let diff = Diff::between(&before, &after, false).unwrap();
+            let diff = Diff::between(&before, &after, false, UNPACED).unwrap();
             let arrival = Timestamp::from_second(arrival).unwrap();
-            let found = of_update(&before, &after, &diff, arrival);
-            assert_eq!(found.as_deref(), expected, "{}", after.raw());
+            let found = of_update(&before, &after, &diff, arrival, UNPACED);
+            assert_eq!(found.as_deref(), expected, "{after}");
         }
+    }
+
+    #[test]
+    fn ten_times_the_changed_fields_take_ten_times_the_reading() {
+        let bytes_read = |count: usize| {
+            let object = |value| {
+                let env = (0..count).map(|it| json!({"name": format!("V{it:04}"), "value": value}));
+                let owned = (0..count).map(|it| {
+                    (
+                        format!(r#"k:{{"name":"V{it:04}"}}"#),
+                        json!({"f:value": {}}),
+                    )
+                });
+                let container = json!({"f:env": Value::from_iter(owned)});
+                let fields = json!({"f:containers": {r#"k:{"name":"main"}"#: container}});
+                let entry =
+                    json!({"manager": "ann", "time": Timestamp::UNIX_EPOCH, "fieldsV1": fields});
+                let containers = json!([{"env": env.collect_vec(), "name": "main"}]);
+                json!({"containers": containers, "metadata": {"managedFields": [entry]}})
+                    .to_string()
+            };
+            let (before, after, read) = (object("a"), object("b"), Cell::new(0));
+            let pace = |bytes| read.set(read.get() + bytes);
+            let diff = Diff::between(&before, &after, false, &pace).unwrap();
+            assert_eq!(diff.fields.len(), count);
+            let found = of_update(&before, &after, &diff, Timestamp::UNIX_EPOCH, &pace);
+            assert_eq!(found.as_deref(), Some("ann"));
+            read.get()
+        };
+        assert!((9..=10).contains(&(bytes_read(1000) / bytes_read(100))));
     }
 }

@@ -2,17 +2,9 @@
 //! would answer another question.
 
 use crate::request::ApiError;
-use informerd_cacher::ResourceArg;
-use informerd_wire::{did_you_mean, parameters::Parameters, path::is_dns_label};
+use informerd_wire::{did_you_mean, parameters::Parameters};
 use itertools::Itertools;
-use jiff::Timestamp;
-use std::{fmt::Display, time::SystemTime};
-
-const DEFAULT_LIMIT: usize = 500;
-pub(super) const MAX_ITEMS: usize = 10_000;
-const MAX_TYPES: usize = 64;
-/// For any value but that of `types`, and for each type in that.
-const MAX_LENGTH: usize = 512;
+use std::{fmt::Display, str::FromStr};
 
 pub(super) struct QueryParameters<'a>(Parameters<'a>);
 
@@ -50,93 +42,16 @@ impl<'a> QueryParameters<'a> {
     }
 
     /// An empty value counts as none, as it does for the apiserver.
-    pub(super) fn text(&self, name: &str) -> Result<Option<&str>, ApiError> {
-        self.0.text(name).map(|it| bounded(name, it)).transpose()
+    pub(super) fn optional<T: FromStr<Err: Display>>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
+        let parse = |text: &str| text.parse().map_err(|problem| invalid(name, problem));
+        self.0.text(name).map(parse).transpose()
     }
 
-    pub(super) fn required(&self, name: &str) -> Result<&str, ApiError> {
+    pub(super) fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ApiError> {
         let missing = || ApiError::bad_request(format_args!("the parameter {name} is missing"));
-        self.text(name)?.ok_or_else(missing)
-    }
-
-    pub(super) fn namespace(&self) -> Result<Option<&str>, ApiError> {
-        match self.text("namespace")? {
-            Some(text) if !is_dns_label(text) => Err(invalid(
-                "namespace",
-                format_args!("{text:?} is no namespace's name"),
-            )),
-            namespace => Ok(namespace),
-        }
-    }
-
-    pub(super) fn one_type(&self) -> Result<ResourceArg, ApiError> {
-        match self.required("type")? {
-            text if text.contains(['*', ',']) => {
-                Err(invalid("type", format_args!("{text:?} is not one type")))
-            }
-            text => text.parse().map_err(|problem| invalid("type", problem)),
-        }
-    }
-
-    /// Empty if the query is about all cached types.
-    pub(super) fn types(&self) -> Result<Vec<ResourceArg>, ApiError> {
-        let types = self
-            .0
-            .text("types")
-            .into_iter()
-            .flat_map(|it| it.split(','));
-        if types.clone().count() > MAX_TYPES {
-            return Err(invalid(
-                "types",
-                format_args!("it has more than {MAX_TYPES}"),
-            ));
-        }
-        let parse = |text| {
-            let arg = bounded("types", text)?.parse();
-            arg.map_err(|problem| invalid("types", problem))
-        };
-        types.map(parse).collect()
-    }
-
-    pub(super) fn limit(&self) -> Result<usize, ApiError> {
-        let Some(text) = self.text("limit")? else {
-            return Ok(DEFAULT_LIMIT);
-        };
-        match text.parse() {
-            Ok(limit @ 1..=MAX_ITEMS) => Ok(limit),
-            _ => Err(invalid(
-                "limit",
-                format_args!("{text:?} is no number from 1 to {MAX_ITEMS}"),
-            )),
-        }
-    }
-
-    pub(super) fn since(&self) -> Result<Option<SystemTime>, ApiError> {
-        let Some(text) = self.text("since")? else {
-            return Ok(None);
-        };
-        if let Ok(duration) = humantime::parse_duration(text) {
-            let since = SystemTime::now().checked_sub(duration);
-            return Ok(Some(since.unwrap_or(SystemTime::UNIX_EPOCH)));
-        }
-        match text.parse::<Timestamp>() {
-            Ok(time) => Ok(Some(time.into())),
-            Err(_) => Err(invalid(
-                "since",
-                format_args!(
-                    "{text:?} is neither a duration like 10m nor a time like 2025-06-01T08:00:00Z; in a URL, write + as %2B"
-                ),
-            )),
-        }
-    }
-}
-
-fn bounded<'a>(name: &str, text: &'a str) -> Result<&'a str, ApiError> {
-    match text.len() {
-        ..=MAX_LENGTH => Ok(text),
-        _ => Err(invalid(
-            name,
-            format_args!("it has more than {MAX_LENGTH} bytes"),
-        )),
+        self.optional(name)?.ok_or_else(missing)
     }
 }

@@ -2,14 +2,17 @@
 
 use super::{
     answer::{Answer, Match, MatchedField, SearchItem},
-    context::Context,
     coverage::Coverage,
-    parameters::QueryParameters,
-    work::Work,
+    items::Room,
+    question::Search,
+    service::{Answered, Asker, QueryError, QueryService},
 };
-use crate::request::{ApiError, Response};
+use crate::{query_pool::Work, request::ApiError};
 use informerd_store::Object;
-use informerd_wire::{json::Node, value::fold_case};
+use informerd_wire::{
+    json::{Members, Node, Pace},
+    value::fold_case,
+};
 use itertools::Itertools;
 use memchr::memmem;
 use std::borrow::Cow;
@@ -17,34 +20,34 @@ use std::borrow::Cow;
 /// How deep below `spec` an image is looked for. That of a CronJob is seven levels down.
 const MAX_IMAGE_DEPTH: usize = 16;
 
-pub(super) async fn answer(context: Context) -> Result<Response, ApiError> {
-    let known = ["q", "namespace", "types", "limit"];
-    let parameters = QueryParameters::parse(context.request.info.head.uri.query(), &known)?;
-    let text = Text(fold_case(parameters.required("q")?));
-    let (namespace, args) = (parameters.namespace()?, parameters.types()?);
-    let limit = parameters.limit()?;
-
-    context.admit().await?;
-    let coverage = context.cover_named(&args, namespace, None).await?;
-    let query =
-        move |coverage: &Coverage, work: &mut Work<'_>| search(coverage, &text, limit, work);
-    context.run(coverage, query).await
+impl QueryService {
+    pub async fn search(
+        &self,
+        asker: &Asker,
+        question: Search,
+    ) -> Result<Answered<SearchItem>, QueryError> {
+        let call = self.admit(asker).await?;
+        let namespace = question.namespace.as_ref().map(|it| &*it.0);
+        let coverage = call.cover_named(&question.types.0, namespace, None).await?;
+        let text = Text(fold_case(&question.text.0));
+        call.run(move |work| search(&coverage, &text, question.limit.0, work))
+            .await
+    }
 }
 
 fn search(
     coverage: &Coverage,
     text: &Text,
     limit: usize,
-    work: &mut Work<'_>,
+    work: &Work<'_>,
 ) -> Result<Answer<SearchItem>, ApiError> {
-    let cancellation = work.cancellation;
     let found = coverage.sources.iter().enumerate().map(|(index, source)| {
         // In a kind that embeds a Secret, `image` may be a key of its data.
         let has_images = !source.snapshot.type_info().resource.holds_secrets();
         let objects = source.snapshot.select(&source.scope, "");
-        let objects = objects.take_while(|_| !cancellation.is_cancelled());
+        let objects = objects.take_while(move |object| work.may_read(object));
         let items = objects.filter_map(move |object| {
-            let matches = text.matches(object, has_images);
+            let matches = text.matches(object, has_images, work.pace);
             (!matches.is_empty()).then(|| SearchItem {
                 object: source.reference(object),
                 matches,
@@ -57,7 +60,7 @@ fn search(
     // The caches take turns, so that a thousand pods don't crowd out their Deployment.
     let in_turns = found.kmerge_by(|a, b| (a.0, a.1) < (b.0, b.1));
     let (mut taken, truncated) =
-        work.collect(in_turns.map(|(_, index, item)| (index, item)), limit)?;
+        Room::new(work, limit).fill(in_turns.map(|(_, index, item)| (index, item)))?;
     taken.sort_by_key(|(index, _)| *index);
     let items = taken.into_iter().map(|(_, item)| item);
     Ok(coverage.answer(items.collect(), truncated))
@@ -71,7 +74,7 @@ impl Text {
         fold_case(value).contains(&self.0)
     }
 
-    fn matches(&self, object: &Object, has_images: bool) -> Vec<Match> {
+    fn matches(&self, object: &Object, has_images: bool, pace: Pace<'_>) -> Vec<Match> {
         let mut json = Vec::with_capacity(object.item_length());
         object.write_item(&mut json);
         let mut images = Vec::new();
@@ -80,8 +83,11 @@ impl Text {
             && let Some(root) = Node::from_bytes(&json)
         {
             // A PodTemplate has no `spec` of its own.
-            for part in ["spec", "template"].iter().filter_map(|key| root.get(key)) {
-                find_images(part, MAX_IMAGE_DEPTH, &mut images);
+            for part in ["spec", "template"]
+                .iter()
+                .filter_map(|key| Members::of(root.raw(), pace).member(key))
+            {
+                self.find_images(part, MAX_IMAGE_DEPTH, pace, &mut images);
             }
         }
         let name = (MatchedField::Name, Cow::from(object.name()));
@@ -107,16 +113,22 @@ impl Text {
             value.contains(&b'\\') || self.is_in(&String::from_utf8_lossy(value))
         })
     }
-}
 
-/// Any string that is called `image` counts, so custom workloads need no code of their own.
-fn find_images<'a>(node: &Node<'a>, depth: usize, found: &mut Vec<Cow<'a, str>>) {
-    for (key, value) in node.members() {
-        if key == "image" {
-            found.extend(value.string());
-        }
-        if depth > 1 && value.raw().starts_with(['{', '[']) {
-            find_images(value, depth - 1, found);
+    /// Any string that is called `image` counts, so custom workloads need no code of their own.
+    fn find_images<'a>(
+        &self,
+        json: &'a str,
+        depth: usize,
+        pace: Pace<'_>,
+        found: &mut Vec<Cow<'a, str>>,
+    ) {
+        for (key, value) in Members::of(json, pace) {
+            if key == "image" {
+                found.extend(Node::new(value).string().filter(|it| self.is_in(it)));
+            }
+            if depth > 1 {
+                self.find_images(value, depth - 1, pace, found);
+            }
         }
     }
 }

@@ -3,13 +3,13 @@
 use super::{
     access::scope,
     answer::TreeItem,
-    context::Context,
-    coverage::{Coverage, Source},
+    coverage::Source,
+    items::Room,
     owned_types::owned_types,
-    parameters::{MAX_ITEMS, QueryParameters},
-    work::Work,
+    question::{MAX_ITEMS, Tree},
+    service::{Answered, Asker, Call, QueryError, QueryService},
 };
-use crate::request::{ApiError, Response};
+use crate::{query_pool::Work, request::ApiError};
 use foldhash::HashSet;
 use http::StatusCode;
 use informerd_cacher::QueriedType;
@@ -20,53 +20,61 @@ use std::sync::Arc;
 /// Each level nests the JSON twice, and some parsers stop at 128.
 const MAX_LEVELS: usize = 50;
 
-pub(super) async fn answer(context: Context) -> Result<Response, ApiError> {
-    let known = ["type", "namespace", "name"];
-    let parameters = QueryParameters::parse(context.request.info.head.uri.query(), &known)?;
-    let (arg, name) = (parameters.one_type()?, parameters.required("name")?);
-    let namespace = parameters.namespace()?;
+impl QueryService {
+    pub async fn tree(
+        &self,
+        asker: &Asker,
+        question: Tree,
+    ) -> Result<Answered<TreeItem>, QueryError> {
+        let call = self.admit(asker).await?;
+        let (namespace, name) = (
+            question.namespace.as_ref().map(|it| &*it.0),
+            &*question.name.0,
+        );
+        let root_type = call
+            .types(&[question.resource.0], namespace)
+            .await?
+            .remove(0);
+        let namespace = scope(&root_type, namespace);
+        let (root_source, root) = find_root(call, &root_type, namespace, name).await?;
 
-    context.admit().await?;
-    let root_type = context.types(&[arg], namespace).await?.remove(0);
-    let namespace = scope(&root_type, namespace);
-    let (root_source, root) = find_root(&context, &root_type, namespace, name).await?;
+        let mut types = owned_types(&self.caches.registry, &root_type.api.resource);
+        types.insert(0, root_type);
+        types.extend(call.types(&[], namespace).await?);
+        // A namespaced object can't own a cluster-scoped one.
+        types.retain(|queried| queried.api.namespaced || namespace.is_none());
+        let mut coverage = call.cover(types, namespace, None).await?;
+        coverage.skip_other_types(call.why_not_other_types());
 
-    let mut types = owned_types(&context.state.registry, &root_type.api.resource);
-    types.insert(0, root_type);
-    types.extend(context.types(&[], namespace).await?);
-    // A namespaced object can't own a cluster-scoped one.
-    types.retain(|queried| queried.api.namespaced || namespace.is_none());
-    let mut coverage = context.cover(types, namespace, None).await?;
-    coverage.skip_other_types(context.why_not_other_types());
-
-    let query = move |coverage: &Coverage, work: &mut Work<'_>| {
-        let mut walk = Walk {
-            sources: &coverage.sources,
-            work,
-            visited: HashSet::default(),
-            items: 0,
-            truncated: false,
+        let query = move |work: &Work<'_>| {
+            let mut walk = Walk {
+                sources: &coverage.sources,
+                work,
+                visited: HashSet::default(),
+                room: Room::new(work, MAX_ITEMS),
+                truncated: false,
+            };
+            let top = walk.item(&root_source, &root, 1)?;
+            Ok(coverage.answer(Vec::from_iter(top), walk.truncated))
         };
-        let top = walk.item(&root_source, &root, 1)?;
-        Ok(coverage.answer(Vec::from_iter(top), walk.truncated))
-    };
-    context.run(coverage, query).await
+        call.run(query).await
+    }
 }
 
 async fn find_root(
-    context: &Context,
+    call: Call<'_>,
     queried: &QueriedType,
     namespace: Option<&str>,
     name: &str,
 ) -> Result<(Source, Arc<Object>), ApiError> {
     let resource = queried.api.resource.qualified();
     if queried.api.namespaced && namespace.is_none() {
-        context.may_learn_of_types().await?;
+        call.may_learn_of_types().await?;
         return Err(ApiError::bad_request(format_args!(
             "the parameter namespace is missing, and {resource} are namespaced"
         )));
     }
-    let coverage = context.cover(vec![queried.clone()], namespace, Some(name));
+    let coverage = call.cover(vec![queried.clone()], namespace, Some(name));
     let source = coverage.await?.sources.remove(0);
     match source.snapshot.get(namespace, name).cloned() {
         Some(root) => Ok((source, root)),
@@ -83,16 +91,16 @@ async fn find_root(
     }
 }
 
-struct Walk<'a, 'w> {
+struct Walk<'a> {
     sources: &'a [Source],
-    work: &'a mut Work<'w>,
+    work: &'a Work<'a>,
     /// The uids of the objects whose children are listed. Owners can form a cycle.
     visited: HashSet<String>,
-    items: usize,
+    room: Room<'a>,
     truncated: bool,
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_> {
     /// Returns `None` if the tree has no room for the object.
     fn item(
         &mut self,
@@ -106,15 +114,10 @@ impl Walk<'_, '_> {
             truncated: false,
             children: Vec::new(),
         };
-        if level > MAX_LEVELS
-            || self.items == MAX_ITEMS
-            || self.work.cancellation.is_cancelled()
-            || !self.work.admit(&item)?
-        {
+        if level > MAX_LEVELS || !self.work.may_read(object) || !self.room.admit(&item)? {
             self.truncated = true;
             return Ok(None);
         }
-        self.items += 1;
         item.repeated = !self.visited.insert(object.uid().to_owned());
         if item.repeated {
             return Ok(Some(item));

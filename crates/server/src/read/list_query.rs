@@ -1,26 +1,28 @@
 //! Answers `where`, `sortBy` and `countBy`.
 
-mod budget;
+mod fields;
 mod filter;
 mod scan;
 mod source;
 mod survey;
 mod top;
 
-pub(super) use self::filter::Filter;
+pub(super) use self::filter::WatchFilter;
 
 use self::{
-    budget::Budget,
+    filter::Filter,
     scan::{Page, Scan},
     source::Source,
 };
 use super::{ReadError, Selected, chunk::CHUNK};
-use crate::request::{ApiError, Response, warning};
+use crate::{
+    query_pool::QueryShare,
+    request::{ApiError, Response, warning},
+};
 use bytes::Bytes;
 use http::header;
 use informerd_cacher::Miss;
 use informerd_store::{Object, Selection, Snapshot};
-use informerd_task::{Cancellation, run_query};
 use informerd_wire::{
     accept::Representation,
     list::{ListEnvelope, ListMeta},
@@ -35,6 +37,7 @@ pub(super) async fn list(
     selected: &Selected<'_>,
     selectors: &Selectors,
     query: &ListQuery,
+    share: QueryShare,
 ) -> Result<Response, ReadError> {
     let snapshot = &selected.view.snapshot;
     let position = query
@@ -51,26 +54,25 @@ pub(super) async fn list(
         filter: filter(selected, query, position.time())?,
         position,
         limit: query.limit.map_or(usize::MAX, usize::from),
+        saw_near_miss: Arc::default(),
     };
     let sort = match &query.order {
         Order::Keys => None,
         Order::Sorted(sort_by) => Some((sort_by.clone(), source(selected, &sort_by.path)?)),
         Order::Counted(path) => {
-            return counts(selected, scan, source(selected, path)?, query).await;
+            return counts(selected, scan, source(selected, path)?, query, share).await;
         }
     };
     let page = || async {
         let (scan, sort) = (scan.clone(), sort.clone());
-        let mut budget = Budget::new(selected.memory.clone());
-        let scanned = run(move |cancellation| {
-            let warnings = scan.survey(sort.as_ref().map(|(_, source)| source), cancellation)?;
-            let page = match sort {
-                Some((by, source)) => scan.sorted(&by, &source, &mut budget, cancellation)?,
-                None => scan.in_key_order(cancellation),
-            };
-            Ok((page, warnings))
+        let scanned = share.run(move |work| {
+            let source = sort.as_ref().map(|(_, source)| source);
+            scan.with_warnings(source, work, || match &sort {
+                Some((by, source)) => scan.sorted(by, source, work),
+                None => Ok(scan.in_key_order(work)),
+            })
         });
-        let (page, warnings) = scanned.await?;
+        let ((page, warnings), _) = scanned.await?;
         let (objects, meta) = with_meta(selected, query, page);
         Ok((objects, (meta, warnings)))
     };
@@ -83,16 +85,22 @@ pub(super) async fn list(
 }
 
 /// The filter for the initial state and the changes of a WATCH.
-pub(super) fn for_watch(selected: &Selected<'_>, query: &ListQuery) -> Result<Filter, ApiError> {
+pub(super) fn for_watch(
+    selected: &Selected<'_>,
+    query: &ListQuery,
+    share: QueryShare,
+) -> Result<WatchFilter, ApiError> {
     let filter = filter(selected, query, Timestamp::now())?;
-    filter.check_for_watch().map(|()| filter)
+    filter
+        .check_for_watch()
+        .map(|()| WatchFilter { filter, share })
 }
 
 /// Also returns the warnings.
 pub(super) async fn initial_state(
     selected: &Selected<'_>,
     selectors: &Selection,
-    filter: &Filter,
+    WatchFilter { filter, share }: &WatchFilter,
 ) -> Result<(Vec<Arc<Object>>, Vec<String>), ApiError> {
     let scan = Scan {
         snapshot: selected.view.snapshot.clone(),
@@ -100,12 +108,12 @@ pub(super) async fn initial_state(
         filter: filter.clone(),
         position: first_page(&selected.view.snapshot),
         limit: usize::MAX,
+        saw_near_miss: Arc::default(),
     };
-    run(move |cancellation| {
-        let warnings = scan.survey(None, cancellation)?;
-        Ok((scan.in_key_order(cancellation).items, warnings))
-    })
-    .await
+    let scanned =
+        share.run(move |work| scan.with_warnings(None, work, || Ok(scan.in_key_order(work))));
+    let ((page, warnings), _) = scanned.await?;
+    Ok((page.items, warnings))
 }
 
 async fn counts(
@@ -113,21 +121,23 @@ async fn counts(
     scan: Scan,
     source: Source,
     query: &ListQuery,
+    share: QueryShare,
 ) -> Result<Response, ReadError> {
     let form = match (selected.renderer.shape(), source.column()) {
         (Representation::Table(_), Some(column)) => CountsForm::Table(column.name.clone()),
         (Representation::Table(_), None) => CountsForm::Table("Value".into()),
         _ => CountsForm::Plain,
     };
-    let (encoder, mut budget) = (selected.encoder, Budget::new(selected.memory.clone()));
-    let counted = run(move |cancellation| {
-        let warnings = scan.survey(Some(&source), cancellation)?;
-        let page = scan.counted(&source, &mut budget, cancellation)?;
+    let encoder = selected.encoder;
+    let counted = share.run(move |work| {
+        let (page, warnings) =
+            scan.with_warnings(Some(&source), work, || scan.counted(&source, work))?;
         let largest = page.items.iter().map(Count::length).max();
-        budget.take(encoder.buffer_size(page.items.len(), largest.unwrap_or(0)))?;
-        Ok((page, warnings, budget.into_reservation()))
+        work.budget()
+            .take(encoder.buffer_size(page.items.len(), largest.unwrap_or(0)))?;
+        Ok((page, warnings))
     });
-    let (page, warnings, reservation) = counted.await?;
+    let ((page, warnings), reservation) = counted.await?;
     let (counts, meta) = with_meta(selected, query, page);
     let chunks = chunks(form.envelope(&meta), form, counts);
     let response = encoder.respond(chunks.map(Ok), reservation).await;
@@ -161,12 +171,6 @@ fn chunks(
         }
         Some(chunk.into())
     })
-}
-
-async fn run<T: Send + 'static>(
-    work: impl FnOnce(&Cancellation) -> Result<T, ApiError> + Send + 'static,
-) -> Result<T, ApiError> {
-    run_query(work).await.map_err(ApiError::too_many_requests)?
 }
 
 fn first_page(snapshot: &Snapshot) -> Position {

@@ -3,11 +3,12 @@
 use super::{
     ReadError, Selected,
     chunk::{self, CHUNK},
-    list_query::{self, Filter},
+    list_query::{self, WatchFilter},
     render::Renderer,
 };
 use crate::{
     counted::counted,
+    query_pool::QueryShare,
     request::{Bypass, WatchEnd},
 };
 use bytes::Bytes;
@@ -39,7 +40,7 @@ struct Watcher {
     subscription: CacheWatcher,
     /// The conditions of `where`. The subscription has only the selectors, since it is held against
     /// each change under the cacher's lock, where reading an object's JSON would hold up everyone.
-    filter: Option<Filter>,
+    filter: Option<WatchFilter>,
     memory: Arc<Memory>,
     /// The objects of the initial state that are left, and the memory for sending them.
     initial: Option<(PendingItems, Reservation)>,
@@ -65,7 +66,7 @@ struct Watcher {
 pub(super) async fn events(
     selected: &Selected<'_>,
     watch: &Watch,
-    list_query: Option<&ListQuery>,
+    list_query: Option<(&ListQuery, QueryShare)>,
     batches: bool,
     end: WatchEnd,
 ) -> Result<(impl Stream<Item = Bytes> + use<>, Vec<String>), ReadError> {
@@ -88,7 +89,7 @@ pub(super) async fn events(
     let query =
         Selection::new(type_info, selected.namespace, &watch.selectors).map_err(Miss::from)?;
     let filter = list_query
-        .map(|it| list_query::for_watch(selected, it))
+        .map(|(query, share)| list_query::for_watch(selected, query, share))
         .transpose()?;
     let (initial, warnings) = match watch.start {
         Start::State { .. } => {
@@ -163,11 +164,14 @@ impl Watcher {
             while let Some(change) = self.changes.next() {
                 let selectors = self.subscription.query();
                 let seen = match &self.filter {
-                    // If queries are too busy, the watch ends, and its client resumes it.
                     Some(filter) => {
                         // A run of changes that don't match sends nothing, and so would never pause.
                         Box::pin(self.budget.maybe_yield()).await;
-                        Box::pin(filter.event(&change, selectors)).await.ok()?
+                        tokio::select! {
+                            biased;
+                            seen = Box::pin(filter.event(&change, selectors)) => seen,
+                            () = &mut self.ended => return None,
+                        }
                     }
                     None => change.seen_by(selectors),
                 };

@@ -120,6 +120,12 @@ impl From<Status> for ApiError {
     }
 }
 
+impl From<ApiError> for Status {
+    fn from(error: ApiError) -> Self {
+        *error.0
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

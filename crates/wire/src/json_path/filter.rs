@@ -1,8 +1,8 @@
 //! What stands within `[?(…)]`. See `evalFilter` in client-go's `util/jsonpath/jsonpath.go`.
 
-use super::{Step, follow};
+use super::{Step, walk::first};
 use crate::{
-    json::Node,
+    json::{Node, Pace},
     value::{Comparison, Reading, Scalar, Value},
 };
 
@@ -27,12 +27,18 @@ pub(super) enum Operand {
 }
 
 impl Filter {
-    pub(super) fn admits(&self, item: &Node<'_>) -> bool {
+    pub(super) fn admits(&self, item: &str, pace: Pace<'_>) -> bool {
         self.0.iter().all(|test| match test {
-            Test::Has(path) => !follow(path, item).is_empty(),
-            Test::Lacks(path) => follow(path, item).is_empty(),
+            Test::Has(path) => first(path, item, pace).is_some(),
+            Test::Lacks(path) => first(path, item, pace).is_none(),
             Test::Compare(left, comparison, right) => {
-                let holds = || compare(&left.value(item)?, *comparison, &right.value(item)?);
+                let holds = || {
+                    compare(
+                        &left.value(item, pace)?,
+                        *comparison,
+                        &right.value(item, pace)?,
+                    )
+                };
                 holds().unwrap_or(false)
             }
         })
@@ -50,9 +56,9 @@ impl Filter {
 }
 
 impl Operand {
-    fn value<'a, 'o: 'a>(&'a self, item: &Node<'o>) -> Option<Node<'a>> {
+    fn value<'a>(&'a self, item: &'a str, pace: Pace<'a>) -> Option<Node<'a>> {
         Some(Node::new(match self {
-            Self::Path(path) => follow(path, item).first()?.raw(),
+            Self::Path(path) => first(path, item, pace)?,
             Self::Literal(json) => json,
         }))
     }

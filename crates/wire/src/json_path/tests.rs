@@ -8,8 +8,11 @@ const OBJECT: &str = r#"{"a.b":0,"a":{"b":1,"c":2,"*":3,"x']\\":4},"c":[
 fn found(path: &str) -> String {
     let path: JsonPath = path.parse().expect(path);
     let in_tree = path.scalars(&Node::new(OBJECT));
-    let in_text = path.scalars_in(OBJECT, Reading::Any);
-    assert!(in_text.iter().map(|it| &it.text).eq(&in_tree), "{path}");
+    let in_text = path.scalars_in(OBJECT, Reading::Any, UNPACED);
+    assert!(
+        in_text.into_values().map(|it| it.text).eq(in_tree.clone()),
+        "{path}"
+    );
     in_tree.join(" ")
 }
 
@@ -72,10 +75,10 @@ fn what_is_no_path_is_refused() {
 fn the_work_grows_no_faster_than_the_object() {
     let deep = format!("{}1{}", "[".repeat(100_000), "]".repeat(100_000));
     let count = |path: &str| {
-        path.parse::<JsonPath>()
-            .unwrap()
-            .all(&Node::new(&deep))
-            .len()
+        let path: JsonPath = path.parse().unwrap();
+        let in_tree = path.all(&Node::new(&deep)).len();
+        assert_eq!(path.values_in(&deep, UNPACED).count(), in_tree);
+        in_tree
     };
     assert_eq!(count(&"[0,0,*,:]".repeat(30)), 1);
     assert_eq!(count("..[0]..[0]"), MAX_DESCENT);
@@ -106,5 +109,16 @@ fn a_column_has_the_first_match() {
 fn a_column_may_not_use_the_rest_of_the_dialect() {
     for path in ["..at", ".c[0:2]", ".c[?(@.n>1)]", ".*", "é", "['a.b']"] {
         assert!(JsonPath::of_column(path).is_none(), "{path}");
+    }
+}
+
+#[test]
+fn a_long_walk_reports_its_progress_even_if_it_finds_nothing() {
+    let json = format!(r#"{{"v":[{}1]}}"#, "1,".repeat(9999));
+    for path in ["v[*].x", "v[?(@.x)]", "..x", "v[-1].x", "v[0,:].x"] {
+        let reports = std::cell::Cell::new(0);
+        let pace = |_| reports.set(reports.get() + 1);
+        assert!(!path.parse::<JsonPath>().unwrap().is_in(&json, &pace));
+        assert!((10_000..30_000).contains(&reports.get()), "{path}");
     }
 }

@@ -1,23 +1,54 @@
 //! The answer to `countBy`.
 
+use super::QueryPath;
 use crate::{
     TypeOrigin,
     json::{self, put},
     list::{ListEnvelope, ListMeta},
     table,
+    value::Value,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
+use std::cmp::Reverse;
 
 /// How many objects have one value.
-#[derive(Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Count {
     /// `None` for the objects that have no value.
     pub value: Option<String>,
     pub count: usize,
 }
 
+/// A [`Count`] in the order of an answer: the largest first, and equal ones by their values.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RankedCount {
+    count: Reverse<usize>,
+    lacks_value: bool,
+    meaning: Option<Value>,
+    value: Option<String>,
+}
+
+impl From<RankedCount> for Count {
+    fn from(ranked: RankedCount) -> Self {
+        Self {
+            value: ranked.value,
+            count: ranked.count.0,
+        }
+    }
+}
+
 impl Count {
+    /// `path` is the one that was counted by.
+    pub fn ranked(self, path: &QueryPath) -> RankedCount {
+        RankedCount {
+            count: Reverse(self.count),
+            lacks_value: self.value.is_none(),
+            meaning: self.value.as_deref().and_then(|it| path.value(it)),
+            value: self.value,
+        }
+    }
+
     /// About the length of its JSON.
     pub fn length(&self) -> usize {
         self.value.as_ref().map_or(0, String::len) + 40

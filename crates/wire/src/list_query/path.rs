@@ -55,7 +55,7 @@ impl QueryPath {
     }
 
     /// The value by which `text` is ordered among equal counts.
-    pub fn value(&self, text: &str) -> Option<Value> {
+    pub(super) fn value(&self, text: &str) -> Option<Value> {
         Scalar::parse(text, self.reading()).value
     }
 

@@ -8,13 +8,11 @@ use super::{
     condition::{Meaning, Operand, Operator},
 };
 use crate::{
+    json_path::Scalars,
     table::Column,
     value::{Comparison, Fit, Kind, Reading, Scalar, fold_case},
 };
 use jiff::{Timestamp, civil::Date};
-use std::{slice, sync::LazyLock};
-
-static ZERO: LazyLock<Scalar> = LazyLock::new(Scalar::zero);
 
 /// A condition's operator and values, ready to be held against the values at its paths.
 #[derive(Clone, Debug)]
@@ -75,7 +73,7 @@ impl Predicate {
     }
 
     /// Takes the values at the condition's path, and those at its other path.
-    pub fn holds(&self, found: &[Scalar], others: &[Scalar]) -> bool {
+    pub fn holds(&self, found: &Scalars<'_>, others: &Scalars<'_>) -> bool {
         let contains = || {
             found.iter().any(|it| {
                 let text = fold_case(&it.text);
@@ -85,7 +83,7 @@ impl Predicate {
         let equals = || {
             (self.equals_nothing && found.iter().all(|it| it.value.is_none()))
                 || self.is_spelled_in(found)
-                || self.pairs(found, others).any(|(a, b)| a.equals(b))
+                || self.any_pair(found, others, Scalar::equals)
         };
         match self.operator {
             Operator::Exists => !found.is_empty(),
@@ -94,54 +92,66 @@ impl Predicate {
             Operator::NotContains => !contains(),
             Operator::Compare(Comparison::Equal) => equals(),
             Operator::Compare(Comparison::NotEqual) => !equals(),
-            Operator::Compare(comparison) => self
-                .pairs(found, others)
-                .any(|(a, b)| a.order(b).is_some_and(|order| comparison.admits(order))),
+            Operator::Compare(comparison) => self.any_pair(found, others, |a, b| {
+                a.order(b).is_some_and(|order| comparison.admits(order))
+            }),
         }
     }
 
     /// Whether one of `found` is the very text of the right side, and so equal to it. A field may
     /// well hold `metadata.name`, and a cell `80/TCP,443/TCP`.
-    pub fn is_spelled_in(&self, found: &[Scalar]) -> bool {
+    pub fn is_spelled_in(&self, found: &Scalars<'_>) -> bool {
         found.iter().any(|it| it.text == self.spelling)
     }
 
-    /// Each value that this would compare, and whether it has an order with its counterpart.
-    pub fn fits<'a>(
-        &'a self,
-        found: &'a [Scalar],
-        others: &'a [Scalar],
-    ) -> impl Iterator<Item = (&'a Scalar, Fit)> {
-        let pairs = self.pairs(found, others);
-        pairs
-            .filter(|(a, b)| a.value.is_some() && b.value.is_some())
-            .map(|(a, b)| (a, a.fit(b)))
+    /// Whether this has `=`, and `found` is on its right side if the case of letters is ignored.
+    pub fn names_in_any_case(&self, found: &Scalar) -> bool {
+        let is_named = |it: &Scalar| it.text.eq_ignore_ascii_case(&found.text);
+        self.operator == Operator::Compare(Comparison::Equal) && self.operands.iter().any(is_named)
     }
 
-    /// The values to compare. Go leaves out a number that is 0, so beside a number a missing field
-    /// is that. Two arrays are compared item by item.
-    fn pairs<'a>(
-        &'a self,
-        found: &'a [Scalar],
-        others: &'a [Scalar],
-    ) -> impl Iterator<Item = (&'a Scalar, &'a Scalar)> {
-        let or_zero = |own: &'a [Scalar], is_count: bool| match own.is_empty() && is_count {
-            true => slice::from_ref(&*ZERO),
-            false => own,
-        };
-        let has_number = |side: &[Scalar]| side.iter().any(Scalar::is_json_number);
-        let found = or_zero(found, self.omits_zero || has_number(others));
-        let others = or_zero(others, self.has_other_path && has_number(found));
-        found.iter().enumerate().flat_map(move |(index, value)| {
-            let others = match found.len() > 1 && others.len() > 1 {
-                true => others.get(index..=index).unwrap_or_default(),
-                false => others,
-            };
-            self.operands
-                .iter()
-                .chain(others)
-                .map(move |it| (value, it))
+    /// Whether some value that this would compare has an order with its counterpart. Until one
+    /// has, `misfit` gets each that surely has none.
+    pub fn fits(
+        &self,
+        found: &Scalars<'_>,
+        others: &Scalars<'_>,
+        mut misfit: impl FnMut(&Scalar),
+    ) -> bool {
+        self.any_pair(found, others, |a, b| {
+            let fit = (a.value.is_some() && b.value.is_some()).then(|| a.fit(b));
+            if fit == Some(Fit::No) {
+                misfit(a);
+            }
+            fit == Some(Fit::Yes)
         })
+    }
+
+    /// Whether `test` holds for any of the values to compare. Go leaves out a number that is 0, so
+    /// beside a number a missing field is that. Two arrays are compared item by item.
+    fn any_pair(
+        &self,
+        found: &Scalars<'_>,
+        others: &Scalars<'_>,
+        mut test: impl FnMut(&Scalar, &Scalar) -> bool,
+    ) -> bool {
+        let has_number = |side: &Scalars<'_>| side.iter().any(|it| it.is_json_number());
+        let zero = || Scalars::from_iter([Scalar::zero()]);
+        if found.is_empty() {
+            return (self.omits_zero || has_number(others)) && self.any_pair(&zero(), others, test);
+        }
+        if !self.has_other_path {
+            return found
+                .iter()
+                .any(|a| self.operands.iter().any(|b| test(&a, b)));
+        }
+        if others.is_empty() {
+            return has_number(found) && self.any_pair(found, &zero(), test);
+        }
+        match found.has_several() && others.has_several() {
+            true => found.iter().zip(others.iter()).any(|(a, b)| test(&a, &b)),
+            false => found.iter().any(|a| others.iter().any(|b| test(&a, &b))),
+        }
     }
 
     /// Fails if this would compare ages with what is no age.

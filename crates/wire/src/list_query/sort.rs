@@ -1,6 +1,6 @@
 use super::{BadQuery, QueryPath};
 use crate::{
-    json::Node,
+    json::{Node, UNPACED},
     table::Column,
     value::{Reading, Scalar, Value},
 };
@@ -59,10 +59,12 @@ impl SortBy {
 
     /// The key of an object in JSON, which has no cells.
     pub fn key_of_object(&self, json: &str) -> SortKey {
-        self.key(match &self.path {
-            QueryPath::Field(path) => path.scalars_in(json, self.reading),
-            QueryPath::Column(_) => Vec::new(),
-        })
+        match &self.path {
+            QueryPath::Field(path) => {
+                self.key(path.scalars_in(json, self.reading, UNPACED).into_values())
+            }
+            QueryPath::Column(_) => self.key(None),
+        }
     }
 
     /// Takes the JSON of a Table's `columnDefinitions`, and that of one of its rows.

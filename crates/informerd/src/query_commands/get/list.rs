@@ -12,7 +12,10 @@ use crate::{
     terminal::{json, print, remark},
 };
 use anyhow::Result;
-use informerd_wire::list_query::{QueryPath, SortBy};
+use informerd_wire::{
+    json::UNPACED,
+    list_query::{QueryPath, SortBy},
+};
 use itertools::Itertools;
 use serde::{Serialize, Serializer, ser::Error};
 use std::{num::NonZeroUsize, process::ExitCode};
@@ -90,7 +93,10 @@ fn warn_of_blank_columns(flags: &Get, items: &[Item<'_>]) {
         return;
     };
     for (_, path) in columns.iter().filter(|_| !items.is_empty()) {
-        if !items.iter().any(|item| path.is_in(item.row.object())) {
+        if !items
+            .iter()
+            .any(|item| path.is_in(item.row.object(), UNPACED))
+        {
             remark(format_args!("warning: no object has a value at {path}"));
         }
     }

@@ -1,12 +1,12 @@
 use super::*;
-use informerd_wire::json_path::JsonPath;
+use informerd_wire::{json::UNPACED, json_path::JsonPath};
 use serde_json::{Value, json};
 
 /// Also requires that each path leads to its old and its new value.
 fn paths(before: &Value, after: &Value) -> Vec<String> {
     let json = [before, after].map(Value::to_string);
     let [before, after] = json.each_ref().map(|json| Node::new(json));
-    let fields = Diff::between(&before, &after, false)
+    let fields = Diff::between(before.raw(), after.raw(), false, UNPACED)
         .unwrap_or_default()
         .render()
         .0;
@@ -57,8 +57,7 @@ fn depth_and_width_are_bounded() {
     let wide = Value::from_iter((0..5000).map(|index| (index.to_string(), 1)));
     for (json, most) in [(json!({"a": wide}), MAX_FIELDS), (json!({key: wide}), 11)] {
         let json = json.to_string();
-        let (before, after) = (Node::new("{}"), Node::new(&json));
-        let (fields, truncated) = Diff::between(&before, &after, false).unwrap().render();
+        let (fields, truncated) = Diff::between("{}", &json, false, UNPACED).unwrap().render();
         assert_eq!((fields.len(), truncated), (most, true));
     }
 }
@@ -104,8 +103,12 @@ fn a_secret_shows_only_which_keys_changed() {
         json!({"data": data, "metadata": metadata, "spec": spec}).to_string()
     };
     let diff = |before: &str, after: &str| {
-        let (before, after) = (Node::new(before), Node::new(after));
-        json!(Diff::between(&before, &after, true).unwrap().render().0)
+        json!(
+            Diff::between(before, after, true, UNPACED)
+                .unwrap()
+                .render()
+                .0
+        )
     };
     let (before, after) = (
         secret("s3cret-1", "gone", "a"),

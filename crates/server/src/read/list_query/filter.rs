@@ -1,18 +1,20 @@
-use super::source::Source;
-use crate::request::ApiError;
+use super::{fields::Fields, source::Source};
+use crate::{query_pool::QueryShare, request::ApiError};
 use informerd_store::{Change, Object, Selection, TypeInfo};
-use informerd_task::{Busy, run_query};
 use informerd_wire::{
     event::EventType,
+    json::UNPACED,
+    json_path::Scalars,
     list_query::{Condition, Predicate},
     table::{Layout, Timestamp},
-    value::Scalar,
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+use tokio::time::sleep;
 
 /// A watcher reads this much of a change on its serving thread, which is brief even if all of it is
 /// values. It is enough for a few conditions on a pod, whose events thus wait behind no other query.
 const MAX_INLINE_BYTES: usize = 64 << 10;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// The conditions of `where`, bound to one type and one moment.
 #[derive(Clone)]
@@ -32,17 +34,21 @@ pub(super) struct Test {
 
 impl Test {
     /// The values on the left side, and those on the right.
-    pub(super) fn read(&self, object: &Object, now: Timestamp) -> (Vec<Scalar>, Vec<Scalar>) {
-        let others = self.other.as_ref().map(|it| it.read(object, now));
-        (self.source.read(object, now), others.unwrap_or_default())
+    pub(super) fn read<'a>(&'a self, fields: &'a Fields<'_>) -> (Scalars<'a>, Scalars<'a>) {
+        let others = self.other.as_ref().map(|it| it.read(fields));
+        (self.source.read(fields), others.unwrap_or_default())
     }
 
-    fn holds(&self, object: &Object, now: Timestamp) -> bool {
+    fn holds(&self, fields: &Fields<'_>) -> bool {
         if let Some(must_exist) = self.predicate.existence() {
-            return self.source.exists(object, now) == must_exist;
+            return self.source.exists(fields) == must_exist;
         }
-        let (found, others) = self.read(object, now);
-        self.predicate.holds(&found, &others)
+        let (found, others) = self.read(fields);
+        let holds = self.predicate.holds(&found, &others);
+        if !holds && found.iter().any(|it| self.predicate.names_in_any_case(&it)) {
+            fields.is_near_miss.set(true);
+        }
+        holds
     }
 }
 
@@ -93,29 +99,53 @@ impl Filter {
         }
     }
 
-    pub(super) fn matches(&self, object: &Object, now: Timestamp) -> bool {
-        self.tests.iter().all(|test| test.holds(object, now))
+    pub(super) fn matches(&self, fields: &Fields<'_>) -> bool {
+        self.tests.iter().all(|test| test.holds(fields))
     }
+}
 
+/// The conditions of a watch, and its caller's share for holding large objects against them.
+pub(crate) struct WatchFilter {
+    pub(super) filter: Filter,
+    pub(super) share: QueryShare,
+}
+
+impl WatchFilter {
     /// Like [`Change::seen_by`], for a watcher that has this filter beside its `selectors`.
     pub(crate) async fn event<'a>(
         &self,
         change: &'a Change,
         selectors: &Selection,
-    ) -> Result<Option<(EventType, &'a Arc<Object>)>, Busy> {
+    ) -> Option<(EventType, &'a Arc<Object>)> {
         let mut objects =
             Vec::from_iter(change.objects().filter(|it| selectors.matches(it)).cloned());
         let length: usize = objects.iter().map(|it| it.item_length()).sum();
-        let keep_matches = move |filter: &Self| {
-            objects.retain(|object| filter.matches(object, Timestamp::now()));
-            objects
-        };
-        let matches = if length * self.tests.len() <= MAX_INLINE_BYTES {
-            keep_matches(self)
+        if length * self.filter.tests.len() <= MAX_INLINE_BYTES {
+            objects.retain(|it| {
+                self.filter
+                    .matches(&Fields::of(it, Timestamp::now(), UNPACED))
+            });
         } else {
-            let filter = self.clone();
-            run_query(move |_| keep_matches(&filter)).await?
-        };
-        Ok(change.seen_if(|object| matches.iter().any(|it| it.id() == object.id())))
+            objects = self.matches_in_pool(&objects).await;
+        }
+        change.seen_if(|object| objects.iter().any(|it| it.id() == object.id()))
+    }
+
+    /// A list would get 429 for want of a turn or of memory. An event waits until it has both.
+    async fn matches_in_pool(&self, objects: &[Arc<Object>]) -> Vec<Arc<Object>> {
+        loop {
+            let (filter, mut objects) = (self.filter.clone(), objects.to_vec());
+            let ran = self.share.run(move |work| {
+                let now = Timestamp::now();
+                objects.retain(|it| {
+                    work.may_read(it) && filter.matches(&Fields::of(it, now, work.pace))
+                });
+                Ok(objects)
+            });
+            match ran.await {
+                Ok((matches, _)) => return matches,
+                Err(_) => sleep(RETRY_PAUSE).await,
+            }
+        }
     }
 }

@@ -1,15 +1,17 @@
 //! The part of a query that reads every object, and so runs off the serving threads.
 
-use super::{budget::Budget, filter::Filter, source::Source, survey::Survey, top::Top};
-use crate::request::ApiError;
+use super::{fields::Fields, filter::Filter, source::Source, survey::Survey, top::Top};
+use crate::{query_pool::Work, request::ApiError};
 use informerd_store::{Object, Selection, Snapshot};
-use informerd_task::Cancellation;
-use informerd_wire::{
-    list_query::{Count, Position, SortBy},
-    table::Timestamp,
-};
+use informerd_wire::list_query::{Count, Position, SortBy};
 use itertools::Itertools;
-use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 /// One page of one snapshot.
 #[derive(Clone)]
@@ -19,6 +21,8 @@ pub(super) struct Scan {
     pub(super) filter: Filter,
     pub(super) position: Position,
     pub(super) limit: usize,
+    /// Spares an empty answer a second scan, unless that can explain it.
+    pub(super) saw_near_miss: Arc<AtomicBool>,
 }
 
 pub(super) struct Page<T> {
@@ -30,20 +34,28 @@ pub(super) struct Page<T> {
 }
 
 impl Scan {
-    /// The warnings for the first page, of a query that sorts or counts by `source` if it has one.
-    /// Fails if a condition can't mean what it was meant to.
-    pub(super) fn survey(
+    /// The page that `scan` makes, and the warnings for it. `source` is what it sorts or counts by.
+    pub(super) fn with_warnings<T>(
         &self,
         source: Option<&Source>,
-        cancellation: &Cancellation,
-    ) -> Result<Vec<String>, ApiError> {
-        let is_first_page = self.position.from.is_empty() && self.position.skip == 0;
-        if !is_first_page || self.selected(cancellation).next().is_none() {
+        work: &Work<'_>,
+        scan: impl FnOnce() -> Result<Page<T>, ApiError>,
+    ) -> Result<(Page<T>, Vec<String>), ApiError> {
+        let (mut warnings, page) = (self.survey(source, work)?, scan()?);
+        if page.items.is_empty() && self.saw_near_miss.load(Relaxed) {
+            warnings.extend(self.explain_empty(work));
+        }
+        Ok((page, warnings))
+    }
+
+    /// The warnings for the first page, of a query that sorts or counts by `source` if it has one.
+    /// Fails if a condition can't mean what it was meant to.
+    fn survey(&self, source: Option<&Source>, work: &Work<'_>) -> Result<Vec<String>, ApiError> {
+        if !self.is_first_page() || self.selected(work).next().is_none() {
             return Ok(Vec::new());
         }
         let survey = Survey {
-            objects: || self.selected(cancellation),
-            now: self.now(),
+            objects: || self.selected(work).map(|(_, fields)| fields),
         };
         let mut warnings = Vec::from_iter(source.and_then(|it| survey.of_source(it)));
         for test in &self.filter.tests {
@@ -52,9 +64,21 @@ impl Scan {
         Ok(warnings.into_iter().unique().collect())
     }
 
+    /// The warnings for a query that has found nothing. They show values, so Secrets get none.
+    fn explain_empty(&self, work: &Work<'_>) -> Vec<String> {
+        if !self.is_first_page() || self.snapshot.type_info().resource.holds_secrets() {
+            return Vec::new();
+        }
+        let survey = Survey {
+            objects: || self.selected(work).map(|(_, fields)| fields),
+        };
+        let tests = self.filter.tests.iter();
+        tests.filter_map(|test| survey.of_case(test)).collect()
+    }
+
     /// Reads no further than the first match of the next page.
-    pub(super) fn in_key_order(&self, cancellation: &Cancellation) -> Page<Arc<Object>> {
-        let mut matches = self.matches(cancellation);
+    pub(super) fn in_key_order(&self, work: &Work<'_>) -> Page<Arc<Object>> {
+        let mut matches = self.matches(work).map(|(object, _)| object);
         Page {
             items: matches.by_ref().take(self.limit).cloned().collect(),
             next: matches.next().map(|object| Position {
@@ -69,15 +93,14 @@ impl Scan {
         &self,
         sort_by: &SortBy,
         source: &Source,
-        budget: &mut Budget,
-        cancellation: &Cancellation,
+        work: &Work<'_>,
     ) -> Result<Page<Arc<Object>>, ApiError> {
-        let (mut top, now) = (Top::new(self.position.skip, self.limit), self.now());
-        for object in self.matches(cancellation) {
-            let place = sort_by.key(source.read(object, now));
+        let mut top = Top::new(self.position.skip, self.limit);
+        for (object, fields) in self.matches(work) {
+            let place = sort_by.key(source.read(&fields).into_values());
             let size = place.heap_size();
             // The order of the keys is the apiserver's.
-            top.push((place, object.key()), size, budget)?;
+            top.push((place, object.key()), size, &mut work.budget())?;
         }
         Ok(self.page(top, |(_, key)| {
             Arc::clone(self.snapshot.by_key(key).expect("it is from there"))
@@ -88,51 +111,62 @@ impl Scan {
     pub(super) fn counted(
         &self,
         source: &Source,
-        budget: &mut Budget,
-        cancellation: &Cancellation,
+        work: &Work<'_>,
     ) -> Result<Page<Count>, ApiError> {
         // A hash table that grows holds its old and its new entries for a moment.
-        const ENTRY_SIZE: usize = 4 * size_of::<(Option<String>, usize)>();
+        const ENTRY_SIZE: usize = 4 * size_of::<(Option<String>, Tally)>();
         let size = |text: &Option<String>| text.as_ref().map_or(0, String::len);
-        let (mut counts, now) = (HashMap::new(), self.now());
-        for object in self.matches(cancellation) {
-            for text in distinct_texts(source, object, now) {
-                if !counts.contains_key(&text) {
-                    budget.take(ENTRY_SIZE + size(&text))?;
+        let mut tallies = HashMap::<_, Tally>::new();
+        for (index, (_, fields)) in self.matches(work).enumerate() {
+            let found = source.read(&fields);
+            let nothing = found.is_empty().then_some(None);
+            for text in found.into_values().map(|it| Some(it.text)).chain(nothing) {
+                if !tallies.contains_key(&text) {
+                    work.budget().take(ENTRY_SIZE + size(&text))?;
                 }
-                *counts.entry(text).or_insert(0) += 1;
+                tallies.entry(text).or_default().add(index);
             }
         }
         let mut top = Top::new(self.position.skip, self.limit);
-        for (text, count) in counts {
-            let (size, value) = (
-                size(&text),
-                text.as_deref().and_then(|it| source.path.value(it)),
-            );
+        for (value, Tally { count, .. }) in tallies {
+            let size = size(&value);
+            (work.pace)(ENTRY_SIZE + size);
             top.push(
-                (Reverse(count), text.is_none(), value, text),
+                Count { value, count }.ranked(&source.path),
                 2 * size,
-                budget,
+                &mut work.budget(),
             )?;
-            budget.give_back(ENTRY_SIZE + size);
+            work.budget().give_back(ENTRY_SIZE + size);
         }
-        Ok(self.page(top, |(Reverse(count), _, _, value)| Count { value, count }))
+        Ok(self.page(top, Count::from))
     }
 
-    fn matches(&self, cancellation: &Cancellation) -> impl Iterator<Item = &Arc<Object>> {
-        let now = self.now();
-        self.selected(cancellation)
-            .filter(move |object| self.filter.matches(object, now))
+    fn matches<'a>(
+        &'a self,
+        work: &'a Work<'a>,
+    ) -> impl Iterator<Item = (&'a Arc<Object>, Fields<'a>)> {
+        self.selected(work).filter(|(_, fields)| {
+            let matches = self.filter.matches(fields);
+            if fields.is_near_miss.get() {
+                self.saw_near_miss.store(true, Relaxed);
+            }
+            matches
+        })
     }
 
-    fn selected(&self, cancellation: &Cancellation) -> impl Iterator<Item = &Arc<Object>> {
+    fn selected<'a>(
+        &'a self,
+        work: &'a Work<'a>,
+    ) -> impl Iterator<Item = (&'a Arc<Object>, Fields<'a>)> {
+        let now = self.position.time();
         self.snapshot
             .select(&self.selectors, &self.position.from)
-            .take_while(|_| !cancellation.is_cancelled())
+            .take_while(move |object| work.may_read(object))
+            .map(move |object| (object, Fields::of(object, now, work.pace)))
     }
 
-    fn now(&self) -> Timestamp {
-        self.position.time()
+    fn is_first_page(&self) -> bool {
+        self.position.from.is_empty() && self.position.skip == 0
     }
 
     fn page<E: Ord, T>(&self, top: Top<E>, item: impl Fn(E) -> T) -> Page<T> {
@@ -148,14 +182,15 @@ impl Scan {
     }
 }
 
-/// An object counts once for each of its values, or else as one that has none.
-fn distinct_texts(source: &Source, object: &Object, now: Timestamp) -> Vec<Option<String>> {
-    let scalars = source.read(object, now).into_iter();
-    let mut texts = Vec::from_iter(scalars.map(|scalar| Some(scalar.text)));
-    texts.sort_unstable();
-    texts.dedup();
-    if texts.is_empty() {
-        texts.push(None);
+/// How many objects have one value. An object counts once, however often it has the value.
+#[derive(Default)]
+struct Tally {
+    count: usize,
+    last_object: Option<usize>,
+}
+
+impl Tally {
+    fn add(&mut self, object: usize) {
+        self.count += usize::from(self.last_object.replace(object) != Some(object));
     }
-    texts
 }

@@ -1,11 +1,12 @@
+use super::fields::Fields;
 use crate::request::ApiError;
-use informerd_store::{Object, TypeInfo};
+use informerd_store::TypeInfo;
 use informerd_wire::{
     did_you_mean,
-    json_path::JsonPath,
+    json_path::{JsonPath, Scalars},
     list_query::QueryPath,
-    table::{Column, Layout, Timestamp},
-    value::{Reading, Scalar},
+    table::{Column, Layout},
+    value::Reading,
 };
 use std::sync::Arc;
 
@@ -54,22 +55,28 @@ impl Source {
         }
     }
 
-    /// The values of `object`, with any age as of `now`.
-    pub(super) fn read(&self, object: &Object, now: Timestamp) -> Vec<Scalar> {
+    pub(super) fn read<'a>(&'a self, fields: &'a Fields<'_>) -> Scalars<'a> {
         match &self.place {
-            Place::Field(path, reading, type_info) => object.scalars(type_info, path, *reading),
-            Place::Column(column) => {
-                Vec::from_iter(object.row().and_then(|it| it.cell(column, now)))
+            Place::Field(path, reading, type_info) => {
+                path.scalars_in(fields.json_for(path, type_info), *reading, fields.pace)
             }
+            Place::Column(column) => Scalars::from_iter(
+                fields
+                    .object
+                    .row()
+                    .and_then(|it| it.cell(column, fields.now)),
+            ),
         }
     }
 
-    /// Whether `object` has this field, whatever it holds, or a cell that is not blank.
-    pub(super) fn exists(&self, object: &Object, now: Timestamp) -> bool {
+    /// Whether the object has this field, whatever it holds, or a cell that is not blank.
+    pub(super) fn exists(&self, fields: &Fields<'_>) -> bool {
         match &self.place {
-            Place::Field(path, _, type_info) => object.has(type_info, path),
+            Place::Field(path, _, type_info) => {
+                path.is_in(fields.json_for(path, type_info), fields.pace)
+            }
             Place::Column(_) => {
-                let mut cells = self.read(object, now).into_iter();
+                let mut cells = self.read(fields).into_values();
                 cells.any(|cell| cell.value.is_some() && !cell.text.is_empty())
             }
         }

@@ -2,30 +2,24 @@
 //! pattern for a value, and those that order values by one of another kind. Each search ends at the
 //! first object that dispels the doubt, which is mostly the first of all.
 
-use super::{filter::Test, source::Source};
+use super::{fields::Fields, filter::Test, source::Source};
 use crate::request::ApiError;
-use informerd_store::Object;
-use informerd_wire::{
-    table::Timestamp,
-    value::{Fit, Kind, Scalar},
-};
-use std::sync::Arc;
+use informerd_wire::value::{Kind, Scalar};
 
 pub(super) struct Survey<F> {
     /// Gives the objects that the selectors match, of which there is at least one. A caller may
     /// learn nothing about any others.
     pub(super) objects: F,
-    pub(super) now: Timestamp,
 }
 
 impl<'a, F, I> Survey<F>
 where
     F: Fn() -> I,
-    I: Iterator<Item = &'a Arc<Object>>,
+    I: Iterator<Item = Fields<'a>>,
 {
     /// The warning on the path of a sort or a count, if it needs one.
     pub(super) fn of_source(&self, source: &Source) -> Option<String> {
-        self.unless_any(source, |object| !source.read(object, self.now).is_empty())
+        self.unless_any(source, |object| !source.read(object).is_empty())
     }
 
     /// The warnings on a condition.
@@ -36,13 +30,12 @@ where
             predicate,
         } = test;
         let left = match predicate.existence() {
-            Some(_) => self.unless_any(source, |object| source.exists(object, self.now)),
+            Some(_) => self.unless_any(source, |object| source.exists(object)),
             None => self.of_source(source),
         };
         let right = other.as_ref().and_then(|other| {
             let warning = self.unless_any(other, |object| {
-                !other.read(object, self.now).is_empty()
-                    || predicate.is_spelled_in(&source.read(object, self.now))
+                !other.read(object).is_empty() || predicate.is_spelled_in(&source.read(object))
             });
             Some(warning? + "; if that is meant as text, put it in quotes")
         });
@@ -65,8 +58,13 @@ where
     /// A sign such as `*` may be meant as itself, as among a Role's verbs, if some value has it.
     fn of_pattern(&self, test: &Test) -> Option<String> {
         let sign = test.predicate.pattern_sign()?;
-        let mut values = (self.objects)().flat_map(|object| test.source.read(object, self.now));
-        values.all(|it| !it.text.contains(sign)).then(|| {
+        let has_sign = |object| {
+            test.source
+                .read(&object)
+                .iter()
+                .any(|it| it.text.contains(sign))
+        };
+        (!(self.objects)().any(has_sign)).then(|| {
             format!(
                 "no value at {} has a {sign}, and a condition takes no patterns; write A,B for either, and ~ for contains",
                 test.source.path
@@ -74,9 +72,33 @@ where
         })
     }
 
-    fn unless_any(&self, source: &Source, has: impl Fn(&Object) -> bool) -> Option<String> {
+    /// The warning on a condition that no object meets, but that one would in other letter case.
+    pub(super) fn of_case(&self, test: &Test) -> Option<String> {
+        let Test {
+            source, predicate, ..
+        } = test;
+        let mut spelling = None;
+        for object in (self.objects)() {
+            let (found, others) = test.read(&object);
+            if predicate.holds(&found, &others) {
+                return None;
+            }
+            let near_miss = || {
+                found
+                    .into_values()
+                    .find(|it| predicate.names_in_any_case(it))
+            };
+            spelling = spelling.or_else(near_miss);
+        }
+        Some(format!(
+            "= tells upper from lower case, and {} has the value {:?}",
+            source.path, spelling?.text
+        ))
+    }
+
+    fn unless_any(&self, source: &Source, has: impl Fn(&Fields<'_>) -> bool) -> Option<String> {
         // An unknown column has been refused, and a blank one is no mistake.
-        let is_known = source.column().is_some() || (self.objects)().any(|object| has(object));
+        let is_known = source.column().is_some() || (self.objects)().any(|object| has(&object));
         (!is_known).then(|| format!("no object has a value at {}", source.path))
     }
 
@@ -84,15 +106,14 @@ where
     fn misfit(&self, test: &Test) -> Option<Scalar> {
         let mut misfit = None::<Scalar>;
         for object in (self.objects)() {
-            let (found, others) = test.read(object, self.now);
-            for (value, fit) in test.predicate.fits(&found, &others) {
-                match fit {
-                    Fit::Yes => return None,
-                    Fit::No if misfit.as_ref().is_none_or(Scalar::is_word) => {
-                        misfit = Some(value.clone());
-                    }
-                    Fit::No | Fit::Perhaps => {}
+            let (found, others) = test.read(&object);
+            let note = |value: &Scalar| {
+                if misfit.as_ref().is_none_or(Scalar::is_word) {
+                    misfit = Some(value.clone());
                 }
+            };
+            if test.predicate.fits(&found, &others, note) {
+                return None;
             }
         }
         misfit

@@ -1,5 +1,4 @@
-use super::budget::Budget;
-use crate::request::ApiError;
+use crate::{query_pool::Budget, request::ApiError};
 use std::collections::BinaryHeap;
 
 /// One page of a sorted sequence. It holds only the entries up to the end of that page, so the top

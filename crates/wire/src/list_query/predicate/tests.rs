@@ -1,5 +1,5 @@
 use super::*;
-use crate::list_query::QueryPath;
+use crate::{json::UNPACED, list_query::QueryPath};
 
 const OBJECT: &str = r#"{
     "metadata":{"name":"007","labels":{"version":"1.10","release":"1.10","tier":"web","size":"512Mi"}},
@@ -11,12 +11,15 @@ const OBJECT: &str = r#"{
     "m":{"a=b":"Ärger","greek":"ΟΣΟ","street":"Straße","csv":"a,b","quoted":"\"x\""},
     "c":[{"type":"Ready","status":"False"},{"type":"Other","status":"True"}]}"#;
 
+fn read(path: &QueryPath) -> Scalars<'_> {
+    match path {
+        QueryPath::Field(field) => field.scalars_in(OBJECT, path.reading(), UNPACED),
+        QueryPath::Column(_) => panic!("{path} is no field"),
+    }
+}
+
 fn holds(text: &str) -> bool {
     let condition: Condition = text.parse().expect(text);
-    let read = |path: &QueryPath| match path {
-        QueryPath::Field(field) => field.scalars_in(OBJECT, path.reading()),
-        QueryPath::Column(_) => panic!("{text} has no field"),
-    };
     let predicate = condition.predicate(None, "2026-03-01T00:10:00Z".parse().unwrap());
     predicate.check_for_typos().expect(text);
     let others = condition.other.as_ref().map(read).unwrap_or_default();

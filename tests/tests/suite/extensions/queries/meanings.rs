@@ -87,6 +87,7 @@ async fn a_question_is_not_mistaken_for_another() -> Result<()> {
             "no object has a value at spec.nodeName",
         ),
         ("where=spec.strategy.type>1", "are text"),
+        ("where=spec.strategy.type=rollingupdate", "RollingUpdate"),
         ("where=metadata.name=do*", "takes no patterns"),
         ("where=metadata.name~7|down", "takes no patterns"),
     ] {

@@ -7,22 +7,25 @@ use std::sync::Arc;
 const STEP: usize = 64 << 10;
 
 /// The memory of a running query, which isn't known beforehand. It counts against the limit.
-pub(super) struct Budget {
+pub(crate) struct Budget {
     memory: Arc<Memory>,
     reservation: Reservation,
     used: usize,
+    /// For what is held only while one object is read.
+    scratch: Reservation,
 }
 
 impl Budget {
-    pub(super) fn new(memory: Arc<Memory>) -> Self {
+    pub(crate) fn new(memory: Arc<Memory>) -> Self {
         Self {
             memory,
             reservation: Reservation::default(),
             used: 0,
+            scratch: Reservation::default(),
         }
     }
 
-    pub(super) fn take(&mut self, bytes: usize) -> Result<(), ApiError> {
+    pub(crate) fn take(&mut self, bytes: usize) -> Result<(), ApiError> {
         self.used += bytes;
         while self.reservation.bytes() < self.used {
             let step = self.memory.try_reserve_buffers(STEP);
@@ -32,12 +35,24 @@ impl Budget {
         Ok(())
     }
 
-    pub(super) fn give_back(&mut self, bytes: usize) {
+    pub(crate) fn give_back(&mut self, bytes: usize) {
         self.used -= bytes;
     }
 
+    /// Grows the scratch to at least `bytes`, and returns whether there was room for that.
+    pub(super) fn have_scratch(&mut self, bytes: usize) -> bool {
+        let lacking = bytes.saturating_sub(self.scratch.bytes());
+        if lacking == 0 {
+            return true;
+        }
+        let more = self
+            .memory
+            .try_reserve_buffers(lacking.next_multiple_of(STEP));
+        more.map(|more| self.scratch.merge(more)).is_some()
+    }
+
     /// Keeps what is still in use.
-    pub(super) fn into_reservation(mut self) -> Reservation {
+    pub(crate) fn into_reservation(mut self) -> Reservation {
         self.reservation.resize(self.used);
         self.reservation
     }

@@ -1,0 +1,143 @@
+//! What the queries are asked. Each part checks its bounds as it is parsed, so that every front end
+//! has the same ones.
+
+use informerd_cacher::ResourceArg;
+use informerd_wire::path::is_dns_label;
+use jiff::Timestamp;
+use std::{str::FromStr, time::SystemTime};
+
+pub(super) const MAX_ITEMS: usize = 10_000;
+const DEFAULT_LIMIT: usize = 500;
+const MAX_TYPES: usize = 64;
+const MAX_LENGTH: usize = 512;
+
+/// Which objects have `text` in their name, a label or an image?
+#[derive(Clone, Debug)]
+pub struct Search {
+    pub text: Text,
+    pub namespace: Option<Namespace>,
+    pub types: Types,
+    pub limit: Limit,
+}
+
+/// What does this object own?
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub resource: OneType,
+    pub namespace: Option<Namespace>,
+    pub name: Text,
+}
+
+/// What has changed?
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    pub since: Option<Since>,
+    pub namespace: Option<Namespace>,
+    pub types: Types,
+    pub name: Option<Text>,
+    pub limit: Limit,
+}
+
+#[derive(Clone, Debug)]
+pub struct Text(pub(super) String);
+
+#[derive(Clone, Debug)]
+pub struct Namespace(pub(super) String);
+
+/// Types with commas between them. The default is all that are cached.
+#[derive(Clone, Debug, Default)]
+pub struct Types(pub(super) Vec<ResourceArg>);
+
+#[derive(Clone, Debug)]
+pub struct OneType(pub(super) ResourceArg);
+
+/// The most items of an answer.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit(pub(super) usize);
+
+/// A time, or a duration before now.
+#[derive(Clone, Copy, Debug)]
+pub struct Since(pub SystemTime);
+
+fn bounded(text: &str) -> Result<&str, String> {
+    match text.len() {
+        ..=MAX_LENGTH => Ok(text),
+        _ => Err(format!("it has more than {MAX_LENGTH} bytes")),
+    }
+}
+
+impl FromStr for Text {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(bounded(text)?.to_owned()))
+    }
+}
+
+impl FromStr for Namespace {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match is_dns_label(bounded(text)?) {
+            true => Ok(Self(text.to_owned())),
+            false => Err(format!("{text:?} is no namespace's name")),
+        }
+    }
+}
+
+impl FromStr for Types {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.split(',').count() > MAX_TYPES {
+            return Err(format!("it has more than {MAX_TYPES}"));
+        }
+        let types = text.split(',').map(|it| bounded(it)?.parse());
+        types.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl FromStr for OneType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match bounded(text)?.contains(['*', ',']) {
+            true => Err(format!("{text:?} is not one type")),
+            false => text.parse().map(Self),
+        }
+    }
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self(DEFAULT_LIMIT)
+    }
+}
+
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match bounded(text)?.parse() {
+            Ok(limit @ 1..=MAX_ITEMS) => Ok(Self(limit)),
+            _ => Err(format!("{text:?} is no number from 1 to {MAX_ITEMS}")),
+        }
+    }
+}
+
+impl FromStr for Since {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Ok(duration) = humantime::parse_duration(bounded(text)?) {
+            let since = SystemTime::now().checked_sub(duration);
+            return Ok(Self(since.unwrap_or(SystemTime::UNIX_EPOCH)));
+        }
+        match text.parse::<Timestamp>() {
+            Ok(time) => Ok(Self(time.into())),
+            Err(_) => Err(format!(
+                "{text:?} is neither a duration like 10m nor a time like 2025-06-01T08:00:00Z; in a URL, write + as %2B"
+            )),
+        }
+    }
+}

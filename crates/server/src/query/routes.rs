@@ -1,0 +1,103 @@
+//! The queries over HTTP. A route only parses its parameters and writes the answer.
+
+use super::{
+    answer::{CHANGES_PATH, SEARCH_PATH, TREE_PATH},
+    parameters::QueryParameters,
+    question::{Changes, Search, Tree},
+    service::{Answered, Asker, QueryError, QueryService},
+};
+use crate::{
+    counted::counted,
+    request::{Response, mark_stale},
+};
+use axum::{Extension, Router, extract::State, response::IntoResponse, routing::get};
+use http::header;
+use informerd_task::run_blocking;
+use informerd_wire::Encoding;
+use serde::Serialize;
+use std::sync::Arc;
+
+type Service = State<Arc<QueryService>>;
+
+/// These routes take the right to list each type, which the service checks.
+pub(crate) fn is_query(path: &str) -> bool {
+    matches!(path, SEARCH_PATH | TREE_PATH | CHANGES_PATH)
+}
+
+pub(crate) fn routes(service: Arc<QueryService>) -> Router {
+    Router::new()
+        .route(SEARCH_PATH, get(search))
+        .route(TREE_PATH, get(tree))
+        .route(CHANGES_PATH, get(changes))
+        .with_state(service)
+}
+
+async fn search(
+    State(service): Service,
+    Extension(asker): Extension<Asker>,
+) -> Result<Response, QueryError> {
+    let known = ["q", "namespace", "types", "limit"];
+    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &known)?;
+    let question = Search {
+        text: parameters.required("q")?,
+        namespace: parameters.optional("namespace")?,
+        types: parameters.optional("types")?.unwrap_or_default(),
+        limit: parameters.optional("limit")?.unwrap_or_default(),
+    };
+    Ok(respond(&service, &asker, service.search(&asker, question).await?).await)
+}
+
+async fn tree(
+    State(service): Service,
+    Extension(asker): Extension<Asker>,
+) -> Result<Response, QueryError> {
+    let known = ["type", "namespace", "name"];
+    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &known)?;
+    let question = Tree {
+        resource: parameters.required("type")?,
+        name: parameters.required("name")?,
+        namespace: parameters.optional("namespace")?,
+    };
+    Ok(respond(&service, &asker, service.tree(&asker, question).await?).await)
+}
+
+async fn changes(
+    State(service): Service,
+    Extension(asker): Extension<Asker>,
+) -> Result<Response, QueryError> {
+    let known = ["since", "namespace", "types", "name", "limit"];
+    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &known)?;
+    let question = Changes {
+        namespace: parameters.optional("namespace")?,
+        types: parameters.optional("types")?.unwrap_or_default(),
+        name: parameters.optional("name")?,
+        limit: parameters.optional("limit")?.unwrap_or_default(),
+        since: parameters.optional("since")?,
+    };
+    Ok(respond(&service, &asker, service.changes(&asker, question).await?).await)
+}
+
+async fn respond<T: Serialize + Send + 'static>(
+    service: &QueryService,
+    asker: &Asker,
+    answered: Answered<T>,
+) -> Response {
+    let memory = service.caches.registry.memory().clone();
+    let (pretty, stale) = (asker.info.wants_pretty(), answered.stale());
+    let body = run_blocking(move || {
+        let json = match pretty {
+            true => serde_json::to_vec_pretty(&answered.answer),
+            false => serde_json::to_vec(&answered.answer),
+        };
+        let mut json = json.expect("its keys are strings");
+        json.push(b'\n');
+        drop(answered);
+        counted(json, &memory)
+    });
+    let content_type = [(header::CONTENT_TYPE, Encoding::Json.media_type())];
+    let mut response = (content_type, body.await).into_response();
+    if let Some(age) = stale {
+        mark_stale(&mut response, age);
+    }
+    response
+}

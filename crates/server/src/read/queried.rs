@@ -1,0 +1,41 @@
+//! A type as a query across types reads it, which is as fresh as a LIST of it would be.
+
+use super::CacheService;
+use crate::request::RequestInfo;
+use informerd_cacher::{KeyFilter, ListPermission, QueriedType, ReadOptions, TypeRead, WaitPolicy};
+use informerd_wire::options::VersionMatch;
+
+impl CacheService {
+    pub(crate) async fn read_type(
+        &self,
+        request: &RequestInfo,
+        queried: &QueriedType,
+        key_filter: KeyFilter,
+        permission: ListPermission,
+    ) -> Vec<TypeRead> {
+        let at = Some(VersionMatch::Latest);
+        let options = ReadOptions {
+            key_filter,
+            at,
+            strict: self.is_strict(request, at),
+            wait_policy: WaitPolicy::Long,
+            permission,
+        };
+        let prepared = match self.topology_of(&queried.api.resource) {
+            Some(topology) => topology.prepare(options.strict).await,
+            None => Ok(None),
+        };
+        let stale_inputs = match prepared {
+            Ok(age) => age,
+            Err(miss) => {
+                let (namespace, result) = (options.key_filter.namespace, Err(miss));
+                return vec![TypeRead { namespace, result }];
+            }
+        };
+        let mut reads = self.registry.read_type(queried, &options).await;
+        for (_, read) in reads.iter_mut().flat_map(|it| &mut it.result) {
+            read.stale = read.stale.max(stale_inputs);
+        }
+        reads
+    }
+}
