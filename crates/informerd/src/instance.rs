@@ -8,7 +8,7 @@ mod flags;
 mod targets;
 
 pub(crate) use self::{
-    answers::{Answers, InCluster, Unanswered},
+    answers::{Answers, report_unanswered},
     client::Client,
     flags::Instance,
 };
@@ -17,6 +17,7 @@ use self::targets::Target;
 use crate::terminal::{plain, remark};
 use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
+use informerd_server::answer::{InCluster, Unanswered};
 use std::{pin::pin, time::Duration};
 use tokio::time::timeout;
 
@@ -50,7 +51,10 @@ impl Instance {
             match (cluster, value) {
                 (cluster, Ok(value)) => answers.answered.push(InCluster { cluster, value }),
                 (Some(cluster), Err(error)) => {
-                    answers.unanswered.push(Unanswered::new(cluster, &error));
+                    answers.unanswered.push(Unanswered {
+                        cluster,
+                        error: format!("{error:#}"),
+                    });
                 }
                 (None, Err(error)) => return Err(escaped(error)),
             }

@@ -1,7 +1,7 @@
 //! `informerd status`.
 
 use crate::{
-    instance::{Instance, Unanswered},
+    instance::{Instance, report_unanswered},
     runtime,
     terminal::{self, Format, plain, print},
 };
@@ -48,7 +48,7 @@ impl Status {
                 print(out)?;
             }
         }
-        Ok(Unanswered::report(&statuses.unanswered))
+        Ok(report_unanswered(&statuses.unanswered))
     }
 }
 

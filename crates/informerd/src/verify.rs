@@ -1,7 +1,7 @@
 //! `informerd verify`.
 
 use crate::{
-    instance::{Answers, Instance, Unanswered},
+    instance::{Answers, Instance, report_unanswered},
     runtime,
     terminal::{Format, Table, print, remark},
 };
@@ -48,7 +48,7 @@ impl Verify {
             Format::Json => print(verified.to_json()?)?,
             Format::Table => print(table(&verified))?,
         }
-        Unanswered::report(&verified.unanswered);
+        report_unanswered(&verified.unanswered);
         Ok(exit_code(&verified))
     }
 }

@@ -1,5 +1,6 @@
 use crate::terminal::{json, remark};
-use anyhow::{Error, Result};
+use anyhow::Result;
+use informerd_server::answer::{Answer, InCluster, Merged, Unanswered};
 use serde::Serialize;
 use std::process::ExitCode;
 
@@ -10,22 +11,6 @@ pub(crate) struct Answers<T> {
     pub(crate) answered: Vec<InCluster<T>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) unanswered: Vec<Unanswered>,
-}
-
-/// An answer or a part of one. In JSON it has the further field `cluster`.
-#[derive(Serialize)]
-pub(crate) struct InCluster<T> {
-    /// The name of the context, under `--contexts`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) cluster: Option<String>,
-    #[serde(flatten)]
-    pub(crate) value: T,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Unanswered {
-    cluster: String,
-    error: String,
 }
 
 impl<T> Default for Answers<T> {
@@ -47,33 +32,19 @@ impl<T: Serialize> Answers<T> {
     }
 }
 
-impl<T> InCluster<T> {
-    /// Another value from the same cluster.
-    pub(crate) fn with<U>(&self, value: U) -> InCluster<U> {
-        let cluster = self.cluster.clone();
-        InCluster { cluster, value }
-    }
-
-    /// What comes before a remark about this cluster.
-    pub(crate) fn prefix(&self) -> String {
-        self.cluster.iter().map(|it| format!("{it}: ")).collect()
+impl<T, I: IntoIterator<Item = Answer<T>>> Answers<I> {
+    pub(crate) fn merge(self) -> Merged<T> {
+        Merged::new(self.answered, self.unanswered)
     }
 }
 
-impl Unanswered {
-    pub(super) fn new(cluster: String, error: &Error) -> Self {
-        let error = format!("{error:#}");
-        Self { cluster, error }
+/// Names each of the clusters, and gives the command's exit code.
+pub(crate) fn report_unanswered(all: &[Unanswered]) -> ExitCode {
+    for Unanswered { cluster, error } in all {
+        remark(format_args!("error: no answer from {cluster}: {error}"));
     }
-
-    /// Names each of the clusters, and gives the command's exit code.
-    pub(crate) fn report(all: &[Self]) -> ExitCode {
-        for Self { cluster, error } in all {
-            remark(format_args!("error: no answer from {cluster}: {error}"));
-        }
-        match all.is_empty() {
-            true => ExitCode::SUCCESS,
-            false => ExitCode::FAILURE,
-        }
+    match all.is_empty() {
+        true => ExitCode::SUCCESS,
+        false => ExitCode::FAILURE,
     }
 }

@@ -1,7 +1,6 @@
 //! Requests to one cluster of an instance.
 
 use super::{
-    answers::InCluster,
     connection::Connection,
     explain::{FOREIGN, explain},
 };
@@ -11,6 +10,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::{HeaderMap, Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Bytes, Incoming};
+use informerd_server::answer::InCluster;
 use informerd_upstream::{
     Body, Error, Fetched, USER_AGENT,
     discovery::{self, ApiResource, Fetch},

@@ -1,7 +1,7 @@
 //! `informerd changes`.
 
 use super::{
-    report::{DEFAULT_LIMIT, Merged, remark_by_cause},
+    report::{DEFAULT_LIMIT, remark_by_cause, report},
     scope::Scope,
     url::Url,
 };
@@ -9,7 +9,7 @@ use crate::terminal::{Table, json, print, remark};
 use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use http::Method;
-use informerd_server::answer::{CHANGES_PATH, ChangeItem, ChangeType, FieldChange};
+use informerd_server::answer::{CHANGES_PATH, ChangeItem, ChangeType, FieldChange, Merged};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use std::{cmp::Reverse, process::ExitCode, str::FromStr};
@@ -86,7 +86,7 @@ impl Changes {
                 .with("limit", [limit]);
             Ok([client.page(Method::GET, url.as_str()).await?])
         });
-        let mut changes = Merged::<ChangeItem>::new(answers.await?);
+        let mut changes: Merged<ChangeItem> = answers.await?.merge();
         changes.items.sort_by_key(|it| Reverse(it.value.time));
         changes.truncate(limit.into());
         match self.output {
@@ -97,7 +97,8 @@ impl Changes {
         let falls_short = !self.report_reach(&changes)
             || changes.is_cut_short(self.limit)
             || changes.lacks_objects(!self.types.is_empty());
-        Ok(changes.report(
+        Ok(report(
+            &changes,
             "there are earlier changes; narrow the question, or raise --limit",
             falls_short,
         ))

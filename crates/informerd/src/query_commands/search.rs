@@ -1,7 +1,7 @@
 //! `informerd search`.
 
 use super::{
-    report::{DEFAULT_LIMIT, Merged},
+    report::{DEFAULT_LIMIT, report},
     scope::Scope,
     url::Url,
 };
@@ -9,7 +9,7 @@ use crate::terminal::{Format, Table, json, print, remark};
 use anyhow::Result;
 use clap::{Args, builder::NonEmptyStringValueParser, value_parser};
 use http::Method;
-use informerd_server::answer::{Match, MatchedField, SEARCH_PATH, SearchItem};
+use informerd_server::answer::{Match, MatchedField, Merged, SEARCH_PATH, SearchItem};
 use itertools::Itertools;
 use std::process::ExitCode;
 
@@ -45,7 +45,7 @@ impl Search {
                 .with("limit", [self.limit.unwrap_or(DEFAULT_LIMIT)]);
             Ok([client.page(Method::GET, url.as_str()).await?])
         });
-        let found = Merged::new(answers.await?);
+        let found = answers.await?.merge();
         match self.output {
             Format::Json => print(json(&found)?)?,
             Format::Table if found.found_nothing() => remark(self.scope.found_no("resources")),
@@ -53,7 +53,8 @@ impl Search {
         }
         let falls_short =
             found.is_cut_short(self.limit) || found.lacks_objects(!self.types.is_empty());
-        Ok(found.report(
+        Ok(report(
+            &found,
             "more objects match; narrow the search, or raise --limit",
             falls_short,
         ))

@@ -3,7 +3,7 @@
 use super::{
     listing::{Collection, Listing},
     object::{self, name_selector},
-    report::Merged,
+    report::report,
     scope::Scope,
     url::Url,
 };
@@ -43,7 +43,7 @@ impl Tree {
         let trees = self
             .scope
             .ask(async |client| self.trees(&client, &resource, &name).await);
-        let trees = Merged::new(trees.await?);
+        let trees = trees.await?.merge();
         match self.output {
             Format::Json => print(json(&trees)?)?,
             Format::Table => {
@@ -62,7 +62,8 @@ impl Tree {
             }
         }
         let falls_short = trees.is_cut_short(None) || trees.lacks_objects(true);
-        let code = trees.report(
+        let code = report(
+            &trees,
             "the tree is larger than one answer; ask for a part of it",
             falls_short,
         );

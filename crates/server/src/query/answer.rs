@@ -1,5 +1,9 @@
 //! The JSON that the queries answer with.
 
+mod merge;
+
+pub use self::merge::{InCluster, Merged, Sum, Unanswered};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

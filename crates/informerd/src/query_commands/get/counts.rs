@@ -7,33 +7,30 @@ use super::{
     request::Request,
 };
 use crate::{
-    instance::{Answers, Unanswered},
+    instance::report_unanswered,
     terminal::{Table, json, print, remark},
 };
 use anyhow::{Result, bail};
+use informerd_server::answer::{Sum, Unanswered};
 use informerd_wire::{
     Encoding,
-    list_query::{COUNT_BY, QueryPath},
+    list_query::{COUNT_BY, Count, QueryPath},
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use std::{cmp::Reverse, collections::BTreeMap, num::NonZeroUsize, process::ExitCode};
+use std::{num::NonZeroUsize, process::ExitCode};
 
-#[derive(Serialize, Deserialize)]
+/// One cluster's answer.
+#[derive(Deserialize)]
 struct Counts {
     counts: Vec<Count>,
-    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
-    unanswered: Vec<Unanswered>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Count {
-    /// `None` for the objects that have no value.
-    value: Option<String>,
-    count: u64,
-    /// Each cluster's share, under `--contexts`.
-    #[serde(skip_deserializing, skip_serializing_if = "BTreeMap::is_empty")]
-    clusters: BTreeMap<String, u64>,
+#[derive(Serialize)]
+struct Sums {
+    counts: Vec<Sum>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unanswered: Vec<Unanswered>,
 }
 
 pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Result<ExitCode> {
@@ -47,12 +44,23 @@ pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Res
         let url = request.url(&request.collection(&client).await?);
         let url = url.with(COUNT_BY, [&path.text]).with("limit", limit);
         client
-            .list(url.as_str(), Encoding::Json.media_type(), true)
+            .list::<Counts>(url.as_str(), Encoding::Json.media_type(), true)
             .await
     });
     let answers = answers.await?;
     let has_answer = !answers.answered.is_empty();
-    let mut sums = add_up(&path.parsed, answers);
+    let counts = answers.answered.into_iter().flat_map(|answer| {
+        let cluster = answer.with(());
+        answer
+            .value
+            .counts
+            .into_iter()
+            .map(move |it| cluster.with(it))
+    });
+    let mut sums = Sums {
+        counts: Sum::of(counts, &path.parsed),
+        unanswered: answers.unanswered,
+    };
     sums.counts
         .truncate(flags.limit.map_or(usize::MAX, NonZeroUsize::get));
     match flags.output {
@@ -61,37 +69,14 @@ pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Res
         _ if has_answer && request.name.is_none() => remark("No resources found."),
         _ => {}
     }
-    let code = Unanswered::report(&sums.unanswered);
+    let code = report_unanswered(&sums.unanswered);
     Ok(match &request.name {
         Some(name) if has_answer && sums.counts.is_empty() => request.not_found(name, ""),
         _ => code,
     })
 }
 
-/// The sums are in the order in which an instance gives its counts.
-fn add_up(path: &QueryPath, answers: Answers<Counts>) -> Counts {
-    let mut sums = BTreeMap::<_, Count>::new();
-    for answer in answers.answered {
-        for Count { value, count, .. } in answer.value.counts {
-            let sum = sums.entry(value.clone()).or_default();
-            (sum.value, sum.count) = (value, sum.count.saturating_add(count));
-            sum.clusters
-                .extend(answer.cluster.clone().map(|it| (it, count)));
-        }
-    }
-    let mut counts = Vec::from_iter(sums.into_values());
-    counts.sort_by_cached_key(|Count { value, count, .. }| {
-        (
-            Reverse(*count),
-            value.is_none(),
-            value.as_deref().and_then(|it| path.value(it)),
-        )
-    });
-    let unanswered = answers.unanswered;
-    Counts { counts, unanswered }
-}
-
-fn table(flags: &Get, path: &QueryPath, counts: &[Count]) -> String {
+fn table(flags: &Get, path: &QueryPath, counts: &[Sum]) -> String {
     let mut table = Table::default();
     let has_clusters = flags.scope.names_clusters();
     if !flags.no_headers {
@@ -105,9 +90,8 @@ fn table(flags: &Get, path: &QueryPath, counts: &[Count]) -> String {
                 .chain(has_clusters.then_some("CLUSTERS")),
         );
     }
-    for Count {
-        value,
-        count,
+    for Sum {
+        total: Count { value, count },
         clusters,
     } in counts
     {

@@ -7,11 +7,12 @@ use super::{
     request::{Listed, Request},
 };
 use crate::{
-    instance::{Answers, Unanswered},
+    instance::{Answers, report_unanswered},
     query_commands::listing::Row,
     terminal::{json, print, remark},
 };
 use anyhow::Result;
+use informerd_server::answer::Unanswered;
 use informerd_wire::{
     json::UNPACED,
     list_query::{QueryPath, SortBy},
@@ -67,7 +68,7 @@ pub(super) async fn run(request: &Request<'_>) -> Result<ExitCode> {
             print(printer.take_text())?;
         }
     }
-    let code = Unanswered::report(&answers.unanswered);
+    let code = report_unanswered(&answers.unanswered);
     if !is_empty || answers.answered.is_empty() {
         return Ok(code);
     }

@@ -5,7 +5,7 @@ use super::{
     request::{Listed, Request},
 };
 use crate::{
-    instance::Unanswered,
+    instance::report_unanswered,
     query_commands::listing::{Listing, Row},
     terminal::{ignore_closed_pipe, remark},
 };
@@ -39,7 +39,7 @@ pub(super) async fn run(request: &Request<'_>) -> Result<ExitCode> {
         .scope
         .ask(async |client| request.list(client).await)
         .await?;
-    let mut code = Unanswered::report(&answers.unanswered);
+    let mut code = report_unanswered(&answers.unanswered);
     let mut all = Vec::from_iter(answers.answered.into_iter().map(|it| it.value));
     let mut printer = Printer::new(flags, all.iter());
     for listed in &mut all {
