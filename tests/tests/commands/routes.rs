@@ -202,3 +202,15 @@ async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
         .said(2, "expected a duration")?;
     Ok(())
 }
+
+#[tokio::test]
+async fn an_instance_without_caches_suggests_types_and_not_namespaces() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let informerd = fixture.informerd().arg("--on-demand").start().await?;
+    for command in ["search web", "changes"] {
+        let ran = Shell::of(&informerd)?.run(command).await?;
+        let ran = ran.said(1, "--types")?;
+        assert!(!ran.stderr.contains("-A"), "{ran:#?}");
+    }
+    Ok(())
+}

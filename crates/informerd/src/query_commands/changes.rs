@@ -91,6 +91,8 @@ impl Changes {
         changes.truncate(limit.into());
         match self.output {
             Output::Json => print(json(&changes)?)?,
+            // An answer that has looked at no type ends in an error, which says what to do.
+            _ if changes.covered.is_empty() => {}
             _ if changes.found_nothing() => remark(self.scope.found_no("changes")),
             _ => print(self.table(&changes))?,
         }

@@ -48,6 +48,8 @@ impl Search {
         let found = answers.await?.merge();
         match self.output {
             Format::Json => print(json(&found)?)?,
+            // An answer that has looked at no type ends in an error, which says what to do.
+            Format::Table if found.covered.is_empty() => {}
             Format::Table if found.found_nothing() => remark(self.scope.found_no("resources")),
             Format::Table => print(self.table(&found))?,
         }
