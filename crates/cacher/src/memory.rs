@@ -140,22 +140,6 @@ impl Memory {
         }
     }
 
-    pub fn try_reserve_watch(&self, bytes: usize) -> Option<Reservation> {
-        self.try_reserve(MemoryClass::Watch, bytes)
-    }
-
-    pub fn try_reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
-        self.try_reserve(MemoryClass::Buffers, bytes)
-    }
-
-    pub async fn reserve_buffers(&self, bytes: usize) -> Option<Reservation> {
-        self.reserve(MemoryClass::Buffers, bytes).await
-    }
-
-    pub async fn reserve_forwarded(&self, bytes: usize) -> Option<Reservation> {
-        self.reserve(MemoryClass::Forwarded, bytes).await
-    }
-
     /// Counts a buffer that exists already, and so can't be refused.
     pub fn count_buffer(&self, bytes: usize) -> Reservation {
         self.buffers.reserve(bytes)

@@ -7,7 +7,7 @@ use crate::{
 };
 use dashmap::DashMap;
 use http::header;
-use informerd_cacher::Memory;
+use informerd_cacher::{Memory, MemoryClass};
 use informerd_store::Reservation;
 use informerd_wire::options::Read;
 use std::{
@@ -81,14 +81,16 @@ impl Admission {
                 self.watches.max.get()
             ))
         })?;
-        let reservation = self.memory.try_reserve_watch(watch_size(request));
+        let reservation = self
+            .memory
+            .try_reserve(MemoryClass::Watch, watch_size(request));
         permit.reservation = reservation.ok_or_else(ApiError::no_memory)?;
         Ok(permit)
     }
 
     /// A watch that is forwarded also takes a connection to upstream.
     pub(crate) fn forward_watch(&self) -> Result<Reservation, ApiError> {
-        let reservation = self.memory.try_reserve_watch(FORWARDED_BYTES);
+        let reservation = self.memory.try_reserve(MemoryClass::Watch, FORWARDED_BYTES);
         reservation.ok_or_else(ApiError::no_memory)
     }
 
@@ -107,7 +109,7 @@ impl Admission {
             Ok(Read::List(_)) => FORWARDED_LIST_BYTES,
             _ => FORWARDED_BYTES,
         };
-        let reservation = self.memory.reserve_forwarded(bytes).await;
+        let reservation = self.memory.reserve(MemoryClass::Forwarded, bytes).await;
         permit.reservation = reservation.ok_or_else(ApiError::no_memory)?;
         Ok(permit)
     }

@@ -22,7 +22,8 @@ use crate::{
 };
 use http::{HeaderValue, header};
 use informerd_cacher::{
-    Cacher, KeyFilter, ListPermission, Memory, Miss, ReadOptions, ReadResult, Registry, WaitPolicy,
+    Cacher, KeyFilter, ListPermission, Memory, MemoryClass, Miss, ReadOptions, ReadResult,
+    Registry, WaitPolicy,
 };
 use informerd_store::{Object, Reservation};
 use informerd_topology::Topology;
@@ -414,7 +415,7 @@ impl Selected<'_> {
             + self
                 .encoder
                 .buffer_size(objects.len(), largest.unwrap_or(snapshot.largest()));
-        if let Some(buffers) = self.memory.try_reserve_buffers(size) {
+        if let Some(buffers) = self.memory.try_reserve(MemoryClass::Buffers, size) {
             return Ok((objects, rest, buffers));
         }
         // A request that waits for memory must hold none.
@@ -426,7 +427,7 @@ impl Selected<'_> {
 
     async fn reserve(&self, bytes: usize) -> Result<Reservation, ReadError> {
         self.memory
-            .reserve_buffers(bytes)
+            .reserve(MemoryClass::Buffers, bytes)
             .await
             .ok_or_else(|| ApiError::no_memory().into())
     }

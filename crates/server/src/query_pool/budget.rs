@@ -1,5 +1,5 @@
 use crate::request::ApiError;
-use informerd_cacher::Memory;
+use informerd_cacher::{Memory, MemoryClass};
 use informerd_store::Reservation;
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ impl Budget {
     pub(crate) fn take(&mut self, bytes: usize) -> Result<(), ApiError> {
         self.used += bytes;
         while self.reservation.bytes() < self.used {
-            let step = self.memory.try_reserve_buffers(STEP);
+            let step = self.memory.try_reserve(MemoryClass::Buffers, STEP);
             self.reservation
                 .merge(step.ok_or_else(ApiError::no_memory)?);
         }
@@ -47,7 +47,7 @@ impl Budget {
         }
         let more = self
             .memory
-            .try_reserve_buffers(lacking.next_multiple_of(STEP));
+            .try_reserve(MemoryClass::Buffers, lacking.next_multiple_of(STEP));
         more.map(|more| self.scratch.merge(more)).is_some()
     }
 
