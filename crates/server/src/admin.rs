@@ -19,9 +19,8 @@ pub use self::{
 
 use crate::{
     auth::{Caller, check_origin},
-    middleware::Reply,
     query::{self, Asker, QueryService},
-    request::{ApiError, LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Response},
+    request::{ApiError, LIVEZ_PATH, METRICS_PATH, Outcome, READYZ_PATH, RequestInfo, Response},
 };
 use axum::{
     Extension, Router,
@@ -69,7 +68,11 @@ impl Admin {
     }
 
     /// Only a request that asks a query has an outcome, and so counts in the metrics.
-    pub(crate) async fn respond(&self, info: &Arc<RequestInfo>, caller: Option<&Caller>) -> Reply {
+    pub(crate) async fn respond(
+        &self,
+        info: &Arc<RequestInfo>,
+        caller: Option<&Caller>,
+    ) -> (Option<Outcome>, Response) {
         let asker = Asker::new(info.clone(), caller.cloned());
         // A query also counts if it is refused before it reaches the service.
         if query::is_query(info.head.uri.path()) {
@@ -87,7 +90,7 @@ impl Admin {
             }
             Err(error) => error.into_response(),
         };
-        Reply::new(asker.outcome(&response), response)
+        (asker.outcome(&response), response)
     }
 
     /// The probes are open to all, and the queries review their callers themselves. Any other page

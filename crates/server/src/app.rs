@@ -10,7 +10,7 @@
 use crate::{
     admin::{self, Admin, AdminState, ContextEntry, ContextList, ProcessState},
     admission::Admission,
-    auth::{Authenticator, Authorizer, Credentials, SharedModeGuard, UserNames},
+    auth::{Authenticator, Authorizer, Credentials, Mode, SharedModeGuard, UserNames},
     cluster::{Cluster, ServedContext},
     consistency::AutoConsistency,
     discovery::DiscoveryCache,
@@ -18,8 +18,8 @@ use crate::{
     forward::Forwarder,
     lazy::Lazy,
     middleware::{
-        AccessLog, Authenticate, Authenticated, Authorize, MakeStack, Mode, Next, Observe,
-        Observers, Parse, RequireToken, Route, Routes, Target,
+        AccessLog, Authenticate, Authenticated, Authorize, MakeStack, Next, Observe, Observers,
+        Parse, Reply, RequireToken, Route, Routes, Target,
     },
     pressure,
     query::QueryService,
@@ -260,7 +260,11 @@ fn pages_or_api(
         }
         let admin = admin.clone();
         let Authenticated { info, caller, .. } = request;
-        async move { Ok(admin.respond(&info, caller.as_ref()).await) }.boxed()
+        async move {
+            let (outcome, response) = admin.respond(&info, caller.as_ref()).await;
+            Ok(Reply::new(outcome, response))
+        }
+        .boxed()
     })
 }
 

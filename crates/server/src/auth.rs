@@ -16,6 +16,7 @@ mod decisions;
 mod grant_cache;
 mod identity;
 mod impersonation;
+mod mode;
 mod pollers;
 mod read_only;
 mod review;
@@ -31,6 +32,7 @@ pub(crate) use self::{
     authorizer::{Authorization, Authorizer, Grant},
     caller::{Caller, Credentials},
     identity::Identity,
+    mode::Mode,
     read_only::check_read_only,
     revocation::revocation,
     shared_mode::{SharedModeGuard, check_no_impersonation, check_origin, parent_segment},

@@ -15,7 +15,7 @@ pub use self::{access_log::ACCESS_LOG, observe::REQUEST_LOG};
 pub(crate) use self::{
     access_log::AccessLog,
     authenticate::Authenticate,
-    authorize::{Authorize, Mode},
+    authorize::Authorize,
     observe::{Observe, Observers},
     parse::Parse,
     require_token::RequireToken,

@@ -1,8 +1,7 @@
 use super::{Authenticated, Authorized, Next, Reply, ReplyFuture};
 use crate::{
     auth::{
-        Authorization, Authorizer, Caller, Grant, SharedModeGuard, check_read_only, parent_segment,
-        revocation,
+        Authorization, Authorizer, Caller, Grant, Mode, check_read_only, parent_segment, revocation,
     },
     request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
     tunables::ReadOnly,
@@ -23,12 +22,6 @@ use tower::{Service, ServiceExt};
 pub(crate) struct Authorize<S> {
     inner: S,
     rules: Arc<Rules>,
-}
-
-/// The value of `--auth`.
-pub(crate) enum Mode {
-    Shared(SharedModeGuard),
-    Caller(Arc<Authorizer>),
 }
 
 struct Rules {

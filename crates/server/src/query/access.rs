@@ -4,8 +4,7 @@
 
 use super::service::{Asker, Call, QueryService};
 use crate::{
-    auth::{Authorizer, Caller, Grant, check_no_impersonation, check_origin},
-    middleware::Mode,
+    auth::{Authorizer, Caller, Grant, Mode, check_no_impersonation, check_origin},
     request::ApiError,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};

@@ -5,7 +5,10 @@ use super::{
     answer::{Answer, Covered, ObjectRef, SkipReason, Skipped},
     service::Call,
 };
-use crate::{auth::Grant, middleware::Mode, request::ApiError};
+use crate::{
+    auth::{Grant, Mode},
+    request::ApiError,
+};
 use futures_util::future::join_all;
 use informerd_cacher::{Cacher, KeyFilter, Miss, QueriedType, ResourceArg, TypeRead};
 use informerd_store::{Object, Selection, Snapshot};

@@ -1,7 +1,6 @@
 use super::answer::Answer;
 use crate::{
-    auth::Caller,
-    middleware::Mode,
+    auth::{Caller, Mode},
     query_pool::Work,
     read::CacheService,
     request::{ApiError, Outcome, RequestInfo, Response},
