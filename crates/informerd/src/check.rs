@@ -103,8 +103,8 @@ async fn check_cluster(
     upstream: &Upstream,
     findings: &mut Findings,
 ) -> Result<()> {
-    let (wanted, url) = (wiring::wanted(config), upstream.url());
-    let preflight = Preflight::take(upstream, &wanted).await;
+    let (caches, url) = (wiring::cache_config(config), upstream.url());
+    let preflight = Preflight::take(upstream, &caches).await;
     let preflight = preflight.with_context(|| {
         format!("the connection to {url}, for which see --kubeconfig and --context")
     })?;
@@ -115,18 +115,18 @@ async fn check_cluster(
             informerd_server::check_upstream(upstream).await,
         );
     }
-    if let Some(warning) = wanted.warning() {
+    if let Some(warning) = caches.warning() {
         findings.fail(warning);
     }
     preflight.warnings.iter().for_each(|it| findings.fail(it));
-    match Preflight::missing_namespaces(upstream, &wanted).await {
+    match Preflight::missing_namespaces(upstream, &caches).await {
         Ok(missing) => missing.iter().for_each(|it| findings.warn(it)),
         Err(error) => findings.warn(format_args!("can't look for its namespaces: {error}")),
     }
     // The caches are filled as `serve` fills them, so whatever would stop `serve` shows here.
-    let (policy, runtime) = (wiring::policy(config), Handle::current());
-    let memory = Memory::new(policy.memory_limit).into();
-    let registry = Registry::start(upstream.clone(), wanted.clone(), policy, memory, runtime);
+    let (limits, runtime) = (wiring::cache_limits(config), Handle::current());
+    let memory = Memory::new(limits.memory_limit).into();
+    let registry = Registry::start(upstream.clone(), caches.clone(), limits, memory, runtime);
     if let Some(node) = config.topology_node() {
         Topology::start(registry.clone(), node, &Handle::current());
     }
@@ -142,7 +142,7 @@ async fn check_cluster(
 
     let (reviews, rights) = (
         Api::all(upstream.client()),
-        rights::needed(config, &wanted, &preflight),
+        rights::needed(config, &caches, &preflight),
     );
     let mut answers = stream::iter(&rights)
         .map(async |it| (it, is_granted(&reviews, it).await))

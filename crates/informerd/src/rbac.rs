@@ -33,9 +33,9 @@ pub(crate) struct Rbac {
 impl Rbac {
     /// Resolves the types' names through the cluster's discovery, which any user may read.
     pub(crate) fn run(self, config: &Config) -> Result<()> {
-        let wanted = wiring::wanted(config);
+        let caches = wiring::cache_config(config);
         let preflight = config.cluster().run(async |upstream| {
-            Preflight::take(&upstream, &wanted)
+            Preflight::take(&upstream, &caches)
                 .await
                 .context("can't read discovery")
         })?;
@@ -43,7 +43,7 @@ impl Rbac {
             .warnings
             .iter()
             .for_each(|it| eprintln!("warning: {it}"));
-        if wanted.on_demand {
+        if caches.on_demand {
             say(
                 "# Types that are cached on demand take list and watch too. The ClusterRole view has most.",
             );
@@ -56,7 +56,7 @@ impl Rbac {
                 "warning: the right to impersonate anyone is the right to be cluster-admin; narrow it with resourceNames"
             );
         }
-        let rights = rights::needed(config, &wanted, &preflight);
+        let rights = rights::needed(config, &caches, &preflight);
         for namespace in BTreeSet::from_iter(rights.iter().map(|it| &it.namespace)) {
             self.print_role(
                 namespace.clone(),

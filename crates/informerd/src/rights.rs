@@ -40,7 +40,7 @@ pub(crate) enum Need {
 
 pub(crate) fn needed(
     config: &Config,
-    wanted: &CacheConfig,
+    caches: &CacheConfig,
     preflight: &Preflight,
 ) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
@@ -50,7 +50,7 @@ pub(crate) fn needed(
         rights.extend(list.for_cache(config.auth, planned.namespace(), &planned.options));
     }
     for want in &preflight.unresolved {
-        let namespaces = wanted.namespaces_of(&want.namespaces, want.options.role);
+        let namespaces = caches.namespaces_of(&want.namespaces, want.options.role);
         let everywhere = namespaces.is_empty().then_some(None);
         for namespace in namespaces.iter().map(|it| Some(&**it)).chain(everywhere) {
             if let Some(resource) = want.arg.group_and_name() {
@@ -62,7 +62,7 @@ pub(crate) fn needed(
     for api in &preflight.writable {
         let GroupVersionResource { group, plural, .. } = &api.resource;
         let namespaces = if api.namespaced {
-            &wanted.namespaces[..]
+            &caches.namespaces[..]
         } else {
             &[]
         };

@@ -14,7 +14,7 @@ use crate::{
     pod,
     runtime::{self, start_thread},
     signals,
-    wiring::{self, limits, settings, tls, wanted},
+    wiring::{self, cache_config, server_limits, settings, tls},
 };
 use anyhow::{Context, Result, bail, ensure};
 use informerd_server::{Address, Listener, Listeners, ServedContext, Settings, Tls, Tunables};
@@ -117,9 +117,9 @@ impl Server {
             None => vec![clusters.start_only().await?],
         };
         let known = KnownContexts::new(&config, &contexts)?;
-        let tunables = Tunables::new(limits(&config));
+        let tunables = Tunables::new(server_limits(&config));
         known.set_read_only(&config, &tunables)?;
-        if let Some(warning) = wanted(&config).warning() {
+        if let Some(warning) = cache_config(&config).warning() {
             tracing::warn!("{warning}");
         }
         let api = bind(&config.listen).await?;

@@ -36,7 +36,7 @@ pub(crate) fn trust_warning(tls: &Tls) -> Option<String> {
 }
 
 /// The operator's own entries come before the presets, and so win where the two differ.
-pub(crate) fn wanted(config: &Config) -> CacheConfig {
+pub(crate) fn cache_config(config: &Config) -> CacheConfig {
     let named = config.resources.iter().map(|it| it.0.clone());
     let indexed = config.indexes.iter().flat_map(|it| it.0.clone());
     let presets = config.presets.iter().flat_map(|it| it.wants());
@@ -63,7 +63,7 @@ pub(crate) fn wanted(config: &Config) -> CacheConfig {
     }
 }
 
-pub(crate) fn policy(config: &Config) -> CacheLimits {
+pub(crate) fn cache_limits(config: &Config) -> CacheLimits {
     let in_memory = |bytes: u64| bytes.try_into().unwrap_or(usize::MAX);
     CacheLimits {
         max_staleness: config.max_staleness.0,
@@ -75,7 +75,7 @@ pub(crate) fn policy(config: &Config) -> CacheLimits {
     }
 }
 
-pub(crate) fn limits(config: &Config) -> ServerLimits {
+pub(crate) fn server_limits(config: &Config) -> ServerLimits {
     ServerLimits {
         max_connections: config.max_connections.get() as usize,
         max_forwarded_lists: config.max_forwarded_lists.into(),

@@ -4,7 +4,7 @@ use crate::{
     config::Config,
     contexts::Selection,
     runtime::start_thread,
-    wiring::{policy, wanted},
+    wiring::{cache_config, cache_limits},
 };
 use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA256, digest};
@@ -65,7 +65,7 @@ impl Threads {
 
 impl Clusters {
     pub(super) fn new(config: watch::Receiver<Arc<Config>>, is_lasting: bool) -> Arc<Self> {
-        let memory = Memory::new(policy(&config.borrow()).memory_limit).into();
+        let memory = Memory::new(cache_limits(&config.borrow()).memory_limit).into();
         Arc::new(Self {
             config,
             memory,
@@ -94,7 +94,7 @@ impl Clusters {
     /// Each context starts on its first use. Only the current one is kept warm before that.
     pub(super) fn on_first_use(self: &Arc<Self>, selection: &Selection) -> Vec<ServedContext> {
         let Selection { named, current, .. } = selection;
-        let names_types = !wanted(&self.config.borrow()).resources.is_empty();
+        let names_types = !cache_config(&self.config.borrow()).resources.is_empty();
         let served = |context: &KubeContext| {
             let is_current = current.as_ref() == Some(context);
             let (this, name) = (self.clone(), context.name.clone());
@@ -116,13 +116,13 @@ impl Clusters {
     /// Brings the started clusters from the `old` configuration to the `new` one, which any that
     /// starts later must already find in the channel.
     pub(super) async fn reconfigure(&self, old: &Config, new: &Config) {
-        let (limits, memory) = (policy(new), self.memory.clone());
+        let (limits, memory) = (cache_limits(new), self.memory.clone());
         // A lower limit comes last, so that no cache is evicted for one that is about to be dropped.
-        memory.set_limit(limits.memory_limit.max(policy(old).memory_limit));
+        memory.set_limit(limits.memory_limit.max(cache_limits(old).memory_limit));
         let started = self.started.lock().clone();
         let reconfigured = started.into_iter().map(|Cluster { registry, .. }| {
-            let (runtime, wanted) = (registry.runtime().clone(), wanted(new));
-            runtime.spawn(async move { registry.reconfigure(wanted, limits).await })
+            let (runtime, caches) = (registry.runtime().clone(), cache_config(new));
+            runtime.spawn(async move { registry.reconfigure(caches, limits).await })
         });
         join_all(reconfigured).await;
         // The panic hook has logged any failure of these tasks.
@@ -178,7 +178,7 @@ impl Clusters {
         threads: &Threads,
     ) -> Result<Cluster> {
         let max_staleness = self.config.borrow().max_staleness.0;
-        let serves_stale = !policy(&self.config.borrow()).serve_stale.is_zero();
+        let serves_stale = !cache_limits(&self.config.borrow()).serve_stale.is_zero();
         let upstream = async move {
             match serves_stale {
                 true => Upstream::outlasting_outages(&source, max_staleness).await,
@@ -191,7 +191,7 @@ impl Clusters {
         // Under this lock, any later change finds the registry.
         let mut started = self.started.lock();
         let config = self.config.borrow().clone();
-        let limits = policy(&config);
+        let limits = cache_limits(&config);
         let disk = match cache_dir {
             Some(dir) => self.open_disk(&dir, limits.memory_limit)?,
             None => None,
@@ -200,7 +200,7 @@ impl Clusters {
             upstream.clone(),
             CacheConfig {
                 disk,
-                ..wanted(&config)
+                ..cache_config(&config)
             },
             limits,
             self.memory.clone(),

@@ -9,7 +9,7 @@ use crate::{
     config::{Config, Reloaded},
     logging::Log,
     terminal::plain,
-    wiring::{limits, wanted},
+    wiring::{cache_config, server_limits},
 };
 use anyhow::{Error, Result};
 use informerd_server::Tunables;
@@ -74,7 +74,7 @@ impl Reloader<'_> {
         let old = self.configs.send_replace(config.clone());
         if !reloaded.changed.is_empty() {
             self.log.set_level(config.log_level);
-            self.tunables.set_limits(limits(&config));
+            self.tunables.set_limits(server_limits(&config));
             self.clusters.reconfigure(&old, &config).await;
         }
         tracing::info!(
@@ -82,7 +82,7 @@ impl Reloader<'_> {
             "reloaded the configuration"
         );
         let overridden = reloaded.overridden.iter().map(String::as_str);
-        for warning in overridden.chain(wanted(&config).warning()) {
+        for warning in overridden.chain(cache_config(&config).warning()) {
             tracing::warn!("{warning}");
         }
     }
