@@ -1,4 +1,5 @@
-//! From a client certificate to the user that the apiserver would see in it.
+//! From a client certificate to the user that the apiserver would see in it: see
+//! `CommonNameUserConversion` in its `pkg/authentication/request/x509/x509.go`.
 
 use super::{
     attributes::{Attributes, ResourceAttributes},

@@ -18,7 +18,7 @@ pub(super) struct Write {
     pub(super) request: Arc<RequestInfo>,
     /// `None` in shared mode.
     pub(super) reviewed: Option<(Arc<Authorizer>, Caller)>,
-    /// Present for a write to `scale`, whose manager goes there.
+    /// Where to record the manager, if this is a write to `scale`.
     pub(super) scalings: Option<Arc<Scalings>>,
     pub(super) permit: Option<Permit>,
     pub(super) _upload_permit: OwnedSemaphorePermit,

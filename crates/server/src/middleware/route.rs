@@ -43,7 +43,8 @@ struct Inner {
     routes: Arc<Routes>,
     connection: Arc<ConnectionInfo>,
     chain: Option<ClientChain>,
-    /// By [`Target::index`]. A stack remembers what its caller may do, so clusters share none.
+    /// This connection's stack for each cluster, by [`Target::index`]. A stack remembers what its
+    /// caller may do, so clusters share none.
     stacks: Box<[OnceLock<Stack>]>,
 }
 

@@ -39,7 +39,7 @@ impl CountedBody {
     }
 }
 
-/// For a response that the transport makes itself, which is no client's cost.
+/// Wraps a response that the transport makes itself, which counts for no client.
 impl From<Body> for CountedBody {
     fn from(body: Body) -> Self {
         Self::new(body, None, None)
