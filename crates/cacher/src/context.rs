@@ -15,8 +15,9 @@ pub struct CacheContext {
 }
 
 impl CacheContext {
+    /// A context without a memory limit.
     pub fn new(limits: CacheLimits, runtime: Handle) -> Arc<Self> {
-        let memory = Arc::new(Memory::new(limits.memory_limit));
+        let memory = Arc::new(Memory::new(usize::MAX));
         Self::sharing(limits, memory, None, runtime)
     }
 

@@ -23,7 +23,7 @@ use self::{
     owner::{Access, Owner},
     records::{Id, Progress, Time},
 };
-use crate::{CacheId, ResourceOptions};
+use crate::{CacheId, Memory, ResourceOptions};
 use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
 use informerd_store::{GenerationId, Snapshot};
@@ -40,7 +40,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -80,7 +80,8 @@ pub struct Disk {
     owner: Mutex<Option<Owner>>,
     is_owner_saved: AtomicBool,
     access: Mutex<Access>,
-    max_size: AtomicUsize,
+    /// Its limit also bounds the files, since larger ones could not be loaded.
+    memory: Arc<Memory>,
     state: Mutex<records::State>,
     /// By the file's name.
     written: Mutex<HashMap<String, Written>>,
@@ -108,8 +109,8 @@ pub(crate) struct SavedDiscovery {
 
 impl Disk {
     /// Creates and locks the directory. No file opens until the registry has said who the user is.
-    /// The caches' files are kept within `max_size` bytes together.
-    pub fn open(dir: &Path, max_size: usize) -> Result<Self, DiskError> {
+    /// The caches' files are kept within the limit of `memory` together.
+    pub fn open(dir: &Path, memory: Arc<Memory>) -> Result<Self, DiskError> {
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         let lock = File::options()
             .create(true)
@@ -125,7 +126,7 @@ impl Disk {
             owner: Mutex::default(),
             is_owner_saved: AtomicBool::new(true),
             access: Mutex::default(),
-            max_size: max_size.into(),
+            memory,
             state: Mutex::default(),
             written: Mutex::default(),
             last_failure: Mutex::default(),
@@ -140,10 +141,6 @@ impl Disk {
         };
         *disk.owner.lock() = disk.read_record(OWNER_FILE, keys);
         Ok(disk)
-    }
-
-    pub(crate) fn set_max_size(&self, max_size: usize) {
-        self.max_size.store(max_size, Relaxed);
     }
 
     /// Opens the files to this user, or closes them. Calls must not overlap each other or a write.
@@ -343,7 +340,7 @@ impl Disk {
         let mut total = 0;
         for (name, metadata) in files {
             total += metadata.len();
-            if total > self.max_size.load(Relaxed) as u64 {
+            if total > self.memory.limit() as u64 {
                 self.remove_file(&name)?;
             }
         }
@@ -401,7 +398,7 @@ impl Disk {
             return false;
         };
         run_blocking(move || {
-            let max_size = disk.max_size.load(Relaxed);
+            let max_size = disk.memory.limit();
             let writer = Writer::create(&disk.dir, &name, &key, max_size);
             let Err(error) = writer.and_then(|writer| fill(&disk, writer)) else {
                 return true;

@@ -3,7 +3,7 @@ use std::time::Duration;
 /// How far back the apiserver itself can be read: the default of its `--etcd-compaction-interval`.
 pub(crate) const COMPACTION_INTERVAL: Duration = Duration::from_secs(300);
 
-/// The bounds on freshness and memory that all caches share.
+/// The bounds on freshness and history that all caches share.
 #[derive(Clone, Copy, Debug)]
 pub struct CacheLimits {
     /// How long upstream may be silent before a cache stops answering. It also sets [`Self::max_lag`].
@@ -14,7 +14,6 @@ pub struct CacheLimits {
     pub history: Duration,
     /// The bytes of history for each cache. `None` is 64 MB or a tenth of it, whichever is more.
     pub history_size: Option<usize>,
-    pub memory_limit: usize,
     /// Objects are compressed from the start, and not only once they have been replaced.
     pub compact: bool,
 }
@@ -26,7 +25,6 @@ impl Default for CacheLimits {
             serve_stale: Duration::ZERO,
             history: Duration::from_secs(300),
             history_size: None,
-            memory_limit: usize::MAX,
             compact: false,
         }
     }

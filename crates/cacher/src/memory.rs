@@ -38,6 +38,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(25);
 
 /// The memory limit, and everything that counts against it.
+#[derive(Debug)]
 pub struct Memory {
     limit: AtomicUsize,
     /// Objects, history, paging snapshots and dictionaries.

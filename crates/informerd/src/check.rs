@@ -125,7 +125,7 @@ async fn check_cluster(
     }
     // The caches are filled as `serve` fills them, so whatever would stop `serve` shows here.
     let (limits, runtime) = (wiring::cache_limits(config), Handle::current());
-    let memory = Memory::new(limits.memory_limit).into();
+    let memory = Memory::new(wiring::memory_limit(config)).into();
     let registry = Registry::start(upstream.clone(), caches.clone(), limits, memory, runtime);
     if let Some(node) = config.topology_node() {
         Topology::start(registry.clone(), node, &Handle::current());

@@ -64,15 +64,21 @@ pub(crate) fn cache_config(config: &Config) -> CacheConfig {
 }
 
 pub(crate) fn cache_limits(config: &Config) -> CacheLimits {
-    let in_memory = |bytes: u64| bytes.try_into().unwrap_or(usize::MAX);
     CacheLimits {
         max_staleness: config.max_staleness.0,
         serve_stale: config.serve_stale.map_or(Duration::ZERO, |it| it.0),
         compact: config.compact,
         history: config.history.0,
         history_size: config.history_size.map(|it| in_memory(it.0)),
-        memory_limit: in_memory(config.memory_limit().unwrap_or(u64::MAX)),
     }
+}
+
+pub(crate) fn memory_limit(config: &Config) -> usize {
+    config.memory_limit().map_or(usize::MAX, in_memory)
+}
+
+fn in_memory(bytes: u64) -> usize {
+    bytes.try_into().unwrap_or(usize::MAX)
 }
 
 pub(crate) fn server_limits(config: &Config) -> ServerLimits {

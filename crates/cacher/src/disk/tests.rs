@@ -35,7 +35,7 @@ async fn open_copy(format: u8, identity: &Identity, max_size: usize) -> (Arc<Dis
         let file = file.unwrap();
         fs::copy(file.path(), dir.path().join(file.file_name())).unwrap();
     }
-    let disk = Arc::new(Disk::open(dir.path(), max_size).unwrap());
+    let disk = Arc::new(Disk::open(dir.path(), Memory::new(max_size).into()).unwrap());
     assert_eq!(disk.admit(identity).await, Ownership::Same);
     (disk, dir)
 }

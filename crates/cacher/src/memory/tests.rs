@@ -15,10 +15,13 @@ const MIB: usize = 1 << 20;
 
 /// The caches have 32 MiB, and the clients 4 MiB of their own.
 fn limited() -> Arc<CacheContext> {
-    context(CacheLimits {
-        memory_limit: 48 * MIB,
-        ..CacheLimits::default()
-    })
+    limited_to(48 * MIB)
+}
+
+fn limited_to(limit: usize) -> Arc<CacheContext> {
+    let context = context(CacheLimits::default());
+    context.memory.set_limit(limit);
+    context
 }
 
 /// A pod that takes a quarter of a mebibyte, and is too large to be compressed.
@@ -238,11 +241,9 @@ async fn paging_snapshots_count_and_the_least_recently_used_go_first() {
 async fn an_evicted_cache_is_listed_again_once_it_fits_and_not_before() {
     let names = Vec::from_iter((0..200).map(|number| format!("p{number}")));
     let server = Apiserver::with_pods(&Vec::from_iter(names.iter().map(String::as_str)));
-    let limits = CacheLimits {
-        memory_limit: 150 * pod_object("p100", 100).size(),
-        ..CacheLimits::default()
-    };
-    let cacher = server.cacher_with(limits).await;
+    let context = limited_to(150 * pod_object("p100", 100).size());
+    let cacher = crate::start_cacher(server.clone(), cache_id(), true, Arc::default(), context);
+    run_pending().await;
     assert_eq!(read(&cacher, latest()).await, Err(Miss::Memory));
     server.take_reads();
 

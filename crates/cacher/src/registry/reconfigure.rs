@@ -7,7 +7,7 @@ impl Registry {
     /// Starts, replaces and drops caches to match `config`. A cache that it leaves as it is goes on,
     /// and so do its watches. This needs no answer from upstream.
     ///
-    /// Only the history and the memory limit may differ in `limits`, and [`CacheConfig::disk`] and
+    /// Only the history may differ in `limits`, and [`CacheConfig::disk`] and
     /// [`CacheConfig::verify`] stay as they were. [`Memory`](crate::Memory) has its own limit to set.
     pub async fn reconfigure(&self, config: CacheConfig, limits: CacheLimits) {
         // An instance that is ready stays so, even if no probe has asked yet.
@@ -28,7 +28,7 @@ impl Registry {
         // A type may have been installed for this configuration.
         self.catalog.ask_for_refresh();
         if let Some(saver) = &self.saver {
-            saver.reconfigure(limits.memory_limit, &dropped).await;
+            saver.reconfigure(&dropped).await;
         }
     }
 }

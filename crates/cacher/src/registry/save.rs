@@ -100,8 +100,7 @@ impl Saver {
     }
 
     /// Removes the files of the caches that a new configuration has `dropped`.
-    pub(super) async fn reconfigure(&self, max_size: usize, dropped: &[CacheId]) {
-        self.disk.set_max_size(max_size);
+    pub(super) async fn reconfigure(&self, dropped: &[CacheId]) {
         // A save that is under way may still write these files.
         let saved = self.saved.lock().await;
         for id in dropped.iter().filter(|_| !saved.is_closed) {

@@ -26,7 +26,11 @@ fn on_demand() -> CacheConfig {
 
 fn saved_in(dir: &Path) -> CacheConfig {
     CacheConfig {
-        disk: Some(Disk::open(dir, usize::MAX).unwrap().into()),
+        disk: Some(
+            Disk::open(dir, Memory::new(usize::MAX).into())
+                .unwrap()
+                .into(),
+        ),
         ..warm_pods()
     }
 }
@@ -37,7 +41,7 @@ async fn resume(server: &Apiserver, dir: &Path, writes: &Arc<WriteTracker>) -> A
         serve_stale: 3600 * SECOND,
         ..CacheLimits::default()
     };
-    let memory = Arc::new(Memory::new(limits.memory_limit));
+    let memory = Arc::new(Memory::new(usize::MAX));
     let (writes, upstream, runtime) = (writes.clone(), server.clone(), Handle::current());
     let registry = Registry::start_with(writes, upstream, saved_in(dir), limits, memory, runtime);
     let ready = async {
@@ -249,7 +253,8 @@ async fn a_stop_saves_and_unlocks_the_files_and_the_next_start_needs_no_list() {
     let first = resume(&server, dir.path(), &Arc::default()).await;
     server.put("b");
     run_pending().await;
-    assert!(matches!(Disk::open(dir.path(), 0), Err(DiskError::Locked)));
+    let second = Disk::open(dir.path(), Memory::new(0).into());
+    assert!(matches!(second, Err(DiskError::Locked)));
     stop(&first).await;
 
     server.take_requests();

@@ -149,7 +149,7 @@ impl Apiserver {
     }
 
     pub async fn registry_with(&self, config: CacheConfig, limits: CacheLimits) -> Arc<Registry> {
-        let memory = Arc::new(Memory::new(limits.memory_limit));
+        let memory = Arc::new(Memory::new(usize::MAX));
         let registry = Registry::start(self.clone(), config, limits, memory, Handle::current());
         run_pending().await;
         registry

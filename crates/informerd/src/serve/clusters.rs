@@ -4,7 +4,7 @@ use crate::{
     config::Config,
     contexts::Selection,
     runtime::start_thread,
-    wiring::{cache_config, cache_limits},
+    wiring::{cache_config, cache_limits, memory_limit},
 };
 use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA256, digest};
@@ -65,7 +65,7 @@ impl Threads {
 
 impl Clusters {
     pub(super) fn new(config: watch::Receiver<Arc<Config>>, is_lasting: bool) -> Arc<Self> {
-        let memory = Memory::new(cache_limits(&config.borrow()).memory_limit).into();
+        let memory = Memory::new(memory_limit(&config.borrow())).into();
         Arc::new(Self {
             config,
             memory,
@@ -117,8 +117,9 @@ impl Clusters {
     /// starts later must already find in the channel.
     pub(super) async fn reconfigure(&self, old: &Config, new: &Config) {
         let (limits, memory) = (cache_limits(new), self.memory.clone());
+        let new_limit = memory_limit(new);
         // A lower limit comes last, so that no cache is evicted for one that is about to be dropped.
-        memory.set_limit(limits.memory_limit.max(cache_limits(old).memory_limit));
+        memory.set_limit(new_limit.max(memory_limit(old)));
         let started = self.started.lock().clone();
         let reconfigured = started.into_iter().map(|Cluster { registry, .. }| {
             let (runtime, caches) = (registry.runtime().clone(), cache_config(new));
@@ -126,7 +127,7 @@ impl Clusters {
         });
         join_all(reconfigured).await;
         // The panic hook has logged any failure of these tasks.
-        let _ = spawn_blocking(move || memory.set_limit(limits.memory_limit)).await;
+        let _ = spawn_blocking(move || memory.set_limit(new_limit)).await;
     }
 
     /// Resolves if the first cluster that was started turns out to be this instance.
@@ -193,7 +194,7 @@ impl Clusters {
         let config = self.config.borrow().clone();
         let limits = cache_limits(&config);
         let disk = match cache_dir {
-            Some(dir) => self.open_disk(&dir, limits.memory_limit)?,
+            Some(dir) => self.open_disk(&dir)?,
             None => None,
         };
         let registry = Registry::start(
@@ -221,12 +222,12 @@ impl Clusters {
         Ok(cluster)
     }
 
-    fn open_disk(&self, dir: &Path, max_size: usize) -> Result<Option<Arc<Disk>>> {
+    fn open_disk(&self, dir: &Path) -> Result<Option<Arc<Disk>>> {
         let can_go_without = |error: &DiskError| match error {
             DiskError::Locked => !self.is_lasting,
             error => error.is_full_disk(),
         };
-        match Disk::open(dir, max_size) {
+        match Disk::open(dir, self.memory.clone()) {
             Ok(disk) => Ok(Some(disk.into())),
             Err(error) if can_go_without(&error) => {
                 tracing::warn!("running without --cache-dir {}: {error}", dir.display());

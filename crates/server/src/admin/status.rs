@@ -36,11 +36,11 @@ pub struct Status {
     pub traffic: Option<Traffic>,
     pub caches: Vec<Cache>,
     pub interval_seconds: u64,
-    /// Oldest first.
+    /// The recent intervals, oldest first.
     pub intervals: Vec<Interval>,
-    /// The costliest first.
+    /// The costliest clients, in descending order.
     pub clients: Vec<Client>,
-    /// The most frequent first.
+    /// The most frequent reasons to forward, in descending order.
     pub forwards: Vec<Forward>,
 }
 
@@ -69,7 +69,7 @@ impl Traffic {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Client {
-    /// Only under `--auth caller`, and only if upstream has named the user.
+    /// The user's name. It is known only under `--auth caller`, once upstream has told it.
     pub user: Option<String>,
     pub user_agent: String,
     pub address: Option<IpAddr>,
@@ -130,7 +130,7 @@ impl Status {
             notes: readiness.notes,
             uptime_seconds: state.process.started.elapsed().as_secs(),
             memory_bytes: registry.memory().total() as u64,
-            memory_limit_bytes: registry.limits().memory_limit as u64,
+            memory_limit_bytes: registry.memory().limit() as u64,
             traffic: Some(Traffic::of(state)),
             caches: caches.into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),

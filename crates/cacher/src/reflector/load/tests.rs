@@ -20,7 +20,7 @@ impl Saved {
         for number in 0..count {
             server.put(&format!("p{number}"));
         }
-        let disk = Arc::new(Disk::open(dir.path(), usize::MAX).unwrap());
+        let disk = Arc::new(Disk::open(dir.path(), Memory::new(usize::MAX).into()).unwrap());
         disk.admit(&server.identity().await).await;
         let cacher = server.cacher().await;
         let saveable = cacher.saveable().unwrap();

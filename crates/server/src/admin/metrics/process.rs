@@ -38,15 +38,15 @@ pub(super) fn add(
     let build = opts!("informerd_build_info", "Always 1.")
         .const_label("version", env!("CARGO_PKG_VERSION"));
     register(metrics, Gauge::with_opts(build)?)?.set(1.0);
-    let Some(limits) = limits else {
-        return Ok(());
-    };
     gauge(
         metrics,
         "informerd_memory_limit_bytes",
         "--memory-limit.",
-        limits.memory_limit as f64,
+        process.memory.limit() as f64,
     )?;
+    let Some(limits) = limits else {
+        return Ok(());
+    };
     gauge(
         metrics,
         "informerd_cache_lag_limit_seconds",
