@@ -186,14 +186,14 @@ impl DiscoveryCache {
         admission: &Admission,
     ) -> Result<(Outcome, Arc<Document>), ForwardError> {
         let (arrived, no_cache) = (Instant::now(), request.says_no_cache());
-        let turn = self.flights.turn((key.clone(), no_cache)).await;
-        if let LastFetch::Succeeded(document) = &*turn
+        let flight = self.flights.enter((key.clone(), no_cache)).await;
+        if let LastFetch::Succeeded(document) = &*flight
             && (document.requested >= arrived || (!no_cache && self.is_current(document)))
         {
             return Ok((Outcome::Hit, document.clone()));
         }
         // After a failure each request goes by itself, or an outage's timeouts would add up.
-        let turn = Some(turn).filter(|turn| !matches!(**turn, LastFetch::Failed));
+        let flight = Some(flight).filter(|flight| !matches!(**flight, LastFetch::Failed));
         let _permit = admission.forward(request, caller).await?;
         let readers = key
             .url
@@ -206,8 +206,8 @@ impl DiscoveryCache {
             .as_ref()
             .ok()
             .and_then(|fetched| self.keep(key, fetched));
-        if let Some(mut turn) = turn {
-            *turn = kept.map_or(LastFetch::Failed, LastFetch::Succeeded);
+        if let Some(mut flight) = flight {
+            *flight = kept.map_or(LastFetch::Failed, LastFetch::Succeeded);
         }
         Ok((Outcome::Forwarded(Bypass::Discovery), fetched?.into()))
     }

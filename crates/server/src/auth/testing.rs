@@ -38,7 +38,7 @@ pub(crate) const TTL: Duration = Duration::from_secs(10);
 const USERS: [&str; 2] = ["alice", "bob"];
 
 pub(crate) struct TestCluster {
-    /// It has the pods `a` and `b` in `default`.
+    /// It has the pods `a` and `b` in `shop`.
     pub(crate) apiserver: Apiserver,
     pub(crate) registry: Arc<Registry>,
     pub(crate) upstream: Upstream,

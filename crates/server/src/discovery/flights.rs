@@ -17,7 +17,7 @@ impl<K: Eq + Hash, T: Default> Flights<K, T> {
     }
 
     /// Waits for the earlier requests for `key`, and returns what they have left.
-    pub(super) async fn turn(&self, key: K) -> OwnedMutexGuard<T> {
+    pub(super) async fn enter(&self, key: K) -> OwnedMutexGuard<T> {
         self.join(key).lock_owned().await
     }
 
