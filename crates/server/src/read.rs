@@ -355,7 +355,8 @@ impl Selected<'_> {
         Ok(self.respond(objects, &meta, buffers).await)
     }
 
-    /// Drops a `limit` that the apiserver's watch cache would ignore.
+    /// Drops a `limit` that the apiserver's watch cache would ignore: see `computeListLimit` in its
+    /// `pkg/storage/cacher/cacher.go`.
     async fn as_upstream_reads<'l>(&self, list: &'l List) -> Cow<'l, List> {
         let snapshot = &self.view.snapshot;
         let obeys = match (list.at, list.limit) {

@@ -32,7 +32,8 @@ use std::{mem, pin::Pin, sync::Arc, time::Duration, vec};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
-/// The last bookmark comes this long before the timeout.
+/// The last bookmark comes this long before the timeout, as by `nextBookmarkTime` in the
+/// apiserver's `pkg/storage/cacher/cache_watcher.go`.
 const BOOKMARK_LEAD: Duration = Duration::from_secs(2);
 
 struct Watcher {
@@ -62,7 +63,7 @@ struct Watcher {
     failed: bool,
 }
 
-/// Also returns the warnings on `list_query`.
+/// The events of a watch, and the warnings about its `list_query`.
 pub(super) async fn events(
     selected: &Selected<'_>,
     watch: &Watch,
