@@ -1,5 +1,8 @@
 //! The end of an API request's way: a cache answers it, or else it is forwarded.
 
+#[cfg(test)]
+mod tests;
+
 use crate::{
     admission::Admission,
     auth::{Caller, Grant},
