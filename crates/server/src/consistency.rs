@@ -106,5 +106,5 @@ fn product(agent: &[u8]) -> &[u8] {
 fn is_for_people(request: &RequestInfo, read: &Read) -> bool {
     let accept = String::from_utf8_lossy(request.header(header::ACCEPT));
     let first = Accept::parse(&accept, read, &request.query).first(TypeOrigin::BuiltIn);
-    first.is_some_and(|choice| matches!(choice.shape, Representation::Table(_)))
+    first.is_some_and(|choice| matches!(choice.representation, Representation::Table(_)))
 }

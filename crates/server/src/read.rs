@@ -76,7 +76,7 @@ struct Selected<'a> {
     memory: &'a Arc<Memory>,
     gzip_cache: &'a Arc<GzipCache>,
     cache: Arc<Cacher>,
-    view: ReadResult,
+    cached: ReadResult,
     namespace: Option<&'a str>,
     strict: bool,
     /// The type's Table and its cells can be served.
@@ -138,10 +138,10 @@ impl CacheService {
             header::CACHE_CONTROL,
             HeaderValue::from_static("no-cache, private"),
         );
-        for warning in &selected.view.snapshot.type_info().warnings {
+        for warning in &selected.cached.snapshot.type_info().warnings {
             headers.append(header::WARNING, warning.clone());
         }
-        if let Some(age) = selected.view.stale {
+        if let Some(age) = selected.cached.stale {
             mark_stale(&mut response, age);
         }
         Ok(response)
@@ -183,10 +183,10 @@ impl CacheService {
             table_or_json(request, &accept).ok_or(Bypass::MediaType)?;
             stale_inputs = Box::pin(topology.prepare(options.strict)).await?;
         }
-        let (mut choice, cache, mut view) = self.choose(request, path, &accept, &options).await?;
-        view.stale = view.stale.max(stale_inputs);
+        let (mut choice, cache, mut cached) = self.choose(request, path, &accept, &options).await?;
+        cached.stale = cached.stale.max(stale_inputs);
 
-        let type_info = view.snapshot.type_info();
+        let type_info = cached.snapshot.type_info();
         let right_scope = match namespace {
             Some(_) => type_info.namespaced,
             None => !type_info.namespaced || path.name.is_none(),
@@ -199,22 +199,29 @@ impl CacheService {
             None => type_info.table.is_some(),
         };
         // Counts have a Table of their own. Any other is upstream's to give, where upstream can answer.
-        if matches!(choice.shape, Representation::Table(_)) && !has_table && !request.counts() {
+        if matches!(choice.representation, Representation::Table(_))
+            && !has_table
+            && !request.counts()
+        {
             let in_json = accept.plain_json().filter(|_| request.cache_only.is_some());
             choice = in_json.ok_or(Bypass::MediaType)?;
         }
         let wants_pretty = request.wants_pretty();
         let encoder = BodyEncoder {
-            encoding: choice.shape.encoding(),
+            encoding: choice.representation.encoding(),
             pretty: choice.pretty || wants_pretty,
             gzip: self.gzip.applies_to(request),
         };
-        let renderer = Renderer::new(type_info.clone(), choice.shape, request.projection.clone());
+        let renderer = Renderer::new(
+            type_info.clone(),
+            choice.representation,
+            request.projection.clone(),
+        );
         Ok(Selected {
             memory: self.registry.memory(),
             gzip_cache: &self.gzip_cache,
             cache,
-            view,
+            cached,
             namespace,
             strict: options.strict,
             has_table,
@@ -273,7 +280,7 @@ impl CacheService {
         accept: &Accept,
         options: &ReadOptions,
     ) -> Result<(Choice, Arc<Cacher>, ReadResult), Bypass> {
-        let view = |encoding| {
+        let read_in = |encoding| {
             self.registry
                 .read(&path.resource, path.namespace.as_deref(), encoding, options)
         };
@@ -289,27 +296,27 @@ impl CacheService {
         };
         if let Some(first) = accept.first(TypeOrigin::BuiltIn)
             && feature.is_none()
-            && first.shape == Representation::Object(Encoding::Protobuf)
+            && first.representation == Representation::Object(Encoding::Protobuf)
             && self.has_protobuf
             && path.resource.in_reserved_group()
         {
-            match view(Encoding::Protobuf).await {
-                Ok((cache, view)) => return Ok((first, cache, view)),
+            match read_in(Encoding::Protobuf).await {
+                Ok((cache, cached)) => return Ok((first, cache, cached)),
                 Err(Miss::NotCached | Miss::Syncing | Miss::Stale | Miss::Memory)
                     if in_json.is_some() => {}
                 Err(miss) => return Err(miss.into()),
             }
         }
         let choice = in_json.ok_or(Bypass::MediaType)?;
-        let (cache, view) = view(Encoding::Json).await?;
-        Ok((choice, cache, view))
+        let (cache, cached) = read_in(Encoding::Json).await?;
+        Ok((choice, cache, cached))
     }
 }
 
 /// The forms that counts and a node's view of endpoints have.
 fn table_or_json(request: &RequestInfo, accept: &Accept) -> Option<Choice> {
     let table = accept.without_protobuf_objects().filter(|choice| {
-        matches!(choice.shape, Representation::Table(_)) && request.projection.is_none()
+        matches!(choice.representation, Representation::Table(_)) && request.projection.is_none()
     });
     table.or(accept.plain_json())
 }
@@ -320,7 +327,7 @@ impl Selected<'_> {
         Get { name, .. }: &Get,
         freshness: Freshness,
     ) -> Result<Response, ReadError> {
-        let Some(object) = self.view.snapshot.get(self.namespace, name) else {
+        let Some(object) = self.cached.snapshot.get(self.namespace, name) else {
             return Ok(Box::pin(self.not_found(name, freshness)).await?);
         };
         let buffers = match object.item_length() {
@@ -333,7 +340,7 @@ impl Selected<'_> {
     }
 
     async fn not_found(&self, name: &str, freshness: Freshness) -> Result<Response, Bypass> {
-        let type_info = self.view.snapshot.type_info();
+        let type_info = self.cached.snapshot.type_info();
         if type_info.is_narrowed() {
             return Err(Miss::OutsideScope.into());
         }
@@ -348,7 +355,7 @@ impl Selected<'_> {
     async fn list(&self, list: &List) -> Result<Response, ReadError> {
         let list = &*self.as_upstream_reads(list).await;
         let limit = list.limit.map_or(usize::MAX, usize::from);
-        let snapshot = &self.view.snapshot;
+        let snapshot = &self.cached.snapshot;
         let page = || async { Ok(self.cache.list(snapshot, self.namespace, list).await?) };
         let (mut objects, meta, buffers) = self.select(limit, page).await?;
         self.renderer.rank(&mut objects);
@@ -358,9 +365,9 @@ impl Selected<'_> {
     /// Drops a `limit` that the apiserver's watch cache would ignore: see `computeListLimit` in its
     /// `pkg/storage/cacher/cacher.go`.
     async fn as_upstream_reads<'l>(&self, list: &'l List) -> Cow<'l, List> {
-        let snapshot = &self.view.snapshot;
+        let snapshot = &self.cached.snapshot;
         let obeys = match (list.at, list.limit) {
-            (VersionMatch::Any, Some(limit)) => match self.view.stale {
+            (VersionMatch::Any, Some(limit)) => match self.cached.stale {
                 None if limit.get() < snapshot.len() => {
                     self.cache.obeys_limit_at_any_version(snapshot).await
                 }
@@ -402,7 +409,7 @@ impl Selected<'_> {
     where
         F: Future<Output = Result<(Vec<Arc<Object>>, T), ReadError>>,
     {
-        let snapshot = &self.view.snapshot;
+        let snapshot = &self.cached.snapshot;
         let scanning = self
             .reserve(snapshot.len().min(limit) * size_of::<Arc<Object>>())
             .await?;

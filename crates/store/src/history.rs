@@ -38,7 +38,7 @@ pub struct Arrival {
 /// The watchers that take an event in the same form get the same bytes.
 #[derive(Debug, PartialEq)]
 pub struct EventForm {
-    pub shape: Representation,
+    pub representation: Representation,
     pub event: EventType,
     pub projection: Option<Arc<Projection>>,
 }

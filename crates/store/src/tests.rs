@@ -431,7 +431,7 @@ fn an_event_is_encoded_once_for_each_projection() {
     let mut encoded = Vec::new();
     for paths in ["spec", "status", "spec", "status"] {
         let form = EventForm {
-            shape: Representation::Object(Encoding::Json),
+            representation: Representation::Object(Encoding::Json),
             event: EventType::Added,
             projection: Some(Arc::new(paths.parse().unwrap())),
         };

@@ -32,7 +32,7 @@ impl Representation {
 /// One clause that the apiserver would honour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Choice {
-    pub shape: Representation,
+    pub representation: Representation,
     /// The clause says `pretty=1`.
     pub pretty: bool,
 }
@@ -72,7 +72,8 @@ impl Accept {
         };
         let mut understood = offered.clone().filter_map(|it| it.choice(read, query));
         Self {
-            plain_json: understood.find(|it| it.shape == Representation::Object(Encoding::Json)),
+            plain_json: understood
+                .find(|it| it.representation == Representation::Object(Encoding::Json)),
             choices: offered.map_while(|it| it.choice(read, query)).collect(),
             errors,
         }
@@ -99,7 +100,7 @@ impl Accept {
     /// The best choice among those that need no object in protobuf.
     pub fn without_protobuf_objects(&self) -> Option<Choice> {
         let mut choices = self.choices.iter().copied();
-        choices.find(|choice| choice.shape != Representation::Object(Encoding::Protobuf))
+        choices.find(|choice| choice.representation != Representation::Object(Encoding::Protobuf))
     }
 }
 
@@ -158,7 +159,7 @@ impl<'a> Clause<'a> {
             return None;
         }
         let is_list = matches!(read, Read::List(_));
-        let shape = match self.conversion() {
+        let representation = match self.conversion() {
             [None, None, None] => Representation::Object(encoding),
             [Some(kind), Some("meta.k8s.io"), Some("v1")] => match kind {
                 "PartialObjectMetadata" if !is_list => Representation::Metadata(encoding),
@@ -169,7 +170,10 @@ impl<'a> Clause<'a> {
             _ => return None,
         };
         let pretty = self.parameter("pretty") == Some("1");
-        Some(Choice { shape, pretty })
+        Some(Choice {
+            representation,
+            pretty,
+        })
     }
 
     fn precedes(&self, other: &Self) -> bool {
@@ -206,7 +210,7 @@ mod tests {
         options::{Get, VersionMatch},
     };
 
-    fn shape(header: &str, origin: TypeOrigin) -> Option<Representation> {
+    fn representation(header: &str, origin: TypeOrigin) -> Option<Representation> {
         let header = header
             .replace("PB", Protobuf.media_type())
             .replace("JSON", Json.media_type())
@@ -217,7 +221,7 @@ mod tests {
             &Read::Get(Get { name, at }),
             &Parameters::parse(""),
         );
-        Some(accept.first(origin)?.shape)
+        Some(accept.first(origin)?.representation)
     }
 
     #[test]
@@ -237,7 +241,7 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                shape(header, TypeOrigin::BuiltIn),
+                representation(header, TypeOrigin::BuiltIn),
                 Some(expected),
                 "{header}"
             );
@@ -247,10 +251,10 @@ mod tests {
     #[test]
     fn custom_resources_have_no_protobuf() {
         assert_eq!(
-            shape("PB,JSON", TypeOrigin::Custom),
+            representation("PB,JSON", TypeOrigin::Custom),
             Some(Representation::Object(Json))
         );
-        assert_eq!(shape("PB", TypeOrigin::Custom), None);
+        assert_eq!(representation("PB", TypeOrigin::Custom), None);
     }
 
     #[test]
@@ -262,7 +266,11 @@ mod tests {
             "JSON;as=Table,JSON",
             "JSON;META=PartialObjectMetadataList",
         ] {
-            assert_eq!(shape(header, TypeOrigin::BuiltIn), None, "{header}");
+            assert_eq!(
+                representation(header, TypeOrigin::BuiltIn),
+                None,
+                "{header}"
+            );
         }
     }
 }

@@ -145,7 +145,7 @@ proptest! {
     ) {
         let read = Read::Get(Get { name: "a".into(), at: VersionMatch::Latest });
         let choice = Accept::parse(&header, &read, &Parameters::default()).first(TypeOrigin::BuiltIn);
-        let chosen = choice.is_some_and(|it| it.shape.encoding() == Encoding::Protobuf);
+        let chosen = choice.is_some_and(|it| it.representation.encoding() == Encoding::Protobuf);
         prop_assert!(!chosen || header.contains("protobuf"));
     }
 

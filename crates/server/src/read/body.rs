@@ -117,7 +117,10 @@ impl BodyEncoder {
 /// An error as the apiserver would give it. With `wants_pretty`, JSON is indented.
 pub(super) async fn error(status: &Status, form: ErrorForm, wants_pretty: bool) -> Response {
     let (encoding, pretty) = match form {
-        ErrorForm::Chosen(choice) => (choice.shape.encoding(), choice.pretty || wants_pretty),
+        ErrorForm::Chosen(choice) => (
+            choice.representation.encoding(),
+            choice.pretty || wants_pretty,
+        ),
         ErrorForm::Fallback => (Encoding::Json, true),
     };
     let mut bytes = Vec::new();

@@ -14,14 +14,14 @@ impl Selected<'_> {
     pub(super) fn meets(&self, freshness: Freshness) -> bool {
         match freshness {
             Freshness::Live | Freshness::LiveIfFound => true,
-            Freshness::Current(time) | Freshness::AfterWatch(time) => self.view.proved >= time,
-            Freshness::Offline => self.view.stale.is_some(),
+            Freshness::Current(time) | Freshness::AfterWatch(time) => self.cached.proved >= time,
+            Freshness::Offline => self.cached.stale.is_some(),
         }
     }
 
     /// Waits until the cache is proved to meet `freshness`, if the answer to `read` is large.
     pub(super) async fn prove(&self, read: &Read, freshness: Freshness) -> Result<(), ReadError> {
-        if self.view.stale.is_some() {
+        if self.cached.stale.is_some() {
             return Err(Miss::Unproven.into());
         }
         match (freshness, read) {
@@ -39,7 +39,7 @@ impl Selected<'_> {
 
     async fn is_large(&self, list: &List) -> Result<bool, Miss> {
         let limit = list.limit.map_or(LARGE_COUNT, usize::from).min(LARGE_COUNT);
-        let snapshot = &self.view.snapshot;
+        let snapshot = &self.cached.snapshot;
         let query = Selection::new(snapshot.type_info(), self.namespace, &list.selectors)?;
         let first = self.cache.select_first(limit, snapshot, &query).await;
         let bytes: usize = first.iter().map(|object| object.item_length()).sum();

@@ -39,7 +39,7 @@ pub(super) async fn list(
     query: &ListQuery,
     share: QueryShare,
 ) -> Result<Response, ReadError> {
-    let snapshot = &selected.view.snapshot;
+    let snapshot = &selected.cached.snapshot;
     let position = query
         .position()
         .cloned()
@@ -103,10 +103,10 @@ pub(super) async fn initial_state(
     WatchFilter { filter, share }: &WatchFilter,
 ) -> Result<(Vec<Arc<Object>>, Vec<String>), ApiError> {
     let scan = Scan {
-        snapshot: selected.view.snapshot.clone(),
+        snapshot: selected.cached.snapshot.clone(),
         selectors: selectors.clone(),
         filter: filter.clone(),
-        position: first_page(&selected.view.snapshot),
+        position: first_page(&selected.cached.snapshot),
         limit: usize::MAX,
         saw_near_miss: Arc::default(),
     };
@@ -123,7 +123,7 @@ async fn counts(
     query: &ListQuery,
     share: QueryShare,
 ) -> Result<Response, ReadError> {
-    let form = match (selected.renderer.shape(), source.column()) {
+    let form = match (selected.renderer.representation(), source.column()) {
         (Representation::Table(_), Some(column)) => CountsForm::Table(column.name.clone()),
         (Representation::Table(_), None) => CountsForm::Table("Value".into()),
         _ => CountsForm::Plain,
@@ -183,7 +183,7 @@ fn first_page(snapshot: &Snapshot) -> Position {
 
 /// Keeps the snapshot for the next page, if there is one.
 fn with_meta<T>(selected: &Selected<'_>, query: &ListQuery, page: Page<T>) -> (Vec<T>, ListMeta) {
-    let snapshot = &selected.view.snapshot;
+    let snapshot = &selected.cached.snapshot;
     if page.next.is_some() {
         selected.cache.hold_for_paging(snapshot);
     }
@@ -197,15 +197,15 @@ fn with_meta<T>(selected: &Selected<'_>, query: &ListQuery, page: Page<T>) -> (V
 }
 
 fn filter(selected: &Selected<'_>, query: &ListQuery, now: Timestamp) -> Result<Filter, ApiError> {
-    let type_info = selected.view.snapshot.type_info();
+    let type_info = selected.cached.snapshot.type_info();
     Filter::new(&query.conditions, type_info, table(selected), now)
 }
 
 fn source(selected: &Selected<'_>, path: &QueryPath) -> Result<Source, ApiError> {
-    Source::new(path, selected.view.snapshot.type_info(), table(selected))
+    Source::new(path, selected.cached.snapshot.type_info(), table(selected))
 }
 
 fn table<'a>(selected: &'a Selected<'_>) -> Option<&'a Layout> {
-    let table = selected.view.snapshot.type_info().table.as_ref();
+    let table = selected.cached.snapshot.type_info().table.as_ref();
     table.filter(|_| selected.has_table)
 }

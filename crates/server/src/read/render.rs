@@ -1,4 +1,4 @@
-//! Writes held objects in the shape that the client asked for.
+//! Writes held objects in the form that the client asked for.
 
 use super::{
     chunk::{self, CHUNK},
@@ -24,7 +24,7 @@ use std::{borrow::Cow, mem, sync::Arc};
 #[derive(Clone)]
 pub(super) struct Renderer {
     type_info: Arc<TypeInfo>,
-    shape: Representation,
+    representation: Representation,
     /// A projection applies only to whole objects in JSON.
     projection: Option<Arc<Projection>>,
 }
@@ -37,7 +37,7 @@ pub(super) struct Chunks {
     objects: Option<PendingItems>,
     /// What goes before the next item.
     separator: &'static [u8],
-    /// The length of a short list, were its objects in their own shape.
+    /// The length of a short list, were its objects in their own form.
     expected: usize,
     /// What has been written of the next chunk.
     begun: Vec<u8>,
@@ -49,12 +49,12 @@ impl Renderer {
     /// Objects can be written as a Table only if the type has one.
     pub(super) fn new(
         type_info: Arc<TypeInfo>,
-        shape: Representation,
+        representation: Representation,
         projection: Option<Arc<Projection>>,
     ) -> Self {
         Self {
             type_info,
-            shape,
+            representation,
             projection,
         }
     }
@@ -62,25 +62,25 @@ impl Renderer {
     /// The renderer for a bookmark, which keeps all its fields. The mark that ends a streaming list is in
     /// the metadata of its object.
     pub(super) fn for_bookmark(&self, ends_list: bool) -> Self {
-        let shape = match self.shape {
+        let representation = match self.representation {
             Representation::Table(Include::Nothing) if ends_list => {
                 Representation::Table(Include::Metadata)
             }
-            shape => shape,
+            representation => representation,
         };
         Self {
             type_info: self.type_info.clone(),
-            shape,
+            representation,
             projection: None,
         }
     }
 
-    /// Whether the bookmark that ends a streaming list can be written in this shape. Before 1.34
-    /// it has no Table row, and it embeds an empty list in the shape that was asked for.
+    /// Whether the bookmark that ends a streaming list can be written in this form. Before 1.34
+    /// it has no Table row, and it embeds an empty list in the form that was asked for.
     pub(super) fn can_mark_end_of_list(&self) -> bool {
         self.type_info
             .end_bookmark()
-            .is_some_and(|bookmark| match self.shape {
+            .is_some_and(|bookmark| match self.representation {
                 Representation::Object(_) => true,
                 Representation::Table(_) => bookmark.row().is_some(),
                 Representation::Metadata(_) => !bookmark.metadata(annotations::has_list_blueprint),
@@ -90,14 +90,14 @@ impl Renderer {
     /// What makes the bytes of an event the same for two watchers.
     pub(super) fn form(&self, event: EventType) -> EventForm {
         EventForm {
-            shape: self.shape,
+            representation: self.representation,
             event,
             projection: self.projection.clone(),
         }
     }
 
     pub(super) fn writes_whole_objects(&self) -> bool {
-        matches!(self.shape, Representation::Object(_)) && !self.projects()
+        matches!(self.representation, Representation::Object(_)) && !self.projects()
     }
 
     fn projects(&self) -> bool {
@@ -118,12 +118,12 @@ impl Renderer {
         &self.type_info
     }
 
-    pub(super) fn shape(&self) -> Representation {
-        self.shape
+    pub(super) fn representation(&self) -> Representation {
+        self.representation
     }
 
     pub(super) fn encoding(&self) -> Encoding {
-        self.shape.encoding()
+        self.representation.encoding()
     }
 
     /// Writes one object for a GET or an event. Of a watch's Tables, only the first has `columns`.
@@ -133,7 +133,7 @@ impl Renderer {
             object.write(&self.type_info, &mut whole);
             return projection.put(&whole, out);
         }
-        match (self.shape, &self.type_info.table) {
+        match (self.representation, &self.type_info.table) {
             (Representation::Table(_), Some(layout)) => {
                 let meta = ListMeta {
                     version: Some(object.version()),
@@ -172,7 +172,7 @@ impl Renderer {
         let write_metadata = |out: &mut _| {
             object.metadata(|it| partial::write_json(self.type_info.origin, &self.shown(it), out))
         };
-        match (self.shape, object.row()) {
+        match (self.representation, object.row()) {
             (Representation::Table(include), Some(row)) => {
                 row.put(Timestamp::now(), out, |out| match include {
                     Include::Nothing => out.extend_from_slice(b"null"),
@@ -193,7 +193,8 @@ impl Renderer {
 
     /// Puts objects in the order of the apiserver's Table, where that isn't the order of their keys.
     pub(super) fn rank(&self, objects: &mut [Arc<Object>]) {
-        if let (Representation::Table(_), Some(layout)) = (self.shape, &self.type_info.table)
+        if let (Representation::Table(_), Some(layout)) =
+            (self.representation, &self.type_info.table)
             && layout.is_ranked()
         {
             objects.sort_by_key(|it| it.row().map(|row| row.rank));
@@ -212,7 +213,7 @@ impl Renderer {
             origin,
             ..
         } = &*self.type_info;
-        let (mut envelope, no_items) = match (self.shape, &self.type_info.table) {
+        let (mut envelope, no_items) = match (self.representation, &self.type_info.table) {
             (Representation::Table(_), Some(layout)) => {
                 (layout.envelope(meta, true), layout.no_rows())
             }
@@ -274,10 +275,10 @@ impl Renderer {
 
 /// A protobuf list begins with its length, which takes a while to find for many objects.
 async fn total(objects: &[Arc<Object>], length: impl Fn(&Object) -> usize) -> usize {
-    let (mut total, mut turn) = (0, YieldBudget::default());
+    let (mut total, mut budget) = (0, YieldBudget::default());
     for some in objects.chunks(16) {
         total += some.iter().map(|it| length(it)).sum::<usize>();
-        turn.maybe_yield().await;
+        budget.maybe_yield().await;
     }
     total
 }
@@ -324,7 +325,7 @@ impl Iterator for Chunks {
                 Ok(Some(object)) => {
                     read += object.item_length();
                     chunk.extend_from_slice(self.separator);
-                    match self.renderer.shape {
+                    match self.renderer.representation {
                         Representation::Object(_)
                             if object.item_length() > CHUNK && !self.renderer.projects() =>
                         {

@@ -73,12 +73,12 @@ pub(super) async fn events(
 ) -> Result<(impl Stream<Item = Bytes> + use<>, Vec<String>), ReadError> {
     let Selected {
         cache,
-        view,
+        cached,
         renderer,
         strict,
         ..
     } = selected;
-    let (snapshot, type_info) = (&view.snapshot, renderer.type_info());
+    let (snapshot, type_info) = (&cached.snapshot, renderer.type_info());
     let can_stream = type_info.end_bookmark().is_some();
     if watch.needs_streaming && !can_stream {
         return Err(Bypass::Malformed.into());
@@ -106,7 +106,7 @@ pub(super) async fn events(
         _ => (None, Vec::new()),
     };
     if let Start::After(version) = watch.start
-        && view.stale.is_none()
+        && cached.stale.is_none()
     {
         cache.look_before_history(version).await;
     }
@@ -139,7 +139,7 @@ pub(super) async fn events(
         changes: Vec::new().into_iter(),
         start,
         bookmarks: watch.bookmarks && !type_info.lacks_watch_cache(),
-        columns: matches!(renderer.shape(), Representation::Table(_)),
+        columns: matches!(renderer.representation(), Representation::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),
         ended: Box::pin(async move { end.wait().await }),
@@ -241,7 +241,7 @@ impl Watcher {
 
     fn change(&mut self, change: &Change, event: EventType, object: &Object) -> Option<Bytes> {
         let (form, has_columns) = (self.renderer.form(event), self.columns);
-        let second = match form.shape {
+        let second = match form.representation {
             Representation::Table(_) => Timestamp::now().as_second(),
             _ => 0,
         };
