@@ -2,7 +2,7 @@
 
 use crate::support::{Printed, Shell, as_admin, old_instance, pod, write_contexts};
 use anyhow::{Result, ensure};
-use informerd_tests::{Authority, Informerd, OrWait, Scratch, User, fixture::Fixture};
+use informerd_tests::{Authority, Informerd, OrWait, Scratch, User, fixture::Fixture, wait_for};
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -160,7 +160,7 @@ async fn a_shared_service_takes_an_authority_and_credentials() -> Result<()> {
             .await?
             .success()
             .or_wait()?;
-        ensure!(listed.stdout == "configmap/b\n", "{listed:#?}");
+        wait_for!(listed.stdout == "configmap/b\n", "{listed:#?}");
         Ok(())
     };
     informerd.process().until("the new objects", listed).await?;
