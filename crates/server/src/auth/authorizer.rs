@@ -288,6 +288,14 @@ impl AccessCheck<'_> {
                 }
             }
         }
+        // A plain list is its own wider review. Without that, a poller in one encoding could never
+        // start a cache beside one in the other.
+        if let Some((own, _)) = attributes
+            .wider()
+            .find(|(_, wider)| wider.listing() == *attributes)
+        {
+            listable = listable.max(own);
+        }
         Ok(self.allows(caller, attributes).await?.then_some(listable))
     }
 

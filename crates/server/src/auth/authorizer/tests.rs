@@ -200,3 +200,22 @@ async fn a_watch_is_reviewed_again_and_ends_with_its_right() {
         ["alice list *", "alice watch *"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_one_review_of_a_poll_shows_how_widely_it_lists() {
+    let fixture =
+        Fixture::granting(&["alice list *", "alice list default", "alice get default a"]).await;
+    for (line, permission) in [
+        ("GET /api/v1/pods", ListPermission::Cluster),
+        (LIST, ListPermission::Namespace),
+        (GET, ListPermission::Nothing),
+    ] {
+        let (alice, request) = (caller("alice"), fixture.cluster.request(line, &[]));
+        let attributes = Attributes::of(&request);
+        let decided = fixture
+            .authorizer
+            .decide(&alice, &attributes, Scope::Request);
+        assert_eq!(decided.await, allowed(permission), "{line}");
+        assert_eq!(fixture.cluster.take_requests().len(), 1, "{line}");
+    }
+}
