@@ -1,7 +1,8 @@
 //! Queries are counted and bounded as lists are.
 
 use crate::support::ask;
-use anyhow::Result;
+use anyhow::{Result, bail};
+use futures_util::future::join_all;
 use informerd_tests::{
     faults::{MIB, Memory},
     fixture::Fixture,
@@ -48,7 +49,7 @@ async fn an_array_of_many_numbers_takes_no_memory_for_each() -> Result<()> {
     served.proxy.get(&object).await?.success()?;
 
     let before = Memory::of(served.informerd.pid())?.peak;
-    for query in ["where=spec.v[*]=2&keepFields=spec.v[1:]", "sortBy=spec..v"] {
+    for query in ["where=spec.v[*]=2&keepFields=spec.v[*]", "sortBy=spec.v[*]"] {
         let response = served.proxy.get(&format!("{path}?{query}")).await?;
         assert_eq!(response.hit()?.names()?, ["w"], "{query}");
     }
@@ -62,4 +63,38 @@ async fn an_array_of_many_numbers_takes_no_memory_for_each() -> Result<()> {
     let peak = Memory::of(served.informerd.pid())?.peak;
     assert!(peak < before + 32 * MIB, "from {before} to {peak}");
     Ok(())
+}
+
+#[tokio::test]
+async fn one_callers_queries_hold_up_neither_the_lists_nor_the_watch_of_another() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let widgets = fixture.custom_widgets(|_| {}).await?;
+    let path = widgets.within(&fixture.namespace);
+    let huge = widgets.object("huge", json!({}), json!({"v": vec![1; 300_000]}));
+    // Its events are too large to be tested on the serving thread.
+    let mine = widgets.object("mine", json!({}), json!({"text": "x".repeat(40_000)}));
+    fixture.fill(&path, [huge, mine]).await?;
+    let served = fixture.serve(&widgets.resource(), &[]).await?;
+    let own = format!("{path}?fieldSelector=metadata.name=mine&where=spec.text~x");
+    let watch = served.proxy.watch(&format!("{own}&watch=true")).await?;
+    let mut watch = watch.hit()?;
+    watch.event().await?;
+
+    let greedy = served.proxy.with_header("user-agent", "greedy");
+    let heavy = format!("{path}?{}", ["where=spec.v!=2"; 16].join("&"));
+    let load = join_all((0..16).map(|_| greedy.get(&heavy)));
+    let object = format!("{path}/mine");
+    let modest = async {
+        for round in ["a", "b", "c"] {
+            fixture.label(&object, "round", round).await?;
+            assert_eq!(watch.event().await?.summary(), "MODIFIED mine");
+            assert_eq!(served.proxy.get(&own).await?.hit()?.names()?, ["mine"]);
+        }
+        Ok(())
+    };
+    tokio::select! {
+        biased;
+        _ = load => bail!("the other caller had to wait for all of the load"),
+        done = modest => done,
+    }
 }
