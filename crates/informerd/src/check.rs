@@ -2,7 +2,7 @@
 
 use crate::{
     config::{Auth, Config},
-    contexts::ReadOnly,
+    contexts::check_read_only,
     rights::{self, Right},
     runtime,
     terminal::{plain, say},
@@ -83,7 +83,7 @@ fn check_config(config: &Config, findings: &Findings) -> Result<()> {
     }
     if !config.read_only_contexts.is_empty() {
         let contexts = KubeContexts::read(&config.cluster().source())?;
-        ReadOnly::find(&contexts, &config.read_only_contexts)?;
+        check_read_only(&contexts, &config.read_only_contexts)?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use informerd_upstream::{ConfigError, KubeContext, KubeContexts, Source};
 use itertools::Itertools;
 
-const ALL: &str = "*";
+pub(crate) const ALL: &str = "*";
 
 pub(crate) struct Selection {
     /// The contexts that are served under their names, in the order in which they were named.
@@ -13,6 +13,8 @@ pub(crate) struct Selection {
     pub(crate) current: Option<KubeContext>,
     /// The name of the current context, even if the kubeconfig no longer has that context.
     pub(crate) current_name: Option<String>,
+    /// All the kubeconfig's contexts, served or not.
+    pub(crate) in_kubeconfig: Vec<KubeContext>,
 }
 
 impl Selection {
@@ -32,6 +34,7 @@ impl Selection {
             named,
             current,
             current_name: contexts.current,
+            in_kubeconfig: contexts.all,
         })
     }
 
@@ -42,29 +45,11 @@ impl Selection {
     }
 }
 
-/// The value of `--read-only-contexts`.
-pub(crate) enum ReadOnly {
-    /// This includes a pod's own cluster, which has no name.
-    All,
-    Named(Vec<String>),
-}
-
-impl ReadOnly {
-    /// Fails for a name that is none of `contexts`, since a typo would protect nothing.
-    pub(crate) fn find(contexts: &KubeContexts, names: &[String]) -> Result<Self> {
-        let found = find(contexts, names).context("can't use --read-only-contexts")?;
-        Ok(match names.iter().any(|name| name == ALL) {
-            true => Self::All,
-            false => Self::Named(found.iter().map(|it| it.name.clone()).collect()),
-        })
-    }
-
-    pub(crate) fn contains(&self, context: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Named(names) => names.iter().any(|name| name == context),
-        }
-    }
+/// Fails for a name in `--read-only-contexts` that is none of `contexts`, since a typo would protect
+/// nothing.
+pub(crate) fn check_read_only(contexts: &KubeContexts, names: &[String]) -> Result<()> {
+    find(contexts, names).context("can't use --read-only-contexts")?;
+    Ok(())
 }
 
 fn find<'a>(

@@ -97,7 +97,11 @@ impl Run {
     /// The token is not among the arguments, which every user can see.
     fn command(&self, server: &Server, token: &str, dir: &Path) -> Result<Command> {
         let (file, authority) = (dir.join("kubeconfig"), dir.join("ca.crt"));
-        let name = Some(&*server.contexts[0].context.name).filter(|name| !name.is_empty());
+        let current = server.current();
+        let name = current
+            .as_ref()
+            .map(|it| &*it.name)
+            .filter(|name| !name.is_empty());
         let kubeconfig = server.kubeconfig(name.unwrap_or(kubeconfig::NAME), Some(token));
         kubeconfig.write(&file, false)?;
         fs::write(&authority, server.trusted().unwrap_or_default())?;

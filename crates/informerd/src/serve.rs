@@ -2,13 +2,12 @@
 
 mod clusters;
 mod config_file;
-mod read_only;
+mod contexts;
 mod reload;
 
-use self::{clusters::Clusters, read_only::KnownContexts, reload::Reloader};
+use self::{clusters::Clusters, contexts::KnownContexts, reload::Reloader};
 use crate::{
     config::{Auth, Config},
-    contexts::Selection,
     kubeconfig::{self, Endpoint, Kubeconfig},
     logging::{self, Log},
     pod,
@@ -17,18 +16,16 @@ use crate::{
     wiring::{self, cache_config, server_limits, settings, tls},
 };
 use anyhow::{Context, Result, bail, ensure};
-use informerd_server::{Address, Listener, Listeners, ServedContext, Settings, Tls, Tunables};
+use informerd_server::{Address, ContextSet, Listener, Listeners, Settings, Tls, Tunables};
+use informerd_upstream::KubeContext;
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
     thread,
-    time::Duration,
 };
-use tokio::{runtime::Handle, sync::watch, time::timeout};
+use tokio::{runtime::Handle, sync::watch};
+use tokio_util::sync::CancellationToken;
 use tracing::Span;
-
-/// After the 15 s that clients may take to leave, this is within the 30 s that Kubernetes gives a pod.
-const SAVE_TIMEOUT: Duration = Duration::from_secs(14);
 
 const LOOP: &str = "the kubeconfig leads back to informerd itself; set --kubeconfig or KUBECONFIG to one that leads to the cluster";
 
@@ -45,8 +42,8 @@ pub(crate) fn run(config: Config) -> Result<()> {
         // Until here an interrupt ends the process at once, even within a login.
         let shutdown = signals::shutdown()?;
         ensure!(!server.serves_only_itself(), LOOP);
+        let token = (config.auth == Auth::Shared).then_some(kubeconfig::PLACEHOLDER_TOKEN);
         if let Some(file) = &config.write_kubeconfig {
-            let token = (config.auth == Auth::Shared).then_some(kubeconfig::PLACEHOLDER_TOKEN);
             let kubeconfig = server.kubeconfig(kubeconfig::NAME, token);
             kubeconfig.rewrite(file, config.world_readable_kubeconfig)?;
             if let Some(warning) = server
@@ -63,6 +60,7 @@ pub(crate) fn run(config: Config) -> Result<()> {
             configs,
             clusters: clusters.clone(),
             known: server.known.clone(),
+            endpoint: server.endpoint(token),
             tunables: server.settings.tunables.clone(),
             log: &log,
         };
@@ -83,16 +81,13 @@ pub(crate) fn start_serving_threads(config: &Config) -> Result<Vec<Handle>> {
         None => thread::available_parallelism()?,
     };
     (0..count.get())
-        .map(|_| start_thread("serving", &Span::none()))
+        .map(|_| start_thread("serving", &Span::none(), CancellationToken::new()))
         .collect()
 }
 
 /// An instance that has its sockets, and accepts no connection yet.
 pub(crate) struct Server {
     clusters: Arc<Clusters>,
-    pub(crate) contexts: Vec<ServedContext>,
-    /// `None` without `--contexts`.
-    selection: Option<Selection>,
     known: KnownContexts,
     listeners: Listeners,
     settings: Settings,
@@ -111,14 +106,13 @@ impl Server {
         }
         let tls = tls(&config, token.is_some())?;
         let clusters = Clusters::new(configs, token.is_none());
-        let selection = config.selection()?;
-        let contexts = match &selection {
-            Some(selection) => clusters.on_first_use(selection),
-            None => vec![clusters.start_only().await?],
+        let known = match config.selection()? {
+            Some(selection) => KnownContexts::of_selection(selection),
+            None => KnownContexts::of_only(&config, clusters.start_only().await?)?,
         };
-        let known = KnownContexts::new(&config, &contexts)?;
+        known.check(&config)?;
         let tunables = Tunables::new(server_limits(&config));
-        known.set_read_only(&config, &tunables)?;
+        known.publish(&config, &tunables);
         if let Some(warning) = cache_config(&config).warning() {
             tracing::warn!("{warning}");
         }
@@ -135,8 +129,6 @@ impl Server {
         };
         Ok(Self {
             clusters,
-            contexts,
-            selection,
             known,
             listeners: Listeners {
                 api,
@@ -166,8 +158,22 @@ impl Server {
     /// Whether `--contexts` was given the kubeconfig that informerd itself has written.
     fn serves_only_itself(&self) -> bool {
         let own = self.url() + "/";
-        let is_own = |it: &ServedContext| it.context.server.starts_with(&own);
-        self.selection.is_some() && self.contexts.iter().all(is_own)
+        let ContextSet { named, current, .. } = &*self.known.served.borrow();
+        let mut all = named.iter().chain(current);
+        !named.is_empty() && all.all(|it| it.server.starts_with(&own))
+    }
+
+    /// The context that is served at the root.
+    pub(crate) fn current(&self) -> Option<KubeContext> {
+        self.known.served.borrow().current.clone()
+    }
+
+    fn endpoint(&self, token: Option<&str>) -> Endpoint {
+        Endpoint {
+            url: self.url(),
+            trusted: self.trusted(),
+            token: token.map(str::to_owned),
+        }
     }
 
     /// The certificates that clients are to trust, in PEM.
@@ -177,14 +183,10 @@ impl Server {
 
     /// A kubeconfig that leads here. Without `--contexts`, its one context is called `name`.
     pub(crate) fn kubeconfig(&self, name: &str, token: Option<&str>) -> Kubeconfig {
-        let endpoint = Endpoint {
-            url: self.url(),
-            trusted: self.trusted(),
-            token: token.map(str::to_owned),
-        };
-        match &self.selection {
-            Some(it) => Kubeconfig::of_contexts(&endpoint, &it.named, it.current_name.as_deref()),
-            None => Kubeconfig::of_root(&endpoint, name, &self.contexts[0].context),
+        let (endpoint, served) = (self.endpoint(token), self.known.served.borrow());
+        match served.current.as_ref().filter(|_| served.named.is_empty()) {
+            Some(only) => Kubeconfig::of_root(&endpoint, name, only),
+            None => Kubeconfig::of_contexts(&endpoint, &served.named, self.known.current_name()),
         }
     }
 
@@ -192,18 +194,19 @@ impl Server {
         if let Some(admin) = &self.listeners.admin {
             tracing::info!(address = %admin.address(), "serving probes and metrics");
         }
-        let root = self.contexts.iter().find(|it| it.is_current);
-        let root = root.map(|it| &it.context);
+        let ContextSet { named, current, .. } = self.known.served.borrow().clone();
+        let root = current.as_ref();
         tracing::info!(
             url = %self.url(),
             upstream = root.map(|it| display(&it.server)),
             context = root.map(|it| &it.name).filter(|name| !name.is_empty()),
-            contexts = self.selection.as_ref().map(|it| it.named.len()),
+            contexts = Some(named.len()).filter(|count| *count > 0),
             version = env!("CARGO_PKG_VERSION"),
             "listening",
         );
         informerd_server::serve(
-            self.contexts,
+            self.known.served.subscribe(),
+            self.clusters.clone(),
             self.clusters.memory.clone(),
             self.settings,
             self.listeners,
@@ -211,10 +214,7 @@ impl Server {
             shutdown,
         )
         .await;
-        let saved = timeout(SAVE_TIMEOUT, self.clusters.save_before_exit());
-        if saved.await.is_err() {
-            tracing::warn!("not all caches could be written to --cache-dir in time");
-        }
+        self.clusters.save_before_exit().await;
     }
 }
 

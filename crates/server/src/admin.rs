@@ -9,7 +9,9 @@ mod summary;
 mod tables;
 mod verify;
 
-pub(crate) use self::state::{AdminState, ContextEntry, ContextList, ProcessState};
+pub(crate) use self::state::{
+    AdminState, ContextList, ProcessState, Running, Served, ServedContext,
+};
 pub use self::{
     contexts::{CONTEXTS_PATH, ContextInfo, Contexts},
     status::Status,
@@ -185,9 +187,9 @@ async fn not_found() -> Response {
 /// A context that waits for its first request has nothing to be ready with.
 async fn root_readyz(State(contexts): State<Arc<ContextList>>) -> Response {
     let root = contexts.root();
-    match root.and_then(|root| root.state.get()) {
-        Some(state) => readyz(State(state.clone()), None).await,
-        None if root.is_some_and(|root| root.starts_at_once) => {
+    match root.as_ref().and_then(|root| root.state()) {
+        Some(state) => readyz(State(state), None).await,
+        None if root.is_some_and(|root| root.always_runs()) => {
             (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response()
         }
         None => "ok\n".into_response(),

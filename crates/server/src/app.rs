@@ -8,18 +8,19 @@
 //! ```
 
 use crate::{
-    admin::{self, Admin, AdminState, ContextEntry, ContextList, ProcessState},
+    admin::{self, Admin, AdminState, ContextList, ProcessState, Running},
     admission::Admission,
     auth::{Authenticator, Authorizer, Credentials, Mode, SharedModeGuard, UserNames},
-    cluster::{Cluster, ServedContext},
+    cluster::{Cluster, Clusters, ContextSet},
     consistency::AutoConsistency,
+    contexts::Contexts,
     discovery::DiscoveryCache,
     dispatch::Dispatcher,
     forward::Forwarder,
-    lazy::Lazy,
+    lazy::Start,
     middleware::{
-        AccessLog, Authenticate, Authenticated, Authorize, MakeStack, Next, Observe, Observers,
-        Parse, Reply, RequireToken, Route, Routes, Target,
+        AccessLog, Authenticate, Authenticated, Authorize, Next, Observe, Observers, Parse, Reply,
+        RequireToken, Route, Routes,
     },
     pressure,
     query::QueryService,
@@ -31,29 +32,29 @@ use crate::{
     stats::RequestStats,
     transport::{self, Connections, Listeners},
     tunables::ReadOnly,
+    visits::{MakeStack, Visits},
 };
 use futures_util::FutureExt;
 use informerd_cacher::Memory;
 use informerd_task::{CpuPool, RESTART_PAUSE, supervise};
-use parking_lot::Mutex;
-use std::{
-    sync::{Arc, OnceLock},
-    time::Instant,
-};
-use tokio::runtime::Handle;
+use std::{sync::Arc, time::Instant};
+use tokio::{runtime::Handle, sync::watch};
+use tokio_util::task::AbortOnDropHandle;
 use tower::{Service, ServiceBuilder, service_fn};
 
 /// What all clusters share.
 struct Process {
     settings: Settings,
     contexts: Arc<ContextList>,
+    clusters: Arc<dyn Clusters>,
     query_cores: CpuPool,
 }
 
 /// Serves connections on `threads` until `shutdown`, then ends the watches and lets other requests
 /// finish. The runtime that calls this only accepts connections and serves the admin listener.
 pub async fn serve(
-    contexts: Vec<ServedContext>,
+    mut sets: watch::Receiver<ContextSet>,
+    clusters: Arc<dyn Clusters>,
     memory: Arc<Memory>,
     settings: Settings,
     listeners: Listeners,
@@ -77,25 +78,34 @@ pub async fn serve(
     let shed = move || pressure::shed_connections(memory.clone(), shed.clone());
     tokio::spawn(supervise("memory pressure", RESTART_PAUSE, shed));
 
-    let entry = |served: &ServedContext| ContextEntry {
-        context: served.context.clone().into(),
-        is_current: served.is_current,
-        starts_at_once: served.starts_at_once,
-        read_only: settings.tunables.read_only(&served.context.name),
-        state: OnceLock::new(),
-        start_failure: Default::default(),
-    };
-    let entries = contexts.iter().map(entry).collect();
+    let set = sets.borrow_and_update().clone();
+    let list = Arc::new(ContextList {
+        served: watch::Sender::default(),
+        has_prefixes: !set.named.is_empty(),
+        process: process_state,
+    });
+    let routes = Arc::new(Routes {
+        contexts: list.clone(),
+        process_pages: admin::process_pages(list.clone()),
+        has_callers: settings.caller_auth.is_some(),
+        has_kubeconfig: list.has_prefixes && settings.writes_kubeconfig,
+    });
     let process = Arc::new(Process {
         settings,
+        contexts: list,
         query_cores: CpuPool::of_half_the_cores(),
-        contexts: Arc::new(ContextList {
-            entries,
-            has_prefixes: contexts.iter().any(|served| served.has_prefix),
-            process: process_state,
-        }),
+        clusters,
     });
-    let routes = Arc::new(routes(&process, contexts));
+    let for_starts = process.clone();
+    let contexts = Contexts {
+        list: process.contexts.clone(),
+        tunables: process.settings.tunables.clone(),
+        starter: move |name: &str, is_current| starter(for_starts.clone(), name, is_current),
+    };
+    contexts.serve(&set);
+    let _following = AbortOnDropHandle::new(tokio::spawn(async move {
+        supervise("contexts", RESTART_PAUSE, || contexts.follow(sets.clone())).await;
+    }));
     let token = process.settings.token.clone();
     let for_connection = move |connection, chain| RequireToken {
         inner: Route::new(routes.clone(), connection, chain),
@@ -112,46 +122,20 @@ pub async fn serve(
     .await;
 }
 
-fn routes(process: &Arc<Process>, contexts: Vec<ServedContext>) -> Routes {
-    let list = &process.contexts;
-    let mut routes = Routes {
-        root: None,
-        prefixed: Vec::new(),
-        process_pages: admin::process_pages(list.clone()),
-        has_callers: process.settings.caller_auth.is_some(),
-        has_kubeconfig: list.has_prefixes && process.settings.writes_kubeconfig,
-    };
-    for (index, served) in contexts.into_iter().enumerate() {
-        let process = process.clone();
-        let start = move || {
-            let process = process.clone();
-            let build = move |started: Result<Cluster, String>| {
-                let entry = &process.contexts.entries[index];
-                *entry.start_failure.lock() = started.as_ref().err().cloned();
-                Ok(stack(&started?, &process, entry))
-            };
-            (served.start)().map(build).boxed()
-        };
-        let target = Target {
-            context: list.entries[index].context.clone(),
-            index,
-            cluster: Lazy::new(Box::new(start)),
-        };
-        if served.starts_at_once {
-            tokio::spawn(target.cluster.clone().keep_trying());
-        }
-        if served.is_current {
-            routes.root = Some(target.clone());
-        }
-        if served.has_prefix {
-            routes.prefixed.push(target);
-        }
-    }
-    routes
+fn starter(process: Arc<Process>, name: &str, is_current: bool) -> Start<Running> {
+    let name = name.to_owned();
+    Box::new(move || {
+        let (process, name) = (process.clone(), name.clone());
+        Box::pin(async move {
+            let cluster = process.clusters.clone().start(&name).await?;
+            Ok(run(&cluster, &process, &name, is_current))
+        })
+    })
 }
 
 /// Builds all the layers and the state of one cluster.
-fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStack {
+fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Running {
+    let read_only = process.settings.tunables.read_only(name);
     let Cluster {
         upstream, registry, ..
     } = cluster;
@@ -166,7 +150,7 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         let (discovery, gzip_cache) = (discovery.clone(), gzip_cache.clone());
         move || pressure::drop_copies(memory.clone(), discovery.clone(), gzip_cache.clone())
     };
-    tokio::spawn(supervise("memory pressure", RESTART_PAUSE, drop_copies));
+    let memory_task = tokio::spawn(supervise("memory pressure", RESTART_PAUSE, drop_copies));
     let stats = Arc::new(RequestStats::new());
     let authenticator = settings
         .caller_auth
@@ -176,17 +160,15 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         .map(|auth| Arc::new(Authorizer::new(upstream, registry.clone(), auth)));
 
     upstream.review_self();
-    let state = entry.state.get_or_init(|| {
-        Arc::new(AdminState {
-            upstream: upstream.clone(),
-            registry: registry.clone(),
-            stats: stats.clone(),
-            process: process.contexts.process.clone(),
-            authorizer: authorizer.clone(),
-            has_protobuf: settings.protobuf,
-            read_only: entry.read_only.clone(),
-            contexts: entry.is_current.then(|| process.contexts.clone()),
-        })
+    let state = Arc::new(AdminState {
+        upstream: upstream.clone(),
+        registry: registry.clone(),
+        stats: stats.clone(),
+        process: process.contexts.process.clone(),
+        authorizer: authorizer.clone(),
+        has_protobuf: settings.protobuf,
+        read_only: read_only.clone(),
+        contexts: is_current.then(|| process.contexts.clone()),
     });
     let scalings = Arc::new(Scalings::default());
     let caches = CacheService {
@@ -210,7 +192,7 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         discovery,
         caches,
         authorizer.clone(),
-        entry.read_only.clone(),
+        read_only.clone(),
         scalings,
     );
     let pages_or_api = pages_or_api(admin, api);
@@ -218,15 +200,15 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
         stats,
         users: authorizer.map(|authorizer| UserNames::new(upstream.clone(), authorizer)),
         access_log: settings.access_log.then(|| AccessLog {
-            cluster: process.contexts.label(entry).map(Arc::from),
+            cluster: process.contexts.label(name).map(Arc::from),
         }),
         catalog: registry.catalog().clone(),
     });
 
     let has_topology = cluster.topology.is_some();
-    Box::new(move |connection, chain| {
+    let make_stack: MakeStack = Box::new(move |connection, chain| {
         let credentials = Arc::new(Credentials::new(chain));
-        let stack = ServiceBuilder::new()
+        let mut stack = ServiceBuilder::new()
             .layer_fn(|inner| Parse {
                 inner,
                 connection: connection.clone(),
@@ -243,10 +225,15 @@ fn stack(cluster: &Cluster, process: &Process, entry: &ContextEntry) -> MakeStac
                 credentials: credentials.clone(),
             })
             .service(pages_or_api.clone());
-        // Only the connection's own thread takes this lock, and a clone would touch counts that all share.
-        let stack = Mutex::new(stack);
-        Box::new(move |request| stack.lock().call(request))
-    })
+        Box::new(move |request| stack.call(request))
+    });
+    Running {
+        cluster: cluster.clone(),
+        clusters: process.clusters.clone(),
+        state,
+        visits: Visits::new(make_stack, process.contexts.has_prefixes),
+        _memory_task: AbortOnDropHandle::new(memory_task),
+    }
 }
 
 /// Sends informerd's own pages to `admin`, and all other requests to `api`.

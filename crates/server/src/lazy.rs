@@ -1,65 +1,134 @@
+//! Something that is started on first use, and again on the first use after a failure or a stop.
+
 use futures_util::future::BoxFuture;
-use informerd_task::{Backoff, Flight, SingleFlight};
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use parking_lot::Mutex;
+use std::{mem, sync::Arc, time::Duration};
 use tokio::{runtime::Handle, time::Instant};
 
 /// An attempt may run a credential plugin, so a busy client must not cause one with each request.
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) type Start<T> = Box<dyn Fn() -> BoxFuture<'static, Result<T, String>> + Send + Sync>;
 
-/// When the last attempt failed, and why.
-type LastFailure = Option<(Instant, String)>;
+pub(crate) trait Stop: Send + Sync + 'static {
+    fn stop(&self) -> impl Future<Output = ()> + Send;
+}
 
-/// Something that is started on first use, and tried again on a later use if that fails.
 pub(crate) struct Lazy<T> {
     start: Start<T>,
     runtime: Handle,
-    started: OnceLock<T>,
-    attempts: SingleFlight<LastFailure>,
+    phase: Mutex<Phase<T>>,
+    /// Locked through a start or a stop, so that all who come meanwhile wait for its end.
+    changing: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl<T: Send + Sync + 'static> Lazy<T> {
-    /// `start` will run on the runtime that this is called in.
+enum Phase<T> {
+    Stopped,
+    Failed {
+        at: Instant,
+        cause: String,
+    },
+    Running(Arc<T>),
+    /// It never starts again.
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum StartError {
+    Failed(String),
+    Removed,
+}
+
+impl<T: Stop> Lazy<T> {
+    /// Starts and stops will run on the runtime that this is called in.
     pub(crate) fn new(start: Start<T>) -> Arc<Self> {
         Arc::new(Self {
             start,
             runtime: Handle::current(),
-            started: OnceLock::new(),
-            attempts: SingleFlight::default(),
+            phase: Mutex::new(Phase::Stopped),
+            changing: Arc::default(),
         })
     }
 
-    pub(crate) fn get(&self) -> Option<&T> {
-        self.started.get()
-    }
-
-    pub(crate) async fn keep_trying(self: Arc<Self>) {
-        let mut backoff = Backoff::new();
-        while self.start().await.is_err() {
-            backoff.pause(RETRY_PAUSE).await;
+    pub(crate) fn running(&self) -> Option<Arc<T>> {
+        match &*self.phase.lock() {
+            Phase::Running(running) => Some(running.clone()),
+            _ => None,
         }
     }
 
-    pub(crate) async fn start(self: &Arc<Self>) -> Result<(), String> {
-        let reuse = |last_failure: &LastFailure| match last_failure {
-            _ if self.get().is_some() => Some(Ok(())),
-            Some((at, cause)) if at.elapsed() < RETRY_PAUSE => Some(Err(cause.clone())),
+    /// Why the last attempt to start has failed.
+    pub(crate) fn failure(&self) -> Option<String> {
+        match &*self.phase.lock() {
+            Phase::Failed { cause, .. } => Some(cause.clone()),
             _ => None,
-        };
-        let attempt = |flight| self.clone().attempt(flight);
-        let started = self.attempts.run(&self.runtime, reuse, attempt).await;
-        started.map_err(|panic| panic.to_string())?
+        }
     }
 
-    async fn attempt(self: Arc<Self>, mut last_failure: Flight<LastFailure>) -> Result<(), String> {
-        let started = (self.start)().await;
-        let cause = started.as_ref().err();
-        *last_failure = cause.map(|cause| (Instant::now(), cause.clone()));
-        started.map(|started| _ = self.started.set(started))
+    pub(crate) async fn start(self: &Arc<Self>) -> Result<(), StartError> {
+        let changing = self.changing.clone().lock_owned().await;
+        match &*self.phase.lock() {
+            Phase::Running(_) => return Ok(()),
+            Phase::Removed => return Err(StartError::Removed),
+            Phase::Failed { at, cause } if at.elapsed() < RETRY_PAUSE => {
+                return Err(StartError::Failed(cause.clone()));
+            }
+            Phase::Stopped | Phase::Failed { .. } => {}
+        }
+        // A task of its own, so that a login goes on when the request that began it has gone.
+        let this = self.clone();
+        let attempt = self.runtime.spawn(async move {
+            let _changing = changing;
+            this.finish_start((this.start)().await)
+        });
+        let panicked = |panic: tokio::task::JoinError| StartError::Failed(panic.to_string());
+        attempt.await.map_err(panicked)?
+    }
+
+    fn finish_start(&self, started: Result<T, String>) -> Result<(), StartError> {
+        let mut phase = self.phase.lock();
+        match (&*phase, started) {
+            (Phase::Removed, started) => {
+                if let Ok(unwanted) = started {
+                    self.runtime.spawn(async move { unwanted.stop().await });
+                }
+                Err(StartError::Removed)
+            }
+            (_, Ok(running)) => {
+                *phase = Phase::Running(running.into());
+                Ok(())
+            }
+            (_, Err(cause)) => {
+                let (at, error) = (Instant::now(), StartError::Failed(cause.clone()));
+                *phase = Phase::Failed { at, cause };
+                Err(error)
+            }
+        }
+    }
+
+    /// Begins to stop, if this is running and `is_idle`. The next start waits for the end of that.
+    pub(crate) fn stop_if(&self, is_idle: impl FnOnce(&T) -> bool) {
+        let Ok(changing) = self.changing.clone().try_lock_owned() else {
+            return;
+        };
+        let mut phase = self.phase.lock();
+        if let Phase::Running(running) = &*phase
+            && is_idle(running)
+        {
+            let running = running.clone();
+            *phase = Phase::Stopped;
+            self.runtime.spawn(async move {
+                running.stop().await;
+                drop(changing);
+            });
+        }
+    }
+
+    /// Begins to stop for good. A start that is under way is undone when it ends.
+    pub(crate) fn remove(&self) {
+        if let Phase::Running(running) = mem::replace(&mut *self.phase.lock(), Phase::Removed) {
+            self.runtime.spawn(async move { running.stop().await });
+        }
     }
 }
 
@@ -70,33 +139,76 @@ mod tests {
     use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
     use tokio::time::{sleep, timeout};
 
-    /// Each attempt takes a minute and gives its number. Those before `succeeds_at` fail.
-    fn attempts(succeeds_at: u32) -> Arc<Lazy<u32>> {
-        let count = AtomicU32::new(1);
-        Lazy::new(Box::new(move || {
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    type Stops = Arc<Mutex<Vec<u32>>>;
+
+    /// The number of an attempt, which goes to the list a minute after a stop has begun.
+    struct Attempt(u32, Stops);
+
+    impl Stop for Attempt {
+        async fn stop(&self) {
+            sleep(MINUTE).await;
+            self.1.lock().push(self.0);
+        }
+    }
+
+    /// Each attempt takes a second. Those before `succeeds_at` fail.
+    fn attempts(succeeds_at: u32) -> (Arc<Lazy<Attempt>>, Stops) {
+        let (count, stops) = (AtomicU32::new(1), Stops::default());
+        let stopped = stops.clone();
+        let lazy = Lazy::new(Box::new(move || {
             let attempt = count.fetch_add(1, Relaxed);
-            let outcome = (attempt >= succeeds_at).then_some(attempt);
+            let outcome = (attempt >= succeeds_at).then(|| Attempt(attempt, stops.clone()));
             let outcome = outcome.ok_or(format!("attempt {attempt}"));
-            sleep(Duration::from_secs(60)).map(|()| outcome).boxed()
-        }))
+            sleep(MINUTE / 60).map(|()| outcome).boxed()
+        }));
+        (lazy, stopped)
+    }
+
+    fn number(lazy: &Lazy<Attempt>) -> Option<u32> {
+        lazy.running().map(|it| it.0)
     }
 
     #[tokio::test(start_paused = true)]
     async fn waiters_share_a_failure_and_a_later_use_tries_again() {
-        let lazy = attempts(2);
-        let failure = Err("attempt 1".to_owned());
+        let (lazy, _) = attempts(2);
+        let failure = Err(StartError::Failed("attempt 1".to_owned()));
         let both = tokio::join!(lazy.start(), lazy.start());
         assert_eq!(both, (failure.clone(), failure));
         sleep(RETRY_PAUSE).await;
         assert_eq!(tokio::join!(lazy.start(), lazy.start()), (Ok(()), Ok(())));
-        assert_eq!(lazy.get(), Some(&2));
+        assert_eq!(number(&lazy), Some(2));
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_attempt_outlives_the_request_that_began_it() {
-        let lazy = attempts(1);
-        let impatient = timeout(Duration::from_secs(1), lazy.start());
-        assert!(impatient.await.is_err());
-        assert_eq!((lazy.start().await, lazy.get()), (Ok(()), Some(&1)));
+        let (lazy, _) = attempts(1);
+        assert!(timeout(MINUTE / 120, lazy.start()).await.is_err());
+        assert_eq!((lazy.start().await, number(&lazy)), (Ok(()), Some(1)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_start_waits_for_the_end_of_a_stop() {
+        let (lazy, stops) = attempts(1);
+        lazy.start().await.unwrap();
+        lazy.stop_if(|_| false);
+        assert_eq!(number(&lazy), Some(1));
+        lazy.stop_if(|_| true);
+        lazy.start().await.unwrap();
+        assert_eq!((number(&lazy), stops.lock().clone()), (Some(2), vec![1]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_removal_undoes_a_start_that_is_under_way() {
+        let (lazy, stops) = attempts(1);
+        let remove = sleep(MINUTE / 120).map(|()| lazy.remove());
+        assert_eq!(
+            tokio::join!(lazy.start(), remove).0,
+            Err(StartError::Removed)
+        );
+        sleep(2 * MINUTE).await;
+        assert_eq!(lazy.start().await, Err(StartError::Removed));
+        assert_eq!(*stops.lock(), [1]);
     }
 }

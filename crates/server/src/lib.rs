@@ -11,6 +11,7 @@ mod app;
 mod auth;
 mod cluster;
 mod consistency;
+mod contexts;
 mod copies;
 mod counted;
 mod discovery;
@@ -30,6 +31,7 @@ mod settings;
 mod stats;
 mod transport;
 mod tunables;
+mod visits;
 
 pub use self::{
     admin::{
@@ -38,7 +40,7 @@ pub use self::{
     },
     app::serve,
     auth::{CREDENTIAL_ID, check_upstream},
-    cluster::{Cluster, ServedContext},
+    cluster::{Cluster, Clusters, ContextSet},
     middleware::{ACCESS_LOG, REQUEST_LOG},
     prefix::{cluster_prefix, cluster_prefixes},
     query::{Answered, Asker, QueryError, QueryService, answer, question},

@@ -19,7 +19,7 @@ pub(crate) use self::{
     observe::{Observe, Observers},
     parse::Parse,
     require_token::RequireToken,
-    route::{MakeStack, Route, Routes, Target},
+    route::{Route, Routes},
 };
 
 use crate::{

@@ -59,7 +59,8 @@ impl Source {
         documents(contents)
     }
 
-    pub(crate) fn files(&self) -> Vec<PathBuf> {
+    /// The files that are merged, as far as they exist now.
+    pub fn files(&self) -> Vec<PathBuf> {
         match &self.kubeconfig {
             Some(file) => vec![file.clone()],
             None => default_files(),

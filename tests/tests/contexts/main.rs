@@ -3,6 +3,7 @@
 mod isolation;
 mod kubeconfig;
 mod laptop;
+mod lifecycle;
 mod names;
 mod outages;
 mod read_only;

@@ -42,7 +42,7 @@ impl Config {
             new.sources.keys.is_some() || old.sources.keys.is_none(),
             "it is empty; write {{}} in it to have the defaults"
         );
-        Ok(merge!(
+        let mut reloaded = merge!(
             old,
             new,
             reloaded: [
@@ -61,13 +61,13 @@ impl Config {
                 max_forwarded_per_caller,
                 stall_timeout,
                 log_level,
+                contexts,
                 read_only_contexts,
             ],
             fixed: [
                 config,
                 kubeconfig,
                 context,
-                contexts,
                 cache_dir,
                 protobuf,
                 compact,
@@ -96,7 +96,14 @@ impl Config {
                 access_log,
                 log_format,
             ],
-        ))
+        );
+        // Whether there are contexts at all decides what the paths and the log's lines mean.
+        if reloaded.config.has_contexts() != old.has_contexts() {
+            reloaded.config.contexts.clone_from(&old.contexts);
+            reloaded.changed.retain(|it| it != "contexts");
+            reloaded.need_restart.push("contexts".into());
+        }
+        Ok(reloaded)
     }
 }
 

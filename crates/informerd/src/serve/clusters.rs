@@ -2,15 +2,17 @@
 
 use crate::{
     config::Config,
-    contexts::Selection,
     runtime::start_thread,
     wiring::{cache_config, cache_limits, memory_limit},
 };
 use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA256, digest};
-use futures_util::{FutureExt, future::join_all};
-use informerd_cacher::{CacheConfig, Disk, DiskError, Memory, Registry};
-use informerd_server::{Cluster, ServedContext};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
+use informerd_cacher::{CacheConfig, Disk, DiskError, Memory, Registry, WriteTracker};
+use informerd_server::Cluster;
 use informerd_topology::Topology;
 use informerd_upstream::{KubeContext, Source, Upstream};
 use parking_lot::Mutex;
@@ -18,13 +20,19 @@ use std::{
     future::{pending, ready},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 use tokio::{
     runtime::Handle,
-    sync::{OnceCell, watch},
+    sync::{Notify, watch},
     task::spawn_blocking,
+    time::timeout,
 };
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Span;
+
+/// After the 15 s that clients may take to leave, this is within the 30 s that Kubernetes gives a pod.
+const SAVE_TIMEOUT: Duration = Duration::from_secs(14);
 
 /// The clusters of this process. They share the memory limit, and nothing else.
 pub(super) struct Clusters {
@@ -33,10 +41,22 @@ pub(super) struct Clusters {
     /// False under `informerd run`, which goes without a `--cache-dir` that another has locked, and
     /// may end before its caches have caught up.
     is_lasting: bool,
-    started: Mutex<Vec<Cluster>>,
+    started: Mutex<Vec<Started>>,
+    /// These outlast their clusters, and are found by a context's name, server and user.
+    writes: Mutex<Vec<(KubeContext, Arc<WriteTracker>)>>,
+    /// Says that a cluster has stopped.
+    stopped: Notify,
+}
+
+struct Started {
+    cluster: Cluster,
+    /// Empty without `--contexts`.
+    context: String,
+    _threads: Threads,
 }
 
 /// The threads that do one cluster's heavy work, so that its list holds up no other cluster.
+/// They end when this is dropped.
 struct Threads {
     /// Runs the reflectors, so that a relist and a crowd of clients don't hold each other up.
     reflectors: Handle,
@@ -45,6 +65,7 @@ struct Threads {
     upstream: Handle,
     /// Computes the node's view, under `--service-topology`.
     topology: Option<Handle>,
+    _stop: DropGuard,
 }
 
 impl Threads {
@@ -52,11 +73,15 @@ impl Threads {
     async fn start(config: &Config, span: Span) -> Result<Self> {
         let has_topology = config.topology_node().is_some();
         let start = move || {
-            let topology = has_topology.then(|| start_thread("topology", &span));
+            let stopped = CancellationToken::new();
+            let stop = stopped.clone().drop_guard();
+            let start = |name| start_thread(name, &span, stopped.clone());
+            let topology = has_topology.then(|| start("topology"));
             Ok(Self {
-                reflectors: start_thread("reflectors", &span)?,
-                upstream: start_thread("upstream", &span)?,
+                reflectors: start("reflectors")?,
+                upstream: start("upstream")?,
                 topology: topology.transpose()?,
+                _stop: stop,
             })
         };
         spawn_blocking(start).await?
@@ -71,46 +96,23 @@ impl Clusters {
             memory,
             is_lasting,
             started: Mutex::default(),
+            writes: Mutex::default(),
+            stopped: Notify::new(),
         })
     }
 
     /// Starts the one cluster of an instance without `--contexts`.
-    pub(super) async fn start_only(&self) -> Result<ServedContext> {
+    pub(super) async fn start_only(&self) -> Result<KubeContext> {
         let config = self.config.borrow().clone();
         let threads = Threads::start(&config, Span::none()).await?;
-        let source = config.cluster().source();
-        let cluster = self
-            .start(source, config.cache_dir.clone(), &threads)
-            .await?;
-        Ok(ServedContext {
-            context: cluster.upstream.kube_context(),
-            is_current: true,
-            has_prefix: false,
-            starts_at_once: true,
-            start: Box::new(move || ready(Ok(cluster.clone())).boxed()),
-        })
+        let (source, dir) = (config.cluster().source(), config.cache_dir.clone());
+        let cluster = self.start_cluster("", source, dir, threads).await?;
+        Ok(cluster.upstream.kube_context())
     }
 
-    /// Each context starts on its first use. Only the current one is kept warm before that.
-    pub(super) fn on_first_use(self: &Arc<Self>, selection: &Selection) -> Vec<ServedContext> {
-        let Selection { named, current, .. } = selection;
-        let names_types = !cache_config(&self.config.borrow()).resources.is_empty();
-        let served = |context: &KubeContext| {
-            let is_current = current.as_ref() == Some(context);
-            let (this, name) = (self.clone(), context.name.clone());
-            let threads = Arc::new(OnceCell::new());
-            ServedContext {
-                context: context.clone(),
-                is_current,
-                has_prefix: named.contains(context),
-                starts_at_once: is_current && names_types,
-                start: Box::new(move || {
-                    let start = this.clone().start_context(name.clone(), threads.clone());
-                    start.boxed()
-                }),
-            }
-        };
-        selection.all().map(served).collect()
+    fn running(&self) -> Vec<Cluster> {
+        let started = self.started.lock();
+        started.iter().map(|it| it.cluster.clone()).collect()
     }
 
     /// Brings the started clusters from the `old` configuration to the `new` one, which any that
@@ -120,8 +122,7 @@ impl Clusters {
         let new_limit = memory_limit(new);
         // A lower limit comes last, so that no cache is evicted for one that is about to be dropped.
         memory.set_limit(new_limit.max(memory_limit(old)));
-        let started = self.started.lock().clone();
-        let reconfigured = started.into_iter().map(|Cluster { registry, .. }| {
+        let reconfigured = self.running().into_iter().map(|Cluster { registry, .. }| {
             let (runtime, caches) = (registry.runtime().clone(), cache_config(new));
             runtime.spawn(async move { registry.reconfigure(caches, limits).await })
         });
@@ -132,7 +133,7 @@ impl Clusters {
 
     /// Resolves if the first cluster that was started turns out to be this instance.
     pub(super) async fn loops_back(&self) {
-        let first = self.started.lock().first().cloned();
+        let first = self.running().into_iter().next();
         match first {
             Some(cluster) => cluster.registry.catalog().loops_back().await,
             None => pending().await,
@@ -140,25 +141,24 @@ impl Clusters {
     }
 
     pub(super) async fn save_before_exit(&self) {
-        let started = self.started.lock().clone();
-        if !self.is_lasting {
-            join_all(started.iter().map(|it| it.registry.catch_up_for_files())).await;
-        }
-        join_all(started.iter().map(|it| it.registry.save_before_exit())).await;
+        let running = self.running();
+        save_in_time(async {
+            if !self.is_lasting {
+                join_all(running.iter().map(|it| it.registry.catch_up_for_files())).await;
+            }
+            join_all(running.iter().map(|it| it.registry.save_before_exit())).await;
+        })
+        .await;
     }
 
-    async fn start_context(
-        self: Arc<Self>,
-        context: String,
-        threads: Arc<OnceCell<Threads>>,
-    ) -> Result<Cluster, String> {
+    async fn start_context(self: Arc<Self>, context: String) -> Result<Cluster, String> {
         let config = self.config.borrow().clone();
         let source = config.source_of(&context);
         let dir = config.cache_dir.as_ref().map(|it| dir_of(it, &context));
         let span = tracing::error_span!("cluster", context);
         let started = async {
-            let threads = threads.get_or_try_init(|| Threads::start(&config, span));
-            self.start(source, dir, threads.await?).await
+            let threads = Threads::start(&config, span).await?;
+            self.start_cluster(&context, source, dir, threads).await
         };
         let started = started.await.map_err(|error| format!("{error:#}"));
         match &started {
@@ -172,11 +172,12 @@ impl Clusters {
         started
     }
 
-    async fn start(
+    async fn start_cluster(
         &self,
+        context: &str,
         source: Source,
         cache_dir: Option<PathBuf>,
-        threads: &Threads,
+        threads: Threads,
     ) -> Result<Cluster> {
         let max_staleness = self.config.borrow().max_staleness.0;
         let serves_stale = !cache_limits(&self.config.borrow()).serve_stale.is_zero();
@@ -188,16 +189,27 @@ impl Clusters {
         };
         let upstream = threads.upstream.spawn(upstream).await??;
 
+        // The cluster that this one replaces has to save and unlock its files first.
+        let mut started = loop {
+            let stopped = self.stopped.notified();
+            {
+                let started = self.started.lock();
+                if started.iter().all(|it| it.context != context) {
+                    break started;
+                }
+            }
+            stopped.await;
+        };
         // A login may have taken minutes, and the configuration may have changed meanwhile.
         // Under this lock, any later change finds the registry.
-        let mut started = self.started.lock();
         let config = self.config.borrow().clone();
         let limits = cache_limits(&config);
         let disk = match cache_dir {
             Some(dir) => self.open_disk(&dir)?,
             None => None,
         };
-        let registry = Registry::start(
+        let registry = Registry::start_with(
+            self.writes_of(upstream.kube_context()),
             upstream.clone(),
             CacheConfig {
                 disk,
@@ -207,10 +219,6 @@ impl Clusters {
             self.memory.clone(),
             threads.reflectors.clone(),
         );
-        let peers = started
-            .iter()
-            .filter(|it| it.upstream.url() == upstream.url());
-        peers.for_each(|it| registry.writes().share_with(it.registry.writes()));
         let topology = config.topology_node().zip(threads.topology.as_ref());
         let cluster = Cluster {
             upstream,
@@ -218,8 +226,46 @@ impl Clusters {
                 .map(|(node, thread)| Topology::start(registry.clone(), node, thread)),
             registry,
         };
-        started.push(cluster.clone());
+        started.push(Started {
+            cluster: cluster.clone(),
+            context: context.into(),
+            _threads: threads,
+        });
         Ok(cluster)
+    }
+
+    /// Contexts that have the same server hear of each other's writes.
+    fn writes_of(&self, context: KubeContext) -> Arc<WriteTracker> {
+        let mut all = self.writes.lock();
+        let peers = || all.iter().filter(|(it, _)| it.server == context.server);
+        let is_same = |it: &KubeContext| (&it.name, &it.user) == (&context.name, &context.user);
+        if let Some((_, writes)) = peers().find(|(it, _)| is_same(it)) {
+            return writes.clone();
+        }
+        let writes = Arc::<WriteTracker>::default();
+        peers().for_each(|(_, peer)| writes.share_with(peer));
+        all.push((context, writes.clone()));
+        writes
+    }
+
+    async fn stop_cluster(
+        self: Arc<Self>,
+        Cluster {
+            registry, upstream, ..
+        }: Cluster,
+    ) {
+        let (runtime, stopping) = (registry.runtime(), registry.clone());
+        // Freeing a snapshot takes long, so the cluster's own thread does it.
+        let stopped = runtime.spawn(async move {
+            save_in_time(stopping.close_files()).await;
+            stopping.stop();
+        });
+        // The panic hook has logged any failure.
+        let _ = stopped.await;
+        let is_other = |it: &Started| !Arc::ptr_eq(&it.cluster.registry, &registry);
+        self.started.lock().retain(is_other);
+        self.stopped.notify_waiters();
+        tracing::info!(context = upstream.kube_context().name, "stopped");
     }
 
     fn open_disk(&self, dir: &Path) -> Result<Option<Arc<Disk>>> {
@@ -237,6 +283,26 @@ impl Clusters {
                 Err(error).with_context(|| format!("can't use --cache-dir {}", dir.display()))
             }
         }
+    }
+}
+
+impl informerd_server::Clusters for Clusters {
+    fn start(self: Arc<Self>, context: &str) -> BoxFuture<'static, Result<Cluster, String>> {
+        let has_contexts = self.config.borrow().has_contexts();
+        match self.running().pop().filter(|_| !has_contexts) {
+            Some(only) => ready(Ok(only)).boxed(),
+            None => self.start_context(context.into()).boxed(),
+        }
+    }
+
+    fn stop(self: Arc<Self>, cluster: Cluster) -> BoxFuture<'static, ()> {
+        self.stop_cluster(cluster).boxed()
+    }
+}
+
+async fn save_in_time(save: impl Future<Output = ()>) {
+    if timeout(SAVE_TIMEOUT, save).await.is_err() {
+        tracing::warn!("not all caches could be written to --cache-dir in time");
     }
 }
 

@@ -1,5 +1,8 @@
-//! Notices when the configuration file has changed.
+//! Notices when the configuration file or the kubeconfig has changed.
 
+use anyhow::{Result, ensure};
+use informerd_task::run_blocking;
+use informerd_upstream::{KubeContexts, Source};
 use std::{
     path::{Path, PathBuf},
     time::Duration,
@@ -33,30 +36,89 @@ impl ConfigFile {
     }
 
     pub(super) async fn read(&mut self) -> Contents {
-        self.last = self.peek().await;
+        self.last = peek(&self.path).await;
         self.last.clone()
     }
 
-    /// Waits for new contents that stay the same for a second, so that a file which is still being
-    /// written is passed over. Cancelling this loses nothing.
+    /// Cancelling this loses nothing.
     pub(super) async fn changed(&mut self) -> Contents {
+        settled_change(&mut self.last, async || peek(&self.path).await).await;
+        self.last.clone()
+    }
+}
+
+/// The files of the kubeconfig, which are polled for the same reason.
+pub(super) struct KubeconfigFiles {
+    source: Source,
+    /// Empty at first, so that a change since the start is not missed.
+    last: Vec<Option<Vec<u8>>>,
+}
+
+impl KubeconfigFiles {
+    pub(super) fn follow(source: Source) -> Self {
+        let last = Vec::new();
+        Self { source, last }
+    }
+
+    /// Returns the contexts after the next change. Cancelling this loses nothing.
+    pub(super) async fn changed(&mut self) -> Result<KubeContexts> {
+        let source = &self.source;
+        let peek = async || {
+            let source = source.clone();
+            run_blocking(move || source.files().iter().map(|it| read_file(it)).collect()).await
+        };
         loop {
-            sleep(POLL_INTERVAL).await;
-            let contents = self.peek().await;
-            if contents == self.last {
-                continue;
-            }
-            sleep(2 * POLL_INTERVAL).await;
-            if contents == self.peek().await {
-                self.last = contents.clone();
-                return contents;
+            let mut contents = self.last.clone();
+            settled_change(&mut contents, peek).await;
+            let contexts = self.read(&contents).await;
+            if contents == peek().await {
+                self.last = contents;
+                return contexts;
             }
         }
     }
 
-    async fn peek(&self) -> Contents {
-        let text = fs::read_to_string(&self.path).await;
-        text.map_err(|error| error.to_string())
+    async fn read(&self, contents: &[Option<Vec<u8>>]) -> Result<KubeContexts> {
+        ensure!(
+            contents.iter().all(Option::is_some),
+            "one of its files can't be read"
+        );
+        // A redirection leaves a file empty until its command has ended. Some files always are.
+        let count =
+            |all: &[Option<Vec<u8>>]| all.iter().flatten().filter(|it| it.is_empty()).count();
+        ensure!(
+            self.last.is_empty() || count(contents) <= count(&self.last),
+            "one of its files is empty"
+        );
+        let source = self.source.clone();
+        Ok(run_blocking(move || KubeContexts::read(&source)).await?)
+    }
+}
+
+/// Opening a named pipe would wait for ever.
+fn read_file(path: &Path) -> Option<Vec<u8>> {
+    path.is_file().then(|| std::fs::read(path).ok())?
+}
+
+async fn peek(path: &Path) -> Contents {
+    let text = fs::read_to_string(path).await;
+    text.map_err(|error| error.to_string())
+}
+
+/// Waits for new contents that stay the same for a second, so that a file which is still being
+/// written is passed over.
+async fn settled_change<T: PartialEq>(last: &mut T, peek: impl AsyncFn() -> T) {
+    loop {
+        sleep(POLL_INTERVAL).await;
+        let contents = peek().await;
+        if contents == *last {
+            continue;
+        }
+        sleep(2 * POLL_INTERVAL).await;
+        if contents == peek().await {
+            *last = contents;
+            return;
+        }
     }
 }
 

@@ -23,14 +23,15 @@ pub struct ContextInfo {
 
 impl Contexts {
     pub(super) fn of(list: &ContextList) -> Self {
-        let contexts = list.entries.iter().map(|entry| {
+        let served = list.served();
+        let contexts = served.all().map(|entry| {
             let context = entry.current();
             ContextInfo {
                 name: context.name,
                 server: context.server,
                 namespace: context.namespace,
                 current: entry.is_current,
-                started: entry.state.get().is_some(),
+                started: entry.state().is_some(),
             }
         });
         Self {

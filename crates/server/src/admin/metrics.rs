@@ -21,8 +21,12 @@ pub(super) fn of_cluster(state: &AdminState) -> String {
 
 /// The metrics of every cluster that has started and of the process.
 pub(super) fn of_all(contexts: &ContextList) -> String {
-    let entries = contexts.entries.iter();
-    let started = entries.filter_map(|it| Some((contexts.label(it), &**it.state.get()?)));
+    let served = contexts.served();
+    let running = served
+        .all()
+        .filter_map(|it| Some((contexts.label(&it.name), it.state()?)));
+    let running = Vec::from_iter(running);
+    let started = running.iter().map(|(label, state)| (*label, &**state));
     render(&contexts.process, &Vec::from_iter(started)).expect("the names are constants")
 }
 

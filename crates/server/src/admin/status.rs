@@ -83,18 +83,17 @@ impl Status {
     pub(super) fn of_contexts(list: &ContextList) -> Self {
         let (process, root) = (&list.process, list.root());
         let mut notes = process.config_notes.lock().clone();
-        notes.push(match root {
+        notes.push(match &root {
             Some(root) => root
-                .start_failure
-                .lock()
-                .clone()
+                .cluster
+                .failure()
                 .unwrap_or("the current context is starting".into()),
             None => "the kubeconfig has no current context".into(),
         });
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
-            upstream: root.map(Cluster::before_start),
-            contexts: Vec::from_iter(list.entries.iter().map(|entry| Context::of(entry, false))),
+            upstream: root.as_deref().map(Cluster::before_start),
+            contexts: Vec::from_iter(list.served().all().map(|entry| Context::of(entry, false))),
             ready: root.is_none(),
             notes,
             uptime_seconds: process.started.elapsed().as_secs(),
@@ -118,12 +117,13 @@ impl Status {
                 false => forward,
             }
         };
-        let contexts = state.contexts.iter().filter(|list| list.has_prefixes);
-        let contexts = contexts.flat_map(|list| &list.entries);
+        let list = state.contexts.as_ref().filter(|list| list.has_prefixes);
+        let served = list.map(|list| list.served()).unwrap_or_default();
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             upstream: Some(Cluster::of(state)),
-            contexts: contexts
+            contexts: served
+                .all()
                 .map(|entry| Context::of(entry, state.authorizer.is_some()))
                 .collect(),
             ready: readiness.ready,

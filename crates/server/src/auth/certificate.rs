@@ -12,10 +12,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Upstream};
 use std::time::{Duration, SystemTime};
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::timeout};
 use x509_parser::{parse_x509_certificate, x509::AttributeTypeAndValue};
 
 /// The key under which a user's `extra` names the credential.
@@ -79,7 +76,11 @@ impl UserFields {
         loop {
             let learned = Self::learn(&upstream).await.ok();
             sender.send_modify(|fields| *fields = learned.or(*fields));
-            sleep(learned.map_or(RETRY_INTERVAL, |_| REFRESH_INTERVAL)).await;
+            let pause = learned.map_or(RETRY_INTERVAL, |_| REFRESH_INTERVAL);
+            // The receiver goes when the context stops.
+            if timeout(pause, sender.closed()).await.is_ok() {
+                return;
+            }
         }
     }
 

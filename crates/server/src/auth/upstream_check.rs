@@ -10,10 +10,7 @@ use super::{
 use informerd_task::{RESTART_PAUSE, supervise};
 use informerd_upstream::{Error, Upstream};
 use std::time::Duration;
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::timeout};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -70,7 +67,10 @@ async fn check_until_passed(
             Err(cause) if before != Some(Err(cause.clone())) => tracing::warn!("{cause}"),
             Err(_) => {}
         }
-        sleep(RETRY_INTERVAL).await;
+        // The receiver goes when the context stops.
+        if timeout(RETRY_INTERVAL, sender.closed()).await.is_ok() {
+            return;
+        }
     }
 }
 

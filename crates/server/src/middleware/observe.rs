@@ -87,7 +87,7 @@ impl Observers {
         let access_log = self.access_log.as_ref().filter(|_| !request.is_probe());
         let on_end = access_log.map(|log| log.record(request, &reply, user, arrived));
         self.record(request, &mut reply, &client, arrived);
-        let counted = |body| CountedBody::new(body, Some(client), on_end);
+        let counted = |body| CountedBody::new(body, Some(client), on_end).on(&request.connection);
         reply.response.map(counted)
     }
 

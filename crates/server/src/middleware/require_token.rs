@@ -1,5 +1,5 @@
-use super::route::{ResponseFuture, refuse};
-use crate::request::ApiError;
+use super::route::refuse;
+use crate::{request::ApiError, visits::ResponseFuture};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::body::Body;
 use http::{Request, StatusCode, header};

@@ -1,35 +1,31 @@
 use crate::{
-    admin::{CONTEXTS_PATH, PAGE_PATH, STATUS_PATH},
+    admin::{CONTEXTS_PATH, ContextList, PAGE_PATH, STATUS_PATH, Served, ServedContext},
     auth::check_origin,
-    lazy::Lazy,
+    lazy::StartError,
     prefix::{Prefixed, check_prefix_not_dropped, cluster_prefix},
     request::{
         ApiError, ConnectionInfo, LIVEZ_PATH, METRICS_PATH, Outcome, READYZ_PATH, bad_gateway,
     },
     stats::CountedBody,
     transport::ClientChain,
+    visits::{ResponseFuture, Visit},
 };
 use axum::{Router, body::Body};
-use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
+use futures_util::{FutureExt, TryFutureExt};
 use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
 use informerd_upstream::KubeContext;
 use informerd_wire::did_you_mean;
+use parking_lot::Mutex;
 use std::{
     convert::Infallible,
     future::ready,
-    sync::{Arc, OnceLock},
+    ops::ControlFlow::{self, Break, Continue},
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 use tower::ServiceExt;
-
-pub(crate) type ResponseFuture = BoxFuture<'static, Result<Response<CountedBody>, Infallible>>;
-
-/// Makes all the later layers of one cluster, for one connection.
-pub(crate) type MakeStack =
-    Box<dyn Fn(Arc<ConnectionInfo>, Option<ClientChain>) -> Stack + Send + Sync>;
-pub(crate) type Stack = Box<dyn Fn(Request<Body>) -> ResponseFuture + Send + Sync>;
 
 /// How long a status waits for the current context to start, before it shows only the list of contexts.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
@@ -43,16 +39,21 @@ struct Inner {
     routes: Arc<Routes>,
     connection: Arc<ConnectionInfo>,
     chain: Option<ClientChain>,
-    /// This connection's stack for each cluster, by [`Target::index`]. A stack remembers what its
-    /// caller may do, so clusters share none.
-    stacks: Box<[OnceLock<Stack>]>,
+    /// Only a stop of a cluster takes this lock from another thread than the connection's.
+    state: Mutex<State>,
 }
 
+struct State {
+    /// A copy, since all threads would contend for the channel's own.
+    served: Arc<Served>,
+    changes: watch::Receiver<Arc<Served>>,
+    visits: Visits,
+}
+
+type Visits = Vec<(Arc<ServedContext>, Visit)>;
+
 pub(crate) struct Routes {
-    /// The current context. Under `--contexts` a kubeconfig need not have one.
-    pub(crate) root: Option<Target>,
-    /// Empty without `--contexts`. Paths under `/clusters/` are then upstream's own.
-    pub(crate) prefixed: Vec<Target>,
+    pub(crate) contexts: Arc<ContextList>,
     /// The pages about the whole process, which need no cluster.
     pub(crate) process_pages: Router,
     /// A caller who is not known yet may learn nothing about the contexts.
@@ -61,51 +62,76 @@ pub(crate) struct Routes {
     pub(crate) has_kubeconfig: bool,
 }
 
-#[derive(Clone)]
-pub(crate) struct Target {
-    pub(crate) context: Arc<KubeContext>,
-    /// The context's place among all that are served.
-    pub(crate) index: usize,
-    pub(crate) cluster: Arc<Lazy<MakeStack>>,
-}
-
 impl Route {
     pub(crate) fn new(
         routes: Arc<Routes>,
         connection: Arc<ConnectionInfo>,
         chain: Option<ClientChain>,
     ) -> Self {
-        let contexts = routes.prefixed.len() + 1;
+        let mut changes = routes.contexts.served.subscribe();
+        let served = changes.borrow_and_update().clone();
         Self(Arc::new(Inner {
             routes,
             connection,
             chain,
-            stacks: (0..contexts).map(|_| OnceLock::new()).collect(),
+            state: Mutex::new(State {
+                served,
+                changes,
+                visits: Visits::new(),
+            }),
         }))
     }
 
-    /// Returns `None` until the cluster has started.
-    fn stack(&self, target: &Target) -> Option<&Stack> {
-        let Inner {
-            connection,
-            chain,
-            stacks,
-            ..
-        } = &*self.0;
-        let make = target.cluster.get()?;
-        Some(stacks[target.index].get_or_init(|| make(connection.clone(), chain.clone())))
+    /// Returns `None` unless the context's cluster is running.
+    fn visit<'a>(
+        &self,
+        visits: &'a mut Visits,
+        context: &Arc<ServedContext>,
+    ) -> Option<&'a mut Visit> {
+        if let Some(at) = visits.iter().position(|(it, _)| Arc::ptr_eq(it, context)) {
+            return Some(&mut visits[at].1);
+        }
+        let (route, visited) = (Arc::downgrade(&self.0), context.clone());
+        let evict = move || {
+            if let Some(route) = route.upgrade() {
+                let visits = &mut route.state.lock().visits;
+                visits.retain(|(it, _)| !Arc::ptr_eq(it, &visited));
+            }
+        };
+        let running = context.cluster.running()?;
+        let visit = running
+            .visits
+            .begin(&self.0.connection, self.0.chain.clone(), evict)?;
+        visits.push((context.clone(), visit));
+        visits.last_mut().map(|(_, visit)| visit)
     }
 
-    fn call_root(&self, request: Request<Body>) -> Result<ResponseFuture, ApiError> {
-        let routes = &self.0.routes;
+    /// Gives the request back unless the context's cluster is running.
+    fn try_call(
+        &self,
+        context: &Arc<ServedContext>,
+        request: Request<Body>,
+    ) -> ControlFlow<ResponseFuture, Request<Body>> {
+        match self.visit(&mut self.0.state.lock().visits, context) {
+            Some(visit) => Break(visit.call(request)),
+            None => Continue(request),
+        }
+    }
+
+    fn call_root(
+        &self,
+        state: &mut State,
+        request: Request<Body>,
+    ) -> Result<ResponseFuture, ApiError> {
+        let (routes, root) = (&self.0.routes, state.served.root.as_ref());
         if routes.has_kubeconfig {
             check_prefix_not_dropped(request.headers())?;
         }
-        if let Some(stack) = routes.root.as_ref().and_then(|root| self.stack(root)) {
-            return Ok(stack(request));
+        if let Some(visit) = root.and_then(|root| self.visit(&mut state.visits, root)) {
+            return Ok(visit.call(request));
         }
         let request = self.admit(request)?;
-        match (request.uri().path(), &routes.root, routes.has_callers) {
+        match (request.uri().path(), root, routes.has_callers) {
             (LIVEZ_PATH | READYZ_PATH, ..)
             | (CONTEXTS_PATH | METRICS_PATH, _, false)
             | (STATUS_PATH | PAGE_PATH, None, false) => Ok(self.process_page(request)),
@@ -117,21 +143,24 @@ impl Route {
         }
     }
 
-    fn call_prefixed(&self, mut request: Request<Body>) -> Result<ResponseFuture, ApiError> {
-        let routes = &self.0.routes;
+    fn call_prefixed(
+        &self,
+        state: &mut State,
+        mut request: Request<Body>,
+    ) -> Result<ResponseFuture, ApiError> {
+        let served = state.served.clone();
         let path = Prefixed::parse(request.uri().path()).expect("the caller has checked");
-        let Some((index, rest)) = path.find(routes.names()) else {
-            let error = routes.unknown_context(path.segment());
+        let Some((index, rest)) = path.find(served.names()) else {
+            let error = self.0.routes.unknown_context(&served, path.segment());
             return self.admit(request).and(Err(error));
         };
-        let target = &routes.prefixed[index];
+        let context = &served.named[index];
         *request.uri_mut() = with_path(request.uri(), rest);
-        let response = match self.stack(target) {
-            Some(stack) => stack(request),
-            None => self.start_and_call(target, self.admit(request)?),
+        let response = match self.visit(&mut state.visits, context) {
+            Some(visit) => visit.call(request),
+            None => self.start_and_call(context, self.admit(request)?),
         };
-        let this = self.clone();
-        let response = response.map_ok(move |it| this.0.routes.prefix_location(it, index));
+        let response = response.map_ok(move |it| prefix_location(it, &served, index));
         Ok(response.boxed())
     }
 
@@ -150,29 +179,46 @@ impl Route {
     }
 
     /// The root's status tells of all contexts, so the root's own login must not hold it up.
-    fn status(&self, root: &Target, request: Request<Body>) -> ResponseFuture {
+    fn status(&self, root: &Arc<ServedContext>, request: Request<Body>) -> ResponseFuture {
         let (this, root) = (self.clone(), root.clone());
         Box::pin(async move {
             let _ = timeout(STATUS_TIMEOUT, root.cluster.start()).await;
-            match this.stack(&root) {
-                Some(stack) => stack(request).await,
-                None => this.process_page(request).await,
+            match this.try_call(&root, request) {
+                Break(response) => response.await,
+                Continue(request) => this.process_page(request).await,
             }
         })
     }
 
-    fn start_and_call(&self, target: &Target, request: Request<Body>) -> ResponseFuture {
-        let (this, target) = (self.clone(), target.clone());
+    fn start_and_call(
+        &self,
+        context: &Arc<ServedContext>,
+        mut request: Request<Body>,
+    ) -> ResponseFuture {
+        let (this, mut context) = (self.clone(), context.clone());
         Box::pin(async move {
-            let KubeContext { name, server, .. } = &*target.context;
-            let message = match target.cluster.start().await {
-                Ok(()) => return this.stack(&target).expect("it has started")(request).await,
-                Err(_) if this.0.routes.has_callers => {
-                    "can't start to serve this context; its log has the cause".to_owned()
+            let routes = &this.0.routes;
+            let cause = loop {
+                match context.cluster.start().await {
+                    Ok(()) => match this.try_call(&context, request) {
+                        Break(response) => return response.await,
+                        Continue(unsent) => request = unsent,
+                    },
+                    Err(StartError::Failed(cause)) => break cause,
+                    // It may have been replaced, for another server or user.
+                    Err(StartError::Removed) => {
+                        let served = routes.contexts.served();
+                        let Some(next) = served.all().find(|it| it.name == context.name) else {
+                            return refuse(routes.unknown_context(&served, &context.name)).await;
+                        };
+                        context = next.clone();
+                    }
                 }
-                Err(cause) => {
-                    format!("can't start to serve the context {name:?} at {server}: {cause}")
-                }
+            };
+            let KubeContext { name, server, .. } = context.current();
+            let message = match routes.has_callers {
+                true => "can't start to serve this context; its log has the cause".to_owned(),
+                false => format!("can't start to serve the context {name:?} at {server}: {cause}"),
             };
             let mut response = bad_gateway(request.uri().path(), &message);
             Outcome::Refused.mark(&mut response);
@@ -191,38 +237,39 @@ impl tower::Service<Request<Body>> for Route {
     }
 
     fn call(&mut self, request: Request<Body>) -> ResponseFuture {
-        let has_prefixes = !self.0.routes.prefixed.is_empty();
+        let state = &mut *self.0.state.lock();
+        if state.changes.has_changed().unwrap_or_default() {
+            state.served = state.changes.borrow_and_update().clone();
+        }
+        // Without `--contexts`, paths under `/clusters/` are upstream's own.
+        let has_prefixes = self.0.routes.contexts.has_prefixes;
         match has_prefixes && Prefixed::parse(request.uri().path()).is_some() {
-            true => self.call_prefixed(request),
-            false => self.call_root(request),
+            true => self.call_prefixed(state, request),
+            false => self.call_root(state, request),
         }
         .unwrap_or_else(refuse)
     }
 }
 
 impl Routes {
-    fn names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.prefixed.iter().map(|it| &*it.context.name)
-    }
-
-    fn unknown_context(&self, name: &str) -> ApiError {
-        let hint = did_you_mean(name, self.names().filter(|_| !self.has_callers));
+    fn unknown_context(&self, served: &Served, name: &str) -> ApiError {
+        let hint = did_you_mean(name, served.names().filter(|_| !self.has_callers));
         not_found(format_args!("--contexts has no context {name:.200?}{hint}"))
     }
+}
 
-    /// A redirect to a path, such as that of a newer OpenAPI document, would lead to the root's
-    /// cluster. `index` is the place in `prefixed` of the context that has answered.
-    fn prefix_location<B>(&self, mut response: Response<B>, index: usize) -> Response<B> {
-        if let Some(location) = response.headers_mut().get_mut(header::LOCATION)
-            && location.as_bytes().starts_with(b"/")
-            && !location.as_bytes().starts_with(b"//")
-        {
-            let prefix = cluster_prefix(&self.prefixed[index].context.name, self.names());
-            let prefixed = [prefix.as_bytes(), location.as_bytes()].concat();
-            *location = HeaderValue::try_from(prefixed).expect("the prefix is printable");
-        }
-        response
+/// A redirect to a path, such as that of a newer OpenAPI document, would lead to the root's
+/// cluster. `index` is the place among the named contexts of the one that has answered.
+fn prefix_location<B>(mut response: Response<B>, served: &Served, index: usize) -> Response<B> {
+    if let Some(location) = response.headers_mut().get_mut(header::LOCATION)
+        && location.as_bytes().starts_with(b"/")
+        && !location.as_bytes().starts_with(b"//")
+    {
+        let prefix = cluster_prefix(&served.named[index].name, served.names());
+        let prefixed = [prefix.as_bytes(), location.as_bytes()].concat();
+        *location = HeaderValue::try_from(prefixed).expect("the prefix is printable");
     }
+    response
 }
 
 fn not_found(message: impl std::fmt::Display) -> ApiError {

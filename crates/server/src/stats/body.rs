@@ -1,4 +1,5 @@
 use super::clients::ClientStats;
+use crate::request::ConnectionInfo;
 use axum::body::Body;
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
@@ -16,6 +17,7 @@ pub(crate) struct CountedBody {
     client: Option<Arc<ClientStats>>,
     bytes: u64,
     on_end: Option<oneshot::Sender<BodyEnd>>,
+    connection: Option<Arc<ConnectionInfo>>,
 }
 
 /// A body was sent whole, or was given up.
@@ -35,7 +37,14 @@ impl CountedBody {
             client,
             bytes: 0,
             on_end,
+            connection: None,
         }
+    }
+
+    /// Keeps the cluster from counting as idle until this body has been sent.
+    pub(crate) fn on(mut self, connection: &Arc<ConnectionInfo>) -> Self {
+        self.connection = Some(connection.clone());
+        self
     }
 }
 

@@ -1,4 +1,4 @@
-use crate::admin::state::{AdminState, ContextEntry};
+use crate::admin::state::{AdminState, ServedContext};
 use futures_util::FutureExt;
 use informerd_upstream::KubeContext;
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,8 @@ impl Cluster {
         }
     }
 
-    pub(super) fn before_start(entry: &ContextEntry) -> Self {
-        Self::new(&entry.context, entry.read_only.get())
+    pub(super) fn before_start(entry: &ServedContext) -> Self {
+        Self::new(&entry.in_kubeconfig.lock(), entry.read_only.get())
     }
 
     /// The user, in words that don't pass a kubeconfig's label off as upstream's name.
@@ -71,15 +71,15 @@ impl Cluster {
 
 impl Context {
     /// Under `--auth caller`, a right in the root's cluster says nothing about the others.
-    pub(super) fn of(entry: &ContextEntry, has_callers: bool) -> Self {
+    pub(super) fn of(entry: &ServedContext, has_callers: bool) -> Self {
         let mut context = Self {
             cluster: Cluster::before_start(entry),
             current: entry.is_current,
             started: false,
             ready: false,
-            notes: Vec::from_iter(entry.start_failure.lock().clone()),
+            notes: Vec::from_iter(entry.cluster.failure()),
         };
-        if let Some(state) = entry.state.get() {
+        if let Some(state) = entry.state().as_deref() {
             context.cluster = Cluster::of(state);
             context.started = true;
             // Only a cluster that has yet to answer for the first time would make this wait.
