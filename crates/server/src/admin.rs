@@ -128,6 +128,9 @@ impl Admin {
     }
 }
 
+const NOT_ON_ADMIN_PORT: &str =
+    "there is no such page here; --admin-listen has only the probes and the metrics";
+
 /// The routes that `--admin-listen` serves, to anyone. They start no cluster.
 pub(crate) fn open_routes(contexts: Arc<ContextList>) -> Router {
     let hint = format!("the metrics are at {METRICS_PATH}");
@@ -137,7 +140,7 @@ pub(crate) fn open_routes(contexts: Arc<ContextList>) -> Router {
         .route(READYZ_PATH, get(root_readyz))
         .route(METRICS_PATH, get(root_metrics))
         .route("/metrics", get(hint))
-        .fallback(not_found)
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, NOT_ON_ADMIN_PORT).into_response())
         .with_state(contexts)
 }
 
