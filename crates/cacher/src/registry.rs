@@ -279,11 +279,6 @@ impl Registry {
         cacher.read(options).await.map(|read| (cacher, read))
     }
 
-    /// See [`Catalog::may_hold`].
-    pub fn may_hold(&self, resource: &GroupVersionResource) -> bool {
-        self.catalog.may_hold(resource)
-    }
-
     /// The narrowest running cache that covers a read.
     pub fn find(
         &self,
@@ -292,16 +287,6 @@ impl Registry {
         encoding: Encoding,
     ) -> Option<Arc<Cacher>> {
         self.caches.find(resource, namespace, encoding)
-    }
-
-    /// See [`Catalog::indexes`].
-    pub fn indexes(&self, resource: &GroupVersionResource) -> Vec<String> {
-        self.catalog.indexes(resource)
-    }
-
-    /// See [`Catalog::is_named`].
-    pub async fn is_named(&self, resource: &GroupVersionResource) -> bool {
-        self.catalog.is_named(resource).await
     }
 
     /// When any cache was last known to be current.

@@ -299,7 +299,7 @@ fn api(
         dispatch,
         mode,
         read_only,
-        registry.clone(),
+        registry.catalog().clone(),
         upstream.clone(),
     )
 }

@@ -156,7 +156,7 @@ impl CacheService {
     ) -> ApiError {
         match (bypass, &request.path) {
             (Bypass::Cache(Miss::UnknownIndex), Some(path)) => {
-                let indexes = self.registry.indexes(&path.resource).join(", ");
+                let indexes = self.registry.catalog().indexes(&path.resource).join(", ");
                 ApiError::bad_request(format_args!(
                     "there is no such index; this type has {indexes}"
                 ))

@@ -84,7 +84,7 @@ impl Registry {
             discovery.lacks(resource) && (on_demand || discovery.awaits_types)
         };
         if worth_a_look(&self.catalog.discovery()) {
-            self.look_for_new_types().await;
+            self.catalog.look_for_new_types().await;
         }
     }
 }

@@ -34,11 +34,6 @@ impl Registry {
         self.catalog.discovery().is_loaded()
     }
 
-    /// Reads discovery again, in case a type was installed a moment ago.
-    pub async fn look_for_new_types(&self) {
-        self.catalog.look_for_new_types().await;
-    }
-
     /// The types that `arg` stands for. Fails with a message that says what to do.
     pub fn types_named(&self, arg: &ResourceArg) -> Result<Vec<QueriedType>, String> {
         let matched = arg.resolve(&self.catalog.discovery().catalog)?;

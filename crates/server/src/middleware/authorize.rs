@@ -7,7 +7,7 @@ use crate::{
     tunables::ReadOnly,
 };
 use http::{StatusCode, header};
-use informerd_cacher::{Miss, Registry};
+use informerd_cacher::{Catalog, Miss};
 use informerd_upstream::Upstream;
 use informerd_wire::path::has_parent_segment;
 use std::{
@@ -27,7 +27,7 @@ pub(crate) struct Authorize<S> {
 struct Rules {
     mode: Mode,
     read_only: ReadOnly,
-    registry: Arc<Registry>,
+    catalog: Arc<Catalog>,
     upstream: Upstream,
     logged_loop: Once,
 }
@@ -37,13 +37,13 @@ impl<S> Authorize<S> {
         inner: S,
         mode: Mode,
         read_only: ReadOnly,
-        registry: Arc<Registry>,
+        catalog: Arc<Catalog>,
         upstream: Upstream,
     ) -> Self {
         let rules = Arc::new(Rules {
             mode,
             read_only,
-            registry,
+            catalog,
             upstream,
             logged_loop: Once::new(),
         });
@@ -129,7 +129,7 @@ impl Rules {
         // A request that is forwarded in any case needs no review: upstream authorizes it.
         match (&request.path, &request.read) {
             (Some(path), Ok(_))
-                if !self.registry.may_hold(&path.resource) && request.cache_only.is_none() =>
+                if !self.catalog.may_hold(&path.resource) && request.cache_only.is_none() =>
             {
                 return Ok(Err(Miss::NotCached.into()));
             }

@@ -70,7 +70,7 @@ impl Call<'_> {
             return Ok(types);
         }
         self.may_learn_of_types().await?;
-        registry.look_for_new_types().await;
+        registry.catalog().look_for_new_types().await;
         resolve().map_err(|message: String| ApiError::bad_request(message))
     }
 
