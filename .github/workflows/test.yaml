@@ -36,7 +36,7 @@ jobs:
             /usr/local/cargo/registry
             target
           key: test-${{ hashFiles('Cargo.lock', 'scripts/tools') }}
-      - run: scripts/test
+      - run: scripts/test --all-versions
 
   image:
     runs-on: ubuntu-24.04
