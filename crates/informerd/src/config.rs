@@ -85,7 +85,7 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, long, env = "INFORMERD_ON_DEMAND", value_name = "BOOL", value_parser = BoolishValueParser::new(), hide_possible_values = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub(crate) on_demand: Option<bool>,
 
-    /// How long an on-demand cache outlives its last read
+    /// How long an on-demand cache, or a context, outlives its last use
     #[arg(help_heading = CACHING, long, env = "INFORMERD_IDLE_TIMEOUT", value_name = "DURATION", default_value = "10m")]
     pub(crate) idle_timeout: Period,
 
