@@ -143,6 +143,11 @@ impl JsonPath {
         self.values_in(json, pace).any(|it| it != "null")
     }
 
+    /// How many times one of its steps may read the same text. That is once for a plain path.
+    pub fn passes(&self) -> usize {
+        passes(&self.steps)
+    }
+
     /// The one member of an object that this path leads into, if it names one.
     pub fn first_key(&self) -> Option<&str> {
         self.steps.first()?.key()
@@ -165,6 +170,16 @@ impl JsonPath {
             )
         })
     }
+}
+
+fn passes(steps: &[Step]) -> usize {
+    steps.iter().rfold(1, |later, step| match step {
+        // A byte is within one of the values that this gives for each level above it.
+        Step::Descent => later.saturating_mul(MAX_DESCENT),
+        Step::Union(members) => later.max(members.len()),
+        Step::Filter(filter) => later.max(filter.passes()),
+        _ => later,
+    })
 }
 
 /// Gives each value once, so that the work can't multiply with each step.

@@ -29,7 +29,7 @@ use informerd_wire::{
     table::Timestamp,
 };
 use std::{mem, pin::Pin, sync::Arc, time::Duration, vec};
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 /// The last bookmark comes this long before the timeout, as by `nextBookmarkTime` in the
@@ -168,9 +168,11 @@ impl Watcher {
                     Some(filter) => {
                         // A run of changes that don't match sends nothing, and so would never pause.
                         Box::pin(self.budget.maybe_yield()).await;
+                        let event =
+                            Box::pin(timeout_at(self.deadline, filter.event(&change, selectors)));
                         tokio::select! {
                             biased;
-                            seen = Box::pin(filter.event(&change, selectors)) => seen,
+                            seen = event => seen.ok()?,
                             () = &mut self.ended => return None,
                         }
                     }

@@ -1,6 +1,6 @@
 //! What stands within `[?(…)]`. See `evalFilter` in client-go's `util/jsonpath/jsonpath.go`.
 
-use super::{Step, walk::first};
+use super::{Step, passes, walk::first};
 use crate::{
     json::{Node, Pace},
     value::{Comparison, Reading, Scalar, Value},
@@ -27,6 +27,18 @@ pub(super) enum Operand {
 }
 
 impl Filter {
+    pub(super) fn passes(&self) -> usize {
+        let of_operand = |operand: &Operand| match operand {
+            Operand::Path(path) => passes(path),
+            Operand::Literal(_) => 0,
+        };
+        let of_test = |test: &Test| match test {
+            Test::Has(path) | Test::Lacks(path) => passes(path),
+            Test::Compare(left, _, right) => of_operand(left) + of_operand(right),
+        };
+        self.0.iter().map(of_test).sum()
+    }
+
     pub(super) fn admits(&self, item: &str, pace: Pace<'_>) -> bool {
         self.0.iter().all(|test| match test {
             Test::Has(path) => first(path, item, pace).is_some(),

@@ -122,3 +122,23 @@ fn a_long_walk_reports_its_progress_even_if_it_finds_nothing() {
         assert!((10_000..30_000).contains(&reports.get()), "{path}");
     }
 }
+
+#[test]
+fn a_path_reads_no_more_than_its_passes_allow() {
+    let long = "x".repeat(10_000);
+    let json = format!(r#"{}"{long}"{}"#, r#"{"a":"#.repeat(90), "}".repeat(90));
+    for (text, passes) in [
+        ("a.a.a", 1),
+        ("a[?(@.b=='c')].d", 1),
+        ("a['b','c','d','e','f','g']", 6),
+        ("a[?(!@.b && !@.c && !@.d && !@.e && @.f==@.g)]", 6),
+        ("..b", 100),
+        ("..[?(!@..b && @..c)]", 20_000),
+    ] {
+        let (path, read) = (text.parse::<JsonPath>().unwrap(), std::cell::Cell::new(0));
+        path.is_in(&json, &|bytes| read.update(|it| it + bytes));
+        assert_eq!(path.passes(), passes, "{text}");
+        let allowed = passes * path.steps.len() * json.len();
+        assert!(read.get() <= allowed, "{text} read {read:?} bytes");
+    }
+}

@@ -99,6 +99,15 @@ impl Filter {
         }
     }
 
+    /// About how many times it reads an object, at worst.
+    fn passes(&self) -> usize {
+        let of_test = |test: &Test| {
+            let other = test.other.as_ref().map_or(0, Source::passes);
+            test.source.passes().max(other)
+        };
+        self.tests.iter().map(of_test).sum()
+    }
+
     pub(super) fn matches(&self, fields: &Fields<'_>) -> bool {
         self.tests.iter().all(|test| test.holds(fields))
     }
@@ -120,7 +129,7 @@ impl WatchFilter {
         let mut objects =
             Vec::from_iter(change.objects().filter(|it| selectors.matches(it)).cloned());
         let length: usize = objects.iter().map(|it| it.item_length()).sum();
-        if length * self.filter.tests.len() <= MAX_INLINE_BYTES {
+        if length.saturating_mul(self.filter.passes()) <= MAX_INLINE_BYTES {
             objects.retain(|it| {
                 self.filter
                     .matches(&Fields::of(it, Timestamp::now(), UNPACED))

@@ -55,6 +55,14 @@ impl Source {
         }
     }
 
+    /// See [`JsonPath::passes`].
+    pub(super) fn passes(&self) -> usize {
+        match &self.place {
+            Place::Field(path, ..) => path.passes(),
+            Place::Column(_) => 1,
+        }
+    }
+
     pub(super) fn read<'a>(&'a self, fields: &'a Fields<'_>) -> Scalars<'a> {
         match &self.place {
             Place::Field(path, reading, type_info) => {
