@@ -83,15 +83,23 @@ impl<F: Fn(&str, bool) -> Start<Running>> Contexts<F> {
     }
 }
 
-/// Whether `served` is the same user's view of the same server as `context`. It may have started
-/// after the kubeconfig had changed, and before anyone noticed.
+/// Whether `served` is the same user's view of the same server as `context`. A start reads the
+/// kubeconfig by itself, perhaps halfway through a change, so what a cluster has started with counts.
 fn stands_for(served: &ServedContext, context: &KubeContext) -> bool {
-    let is_same = |it: &KubeContext| {
-        (&it.name, &it.user) == (&context.name, &context.user)
-            && it.server.trim_end_matches('/') == context.server.trim_end_matches('/')
-    };
-    served.name == context.name
-        && (is_same(&served.current()) || is_same(&served.in_kubeconfig.lock()))
+    if served.name != context.name {
+        return false;
+    }
+    let current = served.current();
+    current.user == context.user && is_same_server(&current.server, &context.server)
+}
+
+/// A started cluster's URL has a path and a scheme in lower case. The kubeconfig's needs neither.
+fn is_same_server(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|url| {
+        let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+        (scheme.to_ascii_lowercase(), rest.trim_end_matches('/'))
+    });
+    one == other
 }
 
 async fn keep_trying(context: Arc<ServedContext>) {
@@ -100,5 +108,29 @@ async fn keep_trying(context: Arc<ServedContext>) {
         && matches!(context.cluster.start().await, Err(StartError::Failed(_)))
     {
         backoff.pause(RETRY_PAUSE).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_may_be_written_in_several_ways() {
+        for (written, is_same) in [
+            ("https://a:1", true),
+            ("HTTPS://a:1/", true),
+            ("a:1", false),
+            ("http://a:1", false),
+            ("https://a:2", false),
+            ("https://a:1/b", false),
+        ] {
+            assert_eq!(
+                is_same_server("https://a:1/", written),
+                is_same,
+                "{written}"
+            );
+        }
+        assert!(is_same_server("http://a:1/", "a:1"));
     }
 }

@@ -125,6 +125,30 @@ async fn the_contexts_follow_the_kubeconfig() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_context_that_started_from_a_half_written_kubeconfig_is_replaced() -> Result<()> {
+    let clusters = Clusters::new().await?;
+    let mut shadowed = clusters.to_json();
+    shadowed["contexts"][0]["context"] = shadowed["contexts"][1]["context"].clone();
+    let second = clusters.dir.write("second", shadowed.to_string())?;
+    let files = std::env::join_paths([clusters.dir.join("config"), second])?;
+    let builder = clusters.informerd()?.env("KUBECONFIG", files);
+    let informerd = builder.start().await?;
+    for (contents, warning) in [("contexts: [", "its contexts stay"), ("", "is empty")] {
+        clusters.dir.write("config", contents)?;
+        informerd.logged(&[warning]).await?;
+    }
+    let client = informerd.client();
+    clusters.cached_origin(&client, DEV).await?;
+
+    clusters.write(&clusters.to_json())?;
+    eventually("the first file's cluster", || async {
+        wait_for!(clusters.cached_origin(&client, DEV).await? == "dev");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
 async fn a_reload_changes_which_contexts_are_served() -> Result<()> {
     let clusters = Clusters::new().await?;
     let file = clusters.dir.write("informerd.yaml", "contexts: [dev]")?;
