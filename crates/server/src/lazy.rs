@@ -4,6 +4,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use std::{mem, sync::Arc, time::Duration};
 use tokio::{runtime::Handle, time::Instant};
+use tokio_util::sync::CancellationToken;
 
 /// An attempt may run a credential plugin, so a busy client must not cause one with each request.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -20,6 +21,8 @@ pub(crate) struct Lazy<T> {
     phase: Mutex<Phase<T>>,
     /// Locked through a start or a stop, so that all who come meanwhile wait for its end.
     changing: Arc<tokio::sync::Mutex<()>>,
+    /// Gives up a start that is under way, which may be waiting for a login or for its successor.
+    removed: CancellationToken,
 }
 
 enum Phase<T> {
@@ -47,6 +50,7 @@ impl<T: Stop> Lazy<T> {
             runtime: Handle::current(),
             phase: Mutex::new(Phase::Stopped),
             changing: Arc::default(),
+            removed: CancellationToken::new(),
         })
     }
 
@@ -79,7 +83,8 @@ impl<T: Stop> Lazy<T> {
         let this = self.clone();
         let attempt = self.runtime.spawn(async move {
             let _changing = changing;
-            this.finish_start((this.start)().await)
+            let started = this.removed.run_until_cancelled((this.start)()).await;
+            this.finish_start(started.ok_or(StartError::Removed)?)
         });
         let panicked = |panic: tokio::task::JoinError| StartError::Failed(panic.to_string());
         attempt.await.map_err(panicked)?
@@ -124,11 +129,12 @@ impl<T: Stop> Lazy<T> {
         }
     }
 
-    /// Begins to stop for good. A start that is under way is undone when it ends.
+    /// Begins to stop for good. A start that is under way is given up.
     pub(crate) fn remove(&self) {
         if let Phase::Running(running) = mem::replace(&mut *self.phase.lock(), Phase::Removed) {
             self.runtime.spawn(async move { running.stop().await });
         }
+        self.removed.cancel();
     }
 }
 
@@ -200,13 +206,21 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_removal_undoes_a_start_that_is_under_way() {
+    async fn a_removal_frees_all_who_wait_for_a_start() {
+        let lazy = Lazy::<Attempt>::new(Box::new(|| std::future::pending().boxed()));
+        let start = || timeout(2 * MINUTE, lazy.start());
+        let remove = sleep(MINUTE).map(|()| lazy.remove());
+        let (first, second, ()) = tokio::join!(start(), start(), remove);
+        assert_eq!(first, Ok(Err(StartError::Removed)));
+        assert_eq!(second, first);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_removal_undoes_a_start_that_has_just_ended() {
         let (lazy, stops) = attempts(1);
-        let remove = sleep(MINUTE / 120).map(|()| lazy.remove());
-        assert_eq!(
-            tokio::join!(lazy.start(), remove).0,
-            Err(StartError::Removed)
-        );
+        let started = (lazy.start)().await;
+        lazy.remove();
+        assert_eq!(lazy.finish_start(started), Err(StartError::Removed));
         sleep(2 * MINUTE).await;
         assert_eq!(lazy.start().await, Err(StartError::Removed));
         assert_eq!(*stops.lock(), [1]);
