@@ -40,9 +40,8 @@ pub(crate) struct QueryShare {
 
 /// What a running query has of the cores and of the memory.
 pub(crate) struct Work<'a> {
-    /// Lets other queries have their turns.
+    /// Lets other queries have their turns, and says whether the caller still waits.
     pub(crate) pace: Pace<'a>,
-    is_cancelled: &'a dyn Fn() -> bool,
     budget: RefCell<Budget>,
     /// The scan was cut short, so its result is wrong.
     lacks_scratch: Cell<bool>,
@@ -76,8 +75,10 @@ impl QueryShare {
         let budget = Budget::new(self.memory.clone());
         let ran = self.share.run(move |turn| {
             let work = Work {
-                pace: &|bytes| turn.pace(bytes),
-                is_cancelled: &|| turn.is_cancelled(),
+                pace: &|bytes| {
+                    turn.pace(bytes);
+                    !turn.is_cancelled()
+                },
                 budget: budget.into(),
                 lacks_scratch: false.into(),
             };
@@ -95,8 +96,7 @@ impl Work<'_> {
     /// A scan asks this before each object, and ends if it may not go on. Its result is then
     /// thrown away, since its caller has left or gets 429.
     pub(crate) fn may_read(&self, object: &Object) -> bool {
-        (self.pace)(object.item_length());
-        self.may_use(SCRATCH_PER_BYTE * object.item_length())
+        (self.pace)(object.item_length()) && self.may_use(SCRATCH_PER_BYTE * object.item_length())
     }
 
     /// Like [`Self::may_read`], for a step that holds `scratch` bytes until the next begins.
@@ -104,7 +104,7 @@ impl Work<'_> {
         if !self.lacks_scratch.get() && !self.budget().have_scratch(scratch) {
             self.lacks_scratch.set(true);
         }
-        !self.lacks_scratch.get() && !(self.is_cancelled)()
+        !self.lacks_scratch.get() && (self.pace)(0)
     }
 
     pub(crate) fn budget(&self) -> RefMut<'_, Budget> {

@@ -58,7 +58,7 @@ fn changes(
     let histories = coverage.sources.iter().map(|source| {
         let changes = source.cacher.changes_before(&source.snapshot);
         changes
-            .inspect(move |_| (work.pace)(size_of::<Change>()))
+            .take_while(move |_| (work.pace)(size_of::<Change>()))
             .filter(|change| filter.matches(source, change))
             .map(move |change| (source, change))
     });

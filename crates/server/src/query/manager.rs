@@ -152,7 +152,10 @@ mod tests {
                     .to_string()
             };
             let (before, after, read) = (object("a"), object("b"), Cell::new(0));
-            let pace = |bytes| read.set(read.get() + bytes);
+            let pace = |bytes| {
+                read.set(read.get() + bytes);
+                true
+            };
             let diff = Diff::between(&before, &after, false, &pace).unwrap();
             assert_eq!(diff.fields.len(), count);
             let found = of_update(&before, &after, &diff, Timestamp::UNIX_EPOCH, &pace);

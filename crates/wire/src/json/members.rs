@@ -2,10 +2,11 @@ use super::scan::{Container, Scanner};
 use std::borrow::Cow;
 
 /// Is told roughly how many bytes a long scan has just read, so that its thread can give way.
-pub type Pace<'a> = &'a dyn Fn(usize);
+/// Returns false to end the scan at once, when its result is no longer wanted.
+pub type Pace<'a> = &'a dyn Fn(usize) -> bool;
 
 /// For a scan that gives way to nothing.
-pub const UNPACED: Pace<'static> = &|_| {};
+pub const UNPACED: Pace<'static> = &|_| true;
 
 /// What a member costs besides its text, since a short number takes longer to use than to read.
 const MEMBER_COST: usize = 16;
@@ -46,8 +47,10 @@ impl<'a> Iterator for Members<'a, '_> {
         let mut container = self.container.take()?;
         let key = self.scanner.next_key(&mut container)??;
         let value = self.scanner.skip_value()?;
+        if !(self.pace)(MEMBER_COST + key.len() + value.len()) {
+            return None;
+        }
         self.container = Some(container);
-        (self.pace)(MEMBER_COST + key.len() + value.len());
         Some((key, value))
     }
 }

@@ -117,7 +117,10 @@ fn a_long_walk_reports_its_progress_even_if_it_finds_nothing() {
     let json = format!(r#"{{"v":[{}1]}}"#, "1,".repeat(9999));
     for path in ["v[*].x", "v[?(@.x)]", "..x", "v[-1].x", "v[0,:].x"] {
         let reports = std::cell::Cell::new(0);
-        let pace = |_| reports.set(reports.get() + 1);
+        let pace = |_| {
+            reports.set(reports.get() + 1);
+            true
+        };
         assert!(!path.parse::<JsonPath>().unwrap().is_in(&json, &pace));
         assert!((10_000..30_000).contains(&reports.get()), "{path}");
     }
@@ -136,9 +139,28 @@ fn a_path_reads_no_more_than_its_passes_allow() {
         ("..[?(!@..b && @..c)]", 20_000),
     ] {
         let (path, read) = (text.parse::<JsonPath>().unwrap(), std::cell::Cell::new(0));
-        path.is_in(&json, &|bytes| read.update(|it| it + bytes));
+        path.is_in(&json, &|bytes| {
+            read.update(|it| it + bytes);
+            true
+        });
         assert_eq!(path.passes(), passes, "{text}");
         let allowed = passes * path.steps.len() * json.len();
         assert!(read.get() <= allowed, "{text} read {read:?} bytes");
     }
+}
+
+#[test]
+fn a_walk_ends_within_an_object_once_its_result_is_not_wanted() {
+    let json = format!("{}1{}", r#"{"a":[1,2,"#.repeat(30), "]}".repeat(30));
+    let path: JsonPath = "..a..a..missing".parse().unwrap();
+    let members_read = |limit: usize| {
+        let read = std::cell::Cell::new(0);
+        path.is_in(&json, &|_| {
+            read.update(|it| it + 1);
+            read.get() < limit
+        });
+        read.get()
+    };
+    assert!(members_read(usize::MAX) > 10_000);
+    assert!(members_read(100) < 300);
 }
