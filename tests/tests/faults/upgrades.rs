@@ -8,7 +8,7 @@ use informerd_tests::{
 };
 use serde_json::{Value, json};
 use std::time::Duration;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 fn stateful_set(name: &str, strategy: &str) -> Value {
     let mut object = samples::deployment(name);
@@ -58,9 +58,18 @@ async fn a_feature_gate_that_adds_a_default_reaches_the_hits() -> Result<()> {
     let informerd = instance().start().await?;
     agrees(&informerd, &fixture.admin).await?;
     fixture.relay.route_to(upgraded.admin.clone());
-    fixture.relay.break_reflectors(Break::End);
+    // A break misses a cache that is between two watches, and its next check is minutes away.
+    eventually("both caches to notice", || async {
+        fixture.relay.break_reflectors(Break::End);
+        let noticed = async {
+            informerd.logged(&["(protobuf)}", "other bytes"]).await?;
+            let json = format!("{}}}", fixture.namespace);
+            informerd.logged(&[&json, "other bytes"]).await
+        };
+        timeout(Duration::from_secs(15), noticed).await.or_wait()?
+    })
+    .await?;
     agrees(&informerd, &upgraded.admin).await?;
-    informerd.logged(&["other bytes"]).await?;
 
     // The files are from the other apiserver.
     informerd.terminate().await?;
