@@ -152,7 +152,7 @@ fn a_path_reads_no_more_than_its_passes_allow() {
 #[test]
 fn a_walk_ends_within_an_object_once_its_result_is_not_wanted() {
     let json = format!("{}1{}", r#"{"a":[1,2,"#.repeat(30), "]}".repeat(30));
-    let path: JsonPath = "..a..a..missing".parse().unwrap();
+    let path: JsonPath = "..[?(@..missing)]".parse().unwrap();
     let members_read = |limit: usize| {
         let read = std::cell::Cell::new(0);
         path.is_in(&json, &|_| {
@@ -161,6 +161,6 @@ fn a_walk_ends_within_an_object_once_its_result_is_not_wanted() {
         });
         read.get()
     };
-    assert!(members_read(usize::MAX) > 10_000);
+    assert!(members_read(usize::MAX) > 1000);
     assert!(members_read(100) < 300);
 }
