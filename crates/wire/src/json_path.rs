@@ -42,6 +42,10 @@ pub enum BadPath {
     Syntax(String),
     #[error("there are more than {0} paths")]
     TooMany(usize),
+    #[error(
+        "these paths would read each object too often; use `..` in two of them at most, and not within another"
+    )]
+    TooCostly,
 }
 
 #[derive(Clone, Debug, PartialEq)]

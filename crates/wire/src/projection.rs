@@ -12,6 +12,8 @@ const IDENTITY: &str =
     "apiVersion,kind,metadata.name,metadata.namespace,metadata.uid,metadata.resourceVersion";
 
 const MAX_PATHS: usize = 64;
+/// A projection is written on the thread that also serves other clients, so its work needs a bound.
+const MAX_PASSES: usize = 299;
 
 #[derive(Debug, PartialEq)]
 pub struct Projection(Vec<JsonPath>);
@@ -24,7 +26,12 @@ impl FromStr for Projection {
             return Err(BadPath::TooMany(MAX_PATHS));
         }
         let paths = split_list(text).chain(split_list(IDENTITY));
-        paths.map(str::parse).collect::<Result<_, _>>().map(Self)
+        let paths: Vec<JsonPath> = paths.map(str::parse).collect::<Result<_, _>>()?;
+        let passes = paths.iter().map(JsonPath::passes);
+        match passes.fold(0, usize::saturating_add) {
+            ..=MAX_PASSES => Ok(Self(paths)),
+            _ => Err(BadPath::TooCostly),
+        }
     }
 }
 
@@ -153,6 +160,15 @@ mod tests {
             .unwrap()
             .put(object.as_bytes(), &mut out);
         assert_eq!(out, b"{}");
+    }
+
+    #[test]
+    fn the_work_for_each_object_has_a_bound() {
+        let parse = |paths: &str| paths.parse::<Projection>().map(drop);
+        assert_eq!(parse(&format!("{}..a,..b", "c,".repeat(62))), Ok(()));
+        for paths in ["..a,..b,..c", "..[?(@..a)]"] {
+            assert_eq!(parse(paths), Err(BadPath::TooCostly), "{paths}");
+        }
     }
 
     #[test]
