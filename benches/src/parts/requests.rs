@@ -106,7 +106,9 @@ impl Build {
         let watch = "/api/v1/pods?watch=true&labelSelector=absent";
         // The load's own caller would count as a controller, whose small reads are forwarded.
         let other = format!("Bearer {}", fixture.control_plane().token(User::Admin));
-        let watcher = protobuf.with_header("authorization", &other);
+        let watcher = protobuf
+            .with_header("authorization", &other)
+            .with_header("user-agent", "watcher");
         Ok(Self {
             plain,
             compact,
