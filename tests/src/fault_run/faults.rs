@@ -84,7 +84,8 @@ impl Faults {
                 self.rng.shuffle(&mut deck);
                 continue;
             };
-            self.pause(500..1500).await;
+            // Watches that the last fault had forwarded get time to come back to the cache.
+            self.pause(1500..2500).await;
             let (began, version) = (start.elapsed(), self.cluster.tick().await?);
             println!("{began:7.1?}  version {version}: {fault:?}");
             self.inject(fault).await?;

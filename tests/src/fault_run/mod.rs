@@ -123,6 +123,12 @@ async fn run_for(duration: Duration, mut rng: Rng) -> Result<Outcome> {
     },
         };
 
+    // How long watches stay forwarded depends on the seed and the machine, so the clients go on
+    // until the cache has served a fair share of the events.
+    let has_enough = |it: &Checker| it.tally.cached_events * 20 > it.tally.events * 7;
+    let calm = check(&mut checker, &mut records, has_enough);
+    with_timeout("more events from the cache", calm).await??;
+
     // One more change of each type takes the true history past the last observation.
     clients.shutdown().await;
     cluster.tick().await?;
