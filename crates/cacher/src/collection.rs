@@ -10,7 +10,7 @@ use crate::{
 };
 use futures_util::future::BoxFuture;
 use informerd_store::{ListSelectors, MemoryPool, Object, Snapshot, TypeInfo};
-use informerd_upstream::{Error, Fetched};
+use informerd_upstream::{Error, Fetched, Purpose};
 use informerd_wire::{
     Document, Encoding, ResourceVersion, fields,
     list::{self, ListMeta},
@@ -61,24 +61,40 @@ impl<L: ListWatch> Collection<L> {
     /// A linearizable list of an [`empty_read`](Self::empty_read).
     pub(crate) async fn empty_list(
         &self,
+        purpose: Purpose,
         namespaced: bool,
         terms: &str,
         accept: &str,
     ) -> Result<Fetched, Error> {
         let (path, query) = self.empty_read(namespaced, terms);
-        let fetched = self.upstream.fetch(&query.url(&path), accept).await;
+        let fetched = self
+            .upstream
+            .fetch(purpose, &query.url(&path), accept)
+            .await;
         fetched.map_err(without_unused_names)
     }
 
     /// The changes within `span`, as far as one short watch shows them.
-    pub(crate) async fn changes_between(&self, span: Span) -> Result<Replay, Error> {
-        past_changes::changes_between(&self.upstream, &self.id, self.selectors.query(), span).await
+    pub(crate) async fn changes_between(
+        &self,
+        purpose: Purpose,
+        span: Span,
+    ) -> Result<Replay, Error> {
+        past_changes::changes_between(
+            &self.upstream,
+            purpose,
+            &self.id,
+            self.selectors.query(),
+            span,
+        )
+        .await
     }
 
     /// A list of one object by its name, given the query for the whole collection. Unlike a GET it
     /// takes no other right than the cache's own list, and can ask for an exact version.
     async fn list_by_name(
         &self,
+        purpose: Purpose,
         namespace: &str,
         name: &str,
         mut query: Parameters<'_>,
@@ -91,7 +107,7 @@ impl<L: ListWatch> Collection<L> {
         query.set("fieldSelector", selector.unwrap_or(term));
         let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
         let url = query.url(&self.id.resource.collection_path(namespace));
-        self.upstream.fetch(&url, accept).await
+        self.upstream.fetch(purpose, &url, accept).await
     }
 
     /// One object as a list has it: `at` an exact version, or else now.
@@ -103,7 +119,9 @@ impl<L: ListWatch> Collection<L> {
         pool: &MemoryPool,
     ) -> Result<Option<Object>, Error> {
         let query = || exactly(at, items::query(type_info));
-        let fetch = || self.list_by_name(namespace, name, query(), items::accept(type_info));
+        let purpose = at.map_or(Purpose::Check, |_| Purpose::Sync);
+        let fetch =
+            || self.list_by_name(purpose, namespace, name, query(), items::accept(type_info));
         Ok(items::page(type_info, &retry_throttled(fetch).await?, pool)?.pop())
     }
 
@@ -116,7 +134,10 @@ impl<L: ListWatch> Collection<L> {
         let mut query = exactly(at, Parameters::default());
         query.set("limit", 1);
         let url = query.url(&self.id.path());
-        let fetched = self.upstream.fetch(&url, partial::ACCEPT_LIST).await?;
+        let fetched = self
+            .upstream
+            .fetch(Purpose::Check, &url, partial::ACCEPT_LIST)
+            .await?;
         Ok(list::count(fetched.document()?))
     }
 }
@@ -160,7 +181,7 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
                 limit: MAX_PAST_CHANGES,
                 duration: SHORT_WATCH,
             };
-            let Replay { changes, end, .. } = self.changes_between(span).await?;
+            let Replay { changes, end, .. } = self.changes_between(Purpose::Sync, span).await?;
             // Events get no bookmark. They come straight from etcd, so no cache of upstream's can lag.
             let is_whole =
                 end == End::Complete || (end == End::Timeout && self.id.resource.is_event());
@@ -171,7 +192,7 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
     fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>> {
         Box::pin(async move {
             let list = self
-                .empty_list(namespaced, "", Encoding::Json.media_type())
+                .empty_list(Purpose::Proof, namespaced, "", Encoding::Json.media_type())
                 .await?;
             Ok(ListMeta::read(&list.document()?).required_version()?)
         })
@@ -189,7 +210,10 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
             query.set("includeObject", "None");
             let namespace = namespace.or(self.id.namespace.as_deref());
             let url = query.url(&self.id.resource.collection_path(namespace));
-            let fetched = self.upstream.fetch(&url, table::ACCEPT).await?;
+            let fetched = self
+                .upstream
+                .fetch(Purpose::Check, &url, table::ACCEPT)
+                .await?;
             let page = fetched.document()?;
             let meta = ListMeta::read(&page);
             let count = match page {
@@ -208,6 +232,7 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
     ) -> BoxFuture<'a, Result<Option<Difference>, Error>> {
         Box::pin(difference::compare(
             &self.upstream,
+            Purpose::Check,
             self.id.path(),
             snapshot,
             version,
@@ -223,7 +248,10 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
         Box::pin(async move {
             let collection = self.id.resource.collection_path(namespace);
             let path = format!("{collection}/{}", escape_segment(name));
-            let object = self.upstream.fetch(&path, partial::ACCEPT).await?;
+            let object = self
+                .upstream
+                .fetch(Purpose::Proof, &path, partial::ACCEPT)
+                .await?;
             Ok(object.document()?.metadata()?.required_version()?)
         })
     }
@@ -236,7 +264,7 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
         Box::pin(async move {
             let (namespace, query) = (namespace.unwrap_or_default(), Parameters::default());
             let fetched = self
-                .list_by_name(namespace, name, query, partial::ACCEPT_LIST)
+                .list_by_name(Purpose::Proof, namespace, name, query, partial::ACCEPT_LIST)
                 .await?;
             let found = fetched.document()?;
             let revision = ListMeta::read(&found).required_version()?;

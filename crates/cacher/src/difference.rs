@@ -3,7 +3,7 @@
 use crate::{ListWatch, items, pages::Pages};
 use informerd_store::{MemoryPool, Object, Snapshot, key};
 use informerd_task::{YieldBudget, run_blocking};
-use informerd_upstream::{Error, Fetched};
+use informerd_upstream::{Error, Fetched, Purpose};
 use informerd_wire::{Malformed, ResourceVersion, list, partial};
 use std::{borrow::Cow, fmt, sync::Arc};
 
@@ -88,6 +88,7 @@ pub(crate) fn diff<'a>(
 /// Returns `None` if the collection at `path` had exactly the objects of `snapshot` at `version`.
 pub(crate) async fn compare(
     upstream: &impl ListWatch,
+    purpose: Purpose,
     path: String,
     snapshot: &Snapshot,
     version: ResourceVersion,
@@ -101,7 +102,7 @@ pub(crate) async fn compare(
     query.set("resourceVersion", version);
     query.set("resourceVersionMatch", "Exact");
     let usual_size = snapshot.size() / snapshot.len().max(1);
-    let mut pages = Pages::sized_for(upstream, path, query, accept, usual_size);
+    let mut pages = Pages::sized_for(upstream, purpose, path, query, accept, usual_size);
     let mut difference = Difference {
         extra: snapshot.len(),
         ..Difference::default()

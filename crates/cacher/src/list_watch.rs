@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use informerd_task::Instant;
 use informerd_upstream::{
-    Error, Event, Fetched, Heartbeat, Identity, Stream, Upstream,
+    Error, Event, Fetched, Heartbeat, Identity, Purpose, Stream, Upstream,
     discovery::{self, ApiResource},
 };
 use informerd_wire::{Document, event::EventType, parameters::Parameters};
@@ -30,7 +30,12 @@ pub trait ListWatch: Send + Sync + 'static {
     ) -> BoxFuture<'a, Result<Vec<ApiResource>, Error>>;
 
     /// Gets an object or one page of a list.
-    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>>;
+    fn fetch<'a>(
+        &'a self,
+        purpose: Purpose,
+        url: &'a str,
+        accept: &'a str,
+    ) -> BoxFuture<'a, Result<Fetched, Error>>;
 
     /// Whether requests take so long that the link is likely to be slow too.
     fn is_remote(&self) -> bool;
@@ -41,6 +46,7 @@ pub trait ListWatch: Send + Sync + 'static {
     /// Opens a watch with bookmarks, which the apiserver ends after `duration`.
     fn watch<'a>(
         &'a self,
+        purpose: Purpose,
         path: &'a str,
         query: Parameters<'a>,
         accept: &'a str,
@@ -105,8 +111,13 @@ impl ListWatch for Upstream {
         Box::pin(discovery::served(self, group, version))
     }
 
-    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>> {
-        Box::pin(Upstream::fetch(self, url, accept))
+    fn fetch<'a>(
+        &'a self,
+        purpose: Purpose,
+        url: &'a str,
+        accept: &'a str,
+    ) -> BoxFuture<'a, Result<Fetched, Error>> {
+        Box::pin(Upstream::fetch(self, purpose, url, accept))
     }
 
     fn is_reachable(&self) -> BoxFuture<'_, bool> {
@@ -119,12 +130,15 @@ impl ListWatch for Upstream {
 
     fn watch<'a>(
         &'a self,
+        purpose: Purpose,
         path: &'a str,
         query: Parameters<'a>,
         accept: &'a str,
         duration: Duration,
     ) -> BoxFuture<'a, Result<Stream, Error>> {
-        Box::pin(Upstream::watch(self, path, query, accept, duration))
+        Box::pin(Upstream::watch(
+            self, purpose, path, query, accept, duration,
+        ))
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::ListWatch;
 use futures_util::stream::{self, BoxStream};
 use informerd_task::Backoff;
-use informerd_upstream::{Error, Fetched};
+use informerd_upstream::{Error, Fetched, Purpose};
 use informerd_wire::{ResourceVersion, list::ListMeta, parameters::Parameters};
 
 /// Pages grow towards this many bytes, from a size that is safe for the largest objects.
@@ -28,6 +28,7 @@ pub(crate) struct Page {
 /// The pages of one list.
 pub(crate) struct Pages<'a, L> {
     upstream: &'a L,
+    purpose: Purpose,
     path: String,
     query: Parameters<'static>,
     accept: &'static str,
@@ -42,6 +43,7 @@ pub(crate) struct Pages<'a, L> {
 impl<'a, L: ListWatch> Pages<'a, L> {
     pub(crate) fn new(
         upstream: &'a L,
+        purpose: Purpose,
         path: String,
         query: Parameters<'static>,
         accept: &'static str,
@@ -49,6 +51,7 @@ impl<'a, L: ListWatch> Pages<'a, L> {
     ) -> Self {
         Self {
             upstream,
+            purpose,
             path,
             query,
             accept,
@@ -62,13 +65,14 @@ impl<'a, L: ListWatch> Pages<'a, L> {
     /// For a list whose objects are known to have about `usual_size` bytes each.
     pub(crate) fn sized_for(
         upstream: &'a L,
+        purpose: Purpose,
         path: String,
         query: Parameters<'static>,
         accept: &'static str,
         usual_size: usize,
     ) -> Self {
         let limit = (PAGE_SIZE / usual_size.max(1)).clamp(1, MAX_PAGE_LIMIT);
-        Self::new(upstream, path, query, accept, limit)
+        Self::new(upstream, purpose, path, query, accept, limit)
     }
 
     /// Lets the pages of a large type be larger, as far as suits this limit on memory.
@@ -83,7 +87,7 @@ impl<'a, L: ListWatch> Pages<'a, L> {
         while self.version.is_none() {
             self.query.set("limit", self.limit);
             let url = self.query.url(&self.path);
-            match retry_throttled(|| self.upstream.fetch(&url, self.accept)).await {
+            match retry_throttled(|| self.upstream.fetch(self.purpose, &url, self.accept)).await {
                 Err(Error::TooLarge) if self.limit > 1 => {
                     self.limit = self.limit.div_ceil(8);
                 }

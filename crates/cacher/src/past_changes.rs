@@ -1,7 +1,7 @@
 //! Asks upstream which objects changed between two versions, with one short watch.
 
 use crate::{CacheId, ListWatch, WatchEvent, WatchStream};
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::{ResourceVersion, event::EventType, parameters::Parameters, partial};
 use std::time::Duration;
 use tokio::time::timeout;
@@ -50,6 +50,7 @@ pub(crate) enum End {
 /// `query` has the selectors of the cache `id`.
 pub(crate) async fn changes_between(
     upstream: &impl ListWatch,
+    purpose: Purpose,
     id: &CacheId,
     mut query: Parameters<'static>,
     Span {
@@ -62,7 +63,7 @@ pub(crate) async fn changes_between(
     query.set("resourceVersion", after);
     let path = id.path();
     let mut stream = upstream
-        .watch(&path, query, partial::ACCEPT, duration)
+        .watch(purpose, &path, query, partial::ACCEPT, duration)
         .await?;
     let (mut changes, mut bookmark) = (Vec::new(), None);
     let end = loop {

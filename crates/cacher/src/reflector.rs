@@ -35,7 +35,7 @@ use crate::{
 };
 use futures_util::FutureExt;
 use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::ResourceVersion;
 use std::{mem, sync::Arc, time::Duration};
 use tokio::time::{interval, sleep};
@@ -350,7 +350,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let stream = self
             .collection
             .upstream
-            .watch(&path, query, accept, duration)
+            .watch(Purpose::Sync, &path, query, accept, duration)
             .await?;
         // Only now is it settled which apiserver the events come from.
         let recheck = self.recheck.run(self.cacher, self.collection, &discovered);

@@ -1,6 +1,6 @@
 //! Which resource types the cluster serves.
 
-use crate::{Error, Fetched, Upstream};
+use crate::{Error, Fetched, Purpose, Upstream};
 use futures_util::{StreamExt, stream};
 use informerd_wire::{Encoding, GroupVersionResource, Malformed};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -26,7 +26,7 @@ pub trait Fetch {
 
 impl Fetch for Upstream {
     async fn fetch(&self, url: &str, accept: &str) -> Result<Fetched, Error> {
-        Upstream::fetch(self, url, accept).await
+        Upstream::fetch(self, Purpose::Discovery, url, accept).await
     }
 }
 

@@ -12,6 +12,7 @@ mod http2;
 mod identity;
 mod kubeconfig;
 mod proxy;
+mod purpose;
 mod reach;
 mod read;
 mod response;
@@ -28,6 +29,7 @@ pub use self::{
     error::{ConfigError, Error},
     identity::{Digest, Identity, OpaqueToken, Verdict},
     kubeconfig::Source,
+    purpose::Purpose,
     read::USER_AGENT,
     response::{collect, encoding, success},
 };
@@ -287,7 +289,9 @@ impl Upstream {
         request
             .headers_mut()
             .append(header::VIA, self.via().clone());
-        self.traffic().note_request();
+        let purpose = request.extensions().get().copied();
+        self.traffic()
+            .note_request(purpose.unwrap_or(Purpose::Forward));
         Ok(())
     }
 }

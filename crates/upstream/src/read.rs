@@ -1,8 +1,8 @@
 //! informerd's own lists, gets and watches.
 
 use crate::{
-    Body, Error, Fetched, HealthCheck, RESPONSE_TIMEOUT, RequestIdentity, Stream, Transport,
-    Upstream, encoding,
+    Body, Error, Fetched, HealthCheck, Purpose, RESPONSE_TIMEOUT, RequestIdentity, Stream,
+    Transport, Upstream, encoding,
     response::{ResponseBody, UNKNOWN_ENCODING},
     stream::Liveness,
     success,
@@ -16,8 +16,8 @@ use tokio::time::{Instant, timeout};
 pub const USER_AGENT: &str = concat!("informerd/", env!("CARGO_PKG_VERSION"));
 
 impl Upstream {
-    pub async fn fetch(&self, url: &str, accept: &str) -> Result<Fetched, Error> {
-        let mut request = get_request(url, accept)?;
+    pub async fn fetch(&self, purpose: Purpose, url: &str, accept: &str) -> Result<Fetched, Error> {
+        let mut request = get_request(purpose, url, accept)?;
         // Nearby, compression would cost the apiserver more time than it saves.
         if self.is_remote() && !self.0.sessions.current().config.disable_compression {
             let gzip = HeaderValue::from_static("gzip");
@@ -32,6 +32,7 @@ impl Upstream {
     /// Opens a watch with bookmarks, which upstream ends after `duration`.
     pub async fn watch(
         &self,
+        purpose: Purpose,
         path: &str,
         mut query: Parameters<'_>,
         accept: &str,
@@ -40,7 +41,7 @@ impl Upstream {
         query.set("watch", true);
         query.set("allowWatchBookmarks", true);
         query.set("timeoutSeconds", duration.as_secs());
-        let request = get_request(&query.url(path), accept)?;
+        let request = get_request(purpose, &query.url(path), accept)?;
         let (head, body) = self.get(request).await?.into_parts();
         let encoding = encoding(&head.headers).ok_or(UNKNOWN_ENCODING)?;
         // kube-apiserver has no prefix, and sends neither of these headers.
@@ -51,8 +52,11 @@ impl Upstream {
             Some(heartbeat) if !is_behind_gateway => Liveness::Pings(heartbeat),
             _ => Liveness::Checked(self.health_check()),
         };
-        let session = self.0.sessions.current();
-        Ok(Stream::new(body, encoding, duration, liveness, session))
+        let sessions = &self.0.sessions;
+        let (session, open) = (sessions.current(), sessions.traffic.open_watch());
+        Ok(Stream::new(
+            body, encoding, duration, liveness, session, open,
+        ))
     }
 
     async fn get(&self, request: Request<Body>) -> Result<Response<ResponseBody>, Error> {
@@ -94,7 +98,7 @@ impl Upstream {
     pub(crate) async fn answers(self) -> bool {
         let session = self.0.sessions.renewing_in_background();
         let response = async {
-            let mut request = get_request("/version", Encoding::Json.media_type())?;
+            let mut request = get_request(Purpose::Proof, "/version", Encoding::Json.media_type())?;
             self.address(&mut request)?;
             session.credentials.add_to(&mut request, None);
             Fetched::read(success(session.own.clone().read(request).await?).await?).await
@@ -106,12 +110,14 @@ impl Upstream {
     }
 }
 
-fn get_request(url: &str, accept: &str) -> Result<Request<Body>, Malformed> {
+fn get_request(purpose: Purpose, url: &str, accept: &str) -> Result<Request<Body>, Malformed> {
     Request::get(url)
         .header(header::ACCEPT, accept)
         .header(header::USER_AGENT, USER_AGENT)
         // Upstream may be another informerd, which must not answer from a doubtful cache.
         .header(header::CACHE_CONTROL, "no-cache")
+        .header(Purpose::HEADER, purpose.name())
+        .extension(purpose)
         .body(Body::default())
         .map_err(|_| Malformed("a name that can't be part of a URL"))
 }

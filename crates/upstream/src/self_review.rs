@@ -1,7 +1,7 @@
 //! Who upstream says that informerd is.
 
 use crate::{
-    Error, Identity, RESPONSE_TIMEOUT, USER_AGENT, Upstream, Verdict, collect,
+    Error, Identity, Purpose, RESPONSE_TIMEOUT, USER_AGENT, Upstream, Verdict, collect,
     identity::{Digest, fingerprint, hash},
     session::Session,
     success,
@@ -131,6 +131,7 @@ impl Upstream {
             .header(header::CONTENT_TYPE, Encoding::Json.media_type())
             .header(header::ACCEPT, Encoding::Json.media_type())
             .header(header::USER_AGENT, USER_AGENT)
+            .extension(Purpose::Review)
             .body("{}".into())
             .expect("the path and the headers are constants");
         self.address(&mut request)?;

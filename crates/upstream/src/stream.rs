@@ -1,6 +1,7 @@
 use crate::{
     Error, HealthCheck, Heartbeat, Session,
     response::{MAX_DOCUMENT_BYTES, ResponseBody},
+    traffic::OpenWatch,
 };
 use bytes::BytesMut;
 use http_body_util::BodyExt;
@@ -23,6 +24,7 @@ pub struct Stream {
     duration: Duration,
     session: Arc<Session>,
     budget: YieldBudget,
+    _open: OpenWatch,
 }
 
 /// What shows that the apiserver is still there while a watch is quiet.
@@ -53,6 +55,7 @@ impl Stream {
         duration: Duration,
         liveness: Liveness,
         session: Arc<Session>,
+        open: OpenWatch,
     ) -> Self {
         Self {
             body,
@@ -64,6 +67,7 @@ impl Stream {
             duration,
             session,
             budget: YieldBudget::default(),
+            _open: open,
         }
     }
 
@@ -155,7 +159,7 @@ impl Event {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Upstream;
+    use crate::{Purpose, Upstream};
     use informerd_wire::parameters::Parameters;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
@@ -176,7 +180,13 @@ mod tests {
             socket.write_all(answer).await.unwrap();
             socket
         };
-        let watch = upstream.watch("/", Parameters::default(), "*/*", Stream::long());
+        let watch = upstream.watch(
+            Purpose::Sync,
+            "/",
+            Parameters::default(),
+            "*/*",
+            Stream::long(),
+        );
         let (_socket, stream) = tokio::join!(answer, watch);
 
         let mut stream = stream.unwrap();

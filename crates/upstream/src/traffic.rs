@@ -1,5 +1,6 @@
 //! Counts what passes between informerd and upstream.
 
+use crate::Purpose;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use std::{
     io,
@@ -25,12 +26,16 @@ const MAX_LOOPBACK_LATENCY: Duration = Duration::from_millis(50);
 /// The totals since the start. The bytes are those on the wire, with TLS and after compression.
 #[derive(Debug)]
 pub struct Traffic {
-    requests: AtomicU64,
+    requests: [AtomicU64; Purpose::ALL.len()],
+    watches: AtomicU64,
     received: AtomicU64,
     sent: AtomicU64,
     /// The shortest time from a read to its response, in microseconds.
     latency: AtomicU64,
 }
+
+/// Counts as an open watch until it is dropped.
+pub(crate) struct OpenWatch(Arc<Traffic>);
 
 /// A socket whose bytes are counted.
 pub(crate) struct Counted {
@@ -41,7 +46,8 @@ pub(crate) struct Counted {
 impl Default for Traffic {
     fn default() -> Self {
         Self {
-            requests: 0.into(),
+            requests: Default::default(),
+            watches: 0.into(),
             received: 0.into(),
             sent: 0.into(),
             latency: u64::MAX.into(),
@@ -52,7 +58,16 @@ impl Default for Traffic {
 impl Traffic {
     /// informerd's own requests, and those that it has forwarded.
     pub fn requests(&self) -> u64 {
-        self.requests.load(Relaxed)
+        self.requests.iter().map(|it| it.load(Relaxed)).sum()
+    }
+
+    pub fn requests_for(&self, purpose: Purpose) -> u64 {
+        self.requests[purpose as usize].load(Relaxed)
+    }
+
+    /// informerd's own watches that are open now.
+    pub fn open_watches(&self) -> u64 {
+        self.watches.load(Relaxed)
     }
 
     pub fn received_bytes(&self) -> u64 {
@@ -63,8 +78,13 @@ impl Traffic {
         self.sent.load(Relaxed)
     }
 
-    pub(crate) fn note_request(&self) {
-        self.requests.fetch_add(1, Relaxed);
+    pub(crate) fn note_request(&self, purpose: Purpose) {
+        self.requests[purpose as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn open_watch(self: &Arc<Self>) -> OpenWatch {
+        self.watches.fetch_add(1, Relaxed);
+        OpenWatch(self.clone())
     }
 
     pub(crate) fn note_latency(&self, latency: Duration) {
@@ -78,6 +98,12 @@ impl Traffic {
             false => MAX_LOCAL_LATENCY,
         };
         Duration::from_micros(self.latency.load(Relaxed)) > limit
+    }
+}
+
+impl Drop for OpenWatch {
+    fn drop(&mut self) {
+        self.0.watches.fetch_sub(1, Relaxed);
     }
 }
 

@@ -5,6 +5,7 @@
 //! discovery, which any user may read, and which the aggregator passes on to that same server.
 
 use crate::{ListWatch, collection::Collection, pages::retry_throttled, sync_error::SyncError};
+use informerd_upstream::Purpose;
 use informerd_wire::{
     DEFINING, Document, Encoding, GroupVersionResource, Malformed, json::Node,
     parameters::Parameters,
@@ -59,7 +60,7 @@ pub(super) async fn rule_out(
     query.set("fieldSelector", format!("metadata.name={name}"));
     let (group, plural) = DEFINING[1];
     let url = query.url(&GroupVersionResource::new(group, "v1", plural).collection_path(None));
-    match retry_throttled(|| collection.upstream.fetch(&url, JSON)).await {
+    match retry_throttled(|| collection.upstream.fetch(Purpose::Discovery, &url, JSON)).await {
         Ok(list) => {
             let list = json(list.document()?)?;
             let is_remote = |it: &Node<'_>| {
@@ -79,7 +80,9 @@ pub(super) async fn rule_out(
         }
         Err(error) if matches!(error.code(), Some(403 | 404)) => {
             let path = resource.discovery_path();
-            let discovery = retry_throttled(|| collection.upstream.fetch(&path, JSON)).await?;
+            let discovery =
+                retry_throttled(|| collection.upstream.fetch(Purpose::Discovery, &path, JSON))
+                    .await?;
             is_local(resource, &json(discovery.document()?)?, crd)
                 .then_some(())
                 .ok_or(SyncError::MaybeAggregated)

@@ -8,7 +8,7 @@ use crate::{
 use futures_util::{TryFutureExt, future::try_join};
 use http::header;
 use informerd_store::TypeInfo;
-use informerd_upstream::{Error, Fetched};
+use informerd_upstream::{Error, Fetched, Purpose};
 use informerd_wire::{
     CRDS, Encoding, GroupVersionResource, Malformed, json::Node, partial, selectable::Field, table,
 };
@@ -138,7 +138,7 @@ impl DiscoveredType {
 }
 
 pub(super) async fn release(collection: &Collection<impl ListWatch>) -> Result<String, Error> {
-    match retry_throttled(|| collection.upstream.fetch("/version", JSON)).await {
+    match retry_throttled(|| collection.upstream.fetch(Purpose::Check, "/version", JSON)).await {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(String::new()),
         version => Ok(release_in(&json(&version?)?)),
     }
@@ -161,7 +161,7 @@ async fn empty_list(
     terms: &str,
     accept: &str,
 ) -> Result<Fetched, Error> {
-    retry_throttled(|| collection.empty_list(namespaced, terms, accept)).await
+    retry_throttled(|| collection.empty_list(Purpose::Check, namespaced, terms, accept)).await
 }
 
 async fn definition(
@@ -171,7 +171,11 @@ async fn definition(
     let name = collection.id.resource.qualified();
     let all = GroupVersionResource::new(CRDS.0, "v1", CRDS.1).collection_path(None);
     let path = format!("{all}/{name}");
-    match collection.upstream.fetch(&path, accept).await {
+    match collection
+        .upstream
+        .fetch(Purpose::Discovery, &path, accept)
+        .await
+    {
         Err(error) if error.code() == Some(403) => Ok((Crd::Unknown, None)),
         Err(error) if error.code() == Some(404) => Ok((Crd::Missing, None)),
         result => Ok((Crd::Found, Some(result?))),

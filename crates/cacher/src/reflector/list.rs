@@ -11,7 +11,7 @@ use crate::{
 use futures_util::TryStreamExt;
 use informerd_store::TypeInfo;
 use informerd_task::{YieldBudget, run_blocking};
-use informerd_upstream::{Error, Stream};
+use informerd_upstream::{Error, Purpose, Stream};
 use informerd_wire::{ResourceVersion, parameters::Parameters};
 use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
@@ -107,6 +107,7 @@ async fn can_stream(
     let attempt = async {
         let mut stream = open_stream(
             collection,
+            Purpose::Check,
             type_info,
             &path,
             query,
@@ -129,6 +130,7 @@ async fn can_stream(
 
 async fn open_stream<L: ListWatch>(
     collection: &Collection<L>,
+    purpose: Purpose,
     type_info: &TypeInfo,
     path: &str,
     mut query: Parameters<'_>,
@@ -138,7 +140,7 @@ async fn open_stream<L: ListWatch>(
     query.set("resourceVersionMatch", "NotOlderThan");
     collection
         .upstream
-        .watch(path, query, decode::accept(type_info), duration)
+        .watch(purpose, path, query, decode::accept(type_info), duration)
         .await
 }
 
@@ -167,6 +169,7 @@ impl<L: ListWatch> Listing<'_, L> {
         let open = || {
             open_stream(
                 collection,
+                Purpose::Sync,
                 type_info,
                 &path,
                 decode::query(type_info),
@@ -209,6 +212,7 @@ impl<L: ListWatch> Listing<'_, L> {
         } = *self;
         let pages = Pages::new(
             &collection.upstream,
+            Purpose::Sync,
             collection.id.path(),
             decode::query(type_info),
             decode::accept(type_info),

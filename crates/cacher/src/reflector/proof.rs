@@ -12,7 +12,7 @@ use crate::{
 };
 use informerd_store::TypeInfo;
 use informerd_task::{Instant, sleep_until};
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
@@ -175,7 +175,7 @@ async fn next_change(
         changes,
         bookmark,
         end,
-    } = collection.changes_between(span).await?;
+    } = collection.changes_between(Purpose::Proof, span).await?;
     if bookmark.is_some() {
         type_info.watch_cache.set(true);
     }

@@ -12,7 +12,7 @@ use crate::{
 use futures_util::{StreamExt, stream};
 use informerd_store::{MemoryPool, Object, TypeInfo};
 use informerd_task::YieldBudget;
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::{Malformed, ResourceVersion, partial};
 use std::sync::Arc;
 
@@ -37,6 +37,7 @@ pub(super) async fn list_changes(
     let (path, usual_size) = (collection.id.path(), size / count.max(1));
     let mut pages = Pages::sized_for(
         &collection.upstream,
+        Purpose::Sync,
         path,
         query,
         partial::ACCEPT_LIST,

@@ -2,7 +2,7 @@
 
 use crate::{CacheContext, CacheId, Cacher, ListWatch, ResourceOptions, start_cacher};
 use futures_util::future::BoxFuture;
-use informerd_upstream::{Error, Fetched, Identity, discovery::ApiResource};
+use informerd_upstream::{Error, Fetched, Identity, Purpose, discovery::ApiResource};
 use std::sync::Arc;
 
 /// Each reflector still gets the concrete type, so an event costs no dynamic call.
@@ -15,7 +15,12 @@ pub(super) trait AnyUpstream: Send + Sync {
         context: Arc<CacheContext>,
     ) -> Arc<Cacher>;
     fn catalog(&self) -> BoxFuture<'_, Result<Vec<ApiResource>, Error>>;
-    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>>;
+    fn fetch<'a>(
+        &'a self,
+        purpose: Purpose,
+        url: &'a str,
+        accept: &'a str,
+    ) -> BoxFuture<'a, Result<Fetched, Error>>;
     fn identity(&self) -> BoxFuture<'_, Identity>;
     fn is_reachable(&self) -> BoxFuture<'_, bool>;
     fn is_offline(&self) -> bool;
@@ -36,8 +41,13 @@ impl<T: ListWatch + Clone> AnyUpstream for T {
         ListWatch::catalog(self)
     }
 
-    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>> {
-        ListWatch::fetch(self, url, accept)
+    fn fetch<'a>(
+        &'a self,
+        purpose: Purpose,
+        url: &'a str,
+        accept: &'a str,
+    ) -> BoxFuture<'a, Result<Fetched, Error>> {
+        ListWatch::fetch(self, purpose, url, accept)
     }
 
     fn identity(&self) -> BoxFuture<'_, Identity> {

@@ -2,7 +2,7 @@
 
 use crate::{CacheContext, ListWatch, Liveness, WatchEvent, WatchStream};
 use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
-use informerd_upstream::{Error, Stream};
+use informerd_upstream::{Error, Purpose, Stream};
 use informerd_wire::{
     CRDS, DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta,
     parameters::Parameters, partial,
@@ -134,14 +134,22 @@ impl ApiWatcher {
         index: usize,
     ) -> Result<std::convert::Infallible, Error> {
         let url = format!("{path}?fieldSelector=metadata.name%3Dinformerd-probe");
-        let list = upstream.fetch(&url, "application/json").await?;
+        let list = upstream
+            .fetch(Purpose::Discovery, &url, "application/json")
+            .await?;
         let mut version = ListMeta::read(&list.document()?).required_version()?;
         let mut missed_some = true;
         loop {
             let mut query = Parameters::default();
             query.set("resourceVersion", version);
             let mut stream = upstream
-                .watch(path, query, partial::ACCEPT, Stream::long())
+                .watch(
+                    Purpose::Discovery,
+                    path,
+                    query,
+                    partial::ACCEPT,
+                    Stream::long(),
+                )
                 .await?;
             if std::mem::take(&mut missed_some) {
                 self.note_change();

@@ -5,6 +5,7 @@ use crate::disk::{ApiDocument, SavedDiscovery};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header;
 use informerd_task::Instant;
+use informerd_upstream::Purpose;
 use informerd_upstream::{
     Error,
     discovery::{AGGREGATED, ApiResource},
@@ -171,7 +172,7 @@ impl Documents {
         path: String,
         accept: &'static str,
     ) -> Result<Option<ApiDocument>, Error> {
-        let fetched = match self.upstream.fetch(&path, accept).await {
+        let fetched = match self.upstream.fetch(Purpose::Discovery, &path, accept).await {
             Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(None),
             Err(Error::Status(_) | Error::Timeout) if path.starts_with("/apis/") => {
                 return Ok(None);

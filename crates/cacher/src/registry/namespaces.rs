@@ -1,7 +1,7 @@
 //! Reports the configured namespaces that don't exist. Their caches sync like any other, and stay empty.
 
 use super::{AnyUpstream, Catalog};
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::Encoding;
 use parking_lot::Mutex;
 use std::{collections::HashSet, fmt, time::Duration};
@@ -19,7 +19,10 @@ impl MissingNamespace {
         name: &str,
     ) -> Result<Option<Self>, Error> {
         let path = format!("/api/v1/namespaces/{name}");
-        match upstream.fetch(&path, Encoding::Json.media_type()).await {
+        match upstream
+            .fetch(Purpose::Discovery, &path, Encoding::Json.media_type())
+            .await
+        {
             Err(error) if error.code() == Some(404) => Ok(Some(Self(name.to_owned()))),
             Err(error) if error.code() == Some(403) => Ok(None),
             fetched => fetched.map(|_| None),

@@ -7,7 +7,9 @@ use crate::{
 };
 use futures_util::future::{self, BoxFuture};
 use http::{HeaderMap, HeaderValue, header};
-use informerd_upstream::{Error, Fetched, Identity, Stream, Verdict, discovery::ApiResource};
+use informerd_upstream::{
+    Error, Fetched, Identity, Purpose, Stream, Verdict, discovery::ApiResource,
+};
 use informerd_wire::{
     DEFINING, Document, Status, event::EventType, json::Node, parameters::Parameters, partial,
     table,
@@ -332,7 +334,12 @@ impl ListWatch for Apiserver {
         })
     }
 
-    fn fetch<'a>(&'a self, url: &'a str, accept: &'a str) -> BoxFuture<'a, Result<Fetched, Error>> {
+    fn fetch<'a>(
+        &'a self,
+        _: Purpose,
+        url: &'a str,
+        accept: &'a str,
+    ) -> BoxFuture<'a, Result<Fetched, Error>> {
         Box::pin(async move {
             let body = match url
                 .split_once('?')
@@ -402,6 +409,7 @@ impl ListWatch for Apiserver {
 
     fn watch<'a>(
         &'a self,
+        _: Purpose,
         path: &'a str,
         query: Parameters<'a>,
         _: &'a str,

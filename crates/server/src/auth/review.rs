@@ -145,6 +145,7 @@ async fn exchange(
         .header(header::CONTENT_TYPE, Encoding::Json.media_type())
         .header(header::ACCEPT, Encoding::Json.media_type())
         .header(header::USER_AGENT, upstream::USER_AGENT)
+        .extension(upstream::Purpose::Review)
         .body(body.into())
         .expect("the path and the headers are constants");
     let response = async {
