@@ -78,6 +78,12 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
         ),
         (Method::PATCH, absent, samples::change(), 404),
         (Method::PATCH, it.clone(), invalid, 422),
+        (
+            Method::DELETE,
+            query::labels(&fixture.path, "nothing=has-it"),
+            json!({}),
+            200,
+        ),
     ] {
         let write = client.send(method, &path, Some(&body)).await?.code(code)?;
         let read = client.get(&fixture.path).await?;

@@ -3,8 +3,11 @@
 use crate::request::RequestInfo;
 use http::{Method, StatusCode};
 use informerd_cacher::{KeyFilter, PendingWrite, WriteTracker};
-use informerd_wire::{Document, Status};
+use informerd_wire::{Document, Status, list};
 use std::sync::Arc;
+
+/// An empty list is a few hundred bytes long, and Go states the length of so short a response.
+const MAX_EMPTY_LIST: u64 = 2048;
 
 /// The effect of a write that is on its way. Dropping it says that nothing is known of that.
 pub(super) struct Effect {
@@ -50,10 +53,10 @@ impl Effect {
         Some(Self { pending, action })
     }
 
-    /// Whether the response's body says more. A deleted collection's doesn't: its versions are from
-    /// before the deletions.
-    pub(super) fn needs_body(&self) -> bool {
-        self.action != Action::DeleteCollection
+    /// Whether the response's body says more. A deleted collection's does only if it is empty, since
+    /// its versions are from before the deletions.
+    pub(super) fn needs_body(&self, length: Option<u64>) -> bool {
+        self.action != Action::DeleteCollection || length.is_some_and(|it| it <= MAX_EMPTY_LIST)
     }
 
     /// Whether a write that failed with `status` may have changed something. A collection is
@@ -70,7 +73,7 @@ impl Effect {
         self.pending.had_no_effect();
     }
 
-    pub(super) fn answered(mut self, code: StatusCode, body: Option<&Document<'_>>) {
+    pub(super) fn answered(mut self, code: StatusCode, body: Option<Document<'_>>) {
         let (succeeded, deletes) = (code.is_success(), self.action != Action::Change);
         if succeeded {
             self.pending.note_success();
@@ -81,7 +84,11 @@ impl Effect {
         let Some(body) = body else {
             return;
         };
-        if let Some(status) = Status::read(body) {
+        if self.action == Action::DeleteCollection {
+            if succeeded && is_empty_list(body) {
+                self.had_no_effect();
+            }
+        } else if let Some(status) = Status::read(&body) {
             let details = status.details.unwrap_or_default();
             if succeeded && deletes && !details.uid.is_empty() {
                 self.pending.note_deletion(&details.uid);
@@ -104,4 +111,8 @@ impl Effect {
             }
         }
     }
+}
+
+fn is_empty_list(body: Document<'_>) -> bool {
+    body.kind().ends_with("List") && list::items(body).is_ok_and(|items| items.is_empty())
 }

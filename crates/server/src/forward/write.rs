@@ -8,6 +8,7 @@ use crate::{
     scalings::Scalings,
 };
 use http::header;
+use http_body::Body;
 use informerd_upstream::{Error, Upstream, collect, encoding};
 use informerd_wire::Document;
 use std::sync::Arc;
@@ -49,7 +50,8 @@ impl Write {
             effect.had_no_effect();
             return Ok(relay::body(response, self.permit));
         }
-        let Some(encoding) = encoding(response.headers()).filter(|_| effect.needs_body()) else {
+        let needs_body = effect.needs_body(response.body().size_hint().exact());
+        let Some(encoding) = encoding(response.headers()).filter(|_| needs_body) else {
             effect.answered(response.status(), None);
             return Ok(relay::body(response, self.permit));
         };
@@ -61,8 +63,7 @@ impl Write {
         {
             scale::record(before, after, &self.request, scalings);
         }
-        effect.answered(head.status, document.as_ref());
-        drop(document);
+        effect.answered(head.status, document);
         Ok(Response::from_parts(head, body.into()))
     }
 
