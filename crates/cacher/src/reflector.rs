@@ -34,7 +34,7 @@ use crate::{
     sync_error::SyncError,
 };
 use futures_util::FutureExt;
-use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
+use informerd_task::{Backoff, Instant, RESTART_PAUSE, SlowBackoff, supervise};
 use informerd_upstream::{Error, Purpose};
 use informerd_wire::ResourceVersion;
 use std::{mem, sync::Arc, time::Duration};
@@ -43,6 +43,8 @@ use tracing::Instrument;
 
 /// The next list may well end the same way.
 const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(60);
+
+const MAX_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(300);
 
 enum Step<W> {
     List,
@@ -100,6 +102,7 @@ struct Reflector<'a, L> {
     cacher: &'a Arc<Cacher>,
     collection: &'a Collection<L>,
     backoff: Backoff,
+    refusals: SlowBackoff,
     /// The last failure, until the cache is live again. While there is one, a watch has to catch up
     /// first, and the same problem isn't logged twice.
     failure: Option<SyncError>,
@@ -178,6 +181,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
             cacher,
             collection,
             backoff: Backoff::new(),
+            refusals: SlowBackoff::up_to(MAX_PAUSE_AFTER_REFUSAL),
             failure: None,
             streamed: false,
             resume_point: ResumePoint::listed(ResourceVersion::default()),
@@ -452,6 +456,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         self.timeout = WatchTimeout::default();
         match sync_error {
             SyncError::TooLarge => self.room.wait(self.cacher, self.collection).await,
+            SyncError::Forbidden(_) => sleep(self.refusals.next_pause()).await,
             _ => self.backoff.pause(sync_error.pause()).await,
         }
         let next = match sync_error.is_permanent() {

@@ -14,7 +14,7 @@ mod yielding;
 #[cfg(feature = "test-util")]
 pub use self::clock::simulate_suspend;
 pub use self::{
-    backoff::Backoff,
+    backoff::{Backoff, SlowBackoff},
     blocking::run_blocking,
     clock::{Awake, Instant, sleep_until},
     cpu_pool::{Busy, CpuPool, Queue, Share, Turn},

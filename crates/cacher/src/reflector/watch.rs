@@ -98,6 +98,7 @@ impl<L: ListWatch> Reflector<'_, L> {
         }
         self.resume_point.is_in_file = false;
         self.cacher.enter(Phase::Live(stream.liveness()));
+        self.refusals.reset();
         if self.failure.take().is_some() {
             tracing::info!("current again");
         }

@@ -1,7 +1,7 @@
 //! Notices when the API itself changes, by watching the metadata of CRDs and APIServices.
 
 use crate::{CacheContext, ListWatch, Liveness, WatchEvent, WatchStream};
-use informerd_task::{Backoff, Instant, RESTART_PAUSE, supervise};
+use informerd_task::{Backoff, Instant, RESTART_PAUSE, SlowBackoff, supervise};
 use informerd_upstream::{Error, Purpose, Stream};
 use informerd_wire::{
     CRDS, DEFINING, GroupVersionResource, ResourceVersion, event::EventType, list::ListMeta,
@@ -20,6 +20,10 @@ pub(super) const SETTLE_TIME: Duration = Duration::from_secs(3);
 
 /// How often discovery is worth reading while a change settles.
 const SETTLE_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Many identities are never given the right to watch these types, and do well enough without.
+const MIN_REFUSED_PAUSE: Duration = Duration::from_secs(60);
+const MAX_REFUSED_PAUSE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub(super) struct ApiWatcher {
@@ -103,7 +107,7 @@ impl ApiWatcher {
     async fn run(self, upstream: impl ListWatch, index: usize) {
         let (group, plural) = DEFINING[index];
         let path = GroupVersionResource::new(group, "v1", plural).collection_path(None);
-        let mut backoff = Backoff::new();
+        let (mut backoff, mut refusals) = (Backoff::new(), SlowBackoff::up_to(MAX_REFUSED_PAUSE));
         loop {
             let began = Instant::now();
             let Err(error) = self.follow(&upstream, &path, index).await;
@@ -114,16 +118,13 @@ impl ApiWatcher {
             });
             if began.elapsed() > Duration::from_secs(60) {
                 backoff = Backoff::new();
+                refusals.reset();
             }
             tracing::debug!(%error, "can't watch {plural}, so discovery is forwarded");
-            let forbidden = matches!(error.code(), Some(403 | 404));
-            backoff
-                .pause(if forbidden {
-                    Duration::from_secs(60)
-                } else {
-                    error.retry_after()
-                })
-                .await;
+            match error.code() {
+                Some(403 | 404) => sleep(refusals.next_pause().max(MIN_REFUSED_PAUSE)).await,
+                _ => backoff.pause(error.retry_after()).await,
+            }
         }
     }
 

@@ -1,13 +1,15 @@
 //! Reports the configured namespaces that don't exist. Their caches sync like any other, and stay empty.
 
 use super::{AnyUpstream, Catalog};
+use informerd_task::SlowBackoff;
 use informerd_upstream::{Error, Purpose};
 use informerd_wire::Encoding;
 use parking_lot::Mutex;
 use std::{collections::HashSet, fmt, time::Duration};
 use tokio::time::timeout;
 
-const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+const MIN_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct MissingNamespace(String);
@@ -52,7 +54,7 @@ impl MissingNamespaces {
     pub(super) async fn keep_checking(&self, upstream: &dyn AnyUpstream, catalog: &Catalog) {
         let mut discovery = catalog.subscribe();
         let _ = discovery.wait_for(|it| it.is_loaded()).await;
-        let mut found = HashSet::new();
+        let (mut found, mut backoff) = (HashSet::new(), SlowBackoff::up_to(MAX_PAUSE));
         loop {
             let config = discovery.borrow_and_update().config.clone();
             let mut missing = Vec::new();
@@ -72,7 +74,10 @@ impl MissingNamespaces {
                 }
             }
             *self.0.lock() = missing;
-            let _ = timeout(CHECK_INTERVAL, discovery.changed()).await;
+            let pause = backoff.next_pause().max(MIN_PAUSE);
+            if timeout(pause, discovery.changed()).await.is_ok() {
+                backoff.reset();
+            }
         }
     }
 }

@@ -2,14 +2,15 @@
 
 use super::{AnyUpstream, Catalog, caches::Caches, resolve::Discovery, save::Saver};
 use crate::{CacheContext, Cacher, memory::Evictable, sync_error::SyncError};
-use informerd_task::{Backoff, Instant};
+use informerd_task::{Backoff, Instant, SlowBackoff};
 use informerd_upstream::discovery::ApiResource;
 use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Discovery that is kept for an outage is read this often, if no watch shows that it is unchanged.
+/// Discovery that is kept for an outage, or that lacks a configured type, is read at least this
+/// often if no watch shows that it is unchanged.
 const MAX_UNWATCHED_AGE: Duration = Duration::from_secs(300);
 
 const DOCUMENTS_RETRY_PAUSE: Duration = Duration::from_secs(60);
@@ -38,6 +39,7 @@ impl Reconciler {
         }
         self.catalog.note_opened();
         let (documents, mut backoff) = (self.catalog.documents(), Backoff::new());
+        let mut missing_types = SlowBackoff::up_to(MAX_UNWATCHED_AGE);
         loop {
             let attempted = Instant::now();
             match self.upstream.catalog().await {
@@ -52,7 +54,11 @@ impl Reconciler {
                         );
                     }
                     sleep(MIN_PAUSE).await;
-                    self.sweep_until_outdated(attempted).await;
+                    if !self.catalog.discovery().awaits_types {
+                        missing_types.reset();
+                    }
+                    self.sweep_until_outdated(attempted, missing_types.next_pause())
+                        .await;
                 }
                 Err(error) => {
                     let pause = error.retry_after();
@@ -75,7 +81,8 @@ impl Reconciler {
         self.caches.note_change();
     }
 
-    async fn sweep_until_outdated(&self, read_at: Instant) {
+    /// If no watch would show it, a missing type is looked for after `patience`, or at its next read.
+    async fn sweep_until_outdated(&self, read_at: Instant, patience: Duration) {
         let documents = self.catalog.documents();
         loop {
             let idle_timeout = self.catalog.discovery().config.idle_timeout;
@@ -86,10 +93,10 @@ impl Reconciler {
             let discovery = self.catalog.discovery();
             self.sweep(&discovery);
             let is_old = documents.are_wanted && read_at.elapsed() > MAX_UNWATCHED_AGE;
+            let lacks_types = discovery.awaits_types && read_at.elapsed() > patience;
             let is_incomplete =
                 documents.are_incomplete() && read_at.elapsed() > DOCUMENTS_RETRY_PAUSE;
-            if is_incomplete || (!self.catalog.watches_api() && (discovery.awaits_types || is_old))
-            {
+            if is_incomplete || (!self.catalog.watches_api() && (lacks_types || is_old)) {
                 return;
             }
         }
