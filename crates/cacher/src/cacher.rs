@@ -1,5 +1,6 @@
 mod barriers;
 mod changes;
+mod cost;
 mod etcd_restore;
 mod eviction;
 mod freshness;
@@ -8,6 +9,7 @@ mod generation;
 mod look_back;
 mod phase;
 mod read;
+mod read_options;
 mod resume;
 mod saved;
 mod source;
@@ -24,22 +26,23 @@ mod write;
 
 pub(crate) use self::{
     barriers::{ClearedBy, WriteBarrier},
-    freshness::{PROOF_TIMEOUT, Probe},
+    freshness::{Need, PROOF_TIMEOUT, Probe, SharedProbe},
     generation::Fallback,
     phase::{FEW_OBJECTS, Phase, Remaining},
     read::SYNC_TIMEOUT,
-    source::{ObjectRevision, RevisionSource},
+    source::{ObjectRevision, Revision, RevisionSource},
     write::Edit,
 };
 pub use self::{
-    read::{ReadOptions, ReadResult, WaitPolicy},
+    read::ReadResult,
+    read_options::{ReadOptions, Recency, WaitPolicy},
     status::CacheStatus,
     transform::Transform,
     verify::{Unverified, Verification, Verifications},
     watcher::{CacheWatcher, Resumed, WatchUpdate},
 };
 
-use self::{barriers::MAX_LOOKUPS, freshness::SharedProbe, state::State};
+use self::{barriers::MAX_LOOKUPS, state::State};
 use crate::{CacheContext, CacheId, ResourceOptions, sync_error::SyncError};
 use informerd_store::Compressor;
 use parking_lot::Mutex;
@@ -82,8 +85,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 /// after a long sleep the cacher gives no plain hit until it has been proved current again. A strict
 /// read lacks no change that was committed before it began.
 ///
-/// A [`CacheWatcher`] sees every change once and in order, or is told that it can't. Neither the
-/// reflector nor another reader ever waits for a slow reader.
+/// A [`CacheWatcher`] sees every change once, in order and within `CacheLimits::max_watch_lag`, or
+/// is told that it can't. Neither the reflector nor another reader ever waits for a slow reader.
 ///
 /// # What is not promised
 ///
@@ -104,6 +107,8 @@ pub struct Cacher {
     /// Wakes the readers that wait for the state to change.
     changed: Notify,
     shared_probe: SharedProbe,
+    /// The time of the latest proof, for the watchers that hand it on to other instances.
+    proofs: watch::Sender<informerd_task::Instant>,
     barrier_lookups: Semaphore,
     /// Held while upstream is asked for the changes before history.
     looking_back: tokio::sync::Mutex<()>,
@@ -114,7 +119,7 @@ pub struct Cacher {
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
     /// Asks the reflector for a new, short watch: the only way to get a bookmark soon.
     pub(crate) reopen: Notify,
-    /// Says that an idle cache is being read again, or that a read wants a proof.
+    /// Says that a proof may be needed.
     woken: Notify,
     /// Tells the reflector that the objects were dropped to free memory.
     pub(crate) evicted: Notify,
@@ -147,6 +152,7 @@ impl Cacher {
             revisions,
             changed: Notify::new(),
             shared_probe: SharedProbe::default(),
+            proofs: watch::Sender::new(informerd_task::Instant::now()),
             barrier_lookups: Semaphore::new(MAX_LOOKUPS),
             looking_back: Default::default(),
             asking_for_watch_cache: Default::default(),
@@ -213,6 +219,9 @@ impl Cacher {
         let mut state = self.state.lock();
         let result = change(&mut state);
         let _discarded = mem::take(&mut state.discarded);
+        let proved = state.freshness.proved().sent;
+        self.proofs
+            .send_if_modified(|last| mem::replace(last, proved) != proved);
         drop(state);
         self.changed.notify_waiters();
         result

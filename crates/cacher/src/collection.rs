@@ -2,15 +2,15 @@
 
 use crate::{
     CacheId, ListWatch,
-    cacher::{ObjectRevision, RevisionSource},
+    cacher::{ObjectRevision, Revision, RevisionSource},
     difference::{self, Depth, Difference},
     items,
-    pages::retry_throttled,
+    pages::{MAX_PAGE_LIMIT, retry_throttled},
     past_changes::{self, End, PastChange, Replay, SHORT_WATCH, Span},
 };
 use futures_util::future::BoxFuture;
 use informerd_store::{ListSelectors, MemoryPool, Object, Snapshot, TypeInfo};
-use informerd_upstream::{Error, Fetched, Purpose};
+use informerd_upstream::{Error, Fetched, Purpose, is_hit};
 use informerd_wire::{
     Document, Encoding, ResourceVersion, fields,
     list::{self, ListMeta},
@@ -22,6 +22,11 @@ use informerd_wire::{
 
 /// No object is expected to have this name, or to be in a namespace that has it.
 const UNUSED: &str = "informerd-probe";
+
+/// The apiserver ignores a parameter that it doesn't know, and an instance forwards such a read.
+const PAST_INSTANCES: &str = "informerdForward";
+
+const JSON: &str = Encoding::Json.media_type();
 
 /// A type with this many changes is not quiet, so its watchers have recent versions.
 const MAX_PAST_CHANGES: usize = 1000;
@@ -58,20 +63,26 @@ impl<L: ListWatch> Collection<L> {
         (path, query)
     }
 
-    /// A linearizable list of an [`empty_read`](Self::empty_read).
+    /// The list of an [`empty_read`](Self::empty_read), which shows how the type is served.
     pub(crate) async fn empty_list(
         &self,
-        purpose: Purpose,
         namespaced: bool,
         terms: &str,
         accept: &str,
     ) -> Result<Fetched, Error> {
         let (path, query) = self.empty_read(namespaced, terms);
-        let fetched = self
-            .upstream
-            .fetch(purpose, &query.url(&path), accept)
-            .await;
+        let url = query.url(&path);
+        let fetched = self.upstream.fetch(Purpose::Check, &url, accept).await;
         fetched.map_err(without_unused_names)
+    }
+
+    /// The metadata of all objects as they are now, in one request.
+    pub(crate) async fn list_metadata(&self) -> Result<Fetched, Error> {
+        let mut query = self.selectors.query();
+        query.set("limit", MAX_PAGE_LIMIT);
+        let url = query.url(&self.id.path());
+        let accept = partial::ACCEPT_LIST;
+        self.upstream.fetch(Purpose::Proof, &url, accept).await
     }
 
     /// The changes within `span`, as far as one short watch shows them.
@@ -181,7 +192,7 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
                 limit: MAX_PAST_CHANGES,
                 duration: SHORT_WATCH,
             };
-            let Replay { changes, end, .. } = self.changes_between(Purpose::Sync, span).await?;
+            let Replay { changes, end, .. } = self.changes_between(Purpose::Check, span).await?;
             // Events get no bookmark. They come straight from etcd, so no cache of upstream's can lag.
             let is_whole =
                 end == End::Complete || (end == End::Timeout && self.id.resource.is_event());
@@ -189,12 +200,31 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
         })
     }
 
-    fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>> {
+    fn revision(
+        &self,
+        purpose: Purpose,
+        namespaced: bool,
+        held: ResourceVersion,
+    ) -> BoxFuture<'_, Result<Revision, Error>> {
         Box::pin(async move {
-            let list = self
-                .empty_list(Purpose::Proof, namespaced, "", Encoding::Json.media_type())
-                .await?;
-            Ok(ListMeta::read(&list.document()?).required_version()?)
+            let (path, mut query) = self.empty_read(namespaced, "");
+            let probe = async |url: String| {
+                let list = self.upstream.fetch(purpose, &url, JSON).await;
+                let list = list.map_err(without_unused_names)?;
+                let version = ListMeta::read(&list.document()?).required_version()?;
+                Ok(match is_hit(&list.headers) {
+                    true => Revision::Cached(version),
+                    false => Revision::Etcd(version),
+                })
+            };
+            match probe(query.url(&path)).await? {
+                // Another replica may just have had a later bookmark, so only etcd can tell.
+                Revision::Cached(version) if version < held => {
+                    query.set(PAST_INSTANCES, true);
+                    probe(query.url(&path)).await
+                }
+                revision => Ok(revision),
+            }
         })
     }
 
@@ -232,7 +262,6 @@ impl<L: ListWatch> RevisionSource for Collection<L> {
     ) -> BoxFuture<'a, Result<Option<Difference>, Error>> {
         Box::pin(difference::compare(
             &self.upstream,
-            Purpose::Check,
             self.id.path(),
             snapshot,
             version,

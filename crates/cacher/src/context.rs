@@ -1,4 +1,5 @@
-use crate::{CacheLimits, Disk, memory::Memory};
+use crate::{CacheLimits, Disk, cacher::SharedProbe, memory::Memory};
+use informerd_task::Instant;
 use parking_lot::RwLock;
 use std::sync::Arc;
 use tokio::{runtime::Handle, sync::broadcast};
@@ -10,6 +11,9 @@ pub struct CacheContext {
     pub(crate) disk: Option<Arc<Disk>>,
     /// The name of each APIService that is seen to change.
     pub(crate) changed_api_services: broadcast::Sender<String>,
+    /// The probe that the watched caches share, and the time from which they count its intervals.
+    pub(crate) shared_probe: SharedProbe,
+    pub(crate) started: Instant,
     /// Where reflectors run.
     pub runtime: Handle,
 }
@@ -33,6 +37,8 @@ impl CacheContext {
             memory,
             limits: limits.into(),
             changed_api_services: broadcast::Sender::new(256),
+            shared_probe: SharedProbe::default(),
+            started: Instant::now(),
             runtime,
         })
     }

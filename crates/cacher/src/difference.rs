@@ -85,10 +85,21 @@ pub(crate) fn diff<'a>(
     }))
 }
 
+/// Whether a list of metadata, which is all in `page`, has exactly the objects of `snapshot`.
+pub(crate) fn lists_the_same(snapshot: &Snapshot, page: &Fetched) -> Result<bool, Malformed> {
+    let mut count = 0;
+    for listed in diff(snapshot, page)? {
+        match listed?.held {
+            Held::Same(_) => count += 1,
+            Held::Outdated | Held::Missing => return Ok(false),
+        }
+    }
+    Ok(count == snapshot.len())
+}
+
 /// Returns `None` if the collection at `path` had exactly the objects of `snapshot` at `version`.
 pub(crate) async fn compare(
     upstream: &impl ListWatch,
-    purpose: Purpose,
     path: String,
     snapshot: &Snapshot,
     version: ResourceVersion,
@@ -102,7 +113,7 @@ pub(crate) async fn compare(
     query.set("resourceVersion", version);
     query.set("resourceVersionMatch", "Exact");
     let usual_size = snapshot.size() / snapshot.len().max(1);
-    let mut pages = Pages::sized_for(upstream, purpose, path, query, accept, usual_size);
+    let mut pages = Pages::sized_for(upstream, Purpose::Check, path, query, accept, usual_size);
     let mut difference = Difference {
         extra: snapshot.len(),
         ..Difference::default()

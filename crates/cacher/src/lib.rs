@@ -31,8 +31,8 @@ pub mod testing;
 pub use self::{
     cache_id::CacheId,
     cacher::{
-        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Resumed, Transform, Unverified,
-        Verification, Verifications, WaitPolicy, WatchUpdate,
+        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Recency, Resumed, Transform,
+        Unverified, Verification, Verifications, WaitPolicy, WatchUpdate,
     },
     context::CacheContext,
     difference::Difference,

@@ -39,7 +39,13 @@ impl CacheLimits {
             .max(Duration::from_secs(6))
     }
 
-    /// How often a cache that is being read is proved current.
+    /// The age of the oldest change that an open watch may lack. Bookmarks come only once a minute,
+    /// so it takes several minutes to be proved by them.
+    pub fn max_watch_lag(&self) -> Duration {
+        self.max_lag().saturating_mul(10)
+    }
+
+    /// How often a cache that is read often is proved current.
     pub(crate) fn proof_interval(&self) -> Duration {
         self.max_lag() - self.max_staleness.max(Duration::from_secs(4))
     }

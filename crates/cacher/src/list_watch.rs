@@ -81,11 +81,18 @@ pub trait WatchStream: Send {
 pub trait WatchEvent: Send + Sync {
     /// Reads `levels` levels of the object ahead. Fails for an ERROR event.
     fn decode(&self, levels: usize) -> Result<(EventType, Document<'_>), Error>;
+
+    /// If this is no change but a proof that another instance hands on, the time before which the
+    /// watch has now brought every change.
+    fn proof(&self) -> Option<Instant>;
 }
 
 /// The evidence that a watch's apiserver is alive.
 pub trait Liveness: Send + Sync {
     fn last_heard(&self) -> Instant;
+
+    /// Notes that a read has relied on the evidence, which is then worth more requests.
+    fn note_hit(&self) {}
 }
 
 impl ListWatch for Upstream {
@@ -174,10 +181,18 @@ impl WatchEvent for Event {
     fn decode(&self, levels: usize) -> Result<(EventType, Document<'_>), Error> {
         Event::decode(self, levels)
     }
+
+    fn proof(&self) -> Option<Instant> {
+        Event::proof(self)
+    }
 }
 
 impl Liveness for Heartbeat {
     fn last_heard(&self) -> Instant {
         self.last()
+    }
+
+    fn note_hit(&self) {
+        Heartbeat::note_hit(self);
     }
 }

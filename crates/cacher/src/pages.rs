@@ -7,13 +7,13 @@ use informerd_upstream::{Error, Fetched, Purpose};
 use informerd_wire::{ResourceVersion, list::ListMeta, parameters::Parameters};
 
 /// Pages grow towards this many bytes, from a size that is safe for the largest objects.
-const PAGE_SIZE: usize = 2 << 20;
+pub(crate) const PAGE_SIZE: usize = 2 << 20;
 /// Upstream walks the whole type for each page, so a large type is read in about this many, if
 /// memory allows pages of that size.
 const PAGES_PER_LIST: usize = 25;
 const MAX_PAGE_SIZE: usize = 16 << 20;
 const FIRST_PAGE_LIMIT: usize = 20;
-const MAX_PAGE_LIMIT: usize = 2000;
+pub(crate) const MAX_PAGE_LIMIT: usize = 2000;
 
 /// A page is held whole and outside the memory limit, so large objects get a shorter first page.
 pub(crate) fn first_page_limit(largest_object: usize) -> usize {

@@ -2,6 +2,7 @@
 //! list's version, and the objects' own bytes.
 
 mod aggregation;
+mod bookmarks;
 mod decode;
 mod describe;
 mod list;
@@ -27,7 +28,7 @@ use self::{
 };
 use crate::{
     CacheContext, CacheId, Cacher, ListWatch, ResourceOptions,
-    cacher::{Phase, Probe, Remaining, RevisionSource},
+    cacher::{Phase, Probe, Remaining, Revision, RevisionSource},
     collection::Collection,
     difference::Depth,
     past_changes::SHORT_WATCH,
@@ -145,6 +146,8 @@ fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
                 () = supervise("reflector", PAUSE_AFTER_PANIC, || Reflector::new(&cacher, &collection).run()) => {}
                 () = supervise("cache timer", RESTART_PAUSE, || keep_time(&cacher)) => {}
                 () = supervise("proof of freshness", RESTART_PAUSE, || proof::run(&cacher, &collection)),
+                    if cacher.options.role.promises_freshness() => {}
+                () = supervise("shared probe", RESTART_PAUSE, || bookmarks::run(&cacher)),
                     if cacher.options.role.promises_freshness() => {}
                 () = cacher.stopped.cancelled() => {}
             }
@@ -286,7 +289,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         &mut self,
         discovered: DiscoveredType,
     ) -> Result<Step<L::Watch>, SyncError> {
-        let Some(probe) = self.probe(&discovered).await? else {
+        let Some(probe) = self.probe(Purpose::Proof, &discovered).await? else {
             return Ok(self.relist());
         };
         let verdict = load::check(self.cacher, self.collection, &discovered).await?;
@@ -305,10 +308,20 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
     }
 
     /// Asks for etcd's revision. Returns `None` if etcd has gone back to before the cache's version.
-    async fn probe(&mut self, discovered: &DiscoveredType) -> Result<Option<Probe>, SyncError> {
+    async fn probe(
+        &mut self,
+        purpose: Purpose,
+        discovered: &DiscoveredType,
+    ) -> Result<Option<Probe>, SyncError> {
         let (held, sent) = (self.version()?, Instant::now());
         let namespaced = discovered.type_info.namespaced;
-        let revision = self.collection.revision(namespaced).await?;
+        let (sent, revision) = match self.collection.revision(purpose, namespaced, held).await? {
+            // The instance that is upstream has proved nothing new.
+            Revision::Cached(version) if purpose != Purpose::Proof => {
+                (self.cacher.proved().sent, version)
+            }
+            revision => (sent, revision.version()),
+        };
         if revision < held {
             tracing::warn!(%held, %revision, "versions went backwards, as after an etcd restore");
             self.cacher.note_restore(held);
@@ -328,7 +341,7 @@ impl<'a, L: ListWatch> Reflector<'a, L> {
         let short = short || is_requested || self.resume_point.is_in_file;
         let probe = match probe {
             Some(probe) => Some(probe),
-            None => self.probe(&discovered).await?,
+            None => self.probe(Purpose::Check, &discovered).await?,
         };
         let Some(Probe { sent, revision }) = probe else {
             return Ok(self.relist());

@@ -220,7 +220,7 @@ impl Registry {
         resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
-        options: &ReadOptions,
+        options: &ReadOptions<'_>,
     ) -> Result<(Arc<Cacher>, ReadResult), Miss> {
         let (mut found, wanted) = (
             self.find(resource, namespace, encoding),

@@ -9,7 +9,7 @@ pub use self::apiserver::{Apiserver, Request, Script, status};
 
 use crate::{
     CacheConfig, CacheContext, CacheId, CacheLimits, CacheWatcher, Cacher, KeyFilter,
-    ListPermission, Miss, ReadOptions, ResourceArg, WaitPolicy, WatchUpdate,
+    ListPermission, Miss, ReadOptions, Recency, ResourceArg, WaitPolicy, WatchUpdate,
 };
 use informerd_store::{MemoryPool, Object, Selection, Snapshot, TypeInfo};
 use informerd_wire::{
@@ -113,19 +113,22 @@ pub(crate) async fn yields(work: impl Future) -> bool {
 }
 
 /// The options of a plain list of all pods.
-pub fn latest() -> ReadOptions {
+pub fn latest() -> ReadOptions<'static> {
     ReadOptions {
         key_filter: KeyFilter::default(),
         at: Some(VersionMatch::Latest),
-        strict: false,
+        recency: Recency::Bounded,
+        request: None,
         wait_policy: WaitPolicy::Usual,
         permission: ListPermission::Cluster,
     }
 }
 
 /// Reads the cacher, and describes the objects as in `a@2 b@3`.
-pub(crate) async fn read(cacher: &Arc<Cacher>, options: ReadOptions) -> Result<String, Miss> {
-    Ok(describe(&cacher.read(&options).await?.snapshot))
+pub(crate) async fn read(cacher: &Arc<Cacher>, options: ReadOptions<'_>) -> Result<String, Miss> {
+    let read = cacher.read(&options).await?;
+    cacher.note_hit();
+    Ok(describe(&read.snapshot))
 }
 
 fn describe(snapshot: &Snapshot) -> String {

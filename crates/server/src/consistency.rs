@@ -11,6 +11,7 @@ use self::programs::{OpenWatch, Program, Programs, Watching};
 use crate::{auth::Caller, request::RequestInfo, tunables::ReadOnly};
 use http::header;
 use informerd_task::Instant;
+use informerd_upstream::Purpose;
 use informerd_wire::{
     TypeOrigin,
     accept::{Accept, Representation},
@@ -40,6 +41,19 @@ pub(crate) struct AutoConsistency {
 }
 
 impl Freshness {
+    /// Another instance has judged its clients' reads already, and its own are no controller's.
+    pub(crate) fn of(
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+        auto: Option<&AutoConsistency>,
+    ) -> Self {
+        match (request.purpose, auto) {
+            (Some(Purpose::Forward), _) => Self::Current(Instant::now()),
+            (None, Some(auto)) => auto.freshness(request, caller),
+            _ => Self::Live,
+        }
+    }
+
     /// Whether an instance that is upstream of this one must not answer from a cache that lags.
     pub(crate) fn is_strict(self) -> bool {
         matches!(self, Self::Current(_) | Self::AfterWatch(_))
@@ -63,7 +77,7 @@ impl AutoConsistency {
         Some(self.programs.watch(self.program(request, caller)?))
     }
 
-    pub(crate) fn freshness(&self, request: &RequestInfo, caller: Option<&Caller>) -> Freshness {
+    fn freshness(&self, request: &RequestInfo, caller: Option<&Caller>) -> Freshness {
         let Ok(read @ (Read::Get(_) | Read::List(_))) = &request.read else {
             return Freshness::Live;
         };

@@ -116,7 +116,7 @@ impl DiscoveryCache {
             .documents
             .cache()
             .get(&key)
-            .filter(|_| !request.says_no_cache());
+            .filter(|_| !must_fetch(request));
         if let Some(cached) = cached.as_ref().filter(|it| self.is_current(it)) {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
@@ -185,7 +185,7 @@ impl DiscoveryCache {
         caller: Option<&Caller>,
         admission: &Admission,
     ) -> Result<(Outcome, Arc<Document>), ForwardError> {
-        let (arrived, no_cache) = (Instant::now(), request.says_no_cache());
+        let (arrived, no_cache) = (Instant::now(), must_fetch(request));
         let flight = self.flights.enter((key.clone(), no_cache)).await;
         if let LastFetch::Succeeded(document) = &*flight
             && (document.requested >= arrived || (!no_cache && self.is_current(document)))
@@ -225,6 +225,11 @@ impl DiscoveryCache {
         self.documents.cache().insert(key.clone(), document.clone());
         Some(document)
     }
+}
+
+/// Another instance says `no-cache` only to rule out a stale copy.
+fn must_fetch(request: &RequestInfo) -> bool {
+    request.says_no_cache() && request.purpose.is_none()
 }
 
 impl Key {

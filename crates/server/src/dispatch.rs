@@ -48,7 +48,7 @@ impl Dispatcher {
             let open = consistency.and_then(|it| it.watch(info, caller));
             request.watch_end = Some(end.holding((permit, open)));
         }
-        let freshness = consistency.map_or(Freshness::Live, |it| it.freshness(info, caller));
+        let freshness = Freshness::of(info, caller, consistency);
         let serves_stale = || !self.caches.registry.limits().serve_stale.is_zero();
         let answered = match (request.grant, &info.read, freshness) {
             (Err(bypass), ..) => Err(bypass),

@@ -18,14 +18,14 @@ use crate::{
     auth::{Authorizer, Caller},
     consistency::Freshness,
     limit::{Limit, Quota, QuotaPermit},
-    request::{ApiError, Bypass, RequestInfo, Response, WatchEnd, is_hit},
+    request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
     scalings::Scalings,
 };
 use axum::body::Body;
 use http::StatusCode;
 use informerd_cacher::{Miss, Registry};
 use informerd_topology::Topology;
-use informerd_upstream::{Error, Upstream};
+use informerd_upstream::{Error, Upstream, is_hit};
 use informerd_wire::options::Read;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
@@ -120,7 +120,7 @@ impl Forwarder {
             freshness == Freshness::LiveIfFound && matches!(request.read, Ok(Read::Get(_)));
         let is_strict =
             freshness.is_strict() || (doubts_absence && bypass == Miss::Unproven.into());
-        if is_strict {
+        if is_strict && !request.says_no_cache() {
             outgoing.say_no_cache();
         }
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);

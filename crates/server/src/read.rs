@@ -4,6 +4,7 @@ mod body;
 mod chunk;
 mod confirm;
 mod gzip;
+mod hand_over;
 mod list_query;
 mod queried;
 mod render;
@@ -22,11 +23,13 @@ use crate::{
 };
 use http::{HeaderValue, header};
 use informerd_cacher::{
-    Cacher, KeyFilter, ListPermission, Memory, MemoryClass, Miss, ReadOptions, ReadResult,
+    Cacher, KeyFilter, ListPermission, Memory, MemoryClass, Miss, ReadOptions, ReadResult, Recency,
     Registry, WaitPolicy,
 };
 use informerd_store::{Object, Reservation};
+use informerd_task::Instant;
 use informerd_topology::Topology;
+use informerd_upstream::Purpose;
 use informerd_wire::{
     Encoding, GroupVersionResource, Status, TypeOrigin,
     accept::{Accept, Choice, ErrorForm, Representation},
@@ -78,7 +81,7 @@ struct Selected<'a> {
     cache: Arc<Cacher>,
     cached: ReadResult,
     namespace: Option<&'a str>,
-    strict: bool,
+    recency: Recency,
     /// The type's Table and its cells can be served.
     has_table: bool,
     renderer: Renderer,
@@ -104,6 +107,7 @@ impl CacheService {
             Read::Watch(_) => Some(Box::pin(websocket::accept(request)).await?),
             _ => return Err(Bypass::Malformed.into()),
         };
+        let hands_on = (request.purpose == Some(Purpose::Sync)).then(Instant::now);
         let find = || self.find(request, path, read, permission);
         let mut selected = find().await?;
         if !selected.meets(freshness) {
@@ -121,7 +125,14 @@ impl CacheService {
             (Read::Watch(watch), query) => {
                 let end = watch_end.ok_or(Bypass::Malformed)?;
                 let query = query.map(|query| (query, share()));
-                let events = watch::events(&selected, watch, query, socket.is_none(), end.clone());
+                let events = watch::events(
+                    &selected,
+                    watch,
+                    query,
+                    socket.is_none(),
+                    hands_on,
+                    end.clone(),
+                );
                 let (events, warnings) = Box::pin(events).await?;
                 let encoding = selected.renderer.encoding();
                 let response = match socket {
@@ -133,6 +144,10 @@ impl CacheService {
                 list_query::with_warnings(response, &warnings)
             }
         };
+        // Only a read that needs a recent proof pays for the next.
+        if read.at().is_some() && selected.recency != Recency::Watched {
+            selected.cache.note_hit();
+        }
         let headers = response.headers_mut();
         headers.insert(
             header::CACHE_CONTROL,
@@ -181,7 +196,7 @@ impl CacheService {
         let mut stale_inputs = None;
         if let Some(topology) = topology {
             table_or_json(request, &accept).ok_or(Bypass::MediaType)?;
-            stale_inputs = Box::pin(topology.prepare(options.strict)).await?;
+            stale_inputs = Box::pin(topology.prepare(options.recency)).await?;
         }
         let (mut choice, cache, mut cached) = self.choose(request, path, &accept, &options).await?;
         cached.stale = cached.stale.max(stale_inputs);
@@ -223,7 +238,7 @@ impl CacheService {
             cache,
             cached,
             namespace,
-            strict: options.strict,
+            recency: options.recency,
             has_table,
             renderer,
             encoder,
@@ -239,18 +254,26 @@ impl CacheService {
             .filter(|_| informerd_topology::filters(resource))
     }
 
-    fn is_strict(&self, request: &RequestInfo, at: Option<VersionMatch>) -> bool {
-        (self.consistency == Consistency::Strict && at == Some(VersionMatch::Latest))
-            || request.says_no_cache()
+    /// Another instance says `no-cache` with each of its own reads, and its purpose says what it needs.
+    fn recency(&self, request: &RequestInfo, at: Option<VersionMatch>) -> Recency {
+        let is_strict = self.consistency == Consistency::Strict && at == Some(VersionMatch::Latest);
+        match request.purpose {
+            Some(Purpose::Sync | Purpose::Proof) => Recency::Proved,
+            Some(Purpose::Check | Purpose::Discovery) => Recency::Watched,
+            // Such a read is a controller's, and has to meet `Freshness::Current`.
+            Some(Purpose::Forward) if !is_strict => Recency::Bounded,
+            _ if is_strict || request.says_no_cache() => Recency::Latest,
+            _ => Recency::Bounded,
+        }
     }
 
-    fn read_options(
+    fn read_options<'a>(
         &self,
         request: &RequestInfo,
         path: &ResourcePath,
-        read: &Read,
+        read: &'a Read,
         permission: ListPermission,
-    ) -> ReadOptions {
+    ) -> ReadOptions<'a> {
         let selected = |field| Some(read.selectors()?.fields.required(field)?.to_owned());
         ReadOptions {
             key_filter: KeyFilter {
@@ -262,7 +285,8 @@ impl CacheService {
                 name: path.name.clone().or_else(|| selected(fields::NAME)),
             },
             at: read.at(),
-            strict: self.is_strict(request, read.at()),
+            recency: self.recency(request, read.at()),
+            request: Some(read),
             wait_policy: match (request.cache_only, read) {
                 (Some(_), _) => WaitPolicy::Long,
                 (None, Read::Get(_)) => WaitPolicy::Short,
@@ -278,7 +302,7 @@ impl CacheService {
         request: &RequestInfo,
         path: &ResourcePath,
         accept: &Accept,
-        options: &ReadOptions,
+        options: &ReadOptions<'_>,
     ) -> Result<(Choice, Arc<Cacher>, ReadResult), Bypass> {
         let read_in = |encoding| {
             self.registry

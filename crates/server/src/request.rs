@@ -17,7 +17,7 @@ pub(crate) use self::{
     error::{ApiError, bad_gateway, warning},
     headers::{BEARER_PROTOCOL, elements, subprotocols},
     info::{LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Unparsable},
-    outcome::{Bypass, Outcome, is_hit, mark_stale},
+    outcome::{Bypass, Outcome, mark_stale},
     stall_limit::StallLimit,
     watch_end::WatchEnd,
 };

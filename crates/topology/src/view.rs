@@ -14,7 +14,7 @@ use crate::{
 };
 use futures_util::future::{BoxFuture, select_all, try_join_all};
 use informerd_cacher::{
-    KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, Registry, ResourceArg,
+    KeyFilter, ListPermission, Miss, ReadOptions, ReadResult, Recency, Registry, ResourceArg,
     ResourceConfig, ResourceOptions, Role, Transform, WaitPolicy,
 };
 use informerd_store::{ListSelectors, Object, Snapshot, TypeInfo};
@@ -98,11 +98,12 @@ pub fn wants(node: &str) -> Vec<ResourceConfig> {
     ]
 }
 
-fn latest(key_filter: KeyFilter, strict: bool) -> ReadOptions {
+fn latest(key_filter: KeyFilter, recency: Recency) -> ReadOptions<'static> {
     ReadOptions {
         key_filter,
         at: Some(VersionMatch::Latest),
-        strict,
+        recency,
+        request: None,
         wait_policy: WaitPolicy::Long,
         permission: ListPermission::Nothing,
     }
@@ -143,13 +144,14 @@ impl Topology {
     }
 
     /// Makes the view as fresh as a read of its inputs would be. Returns their age if they are stale.
-    pub async fn prepare(self: &Arc<Self>, strict: bool) -> Result<Option<Duration>, Miss> {
-        let options = latest(KeyFilter::default(), strict);
+    pub async fn prepare(self: &Arc<Self>, recency: Recency) -> Result<Option<Duration>, Miss> {
+        let options = latest(KeyFilter::default(), recency);
         let mut caches = Vec::new();
         for input in Input::ALL {
             caches.extend(input.cacher(&self.registry)?);
         }
         let views = try_join_all(caches.iter().map(|cacher| cacher.read(&options))).await?;
+        caches.iter().for_each(|cacher| cacher.note_hit());
         self.refreshed().await.ok_or(Miss::Syncing)?;
         Ok(views.iter().filter_map(|view| view.stale).max())
     }
@@ -163,7 +165,10 @@ impl Topology {
             namespace: path.namespace.clone(),
             name: path.name.clone(),
         };
-        let (namespace, options) = (path.namespace.as_deref(), latest(key_filter, false));
+        let (namespace, options) = (
+            path.namespace.as_deref(),
+            latest(key_filter, Recency::Bounded),
+        );
         let read = self
             .registry
             .read(&path.resource, namespace, Encoding::Json, &options);

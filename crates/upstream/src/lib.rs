@@ -1,5 +1,6 @@
 //! The client for the apiserver: credentials, connections, and their errors.
 
+mod cache_status;
 mod connect;
 mod connect_error;
 mod contexts;
@@ -24,6 +25,7 @@ mod traffic;
 mod transport;
 
 pub use self::{
+    cache_status::{CACHE_STATUS, HIT, is_hit},
     connect_error::{ConnectError, ConnectErrorKind},
     contexts::{KubeContext, KubeContexts},
     error::{ConfigError, Error},

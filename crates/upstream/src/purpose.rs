@@ -28,7 +28,7 @@ impl Purpose {
     ];
 
     /// Upstream may be another instance, which can spare the apiserver more if it knows the purpose.
-    pub(crate) const HEADER: HeaderName = HeaderName::from_static("informerd-purpose");
+    pub const HEADER: HeaderName = HeaderName::from_static("informerd-purpose");
 
     pub fn name(self) -> &'static str {
         match self {

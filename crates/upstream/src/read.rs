@@ -42,6 +42,7 @@ impl Upstream {
         query.set("allowWatchBookmarks", true);
         query.set("timeoutSeconds", duration.as_secs());
         let request = get_request(purpose, &query.url(path), accept)?;
+        let requested = informerd_task::Instant::now();
         let (head, body) = self.get(request).await?.into_parts();
         let encoding = encoding(&head.headers).ok_or(UNKNOWN_ENCODING)?;
         // kube-apiserver has no prefix, and sends neither of these headers.
@@ -55,7 +56,7 @@ impl Upstream {
         let sessions = &self.0.sessions;
         let (session, open) = (sessions.current(), sessions.traffic.open_watch());
         Ok(Stream::new(
-            body, encoding, duration, liveness, session, open,
+            body, encoding, requested, duration, liveness, session, open,
         ))
     }
 

@@ -9,6 +9,7 @@ use informerd_task::YieldBudget;
 use informerd_wire::{
     Document, Encoding, Malformed, Status,
     event::{self, EventType, Frames},
+    proof,
 };
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -19,6 +20,7 @@ pub struct Stream {
     encoding: Encoding,
     frames: Frames,
     liveness: Liveness,
+    requested: informerd_task::Instant,
     opened: Instant,
     last_data: Instant,
     duration: Duration,
@@ -38,6 +40,8 @@ pub(crate) enum Liveness {
 pub struct Event {
     encoding: Encoding,
     frame: BytesMut,
+    /// When the request for its watch was sent.
+    requested: informerd_task::Instant,
 }
 
 impl Stream {
@@ -52,6 +56,7 @@ impl Stream {
     pub(crate) fn new(
         body: ResponseBody,
         encoding: Encoding,
+        requested: informerd_task::Instant,
         duration: Duration,
         liveness: Liveness,
         session: Arc<Session>,
@@ -62,6 +67,7 @@ impl Stream {
             encoding,
             frames: Frames::new(encoding, MAX_DOCUMENT_BYTES),
             liveness,
+            requested,
             opened: Instant::now(),
             last_data: Instant::now(),
             duration,
@@ -106,8 +112,12 @@ impl Stream {
         self.budget.maybe_yield().await;
         loop {
             if let Some(frame) = self.frames.pop()? {
-                let encoding = self.encoding;
-                return Ok(Some(Event { encoding, frame }));
+                let (encoding, requested) = (self.encoding, self.requested);
+                return Ok(Some(Event {
+                    encoding,
+                    frame,
+                    requested,
+                }));
             }
             let frame = match &self.liveness {
                 Liveness::Pings(_) => self.body.frame().await,
@@ -142,6 +152,23 @@ impl Stream {
 }
 
 impl Event {
+    /// If this is a [proof], the time before which the watch has brought every change.
+    pub fn proof(&self) -> Option<informerd_task::Instant> {
+        // NTP lets a clock run fast by this much at most.
+        const MAX_DRIFT: f64 = 0.0005;
+        let milliseconds = proof::decode(self.encoding, &self.frame)?;
+        let distance = Duration::from_millis(milliseconds.unsigned_abs());
+        match milliseconds {
+            ..0 => self.requested.checked_sub(distance),
+            _ => Some(
+                self.requested
+                    + distance
+                        .mul_f64(1.0 - MAX_DRIFT)
+                        .min(self.requested.elapsed()),
+            ),
+        }
+    }
+
     /// Reads `levels` levels of the object ahead. An ERROR event is an error.
     pub fn decode(&self, levels: usize) -> Result<(EventType, Document<'_>), Error> {
         match event::decode(self.encoding, &self.frame, levels)? {

@@ -14,15 +14,18 @@ pub enum EventType {
     Deleted,
     Bookmark,
     Error,
+    /// Only one instance sends this to another: see [`proof`](crate::proof).
+    Proof,
 }
 
 impl EventType {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::Added,
         Self::Modified,
         Self::Deleted,
         Self::Bookmark,
         Self::Error,
+        Self::Proof,
     ];
 
     fn name(self) -> &'static str {
@@ -32,6 +35,7 @@ impl EventType {
             Self::Deleted => "DELETED",
             Self::Bookmark => "BOOKMARK",
             Self::Error => "ERROR",
+            Self::Proof => "PROOF",
         }
     }
 

@@ -24,6 +24,7 @@ pub mod partial;
 pub mod path;
 pub mod pretty;
 pub mod projection;
+pub mod proof;
 pub mod protobuf;
 pub mod read_defaults;
 mod resource;

@@ -12,6 +12,7 @@ pub struct Seen {
     /// Whether informerd made it for itself, and not for a client.
     pub own: bool,
     pub token: Option<String>,
+    is_for_proof: bool,
 }
 
 impl Seen {
@@ -24,6 +25,7 @@ impl Seen {
             uri: target.map(ToString::to_string).unwrap_or_default(),
             own: header("user-agent").is_some_and(|agent| agent.starts_with("informerd/")),
             token: header("authorization").map(|value| value.replace("Bearer ", "")),
+            is_for_proof: header("informerd-purpose") == Some("proof"),
         }
     }
 
@@ -63,10 +65,12 @@ impl Seen {
         self.own && self.is_watch() && selector.contains("metadata.name!=")
     }
 
-    /// Whether the request makes the apiserver send the whole collection.
+    /// Whether the request makes the apiserver send all objects of the collection, and not only the
+    /// metadata that proves a small cache current.
     pub fn lists(&self, resource: &str) -> bool {
         self.reads(resource)
             && !self.is_probe()
+            && !self.is_for_proof
             && !self.is_empty_stream()
             && self.resumes_from().is_none()
     }

@@ -5,7 +5,7 @@ use crate::support::{FaultFixture, Pace, Seen, expect};
 use anyhow::Result;
 use informerd_tests::{Client, OrWait, Response, eventually, wait_for};
 use std::time::{Duration, Instant};
-use tokio::time::sleep;
+use tokio::time::{interval_at, sleep};
 
 const LOW_BOUND: &str = "--max-staleness=2s";
 /// The age of the oldest change that a hit may lack under [`LOW_BOUND`].
@@ -113,4 +113,27 @@ async fn an_idle_cache_lives_on_pings_alone_and_its_next_read_is_a_hit() -> Resu
     .await?;
     let response = informerd.client().get(&fixture.path).await?;
     fixture.is_current(&response.hit()?).await
+}
+
+#[tokio::test]
+async fn a_poller_that_is_slower_than_the_bound_costs_one_request_for_each_hit() -> Result<()> {
+    const READS: usize = 2;
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("it").await?;
+    let informerd = fixture.caching("configmaps").arg(LOW_BOUND).start().await?;
+    let client = informerd.client();
+    fixture.relay.forget();
+
+    let period = MAX_LAG + Duration::from_millis(500);
+    let mut polls = interval_at(tokio::time::Instant::now() + period, period);
+    for _ in 0..READS {
+        polls.tick().await;
+        fixture.touch_another_type().await?;
+        fixture
+            .is_current(&client.get(&fixture.path).await?.hit()?)
+            .await?;
+    }
+    let requests = fixture.relay.seen(|it| it.reads("configmaps"));
+    assert_eq!(requests.len(), READS, "{requests:#?}");
+    Ok(())
 }

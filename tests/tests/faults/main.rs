@@ -7,6 +7,7 @@ mod apiservers;
 mod auto;
 mod busy_types;
 mod cache_dir;
+mod chained;
 mod cold;
 mod crashes;
 mod crds;

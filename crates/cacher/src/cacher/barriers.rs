@@ -44,6 +44,9 @@ struct Entry {
     /// The first of the writes that a merged barrier stands for. Otherwise it equals `seq`.
     earliest: BarrierSeq,
     barrier: WriteBarrier,
+    added: informerd_task::Instant,
+    /// A read has met the barrier, and upstream is being asked what clears it.
+    is_resolving: bool,
 }
 
 #[derive(Debug, Default)]
@@ -81,6 +84,8 @@ impl WriteBarriers {
             seq,
             earliest,
             barrier,
+            added: informerd_task::Instant::now(),
+            is_resolving: false,
         });
         seq
     }
@@ -108,11 +113,38 @@ impl WriteBarriers {
         })
     }
 
-    /// Drops the barriers that `version`, and the deletion of the object with this uid, have cleared.
-    pub(super) fn advance(&mut self, version: ResourceVersion, deleted: Option<&str>) {
-        let is_deleted = |barrier: &WriteBarrier| matches!(&barrier.cleared_by, ClearedBy::Deleted(uid, _) if deleted == Some(uid));
-        self.entries
-            .retain(|entry| !entry.barrier.is_met_at(version) && !is_deleted(&entry.barrier));
+    /// Drops the barriers that have been cleared by `version`, by a proof of the time `proved`, or
+    /// by the deletion of the object with this uid.
+    pub(super) fn advance(
+        &mut self,
+        version: ResourceVersion,
+        proved: informerd_task::Instant,
+        deleted: Option<&str>,
+    ) {
+        self.entries.retain(|Entry { barrier, added, .. }| {
+            let is_cleared = match &barrier.cleared_by {
+                ClearedBy::Deleted(uid, _) => deleted == Some(uid) || proved > *added,
+                ClearedBy::Unknown => proved > *added,
+                ClearedBy::Version(_) | ClearedBy::Time(_) => false,
+            };
+            !is_cleared && !barrier.is_met_at(version)
+        });
+    }
+
+    /// The barriers on `key_filter` that no event may clear, and that nobody is resolving yet.
+    fn unresolved(
+        &mut self,
+        key_filter: &KeyFilter,
+        is_narrowed: bool,
+    ) -> impl Iterator<Item = &mut Entry> {
+        self.entries.iter_mut().filter(move |entry| {
+            let needs_help = match entry.barrier.cleared_by {
+                ClearedBy::Deleted(..) | ClearedBy::Unknown => true,
+                ClearedBy::Version(_) => is_narrowed,
+                ClearedBy::Time(_) => false,
+            };
+            needs_help && !entry.is_resolving && entry.barrier.key_filter.overlaps(key_filter)
+        })
     }
 
     /// A consistent list has every write that returned before it began.
@@ -137,7 +169,7 @@ impl WriteBarrier {
 
 impl Cacher {
     /// Holds back the reads that overlap a write until the cache has it.
-    pub(crate) fn add_barrier(self: &Arc<Self>, barrier: WriteBarrier) {
+    pub(crate) fn add_barrier(&self, barrier: WriteBarrier) {
         let mut state = self.state.lock();
         let met = match &barrier.cleared_by {
             // The next list has yet to begin, so it will have the write.
@@ -147,23 +179,36 @@ impl Cacher {
             // too high.
             _ => state.phase().is_live() && state.version().is_some_and(|it| barrier.is_met_at(it)),
         };
-        if met {
-            return;
+        if !met {
+            state.barriers.add(barrier);
         }
-        let seq = state.barriers.add(barrier);
-        let needs_help = |barrier: &mut WriteBarrier| match barrier.cleared_by {
-            ClearedBy::Deleted(..) | ClearedBy::Unknown => true,
-            ClearedBy::Version(_) => !self.options.selectors.is_none(),
-            ClearedBy::Time(_) => false,
-        };
-        if state.barriers.get(seq).is_some_and(needs_help) {
-            let cacher = self.clone();
+    }
+
+    /// Asks upstream what clears the barriers on `key_filter`, where the write's response didn't say.
+    /// That waits until a read meets them, so that a write costs nothing while nobody reads.
+    pub(crate) fn resolve_barriers(self: &Arc<Self>, key_filter: &KeyFilter) {
+        let mut state = self.state.lock();
+        let unresolved = state
+            .barriers
+            .unresolved(key_filter, !self.options.selectors.is_none());
+        let (mut entries, versioned): (Vec<_>, Vec<_>) =
+            unresolved.partition(|it| !matches!(it.barrier.cleared_by, ClearedBy::Version(_)));
+        // One proof clears any number of them.
+        let takes_proof = entries.len() > MAX_LOOKUPS;
+        if takes_proof {
+            entries.clear();
+        }
+        for entry in entries.into_iter().chain(versioned) {
+            entry.is_resolving = true;
+            let (cacher, seq) = (self.clone(), entry.seq);
             let resolve_version = async move { cacher.resolve_version(seq).await };
-            self.context.runtime.spawn(
-                self.stopped
-                    .clone()
-                    .run_until_cancelled_owned(resolve_version),
-            );
+            let stopped = self.stopped.clone();
+            let task = stopped.run_until_cancelled_owned(resolve_version);
+            self.context.runtime.spawn(task);
+        }
+        drop(state);
+        if takes_proof {
+            self.start_proving(informerd_task::Instant::now());
         }
     }
 
@@ -239,7 +284,7 @@ mod tests {
 
     #[test]
     fn merged_barriers_cover_all_that_they_replace() {
-        let mut barriers = WriteBarriers::default();
+        let (mut barriers, before) = (WriteBarriers::default(), informerd_task::Instant::now());
         let mut add = |n: usize| {
             let key_filter = KeyFilter {
                 namespace: None,
@@ -251,7 +296,7 @@ mod tests {
             })
         };
         let seqs: Vec<_> = (0..=MAX_BARRIERS).map(&mut add).collect();
-        barriers.advance(ResourceVersion(5), None);
+        barriers.advance(ResourceVersion(5), before, None);
         barriers.relisted(seqs[MAX_BARRIERS]);
 
         let [

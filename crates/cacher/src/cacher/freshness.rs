@@ -5,24 +5,23 @@
 //!
 //! A probe that is sent at time T returns etcd's revision R. Once the cache is known to have every
 //! change up to R, it has every change that was committed before T. The time since T is its lag.
+//!
+//! Reads need a lag within `max_lag`, and watchers within the much longer `max_watch_lag`. A cache is
+//! proved only as often as its [`Demand`] requires.
 
+mod demand;
 mod proofs;
 
-pub(super) use self::proofs::SharedProbe;
+pub(crate) use self::proofs::SharedProbe;
 
+use self::demand::Demand;
 use crate::{CacheLimits, Liveness, Role};
 use informerd_task::Instant;
 use informerd_wire::ResourceVersion;
 use std::{collections::VecDeque, time::Duration};
 
-/// A cache counts as being read for this long after a read. Only then is it worth a proof.
-const READ_WINDOW: Duration = Duration::from_secs(120);
-
 /// How long a proof may take: a probe, and a watch of three seconds.
 pub(crate) const PROOF_TIMEOUT: Duration = Duration::from_secs(4);
-
-/// How long a read that must be current waits for a proof.
-const WANTED_FOR: Duration = Duration::from_secs(3);
 
 /// Strict reads can send many probes while a cache is behind.
 const MAX_PROBES: usize = 8;
@@ -39,18 +38,15 @@ pub(super) struct Freshness {
     proved: Probe,
     /// The later probes, oldest first.
     unproved: VecDeque<Probe>,
-    reads: Option<Reads>,
+    /// Upstream is another instance, which sends its own proofs along with the events.
+    is_handed_proofs: bool,
+    pub(super) demand: Demand,
+    /// When the work on a proof for reads last began.
+    pursued: Option<Instant>,
     wanted: Option<Wanted>,
 }
 
-/// The reads since the cache was last idle.
-#[derive(Clone, Copy)]
-struct Reads {
-    first: Instant,
-    last: Instant,
-}
-
-/// A proof that reads need before the next one is due.
+/// A proof that reads are waiting for.
 #[derive(Clone, Copy)]
 struct Wanted {
     /// The proof's probe must be no older than this.
@@ -68,10 +64,19 @@ pub(crate) struct Probe {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Proof {
     Recent,
-    /// It isn't, but only because nobody was reading the cache.
+    /// It isn't, but only because no read has needed a newer one. It may still do for watchers.
     Lapsed,
-    /// The cache is being read, and has been in doubt since this time.
+    /// A newer one is needed and doesn't come. The cache has been in doubt since this time.
     Overdue(Instant),
+}
+
+/// Why a proof is to be made now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// Reads are waiting for it.
+    Urgent,
+    /// The last one is about to be too old for the cache's readers or watchers.
+    Due,
 }
 
 impl Freshness {
@@ -86,7 +91,9 @@ impl Freshness {
                 revision: ResourceVersion::default(),
             },
             unproved: VecDeque::new(),
-            reads: None,
+            is_handed_proofs: false,
+            demand: Demand::default(),
+            pursued: None,
             wanted: None,
         }
     }
@@ -95,8 +102,23 @@ impl Freshness {
         self.last_heard = time;
     }
 
-    pub(super) fn note_tick(&mut self, now: Instant) {
+    /// Does what depends on the time alone. Returns whether a proof is to be made.
+    pub(super) fn tick(&mut self, now: Instant, limits: &CacheLimits) -> bool {
         self.last_tick = now;
+        self.pursued = self.pursued_since(now, limits);
+        let interval = limits.proof_interval().max(self.patience(limits.max_lag()));
+        if self.pursued.is_none() && now - self.proved.sent >= interval && self.demand.pay_ahead() {
+            self.pursued = Some(now);
+        }
+        self.need(now, limits).is_some()
+    }
+
+    /// Up to what lag to wait for the instance that is upstream to hand on its next proof.
+    fn patience(&self, bound: Duration) -> Duration {
+        match self.is_handed_proofs {
+            true => bound.saturating_sub(PROOF_TIMEOUT + Duration::from_secs(1)),
+            false => Duration::ZERO,
+        }
     }
 
     /// When upstream last gave a sign of life. `watch` is the connection of the open watch.
@@ -129,6 +151,9 @@ impl Freshness {
     }
 
     fn add(&mut self, probe: Probe) {
+        // A higher revision than this was another etcd's, and would hold up the probes behind it.
+        self.unproved
+            .retain(|it| it.revision <= probe.revision || it.sent > probe.sent);
         self.unproved.truncate(MAX_PROBES - 1);
         self.unproved.push_back(probe);
     }
@@ -145,12 +170,36 @@ impl Freshness {
         }
     }
 
-    /// Notes that a read needs a proof of the time `since`. The latest such time serves all.
-    fn want(&mut self, since: Instant, now: Instant) {
+    /// Notes that the cache has every change before `time`, as the instance that is upstream says.
+    fn hand_over(&mut self, time: Instant) {
+        self.is_handed_proofs = true;
+        self.proved.sent = self.proved.sent.max(time);
+    }
+
+    /// Notes that a read waits up to `limit` for a proof of the time `since`. The latest such time
+    /// serves all.
+    fn want(&mut self, since: Instant, limit: Duration, now: Instant) {
+        let until = now + limit;
         self.wanted = Some(Wanted {
             since: self.wanted.map_or(since, |it| it.since.max(since)),
-            until: now + WANTED_FOR,
+            until: self.wanted.map_or(until, |it| it.until.max(until)),
         });
+    }
+
+    /// Has a lapsed proof renewed for a read, unless that is under way. A read that `is_worth_it`
+    /// gets one for itself, and others once there are many. Returns whether one is on its way.
+    fn renew(&mut self, is_worth_it: bool, now: Instant, limits: &CacheLimits) -> bool {
+        if self.pursued_since(now, limits).is_some() {
+            return true;
+        }
+        if is_worth_it {
+            self.demand.pay_with_read();
+        } else if !self.demand.pay_on_trust(now, limits.max_lag()) {
+            return false;
+        }
+        self.pursued = Some(now);
+        self.want(now, PROOF_TIMEOUT, now);
+        true
     }
 
     fn is_wanted(&self, now: Instant) -> bool {
@@ -165,28 +214,42 @@ impl Freshness {
         Some(probe.revision)
     }
 
-    /// Returns true if the cache was idle until now.
-    pub(super) fn note_read(&mut self, now: Instant) -> bool {
-        let since = self.read_since(now);
-        self.reads = Some(Reads {
-            first: since.unwrap_or(now),
-            last: now,
-        });
-        since.is_none()
+    /// Since when reads have needed a proof that has yet to come.
+    fn pursued_since(&self, now: Instant, limits: &CacheLimits) -> Option<Instant> {
+        let since = self.pursued?;
+        let has_come = self.proved.sent >= since && now - self.proved.sent <= limits.max_lag();
+        let is_still_read = self.demand.read_since(now).is_some_and(|it| it <= since);
+        (is_still_read && !has_come).then_some(since)
     }
 
-    pub(super) fn read_since(&self, now: Instant) -> Option<Instant> {
-        let Reads { first, last } = self.reads?;
-        (now - last <= READ_WINDOW).then_some(first)
+    fn need(&self, now: Instant, limits: &CacheLimits) -> Option<Need> {
+        let bound = limits.max_watch_lag();
+        let interval = (bound - limits.max_lag()).max(self.patience(bound));
+        let is_due_for_watchers =
+            self.demand.watched_since(now).is_some() && now - self.proved.sent >= interval;
+        if self.is_wanted(now) {
+            return Some(Need::Urgent);
+        }
+        (is_due_for_watchers || self.pursued_since(now, limits).is_some()).then_some(Need::Due)
+    }
+
+    /// Whether the cache is being read, and kept within the bound for reads.
+    pub(super) fn is_being_read(&self, now: Instant, limits: &CacheLimits) -> bool {
+        self.demand.read_since(now).is_some() && self.proof(now, limits) != Proof::Lapsed
     }
 
     pub(super) fn proof(&self, now: Instant, limits: &CacheLimits) -> Proof {
-        match self.read_since(now) {
-            _ if !self.role.promises_freshness() => Proof::Recent,
-            _ if now - self.proved.sent <= limits.max_lag() => Proof::Recent,
+        let lag = now - self.proved.sent;
+        if lag <= limits.max_lag() || !self.role.promises_freshness() {
+            return Proof::Recent;
+        }
+        let for_watchers = self.demand.watched_since(now);
+        let for_watchers = for_watchers.filter(|_| lag > limits.max_watch_lag());
+        let needed = self.pursued_since(now, limits).into_iter();
+        match needed.chain(for_watchers).min() {
             Some(since) if now - since >= PROOF_TIMEOUT => {
-                // In an outage, an idle cache is trusted until its first read. A cache that can't
-                // catch up with an answered probe may have been behind all along.
+                // In an outage, a cache is trusted until a proof is needed. One that can't catch
+                // up with an answered probe may have been behind all along.
                 let is_behind = self
                     .unproved
                     .back()

@@ -1,9 +1,10 @@
 //! The methods for readers: wait briefly for what they need, then get a snapshot or a reason why not.
 
 use super::{
-    Cacher, Fallback, PROOF_TIMEOUT, Phase, Remaining, barriers::BarrierSeq, state::State,
+    Cacher, Fallback, PROOF_TIMEOUT, Phase, ReadOptions, Recency, Remaining, WaitPolicy,
+    barriers::BarrierSeq, freshness::Proof, state::State,
 };
-use crate::{KeyFilter, ListPermission, Miss, PendingItems, sync_error::SyncError};
+use crate::{Miss, PendingItems, sync_error::SyncError};
 use informerd_store::{Object, PageQuery, Scan, Selection, Snapshot};
 use informerd_task::{Instant, yield_now};
 use informerd_wire::{
@@ -20,35 +21,12 @@ pub(crate) const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
 const LOAD_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a read waits for a probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a read with [`WaitPolicy::Short`] waits for the first proof after an idle time.
+/// How long a read with [`WaitPolicy::Short`] waits for a lapsed proof to be renewed.
 const SHORT_PROOF_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a read waits for an event.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a read with [`WaitPolicy::Long`] waits for a bookmark.
 const BOOKMARK_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// The requirements that a snapshot must meet to answer a read.
-#[derive(Clone, Debug)]
-pub struct ReadOptions {
-    pub key_filter: KeyFilter,
-    /// `None` for a watch that resumes, which starts from no state.
-    pub at: Option<VersionMatch>,
-    /// The snapshot must have every change that was committed before the read arrived.
-    pub strict: bool,
-    pub wait_policy: WaitPolicy,
-    /// A read starts a cache on demand only within this.
-    pub permission: ListPermission,
-}
-
-/// How much a read should rather wait than be forwarded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WaitPolicy {
-    /// The read costs upstream little, so it doesn't wait out a relist, or start a cache by itself.
-    Short,
-    Usual,
-    /// Upstream can't answer in its place.
-    Long,
-}
 
 /// A state that meets a [`ReadOptions`].
 #[derive(Clone, Debug)]
@@ -61,20 +39,24 @@ pub struct ReadResult {
 }
 
 impl Cacher {
-    pub async fn read(self: &Arc<Self>, options: &ReadOptions) -> Result<ReadResult, Miss> {
+    pub async fn read(self: &Arc<Self>, options: &ReadOptions<'_>) -> Result<ReadResult, Miss> {
         if options.at.is_none()
             && let Some(read) = self.state.lock().while_relisting_after_restore()
         {
             return Ok(read);
         }
+        let (arrived, needs) = (Instant::now(), options.needs());
         let mut arrival = None;
         let mut look = |state: &mut State| {
-            (state.last_read, state.was_read) = (Instant::now(), true);
-            if state.freshness.note_read(state.last_read) {
-                self.woken.notify_one();
+            (state.last_read, state.was_read) = (arrived, true);
+            match (options.at, needs) {
+                (None, _) => state.freshness.demand.note_watch(arrived),
+                (_, Recency::Watched) => {}
+                _ => state.freshness.demand.note_read(arrived),
             }
             arrival.get_or_insert(state.barriers.now());
-            let servable = state.servable(options.strict).map(drop);
+            let servable = state.servable(options.recency.is_strict());
+            let servable = servable.map(|(_, stale)| state.has_lapsed(stale));
             match self.is_worth_waiting_for(state, options.wait_policy) {
                 true => ControlFlow::Continue(servable),
                 false => ControlFlow::Break(servable),
@@ -84,33 +66,51 @@ impl Cacher {
         if synced.is_err() && self.is_loading() {
             synced = self.wait(LOAD_TIMEOUT, look).await;
         }
-        match synced {
-            Err(Miss::Unproven) => Box::pin(self.await_proof(options)).await?,
-            synced => synced?,
-        }
-        let revision = match options.at {
-            Some(VersionMatch::Latest | VersionMatch::Any | VersionMatch::Least(_))
-                if options.strict =>
-            {
-                let revision = timeout(PROBE_TIMEOUT, self.revision()).await;
-                revision.ok().flatten().ok_or(Miss::Unproven)?
+        let (has_lapsed, arrival) = (synced?, arrival.unwrap_or_default());
+        let mut revision = ResourceVersion::default();
+        match needs {
+            Recency::Bounded if has_lapsed => Box::pin(self.await_proof(options)).await?,
+            Recency::Watched | Recency::Bounded => {}
+            Recency::Proved => Box::pin(self.prove_with_others(arrived)).await?,
+            Recency::Latest => {
+                let probed = timeout(PROBE_TIMEOUT, self.revision()).await;
+                revision = probed.ok().flatten().ok_or(Miss::Unproven)?;
             }
-            _ => ResourceVersion::default(),
+        }
+        let first = self.state.lock().read(options, arrival, revision);
+        match first {
+            Err(Miss::PendingWrite | Miss::FutureVersion | Miss::Unproven) => {
+                Box::pin(self.await_events(options, arrival, revision)).await
+            }
+            first => first,
+        }
+    }
+
+    /// Waits for the cache to reach `revision`, the read's own version and the writes before `arrival`.
+    async fn await_events(
+        self: &Arc<Self>,
+        options: &ReadOptions<'_>,
+        arrival: BarrierSeq,
+        revision: ResourceVersion,
+    ) -> Result<ReadResult, Miss> {
+        if options.at.is_some() {
+            self.resolve_barriers(&options.key_filter);
+        }
+        let look = |state: &mut State| match state.read(options, arrival, revision) {
+            miss @ Err(Miss::PendingWrite | Miss::FutureVersion | Miss::Unproven) => {
+                ControlFlow::Continue(miss)
+            }
+            result => ControlFlow::Break(result),
         };
-        let look =
-            |state: &mut State| match state.read(options, arrival.unwrap_or_default(), revision) {
-                miss @ Err(Miss::PendingWrite | Miss::FutureVersion | Miss::Unproven) => {
-                    ControlFlow::Continue(miss)
-                }
-                result => ControlFlow::Break(result),
-            };
         let miss = match self.wait(EVENT_TIMEOUT, look).await {
             Ok(read) => return Ok(read),
             Err(miss) => miss,
         };
         let patient = options.wait_policy == WaitPolicy::Long;
-        if miss == Miss::Unproven || (patient && miss == Miss::FutureVersion) {
-            self.request_bookmark();
+        match miss {
+            Miss::Unproven if options.needs() == Recency::Latest => self.request_bookmark(),
+            Miss::FutureVersion if patient => self.request_bookmark(),
+            _ => {}
         }
         match patient {
             true => self.wait(BOOKMARK_TIMEOUT, look).await,
@@ -135,14 +135,17 @@ impl Cacher {
         }
     }
 
-    /// Waits for the first proof after an idle time.
-    async fn await_proof(&self, options: &ReadOptions) -> Result<(), Miss> {
+    /// Waits for a lapsed proof to be renewed, unless upstream had better answer the read itself.
+    async fn await_proof(&self, options: &ReadOptions<'_>) -> Result<(), Miss> {
+        if !self.renew_proof(self.is_worth_a_proof(options).await) {
+            return Err(Miss::Unproven);
+        }
         let limit = match options.wait_policy {
             WaitPolicy::Short => SHORT_PROOF_TIMEOUT,
             WaitPolicy::Usual | WaitPolicy::Long => PROOF_TIMEOUT,
         };
-        let look = |state: &mut State| match state.servable(options.strict) {
-            Err(Miss::Unproven) => ControlFlow::Continue(Err(Miss::Stale)),
+        let look = |state: &mut State| match state.servable(options.recency.is_strict()) {
+            Ok((_, stale)) if state.has_lapsed(stale) => ControlFlow::Continue(Err(Miss::Stale)),
             servable => ControlFlow::Break(servable.map(drop)),
         };
         self.wait(limit, look).await
@@ -252,6 +255,11 @@ impl State {
         Some(self.result(snapshot.clone(), None))
     }
 
+    /// Whether an answer with this age would be too old, and not say so.
+    fn has_lapsed(&self, stale: Option<Duration>) -> bool {
+        stale.is_none() && self.proof() == Proof::Lapsed
+    }
+
     fn result(&self, snapshot: Snapshot, stale: Option<Duration>) -> ReadResult {
         ReadResult {
             snapshot,
@@ -262,11 +270,14 @@ impl State {
 
     fn read(
         &self,
-        options: &ReadOptions,
+        options: &ReadOptions<'_>,
         arrival: BarrierSeq,
         revision: ResourceVersion,
     ) -> Result<ReadResult, Miss> {
-        let (current, stale) = self.servable(options.strict)?;
+        let (current, stale) = self.servable(options.recency.is_strict())?;
+        if options.needs() != Recency::Watched && self.has_lapsed(stale) {
+            return Err(Miss::Unproven);
+        }
         let snapshot = match options.at {
             Some(VersionMatch::Least(version) | VersionMatch::Exactly(version))
                 if current.version < version =>

@@ -6,7 +6,7 @@ use crate::{
 };
 use futures_util::future::BoxFuture;
 use informerd_store::Snapshot;
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::{ResourceVersion, list::ListMeta};
 
 /// A cacher's collection at upstream. The trait hides the type of the client from the cacher.
@@ -21,7 +21,13 @@ pub(crate) trait RevisionSource: Send + Sync {
     ) -> BoxFuture<'_, Result<Option<Vec<PastChange>>, Error>>;
 
     /// etcd's current revision. Asking also drives the apiserver's own cache up to it.
-    fn revision(&self, namespaced: bool) -> BoxFuture<'_, Result<ResourceVersion, Error>>;
+    /// The answer is lower than `held`, the cache's version, only if etcd has been restored.
+    fn revision(
+        &self,
+        purpose: Purpose,
+        namespaced: bool,
+        held: ResourceVersion,
+    ) -> BoxFuture<'_, Result<Revision, Error>>;
 
     /// The metadata and the length of a list with `limit=1` at version 0.
     fn page_of_one<'a>(
@@ -50,6 +56,23 @@ pub(crate) trait RevisionSource: Send + Sync {
         namespace: Option<&'a str>,
         name: &'a str,
     ) -> BoxFuture<'a, Result<ObjectRevision, Error>>;
+}
+
+/// The answer to a probe.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Revision {
+    Etcd(ResourceVersion),
+    /// Upstream is another instance, and this is the version of its cache. That says nothing of
+    /// other types, and is known to be current only if the probe's purpose was a proof.
+    Cached(ResourceVersion),
+}
+
+impl Revision {
+    pub(crate) fn version(self) -> ResourceVersion {
+        match self {
+            Self::Etcd(version) | Self::Cached(version) => version,
+        }
+    }
 }
 
 pub(crate) struct ObjectRevision {

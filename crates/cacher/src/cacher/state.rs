@@ -38,6 +38,8 @@ pub(super) struct State {
     pub(super) watchers: WatcherIndex,
     pub(super) last_read: Instant,
     pub(super) was_read: bool,
+    /// When an event last changed an object.
+    pub(super) last_change: Option<Instant>,
     /// The size of the last complete list, or zero after a failure has dropped the objects.
     pub(super) listed_size: usize,
     /// The next list is not expected to fit, so it gets only the memory that an on-demand one would.
@@ -61,6 +63,7 @@ impl State {
             watchers: WatcherIndex::default(),
             last_read: Instant::now(),
             was_read: false,
+            last_change: None,
             listed_size: 0,
             is_on_trial: false,
             lists: 0,
@@ -140,7 +143,7 @@ impl State {
     }
 
     /// The snapshot if it may be served, with its age if that takes a warning. This is the table
-    /// of [`Phase`]. After a lapse of the proof, a read has to wait for the next.
+    /// of [`Phase`]. A read that needs a recent proof must also look at [`Self::proof`].
     pub(super) fn servable(&self, strict: bool) -> Result<(&Snapshot, Option<Duration>), Miss> {
         let Some(snapshot) = self.snapshot() else {
             return Err(match &self.phase {
@@ -155,16 +158,10 @@ impl State {
             false => Err(miss),
         };
         match &self.phase {
-            Phase::Live(_) | Phase::Resuming => {
-                let now = Instant::now();
-                match self.staleness(now) {
-                    Some(age) => stale_or(Miss::Stale, age),
-                    None if self.freshness.proof(now, &self.limits) == Proof::Lapsed => {
-                        Err(Miss::Unproven)
-                    }
-                    None => Ok((snapshot, None)),
-                }
-            }
+            Phase::Live(_) | Phase::Resuming => match self.staleness(Instant::now()) {
+                Some(age) => stale_or(Miss::Stale, age),
+                None => Ok((snapshot, None)),
+            },
             Phase::Loading { .. } | Phase::Listing { .. } | Phase::CatchingUp => {
                 match self.fallback() {
                     Some(Fallback::InReserve) => Err(Miss::Syncing),
@@ -193,10 +190,11 @@ impl State {
             && age < self.limits.serve_stale
     }
 
-    /// Drops the barriers that the cache's version, or the deletion of this uid, has cleared.
+    /// Drops the barriers that the cache's version, its proof or the deletion of this uid has cleared.
     pub(super) fn advance_barriers(&mut self, deleted: Option<&str>) {
         if let Some(version) = self.version().filter(|_| self.phase.is_live()) {
-            self.barriers.advance(version, deleted);
+            let proved = self.freshness.proved().sent;
+            self.barriers.advance(version, proved, deleted);
         }
     }
 

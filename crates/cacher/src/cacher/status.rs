@@ -24,7 +24,7 @@ pub struct CacheStatus {
     pub silence: Duration,
     /// Since the cache was last proved current, or else since it began.
     pub lag: Duration,
-    /// Only such a cache is proved current again and again.
+    /// Only the lag of such a cache is kept within the bound for reads.
     pub is_being_read: bool,
     pub relists: u64,
     pub verifications: Verifications,
@@ -68,13 +68,9 @@ impl Cacher {
             name: self.id.to_string(),
             resource: self.id.resource.clone(),
             encoding: self.id.encoding,
-            answers: match state.servable(false) {
-                // An idle cache is proved current when it is next read.
-                Err(Miss::Unproven) => Ok(None),
-                servable => servable.map(|(_, stale)| stale),
-            },
+            answers: state.servable(false).map(|(_, stale)| stale),
             lag: state.freshness.proved().sent.elapsed(),
-            is_being_read: state.freshness.read_since(Instant::now()).is_some(),
+            is_being_read: state.freshness.is_being_read(Instant::now(), &state.limits),
             problem: sync_error.map(|it| it.to_string()),
             forbidden,
             objects: state.snapshot().map_or(0, Snapshot::len),

@@ -1,7 +1,7 @@
 //! Reads, barriers and watchers of a cacher, on a paused clock.
 
 use super::{Cacher, ClearedBy, Edit, WriteBarrier};
-use crate::{CacheLimits, KeyFilter, Miss, ReadOptions, Resumed, WaitPolicy, testing::*};
+use crate::{CacheLimits, KeyFilter, Miss, ReadOptions, Recency, Resumed, WaitPolicy, testing::*};
 use futures_util::{FutureExt, future::join_all};
 use informerd_store::Selection;
 use informerd_wire::ResourceVersion;
@@ -46,16 +46,16 @@ fn named(name: &str) -> KeyFilter {
     }
 }
 
-fn get(name: &str) -> ReadOptions {
+fn get(name: &str) -> ReadOptions<'static> {
     ReadOptions {
         key_filter: named(name),
         ..latest()
     }
 }
 
-fn strict() -> ReadOptions {
+fn strict() -> ReadOptions<'static> {
     ReadOptions {
-        strict: true,
+        recency: Recency::Latest,
         ..latest()
     }
 }

@@ -3,7 +3,7 @@
 use super::{Cacher, Phase, Remaining};
 use crate::{Difference, difference::Depth};
 use informerd_store::Snapshot;
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::ResourceVersion;
 use std::{sync::Arc, time::Duration};
 
@@ -74,7 +74,11 @@ impl Cacher {
     /// So it is made at etcd's revision, where an event that is on its way is a difference too.
     async fn find_difference(self: &Arc<Self>) -> Verification {
         let held = self.live_snapshot()?;
-        let revision = self.revisions.revision(held.type_info().namespaced).await?;
+        let namespaced = held.type_info().namespaced;
+        let revision = self
+            .revisions
+            .revision(Purpose::Proof, namespaced, held.version);
+        let revision = revision.await?.version();
         if revision < held.version {
             return self.find_undone(&held, revision).await;
         }

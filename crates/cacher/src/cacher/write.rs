@@ -200,7 +200,7 @@ impl Cacher {
             let mut marked = Vec::new();
             if before.is_some() || after.is_some() {
                 snapshot.unchanged_since = version;
-                let now = Instant::now().into_std();
+                let now = state.last_change.insert(Instant::now()).into_std();
                 let change = Change::new(version, before.clone(), after.clone(), now);
                 marked = state.record(match shares_version {
                     true => change.synthetic(),
@@ -234,10 +234,10 @@ impl Cacher {
         let mut state = self.state.lock();
         let now = Instant::now();
         state.limits = limits;
-        state.freshness.note_tick(now);
-        // A watcher or a component depends on the cache between reads, so it counts as a read.
-        let is_followed = !state.watchers.is_empty() || self.options.role.is_always_followed();
-        if is_followed && state.freshness.note_read(now) {
+        if !state.watchers.is_empty() || self.options.role.is_always_followed() {
+            state.freshness.demand.note_watch(now);
+        }
+        if state.freshness.tick(now, &limits) {
             self.woken.notify_one();
         }
         state.resume_limits.forget_old_restore();

@@ -161,7 +161,7 @@ async fn empty_list(
     terms: &str,
     accept: &str,
 ) -> Result<Fetched, Error> {
-    retry_throttled(|| collection.empty_list(Purpose::Check, namespaced, terms, accept)).await
+    retry_throttled(|| collection.empty_list(namespaced, terms, accept)).await
 }
 
 async fn definition(

@@ -1,24 +1,25 @@
-//! Keeps proving that a cache is current, for as long as it is being read.
+//! Proves that a cache is current, whenever its readers or watchers need that.
 //!
 //! A busy type passes a probe's revision with its next event. A quiet type in a busy cluster
 //! doesn't, so a second, short watch has to show that the type had no change up to that revision.
 
 use crate::{
     Cacher, ListWatch,
-    cacher::{PROOF_TIMEOUT, RevisionSource},
+    cacher::{Need, PROOF_TIMEOUT, RevisionSource},
     collection::Collection,
-    difference::Depth,
+    difference::{Depth, lists_the_same},
     past_changes::{End, Replay, SHORT_WATCH, Span},
 };
 use informerd_store::TypeInfo;
 use informerd_task::{Instant, sleep_until};
 use informerd_upstream::{Error, Purpose};
-use informerd_wire::ResourceVersion;
+use informerd_wire::{ResourceVersion, list::ListMeta};
 use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
 
-/// How long a busy type gets to pass the probe's revision by itself.
+/// How long a type gets to pass the probe's revision by itself, and how long if it has just changed.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(250);
+const BUSY_EVENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The cache's watch is replaced if it takes longer than this to bring a change that is known to exist.
 const LATE_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -26,28 +27,15 @@ const LATE_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The length of the second watch for a type without a watch cache, which gets no bookmark.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
-/// A cache of at most this many bytes is cheap to compare with a list of metadata.
-const SMALL_CACHE: usize = 512 << 10;
-
 pub(super) async fn run(cacher: &Arc<Cacher>, collection: &Collection<impl ListWatch>) {
     let limits = cacher.context.limits();
     let mut failures = 0;
     loop {
-        cacher.wants_proofs().await;
-        let (last, mut started) = (cacher.proved().sent, Instant::now());
-        let due = last + limits.proof_interval();
-        if started < due {
-            // At random, so that the caches which began together don't stay together.
-            let due = due + Duration::from_millis(fastrand::u64(..250));
-            failures = 0;
-            tokio::select! {
-                () = sleep_until(due) => continue,
-                () = cacher.proof_wanted() => started = Instant::now(),
-            }
-        }
+        let need = cacher.proof_needed().await;
+        let (last, started) = (cacher.proved().sent, Instant::now());
         match timeout(
             limits.max_staleness + PROOF_TIMEOUT,
-            attempt(cacher, collection),
+            attempt(cacher, collection, need),
         )
         .await
         {
@@ -72,16 +60,20 @@ pub(super) async fn run(cacher: &Arc<Cacher>, collection: &Collection<impl ListW
 async fn attempt(
     cacher: &Arc<Cacher>,
     collection: &Collection<impl ListWatch>,
+    need: Need,
 ) -> Result<(), Error> {
+    // A list takes one round trip, and a bookmark up to two seconds.
+    let by_list = need == Need::Urgent && cacher.is_provable_by_list();
     let revision = match cacher.wanted_revision() {
+        _ if by_list && let Some(revision) = prove_by_list(cacher, collection).await? => revision,
         Some(revision) => revision,
         None => cacher.revision().await.ok_or(Error::Timeout)?,
     };
-    let has_waiting_reads = cacher.has_waiting_reads();
-    let patience = if has_waiting_reads {
-        Duration::ZERO
-    } else {
-        EVENT_TIMEOUT
+    let patience = match (need, cacher.is_busy()) {
+        _ if cacher.proved().revision >= revision => return Ok(()),
+        (_, true) => BUSY_EVENT_TIMEOUT,
+        (Need::Due, false) => EVENT_TIMEOUT,
+        (Need::Urgent, false) => Duration::ZERO,
     };
     if cacher.reaches(revision, patience).await {
         return Ok(());
@@ -89,15 +81,6 @@ async fn attempt(
     let Some(snapshot) = cacher.snapshot() else {
         return Ok(());
     };
-    // A list takes one round trip, and a bookmark up to two seconds. With selectors, though, the
-    // apiserver would read the whole type for the list.
-    let is_small = snapshot.size() <= SMALL_CACHE && !snapshot.type_info().is_narrowed();
-    if has_waiting_reads
-        && is_small
-        && prove_by_list(cacher, collection, revision).await == Ok(true)
-    {
-        return Ok(());
-    }
     let from = snapshot.version.max(cacher.proved().revision);
     let type_info = snapshot.type_info().clone();
     drop(snapshot);
@@ -121,7 +104,7 @@ async fn attempt(
         // cache's own watch should have ended too, as after an edit of the CRD.
         Err(error) if error.code() == Some(410) => {
             if type_info.has_periodic_bookmarks()
-                || !prove_by_list(cacher, collection, revision).await?
+                || !prove_by_comparison(cacher, collection, revision).await?
             {
                 cacher.reopen.notify_one();
             }
@@ -131,8 +114,28 @@ async fn attempt(
     Ok(())
 }
 
-/// Returns false if the cache differs from upstream's list of metadata at `revision`.
+/// Compares the cache with one list of metadata, which is also the probe. Returns the list's
+/// revision, unless that is lower than the cache's version and so takes a closer look.
 async fn prove_by_list(
+    cacher: &Cacher,
+    collection: &Collection<impl ListWatch>,
+) -> Result<Option<ResourceVersion>, Error> {
+    let (held, sent) = (cacher.snapshot().map(|it| it.version), Instant::now());
+    let list = collection.list_metadata().await?;
+    let meta = ListMeta::read(&list.document()?);
+    let revision = meta.required_version()?;
+    let Some(snapshot) = cacher.snapshot().filter(|_| Some(revision) >= held) else {
+        return Ok(None);
+    };
+    cacher.note_probe(sent, revision);
+    if meta.token.is_empty() && lists_the_same(&snapshot, &list)? {
+        cacher.note_complete(revision);
+    }
+    Ok(Some(revision))
+}
+
+/// Returns false if the cache differs from upstream's list of metadata at `revision`.
+async fn prove_by_comparison(
     cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
     revision: ResourceVersion,
@@ -205,5 +208,7 @@ async fn next_change(
     }))
 }
 
+#[cfg(test)]
+mod cost_tests;
 #[cfg(test)]
 mod tests;

@@ -3,12 +3,12 @@
 use super::{Reflector, Step, decode, describe::DiscoveredType, recheck::Renewal};
 use crate::{
     ListWatch, WatchEvent, WatchStream,
-    cacher::{Edit, Phase, RevisionSource},
+    cacher::{Edit, Phase, Revision, RevisionSource},
     past_changes::SHORT_WATCH,
     sync_error::SyncError,
 };
-use informerd_task::Backoff;
-use informerd_upstream::Error;
+use informerd_task::{Backoff, Instant};
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::{Malformed, ResourceVersion};
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
@@ -30,6 +30,7 @@ impl<L: ListWatch> Reflector<'_, L> {
         behind: Option<ResourceVersion>,
     ) -> Result<Step<L::Watch>, SyncError> {
         let started_at = self.version()?;
+        self.cacher.note_new_watch();
         let ended = match self.follow(&discovered, &mut stream, behind).await {
             Err(SyncError::Upstream(Error::Broken(cause))) => Ended::Cut(cause),
             Err(SyncError::Upstream(Error::Status(status))) if self.is_stuck(status.code) => {
@@ -47,7 +48,14 @@ impl<L: ListWatch> Reflector<'_, L> {
         match &ended {
             Ended::Cut(cause) if !worked => return Err(Error::Broken(cause.clone()).into()),
             Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
-            Ended::OnTime { probed } => self.resume_point.complete_until = *probed,
+            Ended::OnTime { probed } => {
+                self.resume_point.complete_until = *probed;
+                // From etcd, a timely end shows that the watch has brought every change.
+                if let Some(revision) = probed.filter(|_| discovered.type_info.lacks_watch_cache())
+                {
+                    self.cacher.note_complete(revision);
+                }
+            }
             Ended::Silent | Ended::BookmarkRequested | Ended::RecheckDue => {}
         }
         if worked {
@@ -78,6 +86,7 @@ impl<L: ListWatch> Reflector<'_, L> {
         stream: &mut L::Watch,
         behind: Option<ResourceVersion>,
     ) -> Result<Ended, SyncError> {
+        let started_at = self.version()?;
         // A file may be far behind, so its pause is long enough for a short watch's bookmark.
         let pause = match self.resume_point.is_in_file {
             true => SHORT_WATCH + REPLAY_PAUSE,
@@ -107,6 +116,7 @@ impl<L: ListWatch> Reflector<'_, L> {
         let (mut needs_probe, mut probed) = (is_long && !has_bookmarks, None);
         let probe_in = stream.remaining() - LAST_PROBE_LEAD.min(stream.remaining() / 2);
         let mut time_to_probe = std::pin::pin!(sleep(probe_in));
+        let mut is_owed_bookmarks = false;
         loop {
             let overdue = stream.remaining() + LAST_PROBE_LEAD;
             let max_silence = match has_bookmarks {
@@ -119,17 +129,43 @@ impl<L: ListWatch> Reflector<'_, L> {
                         Some(event) => self.apply(discovered, &event).await?,
                         None => return Ok(Ended::closed(stream, probed)),
                     },
-                    Err(_) => return Ok(Ended::Silent),
+                    Err(_) if is_owed_bookmarks || max_silence == overdue || self.version()? > started_at => {
+                        return Ok(Ended::Silent);
+                    }
+                    // No bookmark is sent until the apiserver's own cache has passed the watch's
+                    // start. By default etcd moves it only every ten minutes, but so does a probe.
+                    Err(_) => {
+                        let revision = self.probe_beside(discovered, LAST_PROBE_LEAD).await;
+                        is_owed_bookmarks = revision.is_none_or(|it| it > started_at);
+                    }
                 },
                 () = self.cacher.reopen.notified(), if is_long => return Ok(Ended::BookmarkRequested),
                 () = self.recheck.due(self.cacher), if is_long => return Ok(Ended::RecheckDue),
                 () = &mut time_to_probe, if needs_probe => {
-                    let revision = self.collection.revision(discovered.type_info.namespaced);
                     // The watch must have time left to bring the changes before that revision.
-                    let revision = timeout(stream.remaining() / 2, revision).await;
-                    (needs_probe, probed) = (false, revision.ok().and_then(Result::ok));
+                    probed = self.probe_beside(discovered, stream.remaining() / 2).await;
+                    needs_probe = false;
                 }
             }
+        }
+    }
+
+    /// Asks for etcd's revision while a watch is open.
+    async fn probe_beside(
+        &self,
+        discovered: &DiscoveredType,
+        limit: Duration,
+    ) -> Option<ResourceVersion> {
+        let (held, sent) = (self.version().ok()?, Instant::now());
+        let namespaced = discovered.type_info.namespaced;
+        let revision = self.collection.revision(Purpose::Check, namespaced, held);
+        match timeout(limit, revision).await.ok()?.ok()? {
+            revision if revision.version() < held => None,
+            Revision::Etcd(revision) => {
+                self.cacher.note_probe(sent, revision);
+                Some(revision)
+            }
+            Revision::Cached(version) => Some(version),
         }
     }
 
@@ -138,6 +174,10 @@ impl<L: ListWatch> Reflector<'_, L> {
         discovered: &DiscoveredType,
         event: &impl WatchEvent,
     ) -> Result<(), SyncError> {
+        if let Some(time) = event.proof() {
+            self.cacher.note_handed_proof(time);
+            return Ok(());
+        }
         let mut decoded = decode::event(self.cacher, &discovered.type_info, event)?;
         if let Some(Edit::Put(object)) = &mut decoded.edit {
             if decoded.may_lack_defaults {

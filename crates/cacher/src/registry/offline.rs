@@ -19,10 +19,10 @@ impl Registry {
         &self,
         found: Option<&Arc<Cacher>>,
         (resource, namespace, encoding): (&GroupVersionResource, Option<&str>, Encoding),
-        options: &ReadOptions,
+        options: &ReadOptions<'_>,
     ) -> Option<Arc<Cacher>> {
         let is_refused = |it: &Arc<Cacher>| it.sync_error().is_some_and(|it| !it.is_outage());
-        if options.strict || found.is_some_and(is_refused) {
+        if options.recency.is_strict() || found.is_some_and(is_refused) {
             return None;
         }
         self.catalog.opened().await;

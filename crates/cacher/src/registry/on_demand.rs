@@ -40,7 +40,7 @@ impl Registry {
         resource: &GroupVersionResource,
         namespace: Option<&str>,
         encoding: Encoding,
-        options: &ReadOptions,
+        options: &ReadOptions<'_>,
     ) -> Result<Arc<Cacher>, Miss> {
         let on_demand = self.catalog.discovery().config.takes_on_demand(resource)
             && options.permission > ListPermission::Nothing;

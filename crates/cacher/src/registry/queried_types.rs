@@ -61,7 +61,11 @@ impl Registry {
 
     /// Reads a type in JSON, in the namespace of `options` or else in all. No object is in two of
     /// the reads. Failing a cache of all namespaces, they are those of single ones.
-    pub async fn read_type(&self, queried: &QueriedType, options: &ReadOptions) -> Vec<TypeRead> {
+    pub async fn read_type(
+        &self,
+        queried: &QueriedType,
+        options: &ReadOptions<'_>,
+    ) -> Vec<TypeRead> {
         let ids = self.ids_of(queried);
         let namespace = options.key_filter.namespace.as_deref();
         let whole = self.read_in(queried, &ids, namespace, options).await;
@@ -80,7 +84,7 @@ impl Registry {
         queried: &QueriedType,
         ids: &[CacheId],
         namespace: Option<&str>,
-        options: &ReadOptions,
+        options: &ReadOptions<'_>,
     ) -> TypeRead {
         let mut options = options.clone();
         options.key_filter.namespace = namespace.map(str::to_owned);

@@ -66,7 +66,7 @@ fn go_offline(server: &Apiserver) {
 async fn read_with(
     registry: &Registry,
     namespace: Option<&str>,
-    options: ReadOptions,
+    options: ReadOptions<'_>,
 ) -> Result<String, Miss> {
     let (_, read) = registry
         .read(&pods(), namespace, Encoding::Json, &options)
@@ -310,4 +310,33 @@ async fn another_user_gets_new_caches() {
     registry.save_before_exit().await;
     assert_eq!(drain(&mut watcher).await, "closed");
     assert_eq!(read(&registry).await.as_deref(), Ok("a"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_cost_another_context_nothing_until_it_is_read() {
+    for (writes, expected) in [(1, Request::Get), (20, Request::Page)] {
+        let server = Apiserver::with_pods(&[]);
+        let writer = server.registry(on_demand()).await;
+        let other = server.registry(warm_pods()).await;
+        writer.writes().share_with(other.writes());
+        read(&other).await.unwrap();
+        sleep(5 * SECOND).await;
+        server.take_requests();
+
+        for number in 0..writes {
+            let key_filter = KeyFilter {
+                namespace: Some("shop".into()),
+                name: Some(format!("p{number}")),
+            };
+            let mut pending = writer.writes().begin(pods(), key_filter);
+            pending.note_success();
+            pending.note_version(ResourceVersion(server.put(&format!("p{number}"))));
+        }
+        sleep(5 * SECOND).await;
+        assert_eq!(server.take_requests(), []);
+
+        let names = read(&other).await.unwrap();
+        assert_eq!(names.split(' ').count(), writes);
+        assert_eq!(server.take_requests(), [expected]);
+    }
 }

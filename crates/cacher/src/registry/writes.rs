@@ -112,6 +112,19 @@ impl WriteTracker {
         other.peers.write().push(Arc::downgrade(self));
     }
 
+    /// In an outage no barrier can be resolved, and it would keep reads from their stale answers.
+    fn prepare_for_outage(&self, resource: &GroupVersionResource, barrier: &WriteBarrier) {
+        let running = self.running.read();
+        for cacher in running
+            .iter()
+            .flat_map(|it| it.caches.of_plural(&resource.plural))
+        {
+            if !cacher.context.limits().serve_stale.is_zero() {
+                cacher.resolve_barriers(&barrier.key_filter);
+            }
+        }
+    }
+
     fn note_write(&self, resource: &GroupVersionResource, barrier: &WriteBarrier, is_real: bool) {
         if is_real {
             let mut recent = self.recent.lock();
@@ -196,6 +209,7 @@ impl Drop for PendingWrite {
         // A write to any path can fail, so only those to real types are remembered.
         let is_real = self.succeeded || self.tracker.is_served(&self.resource);
         self.tracker.note_write(&self.resource, barrier, is_real);
+        self.tracker.prepare_for_outage(&self.resource, barrier);
         // A gateway may serve several clusters at one URL, so the write's version means nothing there.
         let barrier = WriteBarrier {
             key_filter: barrier.key_filter.clone(),

@@ -43,6 +43,8 @@ pub struct Script {
     pub omits_bookmarks: bool,
     /// It sends no periodic bookmarks, and obeys `limit` at version 0.
     pub lacks_watch_cache: bool,
+    /// Its watch cache learns of other types' revisions only from a probe, as with etcd's defaults.
+    pub reports_no_progress: bool,
     /// Stands for the user that the credentials belong to.
     pub user: u8,
     /// The patch number of its release.
@@ -75,6 +77,8 @@ pub struct Script {
     pub requests: Vec<(Request, Instant)>,
     /// Every change, with its revision and the pod's name.
     log: Vec<(u64, EventType, String)>,
+    /// etcd's revision at the last consistent read.
+    probed: u64,
     /// Watches that were opened at a lower count are broken.
     cuts: usize,
 }
@@ -181,6 +185,10 @@ impl Apiserver {
         script.revision
     }
 
+    pub fn write_another_type(&self) {
+        self.script.lock().revision += 1;
+    }
+
     /// Takes etcd back to `revision`, and leaves the watches open.
     pub fn restore(&self, revision: u64) {
         let mut script = self.script();
@@ -218,7 +226,7 @@ impl Apiserver {
     }
 
     async fn receive(&self, request: Request) -> Result<(), Error> {
-        self.script.lock().requests.push((request, Instant::now()));
+        self.script.lock().note(request);
         if self.script.lock().silent_since.is_some() {
             future::pending::<()>().await;
         }
@@ -230,6 +238,21 @@ impl Apiserver {
 }
 
 impl Script {
+    fn note(&mut self, request: Request) {
+        self.requests.push((request, Instant::now()));
+        if matches!(request, Request::Probe | Request::Page) {
+            self.probed = self.revision;
+        }
+    }
+
+    /// The revision that the apiserver's watch cache has reached.
+    fn cached_revision(&self) -> u64 {
+        match self.reports_no_progress {
+            true => self.probed.max(self.log.last().map_or(0, |it| it.0)),
+            false => self.revision,
+        }
+    }
+
     fn pod(&self, name: &str, version: u64) -> Value {
         let mut pod = pod_json(name, version);
         if self.new_default {
@@ -453,6 +476,7 @@ impl ListWatch for Apiserver {
                 server: self.clone(),
                 queued,
                 position: from.unwrap_or(script.revision),
+                start: from.unwrap_or(script.revision),
                 cuts: script.cuts,
                 opened: Instant::now(),
                 last_event: Instant::now(),
@@ -476,6 +500,7 @@ pub struct Watch {
     queued: VecDeque<Result<Event, Error>>,
     /// Every change up to this revision has been sent.
     position: u64,
+    start: u64,
     cuts: usize,
     opened: Instant,
     last_event: Instant,
@@ -519,8 +544,11 @@ impl Watch {
             self.position = *version;
             return Some(Ok(Event::new(*event, &script.pod(name, *version))));
         }
-        (is_bookmark_due && !script.omits_bookmarks && !script.lacks_watch_cache)
-            .then(|| Ok(Event::bookmark(script.revision, &json!({}))))
+        let revision = script.cached_revision();
+        let has_none = script.omits_bookmarks
+            || script.lacks_watch_cache
+            || (script.reports_no_progress && revision <= self.start);
+        (is_bookmark_due && !has_none).then(|| Ok(Event::bookmark(revision, &json!({}))))
     }
 }
 
@@ -587,6 +615,10 @@ impl Event {
 impl WatchEvent for Event {
     fn decode(&self, _: usize) -> Result<(EventType, Document<'_>), Error> {
         Ok((self.kind, Document::Json(Node::new(&self.json))))
+    }
+
+    fn proof(&self) -> Option<informerd_task::Instant> {
+        None
     }
 }
 

@@ -8,7 +8,7 @@ use http::{
     uri::PathAndQuery,
 };
 use hyper::body::Incoming;
-use informerd_upstream::{Body, Error, LongRunning, RequestIdentity, Upstream};
+use informerd_upstream::{Body, Error, LongRunning, Purpose, RequestIdentity, Upstream};
 use std::{collections::HashSet, sync::Arc};
 
 /// A client's request as upstream gets it. Only `identity` says who is calling.
@@ -65,6 +65,8 @@ impl Outgoing {
     pub(super) fn say_no_cache(&mut self) {
         let no_cache = HeaderValue::from_static("no-cache");
         self.headers.append(header::CACHE_CONTROL, no_cache);
+        let purpose = HeaderValue::from_static(Purpose::Forward.name());
+        self.headers.insert(Purpose::HEADER, purpose);
     }
 
     pub(crate) async fn send(&self, upstream: &Upstream) -> Result<Response<Incoming>, Error> {

@@ -17,12 +17,13 @@ impl CacheService {
         let options = ReadOptions {
             key_filter,
             at,
-            strict: self.is_strict(request, at),
+            recency: self.recency(request, at),
+            request: None,
             wait_policy: WaitPolicy::Long,
             permission,
         };
         let prepared = match self.topology_of(&queried.api.resource) {
-            Some(topology) => topology.prepare(options.strict).await,
+            Some(topology) => topology.prepare(options.recency).await,
             None => Ok(None),
         };
         let stale_inputs = match prepared {
@@ -33,7 +34,8 @@ impl CacheService {
             }
         };
         let mut reads = self.registry.read_type(queried, &options).await;
-        for (_, read) in reads.iter_mut().flat_map(|it| &mut it.result) {
+        for (cacher, read) in reads.iter_mut().flat_map(|it| &mut it.result) {
+            cacher.note_hit();
             read.stale = read.stale.max(stale_inputs);
         }
         reads

@@ -3,6 +3,7 @@
 use super::{
     ReadError, Selected,
     chunk::{self, CHUNK},
+    hand_over::HandOver,
     list_query::{self, WatchFilter},
     render::Renderer,
 };
@@ -61,21 +62,24 @@ struct Watcher {
     timer: Pin<Box<Sleep>>,
     ended: BoxFuture<'static, ()>,
     failed: bool,
+    hand_over: Option<Box<HandOver>>,
 }
 
-/// The events of a watch, and the warnings about its `list_query`.
+/// The events of a watch, and the warnings about its `list_query`. If the client is another
+/// instance that is to get the proofs, `hands_on` is when its request arrived.
 pub(super) async fn events(
     selected: &Selected<'_>,
     watch: &Watch,
     list_query: Option<(&ListQuery, QueryShare)>,
     batches: bool,
+    hands_on: Option<informerd_task::Instant>,
     end: WatchEnd,
 ) -> Result<(impl Stream<Item = Bytes> + use<>, Vec<String>), ReadError> {
     let Selected {
         cache,
         cached,
         renderer,
-        strict,
+        recency,
         ..
     } = selected;
     let (snapshot, type_info) = (&cached.snapshot, renderer.type_info());
@@ -111,16 +115,18 @@ pub(super) async fn events(
         cache.look_before_history(version).await;
     }
     let (start, subscription) = match watch.start {
-        Start::After(version) => match cache.resume(snapshot, query, version, *strict)? {
-            Resumed::Watching(subscription) => (version, subscription),
-            Resumed::Expired(status) => {
-                let expired = stream::once(future::ready(failure(renderer, &status)));
-                return Ok((Either::Left(expired), warnings));
+        Start::After(version) => {
+            match cache.resume(snapshot, query, version, recency.is_strict())? {
+                Resumed::Watching(subscription) => (version, subscription),
+                Resumed::Expired(status) => {
+                    let expired = stream::once(future::ready(failure(renderer, &status)));
+                    return Ok((Either::Left(expired), warnings));
+                }
             }
-        },
+        }
         _ => (
             snapshot.version(),
-            cache.subscribe(snapshot, query, *strict),
+            cache.subscribe(snapshot, query, recency.is_strict()),
         ),
     };
     let deadline = Instant::now()
@@ -144,6 +150,7 @@ pub(super) async fn events(
         timer: Box::pin(sleep_until(deadline)),
         ended: Box::pin(async move { end.wait().await }),
         failed: false,
+        hand_over: hands_on.map(|arrived| Box::new(HandOver::new(arrived, cache.proofs()))),
     };
     watcher.set_timer();
     let events = stream::unfold(Box::new(watcher), async |mut it| {
@@ -182,6 +189,11 @@ impl Watcher {
                     return Some(event);
                 }
             }
+            if let Some(hand_over) = &mut self.hand_over
+                && let Some(event) = hand_over.event(&self.subscription, self.renderer.encoding())
+            {
+                return Some(event);
+            }
             tokio::select! {
                 biased;
                 () = &mut self.ended => break,
@@ -199,6 +211,7 @@ impl Watcher {
                     WatchUpdate::Expired(status) => return Some(self.fail(&status)),
                     WatchUpdate::Closed => break,
                 },
+                () = HandOver::changed(self.hand_over.as_deref_mut()) => {}
             }
         }
         None

@@ -1,5 +1,6 @@
 use super::{ApiError, Bypass, CacheOnly, ConnectionInfo, elements, extensions::Extensions};
 use http::{Method, header, request::Parts};
+use informerd_upstream::Purpose;
 use informerd_wire::{
     fields::{self, FieldSelector},
     list_query::ListQuery,
@@ -35,6 +36,8 @@ pub(crate) struct RequestInfo {
     /// If the field selector names an index, the selector's other terms.
     pub(crate) fields_without_indexes: Option<String>,
     pub(crate) cache_only: Option<CacheOnly>,
+    /// Present if the client is another instance, and the read is its own or a controller's.
+    pub(crate) purpose: Option<Purpose>,
     /// The field selector of a request that is valid, but that no cache would answer.
     forwarded_fields: Option<FieldSelector>,
 }
@@ -93,7 +96,10 @@ impl RequestInfo {
         } else {
             fields_without_indexes.as_ref().map(|_| CacheOnly::Index)
         };
+        // A read that can't be forwarded any further is left to its `no-cache`.
+        let purpose = Purpose::of(&head.headers);
         Ok(Self {
+            purpose: purpose.filter(|it| *it != Purpose::Forward || cache_only.is_none()),
             head,
             connection,
             path,

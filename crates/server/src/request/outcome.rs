@@ -1,13 +1,11 @@
 //! `Cache-Status` (RFC 9211), and the `Warning` of a stale answer.
 
-use super::{Response, headers::elements};
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use super::Response;
+use http::{HeaderValue, header};
 use informerd_cacher::Miss;
+use informerd_upstream::{CACHE_STATUS, HIT};
 use informerd_wire::options::Unsupported;
 use std::time::Duration;
-
-const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
-const HIT: &str = "informerd; hit";
 
 /// Who answered a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,11 +125,6 @@ impl Outcome {
         });
         headers.insert(CACHE_STATUS, list.unwrap_or(own));
     }
-}
-
-/// Whether an instance that is upstream of this one has answered from its cache.
-pub(crate) fn is_hit(headers: &HeaderMap) -> bool {
-    elements(headers, CACHE_STATUS).any(|entry| entry == HIT)
 }
 
 /// The warning's text leaves the age out, since clients print each distinct warning.

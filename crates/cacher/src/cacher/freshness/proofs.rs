@@ -1,66 +1,85 @@
 //! How a cacher probes upstream, and how reads and the proving task wait for each other.
 
-use super::{Probe, Proof, WANTED_FOR};
-use crate::{Cacher, Miss};
+use super::{Freshness, Need, PROOF_TIMEOUT, Probe, Proof};
+use crate::{
+    Cacher, Miss,
+    cacher::{Revision, state::State},
+};
 use informerd_store::Snapshot;
 use informerd_task::{Flight, Instant, SingleFlight};
-use informerd_upstream::Error;
+use informerd_upstream::{Error, Purpose};
 use informerd_wire::ResourceVersion;
 use std::{mem, sync::Arc, time::Duration};
-use tokio::{runtime::Handle, time::timeout};
+use tokio::{runtime::Handle, sync::watch, time::timeout};
 
 /// How long a probe's revision gets to arrive with an event, before a second watch is opened.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// How long a controller's read waits for a proof.
+const WANTED_FOR: Duration = Duration::from_secs(3);
+
 /// Lets all who need etcd's revision at about the same time share one request.
 #[derive(Default)]
-pub(in crate::cacher) struct SharedProbe(SingleFlight<Option<Attempt>>);
+pub(crate) struct SharedProbe(SingleFlight<Option<Attempt>>);
 
 #[derive(Clone, Copy)]
 struct Attempt {
     sent: Instant,
     /// `None` if the request failed.
-    revision: Option<ResourceVersion>,
+    revision: Option<Revision>,
+}
+
+impl SharedProbe {
+    /// The last attempt if `will_do` takes its time, and otherwise a new one through `cacher`.
+    async fn attempt(
+        &self,
+        cacher: &Arc<Cacher>,
+        will_do: impl FnOnce(Instant) -> bool,
+    ) -> Option<Attempt> {
+        let cacher = cacher.clone();
+        let reuse = |last: &Option<Attempt>| last.filter(|it| will_do(it.sent));
+        let attempt = |mut last: Flight<Option<Attempt>>| async move {
+            let sent = Instant::now();
+            let revision = cacher.probe().await;
+            *last.insert(Attempt { sent, revision })
+        };
+        self.0.run(&Handle::current(), reuse, attempt).await.ok()
+    }
 }
 
 impl Cacher {
-    /// etcd's revision as of some moment after this call. One probe serves all who waited for it.
+    /// A version that has every change before this call. One probe serves all who waited for it.
     pub(crate) async fn revision(self: &Arc<Self>) -> Option<ResourceVersion> {
         let asked = Instant::now();
-        let reuse =
-            |last: &Option<Attempt>| last.filter(|it| it.sent > asked).map(|it| it.revision);
-        let attempt = |flight| self.clone().attempt_probe(flight);
-        let runtime = Handle::current();
-        self.shared_probe
-            .0
-            .run(&runtime, reuse, attempt)
-            .await
-            .ok()?
+        let attempt = self.shared_probe.attempt(self, |sent| sent > asked);
+        Some(attempt.await?.revision?.version())
     }
 
-    async fn attempt_probe(
-        self: Arc<Self>,
-        mut last: Flight<Option<Attempt>>,
-    ) -> Option<ResourceVersion> {
-        let sent = Instant::now();
-        let revision = self.probe().await;
-        *last = Some(Attempt { sent, revision });
-        revision
+    /// Takes over the probe that any cache of the cluster has sent since `time`, or else sends it.
+    pub(crate) async fn share_probe(self: &Arc<Self>, time: Instant) -> Option<()> {
+        let held = self.state.lock().version()?;
+        let shared = &self.context.shared_probe;
+        let Attempt { sent, revision } = shared.attempt(self, |sent| sent >= time).await?;
+        match revision? {
+            Revision::Etcd(revision) if revision >= held => self.note_probe(sent, revision),
+            // etcd has been restored, or `--etcd-servers-overrides` keeps this type in another.
+            Revision::Etcd(_) => _ = self.revision().await,
+            Revision::Cached(_) => {}
+        }
+        Some(())
     }
 
-    async fn probe(&self) -> Option<ResourceVersion> {
-        let held = self
-            .snapshot()
-            .map(|it| (it.type_info().namespaced, it.version));
-        let (namespaced, version) = held?;
-        let sent = Instant::now();
-        let revision = self.revisions.revision(namespaced).await.ok()?;
-        if revision < version {
+    async fn probe(&self) -> Option<Revision> {
+        let held = |it: Snapshot| (it.type_info().namespaced, it.version);
+        let ((namespaced, held), sent) = (self.snapshot().map(held)?, Instant::now());
+        let revision = self.revisions.revision(Purpose::Proof, namespaced, held);
+        let revision = revision.await.ok()?;
+        if revision.version() < held {
             // etcd was restored under the open watch. The reflector checks for that when it reconnects.
             self.reopen.notify_one();
             return None;
         }
-        self.note_probe(sent, revision);
+        self.note_probe(sent, revision.version());
         Some(revision)
     }
 
@@ -112,10 +131,41 @@ impl Cacher {
         proved.ok().flatten().ok_or(Miss::Unproven)
     }
 
-    /// Brings the next proof forward, unless the last one covers `time`.
+    /// Has a proof made now, unless the last one covers `time`.
     pub fn start_proving(&self, time: Instant) {
-        self.state.lock().freshness.want(time, Instant::now());
+        self.want_proof(time, WANTED_FOR);
+    }
+
+    /// Like [`Self::prove`], but the reads that come within a second or two also share one probe.
+    pub(in crate::cacher) async fn prove_with_others(&self, time: Instant) -> Result<(), Miss> {
+        // The proof that is under way may be too early.
+        let limit = 2 * PROOF_TIMEOUT;
+        self.want_proof(time, limit);
+        let is_proved = self.is_proved_within(limit, time).await;
+        is_proved.then_some(()).ok_or(Miss::Unproven)
+    }
+
+    fn want_proof(&self, time: Instant, limit: Duration) {
+        let now = Instant::now();
+        self.state.lock().freshness.want(time, limit, now);
         self.woken.notify_one();
+    }
+
+    /// Returns whether a lapsed proof is being renewed, which a read that `is_worth_it` ensures.
+    pub(in crate::cacher) fn renew_proof(&self, is_worth_it: bool) -> bool {
+        let state = &mut *self.state.lock();
+        self.woken.notify_one();
+        let (now, limits) = (Instant::now(), &state.limits);
+        state.freshness.renew(is_worth_it, now, limits)
+    }
+
+    /// Notes that the cache has spared upstream a read. Such reads pay for the proofs ahead of later ones.
+    pub fn note_hit(&self) {
+        let mut state = self.state.lock();
+        state.freshness.demand.note_hit();
+        if let Some(watch) = state.phase().watch() {
+            watch.note_hit();
+        }
     }
 
     async fn is_proved_within(&self, limit: Duration, time: Instant) -> bool {
@@ -123,41 +173,41 @@ impl Cacher {
             .await
     }
 
-    /// Waits until the cache is watching, and is being read.
-    pub(crate) async fn wants_proofs(&self) {
-        while !self.is_being_read() {
-            self.woken.notified().await;
+    /// Waits until the cache is watching, and a proof is to be made.
+    pub(crate) async fn proof_needed(&self) -> Need {
+        loop {
+            let need = |state: &State| state.freshness.need(Instant::now(), &state.limits);
+            while need(&self.state.lock()).is_none() {
+                self.woken.notified().await;
+            }
+            let is_live = |state: &mut State| state.phase().is_live();
+            if self.wait_until(Duration::from_secs(3600), is_live).await
+                && let Some(need) = need(&self.state.lock())
+            {
+                return need;
+            }
         }
-        while !self
-            .wait_until(Duration::from_secs(3600), |state| state.phase().is_live())
-            .await
-        {}
     }
 
-    pub(crate) fn is_being_read(&self) -> bool {
-        self.state
-            .lock()
-            .freshness
-            .read_since(Instant::now())
-            .is_some()
-    }
-
-    /// Whether reads are waiting for a proof: the first since the cache was idle, or a newer one.
-    pub(crate) fn has_waiting_reads(&self) -> bool {
-        let state = self.state.lock();
-        state.proof() == Proof::Lapsed || state.freshness.is_wanted(Instant::now())
-    }
-
-    /// Waits until a read wants a proof before the next one is due.
-    pub(crate) async fn proof_wanted(&self) {
-        while !self.state.lock().freshness.is_wanted(Instant::now()) {
-            self.woken.notified().await;
-        }
+    /// The lag of a cache whose watchers depend on its bookmarks for proofs.
+    pub(crate) fn lag_for_watchers(&self) -> Option<Duration> {
+        let (state, now) = (self.state.lock(), Instant::now());
+        let freshness = &state.freshness;
+        let depends = state.phase().is_live()
+            && freshness.demand.watched_since(now).is_some()
+            && !freshness.is_handed_proofs
+            && !state.snapshot()?.type_info().lacks_watch_cache();
+        depends.then(|| now - freshness.proved.sent)
     }
 
     /// The revision that the cache must be shown to have, if a read has probed for that.
     pub(crate) fn wanted_revision(&self) -> Option<ResourceVersion> {
         self.state.lock().freshness.wanted_revision(Instant::now())
+    }
+
+    /// Has the time of the latest proof.
+    pub fn proofs(&self) -> watch::Receiver<Instant> {
+        self.proofs.subscribe()
     }
 
     /// The latest probe whose revision the cache is known to have.
@@ -185,16 +235,33 @@ impl Cacher {
 
     /// Notes that a probe which was sent at `sent` has returned `revision`.
     pub(crate) fn note_probe(&self, sent: Instant, revision: ResourceVersion) {
-        self.update(|state| {
-            if let Some(version) = state.version() {
-                state.freshness.add(Probe { sent, revision });
-                state.freshness.advance(version);
-            }
+        self.note_evidence(|freshness, version| {
+            freshness.add(Probe { sent, revision });
+            freshness.advance(version);
         });
     }
 
     /// Notes that the cache lacks no change up to `revision`, though its version may be lower.
     pub(crate) fn note_complete(&self, revision: ResourceVersion) {
-        self.update(|state| state.freshness.advance(revision));
+        self.note_evidence(|freshness, _| freshness.advance(revision));
+    }
+
+    /// Notes that the watch has brought every change before `time`, as upstream has proved.
+    pub(crate) fn note_handed_proof(&self, time: Instant) {
+        self.note_evidence(|freshness, _| freshness.hand_over(time));
+    }
+
+    /// Notes that a new watch begins, which may be on a server that hands no proofs on.
+    pub(crate) fn note_new_watch(&self) {
+        self.state.lock().freshness.is_handed_proofs = false;
+    }
+
+    fn note_evidence(&self, note: impl FnOnce(&mut Freshness, ResourceVersion)) {
+        self.update(|state| {
+            if let Some(version) = state.version() {
+                note(&mut state.freshness, version);
+                state.advance_barriers(None);
+            }
+        });
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{EvictedSize, Phase, Remaining};
 use crate::{
-    CacheLimits, Cacher, ReadOptions, cacher::Fallback, sync_error::SyncError, testing::*,
+    CacheLimits, Cacher, ReadOptions, Recency, cacher::Fallback, sync_error::SyncError, testing::*,
 };
 use informerd_task::Instant;
 use std::{sync::Arc, time::Duration};
@@ -36,7 +36,7 @@ fn phase(name: &str, server: &Apiserver) -> Phase {
     }
 }
 
-async fn answer(cacher: &Arc<Cacher>, options: ReadOptions) -> String {
+async fn answer(cacher: &Arc<Cacher>, options: ReadOptions<'_>) -> String {
     match cacher.read(&options).await.map(|read| read.stale) {
         Ok(None) => "hit".into(),
         Ok(Some(_)) => "stale hit".into(),
@@ -70,7 +70,7 @@ async fn answers(name: &str, holds: Holds, serve_stale: Duration) -> String {
         let strict = answer(
             &cacher,
             ReadOptions {
-                strict: true,
+                recency: Recency::Latest,
                 ..latest()
             },
         )

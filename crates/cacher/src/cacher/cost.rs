@@ -1,0 +1,71 @@
+//! Weighs a proof against the read that upstream would otherwise answer.
+
+use super::{Cacher, ReadOptions, WaitPolicy};
+use crate::pages::{MAX_PAGE_LIMIT, PAGE_SIZE};
+use informerd_store::{Selection, Snapshot};
+use informerd_task::Instant;
+use informerd_wire::options::Read;
+use std::time::Duration;
+
+/// An answer with fewer objects and bytes than these costs upstream no more than a proof does.
+const LARGE_COUNT: usize = 100;
+const LARGE_BYTES: usize = 256 << 10;
+
+/// A type that has changed within this time is likely to change again as soon.
+const BUSY_WITHIN: Duration = Duration::from_secs(1);
+
+impl Cacher {
+    /// Whether the answer to `read` would cost upstream more than a proof.
+    pub async fn is_large(
+        &self,
+        snapshot: &Snapshot,
+        namespace: Option<&str>,
+        read: &Read,
+    ) -> bool {
+        let (selectors, limit) = match read {
+            Read::Get(_) => return false,
+            Read::List(list) => (&list.selectors, list.limit.map(usize::from)),
+            Read::Watch(watch) => (&watch.selectors, None),
+        };
+        let Ok(query) = Selection::new(snapshot.type_info(), namespace, selectors) else {
+            return false;
+        };
+        let limit = limit.map_or(LARGE_COUNT, |it| it.min(LARGE_COUNT));
+        let first = self.select_first(limit, snapshot, &query).await;
+        let bytes: usize = first.iter().map(|object| object.item_length()).sum();
+        first.len() >= LARGE_COUNT || bytes >= LARGE_BYTES
+    }
+
+    /// Whether a read is worth a proof that no other read may use.
+    pub(super) async fn is_worth_a_proof(&self, options: &ReadOptions<'_>) -> bool {
+        let (Some(read), Some(snapshot)) = (options.request, self.snapshot()) else {
+            return true;
+        };
+        // Only a proof that fails gets a read its stale answer when upstream is overloaded.
+        if options.wait_policy == WaitPolicy::Long || !self.context.limits().serve_stale.is_zero() {
+            return true;
+        }
+        let namespace = options.key_filter.namespace.as_deref();
+        let is_one_small_request = self.is_provable_by_list()
+            && snapshot.len() < LARGE_COUNT
+            && snapshot.size() < LARGE_BYTES;
+        match read {
+            // A 404 may be forwarded even after a proof.
+            Read::Get(get) => is_one_small_request && snapshot.get(namespace, &get.name).is_some(),
+            _ => is_one_small_request || self.is_large(&snapshot, namespace, read).await,
+        }
+    }
+
+    /// Whether one page holds the whole type. With selectors, the apiserver would read more for it.
+    pub(crate) fn is_provable_by_list(&self) -> bool {
+        self.state.lock().snapshot().is_some_and(|it| {
+            it.size() <= PAGE_SIZE && it.len() < MAX_PAGE_LIMIT && !it.type_info().is_narrowed()
+        })
+    }
+
+    /// Whether an event is likely to pass a probe's revision sooner than a bookmark would.
+    pub(crate) fn is_busy(&self) -> bool {
+        let last = self.state.lock().last_change;
+        last.is_some_and(|last| Instant::now() - last <= BUSY_WITHIN)
+    }
+}
