@@ -55,7 +55,7 @@ impl Status {
 fn write_status(out: &mut impl Write, status: &informerd_server::Status) -> io::Result<()> {
     for line in [status.headline(), status.hit_rate()]
         .iter()
-        .chain(&status.traffic())
+        .chain(status.savings())
         .chain(&status.notes)
     {
         writeln!(out, "{}", plain(line))?;

@@ -3,6 +3,7 @@
 mod contexts;
 mod metrics;
 mod page;
+mod size;
 mod state;
 mod status;
 mod summary;

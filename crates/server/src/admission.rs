@@ -12,7 +12,10 @@ use informerd_store::Reservation;
 use informerd_wire::options::Read;
 use std::{
     hash::{BuildHasher, RandomState},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 /// The memory of a watch, without its connection and its request.
@@ -24,10 +27,13 @@ const FORWARDED_BYTES: usize = 64 << 10;
 /// The buffer of upstream's connection grows with the response.
 const FORWARDED_LIST_BYTES: usize = 512 << 10;
 
+/// Clones share their counts.
+#[derive(Clone)]
 pub(crate) struct Admission {
     memory: Arc<Memory>,
     watches: Arc<PerCaller>,
     forwarded: Arc<PerCaller>,
+    forwarded_watches: Arc<AtomicU64>,
     hasher: RandomState,
 }
 
@@ -36,6 +42,12 @@ pub(crate) struct Permit {
     limit: Arc<PerCaller>,
     caller: CallerHash,
     reservation: Reservation,
+}
+
+/// Counts as a watch that is open upstream, and against the memory limit, until it is dropped.
+pub(crate) struct ForwardedWatch {
+    open: Arc<AtomicU64>,
+    _buffers: Reservation,
 }
 
 /// Has an entry only for a caller with open requests, so made-up callers can't fill it.
@@ -66,6 +78,7 @@ impl Admission {
             memory,
             watches: PerCaller::new(max_watches),
             forwarded: PerCaller::new(max_forwarded),
+            forwarded_watches: Arc::default(),
             hasher: RandomState::new(),
         }
     }
@@ -89,9 +102,21 @@ impl Admission {
     }
 
     /// A watch that is forwarded also takes a connection to upstream.
-    pub(crate) fn forward_watch(&self) -> Result<Reservation, ApiError> {
+    pub(crate) fn forward_watch(&self) -> Result<ForwardedWatch, ApiError> {
         let reservation = self.memory.try_reserve(MemoryClass::Watch, FORWARDED_BYTES);
-        reservation.ok_or_else(ApiError::no_memory)
+        let _buffers = reservation.ok_or_else(ApiError::no_memory)?;
+        let open = self.forwarded_watches.clone();
+        open.fetch_add(1, Relaxed);
+        Ok(ForwardedWatch { open, _buffers })
+    }
+
+    /// The watches that clients have open, however they are served.
+    pub(crate) fn open_watches(&self) -> u64 {
+        self.watches.open.iter().map(|it| *it as u64).sum()
+    }
+
+    pub(crate) fn forwarded_watches(&self) -> u64 {
+        self.forwarded_watches.load(Relaxed)
     }
 
     pub(crate) async fn forward(
@@ -162,6 +187,12 @@ impl Drop for Permit {
             *open -= 1;
             *open == 0
         });
+    }
+}
+
+impl Drop for ForwardedWatch {
+    fn drop(&mut self) {
+        self.open.fetch_sub(1, Relaxed);
     }
 }
 

@@ -31,7 +31,6 @@ use crate::{
     settings::{Consistency, Settings},
     stats::RequestStats,
     transport::{self, Connections, Listeners},
-    tunables::ReadOnly,
     visits::{MakeStack, Visits},
 };
 use futures_util::FutureExt;
@@ -164,10 +163,15 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         upstream: upstream.clone(),
         registry: registry.clone(),
         stats: stats.clone(),
+        admission: Admission::new(
+            registry.memory().clone(),
+            settings.tunables.max_watches_per_caller.clone(),
+            settings.tunables.max_forwarded_per_caller.clone(),
+        ),
         process: process.contexts.process.clone(),
         authorizer: authorizer.clone(),
         has_protobuf: settings.protobuf,
-        read_only: read_only.clone(),
+        read_only,
         contexts: is_current.then(|| process.contexts.clone()),
     });
     let scalings = Arc::new(Scalings::default());
@@ -186,15 +190,7 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         scalings: scalings.clone(),
     });
     let admin = Arc::new(Admin::new(state.clone(), queries));
-    let api = api(
-        cluster,
-        settings,
-        discovery,
-        caches,
-        authorizer.clone(),
-        read_only.clone(),
-        scalings,
-    );
+    let api = api(cluster, settings, discovery, caches, &state, scalings);
     let pages_or_api = pages_or_api(admin, api);
     let observers = Arc::new(Observers {
         stats,
@@ -261,8 +257,7 @@ fn api(
     settings: &Settings,
     discovery: Arc<DiscoveryCache>,
     caches: CacheService,
-    authorizer: Option<Arc<Authorizer>>,
-    read_only: ReadOnly,
+    state: &AdminState,
     scalings: Arc<Scalings>,
 ) -> impl Next<Authenticated> + Sync + use<> {
     let Cluster {
@@ -270,17 +265,14 @@ fn api(
         registry,
         topology,
     } = cluster;
+    let (authorizer, read_only) = (state.authorizer.clone(), state.read_only.clone());
     let may_delete = authorizer.is_some() || settings.allow_writes || settings.allow_some_writes;
     let is_auto = settings.consistency == Consistency::Auto && may_delete;
     let dispatcher = Arc::new(Dispatcher {
         consistency: is_auto.then(|| AutoConsistency::new(read_only.clone())),
         caches,
         discovery,
-        admission: Admission::new(
-            registry.memory().clone(),
-            settings.tunables.max_watches_per_caller.clone(),
-            settings.tunables.max_forwarded_per_caller.clone(),
-        ),
+        admission: state.admission.clone(),
         forwarder: Forwarder::new(
             upstream.clone(),
             registry.clone(),

@@ -8,7 +8,11 @@
 mod programs;
 
 use self::programs::{OpenWatch, Program, Programs, Watching};
-use crate::{auth::Caller, request::RequestInfo, tunables::ReadOnly};
+use crate::{
+    auth::Caller,
+    request::{RequestInfo, product},
+    tunables::ReadOnly,
+};
 use http::header;
 use informerd_task::Instant;
 use informerd_upstream::Purpose;
@@ -107,13 +111,6 @@ impl AutoConsistency {
             )
         })
     }
-}
-
-/// The name that a `User-Agent` begins with. The controller manager has an agent for each of its
-/// controllers, and all begin alike.
-fn product(agent: &[u8]) -> &[u8] {
-    let mut words = agent.split(|byte| matches!(byte, b'/' | b' '));
-    words.next().unwrap_or_default()
 }
 
 /// A Table is only ever printed, so k9s keeps its hits although it watches.

@@ -2,13 +2,17 @@
 
 mod body;
 mod clients;
+mod products;
+mod usage;
 
 pub(crate) use self::{
     body::{BodyEnd, CountedBody},
     clients::{ClientStats, user_agent},
+    products::Sponsor,
+    usage::Meter,
 };
 
-use self::clients::Clients;
+use self::{clients::Clients, products::Products};
 use crate::request::{Bypass, Outcome, RequestInfo};
 use dashmap::DashMap;
 use foldhash::quality::RandomState;
@@ -53,6 +57,7 @@ pub(crate) struct RequestStats {
     pub(crate) durations: HistogramVec,
     pub(crate) uncacheable: IntCounter,
     pub(crate) clients: Clients,
+    pub(crate) products: Products,
     /// The latest intervals, by their number since the start.
     intervals: DashMap<u64, Interval, RandomState>,
     forwards: DashMap<(ResourceLabel, Bypass), u64, RandomState>,
@@ -106,6 +111,7 @@ impl RequestStats {
             durations: HistogramVec::new(durations, &["verb", "outcome"]).expect(VALID),
             uncacheable: IntCounter::with_opts(uncacheable).expect(VALID),
             clients: Clients::default(),
+            products: Products::default(),
             intervals: DashMap::default(),
             forwards: DashMap::default(),
             documents: moka::sync::Cache::new(MAX_DOCUMENTS),

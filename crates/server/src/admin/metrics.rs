@@ -3,12 +3,10 @@
 mod caches;
 mod process;
 mod register;
+mod traffic;
 
-use self::register::{counter, gauge, register};
-use super::{
-    state::{AdminState, ContextList, ProcessState},
-    status::Traffic,
-};
+use self::register::{gauge, register};
+use super::state::{AdminState, ContextList, ProcessState};
 use crate::request::Outcome;
 use futures_util::FutureExt;
 use prometheus::{IntCounterVec, Registry, Result, TextEncoder, opts, proto::MetricFamily};
@@ -90,30 +88,5 @@ fn add_cluster(metrics: &Registry, state: &AdminState) -> Result<()> {
         "1 once it has become ready.",
         is_ready.into(),
     )?;
-    let traffic = Traffic::of(state);
-    for (name, help, value) in [
-        (
-            "informerd_served_bytes_total",
-            "The bytes of the bodies that clients were sent.",
-            traffic.served_bytes,
-        ),
-        (
-            "informerd_upstream_requests_total",
-            "Requests to upstream, forwarded or informerd's own.",
-            traffic.upstream_requests,
-        ),
-        (
-            "informerd_upstream_received_bytes_total",
-            "The bytes from upstream, on the wire.",
-            traffic.upstream_received_bytes,
-        ),
-        (
-            "informerd_upstream_sent_bytes_total",
-            "The bytes to upstream, on the wire.",
-            traffic.upstream_sent_bytes,
-        ),
-    ] {
-        counter(metrics, name, help, value)?;
-    }
-    Ok(())
+    traffic::add(metrics, state)
 }

@@ -30,7 +30,7 @@ pub(super) fn render(status: &Status) -> Markup {
             body {
                 h1 { (title) }
                 p { (status.headline()) }
-                @if let Some(traffic) = status.traffic() { p { (traffic) } }
+                @for sentence in status.savings() { p { (sentence) } }
                 @for note in &status.notes { p.note { (note) } }
                 @if let Some(contexts) = status.contexts_table() {
                     (table(&contexts, |row| context_page(&status.contexts[row], &status.contexts)))

@@ -1,4 +1,5 @@
 use crate::{
+    admission::Admission,
     auth::Authorizer,
     cluster::{Cluster, Clusters},
     lazy::{Lazy, Stop},
@@ -25,6 +26,7 @@ pub(crate) struct AdminState {
     pub(crate) upstream: Upstream,
     pub(crate) registry: Arc<Registry>,
     pub(crate) stats: Arc<RequestStats>,
+    pub(crate) admission: Admission,
     pub(crate) process: Arc<ProcessState>,
     /// `None` in shared mode.
     pub(crate) authorizer: Option<Arc<Authorizer>>,

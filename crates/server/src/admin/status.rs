@@ -3,13 +3,17 @@
 mod caches;
 mod clusters;
 mod forwards;
+mod savings;
+mod traffic;
 
 pub(super) use self::{
     caches::{Cache, Index, State},
     clusters::{Cluster, Context},
     forwards::Forward,
+    savings::Ledger,
 };
 
+use self::traffic::Traffic;
 use super::state::{AdminState, ContextList};
 use crate::stats::{ClientStats, INTERVAL, Interval};
 use informerd_cacher::Miss;
@@ -42,28 +46,6 @@ pub struct Status {
     pub clients: Vec<Client>,
     /// The most frequent reasons to forward, in descending order.
     pub forwards: Vec<Forward>,
-}
-
-/// The totals since the start.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Traffic {
-    pub served_bytes: u64,
-    pub upstream_requests: u64,
-    pub upstream_received_bytes: u64,
-    pub upstream_sent_bytes: u64,
-}
-
-impl Traffic {
-    pub(super) fn of(state: &AdminState) -> Self {
-        let upstream = state.upstream.traffic();
-        Self {
-            served_bytes: state.stats.clients.served_bytes(),
-            upstream_requests: upstream.requests(),
-            upstream_received_bytes: upstream.received_bytes(),
-            upstream_sent_bytes: upstream.sent_bytes(),
-        }
-    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

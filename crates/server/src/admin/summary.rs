@@ -1,6 +1,6 @@
 //! A [`Status`] in sentences, for the page and for a terminal.
 
-use super::{status::Status, tables::size};
+use super::{size::size, status::Status};
 use crate::stats::Interval;
 use std::time::Duration;
 
@@ -45,14 +45,9 @@ impl Status {
         }
     }
 
-    pub fn traffic(&self) -> Option<String> {
-        let traffic = self.traffic.as_ref()?;
-        Some(format!(
-            "It has served {}, for {} from upstream and {} to it in {} requests.",
-            size(traffic.served_bytes),
-            size(traffic.upstream_received_bytes),
-            size(traffic.upstream_sent_bytes),
-            traffic.upstream_requests,
-        ))
+    /// What the instance saves, and what to do if that is less than it costs.
+    pub fn savings(&self) -> impl Iterator<Item = &String> {
+        let savings = self.traffic.iter().flat_map(|traffic| &traffic.savings);
+        savings.flat_map(|it| [&it.summary].into_iter().chain(&it.advice))
     }
 }

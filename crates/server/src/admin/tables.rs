@@ -1,8 +1,11 @@
 //! The tables of a [`Status`], for the page and for a terminal.
 
-use super::status::{Cache, Context, Index, State, Status};
+use super::{
+    size::size,
+    status::{Cache, Context, Index, State, Status},
+};
 use crate::stats::ResourceLabel;
-use bytesize::ByteSize;
+use informerd_upstream::Purpose;
 use itertools::Itertools;
 
 pub struct Table {
@@ -42,7 +45,25 @@ impl Status {
         [self.caches_table()]
             .into_iter()
             .chain(forbidden)
+            .chain(self.purposes_table())
             .chain(rest)
+    }
+
+    fn purposes_table(&self) -> Option<Table> {
+        let counts = &self.traffic.as_ref()?.upstream_requests_by_purpose;
+        let row = |purpose: Purpose| {
+            let (name, count) = counts.get_key_value(purpose.name())?;
+            Some(vec![
+                name.clone(),
+                count.to_string(),
+                meaning(purpose).into(),
+            ])
+        };
+        Some(Table {
+            title: "Requests to the apiserver",
+            columns: &["Purpose", "Requests", "Meaning"],
+            rows: Purpose::ALL.into_iter().filter_map(row).collect(),
+        })
     }
 
     fn caches_table(&self) -> Table {
@@ -170,6 +191,13 @@ fn cache_row(cache: &Cache) -> Vec<String> {
     ]
 }
 
-pub(super) fn size(bytes: u64) -> String {
-    ByteSize(bytes).display().si().to_string()
+fn meaning(purpose: Purpose) -> &'static str {
+    match purpose {
+        Purpose::Sync => "lists and watches that fill the caches",
+        Purpose::Check => "learning a type, and checking it again for a new watch",
+        Purpose::Proof => "proofs of freshness, health checks and lookups after writes",
+        Purpose::Discovery => "following discovery, CRDs, APIServices and namespaces",
+        Purpose::Review => "asking who a user is, and what they may read",
+        Purpose::Forward => "clients' requests that no cache answered",
+    }
 }

@@ -2,7 +2,7 @@ use super::{AccessLog, Next, Parsed, Reply, access_log::Decision};
 use crate::{
     auth::{UserName, UserNames},
     request::{Outcome, RequestInfo, Unparsable},
-    stats::{ClientStats, CountedBody, RequestStats, ResourceLabel},
+    stats::{ClientStats, CountedBody, Meter, RequestStats, ResourceLabel, Sponsor, user_agent},
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use http::Response;
@@ -63,8 +63,12 @@ impl<S: Next<Parsed>> Service<Result<Parsed, Box<Unparsable>>> for Observe<S> {
                     Outcome::Refused,
                     arrived,
                 );
+                let agent = user_agent(&unparsable.head.headers);
+                let meter = stats
+                    .products
+                    .record(&client, agent, Outcome::Refused, || None);
                 let response = unparsable.error.into_refusal();
-                let counted = |body| CountedBody::new(body, Some(client), None);
+                let counted = |body| CountedBody::new(body, Some(client), Some(meter), None);
                 return ready(Ok(response.map(counted))).boxed();
             }
         };
@@ -87,7 +91,9 @@ impl Observers {
         let access_log = self.access_log.as_ref().filter(|_| !request.is_probe());
         let on_end = access_log.map(|log| log.record(request, &reply, user, arrived));
         self.record(request, &mut reply, &client, arrived);
-        let counted = |body| CountedBody::new(body, Some(client), on_end).on(&request.connection);
+        let meter = self.meter(request, &reply, &client);
+        let counted =
+            |body| CountedBody::new(body, Some(client), meter, on_end).on(&request.connection);
         reply.response.map(counted)
     }
 
@@ -140,6 +146,28 @@ impl Observers {
             ?outcome,
             "request",
         );
+    }
+
+    /// Counts a request for its product, unless it is one that the apiserver would never have had.
+    fn meter(&self, request: &RequestInfo, reply: &Reply, client: &ClientStats) -> Option<Meter> {
+        let outcome = reply.outcome.filter(|_| !request.is_admin())?;
+        let agent = user_agent(&request.head.headers);
+        let sponsor = || self.sponsor(request, reply);
+        let meter = self.stats.products.record(client, agent, outcome, sponsor);
+        Some(meter.answering(request, &reply.response))
+    }
+
+    /// Only a request that has got at a resource may add a name to the metrics. Paths such as
+    /// `/version` are open to anyone, and so prove nothing.
+    fn sponsor(&self, request: &RequestInfo, reply: &Reply) -> Option<Sponsor> {
+        let has_succeeded =
+            reply.outcome == Some(Outcome::Hit) || reply.response.status().is_success();
+        match &reply.caller {
+            _ if request.path.is_none() || !has_succeeded => None,
+            Some(caller) if caller.is_anonymous() => None,
+            Some(caller) => Some(self.stats.products.sponsor(caller.identity.digest)),
+            None => Some(Sponsor::Operator),
+        }
     }
 
     fn label(&self, request: &RequestInfo) -> ResourceLabel {

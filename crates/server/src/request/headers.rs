@@ -1,4 +1,4 @@
-//! Headers that are lists.
+//! The parts of headers.
 
 use http::{HeaderMap, HeaderName, header};
 
@@ -18,4 +18,11 @@ pub(crate) fn elements(headers: &HeaderMap, name: HeaderName) -> impl Iterator<I
 pub(crate) fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
     elements(headers, header::SEC_WEBSOCKET_PROTOCOL)
         .filter(|protocol| !protocol.starts_with(BEARER_PROTOCOL))
+}
+
+/// The name that a `User-Agent` begins with. The controller manager has an agent for each of its
+/// controllers, and all begin alike.
+pub(crate) fn product(agent: &[u8]) -> &[u8] {
+    let mut words = agent.split(|byte| matches!(byte, b'/' | b' '));
+    words.next().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-use super::clients::ClientStats;
+use super::{clients::ClientStats, usage::Meter};
 use crate::request::ConnectionInfo;
 use axum::body::Body;
 use bytes::Bytes;
@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 pub(crate) struct CountedBody {
     body: Body,
     client: Option<Arc<ClientStats>>,
+    meter: Option<Meter>,
     bytes: u64,
     on_end: Option<oneshot::Sender<BodyEnd>>,
     connection: Option<Arc<ConnectionInfo>>,
@@ -30,11 +31,13 @@ impl CountedBody {
     pub(crate) fn new(
         body: Body,
         client: Option<Arc<ClientStats>>,
+        meter: Option<Meter>,
         on_end: Option<oneshot::Sender<BodyEnd>>,
     ) -> Self {
         Self {
             body,
             client,
+            meter,
             bytes: 0,
             on_end,
             connection: None,
@@ -51,7 +54,7 @@ impl CountedBody {
 /// Wraps a response that the transport makes itself, which counts for no client.
 impl From<Body> for CountedBody {
     fn from(body: Body) -> Self {
-        Self::new(body, None, None)
+        Self::new(body, None, None, None)
     }
 }
 
@@ -67,6 +70,9 @@ impl http_body::Body for CountedBody {
         if let (Poll::Ready(Some(Ok(frame))), Some(client)) = (&frame, &self.client) {
             let length = frame.data_ref().map_or(0, Bytes::len) as u64;
             client.add_bytes(length);
+            if let Some(meter) = &self.meter {
+                meter.add_bytes(length);
+            }
             self.bytes += length;
         }
         frame
@@ -83,6 +89,9 @@ impl http_body::Body for CountedBody {
 
 impl Drop for CountedBody {
     fn drop(&mut self) {
+        if let Some(meter) = &self.meter {
+            meter.finish(self.bytes);
+        }
         if let Some(on_end) = self.on_end.take() {
             _ = on_end.send(BodyEnd {
                 at: Instant::now(),

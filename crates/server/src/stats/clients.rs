@@ -1,5 +1,6 @@
 //! What each client has cost.
 
+use super::usage::Usage;
 use dashmap::DashMap;
 use foldhash::quality::RandomState;
 use http::{HeaderMap, header};
@@ -8,7 +9,7 @@ use std::{
     hash::BuildHasher,
     net::IpAddr,
     sync::{
-        Arc, OnceLock,
+        Arc, OnceLock, Weak,
         atomic::{
             AtomicU64,
             Ordering::{AcqRel, Relaxed},
@@ -42,6 +43,8 @@ pub(crate) struct ClientStats {
     pub(crate) forwarded: AtomicU64,
     pub(crate) bytes: AtomicU64,
     served_bytes: Arc<AtomicU64>,
+    /// Its product's counts, which spares its later requests the lookup.
+    pub(super) product: OnceLock<Weak<Usage>>,
     /// If this is a [placeholder](Clients::placeholder), the client that it has turned out to be.
     actual: OnceLock<Arc<ClientStats>>,
 }

@@ -1,6 +1,7 @@
 //! The status, its page and its command, the metrics, and `--admin-listen`.
 
 mod clusters;
+mod savings;
 mod users;
 mod wording;
 

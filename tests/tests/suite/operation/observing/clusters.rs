@@ -125,6 +125,11 @@ async fn the_root_reports_on_every_context() -> Result<()> {
         0,
         "the kubeconfig's user third   not started; can't use the cluster's credentials",
     )?;
+    for (prefix, is_used) in [("", false), (prefix, true)] {
+        let status = client.read(&format!("{prefix}/informerd/status")).await?;
+        let savings = &status["traffic"]["savings"];
+        assert_eq!(savings["requests"]["clients"] != 0, is_used, "{savings}");
+    }
     let label = format!("cluster={ODD_NAME:?}");
     informerd.logged(&["access", &label, "configmaps"]).await?;
 
@@ -138,6 +143,8 @@ async fn the_root_reports_on_every_context() -> Result<()> {
     ] {
         assert_eq!(metric(&all, &series)?, 1.0);
     }
+    let hits = r#"informerd_client_requests_total{client="other",outcome="hit""#;
+    assert_eq!(metric(&all, &format!(r#"{hits},cluster="test"}}"#))?, 0.0);
     for once in ["# TYPE informerd_ready ", "\ninformerd_memory_bytes"] {
         assert_eq!(all.matches(once).count(), 1, "{all}");
     }
