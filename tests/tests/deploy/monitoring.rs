@@ -70,6 +70,45 @@ async fn every_query_names_metrics_and_labels_that_exist() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn the_manuals_queries_add_up_across_replicas() -> Result<()> {
+    // Each second, a replica answers 5 requests, refuses 9 and sends 3 upstream.
+    let per_second = [
+        (r#"client_requests_total{client="helm",outcome="hit","#, 4),
+        (
+            r#"client_requests_total{client="helm",outcome="forwarded","#,
+            1,
+        ),
+        (
+            r#"client_requests_total{client="helm",outcome="refused","#,
+            9,
+        ),
+        ("upstream_requests_total{", 3),
+    ];
+    let series = ["a", "b"].into_iter().flat_map(|replica| {
+        per_second.map(|(series, rate)| {
+            json!({
+                "series": format!(r#"informerd_{series}instance="{replica}"}}"#),
+                "values": format!("0+{}x60", rate * 60),
+            })
+        })
+    });
+    let expected = [("{}", 4), (r#"{client="helm"}"#, 8)];
+    let checks = manual_queries()?.into_iter().zip(expected);
+    let checks = checks.map(|(query, (labels, value))| {
+        let samples = json!([{"labels": labels, "value": value}]);
+        json!({"expr": query, "eval_time": "1h", "exp_samples": samples})
+    });
+    let checks = Vec::from_iter(checks);
+    assert_eq!(checks.len(), expected.len());
+    let test = json!({"input_series": Value::from_iter(series), "promql_expr_test": checks});
+
+    let shell = Shell::new()?;
+    let file = json!({"tests": [test]}).to_string();
+    shell.dir.write("test.json", file)?;
+    shell.run("promtool test rules test.json").await.map(drop)
+}
+
 /// After a hit and a forwarded read, since a counter appears with its first use. Only `--contexts`
 /// adds the label `cluster`, and only caller mode has reviews.
 async fn scrape() -> Result<String> {
@@ -107,12 +146,21 @@ fn alerts() -> Result<Vec<Value>> {
     Ok(groups.flat_map(|it| it["rules"].items()).cloned().collect())
 }
 
-/// The queries of the alerts and of the panels, as Prometheus gets them.
+fn manual_queries() -> Result<Vec<String>> {
+    source::blocks("docs/observability.md", "Savings across replicas", "promql")
+}
+
+/// The queries of the alerts, the panels and the manual, as Prometheus gets them.
 fn queries() -> Result<Vec<String>> {
     let dashboard = source::read("deploy/monitoring/dashboard.json")?;
     let dashboard: Value = serde_json::from_str(&dashboard)?;
     let panels = dashboard["panels"].as_array().context("no panels")?;
     let targets = panels.iter().flat_map(|it| it["targets"].items());
     let query = |it: &Value| it["expr"].text().replace("$__rate_interval", "1m");
-    Ok(targets.chain(&alerts()?).map(query).collect())
+    let alerts = alerts()?;
+    Ok(targets
+        .chain(&alerts)
+        .map(query)
+        .chain(manual_queries()?)
+        .collect())
 }
