@@ -18,7 +18,7 @@ protobuf: true
 
 # A revoked right stops new reads within the first, and open watches within both together.
 authTtl: 10s
-reauthorizeWatches: 1m
+reauthorizeWatches: 15m
 
 # Hits never reach the apiserver's audit log.
 accessLog: true

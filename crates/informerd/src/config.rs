@@ -152,7 +152,7 @@ pub(crate) struct Config {
     pub(crate) auth_ttl: Period,
 
     /// How often a caller's open watch is reviewed again
-    #[arg(help_heading = ACCESS, long, env = "INFORMERD_REAUTHORIZE_WATCHES", value_name = "DURATION", default_value = "5m")]
+    #[arg(help_heading = ACCESS, long, env = "INFORMERD_REAUTHORIZE_WATCHES", value_name = "DURATION", default_value = "15m")]
     pub(crate) reauthorize_watches: Period,
 
     /// Take the client certificates that these authorities sign, in PEM

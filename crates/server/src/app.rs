@@ -194,7 +194,8 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
     let pages_or_api = pages_or_api(admin, api);
     let observers = Arc::new(Observers {
         stats,
-        users: authorizer.map(|authorizer| UserNames::new(upstream.clone(), authorizer)),
+        users: authorizer
+            .map(|authorizer| UserNames::new(upstream.clone(), authorizer, settings.access_log)),
         access_log: settings.access_log.then(|| AccessLog {
             cluster: process.contexts.label(name).map(Arc::from),
         }),
@@ -268,8 +269,9 @@ fn api(
     let (authorizer, read_only) = (state.authorizer.clone(), state.read_only.clone());
     let may_delete = authorizer.is_some() || settings.allow_writes || settings.allow_some_writes;
     let is_auto = settings.consistency == Consistency::Auto && may_delete;
+    let consistency = is_auto.then(|| Arc::new(AutoConsistency::new(read_only.clone())));
     let dispatcher = Arc::new(Dispatcher {
-        consistency: is_auto.then(|| AutoConsistency::new(read_only.clone())),
+        consistency: consistency.clone(),
         caches,
         discovery,
         admission: state.admission.clone(),
@@ -292,6 +294,8 @@ fn api(
         mode,
         read_only,
         registry.catalog().clone(),
+        // In an outage, `--serve-stale` answers a controller's GET from a cache.
+        consistency.filter(|_| registry.limits().serve_stale.is_zero()),
         upstream.clone(),
     )
 }

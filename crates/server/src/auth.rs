@@ -5,19 +5,21 @@
 //! In caller mode every decision is upstream's own. [`Authorizer`] asks for it in a
 //! SelfSubjectAccessReview that is sent as the caller, which checks the credential and the right
 //! in one step. A request that is not known to be allowed is forwarded as the caller, and so gets
-//! the apiserver's own refusal.
+//! the apiserver's own refusal. So is a read whose reviews the caller's account can't pay for.
 
+mod access_check;
+mod account;
 mod attributes;
 mod authenticator;
 mod authorizer;
 mod caller;
 mod certificate;
 mod decisions;
+mod demand;
 mod grant_cache;
 mod identity;
 mod impersonation;
 mod mode;
-mod pollers;
 mod read_only;
 mod review;
 mod revocation;

@@ -29,7 +29,7 @@ const UNPROVEN: Bypass = Bypass::Cache(Miss::Unproven);
 pub(crate) struct Dispatcher {
     pub(crate) admission: Admission,
     /// Present under `--consistency auto`, if a caller can delete through this instance.
-    pub(crate) consistency: Option<AutoConsistency>,
+    pub(crate) consistency: Option<Arc<AutoConsistency>>,
     pub(crate) caches: CacheService,
     pub(crate) discovery: Arc<DiscoveryCache>,
     pub(crate) forwarder: Forwarder,

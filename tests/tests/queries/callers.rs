@@ -123,9 +123,7 @@ async fn a_query_takes_at_most_two_reviews_for_each_type_and_remembers_them() ->
     for query in ["search?q=x", "changes?types=cm,cm,configmaps,pods"] {
         ask(&client, &format!("{query}&namespace={}", fixture.namespace)).await?;
     }
-    let mut requests = audit.by_user(&account.user)?;
-    // The status asks for the caller's name, in its own time.
-    requests.retain(|it| !it.uri.ends_with("/selfsubjectreviews"));
+    let requests = audit.by_user(&account.user)?;
     assert_eq!(requests.len(), 6, "{requests:?}");
     assert!(
         requests

@@ -55,6 +55,11 @@ impl Catalog {
             || discovery.admit(resource, false) != Err(Miss::NotCached)
     }
 
+    /// Whether `resource` is cached without `--on-demand`, or discovery can't tell yet.
+    pub fn may_be_configured(&self, resource: &GroupVersionResource) -> bool {
+        self.discovery.borrow().admit(resource, false) != Err(Miss::NotCached)
+    }
+
     /// The names of the indexes that `resource` has, or would have if it were cached.
     pub fn indexes(&self, resource: &GroupVersionResource) -> Vec<String> {
         let discovery = self.discovery.borrow();

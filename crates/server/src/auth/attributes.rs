@@ -169,6 +169,12 @@ impl<'a> Attributes<'a> {
         }
     }
 
+    pub(super) fn verb(&self) -> &'a str {
+        match *self {
+            Self::Resource(ResourceAttributes { verb, .. }) | Self::Path { verb, .. } => verb,
+        }
+    }
+
     pub(super) fn listing(mut self) -> Self {
         if let Self::Resource(attributes) = &mut self {
             attributes.verb = "list";

@@ -4,29 +4,37 @@
 mod tests;
 
 use super::{
-    Caller, Identity,
+    Caller,
+    access_check::{AccessCheck, Scope},
+    account::{Account, Accounts, Budget},
     attributes::Attributes,
     decisions::{Decisions, Failure},
-    pollers::Pollers,
-    review::Decision,
+    demand::Demand,
     upstream_check::{UpstreamCheck, UpstreamUnchecked},
 };
 use crate::{
-    request::{ApiError, RequestInfo},
+    request::{ApiError, Bypass, RequestInfo},
     settings::CallerAuth,
 };
-use informerd_cacher::{ListPermission, Registry};
+use http::header;
+use informerd_cacher::{ListPermission, Miss, Registry};
 use informerd_task::Instant;
 use informerd_upstream::Upstream;
-use informerd_wire::{Encoding, GroupVersionResource};
+use informerd_wire::{
+    Encoding, GroupVersionResource, TypeOrigin,
+    accept::{Accept, Representation},
+};
 use prometheus::IntCounterVec;
 use std::{sync::Arc, time::Duration};
 
+/// A credential causes no more reviews than it has made reads. The exceptions are the decisions that
+/// forwarding can't stand in for, and `--serve-stale`: each has an [unlimited](Budget::unlimited) budget.
 pub(crate) struct Authorizer {
     pub(super) settings: CallerAuth,
     registry: Arc<Registry>,
     decisions: Arc<Decisions>,
-    pollers: Pollers,
+    accounts: Accounts,
+    demand: Demand,
     upstream_check: UpstreamCheck,
 }
 
@@ -58,30 +66,13 @@ impl Grant {
     };
 }
 
-/// The scope that a request's first review asks about.
-#[derive(Clone, Copy, PartialEq)]
-enum Scope {
-    /// The cluster, then the namespace, and last the request itself.
-    Widest,
-    /// Only the request itself, with the attributes that the apiserver would use.
-    Request,
-}
-
-/// The reviews for one request.
-struct AccessCheck<'a> {
-    decisions: &'a Arc<Decisions>,
-    /// When the first of the decisions is due to be renewed.
-    due: Instant,
-    /// The greatest age of a decision that only an outage makes last.
-    stale: Option<Duration>,
-}
-
 impl Authorizer {
     pub(crate) fn new(upstream: &Upstream, registry: Arc<Registry>, settings: CallerAuth) -> Self {
         Self {
             decisions: Decisions::new(upstream.clone(), registry.clone(), settings),
             registry,
-            pollers: Pollers::new(settings.ttl),
+            accounts: Accounts::new(),
+            demand: Demand::new(settings.ttl),
             upstream_check: UpstreamCheck::start(upstream.clone()),
             settings,
         }
@@ -101,7 +92,8 @@ impl Authorizer {
         if caller.impersonation.is_none() || !caller.identity.borrows_credentials() {
             return Ok(());
         }
-        match Box::pin(self.access_check().check_impersonation(caller)).await {
+        let mut check = self.access_check(caller, self.unlimited(caller));
+        match Box::pin(check.check_impersonation()).await {
             Ok(None) => Ok(()),
             Ok(Some(refusal)) => Err(refusal),
             Err(_) => Err(ApiError::unavailable(
@@ -110,17 +102,38 @@ impl Authorizer {
         }
     }
 
-    /// Whether the caller may do what `request` asks.
-    pub(crate) async fn authorize(&self, caller: &Caller, request: &RequestInfo) -> Authorization {
+    /// Counts a read, which earns its caller one review.
+    pub(crate) fn note_read<'a>(&self, caller: &'a Caller) -> Budget<'a> {
+        Budget::new(self.account(caller), 1)
+    }
+
+    /// Whether a cache may answer a read, or else the reason to forward it without a decision.
+    pub(crate) async fn authorize_read(
+        &self,
+        caller: &Caller,
+        request: &RequestInfo,
+        budget: Budget<'_>,
+    ) -> Result<Authorization, Bypass> {
         let identity = &caller.identity;
         let attributes = Attributes::of(request);
         match identity.grants.find(&attributes) {
-            Some(permission) if !identity.has_expired() => Authorization::Allowed(Grant {
+            Some(permission) if !identity.has_expired() => Ok(Authorization::Allowed(Grant {
                 permission,
                 stale: None,
-            }),
-            _ => Box::pin(self.decide_read(caller, request, &attributes)).await,
+            })),
+            _ => Box::pin(self.decide_read(caller, request, &attributes, budget)).await,
         }
+    }
+
+    /// Whether the caller may do what `request` asks, whatever its account holds.
+    pub(crate) async fn authorize(&self, caller: &Caller, request: &RequestInfo) -> Authorization {
+        let scope = match self.serves_stale() {
+            true => Scope::Widest,
+            false => Scope::Request,
+        };
+        let attributes = Attributes::of(request);
+        let decided = Box::pin(self.decide(caller, &attributes, scope, self.unlimited(caller)));
+        self.authorization(caller, decided.await)
     }
 
     /// Whether the caller may use a non-resource URL, such as one of informerd's own pages.
@@ -165,42 +178,62 @@ impl Authorizer {
         self.decisions.note_accepted(&caller.identity);
     }
 
+    pub(super) fn account<'a>(&self, caller: &'a Caller) -> &'a Account {
+        let own = caller.own();
+        own.account.get_or_init(|| self.accounts.of(own.digest))
+    }
+
+    fn unlimited<'a>(&self, caller: &'a Caller) -> Budget<'a> {
+        Budget::new(self.account(caller), 0).unlimited()
+    }
+
+    /// Only the decisions that are held when an outage begins last through it, so they must be wide.
+    fn serves_stale(&self) -> bool {
+        !self.registry.limits().serve_stale.is_zero()
+    }
+
     async fn decide_read(
         &self,
         caller: &Caller,
         request: &RequestInfo,
         attributes: &Attributes<'_>,
-    ) -> Authorization {
-        let Some((_, everywhere)) = attributes.wider().next() else {
-            return self.decide(caller, attributes, Scope::Request).await;
+        mut budget: Budget<'_>,
+    ) -> Result<Authorization, Bypass> {
+        let scope = if self.serves_stale() {
+            Scope::Widest
+        } else if self.needs_new_cache(request) {
+            Scope::NewCache
+        } else {
+            Scope::Cheapest
         };
-        let [key, exact] =
-            [everywhere, *attributes].map(|it| caller.identity.digest.with(&it.review(false)));
-        let is_poll = self.pollers.note(key, exact);
-        let scope = match is_poll {
-            Some(true) if !self.needs_wide_grant(request) => Scope::Request,
-            _ => Scope::Widest,
-        };
-        let authorization = self.decide(caller, attributes, scope).await;
-        // Made-up tokens must not push real callers out.
-        if is_poll.is_none() && self.knows(caller) {
-            self.pollers.insert(key, exact);
+        if self.serves_stale() || request.cache_only.is_some() {
+            budget = budget.unlimited();
         }
-        authorization
+        match self.decide(caller, attributes, scope, budget).await {
+            Err(Failure::NotAsked) if scope == Scope::NewCache => Err(Miss::NotCached.into()),
+            Err(Failure::NotAsked) => Err(Bypass::Deferred),
+            decided => Ok(self.authorization(caller, decided)),
+        }
     }
 
-    /// Whether a poll must still be reviewed widely. Only a caller with a wide grant starts a cache
-    /// on demand, and only the decisions that were in use when an outage began last through it.
-    fn needs_wide_grant(&self, request: &RequestInfo) -> bool {
+    /// Whether only a cache that is yet to be started on demand could answer a read.
+    fn needs_new_cache(&self, request: &RequestInfo) -> bool {
+        let (Some(path), Ok(read)) = (&request.path, &request.read) else {
+            return false;
+        };
         let is_cached = |encoding| {
-            let cacher = request.path.as_ref().and_then(|path| {
-                self.registry
-                    .find(&path.resource, path.namespace.as_deref(), encoding)
-            });
+            let namespace = path.namespace.as_deref();
+            let cacher = self.registry.find(&path.resource, namespace, encoding);
             cacher.is_some_and(|it| it.snapshot().is_some())
         };
-        !self.registry.limits().serve_stale.is_zero()
-            || !(is_cached(Encoding::Json) || is_cached(Encoding::Protobuf))
+        let takes_protobuf = || {
+            let accept = String::from_utf8_lossy(request.header(header::ACCEPT));
+            let first = Accept::parse(&accept, read, &request.query).first(TypeOrigin::BuiltIn);
+            first.is_some_and(|it| it.representation == Representation::Object(Encoding::Protobuf))
+        };
+        !(self.registry.catalog().may_be_configured(&path.resource)
+            || is_cached(Encoding::Json)
+            || (is_cached(Encoding::Protobuf) && takes_protobuf()))
     }
 
     async fn decide(
@@ -208,18 +241,22 @@ impl Authorizer {
         caller: &Caller,
         attributes: &Attributes<'_>,
         scope: Scope,
+        budget: Budget<'_>,
+    ) -> Result<Option<Grant>, Failure> {
+        let mut check = self.access_check(caller, budget);
+        match check.check_impersonation().await? {
+            Some(_) => Ok(None),
+            None => check.grant(attributes, scope).await,
+        }
+    }
+
+    fn authorization(
+        &self,
+        caller: &Caller,
+        decided: Result<Option<Grant>, Failure>,
     ) -> Authorization {
-        let mut check = self.access_check();
-        let permission = match check.check_impersonation(caller).await {
-            Ok(None) => check.list_permission(caller, attributes, scope).await,
-            Ok(Some(_)) => return Authorization::Denied,
-            Err(failure) => Err(failure),
-        };
-        match permission {
-            Ok(Some(permission)) => Authorization::Allowed(Grant {
-                permission,
-                stale: check.stale,
-            }),
+        match decided {
+            Ok(Some(grant)) => Authorization::Allowed(grant),
             Ok(None) | Err(Failure::Forbidden) => Authorization::Denied,
             Err(Failure::Rejected) => Authorization::Rejected,
             Err(Failure::Throttled) if !self.knows(caller) => Authorization::Throttled,
@@ -233,22 +270,19 @@ impl Authorizer {
         caller: &Caller,
         attributes: &Attributes<'_>,
     ) -> Result<Option<Grant>, ApiError> {
-        let mut check = self.access_check();
-        if let Some(refusal) = check.check_impersonation(caller).await? {
+        let mut check = self.access_check(caller, self.unlimited(caller));
+        if let Some(refusal) = check.check_impersonation().await? {
             return Err(refusal);
         }
-        let permission = check
-            .list_permission(caller, attributes, Scope::Widest)
-            .await?;
-        Ok(permission.map(|permission| Grant {
-            permission,
-            stale: check.stale,
-        }))
+        Ok(check.grant(attributes, Scope::Widest).await?)
     }
 
-    fn access_check(&self) -> AccessCheck<'_> {
+    fn access_check<'a>(&'a self, caller: &'a Caller, budget: Budget<'a>) -> AccessCheck<'a> {
         AccessCheck {
             decisions: &self.decisions,
+            demand: &self.demand,
+            caller,
+            budget,
             due: Instant::now() + self.settings.ttl,
             stale: None,
         }
@@ -259,89 +293,9 @@ impl From<Failure> for ApiError {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Rejected | Failure::Forbidden => Self::unauthorized(),
-            Failure::Throttled | Failure::Unanswered => {
+            Failure::Throttled | Failure::Unanswered | Failure::NotAsked => {
                 Self::too_many_requests("the apiserver has not said what you may do")
             }
         }
-    }
-}
-
-impl AccessCheck<'_> {
-    /// Returns how widely the reviews let the caller list the type, or `None` if the request is denied.
-    ///
-    /// Wider scopes are reviewed first, since one decision about them serves many requests. A
-    /// webhook may allow a scope and still deny a name in it. So a wider grant counts only for a
-    /// caller who may list the whole scope, and could read that object anyway.
-    async fn list_permission(
-        &mut self,
-        caller: &Caller,
-        attributes: &Attributes<'_>,
-        scope: Scope,
-    ) -> Result<Option<ListPermission>, Failure> {
-        let mut listable = ListPermission::Nothing;
-        for (permission, wider) in attributes.wider().filter(|_| scope == Scope::Widest) {
-            if self.allows(caller, &wider.listing()).await? {
-                listable = listable.max(permission);
-                if wider == wider.listing() || self.allows(caller, &wider).await? {
-                    caller.identity.grants.add(&wider, listable, self.due);
-                    return Ok(Some(listable));
-                }
-            }
-        }
-        // A plain list is its own wider review. Without that, a poller in one encoding could never
-        // start a cache beside one in the other.
-        if let Some((own, _)) = attributes
-            .wider()
-            .find(|(_, wider)| wider.listing() == *attributes)
-        {
-            listable = listable.max(own);
-        }
-        Ok(self.allows(caller, attributes).await?.then_some(listable))
-    }
-
-    async fn allows(
-        &mut self,
-        caller: &Caller,
-        attributes: &Attributes<'_>,
-    ) -> Result<bool, Failure> {
-        Ok(self.ask(&caller.identity, attributes).await? == Decision::Allowed)
-    }
-
-    async fn ask(
-        &mut self,
-        who: &Arc<Identity>,
-        attributes: &Attributes<'_>,
-    ) -> Result<Decision, Failure> {
-        let cached = self.decisions.get(who, attributes).await?;
-        self.due = self.due.min(cached.due);
-        self.stale = self.stale.max(cached.stale);
-        Ok(cached.decision)
-    }
-
-    /// Returns the refusal, if the caller may not impersonate the user that it names.
-    ///
-    /// A review that is sent with a token's `Impersonate-*` doesn't settle this: a cluster may
-    /// allow impersonation for reviews and for nothing else.
-    async fn check_impersonation(&mut self, caller: &Caller) -> Result<Option<ApiError>, Failure> {
-        let Some(impersonation) = &caller.impersonation else {
-            return Ok(None);
-        };
-        let target = match &impersonation.target {
-            Ok(target) => target,
-            Err(problem) => {
-                return Ok(Some(ApiError::bad_request(format_args!(
-                    "the Impersonate-* headers can't be used: {problem}"
-                ))));
-            }
-        };
-        for attributes in target.rights_needed() {
-            let attributes = Attributes::Resource(attributes);
-            if let Decision::Denied(reason) = self.ask(&impersonation.by, &attributes).await? {
-                let user = impersonation.by.subject().unwrap_or_default();
-                let status = attributes.forbidden(user, &reason);
-                return Ok(Some(status.into()));
-            }
-        }
-        Ok(None)
     }
 }

@@ -1,6 +1,7 @@
 //! Upstream's decisions in access reviews, each held for `--auth-ttl` from when it was asked for.
 
 use super::{
+    account::Budget,
     attributes::Attributes,
     identity::{Digest, Identity},
     review::{self, Decision},
@@ -23,6 +24,9 @@ use tokio::{sync::Semaphore, time::timeout};
 /// After a review fails, the same review waits this long before it is sent again.
 pub(super) const PAUSE: Duration = Duration::from_secs(1);
 
+/// A wide grant that was denied isn't asked for again for this many ttls.
+const DENIAL_TTLS: u32 = 6;
+
 /// How long a credential counts as known after upstream last accepted it.
 const KNOWN_FOR: Duration = Duration::from_secs(3600);
 const MAX_KNOWN: u64 = 32_768;
@@ -36,6 +40,15 @@ pub(super) enum Failure {
     /// No review could start in time.
     Throttled,
     Unanswered,
+    /// No review was sent, since forwarding the read costs less.
+    NotAsked,
+}
+
+/// Whether one identity may do one thing.
+pub(super) struct Question<'a> {
+    identity: &'a Arc<Identity>,
+    review: Bytes,
+    pub(super) key: Digest,
 }
 
 pub(super) struct CachedDecision {
@@ -77,6 +90,34 @@ struct Entry {
     decision: Option<(Instant, Decision)>,
     failure: Option<(Instant, Failure)>,
     in_flight: Option<InFlight>,
+}
+
+impl<'a> Question<'a> {
+    pub(super) fn new(identity: &'a Arc<Identity>, attributes: &Attributes<'_>) -> Self {
+        let review = attributes.review(identity.is_anonymous());
+        Self {
+            identity,
+            key: identity.digest.with(&review),
+            review,
+        }
+    }
+
+    /// The requests that [`review::access`] takes to ask it.
+    pub(super) fn reviews(&self) -> usize {
+        if self.identity.is_anonymous() { 2 } else { 1 }
+    }
+}
+
+impl Entry {
+    fn age(&self) -> Duration {
+        let decision = self.decision.as_ref();
+        decision.map_or(Duration::MAX, |(asked, _)| asked.elapsed())
+    }
+
+    fn recent_failure(&self) -> Option<Failure> {
+        let (at, failure) = self.failure?;
+        (at.elapsed() < PAUSE).then_some(failure)
+    }
 }
 
 impl Decisions {
@@ -124,25 +165,49 @@ impl Decisions {
         }
     }
 
+    /// The reviews that an answer to `question` would take now.
+    pub(super) fn price(&self, question: &Question<'_>) -> usize {
+        let is_free = |entry: &Entry| {
+            entry.age() <= self.ttl || entry.in_flight.is_some() || entry.recent_failure().is_some()
+        };
+        match self.entry_is(question, is_free) {
+            true => 0,
+            false => question.reviews(),
+        }
+    }
+
+    /// Whether upstream has denied this lately. That may be too long ago to decide a request.
+    pub(super) fn was_denied(&self, question: &Question<'_>) -> bool {
+        self.entry_is(question, |entry| {
+            matches!(entry.decision, Some((_, Decision::Denied(_))))
+                && entry.age() <= self.ttl * DENIAL_TTLS
+        })
+    }
+
+    fn entry_is(&self, Question { key, .. }: &Question<'_>, test: impl Fn(&Entry) -> bool) -> bool {
+        let entry = self.known.entries.get(key);
+        let entry = entry.or_else(|| self.unknown.entries.get(key));
+        entry.is_some_and(|entry| test(&entry.lock()))
+    }
+
+    /// Every access review starts here, and only once `budget` has paid for it.
     pub(super) async fn get(
         self: &Arc<Self>,
-        identity: &Arc<Identity>,
-        attributes: &Attributes<'_>,
+        question: &Question<'_>,
+        budget: &mut Budget<'_>,
     ) -> Result<CachedDecision, Failure> {
+        let Question { identity, key, .. } = *question;
         if identity.has_expired() {
             return Err(Failure::Rejected);
         }
-        let attributes = attributes.review(identity.is_anonymous());
-        let key = identity.digest.with(&attributes);
         let entry = self.known.entries.get(&key);
         let entry = entry.unwrap_or_else(|| self.first_entry(identity, key));
-        let start = || {
-            // A task of its own, so that it goes on for the others if this request is dropped.
-            let review = self
-                .clone()
-                .review(identity.clone(), attributes, key, entry.clone());
-            let task = tokio::spawn(review).map(|it| it.unwrap_or(Err(Failure::Unanswered)));
-            task.boxed().shared()
+        let start = |age| {
+            let is_paid = match age > self.ttl {
+                true => budget.spend(question.reviews()),
+                false => budget.spend_surplus(question.reviews()),
+            };
+            is_paid.then(|| self.start(question, &entry))
         };
         let in_flight = match self.lookup(&mut entry.lock(), start) {
             ControlFlow::Break(decision) => return decision,
@@ -168,20 +233,27 @@ impl Decisions {
         }
     }
 
-    /// Returns the decision that `entry` holds, or else the review to wait for.
+    /// A review is a task of its own, so that it goes on for the others if its request is dropped.
+    fn start(self: &Arc<Self>, question: &Question<'_>, entry: &Arc<Mutex<Entry>>) -> InFlight {
+        let (identity, body) = (question.identity.clone(), question.review.clone());
+        let review = self
+            .clone()
+            .review(identity, body, question.key, entry.clone());
+        let task = tokio::spawn(review).map(|it| it.unwrap_or(Err(Failure::Unanswered)));
+        task.boxed().shared()
+    }
+
+    /// Returns the decision that `entry` holds, or else the review to wait for. `start` is given
+    /// that decision's age, and may decline.
     fn lookup(
         &self,
         entry: &mut Entry,
-        start: impl FnOnce() -> InFlight,
+        start: impl FnOnce(Duration) -> Option<InFlight>,
     ) -> ControlFlow<Result<CachedDecision, Failure>, InFlight> {
-        let age = entry
-            .decision
-            .as_ref()
-            .map_or(Duration::MAX, |(asked, _)| asked.elapsed());
-        let paused = entry.failure.filter(|(at, _)| at.elapsed() < PAUSE);
+        let (age, paused) = (entry.age(), entry.recent_failure());
         // Renewing a decision halfway through its life keeps a busy caller from ever waiting.
         if age > self.ttl / 2 && paused.is_none() && entry.in_flight.is_none() {
-            entry.in_flight = Some(start());
+            entry.in_flight = start(age);
         }
         let fresh = entry.decision.as_ref().filter(|_| age <= self.ttl);
         let held = fresh.map(|(asked, decision)| CachedDecision {
@@ -195,7 +267,7 @@ impl Decisions {
         ) {
             (Some(held), _) => ControlFlow::Break(Ok(held)),
             (None, Some(in_flight)) => ControlFlow::Continue(in_flight.clone()),
-            (None, None) => ControlFlow::Break(Err(paused.map_or(Failure::Unanswered, |it| it.1))),
+            (None, None) => ControlFlow::Break(Err(paused.unwrap_or(Failure::NotAsked))),
         }
     }
 

@@ -1,9 +1,9 @@
-use super::grant_cache::GrantCache;
+use super::{account::Account, grant_cache::GrantCache};
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header};
 use informerd_upstream::RequestIdentity;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use std::{
     sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
@@ -22,6 +22,8 @@ pub(crate) struct Identity {
     pub(crate) digest: Digest,
     pub(super) expires: Option<SystemTime>,
     pub(super) grants: GrantCache,
+    /// The credential's account, which its other connections share.
+    pub(super) account: OnceLock<Arc<Account>>,
     /// What upstream has said about a token's user, which spares later requests the lookup.
     pub(super) user_name: OnceLock<Option<Arc<str>>>,
 }
@@ -59,6 +61,7 @@ impl Identity {
             subject,
             expires,
             grants: GrantCache::default(),
+            account: OnceLock::new(),
             user_name: OnceLock::new(),
         }
     }
@@ -119,6 +122,20 @@ impl Identity {
         self.headers.is_empty()
     }
 
+    /// The user that a service account's token names. It means nothing until upstream has accepted the token.
+    pub(super) fn service_account(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Claims {
+            sub: String,
+        }
+        // Upstream ignores other schemes, and whatever follows a space, so anyone could write those.
+        let token = self.authorization()?.as_bytes().strip_prefix(b"Bearer ")?;
+        let is_jwt = token.iter().all(u8::is_ascii_graphic)
+            && token.split(|byte| *byte == b'.').count() == 3;
+        let Claims { sub } = claims(token).filter(|_| is_jwt)?;
+        sub.starts_with("system:serviceaccount:").then_some(sub)
+    }
+
     pub(super) fn has_expired(&self) -> bool {
         self.expires.is_some_and(|it| it <= SystemTime::now())
     }
@@ -130,14 +147,44 @@ fn expiry(authorization: &[u8]) -> Option<SystemTime> {
     struct Claims {
         exp: f64,
     }
-    let payload = authorization.split(|byte| *byte == b'.').nth(1)?;
-    let Claims { exp } = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()?;
+    let Claims { exp } = claims(authorization)?;
     SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(exp).ok()?)
+}
+
+fn claims<T: DeserializeOwned>(jwt: &[u8]) -> Option<T> {
+    let payload = jwt.split(|byte| *byte == b'.').nth(1)?;
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_token_that_upstream_reads_whole_names_a_service_account() {
+        const USER: &str = "system:serviceaccount:shop:web";
+        let jwt = |sub| {
+            format!(
+                "e30.{}.c2ln",
+                URL_SAFE_NO_PAD.encode(format!(r#"{{"sub":"{sub}"}}"#))
+            )
+        };
+        for (authorization, expected) in [
+            (format!("Bearer {}", jwt(USER)), Some(USER)),
+            (format!("Bearer {}", jwt("alice")), None),
+            (format!("Bearer {}.more", jwt(USER)), None),
+            (format!("Bearer opaque {}", jwt(USER)), None),
+            (format!("Bearer  {}", jwt(USER)), None),
+            (format!("Basic {}", jwt(USER)), None),
+        ] {
+            let identity = Identity::authorized_by(authorization.as_bytes()).unwrap();
+            assert_eq!(
+                identity.service_account().as_deref(),
+                expected,
+                "{authorization}"
+            );
+        }
+    }
 
     #[test]
     fn only_a_jwt_tells_when_it_expires() {

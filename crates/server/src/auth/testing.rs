@@ -100,6 +100,7 @@ impl TestCluster {
         };
         let authorizer = Authorizer::new(&self.upstream, self.registry.clone(), settings);
         authorizer.upstream_checks_callers().await.unwrap();
+        self.take_requests();
         Arc::new(authorizer)
     }
 
@@ -160,8 +161,14 @@ async fn respond(
     if head.uri.path().ends_with("reviews") {
         let token = head.headers.get(header::AUTHORIZATION);
         let token = token.and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
-        let Some(user) = token.filter(|it| USERS.contains(it)) else {
-            return response.status(401).body(answer.to_string());
+        let user = match token {
+            Some(user) if USERS.contains(&user) => user,
+            None if head.uri.path().ends_with("/subjectaccessreviews") => "anonymous",
+            None => {
+                script.requests.push("anonymous may not ask".into());
+                return response.status(403).body(answer.to_string());
+            }
+            Some(_) => return response.status(401).body(answer.to_string()),
         };
         let review = describe(user, &serde_json::from_slice(&body).unwrap());
         answer = json!({"status": {"allowed": script.rights.contains(&&*review)}});

@@ -13,6 +13,8 @@ pub(crate) struct UserNames {
     upstream: Upstream,
     authorizer: Arc<Authorizer>,
     answers: Cache<Digest, Arc<OnceCell<Answer>>>,
+    /// The access log needs every name as upstream gives it, whatever that costs.
+    are_logged: bool,
 }
 
 enum Answer {
@@ -23,7 +25,7 @@ enum Answer {
 }
 
 pub(crate) enum UserName<'a> {
-    /// `None` if upstream hasn't accepted the token, or doesn't tell.
+    /// `None` if upstream hasn't accepted the token, or doesn't tell, or the caller has no review to spare.
     Known(Option<&'a str>),
     Pending(Lookup),
 }
@@ -37,7 +39,7 @@ pub(crate) struct Lookup {
 }
 
 impl UserNames {
-    pub(crate) fn new(upstream: Upstream, authorizer: Arc<Authorizer>) -> Self {
+    pub(crate) fn new(upstream: Upstream, authorizer: Arc<Authorizer>, are_logged: bool) -> Self {
         let answers = Cache::builder()
             .max_capacity(32_768)
             .time_to_live(Duration::from_secs(600));
@@ -45,6 +47,7 @@ impl UserNames {
             upstream,
             authorizer,
             answers: answers.build(),
+            are_logged,
         }
     }
 
@@ -72,10 +75,20 @@ impl UserNames {
         if !was_accepted && !self.authorizer.knows(caller) {
             return UserName::Known(None);
         }
+        if !self.are_logged
+            && let Some(name) = identity.service_account()
+        {
+            return remember(Some(name.into()));
+        }
+        let pay = || self.authorizer.account(caller).withdraw(1) || self.are_logged;
+        let first = || pay().then(Arc::default);
+        let Some(answer) = self.answers.optionally_get_with(identity.digest, first) else {
+            return UserName::Known(None);
+        };
         UserName::Pending(Lookup {
             upstream: self.upstream.clone(),
             identity: identity.clone(),
-            answer: self.answers.get_with(identity.digest, Arc::default),
+            answer,
         })
     }
 }

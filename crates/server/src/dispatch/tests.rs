@@ -55,7 +55,7 @@ impl Fixture {
                 tunables.max_watches_per_caller.clone(),
                 tunables.max_forwarded_per_caller.clone(),
             ),
-            consistency: Some(AutoConsistency::new(tunables.read_only(""))),
+            consistency: Some(AutoConsistency::new(tunables.read_only("")).into()),
             caches: CacheService {
                 registry: registry.clone(),
                 topology: None,

@@ -3,13 +3,14 @@ use crate::{
     auth::{
         Authorization, Authorizer, Caller, Grant, Mode, check_read_only, parent_segment, revocation,
     },
+    consistency::{AutoConsistency, Freshness},
     request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
     tunables::ReadOnly,
 };
 use http::{StatusCode, header};
 use informerd_cacher::{Catalog, Miss};
 use informerd_upstream::Upstream;
-use informerd_wire::path::has_parent_segment;
+use informerd_wire::{options::Read, path::has_parent_segment};
 use std::{
     convert::Infallible,
     sync::{Arc, Once},
@@ -28,6 +29,8 @@ struct Rules {
     mode: Mode,
     read_only: ReadOnly,
     catalog: Arc<Catalog>,
+    /// Present if a controller's GETs are always forwarded.
+    consistency: Option<Arc<AutoConsistency>>,
     upstream: Upstream,
     logged_loop: Once,
 }
@@ -38,12 +41,14 @@ impl<S> Authorize<S> {
         mode: Mode,
         read_only: ReadOnly,
         catalog: Arc<Catalog>,
+        consistency: Option<Arc<AutoConsistency>>,
         upstream: Upstream,
     ) -> Self {
         let rules = Arc::new(Rules {
             mode,
             read_only,
             catalog,
+            consistency,
             upstream,
             logged_loop: Once::new(),
         });
@@ -125,9 +130,18 @@ impl Rules {
         caller: &Caller,
         request: &RequestInfo,
     ) -> Result<Result<Grant, Bypass>, ApiError> {
+        let is_read = request.head.method.is_safe();
+        let budget = is_read.then(|| authorizer.note_read(caller));
         authorizer.admit(caller).await?;
+        let Some(budget) = budget else {
+            return Ok(Err(Bypass::Write));
+        };
         // A request that is forwarded in any case needs no review: upstream authorizes it.
         match (&request.path, &request.read) {
+            // This comes first, so that its reason doesn't tell a stranger which types are cached.
+            (_, Ok(Read::Get(_))) if self.must_be_current(request, caller) => {
+                return Ok(Err(Miss::Unproven.into()));
+            }
             (Some(path), Ok(_))
                 if !self.catalog.may_hold(&path.resource) && request.cache_only.is_none() =>
             {
@@ -136,14 +150,23 @@ impl Rules {
             (_, Err(bypass)) if !request.is_discovery() => return Ok(Err(*bypass)),
             _ => {}
         }
-        match authorizer.authorize(caller, request).await {
-            Authorization::Allowed(grant) => Ok(Ok(grant)),
-            Authorization::Denied | Authorization::Rejected => Ok(Err(Bypass::Unauthorized)),
-            Authorization::Failed => Ok(Err(Bypass::Unreviewed)),
-            Authorization::Throttled => Err(ApiError::too_many_requests(
+        match authorizer.authorize_read(caller, request, budget).await {
+            Ok(Authorization::Allowed(grant)) => Ok(Ok(grant)),
+            Ok(Authorization::Denied | Authorization::Rejected) => Ok(Err(Bypass::Unauthorized)),
+            Ok(Authorization::Failed) => Ok(Err(Bypass::Unreviewed)),
+            Err(bypass) => Ok(Err(bypass)),
+            Ok(Authorization::Throttled) => Err(ApiError::too_many_requests(
                 "too many new credentials are waiting for their first review",
             )),
         }
+    }
+
+    fn must_be_current(&self, request: &RequestInfo, caller: &Caller) -> bool {
+        let freshness = self
+            .consistency
+            .as_ref()
+            .map(|it| it.freshness(request, Some(caller)));
+        matches!(freshness, Some(Freshness::Current(_)))
     }
 
     fn watch_end(&self, request: &Arc<RequestInfo>, caller: Option<&Caller>) -> WatchEnd {

@@ -35,6 +35,7 @@ impl QueryService {
             asker,
         };
         if let Some((authorizer, caller)) = call.reviewer()? {
+            authorizer.note_read(caller);
             authorizer.admit(caller).await?;
         } else {
             check_origin(&asker.info.head, &asker.info.connection)?;

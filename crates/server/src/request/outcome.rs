@@ -32,6 +32,8 @@ pub(crate) enum Bypass {
     Unauthorized,
     /// Upstream could not say whether the caller may make the read.
     Unreviewed,
+    /// The caller has made too few reads to pay for the reviews that this one needs.
+    Deferred,
 }
 
 impl Bypass {
@@ -47,9 +49,10 @@ impl Bypass {
             Self::MediaType => ("vary-miss", "media-type"),
             Self::Discovery => ("miss", "miss"),
             // A caller without rights must not learn which types are cached.
-            Self::Cache(Miss::NotCached) | Self::Unauthorized | Self::Unreviewed => {
-                ("bypass", "not-cached")
-            }
+            Self::Cache(Miss::NotCached)
+            | Self::Unauthorized
+            | Self::Unreviewed
+            | Self::Deferred => ("bypass", "not-cached"),
             Self::Cache(Miss::OutsideScope) => ("bypass", "outside-scope"),
             Self::Cache(Miss::UnknownField | Miss::UnknownIndex) => ("request", "unknown-field"),
             Self::Cache(Miss::Syncing) => ("miss", "syncing"),
@@ -104,6 +107,7 @@ impl Outcome {
             Self::Refused => "refused",
             Self::Forwarded(Bypass::Unauthorized) => "unauthorized",
             Self::Forwarded(Bypass::Unreviewed) => "unreviewed",
+            Self::Forwarded(Bypass::Deferred) => "deferred",
             Self::Forwarded(bypass) => bypass.names().1,
         }
     }

@@ -58,7 +58,10 @@ async fn an_impersonation_that_only_upstream_allows_is_refused_for_good() -> Res
     let client = fixture.client(served.informerd.url(), &Credential::Token(account.token))?;
     let client = client.with_header("impersonate-user", "bob");
     fixture.allow("bob", READ).await?;
-    client.get(&path).await?.code(403)?;
+    // The first read is forwarded without a review, and pays for that of the second.
+    for _ in 0..2 {
+        client.get(&path).await?.code(403)?;
+    }
 
     let impersonate = rule(&["impersonate"], &["users"]);
     Grant::new(&fixture.admin, &account.user, None, impersonate).await?;

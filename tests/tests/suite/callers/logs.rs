@@ -44,7 +44,7 @@ async fn the_access_log_says_who_did_what() -> Result<()> {
             &served.proxy,
             Method::GET,
             "d",
-            json!(["system:anonymous", "get", "denied", 403, "unauthorized"]),
+            json!(["system:anonymous", "get", "denied", 403, "deferred"]),
         ),
         (
             &admin.with_token("wrong"),

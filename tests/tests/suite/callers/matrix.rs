@@ -198,6 +198,16 @@ async fn compare(row: &Row, path: &str) -> Result<bool> {
 
 #[tokio::test]
 async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
+    check_all(&[]).await
+}
+
+/// Under `--serve-stale`, every caller gets the wide grants that otherwise only a busy one does.
+#[tokio::test]
+async fn wide_grants_change_no_answer() -> Result<()> {
+    check_all(&["--serve-stale=1h"]).await
+}
+
+async fn check_all(flags: &[&str]) -> Result<()> {
     // Descriptions are hits only while no other test changes the API.
     let fixture = Fixture::alone().await?;
     fixture.config_maps(&["a", "b"]).await?;
@@ -212,7 +222,7 @@ async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
     fixture.fill(&fixture.core("pods"), [pod]).await?;
     let served = fixture
         .for_callers(
-            fixture.informerd().arg("--consistency=live"),
+            fixture.informerd().arg("--consistency=live").args(flags),
             "configmaps,pods,nodes,namespaces",
         )
         .await?;
@@ -226,6 +236,12 @@ async fn each_gets_what_the_apiserver_gives_them() -> Result<()> {
 
     let audit = fixture.control_plane.audit().since_now();
     for row in &rows {
+        // A read of these takes two reviews, which earlier reads have to pay for.
+        if matches!(row.name, "impersonator" | "anonymous") {
+            for _ in 0..3 * ALL {
+                row.both.proxy.get("/livez").await?;
+            }
+        }
         let allowed = try_join_all(reads.iter().map(|path| compare(row, path))).await;
         let allowed = allowed
             .context(row.name)?

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use http::Method;
 use informerd_tests::{
-    Client, User, eventually,
+    Client, Credentials, Kubeconfig, Scratch, User, eventually, kubectl,
     rbac::{Grant, rule},
-    wait_for,
+    unique, wait_for,
 };
 use serde_json::json;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ fn reviews(fixture: &Fixture, user: &str) -> Result<usize> {
     let requests = fixture.control_plane.audit().by_user(user)?;
     Ok(requests
         .iter()
-        .filter(|it| it.uri.ends_with("accessreviews"))
+        .filter(|it| it.uri.ends_with("reviews"))
         .count())
 }
 
@@ -50,13 +50,134 @@ async fn a_wider_grant_saves_reviews_only_for_who_may_list() -> Result<()> {
         )
         .await?;
 
-    for (verbs, count, expected) in [(READ, 10_000, 3), (&["get"], 20, 2 + 20)] {
+    // Seven names are reviewed one by one. Two reads then pay for asking about the wider scopes.
+    for (verbs, count, expected) in [(READ, 10_000, 7 + 3), (&["get"], 20, 2 + 20)] {
         let account = fixture.account().await?;
         fixture.allow(&account.user, verbs).await?;
         let client = served.proxy.with_token(&account.token);
+        for n in 0..20 {
+            let response = client.get(&format!("{path}/n{n}")).await?.code(404)?;
+            let is_deferred = matches!(n, 7 | 8);
+            assert_eq!(
+                response.forward_reason(),
+                is_deferred.then_some("not-cached"),
+                "{n}"
+            );
+            ensure!(reviews(&fixture, &account.user)? <= n + 1, "{n}");
+        }
         get_each(&client, &path, count).await?;
         get_each(&client, &path, 20).await?;
         assert_eq!(reviews(&fixture, &account.user)?, expected, "{verbs:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn jobs_with_new_tokens_cost_one_review_for_each_read() -> Result<()> {
+    // Descriptions are hits only while no other test changes the API.
+    let fixture = Fixture::alone().await?;
+    fixture.config_maps(&["a"]).await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps,pods,services")
+        .await?;
+    let dir = Scratch::new()?;
+    let job = async |server: &str| {
+        let account = fixture.account().await?;
+        let rule = rule(READ, &["configmaps", "pods", "services"]);
+        Grant::new(
+            &fixture.admin,
+            &account.user,
+            Some(&fixture.namespace),
+            rule,
+        )
+        .await?;
+        let kubeconfig = Kubeconfig {
+            server: server.to_owned(),
+            ..fixture
+                .control_plane
+                .kubeconfig(Credentials::Token(account.token))
+        };
+        let file = dir.write(&unique("job"), kubeconfig.to_json().to_string())?;
+        for command in [
+            "pods",
+            "services -o=name",
+            "configmaps -l=name",
+            "configmap a -o=yaml",
+        ] {
+            let args = ["get", "-n", &fixture.namespace]
+                .into_iter()
+                .chain(command.split(' '));
+            kubectl(&file, &Vec::from_iter(args)).await?;
+        }
+        let requests = fixture.control_plane.audit().by_user(&account.user)?.len();
+        anyhow::Ok((requests, reviews(&fixture, &account.user)?))
+    };
+    let (reads, _) = job(&fixture.control_plane.url()).await?;
+    // The first job also fetches the two documents of discovery, for all the others.
+    assert_eq!(job(served.informerd.url()).await?, (reads + 2, reads));
+    for _ in 0..3 {
+        let (requests, reviews) = job(served.informerd.url()).await?;
+        assert_eq!(reviews, reads);
+        // On a slow machine, those documents may have expired.
+        ensure!(requests <= reads + 2, "{requests} for {reads}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_controllers_get_is_forwarded_without_a_review() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = fixture.config_maps(&["a"]).await?;
+    let account = fixture.account().await?;
+    fixture.allow(&account.user, READ).await?;
+    let served = fixture
+        .for_callers(fixture.informerd(), "configmaps")
+        .await?;
+    let client = served.proxy.with_token(&account.token);
+    let _watch = client.watch(&format!("{path}?watch=true")).await?.hit()?;
+    client
+        .get(&format!("{path}/a"))
+        .await?
+        .forwarded("unproven")?
+        .success()?;
+    // The reason is the same for a type without a cache.
+    let pod = format!("{}/a", fixture.core("pods"));
+    client.get(&pod).await?.forwarded("unproven")?.code(403)?;
+    assert_eq!(reviews(&fixture, &account.user)?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_first_list_or_watch_starts_a_cache_with_one_review() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let builder = fixture.informerd().args(["--on-demand", "--auth-ttl=1h"]);
+    let served = fixture.for_callers(builder, "nodes").await?;
+    for (resource, verb, query) in [
+        ("configmaps", "list", ""),
+        ("services", "list", "?labelSelector=name"),
+        ("pods", "watch", "?watch=true&timeoutSeconds=1"),
+    ] {
+        let (account, path) = (fixture.account().await?, fixture.core(resource));
+        let rule = rule(&[verb], &[resource]);
+        Grant::new(
+            &fixture.admin,
+            &account.user,
+            Some(&fixture.namespace),
+            rule,
+        )
+        .await?;
+        let client = served.proxy.with_token(&account.token);
+        client.get(&format!("{path}{query}")).await?.success()?;
+        eventually("informerd to read the type", || async {
+            let own = fixture
+                .control_plane
+                .audit()
+                .by_user(served.informerd.user())?;
+            wait_for!(own.iter().any(|it| it.uri.contains(&path)), "not yet");
+            Ok(())
+        })
+        .await?;
+        assert_eq!(reviews(&fixture, &account.user)?, 1, "{resource}");
     }
     Ok(())
 }
@@ -73,7 +194,7 @@ async fn a_slow_poller_costs_one_review_and_loses_access_like_anyone() -> Result
     let served = fixture
         .for_callers(fixture.informerd().arg("--auth-ttl=1s"), "configmaps")
         .await?;
-    let poll = async |namespace: Option<&str>, path: String, first_cost: usize| {
+    let poll = async |namespace: Option<&str>, path: String| {
         let account = fixture.account().await?;
         let rule = rule(READ, &["configmaps"]);
         let grant = Grant::new(&fixture.admin, &account.user, namespace, rule).await?;
@@ -81,10 +202,7 @@ async fn a_slow_poller_costs_one_review_and_loses_access_like_anyone() -> Result
         for polls in 0..3 {
             client.get(&path).await?.hit()?.success()?;
             let sent = reviews(&fixture, &account.user)?;
-            ensure!(
-                sent == first_cost + polls,
-                "{path} in {namespace:?}: {sent}"
-            );
+            ensure!(sent == 1 + polls, "{path} in {namespace:?}: {sent}");
             outlast_decisions().await;
         }
         grant.revoke(&fixture.admin).await?;
@@ -92,9 +210,9 @@ async fn a_slow_poller_costs_one_review_and_loses_access_like_anyone() -> Result
     };
     let namespace = Some(&*fixture.namespace);
     tokio::try_join!(
-        poll(None, format!("{path}/a"), 2),
-        poll(namespace, format!("{path}/a"), 3),
-        poll(namespace, path.clone(), 2),
+        poll(None, format!("{path}/a")),
+        poll(namespace, format!("{path}/a")),
+        poll(namespace, path.clone()),
     )?;
     Ok(())
 }

@@ -60,6 +60,7 @@ fn explanation(resource: &ResourceLabel, bypass: Bypass) -> &'static str {
         Bypass::Discovery => "a discovery or OpenAPI document was not held",
         Bypass::Unauthorized => "the caller may not read it",
         Bypass::Unreviewed => "the caller's rights could not be checked",
+        Bypass::Deferred => "checking the caller's rights would have cost more",
         Bypass::Cache(miss) => match miss {
             Miss::NotCached if resource.is_watchable() => "the type was not cached",
             Miss::NotCached if *resource == ResourceLabel::UnknownType => {

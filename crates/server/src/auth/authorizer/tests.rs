@@ -1,5 +1,8 @@
+mod costs;
+
 use super::*;
 use crate::auth::{
+    Credentials,
     decisions::PAUSE,
     revocation,
     testing::{TTL, TestCluster, caller, pass},
@@ -7,8 +10,13 @@ use crate::auth::{
 use informerd_cacher::{CacheLimits, testing::SECOND};
 use tokio::task::yield_now;
 
+const ALL: &str = "GET /api/v1/pods";
 const LIST: &str = "GET /api/v1/namespaces/default/pods";
 const GET: &str = "GET /api/v1/namespaces/default/pods/a";
+const AS_ADMIN: &[(&str, &str)] = &[
+    ("authorization", "Bearer alice"),
+    ("impersonate-user", "admin"),
+];
 
 struct Fixture {
     cluster: TestCluster,
@@ -31,8 +39,28 @@ impl Fixture {
     }
 
     async fn ask(&self, token: &str, line: &str) -> Authorization {
+        self.read(&caller(token), line).await.unwrap()
+    }
+
+    async fn read(&self, caller: &Caller, line: &str) -> Result<Authorization, Bypass> {
         let request = self.cluster.request(line, &[]);
-        self.authorizer.authorize(&caller(token), &request).await
+        let budget = self.authorizer.note_read(caller);
+        self.authorizer
+            .authorize_read(caller, &request, budget)
+            .await
+    }
+
+    /// Fills the account, after which reads are reviewed widely.
+    fn make_busy(&self, token: &str) {
+        let caller = caller(token);
+        for _ in 0..1000 {
+            self.authorizer.note_read(&caller);
+        }
+    }
+
+    fn caller_with(&self, headers: &[(&str, &str)]) -> Caller {
+        let request = self.cluster.request(LIST, headers);
+        Arc::new(Credentials::new(None)).identify(&request.head.headers, None)
     }
 }
 
@@ -47,10 +75,7 @@ fn allowed(permission: ListPermission) -> Authorization {
 async fn one_wide_review_serves_its_caller_everywhere_and_no_one_else() {
     let fixture = Fixture::granting(&["alice list *"]).await;
     let everywhere = allowed(ListPermission::Cluster);
-    let both = tokio::join!(
-        fixture.ask("alice", LIST),
-        fixture.ask("alice", "GET /api/v1/pods")
-    );
+    let both = tokio::join!(fixture.ask("alice", ALL), fixture.ask("alice", LIST));
     assert_eq!(both, (everywhere, everywhere));
     let elsewhere = "GET /api/v1/namespaces/other/pods";
     assert_eq!(fixture.ask("alice", elsewhere).await, everywhere);
@@ -61,6 +86,14 @@ async fn one_wide_review_serves_its_caller_everywhere_and_no_one_else() {
 #[tokio::test(start_paused = true)]
 async fn a_right_reaches_no_other_namespace_name_or_verb() {
     let fixture = Fixture::granting(&["alice list default", "bob get default a"]).await;
+    check_narrow_rights(&fixture).await;
+    pass(2 * TTL).await;
+    fixture.make_busy("alice");
+    fixture.make_busy("bob");
+    check_narrow_rights(&fixture).await;
+}
+
+async fn check_narrow_rights(fixture: &Fixture) {
     for (user, line, expected) in [
         ("alice", LIST, allowed(ListPermission::Namespace)),
         ("alice", "GET /api/v1/pods", Authorization::Denied),
@@ -91,6 +124,8 @@ async fn a_right_reaches_no_other_namespace_name_or_verb() {
 #[tokio::test(start_paused = true)]
 async fn a_wide_right_counts_only_for_a_caller_who_may_list() {
     let fixture = Fixture::granting(&["alice get *", "bob get *", "bob list *"]).await;
+    fixture.make_busy("alice");
+    fixture.make_busy("bob");
     assert_eq!(fixture.ask("alice", GET).await, Authorization::Denied);
     assert_eq!(
         fixture.ask("bob", GET).await,
@@ -102,8 +137,9 @@ async fn a_wide_right_counts_only_for_a_caller_who_may_list() {
 async fn a_decision_outlasts_its_right_by_no_more_than_the_ttl() {
     let fixture = Fixture::granting(&["alice list *"]).await;
     // One connection, which also keeps the grants that it has used.
-    let (alice, request) = (caller("alice"), fixture.cluster.request(LIST, &[]));
-    let ask = || fixture.authorizer.authorize(&alice, &request);
+    let alice = caller("alice");
+    fixture.make_busy("alice");
+    let ask = async || fixture.read(&alice, LIST).await.unwrap();
     assert_eq!(ask().await, allowed(ListPermission::Cluster));
     fixture.cluster.script().rights.clear();
     pass(TTL / 2 - SECOND).await;
@@ -123,13 +159,13 @@ async fn a_failed_review_allows_nothing_and_is_not_repeated_at_once() {
     ] {
         let fixture = Fixture::granting(&["alice list *"]).await;
         fixture.cluster.script().failure = Some(code);
-        assert_eq!(fixture.ask("alice", LIST).await, expected);
+        assert_eq!(fixture.ask("alice", ALL).await, expected);
         fixture.cluster.script().failure = None;
-        assert_eq!(fixture.ask("alice", LIST).await, expected);
+        assert_eq!(fixture.ask("alice", ALL).await, expected);
         assert_eq!(fixture.cluster.take_requests(), ["alice list *"]);
         pass(PAUSE).await;
         assert_eq!(
-            fixture.ask("alice", LIST).await,
+            fixture.ask("alice", ALL).await,
             allowed(ListPermission::Cluster)
         );
     }
@@ -163,15 +199,9 @@ async fn an_old_decision_lasts_only_through_an_outage() {
 #[tokio::test(start_paused = true)]
 async fn impersonation_takes_its_own_right() {
     let fixture = Fixture::granting(&["alice list *"]).await;
-    let headers = [
-        ("authorization", "Bearer alice"),
-        ("impersonate-user", "admin"),
-    ];
-    let request = fixture.cluster.request(LIST, &headers);
-    let credentials = Arc::new(crate::auth::Credentials::new(None));
-    let alice = credentials.identify(&request.head.headers, None);
-    let authorization = fixture.authorizer.authorize(&alice, &request).await;
-    assert_eq!(authorization, Authorization::Denied);
+    let alice = fixture.caller_with(AS_ADMIN);
+    assert_eq!(fixture.read(&alice, LIST).await, Err(Bypass::Deferred));
+    assert_eq!(fixture.read(&alice, LIST).await, Ok(Authorization::Denied));
     assert_eq!(
         fixture.cluster.take_requests(),
         ["alice impersonate * admin"]
@@ -195,27 +225,32 @@ async fn a_watch_is_reviewed_again_and_ends_with_its_right() {
     assert!(!revoked.is_finished());
     tokio::time::advance(TTL / 2).await;
     revoked.await.unwrap();
-    assert_eq!(
-        fixture.cluster.take_requests(),
-        ["alice list *", "alice watch *"]
-    );
+    assert_eq!(fixture.cluster.take_requests(), ["alice watch *"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_one_review_of_a_poll_shows_how_widely_it_lists() {
-    let fixture =
-        Fixture::granting(&["alice list *", "alice list default", "alice get default a"]).await;
-    for (line, permission) in [
-        ("GET /api/v1/pods", ListPermission::Cluster),
-        (LIST, ListPermission::Namespace),
-        (GET, ListPermission::Nothing),
+async fn the_one_review_of_a_first_read_shows_how_widely_it_lists() {
+    for (line, right, permission) in [
+        (ALL, "alice list *", ListPermission::Cluster),
+        (LIST, "alice list default", ListPermission::Namespace),
+        (GET, "alice get default a", ListPermission::Nothing),
+        (
+            "GET /api/v1/pods?watch=1",
+            "alice watch *",
+            ListPermission::Cluster,
+        ),
+        (
+            "GET /api/v1/pods?labelSelector=a",
+            "alice list *",
+            ListPermission::Nothing,
+        ),
     ] {
-        let (alice, request) = (caller("alice"), fixture.cluster.request(line, &[]));
-        let attributes = Attributes::of(&request);
-        let decided = fixture
-            .authorizer
-            .decide(&alice, &attributes, Scope::Request);
-        assert_eq!(decided.await, allowed(permission), "{line}");
-        assert_eq!(fixture.cluster.take_requests().len(), 1, "{line}");
+        let fixture = Fixture::granting(&[right]).await;
+        assert_eq!(
+            fixture.ask("alice", line).await,
+            allowed(permission),
+            "{line}"
+        );
+        assert_eq!(fixture.cluster.take_requests(), [right]);
     }
 }

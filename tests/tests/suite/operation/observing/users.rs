@@ -57,6 +57,6 @@ async fn clients_are_told_apart_by_user_and_not_by_token() -> Result<()> {
     let lookups = by_account
         .iter()
         .filter(|it| it.uri.ends_with("/selfsubjectreviews"));
-    assert_eq!(lookups.count(), 2, "one for each token");
+    assert_eq!(lookups.count(), 0, "its tokens name their user");
     Ok(())
 }
