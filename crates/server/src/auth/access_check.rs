@@ -1,7 +1,7 @@
 //! Picks the reviews that decide one request, within its budget.
 
 use super::{
-    Caller, Grant,
+    Caller, Grant, Identity,
     account::Budget,
     attributes::Attributes,
     decisions::{Decisions, Failure, Question},
@@ -11,7 +11,7 @@ use super::{
 use crate::request::ApiError;
 use informerd_cacher::ListPermission;
 use informerd_task::Instant;
-use std::{sync::Arc, time::Duration};
+use std::{iter, sync::Arc, time::Duration};
 
 /// Which scopes the reviews of a request ask about.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,9 +39,6 @@ pub(super) struct AccessCheck<'a> {
 
 impl AccessCheck<'_> {
     /// Returns `None` if the request is denied.
-    ///
-    /// A webhook may allow a scope and still deny a name in it. So a wider grant counts only for a
-    /// caller who may list or watch the whole scope, and could read that object anyway.
     pub(super) async fn grant(
         &mut self,
         attributes: &Attributes<'_>,
@@ -49,26 +46,37 @@ impl AccessCheck<'_> {
     ) -> Result<Option<Grant>, Failure> {
         let identity = &self.caller.identity;
         let exact = Question::new(identity, attributes);
-        let is_covered = scope == Scope::Cheapest && self.decisions.price(&exact) == 0;
+        let is_held =
+            |wider| questions(identity, wider, scope).all(|it| self.decisions.is_allowed(&it));
+        let held = attributes.wider().find(|(_, wider)| is_held(*wider));
         let mut listable = ListPermission::Nothing;
-        for (permission, wider) in attributes.wider().filter(|_| scope != Scope::Request) {
-            // A watch shows every object too. But an informer may have to list in an outage.
-            let whole = match wider.verb() {
-                "watch" if scope != Scope::Widest => wider,
-                _ => wider.listing(),
+        for (permission, wider) in attributes.wider() {
+            let asks = match (scope, held) {
+                (Scope::Request, _) => false,
+                (Scope::Widest, _) => true,
+                // A read that a decision covers waits for no other.
+                (_, Some((held, _))) => permission == held,
+                (Scope::Cheapest, None) if self.decisions.price(&exact) == 0 => false,
+                (_, None) => {
+                    let questions = Vec::from_iter(questions(identity, wider, scope));
+                    self.can_ask(&questions, least_worth(attributes, permission, scope))?
+                }
             };
-            let mut questions = vec![Question::new(identity, &whole)];
-            questions.extend((wider != whole).then(|| Question::new(identity, &wider)));
-            let least = self.least_worth(attributes, permission, scope);
-            if scope != Scope::Widest && !self.can_ask(&questions, least, is_covered)? {
+            if !asks {
                 continue;
             }
-            if self.allows(&questions[0]).await? {
+            let mut questions = questions(identity, wider, scope);
+            if let Some(whole) = questions.next()
+                && self.allows(&whole).await?
+            {
                 listable = listable.max(permission);
-                if wider == whole || self.allows(&questions[1]).await? {
-                    identity.grants.add(&wider, listable, self.due);
-                    return Ok(Some(self.granting(listable)));
+                if let Some(verb) = questions.next()
+                    && !self.allows(&verb).await?
+                {
+                    continue;
                 }
+                identity.grants.add(&wider, listable, self.due);
+                return Ok(Some(self.granting(listable)));
             }
         }
         // A plain list or watch is its own wider review.
@@ -118,35 +126,8 @@ impl AccessCheck<'_> {
         Ok(None)
     }
 
-    /// What a grant with this permission is worth, however few reads the caller has made in its scope.
-    fn least_worth(
-        &self,
-        attributes: &Attributes<'_>,
-        permission: ListPermission,
-        scope: Scope,
-    ) -> Worth {
-        // A single GET starts no cache.
-        if scope == Scope::NewCache && attributes.verb() != "get" {
-            return match attributes.wider().last() {
-                Some((narrowest, _)) if narrowest == permission => Worth::SavingUp,
-                _ => Worth::Surplus,
-            };
-        }
-        // Only a wide grant is kept with the connection, which makes a busy caller's reads faster.
-        match self.budget.is_full() {
-            true => Worth::Surplus,
-            false => Worth::Nothing,
-        }
-    }
-
-    /// Whether to ask the `questions` of one wide grant. A read that `is_covered` by a decision of
-    /// its own adds no demand for it.
-    fn can_ask(
-        &mut self,
-        questions: &[Question<'_>],
-        least: Worth,
-        is_covered: bool,
-    ) -> Result<bool, Failure> {
+    /// Whether to ask the `questions` of one wide grant, for a read that no decision covers.
+    fn can_ask(&mut self, questions: &[Question<'_>], least: Worth) -> Result<bool, Failure> {
         if questions.iter().any(|it| self.decisions.was_denied(it)) {
             return Ok(false);
         }
@@ -154,8 +135,7 @@ impl AccessCheck<'_> {
         let Some(scope) = questions.last().filter(|_| price > 0) else {
             return Ok(true);
         };
-        let demand = (!is_covered).then(|| self.demand.note(scope.key));
-        match demand.map_or(least, |demand| demand.max(least)) {
+        match self.demand.note(scope.key).max(least) {
             Worth::Nothing => Ok(false),
             Worth::Surplus => Ok(self.budget.reserve(price + scope.reviews())),
             Worth::SavingUp if self.budget.reserve(price) => Ok(true),
@@ -183,5 +163,36 @@ impl AccessCheck<'_> {
         self.due = self.due.min(cached.due);
         self.stale = self.stale.max(cached.stale);
         Ok(cached.decision)
+    }
+}
+
+/// What a grant for `wider` takes: that the caller may see the whole scope, and then its own verb,
+/// if that is another.
+///
+/// A webhook may allow a scope and still deny a name in it. So a wide grant counts only for a caller
+/// who could read that object anyway.
+fn questions<'a>(
+    identity: &'a Arc<Identity>,
+    wider: Attributes<'_>,
+    scope: Scope,
+) -> impl Iterator<Item = Question<'a>> {
+    let whole = match wider.verb() {
+        // A watch shows every object too. But an informer may have to list again in an outage.
+        "watch" if scope != Scope::Widest => wider,
+        _ => wider.listing(),
+    };
+    let both = iter::once(whole).chain((wider != whole).then_some(wider));
+    both.map(move |attributes| Question::new(identity, &attributes))
+}
+
+/// What a grant with this permission is worth, however few reads the caller has made in its scope.
+fn least_worth(attributes: &Attributes<'_>, permission: ListPermission, scope: Scope) -> Worth {
+    // A single GET starts no cache.
+    if scope != Scope::NewCache || attributes.verb() == "get" {
+        return Worth::Nothing;
+    }
+    match attributes.wider().last() {
+        Some((narrowest, _)) if narrowest == permission => Worth::SavingUp,
+        _ => Worth::Surplus,
     }
 }

@@ -79,10 +79,6 @@ impl<'a> Budget<'a> {
         self.is_limited
     }
 
-    pub(super) fn is_full(&self) -> bool {
-        self.account.surplus.load(Relaxed) == MAX_SURPLUS
-    }
-
     /// Whether the request can send this many more reviews, which are then held for it.
     pub(super) fn reserve(&mut self, reviews: usize) -> bool {
         if self.held < reviews && self.account.withdraw(reviews - self.held) {

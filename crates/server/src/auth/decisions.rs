@@ -176,6 +176,12 @@ impl Decisions {
         }
     }
 
+    pub(super) fn is_allowed(&self, question: &Question<'_>) -> bool {
+        self.entry_is(question, |entry| {
+            matches!(entry.decision, Some((_, Decision::Allowed))) && entry.age() <= self.ttl
+        })
+    }
+
     /// Whether upstream has denied this lately. That may be too long ago to decide a request.
     pub(super) fn was_denied(&self, question: &Question<'_>) -> bool {
         self.entry_is(question, |entry| {

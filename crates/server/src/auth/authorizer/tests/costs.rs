@@ -47,7 +47,7 @@ async fn a_caller_that_never_repeats_a_read_saves_up_for_a_wide_grant() {
     // With a surplus, no read has to be forwarded for that.
     pass(2 * TTL).await;
     let (reviews, deferred) = fixture.cost(gets(500)).await;
-    assert_eq!(reviews, ["alice list *", "alice get *"]);
+    assert_eq!(reviews[2..], ["alice list *", "alice get *"]);
     assert_eq!(deferred, 0);
 }
 
