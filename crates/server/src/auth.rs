@@ -16,6 +16,7 @@ mod caller;
 mod certificate;
 mod decisions;
 mod demand;
+mod digest;
 mod grant_cache;
 mod identity;
 mod impersonation;
@@ -30,8 +31,9 @@ mod upstream_check;
 mod user_names;
 
 pub(crate) use self::{
+    access_check::Grant,
     authenticator::Authenticator,
-    authorizer::{Authorization, Authorizer, Grant},
+    authorizer::{Authorization, Authorizer},
     caller::{Caller, Credentials},
     identity::Identity,
     mode::Mode,

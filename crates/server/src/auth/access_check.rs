@@ -1,7 +1,7 @@
 //! Picks the reviews that decide one request, within its budget.
 
 use super::{
-    Caller, Grant, Identity,
+    Caller, Identity,
     account::Budget,
     attributes::Attributes,
     decisions::{Decisions, Failure, Question},
@@ -12,6 +12,21 @@ use crate::request::ApiError;
 use informerd_cacher::ListPermission;
 use informerd_task::Instant;
 use std::{iter, sync::Arc, time::Duration};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub(crate) permission: ListPermission,
+    /// How old the decision is, if only `--serve-stale` makes it last.
+    pub(crate) stale: Option<Duration>,
+}
+
+impl Grant {
+    /// Every caller's grant in shared mode.
+    pub(crate) const FULL: Self = Self {
+        permission: ListPermission::Cluster,
+        stale: None,
+    };
+}
 
 /// Which scopes the reviews of a request ask about.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,6 @@
 //! Keeps a credential's reviews from outnumbering its reads: a read earns one, and a review spends one.
 
-use super::identity::Digest;
+use super::digest::Digest;
 use moka::sync::Cache;
 use std::{
     sync::{

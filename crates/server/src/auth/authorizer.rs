@@ -5,7 +5,7 @@ mod tests;
 
 use super::{
     Caller,
-    access_check::{AccessCheck, Scope},
+    access_check::{AccessCheck, Grant, Scope},
     account::{Account, Accounts, Budget},
     attributes::Attributes,
     decisions::{Decisions, Failure},
@@ -17,7 +17,7 @@ use crate::{
     settings::CallerAuth,
 };
 use http::header;
-use informerd_cacher::{ListPermission, Miss, Registry};
+use informerd_cacher::{Miss, Registry};
 use informerd_task::Instant;
 use informerd_upstream::Upstream;
 use informerd_wire::{
@@ -25,7 +25,7 @@ use informerd_wire::{
     accept::{Accept, Representation},
 };
 use prometheus::IntCounterVec;
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 /// A credential causes no more reviews than it has made reads. The exceptions are the decisions that
 /// forwarding can't stand in for, and `--serve-stale`: each has an [unlimited](Budget::unlimited) budget.
@@ -49,21 +49,6 @@ pub(crate) enum Authorization {
     Failed,
     /// The credential is new, and too many others are waiting for their first review.
     Throttled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Grant {
-    pub(crate) permission: ListPermission,
-    /// How old the decision is, if only `--serve-stale` makes it last.
-    pub(crate) stale: Option<Duration>,
-}
-
-impl Grant {
-    /// Every caller's grant in shared mode.
-    pub(crate) const FULL: Self = Self {
-        permission: ListPermission::Cluster,
-        stale: None,
-    };
 }
 
 impl Authorizer {

@@ -3,7 +3,8 @@
 use super::{
     account::Budget,
     attributes::Attributes,
-    identity::{Digest, Identity},
+    digest::Digest,
+    identity::Identity,
     review::{self, Decision},
 };
 use crate::settings::CallerAuth;

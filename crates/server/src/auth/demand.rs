@@ -1,7 +1,7 @@
 //! Notices a caller that makes many different reads in one scope, for whom a wide grant is cheaper
 //! than a review of each. Nothing here allows anything: it only picks the review.
 
-use super::identity::Digest;
+use super::digest::Digest;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};

@@ -1,5 +1,4 @@
-use super::{account::Account, grant_cache::GrantCache};
-use aws_lc_rs::digest::{Context, SHA256};
+use super::{account::Account, digest::Digest, grant_cache::GrantCache};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header};
 use informerd_upstream::RequestIdentity;
@@ -8,10 +7,6 @@ use std::{
     sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
-
-/// A SHA-256 digest, which stands for a credential wherever that would outlive its connection.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Digest([u8; 32]);
 
 /// An identity under which a request goes upstream.
 pub(crate) struct Identity {
@@ -26,27 +21,6 @@ pub(crate) struct Identity {
     pub(super) account: OnceLock<Arc<Account>>,
     /// What upstream has said about a token's user, which spares later requests the lookup.
     pub(super) user_name: OnceLock<Option<Arc<str>>>,
-}
-
-impl Digest {
-    fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let mut context = Context::new(&SHA256);
-        for part in parts {
-            context.update(&part.len().to_le_bytes());
-            context.update(part);
-        }
-        Self(
-            context
-                .finish()
-                .as_ref()
-                .try_into()
-                .expect("it has 32 bytes"),
-        )
-    }
-
-    pub(super) fn with(&self, more: &[u8]) -> Self {
-        Self::of([&self.0, more])
-    }
 }
 
 impl Identity {

@@ -1,6 +1,6 @@
 //! Who a token belongs to. Only the status and the access log need to know, so no request waits for it.
 
-use super::{Authorizer, Caller, Identity, attributes::ANONYMOUS, identity::Digest, review};
+use super::{Authorizer, Caller, Identity, attributes::ANONYMOUS, digest::Digest, review};
 use informerd_upstream::Upstream;
 use moka::sync::Cache;
 use std::{sync::Arc, time::Duration};

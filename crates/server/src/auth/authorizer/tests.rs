@@ -7,7 +7,7 @@ use crate::auth::{
     revocation,
     testing::{TTL, TestCluster, caller, pass},
 };
-use informerd_cacher::{CacheLimits, testing::SECOND};
+use informerd_cacher::{CacheLimits, ListPermission, testing::SECOND};
 use tokio::task::yield_now;
 
 const ALL: &str = "GET /api/v1/pods";
