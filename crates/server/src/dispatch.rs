@@ -39,7 +39,7 @@ impl Dispatcher {
     /// The slow paths are boxed, to keep the future of a hit small.
     pub(crate) async fn dispatch(&self, mut request: Authorized) -> Reply {
         let (info, caller) = (&*request.info, request.caller.as_ref());
-        let consistency = self.consistency.as_ref();
+        let consistency = self.consistency.as_deref();
         if let Some(end) = request.watch_end.take() {
             let permit = match self.admission.watch(info, caller) {
                 Ok(permit) => permit,

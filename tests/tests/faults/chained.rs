@@ -30,7 +30,8 @@ async fn poll(
 
 /// How many lists `instance` has been asked for.
 async fn lists(instance: &Informerd) -> Result<u64> {
-    let metrics = instance.client().get("/informerd/metrics").await?.text();
+    let page = instance.client().get("/informerd/metrics").await?;
+    let metrics = page.text();
     let is_list = |line: &&str| {
         line.starts_with("informerd_requests_total{") && line.contains(r#"verb="list""#)
     };

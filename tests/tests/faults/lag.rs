@@ -85,6 +85,7 @@ async fn a_quiet_type_in_a_busy_cluster_is_proved_by_a_short_watch() -> Result<(
     // Each proof's watch begins at the revision that the one before has proved.
     eventually("a proof that builds on another", || async {
         fixture.touch_another_type().await?;
+        client.get(&fixture.path).await?.hit()?;
         let from = |it: &Seen| it.parameter("resourceVersion")?.parse().ok();
         let is_later = |it: &Seen| it.is_short_watch() && from(it) >= Some(version);
         fixture.relay.seen(is_later).pop().or_wait()

@@ -162,11 +162,8 @@ impl Rules {
     }
 
     fn must_be_current(&self, request: &RequestInfo, caller: &Caller) -> bool {
-        let freshness = self
-            .consistency
-            .as_ref()
-            .map(|it| it.freshness(request, Some(caller)));
-        matches!(freshness, Some(Freshness::Current(_)))
+        let freshness = Freshness::of(request, Some(caller), self.consistency.as_deref());
+        matches!(freshness, Freshness::Current(_))
     }
 
     fn watch_end(&self, request: &Arc<RequestInfo>, caller: Option<&Caller>) -> WatchEnd {
