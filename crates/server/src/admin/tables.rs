@@ -170,7 +170,7 @@ fn cache_row(cache: &Cache) -> Vec<String> {
         State::Down => "down",
     };
     let lag = match cache.lag_seconds {
-        _ if cache.idle => "idle".into(),
+        _ if cache.idle && cache.watchers == 0 => "idle".into(),
         Some(seconds) => format!("{seconds:.1} s"),
         None => String::new(),
     };

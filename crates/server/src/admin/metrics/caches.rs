@@ -53,7 +53,7 @@ const CACHE_GAUGES: [CacheGauge; 7] = [
     ),
     (
         "informerd_cache_idle",
-        "1 while nobody reads or watches the cache. It is then proved current at its next read.",
+        "1 while the cache is not being kept within the limit on lag. A read then has it proved, or is forwarded.",
         |all| all.iter().all(|cache| !cache.is_being_read).into(),
     ),
 ];

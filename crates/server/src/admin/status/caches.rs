@@ -12,7 +12,7 @@ pub struct Cache {
     pub silence_seconds: f64,
     /// The time since the cache was last proved current.
     pub lag_seconds: Option<f64>,
-    /// Nobody has read the cache lately, so its next read will prove it current.
+    /// The cache is read too seldom to be kept within the limit on lag for reads.
     pub idle: bool,
     pub relists: u64,
     pub indexes: Vec<Index>,
