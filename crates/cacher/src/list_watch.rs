@@ -6,7 +6,7 @@ use informerd_upstream::{
     Error, Event, Fetched, Heartbeat, Identity, Purpose, Stream, Upstream,
     discovery::{self, ApiResource},
 };
-use informerd_wire::{Document, event::EventType, parameters::Parameters};
+use informerd_wire::{Document, ResourceVersion, event::EventType, parameters::Parameters};
 use std::{sync::Arc, time::Duration};
 
 /// An apiserver that can be listed and watched.
@@ -83,8 +83,8 @@ pub trait WatchEvent: Send + Sync {
     fn decode(&self, levels: usize) -> Result<(EventType, Document<'_>), Error>;
 
     /// If this is no change but a proof that another instance hands on, the time before which the
-    /// watch has now brought every change.
-    fn proof(&self) -> Option<Instant>;
+    /// watch has now brought every change, and etcd's revision then.
+    fn proof(&self) -> Option<(Instant, ResourceVersion)>;
 }
 
 /// The evidence that a watch's apiserver is alive.
@@ -182,7 +182,7 @@ impl WatchEvent for Event {
         Event::decode(self, levels)
     }
 
-    fn proof(&self) -> Option<Instant> {
+    fn proof(&self) -> Option<(Instant, ResourceVersion)> {
         Event::proof(self)
     }
 }

@@ -108,7 +108,7 @@ impl CacheService {
             _ => return Err(Bypass::Malformed.into()),
         };
         let hands_on = (request.purpose == Some(Purpose::Sync)).then(Instant::now);
-        let find = || self.find(request, path, read, permission);
+        let find = || self.find(request, path, read, permission, freshness);
         let mut selected = find().await?;
         if !selected.meets(freshness) {
             Box::pin(selected.prove(read, freshness)).await?;
@@ -144,8 +144,8 @@ impl CacheService {
                 list_query::with_warnings(response, &warnings)
             }
         };
-        // Only a read that needs a recent proof pays for the next.
-        if read.at().is_some() && selected.recency != Recency::Watched {
+        // Only a read that a proof ahead of time would serve pays for one.
+        if read.at().is_some() && matches!(selected.recency, Recency::Bounded | Recency::Proved) {
             selected.cache.note_hit();
         }
         let headers = response.headers_mut();
@@ -186,12 +186,16 @@ impl CacheService {
         path: &'a ResourcePath,
         read: &Read,
         permission: ListPermission,
+        freshness: Freshness,
     ) -> Result<Selected<'a>, Bypass> {
         let accept =
             str::from_utf8(request.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
         let accept = Accept::parse(accept, read, &request.query);
         let namespace = path.namespace.as_deref();
-        let options = self.read_options(request, path, read, permission);
+        let mut options = self.read_options(request, path, read, permission);
+        if let (Freshness::Current(_), Recency::Bounded) = (freshness, options.recency) {
+            options.recency = Recency::Unchecked;
+        }
         let topology = self.topology_of(&path.resource);
         let mut stale_inputs = None;
         if let Some(topology) = topology {
@@ -258,8 +262,10 @@ impl CacheService {
     fn recency(&self, request: &RequestInfo, at: Option<VersionMatch>) -> Recency {
         let is_strict = self.consistency == Consistency::Strict && at == Some(VersionMatch::Latest);
         match request.purpose {
-            Some(Purpose::Sync | Purpose::Proof) => Recency::Proved,
-            Some(Purpose::Check | Purpose::Discovery) => Recency::Watched,
+            Some(Purpose::Sync) if at.is_some() => Recency::Proved,
+            // A short watch that stays quiet is evidence too, so even one that resumes waits.
+            Some(Purpose::Proof) => Recency::Proved,
+            Some(Purpose::Sync | Purpose::Check | Purpose::Discovery) => Recency::Watched,
             // Such a read is a controller's, and has to meet `Freshness::Current`.
             Some(Purpose::Forward) if !is_strict => Recency::Bounded,
             _ if is_strict || request.says_no_cache() => Recency::Latest,

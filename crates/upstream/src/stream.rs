@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use http_body_util::BodyExt;
 use informerd_task::YieldBudget;
 use informerd_wire::{
-    Document, Encoding, Malformed, Status,
+    Document, Encoding, Malformed, ResourceVersion, Status,
     event::{self, EventType, Frames},
     proof,
 };
@@ -152,21 +152,21 @@ impl Stream {
 }
 
 impl Event {
-    /// If this is a [proof], the time before which the watch has brought every change.
-    pub fn proof(&self) -> Option<informerd_task::Instant> {
+    /// If this is a [proof], the time before which the watch has brought every change, and etcd's
+    /// revision then.
+    pub fn proof(&self) -> Option<(informerd_task::Instant, ResourceVersion)> {
         // NTP lets a clock run fast by this much at most.
         const MAX_DRIFT: f64 = 0.0005;
-        let milliseconds = proof::decode(self.encoding, &self.frame)?;
-        let distance = Duration::from_millis(milliseconds.unsigned_abs());
-        match milliseconds {
-            ..0 => self.requested.checked_sub(distance),
-            _ => Some(
-                self.requested
-                    + distance
-                        .mul_f64(1.0 - MAX_DRIFT)
-                        .min(self.requested.elapsed()),
-            ),
-        }
+        let (milliseconds, revision) = proof::decode(self.encoding, &self.frame)?;
+        let (requested, distance) = (
+            self.requested,
+            Duration::from_millis(milliseconds.unsigned_abs()),
+        );
+        let time = match milliseconds {
+            ..0 => requested.checked_sub(distance)?,
+            _ => requested + distance.mul_f64(1.0 - MAX_DRIFT).min(requested.elapsed()),
+        };
+        Some((time, revision))
     }
 
     /// Reads `levels` levels of the object ahead. An ERROR event is an error.

@@ -1,6 +1,6 @@
 //! Weighs a proof against the read that upstream would otherwise answer.
 
-use super::{Cacher, ReadOptions, WaitPolicy};
+use super::{Cacher, ReadOptions, WaitPolicy, freshness::Proof, state::State};
 use crate::pages::{MAX_PAGE_LIMIT, PAGE_SIZE};
 use informerd_store::{Selection, Snapshot};
 use informerd_task::Instant;
@@ -54,6 +54,23 @@ impl Cacher {
             Read::Get(get) => is_one_small_request && snapshot.get(namespace, &get.name).is_some(),
             _ => is_one_small_request || self.is_large(&snapshot, namespace, read).await,
         }
+    }
+
+    /// Whether a read that takes a request of its own, as for a review, had better be forwarded. That
+    /// is so if it would take a proof as well, and its answer is small.
+    pub async fn is_cheaper_upstream(&self, namespace: Option<&str>, read: &Read) -> bool {
+        let lapsed = |state: &State| {
+            let is_lapsed = state.phase().is_live() && state.proof() == Proof::Lapsed;
+            state.snapshot().filter(|_| is_lapsed).cloned()
+        };
+        let Some(snapshot) = read.at().and_then(|_| lapsed(&self.state.lock())) else {
+            return false;
+        };
+        if self.is_large(&snapshot, namespace, read).await {
+            return false;
+        }
+        self.state.lock().freshness.demand.note_read(Instant::now());
+        !self.renew_proof(false)
     }
 
     /// Whether one page holds the whole type. With selectors, the apiserver would read more for it.

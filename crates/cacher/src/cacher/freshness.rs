@@ -41,8 +41,8 @@ pub(super) struct Freshness {
     /// Upstream is another instance, which sends its own proofs along with the events.
     is_handed_proofs: bool,
     pub(super) demand: Demand,
-    /// When the work on a proof for reads last began.
-    pursued: Option<Instant>,
+    /// When the work on a proof for reads last began, and why.
+    pursued: Option<(Instant, Need)>,
     wanted: Option<Wanted>,
 }
 
@@ -105,12 +105,15 @@ impl Freshness {
     /// Does what depends on the time alone. Returns whether a proof is to be made.
     pub(super) fn tick(&mut self, now: Instant, limits: &CacheLimits) -> bool {
         self.last_tick = now;
-        self.pursued = self.pursued_since(now, limits);
-        let interval = limits.proof_interval().max(self.patience(limits.max_lag()));
-        if self.pursued.is_none() && now - self.proved.sent >= interval && self.demand.pay_ahead() {
-            self.pursued = Some(now);
+        self.pursued = self.pursuit(now, limits);
+        if self.pursued.is_none() && self.is_due_for_reads(now, limits) && self.demand.pay_ahead() {
+            self.pursued = Some((now, Need::Due));
         }
         self.need(now, limits).is_some()
+    }
+
+    fn is_due_for_reads(&self, now: Instant, limits: &CacheLimits) -> bool {
+        now - self.proved.sent >= limits.proof_interval().max(self.patience(limits.max_lag()))
     }
 
     /// Up to what lag to wait for the instance that is upstream to hand on its next proof.
@@ -170,15 +173,36 @@ impl Freshness {
         }
     }
 
-    /// Notes that the cache has every change before `time`, as the instance that is upstream says.
-    fn hand_over(&mut self, time: Instant) {
+    /// Takes over a proof from the instance that is upstream.
+    fn hand_over(&mut self, proof: Probe) {
         self.is_handed_proofs = true;
-        self.proved.sent = self.proved.sent.max(time);
+        self.proved.sent = self.proved.sent.max(proof.sent);
+        self.proved.revision = self.proved.revision.max(proof.revision);
+    }
+
+    /// Notes a change at `version`, which is later than `held`. A list can't show that the events of
+    /// an object which has come and gone are still on their way, so such an event lapses the proof.
+    pub(super) fn note_change(
+        &mut self,
+        held: ResourceVersion,
+        version: ResourceVersion,
+        limits: &CacheLimits,
+    ) {
+        if version <= self.proved.revision {
+            let lapsed = Instant::now().checked_sub(limits.max_lag() + Duration::from_millis(1));
+            self.listed(Probe {
+                sent: lapsed.map_or(self.proved.sent, |it| it.min(self.proved.sent)),
+                revision: held,
+            });
+        }
     }
 
     /// Notes that a read waits up to `limit` for a proof of the time `since`. The latest such time
     /// serves all.
     fn want(&mut self, since: Instant, limit: Duration, now: Instant) {
+        if !self.is_wanted(now) {
+            self.demand.pay_with_read();
+        }
         let until = now + limit;
         self.wanted = Some(Wanted {
             since: self.wanted.map_or(since, |it| it.since.max(since)),
@@ -189,7 +213,7 @@ impl Freshness {
     /// Has a lapsed proof renewed for a read, unless that is under way. A read that `is_worth_it`
     /// gets one for itself, and others once there are many. Returns whether one is on its way.
     fn renew(&mut self, is_worth_it: bool, now: Instant, limits: &CacheLimits) -> bool {
-        if self.pursued_since(now, limits).is_some() {
+        if self.pursuit(now, limits).is_some() {
             return true;
         }
         if is_worth_it {
@@ -197,8 +221,7 @@ impl Freshness {
         } else if !self.demand.pay_on_trust(now, limits.max_lag()) {
             return false;
         }
-        self.pursued = Some(now);
-        self.want(now, PROOF_TIMEOUT, now);
+        self.pursued = Some((now, Need::Urgent));
         true
     }
 
@@ -215,22 +238,32 @@ impl Freshness {
     }
 
     /// Since when reads have needed a proof that has yet to come.
-    fn pursued_since(&self, now: Instant, limits: &CacheLimits) -> Option<Instant> {
-        let since = self.pursued?;
-        let has_come = self.proved.sent >= since && now - self.proved.sent <= limits.max_lag();
+    fn pursuit(&self, now: Instant, limits: &CacheLimits) -> Option<(Instant, Need)> {
+        let (since, _) = self.pursued?;
+        let has_come = !self.is_due_for_reads(now, limits)
+            || (self.proved.sent >= since && now - self.proved.sent <= limits.max_lag());
         let is_still_read = self.demand.read_since(now).is_some_and(|it| it <= since);
-        (is_still_read && !has_come).then_some(since)
+        self.pursued.filter(|_| is_still_read && !has_come)
+    }
+
+    /// Since when watchers need a new proof, which may be in the future.
+    fn due_for_watchers(&self, now: Instant, limits: &CacheLimits) -> Option<Instant> {
+        let bound = limits.max_watch_lag();
+        let interval = (bound - limits.max_lag()).max(self.patience(bound));
+        Some(
+            self.demand
+                .watched_since(now)?
+                .max(self.proved.sent + interval),
+        )
     }
 
     fn need(&self, now: Instant, limits: &CacheLimits) -> Option<Need> {
-        let bound = limits.max_watch_lag();
-        let interval = (bound - limits.max_lag()).max(self.patience(bound));
-        let is_due_for_watchers =
-            self.demand.watched_since(now).is_some() && now - self.proved.sent >= interval;
-        if self.is_wanted(now) {
-            return Some(Need::Urgent);
+        match self.pursuit(now, limits) {
+            _ if self.is_wanted(now) => Some(Need::Urgent),
+            Some((since, need)) if now - since < PROOF_TIMEOUT => Some(need),
+            Some(_) => Some(Need::Due),
+            None => (self.due_for_watchers(now, limits)? <= now).then_some(Need::Due),
         }
-        (is_due_for_watchers || self.pursued_since(now, limits).is_some()).then_some(Need::Due)
     }
 
     /// Whether the cache is being read, and kept within the bound for reads.
@@ -243,10 +276,10 @@ impl Freshness {
         if lag <= limits.max_lag() || !self.role.promises_freshness() {
             return Proof::Recent;
         }
-        let for_watchers = self.demand.watched_since(now);
+        let for_watchers = self.due_for_watchers(now, limits);
         let for_watchers = for_watchers.filter(|_| lag > limits.max_watch_lag());
-        let needed = self.pursued_since(now, limits).into_iter();
-        match needed.chain(for_watchers).min() {
+        let for_reads = self.pursuit(now, limits).map(|(since, _)| since);
+        match for_reads.into_iter().chain(for_watchers).min() {
             Some(since) if now - since >= PROOF_TIMEOUT => {
                 // In an outage, a cache is trusted until a proof is needed. One that can't catch
                 // up with an answered probe may have been behind all along.

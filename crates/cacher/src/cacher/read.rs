@@ -50,7 +50,10 @@ impl Cacher {
         let mut look = |state: &mut State| {
             (state.last_read, state.was_read) = (arrived, true);
             match (options.at, needs) {
-                (None, _) => state.freshness.demand.note_watch(arrived),
+                (None, _) => {
+                    state.freshness.demand.note_watch(arrived);
+                    self.woken.notify_one();
+                }
                 (_, Recency::Watched) => {}
                 _ => state.freshness.demand.note_read(arrived),
             }
@@ -70,7 +73,7 @@ impl Cacher {
         let mut revision = ResourceVersion::default();
         match needs {
             Recency::Bounded if has_lapsed => Box::pin(self.await_proof(options)).await?,
-            Recency::Watched | Recency::Bounded => {}
+            Recency::Watched | Recency::Unchecked | Recency::Bounded => {}
             Recency::Proved => Box::pin(self.prove_with_others(arrived)).await?,
             Recency::Latest => {
                 let probed = timeout(PROBE_TIMEOUT, self.revision()).await;

@@ -30,6 +30,8 @@ pub enum WaitPolicy {
 pub enum Recency {
     /// Those that an open watch has been given.
     Watched,
+    /// None: the caller holds [`ReadResult::proved`](crate::ReadResult) against a time of its own.
+    Unchecked,
     /// All that are older than `CacheLimits::max_lag`, or else the answer has an age.
     Bounded,
     /// All that were committed before the read arrived. The read waits for a proof of that.
@@ -41,7 +43,7 @@ pub enum Recency {
 impl Recency {
     /// Whether a stale answer is ruled out, whatever `--serve-stale` says.
     pub fn is_strict(self) -> bool {
-        self != Self::Bounded
+        !matches!(self, Self::Unchecked | Self::Bounded)
     }
 }
 
@@ -50,7 +52,8 @@ impl ReadOptions<'_> {
     /// an exact version can't be more or less recent.
     pub(super) fn needs(&self) -> Recency {
         match (self.at, self.recency) {
-            (None, _) | (_, Recency::Watched) => Recency::Watched,
+            (None, Recency::Proved) => Recency::Proved,
+            (None, _) | (_, Recency::Watched | Recency::Unchecked) => Recency::Watched,
             (Some(VersionMatch::Exactly(_)), _) => Recency::Bounded,
             (Some(_), recency) => recency,
         }

@@ -154,14 +154,16 @@ impl CacheWatcher {
         self.position
     }
 
-    /// The time before which every change has been given out, if the watcher has caught up.
-    pub fn proved(&self) -> Option<Instant> {
+    /// The time before which every change has been given out, and etcd's revision then, if the
+    /// watcher has caught up.
+    pub fn proved(&self) -> Option<(Instant, ResourceVersion)> {
         let mut state = self.cacher.state.lock();
         let has_all = *state.watchers.cursor(self.id) == Cursor::Head
             && state.current(self.filter.generation).is_some()
             // A view also depends on other caches, which this proof says nothing of.
             && !self.cacher.options.is_view();
-        has_all.then(|| state.freshness.proved().sent)
+        let proved = state.freshness.proved();
+        has_all.then_some((proved.sent, proved.revision))
     }
 
     /// Waits for the next changes. Cancelling this loses nothing.

@@ -182,6 +182,11 @@ impl Cacher {
             if version <= snapshot.version && !shares_version {
                 return Ok(Default::default());
             }
+            if edit.is_some() && !shares_version {
+                state
+                    .freshness
+                    .note_change(snapshot.version, version, &state.limits);
+            }
             snapshot.version = version;
             state.freshness.advance(version);
             state.resume_limits.reached(version);

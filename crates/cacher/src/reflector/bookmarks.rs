@@ -4,8 +4,9 @@
 //! cluster, and each is proved when its next event or bookmark passes that revision.
 
 use crate::Cacher;
-use informerd_task::sleep_until;
+use informerd_task::Instant;
 use std::sync::Arc;
+use tokio::time::sleep;
 
 /// How many probes are sent within the bound on a watch's lag.
 const ROUNDS: u32 = 5;
@@ -16,7 +17,7 @@ pub(super) async fn run(cacher: &Arc<Cacher>) {
     loop {
         // All caches wake at the same times, and the first of them sends the probe.
         let round = started + interval * (started.elapsed().div_duration_f64(interval) as u32 + 1);
-        sleep_until(round).await;
+        sleep(round - Instant::now()).await;
         match cacher.lag_for_watchers() {
             // A cache that reads keep proved needs no more.
             Some(lag) if lag < interval / 2 => {}

@@ -69,13 +69,13 @@ async fn attempt(
         Some(revision) => revision,
         None => cacher.revision().await.ok_or(Error::Timeout)?,
     };
-    let patience = match (need, cacher.is_busy()) {
+    let patience = match need {
         _ if cacher.proved().revision >= revision => return Ok(()),
-        (_, true) => BUSY_EVENT_TIMEOUT,
-        (Need::Due, false) => EVENT_TIMEOUT,
-        (Need::Urgent, false) => Duration::ZERO,
+        _ if cacher.is_busy() => BUSY_EVENT_TIMEOUT,
+        Need::Urgent if !cacher.is_handed_proofs() => Duration::ZERO,
+        Need::Urgent | Need::Due => EVENT_TIMEOUT,
     };
-    if cacher.reaches(revision, patience).await {
+    if cacher.settles(revision, patience).await {
         return Ok(());
     }
     let Some(snapshot) = cacher.snapshot() else {

@@ -3,7 +3,7 @@
 use super::{Reflector, Step, decode, describe::DiscoveredType, recheck::Renewal};
 use crate::{
     ListWatch, WatchEvent, WatchStream,
-    cacher::{Edit, Phase, Revision, RevisionSource},
+    cacher::{Edit, Phase, Probe, Revision, RevisionSource},
     past_changes::SHORT_WATCH,
     sync_error::SyncError,
 };
@@ -50,9 +50,10 @@ impl<L: ListWatch> Reflector<'_, L> {
             Ended::Cut(_) => self.timeout.cut_after(stream.silence()),
             Ended::OnTime { probed } => {
                 self.resume_point.complete_until = *probed;
+                let is_from_etcd =
+                    discovered.type_info.lacks_watch_cache() && !self.cacher.is_handed_proofs();
                 // From etcd, a timely end shows that the watch has brought every change.
-                if let Some(revision) = probed.filter(|_| discovered.type_info.lacks_watch_cache())
-                {
+                if let Some(revision) = probed.filter(|_| is_from_etcd) {
                     self.cacher.note_complete(revision);
                 }
             }
@@ -174,8 +175,8 @@ impl<L: ListWatch> Reflector<'_, L> {
         discovered: &DiscoveredType,
         event: &impl WatchEvent,
     ) -> Result<(), SyncError> {
-        if let Some(time) = event.proof() {
-            self.cacher.note_handed_proof(time);
+        if let Some((sent, revision)) = event.proof() {
+            self.cacher.note_handed_proof(Probe { sent, revision });
             return Ok(());
         }
         let mut decoded = decode::event(self.cacher, &discovered.type_info, event)?;

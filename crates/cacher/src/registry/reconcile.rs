@@ -54,11 +54,11 @@ impl Reconciler {
                         );
                     }
                     sleep(MIN_PAUSE).await;
+                    let patience = missing_types.next_pause();
                     if !self.catalog.discovery().awaits_types {
                         missing_types.reset();
                     }
-                    self.sweep_until_outdated(attempted, missing_types.next_pause())
-                        .await;
+                    self.sweep_until_outdated(attempted, patience).await;
                 }
                 Err(error) => {
                     let pause = error.retry_after();

@@ -11,8 +11,8 @@ use informerd_upstream::{
     Error, Fetched, Identity, Purpose, Stream, Verdict, discovery::ApiResource,
 };
 use informerd_wire::{
-    DEFINING, Document, Status, event::EventType, json::Node, parameters::Parameters, partial,
-    table,
+    DEFINING, Document, ResourceVersion, Status, event::EventType, json::Node,
+    parameters::Parameters, partial, table,
 };
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
@@ -617,7 +617,7 @@ impl WatchEvent for Event {
         Ok((self.kind, Document::Json(Node::new(&self.json))))
     }
 
-    fn proof(&self) -> Option<informerd_task::Instant> {
+    fn proof(&self) -> Option<(informerd_task::Instant, ResourceVersion)> {
         None
     }
 }

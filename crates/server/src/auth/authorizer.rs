@@ -23,6 +23,7 @@ use informerd_upstream::Upstream;
 use informerd_wire::{
     Encoding, GroupVersionResource, TypeOrigin,
     accept::{Accept, Representation},
+    options::Read,
 };
 use prometheus::IntCounterVec;
 use std::sync::Arc;
@@ -193,11 +194,28 @@ impl Authorizer {
         };
         if self.serves_stale() || request.cache_only.is_some() {
             budget = budget.unlimited();
+        } else if self.is_cheaper_upstream(request).await {
+            return Err(Bypass::Deferred);
         }
         match self.decide(caller, attributes, scope, budget).await {
             Err(Failure::NotAsked) if scope == Scope::NewCache => Err(Miss::NotCached.into()),
             Err(Failure::NotAsked) => Err(Bypass::Deferred),
             decided => Ok(self.authorization(caller, decided)),
+        }
+    }
+
+    /// Whether a hit would take a proof as well as a review, for one small answer.
+    async fn is_cheaper_upstream(&self, request: &RequestInfo) -> bool {
+        // Another instance's read is for many, and its proof serves other instances too.
+        let (Some(path), Ok(read), None) = (&request.path, &request.read, request.purpose) else {
+            return false;
+        };
+        let namespace = path.namespace.as_deref();
+        let find = |encoding| self.registry.find(&path.resource, namespace, encoding);
+        let in_protobuf = prefers_protobuf(request, read).then(|| find(Encoding::Protobuf));
+        match in_protobuf.flatten().or_else(|| find(Encoding::Json)) {
+            Some(cacher) => cacher.is_cheaper_upstream(namespace, read).await,
+            None => false,
         }
     }
 
@@ -211,14 +229,9 @@ impl Authorizer {
             let cacher = self.registry.find(&path.resource, namespace, encoding);
             cacher.is_some_and(|it| it.snapshot().is_some())
         };
-        let takes_protobuf = || {
-            let accept = String::from_utf8_lossy(request.header(header::ACCEPT));
-            let first = Accept::parse(&accept, read, &request.query).first(TypeOrigin::BuiltIn);
-            first.is_some_and(|it| it.representation == Representation::Object(Encoding::Protobuf))
-        };
         !(self.registry.catalog().may_be_configured(&path.resource)
             || is_cached(Encoding::Json)
-            || (is_cached(Encoding::Protobuf) && takes_protobuf()))
+            || (is_cached(Encoding::Protobuf) && prefers_protobuf(request, read)))
     }
 
     async fn decide(
@@ -272,6 +285,12 @@ impl Authorizer {
             stale: None,
         }
     }
+}
+
+fn prefers_protobuf(request: &RequestInfo, read: &Read) -> bool {
+    let accept = String::from_utf8_lossy(request.header(header::ACCEPT));
+    let first = Accept::parse(&accept, read, &request.query).first(TypeOrigin::BuiltIn);
+    first.is_some_and(|it| it.representation == Representation::Object(Encoding::Protobuf))
 }
 
 impl From<Failure> for ApiError {

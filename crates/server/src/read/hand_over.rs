@@ -34,11 +34,11 @@ impl HandOver {
 
     /// The event for a new proof, once `watcher` has given out all that the proof covers.
     pub(super) fn event(&mut self, watcher: &CacheWatcher, encoding: Encoding) -> Option<Bytes> {
-        let proved = watcher.proved().filter(|it| Some(*it) > self.last)?;
+        let (proved, revision) = watcher.proved().filter(|it| Some(it.0) > self.last)?;
         self.last = Some(proved);
         let milliseconds = |duration: Duration| duration.as_millis() as i64;
         // One of the two is zero. Rounding must not make the proof any later.
         let offset = milliseconds(proved - self.arrived) - milliseconds(self.arrived - proved) - 1;
-        Some(proof::encode(encoding, offset).into())
+        Some(proof::encode(encoding, offset, revision).into())
     }
 }

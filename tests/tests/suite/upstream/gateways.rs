@@ -269,15 +269,17 @@ async fn open_watches_outlast_a_login_that_fails() -> Result<()> {
         .start(behind(&fixture, &gateway).arg("--max-staleness=4s"))
         .await?;
     fs::remove_file(file)?;
+    let checks = gateway.ended(&["/version"]);
+    // Reads keep the checks frequent. The first check finds that the login fails.
+    eventually("three health checks", || async {
+        served.hit(&path).await?;
+        wait_for!(gateway.ended(&["/version"]) >= checks + 3, "too few");
+        Ok(())
+    })
+    .await?;
     served
         .informerd
         .logged(&["can't renew the credentials"])
         .await?;
-    let checks = gateway.ended(&["/version"]);
-    eventually("two more health checks", || async {
-        wait_for!(gateway.ended(&["/version"]) >= checks + 2, "too few");
-        Ok(())
-    })
-    .await?;
     served.hit(&path).await.map(drop)
 }

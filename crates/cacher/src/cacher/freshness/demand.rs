@@ -82,14 +82,15 @@ impl Demand {
     }
 
     /// Counts a read that found no recent proof. Returns true, and takes the price, if so many have
-    /// come within `period` that a proof is likely to pay. Each one that doesn't raises that number.
+    /// come within `period` that a proof is likely to pay. Each one that doesn't raises that number,
+    /// up to a limit.
     pub(super) fn pay_on_trust(&mut self, now: Instant, period: Duration) -> bool {
         let run = self.misses.filter(|(first, _)| now - *first <= period);
         let (first, count) = run.map_or((now, 1), |(first, count)| (first, count + 1));
         let is_likely = count + self.credit >= HITS_PER_PROOF;
         self.misses = (!is_likely).then_some((first, count));
         if is_likely {
-            self.credit -= HITS_PER_PROOF;
+            self.credit = (self.credit - HITS_PER_PROOF).max(-MAX_CREDIT);
         }
         is_likely
     }

@@ -89,6 +89,15 @@ impl Cacher {
             .await
     }
 
+    /// Like [`Self::reaches`], but also true once a proof is no longer needed.
+    pub(crate) async fn settles(&self, version: ResourceVersion, limit: Duration) -> bool {
+        let is_settled = |state: &mut State| {
+            let need = state.freshness.need(Instant::now(), &state.limits);
+            state.version() >= Some(version) || need.is_none()
+        };
+        self.wait_until(limit, is_settled).await
+    }
+
     /// Waits until the cache has all that upstream now has of one object. Returns etcd's revision.
     pub async fn catch_up(
         &self,
@@ -237,7 +246,7 @@ impl Cacher {
     pub(crate) fn note_probe(&self, sent: Instant, revision: ResourceVersion) {
         self.note_evidence(|freshness, version| {
             freshness.add(Probe { sent, revision });
-            freshness.advance(version);
+            freshness.advance(version.max(freshness.proved.revision));
         });
     }
 
@@ -246,9 +255,14 @@ impl Cacher {
         self.note_evidence(|freshness, _| freshness.advance(revision));
     }
 
-    /// Notes that the watch has brought every change before `time`, as upstream has proved.
-    pub(crate) fn note_handed_proof(&self, time: Instant) {
-        self.note_evidence(|freshness, _| freshness.hand_over(time));
+    /// Notes a proof that the instance upstream has sent on the watch.
+    pub(crate) fn note_handed_proof(&self, proof: Probe) {
+        self.note_evidence(|freshness, _| freshness.hand_over(proof));
+    }
+
+    /// Whether the watch is on another instance's cache, which sends its proofs along.
+    pub(crate) fn is_handed_proofs(&self) -> bool {
+        self.state.lock().freshness.is_handed_proofs
     }
 
     /// Notes that a new watch begins, which may be on a server that hands no proofs on.

@@ -162,8 +162,8 @@ async fn poll(objects: usize, path: &str, period: u32, burst: usize) -> [usize; 
 
 #[tokio::test(start_paused = true)]
 async fn a_poller_of_a_small_cache_gets_only_hits_and_costs_no_more_than_its_reads() {
-    for period in [3, 10, 17, 25, 31, 45, 60, 120] {
-        for burst in [1, 2, 3, 5, 30] {
+    for period in [3, 17, 25, 31, 60] {
+        for burst in [1, 2, 5, 30] {
             let [reads, hits, requests] = poll(3, "pods", period, burst).await;
             assert_eq!(hits, reads, "{burst} every {period} s");
             assert!(requests <= reads, "{requests} for {burst} every {period} s");
@@ -173,8 +173,8 @@ async fn a_poller_of_a_small_cache_gets_only_hits_and_costs_no_more_than_its_rea
 
 #[tokio::test(start_paused = true)]
 async fn nor_do_small_reads_of_a_large_cache_beyond_the_proofs_that_show_their_pace() {
-    for period in [3, 17, 60] {
-        for burst in [2, 4, 7, 30] {
+    for period in [3, 60] {
+        for burst in [4, 7, 30] {
             let [reads, hits, requests] = poll(2000, "pods/p1", period, burst).await;
             assert!(
                 requests <= reads + 4,

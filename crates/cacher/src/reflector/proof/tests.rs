@@ -267,3 +267,53 @@ async fn a_quiet_type_without_a_watch_cache_stays_a_hit_and_keeps_its_watchers()
         assert_eq!(drain(&mut watcher).await, "");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_proof_in_a_cluster_that_has_not_moved_takes_only_the_probe() {
+    let server = Apiserver::with_pods(&[]);
+    let cacher = large(&server).await;
+    server.write_another_type();
+    cacher.prove(informerd_task::Instant::now()).await.unwrap();
+    sleep(5 * SECOND).await;
+    server.take_requests();
+    cacher.prove(informerd_task::Instant::now()).await.unwrap();
+    assert_eq!(server.take_requests(), [Request::Probe]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_came_and_went_before_a_proof_by_list_is_never_shown() {
+    let server = Apiserver::with_pods(&["a"]);
+    let cacher = server.cacher().await;
+    sleep(40 * SECOND).await;
+    server.script().holds_events = true;
+    server.put("x");
+    let deleted = server.delete("x");
+    assert_eq!(read(&cacher, latest()).await.as_deref(), Ok("a@2"));
+
+    server.script().lost = vec![deleted];
+    server.script().holds_events = false;
+    run_pending().await;
+    assert_eq!(cacher.snapshot().unwrap().len(), 2);
+    let options = ReadOptions {
+        wait_policy: WaitPolicy::Short,
+        ..latest()
+    };
+    assert_eq!(read(&cacher, options).await, Err(Miss::Stale));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watcher_does_not_shorten_the_time_for_stale_answers() {
+    let server = Apiserver::with_pods(&["a"]);
+    server.script().reports_no_progress = true;
+    let limits = CacheLimits {
+        serve_stale: 300 * SECOND,
+        ..CacheLimits::default()
+    };
+    let cacher = server.cacher_with(limits).await;
+    let _watcher = subscribe(&cacher);
+    server.write_another_type();
+    sleep(140 * SECOND).await;
+    server.script().silent_since = Some(informerd_task::Instant::now());
+    sleep(290 * SECOND).await;
+    assert_eq!(cacher.status().answers, Ok(Some(290 * SECOND)));
+}

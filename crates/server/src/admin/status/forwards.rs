@@ -75,7 +75,9 @@ fn explanation(resource: &ResourceLabel, bypass: Bypass) -> &'static str {
             Miss::PendingWrite => "a write had not reached the cache",
             Miss::FutureVersion => "the version was newer than the cache",
             Miss::PastVersion => "the version was older than the history",
-            Miss::Unproven => "the cache had no recent enough proof, and the read was not worth one",
+            Miss::Unproven => {
+                "the cache had no recent enough proof, and the read was not worth one"
+            }
         },
     }
 }

@@ -77,7 +77,14 @@ async fn the_split_by_purpose_is_what_the_audit_log_has() -> Result<()> {
         let purposes = events
             .iter()
             .map(|(id, it)| purpose(it, !at_sync.contains_key(id)));
-        let count = |name| purposes.clone().filter(|it| *it == name).count();
+        let is_renewal = |(id, it)| !at_sync.contains_key(id) && purpose(it, true) == "sync";
+        let renewals = events.iter().filter(|it| is_renewal(*it)).count();
+        let count = |name| match (name, purposes.clone().filter(|it| *it == name).count()) {
+            // Each renewal of the watch begins with one check.
+            ("check", count) => count + renewals,
+            ("proof", count) => count.saturating_sub(renewals),
+            (_, count) => count,
+        };
         let logged = Value::from_iter(PURPOSES.map(|name| (name, count(name))));
         let counted = &traffic["upstreamRequestsByPurpose"];
         let uris = Vec::from_iter(purposes.clone().zip(events.values().map(|it| &it.uri)));

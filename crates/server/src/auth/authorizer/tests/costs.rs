@@ -78,7 +78,17 @@ async fn a_wide_grant_that_was_denied_is_not_asked_for_in_every_ttl() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_poller_costs_one_review_for_each_read() {
     let fixture = Fixture::granting(&["alice get default a"]).await;
+    let pods = GroupVersionResource::new("", "v1", "pods");
     for _ in 0..10 {
+        // Another client's reads keep the cache proved.
+        let (registry, options) = (
+            &fixture.cluster.registry,
+            informerd_cacher::testing::latest(),
+        );
+        registry
+            .read(&pods, None, Encoding::Json, &options)
+            .await
+            .unwrap();
         assert_eq!(
             fixture.ask("alice", GET).await,
             allowed(ListPermission::Nothing)
@@ -230,4 +240,14 @@ fn random_read(random: &mut fastrand::Rng) -> String {
         4 => format!("{path}?watch=1"),
         _ => format!("{path}/n{n}"),
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_read_that_would_take_a_proof_too_is_forwarded_until_there_are_more() {
+    let fixture = Fixture::granting(&["alice list default"]).await;
+    pass(40 * SECOND).await;
+    let lists = |count| std::iter::repeat_n(LIST.to_owned(), count);
+    assert_eq!(fixture.cost(lists(3)).await, (Vec::new(), 3));
+    let (reviews, deferred) = fixture.cost(lists(1)).await;
+    assert_eq!((reviews.len(), deferred), (1, 0));
 }
