@@ -41,6 +41,14 @@ pub struct AuditEvent {
     pub impersonated_user: Option<AuditUser>,
     #[serde(default)]
     pub user_agent: String,
+    /// `None` for a path that is no resource's, such as discovery.
+    pub object_ref: Option<AuditObject>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct AuditObject {
+    pub resource: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -90,6 +98,11 @@ impl Audit {
     /// One event for each request that `user` made.
     pub fn by_user(&self, user: &str) -> Result<Vec<AuditEvent>> {
         self.received(&format!(r#""user":{{"username":"{user}""#))
+    }
+
+    /// One event for each request.
+    pub fn requests(&self) -> Result<Vec<AuditEvent>> {
+        self.received("")
     }
 
     fn received(&self, text: &str) -> Result<Vec<AuditEvent>> {

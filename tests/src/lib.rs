@@ -34,7 +34,7 @@ mod wait;
 mod watch;
 
 pub use self::{
-    audit::{Audit, AuditEvent, AuditUser},
+    audit::{Audit, AuditEvent, AuditObject, AuditUser},
     client::{Client, ClientBuilder},
     control_plane::{ControlPlane, ControlPlaneBuilder, User},
     differential::{Differential, WatchPair, same_bytes, same_event},

@@ -1,6 +1,6 @@
 //! Users, and their rights.
 
-use crate::{Client, eventually, unique, wait_for};
+use crate::{Client, eventually, text, unique, wait_for};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -28,18 +28,23 @@ impl Account {
             .create(&accounts, &json!({"metadata": {"name": name}}))
             .await?;
         let path = format!("{accounts}/{name}");
-        let issued = admin
-            .create(&format!("{path}/token"), &json!({"spec": {}}))
-            .await?;
         Ok(Self {
             user: format!("system:serviceaccount:{namespace}:{name}"),
-            token: issued["status"]["token"]
-                .as_str()
-                .context("no token")?
-                .to_owned(),
+            token: issue_token(admin, &path).await?,
             path,
         })
     }
+
+    /// Another token, as each pod of the account gets.
+    pub async fn new_token(&self, admin: &Client) -> Result<String> {
+        issue_token(admin, &self.path).await
+    }
+}
+
+async fn issue_token(admin: &Client, account: &str) -> Result<String> {
+    let (tokens, request) = (format!("{account}/token"), json!({"spec": {}}));
+    let issued = admin.create(&tokens, &request).await?;
+    Ok(text(&issued["status"]["token"])?.to_owned())
 }
 
 /// A rule for resources of the core group.
