@@ -3,7 +3,7 @@
 use crate::pod::{self, Pod};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use informerd_tests::{Client, ControlPlane, Scratch};
+use informerd_tests::{Client, ControlPlane, ControlPlaneBuilder, Scratch};
 use serde_json::json;
 use std::{
     env, fs,
@@ -21,8 +21,12 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    /// Starts on a copy of the kept data, so that every run begins alike.
     pub(crate) async fn start(pods: &[Pod]) -> Result<Self> {
+        Self::start_with(ControlPlane::builder().without_audit(), pods).await
+    }
+
+    /// Starts on a copy of the kept data, so that every run begins alike.
+    pub(crate) async fn start_with(builder: ControlPlaneBuilder, pods: &[Pod]) -> Result<Self> {
         let kept = kept_data(pods)?;
         if !kept.exists() {
             fill(&kept, pods).await?;
@@ -32,7 +36,7 @@ impl Cluster {
         let status = Command::new("cp").arg("-R").args([&kept, &copy]).status()?;
         ensure!(status.success(), "could not copy {}", kept.display());
         let cluster = Self {
-            control_plane: start_on(&copy).await?,
+            control_plane: builder.etcd_data(copy).start().await?,
             _data: data,
         };
         cluster.filled().await?;
@@ -50,11 +54,6 @@ impl Cluster {
         let path = "/api/v1/pods?resourceVersion=0&labelSelector=absent";
         until_answered(&self.control_plane.admin(), path).await
     }
-}
-
-async fn start_on(data: &Path) -> Result<ControlPlane> {
-    let builder = ControlPlane::builder().without_audit();
-    builder.etcd_data(data).start().await
 }
 
 /// The folder for these pods. Its name changes when they do.
@@ -80,7 +79,8 @@ async fn fill(kept: &Path, pods: &[Pod]) -> Result<()> {
     }
     fs::create_dir_all(&partial)?;
 
-    let control_plane = start_on(&partial).await?;
+    let builder = ControlPlane::builder().without_audit();
+    let control_plane = builder.etcd_data(&partial).start().await?;
     let admin = control_plane.admin();
     for pod in pods.iter().step_by(pod::PER_NAMESPACE) {
         let namespace = json!({"metadata": {"name": pod.namespace}});
