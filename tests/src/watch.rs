@@ -1,7 +1,7 @@
 //! A reader of watch streams, in JSON or protobuf.
 
 use crate::{Response, protobuf, with_timeout};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -148,16 +148,38 @@ impl Watch {
 
     /// The next event, or `None` at a clean end. A stream that is cut off is an error.
     pub async fn next(&mut self) -> Result<Option<Event>> {
+        let bytes = self.next_bytes().await?;
+        bytes.map(|bytes| self.parse(bytes)).transpose()
+    }
+
+    /// Counts the initial events without parsing them, and returns the bookmark that ends them.
+    pub async fn count_initial_events(&mut self) -> Result<(usize, Event)> {
+        let mut count = 0;
+        while let Some(bytes) = self.next_bytes().await? {
+            if ends_initial_events(&bytes) {
+                return Ok((count, self.parse(bytes)?));
+            }
+            count += 1;
+        }
+        bail!("{} ended after {count} events", self.head.request)
+    }
+
+    async fn next_bytes(&mut self) -> Result<Option<Bytes>> {
         let request = &self.head.request;
-        let event = match self.frames.next(request).await? {
-            Frame::Event(bytes) if self.frames.is_protobuf => Event::from_protobuf(bytes),
-            Frame::Event(bytes) => Event::from_json(bytes),
-            Frame::End => return Ok(None),
-            Frame::CutOff(error) => return Err(error.context(format!("{request} was cut off"))),
+        match self.frames.next(request).await? {
+            Frame::Event(bytes) => Ok(Some(bytes)),
+            Frame::End => Ok(None),
+            Frame::CutOff(error) => Err(error.context(format!("{request} was cut off"))),
+        }
+    }
+
+    fn parse(&self, bytes: Bytes) -> Result<Event> {
+        let event = if self.frames.is_protobuf {
+            Event::from_protobuf(bytes)
+        } else {
+            Event::from_json(bytes)
         };
-        event
-            .map(Some)
-            .with_context(|| format!("{request} sent no event"))
+        event.with_context(|| format!("{} sent no event", self.head.request))
     }
 
     /// Like [`next`](Self::next), but passes over periodic bookmarks, which come when they please.
