@@ -17,7 +17,7 @@ mod usage;
 mod writer;
 
 use crate::{
-    parts::{Part, QueryOptions, RequestOptions},
+    parts::{ControlPlaneOptions, Part, QueryOptions, RequestOptions},
     report::Report,
 };
 use anyhow::Result;
@@ -32,6 +32,8 @@ struct Flags {
     requests: RequestOptions,
     #[command(flatten)]
     queries: QueryOptions,
+    #[command(flatten)]
+    control_plane: ControlPlaneOptions,
     /// Draw the requests' figures into this SVG file
     #[arg(long, value_name = "FILE", conflicts_with = "baseline_only")]
     chart: Option<PathBuf>,
@@ -66,8 +68,13 @@ async fn run(flags: Flags, report: &mut Report) -> Result<()> {
     };
     for part in Part::value_variants().iter().filter(wanted) {
         eprintln!("{part:?}");
-        part.measure(report, &flags.requests, &flags.queries)
-            .await?;
+        part.measure(
+            report,
+            &flags.requests,
+            &flags.queries,
+            &flags.control_plane,
+        )
+        .await?;
         if let (Part::Requests, Some(file)) = (part, &flags.chart) {
             fs::write(file, chart::draw(&report.requests))?;
         }

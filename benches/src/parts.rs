@@ -1,6 +1,7 @@
 //! Each part starts a control plane of its own, so that it can be run alone.
 
 mod cold;
+mod control_plane;
 mod hit_rate;
 mod limit;
 mod memory;
@@ -13,7 +14,9 @@ mod topology;
 mod users;
 mod watches;
 
-pub(crate) use self::{queries::QueryOptions, requests::RequestOptions};
+pub(crate) use self::{
+    control_plane::ControlPlaneOptions, queries::QueryOptions, requests::RequestOptions,
+};
 use crate::report::Report;
 use anyhow::Result;
 use clap::ValueEnum;
@@ -36,6 +39,8 @@ pub(crate) enum Part {
     HitRate,
     /// kubectl, and 200 informers that start at once
     Users,
+    /// What five workloads cost the control plane, against going direct, which takes 18 GB of memory
+    ControlPlane,
     /// The first command and the sync over a slow link, against going direct
     Cold,
     /// The time and the CPU of a sync, also against --baseline
@@ -58,6 +63,7 @@ impl Part {
         report: &mut Report,
         options: &RequestOptions,
         query_options: &QueryOptions,
+        control_plane_options: &ControlPlaneOptions,
     ) -> Result<()> {
         match self {
             Self::Requests => requests::measure(report, options).await,
@@ -68,6 +74,7 @@ impl Part {
             Self::Stalls => stalls::measure(report).await,
             Self::HitRate => hit_rate::measure(report).await,
             Self::Users => users::measure(report).await,
+            Self::ControlPlane => control_plane::measure(report, control_plane_options).await,
             Self::Cold => cold::measure(report).await,
             Self::Sync => sync::from_a_list(report, options.baseline.as_deref()).await,
             Self::Restart => sync::from_a_file(report).await,
