@@ -39,7 +39,7 @@ pub(crate) enum Part {
     HitRate,
     /// kubectl, and 200 informers that start at once
     Users,
-    /// What five workloads cost the control plane, against going direct, which takes 18 GB of memory
+    /// What clients cost the control plane, against going direct, which takes 18 GB of memory
     ControlPlane,
     /// The first command and the sync over a slow link, against going direct
     Cold,

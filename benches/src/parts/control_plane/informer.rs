@@ -4,9 +4,9 @@
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{Client, Event, WAIT_TIMEOUT, Watch, accept, query::STREAM, version};
 use std::time::Duration;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-const MAX_RETRIES: usize = 120;
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub(super) struct Informer {
     client: Client,
@@ -23,8 +23,14 @@ impl Informer {
         objects: usize,
     ) -> Result<Self> {
         let client = client.with_header("accept", accept::PROTOBUF_OR_JSON);
-        let mut watch = open(&client, &format!("{collection}?{STREAM}")).await?;
-        let (count, bookmark) = watch.count_initial_events().await?;
+        let path = format!("{collection}?{STREAM}");
+        let (watch, (count, bookmark)) = retry(async || {
+            let mut watch = client.watch(&path).await?;
+            let initial = watch.count_initial_events().await;
+            let initial = initial.inspect_err(|error| eprintln!("  Listing again: {error:#}"))?;
+            Ok((watch, initial))
+        })
+        .await?;
         ensure!(count == objects, "{collection} had {count} objects");
         Ok(Self {
             client,
@@ -69,18 +75,18 @@ impl Informer {
         } = self;
         let path =
             format!("{collection}?watch=true&allowWatchBookmarks=true&resourceVersion={version}");
-        self.watch = open(&self.client, &path).await?;
+        self.watch = retry(async || self.client.watch(&path).await).await?;
         Ok(())
     }
 }
 
-/// A busy server turns some away with 429, and asks them to wait for a second.
-async fn open(client: &Client, path: &str) -> Result<Watch> {
-    for _ in 0..MAX_RETRIES {
-        if let Ok(watch) = client.watch(path).await {
-            return Ok(watch);
+/// A busy server turns some away with 429, and hangs up on a client that is too slow.
+async fn retry<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt().await {
+            Err(_) if Instant::now() < deadline => sleep(Duration::from_secs(1)).await,
+            outcome => return outcome.context("an informer gave up"),
         }
-        sleep(Duration::from_secs(1)).await;
     }
-    client.watch(path).await.context("an informer gave up")
 }

@@ -26,10 +26,8 @@ struct Idle {
 
 impl Idle {
     fn of(cpu: &[f64]) -> Self {
-        let (least, most) = (
-            cpu.iter().copied().fold(f64::INFINITY, f64::min),
-            cpu.iter().copied().fold(0.0, f64::max),
-        );
+        let least = cpu.iter().copied().fold(f64::INFINITY, f64::min);
+        let most = cpu.iter().copied().fold(0.0, f64::max);
         Self {
             mean: cpu.iter().sum::<f64>() / cpu.len() as f64,
             noise: 2.0 * (most - least),
@@ -42,7 +40,7 @@ impl Idle {
 
     fn note(self, direct: &Usage) -> String {
         let [direct, noise, idle] = [self.exceeded_by(direct), self.noise, self.mean].map(number);
-        format!("Directly: {direct} ms. Noise: {noise} ms. Idling took {idle} ms more")
+        format!("Directly: {direct} ms. Noise: {noise} ms. Subtracted for idling: {idle} ms")
     }
 }
 

@@ -37,7 +37,6 @@ impl Window {
         // Reading a log would hold up the others' meters.
         self.0.wait().await;
         let requests = Requests::of(&audit)?;
-        self.0.wait().await;
         Ok((outcome, Usage { cpu, requests }))
     }
 }
