@@ -76,13 +76,12 @@ fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
     }
 }
 
-/// The steady workloads take minutes and little CPU, so they run together. Each burst runs alone,
-/// since noise grows with time.
+/// The groups of workloads that run at the same time.
 fn batches(workloads: &[Workload], size: Size) -> Vec<Vec<Workload>> {
     let fitting = workloads.iter().filter(|it| it.runs_on(size));
-    let (steady, bursts): (Vec<_>, Vec<_>) = fitting.partition(|it| it.is_steady());
-    let bursts = bursts.into_iter().map(|it| vec![it]);
-    let batches = [steady].into_iter().chain(bursts);
+    let (together, alone): (Vec<_>, Vec<_>) = fitting.partition(|it| it.shares_a_window());
+    let alone = alone.into_iter().map(|it| vec![it]);
+    let batches = [together].into_iter().chain(alone);
     batches.filter(|batch| !batch.is_empty()).collect()
 }
 

@@ -1,5 +1,5 @@
-//! CI jobs that look at their namespace with kubectl, one after the other. Each has a new token, and
-//! nothing in kubectl's cache.
+//! CI jobs that look at their namespace with kubectl, one after the other. Each has a new token,
+//! and nothing in kubectl's cache.
 
 use super::{
     route::{Needs, Route},

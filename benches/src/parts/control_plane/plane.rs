@@ -24,10 +24,10 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(super) enum Size {
-    /// 200 pods
-    Small,
     /// 10,000 pods
     Large,
+    /// 200 pods
+    Small,
 }
 
 impl Size {

@@ -48,11 +48,12 @@ struct Prometheus {
 impl Prometheus {
     fn start(route: &Route) -> Result<Self> {
         let kubeconfig = route.write(&route.shared()?)?;
+        let drop_all = json!({"action": "drop", "source_labels": ["__address__"], "regex": ".*"});
         let jobs = roles(&route.plane.pods).map(|(role, _)| {
             json!({
                 "job_name": role,
                 "kubernetes_sd_configs": [{"role": role, "kubeconfig_file": kubeconfig}],
-                "relabel_configs": [{"action": "drop", "source_labels": ["__address__"], "regex": ".*"}],
+                "relabel_configs": [drop_all],
             })
         });
         let config = json!({"global": {"keep_dropped_targets": 1}, "scrape_configs": jobs});

@@ -18,12 +18,12 @@ pub(super) enum Workload {
     Prometheus,
     /// A list of all pods once a minute
     Poller,
-    /// 100 idle sidecars behind one shared instance, on the small cluster only
-    Sidecars,
     /// Ten CI jobs with new tokens
     Jobs,
     /// 100 programs start their informers at once
     Informers,
+    /// 100 idle sidecars behind one shared instance, on the small cluster only
+    Sidecars,
 }
 
 impl Workload {
@@ -52,6 +52,12 @@ impl Workload {
     /// Whether it runs for a set time, and not until its work is done.
     pub(super) fn is_steady(self) -> bool {
         !matches!(self, Self::Jobs | Self::Informers)
+    }
+
+    /// These take minutes and little CPU. A burst runs alone because noise grows with time, and the
+    /// sidecars because their hundred processes would disturb the others.
+    pub(super) fn shares_a_window(self) -> bool {
+        matches!(self, Self::Controllers | Self::Prometheus | Self::Poller)
     }
 
     /// Whether its clients list while they are measured.
