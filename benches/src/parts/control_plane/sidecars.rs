@@ -7,7 +7,7 @@ use super::{
     trial::{Spent, Trial},
 };
 use anyhow::{Result, bail, ensure};
-use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures_util::future::try_join_all;
 use informerd_tests::{Informerd, Kubeconfig, eventually, samples, wait_for, with_timeout};
 use std::time::Duration;
 use tokio::time::timeout;
@@ -17,8 +17,10 @@ pub(super) async fn run(trial: Trial<'_>, steady_for: Duration) -> Result<Spent>
     let tokens = plane.tokens(1 + PROGRAMS, None).await?;
     let first = async |route: &Route| informers::first_use(route, &tokens[0]).await;
     let warm = trial.first_use(Needs::Callers, first).await?;
-    let programs = stream::iter(&tokens[1..]).map(|token| Program::start(&warm.route, token));
-    let mut programs: Vec<_> = programs.buffered(4).try_collect().await?;
+    let mut programs = Vec::new();
+    for token in &tokens[1..] {
+        programs.push(Program::start(&warm.route, token).await?);
+    }
     let idle = async |_: &Route| {
         let changes = programs.iter_mut().map(|it| it.informers.next_change());
         match timeout(steady_for, try_join_all(changes)).await {
