@@ -13,9 +13,6 @@ tlsKey: /etc/informerd/tls/tls.key
 # A change of the types, their indexes or the limits applies without a restart.
 resources: [pods, nodes, services, endpointslices.discovery.k8s.io, "*.apps"]
 
-# Go clients then get protobuf, which costs them less CPU and informerd more memory.
-protobuf: true
-
 # A revoked right stops new reads within the first, and open watches within both together.
 authTtl: 10s
 reauthorizeWatches: 15m

@@ -192,6 +192,10 @@ impl Cacher {
         self.configured.store(configured, Relaxed);
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        self.revisions.is_remote()
+    }
+
     pub(crate) fn sync_error(&self) -> Option<SyncError> {
         self.state.lock().phase().error().cloned()
     }

@@ -4,6 +4,7 @@ mod caches;
 mod catalog;
 mod config;
 mod documents;
+mod encodings;
 mod namespaces;
 mod offline;
 mod on_demand;

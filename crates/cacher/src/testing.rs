@@ -13,8 +13,11 @@ use crate::{
 };
 use informerd_store::{MemoryPool, Object, Selection, Snapshot, TypeInfo};
 use informerd_wire::{
-    Document, Encoding, GroupVersionResource, ResourceVersion, TypeOrigin, json::Node,
-    options::VersionMatch,
+    Document, Encoding, GroupVersionResource, ResourceVersion, TypeOrigin,
+    json::Node,
+    options::{Read, VersionMatch},
+    parameters::Parameters,
+    path::ResourcePath,
 };
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
@@ -122,6 +125,13 @@ pub fn latest() -> ReadOptions<'static> {
         wait_policy: WaitPolicy::Usual,
         permission: ListPermission::Cluster,
     }
+}
+
+/// A read in the namespace `shop`, such as `pods?limit=5`.
+pub(crate) fn request(target: &str) -> Read {
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let path = ResourcePath::parse(&format!("/api/v1/namespaces/shop/{path}")).unwrap();
+    Read::parse(&path, &Parameters::parse(query)).unwrap()
 }
 
 /// Reads the cacher, and describes the objects as in `a@2 b@3`.

@@ -21,7 +21,8 @@ use crate::{
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::{
-    ArgMatches, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, parser::ValueSource,
+    ArgAction, ArgMatches, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser,
+    parser::ValueSource,
 };
 use informerd_cacher::ResourceArg;
 use informerd_server::Address;
@@ -97,8 +98,8 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, short, long = "namespace", env = "INFORMERD_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
     pub(crate) namespaces: Vec<Namespace>,
 
-    /// Also hold a built-in type in protobuf once a client asks for that
-    #[arg(help_heading = CACHING, long, env = "INFORMERD_PROTOBUF", value_parser = BoolishValueParser::new())]
+    /// Hold a built-in type in protobuf while clients read it so
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_PROTOBUF", value_name = "BOOL", value_parser = BoolishValueParser::new(), hide_possible_values = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]
     pub(crate) protobuf: bool,
 
     /// Keep objects compressed: a third of the memory, for up to twice the CPU

@@ -302,7 +302,7 @@ impl CacheService {
         }
     }
 
-    /// Takes the client's first choice where that is held. JSON stands in for protobuf that isn't.
+    /// Takes the client's first choice, unless that is protobuf and the registry finds JSON cheaper.
     async fn choose(
         &self,
         request: &RequestInfo,
@@ -330,12 +330,16 @@ impl CacheService {
             && self.has_protobuf
             && path.resource.in_reserved_group()
         {
-            match read_in(Encoding::Protobuf).await {
-                Ok((cache, cached)) => return Ok((first, cache, cached)),
-                Err(Miss::NotCached | Miss::Syncing | Miss::Stale | Miss::Memory)
-                    if in_json.is_some() => {}
-                Err(miss) => return Err(miss.into()),
-            }
+            let (resource, namespace) = (&path.resource, path.namespace.as_deref());
+            let (cache, cached) = match in_json {
+                Some(_) => {
+                    Box::pin(self.registry.read_in_either(resource, namespace, options)).await?
+                }
+                None => read_in(Encoding::Protobuf).await?,
+            };
+            let in_json =
+                in_json.filter(|_| cached.snapshot.type_info().encoding == Encoding::Json);
+            return Ok((in_json.unwrap_or(first), cache, cached));
         }
         let choice = in_json.ok_or(Bypass::MediaType)?;
         let (cache, cached) = read_in(Encoding::Json).await?;

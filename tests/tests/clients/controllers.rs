@@ -35,7 +35,7 @@ async fn a_deployment_is_scheduled_and_collected() -> Result<()> {
         for program in PROGRAMS {
             HitRate::count(&control_plane, program, &direct, &cached)
                 .await?
-                .require(&format!("{program}, {mode} --protobuf"))?;
+                .require(&format!("{program}, {mode} protobuf"))?;
         }
         controllers.delete_namespace().await?;
         controllers.never_fell_back()?;
@@ -46,7 +46,7 @@ async fn a_deployment_is_scheduled_and_collected() -> Result<()> {
 /// In caller mode and at the default consistency, so that one of the runs has those.
 async fn protobuf_target(control_plane: &ControlPlane) -> Result<Target> {
     let informerd = Informerd::builder(control_plane).args(EVERYTHING);
-    let target = Target::caller(control_plane, informerd.arg("--protobuf")).await?;
+    let target = Target::caller(control_plane, informerd).await?;
     target.warm().await?;
     target
         .warm_as("application/vnd.kubernetes.protobuf")

@@ -77,9 +77,10 @@ impl Target {
         Self::warmed(Informerd::builder(control_plane)).await
     }
 
-    /// Like [`Self::cached`], where the cache answers a program that watches too.
+    /// Like [`Self::cached`], where the cache answers a program that watches too, and only in JSON.
     pub(crate) async fn live(control_plane: &ControlPlane) -> Result<Self> {
-        let informerd = Informerd::builder(control_plane).arg("--consistency=live");
+        let informerd =
+            Informerd::builder(control_plane).args(["--consistency=live", "--protobuf=false"]);
         Ok(Self {
             is_auto: false,
             ..Self::warmed(informerd).await?

@@ -134,7 +134,7 @@ impl Cacher {
             _ if state.fallback() == Some(Fallback::InUse) => false,
             WaitPolicy::Long if state.servable(false).is_err() => true,
             WaitPolicy::Short if state.generation.is_some() => false,
-            _ => remaining == Remaining::Few && !self.revisions.is_remote(),
+            _ => remaining == Remaining::Few && !self.is_remote(),
         }
     }
 
@@ -152,6 +152,12 @@ impl Cacher {
             servable => ControlFlow::Break(servable.map(drop)),
         };
         self.wait(limit, look).await
+    }
+
+    /// Waits up to `limit` until the cache is no longer on its way to a current state.
+    pub(crate) async fn await_sync(&self, limit: Duration) {
+        self.wait_until(limit, |state| !state.phase().is_syncing())
+            .await;
     }
 
     /// Waits until the reflector is watching. Returns `None` once its type is gone.

@@ -340,3 +340,54 @@ async fn writes_cost_another_context_nothing_until_it_is_read() {
         assert_eq!(server.take_requests(), [expected]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_encoding_starts_only_for_a_read_that_is_worth_it() {
+    for (objects, config, is_remote, target, expected) in [
+        (
+            1,
+            warm_pods(),
+            false,
+            "pods/p0",
+            &[Encoding::Json, Encoding::Protobuf][..],
+        ),
+        (300, warm_pods(), false, "pods/p0", &[Encoding::Json]),
+        (300, warm_pods(), false, "pods?limit=5", &[Encoding::Json]),
+        (
+            300,
+            warm_pods(),
+            false,
+            "pods",
+            &[Encoding::Json, Encoding::Protobuf],
+        ),
+        (300, warm_pods(), true, "pods", &[Encoding::Json]),
+        (
+            300,
+            warm_pods(),
+            true,
+            "pods?watch=1",
+            &[Encoding::Json, Encoding::Protobuf],
+        ),
+        (300, on_demand(), false, "pods", &[Encoding::Protobuf]),
+    ] {
+        let server = Apiserver::with_pods(&[]);
+        (0..objects).for_each(|number| _ = server.put(&format!("p{number}")));
+        server.script().is_remote = is_remote;
+        let registry = server.registry(config).await;
+        while !registry.readiness().ready {
+            run_pending().await;
+        }
+        let request = crate::testing::request(target);
+        let options = ReadOptions {
+            request: Some(&request),
+            ..latest()
+        };
+        // This apiserver speaks only JSON, so the read itself may fail.
+        let _ = registry
+            .read_in_either(&pods(), Some("shop"), &options)
+            .await;
+        let encodings = Vec::from_iter(registry.caches.all().iter().map(|it| it.id.encoding));
+        assert_eq!(encodings, expected, "{objects} {target}");
+        registry.stop();
+    }
+}

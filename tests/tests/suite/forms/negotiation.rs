@@ -89,7 +89,7 @@ async fn other_choices_and_406s_are_the_apiservers() -> Result<()> {
 async fn json_stands_in_for_protobuf_where_accept_allows() -> Result<()> {
     let fixture = Fixture::new().await?;
     let [config_maps, widgets] = fixture.both(&["a"]).await?;
-    let served = fixture.serve_both(&[]).await?;
+    let served = fixture.serve_both(&["--protobuf=false"]).await?;
 
     for accept in [
         accept::PROTOBUF_OR_JSON,

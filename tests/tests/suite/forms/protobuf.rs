@@ -1,4 +1,4 @@
-//! Built-in types in protobuf, under `--protobuf`. Their field selectors are in `api::fields`.
+//! Built-in types in protobuf. Their field selectors are in `api::fields`.
 
 use crate::support::{Fixture, accept, kinds, queries, warm};
 use anyhow::Result;
@@ -138,5 +138,27 @@ async fn every_watchable_type() -> Result<()> {
         output.contains("same as upstream") && !output.contains("DIFFERENT"),
         "{output}"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_first_informer_of_a_large_type_waits_for_protobuf_and_small_reads_take_json()
+-> Result<()> {
+    let fixture = Fixture::new().await?;
+    let names =
+        Vec::from_iter((0..260).map(|number| json!({"metadata": {"name": format!("c{number}")}})));
+    let path = fixture.core("configmaps");
+    fixture.fill(&path, names).await?;
+    let flags = ["--namespace", &fixture.namespace];
+    let served = fixture.serve("configmaps", &flags).await?;
+    let client = served.proxy.with_header("accept", accept::PROTOBUF_OR_JSON);
+    for (path, expected) in [
+        (&format!("{path}/c1"), accept::JSON),
+        (&format!("{path}?resourceVersion=0"), accept::PROTOBUF),
+        (&format!("{path}/c1"), accept::PROTOBUF),
+    ] {
+        let answer = client.get(path).await?.hit()?;
+        assert_eq!(answer.header("content-type"), Some(expected), "{path}");
+    }
     Ok(())
 }

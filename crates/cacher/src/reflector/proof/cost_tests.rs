@@ -1,7 +1,7 @@
 //! What proofs cost upstream for each kind of demand, on a paused clock.
 
 use crate::{CacheContext, CacheLimits, Cacher, Miss, ReadOptions, start_cacher, testing::*};
-use informerd_wire::{options::Read, parameters::Parameters, path::ResourcePath};
+use informerd_wire::options::Read;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -29,11 +29,6 @@ async fn start(server: &Apiserver, context: &Arc<CacheContext>) -> Arc<Cacher> {
     let cacher = start_cacher(server.clone(), cache_id(), true, options, context.clone());
     run_pending().await;
     cacher
-}
-
-fn request(path: &str) -> Read {
-    let path = ResourcePath::parse(&format!("/api/v1/namespaces/shop/{path}")).unwrap();
-    Read::parse(&path, &Parameters::parse("")).unwrap()
 }
 
 fn options(request: &Read) -> ReadOptions<'_> {

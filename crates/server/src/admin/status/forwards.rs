@@ -90,7 +90,7 @@ fn remedy(resource: &ResourceLabel, bypass: Bypass, has_protobuf: bool) -> Optio
         Bypass::Cache(Miss::Memory) => "--compact, or a higher --memory-limit",
         Bypass::Cache(Miss::PastVersion) => "a longer --history",
         Bypass::Cache(Miss::Stale) => "--serve-stale",
-        Bypass::MediaType if !has_protobuf => "--protobuf, if they ask for that",
+        Bypass::MediaType if !has_protobuf => "--protobuf=true, if they ask for that",
         _ => return None,
     };
     Some(remedy.into())
