@@ -8,6 +8,7 @@ mod memory;
 mod queries;
 mod requests;
 mod scale;
+mod scheduler;
 mod stalls;
 mod sync;
 mod topology;
@@ -39,6 +40,8 @@ pub(crate) enum Part {
     HitRate,
     /// kubectl, and 200 informers that start at once
     Users,
+    /// The CPU that kube-scheduler takes to start, against going direct
+    Scheduler,
     /// What clients cost the control plane, against going direct, which takes 18 GB of memory
     ControlPlane,
     /// The first command and the sync over a slow link, against going direct
@@ -74,6 +77,7 @@ impl Part {
             Self::Stalls => stalls::measure(report).await,
             Self::HitRate => hit_rate::measure(report).await,
             Self::Users => users::measure(report).await,
+            Self::Scheduler => scheduler::measure(report).await,
             Self::ControlPlane => control_plane::measure(report, control_plane_options).await,
             Self::Cold => cold::measure(report).await,
             Self::Sync => sync::from_a_list(report, options.baseline.as_deref()).await,
