@@ -90,7 +90,9 @@ impl Description {
         let (columns, no_rows) = self.table.as_ref()?;
         Layout::new(columns, no_rows, |names| match self.is_custom {
             true => AgeColumns::custom(&Node::new(self.crd_version.as_ref()?), names),
-            false => AgeColumns::built_in(resource, names),
+            false => {
+                AgeColumns::built_in(resource, names).or_else(|| Some(AgeColumns::learned(names)))
+            }
         })
     }
 }

@@ -44,9 +44,14 @@ pub(crate) fn page(
         .map_or(LIST_LEVELS, |_| TABLE_LEVELS);
     document.read_ahead(around + OBJECT_LEVELS);
     let entries = entries(type_info, document)?.into_iter();
-    entries
-        .map(|entry| Ok(object(type_info, entry, pool)?))
-        .collect()
+    let objects = entries.map(|entry| object(type_info, entry, pool));
+    let objects = objects.collect::<Result<Vec<_>, _>>()?;
+    if let Some(layout) = &type_info.table
+        && !objects.is_sorted_by_key(Object::key)
+    {
+        layout.note_other_order();
+    }
+    Ok(objects)
 }
 
 /// The items or rows of a list or a Table, each for [`object`].

@@ -75,6 +75,11 @@ pub trait WatchStream: Send {
 
     /// The silence after which a watch with periodic bookmarks counts as stuck.
     fn max_silence(&self) -> Duration;
+
+    /// Whether the events cross the link in gzip.
+    fn is_compressed(&self) -> bool {
+        false
+    }
 }
 
 /// One undecoded event of a watch.
@@ -174,6 +179,10 @@ impl WatchStream for Stream {
 
     fn max_silence(&self) -> Duration {
         Stream::max_silence(self)
+    }
+
+    fn is_compressed(&self) -> bool {
+        Stream::is_compressed(self)
     }
 }
 

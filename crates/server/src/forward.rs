@@ -5,6 +5,7 @@ mod freshness;
 mod outgoing;
 mod relay;
 mod scale;
+mod shard;
 mod tunnel;
 mod upload;
 mod write;
@@ -22,7 +23,7 @@ use crate::{
     scalings::Scalings,
 };
 use axum::body::Body;
-use http::StatusCode;
+use http::{StatusCode, header};
 use informerd_cacher::{Miss, Registry};
 use informerd_topology::Topology;
 use informerd_upstream::{Error, Upstream, is_hit};
@@ -106,6 +107,7 @@ impl Forwarder {
             watch_end,
             permit,
         } = forwarding;
+        let shard = shard::of(request, bypass)?;
         let list_permit = self.admit_list(request, bypass)?;
         let reviewed = self.authorizer.as_ref().zip(caller);
         let unverified = reviewed.filter(|(authorizer, caller)| !authorizer.knows(caller));
@@ -116,6 +118,9 @@ impl Forwarder {
         }
         let mut outgoing = Outgoing::new(request, caller);
         outgoing.body = body;
+        if shard.is_some() {
+            outgoing.headers.remove(header::ACCEPT_ENCODING);
+        }
         let doubts_absence =
             freshness == Freshness::LiveIfFound && matches!(request.read, Ok(Read::Get(_)));
         let is_strict =
@@ -162,7 +167,11 @@ impl Forwarder {
                 tunnel::open(request, response, watch_end, permit)
             }
             (StatusCode::OK, Some(end)) => {
-                relay::watch(&self.registry, request, response, list_permit, end)
+                let events = relay::watch(&self.registry, request, response, list_permit, end);
+                match shard {
+                    Some(shard) => shard::filter(events, shard),
+                    None => events,
+                }
             }
             _ => relay::body(response, (list_permit, permit)),
         })

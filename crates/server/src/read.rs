@@ -139,6 +139,9 @@ impl CacheService {
                     Some(socket) => {
                         websocket::respond(socket, events, encoding, &request.connection)
                     }
+                    None if watch::is_gzip(&selected, watch) => {
+                        body::in_gzip(body::stream(events, encoding))
+                    }
                     None => body::stream(events, encoding),
                 };
                 list_query::with_warnings(response, &warnings)
@@ -215,7 +218,7 @@ impl CacheService {
         }
         let has_table = match topology {
             Some(_) => informerd_topology::has_table(type_info),
-            None => type_info.table.is_some(),
+            None => type_info.has_sure_table(),
         };
         // Counts have a Table of their own. Any other is upstream's to give, where upstream can answer.
         if matches!(choice.representation, Representation::Table(_))
@@ -235,7 +238,8 @@ impl CacheService {
             type_info.clone(),
             choice.representation,
             request.projection.clone(),
-        );
+        )
+        .dropping_managed_fields(choice.drops_managed_fields);
         Ok(Selected {
             memory: self.registry.memory(),
             gzip_cache: &self.gzip_cache,
@@ -387,6 +391,10 @@ impl Selected<'_> {
     }
 
     async fn list(&self, list: &List) -> Result<Response, ReadError> {
+        // Upstream may have left the earlier pages whole, and one list must not mix the two.
+        if list.selectors.shard.is_some() && list.token.as_ref().is_some_and(|it| !it.is_sharded) {
+            return Err(Miss::PastVersion.into());
+        }
         let list = &*self.as_upstream_reads(list).await;
         let limit = list.limit.map_or(usize::MAX, usize::from);
         let snapshot = &self.cached.snapshot;

@@ -41,6 +41,8 @@ pub struct EventForm {
     pub representation: Representation,
     pub event: EventType,
     pub projection: Option<Arc<Projection>>,
+    pub drops_managed_fields: bool,
+    pub is_gzip: bool,
 }
 
 #[derive(Debug)]

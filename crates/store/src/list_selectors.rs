@@ -20,6 +20,7 @@ impl ListSelectors {
                 .ok_or(format!("{labels:?} is no label selector"))?,
             fields: FieldSelector::parse(fields)
                 .ok_or(format!("{fields:?} is no field selector"))?,
+            shard: None,
         };
         let (labels, fields) = (labels.to_owned(), fields.to_owned());
         Ok(Self {

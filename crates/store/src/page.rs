@@ -59,6 +59,7 @@ impl<'a> PageQuery<'a> {
         } = *self;
         let mut meta = ListMeta {
             version: Some(snapshot.version),
+            shard: list.selectors.shard.clone(),
             ..ListMeta::default()
         };
         if let Some(last) = objects.last().filter(|_| objects.len() == self.limit()) {
@@ -74,6 +75,7 @@ impl<'a> PageQuery<'a> {
                 meta.token = ContinueToken {
                     version: snapshot.version,
                     start,
+                    is_sharded: meta.shard.is_some(),
                 }
                 .encode();
                 meta.remaining = (list.selectors == Selectors::default())

@@ -8,6 +8,7 @@ use informerd_wire::{
     fields,
     labels::{LabelSelector, Requirement, Test},
     options::Selectors,
+    shard::Shard,
 };
 
 /// Selectors, bound to one [`TypeInfo`]. The default selects everything.
@@ -16,6 +17,7 @@ pub struct Selection {
     pub(crate) namespace: Option<String>,
     pub(crate) name: Option<String>,
     labels: LabelSelector,
+    shard: Option<Shard>,
     pub(crate) fields: Vec<Comparison>,
     /// A scan for each requirement that the index can answer, the likely narrowest first.
     pub(crate) index_scans: Vec<IndexScan>,
@@ -101,8 +103,9 @@ impl Selection {
                 value,
             });
         }
-        let mut is_settled_by_index =
-            index_scans.len() == comparisons.len() && namespace != Some("");
+        let mut is_settled_by_index = index_scans.len() == comparisons.len()
+            && namespace != Some("")
+            && selectors.shard.is_none();
         let mut presence = Vec::new();
         for Requirement { key, test } in selectors.labels.requirements() {
             let label = |value: &String| IndexKey::Label(key, value).into();
@@ -130,6 +133,7 @@ impl Selection {
                 .map(str::to_owned),
             name: selectors.fields.required(fields::NAME).map(str::to_owned),
             labels: selectors.labels.clone(),
+            shard: selectors.shard.clone(),
             fields: comparisons,
             is_settled_by_index: is_settled_by_index
                 && matches!(index_scans[..], [] | [IndexScan::Any(_)]),
@@ -145,10 +149,16 @@ impl Selection {
                 comparison.field.has(object, &comparison.value) == comparison.equal
             })
             && self.labels.matches(|key| object.label(key))
+            && self
+                .shard
+                .as_ref()
+                .is_none_or(|it| it.holds(object.namespace(), object.uid()))
     }
 
     pub(crate) fn requirements(&self) -> usize {
-        self.fields.len() + self.labels.requirements().len()
+        self.fields.len()
+            + self.labels.requirements().len()
+            + self.shard.as_ref().map_or(0, Shard::requirements)
     }
 
     /// Whether an object in the range of keys, which an index scan has yielded, is a match.

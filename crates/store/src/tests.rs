@@ -158,6 +158,7 @@ fn query(namespace: Option<&str>, labels: &str, fields: &str) -> Selection {
     let selectors = Selectors {
         labels: LabelSelector::parse(labels).unwrap(),
         fields: FieldSelector::parse(fields).unwrap(),
+        shard: None,
     };
     Selection::new(&type_info(), namespace, &selectors).unwrap()
 }
@@ -434,6 +435,8 @@ fn an_event_is_encoded_once_for_each_projection() {
             representation: Representation::Object(Encoding::Json),
             event: EventType::Added,
             projection: Some(Arc::new(paths.parse().unwrap())),
+            drops_managed_fields: false,
+            is_gzip: false,
         };
         let frame = change.frame(form, 0, || {
             encoded.push(paths);

@@ -52,6 +52,11 @@ impl WatchCache {
 }
 
 impl TypeInfo {
+    /// Whether its Tables and their cells can be served now.
+    pub fn has_sure_table(&self) -> bool {
+        self.table.as_ref().is_some_and(Layout::is_sure)
+    }
+
     /// The object of a periodic bookmark, once upstream has sent one to copy.
     pub fn bookmark(&self) -> Option<&Object> {
         self.bookmark.get()

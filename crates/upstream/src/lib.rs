@@ -11,6 +11,7 @@ mod health_check;
 mod heartbeat;
 mod http2;
 mod identity;
+mod inflate;
 mod kubeconfig;
 mod proxy;
 mod purpose;

@@ -18,11 +18,7 @@ pub const USER_AGENT: &str = concat!("informerd/", env!("CARGO_PKG_VERSION"));
 impl Upstream {
     pub async fn fetch(&self, purpose: Purpose, url: &str, accept: &str) -> Result<Fetched, Error> {
         let mut request = get_request(purpose, url, accept)?;
-        // Nearby, compression would cost the apiserver more time than it saves.
-        if self.is_remote() && !self.0.sessions.current().config.disable_compression {
-            let gzip = HeaderValue::from_static("gzip");
-            request.headers_mut().insert(header::ACCEPT_ENCODING, gzip);
-        }
+        self.offer_gzip(&mut request);
         Fetched::read(self.get(request).await?)
             .await?
             .decompressed()
@@ -41,7 +37,11 @@ impl Upstream {
         query.set("watch", true);
         query.set("allowWatchBookmarks", true);
         query.set("timeoutSeconds", duration.as_secs());
-        let request = get_request(purpose, &query.url(path), accept)?;
+        let mut request = get_request(purpose, &query.url(path), accept)?;
+        // The apiserver compresses no other watch.
+        if query.flag("sendInitialEvents") == Some(true) {
+            self.offer_gzip(&mut request);
+        }
         let requested = informerd_task::Instant::now();
         let (head, body) = self.get(request).await?.into_parts();
         let encoding = encoding(&head.headers).ok_or(UNKNOWN_ENCODING)?;
@@ -55,9 +55,19 @@ impl Upstream {
         };
         let sessions = &self.0.sessions;
         let (session, open) = (sessions.current(), sessions.traffic.open_watch());
-        Ok(Stream::new(
-            body, encoding, requested, duration, liveness, session, open,
-        ))
+        let stream = Stream::new(body, encoding, requested, duration, liveness, session, open);
+        Ok(match head.headers.get(header::CONTENT_ENCODING) {
+            Some(coding) if coding == "gzip" => stream.in_gzip(),
+            _ => stream,
+        })
+    }
+
+    /// Nearby, compression would cost the apiserver more time than it saves.
+    fn offer_gzip(&self, request: &mut Request<Body>) {
+        if self.is_remote() && !self.0.sessions.current().config.disable_compression {
+            let gzip = HeaderValue::from_static("gzip");
+            request.headers_mut().insert(header::ACCEPT_ENCODING, gzip);
+        }
     }
 
     async fn get(&self, request: Request<Body>) -> Result<Response<ResponseBody>, Error> {

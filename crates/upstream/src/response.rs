@@ -1,6 +1,6 @@
 //! Reads upstream's responses, within bounds of time and size.
 
-use crate::{Error, RESPONSE_TIMEOUT};
+use crate::{Error, RESPONSE_TIMEOUT, inflate::CORRUPT};
 use bytes::Bytes;
 use flate2::bufread::GzDecoder;
 use http::{HeaderMap, Response, header};
@@ -38,7 +38,6 @@ impl Fetched {
     }
 
     pub(crate) async fn decompressed(mut self) -> Result<Self, Error> {
-        const CORRUPT: Malformed = Malformed("gzip that can't be read");
         if self
             .headers
             .remove(header::CONTENT_ENCODING)

@@ -1,9 +1,10 @@
 use crate::{
     Error, HealthCheck, Heartbeat, Session,
+    inflate::Inflater,
     response::{MAX_DOCUMENT_BYTES, ResponseBody},
     traffic::OpenWatch,
 };
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use informerd_task::YieldBudget;
 use informerd_wire::{
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 pub struct Stream {
     body: ResponseBody,
     encoding: Encoding,
+    inflater: Option<Box<Inflater>>,
     frames: Frames,
     liveness: Liveness,
     requested: informerd_task::Instant,
@@ -65,6 +67,7 @@ impl Stream {
         Self {
             body,
             encoding,
+            inflater: None,
             frames: Frames::new(encoding, MAX_DOCUMENT_BYTES),
             liveness,
             requested,
@@ -75,6 +78,15 @@ impl Stream {
             budget: YieldBudget::default(),
             _open: open,
         }
+    }
+
+    pub(crate) fn in_gzip(mut self) -> Self {
+        self.inflater = Some(Box::new(Inflater::new()));
+        self
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.inflater.is_some()
     }
 
     pub fn heartbeat(&self) -> Heartbeat {
@@ -119,6 +131,12 @@ impl Stream {
                     requested,
                 }));
             }
+            if let Some(inflater) = &mut self.inflater
+                && let Some(plain) = inflater.next()?
+            {
+                self.frames.push(&plain);
+                continue;
+            }
             let frame = match &self.liveness {
                 Liveness::Pings(_) => self.body.frame().await,
                 Liveness::Checked(check) => {
@@ -128,22 +146,30 @@ impl Stream {
                 }
             };
             match frame {
-                Some(Ok(chunk)) => self.receive(&chunk.into_data().unwrap_or_default()),
+                Some(Ok(chunk)) => self.receive(chunk.into_data().unwrap_or_default()),
                 Some(Err(error)) => {
                     self.session.close_idle_connections();
                     return Err(error);
                 }
-                None if self.frames.is_empty() => return Ok(None),
-                None => return Err(Error::Broken("the watch ended within an event".into())),
+                None => {
+                    let is_whole = self.inflater.as_mut().is_none_or(|it| it.is_whole());
+                    return match is_whole && self.frames.is_empty() {
+                        true => Ok(None),
+                        false => Err(Error::Broken("the watch ended within an event".into())),
+                    };
+                }
             }
         }
     }
 
-    fn receive(&mut self, data: &[u8]) {
+    fn receive(&mut self, data: Bytes) {
         if data.is_empty() {
             return;
         }
-        self.frames.push(data);
+        match &mut self.inflater {
+            Some(inflater) => inflater.push(data),
+            None => self.frames.push(&data),
+        }
         self.last_data = Instant::now();
         if let Liveness::Checked(check) = &self.liveness {
             check.heartbeat.beat();

@@ -35,6 +35,8 @@ pub struct Choice {
     pub representation: Representation,
     /// The clause says `pretty=1`.
     pub pretty: bool,
+    /// The clause says `drop=metadata.managedFields`.
+    pub drops_managed_fields: bool,
 }
 
 /// The clauses of an `Accept` header, best first, up to the first that only the apiserver can judge.
@@ -149,12 +151,15 @@ impl<'a> Clause<'a> {
     fn choice(&self, read: &Read, query: &Parameters<'_>) -> Option<Choice> {
         let encoding = self.encoding()?;
         // A newer apiserver may give any other parameter a meaning.
-        const KNOWN: [&str; 7] = ["as", "charset", "g", "pretty", "q", "stream", "v"];
+        const KNOWN: [&str; 8] = ["as", "charset", "drop", "g", "pretty", "q", "stream", "v"];
         if self
             .parameters
             .iter()
             .any(|(name, _)| !KNOWN.contains(name))
             || self.parameter("stream").is_some_and(|it| it != "watch")
+            || self
+                .parameter("drop")
+                .is_some_and(|it| it != "metadata.managedFields")
         {
             return None;
         }
@@ -173,6 +178,7 @@ impl<'a> Clause<'a> {
         Some(Choice {
             representation,
             pretty,
+            drops_managed_fields: self.parameter("drop").is_some(),
         })
     }
 
@@ -262,7 +268,8 @@ mod tests {
         for header in [
             "application/yaml,JSON",
             "text/html",
-            "JSON;drop=metadata.managedFields,JSON",
+            "JSON;drop=spec,JSON",
+            "JSON;keep=spec,JSON",
             "JSON;as=Table,JSON",
             "JSON;META=PartialObjectMetadataList",
         ] {

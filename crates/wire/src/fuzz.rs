@@ -151,13 +151,13 @@ proptest! {
 
     #[test]
     fn a_token_is_read_back_or_refused(version: u64, start in soup("/|a|b|.|\"|\0")) {
-        let token = ContinueToken { version: ResourceVersion(version), start };
+        let token = ContinueToken { version: ResourceVersion(version), start, is_sharded: version % 2 == 0 };
         prop_assert!(ContinueToken::decode(&token.encode()).is_none_or(|it| it == token));
     }
 
     #[test]
     fn a_damaged_token_never_leaves_its_scope(at: Index, damage in "[A-Za-z0-9_=-]{0,2}") {
-        let mut text = ContinueToken { version: ResourceVersion(7), start: "/a/.b\0".into() }.encode();
+        let mut text = ContinueToken { version: ResourceVersion(7), start: "/a/.b\0".into(), is_sharded: false }.encode();
         let at = at.index(text.len());
         text.replace_range(at..=at, &damage);
         let token = ContinueToken::decode(&text);

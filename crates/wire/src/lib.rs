@@ -31,6 +31,7 @@ mod resource;
 mod segment;
 pub mod selectable;
 pub mod shape;
+pub mod shard;
 mod status;
 pub mod table;
 mod token;

@@ -4,6 +4,7 @@ use crate::{
     Document, Malformed, ResourceVersion, TypeOrigin,
     json::{Node, put, write_each},
     protobuf::{self, write_bytes, write_integer, write_message},
+    shard::Shard,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,6 +13,8 @@ pub struct ListMeta {
     /// The encoded `continue` token, or nothing on the last page.
     pub token: String,
     pub remaining: Option<usize>,
+    /// The shard that the items were selected by. It is written, and never read.
+    pub shard: Option<Shard>,
 }
 
 /// The bytes before and after a list's items.
@@ -44,6 +47,7 @@ impl ListMeta {
             version: version.and_then(|version| ResourceVersion::parse(&version)),
             token: token.unwrap_or_default().into_owned(),
             remaining: remaining.and_then(|count| count.try_into().ok()),
+            shard: None,
         }
     }
 
@@ -61,9 +65,13 @@ impl ListMeta {
             .map(|it| format!(r#""remainingItemCount":{it}"#));
         let token = (origin == TypeOrigin::Custom || !self.token.is_empty())
             .then(|| format!(r#""continue":"{}""#, self.token));
+        let shard = self
+            .shard
+            .as_ref()
+            .map(|it| format!(r#""shardInfo":{{"selector":"{it}"}}"#));
         let members = match origin {
-            TypeOrigin::BuiltIn => [version, token, remaining],
-            TypeOrigin::Custom => [token, remaining, version],
+            TypeOrigin::BuiltIn => [version, token, remaining, shard],
+            TypeOrigin::Custom => [token, remaining, version, shard],
         };
         put(out, &[r#""metadata":{"#]);
         write_each(out, members.iter().flatten(), |out, it| put(out, &[it]));
@@ -81,6 +89,9 @@ impl ListMeta {
             write_bytes(out, 3, &self.token);
             if let Some(remaining) = self.remaining {
                 write_integer(out, 4, remaining as i64);
+            }
+            if let Some(shard) = &self.shard {
+                write_message(out, 5, |out| write_bytes(out, 1, shard.to_string()));
             }
         });
     }

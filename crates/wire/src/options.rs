@@ -8,6 +8,7 @@ use crate::{
     labels::LabelSelector,
     parameters::Parameters,
     path::ResourcePath,
+    shard::Shard,
 };
 use std::{num::NonZeroUsize, time::Duration};
 
@@ -48,16 +49,21 @@ pub struct Watch {
 pub struct Selectors {
     pub labels: LabelSelector,
     pub fields: FieldSelector,
+    pub shard: Option<Shard>,
 }
 
 impl Selectors {
     fn requirements(&self) -> usize {
-        self.labels.requirements().len() + self.fields.terms().len()
+        self.labels.requirements().len()
+            + self.fields.terms().len()
+            + self.shard.as_ref().map_or(0, Shard::requirements)
     }
 
     /// Whether every object that these selectors match is sure to match `wider` too.
     pub fn implies(&self, wider: &Self) -> bool {
-        self.labels.implies(&wider.labels) && self.fields.implies(&wider.fields)
+        self.labels.implies(&wider.labels)
+            && self.fields.implies(&wider.fields)
+            && (wider.shard.is_none() || wider.shard == self.shard)
     }
 }
 
@@ -92,11 +98,11 @@ pub enum Unsupported {
     LongSelector,
 }
 
-/// The most requirements that both selectors may have together. Each change is matched against a
+/// The most requirements that all selectors may have together. Each change is matched against a
 /// watch's selectors before the next is applied, so long ones would slow the whole cache.
 pub const MAX_REQUIREMENTS: usize = 100;
 
-pub(crate) const KNOWN: [&str; 13] = [
+pub(crate) const KNOWN: [&str; 14] = [
     "allowWatchBookmarks",
     "continue",
     "fieldSelector",
@@ -107,6 +113,7 @@ pub(crate) const KNOWN: [&str; 13] = [
     "resourceVersion",
     "resourceVersionMatch",
     "sendInitialEvents",
+    "shardSelector",
     "timeout",
     "timeoutSeconds",
     "watch",
@@ -114,7 +121,9 @@ pub(crate) const KNOWN: [&str; 13] = [
 
 impl Read {
     pub fn parse(path: &ResourcePath, query: &Parameters<'_>) -> Result<Self, Unsupported> {
-        if query.names().any(|name| !KNOWN.contains(&name)) {
+        // Only a release that knows shards would call an unreadable one malformed.
+        let shard = query.text("shardSelector").map(Shard::parse);
+        if shard == Some(None) || query.names().any(|name| !KNOWN.contains(&name)) {
             return Err(Unsupported::UnknownParameter);
         }
         if !path.regular || !query.intact() || !query.text("timeout").is_none_or(is_go_duration) {
@@ -258,6 +267,7 @@ fn selectors(query: &Parameters<'_>) -> Option<Selectors> {
     Some(Selectors {
         labels: LabelSelector::parse(query.get("labelSelector").unwrap_or_default())?,
         fields: FieldSelector::parse(query.get("fieldSelector").unwrap_or_default())?,
+        shard: query.text("shardSelector").and_then(Shard::parse),
     })
 }
 
@@ -268,6 +278,7 @@ pub(crate) fn unreadable<'a>(query: &'a Parameters<'_>) -> Option<(&'static str,
         let is_readable = match name {
             "labelSelector" => LabelSelector::parse(text).is_some(),
             "fieldSelector" => FieldSelector::parse(text).is_some(),
+            "shardSelector" => text.is_empty() || Shard::parse(text).is_some(),
             "limit" | "timeoutSeconds" => integer(query, name).is_some(),
             "resourceVersion" => version(query).is_some(),
             "timeout" => is_go_duration(text),

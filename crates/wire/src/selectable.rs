@@ -100,7 +100,7 @@ impl Field {
     }
 }
 
-/// The selectable fields of a built-in kind in Kubernetes 1.34. An older server may know fewer.
+/// The selectable fields of a built-in kind in Kubernetes 1.37. An older server may know fewer.
 /// Each kind lists its own, as `ToSelectableFields` does in `pkg/registry/core/pod/strategy.go`.
 pub fn built_in(resource: &GroupVersionResource) -> Vec<Field> {
     match (resource.group.as_str(), resource.plural.as_str()) {
@@ -164,10 +164,19 @@ pub fn built_in(resource: &GroupVersionResource) -> Vec<Field> {
         ("certificates.k8s.io", "certificatesigningrequests") => {
             vec![Field::new("spec.signerName", &[2, 7], Text)]
         }
+        ("certificates.k8s.io", "clustertrustbundles") => {
+            vec![Field::new("spec.signerName", &[2, 1], Text)]
+        }
+        ("certificates.k8s.io", "podcertificaterequests") => vec![
+            Field::new("spec.signerName", &[2, 1], Text),
+            Field::new("spec.podName", &[2, 2], Text),
+            Field::new(NODE_NAME, &[2, 6], Text),
+        ],
         // The alpha versions had these fields elsewhere.
         ("resource.k8s.io", "resourceslices") if !resource.version.contains("alpha") => vec![
             Field::new(NODE_NAME, &[2, 3], Text),
             Field::new("spec.driver", &[2, 1], Text),
+            Field::new("spec.pool.name", &[2, 2, 1], Text),
         ],
         _ => Vec::new(),
     }

@@ -3,6 +3,7 @@
 mod age;
 mod clock;
 mod column;
+mod learner;
 
 pub use self::{clock::AgeColumns, column::Column};
 pub use jiff::Timestamp;
@@ -91,6 +92,21 @@ impl Layout {
     /// Whether the values in `column` change as time passes.
     pub fn is_age(&self, column: &Column) -> bool {
         self.clocks.is_age(column.index)
+    }
+
+    /// Whether the kind is unknown, so that its ages are learned from its rows.
+    pub fn is_learned(&self) -> bool {
+        self.clocks.learners().next().is_some()
+    }
+
+    /// Whether all rows so far are known to be right. Each new row may change this.
+    pub fn is_sure(&self) -> bool {
+        self.clocks.learners().all(|it| it.is_sure())
+    }
+
+    /// Notes that upstream's rows are not in the order of their keys.
+    pub fn note_other_order(&self) {
+        self.clocks.learners().for_each(|it| it.give_up());
     }
 
     pub fn no_rows(&self) -> &str {

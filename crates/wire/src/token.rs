@@ -11,6 +11,8 @@ pub struct ContinueToken {
     pub version: ResourceVersion,
     /// The first key of the next page, relative to the list's scope, with or without a leading `/`.
     pub start: String,
+    /// A cache gave the token out with a page of one shard. The apiserver ignores this mark.
+    pub is_sharded: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -19,15 +21,23 @@ struct Encoded {
     v: String,
     rv: i64,
     start: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    sharded: bool,
 }
 
 impl ContinueToken {
     pub fn decode(text: &str) -> Option<Self> {
         let json = URL_SAFE_NO_PAD.decode(text).ok()?;
-        let Encoded { v, rv, start } = serde_json::from_slice(&json).ok()?;
+        let Encoded {
+            v,
+            rv,
+            start,
+            sharded,
+        } = serde_json::from_slice(&json).ok()?;
         let token = Self {
             version: ResourceVersion(rv.try_into().ok()?),
             start,
+            is_sharded: sharded,
         };
         let clean = |segment| !matches!(segment, "" | "." | "..");
         (v == FORMAT && rv > 0 && token.key().split('/').all(clean)).then_some(token)
@@ -38,6 +48,7 @@ impl ContinueToken {
             v: FORMAT.to_owned(),
             rv: self.version.0.cast_signed(),
             start: self.start.clone(),
+            sharded: self.is_sharded,
         };
         URL_SAFE_NO_PAD.encode(crate::json::to_vec(&encoded))
     }

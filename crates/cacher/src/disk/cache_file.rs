@@ -122,7 +122,13 @@ pub(super) fn open(
         ),
     };
     let mut description = Description::from(description);
-    description.table.take_if(|_| tables == Tables::Omit);
+    // A file's rows have their ages cut out, so nothing can be learned from them.
+    let is_learned = description
+        .layout(&id.resource)
+        .is_some_and(|it| it.is_learned());
+    description
+        .table
+        .take_if(|_| tables == Tables::Omit || is_learned);
     if header.id != id.into() || header.settings != options.into() {
         return Err(FileError::OtherSettings);
     }

@@ -80,6 +80,7 @@ fn select(snapshot: &Snapshot, labels: &str, fields: &str) -> Vec<String> {
     let selectors = Selectors {
         labels: LabelSelector::parse(labels).unwrap(),
         fields: FieldSelector::parse(fields).unwrap(),
+        shard: None,
     };
     let query = Selection::new(snapshot.type_info(), None, &selectors).unwrap();
     Vec::from_iter(

@@ -12,7 +12,7 @@ use futures_util::TryStreamExt;
 use informerd_store::TypeInfo;
 use informerd_task::{YieldBudget, run_blocking};
 use informerd_upstream::{Error, Purpose, Stream};
-use informerd_wire::{ResourceVersion, parameters::Parameters};
+use informerd_wire::{ResourceVersion, parameters::Parameters, table::Layout};
 use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
@@ -59,8 +59,8 @@ pub(super) async fn list<L: ListWatch>(
         reported: started,
         waited_for_memory: Duration::ZERO,
     };
-    let dry_run = || retry_throttled(|| can_stream(cacher, collection, type_info));
-    let can_stream = streamed_before || dry_run().await?;
+    let dry_run = || retry_throttled(|| should_stream(cacher, collection, type_info));
+    let should_stream = streamed_before || dry_run().await?;
     let mut listed = None;
     if may_reuse {
         let began = cacher.begin_list(type_info.clone());
@@ -68,7 +68,7 @@ pub(super) async fn list<L: ListWatch>(
             .await?
             .map(|version| (began, version, None));
     }
-    if listed.is_none() && can_stream && listing.may_be_small_and_near() {
+    if listed.is_none() && should_stream && listing.may_be_small() {
         let began = cacher.begin_list(type_info.clone());
         listed = listing
             .streamed(duration)
@@ -97,7 +97,8 @@ pub(super) async fn list<L: ListWatch>(
 }
 
 /// Tries a streaming list of nothing, which shows what a full one would do at almost no cost.
-async fn can_stream(
+/// Over a slow link it has to be compressed, as pages are.
+async fn should_stream(
     cacher: &Cacher,
     collection: &Collection<impl ListWatch>,
     type_info: &TypeInfo,
@@ -114,12 +115,13 @@ async fn can_stream(
             2 * END_OF_EMPTY_LIST_TIMEOUT,
         )
         .await?;
-        match timeout(END_OF_EMPTY_LIST_TIMEOUT, stream.next()).await {
+        let works = match timeout(END_OF_EMPTY_LIST_TIMEOUT, stream.next()).await {
             Ok(event) => event?.map_or(Ok(false), |it| {
                 decode::end_of_empty_list(cacher, type_info, &it)
-            }),
-            Err(_) => Ok(false),
-        }
+            })?,
+            Err(_) => false,
+        };
+        Ok::<_, Error>(works && (stream.is_compressed() || !collection.upstream.is_remote()))
     };
     match attempt.await {
         // An older apiserver rejects the option, and one on an older etcd fails the watch.
@@ -146,10 +148,16 @@ async fn open_stream<L: ListWatch>(
 
 impl<L: ListWatch> Listing<'_, L> {
     /// Whether to begin with a streaming list. That holds one object at a time however large they
-    /// are, but costs the apiserver twice as much for each, and is never compressed.
-    fn may_be_small_and_near(&self) -> bool {
+    /// are, but costs the apiserver twice as much for each. Only pages show how an unknown kind's
+    /// rows are sorted.
+    fn may_be_small(&self) -> bool {
         let held = self.cacher.snapshot().map_or(0, |snapshot| snapshot.len());
-        held <= FEW_OBJECTS && !self.collection.upstream.is_remote()
+        held <= FEW_OBJECTS
+            && !self
+                .type_info
+                .table
+                .as_ref()
+                .is_some_and(Layout::is_learned)
     }
 
     /// Returns `None` if the type turns out to be large, if only pages have an object's defaults, or

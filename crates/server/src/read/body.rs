@@ -85,14 +85,8 @@ impl BodyEncoder {
         chunks: impl Iterator<Item = Chunk> + Send + 'static,
         buffers: Reservation,
     ) -> Response {
-        let mut response = typed(
-            streamed(sliced(chunks), buffers),
-            self.encoding.media_type(),
-        );
-        let headers = response.headers_mut();
-        headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-        headers.insert(header::VARY, HeaderValue::from_static("Accept-Encoding"));
-        response
+        let response = streamed(sliced(chunks), buffers);
+        in_gzip(typed(response, self.encoding.media_type()))
     }
 
     /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
@@ -147,6 +141,14 @@ pub(super) fn stream(
 ) -> Response {
     let body = Body::from_stream(events.map(Ok::<_, Infallible>));
     typed(Response::new(body), encoding.watch_media_type())
+}
+
+/// Says that the body is compressed.
+pub(super) fn in_gzip(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    headers.insert(header::VARY, HeaderValue::from_static("Accept-Encoding"));
+    response
 }
 
 fn typed(mut response: Response, media_type: &'static str) -> Response {

@@ -127,6 +127,14 @@ impl GzipCache {
     }
 }
 
+/// A whole gzip stream, of which a watch sends one after the other, so that it needs no compressor
+/// of its own. Without the flush before its end, Go's reader would hold it back until the next.
+pub(super) fn member(plain: &[u8]) -> Vec<u8> {
+    let (deflated, crc) = deflate(plain);
+    let (sum, amount) = (crc.sum().to_le_bytes(), crc.amount().to_le_bytes());
+    [&HEADER[..], &deflated, &LAST_BLOCK, &sum, &amount].concat()
+}
+
 fn next_run(objects: &PendingItems) -> Result<Vec<Arc<Object>>, Revoked> {
     objects.note_progress();
     let (mut run, mut size) = (Vec::new(), 0);

@@ -80,6 +80,8 @@ pub(super) async fn list(
     if sort.is_none() {
         selected.renderer.rank(&mut objects);
     }
+    let shard = selectors.shard.clone();
+    let meta = ListMeta { shard, ..meta };
     let response = selected.respond(objects, &meta, buffers).await;
     Ok(with_warnings(response, &warnings))
 }
@@ -192,6 +194,7 @@ fn with_meta<T>(selected: &Selected<'_>, query: &ListQuery, page: Page<T>) -> (V
         version: Some(snapshot.version()),
         token: token.unwrap_or_default(),
         remaining: page.remaining,
+        ..ListMeta::default()
     };
     (page.items, meta)
 }

@@ -27,6 +27,7 @@ pub(super) struct Renderer {
     representation: Representation,
     /// A projection applies only to whole objects in JSON.
     projection: Option<Arc<Projection>>,
+    drops_managed_fields: bool,
 }
 
 /// A list's body in chunks, each made when the client is ready for it.
@@ -56,7 +57,25 @@ impl Renderer {
             type_info,
             representation,
             projection,
+            drops_managed_fields: false,
         }
+    }
+
+    pub(super) fn dropping_managed_fields(mut self, is_asked: bool) -> Self {
+        self.drops_managed_fields = is_asked && !self.type_info.drop_managed_fields;
+        self
+    }
+
+    /// The copy to write in the place of `object`, if the client wants less of it.
+    fn trimmed(&self, object: &Object) -> Option<Object> {
+        self.drops_managed_fields
+            .then(|| object.without_managed_fields())
+    }
+
+    /// The length of the objects as they are written.
+    async fn total(&self, objects: &[Arc<Object>], length: impl Fn(&Object) -> usize) -> usize {
+        let length = |it: &Object| length(self.trimmed(it).as_ref().unwrap_or(it));
+        total(objects, length).await
     }
 
     /// The renderer for a bookmark, which keeps all its fields. The mark that ends a streaming list is in
@@ -72,6 +91,7 @@ impl Renderer {
             type_info: self.type_info.clone(),
             representation,
             projection: None,
+            drops_managed_fields: false,
         }
     }
 
@@ -88,16 +108,20 @@ impl Renderer {
     }
 
     /// What makes the bytes of an event the same for two watchers.
-    pub(super) fn form(&self, event: EventType) -> EventForm {
+    pub(super) fn form(&self, event: EventType, is_gzip: bool) -> EventForm {
         EventForm {
             representation: self.representation,
             event,
             projection: self.projection.clone(),
+            drops_managed_fields: self.drops_managed_fields,
+            is_gzip,
         }
     }
 
     pub(super) fn writes_whole_objects(&self) -> bool {
-        matches!(self.representation, Representation::Object(_)) && !self.projects()
+        matches!(self.representation, Representation::Object(_))
+            && !self.projects()
+            && !self.drops_managed_fields
     }
 
     fn projects(&self) -> bool {
@@ -128,6 +152,8 @@ impl Renderer {
 
     /// Writes one object for a GET or an event. Of a watch's Tables, only the first has `columns`.
     pub(super) fn write_object(&self, object: &Object, columns: bool, out: &mut Vec<u8>) {
+        let trimmed = self.trimmed(object);
+        let object = trimmed.as_ref().unwrap_or(object);
         if let Some(projection) = &self.projection {
             let mut whole = Vec::with_capacity(object.item_length() + 128);
             object.write(&self.type_info, &mut whole);
@@ -228,14 +254,14 @@ impl Renderer {
             ),
             (Representation::Metadata(Encoding::Protobuf), _) => {
                 let length = |it: &Object| protobuf::field_length(self.transcoded(it).length());
-                let length = total(&objects, length).await;
+                let length = self.total(&objects, length).await;
                 (
                     ListEnvelope::protobuf(partial::API_VERSION, partial::LIST_KIND, meta, length),
                     "",
                 )
             }
             (Representation::Object(Encoding::Protobuf), _) => {
-                let length = total(&objects, Object::item_length).await;
+                let length = self.total(&objects, Object::item_length).await;
                 (
                     ListEnvelope::protobuf(api_version, list_kind, meta, length),
                     "",
@@ -324,6 +350,7 @@ impl Iterator for Chunks {
             match objects.pop() {
                 Ok(Some(object)) => {
                     read += object.item_length();
+                    let object = self.renderer.trimmed(&object).map_or(object, Arc::new);
                     chunk.extend_from_slice(self.separator);
                     match self.renderer.representation {
                         Representation::Object(_)

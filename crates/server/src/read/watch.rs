@@ -3,6 +3,7 @@
 use super::{
     ReadError, Selected,
     chunk::{self, CHUNK},
+    gzip,
     hand_over::HandOver,
     list_query::{self, WatchFilter},
     render::Renderer,
@@ -48,6 +49,9 @@ struct Watcher {
     initial: Option<(PendingItems, Reservation)>,
     /// Whether several events of the initial state may share one chunk.
     batches: bool,
+    is_gzip: bool,
+    /// The watch shows or tests the cells of a Table.
+    needs_table: bool,
     budget: YieldBudget,
     /// Whether the initial state ends in a bookmark.
     marked: bool,
@@ -63,6 +67,13 @@ struct Watcher {
     ended: BoxFuture<'static, ()>,
     failed: bool,
     hand_over: Option<Box<HandOver>>,
+}
+
+/// Whether a watch over HTTP is compressed. As from Kubernetes 1.37, only a streaming list is.
+pub(super) fn is_gzip(selected: &Selected<'_>, watch: &Watch) -> bool {
+    selected.encoder.gzip
+        && watch.needs_streaming
+        && matches!(watch.start, Start::State { marked: true, .. })
 }
 
 /// The events of a watch, and the warnings about its `list_query`. If the client is another
@@ -133,7 +144,10 @@ pub(super) async fn events(
         + watch
             .timeout
             .unwrap_or_else(|| Duration::from_secs(fastrand::u64(1800..3600)));
+    let is_table = matches!(renderer.representation(), Representation::Table(_));
     let mut watcher = Watcher {
+        is_gzip: batches && is_gzip(selected, watch),
+        needs_table: selected.has_table && (is_table || filter.is_some()),
         renderer: renderer.clone(),
         subscription,
         filter,
@@ -145,7 +159,7 @@ pub(super) async fn events(
         changes: Vec::new().into_iter(),
         start,
         bookmarks: watch.bookmarks && !type_info.lacks_watch_cache(),
-        columns: matches!(renderer.representation(), Representation::Table(_)),
+        columns: is_table,
         deadline,
         timer: Box::pin(sleep_until(deadline)),
         ended: Box::pin(async move { end.wait().await }),
@@ -170,6 +184,9 @@ impl Watcher {
         }
         while !self.failed {
             while let Some(change) = self.changes.next() {
+                if self.needs_table && !self.renderer.type_info().has_sure_table() {
+                    return None;
+                }
                 let selectors = self.subscription.query();
                 let seen = match &self.filter {
                     Some(filter) => {
@@ -192,7 +209,7 @@ impl Watcher {
             if let Some(hand_over) = &mut self.hand_over
                 && let Some(event) = hand_over.event(&self.subscription, self.renderer.encoding())
             {
-                return Some(event);
+                return Some(self.packed(event));
             }
             tokio::select! {
                 biased;
@@ -239,7 +256,7 @@ impl Watcher {
             }
         };
         if !events.is_empty() {
-            return Some(events.into());
+            return Some(self.packed(events));
         }
         self.initial = None;
         if let Err(Revoked) = next {
@@ -255,7 +272,7 @@ impl Watcher {
     }
 
     fn change(&mut self, change: &Change, event: EventType, object: &Object) -> Option<Bytes> {
-        let (form, has_columns) = (self.renderer.form(event), self.columns);
+        let (form, has_columns) = (self.renderer.form(event, self.is_gzip), self.columns);
         let second = match form.representation {
             Representation::Table(_) => Timestamp::now().as_second(),
             _ => 0,
@@ -290,7 +307,7 @@ impl Watcher {
     fn bookmark_event(&mut self, object: &Object, ends_list: bool) -> Bytes {
         let renderer = self.renderer.for_bookmark(ends_list);
         let columns = mem::take(&mut self.columns);
-        encode(&renderer, EventType::Bookmark, object, columns).into()
+        self.packed(encode(&renderer, EventType::Bookmark, object, columns))
     }
 
     fn set_timer(&mut self) {
@@ -305,14 +322,23 @@ impl Watcher {
     }
 
     fn event(&mut self, event: EventType, object: &Object) -> Bytes {
-        let mut frame = encode(&self.renderer, event, object, mem::take(&mut self.columns));
+        let frame = encode(&self.renderer, event, object, mem::take(&mut self.columns));
+        let mut frame: Vec<u8> = self.packed(frame);
         frame.shrink_to_fit();
         counted(frame, &self.memory)
     }
 
     fn fail(&mut self, status: &Status) -> Bytes {
         self.failed = true;
-        failure(&self.renderer, status)
+        self.packed(failure(&self.renderer, status))
+    }
+
+    /// Whole events, as they are sent.
+    fn packed<T: From<Vec<u8>>>(&self, events: impl AsRef<[u8]> + Into<T>) -> T {
+        match self.is_gzip {
+            true => gzip::member(events.as_ref()).into(),
+            false => events.into(),
+        }
     }
 }
 

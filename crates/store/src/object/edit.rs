@@ -21,7 +21,7 @@ impl Object {
         self.with_metadata(|metadata| annotations::without(self.encoding, metadata, keys).into())
     }
 
-    pub(crate) fn without_managed_fields(&self) -> Self {
+    pub fn without_managed_fields(&self) -> Self {
         self.with_metadata(|metadata| match self.encoding {
             Encoding::Json => Node::from_bytes(metadata)
                 .map(|it| it.with("managedFields", None))

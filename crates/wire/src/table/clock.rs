@@ -1,6 +1,7 @@
 //! Which cells of a Table tell an age, and since when. Column types don't say: a built-in's Age is
 //! a `string`, and a Role's `date` is absolute.
 
+use super::{age::timestamp, learner::Learner};
 use crate::{GroupVersionResource, json::Node, json_path::JsonPath};
 use jiff::Timestamp;
 use std::ops::Range;
@@ -23,6 +24,8 @@ enum AgeColumn {
     JobDuration,
     /// The time since a pod's last restart, as in `2 (5m ago)`.
     PodRestarts,
+    /// Any column of a kind whose printer has not been checked.
+    Learned(Box<Learner>),
 }
 
 const CREATED: &[&str] = &["metadata.creationTimestamp"];
@@ -36,19 +39,21 @@ const LAST_SEEN: &[&str] = &[
     "eventTime",
 ];
 
-/// The kinds whose printers have been checked against Kubernetes 1.34. A later kind may tell an
-/// age in any column, as DeviceTaintRule does in `TimeAdded`.
+/// The kinds whose printers have been checked against Kubernetes 1.37. A later kind may tell an
+/// age in any column.
 const CHECKED_KINDS: &str = "apiservices certificatesigningrequests clusterrolebindings \
-    clusterroles configmaps controllerrevisions cronjobs csidrivers csinodes csistoragecapacities \
-    customresourcedefinitions daemonsets deployments deviceclasses endpoints endpointslices events \
-    flowschemas horizontalpodautoscalers ingressclasses ingresses ipaddresses jobs leases \
-    limitranges mutatingwebhookconfigurations namespaces networkpolicies nodes persistentvolumeclaims \
-    persistentvolumes poddisruptionbudgets pods podtemplates priorityclasses \
-    prioritylevelconfigurations replicasets replicationcontrollers resourceclaims \
-    resourceclaimtemplates resourcequotas resourceslices rolebindings roles runtimeclasses secrets \
-    serviceaccounts servicecidrs services statefulsets storageclasses validatingadmissionpolicies \
+    clusterroles clustertrustbundles configmaps controllerrevisions cronjobs csidrivers csinodes \
+    csistoragecapacities customresourcedefinitions daemonsets deployments deviceclasses \
+    devicetaintrules endpoints endpointslices events flowschemas horizontalpodautoscalers \
+    ingressclasses ingresses ipaddresses jobs leases limitranges mutatingadmissionpolicies \
+    mutatingadmissionpolicybindings mutatingwebhookconfigurations namespaces networkpolicies nodes \
+    persistentvolumeclaims persistentvolumes podcertificaterequests poddisruptionbudgets podgroups \
+    pods podtemplates priorityclasses prioritylevelconfigurations replicasets \
+    replicationcontrollers resourceclaims resourceclaimtemplates resourcequotas resourceslices \
+    rolebindings roles runtimeclasses secrets serviceaccounts servicecidrs services statefulsets \
+    storageclasses storageversionmigrations validatingadmissionpolicies \
     validatingadmissionpolicybindings validatingwebhookconfigurations volumeattachments \
-    volumeattributesclasses";
+    volumeattributesclasses workloads";
 
 impl AgeColumns {
     /// Returns `None` for alpha versions and unknown kinds, whose printers have not been checked.
@@ -58,6 +63,7 @@ impl AgeColumns {
             ("pods", "Restarts") => Some(AgeColumn::PodRestarts),
             ("events", "First Seen") => Some(AgeColumn::Since(FIRST_SEEN)),
             ("events", "Last Seen") => Some(AgeColumn::Since(LAST_SEEN)),
+            ("devicetaintrules", "TimeAdded") => Some(AgeColumn::Since(&["spec.taint.timeAdded"])),
             ("jobs", "Duration") => Some(AgeColumn::JobDuration),
             ("cronjobs", "Last Schedule") => Some(AgeColumn::Since(&["status.lastScheduleTime"])),
             _ => None,
@@ -68,6 +74,23 @@ impl AgeColumns {
         (is_checked && !resource.version.contains("alpha")).then(|| Self {
             columns: columns.iter().map(clock).chain(extra).collect(),
             ranked_by: (resource.plural == "flowschemas").then_some("spec.matchingPrecedence"),
+        })
+    }
+
+    /// Learns the clocks from upstream's rows. One more clock is for any cells beyond the columns.
+    pub fn learned(columns: &[String]) -> Self {
+        let names = columns.iter().map(String::as_str).chain([""]);
+        let clock = |name| Some(AgeColumn::Learned(Box::new(Learner::new(name))));
+        Self {
+            columns: names.map(clock).collect(),
+            ranked_by: None,
+        }
+    }
+
+    pub(super) fn learners(&self) -> impl Iterator<Item = &Learner> {
+        self.columns.iter().map_while(|clock| match clock {
+            Some(AgeColumn::Learned(learner)) => Some(&**learner),
+            _ => None,
         })
     }
 
@@ -104,10 +127,17 @@ impl AgeColumns {
         cell: &str,
         object: &Node<'_>,
     ) -> Option<(Range<usize>, Timestamp)> {
-        let clock = self.columns.get(column)?.as_ref()?;
+        let Some(clock) = self.columns.get(column) else {
+            return self
+                .learners()
+                .last()?
+                .age_in(cell, object, Timestamp::now());
+        };
+        let clock = clock.as_ref()?;
         let whole = 1..1 + cell.strip_prefix('"')?.strip_suffix('"')?.len();
         let time = |path: &&str| timestamp(object.at(path)?);
         match clock {
+            AgeColumn::Learned(learner) => learner.age_in(cell, object, Timestamp::now()),
             AgeColumn::Since(paths) => Some((whole, paths.iter().find_map(time)?)),
             AgeColumn::Custom(path) => Some((whole, timestamp(path.all(object).first()?)?)),
             AgeColumn::JobDuration if object.at("status.completionTime").is_some() => None,
@@ -123,7 +153,10 @@ impl AgeColumns {
     /// Whether the whole of each cell in this column is an age.
     pub(super) fn is_age(&self, column: usize) -> bool {
         let clock = self.columns.get(column).and_then(Option::as_ref);
-        clock.is_some_and(|clock| !matches!(clock, AgeColumn::PodRestarts))
+        clock.is_some_and(|clock| match clock {
+            AgeColumn::Learned(learner) => learner.tells_ages(),
+            clock => !matches!(clock, AgeColumn::PodRestarts),
+        })
     }
 
     pub(super) fn rank(&self, object: &Node<'_>) -> i64 {
@@ -131,26 +164,6 @@ impl AgeColumns {
             .and_then(|path| object.integer(path))
             .unwrap_or(0)
     }
-}
-
-/// Reads a time as Go's `time.Parse` reads RFC 3339, which also takes an hour of one digit, a
-/// comma before the fraction, and a fraction of any length. Go's zero time stands for none.
-fn timestamp(value: &Node<'_>) -> Option<Timestamp> {
-    const GO_ZERO_TIME: i64 = -62_135_596_800;
-    let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
-    let text = value.string()?;
-    let (date, rest) = text.split_once('T')?;
-    let (clock, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
-    let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, "0"));
-    let is_valid = shape(date) == "0000-00-00"
-        && matches!(&*shape(clock), "0:00:00" | "00:00:00")
-        && !clock.ends_with("60")
-        && fraction.bytes().all(|it| it.is_ascii_digit())
-        && matches!(&*shape(zone), "Z" | "+00:00" | "-00:00");
-    let time: Timestamp = format!("{date}T{clock:0>8}.{fraction:.9}{zone}")
-        .parse()
-        .ok()?;
-    (is_valid && time.as_second() != GO_ZERO_TIME).then_some(time)
 }
 
 /// While a pod initializes, its restarts are those of the init containers up to the one that it
@@ -192,32 +205,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn times_are_read_as_go_reads_them() {
-        for (text, expected) in [
-            ("2026-01-02T03:04:05,5Z", Some("2026-01-02T03:04:05.5Z")),
-            (
-                "2026-01-02T03:04:05.123456789999Z",
-                Some("2026-01-02T03:04:05.123456789Z"),
-            ),
-            ("2026-01-02T3:04:05-01:00", Some("2026-01-02T04:04:05Z")),
-            ("2026-01-02T03:04:05.Z", None),
-            ("2026-01-02T03:04:60Z", None),
-            ("2026-01-02t03:04:05z", None),
-            ("2026-01-02T03:04:05+0100", None),
-            ("0001-01-01T00:00:00.000Z", None),
-        ] {
-            let found = timestamp(&Node::new(&format!("{text:?}")));
-            assert_eq!(
-                found.map(|it| it.to_string()).as_deref(),
-                expected,
-                "{text}"
-            );
-        }
-    }
-
-    #[test]
-    fn an_unknown_kind_has_no_clocks() {
-        let rules = GroupVersionResource::new("resource.k8s.io", "v1", "devicetaintrules");
-        assert!(AgeColumns::built_in(&rules, &["TimeAdded".into()]).is_none());
+    fn only_a_checked_kind_has_clocks_of_its_own() {
+        let clocks = |version, plural| {
+            let resource = GroupVersionResource::new("resource.k8s.io", version, plural);
+            AgeColumns::built_in(&resource, &["TimeAdded".into()])
+        };
+        assert!(clocks("v1", "devicetaintrules").unwrap().is_age(0));
+        assert!(clocks("v1alpha3", "devicetaintrules").is_none());
+        assert!(clocks("v1", "novelties").is_none());
     }
 }
