@@ -1,9 +1,9 @@
 //! Instances behind another: they get its proofs, and cost the apiserver nothing more.
 
 use crate::support::{FaultFixture, Pace, Seen};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
-use informerd_tests::{Client, Informerd, eventually, wait_for};
+use informerd_tests::{Client, Informerd, Kubeconfig, TcpFaultProxy, eventually, wait_for};
 use std::time::{Duration, Instant};
 use tokio::time::interval;
 
@@ -78,6 +78,38 @@ async fn proofs_come_with_the_watch_and_take_no_request() -> Result<()> {
         poll(&fixture, &outer_client, &it, beyond_the_bound)
     )?;
     assert_eq!(lists(&inner).await?, before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn over_a_slow_link_events_and_proofs_come_in_gzip() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    fixture.add("it").await?;
+    let (inner, client) = fixture.start(&[LOW_BOUND, "--gzip=always"]).await?;
+    let port = inner.url().rsplit(':').next().context("no port")?;
+    let link = TcpFaultProxy::slow(port.parse()?).await?;
+    let distant = Kubeconfig::plain(&format!("http://127.0.0.1:{}", link.port()));
+    let outer = fixture.caching("configmaps").kubeconfig(distant);
+    let outer = outer.arg(HIGHER_BOUND).start().await?;
+    fixture.settle(&outer.client()).await?;
+
+    let (before, it) = (lists(&inner).await?, fixture.object("it"));
+    let (outer_client, beyond_the_bound) = (outer.client(), Duration::from_secs(13));
+    tokio::try_join!(
+        poll(&fixture, &client, &it, beyond_the_bound),
+        poll(&fixture, &outer_client, &it, beyond_the_bound)
+    )?;
+    assert_eq!(lists(&inner).await?, before);
+
+    let before = link.received();
+    fixture.add_large("large", 500_000).await?;
+    let large = fixture.object("large");
+    eventually("the event", || async {
+        outer_client.get(&large).await?.hit()?.success()
+    })
+    .await?;
+    let received = link.received() - before;
+    ensure!(received < 100_000, "{received} bytes");
     Ok(())
 }
 

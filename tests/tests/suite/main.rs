@@ -33,6 +33,15 @@ mod forms {
     pub(crate) mod websocket;
 }
 
+/// What releases after 1.34 have added.
+mod newer {
+    mod kinds;
+    mod managed_fields;
+    mod mock;
+    mod shards;
+    mod streaming_gzip;
+}
+
 /// informerd's additions to the API.
 mod extensions {
     mod indexes;

@@ -301,9 +301,18 @@ async fn signing_requests_and_resource_slices() -> Result<()> {
         ("spec.driver=two.example.test", SECOND),
     ];
     slices.selects(&served, &terms).await?;
-    slices
-        .refuses(&served, &["metadata.namespace=", "spec.pool.name=pool"])
-        .await
+    match fixture.control_plane.minor() {
+        ..37 => slices.refuses(&served, &["spec.pool.name=pool"]).await?,
+        _ => {
+            slices
+                .selects(
+                    &served,
+                    &[("spec.pool.name=pool,spec.nodeName=node", FIRST)],
+                )
+                .await?
+        }
+    }
+    slices.refuses(&served, &["metadata.namespace="]).await
 }
 
 #[tokio::test]

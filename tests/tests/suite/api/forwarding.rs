@@ -152,8 +152,6 @@ async fn an_unknown_accept_parameter_is_left_to_the_apiserver() -> Result<()> {
     let path = fixture.config_maps(&["a"]).await?;
     let served = fixture.serve("configmaps", &[]).await?;
     let asking = |parameter| served.with_header("accept", &format!("application/json;{parameter}"));
-    asking("drop=metadata.managedFields")
-        .forwarded(&path, "media-type")
-        .await?;
+    asking("drop=spec").forwarded(&path, "media-type").await?;
     asking("charset=utf-8").hit(&path).await.map(drop)
 }

@@ -31,7 +31,8 @@ impl Kind {
 }
 
 /// Creates a sample of each built-in type that discovery lists as watchable, and starts an
-/// informerd that caches them all. A type without a sample is an error.
+/// informerd that caches them all. A type without a sample is an error, unless a release after
+/// 1.34 may have added it.
 pub(crate) async fn serve_all(fixture: &Fixture, flags: &[&str]) -> Result<(Served, Vec<Kind>)> {
     let number: u16 = fixture.namespace.trim_start_matches("ns-").parse()?;
     let samples = SAMPLES
@@ -60,6 +61,10 @@ pub(crate) async fn serve_all(fixture: &Fixture, flags: &[&str]) -> Result<(Serv
                 format!("{plural}.{version}.{group}"),
             ),
         };
+        if samples.get(&key).is_none() && fixture.control_plane.minor() > 34 {
+            eprintln!("no sample of {key}, so it is not compared");
+            continue;
+        }
         let sample = samples
             .get(&key)
             .with_context(|| format!("no sample of {key}"))?;
