@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  # Kubernetes has new releases even when this project has no new commits.
+  schedule:
+    - cron: "17 4 * * 1"
 
 permissions:
   contents: read
@@ -37,6 +40,32 @@ jobs:
             target
           key: test-${{ hashFiles('Cargo.lock', 'scripts/tools') }}
       - run: scripts/test --all-versions
+
+  newest-kubernetes:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    container:
+      image: rust:1.95-bookworm
+      options: --init
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/cache@v6
+        with:
+          path: |
+            /usr/local/cargo/registry
+            target
+          key: newest-${{ hashFiles('Cargo.lock') }}
+      - name: Find the newest release
+        run: |
+          release=$(curl --fail --silent --show-error --location --retry 3 https://dl.k8s.io/release/stable.txt)
+          echo "TESTBED_KUBERNETES=${release#v}" | tee --append "$GITHUB_ENV"
+      - run: scripts/tools etcd kubectl kube-apiserver@1.34.3 "kube-apiserver@$TESTBED_KUBERNETES"
+      - run: cargo build --locked --workspace --bins
+      - run: >-
+          cargo test --locked --workspace --test suite --
+          api:: forms:: extensions:: properties:: callers:: newer::
 
   image:
     runs-on: ubuntu-24.04
