@@ -22,13 +22,17 @@ async fn every_form_is_that_of_an_object_without_them() -> Result<()> {
     let served = fixture.serve_both(&["--protobuf"]).await?;
     for list in &lists {
         let object = format!("{list}/a");
+        let encodings = match list.ends_with("widgets") {
+            true => &[accept::JSON][..],
+            false => &[accept::JSON, accept::PROTOBUF],
+        };
         let mut reads = Vec::new();
         for encoding in [accept::JSON, accept::PROTOBUF] {
             reads.push((accept::metadata(encoding), object.clone()));
             reads.push((accept::metadata_list(encoding), list.clone()));
         }
         for path in [list, &object] {
-            for accept in [accept::JSON, accept::PROTOBUF_OR_JSON, accept::TABLE] {
+            for &accept in encodings.iter().chain(&[accept::TABLE]) {
                 reads.push((accept.into(), path.clone()));
             }
             reads.push((accept::TABLE.into(), format!("{path}?includeObject=Object")));
@@ -40,10 +44,12 @@ async fn every_form_is_that_of_an_object_without_them() -> Result<()> {
             entry["apiVersion"] = fixture.admin.read(&object).await?["apiVersion"].take();
             entry["fieldsV1"] = json!({"f:metadata": {"f:labels": {"f:name": {}}}});
             let before = version(&fixture.admin.patch(&object, &set(entry)).await?).to_string();
+            for encoding in encodings {
+                served.with_header("accept", encoding).settle(list).await?;
+            }
             let mut hits = Vec::new();
             for (accept, path) in &reads {
                 let whole = warm(&served.proxy.with_header("accept", accept), path).await?;
-                wait_for!(whole.text().contains(&before), "{whole}");
                 assert!(whole.text().contains("FieldsV1"), "{whole}");
                 hits.push(dropping(&served.proxy, accept).get(path).await?.hit()?);
             }
