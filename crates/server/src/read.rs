@@ -218,6 +218,10 @@ impl CacheService {
         }
         let has_table = match topology {
             Some(_) => informerd_topology::has_table(type_info),
+            // A watch can't select by an age, and any column of an unknown kind may turn out to be one.
+            None if request.list_query.is_some() && request.is_watch() => {
+                type_info.table.as_ref().is_some_and(|it| !it.is_learned())
+            }
             None => type_info.has_sure_table(),
         };
         // Counts have a Table of their own. Any other is upstream's to give, where upstream can answer.

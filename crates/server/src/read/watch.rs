@@ -50,8 +50,6 @@ struct Watcher {
     /// Whether several events of the initial state may share one chunk.
     batches: bool,
     is_gzip: bool,
-    /// The watch shows or tests the cells of a Table.
-    needs_table: bool,
     budget: YieldBudget,
     /// Whether the initial state ends in a bookmark.
     marked: bool,
@@ -144,10 +142,8 @@ pub(super) async fn events(
         + watch
             .timeout
             .unwrap_or_else(|| Duration::from_secs(fastrand::u64(1800..3600)));
-    let is_table = matches!(renderer.representation(), Representation::Table(_));
     let mut watcher = Watcher {
         is_gzip: batches && is_gzip(selected, watch),
-        needs_table: selected.has_table && (is_table || filter.is_some()),
         renderer: renderer.clone(),
         subscription,
         filter,
@@ -159,7 +155,7 @@ pub(super) async fn events(
         changes: Vec::new().into_iter(),
         start,
         bookmarks: watch.bookmarks && !type_info.lacks_watch_cache(),
-        columns: is_table,
+        columns: matches!(renderer.representation(), Representation::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),
         ended: Box::pin(async move { end.wait().await }),
@@ -184,7 +180,10 @@ impl Watcher {
         }
         while !self.failed {
             while let Some(change) = self.changes.next() {
-                if self.needs_table && !self.renderer.type_info().has_sure_table() {
+                // The client resumes, and is then forwarded.
+                if matches!(self.renderer.representation(), Representation::Table(_))
+                    && !self.renderer.type_info().has_sure_table()
+                {
                     return None;
                 }
                 let selectors = self.subscription.query();

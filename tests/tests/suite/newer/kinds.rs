@@ -59,6 +59,13 @@ async fn they_have_tables_and_field_selectors() -> Result<()> {
 
     // The ages of an alpha version are learned, as those of an unknown kind are.
     ages_move_on(&fixture.admin, &served.proxy, RULES).await?;
+    let by_cell = query::with(RULES, "where", "column:Name=a");
+    assert_eq!(served.proxy.get(&by_cell).await?.hit()?.names()?, ["a"]);
+    served
+        .proxy
+        .get(&format!("{by_cell}&watch=true"))
+        .await?
+        .code(400)?;
     as_of_1_37(&fixture).await?;
     other_kinds(&fixture, &served).await?;
     a_doubtful_row_ends_the_hits(&fixture, &served).await

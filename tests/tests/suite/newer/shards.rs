@@ -2,7 +2,7 @@
 
 use crate::support::{Fixture, STREAM, accept, array, text, warm};
 use anyhow::{Context, Result};
-use informerd_tests::{Client, TcpFaultProxy, Watch, query, samples};
+use informerd_tests::{Client, Response, TcpFaultProxy, Watch, query, samples, version};
 use serde_json::json;
 
 const HALVES: [&str; 2] = [
@@ -141,12 +141,17 @@ async fn nothing_unsharded_follows_a_sharded_page() -> Result<()> {
     let path = fixture.core("configmaps");
     fill_halves(&fixture, &path).await?;
     let first = query::with(&sharded(&path, 0), "limit", "1");
-    let next = async |client: &Client| {
-        let token = client.get(&first).await?.token()?.context("no token")?;
+    let next = |page: &Response| {
+        let token = page.token()?.context("no token")?;
         anyhow::Ok(query::with(&first, "continue", &token))
     };
     let earlier = fixture.serve("configmaps", &[]).await?;
-    let (cached, upstreams) = (next(&earlier.proxy).await?, next(&fixture.admin).await?);
+    let page = earlier.proxy.get(&first).await?.hit()?;
+    let at_its_version = format!("{first}&resourceVersion={}", version(&page.json()?));
+    let (cached, upstreams) = (
+        next(&page)?,
+        next(&fixture.admin.get(&at_its_version).await?)?,
+    );
     earlier.forwarded(&upstreams, "past-version").await?;
 
     // Another instance, which never had the version of the first page.
