@@ -26,11 +26,11 @@ mod write;
 
 pub(crate) use self::{
     barriers::{ClearedBy, WriteBarrier},
-    freshness::{Need, PROOF_TIMEOUT, Probe, SharedProbe},
+    freshness::{Need, PROOF_TIMEOUT, Probe},
     generation::Fallback,
     phase::{FEW_OBJECTS, Phase, Remaining},
     read::SYNC_TIMEOUT,
-    source::{ObjectRevision, Revision, RevisionSource},
+    source::{ObjectRevision, RevisionSource},
     write::Edit,
 };
 pub use self::{
@@ -43,7 +43,9 @@ pub use self::{
 };
 
 use self::{barriers::MAX_LOOKUPS, state::State};
-use crate::{CacheContext, CacheId, ResourceOptions, sync_error::SyncError};
+use crate::{
+    CacheContext, CacheId, ResourceOptions, shared_probe::SharedProbe, sync_error::SyncError,
+};
 use informerd_store::Compressor;
 use parking_lot::Mutex;
 use std::{

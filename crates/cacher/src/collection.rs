@@ -2,11 +2,12 @@
 
 use crate::{
     CacheId, ListWatch,
-    cacher::{ObjectRevision, Revision, RevisionSource},
+    cacher::{ObjectRevision, RevisionSource},
     difference::{self, Depth, Difference},
     items,
     pages::{MAX_PAGE_LIMIT, retry_throttled},
     past_changes::{self, End, PastChange, Replay, SHORT_WATCH, Span},
+    shared_probe::Revision,
 };
 use futures_util::future::BoxFuture;
 use informerd_store::{ListSelectors, MemoryPool, Object, Snapshot, TypeInfo};

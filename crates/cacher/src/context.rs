@@ -1,4 +1,4 @@
-use crate::{CacheLimits, Disk, cacher::SharedProbe, memory::Memory};
+use crate::{CacheLimits, Disk, memory::Memory, shared_probe::SharedProbe};
 use informerd_task::Instant;
 use parking_lot::RwLock;
 use std::sync::Arc;

@@ -24,6 +24,7 @@ mod past_changes;
 mod pending_items;
 mod reflector;
 mod registry;
+mod shared_probe;
 mod sync_error;
 #[cfg(any(test, feature = "test-util"))]
 pub mod testing;

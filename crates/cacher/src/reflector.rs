@@ -28,10 +28,11 @@ use self::{
 };
 use crate::{
     CacheContext, CacheId, Cacher, ListWatch, ResourceOptions,
-    cacher::{Phase, Probe, Remaining, Revision, RevisionSource},
+    cacher::{Phase, Probe, Remaining, RevisionSource},
     collection::Collection,
     difference::Depth,
     past_changes::SHORT_WATCH,
+    shared_probe::Revision,
     sync_error::SyncError,
 };
 use futures_util::FutureExt;

@@ -12,8 +12,6 @@
 mod demand;
 mod proofs;
 
-pub(crate) use self::proofs::SharedProbe;
-
 use self::demand::Demand;
 use crate::{CacheLimits, Liveness, Role};
 use informerd_task::Instant;
@@ -257,7 +255,7 @@ impl Freshness {
         )
     }
 
-    fn need(&self, now: Instant, limits: &CacheLimits) -> Option<Need> {
+    pub(super) fn need(&self, now: Instant, limits: &CacheLimits) -> Option<Need> {
         match self.pursuit(now, limits) {
             _ if self.is_wanted(now) => Some(Need::Urgent),
             Some((since, need)) if now - since < PROOF_TIMEOUT => Some(need),

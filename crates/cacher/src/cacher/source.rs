@@ -3,6 +3,7 @@
 use crate::{
     difference::{Depth, Difference},
     past_changes::PastChange,
+    shared_probe::Revision,
 };
 use futures_util::future::BoxFuture;
 use informerd_store::Snapshot;
@@ -56,23 +57,6 @@ pub(crate) trait RevisionSource: Send + Sync {
         namespace: Option<&'a str>,
         name: &'a str,
     ) -> BoxFuture<'a, Result<ObjectRevision, Error>>;
-}
-
-/// The answer to a probe.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Revision {
-    Etcd(ResourceVersion),
-    /// Upstream is another instance, and this is the version of its cache. That says nothing of
-    /// other types, and is known to be current only if the probe's purpose was a proof.
-    Cached(ResourceVersion),
-}
-
-impl Revision {
-    pub(crate) fn version(self) -> ResourceVersion {
-        match self {
-            Self::Etcd(version) | Self::Cached(version) => version,
-        }
-    }
 }
 
 pub(crate) struct ObjectRevision {

@@ -1,7 +1,7 @@
 use super::{
     Verifications,
     barriers::WriteBarriers,
-    freshness::{Freshness, Proof},
+    freshness::{Freshness, Need, Proof},
     generation::{Fallback, Generation},
     phase::Phase,
     resume::ResumeLimits,
@@ -128,6 +128,10 @@ impl State {
 
     pub(super) fn proof(&self) -> Proof {
         self.freshness.proof(Instant::now(), &self.limits)
+    }
+
+    pub(super) fn need(&self) -> Option<Need> {
+        self.freshness.need(Instant::now(), &self.limits)
     }
 
     fn staleness(&self, now: Instant) -> Option<Duration> {

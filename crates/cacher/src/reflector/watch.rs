@@ -3,8 +3,9 @@
 use super::{Reflector, Step, decode, describe::DiscoveredType, recheck::Renewal};
 use crate::{
     ListWatch, WatchEvent, WatchStream,
-    cacher::{Edit, Phase, Probe, Revision, RevisionSource},
+    cacher::{Edit, Phase, Probe, RevisionSource},
     past_changes::SHORT_WATCH,
+    shared_probe::Revision,
     sync_error::SyncError,
 };
 use informerd_task::{Backoff, Instant};

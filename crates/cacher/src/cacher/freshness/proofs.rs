@@ -1,16 +1,13 @@
 //! How a cacher probes upstream, and how reads and the proving task wait for each other.
 
 use super::{Freshness, Need, PROOF_TIMEOUT, Probe, Proof};
-use crate::{
-    Cacher, Miss,
-    cacher::{Revision, state::State},
-};
+use crate::{Cacher, Miss, shared_probe::Revision};
 use informerd_store::Snapshot;
-use informerd_task::{Flight, Instant, SingleFlight};
+use informerd_task::Instant;
 use informerd_upstream::{Error, Purpose};
 use informerd_wire::ResourceVersion;
 use std::{mem, sync::Arc, time::Duration};
-use tokio::{runtime::Handle, sync::watch, time::timeout};
+use tokio::{sync::watch, time::timeout};
 
 /// How long a probe's revision gets to arrive with an event, before a second watch is opened.
 const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
@@ -18,49 +15,24 @@ const EVENT_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a controller's read waits for a proof.
 const WANTED_FOR: Duration = Duration::from_secs(3);
 
-/// Lets all who need etcd's revision at about the same time share one request.
-#[derive(Default)]
-pub(crate) struct SharedProbe(SingleFlight<Option<Attempt>>);
-
-#[derive(Clone, Copy)]
-struct Attempt {
-    sent: Instant,
-    /// `None` if the request failed.
-    revision: Option<Revision>,
-}
-
-impl SharedProbe {
-    /// The last attempt if `will_do` takes its time, and otherwise a new one through `cacher`.
-    async fn attempt(
-        &self,
-        cacher: &Arc<Cacher>,
-        will_do: impl FnOnce(Instant) -> bool,
-    ) -> Option<Attempt> {
-        let cacher = cacher.clone();
-        let reuse = |last: &Option<Attempt>| last.filter(|it| will_do(it.sent));
-        let attempt = |mut last: Flight<Option<Attempt>>| async move {
-            let sent = Instant::now();
-            let revision = cacher.probe().await;
-            *last.insert(Attempt { sent, revision })
-        };
-        self.0.run(&Handle::current(), reuse, attempt).await.ok()
-    }
-}
-
 impl Cacher {
     /// A version that has every change before this call. One probe serves all who waited for it.
     pub(crate) async fn revision(self: &Arc<Self>) -> Option<ResourceVersion> {
         let asked = Instant::now();
-        let attempt = self.shared_probe.attempt(self, |sent| sent > asked);
-        Some(attempt.await?.revision?.version())
+        let shared = self
+            .shared_probe
+            .get(|sent| sent > asked, self.clone().probe());
+        Some(shared.await?.1.version())
     }
 
     /// Takes over the probe that any cache of the cluster has sent since `time`, or else sends it.
     pub(crate) async fn share_probe(self: &Arc<Self>, time: Instant) -> Option<()> {
         let held = self.state.lock().version()?;
         let shared = &self.context.shared_probe;
-        let Attempt { sent, revision } = shared.attempt(self, |sent| sent >= time).await?;
-        match revision? {
+        let (sent, revision) = shared
+            .get(|sent| sent >= time, self.clone().probe())
+            .await?;
+        match revision {
             Revision::Etcd(revision) if revision >= held => self.note_probe(sent, revision),
             // etcd has been restored, or `--etcd-servers-overrides` keeps this type in another.
             Revision::Etcd(_) => _ = self.revision().await,
@@ -69,7 +41,7 @@ impl Cacher {
         Some(())
     }
 
-    async fn probe(&self) -> Option<Revision> {
+    async fn probe(self: Arc<Self>) -> Option<Revision> {
         let held = |it: Snapshot| (it.type_info().namespaced, it.version);
         let ((namespaced, held), sent) = (self.snapshot().map(held)?, Instant::now());
         let revision = self.revisions.revision(Purpose::Proof, namespaced, held);
@@ -91,11 +63,10 @@ impl Cacher {
 
     /// Like [`Self::reaches`], but also true once a proof is no longer needed.
     pub(crate) async fn settles(&self, version: ResourceVersion, limit: Duration) -> bool {
-        let is_settled = |state: &mut State| {
-            let need = state.freshness.need(Instant::now(), &state.limits);
-            state.version() >= Some(version) || need.is_none()
-        };
-        self.wait_until(limit, is_settled).await
+        self.wait_until(limit, |state| {
+            state.version() >= Some(version) || state.need().is_none()
+        })
+        .await
     }
 
     /// Waits until the cache has all that upstream now has of one object. Returns etcd's revision.
@@ -185,13 +156,12 @@ impl Cacher {
     /// Waits until the cache is watching, and a proof is to be made.
     pub(crate) async fn proof_needed(&self) -> Need {
         loop {
-            let need = |state: &State| state.freshness.need(Instant::now(), &state.limits);
-            while need(&self.state.lock()).is_none() {
+            while self.state.lock().need().is_none() {
                 self.woken.notified().await;
             }
-            let is_live = |state: &mut State| state.phase().is_live();
-            if self.wait_until(Duration::from_secs(3600), is_live).await
-                && let Some(need) = need(&self.state.lock())
+            let is_live = self.wait_until(Duration::from_secs(3600), |it| it.phase().is_live());
+            if is_live.await
+                && let Some(need) = self.state.lock().need()
             {
                 return need;
             }
