@@ -10,7 +10,7 @@ mod programs;
 use self::programs::{OpenWatch, Program, Programs, Watching};
 use crate::{
     auth::Caller,
-    request::{RequestInfo, product},
+    request::{RequestInfo, is_kubectl, product},
     tunables::ReadOnly,
 };
 use http::header;
@@ -102,11 +102,11 @@ impl AutoConsistency {
 
     /// `None` for kubectl, whose watch in one terminal says nothing of its reads in another.
     fn program(&self, request: &RequestInfo, caller: Option<&Caller>) -> Option<Program> {
-        let product = product(request.header(header::USER_AGENT));
+        let agent = request.header(header::USER_AGENT);
         let credential = caller.filter(|caller| !caller.is_anonymous());
-        (!matches!(product, b"kubectl" | b"kubectl.exe")).then(|| {
+        (!is_kubectl(agent)).then(|| {
             self.programs.identify(
-                (request.connection.address, product),
+                (request.connection.address, product(agent)),
                 credential.map(|caller| caller.identity.digest),
             )
         })

@@ -5,6 +5,7 @@ mod chunk;
 mod confirm;
 mod gzip;
 mod hand_over;
+mod kubectl;
 mod list_query;
 mod queried;
 mod render;
@@ -118,7 +119,7 @@ impl CacheService {
         let share = || self.pool.share(request, caller);
         let mut response = match (read, request.list_query.as_deref()) {
             (Read::Get(get), _) => selected.get(get, freshness).await?,
-            (Read::List(list), None) => Box::pin(selected.list(list)).await?,
+            (Read::List(list), None) => Box::pin(selected.list(request, list)).await?,
             (Read::List(list), Some(query)) => {
                 Box::pin(list_query::list(&selected, &list.selectors, query, share())).await?
             }
@@ -240,7 +241,7 @@ impl CacheService {
         };
         let renderer = Renderer::new(
             type_info.clone(),
-            choice.representation,
+            kubectl::representation(request, choice.representation),
             request.projection.clone(),
         )
         .dropping_managed_fields(choice.drops_managed_fields);
@@ -394,12 +395,14 @@ impl Selected<'_> {
         Ok(body::error(&status, form, self.wants_pretty).await)
     }
 
-    async fn list(&self, list: &List) -> Result<Response, ReadError> {
+    async fn list(&self, request: &RequestInfo, list: &List) -> Result<Response, ReadError> {
         // Upstream may have left the earlier pages whole, and one list must not mix the two.
         if list.selectors.shard.is_some() && list.token.as_ref().is_some_and(|it| !it.is_sharded) {
             return Err(Miss::PastVersion.into());
         }
-        let list = &*self.as_upstream_reads(list).await;
+        let (form, type_info) = (self.renderer.representation(), self.renderer.type_info());
+        let list = kubectl::without_pages(request, list, form, type_info);
+        let list = &*self.as_upstream_reads(&list).await;
         let limit = list.limit.map_or(usize::MAX, usize::from);
         let snapshot = &self.cached.snapshot;
         let page = || async { Ok(self.cache.list(snapshot, self.namespace, list).await?) };

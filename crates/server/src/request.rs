@@ -15,7 +15,7 @@ pub(crate) use self::{
     cache_only::CacheOnly,
     connection::ConnectionInfo,
     error::{ApiError, bad_gateway, warning},
-    headers::{BEARER_PROTOCOL, elements, product, subprotocols},
+    headers::{BEARER_PROTOCOL, elements, is_kubectl, product, subprotocols},
     info::{LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Unparsable},
     outcome::{Bypass, Outcome, mark_stale},
     stall_limit::StallLimit,

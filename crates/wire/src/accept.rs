@@ -16,6 +16,8 @@ pub enum Representation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Include {
     Nothing,
+    /// The metadata that kubectl can print. No client asks for this.
+    Printed,
     Metadata,
     Object,
 }

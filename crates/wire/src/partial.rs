@@ -91,6 +91,34 @@ pub fn write_json(origin: TypeOrigin, metadata: &[u8], out: &mut Vec<u8>) {
     out.push(b'}');
 }
 
+/// Writes the name, and all that `decorateTable` reads in cli-runtime's `pkg/printers/tableprinter.go`.
+pub fn write_printed<'a>(
+    name: &str,
+    namespace: &str,
+    labels: impl Iterator<Item = (&'a str, &'a str)>,
+    out: &mut Vec<u8>,
+) {
+    let write_member = |out: &mut Vec<u8>, (key, value): (&str, &str)| {
+        serde_json::to_writer(&mut *out, key).expect("a Vec takes every write");
+        out.push(b':');
+        serde_json::to_writer(out, value).expect("a Vec takes every write");
+    };
+    write_type_header(out, API_VERSION, KIND);
+    put(out, &[r#""metadata":{"#]);
+    write_member(out, ("name", name));
+    if !namespace.is_empty() {
+        out.push(b',');
+        write_member(out, ("namespace", namespace));
+    }
+    let mut labels = labels.peekable();
+    if labels.peek().is_some() {
+        put(out, &[r#","labels":{"#]);
+        write_each(out, labels, write_member);
+        out.push(b'}');
+    }
+    put(out, &["}}"]);
+}
+
 fn write_in_struct_order(out: &mut Vec<u8>, object: &Node<'_>, fields: &[Field]) {
     let present = fields.iter().filter_map(|(key, _, of)| {
         let value = object.get(key)?;

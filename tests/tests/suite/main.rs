@@ -24,6 +24,7 @@ mod forms {
     mod compact;
     mod discovery;
     mod gzip;
+    mod kubectl_tables;
     mod metadata;
     mod negotiation;
     mod protobuf;

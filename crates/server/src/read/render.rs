@@ -202,6 +202,12 @@ impl Renderer {
             (Representation::Table(include), Some(row)) => {
                 row.put(Timestamp::now(), out, |out| match include {
                     Include::Nothing => out.extend_from_slice(b"null"),
+                    Include::Printed => partial::write_printed(
+                        object.name(),
+                        object.namespace(),
+                        object.labels(),
+                        out,
+                    ),
                     Include::Metadata => write_metadata(out),
                     Include::Object => object.write(&self.type_info, out),
                 })

@@ -26,3 +26,8 @@ pub(crate) fn product(agent: &[u8]) -> &[u8] {
     let mut words = agent.split(|byte| matches!(byte, b'/' | b' '));
     words.next().unwrap_or_default()
 }
+
+/// A plugin has the name of its own file, such as `kubectl-tree`.
+pub(crate) fn is_kubectl(agent: &[u8]) -> bool {
+    matches!(product(agent), b"kubectl" | b"kubectl.exe")
+}
