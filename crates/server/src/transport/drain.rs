@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 const WAVES: usize = 32;
@@ -43,9 +43,11 @@ impl Drain {
         let spread = SPREAD_PER_CONNECTION
             .mul_f64(connections as f64)
             .min(MAX_SPREAD);
-        for _ in 0..WAVES {
+        // Each sleep would be rounded up to a millisecond, and `informerd run` waits for them all.
+        let began = Instant::now();
+        for wave in 1..=WAVES as u32 {
             self.end_one_wave();
-            sleep(spread / WAVES as u32).await;
+            sleep_until(began + spread * wave / WAVES as u32).await;
         }
     }
 }
@@ -54,7 +56,6 @@ impl Drain {
 mod tests {
     use super::*;
     use futures_util::future::join_all;
-    use tokio::time::Instant;
 
     #[tokio::test(start_paused = true)]
     async fn many_connections_end_over_five_seconds() {
