@@ -35,7 +35,7 @@ pub use self::{
 
 use self::{
     any_upstream::AnyUpstream, api_watcher::ApiWatcher, caches::Caches,
-    namespaces::MissingNamespaces, on_demand::RecentGets, reconcile::Reconciler, save::Saver,
+    namespaces::MissingNamespaces, on_demand::RecentReads, reconcile::Reconciler, save::Saver,
 };
 use crate::{
     CacheContext, CacheId, CacheLimits, CacheStatus, Cacher, ListPermission, ListWatch, Memory,
@@ -43,7 +43,7 @@ use crate::{
 };
 use informerd_task::{Instant, RESTART_PAUSE, supervise};
 use informerd_wire::{Encoding, GroupVersionResource, path::is_dns_label};
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::{Arc, OnceLock, atomic::AtomicBool};
 use tokio::{runtime::Handle, sync::Mutex};
 use tokio_util::sync::CancellationToken;
 
@@ -59,7 +59,8 @@ pub struct Registry {
     /// `None` without `--cache-dir`.
     saver: Option<Arc<Saver>>,
     missing_namespaces: MissingNamespaces,
-    recent_gets: RecentGets,
+    recent_reads: RecentReads,
+    first_command: OnceLock<Vec<u8>>,
     /// Held through a comparison of all caches with upstream.
     verifying: Mutex<()>,
     /// The registry has been ready at some time.
@@ -116,7 +117,8 @@ impl Registry {
             catalog,
             caches,
             missing_namespaces: MissingNamespaces::default(),
-            recent_gets: RecentGets::default(),
+            recent_reads: RecentReads::default(),
+            first_command: OnceLock::new(),
             verifying: Mutex::default(),
             ready: AtomicBool::new(false),
             stopped,

@@ -1,5 +1,8 @@
 //! `informerd run`: one command against an instance of its own.
 
+mod seat;
+
+use self::seat::{CACHE_VARIABLE, Seat};
 use crate::{
     config::{Auth, Config},
     kubeconfig,
@@ -11,6 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use clap::{ArgMatches, Args, parser::ValueSource};
 use informerd_server::Address;
+use informerd_upstream::KubeContext;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -51,7 +55,7 @@ const SIGNALLED: i32 = 128;
 #[derive(Args)]
 #[command(
     mut_args(|flag| if OWN_SETTINGS.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }),
-    after_help = "The command gets KUBECONFIG, and for curl also INFORMERD_SERVER, INFORMERD_TOKEN and \
+    after_help = "The command gets KUBECONFIG and KUBECACHEDIR, and for curl also INFORMERD_SERVER, INFORMERD_TOKEN and \
         INFORMERD_CERTIFICATE_AUTHORITY. Only errors are logged, unless --log-level is given."
 )]
 pub(crate) struct Run {
@@ -71,8 +75,20 @@ impl Run {
         let (token, dir) = (new_token()?, tempfile::tempdir()?);
         runtime::block_on(async {
             let configs = watch::Sender::new(Arc::new(config));
-            let server = Server::bind(configs.subscribe(), &log, Some(&token)).await?;
+            let mut cache_dir = None;
+            let listen = async |contexts: &[KubeContext]| {
+                let seat = Seat::take(contexts)
+                    .await
+                    .context("can't listen on loopback")?;
+                cache_dir = seat.cache_dir;
+                Ok(seat.listener)
+            };
+            let server = Server::bind(configs.subscribe(), &log, Some(&token), listen).await?;
             let mut command = self.command(&server, &token, dir.path())?;
+            command.env(
+                CACHE_VARIABLE,
+                cache_dir.unwrap_or(dir.path().join("cache")),
+            );
             let signals = Signals::catch()?;
             let child = match command.spawn() {
                 Ok(child) => child,

@@ -38,7 +38,8 @@ pub(crate) fn run(config: Config) -> Result<()> {
         let hangups = signals::hangups()?;
         let config = Arc::new(config);
         let configs = watch::Sender::new(config.clone());
-        let server = Server::bind(configs.subscribe(), &log, None).await?;
+        let listen = async |_: &[KubeContext]| bind(&config.listen).await;
+        let server = Server::bind(configs.subscribe(), &log, None, listen).await?;
         // Until here an interrupt ends the process at once, even within a login.
         let shutdown = signals::shutdown()?;
         ensure!(!server.serves_only_itself(), LOOP);
@@ -94,11 +95,13 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// With a `token`, the instance is private to those who have that token.
+    /// With a `token`, the instance is private to those who have that token. `listen` is told the
+    /// contexts that will be served.
     pub(crate) async fn bind(
         configs: watch::Receiver<Arc<Config>>,
         log: &Log,
         token: Option<&str>,
+        listen: impl AsyncFnOnce(&[KubeContext]) -> Result<Listener>,
     ) -> Result<Self> {
         let config = configs.borrow().clone();
         for warning in config.warnings() {
@@ -116,7 +119,13 @@ impl Server {
         if let Some(warning) = cache_config(&config).warning() {
             tracing::warn!("{warning}");
         }
-        let api = bind(&config.listen).await?;
+        let ContextSet { named, current, .. } = known.served.borrow().clone();
+        let api = listen(if named.is_empty() {
+            current.as_slice()
+        } else {
+            &named
+        })
+        .await?;
         let is_shared = config.auth == Auth::Shared;
         if is_shared && config.allow_local_users {
             api.open_to_all_users()?;

@@ -56,6 +56,7 @@ pub(crate) fn cache_config(config: &Config) -> CacheConfig {
         on_demand: config
             .on_demand
             .unwrap_or(config.auth == Auth::Shared && names_none),
+        is_brief: false,
         idle_timeout: config.idle_timeout.0,
         // Only `serve` opens the directory, so that `check` can run beside it.
         disk: None,

@@ -307,7 +307,13 @@ impl CacheService {
                 (None, Read::Get(_)) => WaitPolicy::Short,
                 (None, _) => WaitPolicy::Usual,
             },
-            permission,
+            permission: match self
+                .registry
+                .is_first_command(request.header("kubectl-session"))
+            {
+                true if request.cache_only.is_none() => ListPermission::Nothing,
+                _ => permission,
+            },
         }
     }
 

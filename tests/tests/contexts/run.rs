@@ -1,7 +1,7 @@
 //! `informerd run`.
 
 use crate::support::{ARN, Clusters};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use informerd_tests::{Client, InformerdBuilder, OrWait, Process, Scratch, tool};
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
@@ -36,6 +36,36 @@ async fn the_command_gets_hits_under_the_real_names() -> Result<()> {
         .run(&["run"])
         .await?;
     ran.said(0, "cluster=prod").map(drop)
+}
+
+#[tokio::test]
+async fn one_kubectl_costs_only_its_own_requests_and_leaves_one_folder() -> Result<()> {
+    let mut clusters = Clusters::new().await?;
+    // A server's address of its own keeps the other tests' runs off this one's port.
+    let _link = clusters.link(0).await?;
+    let cache = clusters.dir.join("cache");
+    let requests = async |script| {
+        let audit = clusters.contexts[0].control_plane.audit().since_now();
+        let builder = run(&clusters, &[], script)?.env("KUBECACHEDIR", &cache);
+        builder.run(&["run"]).await?.said(0, "origin")?;
+        let mut requests = audit.by_user(&clusters.user)?;
+        // Each instance asks once who it is.
+        requests.retain(|it| !it.uri.ends_with("/selfsubjectreviews"));
+        let foreign = requests
+            .iter()
+            .find(|it| !it.user_agent.starts_with("kubectl"));
+        ensure!(foreign.is_none(), "{foreign:?}");
+        Ok(Vec::from_iter(requests.into_iter().map(|it| it.verb)))
+    };
+    requests("$kubectl get all,configmaps").await?;
+    assert_eq!(requests("$kubectl get configmaps").await?, ["list"]);
+    requests("$kubectl get configmaps,configmaps,configmaps").await?;
+
+    let [own] = &Vec::from_iter(fs::read_dir(cache.join("informerd"))?.flatten())[..] else {
+        bail!("each run has a folder");
+    };
+    assert_eq!(fs::read_dir(own.path().join("discovery"))?.count(), 1);
+    Ok(())
 }
 
 #[tokio::test]

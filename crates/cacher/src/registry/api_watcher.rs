@@ -9,7 +9,7 @@ use informerd_wire::{
 };
 use std::{sync::Arc, time::Duration};
 use tokio::{
-    sync::{broadcast, watch},
+    sync::{SetOnce, broadcast, watch},
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -27,6 +27,8 @@ const MAX_REFUSED_PAUSE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub(super) struct ApiWatcher {
+    /// Set once anything needs to know the API.
+    woken: Arc<SetOnce<()>>,
     changed: watch::Sender<Instant>,
     watches: watch::Sender<[Option<Watch>; 2]>,
     changed_api_services: broadcast::Sender<String>,
@@ -47,6 +49,7 @@ impl ApiWatcher {
         stopped: &CancellationToken,
     ) -> Self {
         let this = Self {
+            woken: Arc::default(),
             changed: watch::Sender::new(Instant::now()),
             watches: watch::Sender::default(),
             changed_api_services: context.changed_api_services.clone(),
@@ -64,6 +67,15 @@ impl ApiWatcher {
                 )));
         }
         this
+    }
+
+    /// Lets the watches begin, and the reading of discovery.
+    pub(super) fn wake(&self) {
+        let _ = self.woken.set(());
+    }
+
+    pub(super) async fn woken(&self) {
+        self.woken.wait().await;
     }
 
     pub(super) fn note_change(&self) {
@@ -105,6 +117,7 @@ impl ApiWatcher {
     }
 
     async fn run(self, upstream: impl ListWatch, index: usize) {
+        self.woken().await;
         let (group, plural) = DEFINING[index];
         let path = GroupVersionResource::new(group, "v1", plural).collection_path(None);
         let (mut backoff, mut refusals) = (Backoff::new(), SlowBackoff::up_to(MAX_REFUSED_PAUSE));

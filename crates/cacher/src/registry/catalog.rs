@@ -27,6 +27,8 @@ pub struct Catalog {
     opened: SetOnce<()>,
     api_watcher: ApiWatcher,
     documents: Documents,
+    /// Upstream is asked nothing until a type is read again, or a query needs discovery.
+    pub(super) is_lazy: bool,
 }
 
 impl Catalog {
@@ -38,7 +40,13 @@ impl Catalog {
     ) -> Self {
         // A later run that has `--serve-stale` needs the documents too.
         let keeps_documents = !context.limits().serve_stale.is_zero() || context.disk.is_some();
+        // Each of these settings asks for caches that are filled ahead of their use.
+        let is_lazy = config.is_brief && config.resources.is_empty() && !keeps_documents;
+        if !is_lazy {
+            api_watcher.wake();
+        }
         Self {
+            is_lazy,
             discovery: watch::Sender::new(Discovery::unread(config.into())),
             resolving: Mutex::default(),
             refresh: Notify::new(),
@@ -115,6 +123,7 @@ impl Catalog {
 
     /// Waits for the files of `--cache-dir` to open, and then briefly for the first attempt at discovery.
     pub(super) async fn discovered(&self) {
+        self.api_watcher.wake();
         self.opened().await;
         let mut discovery = self.discovery.subscribe();
         let _ = timeout(
@@ -127,6 +136,7 @@ impl Catalog {
     /// Reads discovery again, in case a type was installed a moment ago.
     pub async fn look_for_new_types(&self) {
         let asked = Instant::now();
+        self.api_watcher.wake();
         let mut discovery = self.discovery.subscribe();
         self.refresh.notify_one();
         let read_again = discovery.wait_for(|discovery| discovery.attempted > Some(asked));

@@ -14,6 +14,8 @@ pub struct CacheConfig {
     pub namespaces: Vec<String>,
     /// Also any type that is read, until it is idle.
     pub on_demand: bool,
+    /// The registry may serve only one command, which no cache would repay.
+    pub is_brief: bool,
     /// How long a cache that nobody configured outlives its last read.
     pub idle_timeout: Duration,
     /// Where the caches are saved.

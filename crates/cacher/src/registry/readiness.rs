@@ -31,7 +31,7 @@ impl Registry {
         notes.extend(self.missing_namespaces.notes());
         match &discovery.error {
             Some(error) => notes.push(format!("discovery: {error}")),
-            None if discovery.is_loaded() => {}
+            None if discovery.is_loaded() || self.catalog.is_lazy => {}
             None => notes.push(format!("discovery: {}", NotReady::Discovery)),
         }
         for cacher in self.caches.all() {
@@ -59,7 +59,7 @@ impl Registry {
     /// Success lasts: a type that is added later must not take a serving instance out of its Service.
     fn check_ready(&self) -> Result<(), NotReady> {
         let discovery = self.catalog.discovery();
-        if self.ready.load(Relaxed) {
+        if self.ready.load(Relaxed) || self.catalog.is_lazy {
             return Ok(());
         }
         if !discovery.is_loaded() {

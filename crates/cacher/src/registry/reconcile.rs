@@ -38,6 +38,7 @@ impl Reconciler {
             self.adopt(served, Instant::now());
         }
         self.catalog.note_opened();
+        self.catalog.api_watcher().woken().await;
         let (documents, mut backoff) = (self.catalog.documents(), Backoff::new());
         let mut missing_types = SlowBackoff::up_to(MAX_UNWATCHED_AGE);
         loop {

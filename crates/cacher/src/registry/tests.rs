@@ -106,6 +106,28 @@ async fn the_ninth_namespace_widens_the_caches_into_one() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_brief_registry_asks_nothing_until_a_type_is_read_again() {
+    let server = Apiserver::with_pods(&["a"]);
+    let config = CacheConfig {
+        is_brief: true,
+        ..on_demand()
+    };
+    let registry = server.registry(config).await;
+    assert_eq!(read(&registry).await, Err(Miss::NotCached));
+    let resumed_watch = ReadOptions {
+        at: None,
+        ..latest()
+    };
+    assert_eq!(
+        read_with(&registry, None, resumed_watch).await,
+        Err(Miss::NotCached)
+    );
+    sleep(5 * SECOND).await;
+    assert!(server.take_requests().is_empty() && !registry.catalog.discovery().is_loaded());
+    assert_eq!(read(&registry).await.as_deref(), Ok("a"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_the_third_get_starts_a_cache_and_only_with_the_right_to_list() {
     let registry = Apiserver::with_pods(&["a"]).registry(on_demand()).await;
     let get = async |permission| {

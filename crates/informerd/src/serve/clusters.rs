@@ -213,6 +213,7 @@ impl Clusters {
             upstream.clone(),
             CacheConfig {
                 disk,
+                is_brief: !self.is_lasting,
                 ..cache_config(&config)
             },
             limits,
