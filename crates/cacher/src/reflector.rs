@@ -1,7 +1,7 @@
 //! The list-and-watch loop. `kube::runtime::watcher` hides what a server needs: bookmarks, the
 //! list's version, and the objects' own bytes.
 
-mod aggregation;
+pub(crate) mod aggregation;
 mod bookmarks;
 mod decode;
 mod describe;

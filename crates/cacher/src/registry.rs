@@ -17,6 +17,7 @@ mod resolve;
 mod resource_arg;
 mod save;
 mod shown;
+mod stored_types;
 #[cfg(test)]
 mod tests;
 mod transforms;

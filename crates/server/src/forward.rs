@@ -121,6 +121,7 @@ impl Forwarder {
         if shard.is_some() {
             outgoing.headers.remove(header::ACCEPT_ENCODING);
         }
+        outgoing.repeat_dry_run(request);
         let doubts_absence =
             freshness == Freshness::LiveIfFound && matches!(request.read, Ok(Read::Get(_)));
         let is_strict =

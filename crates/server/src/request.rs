@@ -3,6 +3,7 @@
 
 mod cache_only;
 mod connection;
+mod dry_run;
 mod error;
 mod extensions;
 mod headers;
@@ -14,6 +15,7 @@ mod watch_end;
 pub(crate) use self::{
     cache_only::CacheOnly,
     connection::ConnectionInfo,
+    dry_run::{ALL_STAGES, DRY_RUN, dry_run_of},
     error::{ApiError, bad_gateway, warning},
     headers::{BEARER_PROTOCOL, elements, is_kubectl, product, subprotocols},
     info::{LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Unparsable},

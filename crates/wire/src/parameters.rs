@@ -44,7 +44,7 @@ impl<'a> Parameters<'a> {
     }
 
     /// Every value of `name`.
-    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
         let pairs = self.pairs.iter().filter(move |(key, _)| key == name);
         pairs.map(|(_, value)| value.as_ref())
     }

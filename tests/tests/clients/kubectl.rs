@@ -1,6 +1,7 @@
 //! kubectl.
 
 mod custom_resources;
+mod dry_runs;
 mod every_type;
 mod lagging_reflector;
 mod workflow;

@@ -55,6 +55,7 @@ async fn such_a_context_takes_only_reads_whatever_is_allowed() -> Result<()> {
         for (method, path) in [
             (Method::DELETE, "configmaps/origin"),
             (Method::PATCH, "configmaps/origin"),
+            (Method::PATCH, "configmaps/origin?dryRun=All"),
             (Method::GET, "pods/web/exec?command=ls"),
             (Method::GET, "services/web/proxy/reset"),
             (Method::GET, "pods/web/log/../exec"),

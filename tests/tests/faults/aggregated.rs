@@ -1,9 +1,9 @@
 //! An aggregated API server, which may show each user other objects.
 
 use crate::support::{Server, json_response};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::stream;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
 use informerd_tests::{
@@ -133,6 +133,13 @@ async fn only_types_that_kube_apiserver_serves_itself_are_cached() -> Result<()>
                 .logged(&[group, "an aggregated API server"])
                 .await?;
             is_forwarded(&client, group).await?;
+            // Such a server could take a dry run for a write.
+            let dry_run = format!("{}?dryRun=All", collection(group));
+            let answer = client
+                .send(Method::DELETE, &dry_run, None)
+                .await?
+                .code(403)?;
+            ensure!(answer.text().contains("doesn't store"), "{answer}");
         }
         client.get(&collection(&custom.group)).await?.hit()?;
         let deployments = "/apis/apps/v1/namespaces/default/deployments";

@@ -57,6 +57,7 @@ mod operation {
     mod config_files;
     mod crd;
     mod credentials;
+    mod dry_runs;
     mod guards;
     mod lifecycle;
     mod listeners;

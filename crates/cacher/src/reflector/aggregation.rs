@@ -26,7 +26,7 @@ const CRD_VERBS: [&str; 2] = [
 
 /// What upstream said when it was asked for a type's CRD.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Crd {
+pub(crate) enum Crd {
     Found,
     Missing,
     Unknown,
@@ -38,7 +38,7 @@ pub(super) fn api_service(resource: &GroupVersionResource) -> String {
 }
 
 /// Whether kube-apiserver has a group of this name. It may still lack this version of it.
-pub(super) fn is_own_group(resource: &GroupVersionResource) -> bool {
+pub(crate) fn is_own_group(resource: &GroupVersionResource) -> bool {
     match resource.group.contains('.') {
         true => resource.is_built_in(),
         false => resource.group.is_empty() || PLAIN_GROUPS.contains(&&*resource.group),
@@ -92,7 +92,7 @@ pub(super) async fn rule_out(
 }
 
 /// A CRD alone shows nothing, since an APIService can take its group and version over.
-fn is_local(resource: &GroupVersionResource, discovery: &Node<'_>, crd: Crd) -> bool {
+pub(crate) fn is_local(resource: &GroupVersionResource, discovery: &Node<'_>, crd: Crd) -> bool {
     let is_named = |entry: &&Node<'_>| entry.text("name").as_deref() == Some(&*resource.plural);
     let Some(entry) = discovery.each("resources").find(is_named) else {
         return false;
@@ -103,7 +103,7 @@ fn is_local(resource: &GroupVersionResource, discovery: &Node<'_>, crd: Crd) -> 
     entry.get("storageVersionHash").is_some() && (is_custom || is_own_group(resource))
 }
 
-fn json(document: Document<'_>) -> Result<Node<'_>, Malformed> {
+pub(crate) fn json(document: Document<'_>) -> Result<Node<'_>, Malformed> {
     match document {
         Document::Json(node) if !node.members().is_empty() => Ok(node),
         _ => Err(Malformed("JSON that can't be read")),

@@ -2,6 +2,7 @@
 
 use super::{
     AnyUpstream, CacheConfig, api_watcher::ApiWatcher, documents::Documents, resolve::Discovery,
+    stored_types::StoredTypes,
 };
 use crate::{ApiDocument, CacheContext, Miss, cacher::SYNC_TIMEOUT};
 use informerd_store::Index;
@@ -27,6 +28,7 @@ pub struct Catalog {
     opened: SetOnce<()>,
     api_watcher: ApiWatcher,
     documents: Documents,
+    stored_types: StoredTypes,
     /// Upstream is asked nothing until a type is read again, or a query needs discovery.
     pub(super) is_lazy: bool,
 }
@@ -47,6 +49,7 @@ impl Catalog {
         }
         Self {
             is_lazy,
+            stored_types: StoredTypes::new(upstream.clone()),
             discovery: watch::Sender::new(Discovery::unread(config.into())),
             resolving: Mutex::default(),
             refresh: Notify::new(),
@@ -104,6 +107,11 @@ impl Catalog {
     /// Whether `resource` can be watched, if the cluster serves it at all.
     pub fn is_watchable(&self, resource: &GroupVersionResource) -> Option<bool> {
         Some(self.discovery.borrow().served(resource)?.watchable)
+    }
+
+    /// Whether kube-apiserver itself keeps this type in etcd, so that a dry run is sure to be one.
+    pub async fn is_stored(&self, resource: &GroupVersionResource) -> Result<bool, Error> {
+        self.stored_types.contains(resource).await
     }
 
     /// Whether changes to the API's description are being seen as they happen.

@@ -8,7 +8,7 @@ pub(crate) fn check_read_only(request: &RequestInfo) -> Result<(), ApiError> {
     match only_reads(request) {
         true => Ok(()),
         false => Err(ApiError::forbidden(
-            "this context is in --read-only-contexts, so it takes no write, exec, attach, port-forward or proxy request",
+            "this context is in --read-only-contexts, so it takes no write, dry run, exec, attach, port-forward or proxy request",
         )),
     }
 }

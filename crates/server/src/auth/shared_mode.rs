@@ -1,14 +1,20 @@
 //! The guards of shared mode. Every caller acts as informerd there, and any local process, or any
 //! page in a local browser, can reach the port.
 
-use crate::request::{ApiError, ConnectionInfo, RequestInfo};
+use crate::request::{ApiError, ConnectionInfo, RequestInfo, dry_run_of};
+use axum::body::{Body, to_bytes};
 use http::{HeaderValue, Method, header, request::Parts, uri::Authority};
 use informerd_cacher::Catalog;
 use informerd_wire::{
     GroupVersionResource,
     path::{ResourcePath, resolves_ambiguously},
 };
-use std::{net::IpAddr, sync::Arc};
+use std::{mem, net::IpAddr, sync::Arc, time::Duration};
+use tokio::time::timeout;
+
+/// The options of a DELETE are a hundred bytes or so, and come with its headers.
+const MAX_OPTIONS_BYTES: usize = 1024;
+const OPTIONS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct SharedModeGuard {
     pub(crate) catalog: Arc<Catalog>,
@@ -81,13 +87,28 @@ pub(crate) fn parent_segment() -> ApiError {
 
 impl SharedModeGuard {
     /// Limits what a caller may do with informerd's identity.
-    pub(crate) async fn check(&self, request: &RequestInfo) -> Result<(), ApiError> {
+    pub(crate) async fn check(
+        &self,
+        request: &RequestInfo,
+        body: &mut Body,
+    ) -> Result<(), ApiError> {
         check_origin(&request.head, &request.connection)?;
         check_no_impersonation(request)?;
-        let Parts { method, uri, .. } = &request.head;
         if self.allow_writes {
             return Ok(());
         }
+        let Err(refusal) = self.check_limited(request).await else {
+            return Ok(());
+        };
+        let dry_run = async {
+            let path = find_dry_run(request, body).await.ok_or(refusal)?;
+            self.check_dry_run(&path.resource).await
+        };
+        Box::pin(dry_run).await
+    }
+
+    async fn check_limited(&self, request: &RequestInfo) -> Result<(), ApiError> {
+        let Parts { method, uri, .. } = &request.head;
         if request.upgrades() && !request.is_watch() {
             return Err(needs_writes("an upgrade other than a watch"));
         }
@@ -121,7 +142,26 @@ impl SharedModeGuard {
         if !is_plain_subresource(path) {
             return Err(needs_writes("any subresource but status, scale and log"));
         }
-        if self.hides(&path.resource).await {
+        self.check_shown(&path.resource).await
+    }
+
+    /// A dry run returns the object, so it meets the guard on Secrets.
+    async fn check_dry_run(&self, resource: &GroupVersionResource) -> Result<(), ApiError> {
+        self.check_shown(resource).await?;
+        match self.catalog.is_stored(resource).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(needs_writes(
+                "a dry run of a type that kube-apiserver doesn't store itself",
+            )),
+            Err(error) => Err(ApiError::unavailable(format_args!(
+                "can't tell whether {} has dry runs: {error}",
+                resource.qualified()
+            ))),
+        }
+    }
+
+    async fn check_shown(&self, resource: &GroupVersionResource) -> Result<(), ApiError> {
+        if self.hides(resource).await {
             return Err(ApiError::forbidden(
                 "reading Secrets needs --allow-secrets, or their type named in --resource; in a configuration file those are `allowSecrets` and `resources`",
             ));
@@ -143,7 +183,9 @@ impl SharedModeGuard {
             path.regular && matches!(path.subresource.as_deref(), None | Some("status" | "scale"))
         };
         let Some(path) = path.filter(is_of_an_object).filter(|_| is_write) else {
-            return Err(needs_writes("any request but a read or a self review"));
+            return Err(needs_writes(
+                "any request but a read, a self review or a dry run of an object",
+            ));
         };
         match self.catalog.is_writable(&path.resource).await {
             Some(true) => Ok(()),
@@ -156,6 +198,17 @@ impl SharedModeGuard {
             )),
         }
     }
+}
+
+/// What the request is a dry run of, if it is one. The body of any other request may be lost.
+async fn find_dry_run<'a>(request: &'a RequestInfo, body: &mut Body) -> Option<&'a ResourcePath> {
+    if request.head.method != Method::DELETE {
+        return dry_run_of(request, &[]);
+    }
+    let options = to_bytes(mem::take(body), MAX_OPTIONS_BYTES);
+    let options = timeout(OPTIONS_TIMEOUT, options).await.ok()?.ok()?;
+    *body = options.clone().into();
+    dry_run_of(request, &options)
 }
 
 pub(super) fn is_read(method: &Method, path: Option<&ResourcePath>) -> bool {

@@ -1,6 +1,6 @@
 use crate::{
     auth::{Caller, Identity},
-    request::{RequestInfo, elements, subprotocols},
+    request::{ALL_STAGES, DRY_RUN, RequestInfo, dry_run_of, elements, subprotocols},
 };
 use bytes::Bytes;
 use http::{
@@ -67,6 +67,17 @@ impl Outgoing {
         self.headers.append(header::CACHE_CONTROL, no_cache);
         let purpose = HeaderValue::from_static(Purpose::Forward.name());
         self.headers.insert(Purpose::HEADER, purpose);
+    }
+
+    /// Some gateways drop the body of a DELETE, which would make a dry run a real one.
+    pub(super) fn repeat_dry_run(&mut self, request: &RequestInfo) {
+        if request.query.get(DRY_RUN).is_none() && dry_run_of(request, &self.body).is_some() {
+            let mut query = request.query.clone();
+            query.set(DRY_RUN, ALL_STAGES);
+            if let Ok(target) = query.url(self.target.path()).try_into() {
+                self.target = target;
+            }
+        }
     }
 
     pub(crate) async fn send(&self, upstream: &Upstream) -> Result<Response<Incoming>, Error> {

@@ -7,6 +7,7 @@ use crate::{
     request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
     tunables::ReadOnly,
 };
+use axum::body::Body;
 use http::{StatusCode, header};
 use informerd_cacher::{Catalog, Miss};
 use informerd_upstream::Upstream;
@@ -65,10 +66,17 @@ impl<S: Next<Authorized>> Service<Authenticated> for Authorize<S> {
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, Authenticated { info, body, caller }: Authenticated) -> ReplyFuture {
+    fn call(
+        &mut self,
+        Authenticated {
+            info,
+            mut body,
+            caller,
+        }: Authenticated,
+    ) -> ReplyFuture {
         let Self { inner, rules } = self.clone();
         Box::pin(async move {
-            let grant = match rules.check(&info, caller.as_ref()).await {
+            let grant = match rules.check(&info, &mut body, caller.as_ref()).await {
                 Ok(grant) => grant,
                 Err(error) => return Ok(Reply::refused(error)),
             };
@@ -95,6 +103,7 @@ impl Rules {
     async fn check(
         &self,
         request: &RequestInfo,
+        body: &mut Body,
         caller: Option<&Caller>,
     ) -> Result<Result<Grant, Bypass>, ApiError> {
         self.check_route(request)?;
@@ -102,7 +111,7 @@ impl Rules {
             check_read_only(request)?;
         }
         match (&self.mode, caller) {
-            (Mode::Shared(guard), _) => guard.check(request).await.map(|()| Ok(Grant::FULL)),
+            (Mode::Shared(guard), _) => guard.check(request, body).await.map(|()| Ok(Grant::FULL)),
             (Mode::Caller(authorizer), Some(caller)) => {
                 self.review(authorizer, caller, request).await
             }
