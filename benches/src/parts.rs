@@ -3,6 +3,7 @@
 mod cold;
 mod control_plane;
 mod hit_rate;
+mod kubectl;
 mod limit;
 mod memory;
 mod queries;
@@ -38,7 +39,9 @@ pub(crate) enum Part {
     Stalls,
     /// The share of hits beside writes and under faults, and memory under faults
     HitRate,
-    /// kubectl, and 200 informers that start at once
+    /// kubectl through an instance and within `informerd run`, against going direct
+    Kubectl,
+    /// 200 informers that start at once
     Users,
     /// The CPU that kube-scheduler takes to start, against going direct
     Scheduler,
@@ -76,6 +79,7 @@ impl Part {
             Self::Sidecar => memory::of_a_sidecar(report).await,
             Self::Stalls => stalls::measure(report).await,
             Self::HitRate => hit_rate::measure(report).await,
+            Self::Kubectl => kubectl::measure(report).await,
             Self::Users => users::measure(report).await,
             Self::Scheduler => scheduler::measure(report).await,
             Self::ControlPlane => control_plane::measure(report, control_plane_options).await,

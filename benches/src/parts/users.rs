@@ -1,4 +1,4 @@
-//! The costs that people and clusters notice: kubectl, and many informers that start at once.
+//! The cost that clusters notice: many informers that start at once.
 
 use crate::{
     fixture::{ALL_PODS, Fixture, PODS},
@@ -8,7 +8,7 @@ use crate::{
 };
 use anyhow::{Result, bail, ensure};
 use futures_util::future::try_join_all;
-use informerd_tests::{Credentials, accept, kubectl, unique};
+use informerd_tests::accept;
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -36,16 +36,6 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
         meter.used(0.0)?,
         (apiserver.memory()?.peak - resident) / MB,
     ];
-
-    let times = [
-        get_pods(&fixture, &instance.server).await?,
-        get_pods(&fixture, &apiserver).await?,
-    ];
-    report.add(
-        "`kubectl get pods -A`, wall time",
-        Figure::new(times[0], " s"),
-        format!("Directly: {} s", number(times[1])),
-    );
 
     let (meter, resident) = (Meter::start(&apiserver)?, apiserver.memory()?.now);
     apiserver.forget_peak()?;
@@ -92,28 +82,4 @@ async fn start_informers(server: &Server) -> Result<f64> {
         bail!("an informer never synced")
     };
     Ok(load::timed(try_join_all((0..INFORMERS).map(&informer))).await? / 1e3)
-}
-
-/// The median of five runs, in seconds.
-async fn get_pods(fixture: &Fixture, server: &Server) -> Result<f64> {
-    let plane = fixture.control_plane();
-    let (mut kubeconfig, file) = (
-        plane.kubeconfig(Credentials::Token(fixture.token.clone())),
-        plane.scratch().join(unique("kubeconfig")),
-    );
-    kubeconfig.server = server.url().into();
-    kubeconfig.write(&file)?;
-    let mut times = Vec::new();
-    for _ in 0..5 {
-        let run = async {
-            let lines = kubectl(&file, &["get", "pods", "-A", "--no-headers"])
-                .await?
-                .lines()
-                .count();
-            ensure!(lines == PODS, "kubectl printed {lines} pods");
-            Ok(())
-        };
-        times.push(load::timed(run).await? / 1e3);
-    }
-    Ok(load::quantile(times, 0.5))
 }
