@@ -12,6 +12,7 @@ mod read;
 mod read_options;
 mod resume;
 mod saved;
+mod sieves;
 mod source;
 mod state;
 mod status;
@@ -36,6 +37,7 @@ pub(crate) use self::{
 pub use self::{
     read::ReadResult,
     read_options::{ReadOptions, Recency, WaitPolicy},
+    sieves::{Sieve, ValueReader},
     status::CacheStatus,
     transform::Transform,
     verify::{Unverified, Verification, Verifications},

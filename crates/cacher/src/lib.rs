@@ -32,8 +32,8 @@ pub mod testing;
 pub use self::{
     cache_id::CacheId,
     cacher::{
-        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Recency, Resumed, Transform,
-        Unverified, Verification, Verifications, WaitPolicy, WatchUpdate,
+        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Recency, Resumed, Sieve,
+        Transform, Unverified, ValueReader, Verification, Verifications, WaitPolicy, WatchUpdate,
     },
     context::CacheContext,
     difference::Difference,
@@ -41,7 +41,7 @@ pub use self::{
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},
-    memory::{Memory, MemoryClass},
+    memory::{Memo, MemoSpan, Memory, MemoryClass},
     miss::Miss,
     options::{Component, ResourceOptions, Role},
     pending_items::{PendingItems, Revoked, STALLED_AFTER},

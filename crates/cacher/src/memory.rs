@@ -5,13 +5,19 @@
 
 mod class;
 mod evictable;
+mod memo;
+mod memo_tables;
 mod reclaim;
 #[cfg(test)]
 mod tests;
 
-pub use self::class::MemoryClass;
 pub(crate) use self::evictable::{Evictable, MIN_HISTORY, PlainBytes, ResidentBytes, Usage};
+pub use self::{
+    class::MemoryClass,
+    memo::{Memo, MemoSpan},
+};
 
+use self::memo_tables::MemoTables;
 use crate::pending_items::{PendingItems, Unsent};
 use informerd_store::{MemoryPool, Object, Reservation};
 use parking_lot::Mutex;
@@ -41,8 +47,9 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(25);
 #[derive(Debug)]
 pub struct Memory {
     limit: AtomicUsize,
-    /// Objects, history, paging snapshots and dictionaries.
+    /// Objects, history, paging snapshots, dictionaries and memos.
     pub(crate) pool: MemoryPool,
+    memos: MemoTables,
     /// Connections and watches, which are held for long.
     connections: MemoryPool,
     /// The buffers of requests, responses and events, which are soon freed.
@@ -62,6 +69,7 @@ impl Memory {
         Self {
             limit: limit.into(),
             pool: MemoryPool::new(budget),
+            memos: MemoTables::default(),
             connections: MemoryPool::default(),
             buffers: MemoryPool::default(),
             client_share: client_share.into(),

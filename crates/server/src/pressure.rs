@@ -24,6 +24,7 @@ pub(crate) async fn drop_copies(
             discovery.set_memory_limit(limit);
             gzip_cache.set_memory_limit(limit);
         }
+        memory.forget_idle_memos();
         if memory.stays_short() {
             discovery.clear();
             gzip_cache.clear();

@@ -10,6 +10,7 @@ pub mod answer;
 mod changes;
 mod coverage;
 mod diff;
+mod gist;
 mod items;
 mod manager;
 mod owned_types;

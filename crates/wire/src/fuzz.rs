@@ -215,7 +215,8 @@ proptest! {
         steps in vec(select(&[".name", ".labels", ".ownerReferences", ".controller", ".é", ".*", "[0]", "['']", "..", "[0,'name']", "[-1:]", "[?(@.controller==true)]"][..]), 1..4),
     ) {
         let path: JsonPath = steps.concat().parse().unwrap_or_else(|_| "name".parse().unwrap());
-        let in_text = path.scalars_in(METADATA, Reading::Any, UNPACED).into_values().map(|it| it.text);
+        let scalars = path.scalars_in(METADATA, Reading::Any, UNPACED);
+        let in_text = scalars.iter().map(|it| it.text.clone());
         prop_assert_eq!(Vec::from_iter(in_text), path.scalars(&Node::new(METADATA)));
     }
 

@@ -47,6 +47,17 @@ pub fn is_table(document: &Node<'_>) -> bool {
             .is_some_and(|it| it == API_VERSION)
 }
 
+/// The cell that tells the time from `since` to `now`.
+pub fn age_cell(since: Timestamp, now: Timestamp) -> Scalar {
+    let age = now.duration_since(since);
+    let mut text = age::Age(age).to_string();
+    if text.starts_with('\\') {
+        let json = format!("\"{text}\"");
+        text = Node::new(&json).string().unwrap_or_default().into();
+    }
+    Scalar::age(text, age)
+}
+
 /// The JSON around a Table's array of rows. `columns` is the JSON of `columnDefinitions`.
 pub(crate) fn envelope(meta: &ListMeta, columns: &str) -> ListEnvelope {
     let mut head = Vec::new();
@@ -177,13 +188,22 @@ impl Row {
     pub fn cell(&self, column: &Column, now: Timestamp) -> Option<Scalar> {
         let cells = Node::find(&self.text, "cells")?;
         let cell = cells.items().nth(column.index)?;
+        match self.age_in(cell) {
+            Some(since) => Some(age_cell(since, now)),
+            None => column.read_cell(cell),
+        }
+    }
+
+    /// The time that the cell in `column` counts from, if all of it is an age. Any other
+    /// [`Self::cell`] is the same at all times.
+    pub fn age_since(&self, column: &Column) -> Option<Timestamp> {
+        self.age_in(Node::find(&self.text, "cells")?.items().nth(column.index)?)
+    }
+
+    fn age_in<'a>(&'a self, cell: &Node<'a>) -> Option<Timestamp> {
         let within_quotes = Node::new(&self.text).span_of(cell).start + 1;
-        let Some(&(_, since)) = self.ages.iter().find(|(at, _)| *at == within_quotes) else {
-            return column.read_cell(cell);
-        };
-        let age = now.duration_since(since);
-        let json = format!("\"{}\"", age::Age(age));
-        Some(Scalar::age(Node::new(&json).string()?.into(), age))
+        let age = self.ages.iter().find(|(at, _)| *at == within_quotes);
+        age.map(|(_, since)| *since)
     }
 
     /// A copy of this row with another string in one cell. Returns `None` if the row has no such

@@ -20,7 +20,7 @@ use jiff::SignedDuration;
 
 /// The meaning of a string, a number or a boolean, by which it is sorted. Values of different kinds
 /// are in the order of the variants.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Value {
     /// A number, a quantity, or a duration.
     Number(Number),
@@ -127,6 +127,8 @@ mod tests {
                 &["90m", "1.5h", "1h30m"],
                 &["1w", "7d"],
                 &["1y", "365d"],
+                &["190y"],
+                &["191y"],
             ],
         );
         assert_rising(Reading::Seconds, &[&["30", "30s"], &["60", "1m"], &["61"]]);

@@ -18,7 +18,7 @@ use std::{
 };
 
 /// All of a cache that changes. Its lock is held for a few tree operations and a look at the
-/// watchers that a change may concern.
+/// watchers that a change may concern, for which their sieves read a bounded amount of it.
 pub(super) struct State {
     /// A copy of the context's limits, which each tick renews.
     pub(super) limits: CacheLimits,

@@ -1,6 +1,7 @@
 use super::{
     Cacher,
     resume::{Resume, Watch},
+    sieves::Sieve,
     state::State,
     watcher_index::{Cursor, WatchFilter, WatcherId},
 };
@@ -142,6 +143,12 @@ impl CacheWatcher {
 
     pub fn query(&self) -> &Selection {
         &self.filter.query
+    }
+
+    /// Lets the watcher sleep through changes of objects that fail one of `sieves`. It may still
+    /// be given some.
+    pub fn sift(&mut self, sieves: Vec<Sieve>) {
+        self.cacher.state.lock().watchers.sift(self.id, sieves);
     }
 
     /// The latest version from which a new watch would miss nothing that this one has yet to give.

@@ -1,9 +1,13 @@
 //! The open watches of one cache, indexed so that a change costs only those that it concerns.
 
+use super::sieves::{Sieve, Sieves};
 use foldhash::{HashMap, HashSet};
 use informerd_store::{Change, GenerationId, IndexHash, Selection, Snapshot};
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 use tokio::sync::Notify;
+
+/// Selectors that match less than one in this many objects spare a watcher more than a sieve would.
+const NARROW: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct WatcherId(u64);
@@ -25,14 +29,22 @@ pub(super) enum Cursor {
 
 struct Watcher {
     filter: Arc<WatchFilter>,
-    hashes: Vec<IndexHash>,
+    place: Place,
+    has_narrow_selectors: bool,
     cursor: Cursor,
+}
+
+/// Where in the index a watcher waits.
+enum Place {
+    Hashes(Vec<IndexHash>),
+    Sieve(Sieve),
 }
 
 #[derive(Default)]
 pub(super) struct WatcherIndex {
     all: HashMap<WatcherId, Watcher>,
     by_hash: HashMap<IndexHash, HashSet<WatcherId>>,
+    sieves: Sieves<WatcherId>,
     next: WatcherId,
 }
 
@@ -58,7 +70,7 @@ impl WatcherIndex {
             sets.map(HashSet::len).sum()
         };
         let choices = filter.query.watchable_hashes(snapshot).into_iter();
-        let (hashes, _) = choices
+        let (hashes, objects) = choices
             .min_by_key(|(hashes, objects)| (*objects, watchers(hashes)))
             .expect("every query has a choice");
         self.next.0 += 1;
@@ -69,18 +81,39 @@ impl WatcherIndex {
             self.next,
             Watcher {
                 filter,
-                hashes,
+                place: Place::Hashes(hashes),
+                has_narrow_selectors: objects * NARROW < snapshot.len(),
                 cursor,
             },
         );
         self.next
     }
 
+    /// Moves a watcher behind one of `sieves`, unless its selectors serve it better.
+    pub(super) fn sift(&mut self, id: WatcherId, sieves: Vec<Sieve>) {
+        if let Some(watcher) = self.all.get_mut(&id)
+            && matches!(watcher.place, Place::Hashes(_))
+            && !watcher.has_narrow_selectors
+            && let generation = watcher.filter.generation
+            && let Some(sieve) = self.sieves.add(id, generation, sieves)
+        {
+            let left = mem::replace(&mut watcher.place, Place::Sieve(sieve));
+            self.leave(id, generation, left);
+        }
+    }
+
     pub(super) fn remove(&mut self, id: WatcherId) {
-        let Some(watcher) = self.all.remove(&id) else {
-            return;
+        if let Some(watcher) = self.all.remove(&id) {
+            self.leave(id, watcher.filter.generation, watcher.place);
+        }
+    }
+
+    fn leave(&mut self, id: WatcherId, generation: GenerationId, place: Place) {
+        let hashes = match place {
+            Place::Hashes(hashes) => hashes,
+            Place::Sieve(sieve) => return self.sieves.remove(id, generation, &sieve),
         };
-        for hash in watcher.hashes {
+        for hash in hashes {
             if let Some(ids) = self.by_hash.get_mut(&hash)
                 && ids.remove(&id)
                 && ids.is_empty()
@@ -107,11 +140,9 @@ impl WatcherIndex {
         hashes.sort_unstable();
         hashes.dedup();
         let mut marked = Vec::new();
-        for id in hashes
-            .iter()
-            .filter_map(|hash| self.by_hash.get(hash))
-            .flatten()
-        {
+        let sifted = self.sieves.passed_by(snapshot.generation(), change);
+        let selecting = hashes.iter().filter_map(|hash| self.by_hash.get(hash));
+        for id in selecting.flatten().chain(&sifted) {
             if let Some(Watcher {
                 filter,
                 cursor: cursor @ Cursor::Head,

@@ -72,10 +72,10 @@ impl Memory {
         ResidentBytes(self.budget().saturating_sub(taken))
     }
 
-    /// Halves the largest histories until `fits`, and returns whether it does. Each cache keeps a
-    /// little, or its watchers would lose their place at the first burst of changes.
+    /// Forgets memos and then halves the largest histories until `fits`, and returns whether it does.
+    /// Each cache keeps a little, or its watchers would lose their place at the first burst of changes.
     pub(super) fn shed_history_until(&self, fits: impl Fn() -> bool) -> bool {
-        if fits() {
+        if fits() || self.memos.shed_until(&fits) {
             return true;
         }
         let mut cachers = alive(&self.cachers);

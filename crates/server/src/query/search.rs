@@ -3,19 +3,21 @@
 use super::{
     answer::{Answer, Match, MatchedField, SearchItem},
     coverage::Coverage,
+    gist::{Gist, labels},
     items::Room,
     question::Search,
     service::{Answered, Asker, QueryError, QueryService},
 };
 use crate::{query_pool::Work, request::ApiError};
+use informerd_cacher::{MemoSpan, Memory};
 use informerd_store::Object;
 use informerd_wire::{
     json::{Members, Node, Pace},
     value::fold_case,
 };
 use itertools::Itertools;
-use memchr::memmem;
-use std::borrow::Cow;
+use memchr::memmem::Finder;
+use std::{borrow::Cow, sync::Arc};
 
 /// How deep below `spec` an image is looked for. That of a CronJob is seven levels down.
 const MAX_IMAGE_DEPTH: usize = 16;
@@ -29,8 +31,9 @@ impl QueryService {
         let call = self.admit(asker).await?;
         let namespace = question.namespace.as_ref().map(|it| &*it.0);
         let coverage = call.cover_named(&question.types.0, namespace, None).await?;
-        let text = Text(fold_case(&question.text.0));
-        call.run(move |work| search(&coverage, &text, question.limit.0, work))
+        let text = Text(Finder::new(&fold_case(&question.text.0)).into_owned());
+        let memory = self.caches.registry.memory().clone();
+        call.run(move |work| search(&coverage, &text, question.limit.0, &memory, work))
             .await
     }
 }
@@ -39,15 +42,18 @@ fn search(
     coverage: &Coverage,
     text: &Text,
     limit: usize,
+    memory: &Arc<Memory>,
     work: &Work<'_>,
 ) -> Result<Answer<SearchItem>, ApiError> {
     let found = coverage.sources.iter().enumerate().map(|(index, source)| {
         // In a kind that embeds a Secret, `image` may be a key of its data.
         let has_images = !source.snapshot.type_info().resource.holds_secrets();
+        let gists = memory.memo(&source.snapshot, MemoSpan::Cache, "search", Gist::heap_size);
         let objects = source.snapshot.select(&source.scope, "");
         let objects = objects.take_while(move |object| work.may_read(object));
         let items = objects.filter_map(move |object| {
-            let matches = text.matches(object, has_images, work.pace);
+            let gist = gists.get_or_read(object, work.pace, || Gist::of(object, has_images));
+            let matches = text.matches(object, &gist, work.pace);
             (!matches.is_empty()).then(|| SearchItem {
                 object: source.reference(object),
                 matches,
@@ -67,51 +73,43 @@ fn search(
 }
 
 /// What is searched for, with its case folded.
-struct Text(String);
+struct Text(Finder<'static>);
 
 impl Text {
     fn is_in(&self, value: &str) -> bool {
-        fold_case(value).contains(&self.0)
+        self.0.find(fold_case(value).as_bytes()).is_some()
     }
 
-    fn matches(&self, object: &Object, has_images: bool, pace: Pace<'_>) -> Vec<Match> {
-        let mut json = Vec::with_capacity(object.item_length());
+    fn matches(&self, object: &Object, gist: &Gist, pace: Pace<'_>) -> Vec<Match> {
+        let mut matches = Vec::new();
+        let mut add = |field, value| matches.push(Match { field, value });
+        if self.is_in(object.name()) {
+            add(MatchedField::Name, object.name().to_owned());
+        }
+        if gist.may_have_label(&self.0) {
+            for label in labels(object).filter(|it| self.is_in(it)) {
+                add(MatchedField::Label, label);
+            }
+        }
+        if gist.may_have_image(&self.0) {
+            for image in self.images(object, pace) {
+                add(MatchedField::Image, image);
+            }
+        }
+        matches
+    }
+
+    fn images(&self, object: &Object, pace: Pace<'_>) -> Vec<String> {
+        let (mut json, mut images) = (Vec::with_capacity(object.item_length()), Vec::new());
         object.write_item(&mut json);
-        let mut images = Vec::new();
-        if has_images
-            && self.may_be_in_image(&json)
-            && let Some(root) = Node::from_bytes(&json)
-        {
-            // A PodTemplate has no `spec` of its own.
-            for part in ["spec", "template"]
-                .iter()
-                .filter_map(|key| Members::of(root.raw(), pace).member(key))
-            {
+        let json = str::from_utf8(&json).unwrap_or_default();
+        // A PodTemplate has no `spec` of its own.
+        for key in ["spec", "template"] {
+            if let Some(part) = Members::of(json, pace).member(key) {
                 self.find_images(part, MAX_IMAGE_DEPTH, pace, &mut images);
             }
         }
-        let name = (MatchedField::Name, Cow::from(object.name()));
-        let label = |(key, value)| (MatchedField::Label, [key, "=", value].concat().into());
-        let images = images.into_iter().unique();
-        let values = [name].into_iter().chain(object.labels().map(label));
-        let values = values.chain(images.map(|image| (MatchedField::Image, image)));
-        values
-            .filter(|(_, value)| self.is_in(value))
-            .map(|(field, value)| Match {
-                field,
-                value: value.into_owned(),
-            })
-            .collect()
-    }
-
-    /// Looks at the text after each `"image"`, which spares most objects from being parsed.
-    fn may_be_in_image(&self, json: &[u8]) -> bool {
-        const KEY: &[u8] = br#""image""#;
-        memmem::find_iter(json, KEY).any(|at| {
-            let mut pieces = json[at + KEY.len()..].split(|byte| *byte == b'"');
-            let value = pieces.nth(1).unwrap_or_default();
-            value.contains(&b'\\') || self.is_in(&String::from_utf8_lossy(value))
-        })
+        images.into_iter().unique().map(Cow::into_owned).collect()
     }
 
     /// Any string that is called `image` counts, so custom workloads need no code of their own.

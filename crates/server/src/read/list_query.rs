@@ -12,7 +12,7 @@ pub(super) use self::filter::WatchFilter;
 use self::{
     filter::Filter,
     scan::{Page, Scan},
-    source::Source,
+    source::{Recall, Source},
 };
 use super::{ReadError, Selected, chunk::CHUNK};
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 };
 use bytes::Bytes;
 use http::header;
-use informerd_cacher::Miss;
+use informerd_cacher::{MemoSpan, Miss};
 use informerd_store::{Object, Selection, Snapshot};
 use informerd_wire::{
     accept::Representation,
@@ -51,7 +51,8 @@ pub(super) async fn list(
         snapshot: snapshot.clone(),
         selectors: Selection::new(snapshot.type_info(), selected.namespace, selectors)
             .map_err(Miss::from)?,
-        filter: filter(selected, query, position.time())?,
+        filter: filter(selected, query, position.time())?
+            .remembering(recall(selected, MemoSpan::Cache)),
         position,
         limit: query.limit.map_or(usize::MAX, usize::from),
         saw_near_miss: Arc::default(),
@@ -93,9 +94,9 @@ pub(super) fn for_watch(
     share: QueryShare,
 ) -> Result<WatchFilter, ApiError> {
     let filter = filter(selected, query, Timestamp::now())?;
-    filter
-        .check_for_watch()
-        .map(|()| WatchFilter { filter, share })
+    filter.check_for_watch()?;
+    let filter = filter.remembering(recall(selected, MemoSpan::LatestChanges));
+    Ok(WatchFilter { filter, share })
 }
 
 /// Also returns the warnings.
@@ -107,7 +108,9 @@ pub(super) async fn initial_state(
     let scan = Scan {
         snapshot: selected.cached.snapshot.clone(),
         selectors: selectors.clone(),
-        filter: filter.clone(),
+        filter: filter
+            .clone()
+            .remembering(recall(selected, MemoSpan::Cache)),
         position: first_page(&selected.cached.snapshot),
         limit: usize::MAX,
         saw_near_miss: Arc::default(),
@@ -205,7 +208,17 @@ fn filter(selected: &Selected<'_>, query: &ListQuery, now: Timestamp) -> Result<
 }
 
 fn source(selected: &Selected<'_>, path: &QueryPath) -> Result<Source, ApiError> {
-    Source::new(path, selected.cached.snapshot.type_info(), table(selected))
+    let mut source = Source::new(path, selected.cached.snapshot.type_info(), table(selected))?;
+    source.remember(recall(selected, MemoSpan::Cache));
+    Ok(source)
+}
+
+fn recall<'a>(selected: &'a Selected<'_>, span: MemoSpan) -> Recall<'a> {
+    Recall {
+        memory: selected.memory,
+        snapshot: &selected.cached.snapshot,
+        span,
+    }
 }
 
 fn table<'a>(selected: &'a Selected<'_>) -> Option<&'a Layout> {

@@ -41,8 +41,8 @@ const BOOKMARK_LEAD: Duration = Duration::from_secs(2);
 struct Watcher {
     renderer: Renderer,
     subscription: CacheWatcher,
-    /// The conditions of `where`. The subscription has only the selectors, since it is held against
-    /// each change under the cacher's lock, where reading an object's JSON would hold up everyone.
+    /// The conditions of `where`. The subscription only sifts by one of them, as far as that is
+    /// quick enough to do under the cacher's lock.
     filter: Option<WatchFilter>,
     memory: Arc<Memory>,
     /// The objects of the initial state that are left, and the memory for sending them.
@@ -123,7 +123,7 @@ pub(super) async fn events(
     {
         cache.look_before_history(version).await;
     }
-    let (start, subscription) = match watch.start {
+    let (start, mut subscription) = match watch.start {
         Start::After(version) => {
             match cache.resume(snapshot, query, version, recency.is_strict())? {
                 Resumed::Watching(subscription) => (version, subscription),
@@ -138,6 +138,9 @@ pub(super) async fn events(
             cache.subscribe(snapshot, query, recency.is_strict()),
         ),
     };
+    if let Some(filter) = &filter {
+        subscription.sift(filter.sieves());
+    }
     let deadline = Instant::now()
         + watch
             .timeout

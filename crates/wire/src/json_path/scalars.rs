@@ -3,19 +3,34 @@ use crate::{
     json::{Node, Pace},
     value::{Reading, Scalar},
 };
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Deref, sync::Arc};
 
 /// A path with more values than this is followed again for each pass over them.
 const MAX_HELD: usize = 256;
 
 /// The strings, numbers and booleans at a path, also as the items of an array. However many there
 /// are, only a few are in memory at once.
-#[derive(Default)]
 pub struct Scalars<'a> {
     /// All of them, or else the first few.
-    held: Vec<Scalar>,
+    held: Held,
     /// Where the others are, if there may be more.
     source: Option<Source<'a>>,
+}
+
+enum Held {
+    Own(Vec<Scalar>),
+    Shared(Arc<Vec<Scalar>>),
+}
+
+impl Deref for Held {
+    type Target = [Scalar];
+
+    fn deref(&self) -> &[Scalar] {
+        match self {
+            Self::Own(scalars) => scalars,
+            Self::Shared(scalars) => scalars,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +60,7 @@ impl<'a> Scalars<'a> {
         let held = Vec::from_iter(source.read().take(MAX_HELD));
         Self {
             source: (held.len() == MAX_HELD).then_some(source),
-            held,
+            held: Held::Own(held),
         }
     }
 
@@ -62,19 +77,41 @@ impl<'a> Scalars<'a> {
         held.chain(rest(self.source).map(Cow::Owned))
     }
 
-    pub fn into_values(self) -> impl Iterator<Item = Scalar> + 'a {
-        self.held.into_iter().chain(rest(self.source))
+    /// Fails if there are too many to hold.
+    pub fn into_vec(self) -> Result<Vec<Scalar>, Self> {
+        match self.held {
+            _ if self.source.is_some() => Err(self),
+            Held::Own(scalars) => Ok(scalars),
+            Held::Shared(scalars) => Ok(Arc::unwrap_or_clone(scalars)),
+        }
     }
 }
 
+/// There seldom are any, so the box keeps the iterator small.
 fn rest(source: Option<Source<'_>>) -> impl Iterator<Item = Scalar> {
-    source.into_iter().flat_map(|it| it.read().skip(MAX_HELD))
+    let rest = source.map(|it| Box::new(it.read().skip(MAX_HELD)));
+    rest.into_iter().flatten()
+}
+
+impl Default for Scalars<'_> {
+    fn default() -> Self {
+        Self::from_iter(None)
+    }
+}
+
+impl From<Arc<Vec<Scalar>>> for Scalars<'_> {
+    fn from(scalars: Arc<Vec<Scalar>>) -> Self {
+        Self {
+            held: Held::Shared(scalars),
+            source: None,
+        }
+    }
 }
 
 impl FromIterator<Scalar> for Scalars<'_> {
     fn from_iter<I: IntoIterator<Item = Scalar>>(scalars: I) -> Self {
         Self {
-            held: scalars.into_iter().collect(),
+            held: Held::Own(scalars.into_iter().collect()),
             source: None,
         }
     }
@@ -94,6 +131,7 @@ mod tests {
             let scalars = path.scalars_in(&json, Reading::Any, UNPACED);
             assert!(scalars.held.len() <= MAX_HELD);
             assert!(scalars.iter().map(|it| it.text.clone()).eq(numbers));
+            assert_eq!(scalars.into_vec().is_ok(), count < MAX_HELD);
         }
     }
 }

@@ -10,7 +10,7 @@ fn found(path: &str) -> String {
     let in_tree = path.scalars(&Node::new(OBJECT));
     let in_text = path.scalars_in(OBJECT, Reading::Any, UNPACED);
     assert!(
-        in_text.into_values().map(|it| it.text).eq(in_tree.clone()),
+        in_text.iter().map(|it| it.text.clone()).eq(in_tree.clone()),
         "{path}"
     );
     in_tree.join(" ")

@@ -52,13 +52,9 @@ impl Condition {
 }
 
 impl Predicate {
-    /// Whether the path must exist or must not, if that is all that this asks.
-    pub fn existence(&self) -> Option<bool> {
-        match self.operator {
-            Operator::Exists => Some(true),
-            Operator::Absent => Some(false),
-            _ => None,
-        }
+    /// Whether all that this asks is that the path exists, or that it doesn't.
+    pub fn asks_for_presence(&self) -> bool {
+        matches!(self.operator, Operator::Exists | Operator::Absent)
     }
 
     /// Whether this has one of `<`, `<=`, `>` and `>=`.
@@ -70,6 +66,21 @@ impl Predicate {
     pub fn pattern_sign(&self) -> Option<char> {
         let mut chars = self.operands.iter().flat_map(|it| it.text.chars());
         chars.find(|it| ['*', '|', '^', '$'].contains(it))
+    }
+
+    /// Texts of which a match must have one among its values, if that can be said. It can't for a
+    /// number or a time, which has many spellings.
+    pub fn required_texts(&self) -> Option<impl Iterator<Item = &str>> {
+        let is_by_text = self.operator == Operator::Compare(Comparison::Equal)
+            && !(self.has_other_path || self.equals_nothing || self.omits_zero)
+            && self.operands.iter().all(|it| it.kind() == Kind::Text);
+        let operands = self.operands.iter().map(|it| &*it.text);
+        is_by_text.then(|| operands.chain([&*self.spelling]))
+    }
+
+    /// About how many times it reads each value.
+    pub fn passes(&self) -> usize {
+        self.operands.len().max(1)
     }
 
     /// Takes the values at the condition's path, and those at its other path.

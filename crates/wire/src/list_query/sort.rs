@@ -4,7 +4,7 @@ use crate::{
     table::Column,
     value::{Reading, Scalar, Value},
 };
-use std::{cmp::Reverse, str::FromStr};
+use std::{borrow::Borrow, cmp::Reverse, str::FromStr};
 
 /// The value of `sortBy`.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,12 +47,14 @@ impl SortBy {
     }
 
     /// The key of an object that has these values at the path.
-    pub fn key(&self, scalars: impl IntoIterator<Item = Scalar>) -> SortKey {
+    pub fn key(&self, scalars: impl IntoIterator<Item: Borrow<Scalar>>) -> SortKey {
         let place = |value| match self.is_falling {
             true => Place::Falling(Reverse(value)),
             false => Place::Rising(value),
         };
-        let values = scalars.into_iter().filter_map(|scalar| scalar.value);
+        let values = scalars
+            .into_iter()
+            .filter_map(|it| it.borrow().value.clone());
         let zero = || self.omits_zero.then(Scalar::zero)?.value.map(place);
         SortKey(values.map(place).min().or_else(zero).unwrap_or(Place::Last))
     }
@@ -60,10 +62,8 @@ impl SortBy {
     /// The key of an object in JSON, which has no cells.
     pub fn key_of_object(&self, json: &str) -> SortKey {
         match &self.path {
-            QueryPath::Field(path) => {
-                self.key(path.scalars_in(json, self.reading, UNPACED).into_values())
-            }
-            QueryPath::Column(_) => self.key(None),
+            QueryPath::Field(path) => self.key(path.scalars_in(json, self.reading, UNPACED).iter()),
+            QueryPath::Column(_) => self.key(None::<Scalar>),
         }
     }
 

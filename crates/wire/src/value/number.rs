@@ -6,7 +6,7 @@ const HEAD: usize = 19;
 
 /// A decimal number of any length. It is exact, since a float would take two long IDs for the same.
 /// Each number has one form.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Number {
     sign: i8,
     /// The power of ten of the first digit.
@@ -55,9 +55,22 @@ impl Number {
     /// values a page or a cluster has.
     pub(super) fn of_duration(duration: SignedDuration) -> Self {
         // A nanosecond is 10/6 times ten to the -14, so rounding makes no two durations equal.
-        let digits = (duration.as_nanos().unsigned_abs() * 10 / 6).to_string();
-        let number = Self::new(duration.is_negative(), &multiply(digits.bytes(), 1), -14);
-        number.expect("it has fewer than 40 digits")
+        const EXPONENT: i32 = -14;
+        let units = duration.as_nanos().unsigned_abs() * 10 / 6;
+        match units.checked_ilog10() {
+            // This is every age below 190 years.
+            Some(magnitude) if magnitude < HEAD as u32 => Self {
+                sign: duration.signum(),
+                magnitude: EXPONENT + magnitude as i32,
+                head: units as u64 * 10_u64.pow(HEAD as u32 - 1 - magnitude),
+                tail: Box::default(),
+            },
+            _ => {
+                let digits = multiply(units.to_string().bytes(), 1);
+                Self::new(duration.is_negative(), &digits, EXPONENT)
+                    .expect("it has fewer than 40 digits")
+            }
+        }
     }
 
     pub(super) fn is_zero(&self) -> bool {

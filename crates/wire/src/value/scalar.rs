@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp, civil, fmt::temporal::Pieces};
 use std::cmp::Ordering;
 
 /// A field or a cell, both as it is written and by its meaning.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scalar {
     pub text: String,
     /// `None` for a cell that only says that there is no value, such as `<none>`.
@@ -13,7 +13,7 @@ pub struct Scalar {
     origin: Origin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// A number or a quantity.
     Number,
@@ -25,7 +25,7 @@ pub enum Kind {
     Text,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Origin {
     JsonNumber,
     /// A string that may only happen to spell a number, as `007` and `1.10` do.
@@ -113,6 +113,10 @@ impl Scalar {
     /// The number that Go leaves out of an object.
     pub(crate) fn zero() -> Self {
         Self::of(&Node::new("0"), Reading::Any).expect("it is a number")
+    }
+
+    pub fn heap_size(&self) -> usize {
+        self.text.capacity() + self.value.as_ref().map_or(0, Value::heap_size)
     }
 
     pub fn kind(&self) -> Kind {

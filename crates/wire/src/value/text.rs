@@ -1,7 +1,7 @@
 /// Text in a form whose bytes are in the order in which it is sorted. That is the order of its own
 /// bytes, as in `isLess` of kubectl's `pkg/cmd/get/sorter.go`, except that some runs of digits count
 /// by their value.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Text(pub(super) Box<[u8]>);
 
 impl Text {

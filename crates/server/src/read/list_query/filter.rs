@@ -1,5 +1,9 @@
-use super::{fields::Fields, source::Source};
+use super::{
+    fields::Fields,
+    source::{Recall, Source},
+};
 use crate::{query_pool::QueryShare, request::ApiError};
+use informerd_cacher::Sieve;
 use informerd_store::{Change, Object, Selection, TypeInfo};
 use informerd_wire::{
     event::EventType,
@@ -29,7 +33,7 @@ pub(super) struct Test {
     pub(super) source: Source,
     /// The right side, if that is a path.
     pub(super) other: Option<Source>,
-    pub(super) predicate: Predicate,
+    pub(super) predicate: Arc<Predicate>,
 }
 
 impl Test {
@@ -40,9 +44,6 @@ impl Test {
     }
 
     fn holds(&self, fields: &Fields<'_>) -> bool {
-        if let Some(must_exist) = self.predicate.existence() {
-            return self.source.exists(fields) == must_exist;
-        }
         let (found, others) = self.read(fields);
         let holds = self.predicate.holds(&found, &others);
         if !holds && found.iter().any(|it| self.predicate.names_in_any_case(&it)) {
@@ -80,12 +81,26 @@ impl Filter {
                 .or_else(|| other.iter().chain([&source]).find_map(age))
                 .or_else(|| condition.counts_from_now().then(|| "now".into()));
             tests.push(Test {
-                source,
+                source: match predicate.asks_for_presence() {
+                    true => source.into_presence(),
+                    false => source,
+                },
                 other,
-                predicate,
+                predicate: predicate.into(),
             });
         }
         Ok(Self { tests, moving })
+    }
+
+    /// See [`Source::remember`].
+    pub(super) fn remembering(mut self, recall: Recall<'_>) -> Self {
+        for Test { source, other, .. } in &mut self.tests {
+            other
+                .iter_mut()
+                .chain([source])
+                .for_each(|it| it.remember(recall));
+        }
+        self
     }
 
     /// Fails if objects would enter and leave the match just as time passes, without an event.
@@ -120,6 +135,16 @@ pub(crate) struct WatchFilter {
 }
 
 impl WatchFilter {
+    /// The conditions by which the cacher can tell that a change is of no concern.
+    pub(crate) fn sieves(&self) -> Vec<Sieve> {
+        let tests = self.filter.tests.iter().filter(|it| it.other.is_none());
+        let sieve = |test: &Test| Sieve {
+            reader: test.source.reader(),
+            predicate: test.predicate.clone(),
+        };
+        tests.map(sieve).collect()
+    }
+
     /// Like [`Change::seen_by`], for a watcher that has this filter beside its `selectors`.
     pub(crate) async fn event<'a>(
         &self,

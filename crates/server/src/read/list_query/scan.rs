@@ -96,13 +96,13 @@ impl Scan {
         work: &Work<'_>,
     ) -> Result<Page<Arc<Object>>, ApiError> {
         let mut top = Top::new(self.position.skip, self.limit);
-        for (object, fields) in self.matches(work) {
-            let place = sort_by.key(source.read(&fields).into_values());
+        for (index, (object, fields)) in self.matches(work).enumerate() {
+            let place = sort_by.key(source.read(&fields).iter());
             let size = place.heap_size();
-            // The order of the keys is the apiserver's.
-            top.push((place, object.key()), size, &mut work.budget())?;
+            // Equals stay in the apiserver's order.
+            top.push((place, index, object.key()), size, &mut work.budget())?;
         }
-        Ok(self.page(top, |(_, key)| {
+        Ok(self.page(top, |(.., key)| {
             Arc::clone(self.snapshot.by_key(key).expect("it is from there"))
         }))
     }
@@ -114,22 +114,31 @@ impl Scan {
         work: &Work<'_>,
     ) -> Result<Page<Count>, ApiError> {
         // A hash table that grows holds its old and its new entries for a moment.
-        const ENTRY_SIZE: usize = 4 * size_of::<(Option<String>, Tally)>();
-        let size = |text: &Option<String>| text.as_ref().map_or(0, String::len);
-        let mut tallies = HashMap::<_, Tally>::new();
+        const ENTRY_SIZE: usize = 4 * size_of::<(String, Tally)>();
+        let (mut tallies, mut without_value) = (HashMap::<String, Tally>::new(), Tally::default());
         for (index, (_, fields)) in self.matches(work).enumerate() {
             let found = source.read(&fields);
-            let nothing = found.is_empty().then_some(None);
-            for text in found.into_values().map(|it| Some(it.text)).chain(nothing) {
-                if !tallies.contains_key(&text) {
-                    work.budget().take(ENTRY_SIZE + size(&text))?;
+            if found.is_empty() {
+                without_value.add(index);
+            }
+            for value in found.iter() {
+                if let Some(tally) = tallies.get_mut(&value.text) {
+                    tally.add(index);
+                } else {
+                    work.budget().take(ENTRY_SIZE + value.text.len())?;
+                    tallies
+                        .entry(value.into_owned().text)
+                        .or_default()
+                        .add(index);
                 }
-                tallies.entry(text).or_default().add(index);
             }
         }
+        work.budget().take(ENTRY_SIZE)?;
+        let tallies = tallies.into_iter().map(|(text, tally)| (Some(text), tally));
+        let without_value = (without_value.count > 0).then_some((None, without_value));
         let mut top = Top::new(self.position.skip, self.limit);
-        for (value, Tally { count, .. }) in tallies {
-            let size = size(&value);
+        for (value, Tally { count, .. }) in tallies.chain(without_value) {
+            let size = value.as_ref().map_or(0, String::len);
             (work.pace)(ENTRY_SIZE + size);
             top.push(
                 Count { value, count }.ranked(&source.path),

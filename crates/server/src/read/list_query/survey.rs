@@ -5,6 +5,7 @@
 use super::{fields::Fields, filter::Test, source::Source};
 use crate::request::ApiError;
 use informerd_wire::value::{Kind, Scalar};
+use std::borrow::Cow;
 
 pub(super) struct Survey<F> {
     /// Gives the objects that the selectors match, of which there is at least one. A caller may
@@ -29,10 +30,7 @@ where
             other,
             predicate,
         } = test;
-        let left = match predicate.existence() {
-            Some(_) => self.unless_any(source, |object| source.exists(object)),
-            None => self.of_source(source),
-        };
+        let left = self.of_source(source);
         let right = other.as_ref().and_then(|other| {
             let warning = self.unless_any(other, |object| {
                 !other.read(object).is_empty() || predicate.is_spelled_in(&source.read(object))
@@ -84,9 +82,8 @@ where
                 return None;
             }
             let near_miss = || {
-                found
-                    .into_values()
-                    .find(|it| predicate.names_in_any_case(it))
+                let named = found.iter().find(|it| predicate.names_in_any_case(it));
+                named.map(Cow::into_owned)
             };
             spelling = spelling.or_else(near_miss);
         }

@@ -28,6 +28,10 @@ impl<T: Ord> Top<T> {
         heap_size: usize,
         budget: &mut Budget,
     ) -> Result<(), ApiError> {
+        if self.heap.len() == self.end && self.heap.peek().is_some_and(|(last, _)| *last <= entry) {
+            self.remaining += 1;
+            return Ok(());
+        }
         // The heap's vector may have room for as many entries again.
         let size = 2 * size_of::<(T, usize)>() + heap_size;
         budget.take(size)?;

@@ -3,7 +3,7 @@
 use super::{ask, row_names, url};
 use crate::support::{Fixture, accept, array, merged};
 use anyhow::Result;
-use informerd_tests::samples;
+use informerd_tests::{eventually, samples, wait_for};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -149,4 +149,23 @@ async fn a_table_that_has_its_own_order_keeps_it_unless_it_is_sorted() -> Result
     let sorted = ask(&tables.proxy, PATH, &["sortBy=column:Name"]).await?;
     assert_eq!(row_names(&sorted.json()?)?, expected);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_repeated_query_tells_a_later_age_of_an_unchanged_object() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = super::sized(&fixture, &[("a", "1")]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
+    let age = || async {
+        let counts = ask(&served.proxy, &path, &["countBy=column:Age"])
+            .await?
+            .json()?;
+        anyhow::Ok(counts["counts"][0]["value"].clone())
+    };
+    let first = age().await?;
+    eventually("a later age", || async {
+        wait_for!(age().await? != first, "it is still {first}");
+        Ok(())
+    })
+    .await
 }

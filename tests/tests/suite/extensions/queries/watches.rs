@@ -1,9 +1,9 @@
 //! `where` on a watch.
 
-use super::{size, sized, url};
+use super::{ask, size, sized, url};
 use crate::{
     forms::websocket::Socket,
-    support::{Fixture, accept},
+    support::{Fixture, accept, array, text},
 };
 use anyhow::Result;
 use informerd_tests::{Event, version};
@@ -85,6 +85,59 @@ async fn a_field_that_is_not_kept_still_moves_an_object_in_and_out() -> Result<(
         assert_eq!(
             (&*event.summary(), event.object["data"].get("size")),
             (summary, None)
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn watches_and_lists_of_one_path_each_get_their_own_answer() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let path = sized(&fixture, &[("a", "small"), ("b", "large")]).await?;
+    let served = fixture.serve("configmaps", &[]).await?;
+    let cases = [
+        (
+            "where=data.size=small",
+            &["ADDED a", "DELETED a", "ADDED b"][..],
+            "b",
+        ),
+        (
+            "where=data.size~arg",
+            &["ADDED b", "ADDED a", "DELETED b"],
+            "a",
+        ),
+        (
+            "where=data.size",
+            &["ADDED a", "ADDED b", "MODIFIED a", "DELETED b", "ADDED b"],
+            "a b",
+        ),
+        ("where=!data.size", &["ADDED b", "DELETED b"], ""),
+        ("where=column:Data=1", &["ADDED b", "DELETED b"], ""),
+    ];
+    let mut watches = Vec::new();
+    for (condition, ..) in cases {
+        let watch = url(&path, &[condition, "watch=true"]);
+        watches.push(served.proxy.watch(&watch).await?.hit()?);
+    }
+    let removed = json!({"data": {"size": null}});
+    for (name, patch) in [("a", size("large")), ("b", removed), ("b", size("small"))] {
+        fixture
+            .admin
+            .patch(&format!("{path}/{name}"), &patch)
+            .await?;
+    }
+    for ((condition, events, listed), mut watch) in cases.into_iter().zip(watches) {
+        for summary in events {
+            assert_eq!(watch.event().await?.summary(), *summary, "{condition}");
+        }
+        let list = ask(&served.proxy, &path, &[condition]).await?.json()?;
+        let names = array(&list["items"])?
+            .iter()
+            .map(|it| text(&it["metadata"]["name"]));
+        assert_eq!(
+            names.collect::<Result<Vec<_>>>()?.join(" "),
+            listed,
+            "{condition}"
         );
     }
     Ok(())
