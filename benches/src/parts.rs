@@ -7,6 +7,7 @@ mod kubectl;
 mod limit;
 mod memory;
 mod queries;
+mod query_costs;
 mod requests;
 mod scale;
 mod scheduler;
@@ -61,6 +62,8 @@ pub(crate) enum Part {
     Selectors,
     /// sortBy and countBy on 100,000 pods, against kubectl with jq, which takes 17 GB of memory
     Queries,
+    /// The CPU of repeated queries, of search, tree and changes, and of watchers with `where`
+    QueryCosts,
 }
 
 impl Part {
@@ -90,6 +93,7 @@ impl Part {
             Self::Scale => scale::pods(report).await,
             Self::Selectors => scale::config_maps(report).await,
             Self::Queries => queries::measure(report, query_options).await,
+            Self::QueryCosts => query_costs::measure(report).await,
         }
     }
 }

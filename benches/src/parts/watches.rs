@@ -32,14 +32,14 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
 }
 
 /// Open watches, each read by a task that notes when its events arrive.
-struct Watchers {
+pub(super) struct Watchers {
     tasks: JoinSet<Result<()>>,
     arrivals: mpsc::UnboundedReceiver<(usize, Instant)>,
 }
 
 impl Watchers {
     /// One for each query, each on a connection of its own.
-    async fn open(server: &Server, from: u64, queries: &[String]) -> Result<Self> {
+    pub(super) async fn open(server: &Server, from: u64, queries: &[String]) -> Result<Self> {
         let server = &server.reconnected(false);
         let open = async |query| {
             server
@@ -69,7 +69,7 @@ impl Watchers {
     }
 
     /// When each event arrived since the last call, and how many its watcher had before it.
-    fn take(&mut self) -> Result<Vec<(usize, Instant)>> {
+    pub(super) fn take(&mut self) -> Result<Vec<(usize, Instant)>> {
         if let Some(ended) = self.tasks.try_join_next() {
             ended??;
         }
@@ -77,7 +77,7 @@ impl Watchers {
     }
 }
 
-async fn now(fixture: &Fixture) -> Result<u64> {
+pub(super) async fn now(fixture: &Fixture) -> Result<u64> {
     Ok(version(
         &fixture
             .control_plane()
@@ -87,7 +87,7 @@ async fn now(fixture: &Fixture) -> Result<u64> {
     ))
 }
 
-async fn write_for_a_while(fixture: &Fixture, pods: &[Pod]) -> Result<()> {
+pub(super) async fn write_for_a_while(fixture: &Fixture, pods: &[Pod]) -> Result<()> {
     writer::beside(fixture, pods, async {
         sleep(WINDOW).await;
         Ok(())
