@@ -5,6 +5,8 @@ use informerd_wire::value::fold_case;
 use itertools::Itertools;
 use memchr::memmem::{self, Finder};
 
+pub(super) const IMAGE_KEY: &str = r#""image""#;
+
 /// Texts with their case folded, which spare most objects from being read. The name is left out, so
 /// that the pods of one workload have one gist.
 #[derive(PartialEq, Eq, Hash)]
@@ -27,9 +29,8 @@ impl Gist {
         if has_images {
             object.write_item(&mut json);
         }
-        const KEY: &[u8] = br#""image""#;
-        let images = memmem::find_iter(&json, KEY).map(|at| {
-            let mut pieces = json[at + KEY.len()..].split(|byte| *byte == b'"');
+        let images = memmem::find_iter(&json, IMAGE_KEY).map(|at| {
+            let mut pieces = json[at + IMAGE_KEY.len()..].split(|byte| *byte == b'"');
             String::from_utf8_lossy(pieces.nth(1).unwrap_or_default())
         });
         let images = Some(images.format("\n").to_string()).filter(|it| !it.contains('\\'));

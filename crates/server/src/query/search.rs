@@ -3,7 +3,7 @@
 use super::{
     answer::{Answer, Match, MatchedField, SearchItem},
     coverage::Coverage,
-    gist::{Gist, labels},
+    gist::{Gist, IMAGE_KEY, labels},
     items::Room,
     question::Search,
     service::{Answered, Asker, QueryError, QueryService},
@@ -124,7 +124,7 @@ impl Text {
             if key == "image" {
                 found.extend(Node::new(value).string().filter(|it| self.is_in(it)));
             }
-            if depth > 1 {
+            if depth > 1 && value.contains(IMAGE_KEY) {
                 self.find_images(value, depth - 1, pace, found);
             }
         }

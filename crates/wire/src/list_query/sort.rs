@@ -2,8 +2,9 @@ use super::{BadQuery, QueryPath};
 use crate::{
     json::{Node, UNPACED},
     table::Column,
-    value::{Reading, Scalar, Value},
+    value::{Number, Reading, Scalar, Value},
 };
+use jiff::SignedDuration;
 use std::{borrow::Borrow, cmp::Reverse, str::FromStr};
 
 /// The value of `sortBy`.
@@ -48,15 +49,24 @@ impl SortBy {
 
     /// The key of an object that has these values at the path.
     pub fn key(&self, scalars: impl IntoIterator<Item: Borrow<Scalar>>) -> SortKey {
-        let place = |value| match self.is_falling {
-            true => Place::Falling(Reverse(value)),
-            false => Place::Rising(value),
-        };
+        let place = |value| self.place(value);
         let values = scalars
             .into_iter()
             .filter_map(|it| it.borrow().value.clone());
         let zero = || self.omits_zero.then(Scalar::zero)?.value.map(place);
         SortKey(values.map(place).min().or_else(zero).unwrap_or(Place::Last))
+    }
+
+    /// The key of an object whose cell tells this age.
+    pub fn key_of_age(&self, age: SignedDuration) -> SortKey {
+        SortKey(self.place(Value::Number(Number::of_duration(age))))
+    }
+
+    fn place(&self, value: Value) -> Place {
+        match self.is_falling {
+            true => Place::Falling(Reverse(value)),
+            false => Place::Rising(value),
+        }
     }
 
     /// The key of an object in JSON, which has no cells.

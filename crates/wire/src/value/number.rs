@@ -53,7 +53,7 @@ impl Number {
     /// A duration, on the scale on which a minute is a thousandth. So `1m` has one value, which is
     /// in its place among durations and among quantities, and no order depends on which other
     /// values a page or a cluster has.
-    pub(super) fn of_duration(duration: SignedDuration) -> Self {
+    pub(crate) fn of_duration(duration: SignedDuration) -> Self {
         // A nanosecond is 10/6 times ten to the -14, so rounding makes no two durations equal.
         const EXPONENT: i32 = -14;
         let units = duration.as_nanos().unsigned_abs() * 10 / 6;

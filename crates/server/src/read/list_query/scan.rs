@@ -97,7 +97,10 @@ impl Scan {
     ) -> Result<Page<Arc<Object>>, ApiError> {
         let mut top = Top::new(self.position.skip, self.limit);
         for (index, (object, fields)) in self.matches(work).enumerate() {
-            let place = sort_by.key(source.read(&fields).iter());
+            let place = match source.age_since(&fields) {
+                Some(since) => sort_by.key_of_age(fields.now.duration_since(since)),
+                None => sort_by.key(source.read(&fields).iter()),
+            };
             let size = place.heap_size();
             // Equals stay in the apiserver's order.
             top.push((place, index, object.key()), size, &mut work.budget())?;

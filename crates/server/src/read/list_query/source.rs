@@ -124,11 +124,7 @@ impl Source {
 
     pub(super) fn read<'a>(&'a self, fields: &'a Fields<'_>) -> Scalars<'a> {
         let (object, pace) = (fields.object, fields.pace);
-        if let Place::Ages(column) = &self.place
-            && let Some(since) = *self
-                .since
-                .get_or_read(object, pace, || object.row()?.age_since(column))
-        {
+        if let Some(since) = self.age_since(fields) {
             return self.of_cell(Some(age_cell(since, fields.now)));
         }
         if let Some(known) = self.values.get(object) {
@@ -141,6 +137,15 @@ impl Source {
             }
             Err(too_many) => too_many,
         }
+    }
+
+    /// The time that the object's cell counts from, if that tells an age.
+    pub(super) fn age_since(&self, fields: &Fields<'_>) -> Option<Timestamp> {
+        let Place::Ages(column) = &self.place else {
+            return None;
+        };
+        let read = || fields.object.row()?.age_since(column);
+        *self.since.get_or_read(fields.object, fields.pace, read)
     }
 
     fn read_anew<'a>(&'a self, fields: &'a Fields<'_>) -> Scalars<'a> {
