@@ -26,7 +26,6 @@ use tokio::process::Command;
 const COPIES: u8 = 10;
 /// A scan's time is linear at best, so a bound of exactly [`COPIES`] would be missed every other run.
 const MAX_GROWTH: f64 = 1.2 * COPIES as f64;
-const RUNS: usize = 7;
 
 #[derive(clap::Args)]
 pub(crate) struct QueryOptions {
@@ -112,7 +111,7 @@ pub(super) async fn measure(report: &mut Report, options: &QueryOptions) -> Resu
         report.add(
             format!("{}, of {many}", question.name),
             Figure::new(large.time, " ms").at_most(1000.0),
-            format!("The median of {RUNS}"),
+            "Asked for the first time",
         );
         report.add(
             format!("Against {few} pods"),
@@ -159,14 +158,14 @@ async fn restart_some(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// Asks each question once, since informerd would remember what it has read.
 async fn ask(server: &Server) -> Result<Vec<Answer>> {
+    server.warm(&format!("{ALL_PODS}?limit=1")).await?;
     let mut answers = Vec::new();
     for question in &QUESTIONS {
-        let (value, mut times) = (question.answer(server).await?, Vec::new());
-        for _ in 0..RUNS {
-            times.push(load::timed(server.drain(&question.path())).await?);
-        }
-        let time = load::quantile(times, 0.5);
+        let started = Instant::now();
+        let value = question.answer(server).await?;
+        let time = started.elapsed().as_secs_f64() * 1e3;
         answers.push(Answer { value, time });
     }
     Ok(answers)
