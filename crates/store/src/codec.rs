@@ -76,16 +76,15 @@ impl Object {
         let TypeInfo {
             api_version, kind, ..
         } = type_info;
-        self.payload.read(|bytes| {
-            match (self.encoding, type_info.origin) {
-                (Encoding::Protobuf, _) => {
-                    return protobuf::write_envelope(out, api_version, kind, bytes);
-                }
-                (_, TypeOrigin::BuiltIn) => write_type_header(out, api_version, kind),
-                (_, TypeOrigin::Custom) => out.push(b'{'),
+        match (self.encoding, type_info.origin) {
+            (Encoding::Protobuf, _) => {
+                let write = |bytes: &[u8]| protobuf::write_envelope(out, api_version, kind, bytes);
+                return self.payload.read(write);
             }
-            out.extend_from_slice(bytes);
-        });
+            (_, TypeOrigin::BuiltIn) => write_type_header(out, api_version, kind),
+            (_, TypeOrigin::Custom) => out.push(b'{'),
+        }
+        self.payload.append_to(out);
     }
 }
 

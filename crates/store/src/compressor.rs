@@ -1,13 +1,13 @@
 //! Compresses objects where they are, with a dictionary that is trained on the first of them.
 
-use crate::{MemoryPool, Object, dictionary::Dictionary};
+use crate::{MemoryPool, Object, dictionary::Dictionary, payload::MAX_COPIED};
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
 
-/// Fewer bytes than this would not pay for a dictionary, and stay as they are.
+/// Objects stay as they are until there are this many bytes of them to train on.
 const SAMPLE_SIZE: usize = 1 << 20;
-/// A larger object is lent to responses as it is. Unpacked, each stalled client would hold a copy.
-const MAX_OBJECT_SIZE: usize = 60 << 10;
+/// When memory is short, this many bytes will do, for a smaller dictionary.
+const MIN_SAMPLE_SIZE: usize = 128 << 10;
 const DICTIONARY_SIZE: usize = 32 << 10;
 
 #[derive(Default)]
@@ -29,22 +29,40 @@ struct Samples {
 impl Compressor {
     /// Compresses `object`, now or once there is a dictionary. That counts against `pool`.
     pub fn compress(&self, object: &Arc<Object>, pool: &MemoryPool) {
-        if object.payload().len() > MAX_OBJECT_SIZE {
+        if object.payload().len() > MAX_COPIED {
             return;
         }
         let state = &mut *self.0.lock();
-        let samples = match state {
-            State::Trained(dictionary) => return compress(object, dictionary),
-            State::Untrained(samples) => samples.add(object),
-        };
-        if let Some(samples) = samples {
-            let dictionary = Arc::new(train(&samples, pool));
-            samples
-                .iter()
-                .for_each(|sample| compress(sample, &dictionary));
-            tracing::debug!(objects = samples.len(), "trained a dictionary");
-            *state = State::Trained(dictionary);
+        match state {
+            State::Trained(dictionary) => object.compress(dictionary),
+            State::Untrained(samples) => {
+                if let Some(samples) = samples.add(object) {
+                    *state = train(&samples, pool);
+                }
+            }
         }
+    }
+
+    /// Compresses the objects that wait for a dictionary, unless they are too few to pay for one.
+    pub fn flush(&self, pool: &MemoryPool) {
+        let state = &mut *self.0.lock();
+        if let State::Untrained(samples) = state
+            && let samples = samples.alive()
+            && length(&samples) >= MIN_SAMPLE_SIZE
+        {
+            *state = train(&samples, pool);
+        }
+    }
+
+    /// Makes `object` plain again.
+    pub fn expand(&self, object: &Object) {
+        let _only_writer = self.0.lock();
+        object.expand();
+    }
+
+    /// Whether objects are compressed at once, and no longer wait for a dictionary.
+    pub fn is_trained(&self) -> bool {
+        matches!(*self.0.lock(), State::Trained(_))
     }
 
     /// Lets the dictionary go with the last object that was compressed with it.
@@ -62,8 +80,8 @@ impl Samples {
             return None;
         }
         // A weak pointer keeps a dropped object's allocation, which nothing counts.
-        let alive = Vec::from_iter(self.objects.iter().filter_map(Weak::upgrade));
-        let size = alive.iter().map(|object| object.payload().len()).sum();
+        let alive = self.alive();
+        let size = length(&alive);
         if self.size >= SAMPLE_SIZE && size >= SAMPLE_SIZE / 2 {
             return Some(alive);
         }
@@ -72,22 +90,30 @@ impl Samples {
         self.size = size;
         None
     }
-}
 
-/// Trains a dictionary, which holds the reflectors up for some tens of milliseconds.
-fn train(samples: &[Arc<Object>], pool: &MemoryPool) -> Dictionary {
-    let samples = Vec::from_iter(samples.iter().filter_map(|object| object.payload().plain()));
-    // Samples that are too few to train on are large, and compress well without a dictionary.
-    let trained = zstd::dict::from_samples(&samples, DICTIONARY_SIZE).unwrap_or_default();
-    Dictionary::new(trained, pool)
-}
-
-fn compress(object: &Object, dictionary: &Arc<Dictionary>) {
-    if let Some(plain) = object.payload().plain()
-        && let Some(compressed) = dictionary.compress(&plain)
-    {
-        object.set_compressed(&compressed, dictionary.clone());
+    fn alive(&self) -> Vec<Arc<Object>> {
+        self.objects.iter().filter_map(Weak::upgrade).collect()
     }
+}
+
+fn length(objects: &[Arc<Object>]) -> usize {
+    objects.iter().map(|object| object.payload().len()).sum()
+}
+
+/// Trains a dictionary and compresses the samples, which takes some tens of milliseconds.
+fn train(samples: &[Arc<Object>], pool: &MemoryPool) -> State {
+    let (mut bytes, mut lengths) = (Vec::with_capacity(length(samples)), Vec::new());
+    for sample in samples {
+        sample.payload().append_to(&mut bytes);
+        lengths.push(sample.payload().len());
+    }
+    let size = DICTIONARY_SIZE.min(bytes.len() / 16);
+    // Samples that are too few to train on are large, and compress well without a dictionary.
+    let trained = zstd::dict::from_continuous(&bytes, &lengths, size).unwrap_or_default();
+    let dictionary = Arc::new(Dictionary::new(trained, pool));
+    samples.iter().for_each(|it| it.compress(&dictionary));
+    tracing::debug!(objects = samples.len(), "trained a dictionary");
+    State::Trained(dictionary)
 }
 
 impl Default for State {

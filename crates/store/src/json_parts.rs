@@ -10,9 +10,10 @@ impl Object {
 
     /// The object as an item of a list, with `null` for its metadata.
     pub fn without_metadata(&self) -> Vec<u8> {
-        self.payload.read(|bytes| {
-            let (before, after) = (&bytes[..self.metadata.start], &bytes[self.metadata.end..]);
-            [b"{", before, b"null", after].concat()
+        self.payload.pieces(|pieces| {
+            let before = pieces.parts(0..self.metadata.start);
+            let after = pieces.parts(self.metadata.end..self.payload.len());
+            [b"{", before[0], before[1], b"null", after[0], after[1]].concat()
         })
     }
 }

@@ -1,11 +1,6 @@
 mod edit;
 
-use crate::{
-    Reservation,
-    dictionary::Dictionary,
-    payload::{Payload, allocated},
-    strings::Strings,
-};
+use crate::{Reservation, dictionary::Dictionary, payload::Payload, strings::Strings};
 use bytes::Bytes;
 use informerd_wire::{Encoding, ResourceVersion, partial::Transcoded, protobuf, table::Row};
 use std::{
@@ -153,14 +148,14 @@ impl Object {
     /// Reads the bytes of `metadata`, in the cache's encoding.
     pub fn metadata<T>(&self, take: impl FnOnce(&[u8]) -> T) -> T {
         self.payload
-            .read(|bytes| take(&bytes[self.metadata.clone()]))
+            .pieces(|pieces| take(&pieces.get(self.metadata.clone())))
     }
 
     /// `transcode` gets the JSON of `metadata`, and must give the same each time. What it gives is
     /// kept only while memory is plentiful, since nothing would free it.
     pub fn transcoded(&self, transcode: impl FnOnce(&[u8]) -> Transcoded) -> Cow<'_, Transcoded> {
         if self.transcoded.get().is_none()
-            && (self.payload.plain().is_none() || !self.reservation.has_room_to_spare())
+            && (self.payload.is_compressed() || !self.reservation.has_room_to_spare())
         {
             return Cow::Owned(self.metadata(transcode));
         }
@@ -174,13 +169,13 @@ impl Object {
     /// Writes the object as a list has it.
     pub fn write_item(&self, out: &mut Vec<u8>) {
         self.begin_item(out);
-        self.payload.read(|bytes| out.extend_from_slice(bytes));
+        self.payload.append_to(out);
     }
 
-    /// Like [`Self::write_item`], but returns most of it instead of making a copy, unless it is
-    /// compressed.
+    /// Like [`Self::write_item`], but returns most of it instead of making a copy, if it is
+    /// plain and in one piece, as a large object is.
     pub fn lend_item(self: Arc<Self>, out: &mut Vec<u8>) -> Option<Bytes> {
-        let Some(bytes) = self.payload.plain() else {
+        let Some(bytes) = self.payload.whole() else {
             self.write_item(out);
             return None;
         };
@@ -210,7 +205,7 @@ impl Object {
     pub fn size(&self) -> usize {
         let labels = (self.summary.strings.len() - self.summary.first_indexed) / 2;
         size_of::<(Self, Summary)>()
-            + allocated(self.payload.len())
+            + self.payload.plain_size()
             + self.key.len()
             + self.summary.strings.heap_size()
             + self.summary.row.as_ref().map_or(0, Row::heap_size)
@@ -222,10 +217,12 @@ impl Object {
         &self.payload
     }
 
-    pub(crate) fn set_compressed(&self, bytes: &[u8], dictionary: Arc<Dictionary>) {
-        self.payload.set_compressed(bytes, dictionary);
-        self.reservation
-            .release(allocated(self.payload.len()) - allocated(bytes.len()));
+    pub(crate) fn compress(&self, dictionary: &Arc<Dictionary>) {
+        self.reservation.release(self.payload.compress(dictionary));
+    }
+
+    pub(crate) fn expand(&self) {
+        self.reservation.add(self.payload.expand());
     }
 
     pub fn original(&self) -> Option<Arc<Self>> {
