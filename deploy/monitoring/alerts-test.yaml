@@ -186,7 +186,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad}
             exp_annotations:
-              summary: bad may soon drop a cache. Raise its memory limit, or use --compact.
+              summary: bad may soon compress or drop a cache. Raise its memory limit.
 
   - name: InformerdReviewsFailing
     input_series:

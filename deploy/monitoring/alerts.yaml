@@ -80,7 +80,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} may soon drop a cache. Raise its memory limit, or use --compact."
+          summary: "{{ $labels.instance }} may soon compress or drop a cache. Raise its memory limit."
 
       - alert: InformerdReviewsFailing
         expr: |

@@ -1,5 +1,6 @@
 mod barriers;
 mod changes;
+mod compression;
 mod cost;
 mod etcd_restore;
 mod eviction;
@@ -44,11 +45,10 @@ pub use self::{
     watcher::{CacheWatcher, Resumed, WatchUpdate},
 };
 
-use self::{barriers::MAX_LOOKUPS, state::State};
+use self::{barriers::MAX_LOOKUPS, compression::Compression, state::State};
 use crate::{
     CacheContext, CacheId, ResourceOptions, shared_probe::SharedProbe, sync_error::SyncError,
 };
-use informerd_store::Compressor;
 use parking_lot::Mutex;
 use std::{
     mem,
@@ -72,7 +72,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 /// A cacher begins by loading its file or by listing. After a file or a long list it catches up, and
 /// then it is live. It gives plain hits only while it is live, or between two watches. When its
 /// watch can't go on it lists again, beside the old objects. When upstream fails it keeps those and
-/// tries again, and when memory runs out it is evicted until there is room. In each of these phases
+/// tries again, and when memory runs out it is compressed, or else evicted. In each of these phases
 /// a read gets a [`Miss`](crate::Miss) that says why, or under `CacheLimits::serve_stale` the old
 /// objects with their age.
 ///
@@ -118,7 +118,7 @@ pub struct Cacher {
     looking_back: tokio::sync::Mutex<()>,
     /// Held while upstream is asked whether it has a watch cache.
     asking_for_watch_cache: tokio::sync::Mutex<()>,
-    compressor: Compressor,
+    compression: Compression,
     /// `None` until a component sets it, which only happens to a view.
     transform: watch::Sender<Option<Arc<dyn Transform>>>,
     /// Asks the reflector for a new, short watch: the only way to get a bookmark soon.
@@ -151,6 +151,7 @@ impl Cacher {
                 context.limits(),
                 options.role,
             )),
+            compression: Compression::new(context.limits().compact),
             options,
             context,
             revisions,
@@ -160,7 +161,6 @@ impl Cacher {
             barrier_lookups: Semaphore::new(MAX_LOOKUPS),
             looking_back: Default::default(),
             asking_for_watch_cache: Default::default(),
-            compressor: Compressor::default(),
             transform: watch::Sender::new(None),
             reopen: Notify::new(),
             woken: Notify::new(),

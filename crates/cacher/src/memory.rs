@@ -8,6 +8,7 @@ mod evictable;
 mod memo;
 mod memo_tables;
 mod reclaim;
+mod resident;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,7 @@ pub use self::{
     memo::{Memo, MemoSpan},
 };
 
-use self::memo_tables::MemoTables;
+use self::{memo_tables::MemoTables, resident::Gauge};
 use crate::pending_items::{PendingItems, Unsent};
 use informerd_store::{MemoryPool, Object, Reservation};
 use parking_lot::Mutex;
@@ -60,7 +61,10 @@ pub struct Memory {
     last_shortage: Mutex<Option<Instant>>,
     /// When shedding history last failed to make room for clients.
     last_exhausted: Mutex<Option<Instant>>,
+    /// When compressing caches last failed to.
+    last_incompressible: Mutex<Option<Instant>>,
     last_eviction: Mutex<Option<Instant>>,
+    gauge: Mutex<Option<Gauge>>,
 }
 
 impl Memory {
@@ -77,7 +81,9 @@ impl Memory {
             responses: Mutex::default(),
             last_shortage: Mutex::default(),
             last_exhausted: Mutex::default(),
+            last_incompressible: Mutex::default(),
             last_eviction: Mutex::default(),
+            gauge: Mutex::default(),
         }
     }
 
@@ -123,7 +129,7 @@ impl Memory {
             let room = self.client_room();
             taken.saturating_sub(bytes) + share.needs(bytes, room) <= room
         };
-        if self.shed_for_clients(fits) {
+        if self.shed_for_clients(fits) || (share.lasts && self.compress_for_connections(fits)) {
             return Some(reservation);
         }
         // Dropping stalled clients frees buffers, which would not help a class that lasts.
@@ -166,10 +172,11 @@ impl Memory {
 
     /// Returns false if the caches have grown into the room that connections were admitted to.
     pub fn make_room_for_connections(&self) -> bool {
-        self.shed_for_clients(|| {
+        let fits = || {
             let room = self.client_room();
             self.connections.total() <= room - room / 16
-        })
+        };
+        self.shed_for_clients(fits) || self.compress_for_connections(fits)
     }
 
     /// Holds a list up while clients have the memory that it is growing into. They mostly leave in
@@ -211,24 +218,28 @@ impl Memory {
 
     /// Sheds history until `fits`, unless there was none left to shed a moment ago.
     fn shed_for_clients(&self, fits: impl Fn() -> bool) -> bool {
-        if fits() {
-            return true;
-        }
-        if self
-            .last_exhausted
-            .lock()
-            .is_some_and(|at| at.elapsed() < RETRY_INTERVAL)
-        {
-            return false;
-        }
-        let found = self.shed_history_until(fits);
-        *self.last_exhausted.lock() = (!found).then(Instant::now);
-        found
+        fits() || unless_hopeless(&self.last_exhausted, || self.shed_history_until(fits))
+    }
+
+    /// Dearer reads are better than refused watches. Buffers are soon free, and not worth that.
+    fn compress_for_connections(&self, fits: impl Fn() -> bool) -> bool {
+        unless_hopeless(&self.last_incompressible, || self.compress_towards(fits))
     }
 
     fn note_shortage(&self) {
         *self.last_shortage.lock() = Some(Instant::now());
     }
+}
+
+/// Makes an attempt, unless the last one failed a moment ago.
+fn unless_hopeless(last_failure: &Mutex<Option<Instant>>, attempt: impl FnOnce() -> bool) -> bool {
+    let failed_at = *last_failure.lock();
+    if failed_at.is_some_and(|at| at.elapsed() < RETRY_INTERVAL) {
+        return false;
+    }
+    let succeeded = attempt();
+    *last_failure.lock() = (!succeeded).then(Instant::now);
+    succeeded
 }
 
 /// The caches' budget, and the clients' own share.

@@ -146,6 +146,7 @@ fn spawn(cacher: Arc<Cacher>, collection: Arc<Collection<impl ListWatch>>) {
             tokio::select! {
                 () = supervise("reflector", PAUSE_AFTER_PANIC, || Reflector::new(&cacher, &collection).run()) => {}
                 () = supervise("cache timer", RESTART_PAUSE, || keep_time(&cacher)) => {}
+                () = supervise("compression", RESTART_PAUSE, || cacher.convert_in_background()) => {}
                 () = supervise("proof of freshness", RESTART_PAUSE, || proof::run(&cacher, &collection)),
                     if cacher.options.role.promises_freshness() => {}
                 () = supervise("shared probe", RESTART_PAUSE, || bookmarks::run(&cacher)),

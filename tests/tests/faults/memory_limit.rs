@@ -193,6 +193,33 @@ async fn no_form_of_answer_crowds_a_type_out() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_type_that_does_not_fit_is_compressed_and_gives_the_same_answers() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    for _ in 0..100 {
+        fixture.add_large(&unique("medium"), 50_000).await?;
+    }
+    let (informerd, client) = fixture.start(&["--memory-limit=6MB"]).await?;
+    fixture.add("later").await?;
+    fixture.settle(&client).await?;
+    informerd.logged(&["compressed configmaps"]).await?;
+    let status = client.read("/informerd/status").await?;
+    ensure!(status["caches"][0]["compressed"] == true, "{status}");
+    Ok(())
+}
+
+/// Cargo's configuration, which an installed package lacks, would be jemalloc's first source.
+#[test]
+#[cfg(target_os = "linux")]
+fn the_allocators_settings_are_in_the_program_itself() -> Result<()> {
+    let mut command = std::process::Command::new(Informerd::binary()?);
+    let command = command.env("MALLOC_CONF", "confirm_conf:true");
+    let log = String::from_utf8(command.arg("--version").output()?.stderr)?;
+    let is_ours = |line: &str| line.contains("#2") && line.contains("dirty_decay_ms:1000");
+    ensure!(log.lines().any(is_ours), "{log}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_evicted_type_returns_once_it_has_shrunk() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     let names = [(); 16].map(|()| unique("large"));

@@ -20,6 +20,7 @@ impl Evictable for Cacher {
                 false => Duration::ZERO,
             },
             is_filling: state.incoming.is_some() && state.generation.is_none(),
+            is_evicted: matches!(state.phase(), Phase::Evicted(_)),
             objects: PlainBytes(objects),
             growth: PlainBytes(objects.saturating_sub(state.listed_size)),
             history: state
@@ -48,9 +49,11 @@ impl Evictable for Cacher {
 
     fn drop_history(&self) {
         self.trim_history(0);
-        if !self.context.limits().compact {
-            self.compressor.reset();
-        }
+        self.compression.forget_history();
+    }
+
+    fn compress_one(&self) -> bool {
+        self.compress_next()
     }
 
     fn evict(&self) {
@@ -65,7 +68,7 @@ impl Evictable for Cacher {
                 self.evicted.notify_waiters();
             }
         });
-        self.compressor.reset();
+        self.compression.forget_objects();
     }
 }
 

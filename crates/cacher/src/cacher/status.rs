@@ -19,6 +19,8 @@ pub struct CacheStatus {
     pub objects: usize,
     /// Uncompressed.
     pub bytes: usize,
+    /// The objects are held compressed, under `--compact` or because memory was short.
+    pub is_compressed: bool,
     pub watchers: usize,
     /// Since upstream was last known to be alive, or else since the cache began.
     pub silence: Duration,
@@ -63,6 +65,7 @@ impl Cacher {
             }
             _ => None,
         };
+        let is_compressed = self.compression.is_in_use();
         let state = self.state.lock();
         CacheStatus {
             name: self.id.to_string(),
@@ -75,6 +78,7 @@ impl Cacher {
             forbidden,
             objects: state.snapshot().map_or(0, Snapshot::len),
             bytes: state.snapshot().map_or(0, Snapshot::size),
+            is_compressed,
             watchers: state.watchers.len(),
             silence: state.last_heard().elapsed(),
             relists: state.lists.saturating_sub(1),

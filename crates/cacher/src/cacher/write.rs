@@ -221,20 +221,9 @@ impl Cacher {
         self.check_memory()
     }
 
-    /// An object that only history holds is seldom read, so it is compressed in any case.
-    fn compress(&self, replaced: Option<Arc<Object>>, new: Option<Arc<Object>>) {
-        let object = if self.context.limits().compact {
-            new
-        } else {
-            replaced
-        };
-        if let Some(object) = object {
-            self.compressor.compress(&object, &self.context.memory.pool);
-        }
-    }
-
     /// Does what depends on the time alone.
     pub(crate) fn tick(&self) {
+        self.expand_if_roomy();
         let limits = self.context.limits();
         let mut state = self.state.lock();
         let now = Instant::now();

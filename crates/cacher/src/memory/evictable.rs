@@ -32,6 +32,9 @@ pub(crate) trait Evictable: Send + Sync {
     /// Drops all the history that it can, and the dictionary if only history needs that.
     fn drop_history(&self);
 
+    /// Compresses one more of the current objects. Returns false if none is left.
+    fn compress_one(&self) -> bool;
+
     /// Drops every object.
     fn evict(&self);
 }
@@ -45,6 +48,7 @@ pub(crate) struct Usage {
     pub(crate) unused_for: Duration,
     /// The cache is being listed, and has no objects to answer from.
     pub(crate) is_filling: bool,
+    pub(crate) is_evicted: bool,
     pub(crate) objects: PlainBytes,
     /// By how much the objects have grown since the last complete list.
     pub(crate) growth: PlainBytes,

@@ -1,16 +1,20 @@
 //! Decides what gives way when the memory limit is reached.
 
-use super::{Evictable, MIN_HISTORY, Memory, PlainBytes, ResidentBytes, alive};
+use super::{Evictable, MIN_HISTORY, Memory, PlainBytes, ResidentBytes, Usage, alive};
 use std::{cmp::Reverse, ptr, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// An evicted cache's last readers hold its objects for a moment. No other cache goes meanwhile.
 const EVICTION_PAUSE: Duration = Duration::from_secs(2);
+/// Once compression has freed more than any object takes, it is ahead of whatever is growing, and
+/// the rest can be left to the background.
+const COMPRESSION_LEAD: usize = 4 << 20;
 
 impl Memory {
     /// Frees memory after a cache has grown, least missed first. Returns false if `growing` itself
     /// was evicted.
     pub(crate) fn make_room(&self, growing: &dyn Evictable) -> bool {
+        self.mind_resident_size();
         if self.shed_history_until(|| self.pool.total() <= self.budget())
             && self.shed_for_clients(|| self.overdraft() == 0)
         {
@@ -49,6 +53,8 @@ impl Memory {
 
     /// Frees memory after the budget has shrunk.
     pub(super) fn shrink(&self) {
+        let fits = || self.pool.total() <= self.budget();
+        while !self.shed_history_until(fits) && self.compress_towards(fits) {}
         let cachers = alive(&self.cachers);
         // Any cache may have to go for a configured one, and each call evicts one at most.
         if let Some(first) = cachers.iter().max_by_key(|it| it.usage().is_configured) {
@@ -70,6 +76,27 @@ impl Memory {
             taken += self.clients().saturating_sub(self.client_share());
         }
         ResidentBytes(self.budget().saturating_sub(taken))
+    }
+
+    /// Whether a compressed cache may take `bytes` more. A third of the budget must stay free, and
+    /// no evicted cache may be waiting for it.
+    pub(crate) fn can_spare(&self, bytes: usize) -> bool {
+        let is_waiting = |usage: Usage| usage.is_evicted && !usage.is_idle();
+        self.total().saturating_add(bytes) <= self.budget() / 3 * 2
+            && !alive(&self.cachers).iter().any(|it| is_waiting(it.usage()))
+    }
+
+    /// Compresses caches, the largest first. Returns whether `fits`, or is well on the way to it.
+    pub(super) fn compress_towards(&self, fits: impl Fn() -> bool) -> bool {
+        let before = self.pool.total();
+        let is_enough = || fits() || self.pool.total() + COMPRESSION_LEAD <= before;
+        let mut cachers = alive(&self.cachers);
+        cachers.retain(|cacher| cacher.usage().objects > PlainBytes(0));
+        cachers.sort_by_cached_key(|cacher| Reverse(cacher.usage().objects));
+        cachers.iter().any(|cacher| {
+            while !is_enough() && cacher.compress_one() {}
+            is_enough()
+        })
     }
 
     /// Forgets memos and then halves the largest histories until `fits`, and returns whether it does.
@@ -120,6 +147,7 @@ impl Memory {
         let moving = moving.iter().map(|response| response.revoke());
         // The steps are lazy, so each is taken only if those before it were not enough.
         stalled.chain(outdated).any(|()| fits())
+            || self.compress_towards(&fits)
             || (saves_configured && history.chain(moving).any(|()| fits()))
     }
 

@@ -1,3 +1,5 @@
+mod compression;
+
 use super::*;
 use crate::{
     CacheContext, CacheLimits, Cacher, Miss, ReadOptions, STALLED_AFTER, cacher::Edit,
@@ -68,6 +70,24 @@ async fn many_caches_give_up_history_and_keep_their_objects() {
         assert!(context.memory.total() <= 32 * MIB);
     }
     assert!(cachers.iter().all(|cacher| cacher.has_synced()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn history_but_no_cache_gives_way_to_memory_that_nothing_counts() {
+    static RESIDENT: AtomicUsize = AtomicUsize::new(0);
+    let memory = Memory::new(128 * MIB).measured_by(|| Some(RESIDENT.load(Relaxed)));
+    let runtime = tokio::runtime::Handle::current();
+    let context = CacheContext::sharing(CacheLimits::default(), memory.into(), None, runtime);
+    let cacher = listed(&context, false, 5);
+    for (uncounted, expected) in [(30, 30..40), (108, 10..21), (200, 5..7)] {
+        for _ in 0..100 {
+            RESIDENT.store(context.memory.total() + uncounted * MIB, Relaxed);
+            advance(SECOND / 10).await;
+            assert_eq!(put(&cacher, [0]), Ok(()));
+        }
+        let counted = context.memory.total() / MIB;
+        assert!(expected.contains(&counted), "{counted} beside {uncounted}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -240,6 +240,7 @@ impl<L: ListWatch> Listing<'_, L> {
                 self.add(Edit::Put(object)).await?;
             }
             cacher.note_remaining(Remaining::objects(meta.remaining.unwrap_or(self.objects)));
+            cacher.expect_objects(meta.remaining.unwrap_or(0));
             version = meta.version;
         }
         Ok(version.expect("the last page has a version"))

@@ -25,7 +25,11 @@ impl RoomWait {
             true => (self.pause * 2).clamp(2 * CHECK_INTERVAL, MAX_WAIT),
             false => Duration::ZERO,
         };
-        sleep(self.pause).await;
+        // A higher limit is a reason to hope for better than the last time.
+        let (memory, limit) = (&cacher.context.memory, cacher.context.memory.limit());
+        while evicted.elapsed() < self.pause && memory.limit() <= limit {
+            sleep(CHECK_INTERVAL).await;
+        }
         let (mut count, mut next_count) = (None, Instant::now());
         loop {
             if !cacher.usage().is_idle() {

@@ -182,7 +182,10 @@ fn cache_row(cache: &Cache) -> Vec<String> {
         cache.name.clone(),
         state.into(),
         cache.objects.to_string(),
-        size(cache.bytes),
+        match cache.compressed {
+            true => format!("{} (held compressed)", size(cache.bytes)),
+            false => size(cache.bytes),
+        },
         cache.watchers.to_string(),
         format!("{:.1} s ago", cache.silence_seconds),
         cache.relists.to_string(),

@@ -9,7 +9,7 @@ type CacheGauge = (&'static str, &'static str, fn(&[CacheStatus]) -> f64);
 
 const CACHE_LABELS: &[&str] = &["resource", "encoding"];
 
-const CACHE_GAUGES: [CacheGauge; 7] = [
+const CACHE_GAUGES: [CacheGauge; 8] = [
     (
         "informerd_cache_up",
         "1 while the cache answers, even with a warning.",
@@ -24,6 +24,11 @@ const CACHE_GAUGES: [CacheGauge; 7] = [
         "informerd_cache_bytes",
         "Their size, uncompressed.",
         |all| all.iter().map(|it| it.bytes as f64).sum(),
+    ),
+    (
+        "informerd_cache_compressed",
+        "1 while it holds them compressed.",
+        |all| all.iter().any(|it| it.is_compressed).into(),
     ),
     (
         "informerd_cache_watchers",

@@ -8,6 +8,9 @@ pub struct Cache {
     pub state: State,
     pub objects: u64,
     pub bytes: u64,
+    /// The objects are held compressed, and take less than `bytes`.
+    #[serde(default)]
+    pub compressed: bool,
     pub watchers: u64,
     pub silence_seconds: f64,
     /// The time since the cache was last proved current.
@@ -58,6 +61,7 @@ impl From<CacheStatus> for Cache {
             name: report.name,
             objects: report.objects as u64,
             bytes: report.bytes as u64,
+            compressed: report.is_compressed,
             watchers: report.watchers as u64,
             silence_seconds: report.silence.as_secs_f64(),
             lag_seconds: Some(report.lag.as_secs_f64()),

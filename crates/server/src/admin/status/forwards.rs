@@ -87,7 +87,7 @@ fn remedy(resource: &ResourceLabel, bypass: Bypass, has_protobuf: bool) -> Optio
         _ if !resource.is_watchable() => return None,
         Bypass::Cache(Miss::NotCached) => return Some(format!("--resource {}", resource.name())),
         Bypass::Cache(Miss::OutsideScope) => "a wider --namespace, or wider selectors",
-        Bypass::Cache(Miss::Memory) => "--compact, or a higher --memory-limit",
+        Bypass::Cache(Miss::Memory) => "a higher --memory-limit, or a narrower cache",
         Bypass::Cache(Miss::PastVersion) => "a longer --history",
         Bypass::Cache(Miss::Stale) => "--serve-stale",
         Bypass::MediaType if !has_protobuf => "--protobuf=true, if they ask for that",
