@@ -44,7 +44,7 @@ use std::{
 };
 
 /// glibc's allocator keeps most of what a burst has freed, and jemalloc gives it back. Its options
-/// are in `.cargo/config.toml`.
+/// are in `malloc_conf.c`.
 #[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
