@@ -3,6 +3,7 @@
 mod clusters;
 mod config_file;
 mod contexts;
+mod memory;
 mod reload;
 
 use self::{clusters::Clusters, contexts::KnownContexts, reload::Reloader};
@@ -213,7 +214,7 @@ impl Server {
             version = env!("CARGO_PKG_VERSION"),
             "listening",
         );
-        informerd_server::serve(
+        let serving = informerd_server::serve(
             self.known.served.subscribe(),
             self.clusters.clone(),
             self.clusters.memory.clone(),
@@ -221,8 +222,11 @@ impl Server {
             self.listeners,
             threads,
             shutdown,
-        )
-        .await;
+        );
+        tokio::select! {
+            () = serving => {}
+            never = self.clusters.follow_memory_limit() => never,
+        }
         self.clusters.save_before_exit().await;
     }
 }

@@ -23,6 +23,8 @@ mod on_demand;
 mod read_your_writes;
 mod relists;
 mod replicas;
+#[cfg(target_os = "linux")]
+mod resize;
 mod reviews;
 mod rolling_restarts;
 mod serve_stale;

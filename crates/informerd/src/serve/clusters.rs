@@ -1,5 +1,6 @@
 //! Starts the upstream client, the caches and the threads of each cluster.
 
+use super::memory::{follow_limit, resident_size};
 use crate::{
     config::Config,
     runtime::start_thread,
@@ -90,10 +91,10 @@ impl Threads {
 
 impl Clusters {
     pub(super) fn new(config: watch::Receiver<Arc<Config>>, is_lasting: bool) -> Arc<Self> {
-        let memory = Memory::new(memory_limit(&config.borrow())).into();
+        let memory = Memory::new(memory_limit(&config.borrow()));
         Arc::new(Self {
             config,
-            memory,
+            memory: memory.measured_by(resident_size).into(),
             is_lasting,
             started: Mutex::default(),
             writes: Mutex::default(),
@@ -129,6 +130,14 @@ impl Clusters {
         join_all(reconfigured).await;
         // The panic hook has logged any failure of these tasks.
         let _ = spawn_blocking(move || memory.set_limit(new_limit)).await;
+    }
+
+    pub(super) async fn follow_memory_limit(&self) -> ! {
+        let default_limit = || {
+            let config = self.config.borrow().clone();
+            config.memory_limit.is_none().then(|| memory_limit(&config))
+        };
+        follow_limit(self.memory.clone(), default_limit).await
     }
 
     /// Resolves if the first cluster that was started turns out to be this instance.

@@ -1,17 +1,17 @@
 //! The memory limit of this process's cgroup. `sysinfo` reads only that of the mount's root, which
 //! misses systemd's `MemoryMax=` and any container in the host's cgroup namespace.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const V1_MOUNT: &str = "/sys/fs/cgroup/memory";
 const V2_MOUNT: &str = "/sys/fs/cgroup";
 
-/// The lowest limit from the process's own cgroup upwards. `read` gives the text of a file.
-pub(super) fn memory_limit(read: impl Fn(&Path) -> Option<String>) -> Option<u64> {
-    let cgroups = read("/proc/self/cgroup".as_ref())?;
+/// The files that may hold a limit, from the process's own cgroup upwards. `read` gives the text of
+/// a file.
+pub(super) fn limit_files(read: impl Fn(&Path) -> Option<String>) -> Vec<PathBuf> {
+    let cgroups = read("/proc/self/cgroup".as_ref()).unwrap_or_default();
     let mounts = read("/proc/self/mountinfo".as_ref()).unwrap_or_default();
-    let number = |text: &str| text.trim().parse::<u64>().ok();
-    let limit_of = |line: &str| {
+    let files_of = |line: &str| {
         let (_, line) = line.split_once(':')?;
         let (controllers, path) = line.split_once(':')?;
         let (mount, file) = match controllers {
@@ -25,14 +25,23 @@ pub(super) fn memory_limit(read: impl Fn(&Path) -> Option<String>) -> Option<u64
         let folders = own.unwrap_or("".as_ref()).ancestors();
         let files = folders.map(|folder| Path::new(mount).join(folder).join(file));
         // Version 1 also tells of the limits above a container's root, such as its pod's.
-        let stat = read(&Path::new(mount).join("memory.stat")).unwrap_or_default();
-        let inherited = stat.lines();
-        let inherited =
-            inherited.filter_map(|it| number(it.strip_prefix("hierarchical_memory_limit")?));
-        let limits = files.filter_map(|file| number(&read(&file)?));
-        limits.chain(inherited).min()
+        let stat = (mount == V1_MOUNT).then(|| Path::new(mount).join("memory.stat"));
+        Some(Vec::from_iter(files.chain(stat)))
     };
-    cgroups.lines().filter_map(limit_of).min()
+    cgroups.lines().filter_map(files_of).flatten().collect()
+}
+
+/// The lowest limit that `files` hold now.
+pub(super) fn lowest_limit(
+    files: &[PathBuf],
+    read: impl Fn(&Path) -> Option<String>,
+) -> Option<u64> {
+    let limit = |line: &str| {
+        let number = line.trim_start_matches("hierarchical_memory_limit");
+        number.trim().parse().ok()
+    };
+    let texts = files.iter().filter_map(|file| read(file));
+    texts.filter_map(|it| it.lines().find_map(limit)).min()
 }
 
 /// The cgroup that is mounted at `mount`, by the fields 4 and 5 of `mountinfo`.
@@ -50,7 +59,7 @@ mod tests {
 
     /// The names of `files` are relative to /sys/fs/cgroup.
     fn limit(cgroups: &str, mounts: &str, files: &[(&str, &str)]) -> Option<u64> {
-        memory_limit(|path| match path.to_str()? {
+        let read = |path: &Path| match path.to_str()? {
             "/proc/self/cgroup" => Some(cgroups.into()),
             "/proc/self/mountinfo" => Some(mounts.into()),
             _ => {
@@ -58,7 +67,8 @@ mod tests {
                 let file = files.find(|(name, _)| Path::new(V2_MOUNT).join(name) == path)?;
                 Some(format!("{}\n", file.1))
             }
-        })
+        };
+        lowest_limit(&limit_files(read), read)
     }
 
     #[test]
