@@ -8,6 +8,7 @@ mod etcd;
 mod figure;
 mod fixture;
 mod load;
+mod mock;
 mod nginx;
 mod parts;
 mod pod;

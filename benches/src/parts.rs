@@ -4,6 +4,7 @@ mod cold;
 mod control_plane;
 mod hit_rate;
 mod kubectl;
+mod largest;
 mod limit;
 mod memory;
 mod queries;
@@ -34,6 +35,12 @@ pub(crate) enum Part {
     Memory,
     /// Peak memory against --memory-limit, under loads that would exceed it
     Limit,
+    /// The same, for 300 caches that each get a burst of writes
+    ManyCaches,
+    /// The same, for 300 custom types
+    ManyTypes,
+    /// 150,000 pods and 5,000 watchers within 512 MiB, from a mock upstream
+    Largest,
     /// An idle instance with five small types
     Sidecar,
     /// GETs beside big lists, gzip and a relist
@@ -79,6 +86,9 @@ impl Part {
             Self::Watches => watches::measure(report).await,
             Self::Memory => memory::under_churn(report).await,
             Self::Limit => limit::measure(report).await,
+            Self::ManyCaches => limit::many_caches(report).await,
+            Self::ManyTypes => limit::many_types(report).await,
+            Self::Largest => largest::measure(report).await,
             Self::Sidecar => memory::of_a_sidecar(report).await,
             Self::Stalls => stalls::measure(report).await,
             Self::HitRate => hit_rate::measure(report).await,

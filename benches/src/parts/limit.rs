@@ -7,7 +7,7 @@ use crate::{
     server::{Kind, Server},
 };
 use anyhow::{Result, ensure};
-use futures_util::{StreamExt, future::try_join, stream};
+use futures_util::{StreamExt, TryStreamExt, future::try_join, stream};
 use informerd_tests::{ControlPlane, Informerd, User, query};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
@@ -20,7 +20,6 @@ const BOUND: f64 = 1.15;
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
     greedy_clients(report).await?;
     growing_cache(report).await?;
-    many_caches(report).await?;
     first_pages(report).await?;
     unique_labels(report).await
 }
@@ -34,9 +33,14 @@ struct Limited {
 
 impl Limited {
     async fn start(plane: &ControlPlane, megabytes: u32, namespaces: &str) -> Result<Self> {
+        let flags = ["--resource=configmaps", "--namespace", namespaces];
+        Self::caching(plane, megabytes, &flags).await
+    }
+
+    async fn caching(plane: &ControlPlane, megabytes: u32, flags: &[&str]) -> Result<Self> {
         let mut informerd = Informerd::builder(plane)
             .for_callers(plane)?
-            .args(["--resource=configmaps", "--namespace", namespaces])
+            .args(flags)
             .arg(format!("--memory-limit={megabytes}MB"))
             .spawn()
             .await?;
@@ -180,7 +184,7 @@ async fn growing_cache(report: &mut Report) -> Result<()> {
 }
 
 /// Each namespace has a cache of its own, as each of 300 types would.
-async fn many_caches(report: &mut Report) -> Result<()> {
+pub(super) async fn many_caches(report: &mut Report) -> Result<()> {
     let namespaces = Vec::from_iter((0..300).map(|index| format!("team-{index}")));
     let shared = text(2800);
     let entry = |index: usize| {
@@ -207,6 +211,49 @@ async fn many_caches(report: &mut Report) -> Result<()> {
         instance.report_peak(report, load, ". No cache was evicted")?;
     }
     Ok(())
+}
+
+pub(super) async fn many_types(report: &mut Report) -> Result<()> {
+    const GROUP: &str = "bench.example.com";
+    let plane = ControlPlane::builder().without_audit().start().await?;
+    let (admin, shared) = (plane.admin(), text(2800));
+    let path = |kind: usize| format!("/apis/{GROUP}/v1/things{kind}");
+    let entry = |index: usize| {
+        let (kind, name) = (index % 300, format!("thing-{}", index % 6000));
+        let object = json!({
+            "apiVersion": format!("{GROUP}/v1"),
+            "kind": format!("Thing{kind}"),
+            "metadata": {"name": name, "uid": name, "creationTimestamp": "2025-01-01T00:00:00Z"},
+            "spec": {"value": format!("{shared}{}", text(200))},
+        });
+        let key = format!("/registry/{GROUP}/things{kind}/{name}");
+        Ok(Entry::new(key.as_bytes(), object.to_string().as_bytes()))
+    };
+    etcd::put(&plane, (0..6000).map(entry)).await?;
+    let names = Vec::from_iter((0..300).map(|kind| format!("things{kind}.{GROUP}")));
+    for (kind, name) in names.iter().enumerate() {
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let crd = json!({"metadata": {"name": name}, "spec": {
+            "group": GROUP,
+            "scope": "Cluster",
+            "names": {"plural": format!("things{kind}"), "kind": format!("Thing{kind}")},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        }});
+        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+        admin.create(crds, &crd).await?;
+    }
+    for kind in 0..300 {
+        until_answered(&admin, &path(kind)).await?;
+    }
+    let instance = Limited::caching(&plane, 128, &["--resource", &names.join(",")]).await?;
+    etcd::put(&plane, (0..120_000).map(entry)).await?;
+    let strict = instance.server.with_header("cache-control", "no-cache");
+    let catch_up = async |kind| strict.warm(&path(kind)).await.map(drop);
+    let caught_up = stream::iter(0..300).map(&catch_up).buffer_unordered(50);
+    caught_up.try_collect::<()>().await?;
+    ensure!(instance.evictions() == 0, "a cache was evicted");
+    let load = "300 custom types of 20 objects of 3 KB, with a burst of 400 writes each";
+    instance.report_peak(report, load, ". No cache was evicted")
 }
 
 async fn first_pages(report: &mut Report) -> Result<()> {
