@@ -35,6 +35,8 @@ use tokio::time::{Instant, sleep};
 const RESERVE: usize = 32 << 20;
 /// The clients' own share is this much, or a 32nd of the limit if that is more.
 const MIN_CLIENT_SHARE: usize = 4 << 20;
+/// The most that [`Memory::margin`] is, unless an eighth of the limit is more.
+const MAX_MARGIN: usize = 64 << 20;
 
 /// Memory counts as short for this long after something has found no room.
 const SHORTAGE: Duration = Duration::from_secs(1);
@@ -127,7 +129,7 @@ impl Memory {
                 false => self.clients(),
             };
             let room = self.client_room();
-            taken.saturating_sub(bytes) + share.needs(bytes, room) <= room
+            taken.saturating_sub(bytes) + share.needs(bytes, room, self.margin(room)) <= room
         };
         if self.shed_for_clients(fits) || (share.lasts && self.compress_for_connections(fits)) {
             return Some(reservation);
@@ -174,7 +176,7 @@ impl Memory {
     pub fn make_room_for_connections(&self) -> bool {
         let fits = || {
             let room = self.client_room();
-            self.connections.total() <= room - room / 16
+            self.connections.total() <= room - self.margin(room) / 16
         };
         self.shed_for_clients(fits) || self.compress_for_connections(fits)
     }
@@ -209,6 +211,12 @@ impl Memory {
     fn client_room(&self) -> usize {
         let left_by_caches = self.budget().saturating_sub(self.pool.total());
         self.client_share().saturating_add(left_by_caches)
+    }
+
+    /// The part of the clients' `room` of which each class leaves some to the later ones. Hits need
+    /// no more because the room is large, and thousands of watches do.
+    fn margin(&self, room: usize) -> usize {
+        room.min(MAX_MARGIN.max(self.limit() / 8))
     }
 
     /// By how much the clients exceed their room.

@@ -12,14 +12,14 @@ pub enum MemoryClass {
     Buffers,
 }
 
-/// The terms on which a class is admitted. The fractions are 32nds of the clients' room.
+/// The terms on which a class is admitted. The fractions are in 32nds.
 pub(super) struct Share {
     /// The memory is held for long. It competes only with other such memory, since the rest is
     /// soon free again.
     pub(super) lasts: bool,
-    /// The fraction that must stay free for the later classes.
+    /// The fraction of the margin that must stay free for the later classes.
     leaves: usize,
-    /// The fraction whose being free admits a request of any size, which then overdraws the room.
+    /// The fraction of the room whose being free admits a request of any size, which overdraws it.
     /// Without this, an answer that is larger than the room could never be given.
     overdraws_from: Option<usize>,
 }
@@ -42,9 +42,8 @@ impl MemoryClass {
 
 impl Share {
     /// How much of `room` must be free to admit `bytes`.
-    pub(super) fn needs(&self, bytes: usize, room: usize) -> usize {
-        let part = |fraction: usize| room / 32 * fraction;
-        let own = self.overdraws_from.map_or(bytes, |it| bytes.min(part(it)));
-        own + part(self.leaves)
+    pub(super) fn needs(&self, bytes: usize, room: usize, margin: usize) -> usize {
+        let at_most = self.overdraws_from.map_or(bytes, |it| room / 32 * it);
+        bytes.min(at_most) + margin / 32 * self.leaves
     }
 }

@@ -169,6 +169,21 @@ async fn watches_take_history_but_no_cache_and_leave_room_for_other_clients() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn watches_may_take_most_of_a_large_room_and_each_later_class_still_gets_some() {
+    let memory = Memory::new(512 * MIB);
+    let fill = |class| Vec::from_iter(iter::from_fn(|| memory.try_reserve(class, MIB)));
+    let classes = [
+        MemoryClass::Watch,
+        MemoryClass::Connection,
+        MemoryClass::Forwarded,
+        MemoryClass::Buffers,
+    ];
+    let taken = classes.map(fill);
+    assert_eq!(taken.each_ref().map(Vec::len), [480, 8, 4, 4]);
+    assert!(memory.make_room_for_connections());
+}
+
+#[tokio::test(start_paused = true)]
 async fn forwarded_requests_leave_room_for_hits() {
     let (memory, mut forwarded) = (Memory::new(48 * MIB), Vec::new());
     while let Some(reservation) = memory.reserve(MemoryClass::Forwarded, MIB).await {
