@@ -8,10 +8,17 @@ use crate::{
     server::{Kind, Server, next_chunk},
 };
 use anyhow::{Result, ensure};
-use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures_util::{
+    FutureExt, StreamExt, TryStreamExt,
+    future::{try_join, try_join_all},
+    stream,
+};
 use informerd_tests::Informerd;
 use serde_json::Value;
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 use tokio::time::{interval, timeout};
 
 const PODS: usize = 150_000;
@@ -50,11 +57,14 @@ pub(super) async fn measure(report: &mut Report) -> Result<()> {
         ),
     );
 
-    let cores = watch_by_node(&server, &mock).await?;
+    let (cores, rate) = watch_by_node(&server, &mock).await?;
     report.add(
         "With 5,000 watchers by node and 1,000 events a second: CPU",
         Figure::new(cores, " cores").at_most(1.0),
-        "Each watcher has its own connection, without TLS, and got each of its events",
+        format!(
+            "Each has a connection without TLS, and got all its events. {} arrived a second",
+            number(rate)
+        ),
     );
     report.add(
         "Their peak memory",
@@ -78,8 +88,9 @@ async fn check_copies(server: &Server, mock: &Mock) -> Result<()> {
     Ok(())
 }
 
-/// Returns the cores that informerd needs at the rate of events, even if the machine fell behind it.
-async fn watch_by_node(server: &Server, mock: &Mock) -> Result<f64> {
+/// Returns the cores that informerd needs at the wanted rate of events, and the rate that the machine
+/// allowed.
+async fn watch_by_node(server: &Server, mock: &Mock) -> Result<(f64, f64)> {
     let from = mock.revision();
     let open = async |index| {
         let selector = format!("fieldSelector=spec.nodeName%3D{}", mock::node(index));
@@ -89,11 +100,15 @@ async fn watch_by_node(server: &Server, mock: &Mock) -> Result<f64> {
     let opened = stream::iter(0..NODES).map(&open).buffer_unordered(50);
     let mut watches: Vec<_> = opened.try_collect().await?;
 
-    let before = server.cpu()?;
+    let (before, began, arrived) = (server.cpu()?, Instant::now(), Cell::new(0));
     let write = async {
         let mut ticks = interval(Duration::from_secs(1) / EVENTS_PER_SECOND as u32);
-        for _ in 0..SECONDS * EVENTS_PER_SECOND {
+        for written in 0..SECONDS * EVENTS_PER_SECOND {
             ticks.tick().await;
+            // On a busy machine the cache would fall behind, and rightly end its watches.
+            while written > arrived.get() + EVENTS_PER_SECOND / 4 {
+                ticks.tick().await;
+            }
             mock.write(1);
         }
     };
@@ -101,11 +116,14 @@ async fn watch_by_node(server: &Server, mock: &Mock) -> Result<f64> {
     let read = try_join_all(watches.iter_mut().map(async |watch| {
         let mut events = 0;
         while events < SECONDS * EVENTS_PER_SECOND / NODES {
-            events += memchr::memchr_iter(b'\n', &next_chunk(watch).await?).count();
+            let count = memchr::memchr_iter(b'\n', &next_chunk(watch).await?).count();
+            arrived.update(|it| it + count);
+            events += count;
         }
         anyhow::Ok(())
     }));
     let patience = Duration::from_secs(10 * SECONDS as u64);
-    tokio::join!(write, timeout(patience, read)).1??;
-    Ok((server.cpu()? - before).as_secs_f64() / SECONDS as f64)
+    timeout(patience, try_join(write.map(Ok), read)).await??;
+    let cores = (server.cpu()? - before).as_secs_f64() / SECONDS as f64;
+    Ok((cores, arrived.get() as f64 / began.elapsed().as_secs_f64()))
 }
