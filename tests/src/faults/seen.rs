@@ -68,10 +68,11 @@ impl Seen {
     /// Whether the request makes the apiserver send all objects of the collection, and not only the
     /// metadata that proves a small cache current, or the one row that shows a watch cache.
     pub fn lists(&self, resource: &str) -> bool {
+        let is_one_row = self.own && self.parameter("limit").as_deref() == Some("1");
         self.reads(resource)
             && !self.is_probe()
             && !self.is_for_proof
-            && !(self.own && self.parameter("limit").as_deref() == Some("1"))
+            && !is_one_row
             && !self.is_empty_stream()
             && self.resumes_from().is_none()
     }
