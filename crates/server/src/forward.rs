@@ -131,7 +131,7 @@ impl Forwarder {
         }
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);
 
-        if let Some(effect) = Effect::begin(self.registry.writes(), request) {
+        if let Some(effect) = Effect::begin(self.registry.writes(), request, &outgoing.body) {
             let write = write::Write {
                 upstream: self.upstream.clone(),
                 request: request.clone(),

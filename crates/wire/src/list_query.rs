@@ -201,7 +201,7 @@ fn hash(path: &ResourcePath, parameters: &Parameters<'_>) -> u64 {
     (&path.resource, &path.namespace).hash(&mut hasher);
     for name in PARAMETERS
         .into_iter()
-        .chain(["labelSelector", "fieldSelector"])
+        .chain(["labelSelector", "fieldSelector", "shardSelector"])
     {
         let mut values = Vec::from_iter(parameters.all(name).filter(|it| !it.is_empty()));
         values.sort_unstable();

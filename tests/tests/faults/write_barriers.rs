@@ -3,7 +3,7 @@
 use crate::support::FaultFixture;
 use anyhow::{Result, ensure};
 use http::Method;
-use informerd_tests::{Credentials, Informerd, eventually, query, samples};
+use informerd_tests::{Credentials, Informerd, query, samples};
 use serde_json::json;
 
 #[tokio::test]
@@ -78,6 +78,7 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
         ),
         (Method::PATCH, absent, samples::change(), 404),
         (Method::PATCH, it.clone(), invalid, 422),
+        (Method::DELETE, it.clone(), json!({"dryRun": ["All"]}), 200),
         (
             Method::DELETE,
             query::labels(&fixture.path, "nothing=has-it"),
@@ -89,16 +90,5 @@ async fn writes_that_change_nothing_hold_back_no_read() -> Result<()> {
         let read = client.get(&fixture.path).await?;
         ensure!(read.is_hit(), "after {write}\n{read}");
     }
-
-    // A DELETE's answer doesn't show that it was a dry run. Finding out takes a request, which may
-    // outlast a read's wait.
-    let options = json!({"dryRun": ["All"]});
-    client
-        .send(Method::DELETE, &it, Some(&options))
-        .await?
-        .code(200)?;
-    eventually("the barrier to be lifted", || async {
-        client.get(&fixture.path).await?.hit().map(drop)
-    })
-    .await
+    Ok(())
 }

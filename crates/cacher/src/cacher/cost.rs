@@ -2,10 +2,10 @@
 
 use super::{Cacher, ReadOptions, WaitPolicy, freshness::Proof, state::State};
 use crate::pages::{MAX_PAGE_LIMIT, PAGE_SIZE};
-use informerd_store::{Selection, Snapshot};
+use informerd_store::{Object, Selection, Snapshot};
 use informerd_task::Instant;
 use informerd_wire::options::Read;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 /// An answer with fewer objects and bytes than these costs upstream no more than a proof does.
 const LARGE_COUNT: usize = 100;
@@ -22,18 +22,44 @@ impl Cacher {
         namespace: Option<&str>,
         read: &Read,
     ) -> bool {
-        let (selectors, limit) = match read {
-            Read::Get(_) => return false,
-            Read::List(list) => (&list.selectors, list.limit.map(usize::from)),
-            Read::Watch(watch) => (&watch.selectors, None),
+        let limit = match read {
+            Read::List(list) => list.limit.map_or(LARGE_COUNT, usize::from),
+            Read::Get(_) | Read::Watch(_) => LARGE_COUNT,
         };
-        let Ok(query) = Selection::new(snapshot.type_info(), namespace, selectors) else {
-            return false;
-        };
-        let limit = limit.map_or(LARGE_COUNT, |it| it.min(LARGE_COUNT));
-        let first = self.select_first(limit, snapshot, &query).await;
+        let first = self
+            .first_selected(limit.min(LARGE_COUNT), snapshot, namespace, read)
+            .await;
         let bytes: usize = first.iter().map(|object| object.item_length()).sum();
         first.len() >= LARGE_COUNT || bytes >= LARGE_BYTES
+    }
+
+    /// Whether the selectors of `read` match `count` objects or more, whatever its `limit`.
+    pub(crate) async fn selects_at_least(
+        &self,
+        count: usize,
+        snapshot: &Snapshot,
+        namespace: Option<&str>,
+        read: &Read,
+    ) -> bool {
+        self.first_selected(count, snapshot, namespace, read)
+            .await
+            .len()
+            >= count
+    }
+
+    /// Nothing for a GET, and for selectors that the cache can't judge.
+    async fn first_selected(
+        &self,
+        limit: usize,
+        snapshot: &Snapshot,
+        namespace: Option<&str>,
+        read: &Read,
+    ) -> Vec<Arc<Object>> {
+        let select = |selectors| Selection::new(snapshot.type_info(), namespace, selectors).ok();
+        match read.selectors().and_then(select) {
+            Some(query) => self.select_first(limit, snapshot, &query).await,
+            None => Vec::new(),
+        }
     }
 
     /// Whether a read is worth a proof that no other read may use.

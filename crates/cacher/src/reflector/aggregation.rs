@@ -38,7 +38,7 @@ pub(super) fn api_service(resource: &GroupVersionResource) -> String {
 }
 
 /// Whether kube-apiserver has a group of this name. It may still lack this version of it.
-pub(crate) fn is_own_group(resource: &GroupVersionResource) -> bool {
+pub(super) fn is_own_group(resource: &GroupVersionResource) -> bool {
     match resource.group.contains('.') {
         true => resource.is_built_in(),
         false => resource.group.is_empty() || PLAIN_GROUPS.contains(&&*resource.group),

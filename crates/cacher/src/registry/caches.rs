@@ -158,11 +158,15 @@ impl Caches {
         self.cachers.read().values().flatten().cloned().collect()
     }
 
-    pub(super) fn cached_namespaces(&self, resource: &GroupVersionResource) -> usize {
+    pub(super) fn cached_namespaces(
+        &self,
+        resource: &GroupVersionResource,
+        encoding: Encoding,
+    ) -> usize {
         let cachers = self.cachers.read();
         let siblings = cachers.get(&resource.plural).into_iter().flatten();
         siblings
-            .filter(|cacher| cacher.id.resource == *resource)
+            .filter(|cacher| cacher.id.resource == *resource && cacher.id.encoding == encoding)
             .count()
     }
 

@@ -4,11 +4,18 @@
 //! second list and watch. So each is avoided where it would be the greater cost.
 
 use super::Registry;
-use crate::{Cacher, Miss, ReadOptions, ReadResult, cacher::FEW_OBJECTS, sync_error::SyncError};
+use crate::{
+    CacheId, Cacher, Miss, ReadOptions, ReadResult, cacher::FEW_OBJECTS, sync_error::SyncError,
+};
 use informerd_wire::{Encoding, GroupVersionResource, options::Read};
 use std::{sync::Arc, time::Duration};
 
-/// A large read waits this long for the cache in protobuf, about as a direct list would take.
+/// A list of one in this many of a type's objects is worth a list of them all.
+const SHARE: usize = 4;
+/// So are this many watches or large lists within a minute.
+const READS_FOR_A_CACHE: usize = 3;
+
+/// How long such a list waits for the cache in protobuf.
 const MAX_SYNC_WAIT: Duration = Duration::from_secs(10);
 
 /// What a read is worth, beside a cache in JSON that could answer it.
@@ -33,7 +40,7 @@ impl Registry {
         let (in_json, in_protobuf) = (find(Encoding::Json), find(Encoding::Protobuf));
         let worth = match (&in_json, &in_protobuf) {
             (Some(json), protobuf) if !protobuf.as_ref().is_some_and(|it| it.is_warm()) => {
-                Box::pin(worth(json, namespace, options)).await
+                Box::pin(self.worth(json, namespace, options)).await
             }
             _ => Worth::Starting,
         };
@@ -44,7 +51,13 @@ impl Registry {
             Box::pin(self.await_protobuf(resource, namespace, options)).await;
         }
         let first = read(Encoding::Protobuf, options).await;
-        let Err(miss @ (Miss::NotCached | Miss::Syncing | Miss::Stale | Miss::Memory)) = first
+        let Err(
+            miss @ (Miss::NotCached
+            | Miss::Syncing
+            | Miss::Stale
+            | Miss::Memory
+            | Miss::PastVersion),
+        ) = first
         else {
             return first;
         };
@@ -54,6 +67,37 @@ impl Registry {
         match in_json.is_some() || has_no_protobuf || self.upstream.is_offline() {
             true => Box::pin(read(Encoding::Json, options)).await,
             false => Err(miss),
+        }
+    }
+
+    async fn worth(
+        &self,
+        json: &Cacher,
+        namespace: Option<&str>,
+        options: &ReadOptions<'_>,
+    ) -> Worth {
+        let snapshot = json.snapshot().filter(|it| it.len() > FEW_OBJECTS);
+        let (Some(snapshot), Some(read)) = (snapshot, options.request) else {
+            return Worth::Starting;
+        };
+        let is_large = read.at().is_some() && json.is_large(&snapshot, namespace, read).await;
+        // On a slow link or in an outage, JSON from memory comes sooner than any list.
+        if is_large
+            && !json.is_remote()
+            && json.status().answers == Ok(None)
+            && json
+                .selects_at_least(snapshot.len() / SHARE, &snapshot, namespace, read)
+                .await
+        {
+            return Worth::Waiting;
+        }
+        let id = CacheId {
+            encoding: Encoding::Protobuf,
+            ..json.id.clone()
+        };
+        match is_large || matches!(read, Read::Watch(_)) {
+            true if self.recent_reads.add(&id) >= READS_FOR_A_CACHE => Worth::Starting,
+            _ => Worth::Nothing,
         }
     }
 
@@ -74,19 +118,5 @@ impl Registry {
         if let Ok(cacher) = cacher {
             cacher.await_sync(MAX_SYNC_WAIT).await;
         }
-    }
-}
-
-async fn worth(json: &Cacher, namespace: Option<&str>, options: &ReadOptions<'_>) -> Worth {
-    let (Some(snapshot), Some(read)) = (json.snapshot(), options.request) else {
-        return Worth::Starting;
-    };
-    let is_large = read.at().is_some() && json.is_large(&snapshot, namespace, read).await;
-    match read {
-        // On a slow link, JSON from memory comes sooner than any list.
-        _ if is_large && !json.is_remote() => Worth::Waiting,
-        Read::Watch(_) => Worth::Starting,
-        _ if snapshot.len() <= FEW_OBJECTS => Worth::Starting,
-        _ => Worth::Nothing,
     }
 }

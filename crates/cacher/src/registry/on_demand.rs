@@ -24,7 +24,7 @@ pub(super) struct RecentReads(Mutex<HashMap<CacheId, (Instant, usize)>>);
 
 impl RecentReads {
     /// Counts one more read, and returns their number.
-    fn add(&self, id: &CacheId) -> usize {
+    pub(super) fn add(&self, id: &CacheId) -> usize {
         let mut recent = self.0.lock();
         recent.retain(|_, (first, _)| first.elapsed() < WINDOW);
         if recent.len() >= MAX_COUNTED {
@@ -67,7 +67,7 @@ impl Registry {
             !is_configured
                 && is_dns_label(namespace)
                 && (options.permission < ListPermission::Cluster
-                    || self.caches.cached_namespaces(resource) < MAX_NAMESPACES)
+                    || self.caches.cached_namespaces(resource, encoding) < MAX_NAMESPACES)
         };
         let namespace = match namespace {
             _ if !namespaced => None,

@@ -9,12 +9,12 @@ use informerd_wire::{Encoding, GroupVersionResource};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 
-/// An APIService can take a custom type over at any time.
+/// An APIService can take a type over at any time.
 const LIFETIME: Duration = Duration::from_secs(10);
 
 pub(super) struct StoredTypes {
     upstream: Arc<dyn AnyUpstream>,
-    /// When each custom type was last shown to be stored.
+    /// When each type was last shown to be stored.
     shown: Mutex<HashMap<GroupVersionResource, Instant>>,
 }
 
@@ -27,8 +27,9 @@ impl StoredTypes {
     }
 
     pub(super) async fn contains(&self, resource: &GroupVersionResource) -> Result<bool, Error> {
-        if aggregation::is_own_group(resource) {
-            return Ok(!resource.plural.ends_with("reviews") && !resource.is("", "bindings"));
+        // An APIService can add a version to any other group.
+        if resource.group.is_empty() {
+            return Ok(!resource.is("", "bindings"));
         }
         self.shown.lock().retain(|_, at| at.elapsed() < LIFETIME);
         if self.shown.lock().contains_key(resource) {

@@ -364,33 +364,38 @@ async fn writes_cost_another_context_nothing_until_it_is_read() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_second_encoding_starts_only_for_a_read_that_is_worth_it() {
-    for (objects, config, is_remote, target, expected) in [
+async fn a_second_encoding_starts_only_for_reads_that_are_worth_it() {
+    let (json, protobuf) = (Encoding::Json, Encoding::Protobuf);
+    for (objects, config, is_remote, target, reads, expected) in [
+        (1, warm_pods(), false, "pods/p0", 1, &[json, protobuf][..]),
+        (300, warm_pods(), false, "pods/p0", 3, &[json]),
+        (300, warm_pods(), false, "pods?limit=5", 3, &[json]),
         (
+            300,
+            warm_pods(),
+            false,
+            "pods?limit=100",
             1,
-            warm_pods(),
-            false,
-            "pods/p0",
-            &[Encoding::Json, Encoding::Protobuf][..],
+            &[json, protobuf],
         ),
-        (300, warm_pods(), false, "pods/p0", &[Encoding::Json]),
-        (300, warm_pods(), false, "pods?limit=5", &[Encoding::Json]),
+        (300, warm_pods(), true, "pods", 1, &[json]),
         (
             300,
             warm_pods(),
             false,
-            "pods",
-            &[Encoding::Json, Encoding::Protobuf],
+            "pods?watch=1&labelSelector=a",
+            2,
+            &[json],
         ),
-        (300, warm_pods(), true, "pods", &[Encoding::Json]),
         (
             300,
             warm_pods(),
-            true,
-            "pods?watch=1",
-            &[Encoding::Json, Encoding::Protobuf],
+            false,
+            "pods?watch=1&labelSelector=a",
+            3,
+            &[json, protobuf],
         ),
-        (300, on_demand(), false, "pods", &[Encoding::Protobuf]),
+        (300, on_demand(), false, "pods", 1, &[protobuf]),
     ] {
         let server = Apiserver::with_pods(&[]);
         (0..objects).for_each(|number| _ = server.put(&format!("p{number}")));
@@ -405,9 +410,11 @@ async fn a_second_encoding_starts_only_for_a_read_that_is_worth_it() {
             ..latest()
         };
         // This apiserver speaks only JSON, so the read itself may fail.
-        let _ = registry
-            .read_in_either(&pods(), Some("shop"), &options)
-            .await;
+        for _ in 0..reads {
+            let _ = registry
+                .read_in_either(&pods(), Some("shop"), &options)
+                .await;
+        }
         let encodings = Vec::from_iter(registry.caches.all().iter().map(|it| it.id.encoding));
         assert_eq!(encodings, expected, "{objects} {target}");
         registry.stop();

@@ -1,6 +1,6 @@
 //! What a request and its response say about the objects that a write has changed.
 
-use crate::request::RequestInfo;
+use crate::request::{RequestInfo, dry_run_of};
 use http::{Method, StatusCode};
 use informerd_cacher::{KeyFilter, PendingWrite, WriteTracker};
 use informerd_wire::{Document, Status, list};
@@ -24,16 +24,22 @@ enum Action {
 
 impl Effect {
     /// Returns `None` for a request that can't change an object.
-    pub(super) fn begin(writes: &Arc<WriteTracker>, request: &RequestInfo) -> Option<Self> {
+    pub(super) fn begin(
+        writes: &Arc<WriteTracker>,
+        request: &RequestInfo,
+        body: &[u8],
+    ) -> Option<Self> {
         let (method, path) = (&request.head.method, request.path.as_ref()?);
         let action = match (method, &path.name) {
             (&Method::DELETE, Some(_)) => Action::Delete,
             (&Method::DELETE, None) => Action::DeleteCollection,
             _ => Action::Change,
         };
-        // A DELETE with a body takes its options from there, whatever the query says. See
-        // `DeleteResource` in the apiserver's `pkg/endpoints/handlers/delete.go`.
-        let dry_run = action == Action::Change && request.query.get("dryRun") == Some("All");
+        let dry_run = match action {
+            // Unlike the guard of a read-only instance, this trusts a subresource with the option.
+            Action::Change => request.query.get("dryRun") == Some("All"),
+            Action::Delete | Action::DeleteCollection => dry_run_of(request, body).is_some(),
+        };
         let connects = matches!(
             path.subresource.as_deref(),
             Some("attach" | "exec" | "portforward" | "proxy")

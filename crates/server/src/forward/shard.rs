@@ -27,7 +27,8 @@ pub(super) fn of(request: &RequestInfo, bypass: Bypass) -> Result<Option<Shard>,
         bypass.is_transient() || matches!(bypass, Bypass::Deferred | Bypass::Cache(Miss::Memory));
     match &request.read {
         Ok(Read::List(list))
-            if may_follow_a_hit && list.token.as_ref().is_some_and(|it| it.is_sharded) =>
+            if (may_follow_a_hit || bypass == Bypass::MediaType)
+                && list.token.as_ref().is_some_and(|it| it.is_sharded) =>
         {
             let message = "the cache can't go on with this sharded list; list again";
             Err(ApiError::new(StatusCode::GONE, message))
