@@ -80,6 +80,11 @@ impl Report {
         self.figures.push(Row { work, figure, note });
     }
 
+    pub(crate) fn add_request(&mut self, request: Request) {
+        eprintln!("  {request}");
+        self.requests.push(request);
+    }
+
     /// Whether there is no regression and no broken promise.
     pub(crate) fn passes(&self) -> bool {
         self.misses(Stake::Regression).is_empty() && self.misses(Stake::Promise).is_empty()

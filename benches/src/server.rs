@@ -3,12 +3,16 @@
 use crate::usage;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http::Method;
+use http::{Method, Response};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::{body::Incoming, upgrade::Upgraded};
+use hyper_util::rt::TokioIo;
 use informerd_tests::{Client, OrWait, accept, eventually, query::STREAM, wait_for};
 use memchr::memmem::Finder;
 use std::time::Duration;
+use tokio_tungstenite::{WebSocketStream, tungstenite::protocol::Role};
+
+const HIT: &str = "informerd; hit";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -86,19 +90,51 @@ impl Server {
     /// Like [`Self::open`], but returns `None` for a 429 or a 503.
     pub(crate) async fn open_unless_refused(&self, path: &str) -> Result<Option<Incoming>> {
         let response = self.client.open(Method::GET, path, Bytes::new()).await?;
-        let (kind, (head, body)) = (self.kind, response.into_parts());
-        if matches!(head.status.as_u16(), 429 | 503) {
+        if matches!(response.status().as_u16(), 429 | 503) {
             return Ok(None);
         }
-        ensure!(head.status != 500, "{kind:?} {path}: {}", head.status);
-        wait_for!(head.status == 200, "{kind:?} {path}: {}", head.status);
-        let cache = head.headers.get("cache-status");
+        self.check(path, &response, 200)?;
+        Ok(Some(response.into_body()))
+    }
+
+    /// Opens the watch at `path` as a browser would.
+    pub(crate) async fn websocket(&self, path: &str) -> Result<WebSocketStream<TokioIo<Upgraded>>> {
+        let client = self
+            .client
+            .with_header("connection", "Upgrade")
+            .with_header("upgrade", "websocket")
+            .with_header("origin", &self.url)
+            .with_header("sec-websocket-version", "13")
+            .with_header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==");
+        let response = client.open(Method::GET, path, Bytes::new()).await?;
+        self.check(path, &response, 101)?;
+        let socket = TokioIo::new(hyper::upgrade::on(response).await?);
+        Ok(WebSocketStream::from_raw_socket(socket, Role::Client, None).await)
+    }
+
+    /// Like [`Self::fetch`], for an answer that must not be a hit.
+    pub(crate) async fn fetch_forwarded(&self, path: &str) -> Result<Bytes> {
+        let response = self.client.open(Method::GET, path, Bytes::new()).await?;
+        let cache = response.headers().get("cache-status");
+        ensure!(
+            response.status() == 200 && cache.is_none_or(|value| value != HIT),
+            "{:?} {path}: {response:?}",
+            self.kind
+        );
+        Ok(response.collect().await?.to_bytes())
+    }
+
+    fn check(&self, path: &str, response: &Response<Incoming>, expected: u16) -> Result<()> {
+        let (kind, status) = (self.kind, response.status());
+        ensure!(status != 500, "{kind:?} {path}: {status}");
+        wait_for!(status == expected, "{kind:?} {path}: {status}");
+        let cache = response.headers().get("cache-status");
         wait_for!(
             !matches!(kind, Kind::Informerd | Kind::Baseline)
-                || cache.is_some_and(|value| value == "informerd; hit"),
+                || cache.is_some_and(|value| value == HIT),
             "{kind:?} {path} was not a hit: {cache:?}"
         );
-        Ok(Some(body))
+        Ok(())
     }
 
     pub(crate) async fn fetch(&self, path: &str) -> Result<Bytes> {
