@@ -104,7 +104,13 @@ impl AccessCheck<'_> {
         {
             return Err(Failure::NotAsked);
         }
-        Ok(self.allows(&exact).await?.then(|| self.granting(listable)))
+        if !self.allows(&exact).await? {
+            return Ok(None);
+        }
+        if attributes.is_get_by_name() && scope != Scope::Request {
+            identity.grants.add(attributes, listable, self.due);
+        }
+        Ok(Some(self.granting(listable)))
     }
 
     /// Returns the refusal, if the caller may not impersonate the user that it names.

@@ -158,15 +158,26 @@ impl<'a> Attributes<'a> {
         scopes.into_iter().flatten()
     }
 
-    /// The verb, group, version and resource, and then the namespace.
-    pub(super) fn scope(&self) -> Option<([&'a str; 4], &'a str)> {
-        match self {
-            Self::Resource(value) if value.subresource.is_empty() => Some((
-                [value.verb, value.group, value.version, value.resource],
-                value.namespace,
-            )),
+    /// The verb, group, version, resource, namespace and name, if there is nothing more.
+    pub(super) fn scope(&self) -> Option<[&'a str; 6]> {
+        match *self {
+            Self::Resource(ResourceAttributes {
+                verb,
+                group,
+                version,
+                resource,
+                subresource: "",
+                namespace,
+                name,
+                field_selector: None,
+                label_selector: None,
+            }) => Some([verb, group, version, resource, namespace, name]),
             _ => None,
         }
+    }
+
+    pub(super) fn is_get_by_name(&self) -> bool {
+        matches!(self, Self::Resource(it) if it.verb == "get" && !it.name.is_empty())
     }
 
     pub(super) fn verb(&self) -> &'a str {

@@ -1,4 +1,4 @@
-//! The wide grants that a connection has used lately, which spare most of its requests the lookup
+//! The grants that a connection has used lately, which spare most of its requests the lookup
 //! of their decisions.
 
 use super::attributes::Attributes;
@@ -13,10 +13,8 @@ const MAX_GRANTS: usize = 16;
 pub(super) struct GrantCache(Mutex<VecDeque<CachedGrant>>);
 
 struct CachedGrant {
-    /// The verb, group, version and resource.
-    grant: [Box<str>; 4],
-    /// The namespace, which is empty for the whole cluster.
-    namespace: Box<str>,
+    /// See [`Attributes::scope`].
+    scope: [Box<str>; 6],
     permission: ListPermission,
     /// When the first of the decisions behind it is due to be renewed.
     until: Instant,
@@ -25,30 +23,24 @@ struct CachedGrant {
 impl GrantCache {
     pub(super) fn find(&self, attributes: &Attributes<'_>) -> Option<ListPermission> {
         let (grants, now) = (self.0.lock(), Instant::now());
-        attributes.wider().find_map(|(_, wider)| {
-            let (grant, namespace) = wider.scope()?;
-            let is_for = |it: &CachedGrant| {
-                it.grant.each_ref().map(|it| &**it) == grant && &*it.namespace == namespace
-            };
-            Some(
-                grants
-                    .iter()
-                    .find(|it| now < it.until && is_for(it))?
-                    .permission,
-            )
+        let wider = attributes.wider().map(|(_, wider)| wider);
+        wider.chain([*attributes]).find_map(|covering| {
+            let scope = covering.scope()?;
+            let is_for = |it: &CachedGrant| it.scope.each_ref().map(|it| &**it) == scope;
+            let grant = grants.iter().find(|it| now < it.until && is_for(it))?;
+            Some(grant.permission)
         })
     }
 
-    /// `wider` is one of those that [`Attributes::wider`] gives.
-    pub(super) fn add(&self, wider: &Attributes<'_>, permission: ListPermission, until: Instant) {
-        let Some((grant, namespace)) = wider.scope().filter(|_| Instant::now() < until) else {
+    /// `granted` is a GET, or one of those that [`Attributes::wider`] gives.
+    pub(super) fn add(&self, granted: &Attributes<'_>, permission: ListPermission, until: Instant) {
+        let Some(scope) = granted.scope().filter(|_| Instant::now() < until) else {
             return;
         };
         let mut grants = self.0.lock();
         grants.truncate(MAX_GRANTS - 1);
         grants.push_front(CachedGrant {
-            grant: grant.map(Into::into),
-            namespace: namespace.into(),
+            scope: scope.map(Into::into),
             permission,
             until,
         });

@@ -145,6 +145,36 @@ async fn a_decision_outlasts_its_right_by_no_more_than_the_ttl() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_connection_keeps_a_repeated_get_for_that_object_alone_and_within_the_ttl() {
+    let fixture = Fixture::granting(&["bob get default a"]).await;
+    let bob = caller("bob");
+    for _ in 0..2 {
+        assert_eq!(
+            fixture.read(&bob, GET).await,
+            Ok(allowed(ListPermission::Nothing))
+        );
+    }
+    let kept = |line: &str| {
+        let request = fixture.cluster.request(line, &[]);
+        bob.identity.grants.find(&Attributes::of(&request))
+    };
+    assert_eq!(kept(GET), Some(ListPermission::Nothing));
+    for other in [
+        LIST,
+        "GET /api/v1/namespaces/default/pods/b",
+        "GET /api/v1/namespaces/default/pods/a/log",
+        "GET /api/v1/namespaces/default/secrets/a",
+        "GET /api/v1/namespaces/other/pods/a",
+        "GET /api/v1/watch/namespaces/default/pods/a",
+    ] {
+        assert_eq!(kept(other), None, "{other}");
+    }
+    fixture.cluster.script().rights.clear();
+    pass(TTL + SECOND).await;
+    assert_eq!(fixture.read(&bob, GET).await, Ok(Authorization::Denied));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_review_allows_nothing_and_is_not_repeated_at_once() {
     for (code, expected) in [
         (401, Authorization::Rejected),
