@@ -78,7 +78,6 @@ impl<T: Into<Bypass>> From<T> for ReadError {
 /// A snapshot that a read may be answered from, and the form that the answer takes.
 struct Selected<'a> {
     memory: &'a Arc<Memory>,
-    gzip_cache: &'a Arc<GzipCache>,
     cache: Arc<Cacher>,
     cached: ReadResult,
     namespace: Option<&'a str>,
@@ -237,7 +236,10 @@ impl CacheService {
         let encoder = BodyEncoder {
             encoding: choice.representation.encoding(),
             pretty: choice.pretty || wants_pretty,
-            gzip: self.gzip.applies_to(request),
+            gzip: self
+                .gzip
+                .applies_to(request)
+                .then(|| self.gzip_cache.clone()),
         };
         let renderer = Renderer::new(
             type_info.clone(),
@@ -247,7 +249,6 @@ impl CacheService {
         .dropping_managed_fields(choice.drops_managed_fields);
         Ok(Selected {
             memory: self.registry.memory(),
-            gzip_cache: &self.gzip_cache,
             cache,
             cached,
             namespace,
@@ -445,14 +446,16 @@ impl Selected<'_> {
         meta: &ListMeta,
         buffers: Reservation,
     ) -> Response {
-        let shares_gzip =
-            self.renderer.writes_whole_objects() && self.encoder.only_compresses(&objects);
+        let gzip = self.encoder.gzip_for(&objects);
         let chunks = self.renderer.list(&self.cache, objects, meta).await;
-        if shares_gzip {
-            let chunks = chunks.into_gzip(self.gzip_cache.clone());
-            return self.encoder.respond_in_gzip(chunks, buffers);
+        match gzip {
+            Some(gzip) if self.renderer.writes_whole_objects() && !self.encoder.indents() => {
+                let chunks = chunks.into_gzip(gzip.clone());
+                self.encoder.respond_in_gzip(chunks, buffers)
+            }
+            Some(_) => self.encoder.respond(chunks.in_runs(), buffers).await,
+            None => self.encoder.respond(chunks, buffers).await,
         }
-        self.encoder.respond(chunks, buffers).await
     }
 
     /// Selects up to `limit` objects with `scan`, and reserves the memory for sending them.

@@ -1,20 +1,19 @@
 //! From chunks of compact bytes to a response: indented, compressed and streamed as they are read.
 
 use super::{
-    chunk::{CHUNK, MAX_CHUNK},
-    gzip::GZIP_LEVEL,
+    chunk::{self, CHUNK, MAX_CHUNK},
+    gzip::{GzipCache, MAX_TEXT_SIZE},
 };
 use crate::request::Response;
 use axum::body::Body;
 use bytes::Bytes;
-use flate2::write::GzEncoder;
 use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
 use informerd_cacher::Revoked;
 use informerd_store::{Object, Reservation};
 use informerd_task::YieldBudget;
 use informerd_wire::{Encoding, Status, accept::ErrorForm, pretty::Indenter};
-use std::{convert::Infallible, io::Write, iter, mem, sync::Arc};
+use std::{convert::Infallible, iter, mem, sync::Arc};
 
 /// The apiserver compresses only a body that is larger than this: see its
 /// `pkg/endpoints/handlers/responsewriters/writers.go`.
@@ -22,29 +21,29 @@ const GZIP_THRESHOLD: usize = 128 << 10;
 
 /// The chunks of one response that HTTP and TLS may hold at once.
 const IN_FLIGHT_BYTES: usize = 448 << 10;
-const GZIP_STATE_BYTES: usize = 400 << 10;
 
 /// An empty chunk stands for work without a result yet, after which the task may yield.
 type Chunk = Result<Bytes, Revoked>;
 type Chunks = Box<dyn Iterator<Item = Chunk> + Send>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct BodyEncoder {
     pub(super) encoding: Encoding,
     pub(super) pretty: bool,
-    pub(super) gzip: bool,
+    /// `None` if the client gets no gzip.
+    pub(super) gzip: Option<Arc<GzipCache>>,
 }
 
 impl BodyEncoder {
     /// The most memory that it takes to send `count` objects of up to `largest` bytes.
-    pub(super) fn buffer_size(self, count: usize, largest: usize) -> usize {
+    pub(super) fn buffer_size(&self, count: usize, largest: usize) -> usize {
         let total = count.saturating_mul(largest);
-        let compresses = self.gzip && total > GZIP_THRESHOLD;
-        total.min(IN_FLIGHT_BYTES + 2 * largest) + if compresses { GZIP_STATE_BYTES } else { 0 }
+        let compresses = self.gzip.is_some() && total > GZIP_THRESHOLD;
+        total.min(IN_FLIGHT_BYTES + 2 * largest) + if compresses { MAX_TEXT_SIZE } else { 0 }
     }
 
     /// The body of a GET.
-    pub(super) async fn document(self, mut bytes: Vec<u8>, buffers: Reservation) -> Response {
+    pub(super) async fn document(&self, mut bytes: Vec<u8>, buffers: Reservation) -> Response {
         if self.encoding == Encoding::Json {
             bytes.push(b'\n');
         }
@@ -56,32 +55,36 @@ impl BodyEncoder {
 
     /// The body holds `buffers` until it ends.
     pub(super) async fn respond(
-        self,
+        &self,
         chunks: impl Iterator<Item = Chunk> + Send + 'static,
         buffers: Reservation,
     ) -> Response {
         let chunks = sliced(chunks);
-        let chunks: Chunks = match self.encoding {
-            Encoding::Json if self.pretty => Box::new(indented(chunks).fuse()),
-            _ => Box::new(chunks.fuse()),
+        let chunks: Chunks = match self.indents() {
+            true => Box::new(indented(chunks).fuse()),
+            false => Box::new(chunks.fuse()),
         };
         typed(self.send(chunks, buffers).await, self.encoding.media_type())
     }
 
-    /// Whether the body is sure to be compressed, and not indented, if it holds these whole objects.
-    pub(super) fn only_compresses(self, objects: &[Arc<Object>]) -> bool {
+    /// What would compress a body that holds these whole objects, if anything.
+    pub(super) fn gzip_for(&self, objects: &[Arc<Object>]) -> Option<&Arc<GzipCache>> {
         let is_small = || {
             let add = |sum, object: &Arc<Object>| {
                 Some(sum + object.item_length()).filter(|sum| *sum <= GZIP_THRESHOLD)
             };
             objects.iter().try_fold(0, add).is_some()
         };
-        self.gzip && !(self.pretty && self.encoding == Encoding::Json) && !is_small()
+        self.gzip.as_ref().filter(|_| !is_small())
+    }
+
+    pub(super) fn indents(&self) -> bool {
+        self.pretty && self.encoding == Encoding::Json
     }
 
     /// `chunks` are compressed already.
     pub(super) fn respond_in_gzip(
-        self,
+        &self,
         chunks: impl Iterator<Item = Chunk> + Send + 'static,
         buffers: Reservation,
     ) -> Response {
@@ -90,16 +93,16 @@ impl BodyEncoder {
     }
 
     /// Reads ahead far enough to know whether the body is one chunk, and whether it is compressed.
-    async fn send(self, mut chunks: Chunks, buffers: Reservation) -> Response {
+    async fn send(&self, mut chunks: Chunks, buffers: Reservation) -> Response {
         let (mut start, mut length, mut budget) = (Vec::new(), 0, YieldBudget::default());
-        while (start.len() < 2 || (self.gzip && length <= GZIP_THRESHOLD))
+        while (start.len() < 2 || (self.gzip.is_some() && length <= GZIP_THRESHOLD))
             && let Some(chunk) = next(&mut chunks, &mut budget).await
         {
             length += chunk.as_ref().map_or(GZIP_THRESHOLD, Bytes::len);
             start.push(chunk);
         }
-        if self.gzip && length > GZIP_THRESHOLD {
-            self.respond_in_gzip(compressed(start.into_iter().chain(chunks)), buffers)
+        if let Some(gzip) = self.gzip.clone().filter(|_| length > GZIP_THRESHOLD) {
+            self.respond_in_gzip(gzip.text(start.into_iter().chain(chunks)), buffers)
         } else if let [Ok(whole)] = &mut start[..] {
             Response::new(mem::take(whole).into())
         } else {
@@ -122,7 +125,7 @@ pub(super) async fn error(status: &Status, form: ErrorForm, wants_pretty: bool) 
     if encoding == Encoding::Json && form != ErrorForm::Fallback {
         bytes.push(b'\n');
     }
-    let gzip = false;
+    let gzip = None;
     let mut response = BodyEncoder {
         encoding,
         pretty,
@@ -208,24 +211,10 @@ fn indented(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chu
                 revoked => return Some(revoked),
             };
         }
-        let (mut rest, mut out) = (&compact[done..], Vec::new());
+        let (mut rest, mut out) = (&compact[done..], chunk::buffer(4 * (compact.len() - done)));
         indenter.indent(&mut rest, &mut out, CHUNK);
         done = compact.len() - rest.len();
         Some(Ok(out.into()))
-    })
-}
-
-fn compressed(mut chunks: impl Iterator<Item = Chunk>) -> impl Iterator<Item = Chunk> {
-    const INFALLIBLE: &str = "a Vec takes every write";
-    let mut encoder = Some(GzEncoder::new(Vec::new(), GZIP_LEVEL));
-    iter::from_fn(move || {
-        let open = encoder.as_mut()?;
-        match chunks.next() {
-            Some(Ok(chunk)) => open.write_all(&chunk).expect(INFALLIBLE),
-            Some(revoked) => return Some(revoked),
-            None => return Some(Ok(encoder.take()?.finish().expect(INFALLIBLE).into())),
-        }
-        Some(Ok(mem::take(open.get_mut()).into()))
     })
 }
 
@@ -234,6 +223,7 @@ mod tests {
     use super::*;
     use futures_util::FutureExt;
     use http_body::Body;
+    use informerd_cacher::Memory;
     use tokio::time::{Duration, advance};
 
     #[tokio::test(start_paused = true)]
@@ -245,7 +235,7 @@ mod tests {
         let encoder = BodyEncoder {
             encoding: Encoding::Json,
             pretty: false,
-            gzip: true,
+            gzip: Some(GzipCache::new(Memory::new(1 << 30).into()).into()),
         };
         let response = encoder
             .respond(chunks.inspect(slow), Reservation::default())

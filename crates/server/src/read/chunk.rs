@@ -1,5 +1,9 @@
 //! The pieces in which a large answer is sent.
 
+use foldhash::quality::FixedState;
+use informerd_store::Object;
+use std::hash::BuildHasher;
+
 /// Large enough to make a system call worthwhile, and small enough to stay in the CPU's cache.
 pub(super) const CHUNK: usize = 64 << 10;
 
@@ -13,4 +17,14 @@ const CAPACITY: usize = CHUNK + CHUNK / 4;
 /// Returns an empty buffer with room for a chunk, or for `expected` bytes if that is less.
 pub(super) fn buffer(expected: usize) -> Vec<u8> {
     Vec::with_capacity(expected.min(CAPACITY))
+}
+
+/// The usual size of a run of objects, which is compressed by itself. Each begins without context,
+/// so shorter ones would compress worse.
+pub(super) const RUN_SIZE: usize = 256 << 10;
+
+/// An object ends a run with a chance that grows with the `length` in which it is written. So it
+/// ends one in each list that has it, whatever comes before.
+pub(super) fn ends_run(object: &Object, length: usize) -> bool {
+    FixedState::default().hash_one(object.key()) as usize % RUN_SIZE < length
 }

@@ -133,7 +133,7 @@ async fn counts(
         (Representation::Table(_), None) => CountsForm::Table("Value".into()),
         _ => CountsForm::Plain,
     };
-    let encoder = selected.encoder;
+    let encoder = selected.encoder.clone();
     let counted = share.run(move |work| {
         let (page, warnings) =
             scan.with_warnings(Some(&source), work, || scan.counted(&source, work))?;
@@ -145,7 +145,7 @@ async fn counts(
     let ((page, warnings), reservation) = counted.await?;
     let (counts, meta) = with_meta(selected, query, page);
     let chunks = chunks(form.envelope(&meta), form, counts);
-    let response = encoder.respond(chunks.map(Ok), reservation).await;
+    let response = selected.encoder.respond(chunks.map(Ok), reservation).await;
     Ok(with_warnings(response, &warnings))
 }
 

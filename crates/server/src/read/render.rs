@@ -19,7 +19,7 @@ use informerd_wire::{
     protobuf,
     table::Timestamp,
 };
-use std::{borrow::Cow, mem, sync::Arc};
+use std::{borrow::Cow, iter, mem, sync::Arc};
 
 #[derive(Clone)]
 pub(super) struct Renderer {
@@ -44,6 +44,8 @@ pub(super) struct Chunks {
     begun: Vec<u8>,
     /// An object that is a chunk by itself, and is not copied for each stalled client.
     large: Option<Bytes>,
+    /// A chunk also ends where a run of objects does.
+    has_runs: bool,
 }
 
 impl Renderer {
@@ -301,6 +303,7 @@ impl Renderer {
             objects: Some(cache.track(objects)),
             separator: b"",
             large: None,
+            has_runs: false,
         }
     }
 }
@@ -316,6 +319,12 @@ async fn total(objects: &[Arc<Object>], length: impl Fn(&Object) -> usize) -> us
 }
 
 impl Chunks {
+    /// The list in chunks that later lists will have too. Its head, with its version, goes alone.
+    pub(super) fn in_runs(mut self) -> impl Iterator<Item = Result<Bytes, Revoked>> {
+        self.has_runs = true;
+        iter::once(Ok(mem::take(&mut self.envelope.head).into())).chain(self)
+    }
+
     /// The list in gzip. Only whole objects are the same in each list that has them.
     pub(super) fn into_gzip(
         self,
@@ -357,17 +366,21 @@ impl Iterator for Chunks {
                 Ok(Some(object)) => {
                     read += object.item_length();
                     let object = self.renderer.trimmed(&object).map_or(object, Arc::new);
+                    let start = chunk.len();
                     chunk.extend_from_slice(self.separator);
                     match self.renderer.representation {
                         Representation::Object(_)
                             if object.item_length() > CHUNK && !self.renderer.projects() =>
                         {
-                            self.large = object.lend_item(&mut chunk);
+                            self.large = object.clone().lend_item(&mut chunk);
                         }
                         _ => self.renderer.write_item(&object, &mut chunk),
                     }
                     if self.renderer.encoding() == Encoding::Json {
                         self.separator = b",";
+                    }
+                    if self.has_runs && chunk::ends_run(&object, chunk.len() - start) {
+                        break;
                     }
                 }
                 Ok(None) => {

@@ -69,7 +69,7 @@ struct Watcher {
 
 /// Whether a watch over HTTP is compressed. As from Kubernetes 1.37, only a streaming list is.
 pub(super) fn is_gzip(selected: &Selected<'_>, watch: &Watch) -> bool {
-    selected.encoder.gzip
+    selected.encoder.gzip.is_some()
         && watch.needs_streaming
         && matches!(watch.start, Start::State { marked: true, .. })
 }

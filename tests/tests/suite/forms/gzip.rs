@@ -124,21 +124,35 @@ async fn lists_that_share_compressed_objects_stay_right_through_changes() -> Res
     let fixture = Fixture::new().await?;
     let list = fixture.core("configmaps");
     let object = |index: usize| {
-        let metadata =
-            json!({"name": format!("n{index:03}"), "labels": {"half": (index / 60).to_string()}});
+        let metadata = json!({
+            "name": format!("n{index:03}"),
+            "labels": {"half": (index / 60).to_string()},
+            "annotations": {"x": index.to_string().repeat(2000)},
+        });
         json!({"metadata": metadata, "data": {"x": index.to_string().repeat(8000)}})
     };
     fixture.fill(&list, (0..120).map(object)).await?;
     let served = fixture
         .serve("configmaps", &["--gzip", "always", "--protobuf"])
         .await?;
+    let metadata = [accept::JSON, accept::PROTOBUF].map(accept::metadata_list);
+    let forms = [
+        (accept::JSON, ""),
+        (accept::JSON, "pretty=true"),
+        (accept::JSON, "keepFields=data"),
+        (accept::PROTOBUF, ""),
+        (accept::TABLE, ""),
+        (accept::TABLE, "includeObject=Object"),
+        (&metadata[0], ""),
+        (&metadata[1], ""),
+    ];
     for changed in ["n000", "n061", "n119"] {
-        for accept in [accept::JSON, accept::PROTOBUF] {
+        for (accept, form) in forms {
             served.with_header("accept", accept).settle(&list).await?;
-            for query in ["", "?labelSelector=half%3D1"] {
+            for query in ["", "&labelSelector=half%3D1"] {
                 let (plain, path) = (
                     served.proxy.with_header("accept", accept),
-                    format!("{list}{query}"),
+                    format!("{list}?{form}{query}"),
                 );
                 let compressed = plain
                     .with_header("accept-encoding", "gzip")
