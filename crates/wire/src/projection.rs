@@ -74,8 +74,16 @@ fn put(node: &str, paths: &[&[Step]], picked: &Marks, out: &mut Vec<u8>) -> bool
 }
 
 fn write_members(object: &str, paths: &[&[Step]], picked: &Marks, out: &mut Vec<u8>) -> bool {
-    let mut separator = b'{';
-    for (key, value) in Members::of(object, UNPACED) {
+    // A key comes only once, so most paths end the search early: before `managedFields`, usually.
+    let is_by_key = |path: &&[Step]| matches!(path[0], Step::Key(_));
+    let mut missing = match paths.iter().all(is_by_key) && !picked.reaches_into(object) {
+        true => paths.len(),
+        false => usize::MAX,
+    };
+    let (mut members, mut separator) = (Members::of(object, UNPACED), b'{');
+    while missing > 0
+        && let Some((key, value)) = members.next()
+    {
         let further = paths.iter().filter_map(|path| match path.split_first()? {
             (Step::Key(name) | Step::Dotted { key: name, .. }, rest) => {
                 (*name == key).then_some(rest)
@@ -84,12 +92,13 @@ fn write_members(object: &str, paths: &[&[Step]], picked: &Marks, out: &mut Vec<
             _ => None,
         });
         let further: Vec<_> = further.collect();
+        missing = missing.saturating_sub(further.len());
         if further.is_empty() && !picked.reaches_into(value) {
             continue;
         }
         let start = out.len();
         out.push(separator);
-        out.extend(json::to_vec(&key));
+        serde_json::to_writer(&mut *out, &key).expect("a Vec takes every write");
         out.push(b':');
         match put(value, &further, picked, out) {
             true => separator = b',',
