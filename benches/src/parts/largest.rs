@@ -1,4 +1,4 @@
-//! The largest cluster that Kubernetes supports, from a [mock](crate::mock), under a low limit.
+//! The largest cluster that Kubernetes supports, from a [mock], under a low limit.
 
 use crate::{
     cluster::until_answered,

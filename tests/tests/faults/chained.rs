@@ -88,7 +88,7 @@ async fn over_a_slow_link_events_and_proofs_come_in_gzip() -> Result<()> {
     let (inner, client) = fixture.start(&[LOW_BOUND, "--gzip=always"]).await?;
     let port = inner.url().rsplit(':').next().context("no port")?;
     let link = TcpFaultProxy::slow(port.parse()?).await?;
-    let distant = Kubeconfig::plain(&format!("http://127.0.0.1:{}", link.port()));
+    let distant = Kubeconfig::plain(format!("http://127.0.0.1:{}", link.port()));
     let outer = fixture.caching("configmaps").kubeconfig(distant);
     let outer = outer.arg(HIGHER_BOUND).start().await?;
     fixture.settle(&outer.client()).await?;
