@@ -147,8 +147,8 @@ impl CacheService {
                 list_query::with_warnings(response, &warnings)
             }
         };
-        // Only a read that a proof ahead of time would serve pays for one.
-        if read.at().is_some() && matches!(selected.recency, Recency::Bounded | Recency::Proved) {
+        // Only a read that is likely to come again pays for a proof ahead of time. An informer stays.
+        if !request.is_watch() && matches!(selected.recency, Recency::Bounded | Recency::Proved) {
             selected.cache.note_hit();
         }
         let headers = response.headers_mut();
