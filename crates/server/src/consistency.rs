@@ -17,8 +17,7 @@ use http::header;
 use informerd_task::Instant;
 use informerd_upstream::Purpose;
 use informerd_wire::{
-    TypeOrigin,
-    accept::{Accept, Representation},
+    accept::Representation,
     options::{Read, VersionMatch},
 };
 
@@ -93,7 +92,7 @@ impl AutoConsistency {
         }
         let program = self.program(request, caller);
         match program.and_then(|program| self.programs.watching(program)) {
-            Some(_) if is_for_people(request, read) => Freshness::LiveIfFound,
+            Some(_) if is_for_people(request) => Freshness::LiveIfFound,
             Some(Watching::Now) => Freshness::Current(Instant::now()),
             Some(Watching::Until(end)) => Freshness::AfterWatch(end),
             None => Freshness::LiveIfFound,
@@ -114,8 +113,6 @@ impl AutoConsistency {
 }
 
 /// A Table is only ever printed, so k9s keeps its hits although it watches.
-fn is_for_people(request: &RequestInfo, read: &Read) -> bool {
-    let accept = String::from_utf8_lossy(request.header(header::ACCEPT));
-    let first = Accept::parse(&accept, read, &request.query).first(TypeOrigin::BuiltIn);
-    first.is_some_and(|choice| matches!(choice.representation, Representation::Table(_)))
+fn is_for_people(request: &RequestInfo) -> bool {
+    matches!(request.preferred(), Some(Representation::Table(_)))
 }

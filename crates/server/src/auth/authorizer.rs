@@ -16,15 +16,10 @@ use crate::{
     request::{ApiError, Bypass, RequestInfo},
     settings::CallerAuth,
 };
-use http::header;
 use informerd_cacher::{Miss, Registry};
 use informerd_task::Instant;
 use informerd_upstream::Upstream;
-use informerd_wire::{
-    Encoding, GroupVersionResource, TypeOrigin,
-    accept::{Accept, Representation},
-    options::Read,
-};
+use informerd_wire::{Encoding, GroupVersionResource, accept::Representation};
 use prometheus::IntCounterVec;
 use std::sync::Arc;
 
@@ -212,7 +207,7 @@ impl Authorizer {
         };
         let namespace = path.namespace.as_deref();
         let find = |encoding| self.registry.find(&path.resource, namespace, encoding);
-        let in_protobuf = prefers_protobuf(request, read).then(|| find(Encoding::Protobuf));
+        let in_protobuf = prefers_protobuf(request).then(|| find(Encoding::Protobuf));
         match in_protobuf.flatten().or_else(|| find(Encoding::Json)) {
             Some(cacher) => cacher.is_cheaper_upstream(namespace, read).await,
             None => false,
@@ -221,7 +216,7 @@ impl Authorizer {
 
     /// Whether only a cache that is yet to be started on demand could answer a read.
     fn needs_new_cache(&self, request: &RequestInfo) -> bool {
-        let (Some(path), Ok(read)) = (&request.path, &request.read) else {
+        let (Some(path), Ok(_)) = (&request.path, &request.read) else {
             return false;
         };
         let is_cached = |encoding| {
@@ -231,7 +226,7 @@ impl Authorizer {
         };
         !(self.registry.catalog().may_be_configured(&path.resource)
             || is_cached(Encoding::Json)
-            || (is_cached(Encoding::Protobuf) && prefers_protobuf(request, read)))
+            || (is_cached(Encoding::Protobuf) && prefers_protobuf(request)))
     }
 
     async fn decide(
@@ -287,10 +282,8 @@ impl Authorizer {
     }
 }
 
-fn prefers_protobuf(request: &RequestInfo, read: &Read) -> bool {
-    let accept = String::from_utf8_lossy(request.header(header::ACCEPT));
-    let first = Accept::parse(&accept, read, &request.query).first(TypeOrigin::BuiltIn);
-    first.is_some_and(|it| it.representation == Representation::Object(Encoding::Protobuf))
+fn prefers_protobuf(request: &RequestInfo) -> bool {
+    request.preferred() == Some(Representation::Object(Encoding::Protobuf))
 }
 
 impl From<Failure> for ApiError {

@@ -2,6 +2,8 @@ use super::{ApiError, Bypass, CacheOnly, ConnectionInfo, elements, extensions::E
 use http::{Method, header, request::Parts};
 use informerd_upstream::Purpose;
 use informerd_wire::{
+    TypeOrigin,
+    accept::{Accept, Representation},
     fields::{self, FieldSelector},
     list_query::ListQuery,
     options::{self, Read},
@@ -168,6 +170,13 @@ impl RequestInfo {
     pub(crate) fn says_no_cache(&self) -> bool {
         elements(&self.head.headers, header::CACHE_CONTROL)
             .any(|directive| directive.eq_ignore_ascii_case("no-cache"))
+    }
+
+    /// The client's first choice for a read of a built-in type, if a cache could give that.
+    pub(crate) fn preferred(&self) -> Option<Representation> {
+        let accept = String::from_utf8_lossy(self.header(header::ACCEPT));
+        let accept = Accept::parse(&accept, self.read.as_ref().ok()?, &self.query);
+        Some(accept.first(TypeOrigin::BuiltIn)?.representation)
     }
 
     pub(crate) fn wants_pretty(&self) -> bool {
