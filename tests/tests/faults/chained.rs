@@ -41,6 +41,22 @@ async fn lists(instance: &Informerd) -> Result<u64> {
         .sum()
 }
 
+/// Polls both instances for longer than [`HIGHER_BOUND`] allows a lag. `outer` must ask for no proof.
+async fn stays_proved_unasked(
+    fixture: &FaultFixture<'_>,
+    inner: &Informerd,
+    outer: &Informerd,
+) -> Result<()> {
+    let (before, it) = (lists(inner).await?, fixture.object("it"));
+    let (clients, beyond_the_bound) = ([inner.client(), outer.client()], Duration::from_secs(13));
+    let polls = clients
+        .iter()
+        .map(|client| poll(fixture, client, &it, beyond_the_bound));
+    try_join_all(polls).await?;
+    assert_eq!(lists(inner).await?, before);
+    Ok(())
+}
+
 #[tokio::test]
 async fn instances_that_start_at_once_are_filled_from_the_inner_cache() -> Result<()> {
     const INSTANCES: usize = 8;
@@ -67,17 +83,11 @@ async fn instances_that_start_at_once_are_filled_from_the_inner_cache() -> Resul
 async fn proofs_come_with_the_watch_and_take_no_request() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     fixture.add("it").await?;
-    let (inner, client) = fixture.start(&[LOW_BOUND]).await?;
+    let (inner, _) = fixture.start(&[LOW_BOUND]).await?;
     let outer = fixture.chained_to(&inner).arg(HIGHER_BOUND).start().await?;
     fixture.settle(&outer.client()).await?;
 
-    let (before, it) = (lists(&inner).await?, fixture.object("it"));
-    let (outer_client, beyond_the_bound) = (outer.client(), Duration::from_secs(13));
-    tokio::try_join!(
-        poll(&fixture, &client, &it, beyond_the_bound),
-        poll(&fixture, &outer_client, &it, beyond_the_bound)
-    )?;
-    assert_eq!(lists(&inner).await?, before);
+    stays_proved_unasked(&fixture, &inner, &outer).await?;
     Ok(())
 }
 
@@ -85,7 +95,7 @@ async fn proofs_come_with_the_watch_and_take_no_request() -> Result<()> {
 async fn over_a_slow_link_events_and_proofs_come_in_gzip() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     fixture.add("it").await?;
-    let (inner, client) = fixture.start(&[LOW_BOUND, "--gzip=always"]).await?;
+    let (inner, _) = fixture.start(&[LOW_BOUND, "--gzip=always"]).await?;
     let port = inner.url().rsplit(':').next().context("no port")?;
     let link = TcpFaultProxy::slow(port.parse()?).await?;
     let distant = Kubeconfig::plain(format!("http://127.0.0.1:{}", link.port()));
@@ -93,19 +103,13 @@ async fn over_a_slow_link_events_and_proofs_come_in_gzip() -> Result<()> {
     let outer = outer.arg(HIGHER_BOUND).start().await?;
     fixture.settle(&outer.client()).await?;
 
-    let (before, it) = (lists(&inner).await?, fixture.object("it"));
-    let (outer_client, beyond_the_bound) = (outer.client(), Duration::from_secs(13));
-    tokio::try_join!(
-        poll(&fixture, &client, &it, beyond_the_bound),
-        poll(&fixture, &outer_client, &it, beyond_the_bound)
-    )?;
-    assert_eq!(lists(&inner).await?, before);
+    stays_proved_unasked(&fixture, &inner, &outer).await?;
 
     let before = link.received();
     fixture.add_large("large", 500_000).await?;
     let large = fixture.object("large");
     eventually("the event", || async {
-        outer_client.get(&large).await?.hit()?.success()
+        outer.client().get(&large).await?.hit()?.success()
     })
     .await?;
     let received = link.received() - before;
