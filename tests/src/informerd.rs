@@ -41,6 +41,15 @@ pub struct Ran {
 }
 
 impl Ran {
+    /// Waits for a process to exit by itself.
+    pub async fn to_end(process: Process) -> Result<Self> {
+        let code = process.exited().await?.code();
+        Ok(Self {
+            code: code.context("a signal ended it")?,
+            output: process.log(),
+        })
+    }
+
     /// Fails unless it exited with `code`, and printed `text`.
     pub fn said(self, code: i32, text: &str) -> Result<Self> {
         ensure!(

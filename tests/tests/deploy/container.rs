@@ -79,16 +79,8 @@ impl Container {
 
     /// Runs it to its end.
     pub(crate) async fn run(&self, dir: &Scratch) -> Result<Ran> {
-        finish(self.spawn(dir)?).await
+        Ran::to_end(self.spawn(dir)?).await
     }
-}
-
-pub(crate) async fn finish(process: Process) -> Result<Ran> {
-    let code = process.exited().await?.code();
-    Ok(Ran {
-        code: code.context("a signal ended it")?,
-        output: process.log(),
-    })
 }
 
 fn ensure_namespaces() -> Result<()> {

@@ -1,10 +1,8 @@
 //! The image that scripts/image builds, and a quick stand-in for each other image.
 
-pub(crate) mod built;
-
 use crate::source::Json;
 use anyhow::{Result, bail};
-use informerd_tests::{Informerd, tool};
+use informerd_tests::{Informerd, image, tool};
 use std::path::PathBuf;
 
 /// The name under which a container gets the image of scripts/image.
@@ -44,7 +42,7 @@ impl Image {
     }
 
     fn built() -> Result<Self> {
-        let built = built::get()?;
+        let built = image::built()?;
         let config = &built.config["config"];
         Ok(Self {
             root: Some(built.dir.join("root")),

@@ -14,6 +14,6 @@ mod monitoring;
 mod packaging;
 mod pod;
 mod ports;
-mod shell;
 mod sidecar;
-mod source;
+
+use informerd_tests::{shell, source};

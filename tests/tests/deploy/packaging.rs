@@ -3,11 +3,12 @@
 use crate::{
     chart::release::{Release, passes_the_check},
     container::{Container, Mount},
-    image::{BUILT, built},
+    image::BUILT,
     shell::Shell,
     source::{self, Json, ROOT},
 };
 use anyhow::{Context, Result};
+use informerd_tests::image;
 use informerd_tests::{Credentials, Informerd, User};
 use regex::Regex;
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use std::fs;
 
 #[tokio::test]
 async fn the_image_serves_hits_as_the_charts_pod() -> Result<()> {
-    let (built, release) = (built::get()?, Release::new().await?);
+    let (built, release) = (image::built()?, Release::new().await?);
     let values = json!({"image": {"repository": BUILT}, "cacheVolume": {"emptyDir": {}}});
     let pod = release.install(values, "ReplicaSet").await?;
     passes_the_check(&pod).await?;
@@ -36,7 +37,7 @@ async fn the_image_serves_hits_as_the_charts_pod() -> Result<()> {
 
 #[tokio::test]
 async fn the_image_resolves_a_name_and_has_the_public_authorities() -> Result<()> {
-    built::get()?;
+    image::built()?;
     let release = Release::new().await?;
     let (control_plane, dir) = (&release.cluster.control_plane, &release.shell.dir);
     let mut kubeconfig =
@@ -61,7 +62,7 @@ async fn the_image_resolves_a_name_and_has_the_public_authorities() -> Result<()
 /// A user namespace has one user, who owns every file, so a run proves nothing about modes.
 #[test]
 fn any_user_may_read_the_images_files() -> Result<()> {
-    let listing = built::get()?.run("tar --list --verbose --numeric-owner --file root.tar")?;
+    let listing = image::built()?.run("tar --list --verbose --numeric-owner --file root.tar")?;
     for line in listing.lines() {
         let expected = match line.rsplit(' ').next().unwrap_or_default() {
             "tmp/" => "drwxrwxrwt 0/0",
@@ -76,7 +77,7 @@ fn any_user_may_read_the_images_files() -> Result<()> {
 
 #[test]
 fn dockers_format_has_the_same_image_and_a_second_run_the_same_bytes() -> Result<()> {
-    let built = built::get()?;
+    let built = image::built()?;
     let config = built.run("skopeo inspect --config docker-archive:image.tar:informerd:test")?;
     assert_eq!(serde_json::from_str::<Value>(&config)?, built.config);
     built.run(&format!(
@@ -88,7 +89,7 @@ fn dockers_format_has_the_same_image_and_a_second_run_the_same_bytes() -> Result
 
 #[test]
 fn the_image_and_the_archive_have_the_notices() -> Result<()> {
-    let built = built::get()?;
+    let built = image::built()?;
     built.run(&format!(
         "'{ROOT}/scripts/archive' --static informerd release.tar.gz
          mkdir release; tar --extract --file release.tar.gz --directory release
@@ -131,7 +132,7 @@ async fn the_script_refuses_what_could_not_run() -> Result<()> {
 
 #[test]
 fn the_dockerfile_has_the_scripts_settings() -> Result<()> {
-    let config = &built::get()?.config["config"];
+    let config = &image::built()?.config["config"];
     assert_eq!(config["User"], instruction("USER")?);
     assert_eq!(config["Env"], json!([instruction("ENV")?]));
     for (name, key) in [("ENTRYPOINT", "Entrypoint"), ("CMD", "Cmd")] {

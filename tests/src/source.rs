@@ -4,14 +4,14 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use std::fs;
 
-pub(crate) const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-pub(crate) fn read(path: &str) -> Result<String> {
+pub fn read(path: &str) -> Result<String> {
     fs::read_to_string(format!("{ROOT}/{path}")).with_context(|| format!("reading {path}"))
 }
 
 /// The code blocks in `language` under a heading of a page.
-pub(crate) fn blocks(page: &str, heading: &str, language: &str) -> Result<Vec<String>> {
+pub fn blocks(page: &str, heading: &str, language: &str) -> Result<Vec<String>> {
     let (page, title) = (read(page)?, format!("{heading}\n"));
     let section = page.split("\n## ").find(|it| it.starts_with(&title));
     let fenced = section.context(title)?.split("```").skip(1).step_by(2);
@@ -19,12 +19,12 @@ pub(crate) fn blocks(page: &str, heading: &str, language: &str) -> Result<Vec<St
     Ok(code.map(str::to_owned).collect())
 }
 
-pub(crate) fn documents(yaml: &str) -> Result<Vec<Value>> {
+pub fn documents(yaml: &str) -> Result<Vec<Value>> {
     Ok(serde_saphyr::from_multiple(yaml)?)
 }
 
 /// Shorthands for JSON in which anything empty is left out.
-pub(crate) trait Json {
+pub trait Json {
     fn text(&self) -> &str;
     fn items(&self) -> &[Value];
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;

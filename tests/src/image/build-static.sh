@@ -12,7 +12,7 @@ if [ -n "${AS_RUSTC_WRAPPER:-}" ]; then
   exec "$@"
 fi
 
-cd "$(dirname "$0")/../../../.."
+cd "$(dirname "$0")/../../.."
 # `cargo test` sets these, and a build script that watches one would run again.
 for name in $(env | grep -oE '^CARGO_(PKG|MANIFEST)_[A-Z_]+'); do unset "$name"; done
 

@@ -1,19 +1,19 @@
 //! A terminal in a folder that has deploy/ in it, and nothing of the developer's.
 
 use crate::{
-    container::finish,
+    Informerd, Process, Ran, Scratch,
     source::{self, ROOT},
+    tool, unique,
 };
 use anyhow::{Context, Result, ensure};
-use informerd_tests::{Informerd, Process, Ran, Scratch, tool, unique};
 use std::{env, fs, os::unix::fs::symlink, process::Command};
 
-pub(crate) struct Shell {
-    pub(crate) dir: Scratch,
+pub struct Shell {
+    pub dir: Scratch,
 }
 
 impl Shell {
-    pub(crate) fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let dir = Scratch::new()?;
         symlink(format!("{ROOT}/deploy"), dir.join("deploy"))?;
         fs::create_dir(dir.join("bin"))?;
@@ -25,7 +25,7 @@ impl Shell {
     }
 
     /// Starts a script, which runs up to its first failure.
-    pub(crate) fn spawn(&self, script: &str) -> Result<Process> {
+    pub fn spawn(&self, script: &str) -> Result<Process> {
         let path = format!("{}:{}", self.dir.join("bin").display(), env::var("PATH")?);
         let mut command = Command::new("bash");
         command
@@ -39,18 +39,18 @@ impl Shell {
     }
 
     /// Runs one to its end.
-    pub(crate) async fn attempt(&self, script: &str) -> Result<Ran> {
-        finish(self.spawn(script)?).await
+    pub async fn attempt(&self, script: &str) -> Result<Ran> {
+        Ran::to_end(self.spawn(script)?).await
     }
 
     /// Runs one that must succeed, and returns what it printed.
-    pub(crate) async fn run(&self, script: &str) -> Result<String> {
+    pub async fn run(&self, script: &str) -> Result<String> {
         let ran = self.attempt(script).await?.said(0, "");
         Ok(ran.with_context(|| script.to_owned())?.output)
     }
 
     /// Runs the commands under a heading of a page.
-    pub(crate) async fn follow(&self, page: &str, heading: &str) -> Result<()> {
+    pub async fn follow(&self, page: &str, heading: &str) -> Result<()> {
         let script = source::blocks(page, heading, "sh")?.concat();
         ensure!(!script.is_empty(), "no commands under {heading}");
         let output = self.run(&script).await?;

@@ -1,18 +1,21 @@
 //! One run of scripts/image on a static debug build, read back by skopeo and unpacked.
 
-use crate::source::{Json, ROOT};
+use crate::{
+    Scratch,
+    source::{Json, ROOT},
+    tool,
+};
 use anyhow::{Context, Result, anyhow, ensure};
-use informerd_tests::{Scratch, tool};
 use serde_json::Value;
 use std::{env, process::Command, sync::LazyLock};
 
-pub(crate) struct Built {
+pub struct Built {
     /// Has the script's input `static`, its results, and the image's files in `root`.
-    pub(crate) dir: Scratch,
-    pub(crate) config: Value,
+    pub dir: Scratch,
+    pub config: Value,
 }
 
-pub(crate) fn get() -> Result<&'static Built> {
+pub fn built() -> Result<&'static Built> {
     static BUILT: LazyLock<Result<Built>> = LazyLock::new(Built::new);
     BUILT.as_ref().map_err(|error| anyhow!("{error:#}"))
 }
@@ -23,13 +26,16 @@ impl Built {
             dir: Scratch::new()?,
             config: Value::Null,
         };
+        // Tests run from target/PROFILE/deps.
+        let program = env::current_exe()?;
+        let target = program.ancestors().nth(3).context("no target folder")?;
         // The copy checks each digest.
         built.run(&format!(
-            "'{ROOT}/tests/tests/deploy/image/build-static.sh' '{}/..' \"$PWD/static\"
+            "'{ROOT}/tests/src/image/build-static.sh' '{}' \"$PWD/static\"
              '{ROOT}/scripts/image' --name informerd:test --binary static --output .
              skopeo --insecure-policy copy oci-archive:image.tar:test dir:copy
              mkdir root",
-            env!("CARGO_TARGET_TMPDIR")
+            target.display()
         ))?;
         let manifest: Value = serde_json::from_str(&built.run("cat copy/manifest.json")?)?;
         let blob = |it: &Value| it["digest"].text().replace("sha256:", "copy/");
@@ -48,7 +54,7 @@ impl Built {
 
     /// Runs a script in `dir` and returns its stdout. Unlike a `Shell`, it has the developer's
     /// cargo, and no time limit, since cargo may have to wait for another build.
-    pub(crate) fn run(&self, script: &str) -> Result<String> {
+    pub fn run(&self, script: &str) -> Result<String> {
         let skopeo = tool("skopeo")?;
         let tools = skopeo.parent().context("skopeo is in no folder")?;
         let output = Command::new("bash")
