@@ -1,4 +1,4 @@
-//! etcd and kube-apiserver on loopback. There is no kubelet, scheduler or controller manager.
+//! etcd and kube-apiserver on loopback. A `Node` adds the rest of a cluster.
 
 use crate::{
     Audit, Authority, Client, Credentials, Kubeconfig, OrWait, Process, Scratch, audit, free_port,
@@ -35,6 +35,7 @@ pub struct ControlPlaneBuilder {
     flags: Vec<String>,
     audit: bool,
     etcd_data: Option<PathBuf>,
+    node_address: Option<&'static str>,
 }
 
 /// The users in the token file.
@@ -106,8 +107,23 @@ impl ControlPlaneBuilder {
         self
     }
 
+    /// Also serves the pods and reaches the kubelet of the node in whose network it starts.
+    pub fn on_node(mut self, address: &'static str) -> Self {
+        self.node_address = Some(address);
+        self
+    }
+
+    /// The apiserver's.
+    pub fn program(&self) -> Result<PathBuf> {
+        match &self.version {
+            Some(version) => tool(&format!("kube-apiserver@{version}")),
+            None => tool("kube-apiserver"),
+        }
+    }
+
     /// Starts both programs and waits until the apiserver is ready.
     pub async fn start(self) -> Result<ControlPlane> {
+        let program = self.program()?;
         let dir = Scratch::new()?;
         let authority = Authority::new()?;
         let token_secret = fastrand::u128(..);
@@ -116,10 +132,6 @@ impl ControlPlaneBuilder {
         let data = self.etcd_data.unwrap_or_else(|| dir.join("etcd"));
         let (etcd, etcd_url) = start_etcd(&dir, data).await?;
 
-        let program = match &self.version {
-            Some(version) => tool(&format!("kube-apiserver@{version}"))?,
-            None => tool("kube-apiserver")?,
-        };
         let version = String::from_utf8(Command::new(&program).arg("--version").output()?.stdout)?;
         let minor = version.split('.').nth(1).context("no version")?.parse()?;
         let mut command = Command::new(program);
@@ -130,29 +142,51 @@ impl ControlPlaneBuilder {
         command.args([
             &format!("--etcd-servers={etcd_url}"),
             &format!("--secure-port={port}"),
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
             "--authorization-mode=Node,RBAC",
-            "--disable-admission-plugins=ServiceAccount",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/16",
         ]);
 
-        let serving = authority.server()?;
+        let mut files = Vec::new();
+        let serving = if let Some(address) = self.node_address {
+            command.arg(format!("--advertise-address={address}"));
+            command.args([
+                "--kubelet-preferred-address-types=InternalIP",
+                "--allow-privileged",
+            ]);
+            let client = authority.client("apiserver", "system:masters")?;
+            files.push(("kubelet-client-certificate", client.cert));
+            files.push(("kubelet-client-key", client.key));
+            authority.server_also_called(&[
+                address,
+                "10.96.0.1",
+                "kubernetes",
+                "kubernetes.default",
+                "kubernetes.default.svc",
+                "kubernetes.default.svc.cluster.local",
+            ])?
+        } else {
+            command.args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--disable-admission-plugins=ServiceAccount",
+            ]);
+            authority.server()?
+        };
         let signing = pki::key()?;
         let tokens = User::ALL.map(|user| {
             let (name, group) = (user.name(), user.group());
             format!("{},{name},uid-{name},{group}\n", user.token(token_secret))
         });
-        let mut files = vec![
+        files.extend([
             ("tls-cert-file", serving.cert),
             ("tls-private-key-file", serving.key),
             ("client-ca-file", authority.pem()),
             ("token-auth-file", tokens.concat()),
             ("service-account-key-file", signing.public_key_pem()),
             ("service-account-signing-key-file", signing.serialize_pem()),
-        ];
+        ]);
         if self.audit {
             files.push(("audit-policy-file", audit::POLICY.to_owned()));
             command.arg("--audit-log-path").arg(dir.join("audit.log"));
@@ -208,6 +242,7 @@ impl ControlPlane {
             flags: Vec::new(),
             audit: true,
             etcd_data: None,
+            node_address: None,
         }
     }
 

@@ -19,6 +19,8 @@ mod json;
 mod kubeconfig;
 pub mod mask;
 mod nginx;
+#[cfg(target_os = "linux")]
+pub mod node;
 pub mod other_user;
 mod pki;
 mod process;

@@ -54,7 +54,13 @@ impl Authority {
 
     /// A serving certificate for loopback.
     pub fn server(&self) -> Result<Identity> {
-        let mut params = CertificateParams::new(["localhost".into(), "127.0.0.1".into()])?;
+        self.server_also_called(&[])
+    }
+
+    /// A serving certificate for loopback, and for these names and addresses.
+    pub fn server_also_called(&self, names: &[&str]) -> Result<Identity> {
+        let names = ["localhost", "127.0.0.1"].iter().chain(names);
+        let mut params = CertificateParams::new(Vec::from_iter(names.map(|&it| it.to_owned())))?;
         params.distinguished_name = common_name("localhost");
         self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
     }

@@ -118,6 +118,10 @@ impl Scratch {
         Ok(Self { dir, _janitor })
     }
 
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
     /// The path of a file in it.
     pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir.path().join(name)
@@ -133,10 +137,10 @@ impl Scratch {
 
 /// Cleans up where destructors don't run: in a static, or when this process is killed. It is a
 /// shell that blocks on a pipe which only our death closes. Dropping it calls it off.
-struct Janitor(Child);
+pub(crate) struct Janitor(Child);
 
 impl Janitor {
-    fn new(action: &str, argument: impl AsRef<OsStr>) -> Result<Self> {
+    pub(crate) fn new(action: &str, argument: impl AsRef<OsStr>) -> Result<Self> {
         let shell = Command::new("sh")
             .args(["-c", &format!(r#"read -r _; {action} "$0""#)])
             .arg(argument)

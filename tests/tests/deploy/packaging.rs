@@ -8,8 +8,7 @@ use crate::{
     source::{self, Json, ROOT},
 };
 use anyhow::{Context, Result};
-use informerd_tests::image;
-use informerd_tests::{Credentials, Informerd, User};
+use informerd_tests::{Credentials, Informerd, User, image};
 use regex::Regex;
 use serde_json::{Value, json};
 use std::fs;

@@ -1,0 +1,5 @@
+//! The static image on a real node, deployed as the guides say.
+
+#![cfg(target_os = "linux")]
+
+mod harness;
