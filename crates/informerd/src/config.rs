@@ -132,6 +132,10 @@ pub(crate) struct Config {
     #[arg(help_heading = SERVING, long, env = "INFORMERD_WORLD_READABLE_KUBECONFIG", value_parser = BoolishValueParser::new())]
     pub(crate) world_readable_kubeconfig: bool,
 
+    /// Forward every request that the apiserver can answer, and count those that would have been hits
+    #[arg(help_heading = SERVING, long, env = "INFORMERD_BYPASS", value_parser = BoolishValueParser::new())]
+    pub(crate) bypass: bool,
+
     /// Who gets large answers compressed
     #[arg(help_heading = SERVING, long, env = "INFORMERD_GZIP", value_name = "WHO", default_value = "remote")]
     pub(crate) gzip: Gzip,

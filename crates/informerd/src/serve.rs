@@ -116,6 +116,7 @@ impl Server {
         };
         known.check(&config)?;
         let tunables = Tunables::new(server_limits(&config));
+        tunables.set_bypass(config.bypass);
         known.publish(&config, &tunables);
         if let Some(warning) = cache_config(&config).warning() {
             tracing::warn!("{warning}");

@@ -15,7 +15,7 @@ use crate::{
     consistency::AutoConsistency,
     contexts::Contexts,
     discovery::DiscoveryCache,
-    dispatch::Dispatcher,
+    dispatch::{Dispatcher, MAX_REHEARSALS},
     forward::Forwarder,
     lazy::Start,
     middleware::{
@@ -37,7 +37,10 @@ use futures_util::FutureExt;
 use informerd_cacher::Memory;
 use informerd_task::{CpuPool, RESTART_PAUSE, supervise};
 use std::{sync::Arc, time::Instant};
-use tokio::{runtime::Handle, sync::watch};
+use tokio::{
+    runtime::Handle,
+    sync::{Semaphore, watch},
+};
 use tokio_util::task::AbortOnDropHandle;
 use tower::{Service, ServiceBuilder, service_fn};
 
@@ -172,6 +175,7 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         authorizer: authorizer.clone(),
         has_protobuf: settings.protobuf,
         read_only,
+        switch: settings.tunables.bypass.clone(),
         contexts: is_current.then(|| process.contexts.clone()),
     });
     let scalings = Arc::new(Scalings::default());
@@ -183,6 +187,7 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         gzip: settings.gzip,
         gzip_cache,
         pool: QueryPool::new(&process.query_cores, registry.memory().clone()),
+        switch: state.switch.clone(),
     };
     let queries = Arc::new(QueryService {
         caches: caches.clone(),
@@ -275,6 +280,8 @@ fn api(
         caches,
         discovery,
         admission: state.admission.clone(),
+        stats: state.stats.clone(),
+        rehearsals: Arc::new(Semaphore::new(MAX_REHEARSALS)),
         forwarder: Forwarder::new(
             upstream.clone(),
             registry.clone(),
@@ -296,6 +303,7 @@ fn api(
         registry.catalog().clone(),
         // In an outage, `--serve-stale` answers a controller's GET from a cache.
         consistency.filter(|_| registry.limits().serve_stale.is_zero()),
+        state.switch.clone(),
         upstream.clone(),
     )
 }

@@ -112,11 +112,7 @@ impl DiscoveryCache {
     ) -> Result<(Outcome, Response), ForwardError> {
         let catalog = &self.catalog;
         let key = Key::new(request, self.gzip);
-        let cached = self
-            .documents
-            .cache()
-            .get(&key)
-            .filter(|_| !must_fetch(request));
+        let cached = self.cached(&key, request);
         if let Some(cached) = cached.as_ref().filter(|it| self.is_current(it)) {
             return Ok((Outcome::Hit, cached.respond(request)));
         }
@@ -143,6 +139,35 @@ impl DiscoveryCache {
             return Ok((Outcome::Hit, response));
         }
         fetched.map(|(outcome, document)| (outcome, document.respond(request)))
+    }
+
+    /// Whether [`Self::answer`] would be a hit.
+    pub(crate) fn holds(&self, request: &RequestInfo) -> bool {
+        let cached = self.cached(&Key::new(request, self.gzip), request);
+        cached.is_some_and(|it| self.is_current(&it))
+    }
+
+    /// Upstream's own answer, under `--bypass`. A copy that is still right is left to age, as it
+    /// would if it had answered.
+    pub(crate) async fn bypass(
+        &self,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+        admission: &Admission,
+    ) -> Result<Response, ForwardError> {
+        let key = Key::new(request, self.gzip);
+        let _permit = admission.forward(request, caller).await?;
+        let fetched = self.fetch(&key, request, caller).await?;
+        let cached = self.cached(&key, request);
+        if !cached.is_some_and(|it| self.is_current(&it) && it.body == fetched.body) {
+            self.keep(&key, &fetched);
+        }
+        Ok(fetched.respond(request))
+    }
+
+    fn cached(&self, key: &Key, request: &RequestInfo) -> Option<Arc<Document>> {
+        let cached = self.documents.cache().get(key);
+        cached.filter(|_| !must_fetch(request))
     }
 
     fn is_current(&self, document: &Document) -> bool {
@@ -195,13 +220,7 @@ impl DiscoveryCache {
         // After a failure each request goes by itself, or an outage's timeouts would add up.
         let flight = Some(flight).filter(|flight| !matches!(**flight, LastFetch::Failed));
         let _permit = admission.forward(request, caller).await?;
-        let readers = key
-            .url
-            .starts_with("/openapi/")
-            .then_some(&self.openapi_fetches);
-        let memory = &self.memory;
-        let fetched =
-            Document::fetch(&self.upstream, memory, readers, request, caller, key.gzip).await;
+        let fetched = self.fetch(key, request, caller).await;
         let kept = fetched
             .as_ref()
             .ok()
@@ -210,6 +229,17 @@ impl DiscoveryCache {
             *flight = kept.map_or(LastFetch::Failed, LastFetch::Succeeded);
         }
         Ok((Outcome::Forwarded(Bypass::Discovery), fetched?.into()))
+    }
+
+    async fn fetch(
+        &self,
+        key: &Key,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+    ) -> Result<Document, Error> {
+        let is_openapi = key.url.starts_with("/openapi/");
+        let (memory, readers) = (&self.memory, is_openapi.then_some(&self.openapi_fetches));
+        Document::fetch(&self.upstream, memory, readers, request, caller, key.gzip).await
     }
 
     /// Returns the document as others may have it, if they may.

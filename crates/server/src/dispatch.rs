@@ -1,8 +1,12 @@
 //! The end of an API request's way: a cache answers it, or else it is forwarded.
 
+mod bypass;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::bypass::MAX_REHEARSALS;
+
+use self::bypass::ToUpstream;
 use crate::{
     admission::Admission,
     auth::{Caller, Grant},
@@ -14,12 +18,13 @@ use crate::{
     request::{
         ApiError, Bypass, CacheOnly, Outcome, RequestInfo, WatchEnd, bad_gateway, mark_stale,
     },
+    stats::RequestStats,
 };
 use informerd_cacher::Miss;
 use informerd_upstream::Error;
 use informerd_wire::options::Read;
 use std::{sync::Arc, time::Duration};
-use tokio::time::sleep;
+use tokio::{sync::Semaphore, time::sleep};
 
 /// Even in a known outage, a controller's read waits this long, in case upstream has just returned.
 const OFFLINE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -33,39 +38,65 @@ pub(crate) struct Dispatcher {
     pub(crate) caches: CacheService,
     pub(crate) discovery: Arc<DiscoveryCache>,
     pub(crate) forwarder: Forwarder,
+    pub(crate) stats: Arc<RequestStats>,
+    /// A permit for each read whose verdict under `--bypass` is still to come.
+    pub(crate) rehearsals: Arc<Semaphore>,
 }
 
 impl Dispatcher {
     /// The slow paths are boxed, to keep the future of a hit small.
-    pub(crate) async fn dispatch(&self, mut request: Authorized) -> Reply {
+    pub(crate) async fn dispatch(self: &Arc<Self>, mut request: Authorized) -> Reply {
         let (info, caller) = (&*request.info, request.caller.as_ref());
         let consistency = self.consistency.as_deref();
-        if let Some(end) = request.watch_end.take() {
+        if let Some(mut end) = request.watch_end.take() {
             let permit = match self.admission.watch(info, caller) {
                 Ok(permit) => permit,
                 Err(error) => return Reply::refused(error),
             };
             let open = consistency.and_then(|it| it.watch(info, caller));
+            if info.upstream_can_answer() {
+                end.successor = Some(Arc::new(ToUpstream {
+                    dispatcher: self.clone(),
+                    request: request.info.clone(),
+                    caller: request.caller.clone(),
+                }));
+            }
             request.watch_end = Some(end.holding((permit, open)));
         }
         let freshness = Freshness::of(info, caller, consistency);
-        let serves_stale = || !self.caches.registry.limits().serve_stale.is_zero();
-        let answered = match (request.grant, &info.read, freshness) {
-            (Err(bypass), ..) => Err(bypass),
-            // No cache could answer this read, so it must not start one.
-            (_, Ok(Read::Get(_)), Freshness::Current(_)) if !serves_stale() => Err(UNPROVEN),
-            (Ok(grant), ..) => {
+        if let Some(review) = request.put_off_review.take() {
+            return Box::pin(self.bypass(request, review, freshness)).await;
+        }
+        let answered = match request.grant {
+            Err(bypass) => Err(bypass),
+            _ if self.is_always_forwarded(info, freshness) => Err(UNPROVEN),
+            Ok(grant) => {
                 let watch_end = request.watch_end.as_ref();
                 self.answer(info, caller, grant, freshness, watch_end).await
             }
         };
         match (answered, request.grant) {
             (Ok(reply), _) => reply,
-            (Err(UNPROVEN), Ok(grant)) if freshness != Freshness::Live && serves_stale() => {
-                Box::pin(self.forward_unless_offline(request, grant, freshness)).await
+            (Err(UNPROVEN), Ok(grant)) if freshness != Freshness::Live && self.serves_stale() => {
+                Box::pin(self.forward_unless_offline(request, UNPROVEN, grant, freshness)).await
+            }
+            (Err(Bypass::Switch), Ok(grant)) => {
+                Box::pin(self.forward_until_caught_up(request, grant, freshness)).await
             }
             (Err(bypass), _) => Box::pin(self.forward(request, bypass, freshness)).await,
         }
+    }
+
+    fn serves_stale(&self) -> bool {
+        !self.caches.registry.limits().serve_stale.is_zero()
+    }
+
+    /// Whether no cache could answer a read, which therefore must not start one.
+    fn is_always_forwarded(&self, request: &RequestInfo, freshness: Freshness) -> bool {
+        matches!(
+            (&request.read, freshness),
+            (Ok(Read::Get(_)), Freshness::Current(_))
+        ) && !self.serves_stale()
     }
 
     async fn answer(
@@ -105,11 +136,14 @@ impl Dispatcher {
     async fn forward_unless_offline(
         &self,
         request: Authorized,
+        bypass: Bypass,
         grant: Grant,
         freshness: Freshness,
     ) -> Reply {
         let (info, caller) = (request.info.clone(), request.caller.clone());
-        let stale = || self.answer(&info, caller.as_ref(), grant, Freshness::Offline, None);
+        let watch_end = request.watch_end.clone();
+        let (caller, watch_end) = (caller.as_ref(), watch_end.as_ref());
+        let stale = || self.answer(&info, caller, grant, Freshness::Offline, watch_end);
         let once_offline = async {
             loop {
                 sleep(OFFLINE_TIMEOUT).await;
@@ -120,7 +154,7 @@ impl Dispatcher {
             }
         };
         tokio::select! {
-            reply = self.forward(request, UNPROVEN, freshness) => {
+            reply = self.forward(request, bypass, freshness) => {
                 // An overloaded apiserver fails one request, and may well take the next.
                 if matches!(reply.response.status().as_u16(), 502..=504)
                     && let Ok(stale) = stale().await

@@ -4,6 +4,7 @@ mod effect;
 mod freshness;
 mod outgoing;
 mod relay;
+mod rest_of_watch;
 mod scale;
 mod shard;
 mod tunnel;

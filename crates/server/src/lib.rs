@@ -29,6 +29,7 @@ mod request;
 mod scalings;
 mod settings;
 mod stats;
+mod switch;
 mod transport;
 mod tunables;
 mod visits;

@@ -49,9 +49,14 @@ pub(crate) struct Authorized {
     pub(crate) caller: Option<Caller>,
     /// The right to an answer from a cache, or else the reason to forward the request.
     pub(crate) grant: Result<Grant, Bypass>,
+    /// Present if `--bypass` is that reason.
+    pub(crate) put_off_review: Option<PutOffReview>,
     /// Present if the request is a watch.
     pub(crate) watch_end: Option<WatchEnd>,
 }
+
+/// Finds the grant that a read would have had without `--bypass`. The read doesn't wait for that.
+pub(crate) type PutOffReview = BoxFuture<'static, Result<Grant, Bypass>>;
 
 /// A response, with what the layers have learned for the logs and the metrics.
 pub(crate) struct Reply {

@@ -1,6 +1,7 @@
 //! Answers a read from a cache, or says why it has to be forwarded.
 
 mod body;
+mod bypass;
 mod chunk;
 mod confirm;
 mod gzip;
@@ -21,6 +22,7 @@ use crate::{
     query_pool::QueryPool,
     request::{ApiError, Bypass, CacheOnly, RequestInfo, Response, WatchEnd, mark_stale},
     settings::{Consistency, Gzip},
+    switch::Switch,
 };
 use http::{HeaderValue, header};
 use informerd_cacher::{
@@ -54,6 +56,7 @@ pub(crate) struct CacheService {
     pub(crate) gzip: Gzip,
     pub(crate) gzip_cache: Arc<GzipCache>,
     pub(crate) pool: QueryPool,
+    pub(crate) switch: Arc<Switch>,
 }
 
 /// Why no cache answers a read.
@@ -115,6 +118,7 @@ impl CacheService {
             let proved = Some(Box::pin(find()).await?).filter(|it| it.meets(freshness));
             selected = proved.ok_or(Miss::Unproven)?;
         }
+        self.check_caught_up(request, read, &selected, freshness)?;
         let share = || self.pool.share(request, caller);
         let mut response = match (read, request.list_query.as_deref()) {
             (Read::Get(get), _) => selected.get(get, freshness).await?,

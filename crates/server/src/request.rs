@@ -10,6 +10,7 @@ mod headers;
 mod info;
 mod outcome;
 mod stall_limit;
+mod successor;
 mod watch_end;
 
 pub(crate) use self::{
@@ -21,6 +22,7 @@ pub(crate) use self::{
     info::{LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Unparsable},
     outcome::{Bypass, Outcome, mark_stale},
     stall_limit::StallLimit,
+    successor::{RestOfWatch, Successor},
     watch_end::WatchEnd,
 };
 

@@ -1,23 +1,25 @@
 //! Counts of what was asked for, by whom, and who answered. Every table here is bounded.
 
 mod body;
+mod bypassed;
 mod clients;
 mod products;
 mod usage;
 
 pub(crate) use self::{
     body::{BodyEnd, CountedBody},
+    bypassed::BypassedRead,
     clients::{ClientStats, user_agent},
     products::Sponsor,
     usage::Meter,
 };
 
-use self::{clients::Clients, products::Products};
+use self::{bypassed::Bypassed, clients::Clients, products::Products};
 use crate::request::{Bypass, Outcome, RequestInfo};
 use dashmap::DashMap;
 use foldhash::quality::RandomState;
 use http::header;
-use informerd_cacher::Miss;
+use informerd_cacher::{Catalog, Miss};
 use prometheus::{
     HistogramVec, IntCounter, IntCounterVec, exponential_buckets, histogram_opts, opts,
 };
@@ -25,6 +27,7 @@ use serde::{Deserialize, Serialize};
 use std::{
     cmp::Reverse,
     hash::BuildHasher,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -58,6 +61,7 @@ pub(crate) struct RequestStats {
     pub(crate) uncacheable: IntCounter,
     pub(crate) clients: Clients,
     pub(crate) products: Products,
+    pub(crate) bypassed: Arc<Bypassed>,
     /// The latest intervals, by their number since the start.
     intervals: DashMap<u64, Interval, RandomState>,
     forwards: DashMap<(ResourceLabel, Bypass), u64, RandomState>,
@@ -75,6 +79,19 @@ pub(crate) enum ResourceLabel {
 }
 
 impl ResourceLabel {
+    pub(crate) fn of(request: &RequestInfo, catalog: &Catalog) -> Self {
+        let Some(path) = &request.path else {
+            return Self::NoType;
+        };
+        match catalog.is_watchable(&path.resource) {
+            Some(watchable) => Self::Type {
+                name: path.resource.qualified(),
+                watchable,
+            },
+            None => Self::UnknownType,
+        }
+    }
+
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Type { name, .. } => name,
@@ -112,6 +129,7 @@ impl RequestStats {
             uncacheable: IntCounter::with_opts(uncacheable).expect(VALID),
             clients: Clients::default(),
             products: Products::default(),
+            bypassed: Arc::default(),
             intervals: DashMap::default(),
             forwards: DashMap::default(),
             documents: moka::sync::Cache::new(MAX_DOCUMENTS),
@@ -160,8 +178,15 @@ impl RequestStats {
         client.add_request(matches!(outcome, Outcome::Forwarded(_)));
         if let Outcome::Forwarded(bypass) = outcome {
             self.uncacheable.inc_by(is_uncacheable.into());
-            *self.forwards.entry((resource, bypass)).or_default() += 1;
+            // Such a read is counted once it is known whether it would have had another reason.
+            if bypass != Bypass::Switch {
+                self.add_forward(resource, bypass);
+            }
         }
+    }
+
+    pub(crate) fn add_forward(&self, resource: ResourceLabel, bypass: Bypass) {
+        *self.forwards.entry((resource, bypass)).or_default() += 1;
     }
 
     /// Whether a request would have been forwarded whatever the settings and the caches' state.

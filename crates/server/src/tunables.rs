@@ -1,4 +1,4 @@
-use crate::limit::Limit;
+use crate::{limit::Limit, switch::Switch};
 use parking_lot::Mutex;
 use std::{
     collections::HashMap,
@@ -29,6 +29,7 @@ pub struct Tunables {
     pub(crate) max_forwarded_per_caller: Limit,
     pub(crate) stall_timeout_ms: Limit,
     pub(crate) notes: Arc<Mutex<Vec<String>>>,
+    pub(crate) bypass: Arc<Switch>,
     read_only: Arc<Mutex<HashMap<String, ReadOnly>>>,
 }
 
@@ -58,6 +59,10 @@ impl Tunables {
             .set(limits.max_forwarded_per_caller);
         self.stall_timeout_ms
             .set(limits.stall_timeout.as_millis() as usize);
+    }
+
+    pub fn set_bypass(&self, is_on: bool) {
+        self.bypass.set(is_on);
     }
 
     /// The name of a pod's own context is empty.

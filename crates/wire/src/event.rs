@@ -107,10 +107,17 @@ pub fn encode(
             write_object(&mut object);
             protobuf::write_bytes(&mut frame, 1, event.name());
             protobuf::write_message(&mut frame, 2, |raw| protobuf::write_bytes(raw, 1, object));
-            out.extend_from_slice(&(frame.len() as u32).to_be_bytes());
-            out.extend_from_slice(&frame);
+            write_frame(encoding, &frame, out);
         }
     }
+}
+
+/// Appends one of the [`Frames`], as a stream has it.
+pub fn write_frame(encoding: Encoding, frame: &[u8], out: &mut Vec<u8>) {
+    if encoding == Encoding::Protobuf {
+        out.extend((frame.len() as u32).to_be_bytes());
+    }
+    out.extend_from_slice(frame);
 }
 
 /// An idle watch doesn't keep the buffer of a larger frame.

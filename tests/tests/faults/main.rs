@@ -6,6 +6,7 @@ mod aggregated;
 mod apiservers;
 mod auto;
 mod busy_types;
+mod bypass;
 mod cache_dir;
 mod chained;
 mod cold;

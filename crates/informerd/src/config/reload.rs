@@ -63,6 +63,7 @@ impl Config {
                 log_level,
                 contexts,
                 read_only_contexts,
+                bypass,
             ],
             fixed: [
                 config,

@@ -101,6 +101,7 @@ impl Reloader<'_> {
         if !reloaded.changed.is_empty() {
             self.log.set_level(config.log_level);
             self.tunables.set_limits(server_limits(&config));
+            self.tunables.set_bypass(config.bypass);
             self.publish_contexts();
             self.clusters.reconfigure(&old, &config).await;
         }

@@ -4,6 +4,7 @@ use crate::{
     cluster::{Cluster, Clusters},
     lazy::{Lazy, Stop},
     stats::RequestStats,
+    switch::Switch,
     transport::Connections,
     tunables::ReadOnly,
     visits::Visits,
@@ -32,6 +33,7 @@ pub(crate) struct AdminState {
     pub(crate) authorizer: Option<Arc<Authorizer>>,
     pub(crate) has_protobuf: bool,
     pub(crate) read_only: ReadOnly,
+    pub(crate) switch: Arc<Switch>,
     /// Only the root's pages tell of the other clusters.
     pub(crate) contexts: Option<Arc<ContextList>>,
 }

@@ -1,5 +1,6 @@
 //! `/informerd/status`.
 
+mod bypass;
 mod caches;
 mod clusters;
 mod forwards;

@@ -45,9 +45,16 @@ impl Status {
         }
     }
 
-    /// What the instance saves, and what to do if that is less than it costs.
+    /// What the instance saves, or would without `--bypass`, and what to do if it costs more.
     pub fn savings(&self) -> impl Iterator<Item = &String> {
-        let savings = self.traffic.iter().flat_map(|traffic| &traffic.savings);
-        savings.flat_map(|it| [&it.summary].into_iter().chain(&it.advice))
+        self.traffic.iter().flat_map(|traffic| {
+            let savings = traffic.savings.as_ref();
+            let sentences = [
+                savings.map(|it| &it.summary),
+                traffic.bypass.as_ref().map(|it| &it.summary),
+                savings.and_then(|it| it.advice.as_ref()),
+            ];
+            sentences.into_iter().flatten()
+        })
     }
 }

@@ -27,7 +27,7 @@ const CONFIRMED: (u16, &str) = (200, "unproven");
 /// A dispatcher under `--consistency auto`, with room for one watch of each program.
 struct Fixture {
     cluster: TestCluster,
-    dispatcher: Dispatcher,
+    dispatcher: Arc<Dispatcher>,
     tunables: Tunables,
 }
 
@@ -64,7 +64,10 @@ impl Fixture {
                 gzip: Gzip::Never,
                 gzip_cache: GzipCache::new(registry.memory().clone()).into(),
                 pool: QueryPool::new(&CpuPool::of_half_the_cores(), registry.memory().clone()),
+                switch: tunables.bypass.clone(),
             },
+            stats: RequestStats::new().into(),
+            rehearsals: Semaphore::new(MAX_REHEARSALS).into(),
             discovery: DiscoveryCache::new(upstream.clone(), registry.clone(), Gzip::Never).into(),
             forwarder: Forwarder::new(
                 upstream.clone(),
@@ -77,7 +80,7 @@ impl Fixture {
         };
         Self {
             cluster,
-            dispatcher,
+            dispatcher: dispatcher.into(),
             tunables,
         }
     }
@@ -92,6 +95,7 @@ impl Fixture {
             body: Body::empty(),
             caller: None,
             grant: Ok(Grant::FULL),
+            put_off_review: None,
         }
     }
 

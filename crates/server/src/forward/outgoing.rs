@@ -69,6 +69,13 @@ impl Outgoing {
         self.headers.insert(Purpose::HEADER, purpose);
     }
 
+    /// Asks for a body that informerd can read: neither compressed nor over a WebSocket.
+    pub(super) fn ask_for_plain_body(&mut self) {
+        for name in [header::ACCEPT_ENCODING, header::CONNECTION, header::UPGRADE] {
+            self.headers.remove(name);
+        }
+    }
+
     /// Some gateways drop the body of a DELETE, which would make a dry run a real one.
     pub(super) fn repeat_dry_run(&mut self, request: &RequestInfo) {
         if request.query.get(DRY_RUN).is_none() && dry_run_of(request, &self.body).is_some() {

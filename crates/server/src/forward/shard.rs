@@ -7,7 +7,7 @@ use crate::request::{ApiError, Bypass, RequestInfo, Response};
 use axum::{BoxError, body::Body};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, future};
-use http::{StatusCode, header};
+use http::StatusCode;
 use informerd_cacher::Miss;
 use informerd_upstream as upstream;
 use informerd_wire::{
@@ -18,7 +18,7 @@ use informerd_wire::{
 };
 
 /// This is above the largest object that etcd stores, even with every byte escaped.
-const MAX_EVENT_BYTES: usize = 16 << 20;
+pub(super) const MAX_EVENT_BYTES: usize = 16 << 20;
 
 /// The shard that the events of a forwarded watch have to be held to. Fails for a read that can't
 /// be held to its shard, if a cache may have answered the list before it.
@@ -34,7 +34,7 @@ pub(super) fn of(request: &RequestInfo, bypass: Bypass) -> Result<Option<Shard>,
             Err(ApiError::new(StatusCode::GONE, message))
         }
         Ok(Read::Watch(watch)) => match &watch.selectors.shard {
-            shard if can_be_filtered(request) => Ok(shard.clone()),
+            shard if request.can_be_sharded() => Ok(shard.clone()),
             Some(_) if may_follow_a_hit => Err(ApiError::too_many_requests(
                 "only the cache can shard a watch of Tables or over a WebSocket, and it can't answer yet",
             )),
@@ -42,12 +42,6 @@ pub(super) fn of(request: &RequestInfo, bypass: Bypass) -> Result<Option<Shard>,
         },
         _ => Ok(None),
     }
-}
-
-/// A Table's row may lack its object, and only the first event has the columns.
-fn can_be_filtered(request: &RequestInfo) -> bool {
-    !request.upgrades()
-        && !String::from_utf8_lossy(request.header(header::ACCEPT)).contains("as=Table")
 }
 
 /// Leaves the events of other shards out of an uncompressed watch. No hit has another encoding than
@@ -77,10 +71,7 @@ fn keep(frames: &mut Frames, encoding: Encoding, shard: &Shard) -> Result<Vec<u8
                 continue;
             }
         }
-        if encoding == Encoding::Protobuf {
-            kept.extend((frame.len() as u32).to_be_bytes());
-        }
-        kept.extend_from_slice(&frame);
+        event::write_frame(encoding, &frame, &mut kept);
     }
     Ok(kept)
 }

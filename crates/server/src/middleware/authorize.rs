@@ -1,10 +1,11 @@
-use super::{Authenticated, Authorized, Next, Reply, ReplyFuture};
+use super::{Authenticated, Authorized, Next, PutOffReview, Reply, ReplyFuture};
 use crate::{
     auth::{
         Authorization, Authorizer, Caller, Grant, Mode, check_read_only, parent_segment, revocation,
     },
     consistency::{AutoConsistency, Freshness},
     request::{ApiError, Bypass, RequestInfo, WatchEnd, elements},
+    switch::Switch,
     tunables::ReadOnly,
 };
 use axum::body::Body;
@@ -32,6 +33,7 @@ struct Rules {
     catalog: Arc<Catalog>,
     /// Present if a controller's GETs are always forwarded.
     consistency: Option<Arc<AutoConsistency>>,
+    switch: Arc<Switch>,
     upstream: Upstream,
     logged_loop: Once,
 }
@@ -43,6 +45,7 @@ impl<S> Authorize<S> {
         read_only: ReadOnly,
         catalog: Arc<Catalog>,
         consistency: Option<Arc<AutoConsistency>>,
+        switch: Arc<Switch>,
         upstream: Upstream,
     ) -> Self {
         let rules = Arc::new(Rules {
@@ -50,6 +53,7 @@ impl<S> Authorize<S> {
             read_only,
             catalog,
             consistency,
+            switch,
             upstream,
             logged_loop: Once::new(),
         });
@@ -76,10 +80,13 @@ impl<S: Next<Authorized>> Service<Authenticated> for Authorize<S> {
     ) -> ReplyFuture {
         let Self { inner, rules } = self.clone();
         Box::pin(async move {
-            let grant = match rules.check(&info, &mut body, caller.as_ref()).await {
+            let is_bypassed = rules.switch.is_on() && info.upstream_can_answer();
+            let checked = rules.check(&info, &mut body, caller.as_ref(), is_bypassed);
+            let grant = match checked.await {
                 Ok(grant) => grant,
                 Err(error) => return Ok(Reply::refused(error)),
             };
+            let put_off_review = is_bypassed.then(|| rules.put_off_review(&info, caller.clone()));
             let is_allowed = caller.is_some() && grant.is_ok();
             let watch_end = info
                 .is_watch()
@@ -89,6 +96,7 @@ impl<S: Next<Authorized>> Service<Authenticated> for Authorize<S> {
                 body,
                 caller,
                 grant,
+                put_off_review,
                 watch_end,
             };
             Ok(Reply {
@@ -105,18 +113,43 @@ impl Rules {
         request: &RequestInfo,
         body: &mut Body,
         caller: Option<&Caller>,
+        is_bypassed: bool,
     ) -> Result<Result<Grant, Bypass>, ApiError> {
         self.check_route(request)?;
         if self.read_only.get() {
             check_read_only(request)?;
         }
         match (&self.mode, caller) {
-            (Mode::Shared(guard), _) => guard.check(request, body).await.map(|()| Ok(Grant::FULL)),
-            (Mode::Caller(authorizer), Some(caller)) => {
-                self.review(authorizer, caller, request).await
+            (Mode::Shared(guard), _) => guard.check(request, body).await?,
+            (Mode::Caller(authorizer), Some(caller)) if is_bypassed => {
+                authorizer.admit(caller).await?;
             }
-            (Mode::Caller(_), None) => Err(ApiError::forbidden("the request has no caller")),
+            (Mode::Caller(authorizer), Some(caller)) => {
+                return self.review(authorizer, caller, request).await;
+            }
+            (Mode::Caller(_), None) => {
+                return Err(ApiError::forbidden("the request has no caller"));
+            }
         }
+        Ok(match is_bypassed {
+            true => Err(Bypass::Switch),
+            false => Ok(Grant::FULL),
+        })
+    }
+
+    fn put_off_review(
+        self: &Arc<Self>,
+        request: &Arc<RequestInfo>,
+        caller: Option<Caller>,
+    ) -> PutOffReview {
+        let (rules, request) = (self.clone(), request.clone());
+        Box::pin(async move {
+            let (Mode::Caller(authorizer), Some(caller)) = (&rules.mode, &caller) else {
+                return Ok(Grant::FULL);
+            };
+            let reviewed = rules.review(authorizer, caller, &request).await;
+            reviewed.unwrap_or(Err(Bypass::Unreviewed))
+        })
     }
 
     /// Refuses a request that would not end up at the apiserver.

@@ -136,8 +136,9 @@ impl Observers {
             return;
         };
         outcome.mark(&mut reply.response);
+        let resource = ResourceLabel::of(request, &self.catalog);
         self.stats
-            .record(client, Some(request), self.label(request), outcome, arrived);
+            .record(client, Some(request), resource, outcome, arrived);
         tracing::debug!(
             target: REQUEST_LOG,
             method = %request.head.method,
@@ -167,19 +168,6 @@ impl Observers {
             Some(caller) if caller.is_anonymous() => None,
             Some(caller) => Some(self.stats.products.sponsor(caller.identity.digest)),
             None => Some(Sponsor::Operator),
-        }
-    }
-
-    fn label(&self, request: &RequestInfo) -> ResourceLabel {
-        let Some(path) = &request.path else {
-            return ResourceLabel::NoType;
-        };
-        match self.catalog.is_watchable(&path.resource) {
-            Some(watchable) => ResourceLabel::Type {
-                name: path.resource.qualified(),
-                watchable,
-            },
-            None => ResourceLabel::UnknownType,
         }
     }
 }

@@ -11,13 +11,13 @@ use super::{
 use crate::{
     counted::counted,
     query_pool::QueryShare,
-    request::{Bypass, WatchEnd},
+    request::{Bypass, RestOfWatch, Successor, WatchEnd},
 };
 use bytes::Bytes;
 use futures_util::{
-    Stream, StreamExt,
+    FutureExt, Stream, StreamExt,
     future::{self, BoxFuture, Either},
-    stream,
+    stream::{self, BoxStream},
 };
 use informerd_cacher::{CacheWatcher, Memory, Miss, PendingItems, Resumed, Revoked, WatchUpdate};
 use informerd_store::{Change, Object, Reservation, Selection};
@@ -65,6 +65,10 @@ struct Watcher {
     ended: BoxFuture<'static, ()>,
     failed: bool,
     hand_over: Option<Box<HandOver>>,
+    /// Resolves to the successor when that is to take over.
+    succession: BoxFuture<'static, Arc<dyn Successor>>,
+    /// The successor's events, once it has. The subscription then only keeps the cache warm.
+    rest: Option<BoxStream<'static, Bytes>>,
 }
 
 /// Whether a watch over HTTP is compressed. As from Kubernetes 1.37, only a streaming list is.
@@ -161,6 +165,11 @@ pub(super) async fn events(
         columns: matches!(renderer.representation(), Representation::Table(_)),
         deadline,
         timer: Box::pin(sleep_until(deadline)),
+        succession: match end.successor.clone() {
+            Some(next) => Box::pin(next.clone().due().map(|()| next)),
+            None => Box::pin(future::pending()),
+        },
+        rest: None,
         ended: Box::pin(async move { end.wait().await }),
         failed: false,
         hand_over: hands_on.map(|arrived| Box::new(HandOver::new(arrived, cache.proofs()))),
@@ -182,6 +191,14 @@ impl Watcher {
             return Some(events);
         }
         while !self.failed {
+            if let Some(rest) = &mut self.rest {
+                let event = tokio::select! {
+                    biased;
+                    () = &mut self.ended => None,
+                    event = rest.next() => event,
+                };
+                return Some(self.packed(event?));
+            }
             while let Some(change) = self.changes.next() {
                 // The client resumes, and is then forwarded.
                 if matches!(self.renderer.representation(), Representation::Table(_))
@@ -216,6 +233,17 @@ impl Watcher {
             tokio::select! {
                 biased;
                 () = &mut self.ended => break,
+                successor = &mut self.succession => {
+                    // Another instance resumes by itself, and so learns that no proofs will follow.
+                    if self.hand_over.is_some() {
+                        break;
+                    }
+                    self.rest = Some(successor.events(RestOfWatch {
+                        after: self.subscription.position(),
+                        representation: self.renderer.representation(),
+                        timeout: self.deadline.saturating_duration_since(Instant::now()),
+                    }));
+                }
                 () = &mut self.timer => {
                     if self.timer.deadline() >= self.deadline {
                         break;

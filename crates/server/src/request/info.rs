@@ -167,6 +167,24 @@ impl RequestInfo {
         offered.any(|protocol| protocol != "h2c")
     }
 
+    /// Whether a shard can be picked out of upstream's events for this watch. A Table's row may lack
+    /// its object, and only the first event has the columns.
+    pub(crate) fn can_be_sharded(&self) -> bool {
+        !self.upgrades()
+            && !String::from_utf8_lossy(self.header(header::ACCEPT)).contains("as=Table")
+    }
+
+    /// Whether upstream can take a cache's place for this read. It may ignore a shard.
+    pub(crate) fn upstream_can_answer(&self) -> bool {
+        match &self.read {
+            _ if self.cache_only.is_some() => false,
+            Ok(Read::Get(_)) => true,
+            Ok(Read::List(list)) => !list.token.as_ref().is_some_and(|it| it.is_sharded),
+            Ok(Read::Watch(watch)) => watch.selectors.shard.is_none() || self.can_be_sharded(),
+            Err(_) => self.is_discovery(),
+        }
+    }
+
     pub(crate) fn says_no_cache(&self) -> bool {
         elements(&self.head.headers, header::CACHE_CONTROL)
             .any(|directive| directive.eq_ignore_ascii_case("no-cache"))

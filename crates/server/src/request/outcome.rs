@@ -34,6 +34,8 @@ pub(crate) enum Bypass {
     Unreviewed,
     /// The caller has made too few reads to pay for the reviews that this one needs.
     Deferred,
+    /// `--bypass` is on, or the cache has yet to catch up with what was read while it was.
+    Switch,
 }
 
 impl Bypass {
@@ -47,6 +49,7 @@ impl Bypass {
             Self::UnknownParameter => ("request", "unknown-parameter"),
             Self::LongSelector => ("request", "long-selector"),
             Self::MediaType => ("vary-miss", "media-type"),
+            Self::Switch => ("bypass", "bypass"),
             Self::Discovery => ("miss", "miss"),
             // A caller without rights must not learn which types are cached.
             Self::Cache(Miss::NotCached)

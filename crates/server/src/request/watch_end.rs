@@ -1,4 +1,4 @@
-use super::ConnectionInfo;
+use super::{ConnectionInfo, Successor};
 use std::{any::Any, sync::Arc};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -8,6 +8,8 @@ pub(crate) struct WatchEnd {
     ended: CancellationToken,
     _revocation: Option<Arc<AbortOnDropHandle<()>>>,
     permits: Vec<Arc<dyn Any + Send + Sync>>,
+    /// Takes the watch over, if a cache serves it and has to stop.
+    pub(crate) successor: Option<Arc<dyn Successor>>,
 }
 
 impl WatchEnd {
@@ -16,6 +18,7 @@ impl WatchEnd {
             ended: connection.draining.child_token(),
             _revocation: None,
             permits: Vec::new(),
+            successor: None,
         }
     }
 

@@ -28,6 +28,16 @@ pub(super) fn add(metrics: &Registry, state: &AdminState) -> Result<()> {
             "The bytes to upstream, on the wire.",
             state.upstream.traffic().sent_bytes(),
         ),
+        (
+            "informerd_bypass_would_be_hits_total",
+            "The reads that --bypass has forwarded, and that would have been hits.",
+            state.stats.bypassed.hits.load(Relaxed),
+        ),
+        (
+            "informerd_bypass_would_be_hit_bytes_total",
+            "The bytes of the bodies that upstream sent for them.",
+            state.stats.bypassed.hit_bytes.load(Relaxed),
+        ),
     ] {
         counter(metrics, name, help, value)?;
     }
@@ -41,6 +51,11 @@ pub(super) fn add(metrics: &Registry, state: &AdminState) -> Result<()> {
             "informerd_upstream_watches",
             "The watches that are open upstream, forwarded or informerd's own.",
             ledger.watches.upstream,
+        ),
+        (
+            "informerd_bypass",
+            "1 while --bypass is on.",
+            state.switch.is_on().into(),
         ),
     ] {
         gauge(metrics, name, help, value as f64)?;

@@ -61,6 +61,7 @@ fn explanation(resource: &ResourceLabel, bypass: Bypass) -> &'static str {
         Bypass::Unauthorized => "the caller may not read it",
         Bypass::Unreviewed => "the caller's rights could not be checked",
         Bypass::Deferred => "checking the caller's rights would have cost more",
+        Bypass::Switch => "--bypass was on",
         Bypass::Cache(miss) => match miss {
             Miss::NotCached if resource.is_watchable() => "the type was not cached",
             Miss::NotCached if *resource == ResourceLabel::UnknownType => {
@@ -84,6 +85,7 @@ fn explanation(resource: &ResourceLabel, bypass: Bypass) -> &'static str {
 
 fn remedy(resource: &ResourceLabel, bypass: Bypass, has_protobuf: bool) -> Option<String> {
     let remedy = match bypass {
+        Bypass::Switch => "no --bypass",
         _ if !resource.is_watchable() => return None,
         Bypass::Cache(Miss::NotCached) => return Some(format!("--resource {}", resource.name())),
         Bypass::Cache(Miss::OutsideScope) => "a wider --namespace, or wider selectors",

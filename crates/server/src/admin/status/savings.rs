@@ -91,9 +91,25 @@ impl Ledger {
         }
     }
 
+    /// What is saved and what is spent, in words.
+    fn balance(&self) -> [String; 2] {
+        [Ordering::Less, Ordering::Greater].map(|it| self.differences(it).unwrap_or_default())
+    }
+
+    /// The verdict of a ledger that leaves `--bypass` out.
+    pub(super) fn prospect(&self) -> String {
+        let [saved, extra] = self.balance();
+        let verdict = match self.verdict() {
+            Verdict::Saves => format!("save the apiserver {saved}"),
+            Verdict::Mixed => format!("save the apiserver {saved}, but cost it {extra} more"),
+            Verdict::Even => "save the apiserver as much as it costs".into(),
+            Verdict::Costs | Verdict::Unused => format!("cost the apiserver {extra} more"),
+        };
+        format!("Without it, informerd would {verdict}.")
+    }
+
     fn summary(&self) -> String {
-        let [saved, extra] =
-            [Ordering::Less, Ordering::Greater].map(|it| self.differences(it).unwrap_or_default());
+        let [saved, extra] = self.balance();
         let (asked, reached) = (self.side(|it| it.clients), self.side(|it| it.upstream));
         let verdict = match self.verdict() {
             Verdict::Unused => {
@@ -112,7 +128,7 @@ impl Ledger {
     }
 
     /// A few quiet watches are the price of any cache, so beside a saving they need no advice.
-    fn advice(&self) -> Option<String> {
+    pub(super) fn advice(&self) -> Option<String> {
         let verdict = self.verdict();
         let (purpose, cause) = if verdict == Verdict::Unused {
             return None;

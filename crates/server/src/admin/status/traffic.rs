@@ -1,4 +1,7 @@
-use super::savings::{Comparison, Ledger, Savings};
+use super::{
+    bypass::Bypassed,
+    savings::{Comparison, Ledger, Savings},
+};
 use crate::admin::state::AdminState;
 use informerd_upstream::Purpose;
 use serde::{Deserialize, Serialize};
@@ -17,19 +20,28 @@ pub struct Traffic {
     pub upstream_sent_bytes: u64,
     /// `None` in the status of an older release.
     pub savings: Option<Savings>,
+    /// `None` unless `--bypass` is on.
+    pub bypass: Option<Bypassed>,
 }
 
 impl Traffic {
     pub(super) fn of(state: &AdminState) -> Self {
         let ledger = Ledger::of(state);
         let by_name = |(purpose, count): (Purpose, u64)| (purpose.name().to_owned(), count);
+        let (bypass, otherwise) = Bypassed::of(state, &ledger).unzip();
+        // Advice is about the caches, which `--bypass` keeps from saving anything.
+        let advice = otherwise.as_ref().unwrap_or(&ledger).advice();
         Self {
             served_bytes: state.stats.clients.served_bytes(),
             upstream_requests: ledger.requests.upstream,
             upstream_requests_by_purpose: ledger.purposes.map(by_name).into(),
             upstream_received_bytes: ledger.bytes.upstream,
             upstream_sent_bytes: state.upstream.traffic().sent_bytes(),
-            savings: Some(ledger.into()),
+            savings: Some(Savings {
+                advice,
+                ..ledger.into()
+            }),
+            bypass,
         }
     }
 }
