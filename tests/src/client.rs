@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper_rustls::HttpsConnectorBuilder;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioIo},
@@ -30,10 +30,12 @@ pub struct Client {
     headers: HeaderMap,
 }
 
+#[derive(Clone)]
 pub struct ClientBuilder {
     url: String,
     ca: Option<String>,
     identity: Option<Identity>,
+    server_name: Option<String>,
     http2: bool,
 }
 
@@ -41,6 +43,12 @@ impl ClientBuilder {
     /// Trusts the authority with this PEM certificate.
     pub fn trust(mut self, ca: String) -> Self {
         self.ca = Some(ca);
+        self
+    }
+
+    /// Expects a certificate for this name, in place of the URL's host.
+    pub fn server_name(mut self, name: String) -> Self {
+        self.server_name = Some(name);
         self
     }
 
@@ -71,9 +79,13 @@ impl ClientBuilder {
             let mut tcp = HttpConnector::new();
             tcp.enforce_http(false);
             tcp.set_nodelay(true);
-            let tls = HttpsConnectorBuilder::new()
+            let mut tls = HttpsConnectorBuilder::new()
                 .with_tls_config(self.tls()?)
                 .https_or_http();
+            if let Some(name) = self.server_name {
+                let name = FixedServerNameResolver::new(name.try_into()?);
+                tls = tls.with_server_name_resolver(name);
+            }
             let connector = if self.http2 {
                 tls.enable_http2().wrap_connector(tcp)
             } else {
@@ -116,6 +128,7 @@ impl Client {
             url: url.to_owned(),
             ca: None,
             identity: None,
+            server_name: None,
             http2: false,
         }
     }

@@ -1,7 +1,7 @@
 //! A terminal in a folder that has deploy/ in it, and nothing of the developer's.
 
 use crate::{
-    Informerd, Process, Ran, Scratch,
+    ControlPlane, Informerd, Process, Ran, Scratch, User,
     source::{self, ROOT},
     tool, unique,
 };
@@ -22,6 +22,14 @@ impl Shell {
             symlink(tool(name)?, dir.join("bin").join(name))?;
         }
         Ok(Self { dir })
+    }
+
+    /// With an administrator's kubeconfig.
+    pub fn of_admin(control_plane: &ControlPlane) -> Result<Self> {
+        let shell = Self::new()?;
+        let kubeconfig = control_plane.kubeconfig_file(User::Admin)?;
+        fs::rename(kubeconfig, shell.dir.join("kubeconfig"))?;
+        Ok(shell)
     }
 
     /// Starts a script, which runs up to its first failure.

@@ -39,6 +39,8 @@ check() {
   [[ -n $(type -P apt-get) ]] || fail "a node needs Debian's packages, and so apt-get"
   { unshare --mount mount -t tmpfs run /run && unshare --user --map-root-user --net --pid --fork --mount-proc true; } ||
     fail "a node needs the right to make namespaces and mounts"
+  [[ $(stat --file-system --format %T "${TMPDIR:-/tmp}") != overlayfs ]] ||
+    fail "a node needs a TMPDIR that is not on overlayfs"
   for folder in $(cgroups ''); do
     [[ -w $folder ]] || fail "a node needs the right to make a cgroup in $folder"
     is_cgroup_v2 || continue
@@ -51,7 +53,7 @@ check() {
 
 start() {
   local folder file
-  check
+  TMPDIR=$1 check
   for folder in $(cgroups "${1##*/}"); do
     mkdir "$folder"
     for file in cpuset.cpus cpuset.mems; do
@@ -62,6 +64,7 @@ start() {
     done
     echo $$ >"$folder/cgroup.procs"
   done
+  ! is_cgroup_v2 || export CGROUP_V2=true
   chown -R "$owner:$owner" "$1"
   exec unshare --mount --propagation private "$0" isolate "$@"
 }
@@ -89,6 +92,7 @@ isolate() {
   echo "0 $owner 65536" | tee "/proc/$holder/uid_map" >"/proc/$holder/gid_map"
   exec 3<"/proc/$holder/ns/user"
   kill "$holder"
+  wait "$holder" || true
 
   cd /
   exec nsenter --user=/proc/self/fd/3 unshare --net --mount --cgroup --uts --ipc bash /run/node/init.sh

@@ -7,7 +7,7 @@ source environment
 
 mount_cgroups() {
   local controllers
-  if ! grep -qv '^0::' /proc/self/cgroup; then
+  if [[ -n ${CGROUP_V2:-} ]]; then
     mount -t cgroup2 cgroup /sys/fs/cgroup
     # Only a cgroup without processes can give controllers to its children.
     mkdir /sys/fs/cgroup/daemons

@@ -21,12 +21,12 @@ pub use self::pod::Pod;
 
 use self::{dns::Dns, machine::Machine};
 use crate::{
-    Client, ControlPlane, ControlPlaneBuilder, Credentials, OrWait, Process, User, samples,
-    shell::Shell, source::Json, tool, unique, wait_for,
+    Client, ControlPlane, ControlPlaneBuilder, Credentials, OrWait, Process, samples, shell::Shell,
+    source::Json, tool, unique, wait_for,
 };
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use std::{fs, path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command};
 use tokio::sync::OnceCell;
 
 pub const NAME: &str = "node-1";
@@ -138,10 +138,7 @@ impl Node {
 
     /// An administrator's, with kubectl and helm.
     pub fn shell(&self) -> Result<Shell> {
-        let shell = Shell::new()?;
-        let kubeconfig = self.control_plane.kubeconfig_file(User::Admin)?;
-        fs::rename(kubeconfig, shell.dir.join("kubeconfig"))?;
-        Ok(shell)
+        Shell::of_admin(&self.control_plane)
     }
 
     /// Runs a script on the node as its root, who has `ctr`, `runc` and `iptables`. The daemons'
@@ -160,6 +157,12 @@ impl Node {
         let account = format!("/api/v1/namespaces/{name}/serviceaccounts/default");
         crate::eventually(&account, || admin.read(&account)).await?;
         Ok(name)
+    }
+
+    /// Begins to delete a namespace, so that its pods leave the node's room to other tests.
+    pub async fn remove(&self, namespace: &str) -> Result<()> {
+        let path = format!("/api/v1/namespaces/{namespace}");
+        self.admin().delete(&path).await.map(drop)
     }
 
     /// Fails unless the namespace refuses a pod that is not `restricted`.

@@ -2,7 +2,7 @@
 
 use crate::{Client, OrWait, Ran, eventually, node::Node, source::Json, wait_for};
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub struct Pod<'a> {
     node: &'a Node,
@@ -29,6 +29,13 @@ impl Node {
     /// Waits until one pod matches a label selector.
     pub async fn only_pod(&self, namespace: &str, labels: &str) -> Result<Pod<'_>> {
         Ok(self.pods(namespace, labels, 1).await?.remove(0))
+    }
+
+    pub async fn create_pod(&self, namespace: &str, name: &str, spec: Value) -> Result<Pod<'_>> {
+        let pod = json!({"metadata": {"name": name}, "spec": spec});
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
+        self.admin().create(&pods, &pod).await?;
+        Ok(self.pod(namespace, name))
     }
 
     pub fn pod(&self, namespace: &str, name: &str) -> Pod<'_> {
@@ -97,6 +104,13 @@ impl Pod<'_> {
         found.cloned().or_wait()
     }
 
+    /// containerd's name for a running container, as `ctr` takes it.
+    pub async fn container_id(&self, container: &str) -> Result<String> {
+        let status = self.status(container).await?;
+        let id = status["containerID"].text().strip_prefix("containerd://");
+        Ok(id.context("it has not started")?.to_owned())
+    }
+
     pub async fn log(&self, container: &str) -> Result<String> {
         let path = format!("{}/log?container={container}", self.path());
         let answer = self.node.admin().get(&path).await?.success()?;
@@ -118,6 +132,19 @@ impl Pod<'_> {
         let (namespace, name) = (&self.namespace, &self.name);
         let script = format!("kubectl exec -n {namespace} {name} -c {container} -- {command}");
         self.node.shell()?.attempt(&script).await
+    }
+
+    /// The sum of informerd's series of this metric.
+    pub async fn metric(&self, name: &str) -> Result<f64> {
+        let metrics = self.client(8002).await?.get("/informerd/metrics").await?;
+        let metrics = metrics.success()?;
+        let mut sum = 0.0;
+        for line in metrics.text().lines() {
+            if line.split(['{', ' ']).next() == Some(name) {
+                sum += line.rsplit(' ').next().unwrap_or(line).parse::<f64>()?;
+            }
+        }
+        Ok(sum)
     }
 
     /// A client of plain HTTP on a port of the pod, once that has an address.

@@ -53,18 +53,18 @@ impl Container {
         let hosts = dir.write(&format!("{name}.hosts"), hosts)?;
         let mut own = vec![Mount::read_only(hosts, "/etc/hosts")];
         if let Some((name, path)) = image.program {
-            own.push(Mount::read_only(path, format!("{}/{name}", image.path)));
+            own.push(Mount::read_only(path, format!("/opt/bin/{name}")));
         }
 
         let mut command = Command::new("unshare");
         command
             .env_clear()
-            .env("PATH", format!("{}:/usr/bin:/bin", image.path))
+            .env("PATH", "/opt/bin:/usr/bin:/bin")
             .env("HOME", "/")
             .envs(&self.env)
             .args(UNSHARE)
             .args(["sh", &format!("{ROOT}/tests/tests/deploy/container.sh")])
-            .args([root, image.root.unwrap_or_default(), image.user.into()]);
+            .arg(root);
         for mount in own.iter().chain(&self.mounts) {
             let mode = if mount.writable { "rw" } else { "ro" };
             command.arg(&mount.source).args([&mount.target, mode]);

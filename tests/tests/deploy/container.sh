@@ -1,23 +1,15 @@
 #!/bin/sh
-# Runs a command under a read-only root that has an image's files and the given mounts. If the
-# image's folder is empty text, the host's programs stand in for it. It must be started in a mount
-# namespace of its own.
+# Runs a command under a read-only root that has the host's programs and the given mounts. It must
+# be started in a mount namespace of its own.
 #
-#   container.sh EMPTY-FOLDER IMAGE-FOLDER UID:GID [SOURCE TARGET ro|rw]... -- COMMAND...
+#   container.sh EMPTY-FOLDER [SOURCE TARGET ro|rw]... -- COMMAND...
 set -eu
 
-root=$1 image=$2 user=$3
-shift 3
+root=$1
+shift
 mount -t tmpfs root "$root"
 
-if [ -n "$image" ]; then
-  cp -R --preserve=mode "$image/." "$root"
-  programs=''
-else
-  programs='/bin /lib /lib64 /usr /etc/ssl'
-fi
-
-for folder in $programs /dev /proc /sys; do
+for folder in /bin /lib /lib64 /usr /etc/ssl /dev /proc /sys; do
   if [ -e "$folder" ]; then
     mkdir -p "$root$folder"
     mount --rbind "$folder" "$root$folder"
@@ -33,4 +25,4 @@ done
 shift
 
 mount -o remount,bind,ro "$root"
-exec unshare --map-user "${user%:*}" --map-group "${user#*:}" --root "$root" --wd / "$@"
+exec unshare --map-root-user --root "$root" --wd / "$@"

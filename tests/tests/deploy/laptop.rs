@@ -1,8 +1,8 @@
 //! The command lines of the systemd unit and the launchd agent, run without their managers.
 
-use crate::{cluster::Cluster, source};
+use crate::{shell::Shell, source};
 use anyhow::{Context, Result};
-use informerd_tests::OrWait;
+use informerd_tests::{ControlPlane, OrWait};
 
 #[tokio::test]
 async fn the_systemd_unit_serves_each_context() -> Result<()> {
@@ -25,7 +25,7 @@ os.execv(arguments[0], arguments)'"#;
 }
 
 async fn serves(start: &str, reload: &str, cache_dir: &str) -> Result<()> {
-    let shell = Cluster::shared().await?.shell()?;
+    let shell = Shell::of_admin(ControlPlane::shared().await?)?;
     let home = "mkdir -p ~/.kube ~/.local ~/Library/Logs
                 ln -s $PWD/bin ~/.local/bin
                 kubectl config rename-context test prod

@@ -1,12 +1,11 @@
 //! The alert rules and the dashboard.
 
 use crate::{
-    cluster::Cluster,
     shell::Shell,
     source::{self, Json},
 };
 use anyhow::{Context, Result};
-use informerd_tests::{Informerd, User, eventually, unique};
+use informerd_tests::{ControlPlane, Informerd, User, eventually, unique};
 use regex::Regex;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -112,7 +111,7 @@ async fn the_manuals_queries_add_up_across_replicas() -> Result<()> {
 /// After a hit and a forwarded read, since a counter appears with its first use. Only `--contexts`
 /// adds the label `cluster`, and only caller mode has reviews.
 async fn scrape() -> Result<String> {
-    let control_plane = &Cluster::shared().await?.control_plane;
+    let control_plane = ControlPlane::shared().await?;
     let (pair, scratch) = (control_plane.authority().server()?, control_plane.scratch());
     let informerd = Informerd::builder(control_plane)
         .args([

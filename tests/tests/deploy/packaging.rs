@@ -1,64 +1,15 @@
 //! scripts/image, scripts/archive and the Dockerfile.
 
 use crate::{
-    chart::release::{Release, passes_the_check},
-    container::{Container, Mount},
-    image::BUILT,
     shell::Shell,
     source::{self, Json, ROOT},
 };
 use anyhow::{Context, Result};
-use informerd_tests::{Credentials, Informerd, User, image};
+use informerd_tests::{Informerd, image};
 use regex::Regex;
 use serde_json::{Value, json};
 use std::fs;
 
-#[tokio::test]
-async fn the_image_serves_hits_as_the_charts_pod() -> Result<()> {
-    let (built, release) = (image::built()?, Release::new().await?);
-    let values = json!({"image": {"repository": BUILT}, "cacheVolume": {"emptyDir": {}}});
-    let pod = release.install(values, "ReplicaSet").await?;
-    passes_the_check(&pod).await?;
-    let client = release.admin_client(&pod).await?;
-    client.get("/api/v1/services").await?.success()?.hit()?;
-
-    let process = format!("/proc/{}", pod.process("informerd")?.pid());
-    let users = fs::read_to_string(format!("{process}/uid_map"))?;
-    assert_eq!(users.split_whitespace().next(), Some("65532"));
-    let program = fs::metadata(format!("{process}/exe"))?;
-    assert_eq!(
-        program.len(),
-        fs::metadata(built.dir.join("informerd"))?.len()
-    );
-    assert!(!fs::exists(format!("{process}/root/lib"))?);
-    Ok(())
-}
-
-#[tokio::test]
-async fn the_image_resolves_a_name_and_has_the_public_authorities() -> Result<()> {
-    image::built()?;
-    let release = Release::new().await?;
-    let (control_plane, dir) = (&release.cluster.control_plane, &release.shell.dir);
-    let mut kubeconfig =
-        control_plane.kubeconfig(Credentials::Token(control_plane.token(User::Admin)));
-    kubeconfig.server = format!("https://localhost:{}", control_plane.port());
-    let check = Container {
-        image: BUILT.into(),
-        args: vec!["check".into(), "--kubeconfig=/kubeconfig".into()],
-        mounts: vec![Mount::read_only(dir.join("named"), "/kubeconfig")],
-        ..Container::default()
-    };
-    kubeconfig.write(&dir.join("named"))?;
-    check.run(dir).await?.said(0, "localhost")?;
-
-    // With no authorities at all, it would fail before the handshake.
-    kubeconfig.ca = None;
-    kubeconfig.write(&dir.join("named"))?;
-    check.run(dir).await?.said(1, "UnknownIssuer")?;
-    Ok(())
-}
-
-/// A user namespace has one user, who owns every file, so a run proves nothing about modes.
 #[test]
 fn any_user_may_read_the_images_files() -> Result<()> {
     let listing = image::built()?.run("tar --list --verbose --numeric-owner --file root.tar")?;

@@ -105,11 +105,6 @@ impl Pod {
         container.run(&self.dir).await
     }
 
-    /// Where a port of the pod really is.
-    pub(crate) fn address(&self, port: u64) -> Result<String> {
-        Ok(format!("127.0.0.1:{}", self.ports.get(port)?))
-    }
-
     pub(crate) async fn probe(&self, name: &str, probe: &str) -> Result<Response> {
         let get = &self.spec(name)?[probe]["httpGet"];
         self.get(get["port"].text(), get["path"].text()).await

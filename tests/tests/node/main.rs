@@ -3,3 +3,6 @@
 #![cfg(target_os = "linux")]
 
 mod harness;
+mod image;
+mod replicas;
+mod sidecar;
