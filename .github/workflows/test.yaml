@@ -21,8 +21,10 @@ jobs:
     timeout-minutes: 90
     container:
       image: rust:1.95-bookworm
-      # The tests of the manifests make mount namespaces.
+      # The tests run a node, in namespaces and cgroups that they make.
       options: --init --privileged
+      # The node's containerd can't keep its overlays on the container's own.
+      volumes: [/tmp]
     steps:
       - uses: actions/checkout@v7
         with:
@@ -39,6 +41,13 @@ jobs:
             /usr/local/cargo/registry
             target
           key: test-${{ hashFiles('Cargo.lock', 'scripts/tools') }}
+      - name: Let this container have cgroups for the node
+        # A cgroup with processes can't give controllers to its children.
+        run: |
+          cd /sys/fs/cgroup
+          mkdir steps
+          while read -r process <cgroup.procs; do echo "$process" >steps/cgroup.procs; done
+          echo +cpu +cpuset +memory +pids >cgroup.subtree_control
       - run: scripts/test --all-versions
 
   newest-kubernetes:
