@@ -101,10 +101,12 @@ impl Replicas {
     pub(crate) async fn install(count: usize, arguments: &str) -> Result<Self> {
         let node = Node::shared().await?;
         let namespace = node.namespace("restricted").await?;
+        // On a busy machine, a proof of freshness may take longer than the default allows.
         let script = format!(
             "kubectl create rolebinding alice -n {namespace} --user alice --clusterrole view
              helm install informerd deploy/chart -n {namespace} --set replicas={count} {arguments} \
-               --set 'config.resources={{configmaps}}' --set 'config.namespaces={{{namespace}}}'
+               --set 'config.resources={{configmaps}}' --set 'config.namespaces={{{namespace}}}' \
+               --set config.maxStaleness=1m
              kubectl rollout status deployment/informerd -n {namespace}"
         );
         node.shell()?.run(&script).await?;

@@ -127,7 +127,8 @@ async fn a_changed_config_map_is_reloaded_without_a_restart() -> Result<()> {
     let pod = app.node.pod(&app.namespace, "report");
     pod.ready().await?;
     let read = || pod.exec("app", "kubectl get services -v=8");
-    read().await?.said(0, "not-cached")?;
+    let before = read().await?.said(0, "not-cached")?.output;
+    assert!(!before.contains(HIT), "{before}");
 
     app.configure("configmaps,services")?;
     app.apply("sidecar", &workload).await?;

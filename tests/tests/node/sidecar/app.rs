@@ -35,7 +35,12 @@ impl App {
 
     /// Writes config.yaml.
     pub(super) fn configure(&self, resources: &str) -> Result<()> {
-        let config = json!({"resources": Vec::from_iter(resources.split(',')), "namespaces": [self.namespace]});
+        let config = json!({
+            "resources": Vec::from_iter(resources.split(',')),
+            "namespaces": [self.namespace],
+            // On a busy machine, a proof of freshness may take longer than the default allows.
+            "maxStaleness": "1m",
+        });
         self.shell.dir.write("config.yaml", config.to_string())?;
         Ok(())
     }
