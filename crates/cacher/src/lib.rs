@@ -45,7 +45,10 @@ pub use self::{
     miss::Miss,
     options::{Component, ResourceOptions, Role},
     pending_items::{PendingItems, Revoked, STALLED_AFTER},
-    reflector::start_cacher,
+    reflector::{
+        start_cacher,
+        trial::{Certainty, Footprint},
+    },
     registry::{
         CacheConfig, Catalog, PendingWrite, PlannedCache, Preflight, QueriedType, Readiness,
         Registry, ResourceArg, ResourceConfig, TypeRead, WriteTracker,

@@ -83,6 +83,11 @@ impl<'a, L: ListWatch> Pages<'a, L> {
         }
     }
 
+    /// Overrides the length of the next page.
+    pub(crate) fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
     pub(crate) async fn next(&mut self) -> Result<Option<Page>, Error> {
         while self.version.is_none() {
             self.query.set("limit", self.limit);

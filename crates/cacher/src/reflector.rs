@@ -16,6 +16,7 @@ mod room;
 mod sample;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trial;
 mod watch;
 
 use self::{

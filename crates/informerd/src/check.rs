@@ -10,16 +10,14 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use futures_util::{StreamExt, future::join_all, stream};
-use informerd_cacher::{Memory, Preflight, Registry};
-use informerd_topology::Topology;
+use futures_util::{StreamExt, stream};
+use informerd_cacher::{Certainty, Footprint, Memory, Preflight};
 use informerd_upstream::{KubeContexts, Source, Upstream};
 use k8s_openapi::api::authorization::v1::{
     FieldSelectorAttributes, LabelSelectorAttributes, ResourceAttributes, SelfSubjectAccessReview,
 };
 use kube::{Api, api::PostParams};
 use std::{fmt::Display, process::ExitCode};
-use tokio::runtime::Handle;
 
 const AT_ONCE: usize = 8;
 
@@ -123,22 +121,14 @@ async fn check_cluster(
         Ok(missing) => missing.iter().for_each(|it| findings.warn(it)),
         Err(error) => findings.warn(format_args!("can't look for its namespaces: {error}")),
     }
-    // The caches are filled as `serve` fills them, so whatever would stop `serve` shows here.
-    let (limits, runtime) = (wiring::cache_limits(config), Handle::current());
-    let memory = Memory::new(wiring::memory_limit(config)).into();
-    let registry = Registry::start(upstream.clone(), caches.clone(), limits, memory, runtime);
-    if let Some(node) = config.topology_node() {
-        Topology::start(registry.clone(), node, &Handle::current());
+    let tried = preflight
+        .try_out(upstream, wiring::cache_limits(config))
+        .await;
+    for (planned, tried) in preflight.planned.iter().zip(&tried) {
+        findings.note(planned, tried.as_ref().map(drop));
     }
-    // A cache that has synced can still be evicted for a slower one.
-    let syncs = preflight.planned.iter().map(|it| registry.first_sync(it));
-    for (planned, synced) in preflight.planned.iter().zip(join_all(syncs).await) {
-        match synced {
-            Ok(()) => findings.note(planned, registry.first_sync(planned).await),
-            failed => findings.note(planned, failed),
-        }
-    }
-    check_memory(registry.memory(), findings);
+    let budget = Memory::new(wiring::memory_limit(config)).budget();
+    check_memory(tried.into_iter().flatten().sum(), budget, findings);
 
     let (reviews, rights) = (
         Api::all(upstream.client()),
@@ -167,16 +157,35 @@ async fn check_cluster(
     Ok(())
 }
 
-fn check_memory(memory: &Memory, findings: &mut Findings) {
-    let [taken, budget] = [memory.total(), memory.budget()].map(|it| ByteSize(it as u64));
-    let finding = format_args!(
-        "the caches that synced take {} of the {} that --memory-limit leaves them",
-        taken.display().si(),
-        budget.display().si()
+fn check_memory(footprint: Footprint, budget: usize, findings: &mut Findings) {
+    const REMEDY: &str = "Raise --memory-limit, or narrow the caches with --namespace";
+    let size = |bytes| ByteSize(bytes as u64).display().si();
+    let (qualifier, least) = match footprint.certainty {
+        Certainty::Measured => ("", footprint.compressed),
+        // A type's first objects may be much larger than its others.
+        Certainty::Estimated => ("about ", footprint.compressed / 2),
+        Certainty::AtLeast => ("at least ", footprint.compressed),
+    };
+    let finding = format!(
+        "the caches would take {qualifier}{} of the {} that --memory-limit leaves them",
+        size(footprint.plain),
+        size(budget)
     );
-    match taken <= budget {
-        true => findings.pass(finding),
-        false => findings.fail(finding),
+    if footprint.plain <= budget {
+        findings.pass(finding);
+    } else if footprint.compressed <= budget {
+        let compressed = size(footprint.compressed);
+        findings.warn(format_args!(
+            "{finding}, so they would be compressed to about {compressed}"
+        ));
+    } else if least <= budget {
+        findings.warn(format_args!(
+            "{finding}, so a type may not fit in memory. {REMEDY}"
+        ));
+    } else {
+        findings.fail(format_args!(
+            "{finding}, so a type doesn't fit in memory. {REMEDY}"
+        ));
     }
 }
 

@@ -178,27 +178,6 @@ impl Cacher {
         }
     }
 
-    /// Waits until the cache is watching, or has failed in a way that doesn't pass at once.
-    pub(crate) async fn first_sync(&self) -> Result<(), SyncError> {
-        const OUTAGE_TIMEOUT: Duration = Duration::from_secs(5);
-        let look = |waits_out_outage| {
-            move |state: &mut State| match state.phase().error() {
-                None if state.phase().is_live() => ControlFlow::Break(Some(Ok(()))),
-                None => ControlFlow::Continue(None),
-                Some(sync_error) if waits_out_outage && sync_error.is_outage() => {
-                    ControlFlow::Continue(Some(Err(sync_error.clone())))
-                }
-                Some(sync_error) => ControlFlow::Break(Some(Err(sync_error.clone()))),
-            }
-        };
-        loop {
-            self.wait(Duration::from_secs(3600), look(false)).await;
-            if let Some(outcome) = self.wait(OUTAGE_TIMEOUT, look(true)).await {
-                return outcome;
-            }
-        }
-    }
-
     /// One page of `snapshot`, which is kept for the next if there is one.
     pub async fn list(
         &self,

@@ -1,9 +1,11 @@
-//! Works out which caches a registry would start, and whether they sync.
+//! Works out which caches a registry would start, and whether they would sync.
 
-use super::{
-    CacheConfig, Registry, ResourceConfig, namespaces::MissingNamespace, resolve::Discovery,
+use super::{CacheConfig, ResourceConfig, namespaces::MissingNamespace, resolve::Discovery};
+use crate::{
+    CacheContext, CacheId, CacheLimits, ResourceOptions,
+    reflector::trial::{self, Footprint},
 };
-use crate::{CacheId, ResourceOptions};
+use futures_util::{StreamExt, stream};
 use informerd_upstream::{
     Error, Upstream,
     discovery::{self, ApiResource},
@@ -11,6 +13,9 @@ use informerd_upstream::{
 use informerd_wire::GroupVersionResource;
 use itertools::Itertools;
 use std::{fmt, sync::Arc};
+use tokio::{runtime::Handle, sync::Mutex};
+
+const TRIALS_AT_ONCE: usize = 8;
 
 pub struct Preflight {
     pub planned: Vec<PlannedCache>,
@@ -54,6 +59,34 @@ impl Preflight {
         })
     }
 
+    /// For each planned cache, the memory that it would take, or a message that says why it would
+    /// not sync and what to do. This holds no cache.
+    pub async fn try_out(
+        &self,
+        upstream: &Upstream,
+        limits: CacheLimits,
+    ) -> Vec<Result<Footprint, String>> {
+        let (context, reading) = (
+            CacheContext::new(limits, Handle::current()),
+            Mutex::default(),
+        );
+        let trials = stream::iter(&self.planned).map(|PlannedCache { id, options }| {
+            let (upstream, context) = (upstream.clone(), context.clone());
+            trial::try_out(upstream, id.clone(), options.clone(), context, &reading)
+        });
+        let tried: Vec<_> = trials.buffered(TRIALS_AT_ONCE).collect().await;
+        let all = || self.planned.iter().zip(&tried);
+        let verdicts = all().map(|(planned, tried)| {
+            let view = planned.options.transformed_by;
+            let is_input = |it: &PlannedCache| view.is_some() && it.id.private_to == view;
+            match all().find(|(input, tried)| is_input(input) && tried.is_err()) {
+                Some((input, _)) => Err(format!("it waits for {input}")),
+                None => tried.clone().map_err(|error| error.to_string()),
+            }
+        });
+        verdicts.collect()
+    }
+
     /// A message for each configured namespace that upstream says it doesn't have.
     pub async fn missing_namespaces(
         upstream: &Upstream,
@@ -81,32 +114,5 @@ impl PlannedCache {
 impl fmt::Display for PlannedCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.id.fmt(f)
-    }
-}
-
-impl Registry {
-    /// Waits until a planned cache is filled and watching. Fails with a message that says what to do.
-    pub async fn first_sync(&self, planned: &PlannedCache) -> Result<(), String> {
-        let mut discovery = self.catalog.subscribe();
-        let _ = discovery
-            .wait_for(|discovery| discovery.attempted.is_some())
-            .await;
-        let cachers = self.caches.all();
-        if let Some(component) = planned.options.transformed_by {
-            for input in self.private_cachers(component) {
-                input
-                    .first_sync()
-                    .await
-                    .map_err(|_| format!("it waits for {}", input.id))?;
-            }
-        }
-        match cachers.iter().find(|cacher| cacher.id == planned.id) {
-            Some(cacher) => cacher.first_sync().await.map_err(|it| it.to_string()),
-            None => Err(discovery
-                .borrow()
-                .error
-                .as_ref()
-                .map_or("the cluster no longer serves it".into(), Error::to_string)),
-        }
     }
 }

@@ -261,6 +261,39 @@ async fn check_fails_for_types_that_fit_the_limit_but_not_the_caches_share() -> 
 }
 
 #[tokio::test]
+async fn check_judges_a_large_type_by_its_first_pages() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let (path, text) = (fixture.core("configmaps"), "a line of text\n".repeat(400));
+    let object = |n| json!({"metadata": {"name": format!("n{n}")}, "data": {"a": text}});
+    fixture.fill(&path, (0..600).map(object)).await?;
+    let file = "resources: [{name: cm, labelSelector: '!absent'}]";
+    let file = fixture
+        .control_plane
+        .scratch()
+        .write(&unique("config"), file)?;
+    let narrowed = format!("--config={}", file.display());
+    for (flags, finding) in [
+        (
+            ["--resource=cm", "--memory-limit=1GB"],
+            "ok    the caches would take about 4.",
+        ),
+        (
+            ["--resource=cm", "--memory-limit=4MB"],
+            "they would be compressed to about",
+        ),
+        ([&*narrowed, "--memory-limit=1GB"], "would take at least 3."),
+    ] {
+        let builder = fixture.informerd().args(["-n", &fixture.namespace]);
+        builder
+            .args(flags)
+            .run(&["check"])
+            .await?
+            .said(0, finding)?;
+    }
+    fixture.admin.delete(&path).await.map(drop)
+}
+
+#[tokio::test]
 async fn bash_completes_commands_and_flags() -> Result<()> {
     let fixture = Fixture::new().await?;
     let script = fixture
