@@ -59,7 +59,12 @@ impl Authority {
 
     /// A serving certificate for loopback, and for these names and addresses.
     pub fn server_also_called(&self, names: &[&str]) -> Result<Identity> {
-        let names = ["localhost", "127.0.0.1"].iter().chain(names);
+        self.server_called(&[&["localhost", "127.0.0.1"], names].concat())
+    }
+
+    /// A serving certificate for these names and addresses alone.
+    pub fn server_called(&self, names: &[&str]) -> Result<Identity> {
+        let names = names.iter();
         let mut params = CertificateParams::new(Vec::from_iter(names.map(|&it| it.to_owned())))?;
         params.distinguished_name = common_name("localhost");
         self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)

@@ -277,12 +277,8 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(crate) fn load(mut flags: ArgMatches) -> Result<Self> {
-        let is_default =
-            |id: &&clap::Id| flags.value_source(id.as_str()) == Some(ValueSource::DefaultValue);
-        for id in flags.ids().filter(is_default).cloned().collect::<Vec<_>>() {
-            flags.try_clear_id(id.as_str())?;
-        }
+    pub(crate) fn load(flags: ArgMatches) -> Result<Self> {
+        let flags = without_defaults(flags)?;
         let config = match flags.get_one::<PathBuf>("config").cloned() {
             Some(file) => fs::read_to_string(&file)
                 .map_err(Into::into)
@@ -292,6 +288,25 @@ impl Config {
         };
         config.validate()?;
         Ok(config)
+    }
+
+    /// The settings of a `serve` that has no flags. A file that can't be used is left out, since an
+    /// instance runs on after such an edit, and its status is what tells of it.
+    pub(crate) fn of_environment() -> Result<Self> {
+        let flags = Self::augment_args(clap::Command::new("informerd serve"));
+        let flags = flags.try_get_matches_from([""]).map_err(|error| {
+            let message = error.to_string();
+            let first = message.lines().next().unwrap_or_default();
+            anyhow!(
+                "an INFORMERD_* variable is wrong: {}",
+                first.trim_start_matches("error: ")
+            )
+        });
+        let flags = without_defaults(flags?)?;
+        let file = flags.get_one::<PathBuf>("config");
+        let text = file.and_then(|file| fs::read_to_string(file).ok());
+        Self::parse(flags.clone(), text.unwrap_or_default())
+            .or_else(|_| Self::parse(flags, String::new()))
     }
 
     fn parse(flags: ArgMatches, text: String) -> Result<Self> {
@@ -403,4 +418,14 @@ impl Config {
         );
         Ok(())
     }
+}
+
+/// clap's defaults must not override the file.
+fn without_defaults(mut flags: ArgMatches) -> Result<ArgMatches> {
+    let is_default =
+        |id: &&clap::Id| flags.value_source(id.as_str()) == Some(ValueSource::DefaultValue);
+    for id in flags.ids().filter(is_default).cloned().collect::<Vec<_>>() {
+        flags.try_clear_id(id.as_str())?;
+    }
+    Ok(flags)
 }

@@ -5,6 +5,7 @@ mod client;
 mod connection;
 mod explain;
 mod flags;
+mod own;
 mod targets;
 
 pub(crate) use self::{

@@ -35,6 +35,7 @@ pub use self::{
     purpose::Purpose,
     read::USER_AGENT,
     response::{collect, encoding, success},
+    tls::server_name,
 };
 pub use self::{
     heartbeat::Heartbeat,

@@ -13,9 +13,9 @@ use rustls::{
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
 };
-use std::{sync::Arc, time::SystemTime};
+use std::{net::IpAddr, sync::Arc, time::SystemTime};
 use tower::BoxError;
-use x509_parser::parse_x509_certificate;
+use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 #[derive(Clone)]
 pub(crate) struct ClientCertificate {
@@ -58,6 +58,25 @@ impl PartialEq for ClientCertificate {
     fn eq(&self, other: &Self) -> bool {
         self.key.cert == other.key.cert
     }
+}
+
+/// A name for which a server's `certificate`, in DER, is valid.
+pub fn server_name(certificate: &[u8]) -> Option<String> {
+    let (_, certificate) = parse_x509_certificate(certificate).ok()?;
+    let names = certificate.subject_alternative_name().ok()??;
+    names
+        .value
+        .general_names
+        .iter()
+        .find_map(|name| match *name {
+            GeneralName::DNSName(name) => Some(name.replace('*', "any")),
+            GeneralName::IPAddress(bytes) => {
+                let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+                let address = v4.or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+                Some(address.ok()?.to_string())
+            }
+            _ => None,
+        })
 }
 
 pub(crate) fn client_config(

@@ -3,6 +3,7 @@
 mod clusters;
 mod cookbook;
 mod get;
+mod own;
 mod paths;
 mod reaching;
 mod routes;

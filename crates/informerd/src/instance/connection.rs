@@ -1,12 +1,16 @@
 //! The way to an instance, and who the user is there.
 
-use super::flags::{AUTHORITY_VARIABLE, Instance, TOKEN_VARIABLE, Tls, variable};
+use super::{
+    flags::{AUTHORITY_VARIABLE, Instance, TOKEN_VARIABLE, Tls, variable},
+    own::OwnInstance,
+};
 use anyhow::{Context, Result, anyhow, ensure};
 use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
 use informerd_upstream::{
     Body, ConfigError, ConnectError, Error, LongRunning, RequestIdentity, Source, Upstream,
+    server_name,
 };
 use std::{
     fmt, fs,
@@ -42,19 +46,39 @@ impl Transport {
 impl Connection {
     /// Prepares to connect to a value of `--server`.
     pub(super) async fn to_server(server: &str, flags: &Instance) -> Result<Self> {
+        Self::to(server, &flags.tls, given_token(flags)?).await
+    }
+
+    /// Prepares to connect to the instance of this environment. The user's own settings come first.
+    pub(super) async fn to_own(own: &OwnInstance, flags: &Instance) -> Result<Self> {
+        let (mut tls, mut token) = (flags.tls.clone(), given_token(flags)?);
+        let names_trust = tls.certificate_authority.is_some()
+            || tls.insecure_skip_tls_verify
+            || variable(AUTHORITY_VARIABLE).is_some();
+        if let Some(file) = own.certificate.as_ref().filter(|_| !names_trust) {
+            let name = certificates(file)?.first().and_then(|it| server_name(it));
+            tls.tls_server_name = tls.tls_server_name.or(name);
+            tls.certificate_authority = Some(file.clone());
+        }
+        // The pod's token goes only to a server that has proved who it is.
+        if token.is_none() && tls.client_certificate.is_none() && !tls.insecure_skip_tls_verify {
+            token = own.token_file.as_deref().map(read_token).transpose()?;
+        }
+        Self::to(&own.server, &tls, token).await
+    }
+
+    async fn to(server: &str, tls: &Tls, token: Option<String>) -> Result<Self> {
         let transport = match server.strip_prefix("unix:") {
             Some(path) => Transport::Unix(path.into()),
             None => {
-                let upstream = Upstream::from_config(config(server, &flags.tls)?, MAX_SILENCE);
+                let upstream = Upstream::from_config(config(server, tls)?, MAX_SILENCE);
                 Transport::Tcp(upstream.await.map_err(unusable)?)
             }
         };
-        let default = variable(TOKEN_VARIABLE).filter(|_| flags.tls.client_certificate.is_none());
-        let token = token(flags)?.or(default);
         Ok(Self {
             lacks_credentials: transport.has_tls()
                 && token.is_none()
-                && flags.tls.client_certificate.is_none(),
+                && tls.client_certificate.is_none(),
             ..Self::new(transport, token)?
         })
     }
@@ -117,10 +141,20 @@ impl fmt::Display for Connection {
     }
 }
 
+/// The token of the flags, or else of the variable.
+fn given_token(flags: &Instance) -> Result<Option<String>> {
+    let default = variable(TOKEN_VARIABLE).filter(|_| flags.tls.client_certificate.is_none());
+    Ok(token(flags)?.or(default))
+}
+
 fn token(flags: &Instance) -> Result<Option<String>> {
-    let Some(file) = &flags.token_file else {
-        return Ok(flags.token.clone());
-    };
+    match &flags.token_file {
+        Some(file) => read_token(file).map(Some),
+        None => Ok(flags.token.clone()),
+    }
+}
+
+fn read_token(file: &Path) -> Result<String> {
     let token = fs::read_to_string(file)
         .with_context(|| format!("can't read the token file {}", file.display()))?;
     ensure!(
@@ -128,7 +162,7 @@ fn token(flags: &Instance) -> Result<Option<String>> {
         "the token file {} is empty",
         file.display()
     );
-    Ok(Some(token))
+    Ok(token)
 }
 
 fn config(server: &str, tls: &Tls) -> Result<kube::Config> {

@@ -11,7 +11,7 @@ pub(super) const AUTHORITY_VARIABLE: &str = "INFORMERD_CERTIFICATE_AUTHORITY";
 #[derive(Args)]
 #[command(next_help_heading = "Instance")]
 pub(crate) struct Instance {
-    /// The instance, as a URL, HOST:PORT or unix:PATH. Without this flag, kubectl's context and namespace are followed if the instance serves them [env: INFORMERD_SERVER] [default: http://127.0.0.1:8001]
+    /// The instance, as a URL, HOST:PORT or unix:PATH. Without this flag, kubectl's context and namespace are followed if the instance serves them [env: INFORMERD_SERVER] [default: where serve would listen, going by its variables and file]
     #[arg(long, value_name = "URL")]
     pub(super) server: Option<String>,
 
@@ -51,7 +51,7 @@ pub(crate) struct Instance {
     pub(super) is_about_instance: bool,
 }
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub(super) struct Tls {
     /// The authority that signed the instance's certificate, in PEM [env: INFORMERD_CERTIFICATE_AUTHORITY]
     #[arg(long, value_name = "FILE")]

@@ -4,6 +4,7 @@ use super::{
     client::Client,
     connection::Connection,
     flags::{Instance, SERVER_VARIABLE, Tls, variable},
+    own::OwnInstance,
 };
 use crate::{contexts, terminal::remark};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -14,7 +15,6 @@ use informerd_wire::did_you_mean;
 use itertools::Itertools;
 use std::time::Duration;
 
-const DEFAULT_SERVER: &str = "http://127.0.0.1:8001";
 const DEFAULT_NAMESPACE: &str = "default";
 
 /// A cluster to ask.
@@ -70,7 +70,8 @@ pub(super) async fn choose(flags: &Instance, timeout: Duration) -> Result<Vec<Ta
         return in_kubeconfig(flags, &KubeContexts::read(&source)?, |_| true);
     }
     if let Some(server) = &flags.server {
-        return at_server(flags, server, None, timeout).await;
+        let connection = Connection::to_server(server, flags).await?;
+        return at_server(flags, connection, None, timeout).await;
     }
     // A kubeconfig that nobody has named is only a hint, so it need not be readable.
     let kubectl = KubeContexts::read(&source).ok();
@@ -80,31 +81,32 @@ pub(super) async fn choose(flags: &Instance, timeout: Duration) -> Result<Vec<Ta
     });
     let chosen = kubectl.as_ref().and_then(|it| it.current.as_deref());
     let choice = current.map(Choice::Context).or(chosen.map(Choice::Name));
-    let named = variable(SERVER_VARIABLE);
-    let is_instance = |context: &KubeContext| leads_to_instance(&context.server, named.as_deref());
+    let (server, own) = match variable(SERVER_VARIABLE) {
+        Some(named) => (named, None),
+        None => OwnInstance::find().map(|own| (own.server.clone(), Some(own)))?,
+    };
+    let is_instance = |it: &KubeContext| leads_to_instance(&it.server, &server, own.is_none());
     match &kubectl {
         Some(kubectl) if current.is_some_and(is_instance) && flags.tls == Tls::default() => {
             in_kubeconfig(flags, kubectl, is_instance)
         }
         _ => {
-            at_server(
-                flags,
-                named.as_deref().unwrap_or(DEFAULT_SERVER),
-                choice,
-                timeout,
-            )
-            .await
+            let connection = match &own {
+                Some(own) => Connection::to_own(own, flags).await?,
+                None => Connection::to_server(&server, flags).await?,
+            };
+            at_server(flags, connection, choice, timeout).await
         }
     }
 }
 
 /// Judges by the address alone, since asking a real cluster could hang, or start a login. No
 /// apiserver speaks plain HTTP.
-fn leads_to_instance(server: &str, named: Option<&str>) -> bool {
+fn leads_to_instance(server: &str, instance: &str, is_named: bool) -> bool {
     let authority = |url: &str| url.parse::<Uri>().ok()?.into_parts().authority;
-    let instance = authority(named.unwrap_or(DEFAULT_SERVER));
+    let instance = authority(instance);
     (instance.is_some() && authority(server) == instance)
-        || (named.is_none() && server.starts_with("http://"))
+        || (!is_named && server.starts_with("http://"))
 }
 
 /// `'*'` stands for the contexts that pass `is_instance`.
@@ -136,11 +138,10 @@ fn in_kubeconfig(
 
 async fn at_server(
     flags: &Instance,
-    server: &str,
+    connection: Connection,
     kubectl: Option<Choice<'_>>,
     timeout: Duration,
 ) -> Result<Vec<Target>> {
-    let connection = Connection::to_server(server, flags).await?;
     let target = |cluster, prefix, namespace: &str| Target {
         cluster,
         namespace: namespace.to_owned(),
@@ -304,7 +305,9 @@ mod tests {
             ),
             ("", Some("unix:/run/informerd"), false),
         ] {
-            assert_eq!(leads_to_instance(server, named), expected, "{server}");
+            let instance = named.unwrap_or("http://127.0.0.1:8001");
+            let leads = leads_to_instance(server, instance, named.is_some());
+            assert_eq!(leads, expected, "{server}");
         }
     }
 }
