@@ -16,10 +16,12 @@ use crate::{
     middleware::{Authorized, Reply},
     read::{CacheService, ReadError},
     request::{
-        ApiError, Bypass, CacheOnly, Outcome, RequestInfo, WatchEnd, bad_gateway, mark_stale,
+        ApiError, Bypass, CacheOnly, Outcome, RequestInfo, WatchEnd, bad_gateway, broken_off,
+        mark_stale,
     },
     stats::RequestStats,
 };
+use http::Method;
 use informerd_cacher::Miss;
 use informerd_upstream::Error;
 use informerd_wire::options::Read;
@@ -237,6 +239,15 @@ fn upstream_failed(
         }
         (error, _) => error.to_string(),
     };
-    let response = bad_gateway(request.head.uri.path(), &message);
+    let mut response = bad_gateway(request.head.uri.path(), &message);
+    // client-go drops an Event after any whole error, and keeps it only if the connection fails: see
+    // `recordEvent` in its `tools/record/event.go`. Other requests are retried after a 502 too.
+    let is_event = request
+        .path
+        .as_ref()
+        .is_some_and(|it| it.resource.is_event());
+    if is_event && matches!(request.head.method, Method::POST | Method::PATCH) {
+        response = broken_off(response);
+    }
     Reply::new(Some(Outcome::Forwarded(bypass)), response)
 }

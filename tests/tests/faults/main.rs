@@ -13,6 +13,7 @@ mod cold;
 mod crashes;
 mod crds;
 mod etcd;
+mod events;
 mod informers;
 mod isolation;
 mod lag;

@@ -1,6 +1,8 @@
 //! The errors that informerd gives itself. Each reaches the client as a `Status`.
 
 use super::{Outcome, Response};
+use axum::{BoxError, body::Body};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
 use informerd_wire::{Encoding, Status, path::is_api_description};
 use std::fmt::Display;
@@ -104,6 +106,18 @@ pub(crate) fn bad_gateway(path: &str, cause: &str) -> Response {
             .insert(header::WARNING, warning(cause));
     }
     response
+}
+
+/// Makes `response` fail as a connection does, after its body has been sent.
+pub(crate) fn broken_off(response: Response) -> Response {
+    response.map(|body| {
+        let failure = stream::once(async {
+            // The connection writes what it has only while the body is pending.
+            tokio::task::yield_now().await;
+            Err(BoxError::from("upstream is out of reach"))
+        });
+        Body::from_stream(body.into_data_stream().err_into().chain(failure))
+    })
 }
 
 /// The value of a `Warning` header that kubectl prints.
