@@ -14,6 +14,21 @@ pub struct CacheId {
 }
 
 impl CacheId {
+    /// A cache that clients read in JSON.
+    pub fn in_json(resource: GroupVersionResource, namespace: Option<String>) -> Self {
+        Self {
+            resource,
+            namespace,
+            encoding: Encoding::Json,
+            private_to: None,
+        }
+    }
+
+    /// Secrets are never recorded, and one encoding of a type is enough.
+    pub(crate) fn is_recordable(&self) -> bool {
+        (self.encoding, self.private_to) == (Encoding::Json, None) && !self.resource.holds_secrets()
+    }
+
     pub(crate) fn path(&self) -> String {
         self.resource.collection_path(self.namespace.as_deref())
     }

@@ -5,12 +5,15 @@ mod cost;
 mod etcd_restore;
 mod eviction;
 mod freshness;
+mod frozen;
 mod gap;
 mod generation;
+mod inherited;
 mod look_back;
 mod phase;
 mod read;
 mod read_options;
+mod reporter;
 mod resume;
 mod saved;
 mod sieves;
@@ -45,7 +48,7 @@ pub use self::{
     watcher::{CacheWatcher, Resumed, WatchUpdate},
 };
 
-use self::{barriers::MAX_LOOKUPS, compression::Compression, state::State};
+use self::{barriers::MAX_LOOKUPS, compression::Compression, reporter::Reporter, state::State};
 use crate::{
     CacheContext, CacheId, ResourceOptions, shared_probe::SharedProbe, sync_error::SyncError,
 };
@@ -141,6 +144,8 @@ impl Cacher {
         context: Arc<CacheContext>,
         revisions: Arc<dyn RevisionSource>,
     ) -> Arc<Self> {
+        let journal = context.journal.clone().filter(|_| id.is_recordable());
+        let reporter = journal.map(|journal| Reporter::new(journal, id.clone()));
         let cacher = Arc::new(Self {
             id,
             configured: configured.into(),
@@ -150,6 +155,7 @@ impl Cacher {
                 },
                 context.limits(),
                 options.role,
+                reporter,
             )),
             compression: Compression::new(context.limits().compact),
             options,
@@ -196,6 +202,16 @@ impl Cacher {
         self.configured.store(configured, Relaxed);
     }
 
+    /// Whether the journal gets its changes, which one beyond informerd's rights never has.
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.state.lock().reporter.is_some() && !self.is_beyond_rights()
+    }
+
+    /// Tells the journal whether the cache is current.
+    pub(crate) fn report(&self) {
+        self.state.lock().report();
+    }
+
     pub(crate) fn is_remote(&self) -> bool {
         self.revisions.is_remote()
     }
@@ -226,6 +242,7 @@ impl Cacher {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
+        state.report();
         let _discarded = mem::take(&mut state.discarded);
         let proved = state.freshness.proved().sent;
         self.proofs

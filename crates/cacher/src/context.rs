@@ -1,4 +1,4 @@
-use crate::{CacheLimits, Disk, memory::Memory, shared_probe::SharedProbe};
+use crate::{CacheLimits, Disk, Journal, memory::Memory, shared_probe::SharedProbe};
 use informerd_task::Instant;
 use parking_lot::RwLock;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ pub struct CacheContext {
     limits: RwLock<CacheLimits>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) disk: Option<Arc<Disk>>,
+    pub(crate) journal: Option<Arc<Journal>>,
     /// The name of each APIService that is seen to change.
     pub(crate) changed_api_services: broadcast::Sender<String>,
     /// The probe that the watched caches share, and the time from which they count its intervals.
@@ -22,7 +23,7 @@ impl CacheContext {
     /// A context without a memory limit.
     pub fn new(limits: CacheLimits, runtime: Handle) -> Arc<Self> {
         let memory = Arc::new(Memory::new(usize::MAX));
-        Self::sharing(limits, memory, None, runtime)
+        Self::sharing(limits, memory, None, None, runtime)
     }
 
     /// The registries of several clusters share one `memory`.
@@ -30,10 +31,12 @@ impl CacheContext {
         limits: CacheLimits,
         memory: Arc<Memory>,
         disk: Option<Arc<Disk>>,
+        journal: Option<Arc<Journal>>,
         runtime: Handle,
     ) -> Arc<Self> {
         Arc::new(Self {
             disk,
+            journal,
             memory,
             limits: limits.into(),
             changed_api_services: broadcast::Sender::new(256),

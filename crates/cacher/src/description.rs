@@ -12,7 +12,7 @@ use informerd_wire::{
 use std::sync::OnceLock;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Description {
+pub struct Description {
     /// The apiserver's release, and the one that it emulates. Another release may give the same
     /// objects other defaults and cells.
     pub(crate) release: String,
@@ -49,7 +49,7 @@ impl Description {
         }
     }
 
-    pub(crate) fn type_info(&self, id: &CacheId, options: &ResourceOptions) -> TypeInfo {
+    pub fn type_info(&self, id: &CacheId, options: &ResourceOptions) -> TypeInfo {
         let candidates = self.candidate_fields(&id.resource);
         let field = |name: &String| {
             candidates
@@ -82,6 +82,7 @@ impl Description {
             bookmark: OnceLock::new(),
             end_bookmark: OnceLock::new(),
             watch_cache: Default::default(),
+            frozen_at: None,
         }
     }
 

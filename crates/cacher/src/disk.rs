@@ -10,17 +10,17 @@ mod records;
 #[cfg(test)]
 mod tests;
 
-pub use self::records::ApiDocument;
 pub(crate) use self::{
     cache_file::{Contents, Saveable, SavedCache, Tables},
     file::FileError,
     objects::decode_block,
     owner::Ownership,
 };
+pub use self::{owner::Owner, records::ApiDocument};
 
 use self::{
     file::{Keys, Reader, TEMPORARY_SUFFIX, Writer},
-    owner::{Access, Owner},
+    owner::Access,
     records::{Id, Progress, Time},
 };
 use crate::{CacheId, Memory, ResourceOptions};
@@ -102,9 +102,9 @@ struct Written {
 
 /// The types that the cluster serves, and the documents that tell clients so.
 #[derive(Debug, PartialEq)]
-pub(crate) struct SavedDiscovery {
-    pub(crate) resources: Vec<ApiResource>,
-    pub(crate) documents: Vec<ApiDocument>,
+pub struct SavedDiscovery {
+    pub resources: Vec<ApiResource>,
+    pub documents: Vec<ApiDocument>,
 }
 
 impl Disk {

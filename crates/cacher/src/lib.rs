@@ -13,6 +13,7 @@ mod description;
 mod difference;
 mod disk;
 mod items;
+mod journal;
 mod key_filter;
 mod limits;
 mod list_watch;
@@ -20,6 +21,7 @@ mod memory;
 mod miss;
 mod options;
 mod pages;
+pub mod past;
 mod past_changes;
 mod pending_items;
 mod reflector;
@@ -36,8 +38,10 @@ pub use self::{
         Transform, Unverified, ValueReader, Verification, Verifications, WaitPolicy, WatchUpdate,
     },
     context::CacheContext,
+    description::Description,
     difference::Difference,
-    disk::{ApiDocument, Disk, DiskError},
+    disk::{ApiDocument, Disk, DiskError, Owner, SavedDiscovery},
+    journal::{Journal, JournalEntry},
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},

@@ -157,6 +157,12 @@ impl Memory {
         }
     }
 
+    /// The pool for objects that clients hold for long, and that no cache has. Whoever adds to it
+    /// asks [`Self::try_reserve`] whether there is still room.
+    pub fn lasting_pool(&self) -> &MemoryPool {
+        &self.connections
+    }
+
     /// Counts a buffer that exists already, and so can't be refused.
     pub fn count_buffer(&self, bytes: usize) -> Reservation {
         self.buffers.reserve(bytes)

@@ -13,6 +13,7 @@ mod queried_types;
 mod readiness;
 mod reconcile;
 mod reconfigure;
+mod recording;
 mod resolve;
 mod resource_arg;
 mod save;
@@ -93,7 +94,8 @@ impl Registry {
     ) -> Arc<Self> {
         let stopped = CancellationToken::new();
         let (verify, disk) = (config.verify, config.disk.clone());
-        let context = CacheContext::sharing(limits, memory, disk.clone(), runtime);
+        let journal = config.journal.clone();
+        let context = CacheContext::sharing(limits, memory, disk.clone(), journal, runtime);
         let api_watcher = ApiWatcher::start(&upstream, &context, &stopped);
         let upstream: Arc<dyn AnyUpstream> = Arc::new(upstream);
         let catalog = Arc::new(Catalog::new(

@@ -70,6 +70,7 @@ pub(crate) fn type_info() -> Arc<TypeInfo> {
         bookmark: Default::default(),
         end_bookmark: Default::default(),
         watch_cache: Default::default(),
+        frozen_at: None,
     })
 }
 

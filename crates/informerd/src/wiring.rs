@@ -60,6 +60,7 @@ pub(crate) fn cache_config(config: &Config) -> CacheConfig {
         idle_timeout: config.idle_timeout.0,
         // Only `serve` opens the directory, so that `check` can run beside it.
         disk: None,
+        journal: None,
         verify: config.verify.map(|period| period.0),
     }
 }

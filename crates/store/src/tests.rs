@@ -93,6 +93,7 @@ fn type_info() -> Arc<TypeInfo> {
         bookmark: Default::default(),
         end_bookmark: Default::default(),
         watch_cache: Default::default(),
+        frozen_at: None,
     })
 }
 

@@ -1,7 +1,9 @@
 use crate::{Index, ListSelectors, Object};
 use http::HeaderValue;
 use informerd_wire::{
-    Encoding, GroupVersionResource, TypeOrigin, selectable::Field, table::Layout,
+    Encoding, GroupVersionResource, TypeOrigin,
+    selectable::Field,
+    table::{Layout, Timestamp},
 };
 use std::sync::{
     OnceLock,
@@ -32,6 +34,8 @@ pub struct TypeInfo {
     pub bookmark: OnceLock<Object>,
     pub end_bookmark: OnceLock<Object>,
     pub watch_cache: WatchCache,
+    /// The moment of the past that the objects are from, if they aren't the present's.
+    pub frozen_at: Option<Timestamp>,
 }
 
 /// Whether the apiserver has been seen to serve a type from a watch cache of its own.

@@ -1,6 +1,6 @@
 //! Tells one cluster and user from another, also while upstream is out of reach.
 //!
-//! These digests are in the files of `--cache-dir`, so a change to one makes those files foreign.
+//! These digests are in the files of `--cache-dir` and `--record`, so a change to one makes those files foreign.
 
 use crate::credentials::Credentials;
 use aws_lc_rs::digest::{SHA256, digest};
@@ -27,6 +27,8 @@ pub type Digest = [u8; 32];
 /// All that is known about who informerd is at which cluster.
 #[derive(Clone, Debug)]
 pub struct Identity {
+    /// Covers the server's address and its certificate authority.
+    pub cluster: Digest,
     /// Covers the cluster, whom informerd impersonates, and the user as the credentials name it.
     /// Where a plugin's credentials name nobody, it covers the plugin's settings instead.
     pub fingerprint: Digest,
@@ -67,10 +69,11 @@ impl Identity {
     pub(crate) fn shown_by(config: &Config, credentials: &Credentials) -> Self {
         let (plugin, token) = (plugin(config, credentials), authorization(credentials));
         let is_opaque = plugin.is_some() && !token.is_empty() && claims(token).is_none();
+        let cluster = (config.cluster_url.to_string(), &config.root_cert);
         Self {
+            cluster: hash(&cluster),
             fingerprint: fingerprint(config, credentials),
             plugin: plugin.map(|plugin| {
-                let cluster = (config.cluster_url.to_string(), &config.root_cert);
                 let variables = env::vars_os().filter_map(|(name, value)| {
                     let name = name.into_string().ok().filter(|it| chooses_user(it))?;
                     Some((name, value.into_encoded_bytes()))

@@ -169,6 +169,22 @@ impl Layout {
 }
 
 impl Row {
+    /// The text without its ages, and the offset and origin of each age.
+    pub fn parts(&self) -> (&str, &[(usize, Timestamp)]) {
+        (&self.text, &self.ages)
+    }
+
+    /// Undoes [`Self::parts`]. Returns `None` unless the offsets are in order and within `text`.
+    pub fn from_parts(text: &str, ages: Vec<(usize, Timestamp)>, rank: i64) -> Option<Self> {
+        let fits =
+            ages.is_sorted_by_key(|it| it.0) && ages.iter().all(|it| text.is_char_boundary(it.0));
+        fits.then(|| Self {
+            text: text.into(),
+            ages: ages.into(),
+            rank,
+        })
+    }
+
     /// Writes the row as of `now`, around the object that `write_object` writes.
     pub fn put(&self, now: Timestamp, out: &mut Vec<u8>, write_object: impl FnOnce(&mut Vec<u8>)) {
         let mut copied = 0;

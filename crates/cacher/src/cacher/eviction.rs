@@ -23,10 +23,9 @@ impl Evictable for Cacher {
             is_evicted: matches!(state.phase(), Phase::Evicted(_)),
             objects: PlainBytes(objects),
             growth: PlainBytes(objects.saturating_sub(state.listed_size)),
-            history: state
-                .generation
-                .as_ref()
-                .map_or(0, |it| it.history.size().max(it.paging.size())),
+            history: state.generation.as_ref().map_or(0, |it| {
+                (it.history.size() + it.inherited.size()).max(it.paging.size())
+            }),
         }
     }
 

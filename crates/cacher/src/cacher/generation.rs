@@ -1,4 +1,4 @@
-use super::gap::Gap;
+use super::{gap::Gap, inherited::Inherited};
 use crate::description::Description;
 use informerd_store::{History, MemoryPool, PagingSnapshots, Snapshot};
 use std::{sync::Arc, time::SystemTime};
@@ -8,6 +8,7 @@ use std::{sync::Arc, time::SystemTime};
 pub(super) struct Generation {
     pub(super) snapshot: Snapshot,
     pub(super) history: History,
+    pub(super) inherited: Inherited,
     pub(super) paging: PagingSnapshots,
     pub(super) gap: Gap,
     /// What the snapshot's `TypeInfo` was made from.
@@ -36,6 +37,7 @@ impl Generation {
         Self {
             history: History::new(snapshot.version).begun_at(SystemTime::now()),
             snapshot,
+            inherited: Inherited::default(),
             paging: PagingSnapshots::new(pool),
             gap: Gap::default(),
             description,

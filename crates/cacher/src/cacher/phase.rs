@@ -40,6 +40,8 @@ pub(crate) enum Phase {
     Evicted(EvictedSize),
     /// Nothing keeps the cache current any more. No phase follows this one.
     Stopped,
+    /// The objects are those of a moment in the past. The cacher has had no other phase.
+    Frozen,
 }
 
 /// How much a list has yet to fetch, which decides whether a read waits for it.

@@ -248,7 +248,7 @@ impl State {
         stale.is_none() && self.proof() == Proof::Lapsed
     }
 
-    fn result(&self, snapshot: Snapshot, stale: Option<Duration>) -> ReadResult {
+    pub(super) fn result(&self, snapshot: Snapshot, stale: Option<Duration>) -> ReadResult {
         ReadResult {
             snapshot,
             stale,

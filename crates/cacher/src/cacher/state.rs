@@ -4,6 +4,7 @@ use super::{
     freshness::{Freshness, Need, Proof},
     generation::{Fallback, Generation},
     phase::Phase,
+    reporter::Reporter,
     resume::ResumeLimits,
     watcher_index::{WatchFilter, WatcherIndex},
 };
@@ -47,10 +48,17 @@ pub(super) struct State {
     /// How many lists have been swapped in.
     pub(super) lists: u64,
     pub(super) verifications: Verifications,
+    /// Present if the cache is recorded.
+    pub(super) reporter: Option<Reporter>,
 }
 
 impl State {
-    pub(super) fn new(phase: Phase, limits: CacheLimits, role: Role) -> Self {
+    pub(super) fn new(
+        phase: Phase,
+        limits: CacheLimits,
+        role: Role,
+        reporter: Option<Reporter>,
+    ) -> Self {
         Self {
             limits,
             phase,
@@ -68,6 +76,7 @@ impl State {
             is_on_trial: false,
             lists: 0,
             verifications: Verifications::default(),
+            reporter,
         }
     }
 
@@ -80,6 +89,13 @@ impl State {
         // The reflector is on another thread, and may take one more step before it sees the stop.
         if let Phase::Stopped = self.phase {
             return;
+        }
+        // A cache that is stopped was current until now, and not only until upstream last spoke.
+        if let Phase::Stopped = phase {
+            self.report();
+            self.reporter
+                .iter_mut()
+                .for_each(|it| it.lapsed(Duration::ZERO));
         }
         if let Some(watch) = self.phase.watch() {
             self.freshness.note_heard(watch.last_heard());
@@ -135,8 +151,10 @@ impl State {
     }
 
     fn staleness(&self, now: Instant) -> Option<Duration> {
-        self.freshness
-            .staleness(now, self.phase.watch(), &self.limits)
+        match &self.phase {
+            Phase::Frozen => None,
+            phase => self.freshness.staleness(now, phase.watch(), &self.limits),
+        }
     }
 
     /// The time since the cache was last known to be current.
@@ -162,10 +180,12 @@ impl State {
             false => Err(miss),
         };
         match &self.phase {
-            Phase::Live(_) | Phase::Resuming => match self.staleness(Instant::now()) {
-                Some(age) => stale_or(Miss::Stale, age),
-                None => Ok((snapshot, None)),
-            },
+            Phase::Live(_) | Phase::Resuming | Phase::Frozen => {
+                match self.staleness(Instant::now()) {
+                    Some(age) => stale_or(Miss::Stale, age),
+                    None => Ok((snapshot, None)),
+                }
+            }
             Phase::Loading { .. } | Phase::Listing { .. } | Phase::CatchingUp => {
                 match self.fallback() {
                     Some(Fallback::InReserve) => Err(Miss::Syncing),
@@ -202,13 +222,30 @@ impl State {
         }
     }
 
+    /// Whether changes arrive as they happen.
+    fn is_current(&self) -> bool {
+        self.phase.is_following() && self.fallback().is_none() && self.holds_watches(true)
+    }
+
+    /// Tells the journal, if the cache has become current or has ceased to be.
+    pub(super) fn report(&mut self) {
+        let Some(mut reporter) = self.reporter.take() else {
+            return;
+        };
+        match &self.generation {
+            Some(generation) if self.is_current() && !self.resume_limits.is_undone() => {
+                reporter.current(generation);
+            }
+            _ => reporter.lapsed(self.age()),
+        }
+        self.reporter = Some(reporter);
+    }
+
     /// Adds a change of the snapshot to history. Returns the watchers to wake.
     pub(super) fn record(&mut self, mut change: Change) -> Vec<Arc<WatchFilter>> {
         change.arrival = Arrival {
             time: SystemTime::now(),
-            is_delayed: !self.phase.is_following()
-                || self.fallback().is_some()
-                || !self.holds_watches(true),
+            is_delayed: !self.is_current(),
         };
         let Some(Generation {
             snapshot, history, ..
@@ -218,7 +255,11 @@ impl State {
         };
         let marked = self.watchers.mark(snapshot, &change);
         snapshot.sequence += 1;
-        history.push(change.into());
+        let change = Arc::new(change);
+        if let Some(reporter) = &self.reporter {
+            reporter.changed(snapshot.type_info(), &change);
+        }
+        history.push(change);
         self.trim();
         marked
     }
@@ -259,12 +300,14 @@ impl State {
         if let Some(Generation {
             snapshot,
             history,
+            inherited,
             paging,
             ..
         }) = &mut self.generation
         {
             let now = Instant::now().into_std();
             history.trim(now, self.limits.history, budget, snapshot.version);
+            inherited.trim(history, now, self.limits.history, budget);
             paging.trim(history.first(), snapshot.sequence, budget);
         }
     }

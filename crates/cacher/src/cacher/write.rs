@@ -228,7 +228,12 @@ impl Cacher {
         let mut state = self.state.lock();
         let now = Instant::now();
         state.limits = limits;
-        if !state.watchers.is_empty() || self.options.role.is_always_followed() {
+        // After a suspend this comes first, while the silence still shows.
+        state.report();
+        if !state.watchers.is_empty()
+            || self.options.role.is_always_followed()
+            || state.reporter.is_some()
+        {
             state.freshness.demand.note_watch(now);
         }
         if state.freshness.tick(now, &limits) {

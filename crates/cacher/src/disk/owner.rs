@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 /// The one block of the file `owner`. Its fields are part of the format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Owner {
+pub struct Owner {
     key: Digest,
     fingerprint: Digest,
     plugin: Option<Digest>,
@@ -42,6 +42,11 @@ pub(crate) enum Ownership {
 }
 
 impl Owner {
+    /// Returns `None` until upstream has accepted `identity`.
+    pub fn of(identity: &Identity) -> Option<Self> {
+        Self::after(None, identity).0
+    }
+
     /// The owner after `identity` has come to a directory that had the owner `before`.
     pub(super) fn after(before: Option<&Self>, identity: &Identity) -> (Option<Self>, Ownership) {
         let same = before.filter(|owner| owner.is(identity));
@@ -73,7 +78,7 @@ impl Owner {
     }
 
     /// Goes by the best evidence that there is: upstream's word, the credentials, or the plugin.
-    fn is(&self, identity: &Identity) -> bool {
+    pub fn is(&self, identity: &Identity) -> bool {
         let is_same_plugin = self.plugin.is_some() && self.plugin == identity.plugin;
         if !identity.has_credentials {
             return is_same_plugin;
@@ -121,6 +126,7 @@ mod tests {
     /// A plugin has issued this opaque token, which upstream takes for this user.
     fn issued(token: u8, user: Option<u8>) -> Identity {
         Identity {
+            cluster: [0; 32],
             fingerprint: [0; 32],
             plugin: Some([0; 32]),
             has_credentials: true,

@@ -6,7 +6,7 @@ use crate::{CacheId, ResourceOptions, description::Description};
 use informerd_task::Instant;
 use informerd_upstream::discovery::ApiResource;
 use informerd_wire::{Encoding, GroupVersionResource};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{
     collections::BTreeMap,
     time::{Duration, SystemTime},
@@ -29,7 +29,7 @@ pub(super) struct Header {
     pub(super) bookmarks: [Option<Vec<u8>>; 2],
 }
 
-/// A [`Description`], in JSON. A field that a file lacks has its default.
+/// A [`Description`], in JSON, as `--record` has it too. A field that a file lacks has its default.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Type {
@@ -201,6 +201,18 @@ impl From<Description> for Type {
             table: from.table,
             fields: from.fields,
         }
+    }
+}
+
+impl Serialize for Description {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Type::from(self.clone()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Description {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Type::deserialize(deserializer).map(Self::from)
     }
 }
 

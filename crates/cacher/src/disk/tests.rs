@@ -18,6 +18,7 @@ const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata");
 
 /// The samples' user, as known while upstream is out of reach.
 const OFFLINE: Identity = Identity {
+    cluster: [0; 32],
     fingerprint: [0; 32],
     plugin: None,
     has_credentials: true,

@@ -77,7 +77,7 @@ async fn history_but_no_cache_gives_way_to_memory_that_nothing_counts() {
     static RESIDENT: AtomicUsize = AtomicUsize::new(0);
     let memory = Memory::new(128 * MIB).measured_by(|| Some(RESIDENT.load(Relaxed)));
     let runtime = tokio::runtime::Handle::current();
-    let context = CacheContext::sharing(CacheLimits::default(), memory.into(), None, runtime);
+    let context = CacheContext::sharing(CacheLimits::default(), memory.into(), None, None, runtime);
     let cacher = listed(&context, false, 5);
     for (uncounted, expected) in [(30, 30..40), (108, 10..21), (200, 5..7)] {
         for _ in 0..100 {

@@ -124,6 +124,7 @@ impl Caches {
         }
         if let Some(siblings) = self.cachers.write().get_mut(&resource.plural) {
             for narrow in siblings.extract_if(.., |it| narrower(it)) {
+                wide.inherit(&narrow);
                 wide.add_barrier(WriteBarrier {
                     key_filter: KeyFilter::default(),
                     cleared_by: ClearedBy::Version(self.retire(&narrow)),

@@ -41,7 +41,9 @@ impl Catalog {
         context: &CacheContext,
     ) -> Self {
         // A later run that has `--serve-stale` needs the documents too.
-        let keeps_documents = !context.limits().serve_stale.is_zero() || context.disk.is_some();
+        let keeps_documents = !context.limits().serve_stale.is_zero()
+            || context.disk.is_some()
+            || context.journal.is_some();
         // Each of these settings asks for caches that are filled ahead of their use.
         let is_lazy = config.is_brief && config.resources.is_empty() && !keeps_documents;
         if !is_lazy {

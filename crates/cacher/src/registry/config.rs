@@ -1,5 +1,5 @@
 use super::ResourceArg;
-use crate::{Disk, ResourceOptions, Role};
+use crate::{Disk, Journal, ResourceOptions, Role};
 use informerd_wire::GroupVersionResource;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -20,6 +20,8 @@ pub struct CacheConfig {
     pub idle_timeout: Duration,
     /// Where the caches are saved.
     pub disk: Option<Arc<Disk>>,
+    /// Gets the changes of the caches, which then never go idle.
+    pub journal: Option<Arc<Journal>>,
     /// The pause between two comparisons of all caches with upstream.
     pub verify: Option<Duration>,
 }

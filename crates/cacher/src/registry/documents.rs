@@ -38,6 +38,22 @@ pub(super) struct Documents {
     started: Instant,
 }
 
+impl SavedDiscovery {
+    /// The document at `path` for a client that sends `accept`.
+    pub fn find(&self, path: &str, accept: &str) -> Option<&ApiDocument> {
+        let is_accepted = |document: &&ApiDocument| {
+            let is_range = |range: &str| {
+                let range = range.trim();
+                range == document.content_type
+                    || (document.content_type == JSON && matches!(range, "" | "*/*"))
+            };
+            document.path == path && accept.split(',').any(is_range)
+        };
+        // The aggregated form comes first, as it does for any client that accepts it.
+        self.documents.iter().find(is_accepted)
+    }
+}
+
 impl Documents {
     pub(super) fn new(
         upstream: Arc<dyn AnyUpstream>,
@@ -61,17 +77,7 @@ impl Documents {
     /// The document at `path` for a client that sends `accept`, and its age.
     pub(super) fn find(&self, path: &str, accept: &str) -> Option<(ApiDocument, Duration)> {
         let (discovery, current_at) = self.current()?;
-        let is_accepted = |document: &&ApiDocument| {
-            let is_range = |range: &str| {
-                let range = range.trim();
-                range == document.content_type
-                    || (document.content_type == JSON && matches!(range, "" | "*/*"))
-            };
-            document.path == path && accept.split(',').any(is_range)
-        };
-        // The aggregated form comes first, as it does for any client that accepts it.
-        let document = discovery.documents.iter().find(is_accepted)?;
-        Some((document.clone(), current_at.elapsed()))
+        Some((discovery.find(path, accept)?.clone(), current_at.elapsed()))
     }
 
     /// The documents, and until when they are known to have been current.

@@ -27,6 +27,35 @@ pub struct TypeRead {
 /// A read waits two seconds for a first list, which is too little over a slow link.
 const READS_WHILE_SYNCING: usize = 3;
 
+impl QueriedType {
+    /// Those of the `served` types that `arg` stands for. Fails with a message that says what to do.
+    pub fn named(arg: &ResourceArg, served: &[ApiResource]) -> Result<Vec<Self>, String> {
+        let types = arg.resolve(served)?.into_iter().map(|matched| Self {
+            api: matched.api,
+            pinned: matched.pinned,
+            named: true,
+        });
+        Ok(types.collect())
+    }
+
+    pub fn unnamed(api: &ApiResource) -> Self {
+        Self {
+            api: api.clone(),
+            pinned: false,
+            named: false,
+        }
+    }
+
+    /// Whether a cache of `resource` can stand for this type.
+    pub fn takes(&self, resource: &GroupVersionResource) -> bool {
+        let wanted = &self.api.resource;
+        match self.pinned {
+            true => resource == wanted,
+            false => resource.is(&wanted.group, &wanted.plural),
+        }
+    }
+}
+
 impl Registry {
     /// Waits briefly for discovery, and returns whether it has been read.
     pub async fn knows_types(&self) -> bool {
@@ -34,15 +63,14 @@ impl Registry {
         self.catalog.discovery().is_loaded()
     }
 
+    /// Empty until discovery has been read.
+    pub fn served_types(&self) -> Vec<ApiResource> {
+        self.catalog.discovery().catalog.clone()
+    }
+
     /// The types that `arg` stands for. Fails with a message that says what to do.
     pub fn types_named(&self, arg: &ResourceArg) -> Result<Vec<QueriedType>, String> {
-        let matched = arg.resolve(&self.catalog.discovery().catalog)?;
-        let types = matched.into_iter().map(|matched| QueriedType {
-            api: matched.api,
-            pinned: matched.pinned,
-            named: true,
-        });
-        Ok(types.collect())
+        QueriedType::named(arg, &self.catalog.discovery().catalog)
     }
 
     /// Each type that clients have a cache of, in each cached version, in kubectl's order.
@@ -51,12 +79,7 @@ impl Registry {
         let discovery = self.catalog.discovery();
         let is_cached = |api: &&ApiResource| ids.iter().any(|id| id.resource == api.resource);
         let types = discovery.catalog.iter().filter(is_cached);
-        let types = types.map(|api| QueriedType {
-            api: api.clone(),
-            pinned: false,
-            named: false,
-        });
-        types.collect()
+        types.map(QueriedType::unnamed).collect()
     }
 
     /// Reads a type in JSON, in the namespace of `options` or else in all. No object is in two of
@@ -125,14 +148,9 @@ impl Registry {
 
     /// The caches that could stand for a type, beginning with those of the version asked for.
     fn ids_of(&self, queried: &QueriedType) -> Vec<CacheId> {
-        let wanted = &queried.api.resource;
-        let will_do = |resource: &GroupVersionResource| match queried.pinned {
-            true => resource == wanted,
-            false => resource.is(&wanted.group, &wanted.plural),
-        };
         let mut ids = self.served_ids();
-        ids.retain(|id| id.encoding == Encoding::Json && will_do(&id.resource));
-        ids.sort_by_key(|id| id.resource != *wanted);
+        ids.retain(|id| id.encoding == Encoding::Json && queried.takes(&id.resource));
+        ids.sort_by_key(|id| id.resource != queried.api.resource);
         ids
     }
 

@@ -120,9 +120,12 @@ impl Reconciler {
     }
 }
 
-/// A cache that serves stale answers is kept, since it could not be filled again.
+/// A cache that serves stale answers is kept, since it could not be filled again. So is one that is recorded.
 fn is_idle(cacher: &Cacher, idle_timeout: Duration) -> bool {
-    !cacher.is_configured() && cacher.usage().unused_for > idle_timeout && !serves_stale(cacher)
+    !cacher.is_configured()
+        && !cacher.is_recorded()
+        && cacher.usage().unused_for > idle_timeout
+        && !serves_stale(cacher)
 }
 
 pub(super) fn serves_stale(cacher: &Cacher) -> bool {

@@ -328,6 +328,7 @@ impl ListWatch for Apiserver {
     fn identity(&self) -> BoxFuture<'_, Identity> {
         let user = [self.script.lock().user; 32];
         Box::pin(future::ready(Identity {
+            cluster: [0; 32],
             fingerprint: user,
             plugin: None,
             has_credentials: true,

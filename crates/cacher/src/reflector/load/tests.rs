@@ -38,7 +38,7 @@ impl Saved {
 
     async fn start(&self, limits: CacheLimits) -> Arc<Cacher> {
         let (memory, disk) = (Arc::new(Memory::new(usize::MAX)), Some(self.disk.clone()));
-        let context = CacheContext::sharing(limits, memory, disk, Handle::current());
+        let context = CacheContext::sharing(limits, memory, disk, None, Handle::current());
         let cacher = start_cacher(
             self.server.clone(),
             cache_id(),
