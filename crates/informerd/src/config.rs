@@ -94,6 +94,19 @@ pub(crate) struct Config {
     #[arg(help_heading = CACHING, long, env = "INFORMERD_CACHE_DIR", value_name = "DIR")]
     pub(crate) cache_dir: Option<PathBuf>,
 
+    /// Keep every change of the cached types in this directory, so that any moment can be read
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_RECORD", value_name = "DIR")]
+    pub(crate) record: Option<PathBuf>,
+
+    /// How long the record keeps a change
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_RECORD_FOR", value_name = "DURATION", default_value = "7d")]
+    pub(crate) record_for: Period,
+
+    /// The most disk space for the record of all contexts. Its oldest part gives way
+    #[arg(help_heading = CACHING, long, env = "INFORMERD_RECORD_SIZE", value_name = "SIZE", default_value = "1GiB")]
+    #[cfg_attr(test, schemars(with = "schema::Size"))]
+    pub(crate) record_size: ByteSize,
+
     /// Cache only these namespaces, and forward wider reads
     #[arg(help_heading = CACHING, short, long = "namespace", env = "INFORMERD_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
     pub(crate) namespaces: Vec<Namespace>,
@@ -411,6 +424,10 @@ impl Config {
         ensure!(
             self.memory_limit.is_none_or(|it| it >= ByteSize::mb(1)),
             "--memory-limit is less than a megabyte; give it a unit, as in 512MB"
+        );
+        ensure!(
+            self.record_size >= ByteSize::mb(1),
+            "--record-size is less than a megabyte; give it a unit, as in 1GiB"
         );
         ensure!(
             self.memory_limit().is_some(),

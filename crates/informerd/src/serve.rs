@@ -4,6 +4,7 @@ mod clusters;
 mod config_file;
 mod contexts;
 mod memory;
+mod record;
 mod reload;
 
 use self::{clusters::Clusters, contexts::KnownContexts, reload::Reloader};
@@ -109,7 +110,7 @@ impl Server {
             tracing::warn!("{warning}");
         }
         let tls = tls(&config, token.is_some())?;
-        let clusters = Clusters::new(configs, token.is_none());
+        let clusters = Clusters::new(configs, token.is_none())?;
         let known = match config.selection()? {
             Some(selection) => KnownContexts::of_selection(selection),
             None => KnownContexts::of_only(&config, clusters.start_only().await?)?,

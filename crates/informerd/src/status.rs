@@ -55,6 +55,7 @@ impl Status {
 fn write_status(out: &mut impl Write, status: &informerd_server::Status) -> io::Result<()> {
     for line in [status.headline(), status.hit_rate()]
         .iter()
+        .chain(&status.reach())
         .chain(status.savings())
         .chain(&status.notes)
     {

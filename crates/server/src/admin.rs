@@ -81,7 +81,11 @@ impl Admin {
         if query::is_query(info.head.uri.path()) {
             asker.note_query();
         }
+        let path = info.head.uri.path();
         let response = match self.authorize(info, caller).await {
+            Ok(_) if info.at.is_some() && !query::is_query(path) && path != CONTEXTS_PATH => {
+                not_found().await
+            }
             Ok(mark) => {
                 let mut request = Request::from_parts(info.head.clone(), Body::empty());
                 request.extensions_mut().insert(asker.clone());

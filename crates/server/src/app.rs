@@ -3,14 +3,16 @@
 //! ```text
 //! transport → RequireToken → Route → the stack of one cluster:
 //!
-//! Parse → Observe → Authenticate ┬ /informerd/* → Admin (an axum Router)
-//!                                └ the rest     → Authorize → Dispatcher
+//! Parse → Observe → Authenticate ┬ /informerd/at/* → PastApi
+//!                                ├ /informerd/*    → Admin (an axum Router)
+//!                                └ the rest        → Authorize → Dispatcher
 //! ```
 
 use crate::{
     admin::{self, Admin, AdminState, ContextList, ProcessState, Running},
     admission::Admission,
     auth::{Authenticator, Authorizer, Credentials, Mode, SharedModeGuard, UserNames},
+    authors::Authors,
     cluster::{Cluster, Clusters, ContextSet},
     consistency::AutoConsistency,
     contexts::Contexts,
@@ -22,12 +24,12 @@ use crate::{
         AccessLog, Authenticate, Authenticated, Authorize, Next, Observe, Observers, Parse, Reply,
         RequireToken, Route, Routes,
     },
+    past::{self, PastApi},
     pressure,
     query::QueryService,
     query_pool::QueryPool,
     read::{CacheService, GzipCache},
     request::StallLimit,
-    scalings::Scalings,
     settings::{Consistency, Settings},
     stats::RequestStats,
     transport::{self, Connections, Listeners},
@@ -176,9 +178,9 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         has_protobuf: settings.protobuf,
         read_only,
         switch: settings.tunables.bypass.clone(),
+        record: cluster.record.clone(),
         contexts: is_current.then(|| process.contexts.clone()),
     });
-    let scalings = Arc::new(Scalings::default());
     let caches = CacheService {
         registry: registry.clone(),
         topology: cluster.topology.clone(),
@@ -189,18 +191,32 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         pool: QueryPool::new(&process.query_cores, registry.memory().clone()),
         switch: state.switch.clone(),
     };
+    let users = authorizer
+        .clone()
+        .map(|it| Arc::new(UserNames::new(upstream.clone(), it, settings.access_log)));
     let queries = Arc::new(QueryService {
         caches: caches.clone(),
         mode: mode(cluster, settings, authorizer.clone()),
-        scalings: scalings.clone(),
+        scalings: Arc::default(),
+        authors: Arc::new(Authors::new(
+            upstream.clone(),
+            users.clone(),
+            cluster.record.clone(),
+        )),
+        record: cluster.record.clone(),
+        admission: state.admission.clone(),
     });
-    let admin = Arc::new(Admin::new(state.clone(), queries));
-    let api = api(cluster, settings, discovery, caches, &state, scalings);
-    let pages_or_api = pages_or_api(admin, api);
+    let past = Arc::new(PastApi {
+        record: cluster.record.clone(),
+        caches,
+        mode: mode(cluster, settings, authorizer),
+        admission: state.admission.clone(),
+    });
+    let api = api(cluster, settings, discovery, &state, &queries);
+    let pages_or_api = pages_or_api(Arc::new(Admin::new(state.clone(), queries)), past, api);
     let observers = Arc::new(Observers {
         stats,
-        users: authorizer
-            .map(|authorizer| UserNames::new(upstream.clone(), authorizer, settings.access_log)),
+        users,
         access_log: settings.access_log.then(|| AccessLog {
             cluster: process.contexts.label(name).map(Arc::from),
         }),
@@ -238,12 +254,17 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
     }
 }
 
-/// Sends informerd's own pages to `admin`, and all other requests to `api`.
+/// Sends informerd's own pages to `admin`, requests about a moment to `past`, and all others to `api`.
 fn pages_or_api(
     admin: Arc<Admin>,
+    past: Arc<PastApi>,
     mut api: impl Next<Authenticated> + Sync,
 ) -> impl Next<Authenticated> + Sync {
     service_fn(move |request: Authenticated| {
+        if let Some(time) = past::time_of(&request.info) {
+            let (past, Authenticated { info, caller, .. }) = (past.clone(), request);
+            return async move { Ok(past.reply(&info, caller.as_ref(), time).await) }.boxed();
+        }
         if !request.info.is_admin() {
             return api.call(request);
         }
@@ -262,14 +283,14 @@ fn api(
     cluster: &Cluster,
     settings: &Settings,
     discovery: Arc<DiscoveryCache>,
-    caches: CacheService,
     state: &AdminState,
-    scalings: Arc<Scalings>,
+    queries: &QueryService,
 ) -> impl Next<Authenticated> + Sync + use<> {
     let Cluster {
         upstream,
         registry,
         topology,
+        ..
     } = cluster;
     let (authorizer, read_only) = (state.authorizer.clone(), state.read_only.clone());
     let may_delete = authorizer.is_some() || settings.allow_writes || settings.allow_some_writes;
@@ -277,7 +298,7 @@ fn api(
     let consistency = is_auto.then(|| Arc::new(AutoConsistency::new(read_only.clone())));
     let dispatcher = Arc::new(Dispatcher {
         consistency: consistency.clone(),
-        caches,
+        caches: queries.caches.clone(),
         discovery,
         admission: state.admission.clone(),
         stats: state.stats.clone(),
@@ -287,7 +308,8 @@ fn api(
             registry.clone(),
             authorizer.clone(),
             topology.clone(),
-            scalings,
+            queries.scalings.clone(),
+            queries.authors.clone(),
             settings.tunables.max_forwarded_lists.clone(),
         ),
     });

@@ -39,7 +39,9 @@ pub(crate) use self::{
     mode::Mode,
     read_only::check_read_only,
     revocation::revocation,
-    shared_mode::{SharedModeGuard, check_no_impersonation, check_origin, parent_segment},
+    shared_mode::{
+        SharedModeGuard, check_no_impersonation, check_origin, is_self_review, parent_segment,
+    },
     user_names::{UserName, UserNames},
 };
 pub use self::{certificate::CREDENTIAL_ID, upstream_check::check_upstream};

@@ -1,7 +1,7 @@
 //! What the server is given to serve.
 
 use futures_util::future::BoxFuture;
-use informerd_cacher::Registry;
+use informerd_cacher::{Registry, past::Record};
 use informerd_topology::Topology;
 use informerd_upstream::{KubeContext, Upstream};
 use std::{sync::Arc, time::Duration};
@@ -12,6 +12,8 @@ pub struct Cluster {
     pub upstream: Upstream,
     pub registry: Arc<Registry>,
     pub topology: Option<Arc<Topology>>,
+    /// Present under `--record`.
+    pub record: Option<Arc<dyn Record>>,
 }
 
 /// Starts and stops the cluster of each context.

@@ -1,5 +1,6 @@
 //! Passes a request on to the apiserver, and its answer back.
 
+mod author;
 mod effect;
 mod freshness;
 mod outgoing;
@@ -18,6 +19,7 @@ use self::{effect::Effect, upload::MAX_BODY_BYTES};
 use crate::{
     admission::Permit,
     auth::{Authorizer, Caller},
+    authors::Authors,
     consistency::Freshness,
     limit::{Limit, Quota, QuotaPermit},
     request::{ApiError, Bypass, RequestInfo, Response, WatchEnd},
@@ -28,7 +30,7 @@ use http::{StatusCode, header};
 use informerd_cacher::{Miss, Registry};
 use informerd_topology::Topology;
 use informerd_upstream::{Error, Upstream, is_hit};
-use informerd_wire::options::Read;
+use informerd_wire::{Encoding, options::Read};
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 
@@ -40,6 +42,7 @@ pub(crate) struct Forwarder {
     authorizer: Option<Arc<Authorizer>>,
     topology: Option<Arc<Topology>>,
     scalings: Arc<Scalings>,
+    authors: Arc<Authors>,
     lists: Quota,
     /// A permit for each byte of request bodies.
     uploads: Arc<Semaphore>,
@@ -81,6 +84,7 @@ impl Forwarder {
         authorizer: Option<Arc<Authorizer>>,
         topology: Option<Arc<Topology>>,
         scalings: Arc<Scalings>,
+        authors: Arc<Authors>,
         max_lists: Limit,
     ) -> Self {
         Self {
@@ -89,6 +93,7 @@ impl Forwarder {
             authorizer,
             topology,
             scalings,
+            authors,
             lists: Quota::new(max_lists),
             uploads: Arc::new(Semaphore::new(4 * MAX_BODY_BYTES)),
             unverified_uploads: Arc::new(Semaphore::new(MAX_BODY_BYTES)),
@@ -133,12 +138,19 @@ impl Forwarder {
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);
 
         if let Some(effect) = Effect::begin(self.registry.writes(), request, &outgoing.body) {
+            let shown = request.path.as_ref().filter(|path| {
+                let namespace = path.namespace.as_deref();
+                self.registry
+                    .find(&path.resource, namespace, Encoding::Json)
+                    .is_some()
+            });
+            let is_scaling = shown.is_some_and(|path| path.subresource.as_deref() == Some("scale"));
             let write = write::Write {
                 upstream: self.upstream.clone(),
                 request: request.clone(),
                 reviewed: reviewed.map(|(authorizer, caller)| (authorizer.clone(), caller.clone())),
-                scalings: scale::is_followed(&self.registry, request)
-                    .then(|| self.scalings.clone()),
+                scalings: is_scaling.then(|| self.scalings.clone()),
+                authors: shown.map(|_| self.authors.clone()),
                 permit,
                 _upload_permit: upload_permit,
             };

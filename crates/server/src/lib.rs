@@ -9,6 +9,7 @@ mod admin;
 mod admission;
 mod app;
 mod auth;
+mod authors;
 mod cluster;
 mod consistency;
 mod contexts;
@@ -20,6 +21,8 @@ mod forward;
 mod lazy;
 mod limit;
 mod middleware;
+mod moment;
+mod past;
 mod prefix;
 mod pressure;
 mod query;
@@ -45,6 +48,7 @@ pub use self::{
     middleware::{ACCESS_LOG, REQUEST_LOG},
     prefix::{cluster_prefix, cluster_prefixes},
     query::{Answered, Asker, QueryError, QueryService, answer, question},
+    request::AT_PATH,
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Listeners, Tls, TlsError},
     tunables::{ServerLimits, Tunables},

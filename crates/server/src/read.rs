@@ -105,11 +105,6 @@ impl CacheService {
     ) -> Result<Response, ReadError> {
         let read = request.read.as_ref().map_err(|bypass| *bypass)?;
         let path = request.path.as_ref().ok_or(Bypass::NonResource)?;
-        let socket = match read {
-            _ if !request.upgrades() => None,
-            Read::Watch(_) => Some(Box::pin(websocket::accept(request)).await?),
-            _ => return Err(Bypass::Malformed.into()),
-        };
         let hands_on = (request.purpose == Some(Purpose::Sync)).then(Instant::now);
         let find = || self.find(request, path, read, permission, freshness);
         let mut selected = find().await?;
@@ -119,18 +114,63 @@ impl CacheService {
             selected = proved.ok_or(Miss::Unproven)?;
         }
         self.check_caught_up(request, read, &selected, freshness)?;
+        let watch = watch_end.map(|end| (end, hands_on));
+        self.respond(request, caller, &selected, freshness, watch)
+            .await
+    }
+
+    /// Answers from a [frozen](Cacher::frozen) cacher.
+    pub(crate) async fn answer_from(
+        &self,
+        frozen: Arc<Cacher>,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+        watch_end: Option<&WatchEnd>,
+    ) -> Result<Response, ReadError> {
+        let read = request.read.as_ref().map_err(|bypass| *bypass)?;
+        let path = request.path.as_ref().ok_or(Bypass::NonResource)?;
+        let accept = accept(request, read)?;
+        let choice = without_protobuf(request, &accept).ok_or(Bypass::MediaType)?;
+        let cached = frozen.read_frozen(read.at())?;
+        let selected = self.shape(
+            request,
+            path,
+            &accept,
+            (choice, frozen, cached),
+            Recency::Watched,
+        )?;
+        let watch = watch_end.map(|end| (end, None));
+        self.respond(request, caller, &selected, Freshness::Live, watch)
+            .await
+    }
+
+    /// With `watch_end` comes the time at which the watch arrived, if it is to get the proofs.
+    async fn respond(
+        &self,
+        request: &RequestInfo,
+        caller: Option<&Caller>,
+        selected: &Selected<'_>,
+        freshness: Freshness,
+        watch_end: Option<(&WatchEnd, Option<Instant>)>,
+    ) -> Result<Response, ReadError> {
+        let read = request.read.as_ref().map_err(|bypass| *bypass)?;
+        let socket = match read {
+            _ if !request.upgrades() => None,
+            Read::Watch(_) => Some(Box::pin(websocket::accept(request)).await?),
+            _ => return Err(Bypass::Malformed.into()),
+        };
         let share = || self.pool.share(request, caller);
         let mut response = match (read, request.list_query.as_deref()) {
             (Read::Get(get), _) => selected.get(get, freshness).await?,
             (Read::List(list), None) => Box::pin(selected.list(request, list)).await?,
             (Read::List(list), Some(query)) => {
-                Box::pin(list_query::list(&selected, &list.selectors, query, share())).await?
+                Box::pin(list_query::list(selected, &list.selectors, query, share())).await?
             }
             (Read::Watch(watch), query) => {
-                let end = watch_end.ok_or(Bypass::Malformed)?;
+                let (end, hands_on) = watch_end.ok_or(Bypass::Malformed)?;
                 let query = query.map(|query| (query, share()));
                 let events = watch::events(
-                    &selected,
+                    selected,
                     watch,
                     query,
                     socket.is_none(),
@@ -143,7 +183,7 @@ impl CacheService {
                     Some(socket) => {
                         websocket::respond(socket, events, encoding, &request.connection)
                     }
-                    None if watch::is_gzip(&selected, watch) => {
+                    None if watch::is_gzip(selected, watch) => {
                         body::in_gzip(body::stream(events, encoding))
                     }
                     None => body::stream(events, encoding),
@@ -195,10 +235,7 @@ impl CacheService {
         permission: ListPermission,
         freshness: Freshness,
     ) -> Result<Selected<'a>, Bypass> {
-        let accept =
-            str::from_utf8(request.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
-        let accept = Accept::parse(accept, read, &request.query);
-        let namespace = path.namespace.as_deref();
+        let accept = accept(request, read)?;
         let mut options = self.read_options(request, path, read, permission);
         if let (Freshness::Current(_), Recency::Bounded) = (freshness, options.recency) {
             options.recency = Recency::Unchecked;
@@ -209,10 +246,27 @@ impl CacheService {
             table_or_json(request, &accept).ok_or(Bypass::MediaType)?;
             stale_inputs = Box::pin(topology.prepare(options.recency)).await?;
         }
-        let (mut choice, cache, mut cached) = self.choose(request, path, &accept, &options).await?;
+        let (choice, cache, mut cached) = self.choose(request, path, &accept, &options).await?;
         cached.stale = cached.stale.max(stale_inputs);
+        self.shape(
+            request,
+            path,
+            &accept,
+            (choice, cache, cached),
+            options.recency,
+        )
+    }
 
-        let type_info = cached.snapshot.type_info();
+    /// Settles the form of the answer, now that the type is known.
+    fn shape<'a>(
+        &'a self,
+        request: &RequestInfo,
+        path: &'a ResourcePath,
+        accept: &Accept,
+        (mut choice, cache, cached): (Choice, Arc<Cacher>, ReadResult),
+        recency: Recency,
+    ) -> Result<Selected<'a>, Bypass> {
+        let (namespace, type_info) = (path.namespace.as_deref(), cached.snapshot.type_info());
         let right_scope = match namespace {
             Some(_) => type_info.namespaced,
             None => !type_info.namespaced || path.name.is_none(),
@@ -220,7 +274,7 @@ impl CacheService {
         if !right_scope {
             return Err(Bypass::Malformed);
         }
-        let has_table = match topology {
+        let has_table = match self.topology_of(&path.resource) {
             Some(_) => informerd_topology::has_table(type_info),
             // A watch can't select by an age, and any column of an unknown kind may turn out to be one.
             None if request.list_query.is_some() && request.is_watch() => {
@@ -256,7 +310,7 @@ impl CacheService {
             cache,
             cached,
             namespace,
-            recency: options.recency,
+            recency,
             has_table,
             renderer,
             encoder,
@@ -334,18 +388,9 @@ impl CacheService {
             self.registry
                 .read(&path.resource, path.namespace.as_deref(), encoding, options)
         };
-        let feature = request.cache_only;
-        let in_json = match feature {
-            Some(CacheOnly::Topology) => table_or_json(request, accept),
-            Some(CacheOnly::Query) if request.counts() => table_or_json(request, accept),
-            Some(CacheOnly::Projection) => accept.plain_json(),
-            Some(CacheOnly::Query | CacheOnly::Index) => {
-                accept.without_protobuf_objects().or(accept.plain_json())
-            }
-            None => accept.without_protobuf_objects(),
-        };
+        let in_json = without_protobuf(request, accept);
         if let Some(first) = accept.first(TypeOrigin::BuiltIn)
-            && feature.is_none()
+            && request.cache_only.is_none()
             && first.representation == Representation::Object(Encoding::Protobuf)
             && self.has_protobuf
             && path.resource.in_reserved_group()
@@ -364,6 +409,22 @@ impl CacheService {
         let choice = in_json.ok_or(Bypass::MediaType)?;
         let (cache, cached) = read_in(Encoding::Json).await?;
         Ok((choice, cache, cached))
+    }
+}
+
+fn accept(request: &RequestInfo, read: &Read) -> Result<Accept, Bypass> {
+    let text = str::from_utf8(request.header(header::ACCEPT)).map_err(|_| Bypass::MediaType)?;
+    Ok(Accept::parse(text, read, &request.query))
+}
+
+/// The client's first choice that a cache in JSON can give.
+fn without_protobuf(request: &RequestInfo, accept: &Accept) -> Option<Choice> {
+    match request.cache_only {
+        None => accept.without_protobuf_objects(),
+        Some(CacheOnly::Topology) => table_or_json(request, accept),
+        Some(_) if request.projection.is_some() => accept.plain_json(),
+        Some(_) if request.counts() => table_or_json(request, accept),
+        Some(_) => accept.without_protobuf_objects().or(accept.plain_json()),
     }
 }
 

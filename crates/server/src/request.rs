@@ -1,6 +1,7 @@
 //! What every step knows about a request, and how a step says what became of it. This module
 //! imports none of its siblings.
 
+mod at;
 mod cache_only;
 mod connection;
 mod dry_run;
@@ -13,7 +14,9 @@ mod stall_limit;
 mod successor;
 mod watch_end;
 
+pub use self::at::AT_PATH;
 pub(crate) use self::{
+    at::with_path,
     cache_only::CacheOnly,
     connection::ConnectionInfo,
     dry_run::{ALL_STAGES, DRY_RUN, dry_run_of},

@@ -1,6 +1,9 @@
 //! Starts the upstream client, the caches and the threads of each cluster.
 
-use super::memory::{follow_limit, resident_size};
+use super::{
+    memory::{follow_limit, resident_size},
+    record,
+};
 use crate::{
     config::Config,
     runtime::start_thread,
@@ -10,9 +13,10 @@ use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA256, digest};
 use futures_util::{
     FutureExt,
-    future::{BoxFuture, join_all},
+    future::{BoxFuture, join, join_all},
 };
-use informerd_cacher::{CacheConfig, Disk, DiskError, Memory, Registry, WriteTracker};
+use informerd_cacher::{CacheConfig, Disk, DiskError, Journal, Memory, Registry, WriteTracker};
+use informerd_record::{Directory, Recorder};
 use informerd_server::Cluster;
 use informerd_topology::Topology;
 use informerd_upstream::{KubeContext, Source, Upstream};
@@ -42,6 +46,7 @@ pub(super) struct Clusters {
     /// False under `informerd run`, which goes without a `--cache-dir` that another has locked, and
     /// may end before its caches have caught up.
     is_lasting: bool,
+    record: Option<Arc<Directory>>,
     started: Mutex<Vec<Started>>,
     /// These outlast their clusters, and are found by a context's name, server and user.
     writes: Mutex<Vec<(KubeContext, Arc<WriteTracker>)>>,
@@ -53,6 +58,7 @@ struct Started {
     cluster: Cluster,
     /// Empty without `--contexts`.
     context: String,
+    recorder: Option<Arc<Recorder>>,
     _threads: Threads,
 }
 
@@ -90,16 +96,18 @@ impl Threads {
 }
 
 impl Clusters {
-    pub(super) fn new(config: watch::Receiver<Arc<Config>>, is_lasting: bool) -> Arc<Self> {
+    pub(super) fn new(config: watch::Receiver<Arc<Config>>, is_lasting: bool) -> Result<Arc<Self>> {
         let memory = Memory::new(memory_limit(&config.borrow()));
-        Arc::new(Self {
+        let record = record::open(&config.borrow(), is_lasting)?;
+        Ok(Arc::new(Self {
+            record,
             config,
             memory: memory.measured_by(resident_size).into(),
             is_lasting,
             started: Mutex::default(),
             writes: Mutex::default(),
             stopped: Notify::new(),
-        })
+        }))
     }
 
     /// Starts the one cluster of an instance without `--contexts`.
@@ -155,7 +163,17 @@ impl Clusters {
             if !self.is_lasting {
                 join_all(running.iter().map(|it| it.registry.catch_up_for_files())).await;
             }
-            join_all(running.iter().map(|it| it.registry.save_before_exit())).await;
+            let recorders = Vec::from_iter(
+                self.started
+                    .lock()
+                    .iter()
+                    .flat_map(|it| it.recorder.clone()),
+            );
+            join(
+                join_all(running.iter().map(|it| it.registry.save_before_exit())),
+                join_all(recorders.iter().map(|it| it.stop())),
+            )
+            .await;
         })
         .await;
     }
@@ -217,11 +235,16 @@ impl Clusters {
             Some(dir) => self.open_disk(&dir)?,
             None => None,
         };
+        let journal = self
+            .record
+            .as_ref()
+            .map(|_| Arc::new(Journal::new(self.memory.limit())));
         let registry = Registry::start_with(
             self.writes_of(upstream.kube_context()),
             upstream.clone(),
             CacheConfig {
                 disk,
+                journal: journal.clone(),
                 is_brief: !self.is_lasting,
                 ..cache_config(&config)
             },
@@ -230,7 +253,15 @@ impl Clusters {
             threads.reflectors.clone(),
         );
         let topology = config.topology_node().zip(threads.topology.as_ref());
+        let recorder = self
+            .record
+            .clone()
+            .zip(journal)
+            .map(|(directory, journal)| {
+                Recorder::start(directory, journal, registry.clone(), upstream.clone())
+            });
         let cluster = Cluster {
+            record: recorder.clone().map(|it| it as _),
             upstream,
             topology: topology
                 .map(|(node, thread)| Topology::start(registry.clone(), node, thread)),
@@ -239,6 +270,7 @@ impl Clusters {
         started.push(Started {
             cluster: cluster.clone(),
             context: context.into(),
+            recorder,
             _threads: threads,
         });
         Ok(cluster)
@@ -265,15 +297,25 @@ impl Clusters {
         }: Cluster,
     ) {
         let (runtime, stopping) = (registry.runtime(), registry.clone());
+        let is_this = |it: &Started| Arc::ptr_eq(&it.cluster.registry, &registry);
+        let recorder = self
+            .started
+            .lock()
+            .iter()
+            .find(|it| is_this(it))
+            .and_then(|it| it.recorder.clone());
         // Freeing a snapshot takes long, so the cluster's own thread does it.
         let stopped = runtime.spawn(async move {
-            save_in_time(stopping.close_files()).await;
+            save_in_time(join(
+                stopping.close_files(),
+                join_all(recorder.iter().map(|it| it.stop())),
+            ))
+            .await;
             stopping.stop();
         });
         // The panic hook has logged any failure.
         let _ = stopped.await;
-        let is_other = |it: &Started| !Arc::ptr_eq(&it.cluster.registry, &registry);
-        self.started.lock().retain(is_other);
+        self.started.lock().retain(|it| !is_this(it));
         self.stopped.notify_waiters();
         tracing::info!(context = upstream.kube_context().name, "stopped");
     }
@@ -310,9 +352,9 @@ impl informerd_server::Clusters for Clusters {
     }
 }
 
-async fn save_in_time(save: impl Future<Output = ()>) {
+async fn save_in_time(save: impl Future) {
     if timeout(SAVE_TIMEOUT, save).await.is_err() {
-        tracing::warn!("not all caches could be written to --cache-dir in time");
+        tracing::warn!("not all could be written to --cache-dir or --record in time");
     }
 }
 

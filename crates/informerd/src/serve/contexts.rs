@@ -8,6 +8,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use informerd_server::{ContextSet, Tunables};
 use informerd_upstream::{KubeContext, KubeContexts};
+use itertools::Itertools;
 use std::mem;
 use tokio::sync::watch;
 
@@ -98,11 +99,18 @@ impl KnownContexts {
         let current = self.only.clone().or_else(|| find(self.current_name()?));
         let is_warm = self.only.is_some() || !cache_config(config).resources.is_empty();
         let names = self.expand(&config.contexts);
+        let named = Vec::from_iter(names.iter().filter_map(|name| find(name)));
+        let warm = current
+            .iter()
+            .filter(|_| is_warm || config.record.is_some());
+        let recorded = named.iter().filter(|_| config.record.is_some());
         ContextSet {
-            named: names.iter().filter_map(|name| find(name)).collect(),
-            always_running: Vec::from_iter(
-                current.iter().filter(|_| is_warm).map(|it| it.name.clone()),
-            ),
+            always_running: warm
+                .chain(recorded)
+                .map(|it| it.name.clone())
+                .unique()
+                .collect(),
+            named,
             current,
             idle_timeout: config.idle_timeout.0,
         }

@@ -78,6 +78,31 @@ fn add_cluster(metrics: &Registry, state: &AdminState) -> Result<()> {
             .inc_by(count);
     }
     caches::add(metrics, state.registry.statuses())?;
+    if let Some(record) = state.record.as_ref().map(|it| it.status()) {
+        let reach = record
+            .since
+            .and_then(|it| it.elapsed().ok())
+            .unwrap_or_default();
+        for (name, help, value) in [
+            (
+                "informerd_record_reach_seconds",
+                "How far back --record reaches.",
+                reach.as_secs_f64(),
+            ),
+            (
+                "informerd_record_bytes",
+                "The size of --record, for all contexts.",
+                record.bytes as f64,
+            ),
+            (
+                "informerd_record_failing",
+                "1 while --record can't be written.",
+                record.problem.is_some().into(),
+            ),
+        ] {
+            gauge(metrics, name, help, value)?;
+        }
+    }
 
     // A cluster that has yet to answer for the first time must not hold up the others' metrics.
     let readiness = state.readiness(false).now_or_never();

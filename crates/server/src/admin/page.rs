@@ -30,6 +30,7 @@ pub(super) fn render(status: &Status) -> Markup {
             body {
                 h1 { (title) }
                 p { (status.headline()) }
+                @if let Some(reach) = status.reach() { p { (reach) } }
                 @for sentence in status.savings() { p { (sentence) } }
                 @for note in &status.notes { p.note { (note) } }
                 @if let Some(contexts) = status.contexts_table() {

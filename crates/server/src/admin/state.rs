@@ -9,7 +9,7 @@ use crate::{
     tunables::ReadOnly,
     visits::Visits,
 };
-use informerd_cacher::{Memory, Readiness, Registry};
+use informerd_cacher::{Memory, Readiness, Registry, past::Record};
 use informerd_upstream::{KubeContext, Upstream};
 use parking_lot::Mutex;
 use std::{
@@ -34,6 +34,7 @@ pub(crate) struct AdminState {
     pub(crate) has_protobuf: bool,
     pub(crate) read_only: ReadOnly,
     pub(crate) switch: Arc<Switch>,
+    pub(crate) record: Option<Arc<dyn Record>>,
     /// Only the root's pages tell of the other clusters.
     pub(crate) contexts: Option<Arc<ContextList>>,
 }

@@ -16,8 +16,12 @@ pub(super) use self::{
 
 use self::traffic::Traffic;
 use super::state::{AdminState, ContextList};
-use crate::stats::{ClientStats, INTERVAL, Interval};
+use crate::{
+    moment::timestamp,
+    stats::{ClientStats, INTERVAL, Interval},
+};
 use informerd_cacher::Miss;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, sync::atomic::Ordering::Relaxed};
 
@@ -39,6 +43,8 @@ pub struct Status {
     pub memory_limit_bytes: u64,
     /// `None` until the cluster has started.
     pub traffic: Option<Traffic>,
+    /// `None` without `--record`.
+    pub record: Option<Record>,
     pub caches: Vec<Cache>,
     pub interval_seconds: u64,
     /// The recent intervals, oldest first.
@@ -47,6 +53,16 @@ pub struct Status {
     pub clients: Vec<Client>,
     /// The most frequent reasons to forward, in descending order.
     pub forwards: Vec<Forward>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// The earliest time that can be read, once there is one.
+    pub since: Option<Timestamp>,
+    /// The size of all contexts' files.
+    pub bytes: u64,
+    /// Why nothing is being recorded.
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -115,6 +131,15 @@ impl Status {
             memory_bytes: registry.memory().total() as u64,
             memory_limit_bytes: registry.memory().limit() as u64,
             traffic: Some(Traffic::of(state)),
+            record: state
+                .record
+                .as_ref()
+                .map(|it| it.status())
+                .map(|it| Record {
+                    since: it.since.map(timestamp),
+                    bytes: it.bytes,
+                    problem: it.problem,
+                }),
             caches: caches.into_iter().map(Cache::from).collect(),
             interval_seconds: INTERVAL.as_secs(),
             intervals: stats.intervals(),

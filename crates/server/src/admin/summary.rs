@@ -25,6 +25,23 @@ impl Status {
         )
     }
 
+    /// How far back the record reaches, if there is one.
+    pub fn reach(&self) -> Option<String> {
+        let record = self.record.as_ref()?;
+        let reach = match record.since {
+            Some(since) => format!(
+                "The record reaches back to {since:.0}, and takes {}.",
+                size(record.bytes)
+            ),
+            None => "The record has nothing yet, since no type has been cached.".into(),
+        };
+        let problem = record
+            .problem
+            .iter()
+            .map(|it| format!(" It is not being written: {it}."));
+        Some(reach + &String::from_iter(problem))
+    }
+
     /// The rate leaves out the requests that no cache could have answered.
     pub fn hit_rate(&self) -> String {
         let sum = |count: fn(&Interval) -> u64| self.intervals.iter().map(count).sum::<u64>();

@@ -224,7 +224,7 @@ pub(super) fn is_plain_subresource(path: &ResourcePath) -> bool {
     )
 }
 
-fn is_self_review(path: &ResourcePath) -> bool {
+pub(crate) fn is_self_review(path: &ResourcePath) -> bool {
     path.name.is_none()
         && matches!(
             (&*path.resource.group, &*path.resource.plural),

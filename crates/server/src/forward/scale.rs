@@ -7,20 +7,11 @@ use crate::{
     scalings::{Scaling, Scalings},
 };
 use http::header;
-use informerd_cacher::Registry;
 use informerd_upstream::encoding;
 use informerd_wire::{Document, Encoding, ResourceVersion};
 
 /// The apiserver's `FieldManagerMaxLength`.
 const MAX_MANAGER_BYTES: usize = 128;
-
-/// Whether this is a write to `scale` whose change `/informerd/changes` could show.
-pub(super) fn is_followed(registry: &Registry, request: &RequestInfo) -> bool {
-    request.path.as_ref().is_some_and(|path| {
-        let cache = || registry.find(&path.resource, path.namespace.as_deref(), Encoding::Json);
-        path.subresource.as_deref() == Some("scale") && cache().is_some()
-    })
-}
 
 /// The version at which alone `write` can succeed.
 pub(super) fn precondition(write: &Outgoing) -> Option<ResourceVersion> {
@@ -48,7 +39,7 @@ pub(super) fn record(
 }
 
 /// As `managerOrUserAgent` in the apiserver's `pkg/endpoints/handlers/create.go` finds it.
-fn manager(request: &RequestInfo) -> Option<String> {
+pub(super) fn manager(request: &RequestInfo) -> Option<String> {
     let product = || {
         str::from_utf8(request.header(header::USER_AGENT))
             .ok()?

@@ -1,9 +1,10 @@
 //! Forwards a write. The caches hear of its outcome before the client does.
 
-use super::{Effect, Outgoing, relay, scale};
+use super::{Effect, Outgoing, author, relay, scale};
 use crate::{
     admission::Permit,
     auth::{Authorization, Authorizer, Caller},
+    authors::Authors,
     request::{RequestInfo, Response},
     scalings::Scalings,
 };
@@ -11,7 +12,7 @@ use http::header;
 use http_body::Body;
 use informerd_upstream::{Error, Upstream, collect, encoding};
 use informerd_wire::Document;
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 use tokio::sync::OwnedSemaphorePermit;
 
 pub(super) struct Write {
@@ -21,6 +22,8 @@ pub(super) struct Write {
     pub(super) reviewed: Option<(Arc<Authorizer>, Caller)>,
     /// Where to record the manager, if this is a write to `scale`.
     pub(super) scalings: Option<Arc<Scalings>>,
+    /// Present if `/informerd/changes` could show the change.
+    pub(super) authors: Option<Arc<Authors>>,
     pub(super) permit: Option<Permit>,
     pub(super) _upload_permit: OwnedSemaphorePermit,
 }
@@ -36,6 +39,7 @@ impl Write {
             .scalings
             .as_ref()
             .and_then(|_| scale::precondition(&outgoing));
+        let sent = SystemTime::now();
         let response = match outgoing.send(&self.upstream).await {
             Ok(response) => response,
             Err(error) => {
@@ -62,6 +66,12 @@ impl Write {
             && head.status.is_success()
         {
             scale::record(before, after, &self.request, scalings);
+        }
+        if let (Some(authors), Some(answer)) = (&self.authors, &document)
+            && head.status.is_success()
+            && let Some(write) = author::of(&self.request, sent, answer)
+        {
+            authors.note(write, self.reviewed.as_ref().map(|(_, caller)| caller));
         }
         effect.answered(head.status, document);
         Ok(Response::from_parts(head, body.into()))

@@ -7,7 +7,7 @@ use crate::{
     stats::{BodyEnd, user_agent},
 };
 use http::StatusCode;
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant, time::UNIX_EPOCH};
 use tokio::sync::oneshot;
 
 /// The target of the access log's lines, which are written whatever the log's level.
@@ -130,6 +130,7 @@ impl Access {
             namespace = target.and_then(|path| path.namespace.as_deref()),
             name = target.and_then(|path| path.name.as_deref()),
             path = target.is_none().then(|| request.head.uri.path()),
+            at = request.at.map(|it| tracing::field::display(humantime::format_rfc3339_millis(it.max(UNIX_EPOCH)))),
             decision = self.decision.name(),
             code = self.code.as_u16(),
             cache = self.outcome.map(Outcome::name),

@@ -32,7 +32,7 @@ pub(crate) struct Observe<S> {
 pub(crate) struct Observers {
     pub(crate) stats: Arc<RequestStats>,
     /// `None` in shared mode, where callers have no names.
-    pub(crate) users: Option<UserNames>,
+    pub(crate) users: Option<Arc<UserNames>>,
     pub(crate) access_log: Option<AccessLog>,
     /// Knows which types exist, since only those may become labels.
     pub(crate) catalog: Arc<Catalog>,
@@ -151,7 +151,9 @@ impl Observers {
 
     /// Counts a request for its product, unless it is one that the apiserver would never have had.
     fn meter(&self, request: &RequestInfo, reply: &Reply, client: &ClientStats) -> Option<Meter> {
-        let outcome = reply.outcome.filter(|_| !request.is_admin())?;
+        let outcome = reply
+            .outcome
+            .filter(|_| !request.is_admin() && request.at.is_none())?;
         let agent = user_agent(&request.head.headers);
         let sponsor = || self.sponsor(request, reply);
         let meter = self.stats.products.record(client, agent, outcome, sponsor);

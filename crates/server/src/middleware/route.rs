@@ -5,6 +5,7 @@ use crate::{
     prefix::{Prefixed, check_prefix_not_dropped, cluster_prefix},
     request::{
         ApiError, ConnectionInfo, LIVEZ_PATH, METRICS_PATH, Outcome, READYZ_PATH, bad_gateway,
+        with_path,
     },
     stats::CountedBody,
     transport::ClientChain,
@@ -12,7 +13,7 @@ use crate::{
 };
 use axum::{Router, body::Body};
 use futures_util::{FutureExt, TryFutureExt};
-use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use informerd_upstream::KubeContext;
 use informerd_wire::did_you_mean;
 use parking_lot::Mutex;
@@ -278,13 +279,4 @@ fn not_found(message: impl std::fmt::Display) -> ApiError {
 
 pub(super) fn refuse(error: ApiError) -> ResponseFuture {
     ready(Ok(error.into_refusal().map(CountedBody::from))).boxed()
-}
-
-/// `path` must be a part of the URI's own path.
-fn with_path(uri: &Uri, path: &str) -> Uri {
-    let mut target = if path.is_empty() { "/" } else { path }.to_owned();
-    target.extend(uri.query().into_iter().flat_map(|query| ["?", query]));
-    let mut parts = uri.clone().into_parts();
-    parts.path_and_query = Some(target.try_into().expect("it was valid with the prefix"));
-    Uri::from_parts(parts).expect("only the path is new")
 }

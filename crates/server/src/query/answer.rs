@@ -12,6 +12,7 @@ use std::ops::Not;
 pub const SEARCH_PATH: &str = "/informerd/search";
 pub const TREE_PATH: &str = "/informerd/tree";
 pub const CHANGES_PATH: &str = "/informerd/changes";
+pub const DIFF_PATH: &str = "/informerd/diff";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Answer<T> {
@@ -45,6 +46,33 @@ pub struct Covered {
     /// In an answer of changes, the time after which the cache knows them all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
+    /// In an answer of changes, the times after `since` that were not seen, the earliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
+    /// In an answer of changes with `fold`, how many were counted and not listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folded: Option<usize>,
+}
+
+/// What changed in this time shows only as a net difference, if at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub since: Timestamp,
+    pub until: Timestamp,
+}
+
+/// A line of a watch of changes that is no [`ChangeItem`].
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "UPPERCASE")]
+pub enum Notice {
+    Gap {
+        /// As kubectl takes it.
+        resource: String,
+        since: Timestamp,
+        until: Timestamp,
+    },
+    /// The watch ends with this. It has sent every change up to `until`.
+    Error { message: String, until: Timestamp },
 }
 
 /// A type that a query has not read.
@@ -80,6 +108,7 @@ pub enum SkipReason {
     Stale,
     PendingWrite,
     Unproven,
+    NotRecorded,
 }
 
 impl SkipReason {
@@ -92,7 +121,7 @@ impl SkipReason {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
     pub api_version: String,
@@ -138,9 +167,14 @@ pub struct TreeItem {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ChangeItem {
     #[serde(flatten)]
     pub object: ObjectRef,
+    #[serde(default)]
+    pub uid: String,
+    #[serde(default)]
+    pub resource_version: String,
     /// When the change reached informerd.
     pub time: Timestamp,
     /// The cache was catching up, so the change was made some time before `time`.
@@ -151,6 +185,12 @@ pub struct ChangeItem {
     /// Absent unless `managedFields` show who made the change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manager: Option<String>,
+    /// Present if the write went through informerd, and its user is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// The last state of an object that was deleted, unless it holds a Secret.
+    #[serde(rename = "object", skip_serializing_if = "Option::is_none")]
+    pub last_state: Option<Box<RawValue>>,
     /// Empty unless the object was modified.
     pub diff: Vec<FieldChange>,
     /// More fields have changed than `diff` has.

@@ -1,32 +1,49 @@
-//! `/informerd/changes`: what the caches' histories hold, the latest first.
+//! `/informerd/changes`: what the record holds, or else the caches' histories, the latest first.
 
+mod family;
+mod history;
+mod item;
+mod members;
+mod net;
+mod recorded;
+mod types;
+mod watch;
+
+use self::{item::Builder, recorded::RecordedType};
 use super::{
-    answer::{Answer, ChangeItem, ChangeType},
-    coverage::{Coverage, Source},
-    diff::Diff,
-    items::Room,
-    manager,
-    question::Changes,
-    service::{Answered, Asker, QueryError, QueryService},
+    access::scope,
+    answer::{Answer, ChangeItem},
+    coverage::Coverage,
+    question::{Changes, Subject},
+    service::{Answered, Asker, Call, QueryError, QueryService},
 };
-use crate::{
-    query_pool::Work,
-    request::ApiError,
-    scalings::{Scaling, Scalings},
-};
-use informerd_store::{Change, Object};
-use itertools::Itertools;
+use crate::{auth::Grant, moment::timestamp, request::ApiError};
+use informerd_cacher::{Miss, QueriedType, TypeRead, past::ChangeClass};
+use informerd_wire::Encoding;
 use jiff::Timestamp;
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
-/// About the memory that pairing takes for each member of a JSON object.
-const BYTES_PER_MEMBER: usize = 128;
-/// Each side is copied, and may be in the diff as a value and as text.
-const COPIES: usize = 4;
+/// The changes that a question is about, apart from their objects.
+#[derive(Clone)]
+struct Window {
+    /// `None` for all that is known.
+    after: Option<SystemTime>,
+    until: SystemTime,
+    oldest_first: bool,
+    /// The changes of a later class are left out.
+    shown: ChangeClass,
+    limit: usize,
+}
 
-struct Filter {
-    since: Option<SystemTime>,
-    name: Option<String>,
+/// The types of a question, by where their changes are read.
+struct Logs {
+    /// Its sources are read from their histories.
+    coverage: Coverage,
+    recorded: Vec<RecordedType>,
+    /// The type of the object whose family is asked about.
+    root: Option<QueriedType>,
+    /// What the caches have seen before this time is in the histories and the record.
+    now: SystemTime,
 }
 
 impl QueryService {
@@ -35,118 +52,189 @@ impl QueryService {
         asker: &Asker,
         question: Changes,
     ) -> Result<Answered<ChangeItem>, QueryError> {
-        let call = self.admit(asker).await?;
-        let filter = Filter {
-            since: question.since.map(|it| it.0),
-            name: question.name.map(|it| it.0),
-        };
-        let namespace = question.namespace.as_ref().map(|it| &*it.0);
-        let coverage = call.cover_named(&question.types.0, namespace, filter.name.as_deref());
-        let (coverage, scalings) = (coverage.await?, self.scalings.clone());
-        call.run(move |work| changes(&coverage, &scalings, &filter, question.limit.0, work))
-            .await
+        let call = self.admit_asker(asker).await?;
+        Ok(call.changes(&question, false).await?.0)
     }
 }
 
-fn changes(
-    coverage: &Coverage,
-    scalings: &Scalings,
-    filter: &Filter,
-    limit: usize,
-    work: &Work<'_>,
-) -> Result<Answer<ChangeItem>, ApiError> {
-    let histories = coverage.sources.iter().map(|source| {
-        let changes = source.cacher.changes_before(&source.snapshot);
-        changes
-            .take_while(move |_| (work.pace)(size_of::<Change>()))
-            .filter(|change| filter.matches(source, change))
-            .map(move |change| (source, change))
-    });
-    let items = histories
-        .kmerge_by(|(_, a), (_, b)| a.arrival.time > b.arrival.time)
-        .take_while(|(_, change)| change.objects().all(|it| work.may_read(it)))
-        .filter_map(|(source, change)| item(source, &change, scalings, work));
-    let (items, truncated) = Room::new(work, limit).fill(items)?;
-
-    let mut answer = coverage.answer(items, truncated);
-    for (covered, source) in answer.covered.iter_mut().zip(&coverage.sources) {
-        let reach = source.cacher.history_since();
-        covered.since = Some(timestamp(reach));
-        answer.complete &= filter.since.is_some_and(|since| reach <= since);
-    }
-    Ok(answer)
-}
-
-impl Filter {
-    fn matches(&self, source: &Source, change: &Change) -> bool {
-        let is_wanted = |object: &Object| {
-            source.scope.matches(object) && self.name.as_ref().is_none_or(|it| it == object.name())
-        };
-        self.since.is_none_or(|since| change.arrival.time > since)
-            && change.objects().any(|object| is_wanted(object))
-    }
-}
-
-/// Returns `None` if nothing changed but what a diff leaves out, or if `work` must end.
-fn item(
-    source: &Source,
-    change: &Change,
-    scalings: &Scalings,
-    work: &Work<'_>,
-) -> Option<ChangeItem> {
-    let type_info = source.snapshot.type_info();
-    let json = [&change.before, &change.after].map(|object| {
-        let mut json = Vec::new();
-        object.as_ref()?.write_item(&mut json);
-        String::from_utf8(json).ok()
-    });
-    // Each member has a colon, and the items of arrays take no memory unless they have members.
-    let members = |json: &String| memchr::memchr_iter(b':', json.as_bytes()).count();
-    let scratch = |json: &String| COPIES * json.len() + BYTES_PER_MEMBER * members(json);
-    if !work.may_use(json.iter().flatten().map(scratch).sum()) {
-        return None;
-    }
-    let [before, after] = json.each_ref().map(Option::as_deref);
-    let mut item = ChangeItem {
-        object: source.reference(change.objects().last()?),
-        time: timestamp(change.arrival.time),
-        delayed: change.arrival.is_delayed,
-        change: ChangeType::Deleted,
-        manager: None,
-        diff: Vec::new(),
-        truncated: false,
-    };
-    match (before, after) {
-        (_, None) => {}
-        (None, Some(after)) => {
-            item.change = ChangeType::Added;
-            // The object may only have come to match the cache's selectors.
-            item.manager =
-                manager::of_creation(after, work.pace).filter(|_| !type_info.is_narrowed());
+impl Changes {
+    fn shown(&self) -> ChangeClass {
+        match (&self.manager, &self.subject) {
+            // No change of such a manager has a later class.
+            (Some(manager), _) if ChangeClass::is_by_hand(&manager.0) => ChangeClass::Direct,
+            (Some(_), _) => ChangeClass::Status,
+            _ if !self.fold => ChangeClass::Status,
+            // Whoever names a type or an owner asks about what controllers have made too.
+            (None, Subject::Types(types, None)) if types.0.is_empty() => ChangeClass::Direct,
+            _ => ChangeClass::Controlled,
         }
-        (Some(before), Some(after)) => {
-            let diff = Diff::between(before, after, type_info.resource.holds_secrets(), work.pace)?;
-            item.change = ChangeType::Modified;
-            (item.diff, item.truncated) = diff.render();
-            // A node's view of an object can change without any write.
-            if !change.objects().map(|it| it.version()).all_equal() {
-                item.manager = manager::of_update(before, after, &diff, item.time, work.pace)
-                    .or_else(|| scalings.manager(&scaling(change)?));
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        self.namespace.as_ref().map(|it| &*it.0)
+    }
+
+    /// The name that every object has.
+    fn name(&self) -> Option<&str> {
+        match &self.subject {
+            Subject::Types(_, name) => name.as_ref().map(|it| &*it.0),
+            Subject::Family(..) => None,
+        }
+    }
+
+    fn names_types(&self) -> bool {
+        matches!(&self.subject, Subject::Types(types, _) if !types.0.is_empty())
+    }
+}
+
+impl Call<'_> {
+    /// Also returns the time up to which it has looked.
+    async fn changes(
+        &self,
+        question: &Changes,
+        oldest_first: bool,
+    ) -> Result<(Answered<ChangeItem>, SystemTime), ApiError> {
+        let logs = self.logs(question).await?;
+        let until = question
+            .until
+            .map(|it| it.0)
+            .into_iter()
+            .chain(self.asker.info.at);
+        let window = Window {
+            after: question.since.map(|it| it.0),
+            until: until.fold(logs.now, SystemTime::min),
+            oldest_first,
+            shown: question.shown(),
+            limit: question.limit.0,
+        };
+        if question.until.is_some() && window.after > Some(window.until) {
+            return Err(ApiError::bad_request("until is earlier than since"));
+        }
+        let Logs {
+            coverage,
+            recorded,
+            root,
+            ..
+        } = logs;
+        let coverage = Arc::new(coverage);
+        let names = self
+            .members(
+                question,
+                root.as_ref(),
+                vec![coverage.clone()],
+                &recorded,
+                &window,
+            )
+            .await?;
+        let builder = Builder {
+            scalings: self.service.scalings.clone(),
+            manager: question.manager.as_ref().map(|it| it.0.clone()),
+        };
+        let mut answered = self
+            .changes_in_histories(coverage, &names, &window, &builder)
+            .await?;
+        let last = answered.answer.items.last().map(|it| it.time);
+        let histories_end = last.filter(|_| answered.answer.truncated);
+        let records_end = self
+            .add_recorded(&mut answered, recorded, &names, &window, &builder)
+            .await?;
+        let end = order(&mut answered.answer, &window, [histories_end, records_end]);
+        finish(
+            &mut answered.answer,
+            &window,
+            question.fold && question.manager.is_none(),
+        );
+        Ok((answered, end.map_or(window.until, SystemTime::from)))
+    }
+
+    /// Settles the question's types, and waits until their caches have the writes so far.
+    async fn logs(&self, question: &Changes) -> Result<Logs, ApiError> {
+        let (types, root) = self.types_of_changes(question).await?;
+        let namespace = root
+            .as_ref()
+            .map_or(question.namespace(), |it| scope(it, question.namespace()));
+        let (allowed, mut coverage) = self.permit(types, namespace).await?;
+        let reads = self.read_all(&allowed, namespace, question.name()).await;
+        let now = SystemTime::now();
+        let spans = match &self.service.record {
+            Some(record) => record.spans(now).await,
+            None => Vec::new(),
+        };
+        let mut recorded = Vec::new();
+        for ((queried, grant), reads) in allowed.into_iter().zip(reads) {
+            match RecordedType::find(&queried, scope(&queried, namespace), &spans) {
+                Some(found) => recorded.push(found),
+                None => self.add_histories(&mut coverage, &queried, grant, namespace, reads?),
             }
         }
+        coverage.check(!recorded.is_empty())?;
+        if !question.names_types() {
+            coverage.skip_other_types(self.why_not_other_types());
+        }
+        Ok(Logs {
+            coverage,
+            recorded,
+            root,
+            now,
+        })
     }
-    Some(item)
+
+    /// A history is as true in an outage as before it, so it is read whatever `--serve-stale` says.
+    fn add_histories(
+        &self,
+        coverage: &mut Coverage,
+        queried: &QueriedType,
+        grant: Grant,
+        namespace: Option<&str>,
+        mut reads: Vec<TypeRead>,
+    ) {
+        let registry = &self.service.caches.registry;
+        for read in reads
+            .iter_mut()
+            .filter(|it| matches!(it.result, Err(Miss::Stale)))
+        {
+            let cacher = registry.find(
+                &queried.api.resource,
+                read.namespace.as_deref(),
+                Encoding::Json,
+            );
+            let last = cacher.and_then(|it| Some((it.clone(), it.read_in_outage()?)));
+            read.result = last.ok_or(Miss::Stale);
+        }
+        coverage.add(queried, grant, namespace, reads);
+    }
 }
 
-fn scaling(change: &Change) -> Option<Scaling> {
-    let (before, after) = (change.before.as_ref()?, change.after.as_ref()?);
-    Some(Scaling {
-        uid: after.uid().to_owned(),
-        from: before.version(),
-        to: after.version(),
-    })
+/// Puts the items of all types in one order. It cuts them at the limit, or where the first of two
+/// sources `ends` short, and returns that time.
+fn order(
+    answer: &mut Answer<ChangeItem>,
+    window: &Window,
+    ends: [Option<Timestamp>; 2],
+) -> Option<Timestamp> {
+    let rank = |time: Timestamp| time.as_nanosecond() * if window.oldest_first { 1 } else { -1 };
+    answer.items.sort_by_key(|it| rank(it.time));
+    let at_limit = (answer.items.len() > window.limit).then(|| answer.items[window.limit - 1].time);
+    let end = ends
+        .into_iter()
+        .flatten()
+        .chain(at_limit)
+        .min_by_key(|it| rank(*it))?;
+    answer.items.retain(|it| rank(it.time) <= rank(end));
+    answer.items.truncate(window.limit);
+    answer.truncated = true;
+    Some(end)
 }
 
-fn timestamp(time: SystemTime) -> Timestamp {
-    Timestamp::try_from(time).unwrap_or_default()
+/// Says whether the items are all that there are.
+fn finish(answer: &mut Answer<ChangeItem>, window: &Window, counts_folded: bool) {
+    answer.covered.sort_by(|a, b| a.resource.cmp(&b.resource));
+    answer.complete &= !answer.truncated;
+    for covered in &mut answer.covered {
+        covered.folded.take_if(|_| !counts_folded);
+        answer.complete &= window
+            .after
+            .is_some_and(|it| covered.since <= Some(timestamp(it)))
+            && covered.gaps.is_empty();
+    }
 }

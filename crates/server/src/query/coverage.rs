@@ -3,16 +3,18 @@
 use super::{
     access::{MAX_REVIEWED_TYPES, scope},
     answer::{Answer, Covered, ObjectRef, SkipReason, Skipped},
-    service::Call,
+    service::{Call, Era},
 };
 use crate::{
     auth::{Grant, Mode},
+    moment::not_recorded,
     request::ApiError,
 };
 use futures_util::future::join_all;
+use http::StatusCode;
 use informerd_cacher::{Cacher, KeyFilter, Miss, QueriedType, ResourceArg, TypeRead};
 use informerd_store::{Object, Selection, Snapshot};
-use informerd_wire::options::Selectors;
+use informerd_wire::{Status, options::Selectors};
 use itertools::Itertools;
 use std::{sync::Arc, time::Duration};
 
@@ -21,14 +23,18 @@ pub(super) struct Coverage {
     /// In the order of their types' names, and then of their namespaces.
     pub(super) sources: Vec<Source>,
     skipped: Vec<Skipped>,
+    /// There were too many types to review the caller's rights to all.
+    has_unreviewed: bool,
 }
 
 /// One cache's part in a query.
 pub(super) struct Source {
     pub(super) cacher: Arc<Cacher>,
     pub(super) snapshot: Snapshot,
-    /// Selects the objects in the query's namespace.
+    /// Selects the objects in `namespace`.
     pub(super) scope: Selection,
+    /// The namespace that is read, unless all are.
+    pub(super) namespace: Option<String>,
     /// The cache's namespace, if the query is about more.
     pub(super) only_namespace: Option<String>,
     stale: Option<Duration>,
@@ -58,48 +64,65 @@ impl Call<'_> {
         namespace: Option<&str>,
         name: Option<&str>,
     ) -> Result<Coverage, ApiError> {
+        let (allowed, mut coverage) = self.permit(types, namespace).await?;
+        let reads = self.read_all(&allowed, namespace, name).await;
+        for ((queried, grant), reads) in allowed.iter().zip(reads) {
+            match reads {
+                Ok(reads) => coverage.add(queried, *grant, namespace, reads),
+                Err(error) => coverage.skip_unrecorded(queried, error)?,
+            }
+        }
+        coverage.check(false).map(|()| coverage)
+    }
+
+    /// Those of `types` that the caller may list, in the order of their names, and a coverage that
+    /// skips the others.
+    pub(super) async fn permit(
+        &self,
+        types: Vec<QueriedType>,
+        namespace: Option<&str>,
+    ) -> Result<(Vec<(QueriedType, Grant)>, Coverage), ApiError> {
         let types = types
             .into_iter()
             .unique_by(|it| it.api.resource.qualified());
         let types = types.collect_vec();
         let grants = self.grants(&types, namespace).await?;
-        let mut coverage = Coverage::default();
-        let mut allowed: Vec<(&QueriedType, Grant)> = Vec::new();
-        for (queried, grant) in types.iter().zip(&grants) {
+        let mut coverage = Coverage {
+            has_unreviewed: grants.len() < types.len(),
+            ..Coverage::default()
+        };
+        let mut allowed: Vec<(QueriedType, Grant)> = Vec::new();
+        for (queried, grant) in types.into_iter().zip(grants) {
             // Both groups of Events show the same objects.
-            let is_twin = |(other, _): &(&QueriedType, _)| {
+            let is_twin = |(other, _): &(QueriedType, _)| {
                 other.api.resource.shares_storage(&queried.api.resource)
             };
             match grant {
                 Some(_) if !queried.named && allowed.iter().any(is_twin) => {}
-                Some(grant) => allowed.push((queried, *grant)),
-                None if queried.named => coverage.skip(queried, None, SkipReason::Forbidden),
+                Some(grant) => allowed.push((queried, grant)),
+                None if queried.named => coverage.skip(&queried, None, SkipReason::Forbidden),
                 None => {}
             }
         }
         allowed.sort_by_cached_key(|(queried, _)| queried.api.resource.qualified());
-        let read = |&(queried, grant): &(_, Grant)| {
+        Ok((allowed, coverage))
+    }
+
+    /// The reads of each type. Only a read of the past has an error.
+    pub(super) async fn read_all(
+        &self,
+        allowed: &[(QueriedType, Grant)],
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Vec<Result<Vec<TypeRead>, ApiError>> {
+        let reads = allowed.iter().map(|(queried, grant)| {
             let key_filter = KeyFilter {
                 namespace: scope(queried, namespace).map(str::to_owned),
                 name: name.map(str::to_owned),
             };
-            self.read(queried, grant, key_filter)
-        };
-        let reads = join_all(allowed.iter().map(read).collect_vec()).await;
-        for ((queried, grant), reads) in allowed.into_iter().zip(reads) {
-            for read in reads {
-                coverage.add(queried, grant, scope(queried, namespace), read);
-            }
-        }
-        if coverage.sources.is_empty() && !coverage.skipped.is_empty() {
-            return Err(coverage.refusal());
-        }
-        if grants.len() < types.len() {
-            coverage.skip_other_types(format!(
-                "a query reviews your rights to only {MAX_REVIEWED_TYPES} types"
-            ));
-        }
-        Ok(coverage)
+            self.read(queried, *grant, key_filter)
+        });
+        join_all(reads.collect_vec()).await
     }
 
     async fn read(
@@ -107,32 +130,86 @@ impl Call<'_> {
         queried: &QueriedType,
         grant: Grant,
         key_filter: KeyFilter,
-    ) -> Vec<TypeRead> {
+    ) -> Result<Vec<TypeRead>, ApiError> {
+        if let Era::Past(moment, _) = &self.era {
+            return moment.read_type(queried, key_filter.namespace).await;
+        }
         if let Mode::Shared(guard) = &self.service.mode
             && guard.hides(&queried.api.resource).await
         {
-            return vec![TypeRead {
+            return Ok(vec![TypeRead {
                 namespace: key_filter.namespace,
                 result: Err(Miss::NotCached),
-            }];
+            }]);
         }
-        let (caches, request) = (&self.service.caches, &self.asker.info);
-        caches
+        let caches = &self.service.caches;
+        let request = Some(&*self.asker.info).filter(|_| matches!(self.era, Era::Present));
+        Ok(caches
             .read_type(request, queried, key_filter, grant.permission)
-            .await
+            .await)
     }
 
     /// Why a query that names no types has left some out.
     pub(super) fn why_not_other_types(&self) -> &'static str {
-        match self.service.mode {
-            Mode::Caller(_) => "only cached types that you may list were looked at",
-            Mode::Shared(_) => "only cached types were looked at",
+        match (&self.service.mode, &self.era) {
+            (Mode::Caller(_), Era::Past(..)) => {
+                "only recorded types that you may list were looked at"
+            }
+            (Mode::Shared(_), Era::Past(..)) => "only recorded types were looked at",
+            (Mode::Caller(_), _) => "only cached types that you may list were looked at",
+            (Mode::Shared(_), _) => "only cached types were looked at",
         }
     }
 }
 
 impl Coverage {
-    fn add(&mut self, queried: &QueriedType, grant: Grant, asked: Option<&str>, read: TypeRead) {
+    pub(super) fn add(
+        &mut self,
+        queried: &QueriedType,
+        grant: Grant,
+        namespace: Option<&str>,
+        reads: Vec<TypeRead>,
+    ) {
+        for read in reads {
+            self.add_one(queried, grant, scope(queried, namespace), read);
+        }
+    }
+
+    /// Fails if all types were skipped, and the query `has_others` from no other source.
+    pub(super) fn check(&mut self, has_others: bool) -> Result<(), ApiError> {
+        if self.sources.is_empty() && !has_others && !self.skipped.is_empty() {
+            return Err(self.refusal());
+        }
+        if self.has_unreviewed {
+            self.skip_other_types(format!(
+                "a query reviews your rights to only {MAX_REVIEWED_TYPES} types"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Takes the error of a read of the past. Any but that of a gap ends the query.
+    pub(super) fn skip_unrecorded(
+        &mut self,
+        queried: &QueriedType,
+        error: ApiError,
+    ) -> Result<(), ApiError> {
+        let status = Status::from(error);
+        if status.code != StatusCode::GONE.as_u16() {
+            return Err(status.into());
+        }
+        let message = status.message.trim_start_matches("informerd: ");
+        self.skip_because(queried, None, SkipReason::NotRecorded, message);
+        Ok(())
+    }
+
+    fn add_one(
+        &mut self,
+        queried: &QueriedType,
+        grant: Grant,
+        asked: Option<&str>,
+        read: TypeRead,
+    ) {
         let only_namespace = read.namespace.filter(|_| asked.is_none());
         let source = read.result.and_then(|(cacher, read)| {
             let namespace = asked.or(only_namespace.as_deref());
@@ -144,6 +221,7 @@ impl Coverage {
                     &Selectors::default(),
                 )?,
                 snapshot: read.snapshot,
+                namespace: namespace.map(str::to_owned),
                 only_namespace: only_namespace.clone(),
                 stale: read.stale.max(grant.stale),
             })
@@ -154,7 +232,12 @@ impl Coverage {
         }
     }
 
-    fn skip(&mut self, queried: &QueriedType, namespace: Option<String>, reason: SkipReason) {
+    pub(super) fn skip(
+        &mut self,
+        queried: &QueriedType,
+        namespace: Option<String>,
+        reason: SkipReason,
+    ) {
         let resource = &queried.api.resource;
         let message = match reason {
             SkipReason::NotCached if resource.holds_secrets() => {
@@ -170,9 +253,20 @@ impl Coverage {
             SkipReason::Stale => "its cache is out of touch with the apiserver",
             SkipReason::PendingWrite => "its cache has yet to see a write",
             SkipReason::Unproven => "its cache can't be proved current",
+            SkipReason::NotRecorded => "it was not recorded at those times",
         };
+        self.skip_because(queried, namespace, reason, message);
+    }
+
+    fn skip_because(
+        &mut self,
+        queried: &QueriedType,
+        namespace: Option<String>,
+        reason: SkipReason,
+        message: &str,
+    ) {
         self.skipped.push(Skipped {
-            resource: resource.qualified(),
+            resource: queried.api.resource.qualified(),
             namespace,
             named: queried.named,
             reason,
@@ -195,9 +289,13 @@ impl Coverage {
         let causes = self.skipped.iter().take(10);
         let causes = causes.map(|it| format!("{}: {}", it.resource, it.message));
         let message = format!("no cache can answer this query. {}", { causes }.join(". "));
-        match self.skipped.iter().any(|it| it.reason.is_transient()) {
-            true => ApiError::too_many_requests(message),
-            false => ApiError::bad_request(message),
+        let mut reasons = self.skipped.iter().map(|it| it.reason);
+        if reasons.clone().any(SkipReason::is_transient) {
+            ApiError::too_many_requests(message)
+        } else if reasons.contains(&SkipReason::NotRecorded) {
+            not_recorded(message)
+        } else {
+            ApiError::bad_request(message)
         }
     }
 
@@ -246,6 +344,8 @@ impl Source {
             field_selector: selector(type_info.selectors.fields()),
             stale_seconds: self.stale.map(|age| age.as_secs()),
             since: None,
+            gaps: Vec::new(),
+            folded: None,
         }
     }
 }

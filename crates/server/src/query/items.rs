@@ -4,7 +4,7 @@ use crate::{query_pool::Work, request::ApiError};
 use serde::Serialize;
 
 /// An answer is cut after this many bytes of items, since a diff can be as large as its object.
-const MAX_ANSWER_BYTES: usize = 16 << 20;
+pub(super) const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 /// The room that is left in an answer.
 pub(super) struct Room<'a> {

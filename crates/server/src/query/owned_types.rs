@@ -1,7 +1,8 @@
 //! The types that an object is likely to own. Nothing in the API says this, and a tree has to know
 //! it to start their caches, or to name those that it lacks.
 
-use informerd_cacher::{QueriedType, Registry};
+use super::service::Call;
+use informerd_cacher::QueriedType;
 use informerd_wire::GroupVersionResource;
 
 /// What operators commonly make for a custom resource, with all that those own in turn.
@@ -24,9 +25,9 @@ const OF_OPERATORS: &[&str] = &[
 const MAX_OF_OWN_GROUP: usize = 16;
 
 /// Those that the cluster serves, to any depth.
-pub(super) fn owned_types(registry: &Registry, owner: &GroupVersionResource) -> Vec<QueriedType> {
+pub(super) fn owned_types(call: &Call<'_>, owner: &GroupVersionResource) -> Vec<QueriedType> {
     let served = |name: &str| {
-        let types = name.parse().and_then(|arg| registry.types_named(&arg));
+        let types = name.parse().and_then(|arg| call.types_named(&arg));
         types.unwrap_or_default()
     };
     let names: &[&str] = match &*owner.qualified() {

@@ -50,6 +50,14 @@ impl<'a> QueryParameters<'a> {
         self.0.text(name).map(parse).transpose()
     }
 
+    pub(super) fn flag(&self, name: &str) -> Result<bool, ApiError> {
+        match self.0.text(name) {
+            None | Some("false" | "0") => Ok(false),
+            Some("true" | "1") => Ok(true),
+            Some(_) => Err(invalid(name, "it must be true or false")),
+        }
+    }
+
     pub(super) fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ApiError> {
         let missing = || ApiError::bad_request(format_args!("the parameter {name} is missing"));
         self.optional(name)?.ok_or_else(missing)

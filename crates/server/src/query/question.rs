@@ -31,11 +31,29 @@ pub struct Tree {
 /// What has changed?
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
-    pub since: Option<Since>,
+    pub since: Option<When>,
+    pub until: Option<When>,
     pub namespace: Option<Namespace>,
-    pub types: Types,
-    pub name: Option<Text>,
+    pub subject: Subject,
+    pub manager: Option<Text>,
+    /// What follows by itself, such as a change of status, is only counted.
+    pub fold: bool,
     pub limit: Limit,
+}
+
+/// The objects whose changes are asked for.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// Those of these types, with this name if there is one.
+    Types(Types, Option<Text>),
+    /// One object, and all that it owns or has owned.
+    Family(OneType, Text),
+}
+
+impl Default for Subject {
+    fn default() -> Self {
+        Self::Types(Types::default(), None)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -55,9 +73,9 @@ pub struct OneType(pub(super) ResourceArg);
 #[derive(Clone, Copy, Debug)]
 pub struct Limit(pub(super) usize);
 
-/// A time, or a duration before now.
+/// A time, a duration before now, or `now`.
 #[derive(Clone, Copy, Debug)]
-pub struct Since(pub SystemTime);
+pub struct When(pub SystemTime);
 
 fn bounded(text: &str) -> Result<&str, String> {
     match text.len() {
@@ -125,10 +143,13 @@ impl FromStr for Limit {
     }
 }
 
-impl FromStr for Since {
+impl FromStr for When {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text == "now" {
+            return Ok(Self(SystemTime::now()));
+        }
         if let Ok(duration) = humantime::parse_duration(bounded(text)?) {
             let since = SystemTime::now().checked_sub(duration);
             return Ok(Self(since.unwrap_or(SystemTime::UNIX_EPOCH)));

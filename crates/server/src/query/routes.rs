@@ -1,27 +1,39 @@
 //! The queries over HTTP. A route only parses its parameters and writes the answer.
 
 use super::{
-    answer::{CHANGES_PATH, SEARCH_PATH, TREE_PATH},
+    answer::{CHANGES_PATH, DIFF_PATH, SEARCH_PATH, TREE_PATH},
     parameters::QueryParameters,
-    question::{Changes, Search, Tree},
+    question::{Changes, Search, Subject, Tree},
     service::{Answered, Asker, QueryError, QueryService},
 };
 use crate::{
     counted::counted,
-    request::{Response, mark_stale},
+    request::{ApiError, Response, mark_stale},
 };
-use axum::{Extension, Router, extract::State, response::IntoResponse, routing::get};
+use axum::{Extension, Router, body::Body, extract::State, response::IntoResponse, routing::get};
+use futures_util::StreamExt;
 use http::header;
 use informerd_task::run_blocking;
 use informerd_wire::Encoding;
 use serde::Serialize;
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 type Service = State<Arc<QueryService>>;
 
+const CHANGES_PARAMETERS: [&str; 8] = [
+    "since",
+    "until",
+    "namespace",
+    "types",
+    "type",
+    "name",
+    "fold",
+    "limit",
+];
+
 /// These routes take the right to list each type, which the service checks.
 pub(crate) fn is_query(path: &str) -> bool {
-    matches!(path, SEARCH_PATH | TREE_PATH | CHANGES_PATH)
+    matches!(path, SEARCH_PATH | TREE_PATH | CHANGES_PATH | DIFF_PATH)
 }
 
 pub(crate) fn routes(service: Arc<QueryService>) -> Router {
@@ -29,6 +41,7 @@ pub(crate) fn routes(service: Arc<QueryService>) -> Router {
         .route(SEARCH_PATH, get(search))
         .route(TREE_PATH, get(tree))
         .route(CHANGES_PATH, get(changes))
+        .route(DIFF_PATH, get(diff))
         .with_state(service)
 }
 
@@ -65,16 +78,49 @@ async fn changes(
     State(service): Service,
     Extension(asker): Extension<Asker>,
 ) -> Result<Response, QueryError> {
-    let known = ["since", "namespace", "types", "name", "limit"];
+    let known = [&CHANGES_PARAMETERS[..], &["manager", "watch"]].concat();
     let parameters = QueryParameters::parse(asker.info.head.uri.query(), &known)?;
-    let question = Changes {
+    let question = question_of_changes(&parameters)?;
+    if parameters.flag("watch")? {
+        let lines = service.watch_changes(asker.clone(), question).await?;
+        let content_type = [(header::CONTENT_TYPE, "application/jsonl")];
+        return Ok((
+            content_type,
+            Body::from_stream(lines.map(Ok::<_, Infallible>)),
+        )
+            .into_response());
+    }
+    Ok(respond(&service, &asker, service.changes(&asker, question).await?).await)
+}
+
+async fn diff(
+    State(service): Service,
+    Extension(asker): Extension<Asker>,
+) -> Result<Response, QueryError> {
+    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &CHANGES_PARAMETERS)?;
+    let question = question_of_changes(&parameters)?;
+    Ok(respond(&service, &asker, service.diff(&asker, question).await?).await)
+}
+
+fn question_of_changes(parameters: &QueryParameters<'_>) -> Result<Changes, ApiError> {
+    let subject = match (parameters.optional("type")?, parameters.optional("types")?) {
+        (None, types) => Subject::Types(types.unwrap_or_default(), parameters.optional("name")?),
+        (Some(root), None) => Subject::Family(root, parameters.required("name")?),
+        (Some(_), Some(_)) => {
+            return Err(ApiError::bad_request(
+                "type is for one object and all that it owns, so it takes no types",
+            ));
+        }
+    };
+    Ok(Changes {
         namespace: parameters.optional("namespace")?,
-        types: parameters.optional("types")?.unwrap_or_default(),
-        name: parameters.optional("name")?,
+        subject,
+        manager: parameters.optional("manager")?,
+        fold: parameters.flag("fold")?,
         limit: parameters.optional("limit")?.unwrap_or_default(),
         since: parameters.optional("since")?,
-    };
-    Ok(respond(&service, &asker, service.changes(&asker, question).await?).await)
+        until: parameters.optional("until")?,
+    })
 }
 
 async fn respond<T: Serialize + Send + 'static>(

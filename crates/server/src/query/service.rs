@@ -1,13 +1,18 @@
 use super::answer::Answer;
 use crate::{
+    admission::Admission,
     auth::{Caller, Mode},
+    authors::Authors,
+    moment::Moment,
     query_pool::Work,
     read::CacheService,
     request::{ApiError, Outcome, RequestInfo, Response},
     scalings::Scalings,
 };
 use axum::response::IntoResponse;
+use informerd_cacher::past::Record;
 use informerd_store::Reservation;
+use informerd_upstream::discovery::ApiResource;
 use informerd_wire::Status;
 use std::{
     sync::{
@@ -24,6 +29,9 @@ pub struct QueryService {
     pub(crate) caches: CacheService,
     pub(crate) mode: Mode,
     pub(crate) scalings: Arc<Scalings>,
+    pub(crate) authors: Arc<Authors>,
+    pub(crate) record: Option<Arc<dyn Record>>,
+    pub(crate) admission: Admission,
 }
 
 /// Who asks a query. Each request under `/informerd/` has one among its extensions, and there is
@@ -40,18 +48,27 @@ pub struct Asker {
 #[derive(Debug)]
 pub struct Answered<T> {
     pub answer: Answer<T>,
-    _reservation: Reservation,
+    pub(super) reservation: Reservation,
 }
 
 /// Why a query has no answer.
 #[derive(Debug)]
-pub struct QueryError(ApiError);
+pub struct QueryError(pub(super) ApiError);
 
 /// One call of the service.
-#[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub(super) service: &'a QueryService,
     pub(super) asker: &'a Asker,
+    pub(super) era: Era,
+}
+
+/// What a call reads its objects from.
+pub(super) enum Era {
+    Present,
+    /// The caches, as a watch has them: no read waits for a write or a proof.
+    Watched,
+    /// A moment of the record, with the types that were served then.
+    Past(Moment, Vec<ApiResource>),
 }
 
 impl Asker {
@@ -88,16 +105,24 @@ impl<T> Answered<T> {
 
 impl Call<'_> {
     pub(super) async fn run<T: Send + 'static>(
-        self,
+        &self,
         query: impl FnOnce(&Work<'_>) -> Result<Answer<T>, ApiError> + Send + 'static,
     ) -> Result<Answered<T>, QueryError> {
-        let Asker { info, caller, .. } = self.asker;
-        let share = self.service.caches.pool.share(info, caller.as_ref());
-        let (answer, _reservation) = share.run(query).await?;
+        let (answer, reservation) = self.work(query).await?;
         Ok(Answered {
             answer,
-            _reservation,
+            reservation,
         })
+    }
+
+    /// Also returns the memory that `query` has kept.
+    pub(super) async fn work<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Work<'_>) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<(T, Reservation), ApiError> {
+        let Asker { info, caller, .. } = self.asker;
+        let share = self.service.caches.pool.share(info, caller.as_ref());
+        share.run(query).await
     }
 }
 

@@ -36,9 +36,9 @@ impl QueryService {
             .await?
             .remove(0);
         let namespace = scope(&root_type, namespace);
-        let (root_source, root) = find_root(call, &root_type, namespace, name).await?;
+        let (root_source, root) = find_root(&call, &root_type, namespace, name).await?;
 
-        let mut types = owned_types(&self.caches.registry, &root_type.api.resource);
+        let mut types = owned_types(&call, &root_type.api.resource);
         types.insert(0, root_type);
         types.extend(call.types(&[], namespace).await?);
         // A namespaced object can't own a cluster-scoped one.
@@ -62,18 +62,13 @@ impl QueryService {
 }
 
 async fn find_root(
-    call: Call<'_>,
+    call: &Call<'_>,
     queried: &QueriedType,
     namespace: Option<&str>,
     name: &str,
 ) -> Result<(Source, Arc<Object>), ApiError> {
     let resource = queried.api.resource.qualified();
-    if queried.api.namespaced && namespace.is_none() {
-        call.may_learn_of_types().await?;
-        return Err(ApiError::bad_request(format_args!(
-            "the parameter namespace is missing, and {resource} are namespaced"
-        )));
-    }
+    call.check_namespace(queried, namespace).await?;
     let coverage = call.cover(vec![queried.clone()], namespace, Some(name));
     let source = coverage.await?.sources.remove(0);
     match source.snapshot.get(namespace, name).cloned() {

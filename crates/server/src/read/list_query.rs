@@ -14,7 +14,7 @@ use self::{
     scan::{Page, Scan},
     source::{Recall, Source},
 };
-use super::{ReadError, Selected, chunk::CHUNK};
+use super::{ReadError, Selected, chunk::CHUNK, render::now};
 use crate::{
     query_pool::QueryShare,
     request::{ApiError, Response, warning},
@@ -93,7 +93,7 @@ pub(super) fn for_watch(
     query: &ListQuery,
     share: QueryShare,
 ) -> Result<WatchFilter, ApiError> {
-    let filter = filter(selected, query, Timestamp::now())?;
+    let filter = filter(selected, query, now(selected.renderer.type_info()))?;
     filter.check_for_watch()?;
     let filter = filter.remembering(recall(selected, MemoSpan::LatestChanges));
     Ok(WatchFilter { filter, share })
@@ -181,7 +181,7 @@ fn chunks(
 fn first_page(snapshot: &Snapshot) -> Position {
     Position {
         sequence: snapshot.sequence,
-        second: Timestamp::now().as_second(),
+        second: now(snapshot.type_info()).as_second(),
         ..Position::default()
     }
 }

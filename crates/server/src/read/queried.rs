@@ -2,22 +2,25 @@
 
 use super::CacheService;
 use crate::request::RequestInfo;
-use informerd_cacher::{KeyFilter, ListPermission, QueriedType, ReadOptions, TypeRead, WaitPolicy};
+use informerd_cacher::{
+    KeyFilter, ListPermission, QueriedType, ReadOptions, Recency, TypeRead, WaitPolicy,
+};
 use informerd_wire::options::VersionMatch;
 
 impl CacheService {
+    /// Without a `request`, the type is read as an open watch has it.
     pub(crate) async fn read_type(
         &self,
-        request: &RequestInfo,
+        request: Option<&RequestInfo>,
         queried: &QueriedType,
         key_filter: KeyFilter,
         permission: ListPermission,
     ) -> Vec<TypeRead> {
-        let at = Some(VersionMatch::Latest);
+        let at = request.map(|_| VersionMatch::Latest);
         let options = ReadOptions {
             key_filter,
             at,
-            recency: self.recency(request, at),
+            recency: request.map_or(Recency::Watched, |it| self.recency(it, at)),
             request: None,
             wait_policy: WaitPolicy::Long,
             permission,
@@ -35,7 +38,9 @@ impl CacheService {
         };
         let mut reads = self.registry.read_type(queried, &options).await;
         for (cacher, read) in reads.iter_mut().flat_map(|it| &mut it.result) {
-            cacher.note_hit();
+            if request.is_some() {
+                cacher.note_hit();
+            }
             read.stale = read.stale.max(stale_inputs);
         }
         reads

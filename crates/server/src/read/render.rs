@@ -202,7 +202,7 @@ impl Renderer {
         };
         match (self.representation, object.row()) {
             (Representation::Table(include), Some(row)) => {
-                row.put(Timestamp::now(), out, |out| match include {
+                row.put(now(&self.type_info), out, |out| match include {
                     Include::Nothing => out.extend_from_slice(b"null"),
                     Include::Printed => partial::write_printed(
                         object.name(),
@@ -306,6 +306,11 @@ impl Renderer {
             has_runs: false,
         }
     }
+}
+
+/// The time that ages count up to.
+pub(super) fn now(type_info: &TypeInfo) -> Timestamp {
+    type_info.frozen_at.unwrap_or_else(Timestamp::now)
 }
 
 /// A protobuf list begins with its length, which takes a while to find for many objects.

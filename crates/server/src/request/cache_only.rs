@@ -8,6 +8,7 @@ use informerd_cacher::Miss;
 /// them, which allows the fewest forms of answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CacheOnly {
+    Past,
     Topology,
     Projection,
     Query,
@@ -18,15 +19,19 @@ impl CacheOnly {
     /// The error for a read that would otherwise be forwarded for `bypass`.
     pub(crate) fn unavailable(self, bypass: Bypass) -> ApiError {
         let feature = match self {
+            Self::Past => "an answer from the past",
             Self::Topology => "this node's view of endpoints",
             Self::Projection => "an answer with keepFields",
             Self::Query => "an answer with where, sortBy or countBy",
             Self::Index => "a selection by an index",
         };
         let code = match (bypass, self) {
-            (Bypass::Cache(Miss::PastVersion), _) => StatusCode::GONE,
+            (Bypass::Cache(Miss::PastVersion), _)
+            | (Bypass::Cache(Miss::OutsideScope) | Bypass::Subresource, Self::Past) => {
+                StatusCode::GONE
+            }
             _ if bypass.is_transient() => StatusCode::TOO_MANY_REQUESTS,
-            (Bypass::MediaType, Self::Topology) => StatusCode::NOT_ACCEPTABLE,
+            (Bypass::MediaType, Self::Topology | Self::Past) => StatusCode::NOT_ACCEPTABLE,
             _ => StatusCode::BAD_REQUEST,
         };
         let cause = match bypass {
@@ -38,6 +43,7 @@ impl CacheOnly {
             Bypass::Cache(Miss::OutsideScope) => "holds only some objects of this type",
             Bypass::Cache(Miss::Memory) => "doesn't fit in --memory-limit",
             Bypass::Cache(Miss::UnknownField) => "can't select this type by that field",
+            Bypass::Cache(Miss::UnknownIndex) => "has no such index",
             Bypass::MediaType => {
                 "has it in no form that the Accept header allows; ask for application/json"
             }

@@ -1,4 +1,4 @@
-use super::{ApiError, Bypass, CacheOnly, ConnectionInfo, elements, extensions::Extensions};
+use super::{ApiError, Bypass, CacheOnly, ConnectionInfo, at, elements, extensions::Extensions};
 use http::{Method, header, request::Parts};
 use informerd_upstream::Purpose;
 use informerd_wire::{
@@ -12,7 +12,7 @@ use informerd_wire::{
     pretty,
     projection::Projection,
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 pub(crate) const LIVEZ_PATH: &str = "/informerd/livez";
 pub(crate) const READYZ_PATH: &str = "/informerd/readyz";
@@ -25,6 +25,8 @@ const MAX_SELECTOR_BYTES: usize = 60 << 10;
 pub(crate) struct RequestInfo {
     pub(crate) head: Parts,
     pub(crate) connection: Arc<ConnectionInfo>,
+    /// The time in `/informerd/at/TIME`. The path in `head` is what followed that.
+    pub(crate) at: Option<SystemTime>,
     /// `None` for a path that names no resource, such as `/version`.
     pub(crate) path: Option<ResourcePath>,
     /// The query without the parameters that only informerd knows.
@@ -53,10 +55,14 @@ pub(crate) struct Unparsable {
 impl RequestInfo {
     /// `has_topology` says that this instance serves a node's view of endpoints.
     pub(crate) fn parse(
-        head: Parts,
+        mut head: Parts,
         connection: Arc<ConnectionInfo>,
         has_topology: bool,
     ) -> Result<Self, Box<Unparsable>> {
+        let at = match at::take(&mut head.uri) {
+            Ok(at) => at,
+            Err(error) => return Err(Box::new(Unparsable { head, error })),
+        };
         let path = ResourcePath::parse(head.uri.path());
         let mut query = Parameters::parse(head.uri.query().unwrap_or_default()).into_owned();
         let read_path = path.as_ref().filter(|_| head.method.is_safe());
@@ -89,7 +95,9 @@ impl RequestInfo {
             }
             _ => None,
         };
-        let cache_only = if has_topology && reads_endpoints(&head, path.as_ref()) {
+        let cache_only = if at.is_some() && head.method.is_safe() {
+            Some(CacheOnly::Past)
+        } else if has_topology && reads_endpoints(&head, path.as_ref()) {
             Some(CacheOnly::Topology)
         } else if projection.is_some() {
             Some(CacheOnly::Projection)
@@ -104,6 +112,7 @@ impl RequestInfo {
             purpose: purpose.filter(|it| *it != Purpose::Forward || cache_only.is_none()),
             head,
             connection,
+            at,
             path,
             query,
             read,

@@ -1,0 +1,21 @@
+use foldhash::HashMap;
+use informerd_cacher::past::Names;
+use informerd_wire::GroupVersionResource;
+use std::sync::Arc;
+
+/// The objects of each type that a question is about.
+#[derive(Clone)]
+pub(super) enum Members {
+    Alike(Names),
+    /// By the type's qualified name, and then those of any other type.
+    ByType(Arc<HashMap<String, Names>>, Names),
+}
+
+impl Members {
+    pub(super) fn of(&self, resource: &GroupVersionResource) -> &Names {
+        match self {
+            Self::Alike(names) => names,
+            Self::ByType(by_type, others) => by_type.get(&resource.qualified()).unwrap_or(others),
+        }
+    }
+}
