@@ -4,6 +4,7 @@ use crate::{
         Authorizer,
         testing::{TestCluster, caller, pass},
     },
+    authors::Authors,
     query_pool::QueryPool,
     read::GzipCache,
     settings::{Consistency, Gzip},
@@ -75,6 +76,7 @@ impl Fixture {
                 authorizer,
                 topology,
                 Arc::default(),
+                Arc::new(Authors::new(upstream.clone(), None, None)),
                 tunables.max_forwarded_lists.clone(),
             ),
         };
