@@ -23,6 +23,7 @@ mod terminal;
 mod trigger;
 mod values;
 mod verify;
+mod when;
 mod wiring;
 
 use self::{

@@ -4,6 +4,7 @@ mod clusters;
 mod cookbook;
 mod get;
 mod own;
+mod past;
 mod paths;
 mod reaching;
 mod routes;

@@ -5,18 +5,19 @@ use super::{
     explain::{FOREIGN, explain},
 };
 use crate::terminal::remark;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::{HeaderMap, Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Bytes, Incoming};
-use informerd_server::answer::InCluster;
+use informerd_server::{AT_PATH, answer::InCluster};
 use informerd_upstream::{
     Body, Error, Fetched, USER_AGENT,
     discovery::{self, ApiResource, Fetch},
     success,
 };
 use informerd_wire::{Encoding, Malformed};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use std::{future::ready, io, time::Duration};
 use tokio::time::{sleep, timeout};
@@ -33,7 +34,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub(crate) struct Client {
     pub(super) connection: Connection,
-    /// `/clusters/NAME`, or nothing for the root of the connection.
+    /// `/clusters/NAME` unless the cluster is at the root of the connection, and then any moment.
     pub(super) prefix: String,
     /// The name of the context, under `--contexts`.
     pub(crate) cluster: Option<String>,
@@ -43,6 +44,17 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    /// The same cluster as it was at `time`.
+    pub(crate) fn at(mut self, time: Timestamp) -> Result<Self> {
+        ensure!(
+            !self.connection.to_string().contains(AT_PATH),
+            "{} is a past moment already, as within `informerd at`",
+            self.connection
+        );
+        self.prefix += &format!("{AT_PATH}{time}");
+        Ok(self)
+    }
+
     /// Asks for one of informerd's own pages.
     pub(crate) async fn page<T: DeserializeOwned>(&self, method: Method, url: &str) -> Result<T> {
         self.try_page(method, url)

@@ -5,14 +5,16 @@ use super::{
     scope::Scope,
     url::Url,
 };
-use crate::terminal::{Table, json, print, remark};
+use crate::{
+    terminal::{Table, json, print, remark},
+    when::When,
+};
 use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use http::Method;
 use informerd_server::answer::{CHANGES_PATH, ChangeItem, ChangeType, FieldChange, Merged};
-use jiff::Timestamp;
 use serde_json::value::RawValue;
-use std::{cmp::Reverse, process::ExitCode, str::FromStr};
+use std::{cmp::Reverse, process::ExitCode};
 
 /// How many characters of a value a table has, unless it is wide.
 const MAX_VALUE: usize = 60;
@@ -21,7 +23,7 @@ const MAX_VALUE: usize = 60;
 pub(crate) struct Changes {
     /// A duration such as 10m, or a time such as 2026-01-01T12:00:00Z [default: all that is known]
     #[arg(long, value_name = "WHEN")]
-    since: Option<Since>,
+    since: Option<When>,
 
     /// The types to look in [default: those that are cached]
     #[arg(long, value_name = "TYPE,...")]
@@ -50,36 +52,12 @@ enum Output {
     Json,
 }
 
-/// A duration is sent as it is, so that it counts from the clock that has timed the changes.
-#[derive(Clone)]
-struct Since {
-    text: String,
-    time: Timestamp,
-}
-
-impl FromStr for Since {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let ago = || {
-            Timestamp::now()
-                .saturating_sub(humantime::parse_duration(text).ok()?)
-                .ok()
-        };
-        let time = text.parse().ok().or_else(ago);
-        Ok(Self {
-            time: time.ok_or("expected a duration such as 10m, or a time in RFC 3339")?,
-            text: text.to_owned(),
-        })
-    }
-}
-
 impl Changes {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
         let answers = self.scope.ask(async |client| {
             let url = Url::new(CHANGES_PATH)
-                .with("since", self.since.as_ref().map(|it| &it.text))
+                .with("since", self.since.map(When::to_parameter))
                 .with("namespace", self.scope.namespace(&client))
                 .with_list("types", &self.types)
                 .with("name", &self.name)

@@ -1,6 +1,7 @@
 use crate::{
     instance::{Answers, Client, Instance},
     values::Namespace,
+    when::When,
 };
 use anyhow::Result;
 use clap::Args;
@@ -19,6 +20,10 @@ pub(super) struct Scope {
     #[arg(short = 'A', long)]
     pub(super) all_namespaces: bool,
 
+    /// Read a moment of the instance's record: a duration ago such as 20m, or a time such as 14:05 or 2026-03-01T12:00:00Z
+    #[arg(long, value_name = "WHEN")]
+    at: Option<When>,
+
     #[command(flatten)]
     instance: Instance,
 }
@@ -28,6 +33,10 @@ impl Scope {
         &self,
         question: impl AsyncFn(Client) -> Result<T>,
     ) -> Result<Answers<T>> {
+        let question = async |client: Client| match self.at {
+            Some(when) => question(client.at(when.moment())?).await,
+            None => question(client).await,
+        };
         self.instance.ask(TIMEOUT, question).await
     }
 

@@ -49,7 +49,7 @@ pub(crate) struct Get {
     pub(super) limit: Option<NonZeroUsize>,
 
     /// Go on to print each change. An object that stops matching is DELETED
-    #[arg(short, long, conflicts_with_all = ["sort_by", "count_by", "limit"])]
+    #[arg(short, long, conflicts_with_all = ["sort_by", "count_by", "limit", "at"])]
     pub(super) watch: bool,
 
     /// table, wide, name, json or custom-columns=HEADER:PATH,...
