@@ -220,7 +220,7 @@ impl Server {
             self.known.served.subscribe(),
             self.clusters.clone(),
             self.clusters.memory.clone(),
-            self.settings,
+            (self.settings, Arc::new(informerd_triage::Triage)),
             self.listeners,
             threads,
             shutdown,

@@ -46,6 +46,7 @@ pub(crate) const PAGE_PATH: &str = "/informerd/";
 
 pub(crate) struct Admin {
     state: Arc<AdminState>,
+    queries: Arc<QueryService>,
     router: Router,
 }
 
@@ -66,8 +67,12 @@ impl Admin {
             .merge(state.contexts.clone().map(context_list).unwrap_or_default())
             .fallback(not_found)
             .with_state(state.clone())
-            .merge(query::routes(queries));
-        Self { state, router }
+            .merge(query::routes(queries.clone()));
+        Self {
+            state,
+            queries,
+            router,
+        }
     }
 
     /// Only a request that asks a query has an outcome, and so counts in the metrics.
@@ -78,12 +83,16 @@ impl Admin {
     ) -> (Option<Outcome>, Response) {
         let asker = Asker::new(info.clone(), caller.cloned());
         // A query also counts if it is refused before it reaches the service.
-        if query::is_query(info.head.uri.path()) {
+        if query::is_query(&self.queries, info.head.uri.path()) {
             asker.note_query();
         }
         let path = info.head.uri.path();
         let response = match self.authorize(info, caller).await {
-            Ok(_) if info.at.is_some() && !query::is_query(path) && path != CONTEXTS_PATH => {
+            Ok(_)
+                if info.at.is_some()
+                    && !query::is_query(&self.queries, path)
+                    && path != CONTEXTS_PATH =>
+            {
                 not_found().await
             }
             Ok(mark) => {
@@ -124,7 +133,7 @@ impl Admin {
                 let may_see = may(caller, verb, STATUS_PATH).await.unwrap_or(false);
                 Ok(may_see.then_some(MaySeeCaches))
             }
-            (path, _) if info.is_probe() || query::is_query(path) => Ok(None),
+            (path, _) if info.is_probe() || query::is_query(&self.queries, path) => Ok(None),
             (path, Some(caller)) if may(caller, verb, path).await? => Ok(Some(MaySeeCaches)),
             _ => Err(ApiError::forbidden(format_args!(
                 "this page needs the right to {verb} its path, as a non-resource URL"

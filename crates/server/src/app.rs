@@ -26,7 +26,7 @@ use crate::{
     },
     past::{self, PastApi},
     pressure,
-    query::QueryService,
+    query::{Extension, QueryService},
     query_pool::QueryPool,
     read::{CacheService, GzipCache},
     request::StallLimit,
@@ -52,6 +52,7 @@ struct Process {
     contexts: Arc<ContextList>,
     clusters: Arc<dyn Clusters>,
     query_cores: CpuPool,
+    extension: Arc<dyn Extension>,
 }
 
 /// Serves connections on `threads` until `shutdown`, then ends the watches and lets other requests
@@ -60,7 +61,7 @@ pub async fn serve(
     mut sets: watch::Receiver<ContextSet>,
     clusters: Arc<dyn Clusters>,
     memory: Arc<Memory>,
-    settings: Settings,
+    (settings, extension): (Settings, Arc<dyn Extension>),
     listeners: Listeners,
     threads: &[Handle],
     shutdown: impl Future<Output = ()>,
@@ -96,6 +97,7 @@ pub async fn serve(
     });
     let process = Arc::new(Process {
         settings,
+        extension,
         contexts: list,
         query_cores: CpuPool::of_half_the_cores(),
         clusters,
@@ -205,6 +207,7 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         )),
         record: cluster.record.clone(),
         admission: state.admission.clone(),
+        extension: process.extension.clone(),
     });
     let past = Arc::new(PastApi {
         record: cluster.record.clone(),

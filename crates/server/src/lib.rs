@@ -47,7 +47,10 @@ pub use self::{
     cluster::{Cluster, Clusters, ContextSet},
     middleware::{ACCESS_LOG, REQUEST_LOG},
     prefix::{cluster_prefix, cluster_prefixes},
-    query::{Answered, Asker, QueryError, QueryService, answer, question},
+    query::{
+        Answered, Asker, Extension, Query, QueryError, QueryParameters, QueryService, Scan, Source,
+        Survey, answer, question,
+    },
     request::AT_PATH,
     settings::{CallerAuth, Consistency, Gzip, Settings},
     transport::{Address, Certificate, Listener, Listeners, Tls, TlsError},

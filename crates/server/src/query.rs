@@ -10,6 +10,7 @@ pub mod answer;
 mod changes;
 mod coverage;
 mod diff;
+mod error;
 mod gist;
 mod items;
 mod manager;
@@ -17,9 +18,16 @@ mod owned_types;
 mod parameters;
 pub mod question;
 mod routes;
+mod scan;
 mod search;
 mod service;
 mod tree;
 
 pub(crate) use self::routes::{is_query, routes};
-pub use self::service::{Answered, Asker, QueryError, QueryService};
+pub use self::{
+    coverage::Source,
+    error::QueryError,
+    parameters::QueryParameters,
+    scan::{Query, Scan, Survey},
+    service::{Answered, Asker, Extension, QueryService},
+};

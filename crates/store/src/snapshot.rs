@@ -167,11 +167,11 @@ impl Snapshot {
     }
 
     /// The matches of `query` whose keys aren't below `from`.
-    pub fn select<'a>(
+    pub fn select<'a, 'q>(
         &'a self,
-        query: &'a Selection,
+        query: &'q Selection,
         from: &str,
-    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a, 'q> {
         self.candidates(query, from)
             .filter(|object| query.confirms(object))
     }

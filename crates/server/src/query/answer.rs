@@ -131,6 +131,18 @@ pub struct ObjectRef {
     pub name: String,
 }
 
+impl ObjectRef {
+    /// Its API group and its kind, which name its type in any version.
+    pub fn group_and_kind(&self) -> (&str, &str) {
+        (
+            self.api_version
+                .rsplit_once('/')
+                .map_or("", |(group, _)| group),
+            &self.kind,
+        )
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SearchItem {
     #[serde(flatten)]
@@ -157,6 +169,9 @@ pub enum MatchedField {
 pub struct TreeItem {
     #[serde(flatten)]
     pub object: ObjectRef,
+    /// Its own health in a few words, such as `2/3 ready`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub status: String,
     /// The object is in the tree already, and its children are listed there.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub repeated: bool,

@@ -14,8 +14,9 @@ use super::{
     access::scope,
     answer::{Answer, ChangeItem},
     coverage::Coverage,
+    error::QueryError,
     question::{Changes, Subject},
-    service::{Answered, Asker, Call, QueryError, QueryService},
+    service::{Answered, Asker, Call, QueryService},
 };
 use crate::{auth::Grant, moment::timestamp, request::ApiError};
 use informerd_cacher::{Miss, QueriedType, TypeRead, past::ChangeClass};
@@ -66,6 +67,7 @@ impl Changes {
             _ if !self.fold => ChangeClass::Status,
             // Whoever names a type or an owner asks about what controllers have made too.
             (None, Subject::Types(types, None)) if types.0.is_empty() => ChangeClass::Direct,
+            (None, Subject::Objects(_)) => ChangeClass::Direct,
             _ => ChangeClass::Controlled,
         }
     }
@@ -78,7 +80,7 @@ impl Changes {
     fn name(&self) -> Option<&str> {
         match &self.subject {
             Subject::Types(_, name) => name.as_ref().map(|it| &*it.0),
-            Subject::Family(..) => None,
+            Subject::Family(..) | Subject::Objects(_) => None,
         }
     }
 

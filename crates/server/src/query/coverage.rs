@@ -13,8 +13,8 @@ use crate::{
 use futures_util::future::join_all;
 use http::StatusCode;
 use informerd_cacher::{Cacher, KeyFilter, Miss, QueriedType, ResourceArg, TypeRead};
-use informerd_store::{Object, Selection, Snapshot};
-use informerd_wire::{Status, options::Selectors};
+use informerd_store::{Object, Selection, Snapshot, TypeInfo};
+use informerd_wire::{Status, fields::FieldSelector, options::Selectors};
 use itertools::Itertools;
 use std::{sync::Arc, time::Duration};
 
@@ -27,8 +27,8 @@ pub(super) struct Coverage {
     has_unreviewed: bool,
 }
 
-/// One cache's part in a query.
-pub(super) struct Source {
+/// One cache's part in a query. Its public methods give only what the asker may list.
+pub struct Source {
     pub(super) cacher: Arc<Cacher>,
     pub(super) snapshot: Snapshot,
     /// Selects the objects in `namespace`.
@@ -314,7 +314,48 @@ impl Coverage {
 }
 
 impl Source {
-    pub(super) fn reference(&self, object: &Object) -> ObjectRef {
+    pub fn type_info(&self) -> &TypeInfo {
+        self.snapshot.type_info()
+    }
+
+    /// `namespace` is empty for a cluster-scoped object.
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<Object>> {
+        self.snapshot
+            .get(Some(namespace), name)
+            .filter(|it| self.scope.matches(it))
+    }
+
+    /// The matches in `namespace`, or in all if that is empty. None matches a field that the type lacks.
+    pub fn select(&self, namespace: &str, selectors: &Selectors) -> Vec<&Arc<Object>> {
+        let wanted = Some(namespace).filter(|it| !it.is_empty() && self.type_info().namespaced);
+        let held = self.namespace.as_deref();
+        match Selection::within(self.type_info(), held.or(wanted), selectors) {
+            Ok(query) if held.zip(wanted).is_none_or(|(a, b)| a == b) => {
+                self.snapshot.select(&query, "").collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether an object that it lacks in `namespace` doesn't exist.
+    pub fn has_all_in(&self, namespace: &str) -> bool {
+        !self.type_info().is_narrowed()
+            && self.namespace.as_deref().is_none_or(|it| it == namespace)
+    }
+
+    /// As for the garbage collector, a namespaced owner has children only in its own namespace.
+    pub fn owned_by(&self, owner: &Object) -> Vec<&Arc<Object>> {
+        let selectors = Selectors {
+            fields: FieldSelector::requiring("index.owner", owner.uid()),
+            ..Selectors::default()
+        };
+        match owner.namespace().is_empty() || self.type_info().namespaced {
+            true => self.select(owner.namespace(), &selectors),
+            false => Vec::new(),
+        }
+    }
+
+    pub fn reference(&self, object: &Object) -> ObjectRef {
         let type_info = self.snapshot.type_info();
         ObjectRef {
             api_version: type_info.api_version.clone(),

@@ -1,6 +1,7 @@
 //! What the queries are asked. Each part checks its bounds as it is parsed, so that every front end
 //! has the same ones.
 
+use super::answer::ObjectRef;
 use informerd_cacher::ResourceArg;
 use informerd_wire::path::is_dns_label;
 use jiff::Timestamp;
@@ -48,6 +49,8 @@ pub enum Subject {
     Types(Types, Option<Text>),
     /// One object, and all that it owns or has owned.
     Family(OneType, Text),
+    /// These, as far as they are in the question's namespace or in none.
+    Objects(Vec<ObjectRef>),
 }
 
 impl Default for Subject {
@@ -81,6 +84,24 @@ fn bounded(text: &str) -> Result<&str, String> {
     match text.len() {
         ..=MAX_LENGTH => Ok(text),
         _ => Err(format!("it has more than {MAX_LENGTH} bytes")),
+    }
+}
+
+impl Text {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Namespace {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Limit {
+    pub fn new(items: usize) -> Self {
+        Self(items.clamp(1, MAX_ITEMS))
     }
 }
 

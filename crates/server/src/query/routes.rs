@@ -2,9 +2,10 @@
 
 use super::{
     answer::{CHANGES_PATH, DIFF_PATH, SEARCH_PATH, TREE_PATH},
+    error::QueryError,
     parameters::QueryParameters,
     question::{Changes, Search, Subject, Tree},
-    service::{Answered, Asker, QueryError, QueryService},
+    service::{Answered, Asker, QueryService},
 };
 use crate::{
     counted::counted,
@@ -32,8 +33,9 @@ const CHANGES_PARAMETERS: [&str; 8] = [
 ];
 
 /// These routes take the right to list each type, which the service checks.
-pub(crate) fn is_query(path: &str) -> bool {
+pub(crate) fn is_query(service: &QueryService, path: &str) -> bool {
     matches!(path, SEARCH_PATH | TREE_PATH | CHANGES_PATH | DIFF_PATH)
+        || service.extension.has_route(path)
 }
 
 pub(crate) fn routes(service: Arc<QueryService>) -> Router {
@@ -42,7 +44,8 @@ pub(crate) fn routes(service: Arc<QueryService>) -> Router {
         .route(TREE_PATH, get(tree))
         .route(CHANGES_PATH, get(changes))
         .route(DIFF_PATH, get(diff))
-        .with_state(service)
+        .with_state(service.clone())
+        .merge(service.extension.routes(service.clone()))
 }
 
 async fn search(
@@ -50,14 +53,16 @@ async fn search(
     Extension(asker): Extension<Asker>,
 ) -> Result<Response, QueryError> {
     let known = ["q", "namespace", "types", "limit"];
-    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &known)?;
+    let parameters = asker.parameters(&known)?;
     let question = Search {
         text: parameters.required("q")?,
         namespace: parameters.optional("namespace")?,
         types: parameters.optional("types")?.unwrap_or_default(),
         limit: parameters.optional("limit")?.unwrap_or_default(),
     };
-    Ok(respond(&service, &asker, service.search(&asker, question).await?).await)
+    Ok(service
+        .respond(&asker, service.search(&asker, question).await?)
+        .await)
 }
 
 async fn tree(
@@ -65,13 +70,15 @@ async fn tree(
     Extension(asker): Extension<Asker>,
 ) -> Result<Response, QueryError> {
     let known = ["type", "namespace", "name"];
-    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &known)?;
+    let parameters = asker.parameters(&known)?;
     let question = Tree {
         resource: parameters.required("type")?,
         name: parameters.required("name")?,
         namespace: parameters.optional("namespace")?,
     };
-    Ok(respond(&service, &asker, service.tree(&asker, question).await?).await)
+    Ok(service
+        .respond(&asker, service.tree(&asker, question).await?)
+        .await)
 }
 
 async fn changes(
@@ -79,7 +86,7 @@ async fn changes(
     Extension(asker): Extension<Asker>,
 ) -> Result<Response, QueryError> {
     let known = [&CHANGES_PARAMETERS[..], &["manager", "watch"]].concat();
-    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &known)?;
+    let parameters = asker.parameters(&known)?;
     let question = question_of_changes(&parameters)?;
     if parameters.flag("watch")? {
         let lines = service.watch_changes(asker.clone(), question).await?;
@@ -90,26 +97,31 @@ async fn changes(
         )
             .into_response());
     }
-    Ok(respond(&service, &asker, service.changes(&asker, question).await?).await)
+    Ok(service
+        .respond(&asker, service.changes(&asker, question).await?)
+        .await)
 }
 
 async fn diff(
     State(service): Service,
     Extension(asker): Extension<Asker>,
 ) -> Result<Response, QueryError> {
-    let parameters = QueryParameters::parse(asker.info.head.uri.query(), &CHANGES_PARAMETERS)?;
+    let parameters = asker.parameters(&CHANGES_PARAMETERS)?;
     let question = question_of_changes(&parameters)?;
-    Ok(respond(&service, &asker, service.diff(&asker, question).await?).await)
+    Ok(service
+        .respond(&asker, service.diff(&asker, question).await?)
+        .await)
 }
 
-fn question_of_changes(parameters: &QueryParameters<'_>) -> Result<Changes, ApiError> {
+fn question_of_changes(parameters: &QueryParameters<'_>) -> Result<Changes, QueryError> {
     let subject = match (parameters.optional("type")?, parameters.optional("types")?) {
         (None, types) => Subject::Types(types.unwrap_or_default(), parameters.optional("name")?),
         (Some(root), None) => Subject::Family(root, parameters.required("name")?),
         (Some(_), Some(_)) => {
             return Err(ApiError::bad_request(
                 "type is for one object and all that it owns, so it takes no types",
-            ));
+            )
+            .into());
         }
     };
     Ok(Changes {
@@ -123,27 +135,30 @@ fn question_of_changes(parameters: &QueryParameters<'_>) -> Result<Changes, ApiE
     })
 }
 
-async fn respond<T: Serialize + Send + 'static>(
-    service: &QueryService,
-    asker: &Asker,
-    answered: Answered<T>,
-) -> Response {
-    let memory = service.caches.registry.memory().clone();
-    let (pretty, stale) = (asker.info.wants_pretty(), answered.stale());
-    let body = run_blocking(move || {
-        let json = match pretty {
-            true => serde_json::to_vec_pretty(&answered.answer),
-            false => serde_json::to_vec(&answered.answer),
-        };
-        let mut json = json.expect("its keys are strings");
-        json.push(b'\n');
-        drop(answered);
-        counted(json, &memory)
-    });
-    let content_type = [(header::CONTENT_TYPE, Encoding::Json.media_type())];
-    let mut response = (content_type, body.await).into_response();
-    if let Some(age) = stale {
-        mark_stale(&mut response, age);
+impl QueryService {
+    /// The answer as JSON.
+    pub async fn respond<T: Serialize + Send + 'static>(
+        &self,
+        asker: &Asker,
+        answered: Answered<T>,
+    ) -> Response {
+        let memory = self.caches.registry.memory().clone();
+        let (pretty, stale) = (asker.info.wants_pretty(), answered.stale());
+        let body = run_blocking(move || {
+            let json = match pretty {
+                true => serde_json::to_vec_pretty(&answered.answer),
+                false => serde_json::to_vec(&answered.answer),
+            };
+            let mut json = json.expect("its keys are strings");
+            json.push(b'\n');
+            drop(answered);
+            counted(json, &memory)
+        });
+        let content_type = [(header::CONTENT_TYPE, Encoding::Json.media_type())];
+        let mut response = (content_type, body.await).into_response();
+        if let Some(age) = stale {
+            mark_stale(&mut response, age);
+        }
+        response
     }
-    response
 }

@@ -3,10 +3,11 @@
 use super::{
     answer::{Answer, Match, MatchedField, SearchItem},
     coverage::Coverage,
+    error::QueryError,
     gist::{Gist, IMAGE_KEY, labels},
     items::Room,
     question::Search,
-    service::{Answered, Asker, QueryError, QueryService},
+    service::{Answered, Asker, QueryService},
 };
 use crate::{query_pool::Work, request::ApiError};
 use informerd_cacher::{MemoSpan, Memory};

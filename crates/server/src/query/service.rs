@@ -1,19 +1,20 @@
-use super::answer::Answer;
+use super::{answer::Answer, error::QueryError, parameters::QueryParameters};
 use crate::{
     admission::Admission,
     auth::{Caller, Mode},
     authors::Authors,
-    moment::Moment,
+    moment::{Moment, timestamp},
     query_pool::Work,
     read::CacheService,
     request::{ApiError, Outcome, RequestInfo, Response},
     scalings::Scalings,
 };
-use axum::response::IntoResponse;
+use axum::Router;
 use informerd_cacher::past::Record;
-use informerd_store::Reservation;
+use informerd_store::{Reservation, TypeInfo};
 use informerd_upstream::discovery::ApiResource;
-use informerd_wire::Status;
+use informerd_wire::json::Node;
+use jiff::Timestamp;
 use std::{
     sync::{
         Arc,
@@ -32,6 +33,19 @@ pub struct QueryService {
     pub(crate) authors: Arc<Authors>,
     pub(crate) record: Option<Arc<dyn Record>>,
     pub(crate) admission: Admission,
+    pub(crate) extension: Arc<dyn Extension>,
+}
+
+/// What another crate builds on the [`QueryService`].
+pub trait Extension: Send + Sync {
+    /// Routes under `/informerd/`. No right to their paths is checked, so they must tell nothing
+    /// but what the service gives their [`Asker`].
+    fn routes(&self, service: Arc<QueryService>) -> Router;
+
+    fn has_route(&self, path: &str) -> bool;
+
+    /// An object's health in a few words, or nothing if there is nothing to say.
+    fn status(&self, type_info: &TypeInfo, object: &Node<'_>, now: Timestamp) -> String;
 }
 
 /// Who asks a query. Each request under `/informerd/` has one among its extensions, and there is
@@ -50,10 +64,6 @@ pub struct Answered<T> {
     pub answer: Answer<T>,
     pub(super) reservation: Reservation,
 }
-
-/// Why a query has no answer.
-#[derive(Debug)]
-pub struct QueryError(pub(super) ApiError);
 
 /// One call of the service.
 pub(super) struct Call<'a> {
@@ -80,6 +90,11 @@ impl Asker {
         }
     }
 
+    /// The parameters of its request. Fails if it has any but those that are `known`.
+    pub fn parameters(&self, known: &[&str]) -> Result<QueryParameters<'_>, QueryError> {
+        QueryParameters::parse(self.info.head.uri.query(), known)
+    }
+
     pub(crate) fn note_query(&self) {
         self.has_asked.store(true, Relaxed);
     }
@@ -104,6 +119,20 @@ impl<T> Answered<T> {
 }
 
 impl Call<'_> {
+    pub(super) fn now(&self) -> Timestamp {
+        match &self.era {
+            Era::Past(moment, _) => timestamp(moment.time),
+            _ => Timestamp::now(),
+        }
+    }
+
+    pub(super) fn served(&self) -> Vec<ApiResource> {
+        match &self.era {
+            Era::Past(_, served) => served.clone(),
+            _ => self.service.caches.registry.served_types(),
+        }
+    }
+
     pub(super) async fn run<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Work<'_>) -> Result<Answer<T>, ApiError> + Send + 'static,
@@ -123,23 +152,5 @@ impl Call<'_> {
         let Asker { info, caller, .. } = self.asker;
         let share = self.service.caches.pool.share(info, caller.as_ref());
         share.run(query).await
-    }
-}
-
-impl From<ApiError> for QueryError {
-    fn from(error: ApiError) -> Self {
-        Self(error)
-    }
-}
-
-impl From<QueryError> for Status {
-    fn from(error: QueryError) -> Self {
-        error.0.into()
-    }
-}
-
-impl IntoResponse for QueryError {
-    fn into_response(self) -> Response {
-        self.0.into_response()
     }
 }

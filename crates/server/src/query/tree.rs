@@ -4,17 +4,19 @@ use super::{
     access::scope,
     answer::TreeItem,
     coverage::Source,
+    error::QueryError,
     items::Room,
     owned_types::owned_types,
     question::{MAX_ITEMS, Tree},
-    service::{Answered, Asker, Call, QueryError, QueryService},
+    service::{Answered, Asker, Call, Extension, QueryService},
 };
 use crate::{query_pool::Work, request::ApiError};
 use foldhash::HashSet;
 use http::StatusCode;
 use informerd_cacher::QueriedType;
-use informerd_store::{Object, Selection};
-use informerd_wire::{fields::FieldSelector, options::Selectors};
+use informerd_store::Object;
+use informerd_wire::json::Node;
+use jiff::Timestamp;
 use std::sync::Arc;
 
 /// Each level nests the JSON twice, and some parsers stop at 128.
@@ -46,10 +48,13 @@ impl QueryService {
         let mut coverage = call.cover(types, namespace, None).await?;
         coverage.skip_other_types(call.why_not_other_types());
 
+        let (extension, now) = (self.extension.clone(), call.now());
         let query = move |work: &Work<'_>| {
             let mut walk = Walk {
                 sources: &coverage.sources,
                 work,
+                extension: &*extension,
+                now,
                 visited: HashSet::default(),
                 room: Room::new(work, MAX_ITEMS),
                 truncated: false,
@@ -61,7 +66,7 @@ impl QueryService {
     }
 }
 
-async fn find_root(
+pub(super) async fn find_root(
     call: &Call<'_>,
     queried: &QueriedType,
     namespace: Option<&str>,
@@ -89,6 +94,8 @@ async fn find_root(
 struct Walk<'a> {
     sources: &'a [Source],
     work: &'a Work<'a>,
+    extension: &'a dyn Extension,
+    now: Timestamp,
     /// The uids of the objects whose children are listed. Owners can form a cycle.
     visited: HashSet<String>,
     room: Room<'a>,
@@ -96,6 +103,16 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    fn status(&self, source: &Source, object: &Object) -> String {
+        let mut json = Vec::new();
+        object.write_item(&mut json);
+        let shown =
+            Node::from_bytes(&json).filter(|_| !source.type_info().resource.holds_secrets());
+        shown
+            .map(|it| self.extension.status(source.type_info(), &it, self.now))
+            .unwrap_or_default()
+    }
+
     /// Returns `None` if the tree has no room for the object.
     fn item(
         &mut self,
@@ -103,13 +120,18 @@ impl Walk<'_> {
         object: &Object,
         level: usize,
     ) -> Result<Option<TreeItem>, ApiError> {
+        if level > MAX_LEVELS || !self.work.may_read(object) {
+            self.truncated = true;
+            return Ok(None);
+        }
         let mut item = TreeItem {
             object: source.reference(object),
+            status: self.status(source, object),
             repeated: false,
             truncated: false,
             children: Vec::new(),
         };
-        if level > MAX_LEVELS || !self.work.may_read(object) || !self.room.admit(&item)? {
+        if !self.room.admit(&item)? {
             self.truncated = true;
             return Ok(None);
         }
@@ -118,10 +140,7 @@ impl Walk<'_> {
             return Ok(Some(item));
         }
         for source in self.sources {
-            let Some(owned) = owned_by(object, source) else {
-                continue;
-            };
-            for child in source.snapshot.select(&owned, "") {
+            for child in source.owned_by(object) {
                 match self.item(source, child, level + 1)? {
                     Some(child) => item.children.push(child),
                     None => {
@@ -133,20 +152,4 @@ impl Walk<'_> {
         }
         Ok(Some(item))
     }
-}
-
-/// As for the garbage collector, a namespaced owner has children only in its own namespace.
-fn owned_by(owner: &Object, source: &Source) -> Option<Selection> {
-    let type_info = source.snapshot.type_info();
-    let namespace = match (owner.namespace(), source.only_namespace.as_deref()) {
-        ("", held) => held,
-        (own, held) if type_info.namespaced && held.is_none_or(|it| it == own) => Some(own),
-        _ => return None,
-    };
-    let selectors = Selectors {
-        fields: FieldSelector::requiring("index.owner", owner.uid()),
-        ..Selectors::default()
-    };
-    let query = Selection::within(type_info, namespace, &selectors);
-    Some(query.expect("every cache in JSON has that index"))
 }

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     query::{
         access::scope,
+        answer::ObjectRef,
         coverage::{Coverage, Source},
         question::{Changes, Subject},
         service::Call,
@@ -58,6 +59,17 @@ impl Call<'_> {
         recorded: &[RecordedType],
         window: &Window,
     ) -> Result<Members, ApiError> {
+        if let Subject::Objects(objects) = &question.subject {
+            let held = coverages
+                .iter()
+                .flat_map(|it| &it.sources)
+                .map(Source::type_info);
+            let types = held.map(|it| (&it.resource, &*it.kind));
+            return Ok(listed(
+                objects,
+                types.chain(recorded.iter().map(|it| (&it.scope.resource, &*it.kind))),
+            ));
+        }
         let (Subject::Family(_, name), Some(root)) = (&question.subject, root) else {
             return Ok(Members::Alike(
                 question
@@ -89,6 +101,23 @@ impl Call<'_> {
         });
         Ok(found.await?.0)
     }
+}
+
+/// Takes each type with its kind.
+fn listed<'a>(
+    objects: &[ObjectRef],
+    types: impl Iterator<Item = (&'a GroupVersionResource, &'a str)>,
+) -> Members {
+    let keys = types.map(|(resource, kind)| {
+        let own = objects
+            .iter()
+            .filter(|it| it.group_and_kind() == (&resource.group, kind));
+        (
+            resource.qualified(),
+            own.map(|it| key(Some(&it.namespace), &it.name)).collect(),
+        )
+    });
+    Members::by_type(keys)
 }
 
 /// Looks at a cache's objects, and at those that its history has seen deleted.
@@ -130,8 +159,5 @@ fn descendants(root: Member, owned: &Owned) -> Members {
             );
         }
     }
-    let by_type = keys
-        .into_iter()
-        .map(|(resource, keys)| (resource, Names::Keys(keys)));
-    Members::ByType(Arc::new(by_type.collect()), Names::Keys(HashSet::default()))
+    Members::by_type(keys)
 }

@@ -1,4 +1,4 @@
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use informerd_cacher::past::Names;
 use informerd_wire::GroupVersionResource;
 use std::sync::Arc;
@@ -12,6 +12,14 @@ pub(super) enum Members {
 }
 
 impl Members {
+    /// Takes the qualified name of each type, and the keys of its objects.
+    pub(super) fn by_type(keys: impl IntoIterator<Item = (String, HashSet<String>)>) -> Self {
+        let by_type = keys
+            .into_iter()
+            .map(|(resource, keys)| (resource, Names::Keys(keys)));
+        Self::ByType(Arc::new(by_type.collect()), Names::Keys(HashSet::default()))
+    }
+
     pub(super) fn of(&self, resource: &GroupVersionResource) -> &Names {
         match self {
             Self::Alike(names) => names,

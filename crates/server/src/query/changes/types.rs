@@ -36,6 +36,15 @@ impl Call<'_> {
             Subject::Types(types, _) => {
                 Ok((self.resolve(&types.0, namespace, &recorded).await?, None))
             }
+            Subject::Objects(objects) => {
+                let mut types = self.resolve(&[], None, &recorded).await?;
+                types.retain(|it| {
+                    objects.iter().any(|object| {
+                        object.group_and_kind() == (&it.api.resource.group, &it.api.kind)
+                    })
+                });
+                Ok((types, None))
+            }
             Subject::Family(root, _) => {
                 let root = self
                     .resolve(&[root.0.clone()], namespace, &recorded)

@@ -8,8 +8,9 @@ use crate::{
     moment::timestamp,
     query::{
         answer::{Answer, ChangeItem, Notice},
+        error::QueryError,
         question::{Changes, Limit, When},
-        service::{Asker, Call, Era, QueryError, QueryService},
+        service::{Asker, Call, Era, QueryService},
     },
     request::{ApiError, WatchEnd},
 };

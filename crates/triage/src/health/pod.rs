@@ -1,0 +1,251 @@
+use super::{Heed, MINUTE, PATIENCE, Sign, Signs, condition, is_true, text, time};
+use crate::answer::State;
+use informerd_wire::json::Node;
+use jiff::{SignedDuration, Timestamp};
+
+/// kstatus gives the scheduler this long.
+const SCHEDULING: SignedDuration = SignedDuration::from_secs(15);
+/// The kubelet forgets a container's crashes once it has run for this long.
+const STABLE_RUN: SignedDuration = SignedDuration::from_mins(10);
+const BENIGN_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+
+/// One container of a pod.
+struct Container<'n, 'a> {
+    pod: &'n Node<'a>,
+    status: &'n Node<'a>,
+    is_init: bool,
+}
+
+pub(super) fn signs(pod: &Node<'_>) -> Signs {
+    let phase = text(pod, "status.phase");
+    let containers = Vec::from_iter(
+        [
+            ("status.initContainerStatuses", true),
+            ("status.containerStatuses", false),
+        ]
+        .into_iter()
+        .flat_map(|(path, is_init)| {
+            pod.each(path).map(move |status| Container {
+                pod,
+                status,
+                is_init,
+            })
+        }),
+    );
+    let not_ready = condition(pod, "Ready", &["False", "Unknown"]);
+    let created = time(pod, "metadata.creationTimestamp");
+    let since = not_ready.and_then(|it| time(it, "lastTransitionTime"));
+    match &*phase {
+        "Succeeded" => {
+            return Signs {
+                is_over: true,
+                ..Signs::new("Completed", [])
+            };
+        }
+        "Failed" => {
+            return Signs {
+                is_over: true,
+                ..Signs::new("", [failed(pod, &containers, since)])
+            };
+        }
+        _ => {}
+    }
+    let mut signs = Signs::new("", containers.iter().filter_map(|it| it.fault(since)));
+    if let Some(unscheduled) = condition(pod, "PodScheduled", &["False"]) {
+        signs.signs.push(match &*text(unscheduled, "reason") {
+            "SchedulingGated" => Sign::of_condition(State::InProgress, unscheduled),
+            _ => Sign::of_condition(State::Failed, unscheduled).after(SCHEDULING),
+        });
+    } else if phase != "Running" {
+        // An init container may run for as long as it likes.
+        let is_working = containers
+            .iter()
+            .any(|it| it.status.at("state.running").is_some());
+        signs.signs.push(match is_working {
+            true => Sign::new(State::InProgress, "Initializing", "", created),
+            false => Sign::new(
+                State::Degraded,
+                "Pending",
+                "its containers have not started",
+                created,
+            )
+            .after(PATIENCE),
+        });
+        let from = created.and_then(|it| it.checked_add(SCHEDULING).ok());
+        signs.heeds = Some(Heed { from, count: 3 });
+    } else if let Some(not_ready) = not_ready {
+        let probed = containers.iter().filter_map(|it| it.unready(since));
+        let unexplained = Sign::new(
+            State::Degraded,
+            "NotReady",
+            &text(not_ready, "message"),
+            since,
+        );
+        signs.signs.push(
+            probed
+                .min_by_key(|it| it.from)
+                .unwrap_or(unexplained.after(MINUTE)),
+        );
+    } else {
+        signs.summary = phase;
+    }
+    signs
+}
+
+fn failed(pod: &Node<'_>, containers: &[Container<'_, '_>], since: Option<Timestamp>) -> Sign {
+    let ended = containers.iter().find_map(|it| {
+        let end = it
+            .status
+            .at("state.terminated")
+            .filter(|it| it.integer("exitCode") != Some(0))?;
+        Some((
+            text(end, "reason"),
+            it.describe_end(end),
+            time(end, "finishedAt"),
+        ))
+    });
+    match (pod.text("status.reason"), ended) {
+        (None, Some((reason, message, ended))) => {
+            Sign::new(State::Failed, &reason, &message, ended.or(since))
+        }
+        (reason, _) => Sign::new(
+            State::Failed,
+            &reason.unwrap_or("Failed".into()),
+            &text(pod, "status.message"),
+            since,
+        ),
+    }
+}
+
+impl<'n, 'a> Container<'n, 'a> {
+    fn name(&self) -> String {
+        text(self.status, "name")
+    }
+
+    fn spec(&self) -> Option<&'n Node<'a>> {
+        let mut all = self.pod.each(if self.is_init {
+            "spec.initContainers"
+        } else {
+            "spec.containers"
+        });
+        all.find(|it| it.text("name") == self.status.text("name"))
+    }
+
+    /// A container that crashes goes round three states, and each of them must show that.
+    fn fault(&self, since: Option<Timestamp>) -> Option<Sign> {
+        let state = self.status.get("state")?;
+        let (restarts, last) = (
+            self.status.integer("restartCount").unwrap_or(0),
+            self.status.at("lastState.terminated"),
+        );
+        if let Some(waiting) = state.get("waiting") {
+            return match &*text(waiting, "reason") {
+                reason if reason.is_empty() || BENIGN_WAITS.contains(&reason) => None,
+                "CrashLoopBackOff" => Some(self.crashing(last, restarts, since)),
+                reason => {
+                    let cause = waiting
+                        .text("message")
+                        .unwrap_or_else(|| text(self.status, "image").into());
+                    Some(Sign::new(
+                        State::Failed,
+                        reason,
+                        &format!("container {}: {cause}", self.name()),
+                        since,
+                    ))
+                }
+            };
+        }
+        if let Some(end) = state.get("terminated") {
+            let has_failed = end.integer("exitCode") != Some(0);
+            return (has_failed || (restarts > 1 && self.never_ends()))
+                .then(|| self.crashing(Some(end), restarts, since));
+        }
+        let last = last.filter(|_| restarts > 1)?;
+        let ran = time(last, "finishedAt")?.duration_since(time(last, "startedAt")?);
+        let until = time(state, "running.startedAt")?
+            .checked_add(ran.checked_add(MINUTE)?)
+            .ok();
+        (ran < STABLE_RUN).then(|| Sign {
+            until,
+            ..self.crashing(Some(last), restarts, since)
+        })
+    }
+
+    /// Whether it is started again even after it has succeeded.
+    fn never_ends(&self) -> bool {
+        let own = self.spec().and_then(|it| it.text("restartPolicy"));
+        let of_pod = || {
+            self.pod
+                .text("spec.restartPolicy")
+                .filter(|_| !self.is_init)
+        };
+        own.or_else(of_pod).is_some_and(|it| it == "Always")
+    }
+
+    fn crashing(&self, end: Option<&Node<'_>>, restarts: i64, since: Option<Timestamp>) -> Sign {
+        let reason = match end.map(|it| text(it, "reason")).as_deref() {
+            Some("OOMKilled") => "OOMKilled",
+            _ if restarts == 0 && end.is_some() && self.status.at("state.terminated").is_some() => {
+                "Error"
+            }
+            _ => "CrashLoopBackOff",
+        };
+        let end = end.map_or_else(
+            || format!("container {} keeps ending", self.name()),
+            |it| self.describe_end(it),
+        );
+        Sign::new(
+            State::Failed,
+            reason,
+            &format!("{end}; {restarts} restarts"),
+            since,
+        )
+    }
+
+    fn describe_end(&self, end: &Node<'_>) -> String {
+        let name = self.name();
+        if text(end, "reason") == "OOMKilled" {
+            let limit = self
+                .spec()
+                .and_then(|it| it.text("resources.limits.memory"));
+            let limit = limit
+                .map(|it| format!(", at its limit of {it}"))
+                .unwrap_or_default();
+            return format!("container {name} was killed for want of memory{limit}");
+        }
+        let said = end
+            .text("message")
+            .map(|it| format!(": {it}"))
+            .unwrap_or_default();
+        format!(
+            "container {name} exited with {}{said}",
+            end.integer("exitCode").unwrap_or_default()
+        )
+    }
+
+    /// A running container gets as long to become ready as its own probe allows.
+    fn unready(&self, since: Option<Timestamp>) -> Option<Sign> {
+        let started = time(self.status, "state.running.startedAt")
+            .filter(|_| !is_true(self.status, "ready"))?;
+        let spec = self.spec()?;
+        let startup = spec
+            .get("startupProbe")
+            .filter(|_| !is_true(self.status, "started"));
+        let (name, probe) = startup
+            .map(|it| ("startup", it))
+            .or_else(|| Some(("readiness", spec.get("readinessProbe")?)))?;
+        let allowance = |probe: &Node<'_>| {
+            let number = |key, default| probe.integer(key).unwrap_or(default);
+            let tries = number("periodSeconds", 10).saturating_mul(number("failureThreshold", 3));
+            SignedDuration::from_secs(number("initialDelaySeconds", 0).saturating_add(tries))
+        };
+        let message = format!("container {} fails its {name} probe", self.name());
+        let sign = Sign::new(
+            State::Degraded,
+            "ProbeFailed",
+            &message,
+            since.max(Some(started)),
+        );
+        Some(sign.after(allowance(probe).max(SCHEDULING)))
+    }
+}
