@@ -4,8 +4,10 @@ mod app;
 
 use self::app::{App, HIT, READ};
 use anyhow::{Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use informerd_tests::{OrWait, eventually, node::Node, source::Json, wait_for};
 use serde_json::{Value, json};
+use std::iter;
 
 /// A script that runs until the pod is deleted.
 const IDLE: &str = "trap exit TERM; sleep 9999 & wait";
@@ -25,9 +27,9 @@ async fn the_guide_gives_both_kinds_of_app_hits() -> Result<()> {
         pod.exec("app", "kubectl get pods -v=8")
             .await?
             .said(0, HIT)?;
-        pod.exec("informerd", "informerd check")
-            .await?
-            .said(0, "pods")?;
+        for command in ["informerd check", "informerd status"] {
+            pod.exec("informerd", command).await?.said(0, "pods")?;
+        }
     }
 
     let mut upstream = audit.by_user("system:serviceaccount:shop:watcher")?;
@@ -190,4 +192,40 @@ async fn a_cron_job_and_a_pod_get_hits_with_either_component() -> Result<()> {
         app.remove().await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_check_beside_a_large_cache_gets_nothing_killed() -> Result<()> {
+    /// The component's.
+    const LIMIT: u32 = 256 << 20;
+    let app = App::new("restricted").await?;
+    let admin = app.node.admin();
+    let config_maps = format!("/api/v1/namespaces/{}/configmaps", app.namespace);
+    let noise = Vec::from_iter(iter::repeat_with(|| fastrand::u8(..)).take(75_000));
+    let data = json!({"noise": BASE64_STANDARD.encode(noise)});
+    let object = json!({"metadata": {"generateName": "large-"}, "data": data});
+    for _ in 0..1300 {
+        admin.create(&config_maps, &object).await?;
+    }
+
+    let pod = app.start(app::spec(IDLE)).await?;
+    let is_large = async || {
+        let held = pod.metric("informerd_memory_bytes").await?;
+        ensure!(
+            held > f64::from(LIMIT / 2),
+            "{held} bytes: {}",
+            pod.log("informerd").await?
+        );
+        Ok(())
+    };
+    is_large().await?;
+
+    pod.exec("informerd", "informerd check")
+        .await?
+        .said(0, "configmaps")?;
+    is_large().await?;
+    let read = "kubectl get configmap kube-root-ca.crt -v=8";
+    pod.exec("app", read).await?.said(0, HIT)?;
+    assert_eq!(pod.status("informerd").await?["restartCount"], 0);
+    app.remove().await
 }
