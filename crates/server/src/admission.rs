@@ -54,6 +54,8 @@ pub(crate) struct ForwardedWatch {
 struct PerCaller {
     max: Limit,
     open: DashMap<CallerHash, usize>,
+    /// The sum of `open`, which every watch reads when `--bypass` goes on.
+    total: AtomicU64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -112,7 +114,7 @@ impl Admission {
 
     /// The watches that clients have open, however they are served.
     pub(crate) fn open_watches(&self) -> u64 {
-        self.watches.open.iter().map(|it| *it as u64).sum()
+        self.watches.total.load(Relaxed)
     }
 
     pub(crate) fn forwarded_watches(&self) -> u64 {
@@ -165,6 +167,7 @@ impl PerCaller {
         Arc::new(Self {
             max,
             open: DashMap::new(),
+            total: AtomicU64::default(),
         })
     }
 
@@ -172,6 +175,7 @@ impl PerCaller {
         let mut open = self.open.entry(caller).or_default();
         (*open < self.max.get()).then(|| {
             *open += 1;
+            self.total.fetch_add(1, Relaxed);
             Permit {
                 limit: self.clone(),
                 caller,
@@ -183,6 +187,7 @@ impl PerCaller {
 
 impl Drop for Permit {
     fn drop(&mut self) {
+        self.limit.total.fetch_sub(1, Relaxed);
         self.limit.open.remove_if_mut(&self.caller, |_, open| {
             *open -= 1;
             *open == 0
@@ -213,5 +218,6 @@ mod tests {
         assert!(limit.acquire(CallerHash(1)).is_some());
         drop(permits);
         assert!(limit.open.is_empty());
+        assert_eq!(limit.total.load(Relaxed), 0);
     }
 }

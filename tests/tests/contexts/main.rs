@@ -1,5 +1,6 @@
 //! One informerd in front of several real control planes: `--contexts`, and `informerd run`.
 
+mod bypass;
 mod isolation;
 mod kubeconfig;
 mod laptop;

@@ -1,5 +1,6 @@
 //! A running instance follows its configuration file.
 
+mod bypass;
 mod caches;
 mod limits;
 
