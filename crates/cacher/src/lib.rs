@@ -12,6 +12,7 @@ mod context;
 mod description;
 mod difference;
 mod disk;
+mod effect;
 mod items;
 mod key_filter;
 mod limits;
@@ -38,6 +39,7 @@ pub use self::{
     context::CacheContext,
     difference::Difference,
     disk::{ApiDocument, Disk, DiskError},
+    effect::Effect,
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},

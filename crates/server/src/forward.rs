@@ -14,7 +14,7 @@ mod write_back;
 
 pub(crate) use self::outgoing::Outgoing;
 
-use self::{effect::Effect, upload::MAX_BODY_BYTES};
+use self::upload::MAX_BODY_BYTES;
 use crate::{
     admission::Permit,
     auth::{Authorizer, Caller},
@@ -132,7 +132,8 @@ impl Forwarder {
         }
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);
 
-        if let Some(effect) = Effect::begin(self.registry.writes(), request, &outgoing.body) {
+        if let Some(effect) = effect::of(request, &outgoing.body) {
+            let pending = self.registry.writes().begin(effect);
             let write = write::Write {
                 upstream: self.upstream.clone(),
                 request: request.clone(),
@@ -143,7 +144,10 @@ impl Forwarder {
                 _upload_permit: upload_permit,
             };
             // The write goes on if the client leaves, since an unknown outcome would hold reads back.
-            let task = request.connection.tasks.spawn(write.send(outgoing, effect));
+            let task = request
+                .connection
+                .tasks
+                .spawn(write.send(outgoing, pending));
             let response = task
                 .await
                 .map_err(|error| Error::Broken(error.to_string()))??;

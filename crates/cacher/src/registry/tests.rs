@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    Disk, DiskError, KeyFilter, WaitPolicy,
+    Disk, DiskError, Effect, KeyFilter, WaitPolicy,
     testing::{
         Apiserver, Request, SECOND, cache_id, drain, latest, run_pending, status, subscribe,
         warm_pods,
@@ -85,9 +85,9 @@ fn scopes(registry: &Registry) -> Vec<String> {
 }
 
 fn write(writes: &Arc<WriteTracker>, version: u64) {
-    let mut pending = writes.begin(pods(), KeyFilter::default());
-    pending.note_success();
-    pending.note_version(ResourceVersion(version));
+    let mut pending = writes.begin(Effect::change(pods(), KeyFilter::default()));
+    pending.effect.succeeded = true;
+    pending.effect.note_version(ResourceVersion(version));
 }
 
 #[tokio::test(start_paused = true)]
@@ -214,7 +214,11 @@ async fn a_write_to_a_crd_ends_the_time_in_which_discovery_is_known_to_be_right(
     assert_eq!(catalog.age_of(read_at).as_secs(), 0);
     let (group, plural) = informerd_wire::CRDS;
     let crds = GroupVersionResource::new(group, "v1", plural);
-    drop(registry.writes().begin(crds, KeyFilter::default()));
+    drop(
+        registry
+            .writes()
+            .begin(Effect::change(crds, KeyFilter::default())),
+    );
     assert_eq!(catalog.age_of(read_at).as_secs(), 20);
 }
 
@@ -229,7 +233,8 @@ async fn a_write_holds_back_reads_here_and_in_a_peer_unless_it_had_no_effect() {
     server.script().holds_events = true;
     let version = server.put("b");
     own.writes()
-        .begin(pods(), KeyFilter::default())
+        .begin(Effect::change(pods(), KeyFilter::default()))
+        .effect
         .had_no_effect();
     assert_eq!(read(&own).await.as_deref(), Ok("a"));
 
@@ -350,9 +355,11 @@ async fn writes_cost_another_context_nothing_until_it_is_read() {
                 namespace: Some("shop".into()),
                 name: Some(format!("p{number}")),
             };
-            let mut pending = writer.writes().begin(pods(), key_filter);
-            pending.note_success();
-            pending.note_version(ResourceVersion(server.put(&format!("p{number}"))));
+            let mut pending = writer.writes().begin(Effect::change(pods(), key_filter));
+            pending.effect.succeeded = true;
+            pending
+                .effect
+                .note_version(ResourceVersion(server.put(&format!("p{number}"))));
         }
         sleep(5 * SECOND).await;
         assert_eq!(server.take_requests(), []);

@@ -2,7 +2,7 @@
 
 use super::{Catalog, api_watcher::SETTLE_TIME, caches::Caches, shown::Shown};
 use crate::{
-    KeyFilter,
+    Effect, KeyFilter,
     cacher::{ClearedBy, WriteBarrier},
 };
 use foldhash::HashMap;
@@ -41,10 +41,7 @@ struct Running {
 /// outcome, the fewer reads wait and the less long.
 pub struct PendingWrite {
     tracker: Arc<WriteTracker>,
-    resource: GroupVersionResource,
-    succeeded: bool,
-    /// `None` once it is known to have changed nothing.
-    barrier: Option<WriteBarrier>,
+    pub effect: Effect,
 }
 
 impl WriteTracker {
@@ -68,21 +65,9 @@ impl WriteTracker {
         self.running.read().as_ref().is_some_and(is_served)
     }
 
-    /// Begins a write to the objects of `resource` that `key_filter` covers.
-    pub fn begin(
-        self: &Arc<Self>,
-        resource: GroupVersionResource,
-        key_filter: KeyFilter,
-    ) -> PendingWrite {
-        PendingWrite {
-            tracker: self.clone(),
-            resource,
-            succeeded: false,
-            barrier: Some(WriteBarrier {
-                key_filter,
-                cleared_by: ClearedBy::Unknown,
-            }),
-        }
+    pub fn begin(self: &Arc<Self>, effect: Effect) -> PendingWrite {
+        let tracker = self.clone();
+        PendingWrite { tracker, effect }
     }
 
     /// Whether an apiserver's own cache may still lack a write to `resource` through this instance.
@@ -168,55 +153,28 @@ impl WriteTracker {
     }
 }
 
-impl PendingWrite {
-    pub fn had_no_effect(mut self) {
-        self.barrier = None;
-    }
-
-    pub fn note_success(&mut self) {
-        self.succeeded = true;
-    }
-
-    /// Narrows a write to a collection, as a create is, to the object that it turns out to be about.
-    pub fn note_name(&mut self, name: &str) {
-        if let Some(barrier) = self.barrier.as_mut().filter(|_| !name.is_empty()) {
-            barrier.key_filter.name.get_or_insert_with(|| name.into());
-        }
-    }
-
-    /// The write has left its object at `version`.
-    pub fn note_version(&mut self, version: ResourceVersion) {
-        self.clear_by(ClearedBy::Version(version));
-    }
-
-    /// The write has deleted the object that had `uid`.
-    pub fn note_deletion(&mut self, uid: &str) {
-        self.clear_by(ClearedBy::Deleted(uid.into(), None));
-    }
-
-    fn clear_by(&mut self, evidence: ClearedBy) {
-        if let Some(barrier) = &mut self.barrier {
-            barrier.cleared_by = evidence;
-        }
-    }
-}
-
 impl Drop for PendingWrite {
     fn drop(&mut self) {
-        let Some(barrier) = &self.barrier else {
+        let Effect {
+            resource,
+            succeeded,
+            barrier: Some(barrier),
+            ..
+        } = &self.effect
+        else {
             return;
         };
         // A write to any path can fail, so only those to real types are remembered.
-        let is_real = self.succeeded || self.tracker.is_served(&self.resource);
-        self.tracker.note_write(&self.resource, barrier, is_real);
-        self.tracker.prepare_for_outage(&self.resource, barrier);
+        let is_real = *succeeded || self.tracker.is_served(resource);
+        self.tracker.note_write(resource, barrier, is_real);
+        self.tracker.prepare_for_outage(resource, barrier);
         // A gateway may serve several clusters at one URL, so the write's version means nothing there.
         let barrier = WriteBarrier {
             key_filter: barrier.key_filter.clone(),
             cleared_by: ClearedBy::Unknown,
         };
         for peer in self.tracker.peers.read().iter().filter_map(Weak::upgrade) {
-            peer.note_write(&self.resource, &barrier, is_real);
+            peer.note_write(resource, &barrier, is_real);
         }
     }
 }

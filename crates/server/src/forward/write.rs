@@ -1,6 +1,6 @@
 //! Forwards a write. The caches hear of its outcome before the client does.
 
-use super::{Effect, Outgoing, relay, scale};
+use super::{Outgoing, relay, scale};
 use crate::{
     admission::Permit,
     auth::{Authorization, Authorizer, Caller},
@@ -9,6 +9,7 @@ use crate::{
 };
 use http::header;
 use http_body::Body;
+use informerd_cacher::PendingWrite;
 use informerd_upstream::{Error, Upstream, collect, encoding};
 use informerd_wire::Document;
 use std::sync::Arc;
@@ -29,8 +30,9 @@ impl Write {
     pub(super) async fn send(
         self,
         mut outgoing: Outgoing,
-        effect: Effect,
+        mut pending: PendingWrite,
     ) -> Result<Response, Error> {
+        let effect = &mut pending.effect;
         outgoing.headers.remove(header::ACCEPT_ENCODING);
         let before = self
             .scalings
