@@ -61,7 +61,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     ));
     let demands = factory.lazy::<Demand>(&of("scaler.palantir.com", "v1alpha2", "Demand"));
     factory.start();
-    factory.wait_for_sync().await;
+    factory.synced().await?;
 
     println!("waiting for Demands to be served");
     let mut events = demands.ready().await.ok_or("it was stopped")?.events();

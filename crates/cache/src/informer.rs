@@ -1,7 +1,8 @@
 //! Informers and listers, for a controller that runs in its own process.
 //!
 //! They work as client-go's do, on the reflector and the store that informerd itself runs on. Any
-//! [`kube::Resource`] will do, typed or dynamic.
+//! [`kube::Resource`] will do, typed or dynamic. With the feature `runtime`, `Informer::controller`
+//! hands one to kube's `Controller`.
 //!
 //! ```no_run
 //! use futures_util::StreamExt;
@@ -14,7 +15,7 @@
 //! let pods = factory.informer::<Pod>();
 //! pods.add_index("node", |pod| Vec::from_iter(pod.spec.as_ref().and_then(|it| it.node_name.clone())));
 //! factory.start();
-//! factory.wait_for_sync().await;
+//! factory.synced().await?;
 //!
 //! let pod = pods.lister().namespace("shop").get("web-0")?;
 //! let neighbours = pods.lister().by_index("node", "edge-1")?;
@@ -34,21 +35,28 @@ mod factory;
 mod follow;
 mod indexer;
 mod lister;
+mod progress;
+#[cfg(feature = "runtime")]
+mod runtime;
+mod writes;
 
 pub use self::{
     events::Event,
     factory::{Error, Factory, Options},
     lister::{Lister, NoSuchIndex, NotFound},
+    progress::SyncError,
 };
 
-use self::indexer::Indexer;
+use self::{
+    events::Queue,
+    indexer::Indexer,
+    progress::{Phase, Progress},
+};
 use futures_util::stream::BoxStream;
-use informerd_wire::GroupVersionResource;
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use std::{fmt, sync::Arc, time::Duration};
-use tokio::sync::watch;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
 /// A type that an informer can hold.
 pub trait Kind: kube::Resource + DeserializeOwned + Send + Sync + 'static {}
@@ -88,20 +96,10 @@ type Key = Arc<str>;
 
 /// The state that an informer's task and its handles share.
 struct Shared<K> {
-    resource: GroupVersionResource,
     kind: String,
     resync: Option<Duration>,
     indexer: RwLock<Indexer<K>>,
-    phase: watch::Sender<Phase>,
-    stopped: CancellationToken,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    Unsynced,
-    Synced,
-    /// The informer had synced, and then its type was removed.
-    Removed,
+    progress: Arc<Progress>,
 }
 
 impl<K: Kind> Informer<K> {
@@ -121,7 +119,7 @@ impl<K: Kind> Informer<K> {
 
     /// Like [`events`](Self::events), with another resync period than that of its [`Options`].
     pub fn events_with_resync(&self, period: Option<Duration>) -> BoxStream<'static, Event<K>> {
-        events::stream(self.clone(), period)
+        events::stream(self.clone(), period, Queue::default())
     }
 
     /// Files each object under the strings that `keys` gives, for [`Lister::by_index`]. It replaces
@@ -134,32 +132,40 @@ impl<K: Kind> Informer<K> {
 
     /// Whether the first list is in. It stays true, so it says nothing about freshness.
     pub fn has_synced(&self) -> bool {
-        *self.shared.phase.borrow() != Phase::Unsynced
+        self.shared.progress.has_synced()
     }
 
     /// Whether it has ended for good. Its listers then keep the last objects, which only get older.
     pub fn is_stopped(&self) -> bool {
-        self.shared.stopped.is_cancelled()
+        self.shared.progress.stopped.is_cancelled()
     }
 
-    /// Waits until it [has synced](Self::has_synced). Returns false if it is stopped first.
+    /// Waits until it [has synced](Self::has_synced), or has an [`error`](Self::error) first.
+    pub async fn synced(&self) -> Result<(), SyncError> {
+        self.shared.progress.synced().await
+    }
+
+    /// Like [`synced`](Self::synced), but waits for rights to be granted and for the type to be
+    /// installed. Returns false if it is stopped first.
     pub async fn wait_for_sync(&self) -> bool {
-        let mut phase = self.shared.phase.subscribe();
-        let synced = phase.wait_for(|it| *it != Phase::Unsynced);
-        self.shared.stopped.run_until_cancelled(synced).await;
-        self.has_synced()
+        self.shared.progress.wait_for_sync().await
+    }
+
+    /// What keeps it from following the cluster now. That can also begin after it has synced.
+    pub fn error(&self) -> Option<SyncError> {
+        self.shared.progress.error()
     }
 }
 
 impl<K: Kind> LazyInformer<K> {
     /// The informer, while its type is served and has synced. It never waits.
     pub fn get(&self) -> Option<Informer<K>> {
-        (*self.0.shared.phase.borrow() == Phase::Synced).then(|| self.0.clone())
+        (*self.0.shared.progress.phase.borrow() == Phase::Synced).then(|| self.0.clone())
     }
 
     /// Waits until its type is served and has synced. Returns `None` if it is stopped first.
     pub async fn ready(&self) -> Option<Informer<K>> {
-        let Shared { phase, stopped, .. } = &*self.0.shared;
+        let Progress { phase, stopped, .. } = &*self.0.shared.progress;
         let mut phase = phase.subscribe();
         stopped
             .run_until_cancelled(phase.wait_for(|it| *it == Phase::Synced))
@@ -171,7 +177,7 @@ impl<K: Kind> LazyInformer<K> {
 
 impl<K> fmt::Debug for Informer<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Informer({})", self.shared.resource)
+        write!(f, "Informer({})", self.shared.progress.resource)
     }
 }
 

@@ -1,3 +1,4 @@
+mod await_write;
 mod barriers;
 mod changes;
 mod compression;
@@ -127,7 +128,7 @@ pub struct Cacher {
     woken: Notify,
     /// Tells the reflector that the objects were dropped to free memory.
     pub(crate) evicted: Notify,
-    /// Tells the reflector that the objects were dropped because they differed from upstream's.
+    /// Tells the reflector to list again, since the objects differ from upstream's.
     pub(crate) invalidated: Notify,
     pub(crate) stopped: CancellationToken,
 }
@@ -200,7 +201,7 @@ impl Cacher {
         self.revisions.is_remote()
     }
 
-    pub(crate) fn sync_error(&self) -> Option<SyncError> {
+    pub fn sync_error(&self) -> Option<SyncError> {
         self.state.lock().phase().error().cloned()
     }
 

@@ -55,4 +55,5 @@ pub use self::{
         CacheConfig, Catalog, PendingWrite, PlannedCache, Preflight, QueriedType, Readiness,
         Registry, ResourceArg, ResourceConfig, TypeRead, WriteTracker,
     },
+    sync_error::SyncError,
 };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Why a reflector can't keep its cache current. Each message names the remedy, where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum SyncError {
+pub enum SyncError {
     #[error(transparent)]
     Upstream(upstream::Error),
     #[error(

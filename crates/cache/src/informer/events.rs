@@ -54,18 +54,23 @@ pub(super) struct Queue<K> {
 struct Pending<K> {
     events: VecDeque<(Key, Event<K>)>,
     merge_at: usize,
+    observer: Option<Observer<K>>,
 }
+
+/// Sees each event of a stream as it is queued, before a lister can show the change.
+pub(super) type Observer<K> = Box<dyn FnMut(&Event<K>) + Send>;
 
 pub(super) fn stream<K: Kind>(
     informer: Informer<K>,
     resync: Option<Duration>,
+    queue: Queue<K>,
 ) -> BoxStream<'static, Event<K>> {
-    let queue = informer.shared.indexer.write().subscribe();
+    let queue = informer.shared.indexer.write().subscribe(queue);
     let resync = resync.filter(|it| !it.is_zero());
     let period = resync.map_or(MAX_RESYNC, |it| it.clamp(MIN_RESYNC, MAX_RESYNC));
     let state = (informer, queue, Instant::now() + period);
     let events = stream::unfold(state, move |(informer, queue, mut due)| async move {
-        while !informer.shared.stopped.is_cancelled() {
+        while !informer.shared.progress.stopped.is_cancelled() {
             if due <= Instant::now() {
                 due = Instant::now() + period;
                 if resync.is_some() {
@@ -78,7 +83,7 @@ pub(super) fn stream<K: Kind>(
             tokio::select! {
                 () = queue.wake.notified() => {}
                 () = sleep_until(due) => {}
-                () = informer.shared.stopped.cancelled() => {}
+                () = informer.shared.progress.stopped.cancelled() => {}
             }
         }
         None
@@ -140,15 +145,29 @@ impl<K> Default for Queue<K> {
     fn default() -> Self {
         let (events, merge_at) = (VecDeque::new(), LONG);
         Self {
-            pending: Mutex::new(Pending { events, merge_at }),
+            pending: Mutex::new(Pending {
+                events,
+                merge_at,
+                observer: None,
+            }),
             wake: Notify::new(),
         }
     }
 }
 
 impl<K> Queue<K> {
+    #[cfg(feature = "runtime")]
+    pub(super) fn observed_by(observer: Observer<K>) -> Self {
+        let mut queue = Self::default();
+        queue.pending.get_mut().observer = Some(observer);
+        queue
+    }
+
     pub(super) fn push(&self, key: &Key, event: Event<K>) {
         let mut pending = self.pending.lock();
+        if let Some(observe) = &mut pending.observer {
+            observe(&event);
+        }
         pending.events.push_back((key.clone(), event));
         if pending.events.len() > pending.merge_at {
             pending.merge();

@@ -1,6 +1,9 @@
-use super::{Informer, Kind, LazyInformer, Phase, Shared, follow::Source, indexer::Indexer};
+use super::{
+    Informer, Kind, LazyInformer, Progress, Shared, SyncError, follow::Source, indexer::Indexer,
+    writes::Readers,
+};
 use futures_util::{
-    FutureExt, StreamExt,
+    StreamExt, TryStreamExt,
     future::{self, BoxFuture},
     stream::FuturesUnordered,
 };
@@ -16,7 +19,7 @@ use std::{
     sync::Arc,
     time::Duration,
 };
-use tokio::{runtime::Handle, sync::watch};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 /// Makes the informers of one cluster, and shares one of each type.
@@ -28,6 +31,7 @@ struct Inner {
     context: Arc<CacheContext>,
     options: Options,
     informers: Mutex<HashMap<(TypeId, GroupVersionResource), Entry>>,
+    readers: Readers,
     stopped: CancellationToken,
 }
 
@@ -36,11 +40,8 @@ struct Entry {
     /// `None` once it has been started.
     task: Option<BoxFuture<'static, ()>>,
     /// `None` if it was only ever asked for lazily.
-    awaited: Option<Synced>,
+    awaited: Option<Arc<Progress>>,
 }
-
-/// Gives false if the informer is stopped first.
-type Synced = future::Shared<BoxFuture<'static, bool>>;
 
 /// Which objects an informer holds, and how often it repeats them. The default is all, and never.
 #[derive(Clone, Debug, Default)]
@@ -102,6 +103,7 @@ impl Factory {
             context: CacheContext::new(limits, Handle::current()),
             options,
             informers: Mutex::default(),
+            readers: Readers::default(),
             stopped: CancellationToken::new(),
         }))
     }
@@ -115,14 +117,12 @@ impl Factory {
     /// [`ApiResource`](kube::core::ApiResource).
     pub fn informer_of<K: Kind>(&self, of: &K::DynamicType) -> Informer<K> {
         self.shared(of, |entry, informer| {
-            let informer = informer.clone();
-            let synced = async move { informer.wait_for_sync().await };
-            entry.awaited = Some(synced.boxed().shared());
+            entry.awaited = Some(informer.shared.progress.clone());
         })
     }
 
     /// The shared informer of a type whose CRD may come later. It runs at once, looks for the type
-    /// every few seconds, and doesn't hold up [`wait_for_sync`](Self::wait_for_sync).
+    /// every few seconds, and doesn't hold up [`synced`](Self::synced).
     pub fn lazy<K: Kind>(&self, of: &K::DynamicType) -> LazyInformer<K> {
         LazyInformer(self.shared(of, |entry, _| self.launch(entry.task.take())))
     }
@@ -141,19 +141,58 @@ impl Factory {
         }
     }
 
-    /// Waits until the shared informers that were started have synced. Returns false if one is
-    /// stopped first. A type that is absent or forbidden never syncs, so consider a timeout.
+    /// Waits until the shared informers that were started have synced, or one of them can't.
+    ///
+    /// ```no_run
+    /// # use informerd_cache::informer::{Factory, SyncError};
+    /// # async fn run(factory: Factory) -> Result<(), SyncError> {
+    /// match factory.synced().await {
+    ///     Err(SyncError::Forbidden { resource, .. }) => println!("going on without {resource}"),
+    ///     other => other?,
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// The others may still be listing after an error.
+    pub async fn synced(&self) -> Result<(), SyncError> {
+        let started = self.started();
+        let each = FuturesUnordered::from_iter(started.iter().map(|it| it.synced()));
+        each.try_collect().await
+    }
+
+    /// Like [`synced`](Self::synced), but waits for rights to be granted and for types to be
+    /// installed. Returns false if an informer is stopped first.
     pub async fn wait_for_sync(&self) -> bool {
-        let started = |entry: &Entry| entry.awaited.clone().filter(|_| entry.task.is_none());
-        let each =
-            FuturesUnordered::from_iter(self.0.informers.lock().values().filter_map(started));
+        let started = self.started();
+        let each = FuturesUnordered::from_iter(started.iter().map(|it| it.wait_for_sync()));
         let synced = self.0.stopped.run_until_cancelled(each.all(future::ready));
         synced.await == Some(true)
+    }
+
+    /// Wraps a client of the same cluster, so that each write returns only once the listers of this
+    /// factory show it. A reconciler that has created a child then never finds it missing.
+    ///
+    /// That takes as long as the write's event. A write that an informer's selectors leave out has
+    /// no event, and takes seconds. If an informer of the type is cut off, the write waits for its
+    /// return. A write that fails waits five seconds at most, and one that you drop not at all.
+    pub fn read_your_writes(&self, client: kube::Client) -> kube::Client {
+        self.0.readers.clone().wrap(client)
     }
 
     /// Ends every watch and event stream for good. Listers keep the last objects.
     pub fn stop(&self) {
         self.0.stopped.cancel();
+    }
+
+    fn started(&self) -> Vec<Arc<Progress>> {
+        let started = |entry: &Entry| entry.awaited.clone().filter(|_| entry.task.is_none());
+        self.0
+            .informers
+            .lock()
+            .values()
+            .filter_map(started)
+            .collect()
     }
 
     fn shared<K: Kind>(
@@ -185,13 +224,12 @@ impl Factory {
     ) -> (Informer<K>, BoxFuture<'static, ()>) {
         let stopped = self.0.stopped.child_token();
         let shared = Arc::new(Shared {
-            resource: resource::<K>(of),
             kind: K::kind(of).into_owned(),
             resync: options.resync,
             indexer: RwLock::new(Indexer::default()),
-            phase: watch::Sender::new(Phase::Unsynced),
-            stopped: stopped.clone(),
+            progress: Arc::new(Progress::new(resource::<K>(of), stopped.clone())),
         });
+        self.0.readers.add(&shared.progress);
         let source = Source {
             upstream: self.0.upstream.clone(),
             context: self.0.context.clone(),

@@ -3,16 +3,24 @@
 use super::{
     Kind, Phase, Shared,
     indexer::{Entry, Objects},
+    progress::{Position, Progress},
 };
 use informerd_cacher::{
-    CacheContext, CacheId, Cacher, ResourceOptions, Role, WatchUpdate, start_cacher,
+    CacheContext, CacheId, Cacher, ResourceOptions, Role, SyncError, WatchUpdate, start_cacher,
 };
 use informerd_store::{ListSelectors, Object, Selection, Snapshot, TypeInfo};
 use informerd_task::Backoff;
 use informerd_upstream::{Upstream, discovery};
-use informerd_wire::{Encoding, GroupVersionResource};
+use informerd_wire::Encoding;
 use std::{panic::resume_unwind, sync::Arc, time::Duration};
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::{
+    sync::watch,
+    task::{JoinError, spawn_blocking},
+    time::Instant,
+};
+
+/// Discovery lists a type a moment after its CRD is established.
+const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 
 pub(super) struct Source {
     pub(super) upstream: Upstream,
@@ -23,43 +31,61 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) async fn run<K: Kind>(self, informer: Arc<Shared<K>>) {
-        let upstream = self.upstream.clone();
+        let (upstream, progress) = (self.upstream.clone(), &informer.progress);
         let options = Arc::new(ResourceOptions {
             selectors: self.selectors,
             role: Role::Embedded,
             ..ResourceOptions::default()
         });
         loop {
-            let namespaced = discover(&upstream, &informer.resource).await;
+            let namespaced = discover(&upstream, progress).await;
             let id = CacheId {
-                resource: informer.resource.clone(),
+                resource: progress.resource.clone(),
                 namespace: self.namespace.clone().filter(|_| namespaced),
                 encoding: Encoding::Json,
                 private_to: None,
             };
-            let cacher = start_cacher(
-                upstream.clone(),
-                id,
-                true,
-                options.clone(),
-                self.context.clone(),
-            );
+            let position = watch::Sender::new(None);
+            let cacher = {
+                // The lock keeps a write from missing both the cacher and its list.
+                let mut following = progress.following.lock();
+                let (options, context) = (options.clone(), self.context.clone());
+                let cacher = start_cacher(upstream.clone(), id, true, options, context);
+                *following = Some((cacher.clone(), position.subscribe()));
+                cacher
+            };
             let _running = cacher.stop_on_drop();
 
-            while let Some(snapshot) = cacher.live().await {
-                follow(&cacher, snapshot, &informer).await;
+            let following = async {
+                while let Some(snapshot) = cacher.live().await {
+                    follow(&cacher, snapshot, &informer, &position).await;
+                }
+            };
+            tokio::select! {
+                () = following => {}
+                () = report_errors(&cacher, progress) => {}
             }
-            if *informer.phase.borrow() == Phase::Synced {
+            progress.report(Some(SyncError::Absent));
+            if *progress.phase.borrow() == Phase::Synced {
                 informer.indexer.write().replace(Objects::new());
-                informer.phase.send_replace(Phase::Removed);
+                progress.phase.send_replace(Phase::Removed);
             }
             Backoff::new().pause(Duration::from_secs(1)).await;
         }
     }
 }
 
-/// Waits until the cluster serves `resource`, and says whether it is namespaced.
-async fn discover(upstream: &Upstream, resource: &GroupVersionResource) -> bool {
+async fn report_errors(cacher: &Cacher, progress: &Progress) {
+    loop {
+        let changed = cacher.changed();
+        progress.report(cacher.sync_error());
+        changed.await;
+    }
+}
+
+/// Waits until the cluster serves the informer's type, and says whether it is namespaced.
+async fn discover(upstream: &Upstream, progress: &Progress) -> bool {
+    let (resource, began) = (&progress.resource, Instant::now());
     let mut backoff = Backoff::new();
     let mut logged = None;
     loop {
@@ -75,14 +101,24 @@ async fn discover(upstream: &Upstream, resource: &GroupVersionResource) -> bool 
             Some(error) => tracing::warn!(%resource, "can't read discovery: {error}"),
             None => tracing::info!(%resource, "waiting for the cluster to serve it"),
         }
+        match &problem {
+            Some(error) => progress.report(Some(error.clone().into())),
+            None if began.elapsed() > DISCOVERY_LAG => progress.report(Some(SyncError::Absent)),
+            None => {}
+        }
         logged = Some(problem);
         backoff.pause(Duration::ZERO).await;
     }
 }
 
 /// Takes `snapshot`, and then each change, for as long as none is lost.
-async fn follow<K: Kind>(cacher: &Arc<Cacher>, snapshot: Snapshot, informer: &Arc<Shared<K>>) {
-    let type_info = snapshot.type_info().clone();
+async fn follow<K: Kind>(
+    cacher: &Arc<Cacher>,
+    snapshot: Snapshot,
+    informer: &Arc<Shared<K>>,
+    position: &watch::Sender<Position>,
+) {
+    let (type_info, generation) = (snapshot.type_info().clone(), snapshot.generation());
     let mut changes = cacher.subscribe(&snapshot, Selection::default(), false);
     let shared = informer.clone();
     let listed = spawn_blocking(move || {
@@ -101,10 +137,20 @@ async fn follow<K: Kind>(cacher: &Arc<Cacher>, snapshot: Snapshot, informer: &Ar
         Err(Err(_)) => return,
     };
     informer.indexer.write().replace(listed);
-    informer.phase.send_replace(Phase::Synced);
+    informer.progress.phase.send_replace(Phase::Synced);
     informer.indexer.write().announce_sync();
 
-    while let WatchUpdate::Changes(batch) = changes.next().await {
+    loop {
+        // A bookmark moves the position too, and wakes no watcher.
+        let changed = cacher.changed();
+        position.send_replace(Some((generation, changes.position())));
+        let batch = tokio::select! {
+            update = changes.next() => match update {
+                WatchUpdate::Changes(batch) => batch,
+                WatchUpdate::Expired(_) | WatchUpdate::Closed => return,
+            },
+            () = changed => continue,
+        };
         for change in batch {
             let after = change.after.as_ref().and_then(|it| decode(&type_info, it));
             if let Some(object) = change.objects().next() {

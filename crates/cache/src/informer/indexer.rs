@@ -100,8 +100,8 @@ impl<K> Indexer<K> {
         });
     }
 
-    pub(super) fn subscribe(&mut self) -> Arc<Queue<K>> {
-        let queue = Arc::new(Queue::default());
+    pub(super) fn subscribe(&mut self, queue: Queue<K>) -> Arc<Queue<K>> {
+        let queue = Arc::new(queue);
         self.repeat(&queue, Event::Added);
         if self.synced {
             queue.push(&Key::default(), Event::Synced);

@@ -63,7 +63,11 @@ impl<K: Kind> Lister<K> {
         let indexer = shared.indexer.read();
         let entry = indexer.objects.get(&*key(self.namespace.as_deref(), name));
         entry.map(|it| it.typed.clone()).ok_or_else(|| {
-            let parts = [&*shared.kind.to_lowercase(), &shared.resource.group].join(".");
+            let parts = [
+                &*shared.kind.to_lowercase(),
+                &shared.progress.resource.group,
+            ]
+            .join(".");
             NotFound {
                 resource: parts.trim_end_matches('.').to_owned(),
                 name: name.to_owned(),

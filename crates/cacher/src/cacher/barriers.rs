@@ -2,7 +2,7 @@
 
 use crate::{Cacher, KeyFilter};
 use informerd_task::Backoff;
-use informerd_wire::ResourceVersion;
+use informerd_wire::{GroupVersionResource, ResourceVersion};
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
@@ -168,6 +168,14 @@ impl WriteBarrier {
 }
 
 impl Cacher {
+    pub(crate) fn may_hold(&self, resource: &GroupVersionResource, objects: &KeyFilter) -> bool {
+        let held = KeyFilter {
+            namespace: self.id.namespace.clone(),
+            name: self.options.selectors.name().map(str::to_owned),
+        };
+        self.id.resource.shares_storage(resource) && held.overlaps(objects)
+    }
+
     /// Holds back the reads that overlap a write until the cache has it.
     pub(crate) fn add_barrier(&self, barrier: WriteBarrier) {
         let mut state = self.state.lock();
@@ -194,7 +202,7 @@ impl Cacher {
         let (mut entries, versioned): (Vec<_>, Vec<_>) =
             unresolved.partition(|it| !matches!(it.barrier.cleared_by, ClearedBy::Version(_)));
         // One proof clears any number of them.
-        let takes_proof = entries.len() > MAX_LOOKUPS;
+        let takes_proof = entries.len() > MAX_LOOKUPS && self.options.role.promises_freshness();
         if takes_proof {
             entries.clear();
         }

@@ -232,11 +232,7 @@ impl Caches {
                 .note_write(resource, barrier.key_filter.namespace.as_deref());
         }
         for cacher in cachers.get(&resource.plural).into_iter().flatten() {
-            let held = KeyFilter {
-                namespace: cacher.id.namespace.clone(),
-                name: cacher.options.selectors.name().map(str::to_owned),
-            };
-            if cacher.id.resource.shares_storage(resource) && held.overlaps(&barrier.key_filter) {
+            if cacher.may_hold(resource, &barrier.key_filter) {
                 cacher.add_barrier(barrier.clone());
             }
         }

@@ -8,6 +8,7 @@ use informerd_cache::{
     crd,
     informer::{
         self, Event, Factory, Informer, Kind, LazyInformer, Lister, NoSuchIndex, NotFound, Options,
+        SyncError,
     },
 };
 use informerd_topology::adapter::{self, Adapter, Key, Mode};
@@ -52,6 +53,8 @@ fn factory(config: Config, factory: Factory, resource: ApiResource) {
     let _: Informer<Pod> = factory.unshared::<Pod>(&(), Options::default());
     let _: [fn(&Factory); 2] = [Factory::start, Factory::stop];
     yields::<bool>(factory.wait_for_sync());
+    yields::<Result<(), SyncError>>(factory.synced());
+    let _: fn(&Factory, Client) -> Client = Factory::read_your_writes;
 }
 
 fn informer(informer: Informer<Pod>, lazy: LazyInformer<Pod>, period: Option<Duration>) {
@@ -61,6 +64,8 @@ fn informer(informer: Informer<Pod>, lazy: LazyInformer<Pod>, period: Option<Dur
     informer.add_index("name", |_: &Pod| Vec::<String>::new());
     let _: [bool; 2] = [informer.has_synced(), informer.is_stopped()];
     yields::<bool>(informer.wait_for_sync());
+    yields::<Result<(), SyncError>>(informer.synced());
+    let _: Option<SyncError> = informer.error();
     let _: Option<Informer<Pod>> = lazy.get();
     yields::<Option<Informer<Pod>>>(lazy.ready());
 
@@ -71,7 +76,8 @@ fn informer(informer: Informer<Pod>, lazy: LazyInformer<Pod>, period: Option<Dur
 }
 
 fn events_and_errors(pod: Arc<Pod>, missing: NotFound) {
-    is_value::<(NotFound, NoSuchIndex)>();
+    is_value::<(NotFound, NoSuchIndex, SyncError)>();
+    is_error::<SyncError>();
     is_error::<NotFound>();
     is_error::<NoSuchIndex>();
     let _: [String; 2] = [missing.resource, missing.name];
