@@ -11,6 +11,7 @@ mod generated;
 mod image;
 mod laptop;
 mod monitoring;
+mod packages;
 mod packaging;
 mod pod;
 mod ports;
