@@ -144,7 +144,7 @@ pub(crate) struct Config {
     #[arg(help_heading = SERVING, long, env = "INFORMERD_SERVICE_TOPOLOGY", value_parser = BoolishValueParser::new())]
     pub(crate) service_topology: bool,
 
-    /// The Node whose view that is
+    /// The Node that --service-topology and --preset node are for
     #[arg(help_heading = SERVING, long, env = "INFORMERD_NODE_NAME", value_name = "NAME")]
     pub(crate) node_name: Option<String>,
 
@@ -397,6 +397,10 @@ impl Config {
         ensure!(
             !self.service_topology || self.node_name.is_some(),
             "--service-topology needs --node-name"
+        );
+        ensure!(
+            !self.presets.contains(&Preset::Node) || self.node_name.is_some(),
+            "--preset node needs --node-name"
         );
         if let Some(name) = &self.node_name {
             ensure!(

@@ -39,7 +39,8 @@ pub(crate) fn trust_warning(tls: &Tls) -> Option<String> {
 pub(crate) fn cache_config(config: &Config) -> CacheConfig {
     let named = config.resources.iter().map(|it| it.0.clone());
     let indexed = config.indexes.iter().flat_map(|it| it.0.clone());
-    let presets = config.presets.iter().flat_map(|it| it.wants());
+    let node = config.node_name.as_deref();
+    let presets = config.presets.iter().flat_map(|it| it.wants(node));
     let topology = config
         .topology_node()
         .into_iter()

@@ -28,7 +28,7 @@ The group and plural of the type `name`, which is spelled as for kubectl. `known
 {{- $config := .Values.config }}
 {{- $entries := $config.resources | default list }}
 {{- range $config.presets }}
-  {{- range $path, $_ := $.Files.Glob (printf "files/presets/%s.yaml" (ternary "*" . (eq . "all"))) }}
+  {{- range $path, $_ := $.Files.Glob (eq . "all" | ternary "files/presets/*.yaml" (printf "files/presets/{%s,programs/%s}.yaml" . .)) }}
     {{- $entries = concat $entries ($.Files.Get $path | fromYamlArray) }}
   {{- end }}
 {{- end }}

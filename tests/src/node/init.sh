@@ -56,9 +56,15 @@ containerd --config containerd.toml &>containerd.log &
 touch has-network
 until [[ -e has-control-plane ]]; do sleep 0.05; done
 
-kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --node-ip "$NODE_ADDRESS" &>kubelet.log &
+# A test that makes the file `restarts` may kill these two.
+restarting() {
+  "$@" || true
+  while [[ -e restarts ]]; do "$@" || sleep 1; done
+}
+
+restarting kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --node-ip "$NODE_ADDRESS" &>kubelet.log &
 # The zeros leave alone what only the host's root may set.
-kube-proxy --kubeconfig kube-proxy.kubeconfig --cluster-cidr 10.244.0.0/24 --oom-score-adj 0 \
+restarting kube-proxy --kubeconfig kube-proxy.kubeconfig --cluster-cidr 10.244.0.0/24 --oom-score-adj 0 \
   --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 \
   &>kube-proxy.log &
 

@@ -65,6 +65,14 @@ impl Node {
 
     /// Starts one for a test that can't share, and waits until it can run pods.
     pub async fn start(control_plane: ControlPlaneBuilder) -> Result<Self> {
+        Self::start_behind(control_plane, async |_| Ok(None)).await
+    }
+
+    /// The same, but `proxy` may give the kubelet and kube-proxy another kubeconfig before they start.
+    pub async fn start_behind(
+        control_plane: ControlPlaneBuilder,
+        proxy: impl AsyncFnOnce(&ControlPlane) -> Result<Option<String>>,
+    ) -> Result<Self> {
         // Nothing can be fetched from within the node's network.
         Shell::new()?;
         for program in ["etcd", "kube-controller-manager", "kube-scheduler"] {
@@ -86,6 +94,10 @@ impl Node {
         };
         credentials("kubelet", &format!("system:node:{NAME}"), "system:nodes")?;
         credentials("kube-proxy", "system:kube-proxy", "system:authenticated")?;
+        if let Some(kubeconfig) = proxy(&control_plane).await? {
+            machine.dir.write("kubelet.kubeconfig", &kubeconfig)?;
+            machine.dir.write("kube-proxy.kubeconfig", &kubeconfig)?;
+        }
         let ca = machine
             .dir
             .write("ca.crt", control_plane.authority().pem())?;

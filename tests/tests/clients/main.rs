@@ -15,6 +15,7 @@ mod node;
 mod pass_through;
 mod program;
 mod python;
+mod recipes;
 mod rollout;
 mod target;
 mod transcript;

@@ -77,7 +77,8 @@ async fn presets_get_what_informerd_rbac_prints() -> Result<()> {
     for kind in families::kinds(Release::New)? {
         kind.install(&cluster.admin()).await?;
     }
-    for presets in [json!(["spark", "katalyst"]), json!(["all"])] {
+    let programs = json!(["prometheus", "kube-state-metrics", "argocd", "flux"]);
+    for presets in [json!(["spark", "katalyst"]), json!(["all"]), programs] {
         for namespaces in [json!([]), json!(["a"])] {
             let config = json!({"resources": [], "presets": presets, "namespaces": namespaces});
             let (mut rendered, mut printed) = both(&shell, &config).await?;

@@ -1,0 +1,31 @@
+# DefaultResources in its pkg/options/resource.go, and the endpoints of older releases.
+# Secrets are left out, and so are Leases, which leader elections read.
+- configmaps.
+- endpoints.
+- limitranges.
+- namespaces.
+- nodes.
+- persistentvolumeclaims.
+- persistentvolumes.
+- pods.
+- replicationcontrollers.
+- resourcequotas.
+- services.
+- mutatingwebhookconfigurations.admissionregistration.k8s.io
+- validatingadmissionpolicies.admissionregistration.k8s.io
+- validatingadmissionpolicybindings.admissionregistration.k8s.io
+- validatingwebhookconfigurations.admissionregistration.k8s.io
+- daemonsets.apps
+- deployments.apps
+- replicasets.apps
+- statefulsets.apps
+- horizontalpodautoscalers.autoscaling
+- cronjobs.batch
+- jobs.batch
+- certificatesigningrequests.certificates.k8s.io
+- endpointslices.discovery.k8s.io
+- ingresses.networking.k8s.io
+- networkpolicies.networking.k8s.io
+- poddisruptionbudgets.policy
+- storageclasses.storage.k8s.io
+- volumeattachments.storage.k8s.io

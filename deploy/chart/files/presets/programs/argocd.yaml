@@ -1,0 +1,6 @@
+# scripts/generate makes this file from crates/informerd/presets/programs/argocd.yaml.
+# Argo CD's own types and settings. The group's other types belong to Workflows and Rollouts.
+- applications.argoproj.io
+- applicationsets.argoproj.io
+- appprojects.argoproj.io
+- configmaps.

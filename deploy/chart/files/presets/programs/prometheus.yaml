@@ -1,0 +1,9 @@
+# scripts/generate makes this file from crates/informerd/presets/programs/prometheus.yaml.
+# The roles of kubernetes_sd_configs, and namespaces for attach_metadata.
+- endpoints.
+- namespaces.
+- nodes.
+- pods.
+- services.
+- endpointslices.discovery.k8s.io
+- ingresses.networking.k8s.io
