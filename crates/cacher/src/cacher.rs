@@ -3,6 +3,7 @@ mod barriers;
 mod changes;
 mod compression;
 mod cost;
+mod effect;
 mod etcd_restore;
 mod eviction;
 mod freshness;
@@ -37,6 +38,7 @@ pub(crate) use self::{
     write::Edit,
 };
 pub use self::{
+    effect::Effect,
     read::ReadResult,
     read_options::{ReadOptions, Recency, WaitPolicy},
     sieves::{Sieve, ValueReader},

@@ -12,7 +12,6 @@ mod context;
 mod description;
 mod difference;
 mod disk;
-mod effect;
 mod items;
 mod key_filter;
 mod limits;
@@ -33,13 +32,13 @@ pub mod testing;
 pub use self::{
     cache_id::CacheId,
     cacher::{
-        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Recency, Resumed, Sieve,
-        Transform, Unverified, ValueReader, Verification, Verifications, WaitPolicy, WatchUpdate,
+        CacheStatus, CacheWatcher, Cacher, Effect, ReadOptions, ReadResult, Recency, Resumed,
+        Sieve, Transform, Unverified, ValueReader, Verification, Verifications, WaitPolicy,
+        WatchUpdate,
     },
     context::CacheContext,
     difference::Difference,
     disk::{ApiDocument, Disk, DiskError},
-    effect::Effect,
     key_filter::{KeyFilter, ListPermission},
     limits::CacheLimits,
     list_watch::{ListWatch, Liveness, WatchEvent, WatchStream},

@@ -1,7 +1,7 @@
 //! Read-your-writes for the library, whose writer waits because its readers can't.
 
-use super::{Cacher, Phase, state::State};
-use crate::{Effect, sync_error::SyncError};
+use super::{Cacher, Effect, Phase, state::State};
+use crate::sync_error::SyncError;
 use informerd_store::Snapshot;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 

@@ -1,9 +1,7 @@
 //! What a request and its response say about the objects that a write has changed.
 
-use crate::{
-    KeyFilter,
-    cacher::{ClearedBy, WriteBarrier},
-};
+use super::barriers::{ClearedBy, WriteBarrier};
+use crate::KeyFilter;
 use http::{Method, StatusCode};
 use informerd_wire::{
     Document, GroupVersionResource, ResourceVersion, Status, list, path::ResourcePath,
