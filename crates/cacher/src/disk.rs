@@ -143,6 +143,12 @@ impl Disk {
         Ok(disk)
     }
 
+    /// Whether another process has the directory open.
+    pub fn is_in_use(dir: &Path) -> bool {
+        File::open(dir.join(LOCK_FILE))
+            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     /// Opens the files to this user, or closes them. Calls must not overlap each other or a write.
     pub(crate) async fn admit(self: &Arc<Self>, identity: &Identity) -> Ownership {
         let before = self.owner.lock().clone();

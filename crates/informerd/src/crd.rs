@@ -1,6 +1,10 @@
 //! `informerd crd`.
 
-use crate::{cluster::Cluster, terminal::say, values::Period};
+use crate::{
+    cluster::Cluster,
+    terminal::say,
+    values::{Period, key_and_value},
+};
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use informerd_cache::crd::{self, Outcome, State};
@@ -52,7 +56,7 @@ struct Ensure {
     #[arg(short, long, group = "definition", value_name = "FILE")]
     file: Option<PathBuf>,
     /// Add an annotation to each
-    #[arg(long = "annotation", value_name = "KEY=VALUE", value_parser = annotation)]
+    #[arg(long = "annotation", value_name = "KEY=VALUE", value_parser = key_and_value)]
     annotations: Vec<(String, String)>,
     /// When to give up on each
     #[arg(long, value_name = "DURATION", default_value = "60s")]
@@ -141,11 +145,6 @@ fn read(file: &Path) -> Result<Vec<CustomResourceDefinition>> {
         "a definition has no metadata.name"
     );
     Ok(definitions)
-}
-
-fn annotation(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }
 
 /// Leaves out the error's source, which only repeats its message.

@@ -10,6 +10,7 @@ mod kubeconfig;
 mod logging;
 mod pod;
 mod presets;
+mod provision;
 mod query_commands;
 mod rbac;
 mod resources;
@@ -28,6 +29,7 @@ mod wiring;
 use self::{
     config::Config,
     crd::Crd,
+    provision::Provision,
     query_commands::{Changes, Get, Search, Tree},
     rbac::Rbac,
     run::Run,
@@ -60,6 +62,8 @@ enum Command {
     Run(Box<Run>),
     /// Try the configuration, the connection, each type and each right, and say what to fix
     Check(Box<Config>),
+    /// Say whether `serve` would take a configuration, without asking the cluster
+    Validate(Box<Config>),
     /// Print the least roles that a configuration needs
     Rbac(Box<Rbac>),
     /// Show a running instance's caches, its costliest clients, and why it forwards
@@ -76,6 +80,8 @@ enum Command {
     Changes(Changes),
     /// Manage a CRD that a cache depends on
     Crd(Crd),
+    /// Make a shared service's certificate, and publish its authority. The Helm chart runs this
+    Provision(Box<Provision>),
     /// Run OpenYurt's controller that makes clients notice a change of service topology
     TopologyTrigger(Trigger),
     /// Print a shell's completions
@@ -112,6 +118,10 @@ fn run() -> Result<ExitCode> {
         Command::Serve(_) => serve::run(config()?)?,
         Command::Run(run) => return run.run(config()?, flags),
         Command::Check(_) => return Ok(check::run(&config()?)),
+        Command::Validate(_) => {
+            config()?.warnings().iter().for_each(terminal::remark);
+            terminal::say("The configuration is valid.");
+        }
         Command::Rbac(rbac) => rbac.run(&config()?)?,
         Command::Status(status) => return status.run(),
         Command::Verify(verify) => return Ok(verify.run()),
@@ -125,6 +135,7 @@ fn run() -> Result<ExitCode> {
             terminal::print(script)?;
         }
         Command::Crd(crd) => return crd.run(),
+        Command::Provision(provision) => provision.run()?,
         Command::TopologyTrigger(trigger) => trigger.run()?,
     }
     Ok(ExitCode::SUCCESS)

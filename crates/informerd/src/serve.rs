@@ -4,6 +4,7 @@ mod clusters;
 mod config_file;
 mod contexts;
 mod memory;
+mod predecessor;
 mod reload;
 
 use self::{clusters::Clusters, contexts::KnownContexts, reload::Reloader};
@@ -37,6 +38,7 @@ pub(crate) fn run(config: Config) -> Result<()> {
     let log = logging::start(config.log_level, config.log_format, config.has_contexts());
     runtime::block_on(async {
         let hangups = signals::hangups()?;
+        predecessor::wait_for_exit(&config).await;
         let config = Arc::new(config);
         let configs = watch::Sender::new(config.clone());
         let listen = async |_: &[KubeContext]| bind(&config.listen).await;

@@ -40,6 +40,12 @@ pub(crate) enum Gzip {
     Never,
 }
 
+/// A label or an annotation.
+pub(crate) fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
 impl From<Consistency> for informerd_server::Consistency {
     fn from(value: Consistency) -> Self {
         match value {
