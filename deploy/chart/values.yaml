@@ -1,8 +1,21 @@
-# Deployment: a few replicas for the whole cluster. DaemonSet: one on each node, for its pods.
+# A key that is left blank has its default. Within `config` and `resources`, it removes the chart's.
+
+# For a chart that depends on this one, with `condition: informerd.enabled`.
+enabled: true
+
+# Deployment: a few replicas for the whole cluster. StatefulSet: the same, each with a volume for its
+# caches. DaemonSet: one on each node, for its pods.
 kind: Deployment
 replicas: 2
 
-# Scales a Deployment by its CPU, in place of `replicas`. Each replica holds all the caches.
+# New pods in namespaces with the label informerd.io/route=true use this release, unless they have
+# the label informerd.io/route=false. Only one release in a cluster can do that.
+routing:
+  enabled: false
+  # When to look for a change of the cluster's own authority, which those pods also trust.
+  schedule: "17 * * * *"
+
+# Scales the replicas by their CPU, in place of `replicas`. Each replica holds all the caches.
 autoscaling:
   enabled: false
   minReplicas: 2
@@ -35,8 +48,14 @@ config:
 
 # A volume for --cache-dir, such as {emptyDir: {}} or {persistentVolumeClaim: {claimName: informerd}}.
 cacheVolume: {}
+# Only for a StatefulSet without cacheVolume: each replica's claim. Kubernetes lets no upgrade change it.
+cacheClaim:
+  # The files take no more than the caches' memory.
+  size: 1Gi
+  # The cluster's default if empty.
+  storageClassName: ""
 
-# Without secretName and certManager.issuerRef, the chart makes a certificate and keeps it.
+# Without secretName and certManager.issuerRef, a Job makes a certificate and keeps it.
 tls:
   # A Secret with tls.crt and tls.key, for the Service's name.
   secretName: ""
@@ -58,8 +77,10 @@ clientNamespaces: []
 
 rbac:
   create: true
-  # Cluster-wide, for what the chart can't work out, such as the types of config.onDemand.
+  # Cluster-wide, for what the chart can't work out, such as the custom types of config.onDemand.
   extraRules: []
+  # Who may read the status and the metrics, such as [{kind: Group, name: platform}].
+  statusReaders: []
   # The names in the client certificates that are to work. "*" is any, and as good as cluster-admin.
   impersonate:
     users: []
@@ -90,7 +111,7 @@ hostNetwork: false
 # How long an instance that is to stop keeps listening, while the nodes take it out of the Service.
 preStopSeconds: 5
 
-# Only for a Deployment.
+# Not for a DaemonSet.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
@@ -138,5 +159,5 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
-# For a Deployment, which by default is spread over the nodes. labelSelector defaults to its pods.
+# Replicas are spread over the nodes by default. labelSelector defaults to the release's pods.
 topologySpreadConstraints: []

@@ -17,6 +17,8 @@
   serviceaccounts: {names: [serviceaccount, sa]}
   services: {names: [service, svc]}
 admissionregistration.k8s.io:
+  mutatingadmissionpolicies: {names: [mutatingadmissionpolicy], clusterScoped: true}
+  mutatingadmissionpolicybindings: {names: [mutatingadmissionpolicybinding], clusterScoped: true}
   mutatingwebhookconfigurations: {names: [mutatingwebhookconfiguration], clusterScoped: true}
   validatingadmissionpolicies: {names: [validatingadmissionpolicy], clusterScoped: true}
   validatingadmissionpolicybindings: {names: [validatingadmissionpolicybinding], clusterScoped: true}
@@ -38,7 +40,10 @@ batch:
   jobs: {names: [job]}
 certificates.k8s.io:
   certificatesigningrequests: {names: [certificatesigningrequest, csr], clusterScoped: true}
+  clustertrustbundles: {names: [clustertrustbundle], clusterScoped: true}
+  podcertificaterequests: {names: [podcertificaterequest]}
 coordination.k8s.io:
+  leasecandidates: {names: [leasecandidate]}
   leases: {names: [lease]}
 discovery.k8s.io:
   endpointslices: {names: [endpointslice]}
@@ -47,6 +52,8 @@ events.k8s.io:
 flowcontrol.apiserver.k8s.io:
   flowschemas: {names: [flowschema], clusterScoped: true}
   prioritylevelconfigurations: {names: [prioritylevelconfiguration], clusterScoped: true}
+internal.apiserver.k8s.io:
+  storageversions: {names: [storageversion], clusterScoped: true}
 networking.k8s.io:
   ingressclasses: {names: [ingressclass], clusterScoped: true}
   ingresses: {names: [ingress, ing]}
@@ -67,10 +74,13 @@ resource.k8s.io:
   devicetaintrules: {names: [devicetaintrule], clusterScoped: true}
   resourceclaims: {names: [resourceclaim]}
   resourceclaimtemplates: {names: [resourceclaimtemplate]}
+  resourcepoolstatusrequests: {names: [resourcepoolstatusrequest], clusterScoped: true}
   resourceslices: {names: [resourceslice], clusterScoped: true}
   resourceclasses: {clusterScoped: true}
 scheduling.k8s.io:
+  podgroups: {names: [podgroup]}
   priorityclasses: {names: [priorityclass, pc], clusterScoped: true}
+  workloads: {names: [workload]}
 storage.k8s.io:
   csidrivers: {names: [csidriver], clusterScoped: true}
   csinodes: {names: [csinode], clusterScoped: true}
@@ -78,6 +88,8 @@ storage.k8s.io:
   storageclasses: {names: [storageclass, sc], clusterScoped: true}
   volumeattachments: {names: [volumeattachment], clusterScoped: true}
   volumeattributesclasses: {names: [volumeattributesclass, vac], clusterScoped: true}
+storagemigration.k8s.io:
+  storageversionmigrations: {names: [storageversionmigration], clusterScoped: true}
 
 # The cluster-scoped custom types of the presets.
 apps.openyurt.io:

@@ -11,14 +11,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{- define "informerd.labels" -}}
 {{- $own := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service -}}
-{{- merge (include "informerd.selector" . | fromYaml) $own (.Values.commonLabels | default dict) | toYaml -}}
+{{- merge (include "informerd.selector" . | fromYaml) $own .Values.commonLabels | toYaml -}}
 {{- end -}}
 
 {{- define "informerd.metadata" -}}
-name: {{ include "informerd.name" . }}
+name: {{ include "informerd.name" . | quote }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "informerd.labels" . | nindent 2 }}
+{{- end -}}
+
+{{/* For what is not in the release's namespace, since releases in two of them may have one name. */}}
+{{- define "informerd.clusterName" -}}
+{{ include "informerd.name" . }}.{{ .Release.Namespace }}
 {{- end -}}
 
 {{- define "informerd.account" -}}
@@ -34,7 +39,12 @@ labels:
 {{- if not (or .Values.tls.secretName .Values.tls.certManager.issuerRef) }}true{{ end -}}
 {{- end -}}
 
-{{/* Helm's Secret and cert-manager's differ in name, since Helm won't take over another's object. */}}
+{{/* Empty if the chart can't tell clients whom to trust. */}}
+{{- define "informerd.knowsAuthority" -}}
+{{- if or .Values.tls.ca (include "informerd.isSelfSigned" .) }}true{{ end -}}
+{{- end -}}
+
+{{/* The Job's Secret and cert-manager's differ in name, so that neither overwrites the other. */}}
 {{- define "informerd.tlsSecret" -}}
 {{- $suffix := ternary "tls" "self-signed" (empty (include "informerd.isSelfSigned" .)) -}}
 {{- .Values.tls.secretName | default (printf "%s-%s" (include "informerd.name" .) $suffix) -}}
@@ -43,7 +53,7 @@ labels:
 {{- define "informerd.dnsNames" -}}
 {{- $host := include "informerd.host" . -}}
 {{- $own := list (trimSuffix ".svc" $host) $host (print $host ".cluster.local") -}}
-{{- concat $own (.Values.tls.dnsNames | default list) .Values.tls.certManager.dnsNames | uniq | toYaml -}}
+{{- concat $own .Values.tls.dnsNames .Values.tls.certManager.dnsNames | uniq | toYaml -}}
 {{- end -}}
 
 {{- define "informerd.image" -}}
@@ -60,6 +70,6 @@ A key that this chart doesn't list counts as the first kind.
 {{- omit .Values.config
   "resources" "presets" "indexes" "namespaces" "onDemand" "idleTimeout"
   "memoryLimit" "history" "historySize" "maxConnections" "maxForwardedLists"
-  "maxWatchesPerCaller" "maxForwardedPerCaller" "stallTimeout" "logLevel"
+  "maxWatchesPerCaller" "maxForwardedPerCaller" "stallTimeout" "logLevel" "bypass"
   | toYaml -}}
 {{- end -}}

@@ -55,6 +55,18 @@ The group and plural of the type `name`, which is spelled as for kubectl. `known
   {{- end }}
 {{- end }}
 
+{{- /* A role can't allow all but Secrets, so config.onDemand gets each other built-in type by name. */}}
+{{- if .Values.config.onDemand }}
+  {{- range $group, $members := $known }}
+    {{- range $plural, $member := omit $members "secrets" }}
+      {{- $key := print $group "/" $plural }}
+      {{- if and $member.names (not (hasKey $types $key)) }}
+        {{- $_ := set $types $key (dict "group" $group "plural" $plural) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- $rules := dict "" list }}
 {{- range $type := $types }}
   {{- $group := get $known $type.group | default dict }}

@@ -1,8 +1,9 @@
+{{- include "informerd.completeValues" . -}}
 {{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "informerd.account" . }}
+  name: {{ include "informerd.account" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "informerd.labels" . | nindent 4 }}

@@ -1,3 +1,4 @@
+{{- include "informerd.completeValues" . -}}
 {{- with .Values.tls.certManager }}
 {{- if .issuerRef }}
 apiVersion: cert-manager.io/v1
@@ -5,7 +6,7 @@ kind: Certificate
 metadata:
   {{- include "informerd.metadata" $ | nindent 2 }}
 spec:
-  secretName: {{ include "informerd.tlsSecret" $ }}
+  secretName: {{ include "informerd.tlsSecret" $ | quote }}
   issuerRef:
     {{- toYaml .issuerRef | nindent 4 }}
   privateKey: {algorithm: ECDSA, rotationPolicy: Always}

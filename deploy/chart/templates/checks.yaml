@@ -1,3 +1,4 @@
+{{- include "informerd.completeValues" . -}}
 {{- /* Values that the schema could refuse but not explain. */ -}}
 {{- with .Values -}}
 {{- range $key, $_ := pick .config "adminListen" "auth" "clientCa" "listen" "nodeName" "tlsCert" "tlsKey" -}}
@@ -9,17 +10,17 @@
 {{- if and .config.serviceTopology (ne .kind "DaemonSet") -}}
 {{- fail "config.serviceTopology serves one node's view, so it needs kind=DaemonSet" -}}
 {{- end -}}
-{{- if and (.autoscaling).enabled (ne .kind "Deployment") -}}
-{{- fail "autoscaling needs kind=Deployment" -}}
+{{- if and .autoscaling.enabled (eq .kind "DaemonSet") -}}
+{{- fail "autoscaling needs kind=Deployment or kind=StatefulSet" -}}
 {{- end -}}
-{{- if and (.cacheVolume).persistentVolumeClaim (or (ne .kind "Deployment") (.autoscaling).enabled (gt (int .replicas) 1)) -}}
-{{- fail "instances can't share a directory, so cacheVolume.persistentVolumeClaim needs a Deployment with replicas=1 and no autoscaling" -}}
+{{- if and .cacheVolume.persistentVolumeClaim (or (eq .kind "DaemonSet") .autoscaling.enabled (gt (int .replicas) 1)) -}}
+{{- fail "instances can't share a directory, so cacheVolume.persistentVolumeClaim needs replicas=1 and no autoscaling. For a claim for each replica, set kind=StatefulSet in its place" -}}
 {{- end -}}
-{{- if and (.cacheVolume).hostPath (ne .kind "DaemonSet") -}}
+{{- if and .cacheVolume.hostPath (ne .kind "DaemonSet") -}}
 {{- fail "instances can't share a directory, so cacheVolume.hostPath needs kind=DaemonSet" -}}
 {{- end -}}
-{{- if and .clientNamespaces (not .tls.ca) (not (include "informerd.isSelfSigned" $)) -}}
-{{- fail "clientNamespaces needs the authority of your certificate: pass --set-file tls.ca=FILE" -}}
+{{- if and (or .clientNamespaces .routing.enabled) (not (include "informerd.knowsAuthority" $)) -}}
+{{- fail "clientNamespaces and routing need the authority of your certificate: pass --set-file tls.ca=FILE" -}}
 {{- end -}}
 {{- if and .tls.ca (include "informerd.isSelfSigned" $) -}}
 {{- fail "tls.ca is the authority of tls.secretName or tls.certManager, and neither is set" -}}

@@ -1,4 +1,5 @@
-{{- if and .Values.podDisruptionBudget.enabled (eq .Values.kind "Deployment") }}
+{{- include "informerd.completeValues" . -}}
+{{- if and .Values.podDisruptionBudget.enabled (ne .Values.kind "DaemonSet") }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -1,3 +1,4 @@
+{{- include "informerd.completeValues" . -}}
 {{- if .Values.serviceMonitor.enabled }}
 # A Service of its own, so that a load balancer for the API doesn't publish the metrics.
 apiVersion: v1
@@ -17,7 +18,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  name: {{ include "informerd.name" . }}
+  name: {{ include "informerd.name" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- merge (include "informerd.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}

@@ -1,3 +1,4 @@
+{{- include "informerd.completeValues" . -}}
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
 apiVersion: networking.k8s.io/v1

@@ -1,9 +1,9 @@
+{{- include "informerd.completeValues" . -}}
 {{- if .Values.rbac.create }}
 {{- $rules := include "informerd.cacheRules" . | fromYaml }}
 {{- $_ := set $rules "" (concat (get $rules "") (include "informerd.clusterRules" . | fromYamlArray)) }}
 
-{{- /* With the namespace, since releases in two of them may have one name. */}}
-{{- $name := printf "%s.%s" (include "informerd.name" .) .Release.Namespace }}
+{{- $name := include "informerd.clusterName" . | quote }}
 {{- range $namespace, $own := $rules }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
 ---
@@ -34,7 +34,7 @@ roleRef:
   name: {{ $name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "informerd.account" $ }}
+    name: {{ include "informerd.account" $ | quote }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "informerd.completeValues" . -}}
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,24 +1,45 @@
+{{- include "informerd.completeValues" . -}}
 {{- $perNode := eq .Values.kind "DaemonSet" -}}
-{{- $ports := merge dict (.Values.containerPorts | default dict) (dict "https" 8443 "admin" 8002) -}}
-{{- $cacheVolume := .Values.cacheVolume | default dict -}}
-{{- if and .Values.config.cacheDir (not $cacheVolume) }}{{ $cacheVolume = dict "emptyDir" dict }}{{ end -}}
-{{- $cacheDir := .Values.config.cacheDir | default "/var/cache/informerd" -}}
+{{- $isStateful := eq .Values.kind "StatefulSet" -}}
+{{- $ports := .Values.containerPorts -}}
+{{- $cacheVolume := .Values.cacheVolume -}}
+{{- $ownClaims := and $isStateful (not $cacheVolume) -}}
+{{- if and .Values.config.cacheDir (not $cacheVolume) (not $ownClaims) }}{{ $cacheVolume = dict "emptyDir" dict }}{{ end -}}
+{{- $cacheDir := "" -}}
+{{- if or $cacheVolume $ownClaims }}{{ $cacheDir = .Values.config.cacheDir | default "/var/cache/informerd" }}{{ end -}}
 
-{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
-{{- if or $cacheVolume.persistentVolumeClaim $cacheVolume.ephemeral -}}
+{{- $podSecurity := include "informerd.podSecurity" . | fromYaml -}}
+{{- if or $ownClaims $cacheVolume.persistentVolumeClaim $cacheVolume.ephemeral -}}
 {{- /* A new disk belongs to root. */ -}}
-{{- $podSecurity = merge $podSecurity (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") -}}
+{{- $podSecurity = mergeOverwrite (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") $podSecurity -}}
 {{- end -}}
-{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
 
 apiVersion: apps/v1
 kind: {{ .Values.kind }}
 metadata:
   {{- include "informerd.metadata" . | nindent 2 }}
 spec:
-  {{- if not (or $perNode (.Values.autoscaling).enabled) }}
+  {{- if not (or $perNode .Values.autoscaling.enabled) }}
   replicas: {{ .Values.replicas }}
   {{- end }}
+  {{- if $isStateful }}
+  serviceName: {{ include "informerd.name" . | quote }}
+  # Replicas share nothing, so they start together. A rollout still replaces one at a time.
+  podManagementPolicy: Parallel
+  {{- if $ownClaims }}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: cache}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: {{ quote .Values.cacheClaim.size }}}
+        {{- with .Values.cacheClaim.storageClassName }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+  {{- end }}
+  {{- else }}
   {{ ternary "updateStrategy" "strategy" $perNode }}:
     type: RollingUpdate
     {{- if or .Values.hostNetwork $cacheVolume.hostPath $cacheVolume.persistentVolumeClaim }}
@@ -28,31 +49,32 @@ spec:
     # An instance stops only once its successor is warm.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
     {{- end }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "informerd.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "informerd.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "informerd.podLabels" . | nindent 8 }}
       annotations:
         checksum/config: {{ include "informerd.startConfig" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      serviceAccountName: {{ include "informerd.account" . }}
+      serviceAccountName: {{ include "informerd.account" . | quote }}
       automountServiceAccountToken: true
       # A Service called informerd would add INFORMERD_* variables.
       enableServiceLinks: false
       # The drain takes up to 15 s, and saving the caches up to 14 s more.
-      terminationGracePeriodSeconds: {{ add .Values.preStopSeconds (ternary 20 35 (empty $cacheVolume)) }}
+      terminationGracePeriodSeconds: {{ add .Values.preStopSeconds (ternary 20 35 (empty $cacheDir)) }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       securityContext:
-        {{- mergeOverwrite $podSecurity (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
+        {{- toYaml $podSecurity | nindent 8 }}
       containers:
         - name: informerd
           image: {{ include "informerd.image" . | quote }}
@@ -74,7 +96,7 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
             {{- end }}
-            {{- if $cacheVolume }}
+            {{- if $cacheDir }}
             - {name: INFORMERD_CACHE_DIR, value: {{ quote $cacheDir }}}
             {{- end }}
             {{- with .Values.extraEnv }}
@@ -83,6 +105,14 @@ spec:
           ports:
             - {name: https, containerPort: {{ $ports.https }}}
             - {name: admin, containerPort: {{ $ports.admin }}}
+          {{- if $cacheDir }}
+          # An instance waits up to a minute for its predecessor to leave the directory.
+          startupProbe:
+            httpGet: {path: /informerd/livez, port: admin}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 90
+          {{- end }}
           readinessProbe:
             httpGet: {path: /informerd/readyz, port: admin}
             periodSeconds: 5
@@ -96,7 +126,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            {{- mergeOverwrite $security (.Values.securityContext | default dict) | toYaml | nindent 12 }}
+            {{- include "informerd.containerSecurity" . | nindent 12 }}
           volumeMounts:
             # Without subPath, which would hide the changes that informerd reloads.
             - {name: config, mountPath: /etc/informerd/config, readOnly: true}
@@ -104,7 +134,7 @@ spec:
             {{- if .Values.tls.clientCAConfigMap }}
             - {name: client-ca, mountPath: /etc/informerd/client-ca, readOnly: true}
             {{- end }}
-            {{- if $cacheVolume }}
+            {{- if $cacheDir }}
             - {name: cache, mountPath: {{ quote $cacheDir }}}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
@@ -112,15 +142,15 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          configMap: {name: {{ include "informerd.name" . }}}
+          configMap: {name: {{ include "informerd.name" . | quote }}}
         - name: tls
           secret:
-            secretName: {{ include "informerd.tlsSecret" . }}
+            secretName: {{ include "informerd.tlsSecret" . | quote }}
             # Not the authority's key.
             items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
         {{- with .Values.tls.clientCAConfigMap }}
         - name: client-ca
-          configMap: {name: {{ . }}}
+          configMap: {name: {{ quote . }}}
         {{- end }}
         {{- with $cacheVolume }}
         - name: cache
@@ -137,10 +167,8 @@ spec:
         {{- set (deepCopy .) "labelSelector" (.labelSelector | default $ownPods) | list | toYaml | nindent 8 }}
         {{- end }}
       {{- end }}
-      {{- $placement := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- $pullSecrets := concat .Values.image.pullSecrets (.Values.imagePullSecrets | default list) }}
-      {{- range $key, $value := set $placement "imagePullSecrets" $pullSecrets }}
-      {{- if $value }}
-      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- end }}
+      {{- include "informerd.placement" . | trim | nindent 6 }}

@@ -17,8 +17,6 @@ pub(crate) struct Container {
     pub(crate) mounts: Vec<Mount>,
     /// Names that resolve to loopback.
     pub(crate) hosts: Vec<String>,
-    /// The comment with which the kubelet begins /etc/hosts.
-    pub(crate) hosts_header: &'static str,
 }
 
 pub(crate) struct Mount {
@@ -45,11 +43,7 @@ impl Container {
         let root = dir.join(&name);
         fs::create_dir(&root)?;
 
-        let hosts = format!(
-            "{}127.0.0.1 localhost {}\n",
-            self.hosts_header,
-            self.hosts.join(" ")
-        );
+        let hosts = format!("127.0.0.1 localhost {}\n", self.hosts.join(" "));
         let hosts = dir.write(&format!("{name}.hosts"), hosts)?;
         let mut own = vec![Mount::read_only(hosts, "/etc/hosts")];
         if let Some((name, path)) = image.program {

@@ -1,10 +1,9 @@
 //! The files in deploy/, and the guides to them.
 //!
-//! A real apiserver and controller manager admit the pods. No container engine is needed: each
-//! container runs as a process, in a mount namespace that holds its volumes.
+//! No container engine is needed: each of Compose's containers runs as a process, in a mount
+//! namespace that holds its volumes. The pods run in tests/tests/node.
 
 mod chart;
-mod cluster;
 mod compose;
 mod container;
 mod generated;
@@ -13,7 +12,6 @@ mod laptop;
 mod monitoring;
 mod packages;
 mod packaging;
-mod pod;
 mod ports;
 mod sidecar;
 

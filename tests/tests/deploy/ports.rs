@@ -1,4 +1,4 @@
-//! Free loopback ports, in place of the network that a pod or a compose project has to itself.
+//! Free loopback ports, in place of the network that a compose project has to itself.
 
 use anyhow::Result;
 use informerd_tests::free_port;

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod chart;
 mod edge;
 mod harness;
 mod image;

@@ -1,18 +1,18 @@
 //! The roles that the chart renders, against those that `informerd rbac` prints.
 
-use crate::{
-    cluster::Cluster,
+use anyhow::Result;
+use informerd_tests::{
+    ControlPlane,
+    families::{self, Release},
     shell::Shell,
     source::{self, Json},
 };
-use anyhow::Result;
-use informerd_tests::families::{self, Release};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
 #[tokio::test]
 async fn types_and_indexes_get_what_informerd_rbac_prints() -> Result<()> {
-    let shell = Cluster::shared().await?.shell()?;
+    let shell = Shell::of_admin(ControlPlane::shared().await?)?;
     let types = [
         "pods",
         "secrets",
@@ -39,7 +39,7 @@ async fn types_and_indexes_get_what_informerd_rbac_prints() -> Result<()> {
 
 #[tokio::test]
 async fn every_name_of_a_built_in_type_works() -> Result<()> {
-    let shell = Cluster::shared().await?.shell()?;
+    let shell = Shell::of_admin(ControlPlane::shared().await?)?;
     let table = "kubectl api-resources --verbs watch --no-headers 2>/dev/null || true";
     let table = shell.run(table).await?;
     let custom = shell.run("kubectl get crds --output name").await?;
@@ -72,8 +72,8 @@ async fn presets_get_what_informerd_rbac_prints() -> Result<()> {
         "clusterpropagatedversions.core.kubefed.io",
         "federatedclusterroles.types.kubefed.io",
     ];
-    let cluster = Cluster::shared().await?;
-    let shell = cluster.shell()?;
+    let cluster = ControlPlane::shared().await?;
+    let shell = Shell::of_admin(cluster)?;
     for kind in families::kinds(Release::New)? {
         kind.install(&cluster.admin()).await?;
     }
@@ -91,13 +91,56 @@ async fn presets_get_what_informerd_rbac_prints() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn on_demand_gets_every_built_in_type_but_secrets() -> Result<()> {
+    let shell = Shell::of_admin(ControlPlane::shared().await?)?;
+    let served = "kubectl api-resources --verbs watch --output name 2>/dev/null || true";
+    let served = shell.run(served).await?;
+    let custom = shell.run("kubectl get crds --output name").await?;
+    let is_wanted = |it: &&str| *it != "secrets" && !custom.contains(&format!("/{it}\n"));
+    let types = Vec::from_iter(served.lines().filter(is_wanted));
+    assert!(types.len() > 50, "{served}");
+
+    for namespaces in [json!([]), json!(["a"])] {
+        let named = json!({"resources": types, "namespaces": namespaces});
+        let (_, needed) = both(&shell, &named).await?;
+        let on_demand = json!({"onDemand": true, "namespaces": namespaces});
+        let (granted, _) = both(&shell, &on_demand).await?;
+        assert_eq!(needed.difference(&granted).next(), None);
+        let is_too_wide = |it: &&String| it.contains("secrets") || it.contains(" *.");
+        assert_eq!(granted.iter().find(is_too_wide), None);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_newest_kinds_have_their_scopes() -> Result<()> {
+    let types = "mutatingadmissionpolicies,clustertrustbundles,storageversionmigrations,\
+                 podcertificaterequests,podgroups,*.admissionregistration.k8s.io";
+    let command = format!(
+        "helm template deploy/chart --set 'config.resources={{{types}}},config.namespaces={{a}}'"
+    );
+    let granted = rights(&Shell::new()?.run(&command).await?)?;
+    for right in [
+        "list mutatingadmissionpolicies.admissionregistration.k8s.io in *",
+        "list mutatingadmissionpolicybindings.admissionregistration.k8s.io in *",
+        "list clustertrustbundles.certificates.k8s.io in *",
+        "list storageversionmigrations.storagemigration.k8s.io in *",
+        "list podcertificaterequests.certificates.k8s.io in a",
+        "list podgroups.scheduling.k8s.io in a",
+    ] {
+        assert!(granted.contains(right), "{right} is not in {granted:#?}");
+    }
+    Ok(())
+}
+
 /// The rights that the chart grants for a configuration, and those that informerd asks for.
 async fn both(shell: &Shell, config: &Value) -> Result<(BTreeSet<String>, BTreeSet<String>)> {
     shell.dir.write("config.json", config.to_string())?;
     let values = json!({"config": config});
     shell.dir.write("values.json", values.to_string())?;
     let rendered = shell
-        .run("helm template deploy/chart -f values.json")
+        .run("helm template deploy/chart --no-hooks -f values.json")
         .await?;
     let printed = shell
         .run("informerd rbac --auth caller --config config.json")

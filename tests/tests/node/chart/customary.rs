@@ -1,35 +1,38 @@
 //! The values that most charts have.
 
-use super::{Release, selects};
-use crate::source::{self, Json};
+use super::release::{Release, selects};
 use anyhow::Result;
+use informerd_tests::source::{self, Json};
 use serde_json::json;
 
 #[tokio::test]
 async fn each_reaches_its_object() -> Result<()> {
     let release = Release::new().await?;
-    let digest = format!("sha256:{}", "0".repeat(64));
     let values = json!({
         "fullnameOverride": "reader",
         "commonLabels": {"team": "platform", "app.kubernetes.io/instance": "ignored"},
-        "image": {"digest": digest, "pullSecrets": [{"name": "one"}]},
+        "image": {"pullSecrets": [{"name": "one"}]},
         "imagePullSecrets": [{"name": "two"}],
         "serviceAccount": {"annotations": {"example.com/role": "reader"}},
-        "autoscaling": {"enabled": true, "maxReplicas": 7},
+        "autoscaling": {"enabled": true, "minReplicas": 1, "maxReplicas": 7},
         "podSecurityContext": {"runAsUser": 7},
         "securityContext": {"readOnlyRootFilesystem": false},
         "topologySpreadConstraints": [
-            {"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"},
+            {"topologyKey": "kubernetes.io/os", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"},
         ],
         "extraEnv": [{"name": "INFORMERD_CACHE_DIR", "value": "/extra"}],
         "extraVolumes": [{"name": "extra", "emptyDir": {}}],
         "extraVolumeMounts": [{"name": "extra", "mountPath": "/extra"}],
     });
-    let pod = release.install(values, "ReplicaSet").await?;
-    assert!(pod.dir.join("extra/lock").exists());
+    let pod = release.install(values).await?.read().await?;
+    let volumes = format!(
+        "/var/lib/kubelet/pods/{}/volumes",
+        pod["metadata"]["uid"].text()
+    );
+    let has_lock = format!("test -e {volumes}/kubernetes.io~empty-dir/extra/lock");
+    release.node.run(&has_lock).await?;
 
-    let (spec, container) = (&pod.object["spec"], pod.spec("informerd")?);
-    assert!(container["image"].text().ends_with(&format!("@{digest}")));
+    let (spec, container) = (&pod["spec"], &pod["spec"]["containers"][0]);
     assert_eq!(
         spec["imagePullSecrets"],
         json!([{"name": "one"}, {"name": "two"}])
@@ -42,12 +45,9 @@ async fn each_reaches_its_object() -> Result<()> {
     let spread = &spec["topologySpreadConstraints"];
     assert_eq!(
         (spread.items().len(), spread[0]["topologyKey"].text()),
-        (1, "zone")
+        (1, "kubernetes.io/os")
     );
-    assert!(selects(
-        &spread[0]["labelSelector"]["matchLabels"],
-        &pod.object
-    ));
+    assert!(selects(&spread[0]["labelSelector"]["matchLabels"], &pod));
 
     let account = release.read("/api/v1", "serviceaccounts/reader").await?;
     assert_eq!(
@@ -61,7 +61,7 @@ async fn each_reaches_its_object() -> Result<()> {
 
     let manifest = format!("helm get manifest informerd -n {}", release.namespace);
     let objects = source::documents(&release.shell.run(&manifest).await?)?;
-    for object in objects.iter().chain([&pod.object]) {
+    for object in objects.iter().chain([&pod]) {
         let metadata = &object["metadata"];
         assert!(metadata["name"].text().starts_with("reader"), "{metadata}");
         assert_eq!(metadata["labels"]["team"], "platform", "{metadata}");
@@ -72,5 +72,5 @@ async fn each_reaches_its_object() -> Result<()> {
         // An upgrade would undo the autoscaler's choice.
         assert!(object["spec"]["replicas"].is_null());
     }
-    Ok(())
+    release.remove().await
 }
