@@ -1,7 +1,9 @@
+mod await_write;
 mod barriers;
 mod changes;
 mod compression;
 mod cost;
+mod effect;
 mod etcd_restore;
 mod eviction;
 mod freshness;
@@ -39,6 +41,7 @@ pub(crate) use self::{
     write::Edit,
 };
 pub use self::{
+    effect::Effect,
     read::ReadResult,
     read_options::{ReadOptions, Recency, WaitPolicy},
     sieves::{Sieve, ValueReader},
@@ -130,7 +133,7 @@ pub struct Cacher {
     woken: Notify,
     /// Tells the reflector that the objects were dropped to free memory.
     pub(crate) evicted: Notify,
-    /// Tells the reflector that the objects were dropped because they differed from upstream's.
+    /// Tells the reflector to list again, since the objects differ from upstream's.
     pub(crate) invalidated: Notify,
     pub(crate) stopped: CancellationToken,
 }
@@ -216,7 +219,7 @@ impl Cacher {
         self.revisions.is_remote()
     }
 
-    pub(crate) fn sync_error(&self) -> Option<SyncError> {
+    pub fn sync_error(&self) -> Option<SyncError> {
         self.state.lock().phase().error().cloned()
     }
 

@@ -34,8 +34,9 @@ pub mod testing;
 pub use self::{
     cache_id::CacheId,
     cacher::{
-        CacheStatus, CacheWatcher, Cacher, ReadOptions, ReadResult, Recency, Resumed, Sieve,
-        Transform, Unverified, ValueReader, Verification, Verifications, WaitPolicy, WatchUpdate,
+        CacheStatus, CacheWatcher, Cacher, Effect, ReadOptions, ReadResult, Recency, Resumed,
+        Sieve, Transform, Unverified, ValueReader, Verification, Verifications, WaitPolicy,
+        WatchUpdate,
     },
     context::CacheContext,
     description::Description,
@@ -57,4 +58,5 @@ pub use self::{
         CacheConfig, Catalog, PendingWrite, PlannedCache, Preflight, QueriedType, Readiness,
         Registry, ResourceArg, ResourceConfig, TypeRead, WriteTracker,
     },
+    sync_error::SyncError,
 };

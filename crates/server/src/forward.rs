@@ -15,7 +15,7 @@ mod write_back;
 
 pub(crate) use self::outgoing::Outgoing;
 
-use self::{effect::Effect, upload::MAX_BODY_BYTES};
+use self::upload::MAX_BODY_BYTES;
 use crate::{
     admission::Permit,
     auth::{Authorizer, Caller},
@@ -137,7 +137,8 @@ impl Forwarder {
         }
         freshness::adjust(&self.registry, request, bypass, &mut outgoing);
 
-        if let Some(effect) = Effect::begin(self.registry.writes(), request, &outgoing.body) {
+        if let Some(effect) = effect::of(request, &outgoing.body) {
+            let pending = self.registry.writes().begin(effect);
             let shown = request.path.as_ref().filter(|path| {
                 let namespace = path.namespace.as_deref();
                 self.registry
@@ -155,7 +156,10 @@ impl Forwarder {
                 _upload_permit: upload_permit,
             };
             // The write goes on if the client leaves, since an unknown outcome would hold reads back.
-            let task = request.connection.tasks.spawn(write.send(outgoing, effect));
+            let task = request
+                .connection
+                .tasks
+                .spawn(write.send(outgoing, pending));
             let response = task
                 .await
                 .map_err(|error| Error::Broken(error.to_string()))??;

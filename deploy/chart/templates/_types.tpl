@@ -28,7 +28,7 @@ The group and plural of the type `name`, which is spelled as for kubectl. `known
 {{- $config := .Values.config }}
 {{- $entries := $config.resources | default list }}
 {{- range $config.presets }}
-  {{- range $path, $_ := $.Files.Glob (printf "files/presets/%s.yaml" (ternary "*" . (eq . "all"))) }}
+  {{- range $path, $_ := $.Files.Glob (eq . "all" | ternary "files/presets/*.yaml" (printf "files/presets/{%s,programs/%s}.yaml" . .)) }}
     {{- $entries = concat $entries ($.Files.Get $path | fromYamlArray) }}
   {{- end }}
 {{- end }}
@@ -52,6 +52,18 @@ The group and plural of the type `name`, which is spelled as for kubectl. `known
   {{- $holdsSecrets := has $type.plural (list "secrets" "federatedsecrets" "federatedsecretoverrides") }}
   {{- if not (or $earlier.namespaces $earlier.labelSelector $earlier.fieldSelector (and $entry.isIndex $holdsSecrets)) }}
     {{- $_ := set $types $key (merge $type $entry) }}
+  {{- end }}
+{{- end }}
+
+{{- /* A role can't allow all but Secrets, so config.onDemand gets each other built-in type by name. */}}
+{{- if .Values.config.onDemand }}
+  {{- range $group, $members := $known }}
+    {{- range $plural, $member := omit $members "secrets" }}
+      {{- $key := print $group "/" $plural }}
+      {{- if and $member.names (not (hasKey $types $key)) }}
+        {{- $_ := set $types $key (dict "group" $group "plural" $plural) }}
+      {{- end }}
+    {{- end }}
   {{- end }}
 {{- end }}
 

@@ -2,6 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
+mod chart;
+mod edge;
 mod harness;
 mod image;
 mod replicas;
