@@ -109,7 +109,8 @@ impl Call<'_> {
             shown: question.shown(),
             limit: question.limit.0,
         };
-        if question.until.is_some() && window.after > Some(window.until) {
+        let has_end = question.until.is_some() || self.asker.info.at.is_some();
+        if has_end && window.after > Some(window.until) {
             return Err(ApiError::bad_request("until is earlier than since"));
         }
         let Logs {
