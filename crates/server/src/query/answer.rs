@@ -1,8 +1,12 @@
 //! The JSON that the queries answer with.
 
+mod lines;
 mod merge;
 
-pub use self::merge::{InCluster, Merged, Sum, Unanswered};
+pub use self::{
+    lines::Detail,
+    merge::{InCluster, Merged, Sum, Unanswered},
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
