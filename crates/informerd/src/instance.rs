@@ -1,5 +1,6 @@
 //! A running instance, as the commands that ask it something reach it.
 
+mod access;
 mod answers;
 mod client;
 mod connection;
@@ -9,6 +10,7 @@ mod own;
 mod targets;
 
 pub(crate) use self::{
+    access::Access,
     answers::{Answers, report_unanswered},
     client::Client,
     flags::Instance,
@@ -21,6 +23,9 @@ use futures_util::future::join_all;
 use informerd_server::answer::{InCluster, Unanswered};
 use std::{pin::pin, time::Duration};
 use tokio::time::timeout;
+
+/// The default of `--request-timeout` for a question about objects.
+pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// After this time, the user is told which cluster the others are waiting for.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -1,6 +1,8 @@
 //! The commands of informerd: flags, configuration and wiring.
 
+mod at;
 mod check;
+mod child;
 mod cluster;
 mod config;
 mod contexts;
@@ -28,10 +30,11 @@ mod when;
 mod wiring;
 
 use self::{
+    at::At,
     config::Config,
     crd::Crd,
     provision::Provision,
-    query_commands::{Changes, Get, Search, Tree},
+    query_commands::{Changes, Diff, Get, Search, Tree},
     rbac::Rbac,
     run::Run,
     status::Status,
@@ -71,14 +74,18 @@ enum Command {
     Status(Status),
     /// Have a running instance compare each of its caches with upstream's list
     Verify(Verify),
-    /// List the objects of one type: filtered, sorted or counted, in one cluster or several
+    /// List objects: filtered, sorted or counted, in one cluster or several
     Get(Box<Get>),
     /// Find objects of any cached type by name, label or image
     Search(Search),
     /// Show what an object owns, to any depth
     Tree(Tree),
-    /// Show what has changed lately: when, by whom, and which fields
+    /// Show what has changed: when, through which tool, and which fields
     Changes(Changes),
+    /// Show the net difference between two moments of the record
+    Diff(Diff),
+    /// Run kubectl, k9s or a script against a past moment of the record
+    At(At),
     /// Manage a CRD that a cache depends on
     Crd(Crd),
     /// Make a shared service's certificate, and publish its authority. The Helm chart runs this
@@ -100,6 +107,7 @@ Examples:
   informerd rbac --resource pods --service-account shop:web | kubectl apply -f -
   informerd status
   informerd get pods -A --sort-by -column:Restarts --limit 10
+  informerd at 20m -- k9s
   source <(informerd completions bash)";
 
 fn main() -> ExitCode {
@@ -130,6 +138,8 @@ fn run() -> Result<ExitCode> {
         Command::Search(search) => return runtime::block_on(search.run()),
         Command::Tree(tree) => return runtime::block_on(tree.run()),
         Command::Changes(changes) => return runtime::block_on(changes.run()),
+        Command::Diff(diff) => return runtime::block_on(diff.run()),
+        Command::At(at) => return runtime::block_on(at.run()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "informerd", &mut script);

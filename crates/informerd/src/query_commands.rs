@@ -10,4 +10,9 @@ mod search;
 mod tree;
 mod url;
 
-pub(crate) use self::{changes::Changes, get::Get, search::Search, tree::Tree};
+pub(crate) use self::{
+    changes::{Changes, Diff},
+    get::Get,
+    search::Search,
+    tree::Tree,
+};

@@ -2,8 +2,9 @@
 
 mod seat;
 
-use self::seat::{CACHE_VARIABLE, Seat};
+use self::seat::Seat;
 use crate::{
+    child::{self, CACHE_VARIABLE, Child},
     config::{Auth, Config},
     kubeconfig,
     logging::{self, Level},
@@ -15,25 +16,8 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use clap::{ArgMatches, Args, parser::ValueSource};
 use informerd_server::Address;
 use informerd_upstream::KubeContext;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
-use std::{
-    ffi::OsString,
-    fs::{self, File},
-    io,
-    net::Ipv4Addr,
-    os::unix::process::ExitStatusExt,
-    path::Path,
-    process::{ExitCode, ExitStatus},
-    sync::Arc,
-};
-use tokio::{
-    process::{Child, Command},
-    signal::unix::{self, SignalKind},
-    sync::watch,
-};
+use std::{ffi::OsString, fs, net::Ipv4Addr, path::Path, process::ExitCode, sync::Arc};
+use tokio::{process::Command, sync::watch};
 
 /// How clients reach an instance. `run` decides that itself, so that a file can serve both commands.
 const OWN_SETTINGS: [&str; 8] = [
@@ -46,11 +30,6 @@ const OWN_SETTINGS: [&str; 8] = [
     "client_ca",
     "allow_local_users",
 ];
-
-/// The exit codes of a shell.
-const NOT_EXECUTABLE: u8 = 126;
-const NOT_FOUND: u8 = 127;
-const SIGNALLED: i32 = 128;
 
 #[derive(Args)]
 #[command(
@@ -89,24 +68,14 @@ impl Run {
                 CACHE_VARIABLE,
                 cache_dir.unwrap_or(dir.path().join("cache")),
             );
-            let signals = Signals::catch()?;
-            let child = match command.spawn() {
+            let child = match Child::spawn(&mut command)? {
                 Ok(child) => child,
-                Err(error) => {
-                    eprintln!("error: can't run {}: {error}", self.command[0].display());
-                    let is_missing = error.kind() == io::ErrorKind::NotFound;
-                    return Ok(if is_missing {
-                        NOT_FOUND
-                    } else {
-                        NOT_EXECUTABLE
-                    }
-                    .into());
-                }
+                Err(code) => return Ok(code),
             };
-            let mut status = None;
-            let exit = async { status = Some(signals.forward_until_exit(child).await) };
+            let mut code = None;
+            let exit = async { code = Some(child.wait().await) };
             server.serve(&threads, exit).await;
-            Ok(exit_code(status.context("the server has stopped")??))
+            Ok(code.context("the server has stopped")??)
         })
     }
 
@@ -121,9 +90,8 @@ impl Run {
         let kubeconfig = server.kubeconfig(name.unwrap_or(kubeconfig::NAME), Some(token));
         kubeconfig.write(&file, false)?;
         fs::write(&authority, server.trusted().unwrap_or_default())?;
-        let mut command = Command::new(&self.command[0]);
+        let mut command = child::command(&self.command);
         command
-            .args(&self.command[1..])
             .env("KUBECONFIG", file)
             .env("INFORMERD_SERVER", server.url())
             .env("INFORMERD_TOKEN", token)
@@ -157,46 +125,4 @@ fn new_token() -> Result<String> {
     let mut bytes = [0; 32];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow!("can't get random bytes"))?;
     Ok(URL_SAFE_NO_PAD.encode(bytes))
-}
-
-fn exit_code(status: ExitStatus) -> ExitCode {
-    let code = status.code().or(status.signal().map(|it| SIGNALLED + it));
-    code.map_or(ExitCode::FAILURE, |code| (code as u8).into())
-}
-
-/// The signals that would end informerd. It has to outlive the command, which decides what they mean.
-struct Signals {
-    terminate: unix::Signal,
-    hangup: unix::Signal,
-    interrupt: unix::Signal,
-    quit: unix::Signal,
-}
-
-impl Signals {
-    fn catch() -> io::Result<Self> {
-        Ok(Self {
-            terminate: unix::signal(SignalKind::terminate())?,
-            hangup: unix::signal(SignalKind::hangup())?,
-            interrupt: unix::signal(SignalKind::interrupt())?,
-            quit: unix::signal(SignalKind::quit())?,
-        })
-    }
-
-    async fn forward_until_exit(mut self, mut child: Child) -> io::Result<ExitStatus> {
-        // A terminal sends its Ctrl-C to the command too, and many programs give up at a second one.
-        let has_terminal = File::open("/dev/tty").is_ok();
-        loop {
-            let signal = tokio::select! {
-                status = child.wait() => return status,
-                _ = self.terminate.recv() => Signal::SIGTERM,
-                _ = self.hangup.recv() => Signal::SIGHUP,
-                _ = self.interrupt.recv(), if !has_terminal => Signal::SIGINT,
-                _ = self.quit.recv(), if !has_terminal => Signal::SIGQUIT,
-            };
-            if let Some(pid) = child.id() {
-                // This fails only if the command has just ended.
-                let _ = kill(Pid::from_raw(pid as i32), signal);
-            }
-        }
-    }
 }

@@ -1,11 +1,14 @@
 //! What the commands print. Others have written most of it, so none of it may act on a terminal.
 
 mod escape;
+pub(crate) mod go;
 mod table;
+mod yaml;
 
 pub(crate) use self::{
-    escape::{json, plain},
+    escape::{exact, json, json_line, plain},
     table::Table,
+    yaml::yaml,
 };
 
 use clap::ValueEnum;

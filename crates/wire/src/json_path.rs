@@ -111,6 +111,33 @@ impl JsonPath {
         follow(&self.steps, object)
     }
 
+    /// As kubectl's templates find them: with the members that are `null`, and `None` if an index
+    /// or a slice goes beyond its array.
+    pub fn all_for_template<'n, 'a>(&self, object: &'n Node<'a>) -> Option<Vec<&'n Node<'a>>> {
+        let found = match self.steps.split_last() {
+            Some((Step::Key(key), parents)) => {
+                let parents = follow(parents, object).into_iter();
+                let members = parents.filter_map(|it| it.members().iter().find(|it| it.0 == *key));
+                members.map(|(_, value)| value).collect()
+            }
+            _ => self.all(object),
+        };
+        (!self.is_out_of_bounds(object)).then_some(found)
+    }
+
+    fn is_out_of_bounds(&self, object: &Node<'_>) -> bool {
+        self.steps.iter().enumerate().any(|(at, step)| {
+            let mut arrays = match step {
+                Step::Index(_) | Step::Slice { .. } => follow(&self.steps[..at], object),
+                _ => return false,
+            };
+            arrays.retain(|it| it.raw().starts_with('['));
+            arrays
+                .iter()
+                .any(|it| step.is_beyond(it.members().len() as isize))
+        })
+    }
+
     /// The strings, numbers and booleans at this path, also as the items of an array.
     pub fn scalars<'a>(&self, object: &Node<'a>) -> Vec<Cow<'a, str>> {
         let mut found = Vec::new();
@@ -240,6 +267,19 @@ impl Step {
             Self::Key(key) => Some(key),
             _ => None,
         }
+    }
+
+    /// See `evalArray`.
+    fn is_beyond(&self, length: isize) -> bool {
+        let position = |index: isize| if index < 0 { index + length } else { index };
+        let (start, end) = match *self {
+            Self::Index(index) => (position(index), position(index).saturating_add(1)),
+            Self::Slice { start, end, .. } => {
+                (start.map_or(0, position), end.map_or(length, position))
+            }
+            _ => return false,
+        };
+        start != end && !(0 <= start && start < end && end <= length)
     }
 
     fn take<'n, 'a>(&self, node: &'n Node<'a>) -> Vec<&'n Node<'a>> {

@@ -1,12 +1,11 @@
 //! The examples of docs/queries.md, which must print what that page shows.
 
-use crate::support::{Shell, as_admin, owned_by, pod, without_ages, write_contexts};
+use crate::support::{Shell, as_admin, owned_by, pod, without_ages, without_times, write_contexts};
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{
     ControlPlane, Informerd, OrWait, Process, Scratch, fixture::Fixture, samples, tool, unique,
     wait_for,
 };
-use regex::Regex;
 use serde_json::{Value, json};
 use std::env;
 
@@ -116,8 +115,7 @@ fn examples() -> Vec<(String, String)> {
 
 /// Ages and times differ from run to run.
 fn masked(text: &str) -> String {
-    let time = Regex::new(r"\d{4}-\d\d-\d\dT[\d:.]+Z").expect("it is valid");
-    without_ages(&time.replace_all(text, "TIME"))
+    without_ages(&without_times(text))
 }
 
 fn spec(image: &str) -> Value {

@@ -139,7 +139,7 @@ async fn filters_sorts_and_counts() -> Result<()> {
     }
     for (args, message) in [
         ("pdos", r#"did you mean "pods"?"#),
-        ("pods,svc", "name one type"),
+        ("all", "name its types"),
         ("pods absent", r#"pods "absent" not found"#),
         ("pods absent --where spec.nodeName=z", "or it doesn't match"),
         ("pods absent --count-by spec.nodeName", "not found"),

@@ -1,6 +1,6 @@
 //! `informerd search`, `tree` and `changes` in one cluster.
 
-use crate::support::{Shell, UNPRINTABLE, owned_by, pod};
+use crate::support::{Shell, UNPRINTABLE, owned_by, pod, without_times, words};
 use anyhow::Result;
 use informerd_tests::{fixture::Fixture, samples};
 use serde_json::json;
@@ -171,17 +171,15 @@ async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
     let log = changes("--since 1h")
         .await?
         .said(1, "warning: configmaps: changes are known only since")?;
-    let after_time = |line: &String| line.split_once(' ').map(|(_, rest)| rest.to_owned());
     let expected = [
-        "EVENT KIND NAME MANAGER CHANGE",
-        "MODIFIED ConfigMap a editor data.long: <none> ->",
-        r#"MODIFIED ConfigMap a editor data.name: "a" ->"#,
-        "DELETED ConfigMap a <unknown>",
+        "TIME EVENT KIND NAME MANAGER",
+        "TIME MODIFIED ConfigMap a editor",
+        &format!("data.long: <none> -> \"{}...", &long[..59]),
+        "data.name:",
     ];
-    assert_eq!(
-        Vec::from_iter(log.words(8).iter().filter_map(after_time)),
-        expected
-    );
+    let lines = words(&without_times(&log.stdout), 5);
+    assert_eq!(lines[..4], expected);
+    assert_eq!(lines[lines.len() - 1], "TIME DELETED ConfigMap a <unknown>");
     assert!(!log.stdout.contains(&long) && log.stdout.contains("xxx..."));
     assert!(changes("-o wide").await?.stdout.contains(&long));
 
@@ -190,7 +188,15 @@ async fn changes_are_a_log_that_says_how_far_back_it_reaches() -> Result<()> {
     assert_eq!(modified["diff"][1]["new"], UNPRINTABLE);
     let since = format!("--since {}", informerd_tests::text(&modified["time"])?);
     let later = changes(&since).await?.success()?;
-    assert_eq!((later.stdout.lines().count(), &*later.stderr), (2, ""));
+    assert_eq!(
+        [&later.stdout, &later.stderr].map(|it| it.lines().count()),
+        [2, 1]
+    );
+    assert!(
+        later
+            .stderr
+            .starts_with("note: a deleted object is in -o json")
+    );
     let latest = changes("--limit 1")
         .await?
         .said(0, "there are earlier changes")?;

@@ -2,11 +2,12 @@ use anyhow::{Context, Result, ensure};
 use informerd_tests::{
     ControlPlane, Credentials, Informerd, Kubeconfig, Process, Scratch, User, samples,
     server::{Server, json_response},
-    unique, with_timeout,
+    tool, unique, with_timeout,
 };
 use regex::Regex;
 use serde_json::{Value, json};
 use std::{
+    env,
     ffi::{OsStr, OsString},
     path::PathBuf,
     process::{Command, Output, Stdio},
@@ -44,6 +45,16 @@ impl Shell {
         self
     }
 
+    /// Puts informerd and kubectl on its path.
+    pub(crate) fn with_tools(self) -> Result<Self> {
+        let programs = [Informerd::binary()?, tool("kubectl")?];
+        let folders = programs
+            .iter()
+            .filter_map(|it| Some(it.parent()?.to_owned()));
+        let path = env::join_paths(folders.chain(env::split_paths(&env::var("PATH")?)))?;
+        Ok(self.and("PATH", path))
+    }
+
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", self.home.join(""));
@@ -54,6 +65,12 @@ impl Shell {
     /// Runs informerd with these arguments, which have spaces between them.
     pub(crate) async fn run(&self, args: &str) -> Result<Printed> {
         Printed::by(self.informerd(args)?).await
+    }
+
+    pub(crate) async fn run_words(&self, args: &[&str]) -> Result<Printed> {
+        let mut command = self.informerd("")?;
+        command.args(args);
+        Printed::by(command).await
     }
 
     pub(crate) fn spawn(&self, args: &str) -> Result<Process> {
@@ -146,6 +163,11 @@ pub(crate) fn without_ages(text: &str) -> String {
         false => format!("{:width$}", "0s", width = found[0].len()),
     };
     age.replace_all(text, mask).into_owned()
+}
+
+pub(crate) fn without_times(text: &str) -> String {
+    let time = Regex::new(r"\d{4}-\d\d-\d\dT[\d:.]+Z").expect("it is valid");
+    time.replace_all(text, "TIME").into_owned()
 }
 
 /// A running pod with the label `app`, which is its name up to the first dash.

@@ -19,7 +19,7 @@ use informerd_upstream::{
 use informerd_wire::{Encoding, Malformed};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use std::{future::ready, io, time::Duration};
+use std::{future::ready, io, mem, time::Duration};
 use tokio::time::{sleep, timeout};
 use tokio_util::{
     codec::{FramedRead, LinesCodec, LinesCodecError},
@@ -29,6 +29,7 @@ use tokio_util::{
 /// A list is read whole, since its table can't be laid out before its last row.
 const MAX_LIST_BYTES: usize = u32::MAX as usize;
 const MAX_EVENT_BYTES: usize = 64 << 20;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub(crate) struct Client {
     pub(super) prefix: String,
     /// The name of the context, under `--contexts`.
     pub(crate) cluster: Option<String>,
+    /// The name of the context, where it has one and that is known.
+    pub(super) context: Option<String>,
     /// The namespace of the context.
     pub(crate) namespace: String,
     pub(super) timeout: Duration,
@@ -47,12 +50,16 @@ impl Client {
     /// The same cluster as it was at `time`.
     pub(crate) fn at(mut self, time: Timestamp) -> Result<Self> {
         ensure!(
-            !self.connection.to_string().contains(AT_PATH),
+            !self.is_past(),
             "{} is a past moment already, as within `informerd at`",
             self.connection
         );
         self.prefix += &format!("{AT_PATH}{time}");
         Ok(self)
+    }
+
+    pub(crate) fn is_past(&self) -> bool {
+        format!("{}{}", self.connection, self.prefix).contains(AT_PATH)
     }
 
     /// Asks for one of informerd's own pages.
@@ -69,13 +76,7 @@ impl Client {
     ) -> Result<T, Error> {
         let response = self.send(&method, url, Encoding::Json.media_type(), false);
         let body = match response.await {
-            // An apiserver refuses these paths too, but without informerd's name.
-            Err(Error::Status(status))
-                if matches!(status.code, 403 | 404)
-                    && !status.message.starts_with("informerd:") =>
-            {
-                return Err(FOREIGN);
-            }
+            Err(error) if is_foreign(&error) => return Err(FOREIGN),
             response => read_body(response?).await?,
         };
         serde_json::from_slice(&body).map_err(|_| FOREIGN)
@@ -108,11 +109,39 @@ impl Client {
         is_query: bool,
     ) -> Result<impl Stream<Item = Result<String>> + use<>> {
         let response = within(self.timeout, self.open(url, accept, is_query)).await?;
-        let bytes = response.into_data_stream().map_err(io::Error::other);
-        let lines = LinesCodec::new_with_max_length(MAX_EVENT_BYTES);
-        let lines = FramedRead::new(StreamReader::new(bytes), lines);
-        let is_open = |line: &Result<_, _>| ready(!matches!(line, Err(LinesCodecError::Io(_))));
-        Ok(lines.take_while(is_open).err_into())
+        Ok(lines(response).filter_map(|line| ready(line.transpose())))
+    }
+
+    /// Opens one of informerd's own streams, and waits for an instance that is away. If the stream
+    /// breaks, its last line is `None`.
+    pub(crate) async fn follow(
+        &self,
+        url: &str,
+    ) -> Result<impl Stream<Item = Result<Option<String>>> + use<>> {
+        let mut is_waiting = false;
+        loop {
+            let response = self.send(&Method::GET, url, Encoding::Json.media_type(), false);
+            let error = match timeout(self.timeout, response)
+                .await
+                .unwrap_or(Err(Error::Timeout))
+            {
+                Ok(response) => return Ok(lines(response)),
+                Err(error) => error,
+            };
+            let is_away = matches!(error, Error::Connect(_) | Error::Broken(_) | Error::Timeout)
+                || matches!(error.code(), Some(502..=504));
+            if !is_away {
+                return Err(self.explain(error));
+            }
+            if !mem::replace(&mut is_waiting, true) {
+                remark(format_args!(
+                    "waiting: {}{}",
+                    self.with(()).prefix(),
+                    self.explain(error)
+                ));
+            }
+            sleep(RETRY_PAUSE).await;
+        }
     }
 
     /// A value from this cluster.
@@ -163,15 +192,14 @@ impl Client {
         let mut last_cause = String::new();
         loop {
             let response = self.connection.send(request.clone()).await?;
-            // An apiserver would ignore `where`, and its whole list would pass for the matches.
-            if needs_mark
-                && response.status().is_success()
-                && cache_status(response.headers()).is_none()
-            {
-                return Err(FOREIGN);
-            }
+            let lacks_mark = needs_mark && cache_status(response.headers()).is_none();
             let error = match success(response).await {
+                // An apiserver would ignore `where`, and its whole list would pass for the matches.
+                Ok(_) if lacks_mark => return Err(FOREIGN),
                 Ok(response) => return Ok(response),
+                Err(error) if lacks_mark && self.is_past() && is_foreign(&error) => {
+                    return Err(FOREIGN);
+                }
                 Err(error) => error,
             };
             match &error {
@@ -210,6 +238,21 @@ pub(super) async fn within<T>(
     let limit_text = humantime::format_duration(limit);
     let late = |_| anyhow!("gave up after {limit_text}; --request-timeout sets that time");
     timeout(limit, answer).await.map_err(late)?
+}
+
+/// `None` stands for a broken connection, after which there are no more lines.
+fn lines(response: Response<Incoming>) -> impl Stream<Item = Result<Option<String>>> {
+    let bytes = response.into_data_stream().map_err(io::Error::other);
+    let codec = LinesCodec::new_with_max_length(MAX_EVENT_BYTES);
+    FramedRead::new(StreamReader::new(bytes), codec).map(|line| match line {
+        Err(LinesCodecError::Io(_)) => Ok(None),
+        line => Ok(Some(line?)),
+    })
+}
+
+/// An apiserver refuses the paths under `/informerd/` too, but without informerd's name.
+fn is_foreign(error: &Error) -> bool {
+    matches!(error, Error::Status(it) if matches!(it.code, 403 | 404) && !it.message.starts_with("informerd:"))
 }
 
 /// What the nearest informerd says of an answer. Each cache on the way adds itself to the header.

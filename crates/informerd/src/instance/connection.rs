@@ -16,6 +16,7 @@ use std::{
     fmt, fs,
     net::IpAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 use tokio::net::UnixStream;
@@ -25,10 +26,17 @@ const MAX_SILENCE: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub(super) struct Connection {
     transport: Transport,
+    pub(super) origin: Arc<Origin>,
     /// A token's header. It replaces the credentials of a kubeconfig.
     authorization: Option<HeaderMap>,
     /// The instance has TLS, and so may ask who is calling, but the user has given no credential.
     pub(super) lacks_credentials: bool,
+}
+
+/// Where the trust and the credentials are from.
+pub(super) enum Origin {
+    Flags(Tls),
+    Kubeconfig(Source),
 }
 
 #[derive(Clone)]
@@ -79,16 +87,17 @@ impl Connection {
             lacks_credentials: transport.has_tls()
                 && token.is_none()
                 && tls.client_certificate.is_none(),
-            ..Self::new(transport, token)?
+            ..Self::new(transport, Origin::Flags(tls.clone()), token)?
         })
     }
 
     pub(super) async fn by_kubeconfig(source: &Source, flags: &Instance) -> Result<Self> {
         let upstream = Upstream::new(source, MAX_SILENCE).await.map_err(unusable)?;
-        Self::new(Transport::Tcp(upstream), token(flags)?)
+        let origin = Origin::Kubeconfig(source.clone());
+        Self::new(Transport::Tcp(upstream), origin, token(flags)?)
     }
 
-    fn new(transport: Transport, token: Option<String>) -> Result<Self> {
+    fn new(transport: Transport, origin: Origin, token: Option<String>) -> Result<Self> {
         // kubectl sends no token without TLS either, and no instance without TLS takes one.
         let token =
             token.filter(|_| transport.has_tls() || matches!(transport, Transport::Unix(_)));
@@ -99,9 +108,16 @@ impl Connection {
         };
         Ok(Self {
             transport,
+            origin: Arc::new(origin),
             authorization: token.map(headers).transpose()?,
             lacks_credentials: false,
         })
+    }
+
+    /// The token that is sent in place of the origin's credentials.
+    pub(super) fn token(&self) -> Option<&str> {
+        let value = self.authorization.as_ref()?.get(header::AUTHORIZATION)?;
+        value.to_str().ok()?.strip_prefix("Bearer ")
     }
 
     /// Sends a request whose URI is a path and a query. The caller limits the wait.
@@ -166,11 +182,7 @@ fn read_token(file: &Path) -> Result<String> {
 }
 
 fn config(server: &str, tls: &Tls) -> Result<kube::Config> {
-    let default = variable(AUTHORITY_VARIABLE).filter(|_| !tls.insecure_skip_tls_verify);
-    let authority = tls
-        .certificate_authority
-        .clone()
-        .or(default.map(PathBuf::from));
+    let authority = tls.authority();
     let has_tls = authority.is_some() || *tls != Tls::default();
     let mut config = kube::Config::new(url(server, has_tls)?);
     config.root_cert = authority.as_deref().map(certificates).transpose()?;

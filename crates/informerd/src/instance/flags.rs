@@ -1,5 +1,6 @@
 use crate::values::Period;
 use clap::Args;
+use informerd_upstream::{KubeContexts, Source};
 use std::path::PathBuf;
 
 /// The variables are read where it is known that no kubeconfig is in use. clap would take them for
@@ -82,9 +83,28 @@ impl Instance {
         self
     }
 
+    /// The current context of the kubeconfig, if that can be read.
+    pub(crate) fn kubectls_context(&self) -> Option<String> {
+        let source = Source {
+            kubeconfig: self.kubeconfig.clone(),
+            context: None,
+        };
+        KubeContexts::read(&source).ok()?.current
+    }
+
     /// Whether answers are to say which cluster they are from.
     pub(crate) fn names_clusters(&self) -> bool {
         !self.contexts.is_empty()
+    }
+}
+
+impl Tls {
+    /// The file of the flag, or else of the variable.
+    pub(super) fn authority(&self) -> Option<PathBuf> {
+        let default = variable(AUTHORITY_VARIABLE).filter(|_| !self.insecure_skip_tls_verify);
+        self.certificate_authority
+            .clone()
+            .or(default.map(PathBuf::from))
     }
 }
 

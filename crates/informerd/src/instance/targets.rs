@@ -21,6 +21,7 @@ const DEFAULT_NAMESPACE: &str = "default";
 pub(super) struct Target {
     /// The name of the context, under `--contexts`.
     pub(super) cluster: Option<String>,
+    context: Option<String>,
     namespace: String,
     route: Route,
 }
@@ -55,6 +56,7 @@ impl Target {
             connection,
             prefix,
             cluster: self.cluster,
+            context: self.context,
             namespace: self.namespace,
             timeout,
         })
@@ -126,6 +128,7 @@ fn in_kubeconfig(
     let target = |name: &str| {
         Ok(Target {
             cluster: flags.names_clusters().then(|| name.to_owned()),
+            context: Some(name.to_owned()),
             namespace: contexts.get(name)?.namespace.clone(),
             route: Route::Kubeconfig(Source {
                 kubeconfig: flags.kubeconfig.clone(),
@@ -142,8 +145,11 @@ async fn at_server(
     kubectl: Option<Choice<'_>>,
     timeout: Duration,
 ) -> Result<Vec<Target>> {
-    let target = |cluster, prefix, namespace: &str| Target {
-        cluster,
+    let target = |context: Option<&str>, prefix, namespace: &str| Target {
+        cluster: context
+            .filter(|_| flags.names_clusters())
+            .map(str::to_owned),
+        context: context.filter(|it| !it.is_empty()).map(str::to_owned),
         namespace: namespace.to_owned(),
         route: Route::Server {
             connection: connection.clone(),
@@ -187,8 +193,7 @@ async fn at_server(
             Some(choice @ Choice::Context(own)) if choice.is(context) => &own.namespace,
             _ => &context.namespace,
         };
-        let cluster = flags.names_clusters().then(|| context.name.clone());
-        target(cluster, prefix, namespace)
+        target(Some(&context.name), prefix, namespace)
     });
     Ok(targets.collect())
 }

@@ -29,6 +29,9 @@ pub(super) struct Column {
     pub(super) name: String,
     #[serde(rename = "type", default)]
     value_type: String,
+    /// `name` for the column that names the object.
+    #[serde(default)]
+    pub(super) format: String,
     #[serde(default)]
     pub(super) description: String,
     /// Above 0 for a column of `-o wide`.

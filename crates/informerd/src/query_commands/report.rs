@@ -8,9 +8,26 @@ use std::process::ExitCode;
 /// How many items search and changes print without `--limit`.
 pub(super) const DEFAULT_LIMIT: u16 = 500;
 
+/// A remark names no more types than this. `-o json` has them all.
+const MAX_NAMED: usize = 4;
+
 /// Says on stderr what the items don't cover, and gives the exit code. `if_truncated` is the
 /// warning for items that were cut off.
 pub(super) fn report<T>(merged: &Merged<T>, if_truncated: &str, falls_short: bool) -> ExitCode {
+    report_coverage(merged);
+    if merged.truncated {
+        remark(format_args!("warning: {if_truncated}"));
+    }
+    let code = report_unanswered(&merged.unanswered);
+    if falls_short {
+        remark("error: this answer doesn't cover all that was asked about");
+        return ExitCode::FAILURE;
+    }
+    code
+}
+
+/// Says on stderr which types were not looked at, or only in part.
+pub(super) fn report_coverage<T>(merged: &Merged<T>) {
     let (others, skipped): (Vec<_>, Vec<_>) = merged
         .skipped
         .iter()
@@ -20,7 +37,7 @@ pub(super) fn report<T>(merged: &Merged<T>, if_truncated: &str, falls_short: boo
             .covered
             .iter()
             .filter(|it| it.cluster == other.cluster);
-        let types = covered.map(|it| &it.value.resource).unique().join(", ");
+        let types = some_of(covered.map(|it| &*it.value.resource));
         let types = if types.is_empty() {
             "no type; search and changes can name some with --types"
         } else {
@@ -49,31 +66,30 @@ pub(super) fn report<T>(merged: &Merged<T>, if_truncated: &str, falls_short: boo
         let gaps = gaps(&it.value);
         gaps.map(|gap| it.with((gap, it.value.resource.clone())))
     });
-    remark_by_cause("warning", skipped.chain(partial));
-    if merged.truncated {
-        remark(format_args!("warning: {if_truncated}"));
-    }
-    let code = report_unanswered(&merged.unanswered);
-    if falls_short {
-        remark("error: this answer doesn't cover all that was asked about");
-        return ExitCode::FAILURE;
-    }
-    code
+    warn_by_cause(skipped.chain(partial));
 }
 
 /// Takes pairs of a cause and a type, and prints one line for each cause in each cluster.
-pub(super) fn remark_by_cause(
-    level: &str,
-    pairs: impl Iterator<Item = InCluster<(String, String)>>,
-) {
+fn warn_by_cause(pairs: impl Iterator<Item = InCluster<(String, String)>>) {
     let groups = pairs
         .map(|it| ((it.prefix(), it.value.0), it.value.1))
         .into_group_map();
     for ((prefix, cause), types) in groups.into_iter().sorted() {
         remark(format_args!(
-            "{level}: {prefix}{}: {cause}",
-            types.iter().unique().join(", ")
+            "warning: {prefix}{}: {cause}",
+            some_of(types.iter().map(String::as_str))
         ));
+    }
+}
+
+/// A list of types that fits a line.
+pub(super) fn some_of<'a>(types: impl Iterator<Item = &'a str>) -> String {
+    let types = types.unique().collect_vec();
+    match types.split_at_checked(MAX_NAMED - 1) {
+        Some((named, rest @ [_, _, ..])) => {
+            format!("{} and {} more types", named.join(", "), rest.len())
+        }
+        _ => types.join(", "),
     }
 }
 

@@ -1,13 +1,10 @@
 use crate::{
-    instance::{Answers, Client, Instance},
+    instance::{Answers, Client, Instance, QUERY_TIMEOUT},
     values::Namespace,
     when::When,
 };
 use anyhow::Result;
 use clap::Args;
-use std::time::Duration;
-
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The clusters and the namespaces that a question is about.
 #[derive(Args)]
@@ -37,7 +34,7 @@ impl Scope {
             Some(when) => question(client.at(when.moment())?).await,
             None => question(client).await,
         };
-        self.instance.ask(TIMEOUT, question).await
+        self.instance.ask(QUERY_TIMEOUT, question).await
     }
 
     /// `None` for all namespaces. As in kubectl, `-A` wins over `-n`.

@@ -3,6 +3,7 @@
 //! kubectl files discovery and OpenAPI under the server's address. On a new port it would fetch
 //! them again, and leave one more copy. So runs against the same clusters come back to the same port.
 
+use crate::child::CACHE_VARIABLE;
 use aws_lc_rs::digest::{Context, SHA256};
 use informerd_server::{Address, Listener};
 use informerd_upstream::KubeContext;
@@ -12,8 +13,6 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
 };
-
-pub(super) const CACHE_VARIABLE: &str = "KUBECACHEDIR";
 
 /// Linux gives none of these to outgoing connections.
 const PORTS: Range<u16> = 61_000..65_000;

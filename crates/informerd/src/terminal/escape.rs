@@ -1,7 +1,11 @@
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Serializer, ser::PrettyFormatter};
-use std::fmt::Display;
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal},
+};
 
 /// Escapes each character that a terminal would act on, or would not show.
 pub(crate) fn plain(text: impl Display) -> String {
@@ -20,8 +24,26 @@ pub(crate) fn json(value: &impl Serialize) -> Result<String> {
     let mut bytes = Vec::new();
     let formatter = PrettyFormatter::with_indent(b"    ");
     value.serialize(&mut Serializer::with_formatter(&mut bytes, formatter))?;
-    let mut text = String::with_capacity(bytes.len() + 1);
-    for c in str::from_utf8(&bytes)?.chars() {
+    Ok(escape_json(str::from_utf8(&bytes)?))
+}
+
+/// Like [`json`], but on one line.
+pub(crate) fn json_line(value: &impl Serialize) -> Result<String> {
+    Ok(escape_json(&serde_json::to_string(value)?))
+}
+
+/// Leaves the text as it is for a script. For a terminal, it keeps only line feeds and tabs.
+pub(crate) fn exact(text: String) -> String {
+    let line = |line: &str| line.split('\t').map(plain).join("\t");
+    match io::stdout().is_terminal() {
+        true => text.split('\n').map(line).join("\n"),
+        false => text,
+    }
+}
+
+fn escape_json(json: &str) -> String {
+    let mut text = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
         // Within a string, serde has escaped the line feeds.
         if is_shown(c) || c == '\n' {
             text.push(c);
@@ -31,7 +53,7 @@ pub(crate) fn json(value: &impl Serialize) -> Result<String> {
             text.extend(units.map(|unit| format!("\\u{unit:04x}")));
         }
     }
-    Ok(text + "\n")
+    text + "\n"
 }
 
 fn is_shown(c: char) -> bool {

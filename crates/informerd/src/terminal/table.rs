@@ -30,6 +30,11 @@ impl Table {
         self.push_row(cells);
     }
 
+    /// Adds a line that has no cells, and no part in the widths.
+    pub(crate) fn push_line(&mut self, line: &str) {
+        self.rows.push(vec![plain(line)]);
+    }
+
     fn push_row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
         let row = Vec::from_iter(cells.into_iter().map(|cell| plain(cell.as_ref())));
         self.widths
@@ -48,7 +53,7 @@ impl Table {
             for (cell, width) in row.iter().zip(&self.widths) {
                 text.extend(iter::repeat_n(' ', padding));
                 text.push_str(cell);
-                padding = width - cell.chars().count();
+                padding = width.saturating_sub(cell.chars().count());
             }
             text.push('\n');
         }

@@ -1,6 +1,7 @@
 //! `informerd get --count-by`.
 
 use super::{
+    document,
     flags::{Checked, Get},
     output::Output,
     printer::NONE,
@@ -8,7 +9,7 @@ use super::{
 };
 use crate::{
     instance::report_unanswered,
-    terminal::{Table, json, print, remark},
+    terminal::{Table, print, remark},
 };
 use anyhow::{Result, bail};
 use informerd_server::answer::{Sum, Unanswered};
@@ -35,8 +36,11 @@ struct Sums {
 
 pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Result<ExitCode> {
     let flags = request.flags;
-    if matches!(flags.output, Output::Name | Output::CustomColumns(_)) {
-        bail!("--count-by prints a table or JSON, and no objects");
+    if matches!(
+        flags.output,
+        Output::Name | Output::JsonPath(_) | Output::CustomColumns(_)
+    ) {
+        bail!("--count-by prints a table, JSON or YAML, and no objects");
     }
     // The largest sum need not be among any one cluster's largest counts.
     let limit = flags.limit.filter(|_| !flags.scope.names_clusters());
@@ -64,7 +68,7 @@ pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Res
     sums.counts
         .truncate(flags.limit.map_or(usize::MAX, NonZeroUsize::get));
     match flags.output {
-        Output::Json => print(json(&sums)?)?,
+        Output::Json | Output::Yaml => print(document::of(&flags.output, &sums)?)?,
         _ if !sums.counts.is_empty() => print(table(flags, &path.parsed, &sums.counts))?,
         _ if has_answer && request.name.is_none() => remark("No resources found."),
         _ => {}

@@ -16,7 +16,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Get {
-    /// The type as kubectl takes it, or TYPE/NAME
+    /// A type as kubectl takes it, several as in pods,deploy, or TYPE/NAME
     #[arg(value_name = "TYPE")]
     pub(super) resource: String,
 
@@ -44,7 +44,7 @@ pub(crate) struct Get {
     #[arg(long, value_name = "PATH", conflicts_with_all = ["sort_by", "show_labels"])]
     pub(super) count_by: Option<Checked<QueryPath>>,
 
-    /// Print only this many objects or counts, of all clusters together
+    /// Print only this many counts, or objects of each type, of all clusters together
     #[arg(long, value_name = "COUNT")]
     pub(super) limit: Option<NonZeroUsize>,
 
@@ -52,7 +52,7 @@ pub(crate) struct Get {
     #[arg(short, long, conflicts_with_all = ["sort_by", "count_by", "limit", "at"])]
     pub(super) watch: bool,
 
-    /// table, wide, name, json or custom-columns=HEADER:PATH,...
+    /// table, wide, name, json, yaml, jsonpath=TEMPLATE or custom-columns=HEADER:PATH,...
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub(super) output: Output,
 
@@ -64,7 +64,7 @@ pub(crate) struct Get {
     #[arg(long)]
     pub(super) show_labels: bool,
 
-    /// Keep metadata.managedFields in JSON
+    /// Keep metadata.managedFields in JSON and YAML
     #[arg(long)]
     pub(super) show_managed_fields: bool,
 

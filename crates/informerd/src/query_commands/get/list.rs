@@ -1,91 +1,98 @@
 //! One list from the lists of all clusters.
 
 use super::{
+    document::{self, Item},
     flags::{Checked, Get},
     output::Output,
-    printer::{self, Printer},
+    printer::{Printer, type_at},
     request::{Listed, Request},
 };
 use crate::{
-    instance::{Answers, report_unanswered},
-    query_commands::listing::Row,
-    terminal::{json, print, remark},
+    instance::{Client, report_unanswered},
+    terminal::{print, remark},
 };
 use anyhow::Result;
-use informerd_server::answer::Unanswered;
+use futures_util::future::try_join_all;
 use informerd_wire::{
     json::UNPACED,
     list_query::{QueryPath, SortBy},
 };
 use itertools::Itertools;
-use serde::{Serialize, Serializer, ser::Error};
 use std::{num::NonZeroUsize, process::ExitCode};
 
-/// kubectl's `List`.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct List<'a> {
-    api_version: &'static str,
+/// What all clusters have of one type.
+struct OfType<'a> {
+    lists: Vec<&'a Listed>,
     items: Vec<Item<'a>>,
-    kind: &'static str,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    unanswered: &'a [Unanswered],
 }
 
-/// An object that is parsed only while it is written, since parsed JSON is many times larger.
-struct Item<'a> {
-    flags: &'a Get,
-    from: &'a Listed,
-    row: &'a Row,
-}
-
-pub(super) async fn run(request: &Request<'_>) -> Result<ExitCode> {
-    let flags = request.flags;
-    let answers = flags
-        .scope
-        .ask(async |client| request.list(client).await)
-        .await?;
-    let mut items = merge(flags, &answers)?;
-    items.truncate(flags.limit.map_or(usize::MAX, NonZeroUsize::get));
-    let is_one_object =
-        request.name.is_some() && !flags.scope.all_namespaces && !flags.scope.names_clusters();
-    let is_empty = items.is_empty();
-    warn_of_blank_columns(flags, &items);
-    match (&flags.output, &items[..]) {
-        (Output::Json, []) if is_one_object => {}
-        (Output::Json, [only]) if is_one_object => print(json(only)?)?,
-        (Output::Json, _) => print(json(&List {
-            api_version: "v1",
-            items,
-            kind: "List",
-            unanswered: &answers.unanswered,
-        })?)?,
-        _ => {
-            let mut printer = Printer::new(flags, answers.answered.iter().map(|it| &it.value));
-            for Item { from, row, .. } in items {
-                printer.push(from, None, row)?;
-            }
-            print(printer.take_text())?;
-        }
+/// Takes a request for each type.
+pub(super) async fn run(flags: &Get, requests: &[Request<'_>]) -> Result<ExitCode> {
+    let list = async |client: Client| {
+        try_join_all(requests.iter().map(|it| it.list(client.clone()))).await
+    };
+    let answers = flags.scope.ask(list).await?;
+    let mut types = Vec::new();
+    for index in 0..requests.len() {
+        let lists = Vec::from_iter(answers.answered.iter().map(|it| &it.value[index]));
+        let mut items = merge(flags, &lists)?;
+        items.truncate(flags.limit.map_or(usize::MAX, NonZeroUsize::get));
+        types.push(OfType { lists, items });
     }
-    let code = report_unanswered(&answers.unanswered);
-    if !is_empty || answers.answered.is_empty() {
+    let items = Vec::from_iter(types.iter().flat_map(|it| it.items.iter().copied()));
+    let is_one_object = matches!(requests, [only] if only.name.is_some())
+        && !flags.scope.all_namespaces
+        && !flags.scope.names_clusters();
+    warn_of_blank_columns(flags, &items);
+    print(match (&flags.output, &items[..]) {
+        (output, _) if !output.is_document() => tables(flags, &types)?,
+        (_, []) if is_one_object => String::new(),
+        (output, [only]) if is_one_object => document::of(output, only)?,
+        (output, _) => document::of_list(output, &items, &answers.unanswered)?,
+    })?;
+    let mut code = report_unanswered(&answers.unanswered);
+    if answers.answered.is_empty() {
         return Ok(code);
     }
-    let namespaces = answers
-        .answered
-        .iter()
-        .map(|it| &it.value.collection.namespace);
-    let place = match namespaces.dedup().exactly_one() {
-        Ok(Some(namespace)) => format!(" in {namespace} namespace"),
-        _ => String::new(),
-    };
-    match (&request.name, &flags.output) {
-        (Some(name), _) => return Ok(request.not_found(name, &place)),
-        (None, Output::Json) => {}
-        (None, _) => remark(format_args!("No resources found{place}.")),
+    for (request, found) in requests.iter().zip(&types) {
+        if let (Some(name), []) = (&request.name, &found.items[..]) {
+            code = request.not_found(name, &place(&found.lists));
+        }
+    }
+    if items.is_empty() && requests[0].name.is_none() && !flags.output.is_document() {
+        let lists = Vec::from_iter(types.into_iter().flat_map(|it| it.lists));
+        remark(format_args!("No resources found{}.", place(&lists)));
     }
     Ok(code)
+}
+
+/// A table for each type, unless all have the same columns.
+fn tables(flags: &Get, types: &[OfType<'_>]) -> Result<String> {
+    let share_columns = matches!(flags.output, Output::Name | Output::CustomColumns(_));
+    let mut tables = Vec::new();
+    for group in types.chunks(if share_columns { types.len() } else { 1 }) {
+        let mut printer = Printer::new(flags, group.iter().flat_map(|it| &it.lists).copied());
+        printer.shows_type = types.len() > 1;
+        for Item { from, row, .. } in group.iter().flat_map(|it| &it.items) {
+            printer.push(from, None, row)?;
+        }
+        tables.push(printer.take_text());
+    }
+    tables.retain(|it| !it.is_empty());
+    Ok(tables.join(if flags.no_headers { "" } else { "\n" }))
+}
+
+/// Names the namespace of the lists, if they have one.
+fn place(lists: &[&Listed]) -> String {
+    match lists
+        .iter()
+        .map(|it| &it.collection.namespace)
+        .dedup()
+        .exactly_one()
+    {
+        Ok(Some(namespace)) => format!(" in {namespace} namespace"),
+        _ => String::new(),
+    }
 }
 
 /// An instance warns of the paths that it is sent, and those of custom columns stay here.
@@ -94,24 +101,23 @@ fn warn_of_blank_columns(flags: &Get, items: &[Item<'_>]) {
         return;
     };
     for (_, path) in columns.iter().filter(|_| !items.is_empty()) {
-        if !items
-            .iter()
-            .any(|item| path.is_in(item.row.object(), UNPACED))
-        {
+        if !items.iter().any(|it| {
+            type_at(path, &it.from.collection.api).is_some() || path.is_in(it.row.object(), UNPACED)
+        }) {
             remark(format_args!("warning: no object has a value at {path}"));
         }
     }
 }
 
 /// Each cluster's rows keep their order, and the first cluster wins a tie.
-fn merge<'a>(flags: &'a Get, answers: &'a Answers<Listed>) -> Result<Vec<Item<'a>>> {
+fn merge<'a>(flags: &'a Get, lists: &[&'a Listed]) -> Result<Vec<Item<'a>>> {
     let items = |from: &'a Listed| {
         from.listing
             .rows
             .iter()
             .map(move |row| Item { flags, from, row })
     };
-    let all = answers.answered.iter().map(|it| &it.value);
+    let all = lists.iter().copied();
     let Some(sort_by) = flags.sort_by.as_ref().filter(|_| all.len() > 1) else {
         return Ok(all.flat_map(items).collect());
     };
@@ -152,11 +158,4 @@ fn across_clusters(Checked { text, parsed }: &Checked<SortBy>) -> Result<SortBy>
         }
         _ => parsed.clone(),
     })
-}
-
-impl Serialize for Item<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let object = printer::object(self.flags, self.from, self.row).map_err(S::Error::custom)?;
-        self.from.client.with(object).serialize(serializer)
-    }
 }

@@ -1,15 +1,15 @@
 //! Rows and objects as kubectl prints them.
 
-use super::{flags::Get, output::Output, request::Listed};
+use super::{document, flags::Get, output::Output, request::Listed};
 use crate::{
     query_commands::listing::{Column, Metadata, Row},
-    terminal::{Table, json},
+    terminal::Table,
 };
 use anyhow::Result;
 use informerd_upstream::discovery::ApiResource;
 use informerd_wire::{json::Node, json_path::JsonPath};
 use itertools::Itertools;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use std::mem;
 
 pub(super) const NONE: &str = "<none>";
@@ -21,10 +21,12 @@ const UNKNOWN: &str = "<unknown>";
 pub(super) struct Printer<'a> {
     flags: &'a Get,
     shows_namespace: bool,
+    /// A name is written with its type, as it is when several types are printed.
+    pub(super) shows_type: bool,
     /// The columns of any cluster. A name is there twice if one cluster has it twice.
     columns: Vec<(String, usize)>,
     table: Table,
-    /// The events of a watch under `-o json`.
+    /// The events of a watch that prints documents.
     events: String,
 }
 
@@ -48,6 +50,7 @@ impl<'a> Printer<'a> {
             shows_namespace: flags.scope.all_namespaces
                 && matches!(flags.output, Output::Table | Output::Wide)
                 && all.clone().any(|it| it.collection.api.namespaced),
+            shows_type: false,
             table: Table::default(),
             events: String::new(),
             columns,
@@ -61,9 +64,16 @@ impl<'a> Printer<'a> {
 
     /// `event` is the type of a watch's event.
     pub(super) fn push(&mut self, from: &Listed, event: Option<&str>, row: &Row) -> Result<()> {
-        if let Output::Json = self.flags.output {
-            let event = json!({"type": event, "object": object(self.flags, from, row)?});
-            self.events += &json(&from.client.with(event))?;
+        let output = &self.flags.output;
+        if output.is_document() {
+            let object = document::object(self.flags, from, row)?;
+            let (separator, event) = match output {
+                Output::JsonPath(_) => ("", object.into()),
+                Output::Yaml => ("---\n", json!({"type": event, "object": object})),
+                _ => ("", json!({"type": event, "object": object})),
+            };
+            self.events += separator;
+            self.events += &document::of(output, &from.client.with(event))?;
             return Ok(());
         }
         let metadata = row.metadata()?;
@@ -74,12 +84,15 @@ impl<'a> Printer<'a> {
             cells.push(metadata.namespace.clone().unwrap_or_default());
         }
         match &self.flags.output {
-            Output::Name => cells.push(qualified_name(&from.collection.api, &metadata)),
+            Output::Name => cells.push(qualified_name(&from.collection.api, &metadata.name)),
             Output::CustomColumns(columns) => {
                 let object = Node::new(row.object());
-                cells.extend(columns.iter().map(|(_, path)| custom_cell(path, &object)));
+                cells.extend(columns.iter().map(|(_, path)| {
+                    type_at(path, &from.collection.api)
+                        .unwrap_or_else(|| custom_cell(path, &object))
+                }));
             }
-            _ => cells.extend(self.cells(&from.listing.columns, row, &metadata)),
+            _ => cells.extend(self.cells(from, row, &metadata)),
         }
         if self.flags.show_labels {
             let labels = metadata.labels.iter().flatten();
@@ -113,36 +126,26 @@ impl<'a> Printer<'a> {
         header
     }
 
-    fn cells(&self, columns: &[Column], row: &Row, metadata: &Metadata) -> Vec<String> {
-        let own = numbered(columns).zip(&row.cells).collect_vec();
+    fn cells(&self, from: &Listed, row: &Row, metadata: &Metadata) -> Vec<String> {
+        let columns = &from.listing.columns;
+        let own = numbered(columns)
+            .zip(columns.iter().zip(&row.cells))
+            .collect_vec();
+        let named = |name: &str| match self.shows_type {
+            true => qualified_name(&from.collection.api, name),
+            false => name.to_owned(),
+        };
         let cell = |(name, nth): &(String, usize)| match own
             .iter()
             .find(|(column, _)| *column == (name.as_str(), *nth))
         {
-            Some((_, cell)) => text(cell),
-            None if name == "Name" && row.cells.is_empty() => metadata.name.clone(),
+            Some((_, (column, cell))) if column.format == "name" => named(&text(cell)),
+            Some((_, (_, cell))) => text(cell),
+            None if name == "Name" && row.cells.is_empty() => named(&metadata.name),
             None => UNKNOWN.into(),
         };
         self.columns.iter().map(cell).collect()
     }
-}
-
-/// The whole object, with the type that the items of a built-in list leave out.
-pub(super) fn object(
-    flags: &Get,
-    from: &Listed,
-    row: &Row,
-) -> serde_json::Result<Map<String, Value>> {
-    let mut object: Map<_, _> = serde_json::from_str(row.object())?;
-    let ApiResource { resource, kind, .. } = &from.collection.api;
-    object.insert("apiVersion".into(), resource.api_version().into());
-    object.insert("kind".into(), kind.as_str().into());
-    if let Some(Value::Object(metadata)) = object.get_mut("metadata")
-        && !flags.show_managed_fields
-    {
-        metadata.remove("managedFields");
-    }
-    Ok(object)
 }
 
 /// Each column's name, and how many before it have that name.
@@ -166,6 +169,15 @@ fn text(cell: &Value) -> String {
     }
 }
 
+/// The value at `path`, if that is one which the items of a built-in list leave out.
+pub(super) fn type_at(path: &JsonPath, api: &ApiResource) -> Option<String> {
+    match path.first_key()? {
+        "kind" => Some(api.kind.clone()),
+        "apiVersion" => Some(api.resource.api_version()),
+        _ => None,
+    }
+}
+
 /// An object or an array is printed as JSON.
 fn custom_cell(path: &JsonPath, object: &Node<'_>) -> String {
     let found = path.all(object).into_iter().filter(|it| it.raw() != "null");
@@ -181,7 +193,7 @@ fn or_none(text: String) -> String {
 }
 
 /// `pod/web-0` or `deployment.apps/web`.
-fn qualified_name(api: &ApiResource, Metadata { name, .. }: &Metadata) -> String {
+fn qualified_name(api: &ApiResource, name: &str) -> String {
     match (api.kind.to_lowercase(), &*api.resource.group) {
         (kind, "") => format!("{kind}/{name}"),
         (kind, group) => format!("{kind}.{group}/{name}"),

@@ -64,8 +64,8 @@ impl Request<'_> {
 
     /// That URL, for as much of each object as is needed.
     pub(super) fn rows_url(&self, collection: &Collection) -> Url {
-        let needs_object = matches!(self.flags.output, Output::Json | Output::CustomColumns(_))
-            || self.merges_by_column() == Some(false);
+        let needs_object =
+            self.flags.output.needs_objects() || self.merges_by_column() == Some(false);
         let needs_metadata = matches!(self.flags.output, Output::Name)
             || self.flags.show_labels
             || self.flags.scope.all_namespaces
@@ -105,8 +105,7 @@ impl Request<'_> {
     }
 
     fn needs_table(&self) -> bool {
-        !matches!(self.flags.output, Output::Json | Output::CustomColumns(_))
-            || self.merges_by_column() == Some(true)
+        !self.flags.output.needs_objects() || self.merges_by_column() == Some(true)
     }
 
     /// `None` unless sorted lists will be merged.
