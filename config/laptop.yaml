@@ -2,12 +2,15 @@
 #
 # For kubectl, helm and k9s on your own machine:
 #
-#   informerd serve --config config/laptop.yaml --write-kubeconfig ~/.kube/informerd
+#   informerd serve --config config/laptop.yaml --write-kubeconfig ~/.kube/informerd \
+#     --record ~/.local/state/informerd
 
-# Warm from the start. A running informerd follows changes to this list.
-resources: [pods, deployments.apps, nodes, namespaces]
+# What an incident needs: workloads, pods, Services, nodes, ConfigMaps and Events. A running informerd
+# follows changes to these lists.
+presets: [core]
+resources: [configmaps, events]
 
-# Any other type is cached from its first list, until it has been idle for ten minutes.
+# Any other type is cached and recorded from its first list.
 onDemand: true
 
 # Every process on this machine can then do all that you may.

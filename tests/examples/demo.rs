@@ -3,6 +3,7 @@
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use informerd_tests::{Client, ControlPlane, Informerd, Scratch, User, families, samples, tool};
+use jiff::Timestamp;
 use serde_json::json;
 use std::{env, time::Duration};
 use tokio::signal::ctrl_c;
@@ -31,7 +32,14 @@ async fn run() -> Result<()> {
     let kubeconfig = dir.join("kubeconfig");
     let flags: Vec<_> = env::args().skip(1).collect();
     let mut builder = Informerd::builder(&control_plane)
-        .args(["--preset", "all"])
+        .args([
+            "--preset",
+            "all",
+            "--resource",
+            "configmaps,events",
+            "--record",
+        ])
+        .arg(dir.join("record"))
         .args(["--on-demand", "--allow-writes", "--write-kubeconfig"])
         .arg(&kubeconfig)
         .args(&flags);
@@ -50,6 +58,8 @@ async fn run() -> Result<()> {
     let most_restarted = query.run(&Vec::from_iter(QUERY.split(' '))).await?.output;
     let programs = [Informerd::binary()?, tool("kubectl")?];
     let path = env::join_paths(programs.iter().filter_map(|program| program.parent()))?;
+    // Rounded up, since the record may have begun within the last second.
+    let start = Timestamp::from_second(Timestamp::now().as_second() + 1)?;
     println!(
         "
 informerd is serving at {url}, until Ctrl-C stops and removes everything.
@@ -75,8 +85,13 @@ In another terminal, try:
 
   informerd get pods --count-by spec.nodeName
   informerd search db
-  informerd changes --since 1m
-  informerd status",
+  informerd status
+
+  # Every change is recorded, and any moment can be read
+  kubectl set image deployment/web main=web:2 && kubectl delete configmap web
+  informerd changes                       # --all adds web-0's status
+  informerd diff --since {start}
+  informerd at {start} -- kubectl get configmap web -o yaml",
         kubeconfig = kubeconfig.display(),
         path = path.display(),
         audit = control_plane.audit().path().display(),

@@ -54,6 +54,15 @@ async fn serves(start: &str, reload: &str, cache_dir: &str) -> Result<()> {
         .await?;
     hits("staging").await?;
 
+    // Nothing has read these types, and they are recorded all the same.
+    for context in ["prod", "staging"] {
+        let get = format!(
+            "{session}; informerd get cm,events,deploy,pods,svc,nodes --at now --context {context}"
+        );
+        let recorded = || async { shell.attempt(&get).await?.said(0, "").or_wait() };
+        process.until("a record", recorded).await?;
+    }
+
     process.signal("TERM")?;
     assert!(process.exited().await?.success());
     let saved = format!("find ~/{cache_dir} -name 'namespaces-*' | grep .");
