@@ -15,6 +15,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+const LOCK_FILE: &str = "record.lock";
 /// A full record has about this many segments, of which the oldest goes at once.
 const SEGMENTS: u32 = 16;
 /// Below this, a segment would be little but its empty tables.
@@ -48,7 +49,7 @@ impl Directory {
             .create(true)
             .append(true)
             .mode(0o600)
-            .open(path.join("record.lock"))?;
+            .open(path.join(LOCK_FILE))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::Locked,
             TryLockError::Error(error) => error.into(),
@@ -60,6 +61,12 @@ impl Directory {
             bytes: AtomicU64::new(0),
             _lock: lock,
         }))
+    }
+
+    /// Whether another instance has locked `path`.
+    pub fn is_in_use(path: &Path) -> bool {
+        File::open(path.join(LOCK_FILE))
+            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     pub(crate) fn path(&self) -> &Path {
