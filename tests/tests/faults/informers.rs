@@ -252,3 +252,34 @@ async fn each_refusal_has_its_error_and_an_outage_has_none() -> Result<()> {
     ));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_write_that_a_refused_informer_cannot_show_is_an_error() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    let (factory, client) = connect(&fixture, Credentials::None).await?;
+    let _maps = factory.informer::<ConfigMap>();
+    factory.start();
+    with_timeout("the sync", factory.synced()).await??;
+    fixture.relay.set_rule(|seen| match seen.own {
+        true => Action::Refuse(403),
+        false => Action::Pass,
+    });
+    fixture.relay.break_reflectors(Break::End);
+    let (api, created) = (
+        Api::<ConfigMap>::default_namespaced(client),
+        object(json!({"name": "a"})),
+    );
+    eventually("the refusal", || async {
+        factory.informer::<ConfigMap>().error().or_wait()
+    })
+    .await?;
+    let written = with_timeout("the write", api.create(&Default::default(), &created)).await?;
+    let Err(kube::Error::Service(cause)) = written else {
+        panic!("{written:?}");
+    };
+    assert!(matches!(
+        cause.downcast_ref(),
+        Some(SyncError::Forbidden { .. })
+    ));
+    Ok(())
+}

@@ -175,7 +175,9 @@ impl Factory {
     ///
     /// That takes as long as the write's event. A write that an informer's selectors leave out has
     /// no event, and takes seconds. If an informer of the type is cut off, the write waits for its
-    /// return. A write that fails waits five seconds at most, and one that you drop not at all.
+    /// return. If it is refused, as after a loss of rights, a write that has succeeded gives a
+    /// [`kube::Error::Service`] that holds the [`SyncError`]. A write that fails waits five seconds at
+    /// most, and one that you drop not at all.
     pub fn read_your_writes(&self, client: kube::Client) -> kube::Client {
         self.0.readers.clone().wrap(client)
     }

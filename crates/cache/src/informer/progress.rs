@@ -122,16 +122,23 @@ impl Progress {
         }
     }
 
-    /// Waits until the listers show a write.
-    pub(super) async fn await_write(&self, effect: &Effect) {
+    /// Waits until the listers show a write. Fails if they have objects, and upstream refuses them more.
+    pub(super) async fn await_write(&self, effect: &Effect) -> Result<(), SyncError> {
         // An informer that has yet to start will have the write in its list.
         let Some((cacher, mut position)) = self.following.lock().clone() else {
-            return;
+            return Ok(());
         };
-        if let Some(snapshot) = cacher.await_write(effect).await {
+        let mut errors = self.error.subscribe();
+        let shown = tokio::select! {
+            biased;
+            shown = cacher.await_write(effect) => shown,
+            Ok(error) = errors.wait_for(Option::is_some) => return error.clone().map_or(Ok(()), Err),
+        };
+        if let Some(snapshot) = shown {
             let wanted = Some((snapshot.generation(), snapshot.version()));
             let _ = position.wait_for(|it| *it >= wanted).await;
         }
+        Ok(())
     }
 }
 

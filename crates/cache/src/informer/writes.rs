@@ -1,7 +1,7 @@
 //! A client whose writes return only once the listers show them.
 
 use super::progress::Progress;
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use http::{Request, Response};
 use informerd_cacher::Effect;
 use informerd_upstream::encoding;
@@ -42,10 +42,14 @@ impl Readers {
         };
         let response = write(&client, request, &mut effect).await;
         let informers = Vec::from_iter(self.0.lock().iter().filter_map(Weak::upgrade));
-        let caught_up = join_all(informers.iter().map(|it| it.await_write(&effect)));
+        let caught_up = try_join_all(informers.iter().map(|it| it.await_write(&effect)));
         let succeeded = response.as_ref().is_ok_and(|it| it.status().is_success());
         match succeeded {
-            true => _ = caught_up.await,
+            true => {
+                _ = caught_up
+                    .await
+                    .map_err(|it| kube::Error::Service(it.into()))?
+            }
             false => _ = timeout(WAIT_AFTER_FAILURE, caught_up).await,
         }
         response
