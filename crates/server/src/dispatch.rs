@@ -61,6 +61,7 @@ impl Dispatcher {
                     dispatcher: self.clone(),
                     request: request.info.clone(),
                     caller: request.caller.clone(),
+                    room: Default::default(),
                 }));
             }
             request.watch_end = Some(end.holding((permit, open)));

@@ -194,6 +194,35 @@ async fn a_watch_that_got_its_second_choice_keeps_it() -> Result<()> {
 }
 
 #[tokio::test]
+async fn watches_that_lack_the_memory_to_go_upstream_stay_on_their_cache() -> Result<()> {
+    let fixture = FaultFixture::shared().await?;
+    let instance = Switched::start(
+        fixture
+            .caching("configmaps")
+            .args(["--memory-limit", "4MB"]),
+    )
+    .await?;
+    let mut watches = vec![fixture.watch(&instance.client).await?];
+    let path = fixture.since(fixture.settle_in(Format::ALL[0], &instance.client).await?);
+    let refusal = loop {
+        match instance.client.watch(&path).await {
+            Ok(watch) => watches.push(watch.hit()?),
+            Err(refusal) => break refusal,
+        }
+    };
+    assert!(refusal.to_string().contains("--memory-limit"), "{refusal}");
+    instance.bypass(true).await?;
+    watches.pop();
+    let reopened = eventually("room for a hit", || instance.client.watch(&path));
+    watches.push(reopened.await?.hit()?);
+    fixture.add("new").await?;
+    for watch in &mut watches {
+        expect::events(watch, &["ADDED new"]).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_watch_that_upstream_refuses_ends_cleanly() -> Result<()> {
     let fixture = FaultFixture::shared().await?;
     let instance = Switched::start(fixture.caching("configmaps")).await?;

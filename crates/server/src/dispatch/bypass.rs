@@ -2,6 +2,7 @@
 
 use super::{Dispatcher, UNPROVEN, upstream_failed};
 use crate::{
+    admission::ForwardedWatch,
     auth::{Caller, Grant},
     consistency::Freshness,
     forward::ForwardError,
@@ -13,6 +14,7 @@ use crate::{
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream, stream::BoxStream};
 use informerd_cacher::CacheWatcher;
+use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 
@@ -33,6 +35,14 @@ impl Dispatcher {
         freshness: Freshness,
     ) -> Reply {
         let info = request.info.clone();
+        if info.is_watch()
+            && let Err(no_room) = self.admission.forward_watch()
+        {
+            return self
+                .keep_on_cache(request, review, freshness)
+                .await
+                .unwrap_or_else(|_| Reply::refused(no_room));
+        }
         let read = self.stats.bypassed.begin(info.is_watch());
         let mut reply = if info.is_discovery() {
             let is_held = self.discovery.holds(&info);
@@ -52,6 +62,18 @@ impl Dispatcher {
         self.caches.switch.note_use();
         reply.response = read.measure(reply.response);
         reply
+    }
+
+    /// A forwarded watch takes more memory than a hit, and the switch must lock no watcher out.
+    async fn keep_on_cache(
+        &self,
+        request: Authorized,
+        review: PutOffReview,
+        freshness: Freshness,
+    ) -> Result<Reply, Bypass> {
+        let (caller, watch_end) = (request.caller.as_ref(), request.watch_end.as_ref());
+        self.answer(&request.info, caller, review.await?, freshness, watch_end)
+            .await
     }
 
     /// Forwards a read whose cache is behind what was read while the switch was on.
@@ -133,6 +155,8 @@ pub(super) struct ToUpstream {
     pub(super) dispatcher: Arc<Dispatcher>,
     pub(super) request: Arc<RequestInfo>,
     pub(super) caller: Option<Caller>,
+    /// The memory for the watch upstream, which it has before it leaves its cache.
+    pub(super) room: Mutex<Option<ForwardedWatch>>,
 }
 
 impl Successor for ToUpstream {
@@ -145,8 +169,10 @@ impl Successor for ToUpstream {
                 caches.switch.on().await;
                 let spread = SPREAD_PER_WATCH.mul_f64(admission.open_watches() as f64);
                 sleep(spread.min(MAX_SPREAD).mul_f64(fastrand::f64())).await;
-                if caches.switch.is_on() {
-                    return;
+                match admission.forward_watch() {
+                    Ok(room) if caches.switch.is_on() => return *self.room.lock() = Some(room),
+                    Ok(_) => {}
+                    Err(_) => sleep(MAX_SPREAD).await,
                 }
             }
         })
@@ -155,7 +181,7 @@ impl Successor for ToUpstream {
     fn events(self: Arc<Self>, rest: RestOfWatch) -> BoxStream<'static, Bytes> {
         let open = async move {
             let (dispatcher, caller) = (&self.dispatcher, self.caller.as_ref());
-            let permit = dispatcher.admission.forward_watch().ok()?;
+            let permit = self.room.lock().take()?;
             let forwarder = &dispatcher.forwarder;
             let events = forwarder.rest_of_watch(&self.request, caller, rest).await?;
             let read = dispatcher.stats.bypassed.begin(true);
