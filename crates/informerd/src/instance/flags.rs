@@ -12,7 +12,7 @@ pub(super) const AUTHORITY_VARIABLE: &str = "INFORMERD_CERTIFICATE_AUTHORITY";
 #[derive(Args)]
 #[command(next_help_heading = "Instance")]
 pub(crate) struct Instance {
-    /// The instance, as a URL, HOST:PORT or unix:PATH. Without this flag, kubectl's context and namespace are followed if the instance serves them [env: INFORMERD_SERVER] [default: where serve would listen, going by its variables and file]
+    /// The instance, as a URL, HOST:PORT or unix:PATH. Without this flag, kubectl's context and namespace are followed if the instance serves them, and the variables and file of serve are heeded [env: INFORMERD_SERVER] [default: http://127.0.0.1:8001]
     #[arg(long, value_name = "URL")]
     pub(super) server: Option<String>,
 

@@ -1,10 +1,12 @@
 //! The instance that `informerd serve` would be in this environment, as in its own container.
 
-use crate::config::{Auth, Config};
+use crate::{
+    config::{Auth, Config},
+    pod,
+};
 use anyhow::Result;
 use informerd_server::Address;
 use std::{
-    env,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     path::{Path, PathBuf},
 };
@@ -31,8 +33,9 @@ impl OwnInstance {
             true => "https",
             false => "http",
         };
-        let is_pod =
-            env::var_os("KUBERNETES_SERVICE_HOST").is_some() && Path::new(POD_TOKEN).exists();
+        // A socket's file doesn't prove who is behind it.
+        let takes_token = has_callers && !matches!(config.listen, Address::Unix(_));
+        let is_pod = pod::is_in_one() && Path::new(POD_TOKEN).exists();
         Self {
             server: match config.listen {
                 Address::Tcp(address) => format!("{scheme}://{}", reachable(address)),
@@ -40,7 +43,7 @@ impl OwnInstance {
                 Address::Unix(ref path) => format!("unix:{}", path.display()),
             },
             certificate: config.tls_cert.clone(),
-            token_file: (has_callers && is_pod).then(|| POD_TOKEN.into()),
+            token_file: (takes_token && is_pod).then(|| POD_TOKEN.into()),
         }
     }
 }
