@@ -86,6 +86,15 @@ rbac:
     users: []
     groups: []
 
+# The Jobs that check the configuration and make the certificate. They run as your service account,
+# if the chart creates none.
+jobs:
+  # Without the roles, grant what `helm template` prints for them.
+  createRoles: true
+  # Not those of the instances, by which a mesh may add a proxy that never exits.
+  podAnnotations: {}
+  podLabels: {}
+
 serviceAccount:
   create: true
   # The release's full name if empty.

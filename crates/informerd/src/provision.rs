@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use clap::{ArgGroup, Args};
 use k8s_openapi::{
-    NamespaceResourceScope,
+    ByteString, NamespaceResourceScope,
     api::core::v1::{ConfigMap, Secret},
 };
 use kube::{
@@ -98,7 +98,11 @@ impl Objects {
         }
         if let Some(name) = &self.bundle {
             let cluster = read_certificates(&self.cluster_authority)?;
-            let mut secret = Secret::default();
+            // A later run takes the authority from here, where no right to ConfigMaps can change it.
+            let mut secret = Secret {
+                data: Some([("ca.crt".into(), ByteString(authority.clone().into()))].into()),
+                ..Secret::default()
+            };
             let bundle = format!("{}\n{}\n", cluster.trim(), authority.trim());
             secret.annotations_mut().insert(BUNDLE.into(), bundle);
             self.apply(client, &self.namespace, name, secret).await?;

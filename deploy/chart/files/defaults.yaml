@@ -42,6 +42,10 @@ rbac:
   impersonate:
     users: []
     groups: []
+jobs:
+  createRoles: true
+  podAnnotations: {}
+  podLabels: {}
 serviceAccount:
   create: true
   name: ""

@@ -9,7 +9,7 @@ The spec of a Job that runs one command of informerd. It takes:
 */}}
 {{- define "informerd.jobSpec" -}}
 {{- $values := .root.Values }}
-{{- $annotations := deepCopy $values.podAnnotations }}
+{{- $annotations := deepCopy $values.jobs.podAnnotations }}
 {{- $volume := .volume }}
 {{- /* Annotations carry the files, since a hook runs before the release's ConfigMaps are written. */}}
 {{- with .files }}
@@ -28,12 +28,13 @@ template:
   metadata:
     labels:
       {{- /* With another name, or the Service would send it clients. */}}
-      {{- set (include "informerd.podLabels" .root | fromYaml) "app.kubernetes.io/name" "informerd-job" | toYaml | nindent 6 }}
+      {{- $own := dict "app.kubernetes.io/name" "informerd-job" "informerd.io/route" "false" }}
+      {{- merge $own (include "informerd.labels" .root | fromYaml) $values.jobs.podLabels | toYaml | nindent 6 }}
     annotations:
       {{- toYaml $annotations | nindent 6 }}
   spec:
     restartPolicy: Never
-    {{- with .account }}
+    {{- with .account | default (include "informerd.givenAccount" .root) }}
     serviceAccountName: {{ quote . }}
     {{- end }}
     automountServiceAccountToken: {{ not (empty .account) }}
@@ -99,6 +100,11 @@ annotations:
 {{- if .Values.routing.enabled }}
 - --bundle={{ include "informerd.bundleSecret" . }}
 {{- end }}
+{{- end -}}
+
+{{/* The operator's own service account, which exists before any hook and may hold the pull secrets. */}}
+{{- define "informerd.givenAccount" -}}
+{{- if not .Values.serviceAccount.create }}{{ include "informerd.account" . }}{{ end -}}
 {{- end -}}
 
 {{- define "informerd.bundleSecret" -}}

@@ -24,13 +24,16 @@ certificate and publishes its authority, with rights to those objects alone, whi
   {{- range include "informerd.dnsNames" . | fromYamlArray }}{{ $args = append $args (print "--dns-name=" .) }}{{ end }}
 {{- end }}
 {{- if .Values.routing.enabled }}{{ $secrets = append $secrets (include "informerd.bundleSecret" .) }}{{ end }}
+{{- $account := include "informerd.givenAccount" . | default $name }}
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "informerd.hookMetadata" $hook | nindent 2 }}
+{{- end }}
 
 {{- $role := printf "%s.provision" (include "informerd.clusterName" .) }}
-{{- range $namespace := $namespaces }}
+{{- range $namespace := ternary $namespaces list .Values.jobs.createRoles }}
 {{- $metadata := include "informerd.hookMetadata" (merge (dict "name" $role "namespace" $namespace) $hook) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -55,7 +58,7 @@ metadata:
   {{- $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $role }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote $.Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote $.Release.Namespace }}}
 {{- end }}
 ---
 apiVersion: batch/v1
@@ -63,5 +66,5 @@ kind: Job
 metadata:
   {{- include "informerd.hookMetadata" (set $hook "weight" 2) | nindent 2 }}
 spec:
-  {{- include "informerd.jobSpec" (dict "root" . "args" $args "account" $name "files" $files) | nindent 2 }}
+  {{- include "informerd.jobSpec" (dict "root" . "args" $args "account" $account "files" $files) | nindent 2 }}
 {{- end }}

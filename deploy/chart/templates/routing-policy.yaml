@@ -41,6 +41,11 @@ spec:
       expression: >-
         !object.spec.?dnsConfig.?options.orValue([]).exists(option,
           option.?name.orValue('') == 'ndots' && option.?value.orValue('') in ['0', '1', '2'])
+    # Windows takes any name with a dot for a whole one.
+    - name: is-not-windows
+      expression: >-
+        object.spec.?os.?name.orValue('') != 'windows'
+        && object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
     # informerd itself may need such a pod, for its network or its disk.
     - name: is-not-critical
       expression: "!object.spec.?priorityClassName.orValue('').startsWith('system-')"

@@ -3,10 +3,14 @@
 {{- if .Values.routing.enabled }}
 {{- $name := printf "%s-routing" (include "informerd.name" . | trunc 44 | trimSuffix "-") }}
 {{- $metadata := set (include "informerd.metadata" . | fromYaml) "name" $name | toYaml }}
+{{- $account := include "informerd.givenAccount" . | default $name }}
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- $metadata | nindent 2 }}
+{{- end }}
+{{- if .Values.jobs.createRoles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -24,7 +28,8 @@ metadata:
   {{- $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -37,6 +42,6 @@ spec:
   jobTemplate:
     spec:
       {{- $args := append (include "informerd.provisionArgs" . | fromYamlArray) "--authority=/etc/informerd/ca.crt" }}
-      {{- $volume := dict "configMap" (dict "name" (printf "%s-client" (include "informerd.name" .))) }}
-      {{- include "informerd.jobSpec" (dict "root" . "args" $args "account" $name "volume" $volume) | nindent 6 }}
+      {{- $volume := dict "secret" (dict "secretName" (include "informerd.bundleSecret" .)) }}
+      {{- include "informerd.jobSpec" (dict "root" . "args" $args "account" $account "volume" $volume) | nindent 6 }}
 {{- end }}

@@ -3,9 +3,9 @@
 {{- $args := list "validate" "--config=/etc/informerd/config.yaml" "--auth=caller" }}
 {{- if eq .Values.kind "DaemonSet" }}{{ $args = append $args "--node-name=any" }}{{ end }}
 
-{{- /* A variable's Secret or ConfigMap may not exist yet. */}}
+{{- /* A variable's Secret or ConfigMap may not exist yet, and another variable may refer to it. */}}
 {{- $env := list }}
-{{- range .Values.extraEnv }}{{ if not .valueFrom }}{{ $env = append $env . }}{{ end }}{{ end }}
+{{- range .Values.extraEnv }}{{ if not (or .valueFrom (contains "$(" (toString .value))) }}{{ $env = append $env . }}{{ end }}{{ end }}
 
 {{- $name := printf "%s-validate" (include "informerd.name" . | trunc 54 | trimSuffix "-") }}
 apiVersion: batch/v1

@@ -7,6 +7,11 @@
 {{- if and .Values.config.cacheDir (not $cacheVolume) (not $ownClaims) }}{{ $cacheVolume = dict "emptyDir" dict }}{{ end -}}
 {{- $cacheDir := "" -}}
 {{- if or $cacheVolume $ownClaims }}{{ $cacheDir = .Values.config.cacheDir | default "/var/cache/informerd" }}{{ end -}}
+{{- with .Values.config.record -}}
+{{- if not (or $.Values.extraVolumeMounts (and $cacheDir (hasPrefix $cacheDir .))) -}}
+{{- fail "config.record needs a volume: set kind=StatefulSet and config.record=/var/cache/informerd/record, and leave cacheClaim.size room for both" -}}
+{{- end -}}
+{{- end -}}
 
 {{- $podSecurity := include "informerd.podSecurity" . | fromYaml -}}
 {{- if or $ownClaims $cacheVolume.persistentVolumeClaim $cacheVolume.ephemeral -}}

@@ -40,6 +40,10 @@ async fn values_that_could_not_work_are_refused() -> Result<()> {
             "replicas=1",
         ),
         ("cacheVolume.hostPath.path=/a", "kind=DaemonSet"),
+        (
+            "config.record=/var/cache/informerd/record",
+            "needs a volume",
+        ),
         ("tls.secretName=tls,clientNamespaces={a}", "tls.ca=FILE"),
         ("tls.secretName=tls,routing.enabled=true", "tls.ca=FILE"),
         ("tls.secretName=tls,tls.ca=ca.crt", "in PEM"),
@@ -56,6 +60,35 @@ async fn values_that_could_not_work_are_refused() -> Result<()> {
             .await?;
         rendered.said(1, message)?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_jobs_take_the_operators_account_and_nothing_that_is_for_the_instances() -> Result<()> {
+    let values = "routing.enabled=true,rbac.create=false,jobs.createRoles=false,\
+                  serviceAccount.create=false,serviceAccount.name=mine,podLabels.mesh=on,\
+                  podAnnotations.mesh=on,extraEnv[0].name=A,extraEnv[0].value=$(mesh)";
+    let rendered = Shell::new()?
+        .run(&format!("{TEMPLATE} {POLICIES} --set '{values}'"))
+        .await?;
+    let mut jobs = 0;
+    for object in source::documents(&rendered)? {
+        let (kind, text) = (
+            object["kind"].as_str().unwrap_or_default(),
+            object.to_string(),
+        );
+        assert!(!kind.contains("Role") && kind != "ServiceAccount", "{text}");
+        if kind.ends_with("Job") {
+            assert!(text.contains(r#""serviceAccountName":"mine""#), "{text}");
+            // Whoever may write ConfigMaps must not choose whom the routed pods trust.
+            assert!(
+                !text.contains("mesh") && !text.contains("configMap"),
+                "{text}"
+            );
+            jobs += 1;
+        }
+    }
+    assert_eq!(jobs, 3);
     Ok(())
 }
 
@@ -183,7 +216,7 @@ async fn a_digest_decides_on_every_image() -> Result<()> {
 /// `helm upgrade --reuse-values` takes the defaults of the old chart, and none of the new one.
 #[tokio::test]
 async fn the_values_that_the_first_release_lacked_may_be_missing() -> Result<()> {
-    let later = "routing cacheClaim rbac.statusReaders autoscaling fullnameOverride commonLabels image.digest imagePullSecrets cacheVolume \
+    let later = "routing jobs cacheClaim rbac.statusReaders autoscaling fullnameOverride commonLabels image.digest imagePullSecrets cacheVolume \
                  tls.dnsNames tls.ca clientNamespaces serviceAccount.annotations containerPorts \
                  hostNetwork prometheusRule podSecurityContext securityContext extraEnv extraVolumes \
                  extraVolumeMounts topologySpreadConstraints";

@@ -77,6 +77,10 @@ impl Routed<'_> {
             (json!({}), json!({"dnsConfig": ndots})),
             (
                 json!({}),
+                json!({"nodeSelector": {"kubernetes.io/os": "windows"}}),
+            ),
+            (
+                json!({}),
                 json!({"priorityClassName": "system-node-critical"}),
             ),
             (json!({}), json!({"containers": [own_host]})),
