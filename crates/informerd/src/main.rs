@@ -34,7 +34,7 @@ use self::{
     config::Config,
     crd::Crd,
     provision::Provision,
-    query_commands::{Changes, Diff, Get, Search, Tree},
+    query_commands::{Changes, Diff, Get, Inspect, Problems, Search, Tree},
     rbac::Rbac,
     run::Run,
     status::Status,
@@ -74,6 +74,10 @@ enum Command {
     Status(Status),
     /// Have a running instance compare each of its caches with upstream's list
     Verify(Verify),
+    /// List what is unhealthy, the worst first, each under its top owner
+    Problems(Problems),
+    /// Show an object's health, what it touches, its warnings and the recent changes to all of those
+    Inspect(Inspect),
     /// List objects: filtered, sorted or counted, in one cluster or several
     Get(Box<Get>),
     /// Find objects of any cached type by name, label or image
@@ -134,6 +138,8 @@ fn run() -> Result<ExitCode> {
         Command::Rbac(rbac) => rbac.run(&config()?)?,
         Command::Status(status) => return status.run(),
         Command::Verify(verify) => return Ok(verify.run()),
+        Command::Problems(problems) => return runtime::block_on(problems.run()),
+        Command::Inspect(inspect) => return runtime::block_on(inspect.run()),
         Command::Get(get) => return runtime::block_on(get.run()),
         Command::Search(search) => return runtime::block_on(search.run()),
         Command::Tree(tree) => return runtime::block_on(tree.run()),

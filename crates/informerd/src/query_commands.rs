@@ -2,8 +2,11 @@
 
 mod changes;
 mod get;
+mod inspect;
 mod listing;
+mod named;
 mod object;
+mod problems;
 mod report;
 mod scope;
 mod search;
@@ -13,6 +16,8 @@ mod url;
 pub(crate) use self::{
     changes::{Changes, Diff},
     get::Get,
+    inspect::Inspect,
+    problems::Problems,
     search::Search,
     tree::Tree,
 };

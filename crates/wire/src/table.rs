@@ -5,7 +5,7 @@ mod clock;
 mod column;
 mod learner;
 
-pub use self::{clock::AgeColumns, column::Column};
+pub use self::{age::age, clock::AgeColumns, column::Column};
 pub use jiff::Timestamp;
 
 use crate::{

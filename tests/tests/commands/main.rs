@@ -14,4 +14,5 @@ mod routes;
 mod support;
 #[path = "../contexts/terminal.rs"]
 mod terminal;
+mod triage;
 mod watch;

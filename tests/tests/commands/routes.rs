@@ -92,13 +92,13 @@ async fn tree_draws_what_an_object_owns() -> Result<()> {
     let tree = async |args: &str| shell.run(&format!("tree -n {namespace} {args}")).await;
 
     let expected = "\
-NAME
-Deployment/web
-├─ ReplicaSet/web-a
-│  ├─ Pod/web-a-0
-│  └─ Pod/web-a-1
-└─ ReplicaSet/web-b
-   └─ Pod/web-b-0
+NAME                  STATUS
+Deployment/web        Scaling, 0/1 ready
+├─ ReplicaSet/web-a   Scaling, 0/1 ready
+│  ├─ Pod/web-a-0     Running
+│  └─ Pod/web-a-1     Running
+└─ ReplicaSet/web-b   Scaling, 0/1 ready
+   └─ Pod/web-b-0     Running
 ";
     assert_eq!(tree("deploy web").await?.success()?.stdout, expected);
     let url = format!("/informerd/tree?type=rs&name=web-a&namespace={namespace}");
@@ -144,7 +144,7 @@ async fn a_tree_names_other_namespaces_and_fails_without_the_types_that_it_needs
     }
     let tree = shell.run(&format!("tree deploy/web -n {near}")).await?;
     let tree = tree.said(1, "pods, replicasets.apps: not covered")?;
-    assert_eq!(tree.stdout, "NAME\nDeployment/web\n");
+    assert_eq!(tree.words(1), ["NAME", "Deployment/web"]);
     Ok(())
 }
 

@@ -144,6 +144,13 @@ impl Client {
         }
     }
 
+    /// The moment that its answers are about.
+    pub(crate) fn now(&self) -> Timestamp {
+        let url = format!("{}{}", self.connection, self.prefix);
+        let past = url.split_once(AT_PATH).and_then(|it| it.1.parse().ok());
+        past.unwrap_or_else(Timestamp::now)
+    }
+
     /// A value from this cluster.
     pub(crate) fn with<T>(&self, value: T) -> InCluster<T> {
         let cluster = self.cluster.clone();

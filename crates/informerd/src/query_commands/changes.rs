@@ -7,6 +7,7 @@ mod selection;
 mod watch;
 
 pub(crate) use self::diff::Diff;
+pub(super) use self::notes::report_reach;
 
 use self::{
     printer::Layout,
@@ -74,7 +75,8 @@ impl Changes {
             notes::remark_on_table(&changes, "TIME");
         }
         let since = self.since.map(|it| it.time);
-        let falls_short = !notes::report_reach(&changes, since) || selection.falls_short(&changes);
+        let covered = changes.covered.iter().map(|it| it.with(&it.value));
+        let falls_short = !report_reach(covered, since) || selection.falls_short(&changes);
         Ok(report(
             &changes,
             "there are earlier changes; narrow the question, or raise --limit",

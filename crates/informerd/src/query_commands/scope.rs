@@ -5,6 +5,8 @@ use crate::{
 };
 use anyhow::Result;
 use clap::Args;
+use jiff::Timestamp;
+use std::cell::Cell;
 
 /// The clusters and the namespaces that a question is about.
 #[derive(Args)]
@@ -35,6 +37,16 @@ impl Scope {
             None => question(client).await,
         };
         self.instance.ask(QUERY_TIMEOUT, question).await
+    }
+
+    /// Also gives the moment to which the ages in the answers count.
+    pub(super) async fn ask_dated<T>(
+        &self,
+        question: impl AsyncFn(&Client) -> Result<T>,
+    ) -> Result<(Answers<T>, Timestamp)> {
+        let now = Cell::new(Timestamp::now());
+        let dated = async |client| question(&client).await.inspect(|_| now.set(client.now()));
+        Ok((self.ask(dated).await?, now.get()))
     }
 
     /// `None` for all namespaces. As in kubectl, `-A` wins over `-n`.

@@ -1,22 +1,10 @@
 //! `informerd tree`.
 
-use super::{
-    listing::{Collection, Listing},
-    object::{self, name_selector},
-    report::report,
-    scope::Scope,
-    url::Url,
-};
-use crate::{
-    instance::Client,
-    terminal::{Format, Table, json, print, remark},
-};
+use super::{named::Named, report::report, scope::Scope, url::Url};
+use crate::terminal::{Format, Table, json, print};
 use anyhow::{Context, Result};
 use clap::Args;
-use http::Method;
-use informerd_cacher::ResourceArg;
-use informerd_server::answer::{Answer, ObjectRef, TREE_PATH, TreeItem};
-use informerd_wire::table;
+use informerd_server::answer::{Merged, ObjectRef, TREE_PATH, TreeItem};
 use std::process::ExitCode;
 
 #[derive(Args)]
@@ -38,16 +26,18 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub(crate) async fn run(self) -> Result<ExitCode> {
-        let (resource, name) = object::parse(&self.resource, self.name.as_deref())?;
-        let name = name.context("name the owner, as TYPE NAME or TYPE/NAME")?;
-        let trees = self
-            .scope
-            .ask(async |client| self.trees(&client, &resource, &name).await);
-        let trees = trees.await?.merge();
+        let owner = Named::parse(&self.resource, self.name.as_deref())?;
+        let owner = owner.context("name the owner, as TYPE NAME or TYPE/NAME")?;
+        let trees = self.scope.ask(async |client| {
+            owner
+                .ask(&client, &self.scope, || Url::new(TREE_PATH))
+                .await
+        });
+        let trees: Merged<TreeItem> = trees.await?.merge();
         match self.output {
             Format::Json => print(json(&trees)?)?,
             Format::Table => {
-                let mut table = Table::with_header(self.scope.header(&["NAME"]));
+                let mut table = Table::with_header(self.scope.header(&["NAME", "STATUS"]));
                 for tree in &trees.items {
                     self.push(
                         &mut table,
@@ -68,34 +58,9 @@ impl Tree {
             falls_short,
         );
         if trees.found_nothing() {
-            remark(format_args!(
-                "error: {}",
-                self.scope.found_no(&format!("{resource} {name:?}"))
-            ));
-            return Ok(ExitCode::FAILURE);
+            return Ok(owner.not_found(&self.scope));
         }
         Ok(code)
-    }
-
-    /// A tree for each object of that name. A cluster that has none has answered all the same.
-    async fn trees(
-        &self,
-        client: &Client,
-        resource: &ResourceArg,
-        name: &str,
-    ) -> Result<Vec<Answer<TreeItem>>> {
-        let collection = Collection::find(client, resource, &self.scope).await?;
-        let url = Url::new(&collection.path()).with("fieldSelector", [name_selector(name)]);
-        let owners: Listing = client.list(url.as_str(), table::ACCEPT, false).await?;
-        let mut trees = Vec::new();
-        for owner in owners.rows {
-            let url = Url::new(TREE_PATH)
-                .with("type", [resource])
-                .with("namespace", owner.metadata()?.namespace)
-                .with("name", [name]);
-            trees.push(client.page(Method::GET, url.as_str()).await?);
-        }
-        Ok(trees)
     }
 
     /// `branch` comes before the item's name, and `stem` before the branches of its children.
@@ -128,6 +93,7 @@ impl Tree {
             "{branch}{}/{}{place}{note}",
             object.kind, object.name
         ));
+        cells.extend(Some(item.status.clone()).filter(|it| !it.is_empty()));
         table.push(cells);
         for (index, child) in children.iter().enumerate() {
             let (twig, rest) = match index + 1 == children.len() {

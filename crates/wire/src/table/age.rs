@@ -50,6 +50,11 @@ impl fmt::Display for Age {
     }
 }
 
+/// The age that kubectl prints. Two clocks may differ, so a later `time` is `0s` old.
+pub fn age(time: Timestamp, now: Timestamp) -> String {
+    Age(now.duration_since(time.min(now))).to_string()
+}
+
 /// The words in some JSON text that look like an age, or like a duration of Go's.
 pub(super) fn lookalikes(json: &str) -> impl Iterator<Item = Range<usize>> {
     let is_duration = |word: &&str| {

@@ -1,7 +1,7 @@
 //! What is said below the changes. Times are told once for all the types that share them.
 
 use crate::{query_commands::report::some_of, terminal::remark};
-use informerd_server::answer::{ChangeItem, ChangeType, Covered, Gap, Merged};
+use informerd_server::answer::{ChangeItem, ChangeType, Covered, Gap, InCluster, Merged};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use std::collections::BTreeSet;
@@ -38,10 +38,13 @@ pub(super) fn remark_on_table(changes: &Merged<ChangeItem>, time: &str) {
 }
 
 /// Says which times are not known. Returns whether all is known that `since` asks for.
-pub(super) fn report_reach(changes: &Merged<ChangeItem>, since: Option<Timestamp>) -> bool {
+pub(crate) fn report_reach<'a>(
+    covered: impl Iterator<Item = InCluster<&'a Covered>>,
+    since: Option<Timestamp>,
+) -> bool {
     let (level, mut is_whole) = (since.map_or("note", |_| "warning"), true);
-    for (prefix, all) in &changes.covered.iter().chunk_by(|it| it.prefix()) {
-        let all = Vec::from_iter(all.map(|it| &it.value));
+    for (prefix, all) in &covered.chunk_by(InCluster::prefix) {
+        let all = Vec::from_iter(all.map(|it| it.value));
         let (starts, gaps) = (late_starts(&all, since), gaps(&all));
         is_whole &= starts.is_empty() && gaps.is_empty();
         let types = BTreeSet::from_iter(all.iter().map(|it| &*it.resource));
