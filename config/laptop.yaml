@@ -8,7 +8,7 @@
 # What an incident needs: workloads, pods, Services, nodes, ConfigMaps and Events. A running informerd
 # follows changes to these lists.
 presets: [core]
-resources: [configmaps, events]
+resources: [configmaps, events, horizontalpodautoscalers, replicationcontrollers]
 
 # Any other type is cached and recorded from its first list.
 onDemand: true

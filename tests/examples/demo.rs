@@ -36,7 +36,7 @@ async fn run() -> Result<()> {
             "--preset",
             "all",
             "--resource",
-            "configmaps,events",
+            "configmaps,events,hpa,rc",
             "--record",
         ])
         .arg(dir.join("record"))

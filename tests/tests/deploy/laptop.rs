@@ -57,7 +57,7 @@ async fn serves(start: &str, reload: &str, cache_dir: &str) -> Result<()> {
     // Nothing has read these types, and they are recorded all the same.
     for context in ["prod", "staging"] {
         let get = format!(
-            "{session}; informerd get cm,events,deploy,pods,svc,nodes --at now --context {context}"
+            "{session}; informerd at now --context {context} -- kubectl get all,cm,events,nodes"
         );
         let recorded = || async { shell.attempt(&get).await?.said(0, "").or_wait() };
         process.until("a record", recorded).await?;
