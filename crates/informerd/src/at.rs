@@ -1,8 +1,11 @@
 //! `informerd at`: one command against a moment of the record.
 
+mod relay;
+
 use crate::{
     child::{self, CACHE_VARIABLE, Child},
-    instance::{Access, Client, Instance, QUERY_TIMEOUT, report_unanswered},
+    instance::{Client, Instance, QUERY_TIMEOUT, SERVER_VARIABLE, report_unanswered},
+    kubeconfig::{NAME, PLACEHOLDER_TOKEN},
     terminal::remark,
     when::When,
 };
@@ -47,8 +50,8 @@ impl At {
         }
         let all = Vec::from_iter(answers.answered.into_iter().map(|it| it.value));
         let chosen = self.instance.kubectls_context();
-        let current = all.iter().find(|it| Some(&it.context) == chosen.as_ref());
-        let current = current.unwrap_or(&all[0]);
+        let current = all.iter().position(|it| it.context == chosen).unwrap_or(0);
+        let (context, urls) = (context_of(&all[current]), relay::start(&all, time).await?);
 
         let dir = tempfile::tempdir()?;
         let file = dir.path().join("kubeconfig");
@@ -57,18 +60,21 @@ impl At {
             .create_new(true)
             .mode(0o600)
             .open(&file)?;
-        private.write_all(kubeconfig(&all, current, time).to_string().as_bytes())?;
+        private.write_all(
+            kubeconfig(&all, &urls, context, time)
+                .to_string()
+                .as_bytes(),
+        )?;
         let mut command = child::command(&self.command);
         command
             .env("KUBECONFIG", file)
             .env(CACHE_VARIABLE, dir.path().join("cache"))
-            .envs(current.variables())
+            .env(SERVER_VARIABLE, &urls[current])
             // With these, a client in a pod would find the present by itself.
             .env_remove("KUBERNETES_SERVICE_HOST")
             .env_remove("KUBERNETES_SERVICE_PORT");
         remark(format_args!(
-            "note: this is {} as of {time}, read-only",
-            current.context
+            "note: this is {context} as of {time}, read-only"
         ));
         match Child::spawn(&mut command)? {
             Ok(child) => Ok(child.wait().await?),
@@ -78,25 +84,35 @@ impl At {
 }
 
 /// A client such as k9s would hide why a moment can't be read.
-async fn check(client: Client) -> Result<Access> {
+async fn check(client: Client) -> Result<Client> {
     let json = Encoding::Json.media_type();
     client.list::<IgnoredAny>("/api", json, false).await?;
-    client.access()
+    Ok(client)
 }
 
-fn kubeconfig(all: &[Access], current: &Access, time: Timestamp) -> Value {
-    let each = |entry: &dyn Fn(&Access) -> Value| Vec::from_iter(all.iter().map(entry));
+fn context_of(client: &Client) -> &str {
+    client.context.as_deref().unwrap_or(NAME)
+}
+
+fn kubeconfig(all: &[Client], urls: &[String], current: &str, time: Timestamp) -> Value {
     // k9s has the user's name in its header, and unlike the other names makes no folder of it.
-    let user = |it: &Access| format!("{time} {}", it.context);
+    let user = |it: &Client| format!("{time} {}", context_of(it));
+    let each = |entry: &dyn Fn((&Client, &String)) -> Value| {
+        Vec::from_iter(all.iter().zip(urls).map(entry))
+    };
     json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": current.context,
-        "clusters": each(&|it| json!({"name": it.context, "cluster": it.cluster})),
-        "users": each(&|it| json!({"name": user(it), "user": it.user})),
-        "contexts": each(&|it| json!({
-            "name": it.context,
-            "context": {"cluster": it.context, "user": user(it), "namespace": it.namespace},
+        "current-context": current,
+        // Node's client refuses plain HTTP unless it is told to skip the check.
+        "clusters": each(&|(it, url)| json!({
+            "name": context_of(it),
+            "cluster": {"server": url, "insecure-skip-tls-verify": true},
+        })),
+        "users": each(&|(it, _)| json!({"name": user(it), "user": {"token": PLACEHOLDER_TOKEN}})),
+        "contexts": each(&|(it, _)| json!({
+            "name": context_of(it),
+            "context": {"cluster": context_of(it), "user": user(it), "namespace": it.namespace},
         })),
     })
 }

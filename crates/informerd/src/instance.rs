@@ -1,6 +1,5 @@
 //! A running instance, as the commands that ask it something reach it.
 
-mod access;
 mod answers;
 mod client;
 mod connection;
@@ -10,10 +9,9 @@ mod own;
 mod targets;
 
 pub(crate) use self::{
-    access::Access,
     answers::{Answers, report_unanswered},
     client::Client,
-    flags::Instance,
+    flags::{Instance, SERVER_VARIABLE},
 };
 
 use self::targets::Target;

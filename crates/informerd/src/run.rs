@@ -121,7 +121,7 @@ fn private(mut config: Config, flags: &ArgMatches) -> Result<Config> {
     Ok(config)
 }
 
-fn new_token() -> Result<String> {
+pub(crate) fn new_token() -> Result<String> {
     let mut bytes = [0; 32];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow!("can't get random bytes"))?;
     Ok(URL_SAFE_NO_PAD.encode(bytes))

@@ -25,6 +25,9 @@ struct Selected {
     name: String,
 }
 
+/// The time and the scope of a change that is only counted.
+type Folded = (Time, usize);
+
 struct Found {
     time: Time,
     object: i64,
@@ -121,13 +124,13 @@ fn size(change: &RecordedChange) -> usize {
         .sum()
 }
 
-/// The first `limit` changes that are shown, and the time and scope of each among them that isn't.
+/// The first `limit` changes that are shown, and those among them that aren't.
 fn find(
     segment: &Segment,
     filter: &ChangeFilter,
     selected: &HashMap<i64, Selected>,
     limit: usize,
-) -> Result<(Vec<Found>, Vec<(Time, usize)>), Error> {
+) -> Result<(Vec<Found>, Vec<Folded>), Error> {
     let (mut found, mut folded) = (Vec::new(), Vec::new());
     if selected.is_empty() {
         return Ok((found, folded));

@@ -67,21 +67,6 @@ impl Source {
         }
     }
 
-    /// The settings of the context, as another kubeconfig would have them.
-    pub fn cluster_and_user(&self) -> Result<[Value; 2], ConfigError> {
-        let files = Vec::from_iter(self.files().iter().map(|it| clean_path(it)));
-        let merged = Merged::read(&files)?;
-        let name = self.named_context().or_else(|| merged.current_context());
-        let context = merged.entry("contexts", name.as_deref());
-        let (_, context) = context.ok_or(ConfigError::NoContext)?;
-        Ok(
-            [("clusters", "cluster"), ("users", "user")].map(|(list, key)| {
-                let entry = merged.entry(list, context[key].as_str());
-                entry.map_or(json!({}), |(_, entry)| entry)
-            }),
-        )
-    }
-
     pub(crate) fn named_context(&self) -> Option<String> {
         self.context.clone().filter(|name| !name.is_empty())
     }

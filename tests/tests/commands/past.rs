@@ -116,7 +116,7 @@ async fn each_query_reads_a_moment() -> Result<()> {
 async fn kubectl_sees_the_moment_and_nothing_else() -> Result<()> {
     let past = Past::new(|it, _| Ok(it.arg("--allow-writes"))).await?;
     let shell = Shell::of(&past.informerd)?.with_tools()?;
-    let run = async |script| past.run(&shell, "", script).await;
+    let run = async |script: &str| past.run(&shell, "", script).await;
 
     let both = run(BOTH)
         .await?
@@ -141,6 +141,12 @@ async fn kubectl_sees_the_moment_and_nothing_else() -> Result<()> {
         .await?
         .success()?;
     assert!(curl.stdout.contains("checkout-0"));
+
+    for lost in ["", "/key/informerd/at/2026-01-01T00:00:00Z"] {
+        let host = "$(cut -d / -f 1-3 <<<$INFORMERD_SERVER)";
+        let answer = run(&format!("curl -s {host}{lost}/api/v1/pods")).await?;
+        assert!(answer.success()?.stdout.contains("has lost the path"));
+    }
 
     let files = run("stat -c %a $KUBECONFIG; echo $KUBECONFIG")
         .await?
@@ -279,14 +285,12 @@ async fn each_context_keeps_its_name_and_namespace() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_unix_socket_serves_only_the_queries() -> Result<()> {
+async fn an_instance_on_a_unix_socket_serves_moments_too() -> Result<()> {
     let dir = Scratch::new()?;
     let address = format!("unix:{}", dir.join("socket").display());
     let past = Past::new(|it, _| Ok(it.listen(&address))).await?;
-    let shell = Shell::of(&past.informerd)?;
-    past.run(&shell, "", BOTH)
-        .await?
-        .refused("informerd get --at")?;
+    let shell = Shell::of(&past.informerd)?.with_tools()?;
+    assert_eq!(past.run(&shell, "", BOTH).await?.success()?.stdout, TWICE);
     let pods = shell
         .run(&format!("get pods -o name --at {}", past.then))
         .await?;

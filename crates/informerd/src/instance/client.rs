@@ -40,7 +40,7 @@ pub(crate) struct Client {
     /// The name of the context, under `--contexts`.
     pub(crate) cluster: Option<String>,
     /// The name of the context, where it has one and that is known.
-    pub(super) context: Option<String>,
+    pub(crate) context: Option<String>,
     /// The namespace of the context.
     pub(crate) namespace: String,
     pub(super) timeout: Duration,
@@ -142,6 +142,17 @@ impl Client {
             }
             sleep(RETRY_PAUSE).await;
         }
+    }
+
+    /// Sends another program's request to `url`, and gives whatever the instance answers.
+    pub(crate) async fn pass(
+        &self,
+        url: &str,
+        mut request: Request<Body>,
+    ) -> Result<Response<Incoming>> {
+        *request.uri_mut() = format!("{}{url}", self.prefix).parse()?;
+        let response = self.connection.send(request).await;
+        response.map_err(|it| self.explain(it))
     }
 
     /// The moment that its answers are about.

@@ -16,7 +16,6 @@ use std::{
     fmt, fs,
     net::IpAddr,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 use tokio::net::UnixStream;
@@ -26,17 +25,10 @@ const MAX_SILENCE: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub(super) struct Connection {
     transport: Transport,
-    pub(super) origin: Arc<Origin>,
     /// A token's header. It replaces the credentials of a kubeconfig.
     authorization: Option<HeaderMap>,
     /// The instance has TLS, and so may ask who is calling, but the user has given no credential.
     pub(super) lacks_credentials: bool,
-}
-
-/// Where the trust and the credentials are from.
-pub(super) enum Origin {
-    Flags(Tls),
-    Kubeconfig(Source),
 }
 
 #[derive(Clone)]
@@ -87,17 +79,16 @@ impl Connection {
             lacks_credentials: transport.has_tls()
                 && token.is_none()
                 && tls.client_certificate.is_none(),
-            ..Self::new(transport, Origin::Flags(tls.clone()), token)?
+            ..Self::new(transport, token)?
         })
     }
 
     pub(super) async fn by_kubeconfig(source: &Source, flags: &Instance) -> Result<Self> {
         let upstream = Upstream::new(source, MAX_SILENCE).await.map_err(unusable)?;
-        let origin = Origin::Kubeconfig(source.clone());
-        Self::new(Transport::Tcp(upstream), origin, token(flags)?)
+        Self::new(Transport::Tcp(upstream), token(flags)?)
     }
 
-    fn new(transport: Transport, origin: Origin, token: Option<String>) -> Result<Self> {
+    fn new(transport: Transport, token: Option<String>) -> Result<Self> {
         // kubectl sends no token without TLS either, and no instance without TLS takes one.
         let token =
             token.filter(|_| transport.has_tls() || matches!(transport, Transport::Unix(_)));
@@ -108,16 +99,9 @@ impl Connection {
         };
         Ok(Self {
             transport,
-            origin: Arc::new(origin),
             authorization: token.map(headers).transpose()?,
             lacks_credentials: false,
         })
-    }
-
-    /// The token that is sent in place of the origin's credentials.
-    pub(super) fn token(&self) -> Option<&str> {
-        let value = self.authorization.as_ref()?.get(header::AUTHORIZATION)?;
-        value.to_str().ok()?.strip_prefix("Bearer ")
     }
 
     /// Sends a request whose URI is a path and a query. The caller limits the wait.

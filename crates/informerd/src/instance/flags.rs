@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 /// The variables are read where it is known that no kubeconfig is in use. clap would take them for
 /// flags that conflict with `--kubeconfig`.
-pub(super) const SERVER_VARIABLE: &str = "INFORMERD_SERVER";
+pub(crate) const SERVER_VARIABLE: &str = "INFORMERD_SERVER";
 pub(super) const TOKEN_VARIABLE: &str = "INFORMERD_TOKEN";
 pub(super) const AUTHORITY_VARIABLE: &str = "INFORMERD_CERTIFICATE_AUTHORITY";
 

@@ -11,7 +11,7 @@ use crate::{
 use informerd_cacher::{QueriedType, ResourceArg, past::Span};
 use informerd_upstream::discovery::ApiResource;
 use itertools::Itertools;
-use std::time::SystemTime;
+use std::{slice, time::SystemTime};
 
 /// What the record has of a question's times.
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl Call<'_> {
             }
             Subject::Family(root, _) => {
                 let root = self
-                    .resolve(&[root.0.clone()], namespace, &recorded)
+                    .resolve(slice::from_ref(&root.0), namespace, &recorded)
                     .await?
                     .remove(0);
                 self.check_namespace(&root, namespace).await?;
