@@ -50,16 +50,14 @@ impl<'a> Objects<'a> {
             let explains = |text: &str| {
                 text.starts_with("Readiness") == (health.message.contains("readiness probe"))
             };
-            let mut probes = self
-                .recent_warnings(entity)
-                .filter(|it| it.reason == "Unhealthy");
+            let warnings = self.events(entity).recent(self.now());
+            let mut probes = warnings.filter(|it| it.reason == "Unhealthy");
             if let Some(event) = probes.find(|it| explains(&it.message)) {
                 health.message = shorten(&format!("{}; {}", health.message, event.message));
             }
         } else if let Some(heed) = signs.heeds.filter(|it| it.from <= Some(self.now()))
             && health.state != State::Failed
-            // A probe is given its time, and a pod that waits has since been scheduled.
-            && let Some(event) = self.recent_warnings(entity).find(|it| it.count >= heed.count && !matches!(&*it.reason, "Unhealthy" | "FailedScheduling"))
+            && let Some(event) = self.events(entity).obstacle(self.now(), heed.count)
         {
             (health.state, health.reason, health.message) =
                 (State::Failed, event.reason, event.message);
@@ -72,12 +70,17 @@ impl<'a> Objects<'a> {
     fn selects_nothing(&'a self, service: Entity<'a>) -> Option<Health> {
         let (namespace, references) = (service.object.namespace(), self.references(service));
         let selector = references.selector()?;
+        let makes_such_pods = |it: Entity<'a>| {
+            // A Deployment's old ReplicaSets keep the labels that it once had.
+            self.references(it).makes_pods_for(&selector)
+                && (it.kind() != kind::REPLICA_SET || self.owners(it).is_empty())
+        };
         let mut workloads = kind::WORKLOADS[1..]
             .iter()
             .flat_map(|kind| self.all(*kind, namespace));
         let is_unused = self.has_all(kind::POD, namespace)
             && self.pods(namespace, selector.clone()).is_empty()
-            && !workloads.any(|it| self.references(it).makes_pods_for(&selector))
+            && !workloads.any(makes_such_pods)
             && service.read(|it| it.text("spec.type").is_none_or(|it| it != "ExternalName"));
         is_unused.then(|| Health {
             state: State::Degraded,
@@ -91,7 +94,16 @@ impl<'a> Objects<'a> {
     }
 
     pub(crate) fn trouble(&'a self, entity: Entity<'a>) -> Option<Trouble<'a>> {
-        let health = Some(self.health(entity)).filter(|it| it.state.is_problem())?;
+        let mut health = self.health(entity);
+        let claim = (health.reason == "Unschedulable")
+            .then(|| self.awaited_claim(entity, &health))
+            .flatten();
+        if let Some((_, of_claim)) = &claim {
+            health.state = health.state.min(of_claim.state);
+        }
+        if !health.state.is_problem() {
+            return None;
+        }
         let is_over = self.signs(entity).is_over;
         let owners = if is_over {
             self.owners(entity)
@@ -119,9 +131,7 @@ impl<'a> Objects<'a> {
         Some(Trouble {
             entity,
             is_leftover: owners.first().is_some_and(replaces),
-            claim: (health.reason == "Unschedulable")
-                .then(|| self.awaited_claim(entity, &health))
-                .flatten(),
+            claim,
             health,
         })
     }

@@ -50,8 +50,18 @@ pub(crate) struct Heed {
     pub(crate) count: i64,
 }
 
+impl Heed {
+    fn after(start: Option<Timestamp>, patience: SignedDuration, count: i64) -> Self {
+        let from = start.and_then(|it| it.checked_add(patience).ok());
+        Self { from, count }
+    }
+}
+
 impl Signs {
     pub(crate) fn of(kind: Kind<'_>, object: &Node<'_>) -> Self {
+        if kind == kind::POD && pod::is_plainly_running(object.raw()) {
+            return Self::new("Running", []);
+        }
         object.read_ahead(2);
         if let Some(deleted) = time(object, "metadata.deletionTimestamp") {
             return terminating(object, deleted);

@@ -4,11 +4,12 @@ mod neighbours;
 
 use self::neighbours::Neighbours;
 use crate::{
-    answer::{Inspection, Problem, Related},
+    answer::{Event, Inspection, Problem, Related},
     kind::{self, Kind},
     objects::{Entity, Objects, Target},
     relations,
 };
+use foldhash::HashMap;
 use informerd_server::{
     Answered, Asker, Query, QueryError, QueryService, Survey,
     question::{Changes, Limit, Namespace, OneType, Subject, Text, When},
@@ -47,7 +48,7 @@ pub(crate) async fn inspect(
     let (needed, others) = types_around(&query, &api).await?;
     let survey = Survey {
         needed,
-        others,
+        others: Some(others),
         namespace: namespace.clone(),
         limit: Limit::default(),
     };
@@ -137,21 +138,25 @@ fn inspection<'a>(objects: &'a Objects<'a>, subject: Entity<'a>) -> Inspection {
         .chain(neighbours.iter().filter_map(|it| it.entity));
     let warnings = entities
         .unique_by(|it| it.object.id())
-        .flat_map(|it| objects.warnings(it));
+        .flat_map(|it| objects.events(it).warnings());
     let mut events = warnings.sorted_by_key(|it| Reverse(it.time)).collect_vec();
     // The pods of one workload say the same, each with its own name and address.
-    events = events
-        .into_iter()
-        .unique_by(|it| {
-            (
-                it.object.kind.clone(),
-                it.reason.clone(),
-                it.message
-                    .replace(&it.object.name, "")
-                    .replace(|c: char| c.is_ascii_hexdigit(), ""),
-            )
-        })
-        .collect();
+    let mut speakers = HashMap::default();
+    events.retain(
+        |Event {
+             object,
+             reason,
+             message,
+             ..
+         }| {
+            let gist = message
+                .replace(&object.name, "")
+                .replace(|c: char| c.is_ascii_hexdigit(), "");
+            let speaker = speakers.entry((reason.clone(), gist));
+            object.kind != kind::POD.1
+                || *speaker.or_insert_with(|| object.name.clone()) == object.name
+        },
+    );
     let truncated = is_cut || events.len() > MAX_EVENTS;
     events.truncate(MAX_EVENTS);
 

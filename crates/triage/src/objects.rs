@@ -1,8 +1,8 @@
 //! The objects of one scan, by kind, with what has been read from each before.
 
 use crate::{
-    answer::{Event, Finding, Health, State},
-    events,
+    answer::{Finding, Health, State},
+    events::Events,
     health::Signs,
     kind::{self, Kind},
     relations::{Link, References},
@@ -14,12 +14,9 @@ use informerd_store::Object;
 use informerd_wire::{
     fields::FieldSelector, json::Node, labels::LabelSelector, options::Selectors,
 };
-use itertools::Itertools;
-use jiff::{SignedDuration, Timestamp};
-use std::{cmp::Reverse, collections::BTreeMap, hash::Hash, iter, sync::Arc};
+use jiff::Timestamp;
+use std::{collections::BTreeMap, hash::Hash, iter, sync::Arc};
 
-/// A controller repeats a failing step at least this often.
-const RECENT: SignedDuration = SignedDuration::from_mins(20);
 /// Owners can form a cycle.
 const MAX_OWNERS: usize = 16;
 
@@ -297,8 +294,7 @@ impl<'a> Objects<'a> {
         self.remembered(&entity.held.references, entity, References::of)
     }
 
-    /// The latest first.
-    pub(crate) fn warnings(&'a self, entity: Entity<'_>) -> Vec<Event> {
+    pub(crate) fn events(&'a self, entity: Entity<'_>) -> Events {
         let (object, reference) = (entity.object, entity.reference());
         let fields = FieldSelector::requiring("involvedObject.name", object.name());
         let events = self.select(
@@ -309,21 +305,11 @@ impl<'a> Objects<'a> {
                 ..Selectors::default()
             },
         );
-        let events = events
-            .into_iter()
-            .take_while(|it| self.scan.may_read(it.object));
-        let warnings = events
-            .filter_map(|event| event.read(|it| events::warning(it, &reference, object.uid())));
-        warnings.sorted_by_key(|it| Reverse(it.time)).collect()
-    }
-
-    /// The warnings that are still being repeated.
-    pub(crate) fn recent_warnings(&'a self, entity: Entity<'_>) -> impl Iterator<Item = Event> {
-        let is_recent = |it: &Event| {
-            it.time
-                .is_some_and(|it| self.now().duration_since(it) < RECENT)
-        };
-        self.warnings(entity).into_iter().filter(is_recent)
+        let mut all = Events::default();
+        for event in events.iter().take_while(|it| self.scan.may_read(it.object)) {
+            event.read(|it| all.add(it, &reference, object.uid()));
+        }
+        all
     }
 
     pub(crate) fn now(&self) -> Timestamp {

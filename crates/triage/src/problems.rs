@@ -17,14 +17,15 @@ use std::cmp::Reverse;
 /// Beside the workloads, the kinds that have rules or that hold causes.
 const NEEDED: [Kind<'_>; 4] = [kind::NODE, kind::CLAIM, kind::SERVICE, kind::EVENT];
 /// These have no status, and there may be many of them.
-const WITHOUT_HEALTH: [&str; 7] = [
-    "ConfigMap",
-    "ControllerRevision",
-    "EndpointSlice",
-    "Endpoints",
-    "Event",
-    "Lease",
-    "Secret",
+const WITHOUT_HEALTH: [Kind<'_>; 8] = [
+    ("", "ConfigMap"),
+    ("", "Endpoints"),
+    ("", "Secret"),
+    ("apps", "ControllerRevision"),
+    ("coordination.k8s.io", "Lease"),
+    ("discovery.k8s.io", "EndpointSlice"),
+    ("events.k8s.io", "Event"),
+    kind::EVENT,
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -46,10 +47,10 @@ pub(crate) async fn problems(
     let mut needed = query.types_of(&[&kind::WORKLOADS[..], &NEEDED].concat());
     needed.retain(is_within);
     let mut others = query.cached_types().await?;
-    others.retain(|it| named.is_empty() && is_within(it) && !WITHOUT_HEALTH.contains(&&*it.kind));
+    others.retain(|it| is_within(it) && !WITHOUT_HEALTH.contains(&(&it.resource.group, &it.kind)));
     let survey = Survey {
         needed: [named.clone(), needed].concat(),
-        others,
+        others: named.is_empty().then_some(others),
         namespace: question.namespace,
         limit: question.limit,
     };
@@ -59,9 +60,7 @@ pub(crate) async fn problems(
 }
 
 fn find<'a>(objects: &'a Objects<'a>, named: &[ApiResource]) -> Vec<Problem> {
-    let kinds = objects
-        .kinds()
-        .filter(|(_, name)| !WITHOUT_HEALTH.contains(name));
+    let kinds = objects.kinds().filter(|it| !WITHOUT_HEALTH.contains(it));
     let troubles = Vec::from_iter(
         kinds
             .flat_map(|it| objects.all(it, ""))

@@ -26,8 +26,8 @@ pub struct Query<'a>(Call<'a>);
 pub struct Survey {
     /// Caches of these are started, and each that can't be read is named in the answer.
     pub needed: Vec<ApiResource>,
-    /// These are read if they are cached and the asker may list them.
-    pub others: Vec<ApiResource>,
+    /// These are read if they are cached and the asker may list them. `None` if no other type matters.
+    pub others: Option<Vec<ApiResource>>,
     /// A cluster-scoped type is read whole.
     pub namespace: Option<Namespace>,
     pub limit: Limit,
@@ -99,7 +99,7 @@ impl Query<'_> {
             ..QueriedType::unnamed(api)
         });
         let types = needed
-            .chain(survey.others.iter().map(QueriedType::unnamed))
+            .chain(survey.others.iter().flatten().map(QueriedType::unnamed))
             .collect();
         let mut coverage = self
             .0
@@ -109,7 +109,9 @@ impl Query<'_> {
                 None,
             )
             .await?;
-        coverage.skip_other_types(self.0.why_not_other_types());
+        if survey.others.is_some() {
+            coverage.skip_other_types(self.0.why_not_other_types());
+        }
         let (served, now) = (self.0.served(), self.0.now());
         let memory = self.0.service.caches.registry.memory().clone();
         let query = move |work: &Work<'_>| {

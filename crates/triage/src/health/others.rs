@@ -79,10 +79,7 @@ pub(super) fn claim(claim: &Node<'_>) -> Signs {
         _ => pending(State::InProgress, "it has no volume yet"),
     };
     Signs {
-        heeds: Some(Heed {
-            from: None,
-            count: 1,
-        }),
+        heeds: Some(Heed::after(created, MINUTE / 4, 1)),
         ..Signs::new("", [sign])
     }
 }

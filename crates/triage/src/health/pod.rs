@@ -2,6 +2,8 @@ use super::{Heed, MINUTE, PATIENCE, Sign, Signs, condition, is_true, text, time}
 use crate::answer::State;
 use informerd_wire::json::Node;
 use jiff::{SignedDuration, Timestamp};
+use memchr::memmem::Finder;
+use std::sync::LazyLock;
 
 /// kstatus gives the scheduler this long.
 const SCHEDULING: SignedDuration = SignedDuration::from_secs(15);
@@ -14,6 +16,29 @@ struct Container<'n, 'a> {
     pod: &'n Node<'a>,
     status: &'n Node<'a>,
     is_init: bool,
+}
+
+/// Tells nearly all pods from those that [`signs`] must read, since a search of the text is much
+/// quicker than parsing it. Within a string a quote is escaped, so no value can pass for a key.
+pub(super) fn is_plainly_running(pod: &str) -> bool {
+    static FINDERS: LazyLock<[Finder<'_>; 3]> = LazyLock::new(|| {
+        [r#","status":{"#, r#""deletionTimestamp""#, r#""exitCode":"#].map(Finder::new)
+    });
+    const DOUBTS: [&str; 4] = [
+        r#""False""#,
+        r#""Unknown""#,
+        r#""waiting""#,
+        r#""lastState":{""#,
+    ];
+    let [status, deletion, exit] = &*FINDERS;
+    let Some((head, status)) = status.find(pod.as_bytes()).map(|at| pod.split_at(at)) else {
+        return false;
+    };
+    let is_success = |at: usize| status[at + exit.needle().len()..].starts_with('0');
+    status.contains(r#""phase":"Running""#)
+        && !DOUBTS.iter().any(|it| status.contains(it))
+        && exit.find_iter(status.as_bytes()).all(is_success)
+        && deletion.find(head.as_bytes()).is_none()
 }
 
 pub(super) fn signs(pod: &Node<'_>) -> Signs {
@@ -61,25 +86,33 @@ pub(super) fn signs(pod: &Node<'_>) -> Signs {
         let is_working = containers
             .iter()
             .any(|it| it.status.at("state.running").is_some());
-        signs.signs.push(match is_working {
-            true => Sign::new(State::InProgress, "Initializing", "", created),
-            false => Sign::new(
-                State::Degraded,
-                "Pending",
-                "its containers have not started",
-                created,
-            )
-            .after(PATIENCE),
-        });
-        let from = created.and_then(|it| it.checked_add(SCHEDULING).ok());
-        signs.heeds = Some(Heed { from, count: 3 });
+        // The wait for a node or for init containers doesn't count against the next step.
+        let steps = ["PodScheduled", "Initialized"].map(|it| condition(pod, it, &["True"]));
+        let steps = steps.into_iter().flatten();
+        let waits_since = steps
+            .map(|it| time(it, "lastTransitionTime"))
+            .fold(created, Ord::max);
+        if is_working {
+            signs
+                .signs
+                .push(Sign::new(State::InProgress, "Initializing", "", created));
+        } else {
+            let message = "its containers have not started";
+            signs
+                .signs
+                .push(Sign::new(State::Degraded, "Pending", message, waits_since).after(PATIENCE));
+        }
+        signs.heeds = Some(Heed::after(waits_since, SCHEDULING, 3));
     } else if let Some(not_ready) = not_ready {
         let probed = containers.iter().filter_map(|it| it.unready(since));
         let unexplained = Sign::new(
             State::Degraded,
             "NotReady",
             &text(not_ready, "message"),
-            since,
+            containers
+                .iter()
+                .map(Container::started)
+                .fold(since, Ord::max),
         );
         signs.signs.push(
             probed
@@ -120,6 +153,10 @@ fn failed(pod: &Node<'_>, containers: &[Container<'_, '_>], since: Option<Timest
 impl<'n, 'a> Container<'n, 'a> {
     fn name(&self) -> String {
         text(self.status, "name")
+    }
+
+    fn started(&self) -> Option<Timestamp> {
+        time(self.status, "state.running.startedAt")
     }
 
     fn spec(&self) -> Option<&'n Node<'a>> {
@@ -215,7 +252,7 @@ impl<'n, 'a> Container<'n, 'a> {
         }
         let said = end
             .text("message")
-            .map(|it| format!(": {it}"))
+            .map(|it| format!(": {}", it.trim_end()))
             .unwrap_or_default();
         format!(
             "container {name} exited with {}{said}",
@@ -223,10 +260,9 @@ impl<'n, 'a> Container<'n, 'a> {
         )
     }
 
-    /// A running container gets as long to become ready as its own probe allows.
+    /// A running container gets as long to become ready as its own probes allow.
     fn unready(&self, since: Option<Timestamp>) -> Option<Sign> {
-        let started = time(self.status, "state.running.startedAt")
-            .filter(|_| !is_true(self.status, "ready"))?;
+        let started = self.started().filter(|_| !is_true(self.status, "ready"))?;
         let spec = self.spec()?;
         let startup = spec
             .get("startupProbe")
@@ -246,6 +282,11 @@ impl<'n, 'a> Container<'n, 'a> {
             &message,
             since.max(Some(started)),
         );
-        Some(sign.after(allowance(probe).max(SCHEDULING)))
+        // Nothing says when the startup probe passed, so one that has never been ready gets both times.
+        let passed = spec
+            .get("startupProbe")
+            .filter(|_| startup.is_none() && since <= Some(started));
+        let allowed = allowance(probe).saturating_add(passed.map(allowance).unwrap_or_default());
+        Some(sign.after(allowed.max(SCHEDULING)))
     }
 }

@@ -69,12 +69,34 @@ fn a_container_gets_as_long_to_become_ready_as_its_probes_allow() {
     let probes = json!({"readinessProbe": {"initialDelaySeconds": 60}, "startupProbe": {"failureThreshold": 30}});
     let states = ["InProgress ProbeFailed", "Degraded ProbeFailed"];
     assert_eq!(
-        over_time(kind::POD, pod(probes.clone(), status(true)), [99, 100]),
+        over_time(kind::POD, pod(probes.clone(), status(true)), [399, 400]),
         states
     );
+    let mut relapsed = pod(probes.clone(), status(true));
+    relapsed["status"]["conditions"][0]["lastTransitionTime"] = json!(at(1000));
+    assert_eq!(over_time(kind::POD, relapsed, [1089, 1090]), states);
     assert_eq!(
         over_time(kind::POD, pod(probes, status(false)), [309, 310]),
         states
+    );
+}
+
+#[test]
+fn a_long_wait_for_one_step_does_not_count_against_the_next() {
+    let scheduled =
+        json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": at(3600)});
+    let pending = json!({"status": {"phase": "Pending", "conditions": [scheduled]}});
+    assert_eq!(
+        over_time(kind::POD, pending, [4199, 4200]),
+        ["InProgress Pending", "Degraded Pending"]
+    );
+    let gated = pod(
+        json!({}),
+        json!({"state": {"running": {"startedAt": at(300)}}}),
+    );
+    assert_eq!(
+        over_time(kind::POD, gated, [359, 360]),
+        ["InProgress NotReady", "Degraded NotReady"]
     );
 }
 
@@ -214,6 +236,43 @@ fn workloads_and_other_kinds_are_judged_by_their_conditions() {
             [expected],
             "{conditions:?}"
         );
+    }
+}
+
+#[test]
+fn a_pod_is_plainly_running_only_if_the_rules_find_nothing() {
+    let end =
+        |code| json!({"terminated": {"exitCode": code, "startedAt": at(0), "finishedAt": at(1)}});
+    let running = json!({"running": {"startedAt": at(2)}});
+    for (pointer, value, is_plain) in [
+        ("/status/phase", json!("Running"), true),
+        ("/status/phase", json!("Pending"), false),
+        ("/status/conditions/0/status", json!("False"), false),
+        ("/status/conditions/0/status", json!("Unknown"), false),
+        (
+            "/status/containerStatuses/0/state",
+            json!({"waiting": {"reason": "ErrImagePull"}}),
+            false,
+        ),
+        ("/status/containerStatuses/0/lastState", end(0), false),
+        ("/status/initContainerStatuses/0/state", end(1), false),
+        ("/metadata", json!({"deletionTimestamp": at(0)}), false),
+    ] {
+        let mut object = json!({"metadata": {"labels": {"phase": "Running"}}});
+        let parts = pod(
+            json!({}),
+            json!({"ready": true, "restartCount": 2, "state": running, "lastState": {}}),
+        );
+        (object["spec"], object["status"]) = (parts["spec"].clone(), parts["status"].clone());
+        object["status"]["initContainerStatuses"] = json!([{"state": end(0)}]);
+        *object.pointer_mut(pointer).unwrap() = value;
+        let [plain, pretty] = [object.to_string(), format!("{object:#}")];
+        assert_eq!(pod::is_plainly_running(&plain), is_plain, "{plain}");
+        // Indented text takes the long way.
+        assert!(!pod::is_plainly_running(&pretty));
+        let [quick, slow] = [&plain, &pretty].map(|it| Signs::of(kind::POD, &Node::new(it)));
+        assert_eq!(slow.are_none(), is_plain, "{plain}");
+        assert_eq!(quick, slow);
     }
 }
 

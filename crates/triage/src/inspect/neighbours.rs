@@ -186,7 +186,7 @@ impl<'a> Neighbours<'a> {
                     .entity()
                     .is_some_and(|it| it.is(used))
             }) {
-                if used.kind() == kind::NODE {
+                if used.kind() == kind::NODE || !kind::WORKLOADS.contains(&entity.kind()) {
                     self.add(Target::Found(entity), Relation::UsedBy, Some(link.via));
                 } else if !self.is_history(entity) {
                     self.add(objects.top(entity), Relation::UsedBy, Some(link.via));

@@ -38,6 +38,9 @@ const CONFIG_MAP: Kind<'_> = ("", "ConfigMap");
 const SECRET: Kind<'_> = ("", "Secret");
 const GATEWAYS: &str = "gateway.networking.k8s.io";
 const DRA: &str = "resource.k8s.io";
+const DEVICE_CLASS: Kind<'_> = (DRA, "DeviceClass");
+const DEVICE_CLAIM: Base = Kinds(&[(DRA, "ResourceClaim")]);
+const CLAIM_TEMPLATE: Base = Kinds(&[(DRA, "ResourceClaimTemplate")]);
 const INGRESS: Base = Kinds(&[("networking.k8s.io", "Ingress")]);
 const ROUTES: Base = Kinds(&[
     (GATEWAYS, "HTTPRoute"),
@@ -80,10 +83,12 @@ pub(super) const RULES: &[Rule] = &[
     rule(Base::Pod, "spec.resourceClaims.*", Name("resourceClaimName"), (DRA, "ResourceClaim"), "device claim"),
     rule(Base::Pod, "spec.resourceClaims.*", Name("resourceClaimTemplateName"), (DRA, "ResourceClaimTemplate"), "device claim"),
     rule(Kinds(&[POD]), "status.resourceClaimStatuses.*", Name("resourceClaimName"), (DRA, "ResourceClaim"), "device claim"),
-    rule(Kinds(&[(DRA, "ResourceClaim")]), "spec.devices.requests.*.exactly", Name("deviceClassName"), (DRA, "DeviceClass"), "class"),
-    rule(Kinds(&[(DRA, "ResourceClaim")]), "spec.devices.requests.*", Name("deviceClassName"), (DRA, "DeviceClass"), "class"),
-    rule(Kinds(&[(DRA, "ResourceClaimTemplate")]), "spec.spec.devices.requests.*.exactly", Name("deviceClassName"), (DRA, "DeviceClass"), "class"),
-    rule(Kinds(&[(DRA, "ResourceClaimTemplate")]), "spec.spec.devices.requests.*", Name("deviceClassName"), (DRA, "DeviceClass"), "class"),
+    rule(DEVICE_CLAIM, "spec.devices.requests.*.exactly", Name("deviceClassName"), DEVICE_CLASS, "class"),
+    rule(DEVICE_CLAIM, "spec.devices.requests.*.firstAvailable.*", Name("deviceClassName"), DEVICE_CLASS, "class"),
+    rule(DEVICE_CLAIM, "spec.devices.requests.*", Name("deviceClassName"), DEVICE_CLASS, "class"),
+    rule(CLAIM_TEMPLATE, "spec.spec.devices.requests.*.exactly", Name("deviceClassName"), DEVICE_CLASS, "class"),
+    rule(CLAIM_TEMPLATE, "spec.spec.devices.requests.*.firstAvailable.*", Name("deviceClassName"), DEVICE_CLASS, "class"),
+    rule(CLAIM_TEMPLATE, "spec.spec.devices.requests.*", Name("deviceClassName"), DEVICE_CLASS, "class"),
     rule(Kinds(&[STATEFUL_SET]), "spec", Name("serviceName"), SERVICE, "service name"),
     rule(Kinds(&[CLAIM]), "spec", Name("volumeName"), ("", "PersistentVolume"), "volume"),
     rule(Kinds(&[CLAIM]), "spec", Name("storageClassName"), ("storage.k8s.io", "StorageClass"), "class"),
