@@ -1,4 +1,4 @@
-//! `/informerd/search`, `/informerd/tree` and `/informerd/changes` against a real control plane.
+//! The queries under `/informerd/`, against a real control plane.
 
 mod callers;
 mod changes;
@@ -9,3 +9,4 @@ mod limits;
 mod search;
 mod support;
 mod tree;
+mod triage;
