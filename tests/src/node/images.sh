@@ -45,6 +45,8 @@ load busybox:1.35 null busybox
 load registry.k8s.io/kubectl:v1.34.3 '["kubectl"]' kubectl
 load toolbox:1 null kubectl busybox
 
-ctr images import /run/programs/image.tar
-ctr images tag docker.io/library/informerd:test {docker.io/library,registry.example.com}/informerd:"$1"
+if [[ -e /run/programs/image.tar ]]; then
+  ctr images import /run/programs/image.tar
+  ctr images tag docker.io/library/informerd:test {docker.io/library,registry.example.com}/informerd:"$1"
+fi
 rm -r /run/node/images

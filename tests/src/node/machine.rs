@@ -1,11 +1,12 @@
 //! The namespaces and cgroups that stand in for a node's machine. The scripts beside this file say
 //! how they are made.
 
-use crate::{Process, Ran, Scratch, image, process::Janitor, tool, unique, wait_for};
+use crate::{Process, Ran, Scratch, process::Janitor, tool, unique, wait_for};
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns};
 use std::{
     fs::{self, File},
+    path::Path,
     process::Command,
 };
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -32,7 +33,7 @@ pub(super) struct Machine {
 
 impl Machine {
     /// Returns once the machine has its network.
-    pub(super) async fn start(name: &str, address: &str) -> Result<Self> {
+    pub(super) async fn start(name: &str, address: &str, image: Option<&Path>) -> Result<Self> {
         let containerd = tool("containerd")?.canonicalize()?;
         let debian = containerd.ancestors().nth(3).context("no usr/bin")?;
         let dir = Scratch::new()?;
@@ -45,8 +46,9 @@ impl Machine {
         command.envs([("NODE_NAME", name), ("NODE_ADDRESS", address)]);
         command.arg("start").arg(dir.path());
         command.arg("debian").arg(debian);
-        command.arg("image.tar");
-        command.arg(image::built()?.dir.join("image.tar"));
+        if let Some(image) = image {
+            command.arg("image.tar").arg(image);
+        }
         for program in ["kubelet", "kube-proxy", "kubectl"] {
             command.arg(program).arg(tool(program)?);
         }

@@ -13,6 +13,7 @@
 //! - `registry.k8s.io/kubectl:v1.34.3`, which has no shell,
 //! - [`BUSYBOX`] and [`TOOLBOX`].
 
+pub mod broken;
 mod dns;
 mod machine;
 mod pod;
@@ -21,12 +22,15 @@ pub use self::pod::Pod;
 
 use self::{dns::Dns, machine::Machine};
 use crate::{
-    Client, ControlPlane, ControlPlaneBuilder, Credentials, OrWait, Process, samples, shell::Shell,
-    source::Json, tool, unique, wait_for,
+    Client, ControlPlane, ControlPlaneBuilder, Credentials, OrWait, Process, image, samples,
+    shell::Shell, source::Json, tool, unique, wait_for,
 };
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use std::{path::PathBuf, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 use tokio::sync::OnceCell;
 
 pub const NAME: &str = "node-1";
@@ -73,6 +77,20 @@ impl Node {
         control_plane: ControlPlaneBuilder,
         proxy: impl AsyncFnOnce(&ControlPlane) -> Result<Option<String>>,
     ) -> Result<Self> {
+        let image = image::built()?.dir.join("image.tar");
+        Self::launch(control_plane, Some(&image), proxy).await
+    }
+
+    /// One that lacks informerd's image, and so needs no build.
+    pub async fn start_without_image() -> Result<Self> {
+        Self::launch(ControlPlane::builder(), None, async |_| Ok(None)).await
+    }
+
+    async fn launch(
+        control_plane: ControlPlaneBuilder,
+        image: Option<&Path>,
+        proxy: impl AsyncFnOnce(&ControlPlane) -> Result<Option<String>>,
+    ) -> Result<Self> {
         // Nothing can be fetched from within the node's network.
         Shell::new()?;
         for program in ["etcd", "kube-controller-manager", "kube-scheduler"] {
@@ -80,7 +98,7 @@ impl Node {
         }
         control_plane.program()?;
 
-        let machine = Machine::start(NAME, ADDRESS).await?;
+        let machine = Machine::start(NAME, ADDRESS, image).await?;
         machine.join_network()?;
         let images = format!("bash /run/node/images.sh {}", env!("CARGO_PKG_VERSION"));
         let (control_plane, _) =

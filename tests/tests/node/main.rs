@@ -8,3 +8,4 @@ mod harness;
 mod image;
 mod replicas;
 mod sidecar;
+mod triage;
