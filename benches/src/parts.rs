@@ -15,6 +15,7 @@ mod scheduler;
 mod stalls;
 mod sync;
 mod topology;
+mod triage;
 mod users;
 mod watches;
 
@@ -71,6 +72,8 @@ pub(crate) enum Part {
     Queries,
     /// The CPU of repeated queries, of search, tree and changes, and of watchers with `where`
     QueryCosts,
+    /// The bytes of `problems` against another MCP server's lists, which needs root, and its time on 100,000 pods
+    Triage,
 }
 
 impl Part {
@@ -104,6 +107,7 @@ impl Part {
             Self::Selectors => scale::config_maps(report).await,
             Self::Queries => queries::measure(report, query_options).await,
             Self::QueryCosts => query_costs::measure(report).await,
+            Self::Triage => triage::measure(report, query_options.query_pods).await,
         }
     }
 }

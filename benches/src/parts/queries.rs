@@ -23,15 +23,15 @@ use std::{
 use tokio::process::Command;
 
 /// The large cluster has this many copies of the small one.
-const COPIES: u8 = 10;
+pub(super) const COPIES: u8 = 10;
 /// A scan's time is linear at best, so a bound of exactly [`COPIES`] would be missed every other run.
 const MAX_GROWTH: f64 = 1.2 * COPIES as f64;
 
 #[derive(clap::Args)]
 pub(crate) struct QueryOptions {
-    /// The pods of the smaller cluster in the part `queries`. The larger has ten times as many
+    /// The pods of the smaller cluster in the parts `queries` and `triage`. The larger has ten times as many
     #[arg(long, default_value_t = PODS, value_parser = pod_count())]
-    query_pods: usize,
+    pub(super) query_pods: usize,
 }
 
 /// Fewer pods would not fill one node.
