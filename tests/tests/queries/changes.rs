@@ -308,8 +308,8 @@ async fn large_diffs_cut_the_answer_before_its_limit() -> Result<()> {
 
     let changes = format!("changes?namespace={}", fixture.namespace);
     let answer = ask(&served.proxy, &changes).await?;
-    // The deletion, and the nine changes of 2 MB that it takes to pass 16 MiB.
-    assert_eq!(names(&answer).len(), 10);
+    // The deletion with its object of 1 MB, and the eight changes of 2 MB that then pass 16 MiB.
+    assert_eq!(names(&answer).len(), 9);
     assert_eq!(answer["truncated"], true);
     Ok(())
 }

@@ -102,20 +102,17 @@ async fn an_outage_shows_in_answers_during_it_and_in_the_changes_after_it() -> R
 
     fixture.relay.network.unplug();
     fixture.add("missed").await?;
-    eventually("a stale answer", || async {
-        let response = client.get(&path).await?.success()?;
-        let answer = response.json()?;
-        wait_for!(answer["covered"][0]["staleSeconds"].is_u64(), "{answer}");
-        assert!(response.header("warning").is_some() && answer["complete"] == false);
-        Ok(())
-    })
-    .await?;
-    eventually("a refusal", || async {
-        usual_client.get(&path).await?.code(429)
-    })
-    .await?;
     let strict = client.with_header("cache-control", "no-cache");
-    strict.get(&path).await?.code(429)?;
+    for client in [&client, &usual_client, &strict] {
+        eventually("a stale answer", || async {
+            let response = client.get(&path).await?.success()?;
+            let answer = response.json()?;
+            wait_for!(answer["covered"][0]["staleSeconds"].is_u64(), "{answer}");
+            assert!(response.header("warning").is_some() && answer["complete"] == false);
+            Ok(())
+        })
+        .await?;
+    }
 
     fixture.relay.network.mend();
     fixture.settle(&client).await?;
