@@ -20,6 +20,9 @@ pub trait Record: Send + Sync {
     /// at which each scope is known.
     fn spans(&self, time: SystemTime) -> BoxFuture<'_, Vec<Span>>;
 
+    /// No change will be added at or before this time.
+    fn written_until(&self) -> SystemTime;
+
     fn discovery(&self, time: SystemTime) -> PastFuture<'_, Arc<SavedDiscovery>>;
 
     /// A [frozen](Cacher::frozen) cacher of `scope` at `time`.

@@ -160,6 +160,11 @@ impl Record for Recorder {
         })
     }
 
+    fn written_until(&self) -> SystemTime {
+        let until = self.shared.published.borrow().until;
+        until.unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
     fn discovery(&self, time: SystemTime) -> PastFuture<'_, Arc<SavedDiscovery>> {
         Box::pin(self.with_reader(move |reader| reader.discovery(time).map(Arc::new)))
     }

@@ -86,6 +86,43 @@ async fn hang(flag: &Path) -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_disk_that_hangs_for_a_while_loses_nothing() -> Result<()> {
+    let fixture = Recording::new().await?;
+    let (builder, flag) = on_a_disk_that_may_hang(&fixture)?;
+    let (informerd, client) = fixture.run(builder).await?;
+    let before = fixture.moment(&client).await?;
+    hang(&flag).await?;
+    let since = Timestamp::now();
+    fixture.add("during").await?;
+    fixture.settle(&client).await?;
+    let during = Moment::now(&fixture.admin, &fixture.path).await?;
+    before.check(&client).await?;
+
+    let window = format!("&since={since}");
+    let query = fixture.about_changes(&window);
+    let (mut lines, answer, is_answered) = tokio::try_join!(
+        Lines::open(&client, &query),
+        fixture.changes(&client, &window),
+        during.is_answered(&client)
+    )?;
+    ensure!(
+        !is_answered && is_in_a_gap(&answer, during.time)?,
+        "{answer}"
+    );
+    informerd.logged(&["--record", "too slow"]).await?;
+    until_problem_is(&client, true).await?;
+
+    fs::remove_file(&flag)?;
+    fixture.add("after").await?;
+    assert_eq!(
+        lines.up_to("ADDED after").await?,
+        ["ADDED during", "ADDED after"]
+    );
+    during.check(&client).await?;
+    until_problem_is(&client, false).await
+}
+
+#[tokio::test]
 async fn a_disk_that_hangs_beyond_the_journals_room_is_a_gap() -> Result<()> {
     let fixture = Recording::new().await?;
     fixture.add_large("it", 1_000_000).await?;

@@ -96,21 +96,26 @@ impl Call<'_> {
         question: &Changes,
         oldest_first: bool,
     ) -> Result<(Answered<ChangeItem>, SystemTime), ApiError> {
+        let began = SystemTime::now();
         let logs = self.logs(question).await?;
-        let until = question
-            .until
-            .map(|it| it.0)
-            .into_iter()
-            .chain(self.asker.info.at);
+        // A watch never looks back, so it must not pass a time whose changes it may have missed: a
+        // history is read at some time after `began`, and the record's disk may be slow.
+        let record = self.service.record.as_ref();
+        let now = match record.filter(|_| !logs.recorded.is_empty()) {
+            _ if !oldest_first => logs.now,
+            Some(record) => began.min(record.written_until()),
+            None => began,
+        };
+        let ends = [question.until.map(|it| it.0), self.asker.info.at];
+        let until = ends.into_iter().flatten().min();
         let window = Window {
             after: question.since.map(|it| it.0),
-            until: until.fold(logs.now, SystemTime::min),
+            until: until.map_or(now, |it| it.min(now)),
             oldest_first,
             shown: question.shown(),
             limit: question.limit.0,
         };
-        let has_end = question.until.is_some() || self.asker.info.at.is_some();
-        if has_end && window.after > Some(window.until) {
+        if until.is_some_and(|it| window.after > Some(it)) {
             return Err(ApiError::bad_request("until is earlier than since"));
         }
         let Logs {

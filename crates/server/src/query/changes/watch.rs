@@ -15,12 +15,13 @@ use crate::{
     request::{ApiError, WatchEnd},
 };
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::{Stream, StreamExt, stream};
 use informerd_wire::Status;
 use jiff::Timestamp;
 use serde::Serialize;
 use std::{
+    mem,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -37,9 +38,13 @@ struct Watch {
     /// Every change up to this time has been sent.
     position: SystemTime,
     /// For each type and namespace, the time up to which its gaps have been sent.
-    known: HashMap<(String, Option<String>), Timestamp>,
+    known: HashMap<Key, Timestamp>,
+    /// The types and namespaces that the last look has read.
+    last_covered: HashSet<Key>,
     pace: Pace,
 }
+
+type Key = (String, Option<String>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
@@ -69,6 +74,7 @@ impl QueryService {
             began,
             position: began,
             known: HashMap::default(),
+            last_covered: HashSet::default(),
             pace: Pace::Behind,
         };
         let first = watch.look(Era::Present).await?;
@@ -105,7 +111,8 @@ impl Watch {
 
     /// The lines for what has happened since the last look.
     async fn look(&mut self, era: Era) -> Result<Bytes, ApiError> {
-        self.question.since = Some(When(self.position));
+        let from = self.position;
+        self.question.since = Some(When(from));
         let call = Call {
             era,
             ..self.service.admit_asker(&self.asker).await?
@@ -117,7 +124,7 @@ impl Watch {
             Some(until) if self.position >= until.0 => Pace::Ended,
             _ => Pace::CaughtUp,
         };
-        let gaps = self.new_gaps(&answered.answer);
+        let gaps = self.new_gaps(&answered.answer, timestamp(from));
         let gaps = gaps.iter().map(|(since, notice)| (*since, line(notice)));
         let changes = answered.answer.items.iter().map(|it| (it.time, line(it)));
         let mut lines = Vec::from_iter(gaps.chain(changes));
@@ -127,12 +134,20 @@ impl Watch {
     }
 
     /// A gap is sent once it is over, or the watch is. Each comes with the time at which it began.
-    fn new_gaps(&mut self, answer: &Answer<ChangeItem>) -> Vec<(Timestamp, Notice)> {
+    fn new_gaps(
+        &mut self,
+        answer: &Answer<ChangeItem>,
+        from: Timestamp,
+    ) -> Vec<(Timestamp, Notice)> {
+        let last_covered = mem::take(&mut self.last_covered);
         let (position, mut notices) = (timestamp(self.position), Vec::new());
         for covered in &answer.covered {
             let key = (covered.resource.clone(), covered.namespace.clone());
+            // The watch has moved on without a type that it had to skip, whatever its history has.
+            let skipped_until = (!last_covered.contains(&key)).then_some(from);
+            self.last_covered.insert(key.clone());
             let known = self.known.entry(key).or_insert(timestamp(self.began));
-            let before = covered.since.map(|since| (*known, since));
+            let before = covered.since.max(skipped_until).map(|it| (*known, it));
             let gaps = before
                 .into_iter()
                 .chain(covered.gaps.iter().map(|it| (it.since, it.until)));
