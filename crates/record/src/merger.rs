@@ -12,7 +12,7 @@ use crate::{
     documents, payload,
     time::Time,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use informerd_cacher::{
     CacheId, Description, JournalEntry,
     past::{ChangeClass, OwnerName},
@@ -62,6 +62,16 @@ fn selectors_of(type_info: &TypeInfo) -> String {
     [selectors.labels(), ";", selectors.fields()].concat()
 }
 
+impl OpenSpan {
+    fn begin_anew(&mut self, out: &mut Appender) -> Result<(), Error> {
+        let heads = out.heads_mut(&self.cache.resource)?;
+        let mark = heads.mark(namespace_of(&self.cache));
+        let version = mark.map(|it| it.version).unwrap_or_default();
+        self.id = out.begin_span(&self.cache, &self.selectors, &self.description, version)?;
+        Ok(())
+    }
+}
+
 impl Merger {
     pub(crate) fn merge(
         &mut self,
@@ -103,14 +113,9 @@ impl Merger {
 
     /// Lets the open spans go on in the `next` segment.
     pub(crate) fn move_spans(&mut self, next: &mut Appender) -> Result<(), Error> {
-        for span in self.open.values_mut() {
-            let mark = next
-                .heads_mut(&span.cache.resource)?
-                .mark(namespace_of(&span.cache));
-            let version = mark.map(|it| it.version).unwrap_or_default();
-            span.id = next.begin_span(&span.cache, &span.selectors, &span.description, version)?;
-        }
-        Ok(())
+        self.open
+            .values_mut()
+            .try_for_each(|it| it.begin_anew(next))
     }
 
     fn current(
@@ -123,10 +128,23 @@ impl Merger {
     ) -> Result<(), Error> {
         let type_info = snapshot.type_info();
         let earlier = self.open.remove(&snapshot.generation());
-        if earlier.is_none() {
-            self.reconcile(out, time, &cache, snapshot)?;
-        }
+        let before = out.advance(time.previous());
+        let changed = match earlier {
+            None => self.reconcile(out, time, &cache, snapshot)?,
+            Some(_) => HashSet::default(),
+        };
         let since = out.advance(time);
+        // A current cache that lacked some of this was behind. Its changes up to here are now only
+        // a net difference, which takes a gap.
+        for span in self.open.values_mut() {
+            let namespace = span.cache.namespace.as_ref();
+            if span.cache.resource == cache.resource
+                && namespace.map_or(!changed.is_empty(), |it| changed.contains(it))
+            {
+                out.end_span(span.id, before)?;
+                span.begin_anew(out)?;
+            }
+        }
         if let Some(earlier) = earlier {
             out.end_span(earlier.id, since)?;
         }
@@ -144,14 +162,15 @@ impl Merger {
         Ok(())
     }
 
-    /// Records how `snapshot` differs from the latest states in its cache's scope.
+    /// Records how `snapshot` differs from the latest states in its cache's scope. Returns the
+    /// namespaces that have changed.
     fn reconcile(
         &self,
         out: &mut Appender,
         time: Time,
         cache: &CacheId,
         snapshot: &Snapshot,
-    ) -> Result<(), Error> {
+    ) -> Result<HashSet<String>, Error> {
         let (resource, own) = (&cache.resource, namespace_of(cache));
         let (type_info, version) = (snapshot.type_info(), snapshot.version);
         let selectors = selectors_of(type_info);
@@ -175,6 +194,7 @@ impl Merger {
         let held = snapshot
             .iter()
             .map(|it| (it.namespace(), it.key(), Some(it)));
+        let mut changed = HashSet::default();
         for (namespace, key, object) in gone.chain(held) {
             let heads = out.heads_mut(resource)?;
             let (reach, state) = (heads.reach(namespace), heads.state(key));
@@ -192,6 +212,7 @@ impl Merger {
                 Some((state, object)) => state.version != object.version(),
                 None => reach.is_some_and(|it| it.selectors == selectors),
             };
+            changed.extend(is_change.then(|| namespace.to_owned()));
             let step = Step {
                 key,
                 before: out.payload(resource, key)?,
@@ -207,14 +228,15 @@ impl Merger {
             step.append(out, resource)?;
         }
         let marks = out.heads_mut(resource)?.marks_mut();
-        // A mark that is ahead for no current cache is from before a restore.
+        // A mark that is ahead for no current cache is from before a restore. That of another
+        // namespace is for its own cache to judge, since a quiet cache's version is old.
         marks.retain(|namespace, mark| {
             is_behind(namespace, mark)
                 || others.contains(&&**namespace)
-                || (!own.is_empty() && mark.version <= version)
+                || (!own.is_empty() && (!namespace.is_empty() || mark.version <= version))
         });
         marks.insert(own.into(), Mark { selectors, version });
-        Ok(())
+        Ok(changed)
     }
 }
 

@@ -192,3 +192,16 @@ async fn a_wider_cache_goes_on_from_a_narrower_ones_changes() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn changes_that_the_narrower_cache_had_yet_to_see_are_known_to_be_missing() -> Result<()> {
+    let inherited = widen(false, true).await?;
+    assert_eq!(inherited["complete"], false, "{inherited}");
+    let recorded = widen(true, true).await?;
+    assert_eq!(
+        items(&recorded),
+        ["DELETED it", "MODIFIED it late", "ADDED it"]
+    );
+    assert_eq!(recorded["complete"], false, "{recorded}");
+    Ok(())
+}

@@ -125,3 +125,40 @@ async fn a_short_outage_is_a_gap_and_its_changes_are_delayed() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_quiet_namespace_that_comes_back_first_costs_another_no_changes() -> Result<()> {
+    let fixture = Recording::new().await?;
+    let quiet = samples::namespace(&fixture.admin).await?;
+    let quiet_path = format!("/api/v1/namespaces/{quiet}/configmaps");
+    let (_informerd, client) = fixture.start(&["-n", &quiet]).await?;
+    Moment::recorded(&fixture.admin, &client, &quiet_path).await?;
+    fixture.add("old").await?;
+    fixture.moment(&client).await?;
+
+    fixture.relay.network.unplug();
+    for path in [&fixture.path, &quiet_path] {
+        let now = || async { client.get(&at(Timestamp::now(), path)).await?.code(410) };
+        eventually("a gap", now).await?;
+    }
+    let busy = fixture.path.clone();
+    fixture
+        .relay
+        .set_rule(move |seen| match seen.path() == busy {
+            true => Action::Park,
+            false => Action::Pass,
+        });
+    fixture.relay.network.mend();
+    Moment::recorded(&fixture.admin, &client, &quiet_path).await?;
+    fixture.admin.delete(&fixture.object("old")).await?;
+    let new = samples::config_map("new", json!({}));
+    fixture.admin.create(&fixture.path, &new).await?;
+    fixture.force_relist().await?;
+    fixture.relay.clear_rule();
+    fixture.moment(&client).await?;
+    assert_eq!(
+        items(&fixture.changes(&client, "").await?),
+        ["ADDED new late", "DELETED old late", "ADDED old"]
+    );
+    Ok(())
+}

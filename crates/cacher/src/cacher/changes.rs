@@ -2,7 +2,9 @@
 
 use super::{Cacher, ReadResult, inherited::Inherited};
 use crate::sync_error::SyncError;
-use informerd_store::{Change, Snapshot};
+use foldhash::HashMap;
+use informerd_store::{Change, Object, Selection, Snapshot};
+use informerd_wire::{ResourceVersion, options::Selectors};
 use std::{iter, sync::Arc, time::SystemTime};
 
 /// The most changes that are copied from history under the lock.
@@ -62,17 +64,42 @@ impl Cacher {
     /// Takes over the history of `narrow`, a cache of one namespace that is about to stop.
     pub(crate) fn inherit(&self, narrow: &Self) -> Option<()> {
         let base = self.state.lock().history()?.base();
+        let namespace = narrow.id.namespace.clone()?;
+        // One that is behind would leave a hole between the two histories.
+        if narrow.versions_at(&namespace, base)? != self.versions_at(&namespace, base)? {
+            return None;
+        }
         let part = {
             let state = narrow.state.lock();
-            // One that is behind would leave a hole between the two histories.
             let history = state.history().filter(|_| state.phase().is_following())?;
             Inherited::part_of(history, base)?
         };
         let inherited = &mut self.state.lock().generation;
-        inherited
-            .as_mut()?
-            .inherited
-            .add(narrow.id.namespace.clone()?, part);
+        inherited.as_mut()?.inherited.add(namespace, part);
         Some(())
+    }
+
+    /// The version of each object in `namespace`, without the changes after `base`.
+    fn versions_at(
+        &self,
+        namespace: &str,
+        base: ResourceVersion,
+    ) -> Option<HashMap<String, ResourceVersion>> {
+        let snapshot = self.snapshot()?;
+        let scope = Selection::within(snapshot.type_info(), Some(namespace), &Selectors::default());
+        let (scope, entry) = (scope.ok()?, |it: &Arc<Object>| {
+            (it.key().into(), it.version())
+        });
+        let mut versions = HashMap::from_iter(snapshot.select(&scope, "").map(entry));
+        let later = self
+            .changes_before(&snapshot)
+            .take_while(|it| it.version > base);
+        for change in later.filter(|it| it.objects().any(|it| scope.matches(it))) {
+            if let Some(after) = &change.after {
+                versions.remove(after.key());
+            }
+            versions.extend(change.before.as_ref().map(entry));
+        }
+        Some(versions)
     }
 }
