@@ -31,13 +31,20 @@ pub(crate) struct Reader {
 impl Reader {
     pub(crate) fn spans(&self) -> Vec<Span> {
         let all = self.segments.iter().flat_map(|it| &it.spans);
-        let clip = |span: &Span| Span {
-            since: span.since.max(self.horizon),
+        all.filter_map(|it| self.clip(it)).collect()
+    }
+
+    /// The part of `span` that is after the horizon, and before any lapse that was noticed later.
+    fn clip(&self, span: &Span) -> Option<Span> {
+        let void = self.segments.iter().flat_map(|it| &it.void_spans);
+        let lapses = void.filter(|it| it.scope == span.scope && it.since >= span.until);
+        let until = lapses.map(|it| it.until).fold(span.until, SystemTime::min);
+        let since = span.since.max(self.horizon);
+        (since <= until).then(|| Span {
+            since,
+            until,
             ..span.clone()
-        };
-        all.filter(|it| it.until >= self.horizon)
-            .map(clip)
-            .collect()
+        })
     }
 
     /// That of the last segment to begin before `time`, which in a gap is the latest that is known.
@@ -67,8 +74,9 @@ impl Reader {
         time: SystemTime,
         memory: &Memory,
     ) -> Result<Snapshot, PastError> {
-        let covers =
-            |span: &Span| span.has(time) && span.scope.includes(scope) && time >= self.horizon;
+        let covers = |span: &Span| {
+            span.scope.includes(scope) && self.clip(span).is_some_and(|it| it.has(time))
+        };
         let summary = self.segments.iter().rfind(|it| it.spans.iter().any(covers));
         let read = |segment: &mut Segment| moment::read(segment, scope, time.into(), memory);
         self.with(summary.ok_or(PastError::NotRecorded)?, read)?

@@ -34,6 +34,9 @@ pub(crate) struct Summary {
     pub(crate) first: Time,
     pub(crate) last: Time,
     pub(crate) spans: Vec<Span>,
+    /// The spans that end before they begin. Their caches were found to have lapsed at that earlier
+    /// time, which may be in an earlier span or segment.
+    pub(crate) void_spans: Vec<Span>,
 }
 
 pub(crate) struct StoredType {
@@ -183,7 +186,7 @@ impl Segment {
     pub(crate) fn summary(&self, path: &Path) -> Result<Summary, Error> {
         let sql =
             "SELECT api_group, api_version, plural, namespace, label_selector, field_selector,
-                   since, until FROM spans JOIN types ON types.id = type WHERE until >= since";
+                   since, until FROM spans JOIN types ON types.id = type";
         let spans = self.all(sql, [], |row| {
             Ok(Span {
                 scope: Scope {
@@ -198,6 +201,8 @@ impl Segment {
                 until: row.get::<_, Time>(7)?.into(),
             })
         })?;
+        let (spans, void_spans): (Vec<_>, _) =
+            spans.into_iter().partition(|it| it.until >= it.since);
         let first = self
             .fact("first")?
             .ok_or(Error::Damaged("it has no beginning"))?;
@@ -211,6 +216,7 @@ impl Segment {
                 .fold(first, Time::min),
             last: ends.fold(first, Time::max),
             spans,
+            void_spans,
         })
     }
 

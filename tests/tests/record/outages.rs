@@ -126,6 +126,26 @@ async fn a_short_outage_is_a_gap_and_its_changes_are_delayed() -> Result<()> {
     Ok(())
 }
 
+/// A silent link is noticed only after `--max-staleness`, by when the next segment has begun.
+#[tokio::test]
+async fn a_silence_is_a_gap_from_its_beginning_in_every_segment() -> Result<()> {
+    let fixture = Recording::new().await?;
+    let flags = ["--record-for=64s", "--max-staleness=7s"];
+    let (_informerd, client) = fixture.start(&flags).await?;
+    fixture.relay.network.pause();
+    fixture.add("missed").await?;
+    let moment = Moment::now(&fixture.admin, &fixture.path).await?;
+    let now = || async {
+        client
+            .get(&at(Timestamp::now(), &fixture.path))
+            .await?
+            .code(410)
+    };
+    eventually("a gap", now).await?;
+    ensure!(!moment.is_answered(&client).await?);
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_quiet_namespace_that_comes_back_first_costs_another_no_changes() -> Result<()> {
     let fixture = Recording::new().await?;
