@@ -53,6 +53,16 @@ pub enum JournalEntry {
     Lost,
 }
 
+impl JournalEntry {
+    /// About the memory of a changed object. Other entries count as nothing.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Changed { change, .. } => change.objects().last().map_or(0, |it| it.size()),
+            _ => 0,
+        }
+    }
+}
+
 impl Journal {
     pub fn new(memory_limit: usize) -> Self {
         Self {
@@ -83,9 +93,7 @@ impl Journal {
 
     pub(crate) fn push(&self, time: SystemTime, entry: JournalEntry) {
         let mut unread = self.unread.lock();
-        if let JournalEntry::Changed { change, .. } = &entry {
-            unread.bytes += change.objects().last().map_or(0, |it| it.size());
-        }
+        unread.bytes += entry.size();
         unread.entries.push((time, entry));
         let is_old = |(since, entry): &(SystemTime, JournalEntry)| {
             matches!(

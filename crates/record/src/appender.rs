@@ -17,7 +17,12 @@ use foldhash::HashMap;
 use informerd_cacher::past::{ChangeClass, OwnerName};
 use informerd_wire::{GroupVersionResource, ResourceVersion};
 use rusqlite::{ToSql, params};
-use std::{fs::File, path::PathBuf, sync::Arc, time::SystemTime};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
 
 /// Reading a state takes the whole one before it, and at most this many differences.
 const MAX_DEPTH: u8 = 15;
@@ -120,6 +125,10 @@ impl Appender {
 
     pub(crate) fn summary(&self) -> Result<Summary, Error> {
         self.segment.summary(self.file.path())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.file.path()
     }
 
     pub(crate) fn clock(&self) -> Time {

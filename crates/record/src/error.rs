@@ -1,5 +1,5 @@
 use informerd_cacher::past::PastError;
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 use std::{io, path::Path};
 
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +38,12 @@ impl Error {
     pub(crate) fn is_damage(&self) -> bool {
         match self {
             Self::Damaged(_) | Self::LaterFormat(_) => true,
+            // The file has been cut short.
+            Self::Sqlite(rusqlite::Error::SqliteFailure(error, _))
+                if error.extended_code.get() == ffi::SQLITE_IOERR_SHORT_READ =>
+            {
+                true
+            }
             // A broken schema is an unknown error, and a value of the wrong type has no code.
             Self::Sqlite(error) => error.sqlite_error_code().is_none_or(|code| {
                 use ErrorCode::{ConstraintViolation, DatabaseCorrupt, NotADatabase, Unknown};

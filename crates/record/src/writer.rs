@@ -142,14 +142,10 @@ impl Writer {
             Ok(()) => {}
             Err(error) => self.fail(&error),
         }
-        let deleted = self
-            .segments
-            .iter()
-            .take_while(|it| matches!(it.path.try_exists(), Ok(false)));
-        self.segments.drain(..deleted.count());
+        self.segments.retain(|it| !is_deleted(&it.path));
     }
 
-    fn try_write(&mut self, batch: Batch) -> Result<(), Error> {
+    fn try_write(&mut self, mut batch: Batch) -> Result<(), Error> {
         let now = Time::from(batch.time);
         if self
             .made_room
@@ -169,15 +165,28 @@ impl Writer {
         if open.out.clock().since(now) > MAX_CLOCK_STEP {
             return Err(Error::ClockWentBack);
         }
+        // Writes to a deleted file go on without an error.
+        if is_deleted(open.out.path()) {
+            return Err(Error::Damaged("its newest segment was deleted"));
+        }
         let mut note = |summary: Summary| {
             self.segments.pop_if(|it| it.path == summary.path);
             self.segments.push(summary.into());
         };
-        if let Some(full) = open.rotate(&self.directory, &self.folder, now)? {
-            note(full);
-            note(open.out.summary()?);
+        open.set_discovery(batch.discovery.take())?;
+        // A segment must be able to end within a burst, or it could outgrow the whole record.
+        let mut entries = mem::take(&mut batch.entries).into_iter();
+        loop {
+            if let Some(full) = open.rotate(&self.directory, &self.folder, now)? {
+                note(full);
+                note(open.out.summary()?);
+            }
+            open.merge_some(&mut entries, self.directory.segment_limits().1)?;
+            if entries.as_slice().is_empty() {
+                break;
+            }
         }
-        open.write(batch)?;
+        open.finish(batch)?;
         note(open.out.summary()?);
         Ok(())
     }
@@ -228,6 +237,10 @@ impl Writer {
         self.journal.restart();
         Ok(())
     }
+}
+
+fn is_deleted(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
 }
 
 /// Creates a segment after all that `folder` has, readable or not.
@@ -281,19 +294,36 @@ impl Open {
         Ok(Some(summary))
     }
 
-    fn write(&mut self, batch: Batch) -> Result<(), Error> {
-        let out = &mut self.out;
-        if let Some(discovery) = batch
-            .discovery
-            .filter(|it| Arc::as_ptr(it) != self.discovery.as_ptr())
-        {
+    fn set_discovery(&mut self, discovery: Option<Arc<SavedDiscovery>>) -> Result<(), Error> {
+        if let Some(discovery) = discovery.filter(|it| Arc::as_ptr(it) != self.discovery.as_ptr()) {
             let text = serde_json::to_vec(&Discovery::from(&*discovery));
-            out.set_discovery(&text.expect("its keys are strings"))?;
+            self.out
+                .set_discovery(&text.expect("its keys are strings"))?;
             self.discovery = Arc::downgrade(&discovery);
         }
-        for (time, entry) in batch.entries {
-            self.merger.merge(out, time.into(), entry)?;
+        Ok(())
+    }
+
+    /// Merges entries until their objects have taken `room`.
+    fn merge_some(
+        &mut self,
+        entries: &mut impl Iterator<Item = (SystemTime, JournalEntry)>,
+        room: u64,
+    ) -> Result<(), Error> {
+        let mut bytes = 0;
+        for (time, entry) in entries {
+            bytes += entry.size() as u64;
+            self.merger.merge(&mut self.out, time.into(), entry)?;
+            if bytes >= room {
+                return self.merger.extend_spans(&mut self.out, time.into());
+            }
         }
+        Ok(())
+    }
+
+    /// Commits a batch whose entries have been merged.
+    fn finish(&mut self, batch: Batch) -> Result<(), Error> {
+        let out = &mut self.out;
         self.merger.extend_spans(out, batch.time.into())?;
         for author in mem::take(&mut self.authors)
             .into_iter()

@@ -68,6 +68,26 @@ async fn the_oldest_part_gives_way_and_status_says_how_far_the_rest_reaches() ->
 }
 
 #[tokio::test]
+async fn a_burst_that_is_larger_than_the_record_only_shortens_it() -> Result<()> {
+    let fixture = Recording::new().await?;
+    fixture.add("it").await?;
+    let flags = ["--record-size=2MB", "--max-staleness=2m"];
+    let (informerd, client) = fixture.start(&flags).await?;
+    fixture.relay.hold("configmaps");
+    for _ in 0..60 {
+        fixture.scramble("it", 60_000).await?;
+    }
+    fixture.relay.release();
+    fixture.settle(&client).await?;
+    let answer = fixture.changes(&client, "").await?;
+    ensure!(!informerd.log().contains("will have a gap"));
+    ensure!(!items(&answer).is_empty() && gaps(&answer)?.is_empty());
+    fixture.moment(&client).await?;
+    ensure!(bytes(&fixture)? <= 2_000_000, "{}", bytes(&fixture)?);
+    Ok(())
+}
+
+#[tokio::test]
 async fn objects_that_alone_exceed_the_size_are_named_as_the_cause() -> Result<()> {
     let fixture = Recording::new().await?;
     for name in ["a", "b", "c"] {

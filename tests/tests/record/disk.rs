@@ -248,3 +248,44 @@ async fn damage_to_an_old_segment_leaves_the_others_whole() -> Result<()> {
         .await
         .map(drop)
 }
+
+#[tokio::test]
+async fn recording_goes_on_after_damage_to_the_current_segment() -> Result<()> {
+    use Damage::*;
+    let fixture = Recording::new().await?;
+    fixture.add("it").await?;
+    let (mut informerd, mut client) = fixture.start(&[SMALL_SEGMENTS]).await?;
+    let first = fill_segment(&fixture, &client).await?.1;
+    for (damage, is_running) in [
+        (Truncated, false),
+        (Emptied, false),
+        (Overwritten, false),
+        (Flipped, false),
+        (Deleted, true),
+        (Truncated, true),
+        (Overwritten, true),
+        (Flipped, true),
+    ] {
+        println!("{damage:?}, while running: {is_running}");
+        fixture.scramble("it", 100_000).await?;
+        let moment = fixture.moment(&client).await?;
+        // A stop moves SQLite's log into the file.
+        informerd.terminate().await?;
+        let segment = fixture.segments()?.pop().context("no segment")?;
+        if is_running {
+            (informerd, client) = fixture.start(&[SMALL_SEGMENTS]).await?;
+            damage.cause(&segment)?;
+        } else {
+            damage.cause(&segment)?;
+            (informerd, client) = fixture.start(&[SMALL_SEGMENTS]).await?;
+        }
+        ensure!(!moment.is_answered(&client).await?);
+        informerd.logged(&["--record", "gap"]).await?;
+        fixture.touch("it").await?;
+        fixture.settle(&client).await?;
+        fixture.moment(&client).await?;
+        first.check(&client).await?;
+        ensure!(!gaps(&fixture.changes(&client, "").await?)?.is_empty());
+    }
+    Ok(())
+}
