@@ -153,6 +153,25 @@ async fn a_disk_that_hangs_beyond_the_journals_room_is_a_gap() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_disk_that_hangs_at_the_start_leaves_the_proxy_without_a_record() -> Result<()> {
+    let fixture = Recording::new().await?;
+    fs::create_dir(fixture.dir())?;
+    // Opening a pipe waits for its other end.
+    let mut mkfifo = Command::new("mkfifo");
+    ensure!(
+        mkfifo
+            .arg(fixture.dir().join("record.lock"))
+            .status()?
+            .success()
+    );
+    let informerd = fixture.recording("cm").start().await?;
+    informerd
+        .logged(&["running without --record", "doesn't answer"])
+        .await?;
+    fixture.settle(&informerd.client()).await.map(drop)
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Damage {
     Truncated,

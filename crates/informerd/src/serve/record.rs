@@ -3,7 +3,14 @@
 use crate::config::Config;
 use anyhow::{Context, Result};
 use informerd_record::{Directory, Error, Limits};
-use std::sync::Arc;
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+/// A disk that hangs must not keep the proxy from starting.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An instance that isn't `is_lasting` goes without a record that another has locked.
 pub(super) fn open(config: &Config, is_lasting: bool) -> Result<Option<Arc<Directory>>> {
@@ -14,7 +21,16 @@ pub(super) fn open(config: &Config, is_lasting: bool) -> Result<Option<Arc<Direc
         age: config.record_for.0,
         bytes: config.record_size.0,
     };
-    match Directory::open(path, limits) {
+    let ((sender, opened), own) = (mpsc::channel(), path.clone());
+    thread::Builder::new().spawn(move || _ = sender.send(Directory::open(&own, limits)))?;
+    let Ok(opened) = opened.recv_timeout(OPEN_TIMEOUT) else {
+        tracing::warn!(
+            "running without --record {}: its disk doesn't answer",
+            path.display()
+        );
+        return Ok(None);
+    };
+    match opened {
         Err(error) if error.is_full_disk() || (matches!(error, Error::Locked) && !is_lasting) => {
             tracing::warn!("running without --record {}: {error}", path.display());
             Ok(None)
