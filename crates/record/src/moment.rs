@@ -13,8 +13,8 @@ use informerd_store::{ListSelectors, Snapshot};
 use informerd_wire::table::Timestamp;
 use rusqlite::params;
 
-/// Room in memory is asked for after this many objects.
-const OBJECTS_PER_CHECK: usize = 32;
+/// Room in memory is asked for after objects of this size.
+const BYTES_PER_CHECK: usize = 128 << 10;
 
 /// The inner error is one for which the segment is not at fault.
 pub(crate) fn read(
@@ -51,6 +51,7 @@ pub(crate) fn read(
     snapshot.version = version;
 
     let objects = segment.objects(stored.id, namespace)?;
+    let mut unchecked_bytes = 0;
     for objects in objects.chunk_by(|a, b| a.namespace == b.namespace) {
         let mut states = Vec::new();
         for object in objects {
@@ -63,9 +64,13 @@ pub(crate) fn read(
                 let object =
                     payload::object(&payload, snapshot.type_info(), memory.lasting_pool())?;
                 snapshot.insert(object.into());
-                if snapshot.len().is_multiple_of(OBJECTS_PER_CHECK) && !has_room(memory) {
+                unchecked_bytes += payload.len();
+            }
+            if unchecked_bytes >= BYTES_PER_CHECK {
+                if !has_room(memory) {
                     return Ok(Err(PastError::TooLarge));
                 }
+                unchecked_bytes = 0;
             }
         }
         digest_of(states.iter())?;

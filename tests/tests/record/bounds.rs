@@ -108,3 +108,33 @@ async fn objects_that_alone_exceed_the_size_are_named_as_the_cause() -> Result<(
     .await?;
     fixture.settle(&informerd.client()).await.map(drop)
 }
+
+#[tokio::test]
+async fn a_moment_that_exceeds_the_memory_limit_is_refused_and_evicts_nothing() -> Result<()> {
+    let fixture = Recording::new().await?;
+    let (informerd, client) = fixture.start(&[]).await?;
+    for index in 0..31 {
+        fixture
+            .add_large(&format!("large-{index}"), 1_000_000)
+            .await?;
+    }
+    let large = fixture.moment(&client).await?.time;
+    fixture.admin.delete(&fixture.path).await?;
+    for name in ["a", "b"] {
+        fixture.add_large(name, 1_000_000).await?;
+    }
+    let small = fixture.moment(&client).await?;
+    informerd.terminate().await?;
+
+    let (informerd, client) = fixture.start(&["--memory-limit=30MB"]).await?;
+    fixture.relay.forget();
+    let before = Memory::of(informerd.pid())?.peak;
+    let answer = client.get(&at(large, &fixture.path)).await?.code(400)?;
+    ensure!(answer.text().contains("--memory-limit"), "{answer}");
+    let growth = Memory::of(informerd.pid())?.peak - before;
+    ensure!(growth < 28_000_000, "it was read whole before its refusal");
+    client.get(&fixture.path).await?.hit()?;
+    small.check(&client).await?;
+    ensure!(fixture.relists() == 0 && !informerd.log().contains("evict"));
+    Ok(())
+}
