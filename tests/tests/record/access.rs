@@ -229,6 +229,20 @@ async fn a_shared_instances_writes_are_its_own_users() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_deletion_is_not_taken_for_a_late_one_of_the_same_name() -> Result<()> {
+    let fixture = Recording::new().await?;
+    fixture.add("it").await?;
+    let (_informerd, client) = fixture.start(&["--allow-writes"]).await?;
+    fixture.relay.hold("configmaps");
+    fixture.admin.delete(&fixture.object("it")).await?;
+    fixture.add("it").await?;
+    client.delete(&fixture.object("it")).await?;
+    fixture.relay.release();
+    let expected = ["DELETED admin", "ADDED ", "DELETED "].map(String::from);
+    until_named(&fixture, &client, &expected).await
+}
+
+#[tokio::test]
 async fn users_are_named_without_a_record_too() -> Result<()> {
     let fixture = Recording::new().await?;
     let informerd = fixture.caching("cm").arg("--allow-writes").start().await?;

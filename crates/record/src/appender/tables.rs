@@ -1,11 +1,12 @@
 //! Writes the small tables of a segment.
 
-use super::{Appender, Mark};
+use super::{Appender, Head, Mark, TypeHeads};
 use crate::{
     Error,
     codec::checksum,
     documents::OnDemand,
-    segment::{FIRST_SEEN, class_number},
+    payload,
+    segment::{FIRST_SEEN, Segment, class_number},
     time::Time,
 };
 use foldhash::HashMap;
@@ -14,7 +15,7 @@ use informerd_cacher::{
     past::{Author, ChangeClass},
 };
 use informerd_store::ListSelectors;
-use informerd_wire::ResourceVersion;
+use informerd_wire::{ResourceVersion, json::Node};
 use rusqlite::{ToSql, params};
 
 impl Appender {
@@ -103,18 +104,14 @@ impl Appender {
     }
 
     /// Names the author of a change. Returns false if there is no such change yet.
-    pub(crate) fn credit(&self, author: &Author) -> Result<bool, Error> {
+    pub(crate) fn credit(&mut self, author: &Author) -> Result<bool, Error> {
         let mut is_found = false;
         let types = self
             .types
             .iter()
             .filter(|(it, _)| it.shares_storage(&author.resource));
-        for head in types.filter_map(|(_, heads)| heads.objects.get(&*author.key)) {
-            let sql = "SELECT time FROM states WHERE object = ?1 AND time >= ?2 AND class != ?3
-                       AND iif(?4 IS NULL, body IS NULL, version = ?4) ORDER BY time LIMIT 1";
-            let version = author.version.map(|it| it.0.cast_signed());
-            let change = params![head.object, Time::from(author.sent), FIRST_SEEN, version];
-            let Some(time) = self.segment.value::<Time>(sql, change)? else {
+        for (_, heads) in types {
+            let Some(time) = change_by(&mut self.segment, heads, author)? else {
                 continue;
             };
             let name = params![author.user, author.manager];
@@ -129,4 +126,34 @@ impl Appender {
         }
         Ok(is_found)
     }
+}
+
+/// The time of the change that `author` has made to an object of this type.
+fn change_by(
+    segment: &mut Segment,
+    heads: &TypeHeads,
+    author: &Author,
+) -> Result<Option<Time>, Error> {
+    let Some(&Head { object, .. }) = heads.objects.get(&*author.key) else {
+        return Ok(None);
+    };
+    let sql = "SELECT time FROM states WHERE object = ?1 AND time >= ?2 AND class != ?3
+               AND iif(?4 IS NULL, body IS NULL, version = ?4) ORDER BY time";
+    let version = author.version.map(|it| it.0.cast_signed());
+    let change = params![object, Time::from(author.sent), FIRST_SEEN, version];
+    let times: Vec<Time> = segment.all(sql, change, |row| row.get(0))?;
+    if version.is_some() {
+        return Ok(times.first().copied());
+    }
+    // An earlier object of that name may have been deleted by someone else, and its event be late.
+    for time in times {
+        if let Some(state) = segment.state(object, time.previous())?
+            && let Some(before) = segment.payload(&heads.sample, object, &state)?
+            && let Some(metadata) = Node::find(payload::json(&before), "metadata")
+            && metadata.text("uid").is_some_and(|it| it == author.uid)
+        {
+            return Ok(Some(time));
+        }
+    }
+    Ok(None)
 }
