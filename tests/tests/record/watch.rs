@@ -111,6 +111,38 @@ async fn a_change_that_comes_while_another_type_is_awaited_is_sent() -> Result<(
 }
 
 #[tokio::test]
+async fn a_change_from_an_outage_is_delayed_even_if_the_cache_has_stopped_waiting() -> Result<()> {
+    let fixture = Recording::new().await?;
+    let informerd = fixture.caching("cm,serviceaccounts").start().await?;
+    let client = informerd.client();
+    let query = format!("/informerd/changes?namespace={}", fixture.namespace);
+    let mut lines = Lines::open(&client, &query).await?;
+    fixture.relay.network.unplug();
+    informerd.logged(&["not caching configmaps"]).await?;
+    fixture.add("first").await?;
+    // Events that have piled up share their chunks, so the mark is far into a long one.
+    let data = json!({"text": "x".repeat(100_000) + "the-mark"});
+    let second = json!({"metadata": {"name": "second"}, "data": data});
+    fixture.admin.create(&fixture.path, &second).await?;
+    fixture.relay.hold_from("configmaps", &["the-mark"]);
+    fixture.relay.network.mend();
+    let mut seen = lines.up_to("ADDED first late").await?;
+
+    let account = json!({"metadata": {"name": "account"}});
+    let accounts = fixture.core("serviceaccounts");
+    Moment::now(&fixture.admin, &accounts)
+        .await?
+        .until_cached(&client)
+        .await?;
+    fixture.admin.create(&accounts, &account).await?;
+    seen.extend(lines.up_to("ADDED account").await?);
+    fixture.relay.release();
+    seen.extend(lines.up_to("ADDED second late").await?);
+    assert_eq!(seen.len(), 3, "{seen:?}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_type_that_was_skipped_for_a_while_has_a_gap() -> Result<()> {
     let fixture = Recording::new().await?;
     let informerd = fixture.caching("cm,serviceaccounts").start().await?;

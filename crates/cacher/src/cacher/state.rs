@@ -48,6 +48,8 @@ pub(super) struct State {
     /// How many lists have been swapped in.
     pub(super) lists: u64,
     pub(super) verifications: Verifications,
+    /// The changes up to this version were made before the cache last caught up.
+    pub(super) missed_until: ResourceVersion,
     /// Present if the cache is recorded.
     pub(super) reporter: Option<Reporter>,
 }
@@ -76,6 +78,7 @@ impl State {
             is_on_trial: false,
             lists: 0,
             verifications: Verifications::default(),
+            missed_until: ResourceVersion::default(),
             reporter,
         }
     }
@@ -245,7 +248,7 @@ impl State {
     pub(super) fn record(&mut self, mut change: Change) -> Vec<Arc<WatchFilter>> {
         change.arrival = Arrival {
             time: SystemTime::now(),
-            is_delayed: !self.is_current(),
+            is_delayed: !self.is_current() || change.version <= self.missed_until,
         };
         let Some(Generation {
             snapshot, history, ..

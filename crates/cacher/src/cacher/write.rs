@@ -65,6 +65,11 @@ impl Cacher {
         self.state.lock().resume_limits.note_restore(held);
     }
 
+    /// Notes that the changes up to `revision` have been made, however late their events come.
+    pub(crate) fn note_missed(&self, revision: ResourceVersion) {
+        self.state.lock().missed_until = revision;
+    }
+
     /// Begins a list beside the current objects. Upstream must be asked for it after this.
     pub(crate) fn begin_list(&self, type_info: Arc<TypeInfo>) -> ListStart {
         self.update(|state| {
@@ -148,6 +153,7 @@ impl Cacher {
             let pool = &self.context.memory.pool;
             state.replace(Some(Generation::new(incoming, description, pool)));
             state.resume_limits.listed(version);
+            state.missed_until = version;
             state.barriers.relisted(barriers);
             state.lists += 1;
             state.freshness.listed(Probe {

@@ -89,6 +89,9 @@ impl<L: ListWatch> Reflector<'_, L> {
         behind: Option<ResourceVersion>,
     ) -> Result<Ended, SyncError> {
         let started_at = self.version()?;
+        if let Some(revision) = behind {
+            self.cacher.note_missed(revision);
+        }
         // A file may be far behind, so its pause is long enough for a short watch's bookmark.
         let pause = match self.resume_point.is_in_file {
             true => SHORT_WATCH + REPLAY_PAUSE,
