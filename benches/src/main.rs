@@ -18,7 +18,7 @@ mod usage;
 mod writer;
 
 use crate::{
-    parts::{ControlPlaneOptions, Part, QueryOptions, RequestOptions},
+    parts::{ControlPlaneOptions, Part, QueryOptions, RecordOptions, RequestOptions},
     report::Report,
 };
 use anyhow::Result;
@@ -35,6 +35,8 @@ struct Flags {
     queries: QueryOptions,
     #[command(flatten)]
     control_plane: ControlPlaneOptions,
+    #[command(flatten)]
+    record: RecordOptions,
     /// Draw the requests' figures into this SVG file
     #[arg(long, value_name = "FILE", conflicts_with = "baseline_only")]
     chart: Option<PathBuf>,
@@ -74,6 +76,7 @@ async fn run(flags: Flags, report: &mut Report) -> Result<()> {
             &flags.requests,
             &flags.queries,
             &flags.control_plane,
+            &flags.record,
         )
         .await?;
         if let (Part::Requests, Some(file)) = (part, &flags.chart) {

@@ -2,11 +2,12 @@
 //!
 //! It stands in front of a real apiserver, and answers only the list and the watch of all pods
 //! itself. Its pods and their Table rows are copies of the real ones, made as they are sent. It has
-//! no streaming lists and no bookmarks, and can be listed only before its first event.
+//! no streaming lists and no bookmarks, and must not be written while it is listed.
 
 use crate::fixture::ALL_PODS;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytes::Bytes;
+use fastrand::Rng;
 use futures_util::{StreamExt, stream};
 use http::{Method, Request, Response, header};
 use http_body_util::{BodyExt, StreamBody};
@@ -15,6 +16,8 @@ use informerd_tests::{
     Client, ControlPlane, Credentials, Kubeconfig,
     server::{Body, Server, body, json_response},
 };
+use jiff::Timestamp;
+use memchr::memmem;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -31,8 +34,17 @@ pub(crate) struct Mock {
     pods: Arc<Pods>,
 }
 
+/// What an event changes in its pod.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Update {
+    OnlyTheVersion,
+    /// What the kubelet reports when a container has started again.
+    Restart,
+}
+
 struct Pods {
     real: Client,
+    update: Update,
     columns: Box<RawValue>,
     originals: Vec<String>,
     count: usize,
@@ -41,7 +53,12 @@ struct Pods {
 }
 
 impl Mock {
-    pub(crate) async fn start(plane: &ControlPlane, count: usize, nodes: usize) -> Result<Self> {
+    pub(crate) async fn start(
+        plane: &ControlPlane,
+        count: usize,
+        nodes: usize,
+        update: Update,
+    ) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Table {
@@ -53,6 +70,7 @@ impl Mock {
         let table: Table = serde_json::from_str(&table.success()?.text())?;
         let pods = Arc::new(Pods {
             real,
+            update,
             columns: table.column_definitions,
             originals: table.rows.iter().map(|row| row.get().into()).collect(),
             count,
@@ -112,7 +130,7 @@ impl Pods {
             false => self.page(
                 number("continue").unwrap_or(0),
                 number("limit").context("no limit")?,
-            )?,
+            ),
         };
         let response = Response::builder().header(header::CONTENT_TYPE, "application/json");
         Ok(response.body(answer)?)
@@ -145,16 +163,20 @@ impl Pods {
         Ok(Response::from_parts(head, body(list)))
     }
 
-    fn page(&self, start: usize, limit: usize) -> Result<Body> {
-        ensure!(*self.revision.borrow() == LISTED, "a list after a write");
+    fn page(&self, start: usize, limit: usize) -> Body {
+        let revision = *self.revision.borrow();
+        let mut versions = vec![LISTED; self.count];
+        for version in LISTED.max(revision - self.count) + 1..=revision {
+            versions[version * STRIDE % self.count] = version;
+        }
         let end = self.count.min(start + limit);
-        let mut metadata = json!({"resourceVersion": LISTED.to_string()});
+        let mut metadata = json!({"resourceVersion": revision.to_string()});
         if end < self.count {
             metadata["continue"] = end.to_string().into();
             metadata["remainingItemCount"] = (self.count - end).into();
         }
-        let rows = Vec::from_iter((start..end).map(|index| self.row(index, LISTED)));
-        Ok(body(self.table(&metadata, true, &rows.join(","))))
+        let rows = Vec::from_iter((start..end).map(|index| self.row(index, versions[index])));
+        body(self.table(&metadata, true, &rows.join(",")))
     }
 
     fn watch(self: Arc<Self>, from: usize, seconds: usize) -> Body {
@@ -195,8 +217,33 @@ impl Pods {
             let new = node(index % self.nodes);
             row = row.replace(&original[old..old + new.len()], &new);
         }
+        if self.update == Update::Restart && version > LISTED {
+            restart(&mut row, version, (version - LISTED).div_ceil(self.count));
+        }
         with_version(&row, version)
     }
+}
+
+/// Gives a pod's first container a new ID and count of restarts, and the pod four new times.
+fn restart(row: &mut String, version: usize, restarts: usize) {
+    let mut random = Rng::with_seed(version as u64);
+    let id = format!("{:032x}{:032x}", random.u128(..), random.u128(..));
+    let [started, ready] = [0, random.i64(2..30)]
+        .map(|delay| Timestamp::constant(1_760_000_000 + version as i64 + delay, 0).to_string());
+    for (key, skipped, value) in [
+        ("containerd://", 0, &id),
+        (r#""startedAt":""#, 0, &started),
+        // These are the conditions Ready and ContainersReady, and the kubelet's managed fields.
+        (r#""lastTransitionTime":""#, 2, &ready),
+        (r#""lastTransitionTime":""#, 3, &ready),
+        (r#""time":""#, 1, &ready),
+    ] {
+        let at = memmem::find_iter(row.as_bytes(), key).nth(skipped);
+        let at = at.expect("each pod is running") + key.len();
+        row.replace_range(at..at + value.len(), value);
+    }
+    let count = format!(r#""restartCount":{restarts}"#);
+    *row = row.replacen(r#""restartCount":0"#, &count, 1);
 }
 
 /// Replaces the first resourceVersion in `json`.

@@ -9,6 +9,7 @@ mod limit;
 mod memory;
 mod queries;
 mod query_costs;
+mod record;
 mod requests;
 mod scale;
 mod scheduler;
@@ -20,7 +21,8 @@ mod users;
 mod watches;
 
 pub(crate) use self::{
-    control_plane::ControlPlaneOptions, queries::QueryOptions, requests::RequestOptions,
+    control_plane::ControlPlaneOptions, queries::QueryOptions, record::RecordOptions,
+    requests::RequestOptions,
 };
 use crate::report::Report;
 use anyhow::Result;
@@ -74,6 +76,8 @@ pub(crate) enum Part {
     QueryCosts,
     /// The bytes of `problems` against another MCP server's lists, which needs root, and its time on 100,000 pods
     Triage,
+    /// The disk, CPU and reads of --record, with a million changes from a mock upstream
+    Record,
 }
 
 impl Part {
@@ -83,6 +87,7 @@ impl Part {
         options: &RequestOptions,
         query_options: &QueryOptions,
         control_plane_options: &ControlPlaneOptions,
+        record_options: &RecordOptions,
     ) -> Result<()> {
         match self {
             Self::Requests => requests::measure(report, options).await,
@@ -108,6 +113,7 @@ impl Part {
             Self::Queries => queries::measure(report, query_options).await,
             Self::QueryCosts => query_costs::measure(report).await,
             Self::Triage => triage::measure(report, query_options.query_pods).await,
+            Self::Record => record::measure(report, record_options).await,
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     cluster::until_answered,
     fixture::{ALL_PODS, Fixture},
-    mock::{self, Mock},
+    mock::{self, Mock, Update},
     report::{Figure, Report, number},
     server::{Kind, Server, next_chunk},
 };
@@ -33,7 +33,7 @@ const MIB: f64 = 1_048_576.0;
 pub(super) async fn measure(report: &mut Report) -> Result<()> {
     let fixture = Fixture::with_pods(ORIGINALS).await?;
     let plane = fixture.control_plane();
-    let mock = Mock::start(plane, PODS, NODES).await?;
+    let mock = Mock::start(plane, PODS, NODES, Update::OnlyTheVersion).await?;
     let started = Instant::now();
     let mut informerd = Informerd::builder(plane)
         .kubeconfig(mock.kubeconfig(plane))

@@ -35,7 +35,7 @@ pub(crate) struct QueryOptions {
 }
 
 /// Fewer pods would not fill one node.
-fn pod_count() -> RangedU64ValueParser<usize> {
+pub(super) fn pod_count() -> RangedU64ValueParser<usize> {
     (PER_NODE as u64..=PODS as u64).into()
 }
 
