@@ -72,7 +72,7 @@ pub(super) async fn check(
 fn position(written: &[Written], item: &Value, before: Option<usize>) -> Option<usize> {
     let is_it = |event: &Written| {
         let is_deleted = event.kind == "DELETED";
-        let has_version = item["resourceVersion"] == event.version.to_string();
+        let has_version = item["resourceVersion"].as_str() == Some(&event.version.to_string());
         item["uid"] == event.uid
             && is_deleted == (item["type"] == "DELETED")
             && (has_version || (is_deleted && item["delayed"] == true))
