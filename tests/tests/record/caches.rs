@@ -3,7 +3,8 @@
 use crate::support::{Moment, Recording, ask, at, items, other_cluster};
 use anyhow::{Result, ensure};
 use informerd_tests::{
-    Client, Credentials, InformerdBuilder, User, accept, array, eventually, samples, wait_for,
+    Client, Credentials, InformerdBuilder, User, accept, array, eventually, faults::FaultFixture,
+    samples, wait_for,
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -152,10 +153,13 @@ async fn a_cache_with_selectors_answers_for_no_more_than_it_held() -> Result<()>
     Ok(())
 }
 
-/// Changes a ConfigMap under a cache of its namespace, and again under one of all. If the first cache
+/// Changes an object under a cache of its namespace, and again under one of all. If the first cache
 /// `lags`, two more changes reach only the second one's list.
 async fn widen(is_recorded: bool, lags: bool) -> Result<serde_json::Value> {
-    let fixture = Recording::new().await?;
+    // The other tests' ConfigMaps are too large to be listed in passing.
+    let mut accounts = FaultFixture::shared().await?;
+    accounts.path = accounts.core("serviceaccounts");
+    let fixture = Recording::around(accounts)?;
     let builder = match is_recorded {
         true => fixture.recorded(on_demand(&fixture)),
         false => on_demand(&fixture),
@@ -171,7 +175,7 @@ async fn widen(is_recorded: bool, lags: bool) -> Result<serde_json::Value> {
         fixture.touch("it").await?;
         fixture.touch("it").await?;
     }
-    until_hit(&client, "/api/v1/configmaps?limit=1").await?;
+    until_hit(&client, "/api/v1/serviceaccounts?limit=1").await?;
     eventually("the wider cache to take over", || async {
         let status = client.read("/informerd/status").await?;
         wait_for!(array(&status["caches"])?.len() == 1, "{status}");
@@ -180,7 +184,8 @@ async fn widen(is_recorded: bool, lags: bool) -> Result<serde_json::Value> {
     .await?;
     fixture.admin.delete(&fixture.object("it")).await?;
     fixture.settle(&client).await?;
-    ask(&client, &fixture.about_changes(&format!("&since={since}"))).await
+    let query = format!("types=sa&namespace={}&since={since}", fixture.namespace);
+    ask(&client, &format!("/informerd/changes?{query}")).await
 }
 
 #[tokio::test]
