@@ -3,8 +3,8 @@
 use crate::{config::Config, pod};
 use informerd_cacher::Disk;
 use informerd_record::Directory;
-use std::time::Duration;
-use tokio::time::{sleep, timeout};
+use std::{thread, time::Duration};
+use tokio::{sync::oneshot, time::timeout};
 
 /// Longer than the grace period of the chart's pods.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -13,22 +13,24 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// A ReplicaSet starts a new pod while the old one still drains, and holds its directories. To exit
 /// for that would keep clients waiting through the kubelet's back-off.
 pub(super) async fn wait_for_exit(config: &Config) {
-    let held = || {
-        let cache_dir = config.cache_dir.as_deref().filter(|it| Disk::is_in_use(it));
-        cache_dir.or(config
-            .record
-            .as_deref()
-            .filter(|it| Directory::is_in_use(it)))
-    };
-    let Some(dir) = held().filter(|_| pod::is_in_one()) else {
+    if !pod::is_in_one() {
         return;
-    };
-    tracing::info!("waiting for another informerd to leave {}", dir.display());
-    let left = async {
-        while held().is_some() {
-            sleep(INTERVAL).await;
+    }
+    let (cache_dir, record) = (config.cache_dir.clone(), config.record.clone());
+    let (done, left) = oneshot::channel::<()>();
+    // A disk may hang, and no runtime waits for this thread when it ends.
+    let _ = thread::Builder::new().spawn(move || {
+        let held = || {
+            let cache_dir = cache_dir.as_deref().filter(|it| Disk::is_in_use(it));
+            cache_dir.or(record.as_deref().filter(|it| Directory::is_in_use(it)))
+        };
+        if let Some(dir) = held() {
+            tracing::info!("waiting for another informerd to leave {}", dir.display());
+            while !done.is_closed() && held().is_some() {
+                thread::sleep(INTERVAL);
+            }
         }
-    };
+    });
     // If it stays, opening the directory says so.
     let _ = timeout(PATIENCE, left).await;
 }
