@@ -20,7 +20,7 @@ pub(crate) use self::{
     cache_only::CacheOnly,
     connection::ConnectionInfo,
     dry_run::{ALL_STAGES, DRY_RUN, dry_run_of},
-    error::{ApiError, bad_gateway, broken_off, warning},
+    error::{ApiError, Cause, bad_gateway, broken_off, warning},
     headers::{BEARER_PROTOCOL, elements, is_kubectl, product, subprotocols},
     info::{LIVEZ_PATH, METRICS_PATH, READYZ_PATH, RequestInfo, Unparsable},
     outcome::{Bypass, Outcome, mark_stale},

@@ -4,6 +4,7 @@ mod body;
 mod bypassed;
 mod clients;
 mod products;
+mod refusals;
 mod usage;
 
 pub(crate) use self::{
@@ -11,10 +12,11 @@ pub(crate) use self::{
     bypassed::BypassedRead,
     clients::{ClientStats, user_agent},
     products::Sponsor,
+    refusals::Refusal,
     usage::Meter,
 };
 
-use self::{bypassed::Bypassed, clients::Clients, products::Products};
+use self::{bypassed::Bypassed, clients::Clients, products::Products, refusals::Refusals};
 use crate::request::{Bypass, Outcome, RequestInfo};
 use dashmap::DashMap;
 use foldhash::quality::RandomState;
@@ -61,6 +63,7 @@ pub(crate) struct RequestStats {
     pub(crate) uncacheable: IntCounter,
     pub(crate) clients: Clients,
     pub(crate) products: Products,
+    pub(crate) refusals: Refusals,
     pub(crate) bypassed: Arc<Bypassed>,
     /// The latest intervals, by their number since the start.
     intervals: DashMap<u64, Interval, RandomState>,
@@ -129,6 +132,7 @@ impl RequestStats {
             uncacheable: IntCounter::with_opts(uncacheable).expect(VALID),
             clients: Clients::default(),
             products: Products::default(),
+            refusals: Refusals::default(),
             bypassed: Arc::default(),
             intervals: DashMap::default(),
             forwards: DashMap::default(),

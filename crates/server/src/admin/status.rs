@@ -18,7 +18,7 @@ use self::traffic::Traffic;
 use super::state::{AdminState, ContextList};
 use crate::{
     moment::timestamp,
-    stats::{ClientStats, INTERVAL, Interval},
+    stats::{ClientStats, INTERVAL, Interval, Refusal},
 };
 use informerd_cacher::Miss;
 use jiff::Timestamp;
@@ -53,6 +53,9 @@ pub struct Status {
     pub clients: Vec<Client>,
     /// The most frequent reasons to forward, in descending order.
     pub forwards: Vec<Forward>,
+    /// The most frequent kinds of refused requests, in descending order.
+    #[serde(default)]
+    pub refusals: Vec<Refusal>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -156,6 +159,7 @@ impl Status {
                 .take(MAX_ROWS)
                 .map(forward)
                 .collect(),
+            refusals: stats.refusals.most_frequent(MAX_ROWS),
         }
     }
 }

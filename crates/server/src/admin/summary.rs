@@ -20,7 +20,7 @@ impl Status {
         let uptime = humantime::format_duration(Duration::from_secs(self.uptime_seconds));
         let (used, limit) = (size(self.memory_bytes), size(self.memory_limit_bytes));
         format!(
-            "informerd {}{serves} is {readiness}, has run for {uptime}, and uses {used} of {limit}.",
+            "informerd {}{serves} is {readiness}, and has run for {uptime}. Its caches and buffers take {used} of the {limit} allowed.",
             self.version
         )
     }

@@ -47,6 +47,7 @@ impl Status {
             .chain(forbidden)
             .chain(self.purposes_table())
             .chain(rest)
+            .chain(Some(self.refusals_table()).filter(|table| !table.rows.is_empty()))
     }
 
     fn purposes_table(&self) -> Option<Table> {
@@ -78,7 +79,7 @@ impl Status {
                 "Watchers",
                 "Heard from",
                 "Relists",
-                "Lag",
+                "Proved current",
                 "Indexes",
             ],
             rows: caches.map(cache_row).collect(),
@@ -126,11 +127,9 @@ impl Status {
     }
 
     fn forwards_table(&self) -> Table {
-        let nameless = [ResourceLabel::NoType, ResourceLabel::UnknownType];
         let rows = self.forwards.iter().map(|forward| {
-            let is_nameless = nameless.iter().any(|it| it.name() == forward.resource);
             vec![
-                if is_nameless { "-" } else { &forward.resource }.to_owned(),
+                type_name(&forward.resource),
                 forward.requests.to_string(),
                 forward.reason.clone(),
                 forward.explanation.clone(),
@@ -142,6 +141,31 @@ impl Status {
             columns: &["Type", "Requests", "Reason", "Meaning", "Hits with"],
             rows: rows.collect(),
         }
+    }
+
+    fn refusals_table(&self) -> Table {
+        let rows = self.refusals.iter().map(|refusal| {
+            vec![
+                type_name(&refusal.resource),
+                refusal.verb.clone(),
+                refusal.requests.to_string(),
+                refusal.code.to_string(),
+                refusal.cause.clone(),
+            ]
+        });
+        Table {
+            title: "Why requests were refused",
+            columns: &["Type", "Verb", "Requests", "Code", "Latest cause"],
+            rows: rows.collect(),
+        }
+    }
+}
+
+fn type_name(label: &str) -> String {
+    let nameless = [ResourceLabel::NoType, ResourceLabel::UnknownType];
+    match nameless.iter().any(|it| it.name() == label) {
+        true => "-".into(),
+        false => label.into(),
     }
 }
 
@@ -169,9 +193,9 @@ fn cache_row(cache: &Cache) -> Vec<String> {
         State::Stale => "stale",
         State::Down => "down",
     };
-    let lag = match cache.lag_seconds {
-        _ if cache.idle && cache.watchers == 0 => "idle".into(),
-        Some(seconds) => format!("{seconds:.1} s"),
+    let proved = match cache.lag_seconds {
+        _ if cache.idle && cache.watchers == 0 => "when read".into(),
+        Some(seconds) => format!("{seconds:.1} s ago"),
         None => String::new(),
     };
     let index = |index: &Index| match index.matches_nothing {
@@ -189,7 +213,7 @@ fn cache_row(cache: &Cache) -> Vec<String> {
         cache.watchers.to_string(),
         format!("{:.1} s ago", cache.silence_seconds),
         cache.relists.to_string(),
-        lag,
+        proved,
         cache.indexes.iter().map(index).join(", "),
     ]
 }

@@ -68,6 +68,7 @@ impl<S: Next<Parsed>> Service<Result<Parsed, Box<Unparsable>>> for Observe<S> {
                     .products
                     .record(&client, agent, Outcome::Refused, || None);
                 let response = unparsable.error.into_refusal();
+                stats.refusals.add(None, &ResourceLabel::NoType, &response);
                 let counted = |body| CountedBody::new(body, Some(client), Some(meter), None);
                 return ready(Ok(response.map(counted))).boxed();
             }
@@ -137,6 +138,10 @@ impl Observers {
         };
         outcome.mark(&mut reply.response);
         let resource = ResourceLabel::of(request, &self.catalog);
+        if outcome == Outcome::Refused {
+            let refusals = &self.stats.refusals;
+            refusals.add(Some(request), &resource, &reply.response);
+        }
         self.stats
             .record(client, Some(request), resource, outcome, arrived);
         tracing::debug!(

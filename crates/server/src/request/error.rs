@@ -13,6 +13,10 @@ const MAX_WARNING_BYTES: usize = 512;
 #[derive(Debug)]
 pub(crate) struct ApiError(Box<Status>);
 
+/// Among the extensions of an error's response, its message.
+#[derive(Clone)]
+pub(crate) struct Cause(pub(crate) String);
+
 impl ApiError {
     /// The message gets the prefix `informerd:`, so that clients can tell it from the apiserver's.
     pub(crate) fn new(code: StatusCode, message: impl Display) -> Self {
@@ -90,6 +94,8 @@ impl ApiError {
         let mut body = Vec::new();
         status.encode(Encoding::Json, &mut body);
         body.push(b'\n');
+        let cause = status.message.trim_start_matches("informerd: ");
+        response.extensions_mut().insert(Cause(cause.into()));
         *response.status_mut() = code;
         *response.body_mut() = body.into();
         response
