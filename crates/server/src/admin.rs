@@ -22,6 +22,8 @@ pub use self::{
 
 use crate::{
     auth::{Caller, check_origin},
+    frame::{self, Frame},
+    prefix::PrefixSegments,
     query::{self, Asker, QueryService},
     request::{ApiError, LIVEZ_PATH, METRICS_PATH, Outcome, READYZ_PATH, RequestInfo, Response},
 };
@@ -56,6 +58,12 @@ struct MaySeeCaches;
 
 impl Admin {
     pub(crate) fn new(state: Arc<AdminState>, queries: Arc<QueryService>) -> Self {
+        let tabs = queries.extension.tabs();
+        let page = async |State(state): State<Arc<AdminState>>,
+                          prefix: Option<Extension<PrefixSegments>>| {
+            let prefix = prefix.map(|it| it.0).unwrap_or_default();
+            Html(page::render(&Status::of(&state).await, tabs, prefix).into_string())
+        };
         let router = Router::new()
             .route(LIVEZ_PATH, get("ok\n"))
             .route(READYZ_PATH, get(readyz))
@@ -88,6 +96,13 @@ impl Admin {
         }
         let path = info.head.uri.path();
         let response = match self.authorize(info, caller).await {
+            // The past has no status, so its first page stands in.
+            Ok(_) if info.at.is_some() && path == PAGE_PATH => {
+                match self.queries.extension.tabs().first() {
+                    Some(first) => Redirect::to(&first.href).into_response(),
+                    None => not_found().await,
+                }
+            }
             Ok(_)
                 if info.at.is_some()
                     && !query::is_query(&self.queries, path)
@@ -103,6 +118,13 @@ impl Admin {
                 }
                 let Ok(response) = self.router.clone().oneshot(request).await;
                 with_page_headers(response)
+            }
+            Err(error) if path == PAGE_PATH => {
+                with_page_headers(page::refusal(error, self.queries.extension.tabs()))
+            }
+            Err(error) if self.queries.extension.has_page(path) => {
+                let bare = |explanation: &_| Frame::default().around(explanation);
+                with_page_headers(frame::error_page(error, bare))
             }
             Err(error) => error.into_response(),
         };
@@ -164,7 +186,8 @@ pub(crate) fn process_pages(contexts: Arc<ContextList>) -> Router {
         json_response(to_json(&Status::of_contexts(&contexts)).into())
     };
     let page = async |State(contexts): State<Arc<ContextList>>| {
-        Html(String::from(page::render(&Status::of_contexts(&contexts))))
+        let status = Status::of_contexts(&contexts);
+        Html(page::render(&status, Vec::new(), PrefixSegments::default()).into_string())
     };
     Router::new()
         .route(STATUS_PATH, get(status))
@@ -177,7 +200,7 @@ pub(crate) fn process_pages(contexts: Arc<ContextList>) -> Router {
 
 fn with_page_headers(mut response: Response) -> Response {
     for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, page::POLICY),
+        (header::CONTENT_SECURITY_POLICY, frame::POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ] {
@@ -275,8 +298,4 @@ fn to_json(value: &impl Serialize) -> String {
 
 fn json_response(body: Body) -> Response {
     ([(header::CONTENT_TYPE, Encoding::Json.media_type())], body).into_response()
-}
-
-async fn page(State(state): State<Arc<AdminState>>) -> Html<String> {
-    Html(page::render(&Status::of(&state).await).into())
 }

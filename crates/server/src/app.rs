@@ -208,6 +208,7 @@ fn run(cluster: &Cluster, process: &Process, name: &str, is_current: bool) -> Ru
         record: cluster.record.clone(),
         admission: state.admission.clone(),
         extension: process.extension.clone(),
+        context: name.into(),
     });
     let past = Arc::new(PastApi {
         record: cluster.record.clone(),

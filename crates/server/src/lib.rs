@@ -18,6 +18,7 @@ mod counted;
 mod discovery;
 mod dispatch;
 mod forward;
+mod frame;
 mod lazy;
 mod limit;
 mod middleware;
@@ -45,6 +46,7 @@ pub use self::{
     app::serve,
     auth::{CREDENTIAL_ID, check_upstream},
     cluster::{Cluster, Clusters, ContextSet},
+    frame::{Frame, Tab},
     middleware::{ACCESS_LOG, REQUEST_LOG},
     prefix::{cluster_prefix, cluster_prefixes},
     query::{

@@ -33,6 +33,11 @@ const ROOTS: [&str; 15] = [
     "version",
 ];
 
+/// How many segments were taken off the path of a request for the status page, whose links to other
+/// contexts must climb over them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PrefixSegments(pub(crate) usize);
+
 /// The path under which any client reaches the context `name`, if `all` are served.
 pub fn cluster_prefix<'a>(name: &str, all: impl IntoIterator<Item = &'a str>) -> String {
     let [usual, opaque] = cluster_prefixes(name);

@@ -12,6 +12,7 @@ mod health;
 mod inspect;
 mod kind;
 mod objects;
+mod pages;
 mod problems;
 mod relations;
 mod routes;

@@ -3,10 +3,10 @@
 use crate::{
     answer::{INSPECT_PATH, PROBLEMS_PATH},
     health::Signs,
-    inspect, kind, problems,
+    inspect, kind, pages, problems,
 };
 use axum::{Extension, Router, extract::State, response::Response, routing::get};
-use informerd_server::{Asker, QueryError, QueryService};
+use informerd_server::{Asker, QueryError, QueryService, Tab};
 use informerd_store::TypeInfo;
 use informerd_wire::json::Node;
 use jiff::Timestamp;
@@ -21,11 +21,20 @@ impl informerd_server::Extension for Triage {
         Router::new()
             .route(PROBLEMS_PATH, get(problems))
             .route(INSPECT_PATH, get(inspect))
+            .merge(pages::routes())
             .with_state(service)
     }
 
     fn has_route(&self, path: &str) -> bool {
-        matches!(path, PROBLEMS_PATH | INSPECT_PATH)
+        matches!(path, PROBLEMS_PATH | INSPECT_PATH) || self.has_page(path)
+    }
+
+    fn has_page(&self, path: &str) -> bool {
+        pages::has(path)
+    }
+
+    fn tabs(&self) -> Vec<Tab> {
+        pages::tabs()
     }
 
     fn status(&self, type_info: &TypeInfo, object: &Node<'_>, now: Timestamp) -> String {

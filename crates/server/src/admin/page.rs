@@ -1,59 +1,69 @@
-//! `/informerd/`. It has no script, and loads nothing.
+//! `/informerd/`. It refreshes itself, so it has no form, and it reads no cache.
 
 use super::{
     status::{Context, Status},
     tables::Table,
 };
 use crate::{
-    prefix::cluster_prefix,
+    frame::{Frame, Tab, error_page},
+    prefix::{PrefixSegments, cluster_prefix},
+    request::{ApiError, Response},
     stats::{INTERVALS, Interval},
 };
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
-pub(super) const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
+/// `others` are the tabs of the extension's pages.
+fn tabs(mut others: Vec<Tab>) -> Vec<Tab> {
+    others.push(Tab {
+        name: "Status",
+        href: "./".into(),
+        is_current: true,
+    });
+    others
+}
 
-pub(super) fn render(status: &Status) -> Markup {
-    let context = status.upstream.as_ref().and_then(|it| it.context.as_ref());
-    let title = html! { "informerd" @if let Some(name) = context { ": " (name) } };
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="refresh" content=(status.interval_seconds);
-                link rel="icon" href="data:,";
-                title { (title) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                h1 { (title) }
-                p { (status.headline()) }
-                @if let Some(reach) = status.reach() { p { (reach) } }
-                @for sentence in status.savings() { p { (sentence) } }
-                @for note in &status.notes { p.note { (note) } }
-                @if let Some(contexts) = status.contexts_table() {
-                    (table(&contexts, |row| context_page(&status.contexts[row], &status.contexts)))
-                }
-                h2 { "Hit rate" }
-                p { (status.hit_rate()) }
-                (chart(status))
-                @for it in status.cluster_tables() { (table(&it, |_| None)) }
-            }
+/// A caller who may not read the status may still have a use for the `others`.
+pub(super) fn refusal(error: ApiError, others: Vec<Tab>) -> Response {
+    let frame = Frame {
+        tabs: tabs(others),
+        ..Frame::default()
+    };
+    error_page(error, |explanation| frame.around(explanation))
+}
+
+pub(super) fn render(status: &Status, others: Vec<Tab>, prefix: PrefixSegments) -> Markup {
+    let frame = Frame {
+        subject: None,
+        context: status.upstream.as_ref().and_then(|it| it.context.clone()),
+        tabs: tabs(others),
+        head: html! { meta http-equiv="refresh" content=(status.interval_seconds); },
+    };
+    frame.around(&html! {
+        h1 { "Status" }
+        p { (status.headline()) }
+        @if let Some(reach) = status.reach() { p { (reach) } }
+        @for sentence in status.savings() { p { (sentence) } }
+        @for note in &status.notes { p.note { (note) } }
+        @if let Some(contexts) = status.contexts_table() {
+            (table(&contexts, |row| context_page(&status.contexts[row], &status.contexts, prefix)))
         }
-    }
+        h2 { "Hit rate" }
+        p { (status.hit_rate()) }
+        (chart(status))
+        @for it in status.cluster_tables() { (table(&it, |_| None)) }
+    })
 }
 
 /// The current context may have no prefix, and its page is this one.
-fn context_page(context: &Context, all: &[Context]) -> Option<String> {
+fn context_page(context: &Context, all: &[Context], own: PrefixSegments) -> Option<String> {
     let name = context
         .cluster
         .context
         .as_ref()
         .filter(|_| !context.current)?;
     let all = all.iter().filter_map(|it| it.cluster.context.as_deref());
-    Some(format!("{}/informerd/", cluster_prefix(name, all)))
+    let up = "../".repeat(own.0);
+    Some(format!("{up}..{}/informerd/", cluster_prefix(name, all)))
 }
 
 /// The parts of a bar, from the bottom up, by their names and classes.
@@ -89,7 +99,7 @@ fn chart(status: &Status) -> Markup {
         }
         p.axis {
             span { (INTERVALS as u64 * status.interval_seconds / 60) " min ago" }
-            span { @for (class, _) in parts(&Interval::default()) { b class=(class) { "■ " } (class) " " } }
+            span { "From the bottom up: " @for (class, _) in parts(&Interval::default()) { b class=(class) { "■\u{a0}" } (class) " " } }
             span { "now" }
         }
     }
@@ -97,24 +107,25 @@ fn chart(status: &Status) -> Markup {
 
 /// `link` gives the target of a row's first cell, by the row's number.
 fn table(table: &Table, link: impl Fn(usize) -> Option<String>) -> Markup {
+    let length = |cell: &str| if cell.len() <= 20 { "short" } else { "long" };
     html! {
         h2 { (table.title) }
         @if table.rows.is_empty() {
             p { "None." }
         } @else {
-            table {
+            .wide { table {
                 tr { @for column in table.columns { th { (column) } } }
                 @for (number, row) in table.rows.iter().enumerate() {
                     tr {
                         @for (column, cell) in row.iter().enumerate() {
                             @match link(number).filter(|_| column == 0) {
-                                Some(page) => td { a href=(page) { bdi { (cell) } } },
-                                None => td { bdi { (cell) } },
+                                Some(page) => td.(length(cell)) { a href=(page) { bdi { (cell) } } },
+                                None => td.(length(cell)) { bdi { (cell) } },
                             }
                         }
                     }
                 }
-            }
+            } }
         }
     }
 }

@@ -2,7 +2,7 @@ use crate::{
     admin::{CONTEXTS_PATH, ContextList, PAGE_PATH, STATUS_PATH, Served, ServedContext},
     auth::check_origin,
     lazy::StartError,
-    prefix::{Prefixed, check_prefix_not_dropped, cluster_prefix},
+    prefix::{PrefixSegments, Prefixed, check_prefix_not_dropped, cluster_prefix},
     request::{
         ApiError, ConnectionInfo, LIVEZ_PATH, METRICS_PATH, Outcome, READYZ_PATH, bad_gateway,
         with_path,
@@ -156,7 +156,14 @@ impl Route {
             return self.admit(request).and(Err(error));
         };
         let context = &served.named[index];
+        let segments = (rest == PAGE_PATH).then(|| {
+            let prefix = request.uri().path().strip_suffix(rest).unwrap_or_default();
+            PrefixSegments(prefix.matches('/').count())
+        });
         *request.uri_mut() = with_path(request.uri(), rest);
+        if let Some(segments) = segments {
+            request.extensions_mut().insert(segments);
+        }
         let response = match self.visit(&mut state.visits, context) {
             Some(visit) => visit.call(request),
             None => self.start_and_call(context, self.admit(request)?),

@@ -1,7 +1,7 @@
 //! The queries over HTTP. A route only parses its parameters and writes the answer.
 
 use super::{
-    answer::{CHANGES_PATH, DIFF_PATH, SEARCH_PATH, TREE_PATH},
+    answer::{Answer, CHANGES_PATH, DIFF_PATH, SEARCH_PATH, TREE_PATH},
     error::QueryError,
     parameters::QueryParameters,
     question::{Changes, Search, Subject, Tree},
@@ -9,13 +9,15 @@ use super::{
 };
 use crate::{
     counted::counted,
+    frame::HTML,
     request::{ApiError, Response, mark_stale},
 };
 use axum::{Extension, Router, body::Body, extract::State, response::IntoResponse, routing::get};
 use futures_util::StreamExt;
-use http::header;
+use http::{HeaderValue, header};
 use informerd_task::run_blocking;
 use informerd_wire::Encoding;
+use maud::Markup;
 use serde::Serialize;
 use std::{convert::Infallible, sync::Arc};
 
@@ -142,20 +144,43 @@ impl QueryService {
         asker: &Asker,
         answered: Answered<T>,
     ) -> Response {
-        let memory = self.caches.registry.memory().clone();
-        let (pretty, stale) = (asker.info.wants_pretty(), answered.stale());
-        let body = run_blocking(move || {
+        let pretty = asker.info.wants_pretty();
+        let write = move |answer: &Answer<T>| {
             let json = match pretty {
-                true => serde_json::to_vec_pretty(&answered.answer),
-                false => serde_json::to_vec(&answered.answer),
+                true => serde_json::to_vec_pretty(answer),
+                false => serde_json::to_vec(answer),
             };
             let mut json = json.expect("its keys are strings");
             json.push(b'\n');
+            json
+        };
+        let content_type = HeaderValue::from_static(Encoding::Json.media_type());
+        self.respond_as(content_type, answered, write).await
+    }
+
+    /// The answer as the web page that `render` makes of it.
+    pub async fn respond_with_page<T: Send + 'static>(
+        &self,
+        answered: Answered<T>,
+        render: impl FnOnce(&Answer<T>) -> Markup + Send + 'static,
+    ) -> Response {
+        let write = |answer: &Answer<T>| render(answer).into_string().into_bytes();
+        self.respond_as(HTML, answered, write).await
+    }
+
+    async fn respond_as<T: Send + 'static>(
+        &self,
+        content_type: HeaderValue,
+        answered: Answered<T>,
+        write: impl FnOnce(&Answer<T>) -> Vec<u8> + Send + 'static,
+    ) -> Response {
+        let (memory, stale) = (self.caches.registry.memory().clone(), answered.stale());
+        let body = run_blocking(move || {
+            let bytes = write(&answered.answer);
             drop(answered);
-            counted(json, &memory)
+            counted(bytes, &memory)
         });
-        let content_type = [(header::CONTENT_TYPE, Encoding::Json.media_type())];
-        let mut response = (content_type, body.await).into_response();
+        let mut response = ([(header::CONTENT_TYPE, content_type)], body.await).into_response();
         if let Some(age) = stale {
             mark_stale(&mut response, age);
         }

@@ -3,6 +3,7 @@ use crate::{
     admission::Admission,
     auth::{Caller, Mode},
     authors::Authors,
+    frame::Tab,
     moment::{Moment, timestamp},
     query_pool::Work,
     read::CacheService,
@@ -34,6 +35,8 @@ pub struct QueryService {
     pub(crate) record: Option<Arc<dyn Record>>,
     pub(crate) admission: Admission,
     pub(crate) extension: Arc<dyn Extension>,
+    /// Empty for the pod's own cluster.
+    pub(crate) context: String,
 }
 
 /// What another crate builds on the [`QueryService`].
@@ -43,6 +46,12 @@ pub trait Extension: Send + Sync {
     fn routes(&self, service: Arc<QueryService>) -> Router;
 
     fn has_route(&self, path: &str) -> bool;
+
+    /// Whether a route is a web page, which gets its errors as pages too.
+    fn has_page(&self, path: &str) -> bool;
+
+    /// The pages that the status links to, relative to `/informerd/`.
+    fn tabs(&self) -> Vec<Tab>;
 
     /// An object's health in a few words, or nothing if there is nothing to say.
     fn status(&self, type_info: &TypeInfo, object: &Node<'_>, now: Timestamp) -> String;
@@ -81,6 +90,18 @@ pub(super) enum Era {
     Past(Moment, Vec<ApiResource>),
 }
 
+impl QueryService {
+    /// The context's name, if every asker may know it.
+    pub fn context(&self) -> Option<&str> {
+        let is_known = matches!(self.mode, Mode::Shared(_)) && !self.context.is_empty();
+        is_known.then_some(&self.context)
+    }
+
+    pub fn has_record(&self) -> bool {
+        self.record.is_some()
+    }
+}
+
 impl Asker {
     pub(crate) fn new(info: Arc<RequestInfo>, caller: Option<Caller>) -> Self {
         Self {
@@ -95,6 +116,11 @@ impl Asker {
         QueryParameters::parse(self.info.head.uri.query(), known)
     }
 
+    /// The time in `/informerd/at/TIME`.
+    pub fn at(&self) -> Option<Timestamp> {
+        self.info.at.map(timestamp)
+    }
+
     pub(crate) fn note_query(&self) {
         self.has_asked.store(true, Relaxed);
     }
@@ -103,7 +129,7 @@ impl Asker {
     pub(crate) fn outcome(&self, response: &Response) -> Option<Outcome> {
         let outcome = match response.status().as_u16() {
             // As for a GET, a cache can know that an object is missing.
-            200..=299 | 404 => Outcome::Hit,
+            200..=399 | 404 => Outcome::Hit,
             _ => Outcome::Refused,
         };
         self.has_asked.load(Relaxed).then_some(outcome)
