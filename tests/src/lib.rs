@@ -5,6 +5,7 @@
 
 pub mod accept;
 mod audit;
+mod chromium;
 mod client;
 mod control_plane;
 mod differential;
@@ -40,6 +41,7 @@ mod watch;
 
 pub use self::{
     audit::{Audit, AuditEvent, AuditObject, AuditUser},
+    chromium::chromium,
     client::{Client, ClientBuilder},
     control_plane::{ControlPlane, ControlPlaneBuilder, User},
     differential::{Differential, WatchPair, same_bytes, same_event},

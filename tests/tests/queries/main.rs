@@ -6,6 +6,7 @@ mod coverage;
 mod guards;
 mod history;
 mod limits;
+mod pages;
 mod search;
 mod support;
 mod tree;

@@ -8,12 +8,11 @@ mod wording;
 use crate::support::{Fixture, Served, array};
 use anyhow::{Context, Result};
 use informerd_tests::{
-    Client, Credentials, Informerd, Ran, Scratch, Watch, eventually,
+    Client, Credentials, Informerd, Ran, Scratch, Watch, chromium, eventually,
     rbac::{Account, Grant},
-    tool, wait_for, with_timeout,
+    wait_for, with_timeout,
 };
 use serde_json::{Value, json};
-use std::{fs, os::unix::fs::MetadataExt};
 use tokio::process::Command;
 
 const AGENT: &str = "<script>document.title='run'</script><img src=x>\"{a=b}\t\u{9b}31m\u{202e}é";
@@ -72,22 +71,8 @@ async fn printed_status(fixture: &Fixture, informerd: &Informerd) -> Result<Ran>
 /// The document that Chromium makes of a page.
 async fn page(url: &str) -> Result<String> {
     let profile = Scratch::new()?;
-    let is_root = fs::metadata(profile.join(""))?.uid() == 0;
-    let chromium = Command::new(tool("chromium")?)
-        .args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-sync",
-        ])
-        .args([
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--dump-dom",
-        ])
-        .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", profile.join("").display()))
+    let chromium = Command::from(chromium(&profile)?)
+        .arg("--dump-dom")
         .arg(url)
         .kill_on_drop(true)
         .output();
@@ -170,9 +155,18 @@ async fn the_status_counts_caches_clients_and_reasons() -> Result<()> {
             .any(|it| it["resource"] == "unknown" && it["remedy"].is_null()),
         "{forwards:?}"
     );
+    let [refusal] = array(&status["refusals"])? else {
+        anyhow::bail!("{status}");
+    };
+    assert_eq!(
+        json!(["resource", "verb", "code", "requests"].map(|key| &refusal[key])),
+        json!(["secrets", "list", 403, 1])
+    );
 
     let ran = printed_status(&fixture, &served.informerd).await?;
     let text = ran
+        .said(0, "reading Secrets needs --allow-secrets")?
+        .said(0, "Its caches and buffers take")?
         .said(0, "--resource pods")?
         .said(0, r"\t\u{9b}31m\u{202e}é")?
         .said(0, "83% of 6 cacheable reads")?

@@ -108,7 +108,10 @@ async fn the_root_reports_on_every_context() -> Result<()> {
         .split(r#"<a href=""#)
         .filter_map(|it| it.split('"').next());
     let link = links
-        .find(|it| it.starts_with("/clusters/arn"))
+        .find_map(|it| {
+            it.strip_prefix("..")
+                .filter(|it| it.starts_with("/clusters/arn"))
+        })
         .context("no link")?;
     let link = link.replace("&amp;", "&");
     let dom = page(&format!("{}{link}", informerd.url())).await?;
