@@ -284,8 +284,7 @@ pub(crate) enum Auth {
 
 impl Default for Config {
     fn default() -> Self {
-        let flags = Self::augment_args(clap::Command::default()).mut_args(|flag| flag.env(None));
-        Self::from_arg_matches(&flags.get_matches_from([""])).expect("no flag is required")
+        Self::from_arg_matches(&no_flags()).expect("no flag is required")
     }
 }
 
@@ -320,6 +319,11 @@ impl Config {
         let text = file.and_then(|file| fs::read_to_string(file).ok());
         Self::parse(flags.clone(), text.unwrap_or_default())
             .or_else(|_| Self::parse(flags, String::new()))
+    }
+
+    /// The defaults, whatever the variables and the file say.
+    pub(crate) fn of_defaults() -> Result<Self> {
+        Self::parse(without_defaults(no_flags())?, String::new())
     }
 
     fn parse(flags: ArgMatches, text: String) -> Result<Self> {
@@ -439,6 +443,11 @@ impl Config {
         );
         Ok(())
     }
+}
+
+fn no_flags() -> ArgMatches {
+    let flags = Config::augment_args(clap::Command::default()).mut_args(|flag| flag.env(None));
+    flags.get_matches_from([""])
 }
 
 /// clap's defaults must not override the file.

@@ -11,7 +11,7 @@ mod targets;
 pub(crate) use self::{
     answers::{Answers, report_unanswered},
     client::Client,
-    flags::{Instance, SERVER_VARIABLE},
+    flags::{Instance, Private, SERVER_VARIABLE},
 };
 
 use self::targets::Target;
@@ -28,7 +28,25 @@ pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 /// After this time, the user is told which cluster the others are waiting for.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// A context that a question would be put to.
+pub(crate) struct Chosen {
+    /// `None` for a pod's own cluster, and if the instance doesn't tell.
+    pub(crate) name: Option<String>,
+    pub(crate) namespace: String,
+}
+
 impl Instance {
+    /// Asks none of the clusters.
+    pub(crate) async fn chosen(&self) -> Result<Vec<Chosen>> {
+        let limit = self.request_timeout.map_or(QUERY_TIMEOUT, |it| it.0);
+        let targets = client::within(limit, Box::pin(targets::choose(self, limit))).await?;
+        let chosen = targets.into_iter().map(|it| Chosen {
+            name: it.context,
+            namespace: it.namespace,
+        });
+        Ok(chosen.collect())
+    }
+
     /// Puts `question` to each chosen cluster at once. Without `--contexts`, the one cluster's
     /// failure is the command's.
     pub(crate) async fn ask<T>(

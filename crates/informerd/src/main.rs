@@ -10,6 +10,7 @@ mod crd;
 mod instance;
 mod kubeconfig;
 mod logging;
+mod mcp;
 mod pod;
 mod presets;
 mod provision;
@@ -33,6 +34,7 @@ use self::{
     at::At,
     config::Config,
     crd::Crd,
+    mcp::Mcp,
     provision::Provision,
     query_commands::{Changes, Diff, Get, Inspect, Problems, Search, Tree},
     rbac::Rbac,
@@ -90,6 +92,8 @@ enum Command {
     Diff(Diff),
     /// Run kubectl, k9s or a script against a past moment of the record
     At(At),
+    /// Offer the queries and logs to an assistant, read-only, by MCP on stdio
+    Mcp(Mcp),
     /// Manage a CRD that a cache depends on
     Crd(Crd),
     /// Make a shared service's certificate, and publish its authority. The Helm chart runs this
@@ -146,6 +150,7 @@ fn run() -> Result<ExitCode> {
         Command::Changes(changes) => return runtime::block_on(changes.run()),
         Command::Diff(diff) => return runtime::block_on(diff.run()),
         Command::At(at) => return runtime::block_on(at.run()),
+        Command::Mcp(mcp) => mcp.run()?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "informerd", &mut script);

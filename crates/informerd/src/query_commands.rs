@@ -4,9 +4,11 @@ mod changes;
 mod get;
 mod inspect;
 mod listing;
+mod logs;
 mod named;
 mod object;
 mod problems;
+mod query;
 mod report;
 mod scope;
 mod search;
@@ -18,6 +20,7 @@ pub(crate) use self::{
     get::Get,
     inspect::Inspect,
     problems::Problems,
+    query::Query,
     search::Search,
     tree::Tree,
 };

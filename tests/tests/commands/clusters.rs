@@ -211,14 +211,18 @@ async fn each_command_names_a_cluster_that_hangs() -> Result<()> {
             .await?
             .said(1, &format!("error: no answer from {ARN}: "))
     };
-    let (table, list, counts, search, tree, changes) = tokio::try_join!(
+    let (table, list, counts, search, tree, changes, problems, inspect) = tokio::try_join!(
         ask("get pods --sort-by -column:Restarts --limit 1"),
         ask("get pods web-0 -o json"),
         ask("get pods --count-by spec.nodeName -o json"),
         ask("search web-0 --types pods -o json"),
         ask("tree pod/web-0"),
         ask("changes -o json"),
+        ask("problems"),
+        ask("inspect pod/web-0"),
     )?;
+    assert!(!problems.stderr.contains("No problems"), "{problems:#?}");
+    assert_eq!(inspect.words(2)[0], "prod: Pod/web-0");
     assert_eq!(table.words(2), ["CLUSTER NAME", "prod web-0"]);
     table.said(1, &format!("waiting: {ARN}"))?;
     assert_eq!(tree.words(2), ["CLUSTER NAME", "prod Pod/web-0"]);

@@ -6,6 +6,7 @@ mod cookbook;
 mod formats;
 mod get;
 mod incident;
+mod mcp;
 mod own;
 mod past;
 mod paths;

@@ -101,6 +101,17 @@ impl Client {
         serde_json::from_slice(&body).context("the list can't be read")
     }
 
+    /// Reads a text of any length, and keeps its last `most` bytes.
+    pub(crate) async fn tail(&self, url: &str, most: usize) -> Result<Vec<u8>> {
+        let mut chunks = self.open(url, "*/*", false).await?.into_data_stream();
+        let mut tail = Vec::new();
+        while let Some(chunk) = chunks.next().await {
+            tail.extend(chunk.map_err(|it| self.explain(it.into()))?);
+            tail.drain(..tail.len().saturating_sub(most));
+        }
+        Ok(tail)
+    }
+
     /// Opens a watch, and gives its lines until the stream ends or breaks.
     pub(crate) async fn watch(
         &self,

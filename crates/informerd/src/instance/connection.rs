@@ -1,7 +1,7 @@
 //! The way to an instance, and who the user is there.
 
 use super::{
-    flags::{AUTHORITY_VARIABLE, Instance, TOKEN_VARIABLE, Tls, variable},
+    flags::{AUTHORITY_VARIABLE, Instance, Private, TOKEN_VARIABLE, Tls, variable},
     own::OwnInstance,
 };
 use anyhow::{Context, Result, anyhow, ensure};
@@ -65,6 +65,13 @@ impl Connection {
             token = own.token_file.as_deref().map(read_token).transpose()?;
         }
         Self::to(&own.server, &tls, token).await
+    }
+
+    pub(super) async fn to_private(private: &Private) -> Result<Self> {
+        let mut config = kube::Config::new(private.url.parse()?);
+        config.root_cert = Some(parse_certificates(private.trusted.as_bytes())?);
+        let upstream = Upstream::from_config(config, MAX_SILENCE).await?;
+        Self::new(Transport::Tcp(upstream), Some(private.token.clone()))
     }
 
     async fn to(server: &str, tls: &Tls, token: Option<String>) -> Result<Self> {
@@ -193,14 +200,16 @@ fn url(server: &str, has_tls: bool) -> Result<Uri> {
 }
 
 fn certificates(file: &Path) -> Result<Vec<Vec<u8>>> {
-    let read = || {
-        let blocks = pem::parse_many(fs::read(file)?)?.into_iter();
-        let blocks = blocks.filter(|block| block.tag() == "CERTIFICATE");
-        let certificates = Vec::from_iter(blocks.map(pem::Pem::into_contents));
-        ensure!(!certificates.is_empty(), "it holds no certificate in PEM");
-        Ok(certificates)
-    };
+    let read = || parse_certificates(&fs::read(file)?);
     read().with_context(|| format!("can't use the certificate authority {}", file.display()))
+}
+
+fn parse_certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let blocks = pem::parse_many(pem)?.into_iter();
+    let blocks = blocks.filter(|block| block.tag() == "CERTIFICATE");
+    let certificates = Vec::from_iter(blocks.map(pem::Pem::into_contents));
+    ensure!(!certificates.is_empty(), "it holds no certificate in PEM");
+    Ok(certificates)
 }
 
 /// Rewords an error about credentials, since these are for the instance and not for a cluster.

@@ -1,4 +1,4 @@
-use crate::values::Period;
+use crate::{contexts::ALL, values::Period};
 use clap::Args;
 use informerd_upstream::{KubeContexts, Source};
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ pub(crate) const SERVER_VARIABLE: &str = "INFORMERD_SERVER";
 pub(super) const TOKEN_VARIABLE: &str = "INFORMERD_TOKEN";
 pub(super) const AUTHORITY_VARIABLE: &str = "INFORMERD_CERTIFICATE_AUTHORITY";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Instance")]
 pub(crate) struct Instance {
     /// The instance, as a URL, HOST:PORT or unix:PATH. Without this flag, kubectl's context and namespace are followed if the instance serves them, and the variables and file of serve are heeded [env: INFORMERD_SERVER] [default: http://127.0.0.1:8001]
@@ -50,6 +50,19 @@ pub(crate) struct Instance {
 
     #[arg(skip)]
     pub(super) is_about_instance: bool,
+
+    /// It takes the place of the instance that the flags lead to.
+    #[arg(skip)]
+    pub(super) private: Option<Private>,
+}
+
+/// An instance within this process.
+#[derive(Clone)]
+pub(crate) struct Private {
+    pub(crate) url: String,
+    /// The certificates to trust, in PEM.
+    pub(crate) trusted: String,
+    pub(crate) token: String,
 }
 
 #[derive(Args, Clone, Default, PartialEq)]
@@ -81,6 +94,27 @@ impl Instance {
     pub(crate) fn itself(mut self) -> Self {
         self.is_about_instance = true;
         self
+    }
+
+    /// The same instance, about one context or [`ALL`], or else about that of the flags.
+    pub(crate) fn about(&self, context: Option<&str>) -> Self {
+        let mut flags = self.clone();
+        match context {
+            Some(ALL) => (flags.context, flags.contexts) = (None, vec![ALL.into()]),
+            Some(name) => flags.context = Some(name.into()),
+            None => {}
+        }
+        flags
+    }
+
+    pub(crate) fn at(mut self, private: Private) -> Self {
+        self.private = Some(private);
+        self
+    }
+
+    /// Whether the user has said which instance to ask.
+    pub(crate) fn is_named(&self) -> bool {
+        self.server.is_some() || self.kubeconfig.is_some() || variable(SERVER_VARIABLE).is_some()
     }
 
     /// The current context of the kubeconfig, if that can be read.

@@ -21,8 +21,8 @@ const DEFAULT_NAMESPACE: &str = "default";
 pub(super) struct Target {
     /// The name of the context, under `--contexts`.
     pub(super) cluster: Option<String>,
-    context: Option<String>,
-    namespace: String,
+    pub(super) context: Option<String>,
+    pub(super) namespace: String,
     route: Route,
 }
 
@@ -83,6 +83,10 @@ pub(super) async fn choose(flags: &Instance, timeout: Duration) -> Result<Vec<Ta
     });
     let chosen = kubectl.as_ref().and_then(|it| it.current.as_deref());
     let choice = current.map(Choice::Context).or(chosen.map(Choice::Name));
+    if let Some(private) = &flags.private {
+        let connection = Connection::to_private(private).await?;
+        return at_server(flags, connection, choice, timeout).await;
+    }
     let (server, own) = match variable(SERVER_VARIABLE) {
         Some(named) => (named, None),
         None => OwnInstance::find().map(|own| (own.server.clone(), Some(own)))?,

@@ -49,7 +49,7 @@ pub(crate) struct Changes {
     watch: bool,
 
     #[command(flatten)]
-    selection: Selection,
+    pub(super) selection: Selection,
 }
 
 impl Changes {

@@ -32,7 +32,7 @@ pub(crate) struct Inspect {
     output: Format,
 
     #[command(flatten)]
-    scope: Scope,
+    pub(super) scope: Scope,
 }
 
 impl Inspect {

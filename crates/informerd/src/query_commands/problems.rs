@@ -30,7 +30,7 @@ pub(crate) struct Problems {
     output: Output,
 
     #[command(flatten)]
-    scope: Scope,
+    pub(super) scope: Scope,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -24,7 +24,11 @@ pub(super) struct Scope {
     at: Option<When>,
 
     #[command(flatten)]
-    instance: Instance,
+    pub(super) instance: Instance,
+
+    /// An assistant is shown no Secret, and is told when a limit has cut a list.
+    #[arg(skip)]
+    pub(super) is_for_assistant: bool,
 }
 
 impl Scope {

@@ -32,7 +32,7 @@ pub(crate) struct Search {
     output: Format,
 
     #[command(flatten)]
-    scope: Scope,
+    pub(super) scope: Scope,
 }
 
 impl Search {

@@ -19,6 +19,12 @@ pub(crate) fn plain(text: impl Display) -> String {
     plain
 }
 
+/// Like [`plain`], but it keeps line feeds and tabs.
+pub(crate) fn plain_lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(plain).join("\t");
+    text.split('\n').map(line).join("\n")
+}
+
 /// JSON as kubectl indents it, with JSON's own escapes for what [`plain`] escapes.
 pub(crate) fn json(value: &impl Serialize) -> Result<String> {
     let mut bytes = Vec::new();
@@ -34,9 +40,8 @@ pub(crate) fn json_line(value: &impl Serialize) -> Result<String> {
 
 /// Leaves the text as it is for a script. For a terminal, it keeps only line feeds and tabs.
 pub(crate) fn exact(text: String) -> String {
-    let line = |line: &str| line.split('\t').map(plain).join("\t");
     match io::stdout().is_terminal() {
-        true => text.split('\n').map(line).join("\n"),
+        true => plain_lines(&text),
         false => text,
     }
 }

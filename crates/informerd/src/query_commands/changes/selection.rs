@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum, value_parser};
 use informerd_server::answer::{ChangeItem, Merged};
 
 #[derive(Args)]
-pub(super) struct Selection {
+pub(in crate::query_commands) struct Selection {
     /// Only this object, and all that it owns or has owned. A TYPE alone is as in --types
     #[arg(value_name = "TYPE/NAME", conflicts_with_all = ["types", "name"])]
     object: Option<String>,
@@ -38,7 +38,7 @@ pub(super) struct Selection {
     pub(super) output: Output,
 
     #[command(flatten)]
-    pub(super) scope: Scope,
+    pub(in crate::query_commands) scope: Scope,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -19,7 +19,7 @@ use informerd_wire::{
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use std::{num::NonZeroUsize, process::ExitCode};
+use std::process::ExitCode;
 
 /// One cluster's answer.
 #[derive(Deserialize)]
@@ -43,7 +43,9 @@ pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Res
         bail!("--count-by prints a table, JSON or YAML, and no objects");
     }
     // The largest sum need not be among any one cluster's largest counts.
-    let limit = flags.limit.filter(|_| !flags.scope.names_clusters());
+    let limit = flags
+        .asked_limit()
+        .filter(|_| !flags.scope.names_clusters());
     let answers = flags.scope.ask(async |client| {
         let url = request.url(&request.collection(&client).await?);
         let url = url.with(COUNT_BY, [&path.text]).with("limit", limit);
@@ -65,8 +67,7 @@ pub(super) async fn run(request: &Request<'_>, path: &Checked<QueryPath>) -> Res
         counts: Sum::of(counts, &path.parsed),
         unanswered: answers.unanswered,
     };
-    sums.counts
-        .truncate(flags.limit.map_or(usize::MAX, NonZeroUsize::get));
+    flags.apply_limit(&mut sums.counts);
     match flags.output {
         Output::Json | Output::Yaml => print(document::of(&flags.output, &sums)?)?,
         _ if !sums.counts.is_empty() => print(table(flags, &path.parsed, &sums.counts))?,

@@ -1,5 +1,5 @@
 use super::output::Output;
-use crate::query_commands::scope::Scope;
+use crate::{query_commands::scope::Scope, terminal::remark};
 use clap::Args;
 use informerd_wire::list_query::{Condition, QueryPath, SortBy};
 use std::{num::NonZeroUsize, str::FromStr};
@@ -69,7 +69,25 @@ pub(crate) struct Get {
     pub(super) show_managed_fields: bool,
 
     #[command(flatten)]
-    pub(super) scope: Scope,
+    pub(in crate::query_commands) scope: Scope,
+}
+
+impl Get {
+    /// One more than the limit shows whether there are more.
+    pub(super) fn asked_limit(&self) -> Option<NonZeroUsize> {
+        let more = self.scope.is_for_assistant.into();
+        self.limit.map(|it| it.saturating_add(more))
+    }
+
+    pub(super) fn apply_limit<T>(&self, items: &mut Vec<T>) {
+        let limit = self.limit.map_or(usize::MAX, NonZeroUsize::get);
+        if self.scope.is_for_assistant && items.len() > limit {
+            remark(format_args!(
+                "warning: there are more than these {limit}; narrow the question, or raise --limit"
+            ));
+        }
+        items.truncate(limit);
+    }
 }
 
 /// A parameter for the instance. It is parsed here too, so that a mistake is reported once, and not

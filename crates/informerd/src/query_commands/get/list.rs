@@ -18,7 +18,7 @@ use informerd_wire::{
     list_query::{QueryPath, SortBy},
 };
 use itertools::Itertools;
-use std::{num::NonZeroUsize, process::ExitCode};
+use std::process::ExitCode;
 
 /// What all clusters have of one type.
 struct OfType<'a> {
@@ -36,7 +36,7 @@ pub(super) async fn run(flags: &Get, requests: &[Request<'_>]) -> Result<ExitCod
     for index in 0..requests.len() {
         let lists = Vec::from_iter(answers.answered.iter().map(|it| &it.value[index]));
         let mut items = merge(flags, &lists)?;
-        items.truncate(flags.limit.map_or(usize::MAX, NonZeroUsize::get));
+        flags.apply_limit(&mut items);
         types.push(OfType { lists, items });
     }
     let items = Vec::from_iter(types.iter().flat_map(|it| it.items.iter().copied()));

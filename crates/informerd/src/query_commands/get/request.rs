@@ -10,7 +10,7 @@ use crate::{
     },
     terminal::remark,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use informerd_cacher::ResourceArg;
 use informerd_wire::{
     Encoding,
@@ -34,11 +34,17 @@ pub(super) struct Listed {
 
 impl Request<'_> {
     pub(super) async fn collection(&self, client: &Client) -> Result<Collection> {
-        Collection::find(client, &self.resource, &self.flags.scope).await
+        let collection = Collection::find(client, &self.resource, &self.flags.scope).await?;
+        // A filter, an order or a count would give a value away too.
+        ensure!(
+            !(self.flags.scope.is_for_assistant && collection.api.resource.holds_secrets()),
+            "Secrets are never read for an assistant. `inspect` says what uses one"
+        );
+        Ok(collection)
     }
 
     pub(super) async fn list(&self, client: Client) -> Result<Listed> {
-        let Get { sort_by, limit, .. } = self.flags;
+        let (sort_by, limit) = (&self.flags.sort_by, self.flags.asked_limit());
         let collection = self.collection(&client).await?;
         let url = self
             .rows_url(&collection)
