@@ -1,8 +1,17 @@
 //! docker-compose.yml, and its part of docs/shared-service.md.
+//!
+//! No container engine is needed: each container runs as a process, in a mount namespace that holds
+//! its volumes.
 
-use crate::{
+mod container;
+mod image;
+mod ports;
+
+use self::{
     container::{Container, Mount},
     ports::Ports,
+};
+use crate::{
     shell::Shell,
     source::{self, Json, ROOT},
 };

@@ -1,6 +1,7 @@
 //! A container, as a process in a mount namespace.
 
-use crate::{image::Image, source::ROOT};
+use super::image::Image;
+use crate::source::ROOT;
 use anyhow::{Context, Result, ensure};
 use informerd_tests::{Process, Ran, Scratch, unique};
 use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
@@ -8,25 +9,23 @@ use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
 const UNSHARE: [&str; 3] = ["--user", "--map-root-user", "--mount"];
 
 #[derive(Default)]
-pub(crate) struct Container {
-    pub(crate) image: String,
-    /// Replaces the image's entry point.
-    pub(crate) command: Vec<String>,
-    pub(crate) args: Vec<String>,
-    pub(crate) env: BTreeMap<String, String>,
-    pub(crate) mounts: Vec<Mount>,
+pub(super) struct Container {
+    pub(super) image: String,
+    pub(super) args: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) mounts: Vec<Mount>,
     /// Names that resolve to loopback.
-    pub(crate) hosts: Vec<String>,
+    pub(super) hosts: Vec<String>,
 }
 
-pub(crate) struct Mount {
-    pub(crate) source: PathBuf,
-    pub(crate) target: String,
-    pub(crate) writable: bool,
+pub(super) struct Mount {
+    pub(super) source: PathBuf,
+    pub(super) target: String,
+    pub(super) writable: bool,
 }
 
 impl Mount {
-    pub(crate) fn read_only(source: PathBuf, target: impl Into<String>) -> Self {
+    pub(super) fn read_only(source: PathBuf, target: impl Into<String>) -> Self {
         Self {
             source,
             target: target.into(),
@@ -36,7 +35,7 @@ impl Mount {
 }
 
 impl Container {
-    pub(crate) fn spawn(&self, dir: &Scratch) -> Result<Process> {
+    pub(super) fn spawn(&self, dir: &Scratch) -> Result<Process> {
         ensure_namespaces()?;
         let image = Image::called(&self.image)?;
         let name = unique("container");
@@ -57,22 +56,21 @@ impl Container {
             .env("HOME", "/")
             .envs(&self.env)
             .args(UNSHARE)
-            .args(["sh", &format!("{ROOT}/tests/tests/deploy/container.sh")])
+            .args([
+                "sh",
+                &format!("{ROOT}/tests/tests/deploy/compose/container.sh"),
+            ])
             .arg(root);
         for mount in own.iter().chain(&self.mounts) {
             let mode = if mount.writable { "rw" } else { "ro" };
             command.arg(&mount.source).args([&mount.target, mode]);
         }
-        let entry_point = match self.command[..] {
-            [] => &image.entry_point,
-            _ => &self.command,
-        };
-        command.arg("--").args(entry_point).args(&self.args);
+        command.arg("--").args(image.entry_point).args(&self.args);
         Process::spawn(&mut command, dir.join(format!("{name}.log")))
     }
 
     /// Runs it to its end.
-    pub(crate) async fn run(&self, dir: &Scratch) -> Result<Ran> {
+    pub(super) async fn run(&self, dir: &Scratch) -> Result<Ran> {
         Ran::to_end(self.spawn(dir)?).await
     }
 }

@@ -4,14 +4,14 @@ use anyhow::{Result, bail};
 use informerd_tests::{Informerd, tool};
 use std::path::PathBuf;
 
-pub(crate) struct Image {
+pub(super) struct Image {
     /// The name of its own program and its path here, unless the host's programs will do.
-    pub(crate) program: Option<(String, PathBuf)>,
-    pub(crate) entry_point: Vec<String>,
+    pub(super) program: Option<(String, PathBuf)>,
+    pub(super) entry_point: Vec<String>,
 }
 
 impl Image {
-    pub(crate) fn called(reference: &str) -> Result<Self> {
+    pub(super) fn called(reference: &str) -> Result<Self> {
         let last = reference.rsplit('/').next().unwrap_or(reference);
         let name = last.split_once(':').map_or(last, |(name, _tag)| name);
         let (path, entry_point) = match name {

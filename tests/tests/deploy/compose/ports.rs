@@ -6,16 +6,16 @@ use regex::Regex;
 use std::{cell::RefCell, collections::BTreeMap};
 
 #[derive(Default)]
-pub(crate) struct Ports(RefCell<BTreeMap<u64, u16>>);
+pub(super) struct Ports(RefCell<BTreeMap<u64, u16>>);
 
 impl Ports {
-    pub(crate) fn get(&self, port: u64) -> Result<u16> {
+    fn get(&self, port: u64) -> Result<u16> {
         Ok(*self.0.borrow_mut().entry(port).or_insert(free_port()?))
     }
 
     /// Moves the addresses in `text` to loopback. It takes any four digits for a port, at the start
     /// or after `:` or `=`. A free port has five.
-    pub(crate) fn rewrite(&self, text: &str) -> Result<String> {
+    pub(super) fn rewrite(&self, text: &str) -> Result<String> {
         let (mut rewritten, mut done) = (String::new(), 0);
         for found in Regex::new(r"(?:^|[:=])(\d{4})\b")?.captures_iter(text) {
             let port = found.get(1).expect("the group is not optional");
