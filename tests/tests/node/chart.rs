@@ -2,7 +2,7 @@
 
 mod customary;
 mod guide;
-mod release;
+pub(crate) mod release;
 mod routing;
 mod upgrades;
 mod volumes;

@@ -1,7 +1,7 @@
 //! What the image of scripts/image needs in order to run, with nothing else in its root.
 
-use crate::replicas::Replicas;
-use anyhow::{Result, ensure};
+use crate::chart::release::{Release, passes_the_check};
+use anyhow::Result;
 use informerd_tests::{Credentials, User, node::Node};
 use serde_json::json;
 
@@ -9,21 +9,24 @@ const IMAGE: &str = concat!("informerd:", env!("CARGO_PKG_VERSION"));
 
 #[tokio::test]
 async fn it_serves_hits_and_runs_its_commands_as_the_charts_pod() -> Result<()> {
-    let replicas = Replicas::install(1, "--set-json 'cacheVolume={\"emptyDir\":{}}'").await?;
-    let pod = replicas.pods().await?.remove(0);
-
-    let checked = pod.exec("informerd", "informerd check").await?;
-    let output = checked.said(0, "rights")?.output;
-    ensure!(!output.lines().any(|it| it.starts_with("warn")), "{output}");
+    let release = Release::new().await?;
+    let pod = release
+        .install(json!({"cacheVolume": {"emptyDir": {}}}))
+        .await?;
+    let client = release.admin_client(&pod).await?;
+    client.get("/api/v1/services").await?.success()?.hit()?;
+    passes_the_check(&pod).await?;
+    let status = pod.exec("informerd", "informerd status").await?;
+    status.said(0, "services")?;
 
     let id = pod.container_id("informerd").await?;
     let script = format!(
         "cd /proc/$(ctr tasks ls | awk '$1 == \"{id}\" {{ print $2 }}')
          test -e root/usr/local/bin/informerd; test ! -e root/lib; grep Uid status"
     );
-    let user = replicas.node.run(&script).await?;
+    let user = release.node.run(&script).await?;
     assert_eq!(user.split_whitespace().nth(1), Some("65532"));
-    replicas.remove().await
+    release.remove().await
 }
 
 #[tokio::test]

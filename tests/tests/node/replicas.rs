@@ -3,32 +3,31 @@
 mod traffic;
 
 use self::traffic::{Record, Traffic};
+use crate::chart::release::{INSTANCES, Release};
 use anyhow::Result;
-use informerd_tests::{
-    Client, OrWait, User, eventually,
-    node::{Node, Pod},
-    source::Json,
-};
+use informerd_tests::{Client, OrWait, User, eventually, node::Pod, source::Json};
 use serde_json::json;
 
 #[tokio::test]
 async fn no_client_notices_a_rolling_restart() -> Result<()> {
-    let replicas = Replicas::install(2, "").await?;
-    let (old, admin) = (replicas.pods().await?, replicas.node.admin());
+    let release = Release::new().await?;
+    let (old, traffic) = install(&release).await?;
+    let admin = release.node.admin();
     let restart = async {
-        let deployment = format!("deployment/informerd -n {}", replicas.namespace);
-        let script =
-            format!("kubectl rollout restart {deployment}; kubectl rollout status {deployment}");
-        replicas.node.shell()?.run(&script).await?;
+        for verb in ["restart", "status"] {
+            release
+                .run(&format!("kubectl rollout {verb} deployment/informerd"))
+                .await?;
+        }
         for pod in &old {
             let is_gone = || async { admin.get(&pod.path()).await?.code(404) };
             eventually("an old pod to be gone", is_gone).await?;
         }
         Ok(())
     };
-    replicas.traffic.during(restart).await?;
+    traffic.during(restart).await?;
 
-    let record = &replicas.traffic.record;
+    let record = &traffic.record;
     assert_eq!(record.failures.take(), [""; 0]);
     // A watch that resumes at a new replica may be forwarded, if it has missed a change from before
     // that one's start. This watcher has not.
@@ -37,17 +36,17 @@ async fn no_client_notices_a_rolling_restart() -> Result<()> {
         watches.len() > 1 && !watches.contains(&false),
         "{watches:?}"
     );
-    replicas.remove().await
+    release.remove().await
 }
 
 #[tokio::test]
 async fn the_other_replica_takes_over_from_one_that_is_lost() -> Result<()> {
-    let replicas = Replicas::install(2, "").await?;
-    let (node, admin) = (replicas.node, replicas.node.admin());
-    let pods = replicas.pods().await?;
+    let release = Release::new().await?;
+    let (node, admin) = (release.node, release.node.admin());
+    let (pods, traffic) = install(&release).await?;
     // No third pod may take the clients.
     let quota = json!({"metadata": {"name": "no-more"}, "spec": {"hard": {"pods": "0"}}});
-    let quotas = format!("/api/v1/namespaces/{}/resourcequotas", replicas.namespace);
+    let quotas = format!("/api/v1/namespaces/{}/resourcequotas", release.namespace);
     admin.create(&quotas, &quota).await?;
 
     let loss = async {
@@ -58,19 +57,20 @@ async fn the_other_replica_takes_over_from_one_that_is_lost() -> Result<()> {
         admin
             .delete(&format!("{}?gracePeriodSeconds=0", lost.path()))
             .await?;
-        let left = node.pods(&replicas.namespace, LABEL, 1).await?;
+        let left = node.pods(&release.namespace, INSTANCES, 1).await?;
         watched(&left).await.map(drop)
     };
-    replicas.traffic.during(loss).await?;
+    traffic.during(loss).await?;
+    admin.delete(&format!("{quotas}/no-more")).await?;
 
-    let record = &replicas.traffic.record;
+    let record = &traffic.record;
     assert!(!record.failures.take().is_empty(), "no watch was cut off");
     let watches = record.watches.take();
     assert!(
         watches.len() > 1 && !watches.contains(&false),
         "{watches:?}"
     );
-    replicas.remove().await
+    release.remove().await
 }
 
 /// Waits for one of these to serve a watch.
@@ -86,68 +86,47 @@ async fn watched<'a>(pods: &'a [Pod<'static>]) -> Result<&'a Pod<'static>> {
     .await
 }
 
-const LABEL: &str = "app.kubernetes.io/name=informerd,pod-template-hash";
+/// Installs two replicas that cache the ConfigMaps of their namespace, and returns them and their
+/// clients once the Service gives a hit.
+async fn install(release: &Release) -> Result<(Vec<Pod<'static>>, Traffic)> {
+    let (node, namespace) = (release.node, &release.namespace);
+    // On a busy machine, a proof of freshness may take longer than the default allows.
+    let config =
+        json!({"resources": ["configmaps"], "namespaces": [namespace], "maxStaleness": "1m"});
+    release
+        .helm("install", json!({"config": config, "replicas": 2}))
+        .await?;
+    release
+        .run("kubectl create rolebinding alice --user alice --clusterrole view")
+        .await?;
+    release
+        .run("kubectl rollout status deployment/informerd")
+        .await?;
 
-/// A release that caches the ConfigMaps of its own namespace.
-pub(crate) struct Replicas {
-    pub(crate) node: &'static Node,
-    namespace: String,
-    count: usize,
-    traffic: Traffic,
-}
-
-impl Replicas {
-    /// Runs `helm install` with these further arguments, and waits until the Service gives a hit.
-    pub(crate) async fn install(count: usize, arguments: &str) -> Result<Self> {
-        let node = Node::shared().await?;
-        let namespace = node.namespace("restricted").await?;
-        // On a busy machine, a proof of freshness may take longer than the default allows.
-        let script = format!(
-            "kubectl create rolebinding alice -n {namespace} --user alice --clusterrole view
-             helm install informerd deploy/chart -n {namespace} --set replicas={count} {arguments} \
-               --set 'config.resources={{configmaps}}' --set 'config.namespaces={{{namespace}}}' \
-               --set config.maxStaleness=1m
-             kubectl rollout status deployment/informerd -n {namespace}"
-        );
-        node.shell()?.run(&script).await?;
-
-        let (admin, within) = (node.admin(), format!("/api/v1/namespaces/{namespace}"));
-        let service = admin.read(&format!("{within}/services/informerd")).await?;
-        let published = admin
-            .read(&format!("{within}/configmaps/informerd-client"))
-            .await?;
-        let url = format!("https://{}", service["spec"]["clusterIP"].text());
-        let traffic = Traffic {
-            connection: Client::builder(&url)
-                .server_name(format!("informerd.{namespace}.svc"))
-                .trust(published["data"]["ca.crt"].text().to_owned()),
-            token: node.control_plane.token(User::Admin),
-            watchers_token: node.control_plane.token(User::Alice),
-            collection: format!("{within}/configmaps"),
-            record: Record::default(),
-        };
-        let replicas = Self {
-            node,
-            namespace,
-            count,
-            traffic,
-        };
-        replicas.hits().await?;
-        Ok(replicas)
-    }
-
-    /// kube-proxy learns of a ready pod a moment late.
-    async fn hits(&self) -> Result<()> {
-        let (client, path) = (self.traffic.connect()?, &self.traffic.collection);
-        let hit = || async { client.get(path).await.or_wait()?.success()?.hit() };
-        eventually("a hit", hit).await.map(drop)
-    }
-
-    pub(crate) async fn pods(&self) -> Result<Vec<Pod<'static>>> {
-        self.node.pods(&self.namespace, LABEL, self.count).await
-    }
-
-    pub(crate) async fn remove(self) -> Result<()> {
-        self.node.remove(&self.namespace).await
-    }
+    let service = release.read("/api/v1", "services/informerd").await?;
+    let published = release
+        .read("/api/v1", "configmaps/informerd-client")
+        .await?;
+    let url = format!("https://{}", service["spec"]["clusterIP"].text());
+    let traffic = Traffic {
+        connection: Client::builder(&url)
+            .server_name(release.host())
+            .trust(published["data"]["ca.crt"].text().to_owned()),
+        token: node.control_plane.token(User::Admin),
+        watchers_token: node.control_plane.token(User::Alice),
+        collection: format!("/api/v1/namespaces/{namespace}/configmaps"),
+        record: Record::default(),
+    };
+    // kube-proxy learns of a ready pod a moment late.
+    let client = traffic.connect()?;
+    let hit = || async {
+        client
+            .get(&traffic.collection)
+            .await
+            .or_wait()?
+            .success()?
+            .hit()
+    };
+    eventually("a hit", hit).await?;
+    Ok((node.pods(namespace, INSTANCES, 2).await?, traffic))
 }
