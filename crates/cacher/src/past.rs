@@ -95,7 +95,7 @@ pub struct ChangePage {
     pub changes: Vec<RecordedChange>,
     /// For each of the filter's scopes, how many changes on this page are only counted.
     pub folded: Vec<usize>,
-    /// The times in which changes may be missing, since the record is damaged.
+    /// The times in which changes may be missing, since the record is damaged or the clock was set back.
     pub damaged: Vec<(SystemTime, SystemTime)>,
     /// The time of the last change that was looked at, if more may follow.
     pub next: Option<SystemTime>,

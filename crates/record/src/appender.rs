@@ -4,7 +4,10 @@ mod carry_over;
 mod heads;
 mod tables;
 
-pub(crate) use self::heads::{Head, Mark, TypeHeads};
+pub(crate) use self::{
+    carry_over::Recorded,
+    heads::{Head, Mark, TypeHeads},
+};
 
 use crate::{
     Directory, Error,
@@ -293,7 +296,8 @@ impl Appender {
     fn commit_and_make_room(&mut self) -> Result<(), Error> {
         self.commit()?;
         self.unchecked_bytes = 0;
-        self.directory.make_room()
+        let folder = self.path().parent().expect("a segment is in a folder");
+        self.directory.make_room(folder)
     }
 
     /// Gives the file the time of its last state, by which it is deleted.

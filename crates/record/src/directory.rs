@@ -1,7 +1,7 @@
 //! The directory of `--record`, which all contexts share, and its bounds on age and size.
 
 use crate::{Error, segment::log_of};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
@@ -110,7 +110,8 @@ impl Directory {
     }
 
     /// Deletes the segments that are too old, and then the oldest until there is room to write.
-    pub(crate) fn make_room(&self) -> Result<(), Error> {
+    /// If there is none, that is an error only for the `folder` that takes the most.
+    pub(crate) fn make_room(&self, folder: &Path) -> Result<(), Error> {
         let mut segments = Vec::new();
         for folder in fs::read_dir(&self.path)? {
             // What is no folder of ours, or has just been deleted, takes none of our room.
@@ -123,14 +124,23 @@ impl Directory {
         let mut total: u64 = segments.iter().map(|(_, bytes, _)| bytes).sum();
         let headroom = (self.limits.bytes / u64::from(SEGMENTS)).max(MIN_SEGMENT_BYTES);
         let room = self.limits.bytes.saturating_sub(headroom);
-        for (modified, bytes, path) in segments {
-            if (total > room || modified < self.horizon()) && !self.in_use.lock().contains(&path) {
-                remove_segment(&path)?;
+        let mut sizes = HashMap::<_, u64>::default();
+        for (_, bytes, path) in &segments {
+            *sizes.entry(path.parent()).or_default() += bytes;
+        }
+        // Each folder keeps half of an equal share, so that no context can push out all of another's past.
+        let reserve = room / 2 / sizes.len().max(1) as u64;
+        for (modified, bytes, path) in &segments {
+            let size = sizes.entry(path.parent()).or_default();
+            let is_unwanted = (total > room && *size > reserve) || *modified < self.horizon();
+            if is_unwanted && !self.in_use.lock().contains(path) {
+                remove_segment(path)?;
+                *size -= bytes;
                 total -= bytes;
             }
         }
         self.bytes.store(total, Relaxed);
-        if total > room {
+        if total > room && sizes.get(&Some(folder)) == sizes.values().max() {
             Err(Error::NoRoom)
         } else {
             Ok(())

@@ -11,6 +11,7 @@ use informerd_cacher::{
     past::{ChangeFilter, ChangePage, Ownership, PastError, Scope, Span},
 };
 use informerd_store::Snapshot;
+use itertools::Itertools;
 use parking_lot::Mutex;
 use std::{
     path::{Path, PathBuf},
@@ -86,6 +87,7 @@ impl Reader {
         filter.after = filter.after.max(self.horizon);
         let mut page = ChangePage {
             folded: vec![0; filter.scopes.len()],
+            damaged: self.repeated_times(&filter).collect(),
             ..ChangePage::default()
         };
         for summary in self.within(&filter) {
@@ -115,6 +117,18 @@ impl Reader {
             }
         }
         Ok(all)
+    }
+
+    /// The times that two segments have, since the clock was set back. A page can skip changes there.
+    fn repeated_times(
+        &self,
+        filter: &ChangeFilter,
+    ) -> impl Iterator<Item = (SystemTime, SystemTime)> {
+        let pairs = self.segments.iter().tuple_windows();
+        let times = pairs.map(|(earlier, later)| (later.first.into(), earlier.last.into()));
+        times.filter(|&(since, until)| {
+            since < until && until > filter.after && since <= filter.until
+        })
     }
 
     /// The segments that overlap the filter's times, in its order.

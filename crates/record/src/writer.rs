@@ -2,7 +2,7 @@
 
 use crate::{
     Directory, Error,
-    appender::Appender,
+    appender::{Appender, Recorded},
     directory::{create_folder, number_of, remove_segment, segment_path, segments_in},
     documents::{Discovery, OnDemand},
     merger::Merger,
@@ -46,6 +46,8 @@ pub(crate) struct Writer {
     phase: Phase,
     /// The readable segments, the oldest first.
     segments: Vec<Arc<Summary>>,
+    /// The segments that could not be read, for a cause that may pass.
+    unread: Vec<PathBuf>,
     /// The caches that the last run had started on demand.
     earlier: Vec<OnDemand>,
     made_room: Option<Instant>,
@@ -73,13 +75,9 @@ struct Open {
 impl Writer {
     pub(crate) fn new(directory: Arc<Directory>, folder: PathBuf, journal: Arc<Journal>) -> Self {
         // A segment that is past its age must not be resumed. A failure will show again.
-        let _ = directory.make_room();
-        let summary = |path: PathBuf| {
-            let summary = read_summary(&path).inspect_err(|error| error.log(&path));
-            summary.ok().flatten().map(Arc::new)
-        };
-        let paths = segments_in(&folder).unwrap_or_default();
-        let segments = Vec::from_iter(paths.into_iter().filter_map(summary));
+        let _ = directory.make_room(&folder);
+        let (mut segments, mut unread) = (Vec::new(), segments_in(&folder).unwrap_or_default());
+        read_summaries(&mut unread, &mut segments, Error::log);
         let on_demand = |it: &Arc<Summary>| {
             Segment::open_to_read(&it.path, false)
                 .ok()?
@@ -93,6 +91,7 @@ impl Writer {
                 .find_map(on_demand)
                 .unwrap_or_default(),
             segments,
+            unread,
             directory,
             folder,
             journal,
@@ -152,7 +151,8 @@ impl Writer {
             .is_none_or(|it| it.elapsed() >= ROOM_INTERVAL)
         {
             self.made_room = Some(Instant::now());
-            self.directory.make_room()?;
+            self.directory.make_room(&self.folder)?;
+            read_summaries(&mut self.unread, &mut self.segments, |_, _| {});
         }
         match self.phase {
             Phase::Closed { until, .. } if Instant::now() < until => return Ok(()),
@@ -169,17 +169,17 @@ impl Writer {
         if is_deleted(open.out.path()) {
             return Err(Error::Damaged("its newest segment was deleted"));
         }
-        let mut note = |summary: Summary| {
-            self.segments.pop_if(|it| it.path == summary.path);
-            self.segments.push(summary.into());
+        let note = |segments: &mut Vec<Arc<Summary>>, summary: Summary| {
+            segments.pop_if(|it| it.path == summary.path);
+            segments.push(summary.into());
         };
         open.set_discovery(batch.discovery.take())?;
         // A segment must be able to end within a burst, or it could outgrow the whole record.
         let mut entries = mem::take(&mut batch.entries).into_iter();
         loop {
-            if let Some(full) = open.rotate(&self.directory, &self.folder, now)? {
-                note(full);
-                note(open.out.summary()?);
+            if let Some(full) = open.rotate(&self.directory, &self.folder, &self.segments, now)? {
+                note(&mut self.segments, full);
+                note(&mut self.segments, open.out.summary()?);
             }
             open.merge_some(&mut entries, self.directory.segment_limits().1)?;
             if entries.as_slice().is_empty() {
@@ -187,7 +187,7 @@ impl Writer {
             }
         }
         open.finish(batch)?;
-        note(open.out.summary()?);
+        note(&mut self.segments, open.out.summary()?);
         Ok(())
     }
 
@@ -214,15 +214,29 @@ impl Writer {
             _ => RETRY_PAUSE,
         };
         let until = Instant::now() + pause;
-        self.phase = Phase::Closed {
+        let closed = Phase::Closed {
             until,
             is_abandoned,
         };
+        if let Phase::Open(open) = mem::replace(&mut self.phase, closed)
+            && let Some(next) = open.next
+        {
+            // An unfinished segment may hold the very room that is lacking.
+            let path = next.path().to_owned();
+            drop(next);
+            let _ = remove_segment(&path);
+        }
     }
 
     fn open(&mut self, now: Time, is_abandoned: bool) -> Result<(), Error> {
         create_folder(&self.folder)?;
-        let newest = self.segments.last().filter(|_| !is_abandoned);
+        // To go on with one that is not the last would record the later ones' changes again.
+        let is_last = |it: &&Arc<Summary>| self.unread.iter().all(|path| *path < it.path);
+        let newest = self
+            .segments
+            .last()
+            .filter(is_last)
+            .filter(|_| !is_abandoned);
         let out = match newest.filter(|it| it.path.exists()) {
             Some(newest) => Appender::resume(&self.directory, newest.path.clone())?,
             None => begin(&self.directory, &self.folder, now)?.without_past()?,
@@ -250,6 +264,25 @@ fn begin(directory: &Arc<Directory>, folder: &Path, now: Time) -> Result<Appende
     Appender::create(directory, path.clone(), now).inspect_err(|_| _ = remove_segment(&path))
 }
 
+/// Moves each of `paths` that can be read to `segments`, and keeps those that are worth another try.
+fn read_summaries(
+    paths: &mut Vec<PathBuf>,
+    segments: &mut Vec<Arc<Summary>>,
+    report: impl Fn(&Error, &Path),
+) {
+    paths.retain(|path| match read_summary(path) {
+        Ok(summary) => {
+            segments.extend(summary.map(Arc::new));
+            false
+        }
+        Err(error) => {
+            report(&error, path);
+            !error.is_damage() && !is_deleted(path)
+        }
+    });
+    segments.sort_by(|a, b| a.path.cmp(&b.path));
+}
+
 /// Returns `None` for a segment that was still being filled with the latest states, and deletes that.
 fn read_summary(path: &Path) -> Result<Option<Summary>, Error> {
     let segment = Segment::open_to_read(path, false)?;
@@ -265,29 +298,31 @@ impl Open {
         &mut self,
         directory: &Arc<Directory>,
         folder: &Path,
+        segments: &[Arc<Summary>],
         now: Time,
     ) -> Result<Option<Summary>, Error> {
         let fullness = self.out.fullness(now)?;
-        let mut next = match self.next.take() {
+        let next = match &mut self.next {
             Some(next) => next,
-            None if fullness >= 1.0 => begin(directory, folder, now)?,
+            none if fullness >= 1.0 => none.insert(begin(directory, folder, now)?),
             None => return Ok(None),
         };
+        let own = self.out.summary()?;
+        let spans = segments.iter().flat_map(|it| &it.spans).chain(&own.spans);
+        let recorded = Recorded::from_iter(spans);
         // After a long pause, or if changes come faster than they are copied, steps won't do.
         let limit = if fullness < 2.0 {
             CARRIED_AT_ONCE
         } else {
             usize::MAX
         };
-        let is_done = self.out.carry_over(&mut next, limit)?;
-        if !is_done {
-            next.commit()?;
-            self.next = Some(next);
-            return Ok(None);
+        if !self.out.carry_over(next, &recorded, limit)? {
+            return next.commit().map(|()| None);
         }
-        self.out.hand_over(&mut next)?;
-        self.merger.move_spans(&mut next)?;
+        self.out.hand_over(next, &recorded)?;
+        self.merger.move_spans(next)?;
         next.commit()?;
+        let next = self.next.take().expect("it has just been filled");
         let full = mem::replace(&mut self.out, next);
         let summary = full.summary()?;
         full.close()?;

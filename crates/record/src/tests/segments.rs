@@ -128,4 +128,73 @@ fn a_clock_that_is_set_back_begins_a_new_segment() {
     run.current(&cache);
     let behind = run.write();
     assert_eq!([run.at(ahead), run.at(behind)], ["a/x@1", "a/x@2"]);
+    let page = run.reader().changes(everything(pods(None))).unwrap();
+    assert!(matches!(page.damaged[..], [(since, until)] if since <= behind && until == ahead));
+}
+
+#[test]
+fn a_context_that_cannot_fit_leaves_another_its_past() {
+    let mut run = Run::new(Limits {
+        bytes: 1 << 20,
+        ..ROOMY
+    });
+    run.current(&Cache::listed(None, 1, "a/x@1"));
+    let time = run.write();
+    let (folder, journal) = (run.directory.path().join("large"), Journal::new(usize::MAX));
+    run.writer = Writer::new(run.directory.clone(), folder, journal.into());
+    churn(&mut run, 5000, 2);
+    assert!(run.writer.problem().unwrap().contains("--record-size"));
+    run.restart();
+    assert_eq!(run.at(time), "a/x@1");
+}
+
+#[test]
+fn objects_are_not_copied_on_once_their_last_span_is_gone() {
+    let mut run = Run::new(Limits {
+        age: 4 * HOUR,
+        ..ROOMY
+    });
+    let (removed, kept) = (
+        Cache::listed(Some("a"), 1, "a/x@1"),
+        Cache::listed(Some("b"), 2, "b/y@2"),
+    );
+    run.current(&removed);
+    run.current(&kept);
+    run.lapse(&removed);
+    run.write();
+    let next_segment = |run: &mut Run| {
+        run.now += HOUR / 3;
+        run.write();
+        let newest = &run.writer.segments().last().unwrap().path;
+        let segment = crate::segment::Segment::open_to_read(newest, true).unwrap();
+        let names = segment.all("SELECT name FROM objects", [], |row| {
+            Ok(row.get::<_, String>(0)?)
+        });
+        names.unwrap().join(" ")
+    };
+    assert_eq!(next_segment(&mut run), "x y");
+    crate::directory::remove_segment(&run.writer.segments()[0].path).unwrap();
+    run.write();
+    assert_eq!(next_segment(&mut run), "y");
+}
+
+#[test]
+fn a_segment_that_could_not_be_read_at_the_start_is_read_later() {
+    let (mut run, mut cache) = (Run::new(ROOMY), Cache::listed(None, 1, "a/x@1"));
+    run.current(&cache);
+    run.apply(&mut cache, "a/x@2");
+    run.write();
+    let (path, aside) = (
+        run.writer.segments()[0].path.clone(),
+        run.dir.path().join("aside"),
+    );
+    run.restart();
+    std::fs::rename(&path, &aside).unwrap();
+    std::fs::create_dir(&path).unwrap();
+    run.restart();
+    assert_eq!(run.changes(), "");
+    std::fs::remove_dir(&path).unwrap();
+    std::fs::rename(&aside, &path).unwrap();
+    run.write();
+    assert_eq!(run.changes(), "a/x@2");
 }
