@@ -297,3 +297,43 @@ async fn another_user_or_cluster_has_a_record_of_its_own() -> Result<()> {
     let (informerd, _) = start(here, User::Informerd).await?;
     first.check(&informerd.client()).await
 }
+
+#[tokio::test]
+async fn credentials_that_become_another_users_bring_none_of_the_objects_along() -> Result<()> {
+    let fixture = Recording::new().await?;
+    fixture.add("not-for-carol").await?;
+    let (plane, login) = (fixture.control_plane, tempfile::tempdir()?);
+    let (token, next) = (login.path().join("token"), login.path().join("next"));
+    let log_in =
+        |user| fs::write(&next, plane.token(user)).and_then(|()| fs::rename(&next, &token));
+    log_in(User::Informerd)?;
+    let plugin = r#"printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "status": {"token": "%s", "expirationTimestamp": "%s"}}' "$(cat "$0")" "$(date -ud 5sec +%FT%TZ)""#;
+    let kubeconfig = plane.kubeconfig(Credentials::Exec {
+        command: "sh".into(),
+        args: vec!["-c".into(), plugin.into(), token.display().to_string()],
+    });
+    let (informerd, client) = fixture
+        .run(fixture.recording("cm").kubeconfig(kubeconfig))
+        .await?;
+    fixture.moment(&client).await?;
+    let first = fixture.segments()?;
+
+    log_in(User::Carol)?;
+    let second = eventually("a second user's segment", || async {
+        client.get("/api/v1/namespaces/default/limitranges").await?;
+        let mut segments = fixture.segments()?;
+        segments.retain(|it| !first.contains(it));
+        wait_for!(!segments.is_empty());
+        Ok(segments.remove(0))
+    });
+    let second = second.await?;
+    // A stop writes once more.
+    informerd.terminate().await?;
+    ensure!(mentions(&fixture.dir(), "not-for-carol")?);
+    ensure!(!mentions(
+        second.parent().context("no folder")?,
+        "not-for-carol"
+    )?);
+    Ok(())
+}

@@ -32,6 +32,15 @@ impl Registry {
         Some(on_demand.iter().map(|it| it.id.clone()).collect())
     }
 
+    /// Drops all caches and what the journal has of them, so that one user's objects don't get into
+    /// another's record.
+    pub fn start_over(&self) {
+        self.caches.drop_cachers(|_| true);
+        self.read_journal();
+        self.caches.start_configured(&self.catalog.discovery());
+        self.caches.note_change();
+    }
+
     /// The same value is returned until the types change.
     pub fn saved_discovery(&self) -> Option<Arc<SavedDiscovery>> {
         Some(self.catalog.documents().current()?.0)

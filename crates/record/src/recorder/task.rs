@@ -12,6 +12,7 @@ use informerd_upstream::{Digest, Identity, Upstream, Verdict};
 use itertools::Itertools;
 use std::{
     mem,
+    path::PathBuf,
     pin::pin,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -36,6 +37,8 @@ pub(super) struct Task {
     writer: Option<Writer>,
     /// The credentials that the writer's folder is known to be for.
     claimed: Option<Credentials>,
+    /// The latest folder that has had a writer, whose user has filled the caches.
+    folder: Option<PathBuf>,
     /// The caches of the last run that have yet to start again.
     earlier: Vec<CacheId>,
 }
@@ -65,6 +68,7 @@ impl Task {
             upstream,
             writer: None,
             claimed: None,
+            folder: None,
             earlier: Vec::new(),
         }
     }
@@ -122,6 +126,16 @@ impl Task {
             (writer, earlier)
         })
         .await;
+        if let Some(folder) = writer.as_ref().map(Writer::folder)
+            && self
+                .folder
+                .replace(folder.into())
+                .is_some_and(|it| it != folder)
+        {
+            self.registry.start_over();
+            self.shared.authors.lock().clear();
+            self.earlier.clear();
+        }
         self.writer = writer;
         self.earlier.extend(earlier.into_iter().map(CacheId::from));
     }
