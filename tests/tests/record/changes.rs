@@ -172,6 +172,11 @@ async fn a_diff_is_the_net_difference_also_across_a_gap() -> Result<()> {
         diff(&client, format!("since={since}&until={halfway}")).await?,
         ["ADDED brief", "MODIFIED changed", "MODIFIED undone"]
     );
+    let beyond = format!("{base}&since={since}&until={}", Timestamp::now());
+    assert_eq!(
+        differing(&ask(&client, &at(halfway, &beyond)).await?),
+        ["ADDED brief", "MODIFIED changed", "MODIFIED undone"]
+    );
     let family = format!("since={since}&type=cm&name=kept");
     assert_eq!(diff(&client, family).await?, ["ADDED new"]);
     for (more, code) in [

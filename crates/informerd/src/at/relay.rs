@@ -63,7 +63,7 @@ pub(super) async fn start(clients: &[Client], time: Timestamp) -> Result<Vec<Str
                     Ok::<_, Infallible>(relay.pass(request).await.unwrap_or_else(refusal))
                 };
                 http1::Builder::new()
-                    .serve_connection(TokioIo::new(socket), service_fn(|it| answer(it)))
+                    .serve_connection(TokioIo::new(socket), service_fn(&answer))
                     .await
             });
         }

@@ -59,6 +59,11 @@ impl QueryService {
 }
 
 impl Changes {
+    /// The question's end, which can't be after the `moment` that it is asked at.
+    pub(super) fn until_within(&self, moment: Option<SystemTime>) -> Option<SystemTime> {
+        self.until.map(|it| it.0).into_iter().chain(moment).min()
+    }
+
     fn shown(&self) -> ChangeClass {
         match (&self.manager, &self.subject) {
             // No change of such a manager has a later class.
@@ -106,8 +111,7 @@ impl Call<'_> {
             Some(record) => began.min(record.written_until()),
             None => began,
         };
-        let ends = [question.until.map(|it| it.0), self.asker.info.at];
-        let until = ends.into_iter().flatten().min();
+        let until = question.until_within(self.asker.info.at);
         let window = Window {
             after: question.since.map(|it| it.0),
             until: until.map_or(now, |it| it.min(now)),

@@ -35,7 +35,7 @@ impl QueryService {
             .ok_or_else(|| ApiError::bad_request("the parameter since is missing"))?
             .0;
         let earlier = call.at(since).await?;
-        let until = match question.until.map(|it| it.0).or(asker.info.at) {
+        let until = match question.until_within(asker.info.at) {
             Some(until) => until,
             None => call.logs(&question).await?.now,
         };

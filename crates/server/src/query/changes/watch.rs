@@ -37,6 +37,8 @@ struct Watch {
     began: SystemTime,
     /// Every change up to this time has been sent.
     position: SystemTime,
+    /// What the clock showed at the last look.
+    looked: SystemTime,
     /// For each type and namespace, the time up to which its gaps have been sent.
     known: HashMap<Key, Timestamp>,
     /// The types and namespaces that the last look has read.
@@ -65,7 +67,7 @@ impl QueryService {
         let mut watch = Watch {
             end: WatchEnd::at_shutdown(&asker.info.connection).holding(permit),
             question: Changes {
-                until: question.until.or(asker.info.at.map(When)),
+                until: question.until_within(asker.info.at).map(When),
                 limit: Limit::default(),
                 ..question
             },
@@ -73,6 +75,7 @@ impl QueryService {
             asker,
             began,
             position: began,
+            looked: SystemTime::now(),
             known: HashMap::default(),
             last_covered: HashSet::default(),
             pace: Pace::Behind,
@@ -111,6 +114,10 @@ impl Watch {
 
     /// The lines for what has happened since the last look.
     async fn look(&mut self, era: Era) -> Result<Bytes, ApiError> {
+        // Changes would get times before the position, and be passed over.
+        if mem::replace(&mut self.looked, SystemTime::now()) > self.looked {
+            return Err(ApiError::unavailable("the clock was set back"));
+        }
         let from = self.position;
         self.question.since = Some(When(from));
         let call = Call {
