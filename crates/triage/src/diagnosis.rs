@@ -2,7 +2,7 @@
 
 use crate::{
     answer::{Health, Problem, State},
-    health::{shorten, time},
+    health::{PATIENCE, shorten, time},
     kind,
     objects::{Entity, Objects, Target},
 };
@@ -10,6 +10,8 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 
 const MAX_AFFECTED: usize = 20;
+/// From this many on, it is no accident that a workload's new pods fail.
+const FAILED_REPLACEMENTS: usize = 3;
 
 /// An unhealthy object.
 pub(crate) struct Trouble<'a> {
@@ -35,7 +37,7 @@ impl<'a> Objects<'a> {
     /// What it says of itself, and what its Events and its selector add to that.
     pub(crate) fn health(&'a self, entity: Entity<'a>) -> Health {
         let signs = self.signs(entity);
-        if signs.are_none() {
+        if signs.are_none() && signs.heeds.is_none() {
             let is_service = entity.kind() == kind::SERVICE;
             return is_service
                 .then(|| self.selects_nothing(entity))
@@ -70,17 +72,9 @@ impl<'a> Objects<'a> {
     fn selects_nothing(&'a self, service: Entity<'a>) -> Option<Health> {
         let (namespace, references) = (service.object.namespace(), self.references(service));
         let selector = references.selector()?;
-        let makes_such_pods = |it: Entity<'a>| {
-            // A Deployment's old ReplicaSets keep the labels that it once had.
-            self.references(it).makes_pods_for(&selector)
-                && (it.kind() != kind::REPLICA_SET || self.owners(it).is_empty())
-        };
-        let mut workloads = kind::WORKLOADS[1..]
-            .iter()
-            .flat_map(|kind| self.all(*kind, namespace));
         let is_unused = self.has_all(kind::POD, namespace)
             && self.pods(namespace, selector.clone()).is_empty()
-            && !workloads.any(makes_such_pods)
+            && !self.templates(namespace).match_any(&references)
             && service.read(|it| it.text("spec.type").is_none_or(|it| it != "ExternalName"));
         is_unused.then(|| Health {
             state: State::Degraded,
@@ -136,6 +130,18 @@ impl<'a> Objects<'a> {
         })
     }
 
+    /// Whether a new pod has failed, and its owner still lacks one.
+    fn is_failed_replacement(&'a self, trouble: &Trouble<'a>) -> bool {
+        let is_new = || {
+            let created = trouble
+                .entity
+                .read(|it| time(it, "metadata.creationTimestamp"));
+            created.is_some_and(|it| self.now().duration_since(it) < PATIENCE)
+        };
+        let lacks = |it: &Target<'a>| self.health_of(it).state == State::InProgress;
+        trouble.is_leftover && self.owners(trouble.entity).first().is_some_and(lacks) && is_new()
+    }
+
     /// Whether a Job has succeeded with another pod, or a CronJob with a later Job.
     fn has_made_up_for(&'a self, owner: Entity<'a>, child: Entity<'a>) -> bool {
         match owner.kind() {
@@ -167,9 +173,11 @@ impl<'a> Objects<'a> {
     /// `troubles` are those of `top` and of what it owns. Returns `None` if none of them matters.
     pub(crate) fn problem(&'a self, top: &Target<'a>, troubles: &[Trouble<'a>]) -> Option<Problem> {
         let is_top = |it: &&Trouble<'a>| top.entity().is_some_and(|top| top.is(it.entity));
+        let failed = troubles.iter().filter(|it| self.is_failed_replacement(it));
+        let keeps_failing = failed.count() >= FAILED_REPLACEMENTS;
         let live = troubles
             .iter()
-            .filter(|it| !it.is_leftover || is_top(it))
+            .filter(|it| !it.is_leftover || keeps_failing || is_top(it))
             .collect_vec();
         let own = live.iter().copied().find(is_top);
         // Pods know the cause, and their owners only its effect. Among pods, the commonest cause wins.

@@ -22,7 +22,7 @@ const MAX_MESSAGE_BYTES: usize = 400;
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 /// Whatever has no deadline of its own gets that of a Deployment's progress.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+pub(crate) const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Signs {
@@ -51,6 +51,11 @@ pub(crate) struct Heed {
 }
 
 impl Heed {
+    const THIRD: Self = Self {
+        from: None,
+        count: 3,
+    };
+
     fn after(start: Option<Timestamp>, patience: SignedDuration, count: i64) -> Self {
         let from = start.and_then(|it| it.checked_add(patience).ok());
         Self { from, count }
@@ -74,6 +79,7 @@ impl Signs {
             | kind::STATEFUL_SET
             | kind::DAEMON_SET => workload::replicas(kind, object),
             kind::JOB => workload::job(object),
+            kind::CRON_JOB => workload::cron_job(object),
             kind::NODE => others::node(object),
             kind::CLAIM => others::claim(object),
             ("", "PersistentVolume") => others::volume(object),

@@ -16,5 +16,6 @@ mod pages;
 mod problems;
 mod relations;
 mod routes;
+mod templates;
 
 pub use self::routes::Triage;

@@ -6,8 +6,9 @@ use crate::{
     health::Signs,
     kind::{self, Kind},
     relations::{Link, References},
+    templates::Templates,
 };
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use informerd_cacher::Memo;
 use informerd_server::{Scan, Source, answer::ObjectRef};
 use informerd_store::Object;
@@ -15,7 +16,7 @@ use informerd_wire::{
     fields::FieldSelector, json::Node, labels::LabelSelector, options::Selectors,
 };
 use jiff::Timestamp;
-use std::{collections::BTreeMap, hash::Hash, iter, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, hash::Hash, iter, rc::Rc, sync::Arc};
 
 /// Owners can form a cycle.
 const MAX_OWNERS: usize = 16;
@@ -24,6 +25,8 @@ pub(crate) struct Objects<'a> {
     scan: &'a Scan<'a>,
     /// A type has several if only some namespaces are cached.
     by_kind: BTreeMap<Kind<'a>, Vec<Held<'a>>>,
+    /// By namespace.
+    templates: RefCell<HashMap<String, Rc<Templates>>>,
 }
 
 struct Held<'a> {
@@ -99,7 +102,11 @@ impl<'a> Objects<'a> {
         for (kind, held) in scan.sources().iter().map(held) {
             by_kind.entry(kind).or_default().push(held);
         }
-        Self { scan, by_kind }
+        Self {
+            scan,
+            by_kind,
+            templates: RefCell::default(),
+        }
     }
 
     pub(crate) fn kinds(&self) -> impl Iterator<Item = Kind<'a>> {
@@ -153,6 +160,20 @@ impl<'a> Objects<'a> {
                 ..Selectors::default()
             },
         )
+    }
+
+    pub(crate) fn templates(&'a self, namespace: &str) -> Rc<Templates> {
+        let read = || {
+            let workloads = kind::WORKLOADS[1..]
+                .iter()
+                .flat_map(|it| self.all(*it, namespace));
+            // A Deployment's old ReplicaSets keep the labels that it once had.
+            let current =
+                workloads.filter(|it| it.kind() != kind::REPLICA_SET || self.owner(*it).is_none());
+            Rc::new(current.map(|it| self.references(it)).collect())
+        };
+        let mut known = self.templates.borrow_mut();
+        known.entry(namespace.into()).or_insert_with(read).clone()
     }
 
     /// Whether the scan has every object of `kind` in `namespace`.

@@ -90,7 +90,14 @@ fn find<'a>(objects: &'a Objects<'a>, named: &[ApiResource]) -> Vec<Problem> {
                 .any(|it| (&*it.resource.group, &*it.kind) == kind)
     };
     let concerns_named = |it: &Trouble<'a>| {
-        is_named(it.entity.kind()) || (it.claim.is_some() && is_named(kind::CLAIM))
+        let is_named_owner = |it: &Target<'_>| {
+            let owner = it.reference();
+            // A node runs its static pods, and isn't their workload.
+            owner.group_and_kind() != kind::NODE && is_named(owner.group_and_kind())
+        };
+        is_named(it.entity.kind())
+            || (it.claim.is_some() && is_named(kind::CLAIM))
+            || objects.owners(it.entity).iter().any(is_named_owner)
     };
     by_top.retain(|top, (_, troubles)| {
         is_named(top.group_and_kind()) || troubles.iter().any(concerns_named)

@@ -115,6 +115,10 @@ impl References {
         LabelSelector::parse(self.selector.as_ref()?)
     }
 
+    pub(crate) fn template_labels(&self) -> &[(String, String)] {
+        self.template_labels.as_deref().unwrap_or_default()
+    }
+
     /// Whether the pods that it makes would match `selector`.
     pub(crate) fn makes_pods_for(&self, selector: &LabelSelector) -> bool {
         self.template_labels.as_ref().is_some_and(|labels| {

@@ -82,7 +82,6 @@ pub(super) fn signs(pod: &Node<'_>) -> Signs {
             _ => Sign::of_condition(State::Failed, unscheduled).after(SCHEDULING),
         });
     } else if phase != "Running" {
-        // An init container may run for as long as it likes.
         let is_working = containers
             .iter()
             .any(|it| it.status.at("state.running").is_some());
@@ -93,6 +92,12 @@ pub(super) fn signs(pod: &Node<'_>) -> Signs {
             .map(|it| time(it, "lastTransitionTime"))
             .fold(created, Ord::max);
         if is_working {
+            // A Job's init containers may run for as long as they like.
+            if text(pod, "spec.restartPolicy") == "Always" {
+                let message = "its init containers have not finished";
+                let stuck = Sign::new(State::Degraded, "Initializing", message, waits_since);
+                signs.signs.push(stuck.after(PATIENCE));
+            }
             signs
                 .signs
                 .push(Sign::new(State::InProgress, "Initializing", "", created));
@@ -199,13 +204,20 @@ impl<'n, 'a> Container<'n, 'a> {
         }
         let last = last.filter(|_| restarts > 1)?;
         let ran = time(last, "finishedAt")?.duration_since(time(last, "startedAt")?);
-        let until = time(state, "running.startedAt")?
-            .checked_add(ran.checked_add(MINUTE)?)
-            .ok();
-        (ran < STABLE_RUN).then(|| Sign {
-            until,
-            ..self.crashing(Some(last), restarts, since)
-        })
+        let started = time(state, "running.startedAt")?;
+        let mut sign = self.crashing(Some(last), restarts, since);
+        if ran < STABLE_RUN {
+            sign.until = started.checked_add(ran.checked_add(MINUTE)?).ok();
+            return Some(sign);
+        }
+        // After a long run the kubelet doesn't back off. A node's restart has the reason `Unknown`.
+        sign.health.state = State::Degraded;
+        sign.health.since = time(last, "finishedAt");
+        sign.until = started.checked_add(STABLE_RUN).ok();
+        if sign.health.reason == "CrashLoopBackOff" {
+            sign.health.reason = "Restarted".into();
+        }
+        (last.integer("exitCode") != Some(0) && text(last, "reason") != "Unknown").then_some(sign)
     }
 
     /// Whether it is started again even after it has succeeded.

@@ -297,3 +297,33 @@ fn values_of_any_type_or_size_cause_no_panic() {
         );
     }
 }
+
+#[test]
+fn a_container_that_is_killed_after_long_runs_shows_for_a_while() {
+    for (ended, expected) in [
+        ("OOMKilled", "Degraded OOMKilled"),
+        ("Error", "Degraded Restarted"),
+        ("Unknown", "Current"),
+    ] {
+        let last = json!({"terminated": {"exitCode": 137, "reason": ended, "startedAt": at(0), "finishedAt": at(720)}});
+        let state = json!({"running": {"startedAt": at(720)}});
+        let status = json!({"restartCount": 300, "ready": true, "state": state, "lastState": last});
+        assert_eq!(
+            over_time(kind::POD, pod(json!({}), status), [1319, 1320]),
+            [expected, "Current"]
+        );
+    }
+}
+
+#[test]
+fn only_a_jobs_init_containers_may_run_for_ever() {
+    for (policy, late) in [("Always", "Degraded"), ("Never", "InProgress")] {
+        let init = json!({"name": "wait", "state": {"running": {"startedAt": at(0)}}});
+        let status = json!({"phase": "Pending", "initContainerStatuses": [init]});
+        let pod = json!({"spec": {"restartPolicy": policy}, "status": status});
+        assert_eq!(
+            over_time(kind::POD, pod, [599, 600]),
+            ["InProgress", late].map(|it| format!("{it} Initializing"))
+        );
+    }
+}

@@ -54,10 +54,7 @@ pub(super) fn replicas(kind: Kind<'_>, object: &Node<'_>) -> Signs {
     // These two kinds tell of pods that they can't make only in Events.
     let is_mute = matches!(kind, kind::STATEFUL_SET | kind::DAEMON_SET);
     Signs {
-        heeds: (is_mute && made < wanted).then_some(Heed {
-            from: None,
-            count: 3,
-        }),
+        heeds: (is_mute && made < wanted).then_some(Heed::THIRD),
         ..Signs::new(
             format!("{ready}/{wanted} ready"),
             signs.into_iter().flatten(),
@@ -84,10 +81,15 @@ pub(super) fn job(job: &Node<'_>) -> Signs {
     }
     let has_no_pod = job.integer("status.active").unwrap_or(0) == 0;
     Signs {
-        heeds: has_no_pod.then_some(Heed {
-            from: None,
-            count: 3,
-        }),
+        heeds: has_no_pod.then_some(Heed::THIRD),
         ..Signs::new("", [Sign::new(State::InProgress, "Running", "", None)])
+    }
+}
+
+/// A CronJob tells of Jobs that it can't make only in Events.
+pub(super) fn cron_job(cron_job: &Node<'_>) -> Signs {
+    Signs {
+        heeds: (!is_true(cron_job, "spec.suspend")).then_some(Heed::THIRD),
+        ..Signs::default()
     }
 }

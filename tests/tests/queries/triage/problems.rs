@@ -31,12 +31,35 @@ async fn a_failure_that_has_been_made_up_for_is_no_problem() -> Result<()> {
 - {is: Deployment/replaced}
 - {is: ReplicaSet/replaced-1, owner: Deployment/replaced}
 - {is: Pod/replaced-1-a, owner: ReplicaSet/replaced-1, status: $EVICTED}
+- {is: ReplicaSet/rejected}
+- {is: Pod/rejected-a, owner: ReplicaSet/rejected, status: $EVICTED}
+- {is: Pod/rejected-b, owner: ReplicaSet/rejected, status: $EVICTED}
+- {is: Pod/rejected-c, owner: ReplicaSet/rejected, status: $EVICTED}
 - {is: Pod/alone, status: $EVICTED}";
     let expected = [
+        "ReplicaSet/rejected Failed Evicted",
         "CronJob/relapsed Failed DeadlineExceeded",
         "Pod/alone Failed Evicted",
     ];
     assert_eq!(problems_of(objects).await?, expected);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_type_that_is_named_may_be_between_the_top_owner_and_the_pod() -> Result<()> {
+    let fixture = Fixture::new().await?;
+    let objects = "
+- {is: CronJob/nightly}
+- {is: Job/nightly-1, owner: CronJob/nightly}
+- {is: Pod/nightly-1-a, owner: Job/nightly-1, status: $EVICTED}";
+    stage(&fixture, objects).await?;
+    let informerd = fixture.informerd().start().await?;
+    let query = format!("problems?namespace={}&types=jobs", fixture.namespace);
+    let answer = settled(&informerd.client(), &query).await?;
+    assert_eq!(
+        rows(&answer["items"], WHY),
+        ["CronJob/nightly Failed Evicted"]
+    );
     Ok(())
 }
 
@@ -46,6 +69,8 @@ async fn a_warning_counts_once_it_repeats_and_until_there_is_progress() -> Resul
 - {is: StatefulSet/refused}
 - {is: Event/a, about: StatefulSet/refused, reason: FailedCreate, message: one, count: 2}
 - {is: Event/b, about: StatefulSet/refused, reason: FailedCreate, message: another}
+- {is: CronJob/refused}
+- {is: Event/h, about: CronJob/refused, reason: FailedCreate, count: 3}
 - {is: StatefulSet/once}
 - {is: Event/c, about: StatefulSet/once, reason: FailedCreate}
 - {is: StatefulSet/long-ago}
@@ -57,7 +82,10 @@ async fn a_warning_counts_once_it_repeats_and_until_there_is_progress() -> Resul
 - {is: Event/g, reason: FailedCreate, count: 9, involvedObject: {kind: StatefulSet, namespace: $NS, name: namesake, uid: another}}";
     assert_eq!(
         problems_of(objects).await?,
-        ["StatefulSet/refused Failed FailedCreate"]
+        [
+            "CronJob/refused Failed FailedCreate",
+            "StatefulSet/refused Failed FailedCreate"
+        ]
     );
     Ok(())
 }
