@@ -2,7 +2,7 @@
 
 use crate::support::{Shell, UNPRINTABLE, owned_by, pod, without_ages, without_times, words};
 use anyhow::Result;
-use informerd_tests::{Scratch, eventually, fixture::Fixture, samples, wait_for};
+use informerd_tests::{OrWait, Scratch, eventually, fixture::Fixture, samples, wait_for};
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
@@ -119,6 +119,22 @@ async fn a_type_that_is_not_seen_fails_problems_and_not_inspect() -> Result<()> 
         "{inspected:#?}"
     );
     Ok(())
+}
+
+#[tokio::test]
+async fn the_caches_that_inspect_starts_in_one_namespace_do_not_fail_problems_in_all() -> Result<()>
+{
+    let fixture = failing_checkout().await?;
+    let informerd = fixture.informerd().start().await?;
+    let shell = Shell::of(&informerd)?;
+    let inspect = format!("inspect deploy/checkout -n {}", fixture.namespace);
+    shell.run(&inspect).await?.said(0, "")?;
+    eventually("the caches of all namespaces", || async {
+        let problems = shell.run("problems -A --limit 1").await?;
+        problems.said(0, "covered only in the namespace").or_wait()
+    })
+    .await
+    .map(drop)
 }
 
 #[tokio::test]

@@ -39,6 +39,9 @@ pub struct Covered {
     /// Present if the query is about all namespaces, and the cache holds only this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The question could do without this type, which was read because it happens to be cached.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
     /// The cache holds only the objects that match.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label_selector: Option<String>,

@@ -381,6 +381,7 @@ impl Source {
         Covered {
             resource: type_info.resource.qualified(),
             namespace: self.only_namespace.clone(),
+            optional: false,
             label_selector: selector(type_info.selectors.labels()),
             field_selector: selector(type_info.selectors.fields()),
             stale_seconds: self.stale.map(|age| age.as_secs()),

@@ -125,7 +125,12 @@ impl Query<'_> {
             })
             .map_err(|it| it.0)?;
             let (items, truncated) = Room::new(work, survey.limit.0).fill(found.into_iter())?;
-            Ok(coverage.answer(items, truncated))
+            let mut answer = coverage.answer(items, truncated);
+            let needed = Vec::from_iter(survey.needed.iter().map(|it| it.resource.qualified()));
+            for covered in &mut answer.covered {
+                covered.optional = !needed.contains(&covered.resource);
+            }
+            Ok(answer)
         };
         self.0.run(query).await
     }

@@ -138,7 +138,7 @@ impl<T> Merged<T> {
         let is_wanted = |it: &Skipped| it.named || it.reason.is_transient();
         let is_partial = |it: &Covered| {
             let is_narrowed = it.label_selector.is_some() || it.field_selector.is_some();
-            it.namespace.is_some() || (is_narrowed && names_types)
+            !it.optional && (it.namespace.is_some() || (is_narrowed && names_types))
         };
         self.skipped.iter().any(|skipped| {
             is_wanted(&skipped.value) || self.covered.iter().all(|it| it.cluster != skipped.cluster)

@@ -90,6 +90,7 @@ impl RecordedType {
                     .cloned()
             };
             Covered {
+                optional: false,
                 resource: self.scope.resource.qualified(),
                 namespace,
                 label_selector: selector(|it| &it.label_selector),
