@@ -168,7 +168,7 @@ fn objects_are_not_copied_on_once_their_last_span_is_gone() {
         let newest = &run.writer.segments().last().unwrap().path;
         let segment = crate::segment::Segment::open_to_read(newest, true).unwrap();
         let names = segment.all("SELECT name FROM objects", [], |row| {
-            Ok(row.get::<_, String>(0)?)
+            row.get::<_, String>(0)
         });
         names.unwrap().join(" ")
     };
