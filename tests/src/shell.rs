@@ -62,7 +62,9 @@ impl Shell {
         let script = source::blocks(page, heading, "sh")?.concat();
         ensure!(!script.is_empty(), "no commands under {heading}");
         let output = self.run(&script).await?;
-        ensure!(!output.contains("Warning"), "{output}");
+        // Helm's informers sometimes log a warning when Helm itself stops them.
+        let mut lines = output.lines().filter(|it| !it.contains(" reflector.go:"));
+        ensure!(!lines.any(|it| it.contains("Warning")), "{output}");
         Ok(())
     }
 }
